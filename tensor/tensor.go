@@ -1,0 +1,87 @@
+// Package tensor describes arrays: an element type, a shape, and bytes in row-major order.
+// It does no arithmetic. The packages below it read and write files of tensors.
+package tensor
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+)
+
+// A Tensor is a view of a dense array. Copies of it share the elements.
+// The zero Tensor has no valid type and no elements.
+type Tensor struct {
+	dtype DType
+	shape []int
+	data  []byte
+}
+
+// Of returns a tensor that shares data. With no shape, it has one dimension.
+// Like slicing out of range, it panics if the shape does not fit the data; [FromBytes] returns an error instead.
+func Of[T Element](data []T, shape ...int) Tensor {
+	if len(shape) == 0 {
+		shape = []int{len(data)}
+	}
+	dtype := DTypeOf[T]()
+	t, err := FromBytes(dtype, shape, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*dtype.Size()))
+	if err != nil {
+		panic(err)
+	}
+	return t
+}
+
+// FromBytes returns a tensor of the elements in data, which are in this machine's byte order.
+// It shares data, unless that is misaligned for dtype. An empty shape is a scalar.
+func FromBytes(dtype DType, shape []int, data []byte) (Tensor, error) {
+	size, err := ByteSize(dtype, shape)
+	if err != nil {
+		return Tensor{}, err
+	}
+	if size != len(data) {
+		return Tensor{}, fmt.Errorf("tensor: %v%v takes %d bytes, found %d", dtype, slices.Clone(shape), size, len(data))
+	}
+	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(dtype.Size()) != 0 {
+		words := make([]uint64, (size+7)/8)
+		data = append(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), size)[:0], data...)
+	}
+	return Tensor{dtype, slices.Clone(shape), data}, nil
+}
+
+// ByteSize returns the bytes that a tensor would take, or an error if there can be no such tensor.
+func ByteSize(dtype DType, shape []int) (int, error) {
+	size := dtype.Size()
+	if size == 0 {
+		return 0, fmt.Errorf("tensor: %v is not an element type", dtype)
+	}
+	for _, n := range shape {
+		if n < 0 || n > 0 && size > math.MaxInt/n {
+			return 0, fmt.Errorf("tensor: shape %v is negative or too large", slices.Clone(shape))
+		}
+		size *= n
+	}
+	return size, nil
+}
+
+// Values returns the elements of t, which it shares. It fails if they are not of type T.
+func Values[T Element](t Tensor) ([]T, error) {
+	if want := DTypeOf[T](); t.dtype != want {
+		return nil, fmt.Errorf("tensor: expected %v, found %v", want, t.dtype)
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.data))), t.Len()), nil
+}
+
+// DType returns the type of the elements.
+func (t Tensor) DType() DType { return t.dtype }
+
+// Shape returns a copy of the length of each dimension, outermost first.
+func (t Tensor) Shape() []int { return slices.Clone(t.shape) }
+
+// Bytes returns the elements, which it shares, in this machine's byte order.
+func (t Tensor) Bytes() []byte { return t.data }
+
+// Len returns the number of elements.
+func (t Tensor) Len() int { return len(t.data) / max(t.dtype.Size(), 1) }
+
+// String describes the type and shape, as in "float32[3 4]".
+func (t Tensor) String() string { return fmt.Sprintf("%v%v", t.dtype, t.shape) }
