@@ -1,0 +1,78 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// In each of these routines, n is a positive multiple of the lanes in a vector.
+
+func (s isa) relu() {
+	s.begin("relu", "func(dst, x *float32, n int)")
+	dst, x, zero := argument("dst"), argument("x"), s.zero(s.vec())
+	loop("next", s.lanes, argument("n"), func(i reg.Register) {
+		v := s.vec()
+		VMAXPS(at(x, i), zero, v) // in this order, a NaN passes
+		VMOVUPS(v, at(dst, i))
+	})
+	end()
+}
+
+func (s isa) reluGrad() {
+	s.begin("reluGrad", "func(dst, grad, y *float32, n int)")
+	dst, grad, y, zero := argument("dst"), argument("grad"), argument("y"), s.zero(s.vec())
+	loop("next", s.lanes, argument("n"), func(i reg.Register) {
+		open := s.compare(s.load(at(y, i)), notAtMost, zero)
+		VMOVUPS(s.keep(s.load(at(grad, i)), open), at(dst, i))
+	})
+	end()
+}
+
+func (s isa) add() {
+	s.begin("add", "func(dst, x, y *float32, n int)")
+	dst, x, y := argument("dst"), argument("x"), argument("y")
+	loop("next", s.lanes, argument("n"), func(i reg.Register) {
+		v := s.load(at(x, i))
+		VADDPS(at(y, i), v, v)
+		VMOVUPS(v, at(dst, i))
+	})
+	end()
+}
+
+func (s isa) sgd() {
+	s.begin("sgd", "func(weight, velocity, grad *float32, n int, lr, momentum, decay, floor float32)")
+	weight, velocity, grad := argument("weight"), argument("velocity"), argument("grad")
+	lr, momentum := s.broadcastArgument("lr"), s.broadcastArgument("momentum")
+	decay, floor := s.broadcastArgument("decay"), s.broadcastArgument("floor")
+	sign := s.vec()
+	VBROADCASTSS(signBit, sign)
+	loop("next", s.lanes, argument("n"), func(i reg.Register) {
+		w, v, size := s.load(at(weight, i)), s.load(at(grad, i)), s.vec()
+		VFMADD231PS(w, decay, v)
+		VFMADD231PS(at(velocity, i), momentum, v)
+		VANDNPS(v, sign, size)
+		v = s.keep(v, s.compare(size, notAtMost, floor))
+		VMOVUPS(v, at(velocity, i))
+		VFNMADD231PS(v, lr, w)
+		VMOVUPS(w, at(weight, i))
+	})
+	end()
+}
+
+var signBit = ConstData("signBit", U32(1<<31))
+
+func (s isa) scaleBytes() {
+	s.begin("scaleBytes", "func(dst *float32, src *byte, n int, scale, shift float32)")
+	dst, src := argument("dst"), argument("src")
+	scale, shift := s.broadcastArgument("scale"), s.broadcastArgument("shift")
+	loop("next", s.lanes, argument("n"), func(i reg.Register) {
+		v := s.vec()
+		VPMOVZXBD(Mem{Base: src, Index: i, Scale: 1}, v)
+		VCVTDQ2PS(v, v)
+		VMULPS(scale, v, v) // not fused, so that every set feeds a model the same bits
+		VADDPS(shift, v, v)
+		VMOVUPS(v, at(dst, i))
+	})
+	end()
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// An isa holds all that differs between the instruction sets.
+type isa struct {
+	name     string
+	lanes    int // float32s in a vector
+	vec      func() reg.VecVirtual
+	opmasks  bool  // comparisons write mask registers, not vectors
+	tileRows []int // the most rows in a tile that is 1, 2, … vectors wide
+}
+
+// A tile's rows are bounded by the vector registers, and by the general ones, since each row has a pointer.
+var (
+	avx2   = isa{name: "AVX2", lanes: 8, vec: YMM, tileRows: []int{9, 6, 4}}
+	avx512 = isa{name: "AVX512", lanes: 16, vec: ZMM, opmasks: true, tileRows: []int{9, 9, 8, 6}}
+)
+
+func (s isa) bytes() int { return 4 * s.lanes }
+
+func (s isa) begin(name, signature string) {
+	TEXT(name+s.name, NOSPLIT, signature)
+	Pragma("noescape")
+}
+
+func end() {
+	VZEROUPPER()
+	RET()
+}
+
+func argument(name string) reg.Register { return Load(Param(name), GP64()) }
+
+func (s isa) zero(v reg.VecVirtual) reg.VecVirtual {
+	if s.opmasks {
+		VPXORD(v, v, v)
+	} else {
+		VXORPS(v, v, v)
+	}
+	return v
+}
+
+func (s isa) load(m Mem) reg.VecVirtual {
+	v := s.vec()
+	VMOVUPS(m, v)
+	return v
+}
+
+func (s isa) broadcast(m Mem) reg.VecVirtual {
+	v := s.vec()
+	VBROADCASTSS(m, v)
+	return v
+}
+
+func (s isa) broadcastArgument(name string) reg.VecVirtual {
+	p, err := Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return s.broadcast(p.Addr)
+}
+
+// A predicate is an immediate operand of VCMPPS.
+type predicate = U8
+
+const (
+	unordered predicate = 0x03
+	notAtMost predicate = 0x16 // greater, or either is NaN
+	greater   predicate = 0x1e
+)
+
+func (s isa) mask() reg.Register {
+	if s.opmasks {
+		return K()
+	}
+	return s.vec()
+}
+
+// compare marks the lanes in which "a p b" holds.
+func (s isa) compare(a reg.Register, p predicate, b reg.Register) reg.Register {
+	mask := s.mask()
+	VCMPPS(p, b, a, mask)
+	return mask
+}
+
+// sameBits marks the lanes in which a and b are equal as integers.
+func (s isa) sameBits(a, b reg.Register) reg.Register {
+	mask := s.mask()
+	VPCMPEQD(b, a, mask)
+	return mask
+}
+
+// keep returns the marked lanes of v, and zero in the others.
+func (s isa) keep(v, mask reg.Register) reg.VecVirtual {
+	kept := s.vec()
+	if s.opmasks {
+		VMOVAPS_Z(v, mask, kept)
+	} else {
+		VANDPS(v, mask, kept)
+	}
+	return kept
+}
+
+// replace copies the marked lanes of src to dst.
+func (s isa) replace(dst, mask, src reg.Register) {
+	if s.opmasks {
+		VMOVAPS(src, mask, dst)
+	} else {
+		VBLENDVPS(mask, src, dst, dst)
+	}
+}
+
+// spreadNaN makes dst NaN wherever src is.
+func (s isa) spreadNaN(dst, src reg.Register) {
+	mask := s.compare(src, unordered, src)
+	if s.opmasks {
+		s.replace(dst, mask, src)
+	} else {
+		VORPS(mask, dst, dst) // all ones is a NaN, and this is cheaper than a blend
+	}
+}
+
+// loop runs body for i = 0, step, … below limit, and at least once.
+func loop(label string, step int, limit Op, body func(i reg.Register)) {
+	i := GP64()
+	XORQ(i, i)
+	Label(label)
+	body(i)
+	ADDQ(U8(step), i)
+	CMPQ(i, limit)
+	JLT(LabelRef(label))
+}
+
+// at addresses element i of an array of 4-byte elements.
+func at(base, i reg.Register) Mem { return Mem{Base: base, Index: i, Scale: 4} }
+
+// element returns the address of the element of base whose int32 index is in memory.
+func element(base Op, index Mem) reg.Register {
+	p := GP64()
+	MOVLQSX(index, p)
+	SHLQ(U8(2), p)
+	ADDQ(base, p)
+	return p
+}

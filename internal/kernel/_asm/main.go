@@ -1,0 +1,21 @@
+// This program writes the amd64 kernels. Each is described once, over an [isa], and emitted for AVX2 and AVX-512.
+// It is a module of its own so that users of Gaggle never depend on avo.
+package main
+
+import "github.com/mmcloughlin/avo/build"
+
+func main() {
+	build.ConstraintExpr("!purego")
+	for _, s := range []isa{avx2, avx512} {
+		s.tiles()
+		s.relu()
+		s.reluGrad()
+		s.add()
+		s.sgd()
+		s.scaleBytes()
+		s.maxPool()
+		s.maxPoolGrad()
+	}
+	transpose()
+	build.Generate()
+}

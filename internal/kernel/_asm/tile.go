@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// tileFields are the words of the kernel package's tile struct, in order.
+var tileFields = []string{"c", "a", "b", "start", "rows", "taps", "count", "tapCount", "depth", "aStep", "bStep", "cStep", "startStep"}
+
+// tiles emits one routine with a loop for each shape of tile.
+func (s isa) tiles() {
+	s.begin("tiles", "func(t *struct{}, rows, vectors int)")
+
+	// The arguments move to the frame, which leaves the general registers to the rows.
+	t, arg := argument("t"), frame{}
+	for i, name := range tileFields {
+		word := GP64()
+		arg[name] = AllocLocal(8)
+		MOVQ(Mem{Base: t, Disp: 8 * i}, word)
+		MOVQ(word, arg[name])
+	}
+	last := GP64()
+	arg["tapsEnd"] = AllocLocal(8)
+	LEAQ(Mem{Base: arg.fetch("taps"), Index: arg.fetch("tapCount"), Scale: 8}, last)
+	MOVQ(last, arg["tapsEnd"])
+
+	rows, vectors := argument("rows"), argument("vectors")
+	for i, most := range s.tileRows {
+		wider := fmt.Sprint("wider", i+1)
+		CMPQ(vectors, U8(i+1))
+		JNE(LabelRef(wider))
+		for n := most; n >= 1; n-- {
+			shorter := fmt.Sprintf("shorter%dx%d", n, i+1)
+			CMPQ(rows, U8(n))
+			JNE(LabelRef(shorter))
+			s.tile(arg, n, i+1)
+			end()
+			Label(shorter)
+		}
+		Label(wider)
+	}
+	RET()
+}
+
+// A frame gives the place on the stack of each named word.
+type frame map[string]Mem
+
+func (f frame) fetch(name string) reg.Register {
+	r := GP64()
+	MOVQ(f[name], r)
+	return r
+}
+
+// tile emits a loop down a column of tiles, each summed wholly in registers.
+func (s isa) tile(arg frame, rows, vectors int) {
+	label := func(name string) string { return fmt.Sprintf("%s%dx%d", name, rows, vectors) }
+	sums := make([][]reg.VecVirtual, rows)
+	for m := range sums {
+		for range vectors {
+			sums[m] = append(sums[m], s.vec())
+		}
+	}
+	walk := func(pointer reg.Register, step Mem, visit func(sum reg.VecVirtual, m Mem)) {
+		for _, row := range sums {
+			for v, sum := range row {
+				visit(sum, Mem{Base: pointer, Disp: v * s.bytes()})
+			}
+			ADDQ(step, pointer)
+		}
+	}
+
+	Label(label("tile"))
+	start := arg.fetch("start")
+	TESTQ(start, start)
+	JZ(LabelRef(label("zero")))
+	walk(start, arg["startStep"], func(sum reg.VecVirtual, m Mem) { VMOVUPS(m, sum) })
+	MOVQ(start, arg["start"])
+	JMP(LabelRef(label("rows")))
+	Label(label("zero"))
+	for _, row := range sums {
+		for _, sum := range row {
+			s.zero(sum)
+		}
+	}
+
+	Label(label("rows"))
+	table, a := arg.fetch("rows"), make([]reg.Register, rows)
+	for m := range a {
+		a[m] = element(arg["a"], Mem{Base: table, Disp: 4 * m})
+	}
+	ADDQ(U8(4*rows), arg["rows"])
+
+	tap := arg.fetch("taps")
+	Label(label("tap"))
+	offset := GP64()
+	MOVLQSX(Mem{Base: tap}, offset)
+	b, left := element(arg["b"], Mem{Base: tap, Disp: 4}), arg.fetch("depth")
+	Label(label("depth"))
+	right := make([]reg.VecVirtual, vectors)
+	for v := range right {
+		right[v] = s.load(Mem{Base: b, Disp: v * s.bytes()})
+	}
+	for m, row := range sums {
+		x := s.broadcast(at(a[m], offset))
+		for v, sum := range row {
+			VFMADD231PS(right[v], x, sum)
+		}
+	}
+	ADDQ(arg["aStep"], offset)
+	ADDQ(arg["bStep"], b)
+	DECQ(left)
+	JNZ(LabelRef(label("depth")))
+	ADDQ(U8(8), tap)
+	CMPQ(tap, arg["tapsEnd"])
+	JCS(LabelRef(label("tap")))
+
+	c := arg.fetch("c")
+	walk(c, arg["cStep"], func(sum reg.VecVirtual, m Mem) { VMOVUPS(sum, m) })
+	MOVQ(c, arg["c"])
+	DECQ(arg["count"])
+	JNZ(LabelRef(label("tile")))
+}

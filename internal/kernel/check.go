@@ -1,0 +1,48 @@
+package kernel
+
+import (
+	"fmt"
+	"slices"
+)
+
+// check compares each kernel with its plain version. The inputs are small integers, so the results must be equal.
+func (s Set) check() error {
+	const rows, cols, size = 11, 96, 11 * 96
+	x, y, bytes := make([]float32, size), make([]float32, size), make([]byte, size)
+	for i := range x {
+		x[i], y[i], bytes[i] = float32(i*7%11-5), float32(i*5%13-6), byte(i*3)
+	}
+	offsets := make([]int32, rows)
+	for i := range offsets {
+		offsets[i] = int32(3 * i)
+	}
+	pool := Pool{Corners: []int32{0, 64}, Taps: []int32{0, 32}, Channels: 32}
+
+	for _, k := range []struct {
+		name string
+		run  func(s Set, dst []float32)
+	}{
+		{"matrix product", func(s Set, dst []float32) {
+			s.Product(dst, x, y, x, &Product{Rows: offsets, Cols: cols - Lanes, Taps: []Tap{{0, 0}, {5, 8}}, Depth: 3, AStep: 2, BStep: cols, CStep: cols})
+		}},
+		{"ReLU", func(s Set, dst []float32) { s.ReLU(dst, x) }},
+		{"ReLU gradient", func(s Set, dst []float32) { s.ReLUGrad(dst, x, y) }},
+		{"add", func(s Set, dst []float32) { s.Add(dst, x, y) }},
+		{"SGD", func(s Set, dst []float32) { copy(dst, y); s.SGD(dst, slices.Clone(x), y, 0.5, 0.25, 2) }},
+		{"byte scaling", func(s Set, dst []float32) { s.ScaleBytes(dst, bytes, 2, -3) }},
+		{"transpose", func(s Set, dst []float32) { s.Transpose(dst, x, 16, 24, 16, 24) }},
+		{"max pool", func(s Set, dst []float32) {
+			winners := make([]int32, 64)
+			s.MaxPool(dst, winners, x, &pool)
+			s.MaxPoolGrad(dst[64:], winners, y, &pool)
+		}},
+	} {
+		got, want := make([]float32, size), make([]float32, size)
+		k.run(s, got)
+		k.run(Portable, want)
+		if !slices.Equal(got, want) {
+			return fmt.Errorf("its %s kernel gave a wrong result", k.name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package kernel
+
+// In these kernels, the first slice gives the length. It may be the very same as another, but not overlap one.
+
+// ReLU sets dst to x where that is positive or NaN, and to zero elsewhere.
+func (s Set) ReLU(dst, x []float32) {
+	x = x[:len(dst):len(x)]
+	n := s.whole(len(dst))
+	if n > 0 {
+		s.relu(&dst[0], &x[0], n)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = max(x[i], 0)
+	}
+}
+
+// ReLUGrad sets dst to grad where ReLU's result y is positive or NaN, and to zero elsewhere.
+func (s Set) ReLUGrad(dst, grad, y []float32) {
+	grad, y = grad[:len(dst):len(grad)], y[:len(dst):len(y)]
+	n := s.whole(len(dst))
+	if n > 0 {
+		s.reluGrad(&dst[0], &grad[0], &y[0], n)
+	}
+	for i := n; i < len(dst); i++ {
+		if y[i] <= 0 {
+			dst[i] = 0
+		} else {
+			dst[i] = grad[i]
+		}
+	}
+}
+
+// Add sets dst to x + y.
+func (s Set) Add(dst, x, y []float32) {
+	x, y = x[:len(dst):len(x)], y[:len(dst):len(y)]
+	n := s.whole(len(dst))
+	if n > 0 {
+		s.add(&dst[0], &x[0], &y[0], n)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = x[i] + y[i]
+	}
+}
+
+// Negligible is the size at or below which a velocity or a probability is taken as zero. Without it they
+// decay into the subnormal numbers, on which some processors are a hundred times slower.
+const Negligible = 0x1p-100
+
+// SGD takes one step of PyTorch's stochastic gradient descent. The velocity starts at zero.
+func (s Set) SGD(weight, velocity, grad []float32, lr, momentum, decay float32) {
+	velocity, grad = velocity[:len(weight):len(velocity)], grad[:len(weight):len(grad)]
+	n := s.whole(len(weight))
+	if n > 0 {
+		s.sgd(&weight[0], &velocity[0], &grad[0], n, lr, momentum, decay)
+	}
+	for i := n; i < len(weight); i++ {
+		v := grad[i] + decay*weight[i] + momentum*velocity[i]
+		if float64(v)*float64(v) <= Negligible*Negligible {
+			v = 0
+		}
+		velocity[i] = v
+		weight[i] -= lr * v
+	}
+}
+
+// ScaleBytes sets dst to src × scale + shift, with the same bits on every set.
+func (s Set) ScaleBytes(dst []float32, src []byte, scale, shift float32) {
+	src = src[:len(dst):len(src)]
+	n := s.whole(len(dst))
+	if n > 0 {
+		s.scaleBytes(&dst[0], &src[0], n, scale, shift)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = float32(float32(src[i])*scale) + shift // the conversion forbids fusing
+	}
+}

@@ -1,0 +1,122 @@
+package kernel
+
+// A Product describes a matrix product whose left operand is reached through tables of offsets:
+//
+//	c[m·CStep + n] = start + Σ over t in Taps, k < Depth of a[Rows[m] + t.A + k·AStep] × b[t.B + k·BStep + n]
+//
+// So one kernel serves linear layers and convolutions, forward and backward, without copying patches.
+// Each element is summed in the order shown, whatever the number of rows and columns around it.
+// Offsets and steps count elements and are not negative. Rows ascends, and so do both halves of Taps.
+type Product struct {
+	Rows                []int32
+	Cols                int
+	Taps                []Tap
+	Depth               int
+	AStep, BStep, CStep int
+	Accumulate          bool // start from c, not from the bias
+}
+
+// A Tap is where one run of a sum begins in each operand.
+type Tap struct{ A, B int32 }
+
+// Product computes p into c. Unless p accumulates, each row starts from bias, or from zero if that is nil.
+func (s Set) Product(c, a, b, bias []float32, p *Product) {
+	if len(p.Rows) == 0 || p.Cols == 0 {
+		return
+	}
+	_ = c[(len(p.Rows)-1)*p.CStep+p.Cols-1]
+	start, startStep := bias, 0
+	if p.Accumulate {
+		start, startStep = c, p.CStep
+	} else if bias != nil {
+		_ = bias[p.Cols-1]
+	}
+	done := 0
+	if len(p.Taps) > 0 && p.Depth > 0 {
+		last := p.Taps[len(p.Taps)-1]
+		_ = a[int(p.Rows[len(p.Rows)-1])+int(last.A)+(p.Depth-1)*p.AStep]
+		_ = b[int(last.B)+(p.Depth-1)*p.BStep+p.Cols-1]
+		for ; s > Portable; s-- {
+			done = s.tileColumns(c, a, b, start, startStep, p, done)
+		}
+	}
+	for m, row := range p.Rows {
+		for n := done; n < p.Cols; n += Lanes {
+			var sums [Lanes]float32
+			width := min(Lanes, p.Cols-n)
+			if start != nil {
+				copy(sums[:width], start[m*startStep+n:])
+			}
+			p.plain(&sums, width, a, b, int(row), n)
+			copy(c[m*p.CStep+n:], sums[:width])
+		}
+	}
+}
+
+// plain adds to width sums of one row, from column n on.
+func (p *Product) plain(sums *[Lanes]float32, width int, a, b []float32, row, n int) {
+	if width < Lanes {
+		for _, t := range p.Taps {
+			for k := range p.Depth {
+				for j := range width {
+					sums[j] += a[row+int(t.A)+k*p.AStep] * b[int(t.B)+k*p.BStep+n+j]
+				}
+			}
+		}
+		return
+	}
+	// The compiler keeps variables in registers, but not arrays.
+	s0, s1, s2, s3, s4, s5, s6, s7 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7]
+	aStep, bStep := p.AStep, p.BStep
+	for _, t := range p.Taps {
+		i, j := row+int(t.A), int(t.B)+n
+		for range p.Depth {
+			x, y := a[i], (*[Lanes]float32)(b[j:j+Lanes])
+			s0, s1, s2, s3 = s0+x*y[0], s1+x*y[1], s2+x*y[2], s3+x*y[3]
+			s4, s5, s6, s7 = s4+x*y[4], s5+x*y[5], s6+x*y[6], s7+x*y[7]
+			i, j = i+aStep, j+bStep
+		}
+	}
+	*sums = [Lanes]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+}
+
+// A tile is the argument of the vector routines, which know its fields by position.
+type tile struct {
+	c, a, b, start          *float32
+	rows                    *int32
+	taps                    *Tap
+	count, tapCount, depth  int
+	aStep                   int // in elements
+	bStep, cStep, startStep int // in bytes
+}
+
+// tileRows gives the most rows in a tile that is 1, 2, … vectors wide. It follows the generator.
+var tileRows = [...][]int{AVX2: {9, 6, 4}, AVX512: {9, 9, 8, 6}}
+
+// tileColumns computes the columns from n on that fill whole vectors, and returns the first one left.
+func (s Set) tileColumns(c, a, b, start []float32, startStep int, p *Product, n int) int {
+	t := tile{
+		a: &a[0], taps: &p.Taps[0], tapCount: len(p.Taps), depth: p.Depth,
+		aStep: p.AStep, bStep: 4 * p.BStep, cStep: 4 * p.CStep, startStep: 4 * startStep,
+	}
+	for left := (p.Cols - n) / s.lanes(); left > 0; {
+		// Tiles are made even in size, since a thin one cannot keep the multipliers busy.
+		vectors := ceilDiv(left, ceilDiv(left, len(tileRows[s])))
+		tiles := ceilDiv(len(p.Rows), tileRows[s][vectors-1])
+		t.b = &b[n]
+		for m := 0; tiles > 0; tiles -= t.count {
+			rows := ceilDiv(len(p.Rows)-m, tiles)
+			t.count = len(p.Rows) - m - tiles*(rows-1)
+			t.c, t.rows = &c[m*p.CStep+n], &p.Rows[m]
+			if start != nil {
+				t.start = &start[m*startStep+n]
+			}
+			s.tiles(&t, rows, vectors)
+			m += t.count * rows
+		}
+		left, n = left-vectors, n+vectors*s.lanes()
+	}
+	return n
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

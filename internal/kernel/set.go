@@ -1,0 +1,73 @@
+// Package kernel holds the arithmetic of the CPU executor, for each instruction set.
+//
+// A kernel is a method of [Set]. It serves any shape: vector code takes the whole vectors, and the plain Go
+// that defines the kernel takes the rest. Like indexing, a kernel panics if a slice is too short. None allocates.
+package kernel
+
+//go:generate go run -C _asm . -out ../kernel_amd64.s -stubs ../kernel_amd64.go -pkg kernel
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Set is an instruction set. Each includes those before it.
+type Set uint8
+
+// The instruction sets.
+const (
+	Portable Set = iota
+	AVX2
+	AVX512
+)
+
+// Lanes is the width, in float32s, of the narrowest vector. Kernels are fastest on multiples of it.
+const Lanes = 8
+
+var setNames = []string{"portable", "avx2", "avx512"}
+
+func (s Set) String() string { return setNames[s] }
+
+// Offered returns the sets that this machine and build can run, plainest first.
+func Offered() []Set { return []Set{Portable, AVX2, AVX512}[:widest()+1] }
+
+// Select returns the widest set that the machine offers, that GAGGLE_CPU allows, and that passes a quick check.
+// Beside an error it returns Portable.
+func Select() (Set, error) { return selected() }
+
+var selected = sync.OnceValues(func() (Set, error) {
+	return choose(widest(), os.Getenv("GAGGLE_CPU"), Set.check, log.Printf)
+})
+
+func choose(s Set, limit string, check func(Set) error, warn func(string, ...any)) (Set, error) {
+	if name := strings.ToLower(strings.TrimSpace(limit)); name != "" {
+		i := slices.Index(setNames, strings.ReplaceAll(name, "-", ""))
+		if i < 0 {
+			return Portable, fmt.Errorf("GAGGLE_CPU is %q: expected avx512, avx2 or portable", limit)
+		}
+		s = min(s, Set(i))
+	}
+	for ; s > Portable; s-- {
+		err := check(s)
+		if err == nil {
+			break
+		}
+		warn("gaggle: warning: not using %v on this machine: %v", s, err)
+	}
+	return s, nil
+}
+
+// lanes returns the float32s in one of the set's vectors.
+func (s Set) lanes() int { return 4 << s }
+
+// whole returns how many of n elements fill whole vectors.
+func (s Set) whole(n int) int {
+	if s == Portable {
+		return 0
+	}
+	return n &^ (s.lanes() - 1)
+}

@@ -1,0 +1,50 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestEachSetPassesItsCheck(t *testing.T) {
+	for s := AVX2; s <= AVX512; s++ {
+		if s > widest() {
+			t.Logf("could not run %v: this machine lacks it", s)
+		} else if err := s.check(); err != nil {
+			t.Errorf("%v: %v", s, err)
+		}
+	}
+}
+
+func TestChoose(t *testing.T) {
+	for _, c := range []struct {
+		widest  Set
+		limit   string
+		broken  Set
+		want    Set
+		message string
+	}{
+		{widest: AVX512, want: AVX512},
+		{widest: AVX512, limit: " AVX2 ", want: AVX2},
+		{widest: AVX512, limit: "portable", want: Portable},
+		{widest: AVX2, limit: "avx-512", want: AVX2},
+		{widest: AVX512, broken: AVX512, want: AVX2, message: "not using avx512"},
+		{widest: AVX2, limit: "sse", want: Portable, message: `GAGGLE_CPU is "sse"`},
+	} {
+		var message string
+		check := func(s Set) error {
+			if s == c.broken {
+				return errors.New("wrong")
+			}
+			return nil
+		}
+		got, err := choose(c.widest, c.limit, check, func(f string, a ...any) { message = fmt.Sprintf(f, a...) })
+		if err != nil {
+			message = err.Error()
+		}
+		if got != c.want || !strings.Contains(message, c.message) || (message == "") != (c.message == "") {
+			t.Errorf("%+v: got %v, %q", c, got, message)
+		}
+	}
+}

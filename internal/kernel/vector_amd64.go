@@ -1,0 +1,89 @@
+//go:build !purego
+
+package kernel
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+func widest() Set {
+	switch {
+	case !cpu.X86.HasAVX2 || !cpu.X86.HasFMA:
+		return Portable
+	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ:
+		return AVX512
+	}
+	return AVX2
+}
+
+// These branch, since a call through a table would move the caller's arguments to the heap.
+
+func (s Set) tiles(t *tile, rows, vectors int) {
+	if s == AVX512 {
+		tilesAVX512((*struct{})(unsafe.Pointer(t)), rows, vectors)
+	} else {
+		tilesAVX2((*struct{})(unsafe.Pointer(t)), rows, vectors)
+	}
+}
+
+func (s Set) relu(dst, x *float32, n int) {
+	if s == AVX512 {
+		reluAVX512(dst, x, n)
+	} else {
+		reluAVX2(dst, x, n)
+	}
+}
+
+func (s Set) reluGrad(dst, grad, y *float32, n int) {
+	if s == AVX512 {
+		reluGradAVX512(dst, grad, y, n)
+	} else {
+		reluGradAVX2(dst, grad, y, n)
+	}
+}
+
+func (s Set) add(dst, x, y *float32, n int) {
+	if s == AVX512 {
+		addAVX512(dst, x, y, n)
+	} else {
+		addAVX2(dst, x, y, n)
+	}
+}
+
+func (s Set) sgd(weight, velocity, grad *float32, n int, lr, momentum, decay float32) {
+	if s == AVX512 {
+		sgdAVX512(weight, velocity, grad, n, lr, momentum, decay, Negligible)
+	} else {
+		sgdAVX2(weight, velocity, grad, n, lr, momentum, decay, Negligible)
+	}
+}
+
+func (s Set) scaleBytes(dst *float32, src *byte, n int, scale, shift float32) {
+	if s == AVX512 {
+		scaleBytesAVX512(dst, src, n, scale, shift)
+	} else {
+		scaleBytesAVX2(dst, src, n, scale, shift)
+	}
+}
+
+func (s Set) maxPool(pooled *float32, winners *int32, image *float32, p *Pool) {
+	if s == AVX512 {
+		maxPoolAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	} else {
+		maxPoolAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	}
+}
+
+func (s Set) maxPoolGrad(pooled *float32, winners *int32, image *float32, p *Pool) {
+	if s == AVX512 {
+		maxPoolGradAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	} else {
+		maxPoolGradAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	}
+}
+
+func transpose8(dst, src *float32, n, dstStep, srcStep int) {
+	transposeAVX2(dst, src, n, dstStep, srcStep)
+}

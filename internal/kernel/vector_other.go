@@ -1,0 +1,17 @@
+//go:build !amd64 || purego
+
+package kernel
+
+func widest() Set { return Portable }
+
+const noVectors = "kernel: this build has no vector code"
+
+func (Set) tiles(_ *tile, _, _ int)                               { panic(noVectors) }
+func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }
+func (Set) reluGrad(_, _, _ *float32, _ int)                      { panic(noVectors) }
+func (Set) add(_, _, _ *float32, _ int)                           { panic(noVectors) }
+func (Set) sgd(_, _, _ *float32, _ int, _, _, _ float32)          { panic(noVectors) }
+func (Set) scaleBytes(_ *float32, _ *byte, _ int, _, _ float32)   { panic(noVectors) }
+func (Set) maxPool(_ *float32, _ *int32, _ *float32, _ *Pool)     { panic(noVectors) }
+func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVectors) }
+func transpose8(_, _ *float32, _, _, _ int)                       { panic(noVectors) }
