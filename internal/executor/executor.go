@@ -1,0 +1,59 @@
+// Package executor is the boundary between a model and the device that runs it.
+// Weights cross it only by copying, in PyTorch's layouts.
+package executor
+
+import (
+	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/update"
+)
+
+// An Executor holds one model's weights, and compiles programs that use them.
+// Plans that only read the weights may run at the same time.
+type Executor interface {
+	Read(p *graph.Param, dst []float32) error
+	Write(p *graph.Param, src []float32) error
+	Compile(program *graph.Graph, c Config) (Plan, error)
+}
+
+// Config says how a program will be run.
+type Config struct {
+	MaxRows int
+	Threads int
+	Ranks   Ranks // nil if the whole batch is here
+}
+
+// Ranks adds arrays, in place, over the ranks that share a batch. A plan makes the same calls in the same
+// order on every rank, even on one that has no rows.
+type Ranks interface {
+	// SumGradients is called with each bucket as soon as the backward pass has finished it.
+	// The sum may go on in the background until Wait.
+	SumGradients(bucket []float32) error
+	// Sum adds statistics of the batch, which the plan needs before it can go on.
+	Sum(x []float64) error
+	// Wait returns once no bucket is in use. It is called at the end of each pass, even one that failed.
+	Wait() error
+}
+
+// A Batch is the input and output of one run.
+type Batch struct {
+	Rows   int
+	Input  []float32
+	Output []float32 // for inference
+	Labels []int     // for training
+	Total  int       // for training: the rows on all ranks, over which the loss is averaged
+}
+
+// Totals are sums over the rows of a training batch, on all ranks.
+type Totals struct {
+	Loss    float64
+	Correct int
+}
+
+// A Plan is a compiled program, with its memory. One goroutine uses it at a time.
+type Plan interface {
+	Run(b Batch) (Totals, error)
+	// Gradient and Update use the gradients of the last Run of a program for training.
+	Gradient(p *graph.Param, dst []float32) error
+	Update(r update.Rule) error
+	Close()
+}

@@ -1,0 +1,146 @@
+package nn
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/cpu"
+	"github.com/gaggle-ml/gaggle/internal/executor"
+	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// Config says how to make a Net.
+type Config struct {
+	Input []int  // the shape of one row of input, such as {1, 28, 28}
+	Seed  uint64 // with a weight's name, it fixes the weight's first values
+}
+
+// A Net is a traced model and its weights. Any number of its plans may run at once,
+// but not while SetWeights or an Update changes the weights.
+type Net struct {
+	graph    *graph.Graph
+	params   []*graph.Param
+	executor executor.Executor
+}
+
+// New traces a model, and draws its weights from the distributions that PyTorch uses.
+// If a shape does not fit, the error names the layer.
+func New(m Module, c Config) (*Net, error) {
+	t, err := traceModel(m, c.Input)
+	if err != nil {
+		return nil, err
+	}
+	set, err := kernel.Select()
+	if err != nil {
+		return nil, err
+	}
+	n, bounds := &Net{graph: &t.graph}, map[*graph.Param]float64{}
+	for _, l := range t.used {
+		for _, p := range []*graph.Param{l.weight, l.bias} {
+			if p != nil {
+				n.params = append(n.params, p)
+				bounds[p] = 1 / math.Sqrt(float64(graph.Size(l.weight.Shape[1:])))
+			}
+		}
+	}
+	n.executor = cpu.New(set, n.params)
+	for _, p := range n.params {
+		values, r, bound := make([]float32, graph.Size(p.Shape)), mix.Rand(c.Seed, p.Name), bounds[p]
+		for i := range values {
+			values[i] = float32((2*r.Float64() - 1) * bound)
+		}
+		if err := n.executor.Write(p, values); err != nil {
+			return nil, err
+		}
+	}
+	return n, nil
+}
+
+// Input returns the shape of one row of input.
+func (n *Net) Input() []int { return slices.Clone(n.graph.Nodes[0].Shape) }
+
+// Output returns the shape of one row of output.
+func (n *Net) Output() []int { return slices.Clone(n.graph.Output.Shape) }
+
+// Weights returns a copy of the weights, with the names and layouts of a PyTorch state dict.
+func (n *Net) Weights() (map[string]tensor.Tensor, error) { return n.copyOut(n.executor.Read) }
+
+func (n *Net) copyOut(read func(*graph.Param, []float32) error) (map[string]tensor.Tensor, error) {
+	all := make(map[string]tensor.Tensor, len(n.params))
+	for _, p := range n.params {
+		values := make([]float32, graph.Size(p.Shape))
+		if err := read(p, values); err != nil {
+			return nil, err
+		}
+		all[p.Name] = tensor.Of(values, p.Shape...)
+	}
+	return all, nil
+}
+
+// SetWeights copies in a state dict of any floating-point type. Unless it has exactly the Net's names and
+// shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
+func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
+	var missing, misshapen []string
+	left, values := maps.Clone(weights), make([][]float32, len(n.params))
+	for i, p := range n.params {
+		t, ok := left[p.Name]
+		delete(left, p.Name)
+		if !ok {
+			missing = append(missing, p.Name)
+		} else if values[i] = float32s(t); values[i] == nil || !slices.Equal(t.Shape(), p.Shape) {
+			misshapen = append(misshapen, fmt.Sprintf("%s (expected float32%v, found %v)", p.Name, p.Shape, t))
+		}
+	}
+	problems := slices.Concat(list("missing", missing), list("unexpected", slices.Sorted(maps.Keys(left))), list("misshapen", misshapen))
+	if len(problems) > 0 {
+		return fmt.Errorf("the weights do not fit the model: %s", strings.Join(problems, "; "))
+	}
+	for i, p := range n.params {
+		if err := n.executor.Write(p, values[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// list describes some names in one short phrase, if there are any.
+func list(kind string, names []string) []string {
+	const most = 8
+	if len(names) == 0 {
+		return nil
+	}
+	phrase := kind + " " + strings.Join(names[:min(most, len(names))], ", ")
+	if len(names) > most {
+		phrase += fmt.Sprintf(" and %d more", len(names)-most)
+	}
+	return []string{phrase}
+}
+
+// float32s returns nil unless t is of a floating-point type.
+func float32s(t tensor.Tensor) []float32 {
+	switch t.DType() {
+	case tensor.F16:
+		return convert(t, tensor.Float16.Float32)
+	case tensor.BF16:
+		return convert(t, tensor.BFloat16.Float32)
+	case tensor.F64:
+		return convert(t, func(v float64) float32 { return float32(v) })
+	}
+	values, _ := tensor.Values[float32](t)
+	return values
+}
+
+func convert[T tensor.Element](t tensor.Tensor, f func(T) float32) []float32 {
+	from, _ := tensor.Values[T](t)
+	to := make([]float32, len(from))
+	for i, v := range from {
+		to[i] = f(v)
+	}
+	return to
+}

@@ -1,0 +1,153 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// maxElements bounds a weight and a row of input. Kernels hold offsets in 32 bits.
+const maxElements = 1 << 28
+
+// layerParams are the name and parameters of one layer.
+type layerParams struct {
+	name         string
+	weight, bias *graph.Param
+}
+
+// A trace records one call of a model's Forward.
+type trace struct {
+	graph  graph.Graph
+	layers map[layer]*layerParams
+	all    []*layerParams // as declared
+	used   []*layerParams // in order of first use
+	latest string         // the name of the last layer entered
+	err    error
+}
+
+func traceModel(m Module, input []int) (*trace, error) {
+	if err := checkShape("the input", input); err != nil {
+		return nil, err
+	}
+	if m == nil {
+		return nil, errors.New("the model is nil")
+	}
+	t := &trace{layers: map[layer]*layerParams{}}
+	if err := t.walk(reflect.ValueOf(m), "", map[any]bool{}); err != nil {
+		return nil, err
+	}
+	out := m.Forward(Value{t, t.graph.Append(graph.Node{Op: graph.Input, Shape: slices.Clone(input)})})
+	if t.err != nil {
+		return nil, t.err
+	}
+	if out.trace != t {
+		return nil, errors.New("the model's Forward returned a value that does not come from its input")
+	}
+	t.graph.Output = out.node
+	for _, p := range t.all {
+		t.use(p)
+	}
+	return t, nil
+}
+
+func checkShape(what string, shape []int) error {
+	size, err := tensor.ByteSize(tensor.U8, shape)
+	if err != nil || len(shape) == 0 || size == 0 || size > maxElements {
+		return fmt.Errorf("%s has shape %v: expected sizes of at least 1, and at most %d elements", what, shape, maxElements)
+	}
+	return nil
+}
+
+// enter returns a layer's parameters, unless there has been an error.
+func (x Value) enter(l layer) (*layerParams, bool) {
+	if x.node == nil {
+		return nil, false
+	}
+	p := x.trace.layers[l]
+	if p == nil {
+		x.failOp(reflect.TypeOf(l).Elem().Name(), "the layer is nil, or is not an exported or tagged field of the model")
+		return nil, false
+	}
+	x.trace.use(p)
+	x.trace.latest = p.name
+	return p, true
+}
+
+func (t *trace) use(p *layerParams) {
+	if !slices.Contains(t.used, p) {
+		t.used = append(t.used, p)
+	}
+}
+
+func join(path, name string) string {
+	if path == "" || name == "" {
+		return path + name
+	}
+	return path + "." + name
+}
+
+// walk names the layers within v.
+func (t *trace) walk(v reflect.Value, path string, seen map[any]bool) error {
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return t.walk(v.Elem(), path, seen)
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			if err := t.walk(v.Index(i), join(path, strconv.Itoa(i)), seen); err != nil {
+				return err
+			}
+		}
+	case reflect.Struct:
+		return t.walkStruct(v, path, seen)
+	}
+	return nil
+}
+
+func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) error {
+	if v.CanAddr() {
+		pointer := reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Interface() // reaches unexported fields too
+		if seen[pointer] {
+			return nil
+		}
+		seen[pointer] = true
+		// A struct that embeds a layer has its methods, but is not one.
+		if l, ok := pointer.(layer); ok && v.Type().PkgPath() == reflect.TypeFor[Net]().PkgPath() {
+			return t.declare(l, path)
+		}
+	}
+	for field, value := range v.Fields() {
+		name, tagged := field.Tag.Lookup("nn")
+		if name == "-" || !tagged && !field.IsExported() && !field.Anonymous {
+			continue
+		}
+		if !tagged && !field.Anonymous {
+			name = strings.ToLower(field.Name)
+		}
+		if err := t.walk(value, join(path, name), seen); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trace) declare(l layer, path string) error {
+	weight, bias := l.shapes()
+	p := &layerParams{name: path, weight: &graph.Param{Name: join(path, "weight"), Shape: weight}}
+	if bias != nil {
+		p.bias = &graph.Param{Name: join(path, "bias"), Shape: bias}
+	}
+	if path == "" {
+		p.name = reflect.TypeOf(l).Elem().Name()
+	}
+	if slices.ContainsFunc(t.all, func(other *layerParams) bool { return other.weight.Name == p.weight.Name }) {
+		return fmt.Errorf("two layers are named %q", path)
+	}
+	t.layers[l], t.all = p, append(t.all, p)
+	return checkShape(p.weight.Name, weight)
+}
