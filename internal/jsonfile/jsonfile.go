@@ -1,0 +1,40 @@
+// Package jsonfile reads the small stored JSON files, each of which carries the version of its format.
+package jsonfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+// Read decodes a file into v, if its "format" is from 1 to newest.
+func Read(path string, newest int, v any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := Decode(text, newest, v); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Decode is like Read, for text in memory.
+func Decode(text []byte, newest int, v any) error {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	var head struct{ Format int }
+	if err := json.Unmarshal(text, &head); err != nil {
+		return fmt.Errorf("damaged: %w", err)
+	}
+	if head.Format > newest {
+		return fmt.Errorf("it has format %d, and this version of Gaggle reads up to %d: upgrade Gaggle", head.Format, newest)
+	}
+	if head.Format < 1 {
+		return fmt.Errorf("not a file of Gaggle's: expected a format from 1 to %d, found %d", newest, head.Format)
+	}
+	if err := json.Unmarshal(text, v); err != nil {
+		return fmt.Errorf("damaged: %w", err)
+	}
+	return nil
+}

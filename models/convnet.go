@@ -1,0 +1,50 @@
+package models
+
+import (
+	"cmp"
+
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// ConvNet is a small classifier of 28×28 grey images. Its outputs are log probabilities.
+// Nothing lies between its two linear layers, because the PyTorch model whose weights it loads has nothing there.
+type ConvNet struct {
+	Conv1 *nn.Conv2d `nn:"conv1"`
+	FC    *nn.Linear `nn:"fc"`
+	Out   *nn.Linear `nn:"out"`
+}
+
+// NewConvNet returns a ConvNet with layerSize values between its linear layers.
+func NewConvNet(layerSize, classes int) *ConvNet {
+	return &ConvNet{
+		Conv1: &nn.Conv2d{In: 1, Out: 3, Kernel: 3},
+		FC:    &nn.Linear{In: 3 * 8 * 8, Out: layerSize},
+		Out:   &nn.Linear{In: layerSize, Out: classes},
+	}
+}
+
+// Forward implements [nn.Module].
+func (m *ConvNet) Forward(x nn.Value) nn.Value {
+	x = m.Conv1.Forward(x).MaxPool2d(3).ReLU().Flatten()
+	return m.Out.Forward(m.FC.Forward(x)).LogSoftmax()
+}
+
+var convNetFamily = family{
+	build: func(a *Architecture) nn.Module {
+		a.LayerSize, a.Classes = cmp.Or(a.LayerSize, 192), cmp.Or(a.Classes, 10)
+		return NewConvNet(a.LayerSize, a.Classes)
+	},
+	preprocess: func() vision.Preprocess { // MNIST's statistics
+		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
+	},
+	measure: func(a *Architecture, weights map[string]tensor.Tensor) {
+		if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
+			a.LayerSize = shape[0]
+		}
+		if shape := weights["out.weight"].Shape(); len(shape) == 2 {
+			a.Classes = shape[0]
+		}
+	},
+}

@@ -1,0 +1,141 @@
+package models
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gaggle-ml/gaggle/internal/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/tensor/safetensors"
+)
+
+const (
+	format      = 1
+	infoFile    = "model.json"
+	weightsFile = "model.safetensors"
+	// Two files cannot be replaced at once. New weights wait under this name until infoFile names their checksum.
+	nextWeightsFile = ".next.safetensors"
+)
+
+// manifest is the content of infoFile.
+type manifest struct {
+	Format int `json:"format"`
+	Info
+	SHA256 string `json:"sha256"`
+}
+
+func checksum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Save writes the model to a folder, which it makes if need be. If it is killed or fails, the folder opens as
+// either this model or the one that was there before. One process may save to a folder at a time.
+func (m *Model) Save(dir string) error {
+	if err := m.check(); err != nil {
+		return err
+	}
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return err
+	}
+	var encoded bytes.Buffer
+	if err := safetensors.Write(&encoded, weights); err != nil {
+		return err
+	}
+	text, err := json.MarshalIndent(manifest{format, m.Info, checksum(encoded.Bytes())}, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.MkdirAll(dir); err != nil {
+		return err
+	}
+
+	next, final := filepath.Join(dir, nextWeightsFile), filepath.Join(dir, weightsFile)
+	if old, err := readManifest(dir); err == nil { // finish a save that was cut short
+		if _, err := readChecked(next, old.SHA256); err == nil {
+			if err := atomicfile.Rename(next, final); err != nil {
+				return err
+			}
+		}
+	}
+	if err := atomicfile.WriteBytes(next, encoded.Bytes()); err != nil {
+		return err
+	}
+	if err := atomicfile.WriteBytes(filepath.Join(dir, infoFile), append(text, '\n')); err != nil {
+		return err
+	}
+	return atomicfile.Rename(next, final)
+}
+
+func (i *Info) check() error {
+	if n := len(i.Labels); n > 0 && n != i.Architecture.Classes {
+		return fmt.Errorf("there are %d labels for %d classes", n, i.Architecture.Classes)
+	}
+	for _, s := range i.Seen {
+		if s.Tainted < 0 || s.Tainted > s.Rows {
+			return fmt.Errorf("the record of data seen is not valid: %d rows, of which %d are tainted", s.Rows, s.Tainted)
+		}
+	}
+	return i.Preprocess.Check()
+}
+
+// ReadInfo reads a model folder's description, and not its weights.
+func ReadInfo(dir string) (Info, error) {
+	m, err := readManifest(dir)
+	return m.Info, err
+}
+
+func readManifest(dir string) (manifest, error) {
+	var m manifest
+	path := filepath.Join(dir, infoFile)
+	if err := jsonfile.Read(path, format, &m); errors.Is(err, fs.ErrNotExist) {
+		return m, fmt.Errorf("%s is not a model folder: %w", dir, err)
+	} else if err != nil {
+		return m, err
+	}
+	if err := m.check(); err != nil {
+		return m, fmt.Errorf("%s: %w", path, err)
+	}
+	return m, nil
+}
+
+// Load reads a model folder, and verifies its weights.
+func Load(dir string) (*Model, error) {
+	stored, err := readManifest(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, weightsFile)
+	encoded, err := readChecked(path, stored.SHA256)
+	if err != nil {
+		var nextErr error
+		if encoded, nextErr = readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256); nextErr != nil {
+			return nil, err
+		}
+	}
+	weights, err := safetensors.Read(bytes.NewReader(encoded), int64(len(encoded)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	m, err := assemble(stored.Info, weights)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	return m, nil
+}
+
+func readChecked(path, sha string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil && checksum(data) != sha {
+		return nil, fmt.Errorf("%s is truncated, damaged or replaced: its SHA-256 checksum is not the one in %s", path, infoFile)
+	}
+	return data, err
+}

@@ -1,0 +1,44 @@
+package models
+
+import (
+	"errors"
+	"math"
+
+	"github.com/gaggle-ml/gaggle/internal/scores"
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// A Prediction is a model's answer for one image.
+type Prediction struct {
+	Class       int
+	Label       string
+	Probability float64
+	Scores      []float32 // the model's raw outputs
+}
+
+// Predict classifies images. It compiles a plan on each call, so pass it many at once. It is safe for concurrent use.
+func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
+	plan, err := m.Net.Inference(nn.PlanConfig{})
+	if err != nil {
+		return nil, err
+	}
+	defer plan.Close()
+	shape := m.Net.Input()
+	input, predictions := make([]float32, shape[0]*shape[1]*shape[2]), make([]Prediction, len(images))
+	for i, image := range images {
+		out := make([]float32, m.Architecture.Classes)
+		if err := m.Preprocess.Apply(input, image); err != nil {
+			return nil, err
+		}
+		if err := plan.Run(out, input); err != nil {
+			return nil, err
+		}
+		if !scores.Finite(out) {
+			return nil, errors.New("the model's outputs are not finite")
+		}
+		class := scores.Best(out)
+		predictions[i] = Prediction{class, m.Label(class), math.Exp(float64(out[class]) - scores.LogSumExp(out)), out}
+	}
+	return predictions, nil
+}
