@@ -119,3 +119,13 @@ func assemble(info Info, weights map[string]tensor.Tensor) (*Model, error) {
 	}
 	return m, nil
 }
+
+// Clone returns a model with the same description and its own copy of the weights, to be trained further.
+// What describes only this model's own training is left out: Config, Metrics, Day and Published.
+func (m *Model) Clone() (*Model, error) {
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return nil, err
+	}
+	return assemble(Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, weights)
+}
