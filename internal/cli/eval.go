@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/source"
+	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/train"
+)
+
+const modelHelp = "MODEL is a model folder, or a name's folder in a registry, which means its live version."
+
+func (a *app) eval() *cobra.Command {
+	var spec string
+	var config train.EvalConfig
+	cmd := &cobra.Command{
+		Use:     "eval MODEL --data D",
+		Short:   "Score a model on a dataset's test images",
+		Long:    "Score a model on a dataset's test images.\n\n" + modelHelp,
+		Example: "  gaggle eval models/mnist --data sample",
+		Args:    arguments("MODEL"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			m, err := registry.Load(args[0])
+			if err != nil {
+				return err
+			}
+			d, err := source.Open(ctx, spec, idx.Test, a.display)
+			if err != nil {
+				return err
+			}
+			if err := d.Fits(&m.Info); err != nil {
+				return err
+			}
+			s, err := train.Evaluate(ctx, m, d, config)
+			if err != nil {
+				return err
+			}
+			if math.IsNaN(s.Loss) || math.IsInf(s.Loss, 0) {
+				return fmt.Errorf("the outputs of %s are not finite", args[0])
+			}
+			return a.print(fields{"samples": s.Samples, "accuracy": s.Accuracy, "loss": s.Loss},
+				"accuracy %.4f, loss %.4f, on %d samples", s.Accuracy, s.Loss, s.Samples)
+		}),
+	}
+	dataFlag(cmd, &spec, "data", "the data")
+	threadsFlag(cmd, &config.Threads)
+	require(cmd, "data")
+	return cmd
+}

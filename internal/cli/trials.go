@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"charm.land/lipgloss/v2"
+	"charm.land/lipgloss/v2/table"
+
+	"github.com/gaggle-ml/gaggle/internal/term"
+	"github.com/gaggle-ml/gaggle/tune"
+)
+
+// A trialTable shows a search: as a live table on a terminal, and elsewhere as a line for each trial that ends.
+type trialTable struct {
+	display      *term.Display
+	total, ended int
+	trials       map[int]tune.Status
+}
+
+func newTrialTable(d *term.Display, total int) *trialTable {
+	return &trialTable{display: d, total: total, trials: map[int]tune.Status{}}
+}
+
+func (t *trialTable) observe(s tune.Status) {
+	t.trials[s.Trial] = s
+	if s.State != tune.Running {
+		t.ended++
+	}
+	switch {
+	case s.State == tune.Failed:
+		t.display.Printf("trial %d failed: %s (%s)", s.Trial, s.Reason, settingsText(s.Config))
+	case s.State != tune.Running && !t.display.IsTerminal():
+		t.display.Printf("trial %d %s after epoch %d: accuracy %.4f (%s)", s.Trial, s.State, s.Steps, s.Score, settingsText(s.Config))
+	}
+	if t.display.IsTerminal() && (len(t.trials) <= mostRows || t.display.Due()) {
+		t.display.Show(t.render())
+	}
+}
+
+func (t *trialTable) close() {
+	if len(t.trials) > 0 {
+		t.display.Show(t.render())
+		t.display.Keep()
+	}
+}
+
+const mostRows = 16
+
+// shown returns the running trials and the best of the others, in order, and the number of the best.
+func (t *trialTable) shown() (trials []tune.Status, best int) {
+	trials = slices.SortedFunc(maps.Values(t.trials), func(a, b tune.Status) int {
+		return cmp.Or(last(a.State == tune.Failed, b.State == tune.Failed), cmp.Compare(b.Score, a.Score), a.Trial-b.Trial)
+	})
+	if trials[0].BestStep > 0 && trials[0].State != tune.Failed {
+		best = trials[0].Trial
+	}
+	slices.SortStableFunc(trials[1:], func(a, b tune.Status) int { return last(a.State != tune.Running, b.State != tune.Running) })
+	trials = trials[:min(len(trials), mostRows)]
+	slices.SortFunc(trials, func(a, b tune.Status) int { return a.Trial - b.Trial })
+	return trials, best
+}
+
+// last orders true after false.
+func last(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+var stateStyles = map[tune.State]lipgloss.Style{tune.Running: term.Busy, tune.Stopped: term.Faint, tune.Failed: term.Bad}
+
+func (t *trialTable) render() string {
+	const stateColumn = 1
+	trials, best := t.shown()
+	names := slices.Sorted(maps.Keys(trials[0].Config))
+	view := table.New().Border(lipgloss.RoundedBorder()).BorderStyle(term.Faint).BorderColumn(false).
+		Headers(slices.Concat([]string{"trial", "state"}, names, []string{"epochs", "accuracy"})...).
+		StyleFunc(func(row, column int) (style lipgloss.Style) {
+			switch {
+			case row == table.HeaderRow:
+				style = style.Bold(true)
+			case trials[row].Trial == best:
+				style = term.Good.Bold(true)
+			default:
+				style = stateStyles[trials[row].State]
+			}
+			if column == stateColumn {
+				return style.Padding(0, 1).Width(len(tune.Finished) + 2)
+			}
+			return style.PaddingRight(1).PaddingLeft(min(column, 1)).Align(lipgloss.Right)
+		})
+	for _, s := range trials {
+		row, score := []string{fmt.Sprint(s.Trial), string(s.State)}, ""
+		for _, name := range names {
+			row = append(row, valueText(s.Config[name]))
+		}
+		if s.BestStep > 0 {
+			score = fmt.Sprintf("%.4f", s.Score)
+		}
+		view.Row(append(row, fmt.Sprint(s.Steps), score)...)
+	}
+	if t.ended >= t.total && len(trials) == len(t.trials) {
+		return view.Render()
+	}
+	return view.Render() + "\n" + term.Faint.Render(fmt.Sprintf(" %d of %d trials have ended", t.ended, t.total))
+}

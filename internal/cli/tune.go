@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/retrain"
+	"github.com/gaggle-ml/gaggle/internal/source"
+)
+
+func defaultJob() retrain.Job {
+	return retrain.Job{Model: "convnet", Trials: 8, Epochs: 10}
+}
+
+func (a *app) tune() *cobra.Command {
+	job, day := defaultJob(), 0
+	var spec string
+	var scratch, smoke bool
+	cmd := &cobra.Command{
+		Use:   "tune --data D --model-dir DIR [--day N] [--from-scratch | --from-existing]",
+		Short: "Search for the best model on the data to date, and publish it",
+		Long: `Search for the best model, stopping poor trials early, and store it as a new version.
+It goes live unless it is worse than the live one, on the validation rows that neither was trained on.
+
+One row in five is kept for validation, for good. If the search is interrupted, the same command resumes it.`,
+		Example: `  gaggle tune --data sample --model-dir models --day 0 --from-scratch
+  gaggle tune --data sample --model-dir models --day 1 --from-existing`,
+		Args: arguments(),
+	}
+	cmd.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		if scratch && job.FromExisting {
+			return usagef("--from-scratch and --from-existing cannot both be given")
+		}
+		if cmd.Flags().Changed("day") {
+			job.Day = &day
+		}
+		if smoke {
+			job.Trials, job.Epochs = 1, 1
+		}
+		job.Name = nameFor(job.Name, job.Model)
+		if job.FromExisting { // before a download, which would be wasted
+			if _, _, err := retrain.LiveModel(job.Registry, job.Name); err != nil {
+				return err
+			}
+		}
+		if job.Data, err = source.Open(ctx, spec, idx.Train, a.display); err != nil {
+			return err
+		}
+		result, summary, err := a.retrain(ctx, job)
+		if err != nil && ctx.Err() != nil {
+			return savedError{errors.New("interrupted: the finished trials are saved, and the same command resumes the search")}
+		} else if err != nil {
+			return err
+		}
+		return a.print(result, "%s", summary)
+	})
+	dataFlag(cmd, &spec, "data", "the data")
+	registryFlag(cmd, &job.Registry)
+	nameFlag(cmd, &job.Name, convNetName)
+	modelFlag(cmd, &job.Model)
+	intFlag(cmd, &day, "day", 0, 1<<30, "use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
+	cmd.Flags().BoolVar(&scratch, "from-scratch", false, "start from random weights, and train on all rows to date (the default)")
+	cmd.Flags().BoolVar(&job.FromExisting, "from-existing", false, "start from the live model, and train on the rows that it has not seen")
+	intFlag(cmd, &job.Trials, "trials", 1, 10_000_000, "settings to try")
+	intFlag(cmd, &job.Epochs, "epochs", 1, 1<<30, "the most epochs of a trial")
+	intFlag(cmd, &job.Parallel, "parallel", 0, 1<<10, "trials at once, each on one core (default all cores)")
+	cmd.Flags().Uint64Var(&job.Seed, "seed", 0, "fixes each trial's settings, first weights and order of samples")
+	cmd.Flags().BoolVar(&smoke, "smoke-test", false, "run one trial of one epoch")
+	cmd.Flags().BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
+	pathFlag(cmd, &job.Out, "out", "DIR", "the search's folder (default one under .searches in the registry)")
+	require(cmd, "data")
+	return cmd
+}
+
+// retrain runs a day's job with a table of its trials, and returns its result as fields and in words.
+func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, error) {
+	table := newTrialTable(a.display, job.Trials)
+	job.Observe = table.observe
+	plan, err := job.Plan(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	result := fields{"name": job.Name, "samples": plan.Samples}
+	if len(plan.Train) == 0 {
+		maps.Copy(result, fields{"accuracy": metric(&plan.Start.Info, "accuracy"), "config": plan.Start.Config, "epochs": 0, "version": plan.Live, "promoted": false})
+		return result, fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", plan.Live, job.Name), nil
+	}
+
+	if plan.Start == nil {
+		a.display.Printf("Searching from scratch, with %d training and %d validation rows.", len(plan.Train), len(plan.Validation))
+	} else {
+		a.display.Printf("Continuing from version %d, with %d new training rows and all %d validation rows.", plan.Live, len(plan.Train), len(plan.Validation))
+	}
+	r, err := plan.Run(ctx)
+	table.close()
+	if err != nil {
+		return nil, "", err
+	}
+	a.display.Printf("Trial %d won at epoch %d, with %s.", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
+	maps.Copy(result, fields{"accuracy": r.Winner.Score, "config": r.Winner.Config, "epochs": r.Epochs, "version": r.Version, "promoted": r.Promoted})
+	if r.Previous != 0 && r.NotCompared == nil {
+		result["comparison"] = fields{"samples": r.Compared, "accuracy": r.Score, "previous_version": r.Previous, "previous_accuracy": r.PreviousScore}
+	}
+	summary := outcomeText(job.Name, r)
+	if a.json && !r.Promoted {
+		a.display.Printf("%s", summary)
+	}
+	return result, summary, nil
+}
+
+func outcomeText(name string, r retrain.Result) string {
+	text := fmt.Sprintf("Version %d of %s is live", r.Version, name)
+	if !r.Promoted {
+		text = fmt.Sprintf("Version %d of %s is stored but not promoted", r.Version, name)
+	}
+	switch {
+	case r.NotCompared != nil:
+		text += fmt.Sprintf(": accuracy %.4f, not compared with the previous live version: %v.", r.Winner.Score, r.NotCompared)
+	case r.Previous != 0:
+		text += fmt.Sprintf(": accuracy %.4f, against %.4f for version %d on the same %d rows.", r.Score, r.PreviousScore, r.Previous, r.Compared)
+	default:
+		text += fmt.Sprintf(": accuracy %.4f.", r.Winner.Score)
+	}
+	if !r.Promoted {
+		text += fmt.Sprintf(` To make it live anyway, use "gaggle models promote %d".`, r.Version)
+	}
+	return text
+}
+
+func settingsText(config map[string]any) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		parts = append(parts, name+"="+valueText(config[name]))
+	}
+	return strings.Join(parts, " ")
+}
+
+func valueText(v any) string {
+	if x, ok := v.(float64); ok && x != float64(int64(x)) {
+		return fmt.Sprintf("%.3g", x)
+	}
+	return fmt.Sprint(v)
+}
