@@ -1,0 +1,160 @@
+package store
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+)
+
+// validateTimeout is how long a stranger may hold a connection without speaking the protocol.
+const validateTimeout = 30 * time.Second
+
+// A Server holds a store for [TCP] clients and PyTorch's. A client that breaks the protocol,
+// or stops reading, harms only its own connection.
+type Server struct {
+	listener net.Listener
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	table   *table
+	waiting map[chan struct{}][]string // closed and removed once all of the keys exist
+}
+
+// Listen starts a server at a TCP address, such as "127.0.0.1:29500". Port 0 picks a free one.
+func Listen(addr string) (*Server, error) {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("store: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{listener: listener, stop: stop, table: newTable(), waiting: map[chan struct{}][]string{}}
+	s.running.Go(func() { s.accept(ctx) })
+	return s, nil
+}
+
+// Addr returns the address at which s listens.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Close stops the server and drops its clients.
+func (s *Server) Close() error {
+	err := s.listener.Close()
+	s.stop()
+	s.running.Wait()
+	return err
+}
+
+func (s *Server) accept(ctx context.Context) {
+	for {
+		conn, err := s.listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(50 * time.Millisecond) // out of descriptors, until some client leaves
+		default:
+			s.running.Go(func() { s.serve(ctx, conn) })
+		}
+	}
+}
+
+func (s *Server) serve(ctx context.Context, conn net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+
+	// Requests are read apart from the replies, since one of them cancels a wait.
+	requests := make(chan request)
+	s.running.Go(func() { readRequests(ctx, conn, requests) })
+
+	var ready chan struct{} // of the wait in progress
+	defer func() { s.forget(ready) }()
+	for {
+		var reply []byte
+		var err error
+		select {
+		case <-ready:
+			ready, reply = nil, []byte{replyReady}
+		case q, ok := <-requests:
+			if !ok {
+				return
+			}
+			switch q.op {
+			case opWait:
+				s.forget(ready)
+				if ready = s.watch(q.keys); ready == nil {
+					reply = []byte{replyReady}
+				}
+			case opCancelWait:
+				s.forget(ready)
+				ready, reply = nil, []byte{replyCanceled}
+			default:
+				reply, err = s.apply(q)
+			}
+		}
+		if err == nil && len(reply) > 0 {
+			_, err = conn.Write(reply)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func readRequests(ctx context.Context, conn net.Conn, requests chan<- request) {
+	defer close(requests)
+	r := bufio.NewReader(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(validateTimeout)) // on a closed connection, the read fails too
+	if d := (decoder{r: r}); d.fixed(1) != uint64(opValidate) || d.fixed(4) != magic {
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	for {
+		q, err := readRequest(r)
+		if err != nil {
+			return
+		}
+		select {
+		case requests <- q:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) apply(q request) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reply, err := s.table.apply(q)
+	if len(q.values) > 0 || q.op == opAdd {
+		for ready, keys := range s.waiting {
+			if s.table.has(keys) {
+				close(ready)
+				delete(s.waiting, ready)
+			}
+		}
+	}
+	return reply, err
+}
+
+// watch returns a channel that is closed once all of the keys exist, or nil if they do now.
+func (s *Server) watch(keys []string) chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.table.has(keys) {
+		return nil
+	}
+	ready := make(chan struct{})
+	s.waiting[ready] = keys
+	return ready
+}
+
+func (s *Server) forget(ready chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.waiting, ready)
+}

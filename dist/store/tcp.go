@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+)
+
+// TCP is a client of a [Server], or of PyTorch's TCPStore, such as the one in torchrun's agent.
+type TCP struct {
+	local, remote net.Addr
+	closed        context.Context
+	close         context.CancelFunc
+
+	mu sync.Mutex
+	// A wait occupies its connection, so calls that overlap each take their own.
+	idle []net.Conn
+}
+
+// Dial connects to the store at addr. It tries once.
+func Dial(ctx context.Context, addr string) (*TCP, error) {
+	conn, err := connect(ctx, addr)
+	if err != nil {
+		return nil, fmt.Errorf("store at %s: %w", addr, err)
+	}
+	t := &TCP{local: conn.LocalAddr(), remote: conn.RemoteAddr(), idle: []net.Conn{conn}}
+	t.closed, t.close = context.WithCancel(context.Background())
+	return t, nil
+}
+
+// LocalAddr returns the address from which t reached the store.
+func (t *TCP) LocalAddr() net.Addr { return t.local }
+
+// RemoteAddr returns the address of the store.
+func (t *TCP) RemoteAddr() net.Addr { return t.remote }
+
+// Set gives key a value of at most 8 MiB, and returns once the store has it.
+func (t *TCP) Set(ctx context.Context, key string, value []byte) error {
+	return t.call(ctx, "set", key, len(value), func(conn net.Conn) error {
+		return ping(conn, appendBlob(appendBlob([]byte{opSet}, "/"+key), value))
+	})
+}
+
+// Get waits until key has a value, and returns it.
+func (t *TCP) Get(ctx context.Context, key string) (value []byte, err error) {
+	err = t.call(ctx, "get", key, 0, func(conn net.Conn) error {
+		d := ask(conn, appendBlob(appendInt([]byte{opWait}, 1), "/"+key))
+		if reply := d.fixed(1); reply != replyReady {
+			return fmt.Errorf("expected reply %d to a wait, found %d", replyReady, reply)
+		} else if d.err != nil {
+			return d.err
+		}
+		d = ask(conn, appendBlob([]byte{opGet}, "/"+key))
+		value = d.blob(maxValue)
+		return d.err
+	})
+	return value, err
+}
+
+// Close ends the calls in progress and disconnects.
+func (t *TCP) Close() error {
+	t.close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var err error
+	for _, conn := range t.idle {
+		err = errors.Join(err, conn.Close())
+	}
+	t.idle = nil
+	return err
+}
+
+func (t *TCP) call(ctx context.Context, verb, key string, size int, talk func(net.Conn) error) error {
+	if len(key) >= maxKey || size > maxValue {
+		return fmt.Errorf("store: expected a key under %d bytes and a value of at most %d, found %d and %d",
+			maxKey, maxValue, len(key), size)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.closed, func() { cancel(net.ErrClosed) })()
+	conn, err := t.take(ctx)
+	if err == nil {
+		err = converse(ctx, conn, talk)
+	}
+	if err != nil {
+		return fmt.Errorf("store at %v: %s %q: %w", t.remote, verb, key, err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed.Err() != nil {
+		return conn.Close()
+	}
+	t.idle = append(t.idle, conn)
+	return nil
+}
+
+func (t *TCP) take(ctx context.Context) (net.Conn, error) {
+	if t.closed.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	t.mu.Lock()
+	if n := len(t.idle); n > 0 {
+		defer t.mu.Unlock()
+		conn := t.idle[n-1]
+		t.idle = t.idle[:n-1]
+		return conn, nil
+	}
+	t.mu.Unlock()
+	return connect(ctx, t.remote.String())
+}
+
+func connect(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return conn, converse(ctx, conn, func(conn net.Conn) error {
+		return ping(conn, binary.LittleEndian.AppendUint32([]byte{opValidate}, magic))
+	})
+}
+
+// converse runs talk until ctx ends. On failure it closes conn, whose replies are then out of step.
+func converse(ctx context.Context, conn net.Conn, talk func(net.Conn) error) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	err := talk(conn)
+	if !stop() {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+func ask(conn net.Conn, request []byte) *decoder {
+	_, err := conn.Write(request)
+	return &decoder{r: conn, err: err}
+}
+
+// ping sends a request that has no reply, and learns from an echo that it was carried out.
+func ping(conn net.Conn, request []byte) error {
+	const nonce = 0x67616767
+	d := ask(conn, binary.LittleEndian.AppendUint32(append(request, opPing), nonce))
+	if echo := d.fixed(4); d.err == nil && echo != nonce {
+		return errors.New("the server does not speak the TCPStore protocol")
+	}
+	return d.err
+}
