@@ -1,0 +1,56 @@
+// Package reduce combines arrays element by element, for collectives that see only bytes.
+package reduce
+
+import (
+	"strconv"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// An Op is a way to combine elements.
+type Op uint8
+
+// The reductions. Their numbers cross the wire between ranks, so they never change.
+const (
+	Sum Op = iota
+	Product
+	Min
+	Max
+	Avg
+	And
+	Or
+	Xor
+	numOps
+)
+
+func (op Op) String() string {
+	if op >= numOps {
+		return "op(" + strconv.Itoa(int(op)) + ")"
+	}
+	return [...]string{"sum", "product", "min", "max", "avg", "and", "or", "xor"}[op]
+}
+
+// A Func sets dst[i] to a[i] combined with b[i]. The three are of one length and aligned for
+// their elements. dst may be a or b, but must not overlap them otherwise.
+type Func func(dst, a, b []byte)
+
+// A Kernel is one reduction of one element type.
+type Kernel struct {
+	Combine Func
+	// Divide turns the sum over n ranks into their average. It is nil for other reductions.
+	Divide func(x []byte, n int)
+}
+
+type table [tensor.F64 + 1][numOps]Kernel
+
+// kernels holds the fastest version of each kernel. Vector versions replace entries while the
+// package is initialised, and must give the bits that the plain ones do.
+var kernels = plainKernels()
+
+// For returns the kernel of op on dtype, or nil if there is no such reduction.
+func For(dtype tensor.DType, op Op) *Kernel {
+	if int(dtype) >= len(kernels) || op >= numOps || kernels[dtype][op].Combine == nil {
+		return nil
+	}
+	return &kernels[dtype][op]
+}
