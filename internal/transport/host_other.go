@@ -1,0 +1,31 @@
+//go:build !linux
+
+package transport
+
+import (
+	"errors"
+	"math/big"
+	"net"
+	"os"
+	"runtime"
+)
+
+// Ranks on this system talk only over TCP.
+const canShare = false
+
+func hostName() string {
+	name, _ := os.Hostname() // without one, all ranks count as one host, which is only slower
+	return name
+}
+
+func allowedCores() []byte {
+	one := big.NewInt(1)
+	cores := new(big.Int).Lsh(one, uint(runtime.NumCPU()))
+	return cores.Sub(cores, one).Bytes()
+}
+
+func yieldThread() { runtime.Gosched() }
+
+func offerSegment(*net.UnixConn, int) ([]byte, error)  { return nil, errors.ErrUnsupported }
+func acceptSegment(*net.UnixConn, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func unmapSegment([]byte) error                        { return nil }
