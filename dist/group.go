@@ -1,68 +1,121 @@
 // Package dist lets the processes of one job compute together.
+//
+// Each process is a rank of a [Group], which it gets from [Join]; a lone process is a group of one.
+// Ranks on one host share memory, and hosts talk over TCP.
+//
+// Every rank must call the same collectives in the same order, and all get identical bits. The order
+// of a sum depends on the length, the algorithm and the placement of ranks on hosts, never on the
+// transport or on timing. Blocking calls on slices allocate nothing once they have run a first time.
+//
+// Ranks that disagree, a rank that dies or stalls, and a cancelled context all break the group:
+// every member's calls then fail with an error that names the rank and the cause. A call returns
+// only once it has stopped using its buffer. A broken group stays broken; close it and join another.
 package dist
 
 import (
 	"context"
 	"fmt"
-	"time"
+	"slices"
+	"sync"
+	"sync/atomic"
 
-	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/internal/collective"
+	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
-// A Config says how to join a group. The zero Config asks the launcher's environment.
-type Config struct {
-	Rank, Size int
-	Timeout    time.Duration
+// A Group is one rank's view of a set of ranks. It is safe for concurrent use, but collectives
+// match in the order of their calls, so goroutines that run them at once need a group each.
+type Group struct {
+	mesh      *transport.Mesh
+	algorithm Algorithm
+
+	last atomic.Pointer[Work] // the newest asynchronous collective, until another has waited for it
+	turn sync.Mutex           // held while a collective runs
+	comm *collective.Comm
+
+	closing sync.Once
 }
 
-// An Op is a way to combine the elements of several ranks.
-type Op uint8
-
-// The reductions.
-const (
-	Sum Op = iota
-	Product
-	Min
-	Max
-	Avg
-)
-
-// A Group is one rank's view of a set of ranks.
-type Group struct{ rank, size int }
-
-// Join meets the other ranks. With no launcher it returns a group of one.
-func Join(ctx context.Context, c Config) (*Group, error) {
-	if c.Size > 1 {
-		return nil, fmt.Errorf("dist: no transport for %d ranks", c.Size)
-	}
-	return &Group{0, 1}, ctx.Err()
-}
-
-// Local runs f as n ranks, each a goroutine of this process.
-func Local(ctx context.Context, n int, f func(context.Context, *Group) error) error {
-	g, err := Join(ctx, Config{Size: n})
-	if err != nil {
-		return err
-	}
-	return f(ctx, g)
+func newGroup(mesh *transport.Mesh, a Algorithm) *Group {
+	return &Group{mesh: mesh, algorithm: a, comm: collective.New(mesh, collective.Algorithm(a))}
 }
 
 // Rank returns this member's number, from 0.
-func (g *Group) Rank() int { return g.rank }
+func (g *Group) Rank() int { return g.mesh.Rank() }
 
 // Size returns the number of ranks.
-func (g *Group) Size() int { return g.size }
+func (g *Group) Size() int { return g.mesh.Size() }
 
 // Barrier returns once every rank has called it.
-func (g *Group) Barrier(ctx context.Context) error { return ctx.Err() }
+func (g *Group) Barrier(ctx context.Context) error {
+	g.takeTurn(ctx)
+	defer g.turn.Unlock()
+	return g.comm.Barrier(ctx)
+}
 
-// Close leaves the group.
-func (g *Group) Close() error { return nil }
+// Sub returns a group of some ranks of g, in which ranks[i] becomes rank i. Only they call it.
+// If it cannot form, g breaks. Once it has, the two groups fail and close independently.
+func (g *Group) Sub(ctx context.Context, ranks []int) (*Group, error) {
+	for i, r := range ranks {
+		if r < 0 || r >= g.Size() || slices.Contains(ranks[:i], r) {
+			return nil, fmt.Errorf("dist: Sub(%v): expected distinct ranks from 0 to %d", ranks, g.Size()-1)
+		}
+	}
+	if !slices.Contains(ranks, g.Rank()) {
+		return nil, fmt.Errorf("dist: Sub(%v): only members call it, and rank %d is not one", ranks, g.Rank())
+	}
+	g.takeTurn(ctx)
+	defer g.turn.Unlock()
+	mesh, err := g.mesh.Sub(ctx, ranks)
+	if err != nil {
+		return nil, err
+	}
+	return newGroup(mesh, g.algorithm), nil
+}
 
-// AllReduce combines x over all ranks, in place.
-func AllReduce[T tensor.Element](ctx context.Context, g *Group, x []T, op Op) error { return ctx.Err() }
+// Close leaves the group, and fails this rank's calls that are in progress. What it has sent still
+// arrives, and the other ranks carry on unless they need it. Closing again does nothing.
+func (g *Group) Close() (err error) {
+	g.closing.Do(func() {
+		g.mesh.Leave()
+		g.turn.Lock()
+		defer g.turn.Unlock()
+		err = g.mesh.Close()
+	})
+	return err
+}
 
-// Broadcast copies the root's x to every rank.
-func Broadcast[T tensor.Element](ctx context.Context, g *Group, x []T, root int) error {
-	return ctx.Err()
+// takeTurn locks g.turn after the asynchronous collectives that were called before.
+func (g *Group) takeTurn(ctx context.Context) {
+	if w := g.last.Load(); w != nil {
+		g.await(ctx, w)
+		g.last.CompareAndSwap(w, nil)
+	}
+	g.turn.Lock()
+}
+
+// await waits for an earlier collective. If ctx ends first it breaks the group, which ends that one
+// and fails the next.
+func (g *Group) await(ctx context.Context, w *Work) {
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+		_ = g.mesh.Cancel(ctx, "a collective that was waiting for its turn")
+		<-w.done
+	}
+}
+
+// start runs a collective in the background, in its place in the order of calls.
+func (g *Group) start(ctx context.Context, run func() error) *Work {
+	w := newWork(g)
+	before := g.last.Swap(w)
+	go func() {
+		if before != nil {
+			g.await(ctx, before)
+		}
+		g.turn.Lock()
+		defer g.turn.Unlock()
+		w.finish(AnyRank, run())
+	}()
+	return w
 }

@@ -1,0 +1,179 @@
+package dist
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/dist/store"
+	"github.com/gaggle-ml/gaggle/internal/transport"
+)
+
+// Join meets the other ranks of the job, and returns once it is connected to all of them.
+// With no launcher and a zero Config it returns a group of one. ctx governs only the joining.
+func Join(ctx context.Context, c Config) (*Group, error) {
+	s, err := c.resolve(os.Getenv)
+	if err != nil {
+		return nil, fmt.Errorf("dist: %w", err)
+	}
+	return s.join(ctx)
+}
+
+func (s settings) join(ctx context.Context) (g *Group, err error) {
+	var mesh *transport.Mesh
+	switch deadline := time.Now().Add(s.Timeout); {
+	case s.Size == 1:
+		mesh, err = transport.Alone(s.Timeout), ctx.Err()
+	case s.Rank == 0:
+		mesh, err = s.convene(ctx, deadline)
+	default:
+		mesh, err = s.enrol(ctx, deadline)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("dist: %w", err)
+	}
+	return newGroup(mesh, s.algorithm), nil
+}
+
+// key is where rank 0 leaves its invitation.
+func (s settings) key() string { return "gaggle/" + s.Job + "/invitation" }
+
+// convene is rank 0's way to join.
+func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
+	if s.store == nil && !s.served {
+		host := ""
+		if s.oneHost {
+			host = s.master
+		}
+		server, err := store.Listen(net.JoinHostPort(host, s.port))
+		if err != nil {
+			return nil, fmt.Errorf("rank 0 cannot serve at MASTER_PORT: %w", err)
+		}
+		defer func() { _ = server.Close() }()
+	}
+	var node *transport.Node
+	err := retry(ctx, deadline, func(ctx context.Context) error {
+		return s.visit(ctx, func(st store.Store, n *transport.Node) error {
+			invitation, err := n.Invitation()
+			if err == nil {
+				err = st.Set(ctx, s.key(), invitation)
+			}
+			return err
+		}, &node)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("rank 0 cannot reach the store: %w", err)
+	}
+	defer node.Close()
+	roster, err := node.Convene(ctx, deadline)
+	if err != nil {
+		return nil, err
+	}
+	return node.Connect(ctx, roster)
+}
+
+// enrol is every other rank's way. The store may not be up yet, or may hold an invitation from a
+// job that has ended, so it tries until rank 0 answers.
+func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
+	var node *transport.Node
+	var roster []transport.Card
+	err := retry(ctx, deadline, func(bounded context.Context) error {
+		return s.visit(bounded, func(st store.Store, n *transport.Node) error {
+			invitation, err := st.Get(bounded, s.key())
+			if err == nil {
+				roster, err = n.Enrol(ctx, invitation, deadline)
+			}
+			return err
+		}, &node)
+	})
+	switch {
+	case err == nil:
+		defer node.Close()
+		return node.Connect(ctx, roster)
+	case isRefusal(err):
+		return nil, err
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("rank %d gave up Join: %w", s.Rank, err)
+	}
+	return nil, fmt.Errorf("rank 0 did not reach Join within %v: %w", s.Timeout, err)
+}
+
+// visit reaches the store, listens where that says, and calls f. If f succeeds the node is kept.
+func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node) error, kept **transport.Node) error {
+	st := s.store
+	if st == nil {
+		client, err := store.Dial(ctx, net.JoinHostPort(s.master, s.port))
+		if err != nil {
+			return err
+		}
+		defer func() { _ = client.Close() }()
+		st = client
+	}
+	var node *transport.Node
+	route, err := s.route(ctx, st)
+	if err == nil {
+		node, err = transport.Listen(s.Config, route)
+	}
+	if err != nil {
+		return transport.Refusal(fmt.Sprintf("rank %d cannot listen: %v", s.Rank, err))
+	}
+	if err := f(st, node); err != nil {
+		node.Close()
+		return err
+	}
+	*kept = node
+	return nil
+}
+
+// route chooses this rank's address. The one from which it reached the store is known to work,
+// whatever its host's name resolves to.
+func (s settings) route(ctx context.Context, st store.Store) (transport.Route, error) {
+	r := transport.Route{Self: netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	if remote, ok := st.(interface {
+		LocalAddr() net.Addr
+		RemoteAddr() net.Addr
+	}); ok && !s.oneHost {
+		self, _ := netip.ParseAddrPort(remote.LocalAddr().String())
+		far, _ := netip.ParseAddrPort(remote.RemoteAddr().String())
+		if self.IsValid() {
+			r.Self, r.Store = self.Addr(), far.Addr()
+		}
+		// On MASTER_ADDR's own host that may be loopback, and others then dial the store's address.
+		r.Everywhere = s.store == nil && r.Self.IsLoopback()
+	}
+	if s.addr != "" && !s.oneHost {
+		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", s.addr)
+		if err != nil {
+			return r, err
+		}
+		r.Self = addrs[0].Unmap()
+		r.Everywhere = !r.Self.IsLoopback() // it may be a forwarded address, which cannot be bound
+	}
+	return r, nil
+}
+
+func isRefusal(err error) bool { return errors.As(err, new(transport.Refusal)) }
+
+// retry calls try until it succeeds or is refused, and at the deadline returns its last error.
+func retry(ctx context.Context, deadline time.Time, try func(context.Context) error) error {
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		err := try(bounded)
+		if err == nil || isRefusal(err) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-bounded.Done():
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return err
+		}
+	}
+}

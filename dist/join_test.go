@@ -1,0 +1,178 @@
+package dist
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/dist/store"
+)
+
+func environment(text string) func(string) string {
+	values := map[string]string{}
+	for _, entry := range strings.Fields(text) {
+		name, value, _ := strings.Cut(entry, "=")
+		values[name] = value
+	}
+	return func(name string) string { return values[name] }
+}
+
+func TestEnvironment(t *testing.T) {
+	const two = "RANK=1 WORLD_SIZE=2 "
+	for env, want := range map[string]string{
+		"":                                    "0/1 : 10m0s",
+		"WORLD_SIZE=1":                        "0/1 : 10m0s",
+		"GAGGLE_TIMEOUT=3s":                   "0/1 : 3s",
+		"GAGGLE_TRANSPORT=tcp":                "tcp=true",
+		two + "MASTER_ADDR=a MASTER_PORT=5":   "1/2 a:5 10m0s oneHost=false",
+		two + "MASTER_ADDR=::1 MASTER_PORT=5": "oneHost=true",
+		two + "MASTER_ADDR=a MASTER_PORT=5 LOCAL_WORLD_SIZE=2":                "1/2 127.0.0.1:5 10m0s oneHost=true",
+		two + "MASTER_ADDR=a MASTER_PORT=5 TORCHELASTIC_USE_AGENT_STORE=True": "served=true",
+
+		"RANK=1":                                "set WORLD_SIZE",
+		"WORLD_SIZE=2":                          "set RANK",
+		two:                                     "set MASTER_ADDR",
+		two + "MASTER_ADDR=a":                   "set MASTER_PORT",
+		two + "MASTER_ADDR=a MASTER_PORT=70000": "expected 1 to 65535",
+		"RANK=x WORLD_SIZE=2":                   `RANK: expected this process's rank, found "x"`,
+		"RANK=2 WORLD_SIZE=2":                   "expected a rank from 0 to 1, found 2",
+		"RANK=0 WORLD_SIZE=0":                   "ranks, found 0",
+		"GAGGLE_TIMEOUT=30":                     "GAGGLE_TIMEOUT: expected",
+		"GAGGLE_TRANSPORT=udp":                  "GAGGLE_TRANSPORT: expected",
+	} {
+		s, err := Config{}.resolve(environment(env))
+		got := fmt.Sprintf("%d/%d %s:%s %v oneHost=%v served=%v tcp=%v", s.Rank, s.Size, s.master, s.port, s.Timeout, s.oneHost, s.served, s.TCPOnly)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s gives %q, want %q", env, got, want)
+		}
+	}
+}
+
+func FuzzEnvironment(f *testing.F) {
+	f.Add("RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=5 GAGGLE_TIMEOUT=1s GAGGLE_TRANSPORT=tcp")
+	f.Fuzz(func(t *testing.T, env string) {
+		if s, err := (Config{}).resolve(environment(env)); err == nil && (s.Rank < 0 || s.Rank >= s.Size || s.Timeout <= 0) {
+			t.Errorf("accepted %+v", s)
+		}
+	})
+}
+
+func listen(t *testing.T) *store.Server {
+	server, err := store.Listen("127.0.0.1:0")
+	succeed(t, err)
+	t.Cleanup(func() { _ = server.Close() })
+	return server
+}
+
+func masterVariables(server *store.Server) string {
+	return "MASTER_ADDR=127.0.0.1 MASTER_PORT=" + strings.TrimPrefix(server.Addr(), "127.0.0.1:")
+}
+
+func joinWith(ctx context.Context, env string) (*Group, error) {
+	s, err := Config{}.resolve(environment(env))
+	if err != nil {
+		return nil, err
+	}
+	return s.join(ctx)
+}
+
+func joinAndSum(ctx context.Context, env string) error {
+	g, err := joinWith(ctx, env)
+	if err != nil {
+		return err
+	}
+	return errors.Join(sumRanks(ctx, g), g.Close())
+}
+
+// Not parallel, so that no other test here takes the port while it is free.
+func TestRankZeroServesTheStore(t *testing.T) {
+	server := listen(t)
+	env := "GAGGLE_TIMEOUT=20s WORLD_SIZE=3 " + masterVariables(server)
+	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=0")}, "MASTER_PORT", "in use")
+	succeed(t, server.Close())
+	succeed(t, each(3, func(rank int) (err error) {
+		for range 3 { // a fast rank meets the last round's store
+			err = errors.Join(err, joinAndSum(t.Context(), fmt.Sprint(env, " RANK=", rank)))
+		}
+		return err
+	})...)
+}
+
+func TestJobsShareAStore(t *testing.T) {
+	t.Parallel()
+	env := "TORCHELASTIC_USE_AGENT_STORE=True " + masterVariables(listen(t))
+	for _, size := range []int{4, 2} { // the second finds the keys of the first
+		succeed(t, each(2*size, func(i int) error {
+			return joinAndSum(t.Context(), fmt.Sprintf("%s WORLD_SIZE=%d RANK=%d GAGGLE_JOB=job%d", env, size, i/2, i%2))
+		})...)
+	}
+}
+
+func TestOutsidersDisturbNothing(t *testing.T) {
+	t.Parallel()
+	env := "TORCHELASTIC_USE_AGENT_STORE=True GAGGLE_TOKEN=ours WORLD_SIZE=2 " + masterVariables(listen(t))
+	first := make(chan error)
+	go func() { first <- joinAndSum(t.Context(), env+" RANK=0") }()
+	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=1 GAGGLE_TOKEN=theirs")}, "GAGGLE_TOKEN")
+	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=1 WORLD_SIZE=3")}, "rank 0 has 2, but rank 1 has 3")
+	succeed(t, joinAndSum(t.Context(), env+" RANK=1"), <-first)
+}
+
+func TestAbsentRankIsNamed(t *testing.T) {
+	for _, present := range [][]int{{0, 1, 3}, {1, 2, 3}} {
+		t.Run(fmt.Sprint(present), func(t *testing.T) {
+			t.Parallel()
+			settingsOf := shm.settings(4)
+			allMention(t, each(3, func(i int) error {
+				s := settingsOf(present[i])
+				s.Timeout = 2 * time.Second
+				_, err := s.join(t.Context())
+				return err
+			}), fmt.Sprintf("dist: rank %d did not reach Join within 2s", 2-2*present[0]))
+		})
+	}
+}
+
+func TestJoinCanBeCancelled(t *testing.T) {
+	for rank := range 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if _, err := shm.settings(2)(rank).join(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("rank %d got %v", rank, err)
+		}
+	}
+}
+
+// A routedStore pretends to have been reached from an address.
+type routedStore struct {
+	store.Store
+	local string
+}
+
+func (s routedStore) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.ParseIP(s.local)} }
+func (s routedStore) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP("192.0.2.1")} }
+
+func TestRoute(t *testing.T) {
+	for _, c := range []struct {
+		settings
+		store store.Store
+		want  string
+	}{
+		{settings{}, routedStore{local: "192.0.2.7"}, "{192.0.2.7 192.0.2.1 false}"},
+		{settings{}, routedStore{local: "127.0.0.1"}, "{127.0.0.1 192.0.2.1 true}"},
+		{settings{oneHost: true}, routedStore{local: "192.0.2.7"}, "{127.0.0.1 invalid IP false}"},
+		{settings{}, new(store.Memory), "{127.0.0.1 invalid IP false}"},
+		{settings{addr: "192.0.2.9"}, new(store.Memory), "{192.0.2.9 invalid IP true}"},
+	} {
+		if route, err := c.route(t.Context(), c.store); err != nil || fmt.Sprint(route) != c.want {
+			t.Errorf("got %v and error %v, want %s", route, err, c.want)
+		}
+	}
+}

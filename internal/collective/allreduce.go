@@ -1,0 +1,135 @@
+package collective
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/reduce"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// AllReduce combines x over all ranks, in place.
+func (c *Comm) AllReduce(ctx context.Context, x []byte, dtype tensor.DType, op reduce.Op) error {
+	what := call{kind: allReduce, op: op, dtype: dtype, algorithm: c.algorithm, size: len(x)}
+	k := reduce.For(dtype, op)
+	if k != nil && c.algorithm == Auto && len(x) <= maxCarried {
+		if err := c.open(ctx, what, x, k.Combine); err != nil {
+			return err
+		}
+		c.finish(x, k)
+		return nil
+	}
+	switch err := c.open(ctx, what, nil, nil); {
+	case err != nil:
+		return err
+	case k == nil:
+		return fmt.Errorf("dist: %v: there is no %v of %v", &c.call, op, dtype)
+	case len(c.ring) == 1:
+		return nil
+	case c.algorithm == Ring:
+		return c.ringAllReduce(x, c.ring, k)
+	case len(c.hosts) == 1:
+		return c.directReduce(x, k, true)
+	}
+	return c.acrossHosts(x, k)
+}
+
+// finish turns x, which all ranks have been combined into, into the result.
+func (c *Comm) finish(x []byte, k *reduce.Kernel) {
+	if k.Divide != nil && len(c.ring) > 1 {
+		k.Divide(x, len(c.ring))
+	}
+}
+
+// acrossHosts reduces within each host first, so that a host's data crosses the network once.
+func (c *Comm) acrossHosts(x []byte, k *reduce.Kernel) error {
+	if err := c.directReduce(x, k, false); err != nil {
+		return err
+	}
+	own := c.owned(x, slices.Index(c.local, c.rank))
+	if c.across != nil {
+		if err := c.ringAllReduce(own, c.across, k); err != nil {
+			return err
+		}
+	}
+	for i, r := range c.local {
+		if r != c.rank {
+			c.mesh.Send(r, own)
+			c.mesh.Recv(r, c.owned(x, i))
+		}
+	}
+	return c.mesh.Wait()
+}
+
+// owned returns the part of x that the host's i-th rank reduces, which may be nothing.
+func (c *Comm) owned(x []byte, i int) []byte {
+	if i >= c.owners {
+		return nil
+	}
+	return part(x, c.call.dtype.Size(), i, c.owners)
+}
+
+// directReduce leaves each owner's part of x combined over this host, in rank order. Ranks lend
+// their parts to the owners a chunk at a time. If reply is set, the result returns at once in the
+// same buffers, while it is still in cache, which makes this a whole all-reduce.
+func (c *Comm) directReduce(x []byte, k *reduce.Kernel, reply bool) error {
+	if len(c.local) == 1 {
+		return nil
+	}
+	me, size := slices.Index(c.local, c.rank), c.mesh.Chunk()
+	for at := 0; at < len(c.owned(x, c.owners-1)); at += size {
+		own := chunk(c.owned(x, me), at, size)
+		for i, r := range c.local {
+			if i != me {
+				c.mesh.Send(r, chunk(c.owned(x, i), at, size))
+				c.mesh.Borrow(r, len(own), nil)
+			}
+		}
+		if err := c.mesh.Wait(); err != nil {
+			return err
+		}
+		c.fold(own, c.local, 0, k.Combine)
+		if reply {
+			c.finish(own, k)
+			for i, r := range c.local {
+				if i != me {
+					c.mesh.Reply(r, own)
+					c.mesh.Reclaim(r, chunk(c.owned(x, i), at, size))
+				}
+			}
+		} else if len(own) > 0 {
+			c.release(c.local)
+		}
+		if err := c.mesh.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// chunk returns what x has of size bytes from at.
+func chunk(x []byte, at, size int) []byte { return x[min(at, len(x)):min(at+size, len(x))] }
+
+// ringAllReduce passes each part of x once around ranks to combine it, and again to copy it.
+func (c *Comm) ringAllReduce(x []byte, ranks []int, k *reduce.Kernel) error {
+	n, me := len(ranks), slices.Index(ranks, c.rank)
+	next, prev := ranks[(me+1)%n], ranks[(me+n-1)%n]
+	for step := range 2 * (n - 1) {
+		out := part(x, c.call.dtype.Size(), (me-step+2*n)%n, n)
+		in := part(x, c.call.dtype.Size(), (me-step-1+2*n)%n, n)
+		if step == n-1 {
+			c.finish(out, k)
+		}
+		c.mesh.Send(next, out)
+		if step < n-1 {
+			c.mesh.Combine(prev, in, k.Combine)
+		} else {
+			c.mesh.Recv(prev, in)
+		}
+		if err := c.mesh.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
