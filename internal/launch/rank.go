@@ -1,0 +1,116 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+// A Failure is the rank whose failure ended a job.
+type Failure struct {
+	rank, status int
+	how, message string
+}
+
+// Error names the rank and gives its own last message, in one line.
+func (f *Failure) Error() string {
+	if f.message == "" {
+		return fmt.Sprintf("rank %d %s", f.rank, f.how)
+	}
+	return fmt.Sprintf("rank %d %s: %s", f.rank, f.how, f.message)
+}
+
+// ExitCode returns the rank's exit status, or 128 plus the signal that killed it.
+func (f *Failure) ExitCode() int { return f.status }
+
+// A rank is a running command, in a process group of its own.
+type rank struct {
+	number         int
+	cmd            *exec.Cmd
+	stdout, stderr *stream
+	last           lastMessage
+
+	// Set before the rank is sent on exits.
+	status int
+	how    string
+}
+
+func startRank(number int, command, env []string, out *output, exits chan<- *rank) (*rank, error) {
+	r := &rank{number: number, cmd: exec.Command(command[0], command[1:]...)}
+	r.cmd.Env = append(slices.Clip(env), fmt.Sprint("RANK=", number), fmt.Sprint("LOCAL_RANK=", number))
+	r.cmd.SysProcAttr = ownGroup()
+	prefix := fmt.Sprintf("[rank %d] ", number)
+	var outErr, errErr error
+	r.stdout, outErr = newStream(out.line)
+	r.stderr, errErr = newStream(func(line []byte) {
+		r.last.see(line)
+		out.note(prefix + string(line[:len(line)-1]))
+	})
+	err := errors.Join(outErr, errErr)
+	if err == nil {
+		r.cmd.Stdout, r.cmd.Stderr = r.stdout.w, r.stderr.w
+		err = r.cmd.Start()
+	}
+	r.stdout.handedOver()
+	r.stderr.handedOver()
+	if err != nil {
+		r.drain()
+		return nil, fmt.Errorf("cannot start rank %d: %w", number, err)
+	}
+	go func() {
+		err := r.cmd.Wait()
+		r.status, r.how = outcome(r.cmd.ProcessState, err)
+		exits <- r
+	}()
+	return r, nil
+}
+
+func outcome(state *os.ProcessState, err error) (status int, how string) {
+	if state == nil {
+		return 1, fmt.Sprintf("was lost (%v)", err)
+	}
+	if w, ok := state.Sys().(syscall.WaitStatus); ok && w.Signaled() {
+		return 128 + int(w.Signal()), fmt.Sprintf("died of signal %d (%v)", w.Signal(), w.Signal())
+	}
+	return state.ExitCode(), fmt.Sprint("exited with status ", state.ExitCode())
+}
+
+func (r *rank) pid() int { return r.cmd.Process.Pid }
+
+// drain passes on the rest of the rank's output.
+func (r *rank) drain() {
+	r.stdout.drain()
+	r.stderr.drain()
+}
+
+func (r *rank) failure() *Failure { return &Failure{r.number, r.status, r.how, r.last.text} }
+
+// blame matches the errors of package dist that put a failure down to some rank.
+var blame = regexp.MustCompile(`dist: rank (\d+)(?: \(rank (\d+) of the job\))?`)
+
+// firstCause picks from ranks that failed, in order of exit. The rank that broke a group is often
+// slower to exit than those that noticed, so if the first blames another that failed, that is the one.
+func firstCause(failed []*rank) *rank {
+	cause := failed[0]
+	for range failed {
+		match := blame.FindStringSubmatch(cause.last.text)
+		if match == nil {
+			break
+		}
+		blamed := match[1]
+		if match[2] != "" {
+			blamed = match[2]
+		}
+		i := slices.IndexFunc(failed, func(r *rank) bool { return strconv.Itoa(r.number) == blamed })
+		if i < 0 {
+			break
+		}
+		cause = failed[i]
+	}
+	return cause
+}
