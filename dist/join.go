@@ -56,16 +56,19 @@ func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.M
 		defer func() { _ = server.Close() }()
 	}
 	var node *transport.Node
-	err := retry(ctx, deadline, func(ctx context.Context) error {
-		return s.visit(ctx, func(st store.Store, n *transport.Node) error {
+	err := retry(ctx, deadline, func(ctx context.Context) (err error) {
+		node, err = s.visit(ctx, func(st store.Store, n *transport.Node) error {
 			invitation, err := n.Invitation()
 			if err == nil {
 				err = st.Set(ctx, s.key(), invitation)
 			}
 			return err
-		}, &node)
+		})
+		return err
 	})
-	if err != nil {
+	if isRefusal(err) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("rank 0 cannot reach the store: %w", err)
 	}
 	defer node.Close()
@@ -81,14 +84,15 @@ func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.M
 func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
 	var node *transport.Node
 	var roster []transport.Card
-	err := retry(ctx, deadline, func(bounded context.Context) error {
-		return s.visit(bounded, func(st store.Store, n *transport.Node) error {
+	err := retry(ctx, deadline, func(bounded context.Context) (err error) {
+		node, err = s.visit(bounded, func(st store.Store, n *transport.Node) error {
 			invitation, err := st.Get(bounded, s.key())
 			if err == nil {
 				roster, err = n.Enrol(ctx, invitation, deadline)
 			}
 			return err
-		}, &node)
+		})
+		return err
 	})
 	switch {
 	case err == nil:
@@ -102,31 +106,29 @@ func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mes
 	return nil, fmt.Errorf("rank 0 did not reach Join within %v: %w", s.Timeout, err)
 }
 
-// visit reaches the store, listens where that says, and calls f. If f succeeds the node is kept.
-func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node) error, kept **transport.Node) error {
+// visit reaches the store, starts a node on the route to it, and returns the node if f succeeds.
+func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node) error) (node *transport.Node, err error) {
 	st := s.store
 	if st == nil {
 		client, err := store.Dial(ctx, net.JoinHostPort(s.master, s.port))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer func() { _ = client.Close() }()
 		st = client
 	}
-	var node *transport.Node
 	route, err := s.route(ctx, st)
 	if err == nil {
 		node, err = transport.Listen(s.Config, route)
 	}
 	if err != nil {
-		return transport.Refusal(fmt.Sprintf("rank %d cannot listen: %v", s.Rank, err))
+		return nil, transport.Refusal(fmt.Sprintf("rank %d cannot listen: %v", s.Rank, err))
 	}
 	if err := f(st, node); err != nil {
 		node.Close()
-		return err
+		return nil, err
 	}
-	*kept = node
-	return nil
+	return node, nil
 }
 
 // route chooses this rank's address. The one from which it reached the store is known to work,

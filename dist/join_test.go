@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
@@ -91,9 +92,14 @@ func joinAndSum(ctx context.Context, env string) error {
 	return errors.Join(sumRanks(ctx, g), g.Close())
 }
 
-// Not parallel, so that no other test here takes the port while it is free.
 func TestRankZeroServesTheStore(t *testing.T) {
-	server := listen(t)
+	// The system hands out no port in this range, so nothing takes it while it is free.
+	var server *store.Server
+	for tries, err := 0, error(nil); server == nil; tries++ {
+		if server, err = store.Listen(fmt.Sprint("127.0.0.1:", 20_000+rand.IntN(9000))); tries == 20 {
+			succeed(t, err)
+		}
+	}
 	env := "GAGGLE_TIMEOUT=20s WORLD_SIZE=3 " + masterVariables(server)
 	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=0")}, "MASTER_PORT", "in use")
 	succeed(t, server.Close())

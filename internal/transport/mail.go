@@ -113,9 +113,9 @@ func (l *Letter) Wait(ctx context.Context) (rank int, err error) {
 	l.timer.Reset(m.timeout)
 	defer func() {
 		l.timer.Stop()
+		m.mu.Lock() // even after an error, to outlast a copy to this same rank
+		defer m.mu.Unlock()
 		if err == nil {
-			m.mu.Lock()
-			defer m.mu.Unlock()
 			rank, l.data = l.peer, nil
 			m.mail.spare = append(m.mail.spare, l)
 		}

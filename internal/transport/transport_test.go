@@ -1,0 +1,164 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+	"golang.org/x/sync/errgroup"
+)
+
+// Meshes are tested through package dist. These tests reach what its interface hides.
+
+func listen(t *testing.T, c Config) *Node {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has only groups of one")
+	}
+	c.Size, c.Timeout = 2, time.Minute
+	n, err := Listen(c, Route{Self: netip.MustParseAddr("127.0.0.1")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(n.Close)
+	return n
+}
+
+func connectTwo(t *testing.T, a, b *Node) (meshes [2]*Mesh) {
+	var both errgroup.Group
+	for i, n := range []*Node{a, b} {
+		both.Go(func() (err error) {
+			if meshes[i], err = n.Connect(t.Context(), []Card{a.card, b.card}); err == nil {
+				t.Cleanup(func() { _ = meshes[i].Close() })
+			}
+			return err
+		})
+	}
+	if err := both.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return meshes
+}
+
+func TestOnlyOneHostSharesMemory(t *testing.T) {
+	for other, want := range map[Config]bool{{Rank: 1}: canShare, {Rank: 1, Host: "far"}: false, {Rank: 1, TCPOnly: true}: false} {
+		for rank, m := range connectTwo(t, listen(t, Config{}), listen(t, other)) {
+			if _, shares := m.peers[1-rank].link.(*shmLink); shares != want {
+				t.Errorf("with %+v, sharing on rank %d is %v", other, rank, shares)
+			}
+		}
+	}
+}
+
+func TestStrangersDisturbNothing(t *testing.T) {
+	a, b := listen(t, Config{TCPOnly: true}), listen(t, Config{Rank: 1})
+	for _, words := range []string{"", "GET / HTTP/1.1\r\n\r\n", string(make([]byte, 500))} {
+		conn, err := net.Dial("tcp", a.card.Addr.String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = conn.Close() }()
+		if _, err := io.WriteString(conn, words); err != nil {
+			t.Fatal(err)
+		}
+	}
+	stale := a.card
+	stale.ID = b.card.ID
+	if _, err := b.dial(t.Context(), stale, ticket{}); !errors.Is(err, errStranger) {
+		t.Errorf("a stale card gave %v", err)
+	}
+	if _, err := listen(t, Config{Job: "other"}).dial(t.Context(), a.card, ticket{}); !errors.Is(err, errRefused) {
+		t.Errorf("another job got %v", err)
+	}
+	connectTwo(t, a, b)
+}
+
+func TestRingKeepsOrderWhenFull(t *testing.T) {
+	segment := alignedBytes(segmentSize(4096))
+	from, to := newShmLink(segment, 0, -1), newShmLink(segment, 1, -1)
+	// Start just short of where a stamp's count wraps.
+	const start = 1<<32 - 20
+	from.sent, to.received = start, start
+	from.out.released.Store(start)
+	message := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, []int{1, 56, 57, 4096}[i/20%4]) }
+	for sent, received := 0, 0; received < 200; received++ {
+		for n := 1; n > 0; {
+			if n, _ = from.send(message(sent)); n > 0 {
+				sent++
+			}
+		}
+		got := make([]byte, 4096)
+		if n, err := to.recv(got); err != nil || !bytes.Equal(got[:n], message(received)) {
+			t.Fatalf("message %d came as %d bytes, with error %v", received, n, err)
+		}
+	}
+}
+
+func TestPace(t *testing.T) {
+	for want, cards := range map[pace][]Card{
+		paceSpin:      {{Process: "a", Cores: []byte{1}}, {Process: "b", Cores: []byte{1, 0}}, {Process: "c", Host: "far"}},
+		paceYield:     {{Process: "a", Cores: []byte{3}}, {Process: "b", Cores: []byte{3}}, {Process: "c", Cores: []byte{3}}},
+		paceGoroutine: {{Process: "a"}, {Process: "a"}},
+	} {
+		if got := hostPace(cards, 0); got != want {
+			t.Errorf("%v wait at pace %d, want %d", cards, got, want)
+		}
+	}
+}
+
+type scripted struct {
+	io.Reader
+	io.Writer
+}
+
+func FuzzHandshake(f *testing.F) {
+	f.Add(append([]byte(magic), make([]byte, 100)...))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		s := newSecret("job", "token")
+		if _, err := s.admit(scripted{bytes.NewReader(b), io.Discard}, id{}); err == nil {
+			t.Error("admitted a stranger")
+		}
+		if s.introduce(scripted{bytes.NewReader(b), io.Discard}, id{}, ticket{}) == nil {
+			t.Error("trusted a stranger")
+		}
+	})
+}
+
+func FuzzNotes(f *testing.F) {
+	var note bytes.Buffer
+	card := Card{ID: make([]byte, 16), Addr: netip.MustParseAddrPort("127.0.0.1:1")}
+	if err := writeNote(&note, verdict{Roster: []Card{card}}); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(note.Bytes())
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var g guest
+		if n := (&Node{config: Config{Size: 2}}); readNote(bytes.NewReader(b), &g.enrolment) == nil && n.objection(g, nil) == "" && g.Card.Rank != 1 {
+			t.Errorf("enrolled %+v", g)
+		}
+		var v verdict
+		if readNote(bytes.NewReader(b), &v) == nil && v.check(1) == nil && newMesh(0, v.Roster, time.Second).Chunk() < MinChunk {
+			t.Errorf("accepted %+v", v)
+		}
+	})
+}
+
+func FuzzFrames(f *testing.F) {
+	offered := frame{frameOffer, tensor.U8, 1, 0, 4}.append(nil)
+	f.Add(append(frame{kind: frameData, size: 4}.append(offered), "abcd"...))
+	f.Add(farewell(errors.New("why")))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		m, buffer := newMesh(0, make([]Card, 2), time.Minute), make([]byte, 8)
+		m.Post(false, AnyRank, 0, tensor.U8, buffer[:4])
+		m.Post(true, 1, 0, tensor.U8, buffer[:4])
+		_ = m.readFrames(m.peers[1], bytes.NewReader(b))
+		if !bytes.Equal(buffer[4:], make([]byte, 4)) {
+			t.Error("wrote beyond the message")
+		}
+	})
+}
