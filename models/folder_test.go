@@ -1,0 +1,97 @@
+package models_test
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/data"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
+)
+
+func small(seed uint64) *models.Model {
+	return Must(models.New(models.Architecture{Name: "convnet", LayerSize: 5, Classes: 2}, seed))
+}
+
+func same(a, b *models.Model) bool {
+	return reflect.DeepEqual(a.Info, b.Info) && reflect.DeepEqual(Must(a.Net.Weights()), Must(b.Net.Weights()))
+}
+
+func TestSaveAndLoad(t *testing.T) {
+	dir, m, day := filepath.Join(t.TempDir(), "new", "folder"), small(1), 0
+	m.Labels, m.Day, m.Metrics = []string{"cat", "dög"}, &day, map[string]float64{"accuracy": 0}
+	OK(small(2).Save(dir))
+	OK(m.Save(dir))
+	if entries := Must(os.ReadDir(dir)); !same(Must(models.Load(dir)), m) || len(entries) != 2 {
+		t.Errorf("the folder holds another model, in %v", entries)
+	}
+
+	path := filepath.Join(dir, "model.json") // as an editor on Windows saves it
+	WriteFile(path, append([]byte("\ufeff"), bytes.ReplaceAll(Must(os.ReadFile(path)), []byte("\n"), []byte("\r\n"))...))
+	if !same(Must(models.Load(dir)), m) {
+		t.Error("a BOM and CRLF changed the model")
+	}
+}
+
+func TestASaveThatIsCutShortLosesNothing(t *testing.T) {
+	dir, other := t.TempDir(), t.TempDir()
+	OK(small(1).Save(dir))
+	OK(small(2).Save(other))
+	place := func(from, to string) {
+		WriteFile(filepath.Join(dir, to), Must(os.ReadFile(filepath.Join(other, from))))
+	}
+	expect := func(when string, seed uint64) {
+		if !same(Must(models.Load(dir)), small(seed)) {
+			t.Errorf("%s, the folder does not hold model %d", when, seed)
+		}
+	}
+	place("model.safetensors", ".next.safetensors")
+	expect("once the weights are aside", 1)
+	place("model.json", "model.json")
+	expect("once the description is replaced", 2)
+	OK(small(3).Save(dir))
+	expect("after another save", 3)
+}
+
+func TestBadFolders(t *testing.T) {
+	for want, damage := range map[string][3]string{
+		"checksum":                {"model.safetensors", "F32", "I32"},
+		"model.json: damaged":     {"model.json", "}", ""},
+		"upgrade Gaggle":          {"model.json", `"format": 1`, `"format": 2`},
+		`"mine" is not a built-i`: {"model.json", "convnet", "mine"},
+		"misshapen fc.weight":     {"model.json", `"layer_size": 5`, `"layer_size": 6`},
+		"has shape [-2 5]":        {"model.json", `"classes": 2`, `"classes": -2`},
+		"1 labels for 2 classes":  {"model.json", `"format"`, `"labels": ["a"], "format"`},
+		"positive deviation":      {"model.json", "0.3081", "0"},
+	} {
+		dir := t.TempDir()
+		OK(small(1).Save(dir))
+		path := filepath.Join(dir, damage[0])
+		WriteFile(path, bytes.Replace(Must(os.ReadFile(path)), []byte(damage[1]), []byte(damage[2]), 1))
+		WantError(t, Err(models.Load(dir)), want, dir)
+	}
+	WantError(t, Err(models.Load(t.TempDir())), "not a model folder")
+}
+
+func TestSizesAreReadFromWeights(t *testing.T) {
+	weights := Must(small(1).Net.Weights())
+	if !same(Must(models.FromWeights("convnet", weights)), small(1)) {
+		t.Error("got another model")
+	}
+	delete(weights, "out.weight")
+	WantError(t, Err(models.FromWeights("convnet", weights)), "missing out.weight")
+}
+
+func TestFormat1StillOpens(t *testing.T) {
+	m := Must(models.Load(filepath.Join("..", "registry", "testdata", "format1", "mnist", "2")))
+	var e data.Example
+	OK(Stripes(1).Read(t.Context(), 0, &e))
+	p := Must(m.Predict(&e.Image))[0]
+	if p.Label != "Sandal" || math.Abs(p.Probability-0.44442) > 1e-4 || m.Seen[0].Rows != 2220 || m.Seen[0].Tainted != 0 || *m.Day != 1 {
+		t.Errorf("got %+v from %+v", p, m.Info)
+	}
+}
