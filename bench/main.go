@@ -1,0 +1,64 @@
+// Bench measures Gaggle beside its peers, alternating between them, and prints both figures and their ratio.
+//
+//	bench/peers/setup       # once
+//	go run ./bench          # everything
+//	go run ./bench train    # or some of the suites
+//
+// It exits with status 1 if a target is missed. Run it on a machine that is doing nothing else.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/peers"
+)
+
+type suite struct {
+	name string
+	run  func(*bench) error
+}
+
+var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}}
+
+type bench struct {
+	ctx    context.Context
+	dir    string // for scratch files
+	gaggle string
+	rows   []row
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(names []string) (err error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {
+			return fmt.Errorf("there is no suite named %q", name)
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	b := &bench{ctx: ctx}
+	if b.dir, err = os.MkdirTemp("", "gaggle-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	if b.gaggle, err = peers.BuildGaggle(b.dir); err != nil {
+		return err
+	}
+	for _, s := range suites {
+		if len(names) == 0 || slices.Contains(names, s.name) {
+			err = errors.Join(err, s.run(b))
+		}
+	}
+	return errors.Join(err, b.report())
+}

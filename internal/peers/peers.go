@@ -1,0 +1,59 @@
+// Package peers finds the programs that Gaggle is tested and measured against. bench/peers/setup installs them.
+package peers
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// FashionMNIST is where Debian's dataset-fashion-mnist package puts its IDX files.
+const FashionMNIST = "/usr/share/datasets/fashion-mnist"
+
+// Root returns the top of the checkout that this program was built from.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Script returns the path of a file in bench/peers.
+func Script(name string) string { return filepath.Join(Root(), "bench", "peers", name) }
+
+// Python returns a command that runs the Python of the environment "torch" or "ray".
+// Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
+func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
+	dir := os.Getenv("PEERS")
+	if dir == "" {
+		dir = filepath.Join(os.Getenv("HOME"), ".cache", "gaggle-peers")
+	}
+	python := filepath.Join(dir, env, "bin", "python")
+	if _, err := os.Stat(python); err != nil {
+		return nil, fmt.Errorf("the peer %s is not installed: run bench/peers/setup", env)
+	}
+	cmd := exec.CommandContext(ctx, python, args...)
+	if env == "ray" {
+		if os.Geteuid() != 0 {
+			return nil, fmt.Errorf("the peer %s needs root, to be kept off the network", env)
+		}
+		cmd = exec.CommandContext(ctx, Script("offline"), cmd.Args...)
+	}
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+Script(""), "PYTHONDONTWRITEBYTECODE=1")
+	return cmd, nil
+}
+
+// BuildGaggle builds the command as users get it, and returns its path in dir.
+func BuildGaggle(dir string) (string, error) {
+	path := filepath.Join(dir, "gaggle.exe")
+	if runtime.GOOS != "windows" {
+		path = filepath.Join(dir, "gaggle")
+	}
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/gaggle")
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building gaggle: %w: %s", err, out)
+	}
+	return path, nil
+}
