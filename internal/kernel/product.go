@@ -40,8 +40,8 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 			done = s.tileColumns(c, a, b, start, startStep, p, done)
 		}
 	}
-	for m, row := range p.Rows {
-		for n := done; n < p.Cols; n += Lanes {
+	for n := done; n < p.Cols; n += Lanes {
+		for m, row := range p.Rows {
 			var sums [Lanes]float32
 			width := min(Lanes, p.Cols-n)
 			if start != nil {

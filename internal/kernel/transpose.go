@@ -11,14 +11,19 @@ func (s Set) Transpose(dst, src []float32, rows, cols, dstStep, srcStep int) {
 	for r := 0; r < wholeRows && wholeCols > 0; r += Lanes {
 		transpose8(&dst[r], &src[r*srcStep], wholeCols, 4*dstStep, 4*srcStep)
 	}
-	plainTranspose(dst, src, 0, wholeRows, wholeCols, cols, dstStep, srcStep)
-	plainTranspose(dst, src, wholeRows, rows, 0, cols, dstStep, srcStep)
-}
-
-func plainTranspose(dst, src []float32, firstRow, rows, firstCol, cols, dstStep, srcStep int) {
-	for c := firstCol; c < cols; c++ {
-		for r := firstRow; r < rows; r++ {
-			dst[c*dstStep+r] = src[r*srcStep+c]
+	// What is left is thin, so each loop runs along its length.
+	for c := wholeCols; c < cols; c++ {
+		line, from := dst[c*dstStep:][:wholeRows], c
+		for r := range line {
+			line[r] = src[from]
+			from += srcStep
+		}
+	}
+	for r := wholeRows; r < rows; r++ {
+		to := r
+		for _, x := range src[r*srcStep:][:cols] {
+			dst[to] = x
+			to += dstStep
 		}
 	}
 }
