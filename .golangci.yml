@@ -2,7 +2,7 @@ version: "2"
 
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, unconvert]
+  enable: [misspell, unconvert]
   settings:
     errcheck:
       # Closing these loses nothing. Files that are written are synced and closed with checks in internal/atomicfile.

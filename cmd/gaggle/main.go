@@ -7,6 +7,10 @@ import (
 	"os"
 
 	"github.com/gaggle-ml/gaggle/internal/cli"
+	"github.com/gaggle-ml/gaggle/internal/launch"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	launch.Supervise()
+	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr))
+}

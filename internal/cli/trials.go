@@ -94,7 +94,7 @@ func (t *trialTable) render() string {
 			if column == stateColumn {
 				return style.Padding(0, 1).Width(len(tune.Finished) + 2)
 			}
-			return style.PaddingRight(1).PaddingLeft(min(column, 1)).Align(lipgloss.Right)
+			return style.Padding(0, 1).Align(lipgloss.Right)
 		})
 	for _, s := range trials {
 		row, score := []string{fmt.Sprint(s.Trial), string(s.State)}, ""

@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 import torch
-from models import ConvNet, read_idx
 from safetensors.torch import load_file, save_file
+
+from models import ConvNet, read_idx
 
 
 def train(folder, cases):
