@@ -74,7 +74,8 @@ func (m *chain) residual(l nn.Module) {
 }
 
 func randomChain(r *rand.Rand, scale int) *chain {
-	width := func() int { return []int{1, 2, 3, 5, 8, 11, 16, 19}[r.IntN(8)] * scale }
+	widths := [][]int{{1, 2, 3, 5, 7}, {3, 8 * scale, 11 * scale, 16 * scale, 19 * scale}}[r.IntN(2)] // narrow models have their own layout
+	width := func() int { return widths[r.IntN(len(widths))] }
 	c, h, w := 1+r.IntN(3), (3+r.IntN(8))*scale, (3+r.IntN(8))*scale
 	m := &chain{input: []int{c, h, w}, classes: 2 + r.IntN(10)}
 	relu := func() { m.then(nn.Value.ReLU, func(a array, _ weights) array { return a.relu() }) }
@@ -144,11 +145,11 @@ func TestPlansMatchTheReference(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		m := randomChain(r, 1)
 		net := must(nn.New(m, nn.Config{Input: m.input, Seed: seed}))
-		config := nn.PlanConfig{MaxBatch: 5, Threads: 1}
+		config := nn.PlanConfig{MaxBatch: 1 + r.IntN(20), Threads: 1}
 		inference, training := must(net.Inference(config)), must(net.Training(nn.TrainingConfig{PlanConfig: config}))
-		must(training.Backward(m.batch(r, 5))) // what this leaves in memory must not matter
+		must(training.Backward(m.batch(r, config.MaxBatch))) // what this leaves in memory must not matter
 
-		b, w := m.batch(r, 1+r.IntN(5)), widen(must(net.Weights()))
+		b, w := m.batch(r, 1+r.IntN(config.MaxBatch)), widen(must(net.Weights()))
 		want, loss := m.run(b, w)
 		got := make([]float32, len(want))
 		must(0, inference.Run(got, b.Input))
@@ -203,14 +204,15 @@ func TestARowDoesNotDependOnItsNeighbours(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 3))
 		m := randomChain(r, 1)
-		plan := must(must(nn.New(m, nn.Config{Input: m.input})).Inference(nn.PlanConfig{MaxBatch: 20}))
+		net := must(nn.New(m, nn.Config{Input: m.input}))
+		plan, single := must(net.Inference(nn.PlanConfig{MaxBatch: 20})), must(net.Inference(nn.PlanConfig{Threads: 1}))
 		defer plan.Close()
 		rows := 1 + r.IntN(20)
 		b, all, one := m.batch(r, rows), make([]float32, rows*m.classes), make([]float32, m.classes)
 		b.Input[0] = float32(math.NaN())
 		must(0, plan.Run(all, b.Input))
 		for row := 1; row < rows; row++ {
-			must(0, plan.Run(one, b.Input[row*m.rowSize():][:m.rowSize()]))
+			must(0, []*nn.Inference{plan, single}[row%2].Run(one, b.Input[row*m.rowSize():][:m.rowSize()]))
 			if want := all[row*m.classes:][:m.classes]; !slices.Equal(one, want) {
 				t.Fatalf("row %d alone gives %v, and among %d gives %v", row, one, rows, want)
 			}

@@ -10,15 +10,16 @@ import (
 // A compiler holds what is needed only while a plan is being built.
 type compiler struct {
 	*plan
-	users    map[*graph.Node][]*graph.Node
-	values   map[*graph.Node]*value
-	buffers  []*buffer
-	lastGrad map[*graph.Param]int // the step that finishes a parameter's gradient
+	interleave bool
+	users      map[*graph.Node][]*graph.Node
+	values     map[*graph.Node]*value
+	buffers    []*buffer
+	lastGrad   map[*graph.Param]int // the step that finishes a parameter's gradient
 }
 
 func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Plan, error) {
 	c := &compiler{
-		plan:  &plan{cpu: e, Config: config},
+		plan: &plan{cpu: e, Config: config}, interleave: interleaves(program, config.MaxRows),
 		users: program.Users(), values: map[*graph.Node]*value{}, lastGrad: map[*graph.Param]int{},
 	}
 	if program.Output == nil {
@@ -96,13 +97,13 @@ func (c *compiler) add(s step, values ...*value) {
 	c.steps = append(c.steps, &s)
 }
 
-// addRows appends a step that visits each row of the batch.
-func (c *compiler) addRows(cost int, visit func(worker, row int), values ...*value) {
+// addBlocks appends a step that visits each block of the batch.
+func (c *compiler) addBlocks(l layout, cost int, visit func(worker, block int), values ...*value) {
 	c.add(step{
-		size: func(rows int) (int, int) { return rows, cost },
+		size: func(rows int) (int, int) { return l.count(rows), cost },
 		run: func(worker, lo, hi int) {
-			for row := lo; row < hi; row++ {
-				visit(worker, row)
+			for block := lo; block < hi; block++ {
+				visit(worker, block)
 			}
 		},
 	}, values...)
@@ -133,10 +134,10 @@ func (c *compiler) onlyReadBy(n *graph.Node, ops ...graph.Op) bool {
 const moveCost = 4
 
 func (c *compiler) elementwise(n *graph.Node, x, y *value, kernel func(dst, x, y []float32)) *value {
-	out := c.stored(layoutOf(n.Shape))
+	out := c.stored(c.layoutOf(n))
 	c.add(step{
-		size: func(rows int) (int, int) { return rows, moveCost * out.size() },
-		run:  func(_, lo, hi int) { kernel(out.rows(lo, hi), x.rows(lo, hi), y.rows(lo, hi)) },
+		size: func(rows int) (int, int) { return out.count(rows), moveCost * out.size() },
+		run:  func(_, lo, hi int) { kernel(out.blocks(lo, hi), x.blocks(lo, hi), y.blocks(lo, hi)) },
 	}, x, y)
 	return out
 }

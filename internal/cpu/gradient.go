@@ -28,40 +28,46 @@ func sumRows(set kernel.Set, dst, x []float32, count, step int, accumulate bool)
 	})
 }
 
-// biasGrad sums over rows and then over pixels, which keeps each chain of roundings short.
+// biasGrad sums over blocks and then over pixels, which keeps each chain of roundings short.
 func (c *compiler) biasGrad(n *graph.Node, grad *value) {
 	sums := c.buffer(grad.size())
 	c.add(step{
-		size: func(rows int) (int, int) { return grad.pixels(), moveCost * rows * grad.pitch },
+		size: func(rows int) (int, int) { return grad.pixels(), moveCost * grad.count(rows) * grad.pitch },
 		run: func(_, lo, hi int) {
-			dst := sums.data[lo*grad.pitch : hi*grad.pitch]
-			sumRows(c.set, dst, grad.rows(0, c.batch.Rows)[lo*grad.pitch:], c.batch.Rows, grad.size(), false)
+			blocks := grad.count(c.batch.Rows)
+			sumRows(c.set, sums.data[lo*grad.pitch:hi*grad.pitch], grad.blocks(0, blocks)[lo*grad.pitch:], blocks, grad.size(), false)
 		},
 	}, grad)
-	dst, accumulate := c.gradient(n.Bias)
-	c.addSerial(func() { sumRows(c.set, dst, sums.data, grad.pixels(), grad.pitch, accumulate) }, sums.value())
+	c.sumParts(n.Bias, sums, grad.layout, func(int) int { return grad.pixels() })
 }
 
-// addSerial appends a step that is too small to share.
-func (c *compiler) addSerial(run func(), values ...*value) {
-	c.add(step{size: func(int) (int, int) { return 1, 0 }, run: func(_, _, _ int) { run() }}, values...)
-}
-
-// transposed appends a step that copies a weight as [taps][out][in], which is how the gradient of
-// a layer's input reads it. The input's channels are padded to pitch.
-func (c *compiler) transposed(p *graph.Param, pitch int) []float32 {
+// sumParts appends a step that adds up a parameter's gradient from parts, in each of which a line is
+// laid out as a pixel of l. If that is interleaved, its lanes are added too.
+func (c *compiler) sumParts(p *graph.Param, parts *buffer, l layout, count func(rows int) int) {
 	s := c.slots[p]
-	src, dst, blocks := s.of(c.weights), aligned(s.taps*s.out*pitch), ceilDiv(s.out, cacheLine)
+	dst, accumulate := c.gradient(p)
+	lines := s.taps * s.in
 	c.add(step{
-		size: func(int) (int, int) { return s.taps * blocks, moveCost * cacheLine * s.in },
+		size: func(rows int) (int, int) { return lines, moveCost * count(rows) * l.pitch },
 		run: func(_, lo, hi int) {
-			for unit := lo; unit < hi; unit++ {
-				tap, o := unit/blocks, unit%blocks*cacheLine
-				c.set.Transpose(dst[(tap*s.out+o)*pitch:], src[tap*s.in*s.pitch()+o:], s.in, min(cacheLine, s.out-o), pitch, s.pitch())
+			dst, src := dst[lo*s.pitch():hi*s.pitch()], parts.data[lo*l.pitch:]
+			if l.rows == 1 {
+				sumRows(c.set, dst, src, count(c.batch.Rows), lines*l.pitch, accumulate)
+				return
+			}
+			sumRows(c.set, src[:(hi-lo)*l.pitch], src, count(c.batch.Rows), lines*l.pitch, false)
+			if !accumulate {
+				clear(dst)
+			}
+			for i := range (hi - lo) * s.out {
+				var sum float32
+				for _, x := range src[i*l.rows:][:l.rows] {
+					sum += x
+				}
+				dst[i/s.out*s.pitch()+i%s.out] += sum
 			}
 		},
-	})
-	return dst
+	}, parts.value())
 }
 
 // bucketSize is the least number of gradients, 1 MiB, that is handed to the ranks before the backward pass ends.

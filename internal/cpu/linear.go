@@ -6,20 +6,11 @@ import (
 )
 
 func (c *compiler) linear(n *graph.Node, x *value) *value {
-	return c.matmul(layoutOf(n.Shape), x, c.weight(n.Weight), c.weight(n.Bias))
+	return c.matmul(c.layoutOf(n), x, c.weight(n.Weight), c.weight(n.Bias))
 }
 
 func (c *compiler) linearInputGrad(n *graph.Node, grad *value) *value {
-	l := layoutOf(n.Shape)
-	return c.matmul(l, grad, c.transposed(n.Weight, l.pitch), nil)
-}
-
-// weight returns a parameter's values, or nil if there is no parameter.
-func (c *compiler) weight(p *graph.Param) []float32 {
-	if p == nil {
-		return nil
-	}
-	return c.slots[p].of(c.weights)
+	return c.matmul(c.layoutOf(n), grad, c.transposed(n.Weight), nil)
 }
 
 // matmul multiplies each row of x by a matrix. Workers share the columns, so that even one row can use them all.
@@ -33,7 +24,7 @@ func (c *compiler) matmul(l layout, x *value, matrix, bias []float32) *value {
 			if bias != nil {
 				bias = bias[first:]
 			}
-			c.set.Product(out.rows(0, rows)[first:], x.rows(0, rows), matrix[first:], bias, &kernel.Product{
+			c.set.Product(out.blocks(0, rows)[first:], x.blocks(0, rows), matrix[first:], bias, &kernel.Product{
 				Rows: starts[:rows], Cols: min(hi*panel, l.pitch) - first, Taps: oneTap, Depth: x.channels,
 				AStep: 1, BStep: l.pitch, CStep: l.pitch,
 			})
@@ -49,7 +40,7 @@ func (c *compiler) linearWeightGrad(n *graph.Node, grad, x *value) {
 		size: func(rows int) (int, int) { return x.channels, rows * grad.pitch },
 		run: func(_, lo, hi int) {
 			rows := c.batch.Rows
-			c.set.Product(dst[lo*grad.pitch:], x.rows(0, rows), grad.rows(0, rows), nil, &kernel.Product{
+			c.set.Product(dst[lo*grad.pitch:], x.blocks(0, rows), grad.blocks(0, rows), nil, &kernel.Product{
 				Rows: features[lo:hi], Cols: grad.pitch, Taps: oneTap, Depth: rows,
 				AStep: x.pitch, BStep: grad.pitch, CStep: grad.pitch, Accumulate: accumulate,
 			})

@@ -12,8 +12,8 @@ import (
 const expCost = 256
 
 func (c *compiler) logSoftmax(n *graph.Node, x *value) *value {
-	return c.filled(layoutOf(n.Shape), expCost*x.channels, func(dst []float32, worker, row int) {
-		src := x.row(worker, row)[:x.channels]
+	return c.filled(c.layoutOf(n), expCost*x.channels, func(dst []float32, worker, row int) {
+		src := x.block(worker, row)[:x.channels]
 		total := scores.LogSumExp(src)
 		for i, s := range src {
 			dst[i] = float32(float64(s) - total)
@@ -23,8 +23,8 @@ func (c *compiler) logSoftmax(n *graph.Node, x *value) *value {
 }
 
 func (c *compiler) logSoftmaxGrad(n *graph.Node, grad, y *value) *value {
-	return c.filled(layoutOf(n.Shape), expCost*y.channels, func(dst []float32, worker, row int) {
-		g, logs, sum := grad.row(worker, row)[:y.channels], y.row(worker, row), 0.0
+	return c.filled(c.layoutOf(n), expCost*y.channels, func(dst []float32, worker, row int) {
+		g, logs, sum := grad.block(worker, row)[:y.channels], y.block(worker, row), 0.0
 		for _, v := range g {
 			sum += float64(v)
 		}
@@ -37,8 +37,8 @@ func (c *compiler) logSoftmaxGrad(n *graph.Node, grad, y *value) *value {
 
 func (c *compiler) crossEntropy(n *graph.Node, x *value) *value {
 	c.losses, c.correct = make([]float64, c.MaxRows), make([]bool, c.MaxRows)
-	return c.filled(layoutOf(n.Shape), expCost*x.channels, func(dst []float32, worker, row int) {
-		src, label := x.row(worker, row)[:x.channels], c.batch.Labels[row]
+	return c.filled(c.layoutOf(n), expCost*x.channels, func(dst []float32, worker, row int) {
+		src, label := x.block(worker, row)[:x.channels], c.batch.Labels[row]
 		best := scores.Best(src)
 		top, sum := float64(src[best]), 0.0
 		for i, s := range src {
@@ -58,9 +58,9 @@ func (c *compiler) crossEntropy(n *graph.Node, x *value) *value {
 }
 
 func (c *compiler) crossEntropyGrad(n *graph.Node, softmax *value) *value {
-	return c.filled(layoutOf(n.Shape), moveCost*softmax.pitch, func(dst []float32, worker, row int) {
+	return c.filled(c.layoutOf(n), moveCost*softmax.pitch, func(dst []float32, worker, row int) {
 		share, label := 1/float32(c.batch.Total), c.batch.Labels[row]
-		src := softmax.row(worker, row)
+		src := softmax.block(worker, row)
 		for i, p := range src {
 			dst[i] = p * share
 		}

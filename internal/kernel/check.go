@@ -16,15 +16,17 @@ func (s Set) check() error {
 	for i := range offsets {
 		offsets[i] = int32(3 * i)
 	}
+	product := Product{Rows: offsets, Cols: cols - Lanes, Taps: []Tap{{0, 0}, {5, 8}}, Depth: 3, AStep: 2, BStep: cols, CStep: cols}
+	interleaved := product
+	interleaved.Interleave = s.Width()
 	pool := Pool{Corners: []int32{0, 64}, Taps: []int32{0, 32}, Channels: 32}
 
 	for _, k := range []struct {
 		name string
 		run  func(s Set, dst []float32)
 	}{
-		{"matrix product", func(s Set, dst []float32) {
-			s.Product(dst, x, y, x, &Product{Rows: offsets, Cols: cols - Lanes, Taps: []Tap{{0, 0}, {5, 8}}, Depth: 3, AStep: 2, BStep: cols, CStep: cols})
-		}},
+		{"matrix product", func(s Set, dst []float32) { s.Product(dst, x, y, x, &product) }},
+		{"interleaved product", func(s Set, dst []float32) { s.Product(dst, x, y, x, &interleaved) }},
 		{"ReLU", func(s Set, dst []float32) { s.ReLU(dst, x) }},
 		{"ReLU gradient", func(s Set, dst []float32) { s.ReLUGrad(dst, x, y) }},
 		{"add", func(s Set, dst []float32) { s.Add(dst, x, y) }},

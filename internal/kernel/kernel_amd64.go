@@ -8,6 +8,9 @@ package kernel
 func tilesAVX2(t *struct{}, rows int, vectors int)
 
 //go:noescape
+func interleavedTilesAVX2(t *struct{}, rows int, vectors int)
+
+//go:noescape
 func reluAVX2(dst *float32, x *float32, n int)
 
 //go:noescape
@@ -30,6 +33,9 @@ func maxPoolGradAVX2(pooled *float32, winners *int32, image *float32, corners []
 
 //go:noescape
 func tilesAVX512(t *struct{}, rows int, vectors int)
+
+//go:noescape
+func interleavedTilesAVX512(t *struct{}, rows int, vectors int)
 
 //go:noescape
 func reluAVX512(dst *float32, x *float32, n int)

@@ -1774,6 +1774,1770 @@ shorter1x3:
 wider3:
 	RET
 
+// func interleavedTilesAVX2(t *struct{}, rows int, vectors int)
+// Requires: AVX, FMA3
+TEXT ·interleavedTilesAVX2(SB), NOSPLIT, $112-24
+	MOVQ t+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 40(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 48(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 56(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ 64(AX), CX
+	MOVQ CX, 64(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 88(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ 96(AX), AX
+	MOVQ AX, 96(SP)
+	MOVQ 40(SP), AX
+	MOVQ 56(SP), CX
+	LEAQ (AX)(CX*8), AX
+	MOVQ AX, 104(SP)
+	MOVQ rows+8(FP), AX
+	MOVQ vectors+16(FP), CX
+	CMPQ CX, $0x01
+	JNE  wider1
+	CMPQ AX, $0x09
+	JNE  shorter9x1
+
+tile9x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero9x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y8
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows9x1
+
+zero9x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+
+rows9x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), R10
+	SHLQ    $0x02, R10
+	ADDQ    8(SP), R10
+	MOVLQSX 32(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x24, 32(SP)
+	MOVQ    40(SP), R11
+
+tap9x1:
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    64(SP), R14
+
+depth9x1:
+	VMOVUPS     (R13), Y9
+	VMOVUPS     (CX)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y0
+	VMOVUPS     (DX)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (BX)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VMOVUPS     (SI)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (DI)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VMOVUPS     (R8)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (R9)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VMOVUPS     (R10)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y7
+	VMOVUPS     (AX)(R12*4), Y10
+	VFMADD231PS Y9, Y10, Y8
+	ADDQ        72(SP), R12
+	ADDQ        80(SP), R13
+	DECQ        R14
+	JNZ         depth9x1
+	ADDQ        $0x08, R11
+	CMPQ        R11, 104(SP)
+	JCS         tap9x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y7, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y8, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile9x1
+	VZEROUPPER
+	RET
+
+shorter9x1:
+	CMPQ AX, $0x08
+	JNE  shorter8x1
+
+tile8x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero8x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y7
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows8x1
+
+zero8x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+rows8x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x20, 32(SP)
+	MOVQ    40(SP), R10
+
+tap8x1:
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    64(SP), R13
+
+depth8x1:
+	VMOVUPS     (R12), Y8
+	VMOVUPS     (CX)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (DX)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (BX)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (SI)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (DI)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R8)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R9)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (AX)(R11*4), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        72(SP), R11
+	ADDQ        80(SP), R12
+	DECQ        R13
+	JNZ         depth8x1
+	ADDQ        $0x08, R10
+	CMPQ        R10, 104(SP)
+	JCS         tap8x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y7, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile8x1
+	VZEROUPPER
+	RET
+
+shorter8x1:
+	CMPQ AX, $0x07
+	JNE  shorter7x1
+
+tile7x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero7x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows7x1
+
+zero7x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+
+rows7x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x1c, 32(SP)
+	MOVQ    40(SP), R9
+
+tap7x1:
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    64(SP), R12
+
+depth7x1:
+	VMOVUPS     (R11), Y7
+	VMOVUPS     (CX)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y0
+	VMOVUPS     (DX)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (BX)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMOVUPS     (SI)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (DI)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMOVUPS     (R8)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMOVUPS     (AX)(R10*4), Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        72(SP), R10
+	ADDQ        80(SP), R11
+	DECQ        R12
+	JNZ         depth7x1
+	ADDQ        $0x08, R9
+	CMPQ        R9, 104(SP)
+	JCS         tap7x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile7x1
+	VZEROUPPER
+	RET
+
+shorter7x1:
+	CMPQ AX, $0x06
+	JNE  shorter6x1
+
+tile6x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x1
+
+zero6x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+rows6x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x1:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x1:
+	VMOVUPS     (R10), Y6
+	VMOVUPS     (CX)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (DX)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (BX)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (SI)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (DI)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (AX)(R9*4), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x1
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y5, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x1
+	VZEROUPPER
+	RET
+
+shorter6x1:
+	CMPQ AX, $0x05
+	JNE  shorter5x1
+
+tile5x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x1
+
+zero5x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+
+rows5x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x1:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x1:
+	VMOVUPS     (R9), Y5
+	VMOVUPS     (CX)(R8*4), Y6
+	VFMADD231PS Y5, Y6, Y0
+	VMOVUPS     (DX)(R8*4), Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (BX)(R8*4), Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMOVUPS     (SI)(R8*4), Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMOVUPS     (AX)(R8*4), Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x1
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x1
+	VZEROUPPER
+	RET
+
+shorter5x1:
+	CMPQ AX, $0x04
+	JNE  shorter4x1
+
+tile4x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x1
+
+zero4x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+rows4x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x1:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x1:
+	VMOVUPS     (R8), Y4
+	VMOVUPS     (CX)(DI*4), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (DX)(DI*4), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (BX)(DI*4), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (AX)(DI*4), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x1
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x1
+	VZEROUPPER
+	RET
+
+shorter4x1:
+	CMPQ AX, $0x03
+	JNE  shorter3x1
+
+tile3x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x1
+
+zero3x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+
+rows3x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x1:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x1:
+	VMOVUPS     (DI), Y3
+	VMOVUPS     (CX)(SI*4), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (DX)(SI*4), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (AX)(SI*4), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x1
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x1
+	VZEROUPPER
+	RET
+
+shorter3x1:
+	CMPQ AX, $0x02
+	JNE  shorter2x1
+
+tile2x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y1
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x1
+
+zero2x1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+rows2x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x1:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x1:
+	VMOVUPS     (SI), Y2
+	VMOVUPS     (CX)(BX*4), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (AX)(BX*4), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x1
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y1, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x1
+	VZEROUPPER
+	RET
+
+shorter2x1:
+	CMPQ AX, $0x01
+	JNE  shorter1x1
+
+tile1x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x1
+	VMOVUPS (AX), Y0
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x1
+
+zero1x1:
+	VXORPS Y0, Y0, Y0
+
+rows1x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x1:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x1:
+	VMOVUPS     (BX), Y1
+	VMOVUPS     (AX)(DX*4), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x1
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x1
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x1
+	VZEROUPPER
+	RET
+
+shorter1x1:
+wider1:
+	CMPQ CX, $0x02
+	JNE  wider2
+	CMPQ AX, $0x06
+	JNE  shorter6x2
+
+tile6x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	VMOVUPS 32(AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	VMOVUPS 32(AX), Y7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y8
+	VMOVUPS 32(AX), Y9
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y10
+	VMOVUPS 32(AX), Y11
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x2
+
+zero6x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+rows6x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x2:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x2:
+	VMOVUPS     (R10), Y12
+	VMOVUPS     32(R10), Y13
+	VMOVUPS     (CX)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y13, Y14, Y1
+	VMOVUPS     (DX)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y13, Y14, Y3
+	VMOVUPS     (BX)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y13, Y14, Y5
+	VMOVUPS     (SI)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y13, Y14, Y7
+	VMOVUPS     (DI)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y8
+	VFMADD231PS Y13, Y14, Y9
+	VMOVUPS     (AX)(R9*4), Y14
+	VFMADD231PS Y12, Y14, Y10
+	VFMADD231PS Y13, Y14, Y11
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x2
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	VMOVUPS     Y3, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     Y5, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	VMOVUPS     Y7, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y8, (AX)
+	VMOVUPS     Y9, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y10, (AX)
+	VMOVUPS     Y11, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x2
+	VZEROUPPER
+	RET
+
+shorter6x2:
+	CMPQ AX, $0x05
+	JNE  shorter5x2
+
+tile5x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	VMOVUPS 32(AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	VMOVUPS 32(AX), Y7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y8
+	VMOVUPS 32(AX), Y9
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x2
+
+zero5x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+
+rows5x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x2:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x2:
+	VMOVUPS     (R9), Y10
+	VMOVUPS     32(R9), Y11
+	VMOVUPS     (CX)(R8*4), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y11, Y12, Y1
+	VMOVUPS     (DX)(R8*4), Y12
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y11, Y12, Y3
+	VMOVUPS     (BX)(R8*4), Y12
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (SI)(R8*4), Y12
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y11, Y12, Y7
+	VMOVUPS     (AX)(R8*4), Y12
+	VFMADD231PS Y10, Y12, Y8
+	VFMADD231PS Y11, Y12, Y9
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x2
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	VMOVUPS     Y3, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     Y5, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	VMOVUPS     Y7, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y8, (AX)
+	VMOVUPS     Y9, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x2
+	VZEROUPPER
+	RET
+
+shorter5x2:
+	CMPQ AX, $0x04
+	JNE  shorter4x2
+
+tile4x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	VMOVUPS 32(AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	VMOVUPS 32(AX), Y7
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x2
+
+zero4x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+rows4x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x2:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x2:
+	VMOVUPS     (R8), Y8
+	VMOVUPS     32(R8), Y9
+	VMOVUPS     (CX)(DI*4), Y10
+	VFMADD231PS Y8, Y10, Y0
+	VFMADD231PS Y9, Y10, Y1
+	VMOVUPS     (DX)(DI*4), Y10
+	VFMADD231PS Y8, Y10, Y2
+	VFMADD231PS Y9, Y10, Y3
+	VMOVUPS     (BX)(DI*4), Y10
+	VFMADD231PS Y8, Y10, Y4
+	VFMADD231PS Y9, Y10, Y5
+	VMOVUPS     (AX)(DI*4), Y10
+	VFMADD231PS Y8, Y10, Y6
+	VFMADD231PS Y9, Y10, Y7
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x2
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	VMOVUPS     Y3, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     Y5, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	VMOVUPS     Y7, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x2
+	VZEROUPPER
+	RET
+
+shorter4x2:
+	CMPQ AX, $0x03
+	JNE  shorter3x2
+
+tile3x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	VMOVUPS 32(AX), Y3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y4
+	VMOVUPS 32(AX), Y5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x2
+
+zero3x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+rows3x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x2:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x2:
+	VMOVUPS     (DI), Y6
+	VMOVUPS     32(DI), Y7
+	VMOVUPS     (CX)(SI*4), Y8
+	VFMADD231PS Y6, Y8, Y0
+	VFMADD231PS Y7, Y8, Y1
+	VMOVUPS     (DX)(SI*4), Y8
+	VFMADD231PS Y6, Y8, Y2
+	VFMADD231PS Y7, Y8, Y3
+	VMOVUPS     (AX)(SI*4), Y8
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y8, Y5
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x2
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	VMOVUPS     Y3, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y4, (AX)
+	VMOVUPS     Y5, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x2
+	VZEROUPPER
+	RET
+
+shorter3x2:
+	CMPQ AX, $0x02
+	JNE  shorter2x2
+
+tile2x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y2
+	VMOVUPS 32(AX), Y3
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x2
+
+zero2x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+rows2x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x2:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x2:
+	VMOVUPS     (SI), Y4
+	VMOVUPS     32(SI), Y5
+	VMOVUPS     (CX)(BX*4), Y6
+	VFMADD231PS Y4, Y6, Y0
+	VFMADD231PS Y5, Y6, Y1
+	VMOVUPS     (AX)(BX*4), Y6
+	VFMADD231PS Y4, Y6, Y2
+	VFMADD231PS Y5, Y6, Y3
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x2
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y2, (AX)
+	VMOVUPS     Y3, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x2
+	VZEROUPPER
+	RET
+
+shorter2x2:
+	CMPQ AX, $0x01
+	JNE  shorter1x2
+
+tile1x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x2
+
+zero1x2:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+
+rows1x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x2:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x2:
+	VMOVUPS     (BX), Y2
+	VMOVUPS     32(BX), Y3
+	VMOVUPS     (AX)(DX*4), Y4
+	VFMADD231PS Y2, Y4, Y0
+	VFMADD231PS Y3, Y4, Y1
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x2
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x2
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x2
+	VZEROUPPER
+	RET
+
+shorter1x2:
+wider2:
+	CMPQ CX, $0x03
+	JNE  wider3
+	CMPQ AX, $0x04
+	JNE  shorter4x3
+
+tile4x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x3
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	VMOVUPS 32(AX), Y4
+	VMOVUPS 64(AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	VMOVUPS 32(AX), Y7
+	VMOVUPS 64(AX), Y8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y9
+	VMOVUPS 32(AX), Y10
+	VMOVUPS 64(AX), Y11
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x3
+
+zero4x3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+rows4x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x3:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x3:
+	VMOVUPS     (R8), Y12
+	VMOVUPS     32(R8), Y13
+	VMOVUPS     64(R8), Y14
+	VMOVUPS     (CX)(DI*4), Y15
+	VFMADD231PS Y12, Y15, Y0
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y14, Y15, Y2
+	VMOVUPS     (DX)(DI*4), Y15
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y14, Y15, Y5
+	VMOVUPS     (BX)(DI*4), Y15
+	VFMADD231PS Y12, Y15, Y6
+	VFMADD231PS Y13, Y15, Y7
+	VFMADD231PS Y14, Y15, Y8
+	VMOVUPS     (AX)(DI*4), Y15
+	VFMADD231PS Y12, Y15, Y9
+	VFMADD231PS Y13, Y15, Y10
+	VFMADD231PS Y14, Y15, Y11
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x3
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x3
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     Y5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	VMOVUPS     Y7, 32(AX)
+	VMOVUPS     Y8, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y9, (AX)
+	VMOVUPS     Y10, 32(AX)
+	VMOVUPS     Y11, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x3
+	VZEROUPPER
+	RET
+
+shorter4x3:
+	CMPQ AX, $0x03
+	JNE  shorter3x3
+
+tile3x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x3
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	VMOVUPS 32(AX), Y4
+	VMOVUPS 64(AX), Y5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y6
+	VMOVUPS 32(AX), Y7
+	VMOVUPS 64(AX), Y8
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x3
+
+zero3x3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+
+rows3x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x3:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x3:
+	VMOVUPS     (DI), Y9
+	VMOVUPS     32(DI), Y10
+	VMOVUPS     64(DI), Y11
+	VMOVUPS     (CX)(SI*4), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y11, Y12, Y2
+	VMOVUPS     (DX)(SI*4), Y12
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y11, Y12, Y5
+	VMOVUPS     (AX)(SI*4), Y12
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+	VFMADD231PS Y11, Y12, Y8
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x3
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x3
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     Y5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y6, (AX)
+	VMOVUPS     Y7, 32(AX)
+	VMOVUPS     Y8, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x3
+	VZEROUPPER
+	RET
+
+shorter3x3:
+	CMPQ AX, $0x02
+	JNE  shorter2x3
+
+tile2x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x3
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Y3
+	VMOVUPS 32(AX), Y4
+	VMOVUPS 64(AX), Y5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x3
+
+zero2x3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+rows2x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x3:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x3:
+	VMOVUPS     (SI), Y6
+	VMOVUPS     32(SI), Y7
+	VMOVUPS     64(SI), Y8
+	VMOVUPS     (CX)(BX*4), Y9
+	VFMADD231PS Y6, Y9, Y0
+	VFMADD231PS Y7, Y9, Y1
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (AX)(BX*4), Y9
+	VFMADD231PS Y6, Y9, Y3
+	VFMADD231PS Y7, Y9, Y4
+	VFMADD231PS Y8, Y9, Y5
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x3
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x3
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Y3, (AX)
+	VMOVUPS     Y4, 32(AX)
+	VMOVUPS     Y5, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x3
+	VZEROUPPER
+	RET
+
+shorter2x3:
+	CMPQ AX, $0x01
+	JNE  shorter1x3
+
+tile1x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x3
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x3
+
+zero1x3:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+
+rows1x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x3:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x3:
+	VMOVUPS     (BX), Y3
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     64(BX), Y5
+	VMOVUPS     (AX)(DX*4), Y6
+	VFMADD231PS Y3, Y6, Y0
+	VFMADD231PS Y4, Y6, Y1
+	VFMADD231PS Y5, Y6, Y2
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x3
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x3
+	MOVQ        (SP), AX
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     Y1, 32(AX)
+	VMOVUPS     Y2, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x3
+	VZEROUPPER
+	RET
+
+shorter1x3:
+wider3:
+	RET
+
 // func reluAVX2(dst *float32, x *float32, n int)
 // Requires: AVX
 TEXT ·reluAVX2(SB), NOSPLIT, $0-24
@@ -5569,6 +7333,3601 @@ depth1x4:
 	MOVQ         AX, (SP)
 	DECQ         48(SP)
 	JNZ          tile1x4
+	VZEROUPPER
+	RET
+
+shorter1x4:
+wider4:
+	RET
+
+// func interleavedTilesAVX512(t *struct{}, rows int, vectors int)
+// Requires: AVX, AVX512F
+TEXT ·interleavedTilesAVX512(SB), NOSPLIT, $112-24
+	MOVQ t+0(FP), AX
+	MOVQ (AX), CX
+	MOVQ CX, (SP)
+	MOVQ 8(AX), CX
+	MOVQ CX, 8(SP)
+	MOVQ 16(AX), CX
+	MOVQ CX, 16(SP)
+	MOVQ 24(AX), CX
+	MOVQ CX, 24(SP)
+	MOVQ 32(AX), CX
+	MOVQ CX, 32(SP)
+	MOVQ 40(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ 48(AX), CX
+	MOVQ CX, 48(SP)
+	MOVQ 56(AX), CX
+	MOVQ CX, 56(SP)
+	MOVQ 64(AX), CX
+	MOVQ CX, 64(SP)
+	MOVQ 72(AX), CX
+	MOVQ CX, 72(SP)
+	MOVQ 80(AX), CX
+	MOVQ CX, 80(SP)
+	MOVQ 88(AX), CX
+	MOVQ CX, 88(SP)
+	MOVQ 96(AX), AX
+	MOVQ AX, 96(SP)
+	MOVQ 40(SP), AX
+	MOVQ 56(SP), CX
+	LEAQ (AX)(CX*8), AX
+	MOVQ AX, 104(SP)
+	MOVQ rows+8(FP), AX
+	MOVQ vectors+16(FP), CX
+	CMPQ CX, $0x01
+	JNE  wider1
+	CMPQ AX, $0x09
+	JNE  shorter9x1
+
+tile9x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero9x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows9x1
+
+zero9x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+
+rows9x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), R10
+	SHLQ    $0x02, R10
+	ADDQ    8(SP), R10
+	MOVLQSX 32(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x24, 32(SP)
+	MOVQ    40(SP), R11
+
+tap9x1:
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    64(SP), R14
+
+depth9x1:
+	VMOVUPS     (R13), Z9
+	VMOVUPS     (CX)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z0
+	VMOVUPS     (DX)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VMOVUPS     (BX)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z2
+	VMOVUPS     (SI)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z3
+	VMOVUPS     (DI)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z4
+	VMOVUPS     (R8)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS     (R9)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z6
+	VMOVUPS     (R10)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z7
+	VMOVUPS     (AX)(R12*4), Z10
+	VFMADD231PS Z9, Z10, Z8
+	ADDQ        72(SP), R12
+	ADDQ        80(SP), R13
+	DECQ        R14
+	JNZ         depth9x1
+	ADDQ        $0x08, R11
+	CMPQ        R11, 104(SP)
+	JCS         tap9x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z7, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile9x1
+	VZEROUPPER
+	RET
+
+shorter9x1:
+	CMPQ AX, $0x08
+	JNE  shorter8x1
+
+tile8x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero8x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z7
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows8x1
+
+zero8x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+
+rows8x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x20, 32(SP)
+	MOVQ    40(SP), R10
+
+tap8x1:
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    64(SP), R13
+
+depth8x1:
+	VMOVUPS     (R12), Z8
+	VMOVUPS     (CX)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (DX)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (BX)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (SI)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (DI)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R8)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R9)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (AX)(R11*4), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        72(SP), R11
+	ADDQ        80(SP), R12
+	DECQ        R13
+	JNZ         depth8x1
+	ADDQ        $0x08, R10
+	CMPQ        R10, 104(SP)
+	JCS         tap8x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z7, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile8x1
+	VZEROUPPER
+	RET
+
+shorter8x1:
+	CMPQ AX, $0x07
+	JNE  shorter7x1
+
+tile7x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero7x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows7x1
+
+zero7x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+
+rows7x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x1c, 32(SP)
+	MOVQ    40(SP), R9
+
+tap7x1:
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    64(SP), R12
+
+depth7x1:
+	VMOVUPS     (R11), Z7
+	VMOVUPS     (CX)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z0
+	VMOVUPS     (DX)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (BX)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z2
+	VMOVUPS     (SI)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (DI)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VMOVUPS     (R8)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z5
+	VMOVUPS     (AX)(R10*4), Z8
+	VFMADD231PS Z7, Z8, Z6
+	ADDQ        72(SP), R10
+	ADDQ        80(SP), R11
+	DECQ        R12
+	JNZ         depth7x1
+	ADDQ        $0x08, R9
+	CMPQ        R9, 104(SP)
+	JCS         tap7x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z5, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile7x1
+	VZEROUPPER
+	RET
+
+shorter7x1:
+	CMPQ AX, $0x06
+	JNE  shorter6x1
+
+tile6x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x1
+
+zero6x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+
+rows6x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x1:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x1:
+	VMOVUPS     (R10), Z6
+	VMOVUPS     (CX)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (DX)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (BX)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (SI)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (DI)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (AX)(R9*4), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x1
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z5, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x1
+	VZEROUPPER
+	RET
+
+shorter6x1:
+	CMPQ AX, $0x05
+	JNE  shorter5x1
+
+tile5x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x1
+
+zero5x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+
+rows5x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x1:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x1:
+	VMOVUPS     (R9), Z5
+	VMOVUPS     (CX)(R8*4), Z6
+	VFMADD231PS Z5, Z6, Z0
+	VMOVUPS     (DX)(R8*4), Z6
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (BX)(R8*4), Z6
+	VFMADD231PS Z5, Z6, Z2
+	VMOVUPS     (SI)(R8*4), Z6
+	VFMADD231PS Z5, Z6, Z3
+	VMOVUPS     (AX)(R8*4), Z6
+	VFMADD231PS Z5, Z6, Z4
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x1
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x1
+	VZEROUPPER
+	RET
+
+shorter5x1:
+	CMPQ AX, $0x04
+	JNE  shorter4x1
+
+tile4x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x1
+
+zero4x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+
+rows4x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x1:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x1:
+	VMOVUPS     (R8), Z4
+	VMOVUPS     (CX)(DI*4), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (DX)(DI*4), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (BX)(DI*4), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (AX)(DI*4), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x1
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x1
+	VZEROUPPER
+	RET
+
+shorter4x1:
+	CMPQ AX, $0x03
+	JNE  shorter3x1
+
+tile3x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x1
+
+zero3x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+
+rows3x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x1:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x1:
+	VMOVUPS     (DI), Z3
+	VMOVUPS     (CX)(SI*4), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (DX)(SI*4), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (AX)(SI*4), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x1
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x1
+	VZEROUPPER
+	RET
+
+shorter3x1:
+	CMPQ AX, $0x02
+	JNE  shorter2x1
+
+tile2x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z1
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x1
+
+zero2x1:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+
+rows2x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x1:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x1:
+	VMOVUPS     (SI), Z2
+	VMOVUPS     (CX)(BX*4), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (AX)(BX*4), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x1
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z1, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x1
+	VZEROUPPER
+	RET
+
+shorter2x1:
+	CMPQ AX, $0x01
+	JNE  shorter1x1
+
+tile1x1:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x1
+	VMOVUPS (AX), Z0
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x1
+
+zero1x1:
+	VPXORD Z0, Z0, Z0
+
+rows1x1:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x1:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x1:
+	VMOVUPS     (BX), Z1
+	VMOVUPS     (AX)(DX*4), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x1
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x1
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x1
+	VZEROUPPER
+	RET
+
+shorter1x1:
+wider1:
+	CMPQ CX, $0x02
+	JNE  wider2
+	CMPQ AX, $0x09
+	JNE  shorter9x2
+
+tile9x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero9x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z10
+	VMOVUPS 64(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z14
+	VMOVUPS 64(AX), Z15
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z16
+	VMOVUPS 64(AX), Z17
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows9x2
+
+zero9x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+
+rows9x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), R10
+	SHLQ    $0x02, R10
+	ADDQ    8(SP), R10
+	MOVLQSX 32(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x24, 32(SP)
+	MOVQ    40(SP), R11
+
+tap9x2:
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    64(SP), R14
+
+depth9x2:
+	VMOVUPS     (R13), Z18
+	VMOVUPS     64(R13), Z19
+	VMOVUPS     (CX)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z0
+	VFMADD231PS Z19, Z20, Z1
+	VMOVUPS     (DX)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (BX)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z4
+	VFMADD231PS Z19, Z20, Z5
+	VMOVUPS     (SI)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (DI)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z8
+	VFMADD231PS Z19, Z20, Z9
+	VMOVUPS     (R8)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (R9)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z12
+	VFMADD231PS Z19, Z20, Z13
+	VMOVUPS     (R10)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	VMOVUPS     (AX)(R12*4), Z20
+	VFMADD231PS Z18, Z20, Z16
+	VFMADD231PS Z19, Z20, Z17
+	ADDQ        72(SP), R12
+	ADDQ        80(SP), R13
+	DECQ        R14
+	JNZ         depth9x2
+	ADDQ        $0x08, R11
+	CMPQ        R11, 104(SP)
+	JCS         tap9x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z10, (AX)
+	VMOVUPS     Z11, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z14, (AX)
+	VMOVUPS     Z15, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z16, (AX)
+	VMOVUPS     Z17, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile9x2
+	VZEROUPPER
+	RET
+
+shorter9x2:
+	CMPQ AX, $0x08
+	JNE  shorter8x2
+
+tile8x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero8x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z10
+	VMOVUPS 64(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z14
+	VMOVUPS 64(AX), Z15
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows8x2
+
+zero8x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+
+rows8x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x20, 32(SP)
+	MOVQ    40(SP), R10
+
+tap8x2:
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    64(SP), R13
+
+depth8x2:
+	VMOVUPS     (R12), Z16
+	VMOVUPS     64(R12), Z17
+	VMOVUPS     (CX)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z0
+	VFMADD231PS Z17, Z18, Z1
+	VMOVUPS     (DX)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z2
+	VFMADD231PS Z17, Z18, Z3
+	VMOVUPS     (BX)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z4
+	VFMADD231PS Z17, Z18, Z5
+	VMOVUPS     (SI)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z6
+	VFMADD231PS Z17, Z18, Z7
+	VMOVUPS     (DI)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z8
+	VFMADD231PS Z17, Z18, Z9
+	VMOVUPS     (R8)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z10
+	VFMADD231PS Z17, Z18, Z11
+	VMOVUPS     (R9)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z12
+	VFMADD231PS Z17, Z18, Z13
+	VMOVUPS     (AX)(R11*4), Z18
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z18, Z15
+	ADDQ        72(SP), R11
+	ADDQ        80(SP), R12
+	DECQ        R13
+	JNZ         depth8x2
+	ADDQ        $0x08, R10
+	CMPQ        R10, 104(SP)
+	JCS         tap8x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z10, (AX)
+	VMOVUPS     Z11, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z14, (AX)
+	VMOVUPS     Z15, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile8x2
+	VZEROUPPER
+	RET
+
+shorter8x2:
+	CMPQ AX, $0x07
+	JNE  shorter7x2
+
+tile7x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero7x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z10
+	VMOVUPS 64(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows7x2
+
+zero7x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+
+rows7x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x1c, 32(SP)
+	MOVQ    40(SP), R9
+
+tap7x2:
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    64(SP), R12
+
+depth7x2:
+	VMOVUPS     (R11), Z14
+	VMOVUPS     64(R11), Z15
+	VMOVUPS     (CX)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z0
+	VFMADD231PS Z15, Z16, Z1
+	VMOVUPS     (DX)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (BX)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z4
+	VFMADD231PS Z15, Z16, Z5
+	VMOVUPS     (SI)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (DI)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z8
+	VFMADD231PS Z15, Z16, Z9
+	VMOVUPS     (R8)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	VMOVUPS     (AX)(R10*4), Z16
+	VFMADD231PS Z14, Z16, Z12
+	VFMADD231PS Z15, Z16, Z13
+	ADDQ        72(SP), R10
+	ADDQ        80(SP), R11
+	DECQ        R12
+	JNZ         depth7x2
+	ADDQ        $0x08, R9
+	CMPQ        R9, 104(SP)
+	JCS         tap7x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z10, (AX)
+	VMOVUPS     Z11, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile7x2
+	VZEROUPPER
+	RET
+
+shorter7x2:
+	CMPQ AX, $0x06
+	JNE  shorter6x2
+
+tile6x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z10
+	VMOVUPS 64(AX), Z11
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x2
+
+zero6x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+
+rows6x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x2:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x2:
+	VMOVUPS     (R10), Z12
+	VMOVUPS     64(R10), Z13
+	VMOVUPS     (CX)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z13, Z14, Z1
+	VMOVUPS     (DX)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z13, Z14, Z3
+	VMOVUPS     (BX)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z13, Z14, Z5
+	VMOVUPS     (SI)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z13, Z14, Z7
+	VMOVUPS     (DI)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z8
+	VFMADD231PS Z13, Z14, Z9
+	VMOVUPS     (AX)(R9*4), Z14
+	VFMADD231PS Z12, Z14, Z10
+	VFMADD231PS Z13, Z14, Z11
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x2
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z10, (AX)
+	VMOVUPS     Z11, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x2
+	VZEROUPPER
+	RET
+
+shorter6x2:
+	CMPQ AX, $0x05
+	JNE  shorter5x2
+
+tile5x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x2
+
+zero5x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+
+rows5x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x2:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x2:
+	VMOVUPS     (R9), Z10
+	VMOVUPS     64(R9), Z11
+	VMOVUPS     (CX)(R8*4), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z11, Z12, Z1
+	VMOVUPS     (DX)(R8*4), Z12
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z11, Z12, Z3
+	VMOVUPS     (BX)(R8*4), Z12
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z11, Z12, Z5
+	VMOVUPS     (SI)(R8*4), Z12
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z11, Z12, Z7
+	VMOVUPS     (AX)(R8*4), Z12
+	VFMADD231PS Z10, Z12, Z8
+	VFMADD231PS Z11, Z12, Z9
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x2
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x2
+	VZEROUPPER
+	RET
+
+shorter5x2:
+	CMPQ AX, $0x04
+	JNE  shorter4x2
+
+tile4x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x2
+
+zero4x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+
+rows4x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x2:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x2:
+	VMOVUPS     (R8), Z8
+	VMOVUPS     64(R8), Z9
+	VMOVUPS     (CX)(DI*4), Z10
+	VFMADD231PS Z8, Z10, Z0
+	VFMADD231PS Z9, Z10, Z1
+	VMOVUPS     (DX)(DI*4), Z10
+	VFMADD231PS Z8, Z10, Z2
+	VFMADD231PS Z9, Z10, Z3
+	VMOVUPS     (BX)(DI*4), Z10
+	VFMADD231PS Z8, Z10, Z4
+	VFMADD231PS Z9, Z10, Z5
+	VMOVUPS     (AX)(DI*4), Z10
+	VFMADD231PS Z8, Z10, Z6
+	VFMADD231PS Z9, Z10, Z7
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x2
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x2
+	VZEROUPPER
+	RET
+
+shorter4x2:
+	CMPQ AX, $0x03
+	JNE  shorter3x2
+
+tile3x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x2
+
+zero3x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+
+rows3x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x2:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x2:
+	VMOVUPS     (DI), Z6
+	VMOVUPS     64(DI), Z7
+	VMOVUPS     (CX)(SI*4), Z8
+	VFMADD231PS Z6, Z8, Z0
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (DX)(SI*4), Z8
+	VFMADD231PS Z6, Z8, Z2
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (AX)(SI*4), Z8
+	VFMADD231PS Z6, Z8, Z4
+	VFMADD231PS Z7, Z8, Z5
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x2
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x2
+	VZEROUPPER
+	RET
+
+shorter3x2:
+	CMPQ AX, $0x02
+	JNE  shorter2x2
+
+tile2x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z2
+	VMOVUPS 64(AX), Z3
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x2
+
+zero2x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+
+rows2x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x2:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x2:
+	VMOVUPS     (SI), Z4
+	VMOVUPS     64(SI), Z5
+	VMOVUPS     (CX)(BX*4), Z6
+	VFMADD231PS Z4, Z6, Z0
+	VFMADD231PS Z5, Z6, Z1
+	VMOVUPS     (AX)(BX*4), Z6
+	VFMADD231PS Z4, Z6, Z2
+	VFMADD231PS Z5, Z6, Z3
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x2
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z2, (AX)
+	VMOVUPS     Z3, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x2
+	VZEROUPPER
+	RET
+
+shorter2x2:
+	CMPQ AX, $0x01
+	JNE  shorter1x2
+
+tile1x2:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x2
+
+zero1x2:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+
+rows1x2:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x2:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x2:
+	VMOVUPS     (BX), Z2
+	VMOVUPS     64(BX), Z3
+	VMOVUPS     (AX)(DX*4), Z4
+	VFMADD231PS Z2, Z4, Z0
+	VFMADD231PS Z3, Z4, Z1
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x2
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x2
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x2
+	VZEROUPPER
+	RET
+
+shorter1x2:
+wider2:
+	CMPQ CX, $0x03
+	JNE  wider3
+	CMPQ AX, $0x08
+	JNE  shorter8x3
+
+tile8x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero8x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z9
+	VMOVUPS 64(AX), Z10
+	VMOVUPS 128(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z15
+	VMOVUPS 64(AX), Z16
+	VMOVUPS 128(AX), Z17
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z18
+	VMOVUPS 64(AX), Z19
+	VMOVUPS 128(AX), Z20
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z21
+	VMOVUPS 64(AX), Z22
+	VMOVUPS 128(AX), Z23
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows8x3
+
+zero8x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+	VPXORD Z18, Z18, Z18
+	VPXORD Z19, Z19, Z19
+	VPXORD Z20, Z20, Z20
+	VPXORD Z21, Z21, Z21
+	VPXORD Z22, Z22, Z22
+	VPXORD Z23, Z23, Z23
+
+rows8x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(SP), R9
+	MOVLQSX 28(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x20, 32(SP)
+	MOVQ    40(SP), R10
+
+tap8x3:
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    64(SP), R13
+
+depth8x3:
+	VMOVUPS     (R12), Z24
+	VMOVUPS     64(R12), Z25
+	VMOVUPS     128(R12), Z26
+	VMOVUPS     (CX)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z0
+	VFMADD231PS Z25, Z27, Z1
+	VFMADD231PS Z26, Z27, Z2
+	VMOVUPS     (DX)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z3
+	VFMADD231PS Z25, Z27, Z4
+	VFMADD231PS Z26, Z27, Z5
+	VMOVUPS     (BX)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z6
+	VFMADD231PS Z25, Z27, Z7
+	VFMADD231PS Z26, Z27, Z8
+	VMOVUPS     (SI)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z9
+	VFMADD231PS Z25, Z27, Z10
+	VFMADD231PS Z26, Z27, Z11
+	VMOVUPS     (DI)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z12
+	VFMADD231PS Z25, Z27, Z13
+	VFMADD231PS Z26, Z27, Z14
+	VMOVUPS     (R8)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z15
+	VFMADD231PS Z25, Z27, Z16
+	VFMADD231PS Z26, Z27, Z17
+	VMOVUPS     (R9)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z18
+	VFMADD231PS Z25, Z27, Z19
+	VFMADD231PS Z26, Z27, Z20
+	VMOVUPS     (AX)(R11*4), Z27
+	VFMADD231PS Z24, Z27, Z21
+	VFMADD231PS Z25, Z27, Z22
+	VFMADD231PS Z26, Z27, Z23
+	ADDQ        72(SP), R11
+	ADDQ        80(SP), R12
+	DECQ        R13
+	JNZ         depth8x3
+	ADDQ        $0x08, R10
+	CMPQ        R10, 104(SP)
+	JCS         tap8x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z9, (AX)
+	VMOVUPS     Z10, 64(AX)
+	VMOVUPS     Z11, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z15, (AX)
+	VMOVUPS     Z16, 64(AX)
+	VMOVUPS     Z17, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z18, (AX)
+	VMOVUPS     Z19, 64(AX)
+	VMOVUPS     Z20, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z21, (AX)
+	VMOVUPS     Z22, 64(AX)
+	VMOVUPS     Z23, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile8x3
+	VZEROUPPER
+	RET
+
+shorter8x3:
+	CMPQ AX, $0x07
+	JNE  shorter7x3
+
+tile7x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero7x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z9
+	VMOVUPS 64(AX), Z10
+	VMOVUPS 128(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z15
+	VMOVUPS 64(AX), Z16
+	VMOVUPS 128(AX), Z17
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z18
+	VMOVUPS 64(AX), Z19
+	VMOVUPS 128(AX), Z20
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows7x3
+
+zero7x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+	VPXORD Z18, Z18, Z18
+	VPXORD Z19, Z19, Z19
+	VPXORD Z20, Z20, Z20
+
+rows7x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), R8
+	SHLQ    $0x02, R8
+	ADDQ    8(SP), R8
+	MOVLQSX 24(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x1c, 32(SP)
+	MOVQ    40(SP), R9
+
+tap7x3:
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    64(SP), R12
+
+depth7x3:
+	VMOVUPS     (R11), Z21
+	VMOVUPS     64(R11), Z22
+	VMOVUPS     128(R11), Z23
+	VMOVUPS     (CX)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z0
+	VFMADD231PS Z22, Z24, Z1
+	VFMADD231PS Z23, Z24, Z2
+	VMOVUPS     (DX)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z3
+	VFMADD231PS Z22, Z24, Z4
+	VFMADD231PS Z23, Z24, Z5
+	VMOVUPS     (BX)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z6
+	VFMADD231PS Z22, Z24, Z7
+	VFMADD231PS Z23, Z24, Z8
+	VMOVUPS     (SI)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (DI)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z12
+	VFMADD231PS Z22, Z24, Z13
+	VFMADD231PS Z23, Z24, Z14
+	VMOVUPS     (R8)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z15
+	VFMADD231PS Z22, Z24, Z16
+	VFMADD231PS Z23, Z24, Z17
+	VMOVUPS     (AX)(R10*4), Z24
+	VFMADD231PS Z21, Z24, Z18
+	VFMADD231PS Z22, Z24, Z19
+	VFMADD231PS Z23, Z24, Z20
+	ADDQ        72(SP), R10
+	ADDQ        80(SP), R11
+	DECQ        R12
+	JNZ         depth7x3
+	ADDQ        $0x08, R9
+	CMPQ        R9, 104(SP)
+	JCS         tap7x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z9, (AX)
+	VMOVUPS     Z10, 64(AX)
+	VMOVUPS     Z11, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z15, (AX)
+	VMOVUPS     Z16, 64(AX)
+	VMOVUPS     Z17, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z18, (AX)
+	VMOVUPS     Z19, 64(AX)
+	VMOVUPS     Z20, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile7x3
+	VZEROUPPER
+	RET
+
+shorter7x3:
+	CMPQ AX, $0x06
+	JNE  shorter6x3
+
+tile6x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z9
+	VMOVUPS 64(AX), Z10
+	VMOVUPS 128(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z15
+	VMOVUPS 64(AX), Z16
+	VMOVUPS 128(AX), Z17
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x3
+
+zero6x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+
+rows6x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x3:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x3:
+	VMOVUPS     (R10), Z18
+	VMOVUPS     64(R10), Z19
+	VMOVUPS     128(R10), Z20
+	VMOVUPS     (CX)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z0
+	VFMADD231PS Z19, Z21, Z1
+	VFMADD231PS Z20, Z21, Z2
+	VMOVUPS     (DX)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z3
+	VFMADD231PS Z19, Z21, Z4
+	VFMADD231PS Z20, Z21, Z5
+	VMOVUPS     (BX)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z6
+	VFMADD231PS Z19, Z21, Z7
+	VFMADD231PS Z20, Z21, Z8
+	VMOVUPS     (SI)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z9
+	VFMADD231PS Z19, Z21, Z10
+	VFMADD231PS Z20, Z21, Z11
+	VMOVUPS     (DI)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z12
+	VFMADD231PS Z19, Z21, Z13
+	VFMADD231PS Z20, Z21, Z14
+	VMOVUPS     (AX)(R9*4), Z21
+	VFMADD231PS Z18, Z21, Z15
+	VFMADD231PS Z19, Z21, Z16
+	VFMADD231PS Z20, Z21, Z17
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x3
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z9, (AX)
+	VMOVUPS     Z10, 64(AX)
+	VMOVUPS     Z11, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z15, (AX)
+	VMOVUPS     Z16, 64(AX)
+	VMOVUPS     Z17, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x3
+	VZEROUPPER
+	RET
+
+shorter6x3:
+	CMPQ AX, $0x05
+	JNE  shorter5x3
+
+tile5x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z9
+	VMOVUPS 64(AX), Z10
+	VMOVUPS 128(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x3
+
+zero5x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+
+rows5x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x3:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x3:
+	VMOVUPS     (R9), Z15
+	VMOVUPS     64(R9), Z16
+	VMOVUPS     128(R9), Z17
+	VMOVUPS     (CX)(R8*4), Z18
+	VFMADD231PS Z15, Z18, Z0
+	VFMADD231PS Z16, Z18, Z1
+	VFMADD231PS Z17, Z18, Z2
+	VMOVUPS     (DX)(R8*4), Z18
+	VFMADD231PS Z15, Z18, Z3
+	VFMADD231PS Z16, Z18, Z4
+	VFMADD231PS Z17, Z18, Z5
+	VMOVUPS     (BX)(R8*4), Z18
+	VFMADD231PS Z15, Z18, Z6
+	VFMADD231PS Z16, Z18, Z7
+	VFMADD231PS Z17, Z18, Z8
+	VMOVUPS     (SI)(R8*4), Z18
+	VFMADD231PS Z15, Z18, Z9
+	VFMADD231PS Z16, Z18, Z10
+	VFMADD231PS Z17, Z18, Z11
+	VMOVUPS     (AX)(R8*4), Z18
+	VFMADD231PS Z15, Z18, Z12
+	VFMADD231PS Z16, Z18, Z13
+	VFMADD231PS Z17, Z18, Z14
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x3
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z9, (AX)
+	VMOVUPS     Z10, 64(AX)
+	VMOVUPS     Z11, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x3
+	VZEROUPPER
+	RET
+
+shorter5x3:
+	CMPQ AX, $0x04
+	JNE  shorter4x3
+
+tile4x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z9
+	VMOVUPS 64(AX), Z10
+	VMOVUPS 128(AX), Z11
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x3
+
+zero4x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+
+rows4x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x3:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x3:
+	VMOVUPS     (R8), Z12
+	VMOVUPS     64(R8), Z13
+	VMOVUPS     128(R8), Z14
+	VMOVUPS     (CX)(DI*4), Z15
+	VFMADD231PS Z12, Z15, Z0
+	VFMADD231PS Z13, Z15, Z1
+	VFMADD231PS Z14, Z15, Z2
+	VMOVUPS     (DX)(DI*4), Z15
+	VFMADD231PS Z12, Z15, Z3
+	VFMADD231PS Z13, Z15, Z4
+	VFMADD231PS Z14, Z15, Z5
+	VMOVUPS     (BX)(DI*4), Z15
+	VFMADD231PS Z12, Z15, Z6
+	VFMADD231PS Z13, Z15, Z7
+	VFMADD231PS Z14, Z15, Z8
+	VMOVUPS     (AX)(DI*4), Z15
+	VFMADD231PS Z12, Z15, Z9
+	VFMADD231PS Z13, Z15, Z10
+	VFMADD231PS Z14, Z15, Z11
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x3
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z9, (AX)
+	VMOVUPS     Z10, 64(AX)
+	VMOVUPS     Z11, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x3
+	VZEROUPPER
+	RET
+
+shorter4x3:
+	CMPQ AX, $0x03
+	JNE  shorter3x3
+
+tile3x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z6
+	VMOVUPS 64(AX), Z7
+	VMOVUPS 128(AX), Z8
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x3
+
+zero3x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+
+rows3x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x3:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x3:
+	VMOVUPS     (DI), Z9
+	VMOVUPS     64(DI), Z10
+	VMOVUPS     128(DI), Z11
+	VMOVUPS     (CX)(SI*4), Z12
+	VFMADD231PS Z9, Z12, Z0
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z11, Z12, Z2
+	VMOVUPS     (DX)(SI*4), Z12
+	VFMADD231PS Z9, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z11, Z12, Z5
+	VMOVUPS     (AX)(SI*4), Z12
+	VFMADD231PS Z9, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+	VFMADD231PS Z11, Z12, Z8
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x3
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z6, (AX)
+	VMOVUPS     Z7, 64(AX)
+	VMOVUPS     Z8, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x3
+	VZEROUPPER
+	RET
+
+shorter3x3:
+	CMPQ AX, $0x02
+	JNE  shorter2x3
+
+tile2x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z3
+	VMOVUPS 64(AX), Z4
+	VMOVUPS 128(AX), Z5
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x3
+
+zero2x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+
+rows2x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x3:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x3:
+	VMOVUPS     (SI), Z6
+	VMOVUPS     64(SI), Z7
+	VMOVUPS     128(SI), Z8
+	VMOVUPS     (CX)(BX*4), Z9
+	VFMADD231PS Z6, Z9, Z0
+	VFMADD231PS Z7, Z9, Z1
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (AX)(BX*4), Z9
+	VFMADD231PS Z6, Z9, Z3
+	VFMADD231PS Z7, Z9, Z4
+	VFMADD231PS Z8, Z9, Z5
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x3
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z3, (AX)
+	VMOVUPS     Z4, 64(AX)
+	VMOVUPS     Z5, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x3
+	VZEROUPPER
+	RET
+
+shorter2x3:
+	CMPQ AX, $0x01
+	JNE  shorter1x3
+
+tile1x3:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x3
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x3
+
+zero1x3:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+
+rows1x3:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x3:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x3:
+	VMOVUPS     (BX), Z3
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     128(BX), Z5
+	VMOVUPS     (AX)(DX*4), Z6
+	VFMADD231PS Z3, Z6, Z0
+	VFMADD231PS Z4, Z6, Z1
+	VFMADD231PS Z5, Z6, Z2
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x3
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x3
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x3
+	VZEROUPPER
+	RET
+
+shorter1x3:
+wider3:
+	CMPQ CX, $0x04
+	JNE  wider4
+	CMPQ AX, $0x06
+	JNE  shorter6x4
+
+tile6x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero6x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z20
+	VMOVUPS 64(AX), Z21
+	VMOVUPS 128(AX), Z22
+	VMOVUPS 192(AX), Z23
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows6x4
+
+zero6x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+	VPXORD Z18, Z18, Z18
+	VPXORD Z19, Z19, Z19
+	VPXORD Z20, Z20, Z20
+	VPXORD Z21, Z21, Z21
+	VPXORD Z22, Z22, Z22
+	VPXORD Z23, Z23, Z23
+
+rows6x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), DI
+	SHLQ    $0x02, DI
+	ADDQ    8(SP), DI
+	MOVLQSX 20(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x18, 32(SP)
+	MOVQ    40(SP), R8
+
+tap6x4:
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    64(SP), R11
+
+depth6x4:
+	VMOVUPS     (R10), Z24
+	VMOVUPS     64(R10), Z25
+	VMOVUPS     128(R10), Z26
+	VMOVUPS     192(R10), Z27
+	VMOVUPS     (CX)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z0
+	VFMADD231PS Z25, Z28, Z1
+	VFMADD231PS Z26, Z28, Z2
+	VFMADD231PS Z27, Z28, Z3
+	VMOVUPS     (DX)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z4
+	VFMADD231PS Z25, Z28, Z5
+	VFMADD231PS Z26, Z28, Z6
+	VFMADD231PS Z27, Z28, Z7
+	VMOVUPS     (BX)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z8
+	VFMADD231PS Z25, Z28, Z9
+	VFMADD231PS Z26, Z28, Z10
+	VFMADD231PS Z27, Z28, Z11
+	VMOVUPS     (SI)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z12
+	VFMADD231PS Z25, Z28, Z13
+	VFMADD231PS Z26, Z28, Z14
+	VFMADD231PS Z27, Z28, Z15
+	VMOVUPS     (DI)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z16
+	VFMADD231PS Z25, Z28, Z17
+	VFMADD231PS Z26, Z28, Z18
+	VFMADD231PS Z27, Z28, Z19
+	VMOVUPS     (AX)(R9*4), Z28
+	VFMADD231PS Z24, Z28, Z20
+	VFMADD231PS Z25, Z28, Z21
+	VFMADD231PS Z26, Z28, Z22
+	VFMADD231PS Z27, Z28, Z23
+	ADDQ        72(SP), R9
+	ADDQ        80(SP), R10
+	DECQ        R11
+	JNZ         depth6x4
+	ADDQ        $0x08, R8
+	CMPQ        R8, 104(SP)
+	JCS         tap6x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	VMOVUPS     Z10, 128(AX)
+	VMOVUPS     Z11, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	VMOVUPS     Z15, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z16, (AX)
+	VMOVUPS     Z17, 64(AX)
+	VMOVUPS     Z18, 128(AX)
+	VMOVUPS     Z19, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z20, (AX)
+	VMOVUPS     Z21, 64(AX)
+	VMOVUPS     Z22, 128(AX)
+	VMOVUPS     Z23, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile6x4
+	VZEROUPPER
+	RET
+
+shorter6x4:
+	CMPQ AX, $0x05
+	JNE  shorter5x4
+
+tile5x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero5x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows5x4
+
+zero5x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+	VPXORD Z16, Z16, Z16
+	VPXORD Z17, Z17, Z17
+	VPXORD Z18, Z18, Z18
+	VPXORD Z19, Z19, Z19
+
+rows5x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), SI
+	SHLQ    $0x02, SI
+	ADDQ    8(SP), SI
+	MOVLQSX 16(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x14, 32(SP)
+	MOVQ    40(SP), DI
+
+tap5x4:
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    64(SP), R10
+
+depth5x4:
+	VMOVUPS     (R9), Z20
+	VMOVUPS     64(R9), Z21
+	VMOVUPS     128(R9), Z22
+	VMOVUPS     192(R9), Z23
+	VMOVUPS     (CX)(R8*4), Z24
+	VFMADD231PS Z20, Z24, Z0
+	VFMADD231PS Z21, Z24, Z1
+	VFMADD231PS Z22, Z24, Z2
+	VFMADD231PS Z23, Z24, Z3
+	VMOVUPS     (DX)(R8*4), Z24
+	VFMADD231PS Z20, Z24, Z4
+	VFMADD231PS Z21, Z24, Z5
+	VFMADD231PS Z22, Z24, Z6
+	VFMADD231PS Z23, Z24, Z7
+	VMOVUPS     (BX)(R8*4), Z24
+	VFMADD231PS Z20, Z24, Z8
+	VFMADD231PS Z21, Z24, Z9
+	VFMADD231PS Z22, Z24, Z10
+	VFMADD231PS Z23, Z24, Z11
+	VMOVUPS     (SI)(R8*4), Z24
+	VFMADD231PS Z20, Z24, Z12
+	VFMADD231PS Z21, Z24, Z13
+	VFMADD231PS Z22, Z24, Z14
+	VFMADD231PS Z23, Z24, Z15
+	VMOVUPS     (AX)(R8*4), Z24
+	VFMADD231PS Z20, Z24, Z16
+	VFMADD231PS Z21, Z24, Z17
+	VFMADD231PS Z22, Z24, Z18
+	VFMADD231PS Z23, Z24, Z19
+	ADDQ        72(SP), R8
+	ADDQ        80(SP), R9
+	DECQ        R10
+	JNZ         depth5x4
+	ADDQ        $0x08, DI
+	CMPQ        DI, 104(SP)
+	JCS         tap5x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	VMOVUPS     Z10, 128(AX)
+	VMOVUPS     Z11, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	VMOVUPS     Z15, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z16, (AX)
+	VMOVUPS     Z17, 64(AX)
+	VMOVUPS     Z18, 128(AX)
+	VMOVUPS     Z19, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile5x4
+	VZEROUPPER
+	RET
+
+shorter5x4:
+	CMPQ AX, $0x04
+	JNE  shorter4x4
+
+tile4x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero4x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows4x4
+
+zero4x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+	VPXORD Z12, Z12, Z12
+	VPXORD Z13, Z13, Z13
+	VPXORD Z14, Z14, Z14
+	VPXORD Z15, Z15, Z15
+
+rows4x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8(SP), BX
+	MOVLQSX 12(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x10, 32(SP)
+	MOVQ    40(SP), SI
+
+tap4x4:
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    64(SP), R9
+
+depth4x4:
+	VMOVUPS     (R8), Z16
+	VMOVUPS     64(R8), Z17
+	VMOVUPS     128(R8), Z18
+	VMOVUPS     192(R8), Z19
+	VMOVUPS     (CX)(DI*4), Z20
+	VFMADD231PS Z16, Z20, Z0
+	VFMADD231PS Z17, Z20, Z1
+	VFMADD231PS Z18, Z20, Z2
+	VFMADD231PS Z19, Z20, Z3
+	VMOVUPS     (DX)(DI*4), Z20
+	VFMADD231PS Z16, Z20, Z4
+	VFMADD231PS Z17, Z20, Z5
+	VFMADD231PS Z18, Z20, Z6
+	VFMADD231PS Z19, Z20, Z7
+	VMOVUPS     (BX)(DI*4), Z20
+	VFMADD231PS Z16, Z20, Z8
+	VFMADD231PS Z17, Z20, Z9
+	VFMADD231PS Z18, Z20, Z10
+	VFMADD231PS Z19, Z20, Z11
+	VMOVUPS     (AX)(DI*4), Z20
+	VFMADD231PS Z16, Z20, Z12
+	VFMADD231PS Z17, Z20, Z13
+	VFMADD231PS Z18, Z20, Z14
+	VFMADD231PS Z19, Z20, Z15
+	ADDQ        72(SP), DI
+	ADDQ        80(SP), R8
+	DECQ        R9
+	JNZ         depth4x4
+	ADDQ        $0x08, SI
+	CMPQ        SI, 104(SP)
+	JCS         tap4x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	VMOVUPS     Z10, 128(AX)
+	VMOVUPS     Z11, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z12, (AX)
+	VMOVUPS     Z13, 64(AX)
+	VMOVUPS     Z14, 128(AX)
+	VMOVUPS     Z15, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile4x4
+	VZEROUPPER
+	RET
+
+shorter4x4:
+	CMPQ AX, $0x03
+	JNE  shorter3x4
+
+tile3x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero3x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows3x4
+
+zero3x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+	VPXORD Z8, Z8, Z8
+	VPXORD Z9, Z9, Z9
+	VPXORD Z10, Z10, Z10
+	VPXORD Z11, Z11, Z11
+
+rows3x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), DX
+	SHLQ    $0x02, DX
+	ADDQ    8(SP), DX
+	MOVLQSX 8(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x0c, 32(SP)
+	MOVQ    40(SP), BX
+
+tap3x4:
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    64(SP), R8
+
+depth3x4:
+	VMOVUPS     (DI), Z12
+	VMOVUPS     64(DI), Z13
+	VMOVUPS     128(DI), Z14
+	VMOVUPS     192(DI), Z15
+	VMOVUPS     (CX)(SI*4), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (DX)(SI*4), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z14, Z16, Z6
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (AX)(SI*4), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VFMADD231PS Z13, Z16, Z9
+	VFMADD231PS Z14, Z16, Z10
+	VFMADD231PS Z15, Z16, Z11
+	ADDQ        72(SP), SI
+	ADDQ        80(SP), DI
+	DECQ        R8
+	JNZ         depth3x4
+	ADDQ        $0x08, BX
+	CMPQ        BX, 104(SP)
+	JCS         tap3x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z8, (AX)
+	VMOVUPS     Z9, 64(AX)
+	VMOVUPS     Z10, 128(AX)
+	VMOVUPS     Z11, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile3x4
+	VZEROUPPER
+	RET
+
+shorter3x4:
+	CMPQ AX, $0x02
+	JNE  shorter2x4
+
+tile2x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero2x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	VMOVUPS (AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows2x4
+
+zero2x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+	VPXORD Z4, Z4, Z4
+	VPXORD Z5, Z5, Z5
+	VPXORD Z6, Z6, Z6
+	VPXORD Z7, Z7, Z7
+
+rows2x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    8(SP), CX
+	MOVLQSX 4(AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x08, 32(SP)
+	MOVQ    40(SP), DX
+
+tap2x4:
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    64(SP), DI
+
+depth2x4:
+	VMOVUPS     (SI), Z8
+	VMOVUPS     64(SI), Z9
+	VMOVUPS     128(SI), Z10
+	VMOVUPS     192(SI), Z11
+	VMOVUPS     (CX)(BX*4), Z12
+	VFMADD231PS Z8, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z11, Z12, Z3
+	VMOVUPS     (AX)(BX*4), Z12
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z11, Z12, Z7
+	ADDQ        72(SP), BX
+	ADDQ        80(SP), SI
+	DECQ        DI
+	JNZ         depth2x4
+	ADDQ        $0x08, DX
+	CMPQ        DX, 104(SP)
+	JCS         tap2x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	VMOVUPS     Z4, (AX)
+	VMOVUPS     Z5, 64(AX)
+	VMOVUPS     Z6, 128(AX)
+	VMOVUPS     Z7, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile2x4
+	VZEROUPPER
+	RET
+
+shorter2x4:
+	CMPQ AX, $0x01
+	JNE  shorter1x4
+
+tile1x4:
+	MOVQ    24(SP), AX
+	TESTQ   AX, AX
+	JZ      zero1x4
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ    96(SP), AX
+	MOVQ    AX, 24(SP)
+	JMP     rows1x4
+
+zero1x4:
+	VPXORD Z0, Z0, Z0
+	VPXORD Z1, Z1, Z1
+	VPXORD Z2, Z2, Z2
+	VPXORD Z3, Z3, Z3
+
+rows1x4:
+	MOVQ    32(SP), AX
+	MOVLQSX (AX), AX
+	SHLQ    $0x02, AX
+	ADDQ    8(SP), AX
+	ADDQ    $0x04, 32(SP)
+	MOVQ    40(SP), CX
+
+tap1x4:
+	MOVLQSX (CX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    16(SP), BX
+	MOVQ    64(SP), SI
+
+depth1x4:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     64(BX), Z5
+	VMOVUPS     128(BX), Z6
+	VMOVUPS     192(BX), Z7
+	VMOVUPS     (AX)(DX*4), Z8
+	VFMADD231PS Z4, Z8, Z0
+	VFMADD231PS Z5, Z8, Z1
+	VFMADD231PS Z6, Z8, Z2
+	VFMADD231PS Z7, Z8, Z3
+	ADDQ        72(SP), DX
+	ADDQ        80(SP), BX
+	DECQ        SI
+	JNZ         depth1x4
+	ADDQ        $0x08, CX
+	CMPQ        CX, 104(SP)
+	JCS         tap1x4
+	MOVQ        (SP), AX
+	VMOVUPS     Z0, (AX)
+	VMOVUPS     Z1, 64(AX)
+	VMOVUPS     Z2, 128(AX)
+	VMOVUPS     Z3, 192(AX)
+	ADDQ        88(SP), AX
+	MOVQ        AX, (SP)
+	DECQ        48(SP)
+	JNZ         tile1x4
 	VZEROUPPER
 	RET
 

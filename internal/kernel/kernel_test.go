@@ -65,6 +65,7 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	p := &Product{
 		Rows: guarded(t, ascending(r, rows, 200)), Cols: cols, Depth: 1 + r.IntN(7),
 		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), Accumulate: r.IntN(3) == 0,
+		Interleave: []int{1, 1, 1, s.Width(), s.Width(), 8, 3}[r.IntN(7)],
 	}
 	n := 1 + r.IntN(4)
 	lefts, rights := ascending(r, n, 50), ascending(r, n, 50)
@@ -72,7 +73,7 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 		p.Taps = append(p.Taps, Tap{lefts[i], rights[i]})
 	}
 	p.Taps = guarded(t, p.Taps)
-	a := guarded(t, integers(r, int(p.Rows[rows-1]+lefts[n-1])+(p.Depth-1)*p.AStep+1))
+	a := guarded(t, integers(r, int(p.Rows[rows-1]+lefts[n-1])+(p.Depth-1)*p.AStep+min(p.Interleave, cols)))
 	b := guarded(t, integers(r, int(rights[n-1])+(p.Depth-1)*p.BStep+cols))
 	want := integers(r, (rows-1)*p.CStep+cols)
 	got := guarded(t, want)
@@ -90,7 +91,7 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 			}
 			for _, tap := range p.Taps {
 				for k := range p.Depth {
-					*sum += a[int(row+tap.A)+k*p.AStep] * b[int(tap.B)+k*p.BStep+j]
+					*sum += a[int(row+tap.A)+k*p.AStep+j%p.Interleave] * b[int(tap.B)+k*p.BStep+j]
 				}
 			}
 		}
@@ -103,7 +104,7 @@ func TestProduct(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		checkProduct(t, s, r, 1+r.IntN(40), 1+r.IntN(150))
 		for vectors := 1; vectors <= 4; vectors++ { // reaches every shape of tile
-			checkProduct(t, s, r, 1+r.IntN(9), vectors*s.lanes())
+			checkProduct(t, s, r, 1+r.IntN(9), vectors*s.Width())
 		}
 	})
 }

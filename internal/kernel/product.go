@@ -14,6 +14,10 @@ type Product struct {
 	Depth               int
 	AStep, BStep, CStep int
 	Accumulate          bool // start from c, not from the bias
+
+	// Interleave, if above 1, computes that many independent products, whose elements alternate in memory:
+	// column n reads a at n mod Interleave past the place shown. It is fast if it is the set's Width.
+	Interleave int
 }
 
 // A Tap is where one run of a sum begins in each operand.
@@ -34,10 +38,12 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 	done := 0
 	if len(p.Taps) > 0 && p.Depth > 0 {
 		last := p.Taps[len(p.Taps)-1]
-		_ = a[int(p.Rows[len(p.Rows)-1])+int(last.A)+(p.Depth-1)*p.AStep]
+		_ = a[int(p.Rows[len(p.Rows)-1])+int(last.A)+(p.Depth-1)*p.AStep+min(max(p.Interleave, 1), p.Cols)-1]
 		_ = b[int(last.B)+(p.Depth-1)*p.BStep+p.Cols-1]
 		for ; s > Portable; s-- {
-			done = s.tileColumns(c, a, b, start, startStep, p, done)
+			if p.Interleave <= 1 || p.Interleave == s.Width() {
+				done = s.tileColumns(c, a, b, start, startStep, p, done)
+			}
 		}
 	}
 	for n := done; n < p.Cols; n += Lanes {
@@ -55,23 +61,36 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 
 // plain adds to width sums of one row, from column n on.
 func (p *Product) plain(sums *[Lanes]float32, width int, a, b []float32, row, n int) {
-	if width < Lanes {
-		for _, t := range p.Taps {
-			for k := range p.Depth {
-				for j := range width {
-					sums[j] += a[row+int(t.A)+k*p.AStep] * b[int(t.B)+k*p.BStep+n+j]
-				}
-			}
-		}
+	if width == Lanes && (p.Interleave <= 1 || p.Interleave == Lanes) {
+		p.unrolled(sums, a, b, row, n)
 		return
 	}
-	// The compiler keeps variables in registers, but not arrays.
+	for _, t := range p.Taps {
+		for k := range p.Depth {
+			for j := range width {
+				sums[j] += a[row+int(t.A)+k*p.AStep+(n+j)%max(p.Interleave, 1)] * b[int(t.B)+k*p.BStep+n+j]
+			}
+		}
+	}
+}
+
+// unrolled is plain for the usual cases. The compiler keeps variables in registers, but not arrays.
+func (p *Product) unrolled(sums *[Lanes]float32, a, b []float32, row, n int) {
 	s0, s1, s2, s3, s4, s5, s6, s7 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7]
 	aStep, bStep := p.AStep, p.BStep
 	for _, t := range p.Taps {
 		i, j := row+int(t.A), int(t.B)+n
+		if p.Interleave > 1 {
+			for range p.Depth {
+				x, y := (*[Lanes]float32)(a[i:]), (*[Lanes]float32)(b[j:])
+				s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
+				s4, s5, s6, s7 = s4+x[4]*y[4], s5+x[5]*y[5], s6+x[6]*y[6], s7+x[7]*y[7]
+				i, j = i+aStep, j+bStep
+			}
+			continue
+		}
 		for range p.Depth {
-			x, y := a[i], (*[Lanes]float32)(b[j:j+Lanes])
+			x, y := a[i], (*[Lanes]float32)(b[j:])
 			s0, s1, s2, s3 = s0+x*y[0], s1+x*y[1], s2+x*y[2], s3+x*y[3]
 			s4, s5, s6, s7 = s4+x*y[4], s5+x*y[5], s6+x*y[6], s7+x*y[7]
 			i, j = i+aStep, j+bStep
@@ -99,7 +118,7 @@ func (s Set) tileColumns(c, a, b, start []float32, startStep int, p *Product, n 
 		a: &a[0], taps: &p.Taps[0], tapCount: len(p.Taps), depth: p.Depth,
 		aStep: p.AStep, bStep: 4 * p.BStep, cStep: 4 * p.CStep, startStep: 4 * startStep,
 	}
-	for left := (p.Cols - n) / s.lanes(); left > 0; {
+	for left := (p.Cols - n) / s.Width(); left > 0; {
 		// Tiles are made even in size, since a thin one cannot keep the multipliers busy.
 		vectors := ceilDiv(left, ceilDiv(left, len(tileRows[s])))
 		tiles := ceilDiv(len(p.Rows), tileRows[s][vectors-1])
@@ -111,10 +130,10 @@ func (s Set) tileColumns(c, a, b, start []float32, startStep int, p *Product, n 
 			if start != nil {
 				t.start = &start[m*startStep+n]
 			}
-			s.tiles(&t, rows, vectors)
+			s.tiles(&t, rows, vectors, p.Interleave > 1)
 			m += t.count * rows
 		}
-		left, n = left-vectors, n+vectors*s.lanes()
+		left, n = left-vectors, n+vectors*s.Width()
 	}
 	return n
 }

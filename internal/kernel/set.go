@@ -61,13 +61,13 @@ func choose(s Set, limit string, check func(Set) error, warn func(string, ...any
 	return s, nil
 }
 
-// lanes returns the float32s in one of the set's vectors.
-func (s Set) lanes() int { return 4 << s }
+// Width returns the float32s in one of the set's vectors. The plain kernels count as having the narrowest.
+func (s Set) Width() int { return 4 << max(s, AVX2) }
 
 // whole returns how many of n elements fill whole vectors.
 func (s Set) whole(n int) int {
 	if s == Portable {
 		return 0
 	}
-	return n &^ (s.lanes() - 1)
+	return n &^ (s.Width() - 1)
 }

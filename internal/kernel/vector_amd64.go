@@ -20,11 +20,16 @@ func widest() Set {
 
 // These branch, since a call through a table would move the caller's arguments to the heap.
 
-func (s Set) tiles(t *tile, rows, vectors int) {
-	if s == AVX512 {
-		tilesAVX512((*struct{})(unsafe.Pointer(t)), rows, vectors)
-	} else {
-		tilesAVX2((*struct{})(unsafe.Pointer(t)), rows, vectors)
+func (s Set) tiles(t *tile, rows, vectors int, interleaved bool) {
+	switch opaque := (*struct{})(unsafe.Pointer(t)); {
+	case s == AVX512 && interleaved:
+		interleavedTilesAVX512(opaque, rows, vectors)
+	case s == AVX512:
+		tilesAVX512(opaque, rows, vectors)
+	case interleaved:
+		interleavedTilesAVX2(opaque, rows, vectors)
+	default:
+		tilesAVX2(opaque, rows, vectors)
 	}
 }
 

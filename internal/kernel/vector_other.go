@@ -6,7 +6,7 @@ func widest() Set { return Portable }
 
 const noVectors = "kernel: this build has no vector code"
 
-func (Set) tiles(_ *tile, _, _ int)                               { panic(noVectors) }
+func (Set) tiles(_ *tile, _, _ int, _ bool)                       { panic(noVectors) }
 func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }
 func (Set) reluGrad(_, _, _ *float32, _ int)                      { panic(noVectors) }
 func (Set) add(_, _, _ *float32, _ int)                           { panic(noVectors) }

@@ -7,7 +7,8 @@ import "github.com/mmcloughlin/avo/build"
 func main() {
 	build.ConstraintExpr("!purego")
 	for _, s := range []isa{avx2, avx512} {
-		s.tiles()
+		s.tiles("tiles", s.broadcast)
+		s.tiles("interleavedTiles", s.load)
 		s.relu()
 		s.reluGrad()
 		s.add()

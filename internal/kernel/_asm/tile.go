@@ -11,9 +11,12 @@ import (
 // tileFields are the words of the kernel package's tile struct, in order.
 var tileFields = []string{"c", "a", "b", "start", "rows", "taps", "count", "tapCount", "depth", "aStep", "bStep", "cStep", "startStep"}
 
+// An operand turns an element of the left operand into a vector.
+type operand func(Mem) reg.VecVirtual
+
 // tiles emits one routine with a loop for each shape of tile.
-func (s isa) tiles() {
-	s.begin("tiles", "func(t *struct{}, rows, vectors int)")
+func (s isa) tiles(name string, left operand) {
+	s.begin(name, "func(t *struct{}, rows, vectors int)")
 
 	// The arguments move to the frame, which leaves the general registers to the rows.
 	t, arg := argument("t"), frame{}
@@ -37,7 +40,7 @@ func (s isa) tiles() {
 			shorter := fmt.Sprintf("shorter%dx%d", n, i+1)
 			CMPQ(rows, U8(n))
 			JNE(LabelRef(shorter))
-			s.tile(arg, n, i+1)
+			s.tile(arg, n, i+1, left)
 			end()
 			Label(shorter)
 		}
@@ -56,7 +59,7 @@ func (f frame) fetch(name string) reg.Register {
 }
 
 // tile emits a loop down a column of tiles, each summed wholly in registers.
-func (s isa) tile(arg frame, rows, vectors int) {
+func (s isa) tile(arg frame, rows, vectors int, left operand) {
 	label := func(name string) string { return fmt.Sprintf("%s%dx%d", name, rows, vectors) }
 	sums := make([][]reg.VecVirtual, rows)
 	for m := range sums {
@@ -98,21 +101,21 @@ func (s isa) tile(arg frame, rows, vectors int) {
 	Label(label("tap"))
 	offset := GP64()
 	MOVLQSX(Mem{Base: tap}, offset)
-	b, left := element(arg["b"], Mem{Base: tap, Disp: 4}), arg.fetch("depth")
+	b, steps := element(arg["b"], Mem{Base: tap, Disp: 4}), arg.fetch("depth")
 	Label(label("depth"))
 	right := make([]reg.VecVirtual, vectors)
 	for v := range right {
 		right[v] = s.load(Mem{Base: b, Disp: v * s.bytes()})
 	}
 	for m, row := range sums {
-		x := s.broadcast(at(a[m], offset))
+		x := left(at(a[m], offset))
 		for v, sum := range row {
 			VFMADD231PS(right[v], x, sum)
 		}
 	}
 	ADDQ(arg["aStep"], offset)
 	ADDQ(arg["bStep"], b)
-	DECQ(left)
+	DECQ(steps)
 	JNZ(LabelRef(label("depth")))
 	ADDQ(U8(8), tap)
 	CMPQ(tap, arg["tapsEnd"])
