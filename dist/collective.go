@@ -9,74 +9,108 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// An Op is a way to combine the elements of several ranks. Integers wrap around.
-type Op uint8
-
-// The reductions.
-const (
-	Sum     = Op(reduce.Sum)     // of bools, whether any is true
-	Product = Op(reduce.Product) // of bools, whether all are true
-	Min     = Op(reduce.Min)     // NaN if any element is
-	Max     = Op(reduce.Max)     // NaN if any element is
-	Avg     = Op(reduce.Avg)     // the sum over the group's size, truncated for integers; not of bools
-	And     = Op(reduce.And)     // bitwise, of integers and bools
-	Or      = Op(reduce.Or)      // bitwise, of integers and bools
-	Xor     = Op(reduce.Xor)     // bitwise, of integers and bools
-)
-
-// String returns a name such as "sum".
-func (op Op) String() string { return reduce.Op(op).String() }
-
-// An Algorithm is a way to run an all-reduce. They differ in speed and in rounding.
-type Algorithm uint8
-
-// The algorithms.
-const (
-	// Auto sends a short array with the header that opens the call, and is Direct for a long one.
-	Auto = Algorithm(collective.Auto)
-	// Direct gives each rank of a host one part to reduce, and then runs a ring over the hosts.
-	Direct = Algorithm(collective.Direct)
-	// Ring passes each part around all of the ranks.
-	Ring = Algorithm(collective.Ring)
-)
-
-// String returns a name such as "ring".
-func (a Algorithm) String() string { return collective.Algorithm(a).String() }
-
 // AllReduce replaces x with the combination of every rank's x, element by element.
 func AllReduce[T tensor.Element](ctx context.Context, g *Group, x []T, op Op) error {
 	g.takeTurn(ctx)
 	defer g.turn.Unlock()
-	return g.comm.AllReduce(ctx, bytesOf(x), tensor.DTypeOf[T](), reduce.Op(op))
+	return allReduce(ctx, g, x, op)
 }
 
-// IallReduce starts an [AllReduce], which proceeds by itself. Leave x alone until the work is done.
-func IallReduce[T tensor.Element](ctx context.Context, g *Group, x []T, op Op) *Work {
-	return g.start(ctx, func() error { return g.comm.AllReduce(ctx, bytesOf(x), tensor.DTypeOf[T](), reduce.Op(op)) })
+// Reduce replaces the root's x with the combination of every rank's x. The other ranks' are left as they are.
+func Reduce[T tensor.Element](ctx context.Context, g *Group, x []T, op Op, root int) error {
+	return g.inTurn(ctx, func() error { return reduceTo(ctx, g, x, op, root) })
 }
 
 // Broadcast copies the root's x into every other rank's.
 func Broadcast[T tensor.Element](ctx context.Context, g *Group, x []T, root int) error {
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
+	return g.inTurn(ctx, func() error { return broadcast(ctx, g, x, root) })
+}
+
+// AllGather copies rank r's src into every rank's dst[r]. src may be this rank's own piece of dst.
+//
+// Here and in the other calls that take a [][]T, there is one piece for each rank. Pieces may differ in length,
+// and be empty, but a piece's sender and receiver must agree on its length. [Split] cuts a slice into pieces.
+func AllGather[T tensor.Element](ctx context.Context, g *Group, dst [][]T, src []T) error {
+	return g.inTurn(ctx, func() error { return allGather(ctx, g, dst, src) })
+}
+
+// Gather copies rank r's src into the root's dst[r]. The other ranks' dst is ignored.
+func Gather[T tensor.Element](ctx context.Context, g *Group, dst [][]T, src []T, root int) error {
+	return g.inTurn(ctx, func() error { return gather(ctx, g, dst, src, root) })
+}
+
+// Scatter copies the root's src[r] into rank r's dst. The other ranks' src is ignored.
+func Scatter[T tensor.Element](ctx context.Context, g *Group, dst []T, src [][]T, root int) error {
+	return g.inTurn(ctx, func() error { return scatter(ctx, g, dst, src, root) })
+}
+
+// ReduceScatter sets rank r's dst to the combination of every rank's src[r].
+// dst may be this rank's own piece of src, and the other pieces are left as they are.
+func ReduceScatter[T tensor.Element](ctx context.Context, g *Group, dst []T, src [][]T, op Op) error {
+	return g.inTurn(ctx, func() error { return reduceScatter(ctx, g, dst, src, op) })
+}
+
+// AllToAll copies rank a's src[b] into rank b's dst[a]. dst and src must not overlap.
+func AllToAll[T tensor.Element](ctx context.Context, g *Group, dst, src [][]T) error {
+	return g.inTurn(ctx, func() error { return allToAll(ctx, g, dst, src) })
+}
+
+// Split cuts x into n pieces that share its memory. The last are the longer: 10 elements give 2, 2, 3 and 3.
+func Split[T any](x []T, n int) [][]T {
+	pieces := make([][]T, max(n, 0))
+	for i := range pieces {
+		start, end := collective.Span(len(x), i, n)
+		pieces[i] = x[start:end:end]
+	}
+	return pieces
+}
+
+// What follows serves both the blocking and the asynchronous calls, and needs the group's turn.
+
+func allReduce[T tensor.Element](ctx context.Context, g *Group, x []T, op Op) error {
+	return g.comm.AllReduce(ctx, bytesOf(x), tensor.DTypeOf[T](), reduce.Op(op))
+}
+
+func reduceTo[T tensor.Element](ctx context.Context, g *Group, x []T, op Op, root int) error {
+	return g.comm.Reduce(ctx, bytesOf(x), tensor.DTypeOf[T](), reduce.Op(op), root)
+}
+
+func broadcast[T tensor.Element](ctx context.Context, g *Group, x []T, root int) error {
 	return g.comm.Broadcast(ctx, bytesOf(x), tensor.DTypeOf[T](), root)
 }
 
-// ScatterRows cuts the root's t along its first dimension, and returns a copy of this rank's run of
-// rows. The last ranks get the longer runs: 10 rows over 4 are 2, 2, 3, 3. A run may be empty.
-// Only the root supplies t; the others learn its type and shape.
-func ScatterRows(ctx context.Context, g *Group, t tensor.Tensor, root int) (tensor.Tensor, error) {
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
-	return g.comm.ScatterRows(ctx, t, root)
+func allGather[T tensor.Element](ctx context.Context, g *Group, dst [][]T, src []T) error {
+	defer clear(g.dst)
+	return g.comm.AllGather(ctx, piecesOf(g.dst, dst), bytesOf(src), tensor.DTypeOf[T]())
 }
 
-// GatherRows joins every rank's t along the first dimension, in rank order. The tensors may differ
-// only in their number of rows. The root gets the result, and the others the zero Tensor.
-func GatherRows(ctx context.Context, g *Group, t tensor.Tensor, root int) (tensor.Tensor, error) {
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
-	return g.comm.GatherRows(ctx, t, root)
+func gather[T tensor.Element](ctx context.Context, g *Group, dst [][]T, src []T, root int) error {
+	defer clear(g.dst)
+	return g.comm.Gather(ctx, piecesOf(g.dst, dst), bytesOf(src), tensor.DTypeOf[T](), root)
+}
+
+func scatter[T tensor.Element](ctx context.Context, g *Group, dst []T, src [][]T, root int) error {
+	defer clear(g.src)
+	return g.comm.Scatter(ctx, bytesOf(dst), piecesOf(g.src, src), tensor.DTypeOf[T](), root)
+}
+
+func reduceScatter[T tensor.Element](ctx context.Context, g *Group, dst []T, src [][]T, op Op) error {
+	defer clear(g.src)
+	return g.comm.ReduceScatter(ctx, bytesOf(dst), piecesOf(g.src, src), tensor.DTypeOf[T](), reduce.Op(op))
+}
+
+func allToAll[T tensor.Element](ctx context.Context, g *Group, dst, src [][]T) error {
+	defer clear(g.dst)
+	defer clear(g.src)
+	return g.comm.AllToAll(ctx, piecesOf(g.dst, dst), piecesOf(g.src, src), tensor.DTypeOf[T]())
+}
+
+func piecesOf[T tensor.Element](space [][]byte, pieces [][]T) [][]byte {
+	space = space[:0]
+	for _, piece := range pieces {
+		space = append(space, bytesOf(piece))
+	}
+	return space
 }
 
 func bytesOf[T tensor.Element](x []T) []byte {

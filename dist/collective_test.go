@@ -299,7 +299,11 @@ func TestBlockingCallsDoNotAllocate(t *testing.T) {
 	for _, nw := range networks {
 		nw.run(t, 3, func(ctx context.Context, g *Group) (err error) {
 			short, long := make([]float32, 1), make([]float32, 40_000)
+			in, out := Split(make([]float32, 120_000), 3), Split(make([]float32, 120_000), 3)
 			calls := func() {
+				err = errors.Join(err, Reduce(ctx, g, short, Max, 1), Reduce(ctx, g, long, Sum, 1), AllGather(ctx, g, out, long),
+					Gather(ctx, g, out, long, 0), Scatter(ctx, g, long, in, 2), ReduceScatter(ctx, g, long, in, Sum),
+					AllToAll(ctx, g, out, in), WeightedAverage(ctx, g, 1, short, long))
 				err = errors.Join(err, g.Barrier(ctx),
 					AllReduce(ctx, g, short, Sum), AllReduce(ctx, g, long, Avg),
 					Broadcast(ctx, g, short, 1), Broadcast(ctx, g, long, 2))

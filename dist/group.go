@@ -32,12 +32,18 @@ type Group struct {
 	last atomic.Pointer[Work] // the newest asynchronous collective, until another has waited for it
 	turn sync.Mutex           // held while a collective runs
 	comm *collective.Comm
+	// These spare the collective that has the turn an allocation.
+	dst, src [][]byte
+	sums     [4]float64
 
 	closing sync.Once
 }
 
 func newGroup(mesh *transport.Mesh, a Algorithm) *Group {
-	return &Group{mesh: mesh, algorithm: a, comm: collective.New(mesh, collective.Algorithm(a))}
+	return &Group{
+		mesh: mesh, algorithm: a, comm: collective.New(mesh, collective.Algorithm(a)),
+		dst: make([][]byte, mesh.Size()), src: make([][]byte, mesh.Size()),
+	}
 }
 
 // Rank returns this member's number, from 0.
@@ -48,9 +54,7 @@ func (g *Group) Size() int { return g.mesh.Size() }
 
 // Barrier returns once every rank has called it.
 func (g *Group) Barrier(ctx context.Context) error {
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
-	return g.comm.Barrier(ctx)
+	return g.inTurn(ctx, func() error { return g.comm.Barrier(ctx) })
 }
 
 // Sub returns a group of some ranks of g, in which ranks[i] becomes rank i. Only they call it.
@@ -92,6 +96,12 @@ func (g *Group) takeTurn(ctx context.Context) {
 		g.last.CompareAndSwap(w, nil)
 	}
 	g.turn.Lock()
+}
+
+func (g *Group) inTurn(ctx context.Context, run func() error) error {
+	g.takeTurn(ctx)
+	defer g.turn.Unlock()
+	return run()
 }
 
 // await waits for an earlier collective. If ctx ends first it breaks the group, which ends that one

@@ -2,7 +2,6 @@ package collective
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/reduce"
@@ -20,17 +19,18 @@ func (c *Comm) AllReduce(ctx context.Context, x []byte, dtype tensor.DType, op r
 		c.finish(x, k)
 		return nil
 	}
-	switch err := c.open(ctx, what, nil, nil); {
+	if err := c.open(ctx, what, nil, nil); err != nil {
+		return err
+	}
+	switch _, err := c.kernel(); {
 	case err != nil:
 		return err
-	case k == nil:
-		return fmt.Errorf("dist: %v: there is no %v of %v", &c.call, op, dtype)
 	case len(c.ring) == 1:
 		return nil
 	case c.algorithm == Ring:
 		return c.ringAllReduce(x, c.ring, k)
 	case len(c.hosts) == 1:
-		return c.directReduce(x, k, true)
+		return c.directAllReduce(x, k)
 	}
 	return c.acrossHosts(x, k)
 }
@@ -44,10 +44,10 @@ func (c *Comm) finish(x []byte, k *reduce.Kernel) {
 
 // acrossHosts reduces within each host first, so that a host's data crosses the network once.
 func (c *Comm) acrossHosts(x []byte, k *reduce.Kernel) error {
-	if err := c.directReduce(x, k, false); err != nil {
+	own := c.owned(x, c.place)
+	if err := c.foldOnHost(own, func(i int) []byte { return c.owned(x, i) }, k); err != nil {
 		return err
 	}
-	own := c.owned(x, slices.Index(c.local, c.rank))
 	if c.across != nil {
 		if err := c.ringAllReduce(own, c.across, k); err != nil {
 			return err
@@ -70,18 +70,14 @@ func (c *Comm) owned(x []byte, i int) []byte {
 	return part(x, c.call.dtype.Size(), i, c.owners)
 }
 
-// directReduce leaves each owner's part of x combined over this host, in rank order. Ranks lend
-// their parts to the owners a chunk at a time. If reply is set, the result returns at once in the
-// same buffers, while it is still in cache, which makes this a whole all-reduce.
-func (c *Comm) directReduce(x []byte, k *reduce.Kernel, reply bool) error {
-	if len(c.local) == 1 {
-		return nil
-	}
-	me, size := slices.Index(c.local, c.rank), c.mesh.Chunk()
+// directAllReduce is for one host. Ranks lend each part of x to its owner a chunk at a time. The owner combines
+// them in rank order, and returns the result at once in the same buffers, while they are still in cache.
+func (c *Comm) directAllReduce(x []byte, k *reduce.Kernel) error {
+	size := c.mesh.Chunk()
 	for at := 0; at < len(c.owned(x, c.owners-1)); at += size {
-		own := chunk(c.owned(x, me), at, size)
+		own := chunk(c.owned(x, c.place), at, size)
 		for i, r := range c.local {
-			if i != me {
+			if r != c.rank {
 				c.mesh.Send(r, chunk(c.owned(x, i), at, size))
 				c.mesh.Borrow(r, len(own), nil)
 			}
@@ -90,16 +86,12 @@ func (c *Comm) directReduce(x []byte, k *reduce.Kernel, reply bool) error {
 			return err
 		}
 		c.fold(own, c.local, 0, k.Combine)
-		if reply {
-			c.finish(own, k)
-			for i, r := range c.local {
-				if i != me {
-					c.mesh.Reply(r, own)
-					c.mesh.Reclaim(r, chunk(c.owned(x, i), at, size))
-				}
+		c.finish(own, k)
+		for i, r := range c.local {
+			if r != c.rank {
+				c.mesh.Reply(r, own)
+				c.mesh.Reclaim(r, chunk(c.owned(x, i), at, size))
 			}
-		} else if len(own) > 0 {
-			c.release(c.local)
 		}
 		if err := c.mesh.Wait(); err != nil {
 			return err

@@ -3,13 +3,14 @@ package collective
 import (
 	"context"
 
+	"github.com/gaggle-ml/gaggle/internal/reduce"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 const (
-	// maxSpread is the longest broadcast that travels with the header, for which every rank sends as much.
+	// maxSpread is the longest array to or from a root that travels with the header, for which every rank sends as much.
 	maxSpread = 1 << 10
-	// stageSize is how much of a longer one a rank receives before it passes that on.
+	// stageSize is how much of a longer broadcast a rank receives before it passes that on.
 	stageSize = 512 << 10
 )
 
@@ -22,6 +23,10 @@ func (c *Comm) Broadcast(ctx context.Context, x []byte, dtype tensor.DType, root
 	if err := c.openFromRoot(ctx, what, nil); err != nil {
 		return err
 	}
+	return c.sendDownTree(x, root)
+}
+
+func (c *Comm) sendDownTree(x []byte, root int) error {
 	parent, children := c.relatives(root, c.children)
 	var last []byte
 	for at := 0; at < len(x) || len(last) > 0; at += stageSize {
@@ -41,13 +46,13 @@ func (c *Comm) Broadcast(ctx context.Context, x []byte, dtype tensor.DType, root
 
 // openFromRoot opens a collective that has a root, and gives every rank the root's short x.
 func (c *Comm) openFromRoot(ctx context.Context, what call, x []byte) error {
-	payload := c.message[headerSize:][:len(x)]
+	payload := c.payload(len(x))
 	if c.rank == what.root {
 		copy(payload, x)
 	} else {
 		clear(payload)
 	}
-	err := c.open(ctx, what, payload, spread)
+	err := c.open(ctx, what, payload, reduce.For(tensor.U8, reduce.Or).Combine) // the others give zeros
 	if err == nil {
 		err = c.checkRoot()
 	}

@@ -17,18 +17,33 @@ const (
 	broadcast
 	scatterRows
 	gatherRows
+	reduceToRoot
+	allGather
+	gather
+	scatter
+	reduceScatter
+	allToAll
+	broadcastTensor
 )
 
 // kinds says what each collective is called, and which of a call's fields it uses.
 var kinds = map[kind]struct {
-	name                   string
-	typed, reduces, rooted bool
+	name                          string
+	typed, sized, reduces, rooted bool
 }{
 	barrier:     {name: "Barrier"},
-	allReduce:   {name: "AllReduce", typed: true, reduces: true},
-	broadcast:   {name: "Broadcast", typed: true, rooted: true},
+	allReduce:   {name: "AllReduce", typed: true, sized: true, reduces: true},
+	broadcast:   {name: "Broadcast", typed: true, sized: true, rooted: true},
 	scatterRows: {name: "ScatterRows", rooted: true},
 	gatherRows:  {name: "GatherRows", rooted: true},
+
+	reduceToRoot:    {name: "Reduce", typed: true, sized: true, reduces: true, rooted: true},
+	allGather:       {name: "AllGather", typed: true},
+	gather:          {name: "Gather", typed: true, rooted: true},
+	scatter:         {name: "Scatter", typed: true, rooted: true},
+	reduceScatter:   {name: "ReduceScatter", typed: true, reduces: true},
+	allToAll:        {name: "AllToAll", typed: true},
+	broadcastTensor: {name: "BroadcastTensor", rooted: true},
 }
 
 // An Algorithm is a way to run an all-reduce.
@@ -84,8 +99,10 @@ func (c *call) String() string {
 		return fmt.Sprintf("unknown collective %d", c.kind)
 	}
 	var args []string
-	if k.typed {
+	if k.sized {
 		args = append(args, fmt.Sprintf("%v[%d]", c.dtype, c.size/max(c.dtype.Size(), 1)))
+	} else if k.typed {
+		args = append(args, c.dtype.String())
 	}
 	if k.reduces {
 		args = append(args, c.op.String())

@@ -108,7 +108,7 @@ func FuzzForm(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var described [formSize]byte
 		copy(described[:], b)
-		got, err := parseForm(described)
+		got, err := parseForm(described, 1)
 		if end := 16 + 8*len(got.shape); err == nil && (slices.Min(got.shape) < 0 || !bytes.Equal(got.encode()[8:end], described[8:end])) {
 			t.Errorf("accepted %v", got)
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/reduce"
 	"github.com/gaggle-ml/gaggle/internal/transport"
-	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // maxCarried is the longest payload that travels with the header.
@@ -23,7 +22,9 @@ type Comm struct {
 
 	call     call
 	message  []byte // the header and payload of the opening
-	scratch  []byte
+	scratch  []byte // for fold
+	partial  []byte
+	to, from [][]byte // the pieces of the open call, by rank
 	children []int
 }
 
@@ -32,6 +33,10 @@ func New(mesh *transport.Mesh, algorithm Algorithm) *Comm {
 	c := &Comm{
 		layout: newLayout(mesh.Rank(), mesh.Size(), mesh.Host), mesh: mesh, algorithm: algorithm,
 		message: make([]byte, transport.MinChunk), children: make([]int, 0, 4),
+		to: make([][]byte, mesh.Size()), from: make([][]byte, mesh.Size()),
+	}
+	if mesh.Size() > 1 {
+		c.partial = make([]byte, partialSize)
 	}
 	if mesh.Size() > 2 {
 		c.scratch = make([]byte, mesh.Chunk())
@@ -140,12 +145,14 @@ func (c *Comm) release(ranks []int) {
 	}
 }
 
+// payload returns n bytes where the opening keeps its payload, which spares it a copy.
+func (c *Comm) payload(n int) []byte { return c.message[headerSize:][:n] }
+
+func (c *Comm) isRank(r int) bool { return r >= 0 && r < c.mesh.Size() }
+
 func (c *Comm) checkRoot() error {
-	if size := c.mesh.Size(); c.call.root < 0 || c.call.root >= size {
-		return fmt.Errorf("dist: %v: expected a root from 0 to %d", &c.call, size-1)
+	if !c.isRank(c.call.root) {
+		return fmt.Errorf("dist: %v: expected a root from 0 to %d", &c.call, c.mesh.Size()-1)
 	}
 	return nil
 }
-
-// spread is the reduction that hands one rank's bytes to all, if the others give zeros.
-var spread = reduce.For(tensor.U8, reduce.Or).Combine

@@ -12,12 +12,14 @@ type layout struct {
 	hosts  [][]int // each host's ranks in order, and the hosts in order of their first rank
 	hostOf []int   // index into hosts, by rank
 	local  []int   // this host's ranks
+	place  int     // this rank's index in local
 	ring   []int   // all ranks, host by host
 	// The first owners ranks of each host each reduce one part of an array. If this rank is one,
 	// across holds the owner of the same part on every host.
-	owners int
-	across []int
-	rounds []round
+	owners      int
+	across      []int
+	largestHost int // in ranks
+	rounds      []round
 }
 
 // A round is one step of the opening. Afterwards a rank holds the values of from, combined in
@@ -36,16 +38,19 @@ func newLayout(rank, size int, host func(rank int) string) layout {
 	}
 	l.local, l.ring = l.hosts[l.hostOf[rank]], slices.Concat(l.hosts...)
 	for _, ranks := range l.hosts {
-		l.owners = min(l.owners, len(ranks))
+		l.owners, l.largestHost = min(l.owners, len(ranks)), max(l.largestHost, len(ranks))
 	}
-	if i := slices.Index(l.local, rank); i < l.owners {
+	if l.place = slices.Index(l.local, rank); l.place < l.owners {
 		for _, ranks := range l.hosts {
-			l.across = append(l.across, ranks[i])
+			l.across = append(l.across, ranks[l.place])
 		}
 	}
 	l.rounds = openingRounds(rank, l.hosts)
 	return l
 }
+
+// hostAt returns the ranks of the host that lies d after this one, around the circle of hosts.
+func (l *layout) hostAt(d int) []int { return l.hosts[(l.hostOf[l.rank]+d+len(l.hosts))%len(l.hosts)] }
 
 // openingRounds plans a tree. Teams report to their first rank, within a host until one rank
 // speaks for it. The last few tell each other, and the result goes back down.
@@ -96,7 +101,7 @@ func (l *layout) relatives(root int, children []int) (int, []int) {
 	if l.rank == entry(home) {
 		parent, children = binaryTree(len(l.hosts), l.hostOf[root], home, entry, children)
 	}
-	up, children := binaryTree(len(l.local), slices.Index(l.local, entry(home)), slices.Index(l.local, l.rank),
+	up, children := binaryTree(len(l.local), slices.Index(l.local, entry(home)), l.place,
 		func(i int) int { return l.local[i] }, children)
 	return max(parent, up), children
 }
@@ -116,11 +121,12 @@ func binaryTree(n, top, i int, rankAt func(int) int, children []int) (parent int
 // part returns the i-th of n runs of x, whose lengths differ by at most one element.
 // The longer ones come last.
 func part(x []byte, elementSize, i, n int) []byte {
-	start, end := span(len(x)/elementSize, i, n)
+	start, end := Span(len(x)/elementSize, i, n)
 	return x[start*elementSize : end*elementSize]
 }
 
-func span(count, i, n int) (start, end int) {
+// Span returns the bounds of the i-th of n runs of count elements, as part cuts them.
+func Span(count, i, n int) (start, end int) {
 	each, short := count/n, n-count%n
 	return i*each + max(i-short, 0), (i+1)*each + max(i+1-short, 0)
 }

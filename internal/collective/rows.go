@@ -33,11 +33,11 @@ func (f form) encode() []byte {
 	return b
 }
 
-// parseForm accepts only the form of a tensor that has rows.
-func parseForm(b [formSize]byte) (form, error) {
+// parseForm accepts only the form of a tensor with at least that many dimensions.
+func parseForm(b [formSize]byte, least uint64) (form, error) {
 	f, dims := form{dtype: tensor.DType(b[0])}, binary.LittleEndian.Uint64(b[8:])
-	if dims < 1 || dims > maxDims {
-		return f, fmt.Errorf("expected a tensor of 1 to %d dimensions, found %d", maxDims, dims)
+	if dims < least || dims > maxDims {
+		return f, fmt.Errorf("expected a tensor of %d to %d dimensions, found %d", least, maxDims, dims)
 	}
 	for i := range dims {
 		f.shape = append(f.shape, int(binary.LittleEndian.Uint64(b[16+8*i:])))
@@ -46,29 +46,58 @@ func parseForm(b [formSize]byte) (form, error) {
 	return f, err
 }
 
+func (f form) zeros() (tensor.Tensor, error) {
+	size, err := tensor.ByteSize(f.dtype, f.shape)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return tensor.FromBytes(f.dtype, f.shape, make([]byte, size))
+}
+
 // alloc returns a tensor with that many rows of f, and the bytes in a row.
 func (f form) alloc(rows int) (t tensor.Tensor, rowSize int, err error) {
-	shape := append([]int{rows}, f.shape[1:]...)
-	size, err := tensor.ByteSize(f.dtype, shape)
-	if err != nil {
-		return t, 0, err
+	t, err = form{f.dtype, append([]int{rows}, f.shape[1:]...)}.zeros()
+	return t, len(t.Bytes()) / max(rows, 1), err
+}
+
+// openWithForm opens a collective, and returns the form of the root's t.
+func (c *Comm) openWithForm(ctx context.Context, what call, t tensor.Tensor, leastDims uint64) (form, error) {
+	described := form{t.DType(), t.Shape()}.encode()
+	if err := c.openFromRoot(ctx, what, described); err != nil {
+		return form{}, err
 	}
-	t, err = tensor.FromBytes(f.dtype, shape, make([]byte, size))
-	return t, size / max(rows, 1), err
+	f, err := parseForm([formSize]byte(described), leastDims)
+	if err != nil {
+		return f, fmt.Errorf("dist: %v: %w", &c.call, err)
+	}
+	return f, nil
+}
+
+// BroadcastTensor returns the root's t to the root, and a copy to the others.
+func (c *Comm) BroadcastTensor(ctx context.Context, t tensor.Tensor, root int) (tensor.Tensor, error) {
+	f, err := c.openWithForm(ctx, call{kind: broadcastTensor, root: root}, t, 0)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	if c.rank != root {
+		if t, err = f.zeros(); err != nil {
+			return tensor.Tensor{}, c.mesh.Fail(err)
+		}
+	}
+	if err := c.sendDownTree(t.Bytes(), root); err != nil {
+		return tensor.Tensor{}, err
+	}
+	return t, nil
 }
 
 // ScatterRows returns a copy of this rank's run of the rows of the root's t.
 func (c *Comm) ScatterRows(ctx context.Context, t tensor.Tensor, root int) (tensor.Tensor, error) {
-	described := form{t.DType(), t.Shape()}.encode()
-	if err := c.openFromRoot(ctx, call{kind: scatterRows, root: root}, described); err != nil {
+	f, err := c.openWithForm(ctx, call{kind: scatterRows, root: root}, t, 1)
+	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	f, err := parseForm([formSize]byte(described))
-	if err != nil {
-		return tensor.Tensor{}, fmt.Errorf("dist: %v: %w", &c.call, err)
-	}
 	rows, n := f.shape[0], c.mesh.Size()
-	start, end := span(rows, c.rank, n)
+	start, end := Span(rows, c.rank, n)
 	share, _, err := f.alloc(end - start)
 	if err != nil {
 		return tensor.Tensor{}, c.mesh.Fail(err)
@@ -136,7 +165,7 @@ func (c *Comm) GatherRows(ctx context.Context, t tensor.Tensor, root int) (tenso
 
 // countRows is the root's hearing of each rank's form, which may differ from its own only in rows.
 func (c *Comm) countRows(own form) (rows []int, total int, err error) {
-	if _, err := parseForm([formSize]byte(own.encode())); err != nil {
+	if _, err := parseForm([formSize]byte(own.encode()), 1); err != nil {
 		return nil, 0, c.badForm(c.rank, err)
 	}
 	described := make([][formSize]byte, c.mesh.Size())
@@ -151,7 +180,7 @@ func (c *Comm) countRows(own form) (rows []int, total int, err error) {
 		return nil, 0, err
 	}
 	for r, b := range described {
-		f, err := parseForm(b)
+		f, err := parseForm(b, 1)
 		switch {
 		case err != nil:
 			return nil, 0, c.badForm(r, err)
