@@ -70,7 +70,8 @@ func TestLibraryUsersLinkLittle(t *testing.T) {
 		}
 		for _, dep := range deps {
 			commandOnly := dep == module+"internal/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
-			outside := strings.Contains(strings.Split(dep, "/")[0], ".") && !strings.HasPrefix(dep, module) && !strings.HasPrefix(dep, "golang.org/x/")
+			outside := strings.Contains(strings.Split(dep, "/")[0], ".") && !strings.HasPrefix(dep, module) &&
+				!strings.HasPrefix(dep, "golang.org/x/") && dep != "github.com/gofrs/flock"
 			if light := pkg == module+"dist" || pkg == module+"nn"; commandOnly || light && (outside || dep == "net/http") {
 				t.Errorf("%s links %s", pkg, dep)
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/dist/store"
+	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
@@ -45,13 +46,13 @@ func (s settings) key() string { return "gaggle/" + s.Job + "/invitation" }
 // convene is rank 0's way to join.
 func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
 	if s.store == nil && !s.served {
-		host := ""
-		if s.oneHost {
-			host = s.master
+		addr := s.master
+		if _, port, err := net.SplitHostPort(addr); err == nil && !s.oneHost {
+			addr = ":" + port
 		}
-		server, err := store.Listen(net.JoinHostPort(host, s.port))
+		server, err := store.Listen(addr)
 		if err != nil {
-			return nil, fmt.Errorf("rank 0 cannot serve at MASTER_PORT: %w", err)
+			return nil, fmt.Errorf("rank 0 cannot serve the store: %w; set MASTER_PORT to a free port", err)
 		}
 		defer func() { _ = server.Close() }()
 	}
@@ -61,6 +62,9 @@ func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.M
 			invitation, err := n.Invitation()
 			if err == nil {
 				err = st.Set(ctx, s.key(), invitation)
+			}
+			if err != nil && s.store != nil && ctx.Err() == nil { // the caller's own store is not one that is still starting
+				return transport.Refusal(fmt.Sprint("rank 0 cannot write to the store: ", err))
 			}
 			return err
 		})
@@ -110,7 +114,7 @@ func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mes
 func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node) error) (node *transport.Node, err error) {
 	st := s.store
 	if st == nil {
-		client, err := store.Dial(ctx, net.JoinHostPort(s.master, s.port))
+		client, err := store.Dial(ctx, s.master)
 		if err != nil {
 			return nil, err
 		}
@@ -135,6 +139,13 @@ func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node
 // whatever its host's name resolves to.
 func (s settings) route(ctx context.Context, st store.Store) (transport.Route, error) {
 	r := transport.Route{Self: netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	for {
+		view, ok := st.(interface{ Unwrap() store.Store })
+		if !ok {
+			break
+		}
+		st = view.Unwrap()
+	}
 	if remote, ok := st.(interface {
 		LocalAddr() net.Addr
 		RemoteAddr() net.Addr
@@ -164,18 +175,13 @@ func isRefusal(err error) bool { return errors.As(err, new(transport.Refusal)) }
 func retry(ctx context.Context, deadline time.Time, try func(context.Context) error) error {
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err := try(bounded)
-		if err == nil || isRefusal(err) {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-bounded.Done():
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return err
-		}
+	var last error
+	err := poll.Until(bounded, func() (bool, error) {
+		last = try(bounded)
+		return last == nil || isRefusal(last), nil
+	})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
+	return last
 }

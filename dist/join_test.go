@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/dist/store"
 )
 
-func environment(text string) func(string) string {
+func variables(text string) environment {
 	values := map[string]string{}
 	for _, entry := range strings.Fields(text) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -23,16 +24,38 @@ func environment(text string) func(string) string {
 }
 
 func TestEnvironment(t *testing.T) {
-	const two = "RANK=1 WORLD_SIZE=2 "
+	const (
+		two   = "RANK=1 WORLD_SIZE=2 "
+		mpi   = "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 PMIX_NAMESPACE=77 "
+		batch = "SLURM_JOB_ID=12 SLURM_PROCID=0 SLURM_NTASKS=8 "
+		srun  = batch + "SLURM_STEP_ID=3 SLURM_PROCID=5 SLURM_STEP_NUM_TASKS=6 SLURM_STEP_NODELIST=node[001,007-015],gpu3 "
+	)
 	for env, want := range map[string]string{
-		"":                                    "0/1 : 10m0s",
-		"WORLD_SIZE=1":                        "0/1 : 10m0s",
-		"GAGGLE_TIMEOUT=3s":                   "0/1 : 3s",
-		"GAGGLE_TRANSPORT=tcp":                "tcp=true",
+		"":                                    "0/1  10m0s",
+		"WORLD_SIZE=1":                        "0/1  10m0s",
+		"GAGGLE_TIMEOUT=3s":                   "0/1  3s",
+		"GAGGLE_TIMEOUT=30":                   "0/1  30s",
+		"GAGGLE_TRANSPORT=TCP":                "tcp=true",
 		two + "MASTER_ADDR=a MASTER_PORT=5":   "1/2 a:5 10m0s oneHost=false",
 		two + "MASTER_ADDR=::1 MASTER_PORT=5": "oneHost=true",
 		two + "MASTER_ADDR=a MASTER_PORT=5 LOCAL_WORLD_SIZE=2":                "1/2 127.0.0.1:5 10m0s oneHost=true",
 		two + "MASTER_ADDR=a MASTER_PORT=5 TORCHELASTIC_USE_AGENT_STORE=True": "served=true",
+		two + "MASTER_ADDR=[::1] MASTER_PORT=5":                               "1/2 [::1]:5",
+
+		mpi + "OMPI_COMM_WORLD_LOCAL_SIZE=4":       "gaggle-store-",
+		mpi + "OMPI_COMM_WORLD_LOCAL_SIZE=2":       "set MASTER_ADDR to the host of rank 0, where the 4 ranks meet, and MASTER_PORT",
+		mpi + srun + "MASTER_ADDR=a MASTER_PORT=5": "2/4 a:5 10m0s oneHost=false served=false tcp=false job=77",
+		mpi + two + "MASTER_ADDR=a MASTER_PORT=5":  "1/2 a:5",
+		"PMI_RANK=1 PMI_SIZE=2 MPI_LOCALNRANKS=2":  "set MASTER_PORT",
+		batch: "0/1 ",
+		srun:  "5/6 node001:2",
+		srun + "WORLD_SIZE=6 PMI_RANK=1 MASTER_PORT=5":                            "5/6 node001:5 10m0s oneHost=false served=false tcp=false job=12.3",
+		srun + "SLURM_STEP_NODELIST=r[2-3]n[10-11] MASTER_PORT=5":                 "r2n10:5",
+		srun + "SLURM_STEP_NODELIST=a,b[1-2] MASTER_PORT=5":                       " a:5",
+		srun + "SLURM_STEP_NUM_NODES=1":                                           "gaggle-store-",
+		"JOB_COMPLETION_INDEX=1":                                                  "set WORLD_SIZE to the number of ranks (in the Job's env)",
+		"JOB_COMPLETION_INDEX=1 WORLD_SIZE=1":                                     "JOB_COMPLETION_INDEX and WORLD_SIZE disagree",
+		"JOB_COMPLETION_INDEX=1 WORLD_SIZE=3 MASTER_ADDR=job-0.svc MASTER_PORT=5": "1/3 job-0.svc:5",
 
 		"RANK=1":                                "set WORLD_SIZE",
 		"WORLD_SIZE=2":                          "set RANK",
@@ -42,11 +65,11 @@ func TestEnvironment(t *testing.T) {
 		"RANK=x WORLD_SIZE=2":                   `RANK: expected this process's rank, found "x"`,
 		"RANK=2 WORLD_SIZE=2":                   "expected a rank from 0 to 1, found 2",
 		"RANK=0 WORLD_SIZE=0":                   "ranks, found 0",
-		"GAGGLE_TIMEOUT=30":                     "GAGGLE_TIMEOUT: expected",
+		"GAGGLE_TIMEOUT=soon":                   "GAGGLE_TIMEOUT: expected",
 		"GAGGLE_TRANSPORT=udp":                  "GAGGLE_TRANSPORT: expected",
 	} {
-		s, err := Config{}.resolve(environment(env))
-		got := fmt.Sprintf("%d/%d %s:%s %v oneHost=%v served=%v tcp=%v", s.Rank, s.Size, s.master, s.port, s.Timeout, s.oneHost, s.served, s.TCPOnly)
+		s, err := Config{}.resolve(variables(env))
+		got := fmt.Sprintf("%d/%d %s %v oneHost=%v served=%v tcp=%v job=%s", s.Rank, s.Size, s.master, s.Timeout, s.oneHost, s.served, s.TCPOnly, s.Job)
 		if err != nil {
 			got = err.Error()
 		}
@@ -58,8 +81,9 @@ func TestEnvironment(t *testing.T) {
 
 func FuzzEnvironment(f *testing.F) {
 	f.Add("RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=5 GAGGLE_TIMEOUT=1s GAGGLE_TRANSPORT=tcp")
+	f.Add("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=n[01-02,7],m SLURM_JOB_ID=1")
 	f.Fuzz(func(t *testing.T, env string) {
-		if s, err := (Config{}).resolve(environment(env)); err == nil && (s.Rank < 0 || s.Rank >= s.Size || s.Timeout <= 0) {
+		if s, err := (Config{}).resolve(variables(env)); err == nil && (s.Rank < 0 || s.Rank >= s.Size || s.Timeout <= 0) {
 			t.Errorf("accepted %+v", s)
 		}
 	})
@@ -77,7 +101,7 @@ func masterVariables(server *store.Server) string {
 }
 
 func joinWith(ctx context.Context, env string) (*Group, error) {
-	s, err := Config{}.resolve(environment(env))
+	s, err := Config{}.resolve(variables(env))
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +143,37 @@ func TestJobsShareAStore(t *testing.T) {
 			return joinAndSum(t.Context(), fmt.Sprintf("%s WORLD_SIZE=%d RANK=%d GAGGLE_JOB=job%d", env, size, i/2, i%2))
 		})...)
 	}
+}
+
+func TestAStoreFolderIsReused(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	join := func(size int) func(int) settings {
+		return func(rank int) settings {
+			s, err := Config{Rank: rank, Size: size, Store: store.File{Dir: dir}, Timeout: patience}.resolve(variables(""))
+			succeed(t, err)
+			return s
+		}
+	}
+	// The first job is still alive, and the second has ended, when the next finds its address.
+	first := joinAll(t, 4, join(4))
+	for range 2 {
+		succeed(t, runLocal(t.Context(), 2, func(rank int) settings {
+			time.Sleep(time.Duration(1-rank) * 30 * time.Millisecond)
+			return join(2)(rank)
+		}, sumRanks))
+	}
+	succeed(t, each(4, func(rank int) error { return sumRanks(t.Context(), first[rank]) })...)
+
+	_, err := Join(t.Context(), Config{Size: 2, Store: store.File{Dir: os.DevNull + "/store"}})
+	allMention(t, []error{err}, "cannot write to the store", "not a directory")
+}
+
+func TestJobsOnOneHostNeedNoAddress(t *testing.T) {
+	t.Parallel()
+	succeed(t, each(6, func(i int) error {
+		return joinAndSum(t.Context(), fmt.Sprintf("OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 OMPI_COMM_WORLD_RANK=%d PMIX_NAMESPACE=%d.%d", i/2, os.Getpid(), i%2))
+	})...)
 }
 
 func TestOutsidersDisturbNothing(t *testing.T) {
@@ -172,6 +227,7 @@ func TestRoute(t *testing.T) {
 		want  string
 	}{
 		{settings{}, routedStore{local: "192.0.2.7"}, "{192.0.2.7 192.0.2.1 false}"},
+		{settings{}, store.Prefix{Store: routedStore{local: "192.0.2.7"}}, "{192.0.2.7 192.0.2.1 false}"},
 		{settings{}, routedStore{local: "127.0.0.1"}, "{127.0.0.1 192.0.2.1 true}"},
 		{settings{oneHost: true}, routedStore{local: "192.0.2.7"}, "{127.0.0.1 invalid IP false}"},
 		{settings{}, new(store.Memory), "{127.0.0.1 invalid IP false}"},

@@ -99,15 +99,15 @@ func (s *shell) run(line string) *process {
 
 // A result has the keys of every command's JSON lines.
 type result struct {
-	Steps, Samples, Epochs, Version, Queries, Class, Response int
-	Accuracy, Loss                                            float64
-	Promoted, Live, Correct                                   bool
-	Label                                                     any
-	URL, File                                                 string
-	Scores                                                    []float64
-	Config                                                    map[string]float64
-	Rate                                                      float64 `json:"images_per_s"`
-	Comparison                                                struct{ Samples int }
+	Steps, Samples, Epochs, Version, Queries, Class, Response, Ranks, Bytes int
+	Accuracy, Loss, Us                                                      float64
+	Promoted, Live, Correct                                                 bool
+	Label                                                                   any
+	URL, File                                                               string
+	Scores                                                                  []float64
+	Config                                                                  map[string]float64
+	Rate                                                                    float64 `json:"images_per_s"`
+	Comparison                                                              struct{ Samples int }
 }
 
 func (p *process) lines() (all []result) {

@@ -92,4 +92,8 @@ func TestBench(t *testing.T) {
 			t.Errorf("%s: got %+v", kind, r)
 		}
 	}
+	lines := s.run("bench allreduce -n 3 --bytes 4,40000 --algorithm ring --json").lines()
+	if len(lines) != 2 || lines[1].Ranks != 3 || lines[1].Bytes != 40000 || lines[1].Us <= 0 {
+		t.Errorf("allreduce: got %+v", lines)
+	}
 }

@@ -26,8 +26,9 @@ type Server struct {
 }
 
 // Listen starts a server at a TCP address, such as "127.0.0.1:29500". Port 0 picks a free one.
+// An absolute path, or on Linux a name that begins with @, is a Unix socket.
 func Listen(addr string) (*Server, error) {
-	listener, err := net.Listen("tcp", addr)
+	listener, err := net.Listen(network(addr), addr)
 	if err != nil {
 		return nil, fmt.Errorf("store: %w", err)
 	}

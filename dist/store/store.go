@@ -1,5 +1,6 @@
 // Package store is how the ranks of a job meet: a small map that all of them can reach.
 //
+// Ranks can also meet in a folder ([File]), or at a Redis server (the package below this one).
 // [TCP] and [Server] speak the protocol of PyTorch's TCPStore, so either works with PyTorch's
 // other half. That protocol is neither authenticated nor encrypted: keep no secret in a store.
 package store

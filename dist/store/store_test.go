@@ -29,7 +29,7 @@ func serve(t *testing.T) (*Server, *TCP) {
 
 func TestStores(t *testing.T) {
 	_, client := serve(t)
-	for _, s := range []Store{new(Memory), client} {
+	for _, s := range []Store{new(Memory), client, File{t.TempDir() + "/new"}, Prefix{"a", client}, Prefix{"b", client}} {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		defer cancel()
 		if _, err := s.Get(ctx, "key"); !errors.Is(err, context.DeadlineExceeded) {

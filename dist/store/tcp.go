@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
+	"strings"
 	"sync"
 )
 
@@ -20,7 +22,7 @@ type TCP struct {
 	idle []net.Conn
 }
 
-// Dial connects to the store at addr. It tries once.
+// Dial connects to the store at addr, which is as for [Listen]. It tries once.
 func Dial(ctx context.Context, addr string) (*TCP, error) {
 	conn, err := connect(ctx, addr)
 	if err != nil {
@@ -112,8 +114,15 @@ func (t *TCP) take(ctx context.Context) (net.Conn, error) {
 	return connect(ctx, t.remote.String())
 }
 
+func network(addr string) string {
+	if strings.HasPrefix(addr, "@") || filepath.IsAbs(addr) {
+		return "unix"
+	}
+	return "tcp"
+}
+
 func connect(ctx context.Context, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := new(net.Dialer).DialContext(ctx, network(addr), addr)
 	if err != nil {
 		return nil, err
 	}

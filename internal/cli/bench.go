@@ -24,7 +24,8 @@ func (a *app) bench() *cobra.Command {
 		Example: "  gaggle bench train --model convnet --batch-size 64 --threads 1",
 	},
 		a.benchModel("train", "Time a training step: forward, backward and SGD", trainingStep),
-		a.benchModel("infer", "Time inference", inferenceStep))
+		a.benchModel("infer", "Time inference", inferenceStep),
+		a.benchAllReduce())
 }
 
 // A stepper compiles a plan, and returns the step to be timed and a function that ends the plan.
@@ -67,12 +68,12 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 				return err
 			}
 			defer end()
-			median, err := medianTime(ctx, seconds, step)
+			each, err := medianTime(ctx, seconds, step)
 			if err != nil {
 				return err
 			}
 			set, _ := kernel.Select()
-			rate := float64(config.MaxBatch) / median.Seconds()
+			rate := float64(config.MaxBatch) / each.Seconds()
 			return a.print(fields{"model": architecture.Name, "batch": config.MaxBatch, "threads": config.Threads, "cpu": set.String(), "images_per_s": rate},
 				"%s %s, batch %d, threads %d, %v: %.0f images/s", architecture.Name, name, config.MaxBatch, config.Threads, set, rate)
 		}),
@@ -105,7 +106,10 @@ func medianTime(ctx context.Context, seconds float64, step func() error) (time.D
 		}
 		times = append(times, time.Since(before))
 	}
-	times = times[warmUp:]
+	return median(times[warmUp:]), nil
+}
+
+func median(times []time.Duration) time.Duration {
 	slices.Sort(times)
-	return max(times[len(times)/2], 1), nil
+	return max(times[len(times)/2], 1)
 }

@@ -23,8 +23,12 @@ If one fails, all are ended, and the exit status and message are those of the fi
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().VarP(checked[int]{&c.Ranks, "int", func(text string) (int, error) { return parseInt(text, 1, 1<<10) }}, "ranks", "n", "how many ranks to start")
+	ranksFlag(cmd, &c.Ranks)
 	intFlag(cmd, &c.Restarts, "restarts", 0, 1<<20, "how many times to start them all again after a failure")
 	require(cmd, "ranks")
 	return cmd
+}
+
+func ranksFlag(cmd *cobra.Command, p *int) {
+	cmd.Flags().VarP(checked[int]{p, "int", func(text string) (int, error) { return parseInt(text, 1, 1<<10) }}, "ranks", "n", "how many ranks to start")
 }

@@ -4,12 +4,6 @@
 
 #include "textflag.h"
 
-DATA signBit<>+0(SB)/4, $0x80000000
-GLOBL signBit<>(SB), RODATA|NOPTR, $4
-
-DATA minusInfinity<>+0(SB)/4, $0xff800000
-GLOBL minusInfinity<>(SB), RODATA|NOPTR, $4
-
 // func tilesAVX2(t *struct{}, rows int, vectors int)
 // Requires: AVX, FMA3
 TEXT ·tilesAVX2(SB), NOSPLIT, $112-24
@@ -3607,7 +3601,7 @@ TEXT ·sgdAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS momentum+36(FP), Y1
 	VBROADCASTSS decay+40(FP), Y2
 	VBROADCASTSS floor+44(FP), Y3
-	VBROADCASTSS signBit<>+0(SB), Y4
+	VBROADCASTSS bits80000000<>+0(SB), Y4
 	MOVQ         n+24(FP), BX
 	XORQ         SI, SI
 
@@ -3627,6 +3621,9 @@ next:
 	JLT          next
 	VZEROUPPER
 	RET
+
+DATA bits80000000<>+0(SB)/4, $0x80000000
+GLOBL bits80000000<>(SB), RODATA|NOPTR, $4
 
 // func scaleBytesAVX2(dst *float32, src *byte, n int, scale float32, shift float32)
 // Requires: AVX, AVX2
@@ -3670,7 +3667,7 @@ window:
 	XORQ    R12, R12
 
 channels:
-	VBROADCASTSS minusInfinity<>+0(SB), Y0
+	VBROADCASTSS bitsff800000<>+0(SB), Y0
 	VBROADCASTSS (R8), Y1
 	XORQ         R13, R13
 
@@ -3699,6 +3696,9 @@ tap:
 	JLT          window
 	VZEROUPPER
 	RET
+
+DATA bitsff800000<>+0(SB)/4, $0xff800000
+GLOBL bitsff800000<>(SB), RODATA|NOPTR, $4
 
 // func maxPoolGradAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX2
@@ -11004,7 +11004,7 @@ TEXT ·sgdAVX512(SB), NOSPLIT, $0-48
 	VBROADCASTSS momentum+36(FP), Z1
 	VBROADCASTSS decay+40(FP), Z2
 	VBROADCASTSS floor+44(FP), Z3
-	VBROADCASTSS signBit<>+0(SB), Z4
+	VBROADCASTSS bits80000000<>+0(SB), Z4
 	MOVQ         n+24(FP), BX
 	XORQ         SI, SI
 
@@ -11067,7 +11067,7 @@ window:
 	XORQ    R12, R12
 
 channels:
-	VBROADCASTSS minusInfinity<>+0(SB), Z0
+	VBROADCASTSS bitsff800000<>+0(SB), Z0
 	VBROADCASTSS (R8), Z1
 	XORQ         R13, R13
 

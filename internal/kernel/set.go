@@ -51,6 +51,13 @@ func choose(s Set, limit string, check func(Set) error, warn func(string, ...any
 		}
 		s = min(s, Set(i))
 	}
+	return s.checked(check, warn), nil
+}
+
+// Checked returns the widest set up to s that passes a check, and warns of each that fails it.
+func (s Set) Checked(check func(Set) error) Set { return s.checked(check, log.Printf) }
+
+func (s Set) checked(check func(Set) error, warn func(string, ...any)) Set {
 	for ; s > Portable; s-- {
 		err := check(s)
 		if err == nil {
@@ -58,7 +65,7 @@ func choose(s Set, limit string, check func(Set) error, warn func(string, ...any
 		}
 		warn("gaggle: warning: not using %v on this machine: %v", s, err)
 	}
-	return s, nil
+	return s
 }
 
 // Width returns the float32s in one of the set's vectors. The plain kernels count as having the narrowest.

@@ -3,7 +3,9 @@ package reduce
 
 import (
 	"strconv"
+	"sync"
 
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -43,12 +45,15 @@ type Kernel struct {
 
 type table [tensor.F64 + 1][numOps]Kernel
 
-// kernels holds the fastest version of each kernel. Vector versions replace entries while the
-// package is initialised, and must give the bits that the plain ones do.
-var kernels = plainKernels()
+// fastest returns the kernels of the widest set that is allowed and passes its checks.
+var fastest = sync.OnceValue(func() *table {
+	set, _ := kernel.Select() // a bad GAGGLE_CPU leaves the plain ones
+	return kernelsFor(set.Checked(check))
+})
 
 // For returns the kernel of op on dtype, or nil if there is no such reduction.
 func For(dtype tensor.DType, op Op) *Kernel {
+	kernels := fastest()
 	if int(dtype) >= len(kernels) || op >= numOps || kernels[dtype][op].Combine == nil {
 		return nil
 	}

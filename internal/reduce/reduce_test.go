@@ -6,11 +6,12 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// check reduces a and b as two ranks would.
-func check[T tensor.Element](t *testing.T, a, b T, want map[Op]T) {
+// checkPair reduces a and b as two ranks would.
+func checkPair[T tensor.Element](t *testing.T, a, b T, want map[Op]T) {
 	t.Helper()
 	for op := range numOps + 1 {
 		k, got := For(tensor.DTypeOf[T](), op), make([]T, 1)
@@ -31,11 +32,11 @@ func check[T tensor.Element](t *testing.T, a, b T, want map[Op]T) {
 }
 
 func checkInteger[T integer](t *testing.T) {
-	check(t, 12, 5, map[Op]T{Sum: 17, Product: 60, Min: 5, Max: 12, Avg: 8, And: 4, Or: 13, Xor: 9})
+	checkPair(t, 12, 5, map[Op]T{Sum: 17, Product: 60, Min: 5, Max: 12, Avg: 8, And: 4, Or: 13, Xor: 9})
 }
 
 func checkFloat[T tensor.Element](t *testing.T, of func(float32) T) {
-	check(t, of(-1.5), of(4), map[Op]T{Sum: of(2.5), Product: of(-6), Min: of(-1.5), Max: of(4), Avg: of(1.25)})
+	checkPair(t, of(-1.5), of(4), map[Op]T{Sum: of(2.5), Product: of(-6), Min: of(-1.5), Max: of(4), Avg: of(1.25)})
 }
 
 func TestKnownValues(t *testing.T) {
@@ -45,10 +46,10 @@ func TestKnownValues(t *testing.T) {
 	} {
 		f(t)
 	}
-	check(t, -128, 3, map[Op]int8{Sum: -125, Product: -128, Min: -128, Max: 3, Avg: -62, And: 0, Or: -125, Xor: -125})
-	check(t, 200, 100, map[Op]uint8{Sum: 44, Product: 32, Min: 100, Max: 200, Avg: 22, And: 64, Or: 236, Xor: 172})
-	check(t, true, false, map[Op]bool{Sum: true, Product: false, Min: false, Max: true, And: false, Or: true, Xor: true})
-	check(t, true, true, map[Op]bool{Sum: true, Product: true, Min: true, Max: true, And: true, Or: true, Xor: false})
+	checkPair(t, -128, 3, map[Op]int8{Sum: -125, Product: -128, Min: -128, Max: 3, Avg: -62, And: 0, Or: -125, Xor: -125})
+	checkPair(t, 200, 100, map[Op]uint8{Sum: 44, Product: 32, Min: 100, Max: 200, Avg: 22, And: 64, Or: 236, Xor: 172})
+	checkPair(t, true, false, map[Op]bool{Sum: true, Product: false, Min: false, Max: true, And: false, Or: true, Xor: true})
+	checkPair(t, true, true, map[Op]bool{Sum: true, Product: true, Min: true, Max: true, And: true, Or: true, Xor: false})
 	checkFloat(t, func(f float32) float32 { return f })
 	checkFloat(t, func(f float32) float64 { return float64(f) })
 	checkFloat(t, tensor.ToFloat16)
@@ -72,27 +73,52 @@ func TestAverageOverMoreRanksThanTheTypeHolds(t *testing.T) {
 	}
 }
 
-// Whichever kernels are in use must give the plain ones' bits, in place, and write nothing else.
-func TestKernelsMatchPlainInPlace(t *testing.T) {
+// isNaN reports whether an element is a NaN, of which any will do for another.
+func isNaN(dtype tensor.DType, b []byte) bool {
+	switch dtype {
+	case tensor.F16:
+		return math.IsNaN(float64(elements[tensor.Float16](b)[0].Float32()))
+	case tensor.BF16:
+		return math.IsNaN(float64(elements[tensor.BFloat16](b)[0].Float32()))
+	case tensor.F32:
+		return math.IsNaN(float64(elements[float32](b)[0]))
+	}
+	return dtype == tensor.F64 && math.IsNaN(elements[float64](b)[0])
+}
+
+// Each set must give the plain bits, in place, on zeros, infinities and NaNs too, and write nothing else.
+func TestVectorsMatchPlain(t *testing.T) {
 	random, plain := rand.New(rand.NewPCG(1, 2)), plainKernels()
-	for dtype := tensor.Bool; dtype <= tensor.F64; dtype++ {
-		for op := range numOps {
-			k := For(dtype, op)
-			for n := 0; k != nil && n < 70*dtype.Size(); n += dtype.Size() {
-				a, b := make([]byte, n+64), make([]byte, n+64)
-				for i := range a {
-					a[i], b[i] = byte(random.Uint32())&0xb7, byte(random.Uint32())&0xb7 // never a NaN
-				}
-				for _, second := range []bool{false, true} {
-					x, y := bytes.Clone(a), bytes.Clone(b)
-					got := x
-					if second {
-						got = y
-					}
+	fill := func(n int) []byte {
+		b, edgy := make([]byte, n), random.IntN(2) == 0
+		for i := range b {
+			if b[i] = byte(random.Uint32()); edgy {
+				b[i] = []byte{0, 0, 0, 0, 0x80, 0x80, 0x7f, 0xff, 0x7c, 0xf0}[b[i]%10]
+			}
+		}
+		return b
+	}
+	for _, set := range kernel.Offered() {
+		if err := check(set); err != nil {
+			t.Errorf("%v: %v", set, err)
+		}
+		for i, kernels := range kernelsFor(set) {
+			dtype := tensor.DType(i)
+			for op, k := range kernels {
+				for count := 0; k.Combine != nil && count < 140; count++ {
+					size, n := dtype.Size(), count*dtype.Size()
+					a, b := fill(n+64), fill(n+64)
+					got := [][]byte{a, b}[count%2]
 					want := bytes.Clone(got)
 					plain[dtype][op].Combine(want[:n], a[:n], b[:n])
-					if k.Combine(got[:n], x[:n], y[:n]); !bytes.Equal(got, want) {
-						t.Fatalf("%v of %d bytes of %v differs", op, n, dtype)
+					if k.Combine(got[:n], a[:n], b[:n]); k.Divide != nil {
+						k.Divide(got[:n], 7)
+						plain[dtype][op].Divide(want[:n], 7)
+					}
+					for at := 0; at < len(got); at += size {
+						if g, w := got[at:at+size], want[at:at+size]; !bytes.Equal(g, w) && (!isNaN(dtype, g) || !isNaN(dtype, w)) {
+							t.Fatalf("%v: %v of %d of %v has %x at byte %d, want %x", set, Op(op), count, dtype, g, at, w)
+						}
 					}
 				}
 			}

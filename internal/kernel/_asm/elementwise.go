@@ -2,7 +2,6 @@ package main
 
 import (
 	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -45,8 +44,7 @@ func (s isa) sgd() {
 	weight, velocity, grad := argument("weight"), argument("velocity"), argument("grad")
 	lr, momentum := s.broadcastArgument("lr"), s.broadcastArgument("momentum")
 	decay, floor := s.broadcastArgument("decay"), s.broadcastArgument("floor")
-	sign := s.vec()
-	VBROADCASTSS(signBit, sign)
+	sign := s.constant(1 << 31)
 	loop("next", s.lanes, argument("n"), func(i reg.Register) {
 		w, v, size := s.load(at(weight, i)), s.load(at(grad, i)), s.vec()
 		VFMADD231PS(w, decay, v)
@@ -60,15 +58,13 @@ func (s isa) sgd() {
 	end()
 }
 
-var signBit = ConstData("signBit", U32(1<<31))
-
 func (s isa) scaleBytes() {
 	s.begin("scaleBytes", "func(dst *float32, src *byte, n int, scale, shift float32)")
 	dst, src := argument("dst"), argument("src")
 	scale, shift := s.broadcastArgument("scale"), s.broadcastArgument("shift")
 	loop("next", s.lanes, argument("n"), func(i reg.Register) {
 		v := s.vec()
-		VPMOVZXBD(Mem{Base: src, Index: i, Scale: 1}, v)
+		VPMOVZXBD(byteAt(src, i), v)
 		VCVTDQ2PS(v, v)
 		VMULPS(scale, v, v) // not fused, so that every set feeds a model the same bits
 		VADDPS(shift, v, v)

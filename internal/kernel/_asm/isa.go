@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -56,12 +58,24 @@ func (s isa) broadcast(m Mem) reg.VecVirtual {
 	return v
 }
 
-func (s isa) broadcastArgument(name string) reg.VecVirtual {
+var constants = map[uint32]Mem{}
+
+// constant returns a vector with the same bits in each lane.
+func (s isa) constant(bits uint32) reg.VecVirtual {
+	if _, ok := constants[bits]; !ok {
+		constants[bits] = ConstData(fmt.Sprintf("bits%08x", bits), U32(bits))
+	}
+	return s.broadcast(constants[bits])
+}
+
+func (s isa) broadcastArgument(name string) reg.VecVirtual { return s.broadcast(argumentAddress(name)) }
+
+func argumentAddress(name string) Mem {
 	p, err := Param(name).Resolve()
 	if err != nil {
 		panic(err)
 	}
-	return s.broadcast(p.Addr)
+	return p.Addr
 }
 
 // A predicate is an immediate operand of VCMPPS.
@@ -146,3 +160,5 @@ func element(base Op, index Mem) reg.Register {
 	ADDQ(base, p)
 	return p
 }
+
+func byteAt(base, i reg.Register) Mem { return Mem{Base: base, Index: i, Scale: 1} }

@@ -2,10 +2,27 @@
 // It is a module of its own so that users of Gaggle never depend on avo.
 package main
 
-import "github.com/mmcloughlin/avo/build"
+import (
+	"flag"
+
+	"github.com/mmcloughlin/avo/build"
+)
+
+var forReduce = flag.Bool("reduce", false, "write the kernels of package reduce, not those of package kernel")
 
 func main() {
+	flag.Parse()
 	build.ConstraintExpr("!purego")
+	if *forReduce {
+		avx2.reductions()
+		avx512.reductions()
+	} else {
+		kernels()
+	}
+	build.Generate()
+}
+
+func kernels() {
 	for _, s := range []isa{avx2, avx512} {
 		s.tiles("tiles", s.broadcast)
 		s.tiles("interleavedTiles", s.load)
@@ -18,5 +35,4 @@ func main() {
 		s.maxPoolGrad()
 	}
 	transpose()
-	build.Generate()
 }

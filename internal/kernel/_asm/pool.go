@@ -34,11 +34,9 @@ func (s isa) eachTap(corner, taps, tapCount reg.Register, body func(offset reg.R
 	})
 }
 
-var minusInfinity = ConstData("minusInfinity", U32(0xff800000))
-
 func (s isa) maxPool() {
 	s.eachWindow("maxPool", func(pooled, winner Mem, corner, taps, tapCount reg.Register) {
-		best, where := s.broadcast(minusInfinity), s.broadcast(Mem{Base: taps})
+		best, where := s.constant(0xff800000), s.broadcast(Mem{Base: taps}) // from minus infinity
 		s.eachTap(corner, taps, tapCount, func(offset reg.Register, pixel Mem) {
 			v := s.load(pixel)
 			s.replace(where, s.compare(v, greater, best), offset)
