@@ -42,7 +42,7 @@ func (m *Model) Save(dir string) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	weights, err := m.Net.Weights()
+	weights, err := m.finiteWeights()
 	if err != nil {
 		return err
 	}
@@ -80,8 +80,8 @@ func (i *Info) check() error {
 		return fmt.Errorf("there are %d labels for %d classes", n, i.Architecture.Classes)
 	}
 	for _, s := range i.Seen {
-		if s.Tainted < 0 || s.Tainted > s.Rows {
-			return fmt.Errorf("the record of data seen is not valid: %d rows, of which %d are tainted", s.Rows, s.Tainted)
+		if s.Tainted < 0 || s.Rows < 0 {
+			return fmt.Errorf("the record of data seen is not valid: %d rows, and %d tainted", s.Rows, s.Tainted)
 		}
 	}
 	return i.Preprocess.Check()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/internal/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -39,7 +40,7 @@ type Seen struct {
 	Name        string `json:"name,omitempty"` // of a built-in dataset
 	Fingerprint string `json:"fingerprint"`    // of the dataset's first images
 	Rows        int    `json:"rows"`           // it has seen the rows before this one
-	// Before this row, it was trained on the validation rows too, so they can no longer score it.
+	// Before this row, training may have used the validation rows too, so they can no longer score it.
 	Tainted int `json:"tainted,omitempty"`
 }
 
@@ -117,7 +118,21 @@ func assemble(info Info, weights map[string]tensor.Tensor) (*Model, error) {
 	if err := m.Net.SetWeights(weights); err != nil {
 		return nil, err
 	}
+	if _, err := m.finiteWeights(); err != nil {
+		return nil, err
+	}
 	return m, nil
+}
+
+// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
+func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
+	weights, err := m.Net.Weights()
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		if values, _ := tensor.Values[float32](weights[name]); !scores.Finite(values) {
+			return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
+		}
+	}
+	return weights, err
 }
 
 // Clone returns a model with the same description and its own copy of the weights, to be trained further.

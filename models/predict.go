@@ -42,3 +42,9 @@ func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
 	}
 	return predictions, nil
 }
+
+// Check reports whether the model can classify a blank image. Weights that are finite may still overflow.
+func (m *Model) Check() error {
+	_, err := m.Predict(&vision.Image{Width: 1, Height: 1, Channels: 1, Pix: []byte{0}})
+	return err
+}

@@ -40,8 +40,8 @@ func (l *Conv2d) Forward(x Value) Value {
 	}
 	shape, w := x.Shape(), graph.Window{Size: l.Kernel, Stride: cmp.Or(l.Stride, 1), Padding: l.Padding}
 	switch {
-	case l.Stride < 0 || l.Padding < 0:
-		return x.fail(p.name, "stride and padding must not be negative, found %d and %d", l.Stride, l.Padding)
+	case min(l.Stride, l.Padding) < 0 || max(l.Stride, l.Padding) > 1<<12:
+		return x.fail(p.name, "stride and padding must be from 0 to 4096, found %d and %d", l.Stride, l.Padding)
 	case len(shape) != 3 || shape[0] != l.In:
 		return x.fail(p.name, "expected images of shape [%d height width], found %v", l.In, shape)
 	case w.Count(min(shape[1], shape[2])) == 0:

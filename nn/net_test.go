@@ -57,6 +57,10 @@ func TestErrorsNameTheLayer(t *testing.T) {
 	}
 	_, err := nn.New(&nn.Linear{In: 4, Out: -1}, nn.Config{Input: []int{4}})
 	wantError(t, err, "weight has shape [-1 4]")
+	_, err = nn.New(&nn.Conv2d{In: 1, Out: 99, Kernel: 1, Padding: 4096}, image)
+	wantError(t, err, "Conv2d: its output has shape")
+	_, err = nn.New((*custom)(nil), image)
+	wantError(t, err, "nil")
 	_, err = nn.New(newCustom(whole), nn.Config{})
 	wantError(t, err, "the input has shape []")
 }
@@ -135,6 +139,7 @@ func TestBadBatches(t *testing.T) {
 	wantError(t, backward(nn.Batch{Input: row}), "0 labels")
 	wantError(t, backward(nn.Batch{Input: row, Labels: []int{3}}), "label 3", "3 classes")
 	wantError(t, training.Update(optim.SGD{LR: math.NaN()}), "learning rate")
+	wantError(t, training.Update(nil), "nil")
 	inference.Close()
 	training.Close()
 	wantError(t, inference.Run(out, row), "closed")

@@ -165,6 +165,9 @@ func (p *Training) Update(o update.Optimizer) error {
 	if p.compiled == nil {
 		return errClosed
 	}
+	if o == nil {
+		return errors.New("the optimizer is nil")
+	}
 	rule, err := o.Rule(p.steps)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// maxElements bounds a weight and a row of input. Kernels hold offsets in 32 bits.
+// maxElements bounds a weight, and a row of any value. Kernels hold offsets in 32 bits.
 const maxElements = 1 << 28
 
 // layerParams are the name and parameters of one layer.
@@ -35,7 +35,7 @@ func traceModel(m Module, input []int) (*trace, error) {
 	if err := checkShape("the input", input); err != nil {
 		return nil, err
 	}
-	if m == nil {
+	if v := reflect.ValueOf(m); m == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("the model is nil")
 	}
 	t := &trace{layers: map[layer]*layerParams{}}

@@ -78,6 +78,9 @@ func (x Value) then(n graph.Node) Value {
 	if x.node == nil {
 		return x
 	}
+	if err := checkShape("its output", n.Shape); err != nil {
+		return x.fail(x.trace.latest, "%v", err)
+	}
 	n.In = append([]*graph.Node{x.node}, n.In...)
 	return Value{x.trace, x.trace.graph.Append(n)}
 }

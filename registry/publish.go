@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/jsonfile"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -19,6 +21,9 @@ type Rule struct {
 	// worse. If Compare is nil or fails, or the live version cannot be read, the new one is only stored.
 	Compare func(ctx context.Context, candidate, live *models.Model) (candidateScore, liveScore float64, err error)
 	Force   bool // go live whatever Compare says
+	// Once spares a repeated job from piling up copies: a model that does not go live is not stored again if the
+	// newest version, which is not live either, has the same weights.
+	Once bool
 }
 
 // An Outcome says what Publish did.
@@ -35,6 +40,9 @@ type Outcome struct {
 // Publish stores a model as the next version of a name, and makes it live if the rule allows.
 // Publishers take turns, so each is compared with the version that it would really replace.
 func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rule Rule) (Outcome, error) {
+	if err := m.Check(); err != nil {
+		return Outcome{}, err
+	}
 	unlock, err := r.lock(ctx, name)
 	if err != nil {
 		return Outcome{}, err
@@ -45,6 +53,9 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 		return Outcome{}, err
 	}
 	live, err := readPointer(filepath.Join(r.Dir, name))
+	if errors.Is(err, jsonfile.ErrNewer) {
+		return Outcome{}, err
+	}
 	first := errors.Is(err, ErrNoLive)
 	o := Outcome{Version: slices.Max(slices.Concat(versions, live.Earlier, []int{live.Version, 0})) + 1, Previous: live.Version}
 	if err == nil {
@@ -56,18 +67,34 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 		return Outcome{}, context.Cause(ctx)
 	}
 
+	promote := first || rule.Force || o.NotCompared == nil && o.Score >= o.PreviousScore
+	if newest := o.Version - 1; rule.Once && !promote && newest != live.Version && r.holds(name, newest, m) {
+		o.Version = newest
+		return o, nil
+	}
 	stored := *m
 	stored.Published = time.Now().UTC().Truncate(time.Second)
 	if err := atomicfile.WriteDir(r.Path(name, o.Version), stored.Save); err != nil {
 		return Outcome{}, err
 	}
-	if first || rule.Force || o.NotCompared == nil && o.Score >= o.PreviousScore {
+	if promote {
 		if err := r.point(name, live.next(o.Version)); err != nil {
 			return o, fmt.Errorf("version %d is stored, but not live: %w", o.Version, err)
 		}
 		o.Promoted = true
 	}
 	return o, nil
+}
+
+// holds reports whether a version has m's weights.
+func (r Registry) holds(name string, version int, m *models.Model) bool {
+	stored, err := models.Load(r.Path(name, version))
+	if err != nil {
+		return false
+	}
+	a, errA := stored.Net.Weights()
+	b, errB := m.Net.Weights()
+	return errA == nil && errB == nil && reflect.DeepEqual(a, b)
 }
 
 func (r Registry) compare(ctx context.Context, name string, m *models.Model, version int, rule Rule) (float64, float64, error) {
@@ -81,7 +108,7 @@ func (r Registry) compare(ctx context.Context, name string, m *models.Model, ver
 	return rule.Compare(ctx, m, live)
 }
 
-// Promote makes a stored version live, once it has checked that the version loads.
+// Promote makes a stored version live, once it has checked that the version loads and answers.
 func (r Registry) Promote(ctx context.Context, name string, version int) error {
 	_, err := r.repoint(ctx, name, func(live pointer, _ error) (pointer, error) { return live.next(version), nil })
 	return err
@@ -114,13 +141,19 @@ func (r Registry) repoint(ctx context.Context, name string, change func(pointer,
 	}
 	defer unlock()
 	live, err := readPointer(filepath.Join(r.Dir, name))
-	if err != nil {
+	if errors.Is(err, jsonfile.ErrNewer) {
+		return 0, err
+	} else if err != nil {
 		live = pointer{}
 	}
 	if live, err = change(live, err); err != nil {
 		return 0, err
 	}
-	if _, err := models.Load(r.Path(name, live.Version)); err != nil {
+	m, err := models.Load(r.Path(name, live.Version))
+	if err == nil {
+		err = m.Check()
+	}
+	if err != nil {
 		return 0, fmt.Errorf("version %d of %s cannot go live: %w", live.Version, name, err)
 	}
 	return live.Version, r.point(name, live)

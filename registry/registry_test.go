@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -17,6 +18,7 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 func scoring(accuracy float64) *models.Model {
@@ -78,6 +80,27 @@ func TestDamageCostsNoWinner(t *testing.T) {
 			t.Errorf("with %s damaged, got %+v", file, o)
 		}
 	}
+}
+
+func TestWhatCannotAnswerNeverGoesLive(t *testing.T) {
+	r := registry.Registry{Dir: t.TempDir()}
+	for _, bad := range []float32{float32(math.NaN()), 3e38} {
+		m := scoring(1)
+		weights := Must(m.Net.Weights())
+		for _, name := range []string{"fc.bias", "out.weight"} {
+			Must(tensor.Values[float32](weights[name]))[0] = bad
+		}
+		OK(m.Net.SetWeights(weights))
+		WantError(t, Err(r.Publish(t.Context(), "m", m, registry.Rule{Force: true})), "not finite")
+	}
+}
+
+func TestALaterFormatIsNotWrittenOver(t *testing.T) {
+	r, force := registry.Registry{Dir: t.TempDir()}, registry.Rule{Force: true}
+	Must(r.Publish(t.Context(), "m", scoring(0), force))
+	WriteFile(filepath.Join(r.Dir, "m", "live.json"), []byte(`{"format":2}`))
+	WantError(t, r.Promote(t.Context(), "m", 1), "upgrade")
+	WantError(t, Err(r.Publish(t.Context(), "m", scoring(0), force)), "upgrade")
 }
 
 func TestPublishersTakeTurns(t *testing.T) {

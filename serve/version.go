@@ -38,6 +38,9 @@ func load(dir string, number int) (*version, error) {
 		return nil, err
 	}
 	m, err := models.Load(dir)
+	if err == nil {
+		err = m.Check()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -49,10 +52,6 @@ func load(dir string, number int) (*version, error) {
 			return nil, err
 		}
 		v.idle <- &worker{plan, make([]float32, maxBatch*m.Architecture.Classes)}
-	}
-	if _, err := v.classify(context.Background(), make([]float32, graph.Size(v.input))); err != nil {
-		v.retire()
-		return nil, err
 	}
 	return v, nil
 }

@@ -18,6 +18,9 @@ type Score struct {
 	Accuracy float64
 }
 
+// Finite reports whether the loss is a number, which it is unless the model's outputs have overflowed.
+func (s Score) Finite() bool { return s.Loss-s.Loss == 0 }
+
 // A tally holds the sums behind a Score, in a form that ranks can add.
 type tally [3]float64
 

@@ -142,7 +142,7 @@ func (t *Trainer) step(batch *data.Batch, sums *tally) error {
 	if err != nil {
 		return err
 	}
-	if math.IsNaN(score.Loss) || math.IsInf(score.Loss, 0) {
+	if !(Score{Loss: score.Loss}).Finite() {
 		return fmt.Errorf("%w: the loss is %v at step %d; try a lower learning rate", ErrDiverged, score.Loss, t.status.Steps+1)
 	}
 	sums.add(batch.Total, score.Loss*float64(batch.Total), score.Correct)

@@ -37,8 +37,8 @@ func (h header) differs(now header) error {
 		name     string
 		was, now any
 	}{
-		{"seed", h.Seed, now.Seed}, {"minimize", h.Minimize, now.Minimize},
-		{"scheduler", h.Scheduler, now.Scheduler}, {"steps", h.Steps, now.Steps}, {"key", h.Key, now.Key},
+		{"key", h.Key, now.Key}, {"seed", h.Seed, now.Seed}, {"minimize", h.Minimize, now.Minimize},
+		{"scheduler", h.Scheduler, now.Scheduler}, {"steps", h.Steps, now.Steps},
 	} {
 		if s.was != s.now {
 			return fmt.Errorf("it holds a search with %s %v, and this one has %v: use another folder", s.name, s.was, s.now)

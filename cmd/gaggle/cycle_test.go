@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
 )
 
 func validationRows(first, end int) (n int) {
@@ -45,7 +47,7 @@ func TestDays(t *testing.T) {
 	}
 	server, at := s.listening("serve --model-dir r")
 
-	second := s.result(tune + "--day 1 --from_existing --smoke-test --force --seed 1")
+	second := s.result(tune + "--day 1 --from_existing --smoke-test --force")
 	if second.Samples != 70 || second.Version != 2 || second.Epochs != 1 || second.Comparison.Samples != validationRows(0, 371) ||
 		second.Config["layer_size"] != first.Config["layer_size"] || second.Config["lr"] == first.Config["lr"] {
 		t.Errorf("day 1 gave %+v, after %+v", second, first)
@@ -65,7 +67,7 @@ func TestDays(t *testing.T) {
 func TestAWorseWinnerIsStoredButNotLive(t *testing.T) {
 	s := newShell(t)
 	Stripes(400).WriteIDX(s.path("d"), nil)
-	const tune = "tune --data d --model-dir r --trials 1 --epochs 3 "
+	const tune = "tune --data d --model-dir r --trials 1 --epochs 3 --seed 4 " // which draws high learning rates
 	s.run(tune)
 	// The new rows are mislabelled, but not those among them that are kept for validation.
 	Stripes(1000).WriteIDX(s.path("d"), func(row, label int) int {
@@ -78,7 +80,7 @@ func TestAWorseWinnerIsStoredButNotLive(t *testing.T) {
 	if worse.Samples != 600 || worse.Version != 2 || worse.Promoted || worse.Comparison.Samples != validationRows(0, 1000) {
 		t.Errorf("got %+v", worse)
 	}
-	if text := s.run(tune + "--from-existing").stdout.String(); !strings.Contains(text, "not promoted") {
+	if text := s.run(tune + "--from-existing").stdout.String(); !strings.Contains(text, "promote 2 --name mnist --model-dir r\n") {
 		t.Errorf("got %q", text)
 	}
 	s.run(tune + "--from-existing --force")
@@ -86,7 +88,7 @@ func TestAWorseWinnerIsStoredButNotLive(t *testing.T) {
 	for _, line := range s.run("models list --model-dir r --json").lines() {
 		live = append(live, line.Live)
 	}
-	if !slices.Equal(live, []bool{false, false, false, true}) {
+	if !slices.Equal(live, []bool{false, false, true}) {
 		t.Errorf("the versions' liveness is %v", live)
 	}
 }
@@ -105,6 +107,31 @@ func TestRowsThatAModelTrainedOnNeverScoreIt(t *testing.T) {
 		if r := s.result(tune + start); r.Comparison.Samples != validationRows(200, 300) {
 			t.Errorf("%s: got %+v", start, r)
 		}
+	}
+}
+
+func TestOtherDataDropsTheOldNames(t *testing.T) {
+	s := newShell(t)
+	Stripes(50).WriteIDX(s.path("d"), nil)
+	s.run("train --data sample --max-steps 1 --out named")
+	s.run("train --data d --init named --out renamed")
+	named, renamed := Must(models.ReadInfo(s.path("named"))), Must(models.ReadInfo(s.path("renamed")))
+	if named.Label(7) != "Sneaker" || renamed.Label(7) != "7" || renamed.Seen[0].Rows != 0 || renamed.Seen[0].Tainted != 6000 || renamed.Seen[1].Rows != 50 {
+		t.Errorf("got %+v, and then %+v", named, renamed)
+	}
+}
+
+func TestAFullDiskCostsNoTrial(t *testing.T) {
+	s := newShell(t)
+	Stripes(100).WriteIDX(s.path("d"), nil)
+	const tune = "tune --data d --model-dir r --trials 2 --epochs 1 --parallel 1"
+	limited := exec.Command("sh", "-c", `ulimit -f 20 && exec "$0" `+tune, self)
+	limited.Dir, limited.Env = s.dir, s.env
+	if out, err := limited.CombinedOutput(); err == nil || !strings.Contains(string(out), "file too large") {
+		t.Errorf("got %v and %s", err, out)
+	}
+	if p := s.run(tune); strings.Contains(p.stderr.String(), "failed") || !strings.Contains(p.stdout.String(), "Version 1 ") {
+		t.Errorf("got %s%s", &p.stderr, &p.stdout)
 	}
 }
 

@@ -19,6 +19,7 @@ func TestBadUsage(t *testing.T) {
 	s := newShell(t)
 	for line, want := range map[string]string{
 		"trian":                 `unknown command "trian"`,
+		"help nope":             `unknown command "nope"`,
 		"models lst":            `unknown command "lst"`,
 		"train --data sample":   `"out" not set`,
 		"train --out= --data d": "it is empty",
@@ -46,6 +47,7 @@ func TestBadInput(t *testing.T) {
 	OK(os.Truncate(Stripes(40).WriteIDX(s.path("cut"), nil)+"/train-images-idx3-ubyte", 9000))
 	WriteFile(Stripes(1).WriteIDX(s.path("large"), nil)+"/train-images-idx3-ubyte", IDX(make([]byte, 32*32), 1, 32, 32))
 	s.run("train --data d --out m")
+	s.run("models import m --model-dir r")
 	WriteFile(s.path("cut.safetensors"), s.weights("m")[:5000])
 	OK(safetensors.WriteFile(s.path("other.safetensors"), map[string]tensor.Tensor{"fc.bias": tensor.Of([]float32{1})}))
 	OK(os.CopyFS(s.path("broken"), os.DirFS(s.path("m"))))
@@ -54,28 +56,32 @@ func TestBadInput(t *testing.T) {
 	defer busy.Close()
 
 	for line, want := range map[string]string{
-		"train --out x --data absent":                        `"absent" does not exist`,
-		"train --out x --data m":                             "found neither",
-		"train --out x --data cut":                           "cut/train-images-idx3-ubyte: truncated",
-		"train --out x --data large":                         "32×32",
-		"train --out x --data mnist":                         "cannot download http://127.0.0.1:1/mnist/",
-		"train --out x --data d --init absent":               "absent: no such file",
-		"train --out x --data d --init cut.safetensors":      "cut.safetensors: truncated",
-		"train --out x --data d --init other.safetensors":    "missing conv1.weight",
-		"train --out x --data d --init m --classes 3":        "--classes is 3",
-		"train --out x --data d --val twelve":                "labels up to 11",
-		"train --out m --data d --lr 1e30":                   "diverged",
-		"train --out cut.safetensors --data d":               "not a directory",
-		"eval broken --data d":                               "checksum",
-		"eval absent --data d":                               "no such file",
-		"predict m cut.safetensors":                          "not a PNG",
-		"tune --data mnist --model-dir x --from-existing":    "--from-scratch first",
-		"tune --data tiny --model-dir x":                     "too few samples",
-		"models list --model-dir x":                          "no such file",
-		"serve --model-dir x":                                "does not exist",
-		"serve --model-dir . --addr " + busy.Addr().String(): "address already in use",
-		"demo --exit --addr " + busy.Addr().String():         "address already in use",
-		"query 0 --url 127.0.0.1:1":                          "no answer from",
+		"train --out x --data absent":                            `"absent" does not exist`,
+		"train --out x --data m":                                 "found neither",
+		"train --out x --data cut":                               "cut/train-images-idx3-ubyte: truncated",
+		"train --out x --data large":                             "32×32",
+		"train --out x --data mnist":                             "cannot download http://127.0.0.1:1/mnist/",
+		"train --out x --data d --init absent":                   "absent: no such file",
+		"train --out x --data d --init cut.safetensors":          "cut.safetensors: truncated",
+		"train --out x --data d --init other.safetensors":        "missing conv1.weight",
+		"train --out x --data d --init m --classes 3":            "--classes is 3",
+		"train --out x --data d --val twelve":                    "labels up to 11",
+		"train --out m --data d --lr 1e30":                       "diverged",
+		"train --out cut.safetensors --data d":                   "not a directory",
+		"eval broken --data d":                                   "checksum",
+		"eval absent --data d":                                   "no such file",
+		"predict m cut.safetensors":                              "not a PNG",
+		"tune --data mnist --model-dir x --from-existing":        "--from-scratch first",
+		"tune --data tiny --model-dir x":                         "too few samples",
+		"models list --model-dir r/mnist":                        "the folder above it",
+		"serve --model-dir m":                                    "is a model folder",
+		"train --out r/mnist/1 --data d":                         "never change",
+		"train --out r/mnist --data d":                           "never change",
+		"train --out m --data d --val d --lr 1e30 --max-steps 1": "diverged",
+		"serve --model-dir x":                                    "does not exist",
+		"serve --model-dir . --addr " + busy.Addr().String():     "address already in use",
+		"demo --exit --addr " + busy.Addr().String():             "address already in use",
+		"query 0 --url 127.0.0.1:1":                              "no answer from",
 	} {
 		s.fails(line, 1, want)
 	}

@@ -68,6 +68,12 @@ func (a *app) root() *cobra.Command {
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  source <(gaggle completion bash)"
 	group(completion)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, args []string) error {
+		_, _, err := root.Find(args)
+		return err
+	}
 	return root
 }
 

@@ -18,14 +18,16 @@ import (
 
 // A client asks one served model.
 type client struct {
-	url  string
-	info models.Info
+	url       string
+	info      models.Info
+	described bool // by the server
 }
 
 // newClient asks the server how its model wants images. One that cannot say is taken to serve a ConvNet.
 func newClient(ctx context.Context, url string) (*client, error) {
 	c := &client{url: url}
 	if err := c.call(ctx, http.MethodGet, nil, &c.info); err == nil && c.info.Preprocess.Check() == nil {
+		c.described = true
 		return c, nil
 	} else if errors.Is(err, errUnreachable) {
 		return nil, err

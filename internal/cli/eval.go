@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/spf13/cobra"
 
@@ -40,7 +39,7 @@ func (a *app) eval() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if math.IsNaN(s.Loss) || math.IsInf(s.Loss, 0) {
+			if !s.Finite() {
 				return fmt.Errorf("the outputs of %s are not finite", args[0])
 			}
 			return a.print(fields{"samples": s.Samples, "accuracy": s.Accuracy, "loss": s.Loss},

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -46,7 +48,7 @@ func (c *modelsCommand) list() *cobra.Command {
 		Example: "  gaggle models list --model-dir models",
 		Args:    arguments(),
 		RunE: c.action(func(context.Context, []string) error {
-			names, err := c.Names()
+			names, err := registryNames(c.Registry)
 			if err != nil {
 				return err
 			}
@@ -70,6 +72,30 @@ func (c *modelsCommand) list() *cobra.Command {
 			return cmp.Or(err, w.Flush())
 		}),
 	})
+}
+
+// registryNames returns the names in a registry. It refuses a folder that is easily taken for an empty one.
+func registryNames(r registry.Registry) ([]string, error) {
+	names, err := r.Names()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("the registry %s does not exist: gaggle tune or gaggle models import makes it", r.Dir)
+	case err != nil || len(names) > 0:
+		return names, err
+	case isName(r.Dir):
+		return nil, fmt.Errorf("%s is one name in a registry: give --model-dir the folder above it", r.Dir)
+	}
+	if _, err := models.ReadInfo(r.Dir); err == nil {
+		return nil, fmt.Errorf("%s is a model folder, not a registry: gaggle models import puts it in one", r.Dir)
+	}
+	return nil, nil
+}
+
+// isName reports whether dir is the folder of a name in a registry.
+func isName(dir string) bool {
+	dir, _ = filepath.Abs(dir)
+	_, err := registry.Registry{Dir: filepath.Dir(dir)}.Live(filepath.Base(dir))
+	return err == nil
 }
 
 func (c *modelsCommand) listName(rows *strings.Builder, name string) error {
@@ -147,7 +173,7 @@ It goes live if nothing is live, or with --promote.`,
 	return cmd
 }
 
-const onlyName = "the registry's only name"
+const onlyName = "the registry's only name, or else " + convNetName
 
 func (c *modelsCommand) promote() *cobra.Command {
 	return c.withFlags(onlyName, &cobra.Command{

@@ -72,7 +72,9 @@ func (a *app) dataOf(c *client) string {
 	if seen := c.info.Seen; len(seen) > 0 && source.IsBuiltin(seen[len(seen)-1].Name) {
 		return seen[len(seen)-1].Name
 	}
-	a.display.Printf("Using the Fashion-MNIST images of --data sample, since the model names no built-in dataset.")
+	if c.described {
+		a.display.Printf("Using the Fashion-MNIST images of --data sample, since the model names no built-in dataset.")
+	}
 	return source.Sample
 }
 

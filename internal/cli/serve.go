@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log"
 	"net"
 	"os"
@@ -33,10 +32,8 @@ Requests are neither authenticated nor encrypted.`,
 		Example: "  gaggle serve --model-dir models",
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			names, err := r.Names()
-			if errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("the registry %s does not exist: gaggle tune makes it, or make an empty folder to wait for a model", r.Dir)
-			} else if err != nil {
+			names, err := registryNames(r)
+			if err != nil {
 				return err
 			}
 			listener, err := listen(addr)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,7 @@ type trainJob struct {
 
 	model                *models.Model
 	training, validation *source.Source
+	samples              int // used so far
 }
 
 func (a *app) train() *cobra.Command {
@@ -106,6 +108,9 @@ func (j *trainJob) run(ctx context.Context) error {
 }
 
 func (j *trainJob) load(ctx context.Context) (err error) {
+	if isName(j.out) || isName(filepath.Join(j.out, "..")) {
+		return fmt.Errorf("%s is in a registry, whose versions never change: train to another folder, and use gaggle models import", j.out)
+	}
 	if j.init != "" {
 		if j.model, err = j.loadInit(); err != nil {
 			return err
@@ -180,6 +185,7 @@ func (j *trainJob) fit(ctx context.Context) (result fields, summary string, err 
 		if err != nil {
 			return nil, "", err
 		}
+		j.samples = s.Samples
 		j.model.Metrics = map[string]float64{"train_loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "steps": float64(s.Steps)}
 		result = fields{"epoch": s.Epoch, "steps": s.Steps, "samples": s.Samples, "loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "accuracy": nil}
 		summary = fmt.Sprintf("loss %.4f, training accuracy %.4f", s.Train.Loss, s.Train.Accuracy)
@@ -187,6 +193,9 @@ func (j *trainJob) fit(ctx context.Context) (result fields, summary string, err 
 			score, err := train.Evaluate(ctx, j.model, j.validation, train.EvalConfig{Threads: j.config.Threads, Group: j.config.Group})
 			if err != nil {
 				return nil, "", err
+			}
+			if !score.Finite() {
+				return nil, "", fmt.Errorf("%w: the validation loss is %v; try a lower learning rate", train.ErrDiverged, score.Loss)
 			}
 			j.model.Metrics["accuracy"], result["accuracy"] = score.Accuracy, score.Accuracy
 			summary += fmt.Sprintf(", validation accuracy %.4f", score.Accuracy)
@@ -206,8 +215,12 @@ func (j *trainJob) save(ctx context.Context) error {
 		"epochs": j.config.Epochs, "batch_size": j.config.BatchSize, "seed": j.config.Seed,
 		"lr": j.sgd.LR, "momentum": j.sgd.Momentum, "weight_decay": j.sgd.WeightDecay,
 	}
-	j.training.NameClasses(j.model)
-	if err := j.training.Record(ctx, j.model, j.training.Len(), j.training.Len()); err != nil {
+	// After part of an epoch, any row may have been trained on, and none is sure to have been.
+	rows, seen := j.training.Len(), 0
+	if j.samples >= rows {
+		seen = rows
+	}
+	if err := j.training.Record(ctx, j.model, seen, rows); err != nil {
 		return err
 	}
 	return j.model.Save(j.out)

@@ -92,7 +92,7 @@ func (t *trialTable) render() string {
 				style = stateStyles[trials[row].State]
 			}
 			if column == stateColumn {
-				return style.Padding(0, 1).Width(len(tune.Finished) + 2)
+				return style.Width(len(tune.Finished)) // the whole must fit 80 columns
 			}
 			return style.Padding(0, 1).Align(lipgloss.Right)
 		})

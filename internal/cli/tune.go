@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -88,6 +89,10 @@ func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, err
 		return nil, "", err
 	}
 	result := fields{"name": job.Name, "samples": plan.Samples}
+	if plan.Seen > job.Data.Len() {
+		a.display.Printf("warning: version %d has seen %d rows of this data, which now has only %d. Rows are known by number, so new ones must be appended.",
+			plan.Live, plan.Seen, job.Data.Len())
+	}
 	if len(plan.Train) == 0 {
 		maps.Copy(result, fields{"accuracy": metric(&plan.Start.Info, "accuracy"), "config": plan.Start.Config, "epochs": 0, "version": plan.Live, "promoted": false})
 		return result, fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", plan.Live, job.Name), nil
@@ -96,26 +101,27 @@ func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, err
 	if plan.Start == nil {
 		a.display.Printf("Searching from scratch, with %d training and %d validation rows.", len(plan.Train), len(plan.Validation))
 	} else {
-		a.display.Printf("Continuing from version %d, with %d new training rows and all %d validation rows.", plan.Live, len(plan.Train), len(plan.Validation))
+		a.display.Printf("Continuing from version %d, with %d new training and %d validation rows.", plan.Live, len(plan.Train), len(plan.Validation))
 	}
 	r, err := plan.Run(ctx)
 	table.close()
 	if err != nil {
 		return nil, "", err
 	}
-	a.display.Printf("Trial %d won at epoch %d, with %s.", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
+	a.display.Printf("Best: trial %d, epoch %d (%s)", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
 	maps.Copy(result, fields{"accuracy": r.Winner.Score, "config": r.Winner.Config, "epochs": r.Epochs, "version": r.Version, "promoted": r.Promoted})
 	if r.Previous != 0 && r.NotCompared == nil {
 		result["comparison"] = fields{"samples": r.Compared, "accuracy": r.Score, "previous_version": r.Previous, "previous_accuracy": r.PreviousScore}
 	}
-	summary := outcomeText(job.Name, r)
+	summary := outcomeText(job, r)
 	if a.json && !r.Promoted {
 		a.display.Printf("%s", summary)
 	}
 	return result, summary, nil
 }
 
-func outcomeText(name string, r retrain.Result) string {
+func outcomeText(job retrain.Job, r retrain.Result) string {
+	name := job.Name
 	text := fmt.Sprintf("Version %d of %s is live", r.Version, name)
 	if !r.Promoted {
 		text = fmt.Sprintf("Version %d of %s is stored but not promoted", r.Version, name)
@@ -124,14 +130,24 @@ func outcomeText(name string, r retrain.Result) string {
 	case r.NotCompared != nil:
 		text += fmt.Sprintf(": accuracy %.4f, not compared with the previous live version: %v.", r.Winner.Score, r.NotCompared)
 	case r.Previous != 0:
-		text += fmt.Sprintf(": accuracy %.4f, against %.4f for version %d on the same %d rows.", r.Score, r.PreviousScore, r.Previous, r.Compared)
+		text += fmt.Sprintf(": accuracy %.4f to version %d's %.4f, on %d rows.", r.Score, r.Previous, r.PreviousScore, r.Compared)
 	default:
 		text += fmt.Sprintf(": accuracy %.4f.", r.Winner.Score)
 	}
 	if !r.Promoted {
-		text += fmt.Sprintf(` To make it live anyway, use "gaggle models promote %d".`, r.Version)
+		text += fmt.Sprintf(" To make it live anyway: gaggle models promote %d --name %s --model-dir %s", r.Version, name, shellWord(job.Registry.Dir))
 	}
 	return text
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord quotes text, so that a command which holds it can be pasted.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func settingsText(config map[string]any) string {

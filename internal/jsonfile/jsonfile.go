@@ -4,9 +4,13 @@ package jsonfile
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 )
+
+// ErrNewer marks a file that is not damaged, and must not be written over.
+var ErrNewer = errors.New("upgrade Gaggle")
 
 // Read decodes a file into v, if its "format" is from 1 to newest.
 func Read(path string, newest int, v any) error {
@@ -28,7 +32,7 @@ func Decode(text []byte, newest int, v any) error {
 		return fmt.Errorf("damaged: %w", err)
 	}
 	if head.Format > newest {
-		return fmt.Errorf("it has format %d, and this version of Gaggle reads up to %d: upgrade Gaggle", head.Format, newest)
+		return fmt.Errorf("it has format %d, and this version of Gaggle reads up to %d: %w", head.Format, newest, ErrNewer)
 	}
 	if head.Format < 1 {
 		return fmt.Errorf("not a file of Gaggle's: expected a format from 1 to %d, found %d", newest, head.Format)

@@ -35,6 +35,7 @@ type Job struct {
 type Plan struct {
 	Job
 	Exposed           int   // the rows that are there today
+	Seen              int   // the rows that the model it starts from has seen
 	Samples           int   // of those, the ones that are new to the search
 	Train, Validation []int // rows; with none to train on, there is nothing to run
 
@@ -91,8 +92,11 @@ func (j Job) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Samples = max(0, p.Exposed-seen.Rows)
+	p.Seen, p.Samples = seen.Rows, max(0, p.Exposed-seen.Rows)
 	p.Train, p.Validation = rows(seen.Rows, p.Exposed, false), rows(seen.Tainted, p.Exposed, true)
+	if len(p.Train) > 0 && len(p.Validation) == 0 && seen.Tainted > 0 {
+		return nil, fmt.Errorf("version %d was trained on every validation row to date, so none can score a search that starts from it", p.Live)
+	}
 	if len(p.Train) == 0 && !j.FromExisting || len(p.Train) > 0 && len(p.Validation) == 0 {
 		return nil, fmt.Errorf("%s has too few samples to tune on: %d for training and %d for validation", j.Data.Spec, len(p.Train), len(p.Validation))
 	}
@@ -122,7 +126,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 		return r, fmt.Errorf("the best trial's model: %w", err)
 	}
 	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, registry.Rule{
-		Force: p.Force,
+		Force: p.Force, Once: true,
 		Compare: func(ctx context.Context, winner, live *models.Model) (a, b float64, err error) {
 			fair, err := p.fairRows(ctx, winner, live)
 			if err != nil {

@@ -6,10 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
@@ -41,12 +41,26 @@ func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 		return tune.Result[settings]{}, err
 	}
 	// Once its winner is live, the same command is a new search.
-	id := sha256.Sum256(fmt.Append(nil, key, p.Live, p.Seed, p.Epochs, p.Trials))
+	id := sha256.Sum256(fmt.Append(nil, key, p.Live, p.Epochs, p.Trials))
+	seed := p.Seed
+	if p.Start != nil { // or each night would try the same few settings
+		seed = mix.Key(seed, uint64(p.Exposed))
+	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
 	return tune.Study[settings]{
 		Space: p.space, Scheduler: tune.ASHA{Grace: 1, Max: p.Epochs, Factor: 2},
-		Trials: p.Trials, Parallel: p.Parallel, Seed: p.Seed, Keep: 3, Observe: p.Observe, Key: key,
+		Trials: p.Trials, Parallel: p.Parallel, Seed: seed, Keep: 3, Observe: p.Observe, Key: key,
 		Dir: cmp.Or(p.Out, filepath.Join(p.Registry.Dir, ".searches", fmt.Sprintf("%s-%x", p.Name, id[:6]))),
-	}.Run(ctx, p.trial)
+	}.Run(ctx, func(ctx context.Context, t *tune.Trial[settings]) error {
+		best, err := p.trial(ctx, t)
+		if best != nil {
+			if err = p.save(ctx, t, best); err != nil {
+				abort(err) // a full disk is not the trial's failure, and the trial should run again
+			}
+		}
+		return err
+	})
 }
 
 // key describes all that a trial's score depends on, beside its own settings.
@@ -64,7 +78,7 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		}
 		start = fmt.Sprintf("version %d (%x)", p.Live, h.Sum(nil)[:8])
 	}
-	return fmt.Sprintf("%s on %d rows (%s) from %s", p.Model, p.Exposed, digest, start), nil
+	return fmt.Sprintf("%s on %d rows (%s) from %s with seed %d", p.Model, p.Exposed, digest, start, p.Seed), nil
 }
 
 // newModel returns a trial's own model. A warm start takes the weights, and nothing of the old optimizer.
@@ -75,18 +89,18 @@ func (p *Plan) newModel(t *tune.Trial[settings]) (*models.Model, error) {
 	return p.Start.Clone()
 }
 
-// trial leaves the model of its best epoch in its folder.
-func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) error {
+// trial returns the model of its best epoch.
+func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Model, error) {
 	m, err := p.newModel(t)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s, validation := t.Params, data.Subset(p.Data.Dataset, p.Validation)
 	trainer, err := train.New(ctx, m, data.Subset(p.Data.Dataset, p.Train), train.Config{
 		Epochs: p.Epochs, BatchSize: s.batchSize, Optimizer: optim.SGD{LR: s.lr, Momentum: s.momentum}, Seed: t.Seed, Threads: 1,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer trainer.Close()
 
@@ -97,28 +111,28 @@ func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) error {
 		if err == nil {
 			score, err = train.Evaluate(ctx, m, validation, train.EvalConfig{Threads: 1})
 		}
-		if err == nil && (math.IsNaN(score.Loss) || math.IsInf(score.Loss, 0)) {
+		if err == nil && !score.Finite() {
 			err = fmt.Errorf("%w: the validation loss is %v", train.ErrDiverged, score.Loss)
 		}
 		if errors.Is(err, train.ErrDiverged) && best != nil { // its earlier epochs still compete
 			break
 		} else if err != nil {
-			return err
+			return nil, err
 		}
 		if t.Report(score.Accuracy) {
 			if best, err = m.Clone(); err != nil {
-				return err
+				return nil, err
 			}
 			best.Metrics = map[string]float64{"accuracy": score.Accuracy, "loss": score.Loss, "epochs": float64(epoch)}
 		}
 	}
-	if ctx.Err() != nil || best == nil {
-		return ctx.Err()
-	}
-	best.Config, best.Day = t.Config(), p.Day
-	p.Data.NameClasses(best)
-	if err := p.Data.Record(ctx, best, p.Exposed, 0); err != nil {
+	return best, nil
+}
+
+func (p *Plan) save(ctx context.Context, t *tune.Trial[settings], m *models.Model) error {
+	m.Config, m.Day = t.Config(), p.Day
+	if err := p.Data.Record(ctx, m, p.Exposed, 0); err != nil {
 		return err
 	}
-	return best.Save(t.Dir)
+	return m.Save(t.Dir)
 }

@@ -11,12 +11,9 @@ import (
 	"github.com/gaggle-ml/gaggle/models"
 )
 
-// A dataset is known by its first images, which stay the same as it grows, moves or has labels corrected.
-const fingerprintRows = 32
-
-func (s *Source) fingerprint(ctx context.Context, rows int) (string, error) {
-	return s.hash(ctx, min(rows, fingerprintRows), false)
-}
+// fingerprinted returns how many of a dataset's first images it is known by.
+// They stay the same as it grows, moves or has labels corrected.
+func fingerprinted(s models.Seen) int { return min(max(s.Rows, s.Tainted), 32) }
 
 // Digest returns a checksum of the images and labels of the first rows.
 func (s *Source) Digest(ctx context.Context, rows int) (string, error) {
@@ -43,25 +40,30 @@ func (s *Source) hash(ctx context.Context, rows int, labels bool) (string, error
 // SeenBy returns how much of this data a model has seen: zeros if it has seen none.
 func (s *Source) SeenBy(ctx context.Context, m *models.Model) (models.Seen, error) {
 	for _, seen := range m.Seen {
-		if min(seen.Rows, fingerprintRows) > s.Len() {
+		if fingerprinted(seen) > s.Len() {
 			continue
 		}
-		if fingerprint, err := s.fingerprint(ctx, seen.Rows); err != nil || fingerprint == seen.Fingerprint {
+		if fingerprint, err := s.hash(ctx, fingerprinted(seen), false); err != nil || fingerprint == seen.Fingerprint {
 			return seen, err
 		}
 	}
 	return models.Seen{}, nil
 }
 
-// Record notes in a model that it has seen the first rows, and was trained on all of the first tainted ones.
-// The latest dataset comes last in its record.
+// Record notes in a model that it has seen the first rows, and that training used any of the first tainted ones.
+// The latest dataset comes last in its record, and names its classes.
 func (s *Source) Record(ctx context.Context, m *models.Model, rows, tainted int) error {
 	before, err := s.SeenBy(ctx, m)
 	if err != nil {
 		return err
 	}
+	if len(s.Labels) == m.Architecture.Classes {
+		m.Labels = s.Labels
+	} else if n := len(m.Seen); n > 0 && m.Seen[n-1] != before { // the names are those of other data
+		m.Labels = nil
+	}
 	now := models.Seen{Name: s.Builtin, Rows: max(rows, before.Rows), Tainted: max(tainted, before.Tainted)}
-	if now.Fingerprint, err = s.fingerprint(ctx, now.Rows); err != nil {
+	if now.Fingerprint, err = s.hash(ctx, fingerprinted(now), false); err != nil {
 		return err
 	}
 	m.Seen = append(slices.DeleteFunc(slices.Clone(m.Seen), func(seen models.Seen) bool { return seen == before }), now)

@@ -67,15 +67,7 @@ func (s *Source) NewModel(a models.Architecture, seed uint64) (*models.Model, er
 	if err != nil {
 		return nil, err
 	}
-	s.NameClasses(m)
 	return m, s.Fits(&m.Info)
-}
-
-// NameClasses gives a model this data's names for the classes, if it has them.
-func (s *Source) NameClasses(m *models.Model) {
-	if len(s.Labels) == m.Architecture.Classes {
-		m.Labels = s.Labels
-	}
 }
 
 // Fits reports whether a model takes these images as they are, and has a class for each label.
