@@ -23,7 +23,7 @@ type suite struct {
 	run  func(*bench) error
 }
 
-var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}}
+var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}}
 
 type bench struct {
 	ctx    context.Context

@@ -45,7 +45,13 @@ func measure(cmd *exec.Cmd) (outcome, error) {
 }
 
 func (b *bench) ours(args ...string) (outcome, error) {
-	return measure(exec.CommandContext(b.ctx, b.gaggle, append([]string{"--json"}, args...)...))
+	return b.oursWith(nil, args...)
+}
+
+func (b *bench) oursWith(env []string, args ...string) (outcome, error) {
+	cmd := exec.CommandContext(b.ctx, b.gaggle, append([]string{"--json"}, args...)...)
+	cmd.Env = append(os.Environ(), env...)
+	return measure(cmd)
 }
 
 func (b *bench) peer(env, script string, args ...string) (outcome, error) {

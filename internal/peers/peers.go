@@ -3,11 +3,15 @@ package peers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 )
 
 // FashionMNIST is where Debian's dataset-fashion-mnist package puts its IDX files.
@@ -40,8 +44,18 @@ func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) 
 		}
 		cmd = exec.CommandContext(ctx, Script("offline"), cmd.Args...)
 	}
-	cmd.Env = append(os.Environ(), "PYTHONPATH="+Script(""), "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+Script(""), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo")
 	return cmd, nil
+}
+
+// Mpirun returns a command that starts n ranks on this host under Open MPI, joined by shared memory.
+func Mpirun(ctx context.Context, n int, command ...string) (*exec.Cmd, error) {
+	path, err := exec.LookPath("mpirun")
+	if err != nil {
+		return nil, errors.New("the peer Open MPI is not installed: run bench/peers/setup")
+	}
+	flags := strings.Fields("--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n")
+	return exec.CommandContext(ctx, path, slices.Concat(flags, []string{strconv.Itoa(n)}, command)...), nil
 }
 
 // BuildGaggle builds the command as users get it, and returns its path in dir.
