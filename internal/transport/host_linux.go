@@ -6,7 +6,9 @@ import (
 	"math/big"
 	"net"
 	"os"
+	"runtime"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +37,22 @@ func allowedCores() []byte {
 }
 
 func yieldThread() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// moveThread puts the calling thread on a core, if it is allowed there, and leaves it free to move on.
+func moveThread(core int) {
+	var now uint32
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&now)), 0, 0)
+	if int(now) == core {
+		return
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed, one unix.CPUSet
+	one.Set(core)
+	if unix.SchedGetaffinity(0, &allowed) == nil && allowed.IsSet(core) && unix.SchedSetaffinity(0, &one) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // it was valid a moment ago
+	}
+}
 
 // offerSegment makes shared memory and passes it over conn. The memory has no name, so it needs
 // no room in /dev/shm and goes with its last user. If there is none to be had, both ends get nil.

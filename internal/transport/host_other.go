@@ -26,6 +26,8 @@ func allowedCores() []byte {
 
 func yieldThread() { runtime.Gosched() }
 
+func moveThread(int) {}
+
 func offerSegment(*net.UnixConn, int) ([]byte, error)  { return nil, errors.ErrUnsupported }
 func acceptSegment(*net.UnixConn, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 func unmapSegment([]byte) error                        { return nil }

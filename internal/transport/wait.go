@@ -60,15 +60,18 @@ func (m *Mesh) drive() error {
 			if err := m.sleep(time.Now().Add(m.timeout - waited)); err != nil {
 				return err
 			}
-			tries, since = 0, 0
+			tries, since, m.crowd.yields = 0, 0, 0
 		}
 	}
 }
 
 func (m *Mesh) yield() {
-	if m.pace == paceGoroutine {
+	switch m.pace {
+	case paceGoroutine:
 		runtime.Gosched()
-	} else {
+	case paceYield:
+		m.crowd.yield()
+	default:
 		yieldThread()
 	}
 }
