@@ -156,10 +156,13 @@ func (m *Mesh) pair(ctx context.Context, p *peer) (err error) {
 		return errors.Join(err, unmapSegment(segment))
 	case segment == nil:
 		p.link = &socketLink{fd: fd}
-	case dialing:
-		p.link = newShmLink(segment, 1, fd)
 	default:
-		p.link = newShmLink(segment, 0, fd)
+		end := 0
+		if dialing {
+			end = 1
+		}
+		l := newShmLink(segment, end, fd)
+		p.link, p.inTrays, p.outTrays = l, l.in.trays, l.out.trays
 	}
 	return nil
 }

@@ -17,6 +17,8 @@ const (
 	frameOffer   frameKind = iota + 1 // letter number, of size bytes of dtype, waits under tag
 	frameAccept                       // send letter number
 	frameData                         // size bytes follow, of the oldest letter accepted
+	frameTray                         // as frameData, but the bytes are in tray number
+	frameEmptied                      // the oldest tray may be filled again
 	frameAsk                          // how many collectives have you begun?
 	frameAnswer                       // number
 	frameAbort                        // size bytes follow, which say what broke the group
@@ -28,6 +30,8 @@ const (
 	// maxData keeps a long message from delaying news of a failure.
 	maxData   = 256 << 10
 	maxReason = 4 << 10
+	// maxInline is the most data that is written with its frame, in one system call.
+	maxInline = 8 << 10
 )
 
 // A frame is the unit of a control connection.
@@ -108,9 +112,15 @@ func (m *Mesh) writeFrames(p *peer) {
 			return
 		}
 		var l *Letter
-		var data []byte
-		out, l, data = m.outgoing(p, out[:0])
-		for _, b := range [...][]byte{out, data} {
+		var data, tray []byte
+		out, l, data, tray = m.outgoing(p, out[:0])
+		rest := data
+		if tray != nil {
+			rest = data[copy(tray, data):]
+		} else if len(data) <= maxInline {
+			out, rest = append(out, data...), nil
+		}
+		for _, b := range [...][]byte{out, rest} {
 			if len(b) == 0 {
 				continue // the peer may have hung up, having all that it needs
 			}
@@ -125,20 +135,31 @@ func (m *Mesh) writeFrames(p *peer) {
 	}
 }
 
-// outgoing encodes p's queued frames. If a letter is on its way, the last announces its next data.
-func (m *Mesh) outgoing(p *peer, out []byte) (_ []byte, l *Letter, data []byte) {
+// outgoing encodes p's queued frames. If a letter is on its way, the last announces its next data,
+// which belongs in tray if that is not nil.
+func (m *Mesh) outgoing(p *peer, out []byte) (_ []byte, l *Letter, data, tray []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, f := range p.frames {
 		out = f.append(out)
 	}
 	p.frames = p.frames[:0]
-	if len(p.sending) > 0 {
-		l = p.sending[0]
-		data = l.data[l.moved:min(l.moved+maxData, len(l.data))]
-		out = frame{kind: frameData, size: len(data)}.append(out)
+	if len(p.sending) == 0 {
+		return out, nil, nil, nil
 	}
-	return out, l, data
+	l = p.sending[0]
+	data = l.data[l.moved:]
+	switch {
+	case p.outTrays == nil || len(data) <= maxInline:
+		data = data[:min(len(data), maxData)]
+		return frame{kind: frameData, size: len(data)}.append(out), l, data, nil
+	case p.filled-p.emptied == trays:
+		return out, nil, nil, nil
+	}
+	number := p.filled % trays
+	p.filled, tray = p.filled+1, p.outTrays[number]
+	data = data[:min(len(data), len(tray))]
+	return frame{kind: frameTray, number: number, size: len(data)}.append(out), l, data, tray
 }
 
 func farewell(failure error) []byte {
@@ -192,8 +213,13 @@ func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 			m.mu.Unlock()
 		case frameAccept:
 			err = m.accepted(p, f.number)
-		case frameData:
-			err = m.receive(p, r, f.size)
+		case frameData, frameTray:
+			err = m.receive(p, r, f)
+		case frameEmptied:
+			m.mu.Lock()
+			p.emptied = min(p.emptied+1, p.filled)
+			m.mu.Unlock()
+			p.kickWriter()
 		case frameAsk:
 			m.mu.Lock()
 			p.post(frame{kind: frameAnswer, number: m.begun.Load()})
@@ -218,8 +244,8 @@ func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 	}
 }
 
-// receive reads size bytes straight into the letter that is arriving from p.
-func (m *Mesh) receive(p *peer, r io.Reader, size int) error {
+// receive puts the data that f announces straight into the letter that is arriving from p.
+func (m *Mesh) receive(p *peer, r io.Reader, f frame) error {
 	var l *Letter
 	var space []byte
 	m.mu.Lock()
@@ -228,12 +254,18 @@ func (m *Mesh) receive(p *peer, r io.Reader, size int) error {
 		space = l.data[l.moved:]
 	}
 	m.mu.Unlock()
-	if l == nil || size > len(space) {
+	inTray := f.kind == frameTray
+	if l == nil || f.size > len(space) || inTray && (f.number >= uint64(len(p.inTrays)) || f.size > len(p.inTrays[0])) {
 		return fmt.Errorf("%w: it sent data that was not asked for", errProtocol)
 	}
-	if _, err := io.ReadFull(r, space[:size]); err != nil {
+	if inTray {
+		copy(space[:f.size], p.inTrays[f.number])
+		m.mu.Lock()
+		p.post(frame{kind: frameEmptied})
+		m.mu.Unlock()
+	} else if _, err := io.ReadFull(r, space[:f.size]); err != nil {
 		return err
 	}
-	m.moved(l, &p.receiving, size)
+	m.moved(l, &p.receiving, f.size)
 	return nil
 }

@@ -6,7 +6,8 @@
 //   - A link, for collectives: shared memory on one host, and TCP otherwise. The goroutine that
 //     calls a collective drives its links itself, and sleeps only after spinning.
 //   - A control connection, served by goroutines, so that it works whatever the rank is doing.
-//     It carries point-to-point messages, news of a failure, and questions about progress.
+//     It carries point-to-point messages (on one host, their bytes go through shared memory), news of
+//     a failure, and questions about progress.
 package transport
 
 import (
@@ -64,11 +65,14 @@ type peer struct {
 	kick    chan struct{} // tells the writer that there is something to write
 	gone    chan struct{} // closed once nothing more will be read from control
 
+	inTrays, outTrays [][]byte // shared memory for the bytes of letters, used in turn; nil if there is none
+
 	loan      []byte
 	dozeIndex int
 
 	// Guarded by Mesh.mu.
 	fate               string // how it went, such as "died"
+	filled, emptied    uint64 // outTrays so far
 	frames             []frame
 	sending, receiving []*Letter // matched, in the order in which their bytes travel
 }

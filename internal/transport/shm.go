@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 )
@@ -10,6 +11,7 @@ const (
 	cacheLine = 64
 	ringCells = 16
 	ringBulks = 2
+	trays     = 4 // buffers for point-to-point messages, which take no memory until they are used
 	// ringSpace keeps the buffers that follow a ring on pages of their own.
 	ringSpace = 4096
 )
@@ -35,7 +37,8 @@ type ring struct {
 // A lane is one direction of a segment.
 type lane struct {
 	*ring
-	bulk [ringBulks][]byte
+	bulk  [ringBulks][]byte
+	trays [][]byte
 }
 
 // A shmLink is a link through memory that two ranks share. Beside it runs a socket, the bell,
@@ -53,18 +56,17 @@ type shmLink struct {
 	scrap          [64]byte
 }
 
-func segmentSize(chunk int) int { return 2 * (ringSpace + ringBulks*chunk) }
+func segmentSize(chunk int) int { return 2 * (ringSpace + (ringBulks+trays)*chunk) }
 
 // newShmLink returns end 0 or end 1 of a zeroed segment.
 func newShmLink(segment []byte, end, bell int) *shmLink {
 	half := len(segment) / 2
-	chunk := (half - ringSpace) / ringBulks
+	chunk := (half - ringSpace) / (ringBulks + trays)
 	var lanes [2]lane
 	for i := range lanes {
 		lanes[i].ring = (*ring)(unsafe.Pointer(&segment[i*half]))
-		for j := range ringBulks {
-			lanes[i].bulk[j] = segment[i*half+ringSpace+j*chunk:][:chunk:chunk]
-		}
+		buffers := slices.Collect(slices.Chunk(segment[i*half+ringSpace:(i+1)*half], chunk))
+		lanes[i].trays = buffers[copy(lanes[i].bulk[:], buffers):]
 	}
 	return &shmLink{in: lanes[end], out: lanes[1-end], segment: segment, bell: bell}
 }
