@@ -52,7 +52,7 @@ func checkBroadcast(ctx context.Context, g *Group, n, root int) error {
 
 func TestAllReduce(t *testing.T) {
 	eachGroup(t, func(ctx context.Context, g *Group) error {
-		for _, algorithm := range []Algorithm{Auto, Direct, Ring} {
+		for _, algorithm := range []Algorithm{Auto, Direct, Ring, Halving} {
 			g := newGroup(g.mesh, algorithm)
 			for _, n := range lengths {
 				if err := errors.Join(checkSum(ctx, g, n), checkReduction(ctx, g, min(n, 2049), Avg, as[float32])); err != nil {
@@ -122,12 +122,12 @@ func TestEveryReduction(t *testing.T) {
 func TestSameBitsOnEveryRankAndTransport(t *testing.T) {
 	t.Parallel()
 	const size = 5
-	for _, host := range []func(int) int{together, uneven} {
+	for _, host := range []func(int) int{together, uneven, func(rank int) int { return rank }} {
 		results := make([][]byte, 2*size)
 		for i, tcpOnly := range []bool{false, true} {
 			network{tcpOnly: tcpOnly, host: host}.run(t, size, func(ctx context.Context, g *Group) error {
 				random, result := rand.New(rand.NewPCG(1, uint64(g.Rank()))), &results[i*size+g.Rank()]
-				for _, algorithm := range []Algorithm{Auto, Ring} {
+				for _, algorithm := range []Algorithm{Auto, Ring, Halving} {
 					for _, n := range []int{100, 170_003} {
 						x := make([]float32, n)
 						for j := range x {

@@ -92,7 +92,7 @@ func (c Config) resolve(env environment) (s settings, err error) {
 		return s, fmt.Errorf("expected 1 to %d ranks, found %d", maxSize, s.Size)
 	case s.Rank < 0 || s.Rank >= s.Size:
 		return s, fmt.Errorf("expected a rank from 0 to %d, found %d", s.Size-1, s.Rank)
-	case s.algorithm > Ring:
+	case s.algorithm > Halving:
 		return s, fmt.Errorf("there is no %v", s.algorithm)
 	case s.Size > 1 && s.store == nil:
 		err = s.findMaster(env, l)

@@ -52,6 +52,7 @@ func TestEnvironment(t *testing.T) {
 		srun + "WORLD_SIZE=6 PMI_RANK=1 MASTER_PORT=5":                            "5/6 node001:5 10m0s oneHost=false served=false tcp=false job=12.3",
 		srun + "SLURM_STEP_NODELIST=r[2-3]n[10-11] MASTER_PORT=5":                 "r2n10:5",
 		srun + "SLURM_STEP_NODELIST=a,b[1-2] MASTER_PORT=5":                       " a:5",
+		srun + "SLURM_STEP_NUM_TASKS=":                                            "5/8 node001:2",
 		srun + "SLURM_STEP_NUM_NODES=1":                                           "gaggle-store-",
 		"JOB_COMPLETION_INDEX=1":                                                  "set WORLD_SIZE to the number of ranks (in the Job's env)",
 		"JOB_COMPLETION_INDEX=1 WORLD_SIZE=1":                                     "JOB_COMPLETION_INDEX and WORLD_SIZE disagree",

@@ -77,6 +77,9 @@ func (s *settings) askLauncher(env environment, l launcher) (err error) {
 	if s.Rank, err = env.number(l.rank, "this process's rank"); err != nil {
 		return err
 	}
+	if l.sign == slurmHosts && env(l.size) == "" {
+		l.size = "SLURM_NTASKS"
+	}
 	if s.Size, err = env.number(l.size, "the number of ranks"+l.advice); err != nil {
 		return err
 	}

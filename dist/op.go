@@ -29,11 +29,14 @@ type Algorithm uint8
 // The algorithms.
 const (
 	// Auto sends a short array with the header that opens the call, and is Direct for a long one.
+	// Among four hosts or more, it runs Halving in place of the ring unless the array is very long.
 	Auto = Algorithm(collective.Auto)
 	// Direct gives each rank of a host one part to reduce, and then runs a ring over the hosts.
 	Direct = Algorithm(collective.Direct)
 	// Ring passes each part around all of the ranks.
 	Ring = Algorithm(collective.Ring)
+	// Halving is recursive halving and doubling over all of the ranks, in a logarithmic number of steps.
+	Halving = Algorithm(collective.Halving)
 )
 
 // String returns a name such as "ring".

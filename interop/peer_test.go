@@ -2,12 +2,16 @@ package interop
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
@@ -16,6 +20,12 @@ import (
 var scratch string
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "rank" {
+		if err := rankMain(context.Background(), os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	scratch = Must(os.MkdirTemp("", "gaggle-interop-"))
 	defer os.RemoveAll(scratch)
 	m.Run()
@@ -31,6 +41,28 @@ func need(t *testing.T, missing error) {
 	} else if missing != nil {
 		t.Skip(missing)
 	}
+}
+
+// offline returns a command that runs on a network of its own, so that its ports are free. Tools must be installed.
+func offline(t *testing.T, tools []string, args ...string) *exec.Cmd {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		need(t, errors.New("a network namespace needs root"))
+	}
+	for _, tool := range append(tools, "ip", "unshare") {
+		need(t, Err(exec.LookPath(tool)))
+	}
+	return bounded(t, peers.Script("offline"), args...)
+}
+
+// bounded returns a command that cannot hang the test.
+func bounded(t *testing.T, name string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Env, cmd.WaitDelay = append(os.Environ(), "GAGGLE_TIMEOUT=1m"), 10*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	return cmd
 }
 
 func output(t *testing.T, cmd *exec.Cmd) []byte {

@@ -13,7 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/launch"
 )
 
-var algorithms = []dist.Algorithm{dist.Auto, dist.Direct, dist.Ring}
+var algorithms = []dist.Algorithm{dist.Auto, dist.Direct, dist.Ring, dist.Halving}
 
 func (a *app) benchAllReduce() *cobra.Command {
 	var ranks int
@@ -49,7 +49,7 @@ With -n it starts that many ranks on this machine. Without, it is one rank of wh
 	}
 	ranksFlag(cmd, &ranks)
 	cmd.Flags().IntSliceVar(&sizes, "bytes", sizes, "the sizes to time")
-	addFlag(cmd, &config.Algorithm, "algorithm", "NAME", "auto (the default), direct or ring", func(text string) (dist.Algorithm, error) {
+	addFlag(cmd, &config.Algorithm, "algorithm", "NAME", "auto (the default), direct, ring or halving", func(text string) (dist.Algorithm, error) {
 		if i := slices.IndexFunc(algorithms, func(a dist.Algorithm) bool { return a.String() == text }); i >= 0 {
 			return algorithms[i], nil
 		}

@@ -29,6 +29,8 @@ func (c *Comm) AllReduce(ctx context.Context, x []byte, dtype tensor.DType, op r
 		return nil
 	case c.algorithm == Ring:
 		return c.ringAllReduce(x, c.ring, k)
+	case c.algorithm == Halving:
+		return c.halvingAllReduce(x, c.ring, k)
 	case len(c.hosts) == 1:
 		return c.directAllReduce(x, k)
 	}
@@ -48,10 +50,14 @@ func (c *Comm) acrossHosts(x []byte, k *reduce.Kernel) error {
 	if err := c.foldOnHost(own, func(i int) []byte { return c.owned(x, i) }, k); err != nil {
 		return err
 	}
-	if c.across != nil {
-		if err := c.ringAllReduce(own, c.across, k); err != nil {
-			return err
-		}
+	var err error
+	if c.algorithm == Auto && halves(len(own), len(c.across)) {
+		err = c.halvingAllReduce(own, c.across, k)
+	} else if c.across != nil {
+		err = c.ringAllReduce(own, c.across, k)
+	}
+	if err != nil {
+		return err
 	}
 	for i, r := range c.local {
 		if r != c.rank {

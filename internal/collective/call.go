@@ -54,13 +54,14 @@ const (
 	Auto Algorithm = iota
 	Direct
 	Ring
+	Halving
 )
 
 func (a Algorithm) String() string {
-	if a > Ring {
+	if a > Halving {
 		return fmt.Sprintf("algorithm(%d)", uint8(a))
 	}
-	return [...]string{"auto", "direct", "ring"}[a]
+	return [...]string{"auto", "direct", "ring", "halving"}[a]
 }
 
 // headerSize leaves room for 32 bytes of payload in the header's cache line.

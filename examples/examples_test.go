@@ -1,0 +1,59 @@
+package examples
+
+import (
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/internal/launch"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+)
+
+func TestExamples(t *testing.T) {
+	bin := t.TempDir()
+	if out, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	// check starts each command line as that many ranks, all at once, and compares their lines in any order.
+	check := func(want string, ranks int, lines ...string) {
+		t.Helper()
+		outputs := make(chan string)
+		for _, line := range lines {
+			args := strings.Fields(line)
+			args[0] = filepath.Join(bin, args[0])
+			go func() {
+				var out strings.Builder
+				cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+				cmd.Dir, cmd.Stdout, cmd.Stderr = bin, &out, &out
+				run := cmd.Run
+				if ranks > 1 {
+					run = func() error { return launch.Run(t.Context(), launch.Config{Ranks: ranks, Command: args, Stdout: &out}) }
+				}
+				if err := run(); err != nil {
+					out.WriteString(err.Error())
+				}
+				outputs <- out.String()
+			}()
+		}
+		var got []string
+		for range lines {
+			got = append(got, strings.Split(strings.TrimSpace(<-outputs), "\n")...)
+		}
+		if slices.Sort(got); strings.Join(got, "; ") != want {
+			t.Errorf("%q: got %q, want %q", lines, got, want)
+		}
+	}
+	check("Rank 0 has data 1; Rank 0 started receiving; Rank 0 started sending", 1, "collectives --world_size 1")
+	check("Rank 0 has data 1; Rank 0 started sending; Rank 1 has data 1; Rank 1 started receiving; Rank 2 has data 0", 1, "collectives --world_size 3")
+	check("Rank 0 has data 2; Rank 1 has data 2", 1, "collectives --example all_reduce")
+	check("Rank 0 has data 3; Rank 1 has data 3; Rank 2 has data 3", 3, "collectives --example all_reduce")
+	for range 2 {
+		check("Rank 0 has [2 4 6 2 4 6]; Rank 1 has [2 4 6 2 4 6]", 1, "filestore --size 2 --rank 0", "filestore --size 2 --rank 1")
+	}
+	const sums = " ranks: [3 12 21 30 39 48 57 66 75 84]"
+	check("Sums of the rows, from 1"+sums, 1, "scatter")
+	check("Sums of the rows, from 4"+sums, 4, "scatter")
+	WantError(t, exec.Command(filepath.Join(bin, "collectives"), "--example", "other").Run(), "status 2")
+}
