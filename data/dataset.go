@@ -4,6 +4,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
@@ -15,6 +16,27 @@ type Dataset[T any] interface {
 	Len() int
 	// Read puts sample i in dst, reusing its memory. It is safe for concurrent use.
 	Read(ctx context.Context, i int, dst *T) error
+}
+
+// ErrDamaged marks the error of a Read whose sample is itself at fault, and could be skipped.
+// A failure to reach a sample is not marked.
+var ErrDamaged = errors.New("damaged sample")
+
+// Damaged returns an error with the text of err, which also matches [ErrDamaged].
+func Damaged(err error) error { return damaged{err} }
+
+type damaged struct{ error }
+
+func (d damaged) Unwrap() []error { return []error{d.error, ErrDamaged} }
+
+// Sharded is implemented by a dataset whose samples lie in shards, which are cheaper to read a few at a time.
+type Sharded interface {
+	// Edges returns the number of each shard's first sample, and then the dataset's length. A shard may be empty.
+	// The caller must not change it.
+	Edges() []int
+	// Prefetch says which shards, by number, are about to be read at the same time, and which will follow, soonest
+	// first. It does not wait, and replaces the last hint. It fails only if the first kind cannot all be held at once.
+	Prefetch(now, next []int) error
 }
 
 // An Example is an image and its class.
