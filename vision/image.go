@@ -1,16 +1,14 @@
 // Package vision decodes images, and turns them into a model's input as torchvision does.
+//
+// All of it is safe for concurrent use, on different destinations.
 package vision
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"image"
-	"image/color"
-	_ "image/gif" // formats that Decode reads
-	_ "image/jpeg"
-	_ "image/png"
 	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // An Image is a grid of 8-bit pixels, grey or RGB.
@@ -22,66 +20,69 @@ type Image struct {
 
 // Reset gives the image a new size. It reuses the memory of Pix, and leaves its contents undefined.
 func (m *Image) Reset(width, height, channels int) {
-	n := width * height * channels
-	*m = Image{width, height, channels, slices.Grow(m.Pix[:0], n)[:n]}
+	*m = Image{width, height, channels, sized(m.Pix, width*height*channels)}
 }
 
-// maxPixels bounds what a small file can make Decode allocate.
-const maxPixels = 1 << 27
+// Bounds returns the box that holds the whole image.
+func (m *Image) Bounds() image.Rectangle { return image.Rect(0, 0, m.Width, m.Height) }
 
-// Decode reads a PNG, JPEG or GIF file of up to 134 million pixels into dst. The format is told from the content.
-// Grey stays grey, and all else becomes RGB. As in Pillow, transparency is ignored.
-func Decode(dst *Image, file []byte) error {
-	size, _, err := image.DecodeConfig(bytes.NewReader(file))
-	if errors.Is(err, image.ErrFormat) {
-		return errors.New("not a PNG, JPEG or GIF image")
-	} else if err != nil {
-		return fmt.Errorf("damaged image: %w", err)
+// Resize sets dst to a box of src, scaled to width × height by Pillow's bilinear filter. Pixels outside the box
+// do not contribute, and at the box's own size this is a plain crop. dst may be src.
+func Resize(dst, src *Image, box image.Rectangle, width, height int) error {
+	if err := src.check(); err != nil {
+		return err
 	}
-	if n := int64(size.Width) * int64(size.Height); n <= 0 || n > maxPixels {
-		return fmt.Errorf("the image is %d×%d: expected from 1 to %d pixels", size.Width, size.Height, maxPixels)
+	if err := src.checkBox(box); err != nil {
+		return err
 	}
-	src, _, err := image.Decode(bytes.NewReader(file))
+	if min(width, height) < 1 || max(width, height) > maxPixels || int64(width)*int64(height) > maxPixels {
+		return fmt.Errorf("resizing to %d×%d: expected from 1 to %d pixels", width, height, maxPixels)
+	}
+	set, err := kernel.Select()
 	if err != nil {
-		return fmt.Errorf("damaged image: %w", err)
+		return err
 	}
-	bounds, channels := src.Bounds(), 3
-	if model := src.ColorModel(); model == color.GrayModel || model == color.Gray16Model {
-		channels = 1
-	}
-	dst.Reset(bounds.Dx(), bounds.Dy(), channels)
-	pix := dst.Pix
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		for x := bounds.Min.X; x < bounds.Max.X; x++ {
-			c := opaque(src.At(x, y))
-			pix = pix[copy(pix, c[:channels]):]
-		}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	across, down := spans(box, width, height)
+	parted := r.resize(set, src, across, down, false)
+	dst.Reset(width, height, parted.Channels)
+	for i := 0; i < len(dst.Pix); i += width * dst.Channels {
+		set.TransposeBytes(dst.Pix[i:], parted.Pix[i:], dst.Channels, width, dst.Channels, width)
 	}
 	return nil
 }
 
-func opaque(c color.Color) [3]byte {
-	if wide, ok := c.(color.NRGBA64); ok {
-		return [3]byte{byte(wide.R >> 8), byte(wide.G >> 8), byte(wide.B >> 8)}
-	}
-	n := color.NRGBAModel.Convert(c).(color.NRGBA)
-	return [3]byte{n.R, n.G, n.B}
-}
-
-// withChannels converts between grey and RGB, with Pillow's weights.
-func (m Image) withChannels(channels int) Image {
-	if m.Channels == channels {
-		return m
-	}
-	var out Image
-	out.Reset(m.Width, m.Height, channels)
-	for i := range out.Pix {
-		if channels == 3 {
-			out.Pix[i] = m.Pix[i/3]
-		} else {
-			r, g, b := int(m.Pix[3*i]), int(m.Pix[3*i+1]), int(m.Pix[3*i+2])
-			out.Pix[i] = byte((19595*r + 38470*g + 7471*b + 1<<15) >> 16)
+// Flip mirrors the image left to right.
+func (m *Image) Flip() {
+	for y := range m.Height {
+		line := m.Pix[y*m.Width*m.Channels:][:m.Width*m.Channels]
+		slices.Reverse(line)
+		for i := 0; m.Channels == 3 && i < len(line); i += 3 {
+			line[i], line[i+2] = line[i+2], line[i]
 		}
 	}
-	return out
+}
+
+func (m *Image) check() error {
+	if min(m.Width, m.Height) < 1 || max(m.Width, m.Height) > len(m.Pix) || m.Channels != 1 && m.Channels != 3 || len(m.Pix) != m.Width*m.Height*m.Channels {
+		return fmt.Errorf("%d bytes are not a grey or RGB image of %d×%d with %d channels", len(m.Pix), m.Width, m.Height, m.Channels)
+	}
+	return nil
+}
+
+func (m *Image) checkBox(box image.Rectangle) error {
+	if box.Empty() || !box.In(m.Bounds()) {
+		return fmt.Errorf("the box %v is empty, or not within the image of %d×%d", box, m.Width, m.Height)
+	}
+	return nil
+}
+
+// toGrey converts from RGB, with Pillow's weights.
+func toGrey(dst, src *Image) {
+	dst.Reset(src.Width, src.Height, 1)
+	for i := range dst.Pix {
+		rgb := src.Pix[3*i:][:3]
+		dst.Pix[i] = byte((19595*int(rgb[0]) + 38470*int(rgb[1]) + 7471*int(rgb[2]) + 1<<15) >> 16)
+	}
 }

@@ -2,6 +2,7 @@ package vision
 
 import (
 	"fmt"
+	"image"
 	"math"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
@@ -16,12 +17,19 @@ type Preprocess struct {
 	Std    []float64 `json:"std"`
 }
 
+// maxSide bounds the side of a result.
+const maxSide = 1 << 13
+
+// ImageNet returns the preprocessing of torchvision's ImageNet classifiers.
+func ImageNet() Preprocess {
+	return Preprocess{Resize: 256, Crop: 224, Mean: []float64{0.485, 0.456, 0.406}, Std: []float64{0.229, 0.224, 0.225}}
+}
+
 // Shape returns the shape of the result: channels, height and width.
 func (p Preprocess) Shape() []int { return []int{len(p.Mean), p.Crop, p.Crop} }
 
 // Check reports whether the settings are valid. A side may be up to 8,192 pixels.
 func (p Preprocess) Check() error {
-	const maxSide = 1 << 13
 	if p.Crop < 1 || max(p.Crop, p.Resize) > maxSide || p.Resize != 0 && p.Resize < p.Crop {
 		return fmt.Errorf("preprocessing: expected 1 ≤ crop ≤ resize ≤ %d, found crop %d and resize %d", maxSide, p.Crop, p.Resize)
 	}
@@ -38,30 +46,79 @@ func (p Preprocess) Check() error {
 
 // Apply writes the input for an image to the start of dst, a channel after another.
 func (p Preprocess) Apply(dst []float32, m *Image) error {
-	if err := p.Check(); err != nil {
-		return err
-	}
-	channels, area := len(p.Mean), p.Crop*p.Crop
-	if m.Width < 1 || m.Height < 1 || m.Channels != 1 && m.Channels != 3 || len(m.Pix) != m.Width*m.Height*m.Channels {
-		return fmt.Errorf("%d bytes are not a grey or RGB image of %d×%d with %d channels", len(m.Pix), m.Width, m.Height, m.Channels)
-	}
-	if len(dst) < channels*area {
-		return fmt.Errorf("the input takes %d values, and there is room for %d", channels*area, len(dst))
-	}
-	set, err := kernel.Select()
+	set, err := p.prepare(dst, m)
 	if err != nil {
 		return err
 	}
-	pix := m.withChannels(channels).resizeAndCrop(max(p.Resize, p.Crop), p.Crop).Pix
+	short, side := max(p.Resize, p.Crop), min(m.Width, m.Height)
+	if m.Channels == 1 && m.Width == short && m.Height == short && p.Crop == short {
+		p.normalize(set, dst, m)
+		return nil
+	}
+	centre := func(in int) span {
+		out := short * in / side
+		return span{0, in, out, int(math.RoundToEven(float64(out-p.Crop) / 2)), p.Crop}
+	}
+	p.transform(set, dst, m, centre(m.Width), centre(m.Height), false)
+	return nil
+}
+
+// Augment is Apply for training: torchvision's RandomResizedCrop and RandomHorizontalFlip take the place of
+// Resize and CenterCrop. Its randomness comes from seed alone.
+func (p Preprocess) Augment(dst []float32, m *Image, seed uint64) error {
+	box, flip := augmentation(m.Width, m.Height, seed)
+	return p.ApplyBox(dst, m, box, flip)
+}
+
+// ApplyBox is Apply for a given part of the image. It scales the box to Crop × Crop, and mirrors it left to
+// right if flip is set. Pixels outside the box do not contribute.
+func (p Preprocess) ApplyBox(dst []float32, m *Image, box image.Rectangle, flip bool) error {
+	set, err := p.prepare(dst, m)
+	if err != nil {
+		return err
+	}
+	if err := m.checkBox(box); err != nil {
+		return err
+	}
+	across, down := spans(box, p.Crop, p.Crop)
+	p.transform(set, dst, m, across, down, flip)
+	return nil
+}
+
+func (p Preprocess) prepare(dst []float32, m *Image) (kernel.Set, error) {
+	if err := p.Check(); err != nil {
+		return 0, err
+	}
+	if err := m.check(); err != nil {
+		return 0, err
+	}
+	if n := len(p.Mean) * p.Crop * p.Crop; len(dst) < n {
+		return 0, fmt.Errorf("the input takes %d values, and there is room for %d", n, len(dst))
+	}
+	return kernel.Select()
+}
+
+func (p Preprocess) transform(set kernel.Set, dst []float32, m *Image, across, down span, flip bool) {
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	if m.Channels > len(p.Mean) {
+		toGrey(&r.grey, m)
+		m = &r.grey
+	}
+	p.normalize(set, dst, r.resize(set, m, across, down, flip))
+}
+
+// normalize takes an image whose lines hold one channel after another. A grey one supplies every channel.
+func (p Preprocess) normalize(set kernel.Set, dst []float32, m *Image) {
+	area := m.Width * m.Height
 	for c, std := range p.Std {
 		plane, scale, shift := dst[c*area:][:area], float32(1/(255*std)), float32(-p.Mean[c]/std)
-		if channels == 1 {
-			set.ScaleBytes(plane, pix, scale, shift)
+		if m.Channels == 1 {
+			set.ScaleBytes(plane, m.Pix, scale, shift)
 			continue
 		}
-		for i := range plane {
-			plane[i] = float32(float32(pix[i*channels+c])*scale) + shift
+		for y := range m.Height {
+			set.ScaleBytes(plane[y*m.Width:][:m.Width], m.Pix[(y*m.Channels+c)*m.Width:], scale, shift)
 		}
 	}
-	return nil
 }

@@ -60,3 +60,9 @@ func maxPoolGradAVX512(pooled *float32, winners *int32, image *float32, corners 
 
 //go:noescape
 func transposeAVX2(dst *float32, src *float32, n int, dstStep int, srcStep int)
+
+//go:noescape
+func transposeBytesAVX2(dst *byte, src *byte, n int, dstStep int, srcStep int)
+
+//go:noescape
+func blendAVX2(dst *byte, src *byte, n int, step int, weights []int32)

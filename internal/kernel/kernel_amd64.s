@@ -11215,3 +11215,177 @@ block:
 	JLT        block
 	VZEROUPPER
 	RET
+
+// func transposeBytesAVX2(dst *byte, src *byte, n int, dstStep int, srcStep int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·transposeBytesAVX2(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ dstStep+24(FP), DX
+	MOVQ srcStep+32(FP), BX
+	MOVQ n+16(FP), SI
+	LEAQ -16(SI), DI
+	XORQ R8, R8
+
+block:
+	CMPQ           R8, DI
+	CMOVQGT        DI, R8
+	LEAQ           (CX)(R8*1), R9
+	VBROADCASTI128 (R9), Y0
+	VINSERTI128    $0x01, (R9)(BX*8), Y0, Y0
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y1
+	VINSERTI128    $0x01, (R9)(BX*8), Y1, Y1
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y2
+	VINSERTI128    $0x01, (R9)(BX*8), Y2, Y2
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y3
+	VINSERTI128    $0x01, (R9)(BX*8), Y3, Y3
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y4
+	VINSERTI128    $0x01, (R9)(BX*8), Y4, Y4
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y5
+	VINSERTI128    $0x01, (R9)(BX*8), Y5, Y5
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y6
+	VINSERTI128    $0x01, (R9)(BX*8), Y6, Y6
+	ADDQ           BX, R9
+	VBROADCASTI128 (R9), Y7
+	VINSERTI128    $0x01, (R9)(BX*8), Y7, Y7
+	ADDQ           BX, R9
+	VPUNPCKLBW     Y4, Y0, Y8
+	VPUNPCKHBW     Y4, Y0, Y0
+	VPUNPCKLBW     Y5, Y1, Y4
+	VPUNPCKHBW     Y5, Y1, Y1
+	VPUNPCKLBW     Y6, Y2, Y5
+	VPUNPCKHBW     Y6, Y2, Y2
+	VPUNPCKLBW     Y7, Y3, Y6
+	VPUNPCKHBW     Y7, Y3, Y3
+	VPUNPCKLBW     Y5, Y8, Y7
+	VPUNPCKHBW     Y5, Y8, Y5
+	VPUNPCKLBW     Y2, Y0, Y8
+	VPUNPCKHBW     Y2, Y0, Y0
+	VPUNPCKLBW     Y6, Y4, Y2
+	VPUNPCKHBW     Y6, Y4, Y4
+	VPUNPCKLBW     Y3, Y1, Y6
+	VPUNPCKHBW     Y3, Y1, Y1
+	VPUNPCKLBW     Y2, Y7, Y3
+	VPUNPCKHBW     Y2, Y7, Y2
+	VPUNPCKLBW     Y4, Y5, Y7
+	VPUNPCKHBW     Y4, Y5, Y4
+	VPUNPCKLBW     Y6, Y8, Y5
+	VPUNPCKHBW     Y6, Y8, Y6
+	VPUNPCKLBW     Y1, Y0, Y8
+	VPUNPCKHBW     Y1, Y0, Y0
+	MOVQ           R8, R9
+	IMULQ          DX, R9
+	ADDQ           AX, R9
+	VPERMQ         $0xd8, Y3, Y3
+	VMOVDQU        X3, (R9)
+	VEXTRACTI128   $0x01, Y3, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y2, Y2
+	VMOVDQU        X2, (R9)
+	VEXTRACTI128   $0x01, Y2, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y7, Y7
+	VMOVDQU        X7, (R9)
+	VEXTRACTI128   $0x01, Y7, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y4, Y4
+	VMOVDQU        X4, (R9)
+	VEXTRACTI128   $0x01, Y4, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y5, Y5
+	VMOVDQU        X5, (R9)
+	VEXTRACTI128   $0x01, Y5, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y6, Y6
+	VMOVDQU        X6, (R9)
+	VEXTRACTI128   $0x01, Y6, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y8, Y8
+	VMOVDQU        X8, (R9)
+	VEXTRACTI128   $0x01, Y8, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVDQU        X0, (R9)
+	VEXTRACTI128   $0x01, Y0, (R9)(DX*1)
+	LEAQ           (R9)(DX*2), R9
+	ADDQ           $0x10, R8
+	CMPQ           R8, SI
+	JLT            block
+	VZEROUPPER
+	RET
+
+// func blendAVX2(dst *byte, src *byte, n int, step int, weights []int32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·blendAVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         step+24(FP), DX
+	MOVQ         weights_base+32(FP), BX
+	MOVQ         weights_len+40(FP), SI
+	VBROADCASTSS bits00200000<>+0(SB), Y0
+	VMOVUPS      packedOrder<>+0(SB), Y1
+	MOVQ         n+16(FP), DI
+	LEAQ         -32(DI), R8
+	XORQ         R9, R9
+
+block:
+	CMPQ    R9, R8
+	CMOVQGT R8, R9
+	VMOVDQA Y0, Y2
+	VMOVDQA Y0, Y3
+	VMOVDQA Y0, Y4
+	VMOVDQA Y0, Y5
+	LEAQ    (CX)(R9*1), R10
+	XORQ    R11, R11
+
+tap:
+	VBROADCASTSS (BX)(R11*4), Y6
+	VPMOVZXBD    (R10), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y2, Y2
+	VPMOVZXBD    8(R10), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMOVZXBD    16(R10), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMOVZXBD    24(R10), Y7
+	VPMULLD      Y6, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	ADDQ         DX, R10
+	ADDQ         $0x01, R11
+	CMPQ         R11, SI
+	JLT          tap
+	VPSRAD       $0x16, Y2, Y2
+	VPSRAD       $0x16, Y3, Y3
+	VPSRAD       $0x16, Y4, Y4
+	VPSRAD       $0x16, Y5, Y5
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSDW    Y5, Y4, Y4
+	VPACKUSWB    Y4, Y2, Y2
+	VPERMD       Y2, Y1, Y2
+	VMOVDQU      Y2, (AX)(R9*1)
+	ADDQ         $0x20, R9
+	CMPQ         R9, DI
+	JLT          block
+	VZEROUPPER
+	RET
+
+DATA bits00200000<>+0(SB)/4, $0x00200000
+GLOBL bits00200000<>(SB), RODATA|NOPTR, $4
+
+DATA packedOrder<>+0(SB)/4, $0x00000000
+DATA packedOrder<>+4(SB)/4, $0x00000004
+DATA packedOrder<>+8(SB)/4, $0x00000001
+DATA packedOrder<>+12(SB)/4, $0x00000005
+DATA packedOrder<>+16(SB)/4, $0x00000002
+DATA packedOrder<>+20(SB)/4, $0x00000006
+DATA packedOrder<>+24(SB)/4, $0x00000003
+DATA packedOrder<>+28(SB)/4, $0x00000007
+GLOBL packedOrder<>(SB), RODATA|NOPTR, $32

@@ -92,3 +92,9 @@ func (s Set) maxPoolGrad(pooled *float32, winners *int32, image *float32, p *Poo
 func transpose8(dst, src *float32, n, dstStep, srcStep int) {
 	transposeAVX2(dst, src, n, dstStep, srcStep)
 }
+
+func blend32(dst, src *byte, n, step int, weights []int32) { blendAVX2(dst, src, n, step, weights) }
+
+func transposeBytes16(dst, src *byte, n, dstStep, srcStep int) {
+	transposeBytesAVX2(dst, src, n, dstStep, srcStep)
+}

@@ -15,3 +15,5 @@ func (Set) scaleBytes(_ *float32, _ *byte, _ int, _, _ float32)   { panic(noVect
 func (Set) maxPool(_ *float32, _ *int32, _ *float32, _ *Pool)     { panic(noVectors) }
 func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVectors) }
 func transpose8(_, _ *float32, _, _, _ int)                       { panic(noVectors) }
+func blend32(_, _ *byte, _, _ int, _ []int32)                     { panic(noVectors) }
+func transposeBytes16(_, _ *byte, _, _, _ int)                    { panic(noVectors) }

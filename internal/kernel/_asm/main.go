@@ -35,4 +35,6 @@ func kernels() {
 		s.maxPoolGrad()
 	}
 	transpose()
+	transposeBytes()
+	blend()
 }
