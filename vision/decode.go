@@ -4,62 +4,68 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"image"
-	"image/color"
-	_ "image/gif" // formats that Decode reads
-	_ "image/jpeg"
-	_ "image/png"
+	"image/jpeg"
+	"image/png"
+	"io"
 
-	_ "golang.org/x/image/bmp"
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
 )
 
-// IsImage reports whether a file that begins with head is of a format that Decode reads. It looks at up to 32 bytes.
-func IsImage(head []byte) bool {
-	_, _, err := image.DecodeConfig(bytes.NewReader(head))
-	return !errors.Is(err, image.ErrFormat)
-}
+const (
+	maxPixels    = 1 << 27 // bounds what a file can make Decode allocate
+	modestPixels = 1 << 22 // up to here a header is believed, however short the file
+)
 
-// maxPixels bounds what a small file can make Decode allocate.
-const maxPixels = 1 << 27
+// IsImage reports whether a file that begins with head is of a format that [Decode] reads.
+// The first 32 bytes are enough.
+func IsImage(head []byte) bool { return formatOf(head) != nil }
 
-// Decode reads a PNG, JPEG or GIF file of up to 134 million pixels into dst. The format is told from the content.
-// Grey stays grey, and all else becomes RGB. As in Pillow, transparency is ignored.
+// Decode reads a JPEG, PNG, WebP, BMP, GIF or TIFF file of up to 134 million pixels into dst. The format is
+// told from the content. Grey may stay grey, and all else becomes RGB. As in Pillow, transparency and colour
+// profiles are ignored, and of several frames the first is read. After an error, the content of dst is undefined.
 func Decode(dst *Image, file []byte) error {
-	size, _, err := image.DecodeConfig(bytes.NewReader(file))
-	if errors.Is(err, image.ErrFormat) {
-		return errors.New("not a PNG, JPEG or GIF image")
-	} else if err != nil {
-		return fmt.Errorf("damaged image: %w", err)
+	f := formatOf(file)
+	if f == nil {
+		return errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
 	}
-	if n := int64(size.Width) * int64(size.Height); n <= 0 || n > maxPixels {
-		return fmt.Errorf("the image is %d×%d: expected from 1 to %d pixels", size.Width, size.Height, maxPixels)
-	}
-	src, _, err := image.Decode(bytes.NewReader(file))
-	if err != nil {
-		return fmt.Errorf("damaged image: %w", err)
-	}
-	bounds, channels := src.Bounds(), 3
-	if model := src.ColorModel(); model == color.GrayModel || model == color.Gray16Model {
-		channels = 1
-	}
-	dst.Reset(bounds.Dx(), bounds.Dy(), channels)
-	pix := dst.Pix
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		for x := bounds.Min.X; x < bounds.Max.X; x++ {
-			c := opaque(src.At(x, y))
-			pix = pix[copy(pix, c[:channels]):]
+	err := f.decode(dst, file)
+	switch err.(type) {
+	case nil:
+		return nil
+	case unsupported, jpeg.UnsupportedError, png.UnsupportedError, tiff.UnsupportedError:
+	default:
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF // callers must not take it for the end of their data
+		}
+		if !errors.Is(err, bmp.ErrUnsupported) {
+			return fmt.Errorf("damaged %s image: %w", f.name, err)
 		}
 	}
-	return nil
+	return fmt.Errorf("cannot read this %s image: %w", f.name, err)
 }
 
-func opaque(c color.Color) [3]byte {
-	if wide, ok := c.(color.NRGBA64); ok {
-		return [3]byte{byte(wide.R >> 8), byte(wide.G >> 8), byte(wide.B >> 8)}
+// An unsupported error is about a file that may well be valid.
+type unsupported string
+
+func (e unsupported) Error() string { return string(e) }
+
+func (f *format) decode(dst *Image, file []byte) (err error) {
+	defer func() { // the decoders are not ours, and one bad file must not end a night's training
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the decoder failed: %v", r)
+		}
+	}()
+	c, err := f.config(bytes.NewReader(file))
+	if err != nil {
+		return err
 	}
-	n := color.NRGBAModel.Convert(c).(color.NRGBA)
-	return [3]byte{n.R, n.G, n.B}
+	pixels := float64(c.Width) * float64(c.Height)
+	if min(c.Width, c.Height) < 1 || pixels > maxPixels {
+		return unsupported(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", c.Width, c.Height, maxPixels))
+	}
+	if f.densest != nil && pixels > modestPixels && pixels > f.densest(file, c)*float64(len(file)) {
+		return fmt.Errorf("%d bytes cannot hold %d×%d pixels", len(file), c.Width, c.Height)
+	}
+	return f.read(dst, file, c)
 }
-

@@ -38,7 +38,7 @@ func TestDecode(t *testing.T) {
 	}
 	huge := slices.Concat([]byte("GIF89a\xff\xff\xff\xff"), files[2].Bytes()[10:])
 	WantError(t, vision.Decode(&m, huge), "65535×65535")
-	WantError(t, vision.Decode(&m, []byte("text")), "not a")
+	WantError(t, vision.Decode(&m, []byte("text")), "not a PNG")
 }
 
 func TestAFlatImageStaysFlatAtAnySize(t *testing.T) {

@@ -46,5 +46,25 @@ func (s Set) check() error {
 			return fmt.Errorf("its %s kernel gave a wrong result", k.name)
 		}
 	}
+	return s.checkPixels(bytes)
+}
+
+func (s Set) checkPixels(src []byte) error {
+	for _, k := range []struct {
+		name string
+		run  func(s Set, dst []byte)
+	}{
+		{"blend", func(s Set, dst []byte) { s.Blend(dst[:70], src, 75, []int32{1e6, 2e6, 12e5}) }},
+		{"byte transpose", func(s Set, dst []byte) { s.TransposeBytes(dst, src, 19, 21, 20, 23) }},
+		{"upsampling", func(s Set, dst []byte) { s.Upsample(dst, src[70:110], src, 8, 7) }},
+		{"colour", func(s Set, dst []byte) { s.RGB(dst, src[:90], src[101:], src[222:]) }},
+	} {
+		got, want := make([]byte, len(src)), make([]byte, len(src))
+		k.run(s, got)
+		k.run(Portable, want)
+		if !slices.Equal(got, want) {
+			return fmt.Errorf("its %s kernel gave a wrong result", k.name)
+		}
+	}
 	return nil
 }

@@ -66,3 +66,9 @@ func transposeBytesAVX2(dst *byte, src *byte, n int, dstStep int, srcStep int)
 
 //go:noescape
 func blendAVX2(dst *byte, src *byte, n int, step int, weights []int32)
+
+//go:noescape
+func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+
+//go:noescape
+func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)

@@ -11389,3 +11389,144 @@ DATA packedOrder<>+20(SB)/4, $0x00000006
 DATA packedOrder<>+24(SB)/4, $0x00000003
 DATA packedOrder<>+28(SB)/4, $0x00000007
 GLOBL packedOrder<>(SB), RODATA|NOPTR, $32
+
+// func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+// Requires: AVX, AVX2, CMOV
+TEXT ·upsampleAVX2(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         near+8(FP), CX
+	MOVQ         far+16(FP), DX
+	VBROADCASTSS bits00030003<>+0(SB), Y2
+	VPBROADCASTW even+32(FP), Y0
+	VPBROADCASTW odd+34(FP), Y1
+	MOVQ         n+24(FP), BX
+	LEAQ         -16(BX), SI
+	XORQ         DI, DI
+
+block:
+	CMPQ      DI, SI
+	CMOVQGT   SI, DI
+	VPMOVZXBW (CX)(DI*1), Y3
+	VPMOVZXBW (DX)(DI*1), Y4
+	VPMULLW   Y2, Y3, Y3
+	VPADDW    Y4, Y3, Y3
+	VPMULLW   Y2, Y3, Y3
+	VPMOVZXBW -1(CX)(DI*1), Y4
+	VPMOVZXBW -1(DX)(DI*1), Y5
+	VPMULLW   Y2, Y4, Y4
+	VPADDW    Y5, Y4, Y4
+	VPADDW    Y3, Y4, Y4
+	VPADDW    Y0, Y4, Y4
+	VPSRLW    $0x04, Y4, Y4
+	VPMOVZXBW 1(CX)(DI*1), Y5
+	VPMOVZXBW 1(DX)(DI*1), Y6
+	VPMULLW   Y2, Y5, Y5
+	VPADDW    Y6, Y5, Y5
+	VPADDW    Y3, Y5, Y5
+	VPADDW    Y1, Y5, Y5
+	VPSRLW    $0x04, Y5, Y5
+	VPSLLW    $0x08, Y5, Y5
+	VPOR      Y5, Y4, Y4
+	VMOVDQU   Y4, (AX)(DI*2)
+	ADDQ      $0x10, DI
+	CMPQ      DI, BX
+	JLT       block
+	VZEROUPPER
+	RET
+
+DATA bits00030003<>+0(SB)/4, $0x00030003
+GLOBL bits00030003<>(SB), RODATA|NOPTR, $4
+
+// func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·rgbAVX2(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         y+8(FP), CX
+	MOVQ         cb+16(FP), DX
+	MOVQ         cr+24(FP), BX
+	VBROADCASTSS bits00000080<>+0(SB), Y0
+	VBROADCASTSS bits00008000<>+0(SB), Y1
+	VBROADCASTSS bits000166e9<>+0(SB), Y2
+	VBROADCASTSS bitsffffa7e6<>+0(SB), Y3
+	VBROADCASTSS bitsffff492e<>+0(SB), Y4
+	VBROADCASTSS bits0001c5a2<>+0(SB), Y5
+	VMOVUPS      byPixel<>+0(SB), Y6
+	VMOVUPS      closed<>+0(SB), Y7
+	MOVQ         n+32(FP), SI
+	LEAQ         -8(SI), DI
+	XORQ         R8, R8
+
+block:
+	CMPQ         R8, DI
+	CMOVQGT      DI, R8
+	VPMOVZXBD    (CX)(R8*1), Y8
+	VPMOVZXBD    (DX)(R8*1), Y9
+	VPMOVZXBD    (BX)(R8*1), Y10
+	VPSUBD       Y0, Y9, Y9
+	VPSUBD       Y0, Y10, Y10
+	VPMULLD      Y10, Y2, Y11
+	VPMULLD      Y9, Y3, Y12
+	VPMULLD      Y9, Y5, Y9
+	VPMULLD      Y10, Y4, Y10
+	VPADDD       Y10, Y12, Y12
+	VPADDD       Y1, Y11, Y11
+	VPSRAD       $0x10, Y11, Y11
+	VPADDD       Y8, Y11, Y11
+	VPADDD       Y1, Y12, Y12
+	VPSRAD       $0x10, Y12, Y12
+	VPADDD       Y8, Y12, Y12
+	VPADDD       Y1, Y9, Y9
+	VPSRAD       $0x10, Y9, Y9
+	VPADDD       Y8, Y9, Y9
+	VPACKSSDW    Y12, Y11, Y11
+	VPACKSSDW    Y9, Y9, Y9
+	VPACKUSWB    Y9, Y11, Y11
+	VPSHUFB      Y6, Y11, Y11
+	VPERMD       Y11, Y7, Y11
+	LEAQ         (R8)(R8*2), R9
+	VEXTRACTI128 $0x01, Y11, X8
+	VMOVDQU      X11, (AX)(R9*1)
+	VMOVQ        X8, 16(AX)(R9*1)
+	ADDQ         $0x08, R8
+	CMPQ         R8, SI
+	JLT          block
+	VZEROUPPER
+	RET
+
+DATA bits00000080<>+0(SB)/4, $0x00000080
+GLOBL bits00000080<>(SB), RODATA|NOPTR, $4
+
+DATA bits00008000<>+0(SB)/4, $0x00008000
+GLOBL bits00008000<>(SB), RODATA|NOPTR, $4
+
+DATA bits000166e9<>+0(SB)/4, $0x000166e9
+GLOBL bits000166e9<>(SB), RODATA|NOPTR, $4
+
+DATA bitsffffa7e6<>+0(SB)/4, $0xffffa7e6
+GLOBL bitsffffa7e6<>(SB), RODATA|NOPTR, $4
+
+DATA bitsffff492e<>+0(SB)/4, $0xffff492e
+GLOBL bitsffff492e<>(SB), RODATA|NOPTR, $4
+
+DATA bits0001c5a2<>+0(SB)/4, $0x0001c5a2
+GLOBL bits0001c5a2<>(SB), RODATA|NOPTR, $4
+
+DATA byPixel<>+0(SB)/4, $0x01080400
+DATA byPixel<>+4(SB)/4, $0x06020905
+DATA byPixel<>+8(SB)/4, $0x0b07030a
+DATA byPixel<>+12(SB)/4, $0x00000000
+DATA byPixel<>+16(SB)/4, $0x01080400
+DATA byPixel<>+20(SB)/4, $0x06020905
+DATA byPixel<>+24(SB)/4, $0x0b07030a
+DATA byPixel<>+28(SB)/4, $0x00000000
+GLOBL byPixel<>(SB), RODATA|NOPTR, $32
+
+DATA closed<>+0(SB)/4, $0x00000000
+DATA closed<>+4(SB)/4, $0x00000001
+DATA closed<>+8(SB)/4, $0x00000002
+DATA closed<>+12(SB)/4, $0x00000004
+DATA closed<>+16(SB)/4, $0x00000005
+DATA closed<>+20(SB)/4, $0x00000006
+DATA closed<>+24(SB)/4, $0x00000000
+DATA closed<>+28(SB)/4, $0x00000000
+GLOBL closed<>(SB), RODATA|NOPTR, $32

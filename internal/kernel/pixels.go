@@ -48,3 +48,37 @@ func (s Set) TransposeBytes(dst, src []byte, rows, cols, dstStep, srcStep int) {
 		}
 	}
 }
+
+// Upsample doubles a line of colour samples, near, in both directions. It writes the 2·len(near) samples of
+// the new line on the side of the line far. Each is a 9:3:3:1 mix of the four closest, in sixteenths, to which
+// even or odd, below 16, is added before rounding down: decoders differ in only these.
+func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
+	n := len(near)
+	dst, far = dst[:2*n:len(dst)], far[:n:len(far)]
+	step := 1
+	if s > Portable && n >= 16+2 {
+		upsample16(&dst[2], &near[1], &far[1], n-2, even, odd)
+		step = n - 1 // only the ends are left
+	}
+	column := func(i int) uint16 { return 3*uint16(near[i]) + uint16(far[i]) }
+	for i := 0; i < n; i += step {
+		centre := 3 * column(i)
+		dst[2*i] = byte((centre + column(max(i-1, 0)) + even) >> 4)
+		dst[2*i+1] = byte((centre + column(min(i+1, n-1)) + odd) >> 4)
+	}
+}
+
+// RGB converts len(y) pixels from JPEG's YCbCr to three bytes each, with libjpeg's rounding.
+func (s Set) RGB(dst, y, cb, cr []byte) {
+	n := len(y)
+	dst, cb, cr = dst[:3*n:len(dst)], cb[:n:len(cb)], cr[:n:len(cr)]
+	if s > Portable && n >= 8 {
+		rgb8(&dst[0], &y[0], &cb[0], &cr[0], n)
+		return
+	}
+	clamp := func(x int32) byte { return byte(min(max(x>>16, 0), 255)) }
+	for i := range y {
+		luma, blue, red, pixel := int32(y[i])<<16+1<<15, int32(cb[i])-128, int32(cr[i])-128, dst[3*i:][:3]
+		pixel[0], pixel[1], pixel[2] = clamp(luma+91881*red), clamp(luma-22554*blue-46802*red), clamp(luma+116130*blue)
+	}
+}

@@ -1,4 +1,4 @@
-// Package kernel holds the arithmetic of the CPU executor, for each instruction set.
+// Package kernel holds the arithmetic of the CPU executor and of image transforms, for each instruction set.
 //
 // A kernel is a method of [Set]. It serves any shape: vector code takes the whole vectors, and the plain Go
 // that defines the kernel takes the rest. Like indexing, a kernel panics if a slice is too short. None allocates.

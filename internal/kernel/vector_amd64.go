@@ -98,3 +98,9 @@ func blend32(dst, src *byte, n, step int, weights []int32) { blendAVX2(dst, src,
 func transposeBytes16(dst, src *byte, n, dstStep, srcStep int) {
 	transposeBytesAVX2(dst, src, n, dstStep, srcStep)
 }
+
+func upsample16(dst, near, far *byte, n int, even, odd uint16) {
+	upsampleAVX2(dst, near, far, n, even, odd)
+}
+
+func rgb8(dst, y, cb, cr *byte, n int) { rgbAVX2(dst, y, cb, cr, n) }

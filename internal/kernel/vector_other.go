@@ -17,3 +17,5 @@ func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVect
 func transpose8(_, _ *float32, _, _, _ int)                       { panic(noVectors) }
 func blend32(_, _ *byte, _, _ int, _ []int32)                     { panic(noVectors) }
 func transposeBytes16(_, _ *byte, _, _, _ int)                    { panic(noVectors) }
+func upsample16(_, _, _ *byte, _ int, _, _ uint16)                { panic(noVectors) }
+func rgb8(_, _, _, _ *byte, _ int)                                { panic(noVectors) }

@@ -37,4 +37,6 @@ func kernels() {
 	transpose()
 	transposeBytes()
 	blend()
+	upsample()
+	rgb()
 }

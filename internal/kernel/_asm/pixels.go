@@ -6,8 +6,9 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// blend emits a routine that takes 32 bytes at a time. Its n is at least that, and it has at least one tap.
-// Lines of pixels are short, so AVX-512 shares it.
+// Lines of pixels are short, so AVX-512 shares these routines.
+
+// blend emits a routine that sums n ≥ 32 bytes, over at least one tap.
 func blend() {
 	avx2.begin("blend", "func(dst, src *byte, n, step int, weights []int32)")
 	dst, src, step := argument("dst"), argument("src"), argument("step")
@@ -76,6 +77,80 @@ func transposeBytes() {
 			VEXTRACTI128(U8(1), pair, byteAt(row, dstStep))
 			LEAQ(Mem{Base: row, Index: dstStep, Scale: 2}, row)
 		}
+	})
+	end()
+}
+
+// upsample emits a routine that doubles n ≥ 16 samples. It reads one more on each side.
+func upsample() {
+	avx2.begin("upsample", "func(dst, near, far *byte, n int, even, odd uint16)")
+	dst, near, far := argument("dst"), argument("near"), argument("far")
+	even, odd, three := YMM(), YMM(), avx2.constant(3<<16|3)
+	VPBROADCASTW(argumentAddress("even"), even)
+	VPBROADCASTW(argumentAddress("odd"), odd)
+	cover("block", 16, argument("n"), func(i reg.Register) {
+		column := func(offset int) reg.VecVirtual {
+			a, b := YMM(), YMM()
+			VPMOVZXBW(byteAt(near, i).Offset(offset), a)
+			VPMOVZXBW(byteAt(far, i).Offset(offset), b)
+			VPMULLW(three, a, a)
+			VPADDW(b, a, a)
+			return a
+		}
+		centre := column(0)
+		VPMULLW(three, centre, centre)
+		mix := func(side, bias reg.VecVirtual) reg.VecVirtual {
+			VPADDW(centre, side, side)
+			VPADDW(bias, side, side)
+			VPSRLW(U8(4), side, side)
+			return side
+		}
+		left, right := mix(column(-1), even), mix(column(1), odd)
+		VPSLLW(U8(8), right, right)
+		VPOR(right, left, left)
+		VMOVDQU(left, Mem{Base: dst, Index: i, Scale: 2})
+	})
+	end()
+}
+
+// rgb emits a routine that converts n ≥ 8 pixels.
+func rgb() {
+	avx2.begin("rgb", "func(dst, y, cb, cr *byte, n int)")
+	dst, y, cb, cr := argument("dst"), argument("y"), argument("cb"), argument("cr")
+	signed := func(x int32) reg.VecVirtual { return avx2.constant(uint32(x)) }
+	middle, half := signed(128), signed(1<<15)
+	crToR, cbToG, crToG, cbToB := signed(91881), signed(-22554), signed(-46802), signed(116130)
+	byPixel := table("byPixel", 0x01080400, 0x06020905, 0x0b07030a, 0, 0x01080400, 0x06020905, 0x0b07030a, 0)
+	closed := table("closed", 0, 1, 2, 4, 5, 6, 0, 0)
+	cover("block", 8, argument("n"), func(i reg.Register) {
+		luma, blue, red := YMM(), YMM(), YMM()
+		VPMOVZXBD(byteAt(y, i), luma)
+		VPMOVZXBD(byteAt(cb, i), blue)
+		VPMOVZXBD(byteAt(cr, i), red)
+		VPSUBD(middle, blue, blue)
+		VPSUBD(middle, red, red)
+		times := func(a, b reg.VecVirtual) reg.VecVirtual {
+			product := YMM()
+			VPMULLD(a, b, product)
+			return product
+		}
+		r, g, b := times(red, crToR), times(blue, cbToG), times(blue, cbToB)
+		VPADDD(times(red, crToG), g, g)
+		for _, v := range []reg.VecVirtual{r, g, b} {
+			VPADDD(half, v, v)
+			VPSRAD(U8(16), v, v)
+			VPADDD(luma, v, v)
+		}
+		VPACKSSDW(g, r, r)
+		VPACKSSDW(b, b, b)
+		VPACKUSWB(b, r, r)
+		VPSHUFB(byPixel, r, r)
+		VPERMD(r, closed, r)
+		to, rest := GP64(), XMM()
+		LEAQ(Mem{Base: i, Index: i, Scale: 2}, to)
+		VEXTRACTI128(U8(1), r, rest)
+		VMOVDQU(r.AsX(), byteAt(dst, to))
+		VMOVQ(rest, byteAt(dst, to).Offset(16))
 	})
 	end()
 }
