@@ -6,96 +6,168 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// A Loader gathers examples into batches. The batches depend only on the dataset's length, BatchSize, Seed and
-// the epoch. Each rank takes a contiguous share of each batch, so all ranks take the same number of steps.
+// A Loader gathers examples into batches, in an [Order]. Each rank takes a contiguous share of each batch, so all
+// ranks take the same number of steps. Neither the ranks nor the workers change a batch's samples or their crops.
 //
 // One goroutine uses a Loader at a time.
 type Loader struct {
 	Dataset     Dataset[Example]
 	Preprocess  vision.Preprocess
-	BatchSize   int // over all ranks; 0 means 32
+	Augment     bool // crop and flip at random, by the seed, the epoch and the sample's number alone
+	BatchSize   int  // over all ranks; 0 means 32
+	Lanes       int  // 0 means 16
 	Seed        uint64
 	NoShuffle   bool // keep the dataset's own order
 	Rank, Ranks int  // zeros mean a lone process
+	Workers     int  // goroutines that read ahead of the loop; with 0, the loop reads each batch when it asks for it
+	MaxSkips    int  // how many samples that are [ErrDamaged] this rank may leave out of an epoch
 
-	batch   Batch
+	batches [batchesInUse]Batch
 	example Example
 }
+
+// One batch is with the consumer, one is ready, and one is being filled.
+const batchesInUse = 3
 
 // A Batch is one rank's share of a batch. It may be empty.
 type Batch struct {
 	Input   []float32 // the preprocessed images
 	Labels  []int
-	Samples []int // the number of each row in the dataset
-	Total   int   // the rows on all ranks
+	Samples []int   // the number of each row in the dataset
+	Total   int     // the rows on all ranks, with any that were skipped
+	Skipped []error // why each sample that is missing from this share was left out
+
+	failures []error // by row
+	filling  *sync.WaitGroup
 }
 
-// Epoch yields the batches of one pass over the dataset, of which the last may be short.
-// A batch is valid until the next is yielded. An error ends the sequence.
+// Epoch yields the batches of one pass over the dataset, of which the last may be short. A batch is valid until
+// the next is yielded. An error ends the sequence, and the workers have stopped by the time the loop is left.
 func (l *Loader) Epoch(ctx context.Context, epoch int) iter.Seq2[*Batch, error] {
+	return l.Resume(ctx, epoch, 0)
+}
+
+// Resume is like Epoch, but begins after the first offset samples, which it does not read.
+// The offset is the sum of Total over the batches that are done.
+func (l *Loader) Resume(ctx context.Context, epoch, offset int) iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
-		if err := l.check(); err != nil {
+		if err := l.check(offset); err != nil {
 			yield(nil, err)
 			return
 		}
-		n, size, ranks := l.Dataset.Len(), l.BatchSize, max(l.Ranks, 1)
-		if size == 0 {
-			size = 32
+		order := Order{Edges: Edges(l.Dataset), BatchSize: l.BatchSize, Lanes: l.Lanes, Seed: l.Seed, NoShuffle: l.NoShuffle}
+		p := &pass{Loader: l, sequence: order.Epoch(epoch), offset: offset, rowSize: len(l.Preprocess.Mean) * l.Preprocess.Crop * l.Preprocess.Crop}
+		p.shards, _ = l.Dataset.(Sharded)
+		run := p.inline
+		if l.Workers > 0 {
+			run = p.ahead
 		}
-		order := newPermutation(n, mix.Key(l.Seed, uint64(epoch)))
-		for start := 0; start < n; start += l.batch.Total {
-			total := min(size, n-start)
-			l.batch.Total, l.batch.Samples = total, l.batch.Samples[:0]
-			for at := start + l.Rank*total/ranks; at < start+(l.Rank+1)*total/ranks; at++ {
-				sample := at
-				if !l.NoShuffle {
-					sample = order.at(at)
-				}
-				l.batch.Samples = append(l.batch.Samples, sample)
-			}
-			if err := l.fill(ctx); err != nil {
-				yield(nil, err)
-				return
-			}
-			if !yield(&l.batch, nil) {
-				return
-			}
+		if err := run(ctx, func(b *Batch) bool { return yield(b, nil) }); err != nil {
+			yield(nil, err)
 		}
 	}
 }
 
-func (l *Loader) check() error {
+func (l *Loader) check(offset int) error {
 	switch {
 	case l.Dataset == nil:
 		return errors.New("the loader has no dataset")
-	case l.BatchSize < 0:
-		return fmt.Errorf("the batch size must be at least 1, found %d", l.BatchSize)
+	case min(l.BatchSize, l.Lanes, l.Workers, l.MaxSkips) < 0:
+		return fmt.Errorf("batch size, lanes, workers and skips must not be negative, found %d, %d, %d and %d", l.BatchSize, l.Lanes, l.Workers, l.MaxSkips)
 	case l.Rank < 0 || l.Rank >= max(l.Ranks, 1):
 		return fmt.Errorf("there is no rank %d among %d", l.Rank, l.Ranks)
+	case offset < 0 || offset > l.Dataset.Len():
+		return fmt.Errorf("there is no offset %d in an epoch of %d samples", offset, l.Dataset.Len())
 	}
 	return l.Preprocess.Check()
 }
 
-func (l *Loader) fill(ctx context.Context) error {
+// A pass is one epoch of a Loader.
+type pass struct {
+	*Loader
+	sequence *Sequence
+	rowSize  int
+	offset   int // of the next batch to be planned
+	skipped  int
+	hints
+}
+
+func (p *pass) inline(ctx context.Context, yield func(*Batch) bool) error {
+	for b := &p.batches[0]; p.offset < p.sequence.Len(); {
+		if err := p.plan(b); err != nil {
+			return err
+		}
+		p.fill(ctx, b, 0, len(b.Samples), &p.example)
+		if err := p.finish(ctx, b); err != nil || !yield(b) {
+			return err
+		}
+	}
+	return nil
+}
+
+// share returns the bounds of this rank's part of the batch that begins at an offset, and the batch's size.
+func (p *pass) share(offset int) (start, end, total int) {
+	total, ranks := max(0, min(p.sequence.batch, p.sequence.Len()-offset)), max(p.Ranks, 1)
+	return offset + p.Rank*total/ranks, offset + (p.Rank+1)*total/ranks, total
+}
+
+// plan chooses the samples of the next batch, and makes room for them.
+func (p *pass) plan(b *Batch) error {
+	start, end, total := p.share(p.offset)
+	rows := end - start
+	b.Total, b.Samples, b.Labels = total, resized(b.Samples, rows), resized(b.Labels, rows)
+	b.Input, b.failures = resized(b.Input, rows*p.rowSize), resized(b.failures, rows)
+	for row := range rows {
+		b.Samples[row], _ = p.sequence.At(start + row)
+	}
+	err := p.hint()
+	p.offset += total
+	return err
+}
+
+func resized[T any](x []T, n int) []T { return slices.Grow(x[:0], n)[:n] }
+
+func (p *pass) fill(ctx context.Context, b *Batch, start, end int, e *Example) {
+	for row := start; row < end && ctx.Err() == nil; row++ {
+		sample, dst := b.Samples[row], b.Input[row*p.rowSize:]
+		err := p.Dataset.Read(ctx, sample, e)
+		if err == nil && p.Augment {
+			err = p.Preprocess.Augment(dst, &e.Image, mix.Key(^p.sequence.key, uint64(sample)))
+		} else if err == nil {
+			err = p.Preprocess.Apply(dst, &e.Image)
+		}
+		b.Labels[row], b.failures[row] = e.Label, err
+	}
+}
+
+// finish returns the batch's first failure, or closes the gaps of those that may be skipped.
+func (p *pass) finish(ctx context.Context, b *Batch) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	b, size := &l.batch, len(l.Preprocess.Mean)*l.Preprocess.Crop*l.Preprocess.Crop
-	b.Input, b.Labels = slices.Grow(b.Input[:0], len(b.Samples)*size)[:len(b.Samples)*size], b.Labels[:0]
-	for row, sample := range b.Samples {
-		err := l.Dataset.Read(ctx, sample, &l.example)
-		if err == nil {
-			err = l.Preprocess.Apply(b.Input[row*size:], &l.example.Image)
+	b.Skipped = b.Skipped[:0]
+	for row, err := range b.failures {
+		if kept := row - len(b.Skipped); err == nil && kept < row {
+			b.Samples[kept], b.Labels[kept] = b.Samples[row], b.Labels[row]
+			copy(b.Input[kept*p.rowSize:], b.Input[row*p.rowSize:][:p.rowSize])
+		} else if err != nil {
+			err = fmt.Errorf("sample %d: %w", b.Samples[row], err)
+			if !errors.Is(err, ErrDamaged) || p.MaxSkips == 0 {
+				return err
+			}
+			if p.skipped++; p.skipped > p.MaxSkips {
+				return fmt.Errorf("%w (%d damaged samples were skipped already, which is the limit)", err, p.MaxSkips)
+			}
+			b.Skipped = append(b.Skipped, err)
 		}
-		if err != nil {
-			return fmt.Errorf("sample %d: %w", sample, err)
-		}
-		b.Labels = append(b.Labels, l.example.Label)
 	}
+	rows := len(b.Samples) - len(b.Skipped)
+	b.Samples, b.Labels, b.Input = b.Samples[:rows], b.Labels[:rows], b.Input[:rows*p.rowSize]
 	return nil
 }

@@ -1,33 +1,80 @@
 package data
 
 import (
-	"math/bits"
+	"cmp"
+	"sort"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
 )
 
-// A permutation of 0 … n-1 is computed at each position, so it takes no memory and can start anywhere.
-// It is a Feistel network on the next even number of bits, applied until the result falls below n.
-type permutation struct {
-	n, key uint64
-	half   int // bits
+// OrderVersion changes if the same [Order] ever gives another sequence, so that a saved position can be checked.
+const OrderVersion = 1
+
+// An Order is the sequence in which training visits the samples. It does not depend on the number of ranks.
+//
+// Each epoch, the shards are shuffled, each is shuffled within, and they are laid end to end. That line is cut into
+// lanes, each of which supplies the same rows of every batch. So a batch mixes as many shards as there are lanes,
+// and a rank, which takes a run of rows, reads only the shards of its lanes.
+type Order struct {
+	Edges     []int // of the shards: see [Edges]
+	BatchSize int   // over all ranks; 0 means 32
+	Lanes     int   // 0 means 16; there are never more than rows in a batch
+	Seed      uint64
+	NoShuffle bool // keep the dataset's own order
 }
 
-func newPermutation(n int, key uint64) permutation {
-	// On very few bits, a Feistel network favours some permutations.
-	return permutation{uint64(n), key, max(3, (bits.Len(uint(n-1))+1)/2)}
+// A Sequence is one epoch of an Order. It is computed, not stored, so it can be entered anywhere.
+type Sequence struct {
+	edges        []int
+	batch, lanes int
+	key          uint64
+	shards       []int // as laid end to end; nil without shuffling
+	ends         []int // of those shards, along the line
 }
 
-func (p permutation) at(position int) int {
-	const rounds = 6
-	mask := uint64(1)<<p.half - 1
-	for x := uint64(position); ; {
-		left, right := x>>p.half, x&mask
-		for round := range uint64(rounds) {
-			left, right = right, left^mix.Hash(p.key^(round<<56|right))&mask
-		}
-		if x = left<<p.half | right; x < p.n {
-			return int(x)
-		}
+// Epoch returns the sequence of an epoch, counted from 0.
+func (o Order) Epoch(epoch int) *Sequence {
+	s := &Sequence{edges: o.Edges, batch: cmp.Or(max(o.BatchSize, 0), 32), key: mix.Key(o.Seed, uint64(epoch))}
+	s.lanes = min(cmp.Or(max(o.Lanes, 0), 16), s.batch)
+	if o.NoShuffle || s.Len() == 0 {
+		return s
 	}
+	count, end := len(o.Edges)-1, 0
+	s.shards, s.ends = make([]int, count), make([]int, count)
+	order := newPermutation(count, s.key)
+	for i := range count {
+		shard := order.at(i)
+		end += o.Edges[shard+1] - o.Edges[shard]
+		s.shards[i], s.ends[i] = shard, end
+	}
+	return s
+}
+
+// Len returns the number of samples.
+func (s *Sequence) Len() int {
+	if len(s.edges) == 0 {
+		return 0
+	}
+	return s.edges[len(s.edges)-1]
+}
+
+// At returns the sample at an offset from 0 up to Len, and the shard that holds it.
+func (s *Sequence) At(offset int) (sample, shard int) {
+	if s.shards == nil {
+		return offset, sort.SearchInts(s.edges, offset+1) - 1
+	}
+	whole, short := s.Len()/s.batch, s.Len()%s.batch
+	step, row, rows := offset/s.batch, offset%s.batch, s.batch
+	if step == whole {
+		rows = short
+	}
+	lane := ((row+1)*s.lanes - 1) / rows
+	first := func(lane, rows int) int { return lane * rows / s.lanes } // of a lane's rows in a batch
+	start := whole*first(lane, s.batch) + first(lane, short)
+	place := start + step*(first(lane+1, s.batch)-first(lane, s.batch)) + row - first(lane, rows)
+
+	i := sort.SearchInts(s.ends, place+1)
+	shard = s.shards[i]
+	size := s.edges[shard+1] - s.edges[shard]
+	return s.edges[shard] + newPermutation(size, mix.Key(s.key, uint64(shard))).at(place-(s.ends[i]-size)), shard
 }

@@ -20,7 +20,14 @@ func Key(seed, n uint64) uint64 { return Hash(Hash(seed) ^ n) }
 
 // Rand returns a generator that depends on the seed and the name alone.
 func Rand(seed uint64, name string) *rand.Rand {
+	return rand.New(rand.NewPCG(Hash(seed), Key(seed, fold(name))))
+}
+
+// Text is Hash of the 64-bit FNV-1a of text.
+func Text(text string) uint64 { return Hash(fold(text)) }
+
+func fold(text string) uint64 {
 	h := fnv.New64a()
-	h.Write([]byte(name))
-	return rand.New(rand.NewPCG(Hash(seed), Key(seed, h.Sum64())))
+	h.Write([]byte(text))
+	return h.Sum64()
 }

@@ -6,6 +6,8 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/binary"
+	"image"
+	"image/png"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -119,4 +121,13 @@ func (s Stripes) WriteIDX(dir string, relabel func(row, label int) int) string {
 		WriteFile(filepath.Join(dir, split+"-labels-idx1-ubyte"), IDX(labels, s.Len()))
 	}
 	return dir
+}
+
+// PNG returns one image as a file.
+func (s Stripes) PNG(row int) []byte {
+	var e data.Example
+	var file bytes.Buffer
+	OK(s.Read(context.Background(), row, &e))
+	OK(png.Encode(&file, &image.Gray{Pix: e.Image.Pix, Stride: 28, Rect: image.Rect(0, 0, 28, 28)}))
+	return file.Bytes()
 }

@@ -1,0 +1,157 @@
+// Package folder reads a folder that has a subfolder of images for each class.
+package folder
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// maxFile bounds what is read into memory for one image.
+const maxFile = 512 << 20
+
+// A Dataset lists the images that were in a folder when it was opened, in order of class and then of name.
+type Dataset struct {
+	dir     string
+	labels  []string
+	files   []file
+	ignored int
+	buffers sync.Pool
+}
+
+type file struct {
+	path  string
+	class int
+}
+
+// Open lists a folder. Each subfolder that holds images, at any depth, is a class. Links are followed.
+// Hidden files and those that are not images are left out, and counted. An image file may take up to 512 MiB.
+func Open(dir string) (*Dataset, error) {
+	d := &Dataset{dir: dir}
+	d.buffers.New = func() any { return new(bytes.Buffer) }
+	if err := d.list("", nil); err != nil {
+		return nil, err
+	}
+	if len(d.files) == 0 {
+		return nil, fmt.Errorf("%s has no subfolder with images in it", dir)
+	}
+	return d, nil
+}
+
+// list adds the images below a folder, unless a link has led back to one of the folders above it.
+func (d *Dataset) list(folder string, above []fs.FileInfo) error {
+	info, err := os.Stat(d.file(folder))
+	if err != nil || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
+		return err
+	}
+	entries, err := os.ReadDir(d.file(folder))
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		name, mode := path.Join(folder, e.Name()), e.Type()
+		if mode&fs.ModeSymlink != 0 {
+			if target, err := os.Stat(d.file(name)); err == nil {
+				mode = target.Mode()
+			}
+		}
+		switch {
+		case isLitter(e.Name()):
+			d.ignored++
+		case mode.IsDir():
+			before := len(d.files)
+			if err := d.list(name, append(above, info)); err != nil {
+				return err
+			}
+			if folder == "" && len(d.files) > before {
+				d.labels = append(d.labels, name)
+			}
+		case folder != "" && mode.IsRegular() && isImage(d.file(name)):
+			d.files = append(d.files, file{name, len(d.labels)})
+		default:
+			d.ignored++
+		}
+	}
+	return nil
+}
+
+func isLitter(name string) bool {
+	return strings.HasPrefix(name, ".") || name == "__MACOSX" || name == "@eaDir"
+}
+
+// isImage takes a usual extension at its word, so that a large folder is listed without opening its files,
+// and a damaged image is reported and not passed over.
+func isImage(path string) bool {
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff":
+		return true
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head := make([]byte, 32)
+	n, _ := io.ReadFull(f, head)
+	return vision.IsImage(head[:n])
+}
+
+func (d *Dataset) file(path string) string { return filepath.Join(d.dir, filepath.FromSlash(path)) }
+
+// Len returns the number of images.
+func (d *Dataset) Len() int { return len(d.files) }
+
+// Labels returns the names of the classes, in order. Adding a class can renumber the others, so match them by name.
+func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
+
+// Ignored returns how many hidden entries and files that are not images were left out.
+func (d *Dataset) Ignored() int { return d.ignored }
+
+// Path returns the path of image i within the folder, with forward slashes. It is the sample's identity.
+func (d *Dataset) Path(i int) string { return d.files[i].path }
+
+// Class returns the class of image i.
+func (d *Dataset) Class(i int) int { return d.files[i].class }
+
+// ReadFile replaces the contents of dst with the bytes of image i's file.
+func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
+	if i < 0 || i >= d.Len() {
+		return fmt.Errorf("there is no sample %d: they are numbered 0 to %d", i, d.Len()-1)
+	}
+	f, err := os.Open(d.file(d.Path(i)))
+	if err != nil {
+		return data.Damaged(err) // it was there, so it has been removed or made unreadable
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxFile {
+		return data.Damaged(fmt.Errorf("%s: an image file may take up to %d MiB", f.Name(), maxFile>>20))
+	}
+	dst.Reset()
+	_, err = dst.ReadFrom(io.LimitReader(f, maxFile))
+	return err
+}
+
+// Read implements [data.Dataset].
+func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
+	content := d.buffers.Get().(*bytes.Buffer)
+	defer d.buffers.Put(content)
+	if err := d.ReadFile(i, content); err != nil {
+		return err
+	}
+	if err := vision.Decode(&dst.Image, content.Bytes()); err != nil {
+		return data.Damaged(fmt.Errorf("%s: %w", d.file(d.Path(i)), err))
+	}
+	dst.Label = d.Class(i)
+	return nil
+}
