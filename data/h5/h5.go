@@ -1,0 +1,130 @@
+// Package h5 reads images and labels from two arrays of an HDF5 file.
+package h5
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/tensor/hdf5"
+)
+
+// A Config says which of a file's arrays to read.
+type Config struct {
+	ImageKey string // empty means the first present of the usual names, such as images, x_train or train/images
+	LabelKey string // empty means the usual name that goes with the images' key
+	Test     bool   // prefer the usual names of a test or validation split, and do not take those of a training split
+}
+
+// A Dataset holds the labels in memory, and reads each image when it is asked for.
+type Dataset struct {
+	file     *hdf5.File
+	images   *images
+	labelKey string
+	labels   []int32
+	edges    []int
+}
+
+// Open opens a file's images and labels.
+//
+// Images are N×H×W, N×H×W×C or N×C×H×W, where C is 1, 3 or 4, or N×D where D is a square. They are booleans,
+// integers from 0 to 255, or floats from 0 to 1 or 255, as most of the first images that are not black suggest.
+// Labels are whole numbers, N or N×1, or one-hot rows, N×K.
+func Open(path string, c Config) (*Dataset, error) {
+	file, err := hdf5.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dataset{file: file}
+	if err := d.load(path, c); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return d, nil
+}
+
+func (d *Dataset) load(path string, c Config) error {
+	pixels, err := d.array("images", c.ImageKey, imageKeys(c.Test))
+	if err != nil {
+		return err
+	}
+	if d.images, err = newImages(source{pixels, path}); err != nil {
+		return err
+	}
+	labels, err := d.array("labels", c.LabelKey, labelKeys(pixels.Key()))
+	if err != nil {
+		return err
+	}
+	if d.labels, err = readLabels(source{labels, path}, d.images.source); err != nil {
+		return err
+	}
+	d.labelKey = labels.Key()
+	d.shard()
+	return d.images.findScale()
+}
+
+// array opens the array with a key or, if that is empty, the first of the usual ones.
+func (d *Dataset) array(what, key string, usual []string) (*hdf5.Array, error) {
+	if key != "" {
+		return d.file.Array(key)
+	}
+	a, err := d.file.Array(usual...)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; name the key of the %s", err, what)
+	}
+	return a, err
+}
+
+// The bounds of the memory for decoded chunks.
+var leastCache, mostCache = 256 << 20, 4 << 30
+
+// shard makes a shard of each run of rows that must be decoded together, unless they can all stay decoded.
+func (d *Dataset) shard() {
+	const runsInUse = 24 // the lanes of a data.Order, and some that are moving on to their next
+	rows, rowBytes := min(d.images.RowsPerChunk(), d.Len()), d.images.rowBytes
+	cache := leastCache
+	if rows > 1 {
+		cache = max(cache, min(rows*rowBytes, mostCache/runsInUse)*runsInUse)
+	}
+	d.file.SetCacheSize(cache)
+	if rows == 1 || d.Len() <= cache/rowBytes*3/4 { // chunks that overhang the array take room too
+		rows = d.Len()
+	}
+	for edge := 0; edge < d.Len(); edge += rows {
+		d.edges = append(d.edges, edge)
+	}
+	d.edges = append(d.edges, d.Len())
+}
+
+// Len returns the number of images, which is at least 1.
+func (d *Dataset) Len() int { return len(d.labels) }
+
+// Keys returns the keys of the two arrays.
+func (d *Dataset) Keys() (image, label string) { return d.images.Key(), d.labelKey }
+
+// Class returns the label of image i.
+func (d *Dataset) Class(i int) int { return int(d.labels[i]) }
+
+// Classes returns one more than the greatest label.
+func (d *Dataset) Classes() int { return int(slices.Max(d.labels)) + 1 }
+
+// Read implements [data.Dataset]. An image with a value out of range, or in a corrupt chunk, is [data.ErrDamaged].
+func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
+	if i < 0 || i >= d.Len() {
+		return fmt.Errorf("there is no sample %d: they are numbered 0 to %d", i, d.Len()-1)
+	}
+	dst.Label = d.Class(i)
+	return d.images.read(&dst.Image, i)
+}
+
+// Edges implements [data.Sharded]. There is one shard, unless the images are compressed in chunks of several rows
+// and are too many to keep decoded: a full shuffle would then decode a chunk for every row.
+func (d *Dataset) Edges() []int { return d.edges }
+
+// Prefetch implements [data.Sharded], and does nothing.
+func (d *Dataset) Prefetch(_, _ []int) error { return nil }
+
+// Close closes the file.
+func (d *Dataset) Close() error { return d.file.Close() }

@@ -1,0 +1,47 @@
+package h5
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+var (
+	imageNames = []string{"images", "image", "x", "X", "data"}
+	labelNames = []string{"labels", "label", "y", "Y", "targets"}
+)
+
+// inSplit returns the usual keys for some names within a split. The empty split has the plain names.
+func inSplit(split string, names []string) []string {
+	if split == "" {
+		return names
+	}
+	var keys []string
+	for _, name := range names {
+		keys = append(keys, split+"_"+name, name+"_"+split, split+"/"+name)
+	}
+	return keys
+}
+
+func imageKeys(test bool) []string {
+	if test {
+		return slices.Concat(inSplit("test", imageNames), inSplit("val", imageNames), imageNames)
+	}
+	return slices.Concat(imageNames, inSplit("train", imageNames))
+}
+
+// labelKeys returns the usual keys in the images' own group and split. Another split's labels might fit by chance.
+func labelKeys(imageKey string) []string {
+	group, name := path.Split(imageKey)
+	split := ""
+	for word := range strings.SplitSeq(name, "_") {
+		if word == "train" || word == "test" || word == "val" {
+			split = word
+		}
+	}
+	var keys []string
+	for _, key := range inSplit(split, labelNames) {
+		keys = append(keys, group+key)
+	}
+	return keys
+}
