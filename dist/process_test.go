@@ -73,16 +73,21 @@ func cpuTime() time.Duration {
 
 type process struct {
 	*exec.Cmd
-	out *bufio.Reader
+	t      *testing.T
+	out    *bufio.Reader
+	stderr *strings.Builder
 }
 
-// lastWords waits for the process to end, and returns what it printed as an error.
+// lastWords waits for the process to end, and returns what it printed as an error. A crash fails the test.
 func (p process) lastWords() error {
 	words, err := io.ReadAll(p.out)
-	if err == nil && len(words) > 0 {
-		err = errors.New(string(words))
+	if err := errors.Join(err, p.Wait()); err != nil || p.stderr.Len() > 0 {
+		p.t.Errorf("a rank ended with error %v, and wrote:\n%s", err, p.stderr)
 	}
-	return err
+	if len(words) > 0 {
+		return errors.New(string(words))
+	}
+	return nil
 }
 
 // eachJob starts processes over each transport, and calls test once all have run four collectives.
@@ -96,15 +101,17 @@ func eachJob(t *testing.T, size int, env string, test func(*testing.T, []process
 			var ranks []process
 			for rank := range size {
 				cmd := exec.CommandContext(t.Context(), os.Args[0])
-				cmd.Env, cmd.Stderr = strings.Fields(fmt.Sprint(env, " RANK=", rank)), os.Stderr
+				stderr := new(strings.Builder)
+				cmd.Env, cmd.Stderr = strings.Fields(fmt.Sprint(env, " RANK=", rank)), stderr
+				cmd.Env = append(cmd.Env, "GOCOVERDIR="+t.TempDir()) // or a build with coverage warns
 				out, err := cmd.StdoutPipe()
 				succeed(t, err, cmd.Start())
 				t.Cleanup(func() { _ = cmd.Wait() })
-				ranks = append(ranks, process{cmd, bufio.NewReader(out)})
+				ranks = append(ranks, process{cmd, t, bufio.NewReader(out), stderr})
 			}
 			for _, p := range ranks {
 				if line, err := p.out.ReadString('\n'); line != "ready\n" {
-					t.Fatalf("a rank said %q: %v", line, err)
+					t.Fatalf("a rank said %q: %v", line, errors.Join(err, p.lastWords()))
 				}
 			}
 			test(t, ranks)
