@@ -40,6 +40,7 @@ func TestEnvironment(t *testing.T) {
 		two + "MASTER_ADDR=::1 MASTER_PORT=5": "oneHost=true",
 		two + "MASTER_ADDR=a MASTER_PORT=5 LOCAL_WORLD_SIZE=2":                "1/2 127.0.0.1:5 10m0s oneHost=true",
 		two + "MASTER_ADDR=a MASTER_PORT=5 TORCHELASTIC_USE_AGENT_STORE=True": "served=true",
+		two + "MASTER_ADDR=localhost MASTER_PORT=5 LOCAL_WORLD_SIZE=1":        "oneHost=false",
 		two + "MASTER_ADDR=[::1] MASTER_PORT=5":                               "1/2 [::1]:5",
 
 		mpi + "OMPI_COMM_WORLD_LOCAL_SIZE=4":       "gaggle-store-",

@@ -129,8 +129,11 @@ func (s *settings) findMaster(env environment, l launcher) (err error) {
 		}
 	}
 	host = strings.Trim(host, "[] ")
-	// A host's own name may resolve to loopback, so only these prove that no other host is coming.
-	s.oneHost = s.oneHost || host == "localhost" || net.ParseIP(host).IsLoopback()
+	// A host's own name may resolve to loopback, so only these show that no other host is coming,
+	// and not if the launcher says that one is.
+	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+	local, err := strconv.Atoi(env(l.localSize))
+	s.oneHost = s.oneHost || loopback && (err != nil || local >= s.Size)
 	s.master = net.JoinHostPort(host, strconv.Itoa(port))
 	return nil
 }
