@@ -19,6 +19,8 @@ const (
 // A Config says how to join a group. What it leaves out comes from the launcher's environment.
 type Config struct {
 	// Rank and Size place this process in the group. They count only if Size is set.
+	// A group of as many ranks as the launcher started is taken to be its job, and has that job's
+	// name and meeting point. A group of another size has neither.
 	Rank, Size int
 
 	// Store is where the ranks meet. The default is a TCP store at MASTER_ADDR and MASTER_PORT,
@@ -63,12 +65,16 @@ func (c Config) resolve(env environment) (s settings, err error) {
 		},
 		algorithm: c.Algorithm, addr: cmp.Or(c.Addr, env("GAGGLE_ADDR")), store: c.Store,
 	}
-	var l launcher
+	l := env.launcher()
 	if s.Size == 0 {
-		l = env.launcher()
-		if err := s.askLauncher(env, l); err != nil {
+		if err := s.askPlace(env, l); err != nil {
 			return s, err
 		}
+	}
+	if size, _ := env.number(l.size, ""); size == s.Size {
+		s.askJob(env, l)
+	} else {
+		l = launcher{} // the group is not its job, and other launchers may have started the rest
 	}
 	switch name := env("GAGGLE_TRANSPORT"); strings.ToLower(strings.TrimSpace(name)) {
 	case "", "auto":

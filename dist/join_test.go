@@ -81,6 +81,21 @@ func TestEnvironment(t *testing.T) {
 	}
 }
 
+func TestExplicitRankKeepsTheLaunchersJob(t *testing.T) {
+	const srun = "SLURM_JOB_ID=12 SLURM_STEP_ID=3 SLURM_PROCID=0 SLURM_STEP_NODELIST=node[1-2] MASTER_PORT=5 "
+	for env, want := range map[string]string{
+		srun + "SLURM_STEP_NUM_TASKS=2":                                      "1/2 node1:5 oneHost=false job=12.3.",
+		srun + "SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=1":               "1/2 127.0.0.1:5 oneHost=true job=12.3.",
+		srun + "SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NUM_NODES=1 MASTER_ADDR=a": "1/2 a:5 oneHost=false job=.",
+		"RANK=x WORLD_SIZE=y MASTER_ADDR=a MASTER_PORT=5":                    "1/2 a:5 oneHost=false job=.",
+	} {
+		s, err := Config{Rank: 1, Size: 2}.resolve(variables(env))
+		if got := fmt.Sprintf("%d/%d %s oneHost=%v job=%s.", s.Rank, s.Size, s.master, s.oneHost, s.Job); got != want || err != nil {
+			t.Errorf("%s gives %q and error %v, want %q", env, got, err, want)
+		}
+	}
+}
+
 func FuzzEnvironment(f *testing.F) {
 	f.Add("RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=5 GAGGLE_TIMEOUT=1s GAGGLE_TRANSPORT=tcp")
 	f.Add("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=n[01-02,7],m SLURM_JOB_ID=1")

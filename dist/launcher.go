@@ -48,6 +48,9 @@ type environment func(string) string
 func (env environment) launcher() launcher {
 	for _, l := range launchers {
 		if env(l.rank) != "" && env(cmp.Or(l.sign, l.rank)) != "" {
+			if l.sign == slurmHosts && env(l.size) == "" {
+				l.size = "SLURM_NTASKS"
+			}
 			return l
 		}
 	}
@@ -69,7 +72,8 @@ func (env environment) number(name, meaning string) (int, error) {
 	return n, nil
 }
 
-func (s *settings) askLauncher(env environment, l launcher) (err error) {
+// askPlace takes the rank and the size from l.
+func (s *settings) askPlace(env environment, l launcher) (err error) {
 	if l.rank == "" {
 		s.Size = 1
 		return nil
@@ -77,15 +81,17 @@ func (s *settings) askLauncher(env environment, l launcher) (err error) {
 	if s.Rank, err = env.number(l.rank, "this process's rank"); err != nil {
 		return err
 	}
-	if l.sign == slurmHosts && env(l.size) == "" {
-		l.size = "SLURM_NTASKS"
-	}
 	if s.Size, err = env.number(l.size, "the number of ranks"+l.advice); err != nil {
 		return err
 	}
 	if s.Size >= 1 && s.Rank >= s.Size {
 		return fmt.Errorf("expected a rank from 0 to %d, found %d: %s and %s disagree", s.Size-1, s.Rank, l.rank, l.size)
 	}
+	return nil
+}
+
+// askJob takes from l the name of its job, and whether that is on one host.
+func (s *settings) askJob(env environment, l launcher) {
 	var job []string
 	for _, name := range l.job {
 		if part := env(name); part != "" {
@@ -94,7 +100,6 @@ func (s *settings) askLauncher(env environment, l launcher) (err error) {
 	}
 	s.Job = cmp.Or(s.Job, strings.Join(job, "."))
 	s.oneHost = env(l.localSize) == env(l.size) || l.sign == slurmHosts && env("SLURM_STEP_NUM_NODES") == "1"
-	return nil
 }
 
 // findMaster chooses the address of the store.
