@@ -2,6 +2,8 @@ package dist
 
 import (
 	"context"
+	"crypto/pbkdf2"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -25,14 +27,18 @@ func Join(ctx context.Context, c Config) (*Group, error) {
 }
 
 func (s settings) join(ctx context.Context) (g *Group, err error) {
+	key, err := s.key()
+	if err != nil {
+		return nil, fmt.Errorf("dist: %w", err)
+	}
 	var mesh *transport.Mesh
 	switch deadline := time.Now().Add(s.Timeout); {
 	case s.Size == 1:
 		mesh, err = transport.Alone(s.Timeout), ctx.Err()
 	case s.Rank == 0:
-		mesh, err = s.convene(ctx, deadline)
+		mesh, err = s.convene(ctx, key, deadline)
 	default:
-		mesh, err = s.enrol(ctx, deadline)
+		mesh, err = s.enrol(ctx, key, deadline)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("dist: %w", err)
@@ -40,11 +46,19 @@ func (s settings) join(ctx context.Context) (g *Group, err error) {
 	return newGroup(mesh, s.algorithm), nil
 }
 
-// key is where rank 0 leaves its invitation.
-func (s settings) key() string { return "gaggle/" + s.Job + "/invitation" }
+// key is where rank 0 leaves its invitation. Jobs with different tokens have different keys.
+// Anyone may read the store, so the token's hash is slow to compute, and cut short.
+func (s settings) key() (string, error) {
+	key := "gaggle/" + s.Job + "/invitation"
+	if s.Token == "" || s.Size == 1 {
+		return key, nil
+	}
+	hash, err := pbkdf2.Key(sha256.New, s.Token, []byte(key), 100_000, sha256.Size)
+	return fmt.Sprintf("%s/%.4x", key, hash), err
+}
 
 // convene is rank 0's way to join.
-func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
+func (s settings) convene(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
 	if s.store == nil && !s.served {
 		addr := s.master
 		if _, port, err := net.SplitHostPort(addr); err == nil && !s.oneHost {
@@ -61,7 +75,7 @@ func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.M
 		node, err = s.visit(ctx, func(st store.Store, n *transport.Node) error {
 			invitation, err := n.Invitation()
 			if err == nil {
-				err = st.Set(ctx, s.key(), invitation)
+				err = st.Set(ctx, key, invitation)
 			}
 			if err != nil && s.store != nil && ctx.Err() == nil { // the caller's own store is not one that is still starting
 				return transport.Refusal(fmt.Sprint("rank 0 cannot write to the store: ", err))
@@ -85,12 +99,12 @@ func (s settings) convene(ctx context.Context, deadline time.Time) (*transport.M
 
 // enrol is every other rank's way. The store may not be up yet, or may hold an invitation from a
 // job that has ended, so it tries until rank 0 answers.
-func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mesh, error) {
+func (s settings) enrol(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
 	var node *transport.Node
 	var roster []transport.Card
 	err := retry(ctx, deadline, func(bounded context.Context) (err error) {
 		node, err = s.visit(bounded, func(st store.Store, n *transport.Node) error {
-			invitation, err := st.Get(bounded, s.key())
+			invitation, err := st.Get(bounded, key)
 			if err == nil {
 				roster, err = n.Enrol(ctx, invitation, deadline)
 			}
@@ -107,7 +121,7 @@ func (s settings) enrol(ctx context.Context, deadline time.Time) (*transport.Mes
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("rank %d gave up Join: %w", s.Rank, err)
 	}
-	return nil, fmt.Errorf("rank 0 did not reach Join within %v: %w", s.Timeout, err)
+	return nil, fmt.Errorf("rank 0 did not reach Join within %v, or has another GAGGLE_JOB or GAGGLE_TOKEN: %w", s.Timeout, err)
 }
 
 // visit reaches the store, starts a node on the route to it, and returns the node if f succeeds.

@@ -162,6 +162,15 @@ func TestJobsShareAStore(t *testing.T) {
 	}
 }
 
+func TestTokensKeepJobsApart(t *testing.T) {
+	t.Parallel()
+	env := "TORCHELASTIC_USE_AGENT_STORE=True GAGGLE_TIMEOUT=1m WORLD_SIZE=2 " + masterVariables(listen(t))
+	succeed(t, each(4, func(i int) error {
+		time.Sleep(time.Duration(i) * 30 * time.Millisecond) // both invitations come first
+		return joinAndSum(t.Context(), fmt.Sprintf("%s RANK=%d GAGGLE_TOKEN=token%d", env, i/2, i%2))
+	})...)
+}
+
 func TestAStoreFolderIsReused(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -198,7 +207,7 @@ func TestOutsidersDisturbNothing(t *testing.T) {
 	env := "TORCHELASTIC_USE_AGENT_STORE=True GAGGLE_TOKEN=ours WORLD_SIZE=2 " + masterVariables(listen(t))
 	first := make(chan error)
 	go func() { first <- joinAndSum(t.Context(), env+" RANK=0") }()
-	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=1 GAGGLE_TOKEN=theirs")}, "GAGGLE_TOKEN")
+	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=1 GAGGLE_TOKEN=theirs GAGGLE_TIMEOUT=200ms")}, "GAGGLE_TOKEN")
 	allMention(t, []error{joinAndSum(t.Context(), env+" RANK=1 WORLD_SIZE=3")}, "rank 0 has 2, but rank 1 has 3")
 	succeed(t, joinAndSum(t.Context(), env+" RANK=1"), <-first)
 }

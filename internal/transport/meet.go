@@ -73,10 +73,8 @@ func (n *Node) Enrol(ctx context.Context, invitation []byte, deadline time.Time)
 	dialCtx, cancel := context.WithTimeout(ctx, min(dialTimeout, time.Until(deadline)))
 	defer cancel()
 	conn, err := n.dial(dialCtx, host, ticket{purpose: forEnrolment})
-	if errors.Is(err, errRefused) {
-		return nil, Refusal(fmt.Sprintf("rank %d was refused by rank 0: %v", n.card.Rank, err))
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, err // not a Refusal: the invitation may be another job's
 	}
 	defer func() { _ = conn.Close() }()
 	ctx, cancel = context.WithDeadline(ctx, deadline.Add(verdictGrace))
