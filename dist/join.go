@@ -16,6 +16,9 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
+// storeTries is how many reads in a row, over about half a second, show that a caller's own store is broken.
+const storeTries = 10
+
 // Join meets the other ranks of the job, and returns once it is connected to all of them.
 // With no launcher and a zero Config it returns a group of one. ctx governs only the joining.
 func Join(ctx context.Context, c Config) (*Group, error) {
@@ -102,11 +105,15 @@ func (s settings) convene(ctx context.Context, key string, deadline time.Time) (
 func (s settings) enrol(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
 	var node *transport.Node
 	var roster []transport.Card
+	failures := 0
 	err := retry(ctx, deadline, func(bounded context.Context) (err error) {
 		node, err = s.visit(bounded, func(st store.Store, n *transport.Node) error {
 			invitation, err := st.Get(bounded, key)
 			if err == nil {
+				failures = 0
 				roster, err = n.Enrol(ctx, invitation, deadline)
+			} else if failures++; s.store != nil && failures == storeTries && bounded.Err() == nil {
+				return transport.Refusal(fmt.Sprintf("rank %d cannot read the store: %v", s.Rank, err))
 			}
 			return err
 		})

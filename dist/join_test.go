@@ -191,8 +191,10 @@ func TestAStoreFolderIsReused(t *testing.T) {
 	}
 	succeed(t, each(4, func(rank int) error { return sumRanks(t.Context(), first[rank]) })...)
 
-	_, err := Join(t.Context(), Config{Size: 2, Store: store.File{Dir: os.DevNull + "/store"}})
-	allMention(t, []error{err}, "cannot write to the store", "not a directory")
+	for rank, want := range []string{"rank 0 cannot write to the store", "rank 1 cannot read the store"} {
+		_, err := Join(t.Context(), Config{Rank: rank, Size: 2, Store: store.File{Dir: os.DevNull + "/store"}, Timeout: patience})
+		allMention(t, []error{err}, want, "not a directory")
+	}
 }
 
 func TestJobsOnOneHostNeedNoAddress(t *testing.T) {
