@@ -56,4 +56,11 @@ func TestExamples(t *testing.T) {
 	check("Sums of the rows, from 1"+sums, 1, "scatter")
 	check("Sums of the rows, from 4"+sums, 4, "scatter")
 	WantError(t, exec.Command(filepath.Join(bin, "collectives"), "--example", "other").Run(), "status 2")
+	for _, env := range []string{"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NODELIST=a"} {
+		cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "collectives"), "--example", "all_reduce")
+		cmd.Env = append(cmd.Environ(), strings.Fields(env)...)
+		if out, err := cmd.Output(); err != nil || string(out) != "Rank 0 has data 1\n" {
+			t.Errorf("%s: got %q and error %v", env, out, err)
+		}
+	}
 }

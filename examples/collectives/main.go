@@ -15,6 +15,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -76,7 +77,7 @@ func run(ctx context.Context, name string, size int) error {
 		return err
 	}
 	defer g.Close()
-	if g.Size() == 1 && size > 1 && os.Getenv("RANK") == "" {
+	if g.Size() == 1 && size > 1 && !launched() {
 		return startRanks(ctx, size)
 	}
 	value, err := examples[name](ctx, g)
@@ -84,6 +85,12 @@ func run(ctx context.Context, name string, size int) error {
 		fmt.Printf("Rank %d has data %v\n", g.Rank(), value)
 	}
 	return err
+}
+
+// launched reports whether a launcher started this process, which may be its only rank.
+func launched() bool {
+	return slices.ContainsFunc([]string{"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_STEP_NODELIST", "JOB_COMPLETION_INDEX"},
+		func(name string) bool { return os.Getenv(name) != "" })
 }
 
 // startRanks is a small launcher. It serves the store on a free port, and the first rank to fail ends the others.
