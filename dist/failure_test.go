@@ -118,6 +118,35 @@ func TestRankThatLeftIsNamed(t *testing.T) {
 	})
 }
 
+func TestSubNamesAMemberThatLeft(t *testing.T) {
+	t.Parallel()
+	groups := joinAll(t, 3, shm.settings(3))
+	succeed(t, groups[2].Close())
+	allMention(t, each(2, func(rank int) error {
+		_, err := groups[rank].Sub(t.Context(), []int{0, 1, 2}) // they wait for rank 2 to dial
+		return err
+	}), "dist: rank 2 closed the group before finishing Sub([0 1 2])")
+}
+
+func TestSubOutlivesItsParent(t *testing.T) {
+	eachGroup(t, func(ctx context.Context, g *Group) error {
+		sub, err := g.Sub(ctx, []int{0, 1, 2, 3, 4, 5, 6}[:g.Size()])
+		if err != nil {
+			return err
+		}
+		return errors.Join(g.Close(), sumRanks(ctx, sub), sub.Close())
+	})
+}
+
+func TestSubListsMayDiffer(t *testing.T) {
+	t.Parallel()
+	groups := impatient(t, shm, 2)
+	allMention(t, each(2, func(rank int) error {
+		_, err := groups[rank].Sub(t.Context(), []int{rank, 1 - rank})
+		return err
+	}), "did not reach Sub(", "another list")
+}
+
 func TestCloseEndsItsOwnCalls(t *testing.T) {
 	for _, blocked := range blockingCalls {
 		g := joinAll(t, 3, shm.settings(3))[0]

@@ -57,7 +57,8 @@ func (g *Group) Barrier(ctx context.Context) error {
 	return g.inTurn(ctx, func() error { return g.comm.Barrier(ctx) })
 }
 
-// Sub returns a group of some ranks of g, in which ranks[i] becomes rank i. Only they call it.
+// Sub returns a group of some ranks of g, in which ranks[i] becomes rank i. Only they call it,
+// all with the same list and in the same order; a difference is found only at the timeout.
 // If it cannot form, g breaks. Once it has, the two groups fail and close independently.
 func (g *Group) Sub(ctx context.Context, ranks []int) (*Group, error) {
 	for i, r := range ranks {

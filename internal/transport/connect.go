@@ -8,11 +8,12 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Connect returns the mesh of the whole job, given its roster.
 func (n *Node) Connect(ctx context.Context, roster []Card) (*Mesh, error) {
-	return n.connect(ctx, "Join", id(roster[0].ID), n.card.Rank, roster, nil)
+	return n.connect(ctx, "Join", id(roster[0].ID), n.card.Rank, roster, nil, nil)
 }
 
 // Sub returns a new mesh of some distinct ranks of m, this one among them. Only they call it.
@@ -25,9 +26,9 @@ func (m *Mesh) Sub(ctx context.Context, ranks []int) (*Mesh, error) {
 	if ctx.Err() != nil {
 		return nil, m.Cancel(ctx, what)
 	}
-	cards := make([]Card, len(ranks))
+	cards, known := make([]Card, len(ranks)), make([]*peer, len(ranks))
 	for i, r := range ranks {
-		cards[i] = m.cards[r]
+		cards[i], known[i] = m.cards[r], m.peers[r]
 	}
 	if len(cards) == 1 {
 		return newMesh(0, cards, m.timeout), nil
@@ -38,7 +39,7 @@ func (m *Mesh) Sub(ctx context.Context, ranks []int) (*Mesh, error) {
 	group := members.derive(m.children[members])
 	m.mu.Unlock()
 
-	sub, err := m.node.connect(ctx, what, group, slices.Index(ranks, m.rank), cards, m.broken)
+	sub, err := m.node.connect(ctx, what, group, slices.Index(ranks, m.rank), cards, known, m.broken)
 	if err != nil {
 		return nil, m.Fail(err)
 	}
@@ -46,7 +47,8 @@ func (m *Mesh) Sub(ctx context.Context, ranks []int) (*Mesh, error) {
 }
 
 // connect joins this rank to each of the others at once, unless abandon is closed first.
-func (n *Node) connect(ctx context.Context, what string, group id, rank int, cards []Card, abandon <-chan struct{}) (*Mesh, error) {
+// For a subgroup, known has each rank as a peer in the parent.
+func (n *Node) connect(ctx context.Context, what string, group id, rank int, cards []Card, known []*peer, abandon <-chan struct{}) (*Mesh, error) {
 	m := newMesh(rank, cards, n.config.Timeout)
 	var err error
 	if m.poller, err = newPoller(); err != nil {
@@ -69,14 +71,19 @@ func (n *Node) connect(ctx context.Context, what string, group id, rank int, car
 	for _, p := range m.peers {
 		if p.rank != rank {
 			wg.Go(func() {
-				if errs[p.rank] = m.pair(pairing, p); errs[p.rank] != nil {
+				if known == nil {
+					errs[p.rank] = m.pair(pairing, p)
+				} else {
+					errs[p.rank] = m.pairKnown(pairing, p, known[p.rank])
+				}
+				if errs[p.rank] != nil {
 					stop()
 				}
 			})
 		}
 	}
 	wg.Wait()
-	if err = m.explain(ctx, what, errs); err != nil {
+	if err = m.explain(ctx, what, known != nil, errs); err != nil {
 		m.abortf("%w", err)
 		m.tellPaired(errs)
 		return nil, errors.Join(err, m.Close())
@@ -95,12 +102,14 @@ func (m *Mesh) tellPaired(errs []error) {
 }
 
 // explain turns the outcomes of pairing into one error, which numbers ranks as the job does.
-func (m *Mesh) explain(ctx context.Context, what string, errs []error) error {
+func (m *Mesh) explain(ctx context.Context, what string, sub bool, errs []error) error {
 	name := func(r int) string { return fmt.Sprint("rank ", m.cards[r].Rank) }
 	var absent []int
 	for r, err := range errs {
 		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 			absent = append(absent, r)
+		} else if fate, ok := errors.AsType[departure](err); ok {
+			return fmt.Errorf("%s %w before finishing %s", name(r), fate, what)
 		} else if err != nil {
 			return fmt.Errorf("%s could not be connected to %s in %s: %w", name(r), name(m.rank), what, err)
 		}
@@ -110,8 +119,33 @@ func (m *Mesh) explain(ctx context.Context, what string, errs []error) error {
 		return nil
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s had not reached %s when %s gave up: %w", listRanks(absent, name), what, name(m.rank), whyDone(ctx))
+	case sub:
+		return fmt.Errorf("%s did not reach %s within %v, or gave it another list, or made its calls in another order", listRanks(absent, name), what, m.timeout)
 	}
 	return fmt.Errorf("%s did not reach %s within %v", listRanks(absent, name), what, m.timeout)
+}
+
+// A departure is the fate of a rank that left the parent before its subgroup formed.
+type departure string
+
+func (d departure) Error() string { return string(d) }
+
+// pairKnown is pair, but gives up on a rank that has left the parent.
+func (m *Mesh) pairKnown(ctx context.Context, p, inParent *peer) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-inParent.gone: // it may have done its part first, so let that arrive
+			time.AfterFunc(deathGrace, func() { cancel(departure(inParent.fate)) })
+		case <-ctx.Done():
+		}
+	}()
+	err := m.pair(ctx, p)
+	if fate, ok := errors.AsType[departure](context.Cause(ctx)); ok && err != nil {
+		return fate
+	}
+	return err
 }
 
 // pair makes both connections to p. The higher rank dials. The lower then says one byte over the
