@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -20,7 +21,7 @@ const (
 	frameTray                         // as frameData, but the bytes are in tray number
 	frameEmptied                      // the oldest tray may be filled again
 	frameAsk                          // how many collectives have you begun?
-	frameAnswer                       // number
+	frameAnswer                       // number, and they last moved bytes size milliseconds ago
 	frameAbort                        // size bytes follow, which say what broke the group
 	frameGoodbye                      // the sender has closed the group
 )
@@ -221,12 +222,14 @@ func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 			m.mu.Unlock()
 			p.kickWriter()
 		case frameAsk:
+			movedAt := time.Duration(m.movedAt.Load())
+			quiet := min((clock()-movedAt).Milliseconds()+1, math.MaxInt32)
 			m.mu.Lock()
-			p.post(frame{kind: frameAnswer, number: m.begun.Load()})
+			p.post(frame{kind: frameAnswer, number: m.begun.Load(), size: int(quiet)})
 			m.mu.Unlock()
 		case frameAnswer:
 			select {
-			case m.answers <- answer{p.rank, f.number}:
+			case m.answers <- answer{p.rank, f.number, time.Duration(f.size) * time.Millisecond}:
 			default:
 			}
 		case frameAbort:

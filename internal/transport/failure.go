@@ -102,15 +102,18 @@ func (m *Mesh) linkFailed(p *peer, err error) error {
 	return m.Fail(fmt.Errorf("%s %s before finishing %v", m.Name(p.rank), fate, m.what))
 }
 
-// An answer is a rank's word on how many collectives it has begun.
+// An answer is a rank's word on how many collectives it has begun, and how long ago they last moved bytes.
 type answer struct {
 	rank  int
 	begun uint64
+	quiet time.Duration
 }
 
 // inquire finds the ranks that say nothing, and those yet to begin this rank's last collective.
 // The rank that a stalled one waits for is often itself waiting, so all are asked.
-func (m *Mesh) inquire() (silent, behind []int) {
+// It also finds for how long, up to the timeout, no rank's collectives have moved.
+func (m *Mesh) inquire() (silent, behind []int, quiet time.Duration) {
+	quiet = m.timeout
 	m.mu.Lock()
 	for _, p := range m.peers {
 		if p.control != nil && p.fate == "" {
@@ -124,22 +127,33 @@ func (m *Mesh) inquire() (silent, behind []int) {
 		select {
 		case a := <-m.answers:
 			silent = slices.DeleteFunc(silent, func(r int) bool { return r == a.rank })
+			quiet = min(quiet, a.quiet)
 			if a.begun < m.begun.Load() {
 				behind = append(behind, a.rank)
 			}
 		case <-expired:
-			return silent, behind
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			// A rank that left before it could answer was not stalled.
+			if silent = slices.DeleteFunc(silent, func(r int) bool { return m.peers[r].fate != "" }); len(silent) == 0 {
+				quiet = 0
+			}
+			return silent, behind, quiet
 		case <-m.broken:
-			return nil, nil
+			return nil, nil, m.timeout
 		}
 	}
-	return nil, behind
+	return nil, behind, quiet
 }
 
-func (m *Mesh) collectiveStalled() error {
+// collectiveStalled returns a later deadline if bytes still move between other ranks, and else fails.
+func (m *Mesh) collectiveStalled() (time.Time, error) {
 	m.inquiry.Lock()
 	defer m.inquiry.Unlock()
-	silent, behind := m.inquire()
+	silent, behind, quiet := m.inquire()
+	if len(silent) == 0 && quiet < m.timeout {
+		return time.Now().Add(m.timeout - quiet), nil
+	}
 	var found []string
 	if len(silent) > 0 {
 		found = append(found, fmt.Sprintf("%s stopped responding and did not reach the end of %v", m.names(silent), m.what))
@@ -154,10 +168,10 @@ func (m *Mesh) collectiveStalled() error {
 		}
 		found = append(found, fmt.Sprintf("%s exchanged nothing with %s in %v", m.names(awaited), m.Name(m.rank), m.what))
 	}
-	return m.Fail(fmt.Errorf("%s within %v", strings.Join(found, ", and "), m.timeout))
+	return time.Time{}, m.Fail(fmt.Errorf("%s within %v", strings.Join(found, ", and "), m.timeout))
 }
 
-func (m *Mesh) letterStalled(what string, rank int) error {
+func (m *Mesh) letterStalled(what string, rank int, matched bool) error {
 	m.inquiry.Lock()
 	defer m.inquiry.Unlock()
 	who := "no rank matched"
@@ -165,7 +179,10 @@ func (m *Mesh) letterStalled(what string, rank int) error {
 		who = m.Name(rank) + " did not match"
 	}
 	err := fmt.Errorf("%s %s on %s within %v", who, what, m.Name(m.rank), m.timeout)
-	if silent, _ := m.inquire(); len(silent) > 0 {
+	if matched {
+		err = fmt.Errorf("%s matched %s on %s, but nothing moved for %v", m.Name(rank), what, m.Name(m.rank), m.timeout)
+	}
+	if silent, _, _ := m.inquire(); len(silent) > 0 {
 		err = fmt.Errorf("%s stopped responding: %w", m.names(silent), err)
 	}
 	return m.Fail(err)

@@ -20,7 +20,7 @@ import (
 // first, so a dialer with a stale address sends nothing to whoever is there now.
 
 // magic ends with the version of everything that ranks say to each other.
-const magic = "gaggle\x00\x01"
+const magic = "gaggle\x00\x02"
 
 const (
 	greetingSize = len(magic) + 2*len(id{})

@@ -120,7 +120,7 @@ func (l *Letter) Wait(ctx context.Context) (rank int, err error) {
 			m.mail.spare = append(m.mail.spare, l)
 		}
 	}()
-	for seen := 0; err == nil; {
+	for err == nil {
 		expired := false
 		select {
 		case <-l.done:
@@ -131,7 +131,8 @@ func (l *Letter) Wait(ctx context.Context) (rank int, err error) {
 			expired = true
 		}
 		m.mu.Lock()
-		what, peer, moved, done := l.describe(), l.peer, l.moved, len(l.done) > 0
+		what, peer, done := l.describe(), l.peer, len(l.done) > 0
+		quiet, matched := l.progress()
 		m.mu.Unlock()
 		switch {
 		case done:
@@ -139,14 +140,26 @@ func (l *Letter) Wait(ctx context.Context) (rank int, err error) {
 			if err = m.Err(); err == nil {
 				err = m.Cancel(ctx, what)
 			}
-		case moved == seen:
-			err = m.letterStalled(what, peer)
+		case quiet >= m.timeout:
+			err = m.letterStalled(what, peer, matched)
 		default:
-			seen = moved
-			l.timer.Reset(m.timeout)
+			l.timer.Reset(m.timeout - quiet)
 		}
 	}
 	return AnyRank, err
+}
+
+// progress returns for how long no letter has moved to or from l's rank, since l may be waiting
+// behind another, and whether l was matched. Mesh.mu must be held.
+func (l *Letter) progress() (quiet time.Duration, matched bool) {
+	var last time.Duration
+	for _, p := range l.mesh.peers {
+		if l.peer == p.rank || l.peer == AnyRank {
+			last = max(last, p.movedAt)
+			matched = matched || slices.Contains(p.sending, l) || slices.Contains(p.receiving, l)
+		}
+	}
+	return clock() - last, matched
 }
 
 // offered matches o with the oldest receive that wants it, or keeps it. m.mu must be held.
@@ -195,6 +208,7 @@ func (m *Mesh) accepted(p *peer, number uint64) error {
 func (m *Mesh) moved(l *Letter, queue *[]*Letter, n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.peers[l.peer].movedAt = clock()
 	if l.moved += n; l.moved == len(l.data) {
 		*queue = slices.Delete(*queue, 0, 1)
 		l.done <- struct{}{}

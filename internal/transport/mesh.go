@@ -40,12 +40,14 @@ type Mesh struct {
 	ctx       context.Context
 	what      fmt.Stringer
 	step      []transfer
+	moves     uint
 	dozing    []*peer
 	interests []interest
 	armed     <-chan struct{}
 	disarm    func() bool
 
 	begun   atomic.Uint64 // collectives
+	movedAt atomic.Int64  // about when a collective last moved bytes, by clock
 	failure atomic.Pointer[error]
 	broken  chan struct{} // closed once failure is set
 	stopped chan struct{} // closed once the peers were told, and no goroutine holds a caller's memory
@@ -74,7 +76,8 @@ type peer struct {
 	fate               string // how it went, such as "died"
 	filled, emptied    uint64 // outTrays so far
 	frames             []frame
-	sending, receiving []*Letter // matched, in the order in which their bytes travel
+	movedAt            time.Duration // when a letter last moved either way, by clock
+	sending, receiving []*Letter     // matched, in the order in which their bytes travel
 }
 
 func newMesh(rank int, cards []Card, timeout time.Duration) *Mesh {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,17 +30,22 @@ func listen(t *testing.T, c Config) *Node {
 	return n
 }
 
-func connectTwo(t *testing.T, a, b *Node) (meshes [2]*Mesh) {
-	var both errgroup.Group
-	for i, n := range []*Node{a, b} {
-		both.Go(func() (err error) {
-			if meshes[i], err = n.Connect(t.Context(), []Card{a.card, b.card}); err == nil {
+func connectAll(t *testing.T, nodes ...*Node) []*Mesh {
+	var roster []Card
+	for _, n := range nodes {
+		roster = append(roster, n.card)
+	}
+	meshes := make([]*Mesh, len(nodes))
+	var all errgroup.Group
+	for i, n := range nodes {
+		all.Go(func() (err error) {
+			if meshes[i], err = n.Connect(t.Context(), roster); err == nil {
 				t.Cleanup(func() { _ = meshes[i].Close() })
 			}
 			return err
 		})
 	}
-	if err := both.Wait(); err != nil {
+	if err := all.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	return meshes
@@ -47,7 +53,7 @@ func connectTwo(t *testing.T, a, b *Node) (meshes [2]*Mesh) {
 
 func TestOnlyOneHostSharesMemory(t *testing.T) {
 	for other, want := range map[Config]bool{{Rank: 1}: canShare, {Rank: 1, Host: "far"}: false, {Rank: 1, TCPOnly: true}: false} {
-		for rank, m := range connectTwo(t, listen(t, Config{}), listen(t, other)) {
+		for rank, m := range connectAll(t, listen(t, Config{}), listen(t, other)) {
 			if _, shares := m.peers[1-rank].link.(*shmLink); shares != want {
 				t.Errorf("with %+v, sharing on rank %d is %v", other, rank, shares)
 			}
@@ -75,7 +81,67 @@ func TestStrangersDisturbNothing(t *testing.T) {
 	if _, err := listen(t, Config{Job: "other"}).dial(t.Context(), a.card, ticket{}); !errors.Is(err, errRefused) {
 		t.Errorf("another job got %v", err)
 	}
-	connectTwo(t, a, b)
+	connectAll(t, a, b)
+}
+
+// short is a timeout that tests outlast by moving a byte in each hundredth of it.
+const short = time.Second
+
+func TestIdleRankWaitsWhileOthersMove(t *testing.T) {
+	t.Parallel()
+	meshes := connectAll(t, listen(t, Config{}), listen(t, Config{Rank: 1}), listen(t, Config{Rank: 2}))
+	for _, m := range meshes {
+		m.Begin(t.Context(), tensor.U8)
+	}
+	meshes[2].timeout = short
+	pass := func(from, to int) error {
+		var sender errgroup.Group
+		sender.Go(func() error {
+			time.Sleep(short / 100)
+			meshes[from].Send(to, []byte{1})
+			return meshes[from].Wait()
+		})
+		meshes[to].Recv(from, []byte{0})
+		return errors.Join(meshes[to].Wait(), sender.Wait())
+	}
+	idle := make(chan error)
+	go func() {
+		meshes[2].Recv(0, []byte{0})
+		idle <- meshes[2].Wait()
+	}()
+	for start := time.Now(); time.Since(start) < short*3/2; {
+		if err := pass(0, 1); err != nil {
+			t.Error(err)
+			break
+		}
+	}
+	if err := <-idle; err == nil || !strings.Contains(err.Error(), "rank 0 exchanged nothing with rank 2") {
+		t.Errorf("once nothing moved, got %v", err)
+	}
+}
+
+func TestLetterWaitsBehindAnother(t *testing.T) {
+	t.Parallel()
+	m := newMesh(0, []Card{{}, {Rank: 1}}, short)
+	const size = 150
+	long, queued := m.Post(false, 1, 0, tensor.U8, make([]byte, size)), m.Post(false, 1, 0, tensor.U8, []byte{0})
+	arrive := func(b []byte) { _ = m.readFrames(m.peers[1], bytes.NewReader(b)) }
+	arrive(frame{frameOffer, tensor.U8, 2, 0, 1}.append(frame{frameOffer, tensor.U8, 1, 0, size}.append(nil)))
+	stalled := make(chan error)
+	go func() {
+		_, err := queued.Wait(t.Context())
+		stalled <- err
+	}()
+	for range size {
+		time.Sleep(short / 100)
+		arrive(append(frame{kind: frameData, size: 1}.append(nil), 0))
+	}
+	if _, err := long.Wait(t.Context()); errors.Join(err, m.Err()) != nil {
+		t.Errorf("while bytes moved, got %v", m.Err())
+	}
+	if err := <-stalled; err == nil || !strings.Contains(err.Error(), "rank 1 matched Recv(uint8[1], tag 0, from 1) on rank 0, but") {
+		t.Errorf("once nothing moved, got %v", err)
+	}
 }
 
 func TestRingKeepsOrderWhenFull(t *testing.T) {

@@ -14,6 +14,9 @@ const (
 	yieldUntil = 300 * time.Microsecond
 )
 
+// stampEvery is how many moves a rank that never sleeps makes between notes of the time.
+const stampEvery = 64
+
 // A pace is how a rank waits before it sleeps.
 type pace uint8
 
@@ -34,6 +37,11 @@ func (m *Mesh) drive() error {
 	var since time.Duration // when the clock was first read in that time
 	for {
 		moved, done, err := m.advance()
+		if moved {
+			if m.moves++; m.moves%stampEvery == 0 {
+				m.stamp()
+			}
+		}
 		if done || err != nil {
 			return err
 		}
@@ -64,6 +72,9 @@ func (m *Mesh) drive() error {
 		}
 	}
 }
+
+// stamp notes that bytes have moved, for ranks that have waited long and ask.
+func (m *Mesh) stamp() { m.movedAt.Store(int64(clock())) }
 
 func (m *Mesh) yield() {
 	switch m.pace {
@@ -105,9 +116,12 @@ func (m *Mesh) sleep(deadline time.Time) error {
 		case err != nil:
 			return m.Fail(fmt.Errorf("%s cannot wait: %w", m.Name(m.rank), err)) // unless it is broken already
 		case moved:
+			m.stamp()
 			return nil
 		case time.Now().After(deadline):
-			return m.collectiveStalled()
+			if deadline, err = m.collectiveStalled(); err != nil {
+				return err
+			}
 		}
 	}
 }
