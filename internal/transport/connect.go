@@ -114,15 +114,16 @@ func (m *Mesh) explain(ctx context.Context, what string, sub bool, errs []error)
 			return fmt.Errorf("%s could not be connected to %s in %s: %w", name(r), name(m.rank), what, err)
 		}
 	}
-	switch {
-	case absent == nil:
+	if absent == nil {
 		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("%s had not reached %s when %s gave up: %w", listRanks(absent, name), what, name(m.rank), whyDone(ctx))
-	case sub:
-		return fmt.Errorf("%s did not reach %s within %v, or gave it another list, or made its calls in another order", listRanks(absent, name), what, m.timeout)
 	}
-	return fmt.Errorf("%s did not reach %s within %v", listRanks(absent, name), what, m.timeout)
+	err := fmt.Errorf("%s did not reach %s within %v", listRanks(absent, name), what, m.timeout)
+	if ctx.Err() != nil {
+		err = fmt.Errorf("%s had not reached %s when %s gave up: %w", listRanks(absent, name), what, name(m.rank), whyDone(ctx))
+	} else if sub {
+		err = fmt.Errorf("%w, or gave it another list, or made its calls in another order", err)
+	}
+	return m.node.excuse(err)
 }
 
 // A departure is the fate of a rank that left the parent before its subgroup formed.

@@ -153,6 +153,7 @@ func (n *Node) Convene(ctx context.Context, deadline time.Time) ([]Card, error) 
 	close(n.enrolled)
 	var v verdict
 	if err != nil {
+		err = n.excuse(err)
 		v.Failure = err.Error()
 	} else {
 		v.Roster = append(v.Roster, n.card)

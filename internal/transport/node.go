@@ -45,7 +45,8 @@ type Node struct {
 	closed    context.Context
 	close     context.CancelFunc
 	running   sync.WaitGroup
-	enrolled  chan struct{} // closed once this node takes no enrolments
+	deaf      atomic.Pointer[error] // why the last Accept failed, if it did
+	enrolled  chan struct{}         // closed once this node takes no enrolments
 
 	mu       sync.Mutex
 	arrivals map[ticket]chan net.Conn
@@ -102,11 +103,21 @@ func (n *Node) accept(l net.Listener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
+			n.deaf.Store(&err)
 			time.Sleep(50 * time.Millisecond) // out of descriptors, until some stranger leaves
 		default:
+			n.deaf.Store(nil)
 			n.running.Go(func() { n.admit(conn) })
 		}
 	}
+}
+
+// excuse puts the absence of other ranks down to this one, if it cannot let them in.
+func (n *Node) excuse(absence error) error {
+	if err := n.deaf.Load(); err != nil {
+		return fmt.Errorf("rank %d cannot accept connections (%w), so %w", n.card.Rank, *err, absence)
+	}
+	return absence
 }
 
 // admit holds a connection that proves itself until this rank asks for it.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -82,6 +83,33 @@ func TestStrangersDisturbNothing(t *testing.T) {
 		t.Errorf("another job got %v", err)
 	}
 	connectAll(t, a, b)
+}
+
+// A fullListener fails like one in a process that is out of descriptors, and then closes.
+type fullListener struct {
+	net.Listener
+	failed bool
+}
+
+func (l *fullListener) Accept() (net.Conn, error) {
+	if l.failed {
+		return nil, net.ErrClosed
+	}
+	l.failed = true
+	return nil, syscall.EMFILE
+}
+
+func TestAcceptErrorIsTheCause(t *testing.T) {
+	a, b := listen(t, Config{}), listen(t, Config{Rank: 1})
+	a.config.Timeout = time.Millisecond
+	a.accept(new(fullListener))
+	_, convening := a.Convene(t.Context(), time.Now())
+	_, connecting := a.Connect(t.Context(), []Card{a.card, b.card})
+	for _, err := range []error{convening, connecting} {
+		if !errors.Is(err, syscall.EMFILE) || !strings.HasPrefix(err.Error(), "rank 0 cannot accept") {
+			t.Errorf("got %v", err)
+		}
+	}
 }
 
 // short is a timeout that tests outlast by moving a byte in each hundredth of it.
