@@ -18,6 +18,8 @@ const statusSaved = 75
 var (
 	// settleTime lets ranks notice a failure and report it themselves, before they get SIGTERM.
 	settleTime = 1500 * time.Millisecond
+	// blameTime replaces settleTime while a rank that others blame runs, and may be about to say why.
+	blameTime = 10 * time.Second
 	// killTime is from that SIGTERM to SIGKILL.
 	killTime = 3 * time.Second
 	// saveTime replaces killTime for ranks that were asked to stop, and may be saving.
@@ -98,11 +100,13 @@ func (a *attempt) run(ctx context.Context) error {
 // watch returns once every rank has exited.
 func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 	var echo, settle, kill <-chan time.Time
+	var failedAt time.Time
 	done := ctx.Done()
 	for running := len(a.ranks); running > 0; {
 		select {
 		case r := <-exits:
 			running--
+			r.exited = true
 			a.guard.prune()
 			switch {
 			case r.status == statusSaved && (!a.terminated || a.canceled):
@@ -112,7 +116,7 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 				}
 			case r.status != 0 && !a.terminated:
 				if a.failed = append(a.failed, r); len(a.failed) == 1 {
-					settle = time.After(settleTime)
+					settle, failedAt = time.After(settleTime), time.Now()
 				}
 			}
 		case s := <-a.signals:
@@ -135,6 +139,8 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 			case a.saved != nil || a.terminated: // the others are saving too
 			case a.signalled:
 				kill = time.After(saveTime)
+			case time.Since(failedAt) < blameTime && a.blamedRuns():
+				settle = time.After(settleTime / 10)
 			default:
 				a.terminated, kill = true, time.After(killTime)
 				a.guard.signal(syscall.SIGTERM)
@@ -144,4 +150,11 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 			a.guard.signal(syscall.SIGKILL)
 		}
 	}
+}
+
+// blamedRuns reports whether a rank that failed blames one that is still running.
+func (a *attempt) blamedRuns() bool {
+	return slices.ContainsFunc(a.failed, func(failed *rank) bool {
+		return slices.ContainsFunc(a.ranks, func(r *rank) bool { return !r.exited && failed.blames(r) })
+	})
 }

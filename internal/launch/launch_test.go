@@ -187,6 +187,23 @@ func TestFailureEndsEverything(t *testing.T) {
 	wantFailure(t, err, 3, "rank 1 exited with status 3: out of cheese")
 }
 
+func TestBlamedRankHasTimeToSayWhy(t *testing.T) {
+	_, _, err := run(t, Config{Ranks: 3, Command: shell(`
+		case $RANK in
+		0) echo dist: rank 1 closed the group >&2; exit 1;;
+		1) sleep 1; echo out of cheese >&2; exit 3;;
+		2) sleep 40;;
+		esac`)})
+	wantFailure(t, err, 3, "rank 1 exited with status 3: out of cheese")
+}
+
+func TestBlamedRankIsEndedAtLast(t *testing.T) {
+	defer func(d time.Duration) { blameTime = d }(blameTime)
+	blameTime = 300 * time.Millisecond
+	_, _, err := run(t, Config{Ranks: 2, Command: shell(`[ $RANK = 0 ] || sleep 600; echo dist: rank 1 is late >&2; exit 1`)})
+	wantFailure(t, err, 1, "rank 0 exited with status 1: dist: rank 1 is late")
+}
+
 // launcher starts a job in another process, and returns once each of its two ranks has said a line.
 func launcher(t *testing.T, dir, script string) (*exec.Cmd, io.Reader) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "launch", script)

@@ -117,21 +117,30 @@ func eachLine(r io.Reader, emit func(line []byte)) {
 
 // A lastMessage is the line of a rank's standard error that best says why it ended.
 type lastMessage struct {
+	mu      sync.Mutex
 	text    string
-	crashed bool // text is the head of a Go crash, whose stacks follow
+	head    string // of a Go crash, if stacks follow
 	inStack bool
 }
 
+func (m *lastMessage) String() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.text
+}
+
 func (m *lastMessage) see(line []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	text := strings.TrimSpace(string(line))
 	text = text[strings.LastIndexByte(text, '\r')+1:] // what a terminal would show
 	text = strings.ToValidUTF8(text[:min(len(text), maxMessage)], "")
 	switch {
 	case m.inStack, text == "":
 	case strings.HasPrefix(text, "panic: "), strings.HasPrefix(text, "fatal error: "):
-		m.text, m.crashed = text, true
-	case m.crashed:
-		m.inStack = strings.HasPrefix(text, "goroutine ")
+		m.text, m.head = text, text
+	case m.head != "" && strings.HasPrefix(text, "goroutine "):
+		m.text, m.inStack = m.head, true
 	case strings.HasPrefix(text, "exit status ") && m.text != "": // added by go run
 	default:
 		m.text = text

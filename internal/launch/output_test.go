@@ -12,6 +12,8 @@ func TestLastMessage(t *testing.T) {
 		"10%\r20%\rbad shard":   "bad shard",
 		"oops\nexit status 1\n": "oops",
 		"loading\npanic: boom\n\ngoroutine 1 [running]:\nmain.main()\n\tmain.go:5\nexit status 2\n": "panic: boom",
+		"fatal error: no a.h\nretrying\nbad shard\n":                                                "bad shard",
+		"fatal error: no a.h\npanic: two\nlines\n\ngoroutine 1 [running]:\nmain.main()\n":           "panic: two",
 		"Traceback (most recent call last):\n  File \"a.py\"\nValueError: no\n":                     "ValueError: no",
 	} {
 		var last lastMessage

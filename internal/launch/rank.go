@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -34,6 +35,7 @@ type rank struct {
 	cmd            *exec.Cmd
 	stdout, stderr *stream
 	last           lastMessage
+	exited         bool // and was received from exits
 
 	// Set before the rank is sent on exits.
 	status int
@@ -88,25 +90,23 @@ func (r *rank) drain() {
 	r.stderr.drain()
 }
 
-func (r *rank) failure() *Failure { return &Failure{r.number, r.status, r.how, r.last.text} }
+func (r *rank) failure() *Failure { return &Failure{r.number, r.status, r.how, r.last.String()} }
 
 // blame matches the errors of package dist that put a failure down to some rank.
 var blame = regexp.MustCompile(`dist: rank (\d+)(?: \(rank (\d+) of the job\))?`)
+
+// blames reports whether r's last message puts its failure down to other.
+func (r *rank) blames(other *rank) bool {
+	match := blame.FindStringSubmatch(r.last.String())
+	return match != nil && cmp.Or(match[2], match[1]) == strconv.Itoa(other.number)
+}
 
 // firstCause picks from ranks that failed, in order of exit. The rank that broke a group is often
 // slower to exit than those that noticed, so if the first blames another that failed, that is the one.
 func firstCause(failed []*rank) *rank {
 	cause := failed[0]
 	for range failed {
-		match := blame.FindStringSubmatch(cause.last.text)
-		if match == nil {
-			break
-		}
-		blamed := match[1]
-		if match[2] != "" {
-			blamed = match[2]
-		}
-		i := slices.IndexFunc(failed, func(r *rank) bool { return strconv.Itoa(r.number) == blamed })
+		i := slices.IndexFunc(failed, cause.blames)
 		if i < 0 {
 			break
 		}
