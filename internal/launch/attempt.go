@@ -119,6 +119,8 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 					settle, failedAt = time.After(settleTime), time.Now()
 				}
 			}
+		case <-a.guard.childExits:
+			a.guard.reap()
 		case s := <-a.signals:
 			if s == os.Interrupt && a.signalled {
 				s = syscall.SIGKILL // the user insists

@@ -21,6 +21,9 @@ var supervised bool
 
 // Supervise must be called first in main. It returns at once, except in the helper that [Run]
 // starts from the same executable. The helper outlives a launcher that is killed, and ends its job.
+//
+// It also lets Run adopt the job's orphans, which look like any other child. So while a job runs,
+// the program must start no other job, nor any process in a group of its own.
 func Supervise() {
 	job := os.Getenv(helperVariable)
 	if job == "" {
@@ -42,6 +45,9 @@ type guard struct {
 	// The helper keeps a copy of groups, and acts on it when this pipe closes.
 	helper *exec.Cmd
 	pipe   io.WriteCloser
+
+	childExits chan os.Signal // nil unless this process adopts the job's orphans
+	spared     []int          // its children from before the job, such as the helper
 }
 
 func startGuard(job string) (g *guard, err error) {
@@ -62,6 +68,7 @@ func startGuard(job string) (g *guard, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the launcher's helper: %w", err)
 	}
+	g.adopt()
 	return g, nil
 }
 
@@ -123,8 +130,10 @@ func (g *guard) linger(limit time.Duration, signals <-chan os.Signal) {
 // finish kills what is left of the job, and dismisses the helper.
 func (g *guard) finish() {
 	g.prune()
+	g.sweep() // first, while parents still lead to their children
+	g.prune()
 	g.signal(syscall.SIGKILL)
-	killMarked(marker(g.job))
+	g.disown()
 	if g.helper != nil {
 		_ = g.helper.Process.Kill() // it has nothing left to do
 		_ = g.helper.Wait()

@@ -167,11 +167,11 @@ func lifeline(t *testing.T, dir string) (allGone func()) {
 	}
 }
 
-// children starts one in the rank's group and, where the launcher can find it, one outside.
+// children starts one in the rank's group and, where the launcher can find them, some outside.
 func children() string {
 	script := `exec 3>"$DIR/life"; sleep 40 & `
 	if runtime.GOOS == "linux" {
-		script += `setsid sleep 40 & `
+		script += `setsid sleep 40 & setsid env -i sleep 40 & `
 	}
 	return script
 }
@@ -185,6 +185,33 @@ func TestFailureEndsEverything(t *testing.T) {
 		until [ -e "$DIR/up" ]; do sleep 0.01; done
 		echo working >&2; echo out of cheese >&2; exit 3`)})
 	wantFailure(t, err, 3, "rank 1 exited with status 3: out of cheese")
+}
+
+func TestDaemonsAreReapedAndEnded(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lets the launcher adopt them")
+	}
+	bystander := exec.Command("sleep", "40")
+	bystander.SysProcAttr = ownGroup()
+	if err := bystander.Start(); err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	t.Setenv("DIR", dir)
+	defer lifeline(t, dir)()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	if err := Run(ctx, Config{Ranks: 1, Command: shell(`
+		exec 3>"$DIR/life"
+		(setsid env -i sh -c ': >"$0"; exec sleep 40' "$DIR/up" &)
+		brief=$(sleep 0.05 & echo $!)
+		until [ -e "$DIR/up" ] && [ ! -e /proc/$brief ]; do sleep 0.01; done`)}); err != nil {
+		t.Error(err)
+	}
+	_ = bystander.Process.Signal(syscall.SIGTERM)
+	if err := bystander.Wait(); err == nil || err.Error() != "signal: terminated" {
+		t.Errorf("a child from before the job ended with %v", err)
+	}
 }
 
 func TestBlamedRankHasTimeToSayWhy(t *testing.T) {
