@@ -72,7 +72,8 @@ func (d *Dataset) array(what, key string, usual []string) (*hdf5.Array, error) {
 	}
 	a, err := d.file.Array(usual...)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w; name the key of the %s", err, what)
+		_, err = d.file.Array(usual[0]) // for an error that does not recite every name
+		return nil, fmt.Errorf("%w; none has another usual name, so name the key of the %s", err, what)
 	}
 	return a, err
 }
