@@ -1,6 +1,7 @@
 package vision
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"math"
@@ -28,16 +29,11 @@ func (c RandomResizedCrop) Box(width, height int, seed uint64) (image.Rectangle,
 }
 
 func (c RandomResizedCrop) draw(width, height int, r random) image.Rectangle {
-	if c.Scale == [2]float64{} {
-		c.Scale = [2]float64{0.08, 1}
-	}
-	if c.Ratio == [2]float64{} {
-		c.Ratio = [2]float64{3. / 4, 4. / 3}
-	}
+	scales, ratios := cmp.Or(c.Scale, [2]float64{0.08, 1}), cmp.Or(c.Ratio, [2]float64{3. / 4, 4. / 3})
 	fullW, fullH := float64(width), float64(height)
 	for range 10 {
-		area := fullW * fullH * r.between(c.Scale[0], c.Scale[1])
-		ratio := math.Exp(r.between(math.Log(c.Ratio[0]), math.Log(c.Ratio[1])))
+		area := fullW * fullH * r.between(scales[0], scales[1])
+		ratio := math.Exp(r.between(math.Log(ratios[0]), math.Log(ratios[1])))
 		w, h := math.RoundToEven(math.Sqrt(area*ratio)), math.RoundToEven(math.Sqrt(area/ratio))
 		if 0 < w && w <= fullW && 0 < h && h <= fullH {
 			top, left := r.below(height-int(h)+1), r.below(width-int(w)+1)
@@ -45,10 +41,10 @@ func (c RandomResizedCrop) draw(width, height int, r random) image.Rectangle {
 		}
 	}
 	w, h := width, height
-	if ratio := fullW / fullH; ratio < c.Ratio[0] {
-		h = max(1, int(math.RoundToEven(fullW/c.Ratio[0])))
-	} else if ratio > c.Ratio[1] {
-		w = max(1, int(math.RoundToEven(fullH*c.Ratio[1])))
+	if ratio := fullW / fullH; ratio < ratios[0] {
+		h = max(1, int(math.RoundToEven(fullW/ratios[0])))
+	} else if ratio > ratios[1] {
+		w = max(1, int(math.RoundToEven(fullH*ratios[1])))
 	}
 	return image.Rect(0, 0, w, h).Add(image.Pt((width-w)/2, (height-h)/2))
 }

@@ -64,7 +64,7 @@ func (f *format) decode(dst *Image, file []byte) (err error) {
 	if min(c.Width, c.Height) < 1 || pixels > maxPixels {
 		return unsupported(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", c.Width, c.Height, maxPixels))
 	}
-	if f.densest != nil && pixels > modestPixels && pixels > f.densest(file, c)*float64(len(file)) {
+	if pixels > modestPixels && pixels > f.densest(file, c)*float64(len(file)) {
 		return fmt.Errorf("%d bytes cannot hold %d×%d pixels", len(file), c.Width, c.Height)
 	}
 	return f.read(dst, file, c)

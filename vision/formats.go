@@ -10,6 +10,7 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
+	"math"
 	"slices"
 
 	"golang.org/x/image/bmp"
@@ -24,7 +25,7 @@ type format struct {
 	magic  []string // ? stands for any byte
 	config func(io.Reader) (image.Config, error)
 	read   func(dst *Image, file []byte, c image.Config) error
-	// densest, if there is such a bound, returns the most pixels that a byte of the file can stand for.
+	// densest returns the most pixels that a byte of the file can stand for.
 	// It exposes a false size before the decoder allocates for it.
 	densest func(file []byte, c image.Config) float64
 }
@@ -32,7 +33,7 @@ type format struct {
 var formats = []format{
 	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, readJPEG, densestJPEG},
 	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, plain(png.Decode), densestPNG},
-	{"WebP", []string{"RIFF????WEBPVP8"}, webp.DecodeConfig, readWebP, nil},
+	{"WebP", []string{"RIFF????WEBPVP8"}, webp.DecodeConfig, readWebP, densestWebP},
 	{"BMP", []string{"BM?????????????\x00\x00\x00"}, bmp.DecodeConfig, plain(bmp.Decode), densestBMP},
 	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, readGIF, densestGIF},
 	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, readTIFF, densestTIFF},
@@ -78,49 +79,20 @@ func densestPNG(file []byte, _ image.Config) float64 {
 	return deflateRatio * 8 / float64(depth*samples)
 }
 
+func densestWebP(file []byte, _ image.Config) float64 {
+	for rest := file[12:]; len(rest) >= 8 && string(rest[:4]) != "VP8L"; {
+		if string(rest[:4]) == "VP8 " {
+			return 8 * 16 * 16 // a block's modes take over a bit
+		}
+		size := int64(binary.LittleEndian.Uint32(rest[4:]))
+		rest = rest[min(8+size+size%2, int64(len(rest))):]
+	}
+	return math.Inf(1) // a lossless picture of one colour takes no bits at all
+}
+
 func densestGIF([]byte, image.Config) float64 { return lzwRatio }
 
 func densestBMP(file []byte, _ image.Config) float64 { return 8 / float64(file[28]) }
-
-func densestTIFF(file []byte, c image.Config) float64 {
-	const bitsPerSample, compression = 258, 259
-	switch tiffField(file, compression) {
-	case 3, 4: // a fax spends as little as a bit on a line
-		return 8 * float64(c.Width)
-	case 0, 1:
-		return 8 / float64(max(tiffField(file, bitsPerSample), 1))
-	}
-	return lzwRatio * 8 / float64(max(tiffField(file, bitsPerSample), 1))
-}
-
-// tiffField returns the first value of a field of 16-bit numbers, or 0. The decoder has checked the directory.
-func tiffField(file []byte, tag uint16) int {
-	var order binary.ByteOrder = binary.LittleEndian
-	if file[0] == 'M' {
-		order = binary.BigEndian
-	}
-	directory := file[order.Uint32(file[4:]):]
-	for entry := range slices.Chunk(directory[2:][:12*int(order.Uint16(directory))], 12) {
-		const short = 3
-		if order.Uint16(entry) != tag || order.Uint16(entry[2:]) != short {
-			continue
-		}
-		if order.Uint32(entry[4:]) <= 2 {
-			return int(order.Uint16(entry[8:]))
-		} else if at := int64(order.Uint32(entry[8:])); at+2 <= int64(len(file)) {
-			return int(order.Uint16(file[at:]))
-		}
-	}
-	return 0
-}
-
-func readTIFF(dst *Image, file []byte, c image.Config) error {
-	const samplesPerPixel, planarConfiguration = 277, 284
-	if tiffField(file, planarConfiguration) == 2 && tiffField(file, samplesPerPixel) > 1 {
-		return unsupported("its channels are stored apart") // which the decoder would not notice
-	}
-	return plain(tiff.Decode)(dst, file, c)
-}
 
 func readWebP(dst *Image, file []byte, _ image.Config) error {
 	if size := 8 + int64(binary.LittleEndian.Uint32(file[4:])); size > int64(len(file)) {
