@@ -23,7 +23,7 @@ type suite struct {
 	run  func(*bench) error
 }
 
-var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}}
+var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader}}
 
 type bench struct {
 	ctx    context.Context

@@ -22,7 +22,7 @@ func median(x []float64) float64 {
 
 // speedUp adds a row whose target is how many times faster Gaggle must be.
 func (b *bench) speedUp(what, ours, peer string, ratio, target float64) {
-	b.rows = append(b.rows, row{what, ours, peer, fmt.Sprintf("%.1f×", ratio), fmt.Sprintf("≥ %v×", target), ratio >= target})
+	b.rows = append(b.rows, row{what, ours, peer, fmt.Sprintf("%.3g×", ratio), fmt.Sprintf("≥ %v×", target), ratio >= target})
 }
 
 func (b *bench) report() error {

@@ -101,7 +101,7 @@ func (p *pass) hint() error {
 
 func (p *pass) shardsAt(dst []int, offset int) []int {
 	dst = dst[:0]
-	for start, end, _ := p.share(offset); start < end; start++ {
+	for start, end := p.sequence.Share(offset, p.Rank, p.Ranks); start < end; start++ {
 		if _, shard := p.sequence.At(start); !slices.Contains(dst, shard) {
 			dst = append(dst, shard)
 		}

@@ -111,16 +111,10 @@ func (p *pass) inline(ctx context.Context, yield func(*Batch) bool) error {
 	return nil
 }
 
-// share returns the bounds of this rank's part of the batch that begins at an offset, and the batch's size.
-func (p *pass) share(offset int) (start, end, total int) {
-	total, ranks := max(0, min(p.sequence.batch, p.sequence.Len()-offset)), max(p.Ranks, 1)
-	return offset + p.Rank*total/ranks, offset + (p.Rank+1)*total/ranks, total
-}
-
 // plan chooses the samples of the next batch, and makes room for them.
 func (p *pass) plan(b *Batch) error {
-	start, end, total := p.share(p.offset)
-	rows := end - start
+	start, end := p.sequence.Share(p.offset, p.Rank, p.Ranks)
+	rows, total := end-start, p.sequence.rows(p.offset)
 	b.Total, b.Samples, b.Labels = total, resized(b.Samples, rows), resized(b.Labels, rows)
 	b.Input, b.failures = resized(b.Input, rows*p.rowSize), resized(b.failures, rows)
 	for row := range rows {

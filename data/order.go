@@ -58,6 +58,15 @@ func (s *Sequence) Len() int {
 	return s.edges[len(s.edges)-1]
 }
 
+// rows returns the size of the batch that begins at an offset.
+func (s *Sequence) rows(offset int) int { return max(0, min(s.batch, s.Len()-offset)) }
+
+// Share returns the offsets that bound a rank's part of the batch that begins at an offset.
+func (s *Sequence) Share(offset, rank, ranks int) (start, end int) {
+	rows, ranks := s.rows(offset), max(ranks, 1)
+	return offset + rank*rows/ranks, offset + (rank+1)*rows/ranks
+}
+
 // At returns the sample at an offset from 0 up to Len, and the shard that holds it.
 func (s *Sequence) At(offset int) (sample, shard int) {
 	if s.shards == nil {

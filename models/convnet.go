@@ -39,6 +39,7 @@ var convNetFamily = family{
 	preprocess: func() vision.Preprocess { // MNIST's statistics
 		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
 	},
+	head: "out",
 	measure: func(a *Architecture, weights map[string]tensor.Tensor) {
 		if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
 			a.LayerSize = shape[0]

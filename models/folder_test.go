@@ -95,3 +95,22 @@ func TestFormat1StillOpens(t *testing.T) {
 		t.Errorf("got %+v from %+v", p, m.Info)
 	}
 }
+
+func TestANewClassKeepsTheOldOutputs(t *testing.T) {
+	m := Must(models.New(models.Architecture{Name: "convnet", Classes: 2, LayerSize: 8}, 1))
+	m.Labels = []string{"cat", "dog"}
+	grown := Must(m.WithClasses(3, 2, 2))
+	before, after := Must(m.Net.Weights()), Must(grown.Net.Weights())
+	for name, old := range before {
+		if !bytes.HasPrefix(after[name].Bytes(), old.Bytes()) {
+			t.Errorf("%s changed", name)
+		}
+	}
+	if grown.Label(1) != "dog" || grown.Label(2) != "2" || after["out.weight"].Shape()[0] != 3 {
+		t.Errorf("got %+v", grown.Info)
+	}
+	fresh := Must(Must(m.WithClasses(2, 0, 2)).Net.Weights())
+	if bytes.Equal(fresh["out.weight"].Bytes(), before["out.weight"].Bytes()) || !bytes.Equal(fresh["fc.weight"].Bytes(), before["fc.weight"].Bytes()) {
+		t.Error("want only the last layer to be new")
+	}
+}

@@ -3,6 +3,7 @@
 package models
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,11 +38,14 @@ type Info struct {
 
 // Seen records how much of a growing dataset a model, or one that it started from, has been shown.
 type Seen struct {
-	Name        string `json:"name,omitempty"` // of a built-in dataset
-	Fingerprint string `json:"fingerprint"`    // of the dataset's first images
-	Rows        int    `json:"rows"`           // it has seen the rows before this one
+	Name        string `json:"name,omitempty"`        // of a built-in dataset
+	Fingerprint string `json:"fingerprint,omitempty"` // of the dataset's first images
+	Rows        int    `json:"rows,omitempty"`        // it has seen the rows before this one
 	// Before this row, training may have used the validation rows too, so they can no longer score it.
 	Tainted int `json:"tainted,omitempty"`
+	// For folders of classes, which have no fingerprint, these encoded sets take the place of Rows and Tainted.
+	Files        string `json:"files,omitempty"`
+	TaintedFiles string `json:"tainted_files,omitempty"`
 }
 
 // Label returns the name of a class, or its number if it has no name.
@@ -62,6 +66,7 @@ type Model struct {
 type family struct {
 	build      func(*Architecture) nn.Module // it fills in default sizes
 	preprocess func() vision.Preprocess
+	head       string                                        // the name of the last layer
 	measure    func(*Architecture, map[string]tensor.Tensor) // it reads sizes from weights, where it can
 }
 
@@ -143,4 +148,38 @@ func (m *Model) Clone() (*Model, error) {
 		return nil, err
 	}
 	return assemble(Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, weights)
+}
+
+// WithClasses is like Clone, but the result has another number of classes. The first keep of them keep their rows
+// of the last layer, and their names. The other rows are random, and those classes are named by number.
+func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
+	if classes < 1 || keep < 0 || keep > min(classes, m.Architecture.Classes) {
+		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, m.Architecture.Classes, classes)
+	}
+	f, err := familyOf(m.Architecture.Name)
+	if err != nil {
+		return nil, err
+	}
+	info := Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Seen: slices.Clone(m.Seen)}
+	if info.Architecture.Classes = classes; keep > 0 && len(m.Labels) > 0 {
+		info.Labels = slices.Clone(m.Labels[:keep])
+		for class := keep; class < classes; class++ {
+			info.Labels = append(info.Labels, strconv.Itoa(class))
+		}
+	}
+	result, err := f.model(info, seed)
+	if err != nil {
+		return nil, err
+	}
+	weights, oldErr := m.Net.Weights()
+	fresh, err := result.Net.Weights()
+	if err = cmp.Or(oldErr, err); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{f.head + ".weight", f.head + ".bias"} {
+		old := weights[name].Bytes()
+		copy(fresh[name].Bytes(), old[:len(old)/m.Architecture.Classes*keep])
+		weights[name] = fresh[name]
+	}
+	return result, result.Net.SetWeights(weights)
 }

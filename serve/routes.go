@@ -95,7 +95,9 @@ func (s *Server) describe(name string) description {
 	defer s.mu.RUnlock()
 	e, d := s.endpoints[name], description{Name: name}
 	if e.live != nil {
-		d.Version, d.Input, d.Info = e.live.number, e.live.input, &e.live.model.Info
+		info := e.live.model.Info
+		info.Seen = slices.DeleteFunc(slices.Clone(info.Seen), func(s models.Seen) bool { return s.Fingerprint == "" }) // a list of files can take megabytes
+		d.Version, d.Input, d.Info = e.live.number, e.live.input, &info
 	}
 	if e.problem != nil {
 		d.Problem = e.problem.Error()

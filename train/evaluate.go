@@ -28,12 +28,14 @@ func (t *tally) add(samples int, loss float64, correct int) {
 	t[0], t[1], t[2] = t[0]+float64(samples), t[1]+loss, t[2]+float64(correct)
 }
 
-func (t *tally) score() Score { return Score{int(t[0]), t[1] / t[0], t[2] / t[0]} }
+func (t *tally) score() Score { return Score{int(t[0]), t[1] / max(t[0], 1), t[2] / max(t[0], 1)} }
 
 // EvalConfig says how to evaluate.
 type EvalConfig struct {
-	Threads int         // 0 means GOMAXPROCS
-	Group   *dist.Group // the ranks that share the work, each with the same model; nil means this process alone
+	Threads  int         // 0 means GOMAXPROCS
+	Workers  int         // goroutines that load batches ahead
+	MaxSkips int         // how many damaged samples each rank may leave out
+	Group    *dist.Group // the ranks that share the work, each with the same model; nil means this process alone
 }
 
 // Evaluate scores each sample once. Every rank gets the same result.
@@ -44,7 +46,9 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	}
 	r := &ranks{ctx, c.Group}
 	loader := r.loader(m, d, rowsPerRank)
-	loader.BatchSize, loader.NoShuffle = loader.BatchSize*loader.Ranks, true
+	loader.BatchSize, loader.Workers, loader.MaxSkips = loader.BatchSize*loader.Ranks, c.Workers, c.MaxSkips
+	// In lanes, a rank fetches only its own shards.
+	loader.Lanes, loader.NoShuffle = loader.Ranks, loader.Ranks == 1
 	plan, err := m.Net.Inference(planFor(&loader, c.Threads))
 	if err != nil {
 		return Score{}, err

@@ -19,7 +19,7 @@ import (
 	"github.com/gaggle-ml/gaggle/optim"
 )
 
-// Config says how to train. Every rank must give the same settings, but for Threads and Progress.
+// Config says how to train. Every rank must give the same settings, but for Workers, Threads and the functions.
 type Config struct {
 	Epochs    int             // 0 means 3
 	MaxSteps  int             // stop after this many steps of the optimizer; 0 means no limit
@@ -27,10 +27,15 @@ type Config struct {
 	Optimizer optim.Optimizer // nil means SGD with learning rate 0.01, momentum 0.9 and weight decay 5e-4
 	Seed      uint64          // fixes the order of the samples
 	NoShuffle bool            // keep the dataset's own order
+	Lanes     int             // of the order: see [data.Order]
+	Augment   bool            // crop and flip the images at random
+	MaxSkips  int             // how many damaged samples an epoch may leave out, over all ranks
+	Workers   int             // goroutines that load batches ahead; with 0, each is loaded between steps
 	Threads   int             // 0 means GOMAXPROCS
 	Group     *dist.Group     // the ranks that share each batch; nil means this process alone
 
 	Progress func(Status) // if set, it is called after each step
+	Skipped  func(error)  // if set, it is told why this rank left out a sample
 }
 
 // A Status says how far training has come. It is the same on every rank.
@@ -46,12 +51,13 @@ var ErrDiverged = errors.New("training diverged")
 
 // A Trainer changes a model's weights, an epoch at a time.
 type Trainer struct {
-	config Config
-	model  *models.Model
-	loader data.Loader
-	plan   *nn.Training
-	ranks  *ranks
-	status Status
+	config  Config
+	model   *models.Model
+	loader  data.Loader
+	plan    *nn.Training
+	ranks   *ranks
+	status  Status
+	skipped int // in this epoch, on all ranks
 }
 
 // Run trains a model to the end.
@@ -86,6 +92,7 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	t := &Trainer{config: c, model: m, ranks: &ranks{ctx, c.Group}}
 	t.loader = t.ranks.loader(m, d, cmp.Or(c.BatchSize, 32))
 	t.loader.Seed, t.loader.NoShuffle = c.Seed, c.NoShuffle
+	t.loader.Lanes, t.loader.Augment, t.loader.MaxSkips, t.loader.Workers = c.Lanes, c.Augment, c.MaxSkips, c.Workers
 	perEpoch := (d.Len()-1)/t.loader.BatchSize + 1
 	t.status.TotalSteps = min(min(cmp.Or(c.Epochs, 3), math.MaxInt/perEpoch)*perEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
 
@@ -116,6 +123,7 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 	t.ranks.ctx = ctx
 	s.Epoch++
 	var sums tally
+	t.skipped = 0
 	for batch, err := range t.loader.Epoch(ctx, s.Epoch-1) {
 		if err == nil {
 			err = t.step(batch, &sums)
@@ -138,15 +146,39 @@ func (t *Trainer) step(batch *data.Batch, sums *tally) error {
 	if err := checkLabels(batch, t.model); err != nil {
 		return err
 	}
-	score, err := t.plan.Backward(nn.Batch{Input: batch.Input, Labels: batch.Labels, Total: batch.Total})
+	total, err := t.rowsOf(batch)
+	if err != nil || total == 0 {
+		return err
+	}
+	score, err := t.plan.Backward(nn.Batch{Input: batch.Input, Labels: batch.Labels, Total: total})
 	if err != nil {
 		return err
 	}
 	if !(Score{Loss: score.Loss}).Finite() {
 		return fmt.Errorf("%w: the loss is %v at step %d; try a lower learning rate", ErrDiverged, score.Loss, t.status.Steps+1)
 	}
-	sums.add(batch.Total, score.Loss*float64(batch.Total), score.Correct)
+	sums.add(total, score.Loss*float64(total), score.Correct)
 	return t.plan.Update(t.config.Optimizer)
+}
+
+// rowsOf returns the rows of a batch on all ranks, less those that were skipped.
+func (t *Trainer) rowsOf(batch *data.Batch) (int, error) {
+	if t.config.MaxSkips == 0 {
+		return batch.Total, nil
+	}
+	for _, why := range batch.Skipped {
+		if t.config.Skipped != nil {
+			t.config.Skipped(why)
+		}
+	}
+	skipped := []float64{float64(len(batch.Skipped))}
+	if err := t.ranks.Sum(skipped); err != nil {
+		return 0, err
+	}
+	if t.skipped += int(skipped[0]); t.skipped > t.config.MaxSkips {
+		return 0, fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped", t.skipped, t.status.Epoch, t.config.MaxSkips)
+	}
+	return batch.Total - int(skipped[0]), nil
 }
 
 // checkWeights catches what an epoch's last update did, which no loss has shown yet.

@@ -100,6 +100,9 @@ func (s *shell) run(line string) *process {
 // A result has the keys of every command's JSON lines.
 type result struct {
 	Steps, Samples, Epochs, Version, Queries, Class, Response, Ranks, Bytes int
+	Problems, Replayed                                                      int
+	Key, Member                                                             string
+	Fields                                                                  map[string]int
 	Accuracy, Loss, Us                                                      float64
 	Promoted, Live, Correct                                                 bool
 	Label                                                                   any

@@ -4,6 +4,7 @@ package folder
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -20,6 +21,9 @@ import (
 
 // maxFile bounds what is read into memory for one image.
 const maxFile = 512 << 20
+
+// ErrEmpty means that a folder holds no class.
+var ErrEmpty = errors.New("has no subfolder with images in it")
 
 // A Dataset lists the images that were in a folder when it was opened, in order of class and then of name.
 type Dataset struct {
@@ -44,7 +48,7 @@ func Open(dir string) (*Dataset, error) {
 		return nil, err
 	}
 	if len(d.files) == 0 {
-		return nil, fmt.Errorf("%s has no subfolder with images in it", dir)
+		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
 	return d, nil
 }
@@ -121,6 +125,15 @@ func (d *Dataset) Ignored() int { return d.ignored }
 // Path returns the path of image i within the folder, with forward slashes. It is the sample's identity.
 func (d *Dataset) Path(i int) string { return d.files[i].path }
 
+// Size returns the size of image i's file, or 0 if it has gone.
+func (d *Dataset) Size(i int) int64 {
+	info, err := os.Stat(d.file(d.Path(i)))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 // Class returns the class of image i.
 func (d *Dataset) Class(i int) int { return d.files[i].class }
 
@@ -150,7 +163,7 @@ func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
 		return err
 	}
 	if err := vision.Decode(&dst.Image, content.Bytes()); err != nil {
-		return data.Damaged(fmt.Errorf("%s: %w", d.file(d.Path(i)), err))
+		return data.Damaged(&fs.PathError{Op: "decode", Path: d.file(d.Path(i)), Err: err})
 	}
 	dst.Label = d.Class(i)
 	return nil

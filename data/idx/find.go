@@ -3,13 +3,25 @@ package idx
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // fileName matches the usual names, and their variants such as train-images.idx3-ubyte and emnist-digits-test-….
 var fileName = regexp.MustCompile(`^([^.].*[-_])?(train|t10k|test)[-_.](images|labels)[-_.]idx[13]([-_.]ubyte)?(\.gz)?$`)
+
+var places = []string{"*", "[Rr]aw/*", "*/[Rr]aw/*"}
+
+// Sniff reports whether a folder holds a file that [Open] would look for.
+func Sniff(dir string) bool {
+	return slices.ContainsFunc(places, func(pattern string) bool {
+		paths, _ := fs.Glob(os.DirFS(dir), pattern)
+		return slices.ContainsFunc(paths, func(p string) bool { return fileName.MatchString(strings.ToLower(path.Base(p))) })
+	})
+}
 
 // find returns the paths of a split's two files, from the shallowest place that has either.
 func find(fsys fs.FS, split Split) (images, labels string, err error) {
@@ -20,7 +32,7 @@ func find(fsys fs.FS, split Split) (images, labels string, err error) {
 	if split == Test {
 		prefix = "t10k"
 	}
-	for _, pattern := range []string{"*", "[Rr]aw/*", "*/[Rr]aw/*"} {
+	for _, pattern := range places {
 		found, err := match(fsys, pattern, split)
 		if err != nil {
 			return "", "", err

@@ -25,7 +25,7 @@ func (a *app) bench() *cobra.Command {
 	},
 		a.benchModel("train", "Time a training step: forward, backward and SGD", trainingStep),
 		a.benchModel("infer", "Time inference", inferenceStep),
-		a.benchAllReduce())
+		a.benchLoader(), a.benchAllReduce())
 }
 
 // A stepper compiles a plan, and returns the step to be timed and a function that ends the plan.

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
+	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/internal/term"
 )
 
@@ -24,6 +25,7 @@ type app struct {
 	stdout, stderr io.Writer
 	display        *term.Display
 	json           bool
+	sources        source.Options
 	started        bool // whether a command got past its flags and arguments
 }
 
@@ -63,7 +65,7 @@ func (a *app) root() *cobra.Command {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON lines, the last of which is the result")
-	root.AddCommand(a.demo(), a.run(), a.train(), a.eval(), a.predict(), a.tune(), a.models(), a.serve(), a.query(), a.bench(), a.version())
+	root.AddCommand(a.demo(), a.run(), a.train(), a.eval(), a.predict(), a.tune(), a.models(), a.serve(), a.query(), a.data(), a.bench(), a.version())
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  source <(gaggle completion bash)"

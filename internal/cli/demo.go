@@ -57,10 +57,10 @@ type demo struct {
 
 func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
 	start := time.Now()
-	if d.job.Data, err = source.Open(ctx, source.Sample, idx.Train, d.display); err != nil {
+	if d.job.Data, err = d.open(ctx, source.Sample, idx.Train); err != nil {
 		return err
 	}
-	if d.test, err = source.Open(ctx, source.Sample, idx.Test, d.display); err != nil {
+	if d.test, err = d.open(ctx, source.Sample, idx.Test); err != nil {
 		return err
 	}
 	if d.job.Registry.Dir, err = os.MkdirTemp("", "gaggle-demo-"); err != nil {

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
-	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/train"
 )
@@ -16,6 +15,7 @@ const modelHelp = "MODEL is a model folder, or a name's folder in a registry, wh
 
 func (a *app) eval() *cobra.Command {
 	var spec string
+	var load loading
 	var config train.EvalConfig
 	cmd := &cobra.Command{
 		Use:     "eval MODEL --data D",
@@ -28,16 +28,22 @@ func (a *app) eval() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			d, err := source.Open(ctx, spec, idx.Test, a.display)
+			d, err := a.open(ctx, spec, idx.Test)
 			if err != nil {
 				return err
 			}
-			if err := d.Fits(&m.Info); err != nil {
-				return err
-			}
-			s, err := train.Evaluate(ctx, m, d, config)
+			defer d.Close()
+			examples, err := d.For(&m.Info)
 			if err != nil {
 				return err
+			}
+			config.Workers, config.MaxSkips = load.workersOr(d.Workers()), load.maxSkips
+			s, err := train.Evaluate(ctx, m, examples, config)
+			if err != nil {
+				return err
+			}
+			if a.display.Show(""); s.Samples < d.Len() {
+				a.display.Printf("warning: skipped %d damaged samples, which gaggle data check names", d.Len()-s.Samples)
 			}
 			if !s.Finite() {
 				return fmt.Errorf("the outputs of %s are not finite", args[0])
@@ -48,6 +54,8 @@ func (a *app) eval() *cobra.Command {
 	}
 	dataFlag(cmd, &spec, "data", "the data")
 	threadsFlag(cmd, &config.Threads)
+	load.readingFlags(cmd, allCoresLoad)
+	a.sourceFlags(cmd)
 	require(cmd, "data")
 	return cmd
 }

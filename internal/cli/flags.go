@@ -66,20 +66,17 @@ func rateFlag(cmd *cobra.Command, p *float64, name, usage string) {
 
 // pathFlag adds a flag that refuses the empty text of an unset shell variable, which would mean the current folder.
 func pathFlag(cmd *cobra.Command, p *string, name, kind, usage string) {
-	addFlag(cmd, p, name, kind, usage, func(text string) (string, error) {
-		if text == "" {
-			return "", errors.New("it is empty")
-		}
-		return text, nil
-	})
+	addFlag(cmd, p, name, kind, usage, parsePath)
 	if kind == "DIR" {
 		declare(cmd.MarkFlagDirname(name))
 	}
 }
 
-func dataFlag(cmd *cobra.Command, p *string, name, usage string) {
-	pathFlag(cmd, p, name, "D", usage+": sample, mnist, fashion-mnist or a folder of IDX files")
-	declare(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions([]string{"sample", "mnist", "fashion-mnist"}, cobra.ShellCompDirectiveDefault)))
+func parsePath(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("it is empty")
+	}
+	return text, nil
 }
 
 func modelFlag(cmd *cobra.Command, p *string) {

@@ -17,7 +17,7 @@ func (a *app) predict() *cobra.Command {
 	return &cobra.Command{
 		Use:   "predict MODEL IMAGE…",
 		Short: "Classify image files",
-		Long: `Classify PNG, JPEG or GIF files, after the preprocessing that is stored with the model.
+		Long: `Classify JPEG, PNG, WebP, BMP, GIF or TIFF files, after the preprocessing that is stored with the model.
 A file that cannot be read is reported, and the others are still classified.
 
 ` + modelHelp,

@@ -38,10 +38,11 @@ Without --data, the image is from the built-in dataset that the served model was
 			if spec == "" {
 				spec = a.dataOf(c)
 			}
-			d, err := source.Open(ctx, spec, idx.Test, a.display)
+			d, err := a.open(ctx, spec, idx.Test)
 			if err != nil {
 				return err
 			}
+			defer d.Close()
 			q, err := ask(ctx, c, d, n)
 			if err != nil {
 				return err
@@ -51,6 +52,7 @@ Without --data, the image is from the built-in dataset that the served model was
 	}
 	dataFlag(cmd, &spec, "data", "the data")
 	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means /"+convNetName+" there", modelURL)
+	a.sourceFlags(cmd)
 	return cmd
 }
 
@@ -86,7 +88,11 @@ type answered struct {
 
 func ask(ctx context.Context, c *client, d *source.Source, n int) (q answered, err error) {
 	var e data.Example
-	if err := d.Read(ctx, n, &e); err != nil {
+	examples := d.Examples
+	if c.described {
+		examples = d.Lenient(&c.info)
+	}
+	if err := examples.Read(ctx, n, &e); err != nil {
 		return q, fmt.Errorf("the test images of %s: %w", d.Spec, err)
 	}
 	q = answered{client: c, example: n, label: e.Label}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/dist"
 	"github.com/gaggle-ml/gaggle/internal/atomicfile"
@@ -30,9 +31,11 @@ type trainJob struct {
 	architecture         models.Architecture
 	sgd                  optim.SGD
 	config               train.Config
+	loading              loading
 
 	model                *models.Model
-	training, validation *source.Source
+	source, testSource   *source.Source
+	training, validation data.Dataset[data.Example]
 	samples              int // used so far
 }
 
@@ -55,7 +58,7 @@ weights on any number of threads; the number of ranks changes only their roundin
 	pathFlag(cmd, &j.out, "out", "DIR", "the model folder to write")
 	pathFlag(cmd, &j.init, "init", "FILE", "first weights: a PyTorch state dict saved as safetensors, or a model folder")
 	modelFlag(cmd, &j.architecture.Name)
-	intFlag(cmd, &j.architecture.Classes, "classes", 1, 1<<20, "outputs of the model (default from --init, or the data's classes and at least 10)")
+	intFlag(cmd, &j.architecture.Classes, "classes", 1, 1<<20, "outputs of the model; with --init, another number makes a new last layer (default from the data)")
 	intFlag(cmd, &j.architecture.LayerSize, "layer-size", 1, 1<<16, "width of convnet's hidden layer (default from --init, or 192)")
 	intFlag(cmd, &j.config.Epochs, "epochs", 1, 1<<30, "passes over the data")
 	intFlag(cmd, &j.config.MaxSteps, "max-steps", 0, math.MaxInt32, "stop after this many optimizer steps (default no limit)")
@@ -66,6 +69,8 @@ weights on any number of threads; the number of ranks changes only their roundin
 	cmd.Flags().Uint64Var(&j.config.Seed, "seed", 0, "fixes the first weights and the order of the samples")
 	cmd.Flags().BoolVar(&j.config.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
 	threadsFlag(cmd, &j.config.Threads)
+	j.loading.trainingFlags(cmd, allCoresLoad)
+	a.sourceFlags(cmd)
 	require(cmd, "data", "out")
 	return cmd
 }
@@ -79,9 +84,12 @@ func (j *trainJob) run(ctx context.Context) error {
 	defer group.Close()
 	j.config.Group = group
 	leads := group.Rank() == 0
+	display := j.display
+	j.config.Skipped = func(why error) { display.Printf("warning: skipped %v", why) }
 	if !leads {
-		j.app = &app{stdout: io.Discard, display: term.New(io.Discard)}
+		j.app = &app{stdout: io.Discard, display: term.New(io.Discard), sources: j.sources}
 	}
+	defer func() { j.source.Close(); j.testSource.Close() }()
 	if err := j.load(ctx); err != nil {
 		return err
 	}
@@ -116,21 +124,26 @@ func (j *trainJob) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if j.training, err = source.Open(ctx, j.data, idx.Train, j.display); err != nil {
+	if j.source, err = j.open(ctx, j.data, idx.Train); err != nil {
 		return err
 	}
+	change := ""
 	if j.model == nil {
-		j.model, err = j.training.NewModel(j.architecture, j.config.Seed)
-	} else {
-		err = j.training.Fits(&j.model.Info)
+		j.model, err = j.source.NewModel(ctx, j.architecture, j.config.Seed)
+	} else if j.model, change, err = j.source.Adapt(ctx, j.model, j.architecture.Classes, j.config.Seed); change != "" {
+		j.display.Printf("%s", change)
 	}
-	if err != nil || j.val == "" {
+	if err != nil {
 		return err
 	}
-	if j.validation, err = source.Open(ctx, j.val, idx.Test, j.display); err != nil {
+	j.loading.configure(&j.config, j.model.Architecture.Name, j.source.Workers())
+	if j.training, err = j.source.For(&j.model.Info); err != nil || j.val == "" {
 		return err
 	}
-	return j.validation.Fits(&j.model.Info)
+	if j.testSource, err = j.open(ctx, j.val, idx.Test); err == nil {
+		j.validation, err = j.testSource.For(&j.model.Info)
+	}
+	return err
 }
 
 func (j *trainJob) loadInit() (*models.Model, error) {
@@ -138,13 +151,10 @@ func (j *trainJob) loadInit() (*models.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch want, found := j.architecture, m.Architecture; {
-	case want.Classes != 0 && want.Classes != found.Classes:
-		return nil, fmt.Errorf("%s has %d classes, and --classes is %d", j.init, found.Classes, want.Classes)
-	case want.LayerSize != 0 && want.LayerSize != found.LayerSize:
-		return nil, fmt.Errorf("%s has a layer size of %d, and --layer-size is %d", j.init, found.LayerSize, want.LayerSize)
+	if want, found := j.architecture.LayerSize, m.Architecture.LayerSize; want != 0 && want != found {
+		return nil, fmt.Errorf("%s has a layer size of %d, and --layer-size is %d", j.init, found, want)
 	}
-	return m.Clone()
+	return m, nil
 }
 
 // loadWeights reads a model folder, or a state dict of the named architecture.
@@ -190,7 +200,9 @@ func (j *trainJob) fit(ctx context.Context) (result fields, summary string, err 
 		result = fields{"epoch": s.Epoch, "steps": s.Steps, "samples": s.Samples, "loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "accuracy": nil}
 		summary = fmt.Sprintf("loss %.4f, training accuracy %.4f", s.Train.Loss, s.Train.Accuracy)
 		if j.validation != nil {
-			score, err := train.Evaluate(ctx, j.model, j.validation, train.EvalConfig{Threads: j.config.Threads, Group: j.config.Group})
+			score, err := train.Evaluate(ctx, j.model, j.validation, train.EvalConfig{
+				Threads: j.config.Threads, Workers: j.loading.workersOr(j.testSource.Workers()), MaxSkips: j.config.MaxSkips, Group: j.config.Group,
+			})
 			if err != nil {
 				return nil, "", err
 			}
@@ -220,8 +232,8 @@ func (j *trainJob) save(ctx context.Context) error {
 	if j.samples >= rows {
 		seen = rows
 	}
-	if err := j.training.Record(ctx, j.model, seen, rows); err != nil {
-		return err
+	if err := j.source.Record(ctx, j.model, seen, rows); err != nil { // no reason to lose the weights
+		j.display.Printf("warning: the model does not record this data as seen: %v", err)
 	}
 	return j.model.Save(j.out)
 }

@@ -7,13 +7,14 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/internal/retrain"
-	"github.com/gaggle-ml/gaggle/internal/source"
 )
 
 func defaultJob() retrain.Job {
@@ -23,6 +24,7 @@ func defaultJob() retrain.Job {
 func (a *app) tune() *cobra.Command {
 	job, day := defaultJob(), 0
 	var spec string
+	var load loading
 	var scratch, smoke bool
 	cmd := &cobra.Command{
 		Use:   "tune --data D --model-dir DIR [--day N] [--from-scratch | --from-existing]",
@@ -51,8 +53,16 @@ One row in five is kept for validation, for good. If the search is interrupted, 
 				return err
 			}
 		}
-		if job.Data, err = source.Open(ctx, spec, idx.Train, a.display); err != nil {
+		if job.Data, err = a.open(ctx, spec, idx.Train); err != nil {
 			return err
+		}
+		defer job.Data.Close()
+		load.configure(&job.Loading, job.Model, 0)
+		var warned sync.Map // each trial meets the same samples
+		job.Loading.Skipped = func(why error) {
+			if _, again := warned.LoadOrStore(why.Error(), true); !again {
+				a.display.Printf("warning: skipped %v", why)
+			}
 		}
 		result, summary, err := a.retrain(ctx, job)
 		if err != nil && ctx.Err() != nil {
@@ -76,8 +86,20 @@ One row in five is kept for validation, for good. If the search is interrupted, 
 	cmd.Flags().BoolVar(&smoke, "smoke-test", false, "run one trial of one epoch")
 	cmd.Flags().BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
 	pathFlag(cmd, &job.Out, "out", "DIR", "the search's folder (default one under .searches in the registry)")
+	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again (default 0, or for a folder of classes 0.25 or more)", parseShare)
+	intFlag(cmd, &job.Classes, "classes", 1, 1<<20, "outputs of the model (default from the data)")
+	load.trainingFlags(cmd, "0: each trial loads its own")
+	a.sourceFlags(cmd)
 	require(cmd, "data")
 	return cmd
+}
+
+func parseShare(text string) (*float64, error) {
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(x >= 0 && x <= 1) {
+		return nil, errors.New("expected a number from 0 to 1")
+	}
+	return &x, nil
 }
 
 // retrain runs a day's job with a table of its trials, and returns its result as fields and in words.
@@ -101,7 +123,12 @@ func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, err
 	if plan.Start == nil {
 		a.display.Printf("Searching from scratch, with %d training and %d validation rows.", len(plan.Train), len(plan.Validation))
 	} else {
-		a.display.Printf("Continuing from version %d, with %d new training and %d validation rows.", plan.Live, len(plan.Train), len(plan.Validation))
+		a.display.Printf("Continuing from version %d, with %d new training rows, %d replayed and %d for validation.",
+			plan.Live, len(plan.Train)-plan.Replayed, plan.Replayed, len(plan.Validation))
+		result["replayed"] = plan.Replayed
+	}
+	if plan.Change != "" {
+		a.display.Printf("%s", plan.Change)
 	}
 	r, err := plan.Run(ctx)
 	table.close()

@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -21,8 +24,12 @@ type Job struct {
 	Day          *int // nil means that all rows are there
 	Registry     registry.Registry
 	Name, Model  string
-	FromExisting bool // start from the live model, and train on the rows that it has not seen
+	FromExisting bool     // start from the live model, and train on the rows that it has not seen
+	Replay       *float64 // the share of the rows seen that it also trains on; nil means the default
 	Force        bool
+
+	Classes int          // 0 means those of the data
+	Loading train.Config // only how samples are loaded
 
 	Trials, Epochs, Parallel int
 	Seed                     uint64
@@ -35,12 +42,17 @@ type Job struct {
 type Plan struct {
 	Job
 	Exposed           int   // the rows that are there today
-	Seen              int   // the rows that the model it starts from has seen
+	Seen              int   // the leading rows that the model it starts from has seen
 	Samples           int   // of those, the ones that are new to the search
 	Train, Validation []int // rows; with none to train on, there is nothing to run
 
 	Live  int           // the version when the plan was made, or 0
 	Start *models.Model // that version, if the job starts from it
+
+	Replayed int           // of the rows to train on, those that are not new
+	Change   string        // what the data changes in the model that it starts from
+	first    *models.Model // of a warm start: Start, with the data's classes
+	examples data.Dataset[data.Example]
 }
 
 // exposed returns how many of n rows have arrived by a day: 30% at first, and 7% more each day.
@@ -49,16 +61,6 @@ func exposed(n int, day *int) int {
 		return n
 	}
 	return (n*(30+7*min(*day, 10)) + 99) / 100
-}
-
-// rows returns the rows from first up to end that are, or are not, kept for validation.
-func rows(first, end int, validation bool) (rows []int) {
-	for row := first; row < end; row++ {
-		if data.IsValidation(row) == validation {
-			rows = append(rows, row)
-		}
-	}
-	return rows
 }
 
 // LiveModel returns the version that a job would continue from.
@@ -76,31 +78,77 @@ func LiveModel(r registry.Registry, name string) (int, *models.Model, error) {
 // Plan chooses the job's rows.
 func (j Job) Plan(ctx context.Context) (*Plan, error) {
 	p := &Plan{Job: j, Exposed: exposed(j.Data.Len(), j.Day)}
-	var seen models.Seen
-	var err error
-	if j.FromExisting {
-		if p.Live, p.Start, err = LiveModel(j.Registry, j.Name); err == nil {
-			seen, err = j.Data.SeenBy(ctx, p.Start)
-		}
-		if err == nil {
-			err = j.Data.Fits(&p.Start.Info)
-		}
-	} else {
-		p.Live, _ = j.Registry.Live(j.Name) // Publish reports one that cannot be read
-		_, err = j.Data.NewModel(models.Architecture{Name: j.Model}, 0)
-	}
+	history, err := p.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.Seen, p.Samples = seen.Rows, max(0, p.Exposed-seen.Rows)
-	p.Train, p.Validation = rows(seen.Rows, p.Exposed, false), rows(seen.Tainted, p.Exposed, true)
-	if len(p.Train) > 0 && len(p.Validation) == 0 && seen.Tainted > 0 {
-		return nil, fmt.Errorf("version %d was trained on every validation row to date, so none can score a search that starts from it", p.Live)
+	var old []int
+	tainted := false
+	for _, row := range j.Data.First(p.Exposed) {
+		if !history.Seen(row) {
+			p.Samples++
+		}
+		switch validation := j.Data.IsValidation(row); {
+		case validation && history.Tainted(row):
+			tainted = true
+		case validation:
+			p.Validation = append(p.Validation, row)
+		case history.Seen(row):
+			old = append(old, row)
+		default:
+			p.Train = append(p.Train, row)
+		}
 	}
-	if len(p.Train) == 0 && !j.FromExisting || len(p.Train) > 0 && len(p.Validation) == 0 {
+	switch p.Seen = history.Rows(); {
+	case len(p.Train) > 0 && len(p.Validation) == 0 && tainted:
+		return nil, fmt.Errorf("version %d was trained on every validation row to date, so none can score a search that starts from it", p.Live)
+	case len(p.Train) == 0 && !j.FromExisting, len(p.Train) > 0 && len(p.Validation) == 0:
 		return nil, fmt.Errorf("%s has too few samples to tune on: %d for training and %d for validation", j.Data.Spec, len(p.Train), len(p.Validation))
+	case len(p.Train) > 0:
+		replayed := p.replay(old)
+		p.Replayed, p.Train = len(replayed), slices.Sorted(slices.Values(append(p.Train, replayed...)))
 	}
 	return p, nil
+}
+
+// begin finds the model that the trials start from, and returns what it has seen.
+func (p *Plan) begin(ctx context.Context) (history source.History, err error) {
+	var m *models.Model
+	if !p.FromExisting {
+		p.Live, _ = p.Registry.Live(p.Name) // Publish reports one that cannot be read
+		m, err = p.Data.NewModel(ctx, models.Architecture{Name: p.Model, Classes: p.Classes}, 0)
+	} else if p.Live, p.Start, err = LiveModel(p.Registry, p.Name); err == nil {
+		if history, err = p.Data.SeenBy(ctx, p.Start); err == nil {
+			m, p.Change, err = p.Data.Adapt(ctx, p.Start, p.Classes, p.Seed)
+			p.first = m
+		}
+	}
+	if err == nil {
+		p.examples, err = p.Data.For(&m.Info)
+	}
+	return history, err
+}
+
+// replay chooses the old rows to train on beside the new, the same share of each class. A folder's new files are
+// often of a few classes, and would make a model forget the others: by default it replays a quarter of the old ones,
+// or as many as are new. Rows that are appended are taken to be a fair sample.
+func (p *Plan) replay(old []int) (rows []int) {
+	share := 0.0
+	if p.Replay != nil {
+		share = *p.Replay
+	} else if p.Data.IsFolder() {
+		share = max(0.25, float64(len(p.Train))/float64(len(old)))
+	}
+	classes := map[int][]int{}
+	for _, row := range old {
+		classes[p.Data.Stratum(row)] = append(classes[p.Data.Stratum(row)], row)
+	}
+	for class, members := range classes {
+		random := mix.Rand(mix.Key(p.Seed, uint64(p.Exposed)), fmt.Sprint("replay ", class))
+		random.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+		rows = append(rows, members[:int(math.Ceil(min(share, 1)*float64(len(members))))]...)
+	}
+	return rows
 }
 
 // A Result says what a job did.
@@ -132,9 +180,9 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 			if err != nil {
 				return 0, 0, err
 			}
-			r.Compared = fair.Len()
-			if a, err = accuracy(ctx, winner, fair); err == nil {
-				b, err = accuracy(ctx, live, fair)
+			r.Compared = len(fair)
+			if a, err = p.accuracy(ctx, winner, fair); err == nil {
+				b, err = p.accuracy(ctx, live, fair)
 			}
 			return a, b, err
 		},
@@ -143,23 +191,23 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 }
 
 // fairRows returns all the validation rows to date that neither model was trained on.
-func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) (data.Dataset[data.Example], error) {
-	first := 0
+func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
+	fair := slices.DeleteFunc(p.Data.First(p.Exposed), func(row int) bool { return !p.Data.IsValidation(row) })
 	for _, m := range both {
-		seen, err := p.Data.SeenBy(ctx, m)
+		history, err := p.Data.SeenBy(ctx, m)
 		if err != nil {
 			return nil, err
 		}
-		first = max(first, seen.Tainted)
+		fair = slices.DeleteFunc(fair, history.Tainted)
 	}
-	fair := rows(first, p.Exposed, true)
 	if len(fair) == 0 {
 		return nil, errors.New("it was trained on every validation row")
 	}
-	return data.Subset(p.Data.Dataset, fair), nil
+	return fair, nil
 }
 
-func accuracy(ctx context.Context, m *models.Model, d data.Dataset[data.Example]) (float64, error) {
-	score, err := train.Evaluate(ctx, m, d, train.EvalConfig{})
-	return score.Accuracy, err
+// accuracy counts a row as wrong if the model lacks its class.
+func (p *Plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
+	score, err := train.Evaluate(ctx, m, data.Subset(p.Data.Lenient(&m.Info), rows), train.EvalConfig{Workers: p.Data.Workers(), MaxSkips: len(rows)})
+	return math.Round(score.Accuracy*float64(score.Samples)) / float64(len(rows)), err
 }

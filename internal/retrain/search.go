@@ -54,7 +54,9 @@ func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 		Dir: cmp.Or(p.Out, filepath.Join(p.Registry.Dir, ".searches", fmt.Sprintf("%s-%x", p.Name, id[:6]))),
 	}.Run(ctx, func(ctx context.Context, t *tune.Trial[settings]) error {
 		best, err := p.trial(ctx, t)
-		if best != nil {
+		if err != nil && !errors.Is(err, train.ErrDiverged) {
+			abort(err) // the data is at fault and not the settings, so the trial should run again
+		} else if best != nil {
 			if err = p.save(ctx, t, best); err != nil {
 				abort(err) // a full disk is not the trial's failure, and the trial should run again
 			}
@@ -78,27 +80,27 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		}
 		start = fmt.Sprintf("version %d (%x)", p.Live, h.Sum(nil)[:8])
 	}
-	return fmt.Sprintf("%s on %d rows (%s) from %s with seed %d", p.Model, p.Exposed, digest, start, p.Seed), nil
+	return fmt.Sprintf("%s on %d rows (%s) from %s with seed %d, %d replayed, %d classes, %d lanes and augmentation %v",
+		p.Model, p.Exposed, digest, start, p.Seed, p.Replayed, p.Classes, p.Loading.Lanes, p.Loading.Augment), nil
 }
 
 // newModel returns a trial's own model. A warm start takes the weights, and nothing of the old optimizer.
-func (p *Plan) newModel(t *tune.Trial[settings]) (*models.Model, error) {
+func (p *Plan) newModel(ctx context.Context, t *tune.Trial[settings]) (*models.Model, error) {
 	if p.Start == nil {
-		return p.Data.NewModel(models.Architecture{Name: p.Model, LayerSize: t.Params.layerSize}, t.Seed)
+		return p.Data.NewModel(ctx, models.Architecture{Name: p.Model, Classes: p.Classes, LayerSize: t.Params.layerSize}, t.Seed)
 	}
-	return p.Start.Clone()
+	return p.first.Clone()
 }
 
 // trial returns the model of its best epoch.
 func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Model, error) {
-	m, err := p.newModel(t)
+	m, err := p.newModel(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	s, validation := t.Params, data.Subset(p.Data.Dataset, p.Validation)
-	trainer, err := train.New(ctx, m, data.Subset(p.Data.Dataset, p.Train), train.Config{
-		Epochs: p.Epochs, BatchSize: s.batchSize, Optimizer: optim.SGD{LR: s.lr, Momentum: s.momentum}, Seed: t.Seed, Threads: 1,
-	})
+	s, c, validation := t.Params, p.Loading, data.Subset(p.examples, p.Validation)
+	c.Epochs, c.BatchSize, c.Optimizer, c.Seed, c.Threads = p.Epochs, s.batchSize, optim.SGD{LR: s.lr, Momentum: s.momentum}, t.Seed, 1
+	trainer, err := train.New(ctx, m, data.Subset(p.examples, p.Train), c)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +111,7 @@ func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Mode
 		_, err := trainer.Epoch(ctx)
 		var score train.Score
 		if err == nil {
-			score, err = train.Evaluate(ctx, m, validation, train.EvalConfig{Threads: 1})
+			score, err = train.Evaluate(ctx, m, validation, train.EvalConfig{Threads: 1, Workers: c.Workers, MaxSkips: c.MaxSkips})
 		}
 		if err == nil && !score.Finite() {
 			err = fmt.Errorf("%w: the validation loss is %v", train.ErrDiverged, score.Loss)

@@ -5,19 +5,68 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
+// A History says which rows of a dataset a model has been shown. The zero History says none.
+type History struct {
+	record models.Seen
+
+	keys          []uint64 // of each row, in a folder
+	seen, tainted fileSet
+}
+
+// Seen reports whether the model has been shown a row.
+func (h History) Seen(row int) bool {
+	if h.keys != nil {
+		return h.seen.has(h.keys[row])
+	}
+	return row < h.record.Rows
+}
+
+// Tainted reports whether training may have used a row even if it is kept for validation.
+func (h History) Tainted(row int) bool {
+	if h.keys != nil {
+		return h.tainted.has(h.keys[row])
+	}
+	return row < h.record.Tainted
+}
+
+// Rows returns how many leading rows the model has seen, of data whose rows are known by number.
+func (h History) Rows() int { return h.record.Rows }
+
 // fingerprinted returns how many of a dataset's first images it is known by.
 // They stay the same as it grows, moves or has labels corrected.
 func fingerprinted(s models.Seen) int { return min(max(s.Rows, s.Tainted), 32) }
 
-// Digest returns a checksum of the images and labels of the first rows.
+// Digest returns a checksum that changes if any of the first rows does.
 func (s *Source) Digest(ctx context.Context, rows int) (string, error) {
-	return s.hash(ctx, rows, true)
+	h := sha256.New()
+	switch {
+	case s.idx != nil:
+		return s.hash(ctx, rows, true)
+	case s.folder != nil:
+		keys := s.fileKeys()
+		for _, row := range s.First(rows) {
+			fmt.Fprintln(h, keys[row])
+		}
+	case s.shards != nil:
+		fmt.Fprintln(h, s.shards.Digest(), s.options.Fields)
+	default:
+		info, err := os.Stat(s.Spec)
+		if err != nil {
+			return "", err
+		}
+		images, labels := s.h5.Keys()
+		fmt.Fprintln(h, info.Size(), info.ModTime().UnixNano(), images, labels)
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16]), nil
 }
 
 func (s *Source) hash(ctx context.Context, rows int, labels bool) (string, error) {
@@ -25,7 +74,9 @@ func (s *Source) hash(ctx context.Context, rows int, labels bool) (string, error
 	var e data.Example
 	var label [8]byte
 	for row := range rows {
-		if err := s.Read(ctx, row, &e); err != nil {
+		if err := s.Examples.Read(ctx, row, &e); errors.Is(err, data.ErrDamaged) {
+			continue
+		} else if err != nil {
 			return "", err
 		}
 		h.Write(e.Image.Pix)
@@ -37,35 +88,43 @@ func (s *Source) hash(ctx context.Context, rows int, labels bool) (string, error
 	return hex.EncodeToString(h.Sum(nil)[:16]), nil
 }
 
-// SeenBy returns how much of this data a model has seen: zeros if it has seen none.
-func (s *Source) SeenBy(ctx context.Context, m *models.Model) (models.Seen, error) {
+// SeenBy returns what a model has seen of this data.
+func (s *Source) SeenBy(ctx context.Context, m *models.Model) (History, error) {
 	for _, seen := range m.Seen {
-		if fingerprinted(seen) > s.Len() {
-			continue
-		}
-		if fingerprint, err := s.hash(ctx, fingerprinted(seen), false); err != nil || fingerprint == seen.Fingerprint {
-			return seen, err
+		switch files := seen.Fingerprint == ""; {
+		case files != (s.folder != nil), fingerprinted(seen) > s.Len():
+		case files:
+			h := History{record: seen, keys: s.fileKeys()}
+			return h, errors.Join(h.seen.parse(seen.Files), h.tainted.parse(seen.TaintedFiles))
+		default:
+			if fingerprint, err := s.hash(ctx, fingerprinted(seen), false); err != nil || fingerprint == seen.Fingerprint {
+				return History{record: seen}, err
+			}
 		}
 	}
-	return models.Seen{}, nil
+	return History{}, nil
 }
 
 // Record notes in a model that it has seen the first rows, and that training used any of the first tainted ones.
-// The latest dataset comes last in its record, and names its classes.
+// The latest dataset comes last in its record.
 func (s *Source) Record(ctx context.Context, m *models.Model, rows, tainted int) error {
 	before, err := s.SeenBy(ctx, m)
 	if err != nil {
 		return err
 	}
-	if len(s.Labels) == m.Architecture.Classes {
-		m.Labels = s.Labels
-	} else if n := len(m.Seen); n > 0 && m.Seen[n-1] != before { // the names are those of other data
+	if n := len(m.Seen); s.Labels == nil && n > 0 && m.Seen[n-1] != before.record { // its classes are named after other data
 		m.Labels = nil
 	}
-	now := models.Seen{Name: s.Builtin, Rows: max(rows, before.Rows), Tainted: max(tainted, before.Tainted)}
-	if now.Fingerprint, err = s.hash(ctx, fingerprinted(now), false); err != nil {
-		return err
+	now := models.Seen{Name: s.Builtin}
+	if s.folder != nil {
+		keys := s.fileKeys()
+		now.Files, now.TaintedFiles = before.seen.with(keys, s.First(rows)).String(), before.tainted.with(keys, s.First(tainted)).String()
+	} else {
+		now.Rows, now.Tainted = max(rows, before.record.Rows), max(tainted, before.record.Tainted)
+		if now.Fingerprint, err = s.hash(ctx, fingerprinted(now), false); err != nil {
+			return err
+		}
 	}
-	m.Seen = append(slices.DeleteFunc(slices.Clone(m.Seen), func(seen models.Seen) bool { return seen == before }), now)
+	m.Seen = append(slices.DeleteFunc(slices.Clone(m.Seen), func(seen models.Seen) bool { return seen == before.record }), now)
 	return nil
 }

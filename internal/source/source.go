@@ -7,24 +7,60 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/term"
-	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
+
+// Kinds lists what a dataset can be, for messages.
+const Kinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, a wids index, tar shards or an HDF5 file"
+
+// Options are the flags that say how to read a dataset.
+type Options struct {
+	Shards  wds.Config
+	Fields  wds.Fields
+	Keys    h5.Config
+	Display *term.Display
+}
 
 // A Source is a dataset, and what a model needs to know of it.
 type Source struct {
-	data.Dataset[data.Example]
-	Spec    string   // as the user gave it
-	Builtin string   // its name, if it is built in
-	Labels  []string // nil if the classes have only numbers
-	Classes int
+	Spec     string                     // as the user gave it
+	Builtin  string                     // its name, if it is built in
+	Labels   []string                   // nil if the classes have only numbers
+	Examples data.Dataset[data.Example] // with the dataset's own class numbers
 
-	width, height int
+	options Options
+	classes int // 0 until it is known
+	keyed   sync.Once
+	keys    []uint64 // see fileKeys
+
+	// One of these is set.
+	idx    *idx.Dataset
+	folder *folder.Dataset
+	shards *wds.Dataset
+	h5     *h5.Dataset
 }
+
+// A Kind is a way in which a dataset is stored.
+type Kind int
+
+// The kinds.
+const (
+	Builtin Kind = iota
+	IDX
+	Folder
+	Shards
+	HDF5
+)
 
 // IsBuiltin reports whether a name is that of a built-in dataset.
 func IsBuiltin(name string) bool {
@@ -32,51 +68,125 @@ func IsBuiltin(name string) bool {
 	return ok
 }
 
-// Open returns a split of a built-in dataset, or of a folder. A folder named like a built-in one needs "./".
-func Open(ctx context.Context, spec string, split idx.Split, display *term.Display) (*Source, error) {
-	s := &Source{Spec: spec}
-	_, err := os.Stat(spec)
-	missing := errors.Is(err, fs.ErrNotExist)
-	if name := strings.ReplaceAll(strings.ToLower(spec), "_", "-"); IsBuiltin(name) && (missing || name == spec) {
-		s.Builtin, s.Labels = name, builtins[name].labels
+func builtinName(spec string) string { return strings.ReplaceAll(strings.ToLower(spec), "_", "-") }
+
+// KindOf tells a dataset's kind from its content. A folder named like a built-in dataset needs "./".
+func KindOf(spec string) (Kind, error) {
+	info, err := os.Stat(spec)
+	switch name := builtinName(spec); {
+	case IsBuiltin(name) && (err != nil || name == spec):
+		return Builtin, nil
+	case err != nil && (strings.Contains(spec, "{") || strings.Contains(spec, "://") || strings.Contains(spec, "::") || strings.HasPrefix(spec, "pipe:")):
+		return Shards, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return 0, fmt.Errorf("the data %q does not exist: expected %s", spec, Kinds)
+	case err != nil:
+		return 0, err
+	case info.IsDir() && idx.Sniff(spec):
+		return IDX, nil
+	case info.IsDir() && !wds.Sniff(spec):
+		return Folder, nil
+	case info.Mode().IsRegular() && isHDF5(spec, info.Size()):
+		return HDF5, nil
+	case wds.Sniff(spec) || hasExtension(spec, ".json", ".tar", ".tgz", ".tar.gz", ".tar.zst"): // so that a damaged one gets its own error
+		return Shards, nil
+	case hasExtension(spec, ".h5", ".hdf5"):
+		return HDF5, nil
 	}
-	var d *idx.Dataset
-	switch {
-	case s.Builtin != "":
-		d, err = builtins[s.Builtin].open(ctx, s.Builtin, split, display)
-	case missing:
-		err = fmt.Errorf("the data %q does not exist: expected sample, mnist, fashion-mnist or a folder of IDX files", spec)
-	default:
-		d, err = idx.Open(spec, split)
+	return 0, fmt.Errorf("%s is not a dataset: expected %s", spec, Kinds)
+}
+
+func isHDF5(path string, size int64) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return hdf5.Sniff(f, size)
+}
+
+func hasExtension(path string, extensions ...string) bool {
+	for _, e := range extensions {
+		if strings.HasSuffix(strings.ToLower(path), e) {
+			return true
+		}
+	}
+	return false
+}
+
+// Open returns a dataset's training or test images. Where it does not keep them apart, both are the whole of it.
+func Open(ctx context.Context, spec string, split idx.Split, o Options) (*Source, error) {
+	kind, err := KindOf(spec)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{Spec: spec, options: o}
+	switch kind {
+	case Builtin:
+		s.Builtin = builtinName(spec)
+		s.Labels = builtins[s.Builtin].labels
+		s.idx, err = builtins[s.Builtin].open(ctx, s.Builtin, split, o.Display)
+	case IDX:
+		s.idx, err = idx.Open(spec, split)
+	case Folder:
+		err = s.openFolder(split)
+	case Shards:
+		err = s.openShards(ctx)
+	case HDF5:
+		o.Keys.Test = split == idx.Test
+		if s.h5, err = h5.Open(spec, o.Keys); err == nil {
+			s.Examples, s.classes = s.h5, s.h5.Classes()
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.Dataset, s.Classes = d, d.Classes()
-	s.width, s.height = d.Size()
+	if s.idx != nil {
+		s.Examples, s.classes = s.idx, s.idx.Classes()
+	}
+	s.classes = max(s.classes, len(s.Labels))
 	return s, nil
 }
 
-// NewModel returns a model with random weights for this data. Unless a gives the classes, there are at least
-// ten, since a dataset that is still small may lack its last ones.
-func (s *Source) NewModel(a models.Architecture, seed uint64) (*models.Model, error) {
-	if a.Classes == 0 {
-		a.Classes = max(s.Classes, 10)
+func (s *Source) openShards(ctx context.Context) (err error) {
+	if s.shards, err = wds.Open(ctx, s.Spec, s.options.ShardConfig()); err == nil {
+		s.Examples = data.Map(s.shards, s.options.Fields.Example)
+		s.Labels, s.classes = s.shards.Labels(), s.shards.Classes()
 	}
-	m, err := models.New(a, seed)
-	if err != nil {
-		return nil, err
-	}
-	return m, s.Fits(&m.Info)
+	return err
 }
 
-// Fits reports whether a model takes these images as they are, and has a class for each label.
-func (s *Source) Fits(m *models.Info) error {
-	if side := m.Preprocess.Crop; s.width != side || s.height != side {
-		return fmt.Errorf("%s has images of %d×%d, and the %s model expects %d×%d", s.Spec, s.width, s.height, m.Architecture.Name, side, side)
+// ShardConfig returns the settings for shards, which show the progress of a download.
+func (o Options) ShardConfig() wds.Config {
+	c := o.Shards
+	c.Progress = func(shard string, done, total int64) {
+		if done == total {
+			o.Display.Show("")
+		} else if o.Display.Due() {
+			o.Display.Progress("fetching "+term.Plain(shard), done, max(total, done), fmt.Sprintf("%.1f MB", float64(done)/1e6))
+		}
 	}
-	if s.Classes > m.Architecture.Classes {
-		return fmt.Errorf("%s has labels up to %d, and the model has %d classes", s.Spec, s.Classes-1, m.Architecture.Classes)
+	return c
+}
+
+// Len returns the number of samples.
+func (s *Source) Len() int { return s.Examples.Len() }
+
+// Workers returns how many loader workers suit the data. Small images in memory are quicker to read than to hand over.
+func (s *Source) Workers() int {
+	if s.idx != nil {
+		return 0
 	}
-	return nil
+	return runtime.GOMAXPROCS(0)
+}
+
+// Close ends any downloads, and closes the files. A nil Source has none.
+func (s *Source) Close() {
+	switch {
+	case s == nil:
+	case s.shards != nil:
+		_ = s.shards.Close() // nothing was written
+	case s.h5 != nil:
+		_ = s.h5.Close()
+	}
 }
