@@ -20,7 +20,7 @@ type Problem struct {
 // Check reads and decodes all that spec names, as for [Open], and reports every problem. It returns the number of
 // samples read. It fails only if it cannot list the shards, or ctx ends. Remote shards are not cached.
 func Check(ctx context.Context, spec string, c Config, f Fields, report func(Problem)) (samples int, err error) {
-	cat, err := resolve(ctx, []string{spec}, c.AllowPipe)
+	cat, err := (&resolver{allowPipe: c.AllowPipe}).resolve(ctx, spec)
 	if err != nil {
 		return 0, err
 	}

@@ -64,7 +64,7 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if c.CacheSize < 0 {
 		return nil, fmt.Errorf("the cache size must not be negative, found %d", c.CacheSize)
 	}
-	cat, err := resolve(ctx, []string{spec}, c.AllowPipe)
+	cat, err := (&resolver{allowPipe: c.AllowPipe}).resolve(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

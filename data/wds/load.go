@@ -46,7 +46,7 @@ func newLoader(c Config) *loader {
 }
 
 // load opens a shard. Crowded is as in [shardcache.Request].
-func (l *loader) load(ctx context.Context, s *shard, crowded func() error) (loaded, error) {
+func (l *loader) load(ctx context.Context, s *shard, crowded func(int64) error) (loaded, error) {
 	if s.kind != local {
 		key := fmt.Sprintf("%q %d %q %q", s.address, s.size, s.md5, s.version)
 		if s.fresh {
@@ -88,7 +88,7 @@ func (s *shard) scanFile(file *os.File, size, stored int64) (*table, error) {
 	return t, s.verify(tally{samples: len(t.samples), size: unknown})
 }
 
-func (l *loader) loadCached(ctx context.Context, s *shard, key string, crowded func() error) (loaded, error) {
+func (l *loader) loadCached(ctx context.Context, s *shard, key string, crowded func(int64) error) (loaded, error) {
 	if l.cacheErr != nil {
 		return loaded{}, l.cacheErr
 	}

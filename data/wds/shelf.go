@@ -3,7 +3,6 @@ package wds
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -33,8 +32,8 @@ type shelf struct {
 
 	mu        sync.Mutex
 	slots     map[int]*slot
-	cached    map[int]int64 // the room that a shard took, once that is known
-	now       []int
+	cached    map[int]int64 // the room that a shard took, or the least that it has asked for
+	now, next []int
 	nowQueue  []int // hinted, and not yet started
 	nextQueue []int
 	opening   int
@@ -108,7 +107,7 @@ func (s *shelf) slot(number int) *slot {
 
 func (s *shelf) open(sl *slot) {
 	shard, start := &s.shards[sl.number], time.Now()
-	l, err := s.loader.load(s.ctx, shard, func() error { return s.makeRoom(sl) })
+	l, err := s.loader.load(s.ctx, shard, func(size int64) error { return s.makeRoom(sl, size) })
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,78 +126,12 @@ func (s *shelf) open(sl *slot) {
 	s.startHinted()
 }
 
-func (s *shelf) hint(now, next []int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return errClosed
-	}
-	var needed int64
-	var fitting []int
-	all, cache := slices.Concat(now, next), s.loader.cache
-	for i, number := range all {
-		if number < 0 || number >= len(s.shards) {
-			return fmt.Errorf("there is no shard %d among %d", number, len(s.shards))
-		}
-		if !slices.Contains(all[:i], number) {
-			needed += s.room(number)
-		}
-		if i == len(now)-1 && needed > cache.Limit {
-			return cache.TooSmall(needed, fmt.Sprintf("the %d shards that are read at once", len(now)))
-		} else if i >= len(now) && needed <= cache.Limit && len(fitting) < maxIdle/2 {
-			fitting = append(fitting, number)
-		}
-	}
-	s.now, s.nowQueue, s.nextQueue = all[:len(now)], all[:len(now)], fitting
-	for _, sl := range s.slots {
-		s.sweepLater(sl)
-	}
-	s.startHinted()
-	return nil
-}
-
-// room returns what a shard takes in the cache, or the least that it might.
-func (s *shelf) room(number int) int64 {
-	if size, ok := s.cached[number]; ok || s.shards[number].kind == local {
-		return size
-	}
-	return s.shards[number].size
-}
-
-// startHinted opens the shards that are needed now, and once they are open, those that follow.
-func (s *shelf) startHinted() {
-	queue := &s.nowQueue
-	if len(*queue) == 0 && !slices.ContainsFunc(s.now, s.isOpening) {
-		queue = &s.nextQueue
-	}
-	for ; len(*queue) > 0 && s.opening < maxAhead && s.ctx.Err() == nil; *queue = (*queue)[1:] {
-		s.slot((*queue)[0])
-	}
-	if queue == &s.nowQueue && len(*queue) == 0 && !slices.ContainsFunc(s.now, s.isOpening) {
-		s.startHinted()
-	}
-}
-
 func (s *shelf) isOpening(number int) bool {
 	sl := s.slots[number]
 	return sl != nil && sl.file == nil && sl.err == nil
 }
 
 func (s *shelf) unhinted(sl *slot) bool { return !slices.Contains(s.now, sl.number) }
-
-// makeRoom lets go of a shard in the cache for the sake of one that is needed more.
-func (s *shelf) makeRoom(needy *slot) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stray := s.unhinted(needy)
-	if stray && needy.readers == 0 {
-		return errNoRoom
-	}
-	if !s.closeOldest(func(sl *slot) bool { return sl.cached > 0 && s.unhinted(sl) }) && stray {
-		s.closeOldest(func(sl *slot) bool { return sl.cached > 0 }) // a read counts for more than a hint
-	}
-	return nil
-}
 
 // closeOldest closes the least recently used of the idle slots that match, and reports whether there was one.
 func (s *shelf) closeOldest(match func(*slot) bool) bool {

@@ -1,18 +1,13 @@
 package wds
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 )
-
-const indexName = "index.json"
 
 // A catalog is what is known of a dataset before any shard is read.
 type catalog struct {
@@ -25,6 +20,7 @@ type catalog struct {
 type resolver struct {
 	catalog
 	allowPipe bool
+	replacing string // the path of an index that is being written
 
 	counted   bool // the index being read records its classes
 	uncounted bool // some shard is under no such index
@@ -32,8 +28,7 @@ type resolver struct {
 	samples, nameBytes, indexBytes, nested int // so far, against their limits
 }
 
-func resolve(ctx context.Context, specs []string, allowPipe bool) (catalog, error) {
-	r := &resolver{allowPipe: allowPipe}
+func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error) {
 	for _, spec := range specs {
 		names, err := expand(spec)
 		if err != nil {
@@ -47,7 +42,7 @@ func resolve(ctx context.Context, specs []string, allowPipe bool) (catalog, erro
 	}
 	if len(r.shards) == 0 {
 		return catalog{}, errors.New("no shards are named")
-	} else if r.uncounted {
+	} else if r.uncounted && r.replacing == "" {
 		r.classes, r.labels = 0, nil
 	}
 	return r.catalog, nil
@@ -118,23 +113,6 @@ func (r *resolver) addName(ctx context.Context, name string, alone bool) (err er
 	return r.add(shard{location: at, samples: unknown})
 }
 
-func (r *resolver) addFolder(ctx context.Context, dir string) error {
-	index, tars, err := listFolder(dir)
-	if err != nil {
-		return err
-	} else if index != "" {
-		return r.addIndex(ctx, location{local, index, index}, nil, 0)
-	} else if len(tars) == 0 {
-		return fmt.Errorf("%s holds neither a wids index nor tar files", dir)
-	}
-	for _, path := range tars {
-		if err := r.add(shard{location: location{local, path, path}, samples: unknown}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (r *resolver) add(s shard) error {
 	r.nameBytes += len(s.address)
 	if len(r.shards) == maxShards || r.nameBytes > 4*maxExpanded || s.samples > maxSamples-r.samples {
@@ -142,70 +120,6 @@ func (r *resolver) add(s shard) error {
 	}
 	r.shards, r.samples, r.uncounted = append(r.shards, s), r.samples+max(s.samples, 0), r.uncounted || !r.counted
 	return nil
-}
-
-// listFolder returns a folder's index if it has one, or else its tar files in order.
-func listFolder(dir string) (index string, tars []string, err error) {
-	if path := filepath.Join(dir, indexName); isIndexFile(path) {
-		return path, nil, nil
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return "", nil, err
-	}
-	var indexes []string
-	for _, e := range entries {
-		switch path := filepath.Join(dir, e.Name()); {
-		case e.IsDir() || strings.HasPrefix(e.Name(), "."):
-		case hasTarSuffix(path) || isHeader(readHead(path, blockSize)): // by name too, or a damaged shard would go unnoticed
-			tars = append(tars, path)
-		case isIndexFile(path):
-			indexes = append(indexes, path)
-		}
-	}
-	if len(indexes) > 1 {
-		return "", nil, fmt.Errorf("%s holds several indexes: name one of %s", dir, strings.Join(indexes, ", "))
-	} else if len(indexes) == 1 {
-		return indexes[0], nil, nil
-	}
-	return "", tars, nil
-}
-
-// Sniff reports whether a local file is, by its content, a tar file, a compressed one or a wids index, or is a folder
-// with one of those at its top level.
-func Sniff(path string) bool {
-	isShards := func(path string) bool { return isHeader(readHead(path, blockSize)) || isIndexFile(path) }
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return isShards(path)
-	}
-	entries, _ := os.ReadDir(path)
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		return !strings.HasPrefix(e.Name(), ".") && isShards(filepath.Join(path, e.Name()))
-	})
-}
-
-func isIndexFile(path string) bool {
-	if !isJSON(readHead(path, blockSize)) {
-		return false
-	}
-	head := readHead(path, 1<<20)
-	return bytes.Contains(head, []byte(`"wids_version"`)) || bytes.Contains(head, []byte(`"shardlist"`))
-}
-
-// readHead returns up to the first n bytes of a file, unpacked. It returns none if it cannot.
-func readHead(path string, n int64) []byte {
-	file, _, err := openRegular(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	r, done, err := unpack(file)
-	if err != nil {
-		return nil
-	}
-	defer done()
-	head, _ := io.ReadAll(io.LimitReader(r, n))
-	return head
 }
 
 func hasTarSuffix(name string) bool {

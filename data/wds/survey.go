@@ -62,8 +62,9 @@ func (v survey) walk(a *archive) (samples int, err error) {
 
 // WriteIndex reads every shard that specs name, each as for [Open], and replaces path with a wids index of them.
 // It records their counts, sizes and checksums, and the number of classes. Remote shards are not cached.
+// If path is the index of a folder that is named, the shards that it lists stay first, and new ones follow.
 func WriteIndex(ctx context.Context, path string, specs []string, c Config, f Fields) (samples int, err error) {
-	cat, err := resolve(ctx, specs, c.AllowPipe)
+	cat, err := (&resolver{allowPipe: c.AllowPipe, replacing: path}).resolve(ctx, specs...)
 	if err != nil {
 		return 0, err
 	}

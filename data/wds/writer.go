@@ -79,7 +79,7 @@ func (w *Writer) readIndex() error {
 	w.index = cmp.Or(path, filepath.Join(w.dir, indexName))
 	if err != nil {
 		return err
-	} else if len(tars) > 0 {
+	} else if path == "" && len(tars) > 0 {
 		return fmt.Errorf("%s holds tar files and no index: make one with `gaggle data index`, or use another folder", w.dir)
 	} else if !exists(w.index) {
 		return nil

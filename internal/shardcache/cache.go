@@ -39,8 +39,9 @@ type Request struct {
 	Key  string // any text
 	Size int64  // the room to reserve at first
 	Fill func(w io.Writer) error
-	// Crowded is called again and again while entries in use leave no room. It may close some, or give up.
-	Crowded func() error
+	// Crowded is called again and again while entries in use leave no room for size bytes.
+	// It may close some, or give up.
+	Crowded func(size int64) error
 }
 
 // A File is an open entry. No process evicts it until it is closed.
@@ -77,7 +78,10 @@ func (c *Cache) Open(ctx context.Context, r Request) (*File, error) {
 		err = c.make(ctx, f, stem, r)
 	}
 	if err != nil {
-		_ = f.lock.Unlock()
+		made := f.lock.Locked()
+		if _ = f.lock.Unlock(); made {
+			_ = c.Remove(context.WithoutCancel(ctx), r.Key)
+		}
 		return nil, err
 	}
 	return f, nil
@@ -119,9 +123,6 @@ func (c *Cache) make(ctx context.Context, f *File, stem string, r Request) error
 			}
 			return fmt.Errorf("%s vanished", stem+wholeExt)
 		})
-	}
-	if err != nil && f.lock.Locked() {
-		_ = os.Remove(stem + partExt)
 	}
 	return err
 }

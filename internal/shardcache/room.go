@@ -22,7 +22,7 @@ type part struct {
 	ctx               context.Context
 	cache             *Cache
 	file              *os.File
-	crowded           func() error
+	crowded           func(size int64) error
 	written, reserved int64
 }
 
@@ -61,7 +61,7 @@ func (p *part) reserve(size int64) error {
 		if time.Since(start) > c.Patience {
 			return false, c.TooSmall(others+size, "the shard and those that are in use")
 		}
-		return false, p.crowded()
+		return false, p.crowded(size)
 	})
 }
 
