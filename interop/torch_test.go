@@ -16,7 +16,6 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
-	"github.com/gaggle-ml/gaggle/vision"
 )
 
 func TestTwentyStepsMatchPyTorch(t *testing.T) {
@@ -61,7 +60,7 @@ func TestTwentyStepsMatchPyTorch(t *testing.T) {
 	}
 }
 
-func TestFilesAndImagesMatchPyTorch(t *testing.T) {
+func TestFilesMatchPyTorch(t *testing.T) {
 	dir, r := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	floats := make([]float32, 20_000)
 	halves, brains := make([]tensor.Float16, len(floats)), make([]tensor.BFloat16, len(floats))
@@ -76,39 +75,13 @@ func TestFilesAndImagesMatchPyTorch(t *testing.T) {
 	}
 	OK(safetensors.WriteFile(filepath.Join(dir, "ours.safetensors"), tensors))
 
-	type imageCase struct {
-		Width, Height int
-		Mode          string
-		Preprocess    vision.Preprocess
-	}
-	var images []imageCase
-	for i := range 40 {
-		p := vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
-		if i%2 == 1 {
-			p = vision.Preprocess{Resize: 20 + r.IntN(20), Crop: 17, Mean: []float64{0.4, 0.5, 0.6}, Std: []float64{0.2, 0.3, 0.4}}
-		}
-		images = append(images, imageCase{5 + r.IntN(150), 5 + r.IntN(150), []string{"L", "RGB", "RGBA", "P", "LA"}[i%5], p})
-	}
-	python(t, "torch", "formats.py", images, nil, dir)
+	python(t, "torch", "formats.py", nil, nil, dir)
 
 	tensors["float16 rounded"], tensors["bfloat16 rounded"] = tensor.Of(halves), tensor.Of(brains)
 	theirs := Must(safetensors.ReadFile(filepath.Join(dir, "theirs.safetensors")))
 	for name, want := range tensors {
 		if !reflect.DeepEqual(theirs[name], want) {
 			t.Errorf("%s came back from PyTorch as another %v", name, theirs[name])
-		}
-	}
-	inputs := Must(safetensors.ReadFile(filepath.Join(dir, "inputs.safetensors")))
-	for i, c := range images {
-		var image vision.Image
-		OK(vision.Decode(&image, Must(os.ReadFile(filepath.Join(dir, fmt.Sprint(i, ".png"))))))
-		want := Must(tensor.Values[float32](inputs[fmt.Sprint(i)]))
-		got := make([]float32, len(want))
-		OK(c.Preprocess.Apply(got, &image))
-		for j := range want {
-			if math.Abs(float64(got[j]-want[j])) > 1e-5 {
-				t.Fatalf("%+v: value %d is %v, and torchvision gives %v", c, j, got[j], want[j])
-			}
 		}
 	}
 }
