@@ -17,6 +17,9 @@ const (
 	maxMember = 1 << 50 // keeps offsets from overflowing
 )
 
+// Places in a header.
+const sizeAt, checksumAt, typeAt, prefixAt = 124, 148, 156, 345
+
 var zeroBlock [blockSize]byte
 
 // An archive steps through the members of a plain tar file, and knows where each lies.
@@ -62,7 +65,7 @@ func (a *archive) next() error {
 	case len(block) < blockSize:
 		return fmt.Errorf("truncated in the header at byte %d", at)
 	}
-	size, ok := a.plainHeader(block)
+	size, ok := a.plainHeader()
 	if !ok {
 		if size, err = a.anyHeader(); err != nil {
 			return fmt.Errorf("the header at byte %d: %w", at, err)
@@ -72,16 +75,33 @@ func (a *archive) next() error {
 	return nil
 }
 
-// plainHeader reads the header of a regular file that has no extensions. Nearly all are such, and archive/tar would
-// take several times as long over them, which shows when the first batch waits for sixteen shards.
-func (a *archive) plainHeader(block []byte) (size int64, ok bool) {
-	size, ok = octal(block[124:136])
-	if !ok || block[156] != tar.TypeReg || block[345] != 0 || !isHeader(block) { // 345 begins a name's prefix
+// plainHeader reads the header of a regular file that has no extensions of consequence. Nearly all are such, and
+// archive/tar would take several times as long over them, which shows when the first batch waits for sixteen shards.
+func (a *archive) plainHeader() (size int64, ok bool) {
+	blocks, _ := a.r.Peek(blockSize)
+	if blocks[typeAt] == tar.TypeXHeader { // webdataset gives each file one, for a fractional time
+		if blocks, _ = a.r.Peek(3 * blockSize); len(blocks) < 3*blockSize || !isIdlePax(blocks) {
+			return 0, false
+		}
+	}
+	block := blocks[len(blocks)-blockSize:]
+	size, ok = octal(block[sizeAt:][:12])
+	if !ok || block[typeAt] != tar.TypeReg || block[prefixAt] != 0 || !isHeader(block) {
 		return 0, false
 	}
 	name, _, _ := bytes.Cut(block[:100], []byte{0})
 	a.name, a.kind = append(a.name[:0], name...), tar.TypeReg
-	return size, a.skipTo(a.offset+blockSize) == nil
+	return size, a.skipTo(a.offset+int64(len(blocks))) == nil
+}
+
+// isIdlePax reports whether a pax header has one block of records, which change neither a name nor where content lies.
+func isIdlePax(blocks []byte) bool {
+	size, ok := octal(blocks[sizeAt:][:12])
+	if !ok || size == 0 || size > blockSize || !isHeader(blocks) {
+		return false
+	}
+	records := blocks[blockSize:][:size]
+	return !bytes.Contains(records, []byte("path=")) && !bytes.Contains(records, []byte("size=")) && !bytes.Contains(records, []byte("GNU."))
 }
 
 func (a *archive) anyHeader() (size int64, err error) {
@@ -155,7 +175,7 @@ func isHeader(block []byte) bool {
 	if len(block) < blockSize {
 		return false
 	}
-	want, ok := octal(block[148:156])
+	want, ok := octal(block[checksumAt:typeAt])
 	const evenBytes = 0x00ff00ff00ff00ff
 	var lanes uint64 // four sums of 16 bits, none above 128 × 255
 	for b := block[:blockSize]; len(b) >= 8; b = b[8:] {
@@ -163,7 +183,7 @@ func isHeader(block []byte) bool {
 		lanes += word&evenBytes + word>>8&evenBytes
 	}
 	sum := int64(lanes&0xffff + lanes>>16&0xffff + lanes>>32&0xffff + lanes>>48)
-	for _, b := range block[148:156] { // the checksum counts as spaces
+	for _, b := range block[checksumAt:typeAt] { // the checksum counts as spaces
 		sum += ' ' - int64(b)
 	}
 	return ok && sum == want

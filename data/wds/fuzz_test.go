@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
@@ -58,6 +59,12 @@ func FuzzIndex(f *testing.F) {
 
 // FuzzScan holds the quick way of reading headers to what archive/tar reads.
 func FuzzScan(f *testing.F) {
+	var timed bytes.Buffer
+	w := tar.NewWriter(&timed)
+	OK(w.WriteHeader(&tar.Header{Name: "a.txt", Size: 1, ModTime: time.Unix(1, 5e8), Format: tar.FormatPAX}))
+	Must(w.Write([]byte("a")))
+	OK(w.Close())
+	f.Add(timed.Bytes())
 	f.Add(numbered(0, 2))
 	f.Add(tarOf("d/", "", "d/é.txt", "pax", strings.Repeat("p/", 60)+"a.txt", "prefix"))
 	f.Fuzz(func(t *testing.T, file []byte) {

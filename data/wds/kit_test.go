@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/gaggle-ml/gaggle/data"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -177,6 +179,9 @@ func examples(d *Dataset) data.Dataset[data.Example] { return data.Map(d, Fields
 
 // cacheUse returns the bytes in a cache, and the number of its whole entries.
 func cacheUse(dir string) (size int64, whole int) {
+	lock := flock.New(filepath.Join(dir, "folder.lock")) // or the listing would not be of one moment
+	OK(lock.Lock())
+	defer func() { OK(lock.Unlock()) }()
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		if info, err := e.Info(); err == nil {

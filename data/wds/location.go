@@ -21,9 +21,8 @@ const (
 	pipe
 )
 
+// These find what may be secret in any text that holds URLs, well-formed or not.
 var (
-	scheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+)://`)
-	// These find what may be secret in any text that holds URLs, well-formed or not.
 	userInfo = regexp.MustCompile(`://[^/\s]*@`)
 	query    = regexp.MustCompile(`(://[^?\s]*)\?[^\s'"]*`)
 )
@@ -47,8 +46,8 @@ func locate(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
 		return location{pipe, command, redact(s)}, nil
 	}
-	m := scheme.FindStringSubmatch(s)
-	if m == nil {
+	scheme, _, ok := strings.Cut(s, "://")
+	if !ok || strings.Contains(scheme, "/") {
 		return location{local, s, s}, nil
 	}
 	u, err := url.Parse(s)
@@ -58,7 +57,7 @@ func locate(s string) (location, error) {
 	case u.Scheme == "file":
 		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
 	case u.Scheme != "http" && u.Scheme != "https":
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", redact(s), m[1])
+		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", redact(s), scheme)
 	}
 	return location{web, s, redact(s)}, nil
 }

@@ -25,14 +25,14 @@ func TestATransferResumes(t *testing.T) {
 		files := numberedFiles(1, 2)
 		shard, asked := files["0.tar"], make(chan http.Header, 1)
 		s := serve(t, files, func(w http.ResponseWriter, r *http.Request, n int) bool {
-			switch {
-			case n == 1:
+			switch n {
+			case 1:
 				if sendHalf(w, shard); fault == "stall" {
 					<-r.Context().Done()
 				}
-			case n == 2:
+			case 2:
 				w.WriteHeader(http.StatusServiceUnavailable)
-			case n == 3:
+			case 3:
 				if asked <- r.Header.Clone(); fault == "no ranges" {
 					r.Header.Del("Range")
 				}
@@ -194,7 +194,7 @@ func TestPrefetchFetchesNextAfterNow(t *testing.T) {
 }
 
 func TestAHugeIndexOpensLazily(t *testing.T) {
-	const lanes = 4
+	const lanes = 16
 	shard, files := numbered(0, 10_000), map[string][]byte{}
 	entries := slices.Repeat([]entry{entryOf("", 10_000, shard)}, 10_000)
 	for i := range entries {

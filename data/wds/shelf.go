@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	maxIdle  = 64 // open shards that are neither being read nor hinted
-	maxAhead = 16 // shards being opened for hints at once
+	maxIdle  = 128 // open shards that are neither being read nor hinted
+	maxAhead = 16  // shards being opened for hints at once
 
 	// linger is how long an unread shard keeps its hold on the cache. Reads that were planned before a hint may come
 	// after it, and a reader that gives no hints should not open its shard for each sample.

@@ -106,7 +106,8 @@ func (r *resolver) addName(ctx context.Context, name string, alone bool) (err er
 		maybeIndex = isJSON(readHead(at.address, blockSize))
 	}
 	if maybeIndex {
-		if err := r.addIndex(ctx, at, nil, 0); !errors.Is(err, errNotIndex) || r.nested > 0 {
+		nested := r.nested // what an index names as an index must be one
+		if err := r.addIndex(ctx, at, nil, 0); !errors.Is(err, errNotIndex) || r.nested > nested {
 			return err
 		}
 	}
