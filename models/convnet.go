@@ -32,9 +32,9 @@ func (m *ConvNet) Forward(x nn.Value) nn.Value {
 }
 
 var convNetFamily = family{
-	build: func(a *Architecture) nn.Module {
+	build: func(a *Architecture) (nn.Module, error) {
 		a.LayerSize, a.Classes = cmp.Or(a.LayerSize, 192), cmp.Or(a.Classes, 10)
-		return NewConvNet(a.LayerSize, a.Classes)
+		return NewConvNet(a.LayerSize, a.Classes), nil
 	},
 	preprocess: func() vision.Preprocess { // MNIST's statistics
 		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}

@@ -64,16 +64,21 @@ type Model struct {
 
 // A family is a built-in architecture, at any size.
 type family struct {
-	build      func(*Architecture) nn.Module // it fills in default sizes
+	build      func(*Architecture) (nn.Module, error) // it fills in default sizes
 	preprocess func() vision.Preprocess
 	head       string                                        // the name of the last layer
 	measure    func(*Architecture, map[string]tensor.Tensor) // it reads sizes from weights, where it can
 }
 
-var families = map[string]family{"convnet": convNetFamily}
+var families = map[string]family{
+	"convnet": convNetFamily, "resnet18": resNetFamily(18), "resnet34": resNetFamily(34), "resnet50": resNetFamily(50),
+	"resnet101": resNetFamily(101), "resnet152": resNetFamily(152),
+}
 
 // Names returns the names of the built-in architectures.
-func Names() []string { return slices.Sorted(maps.Keys(families)) }
+func Names() []string {
+	return slices.SortedFunc(maps.Keys(families), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+}
 
 func familyOf(name string) (family, error) {
 	f, ok := families[name]
@@ -89,11 +94,16 @@ func New(a Architecture, seed uint64) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.model(Info{Architecture: a, Preprocess: f.preprocess()}, seed)
+	return f.model(Info{Architecture: a, Preprocess: f.preprocess()}, nn.Config{Seed: seed})
 }
 
-func (f family) model(info Info, seed uint64) (*Model, error) {
-	net, err := nn.New(f.build(&info.Architecture), nn.Config{Input: info.Preprocess.Shape(), Seed: seed})
+func (f family) model(info Info, c nn.Config) (*Model, error) {
+	module, err := f.build(&info.Architecture)
+	if err != nil {
+		return nil, err
+	}
+	c.Input = info.Preprocess.Shape()
+	net, err := nn.New(module, c)
 	if err != nil {
 		return nil, err
 	}
@@ -116,11 +126,8 @@ func assemble(info Info, weights map[string]tensor.Tensor) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := f.model(info, 0)
+	m, err := f.model(info, nn.Config{Weights: weights})
 	if err != nil {
-		return nil, err
-	}
-	if err := m.Net.SetWeights(weights); err != nil {
 		return nil, err
 	}
 	if _, err := m.finiteWeights(); err != nil {
@@ -142,12 +149,15 @@ func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
 
 // Clone returns a model with the same description and its own copy of the weights, to be trained further.
 // What describes only this model's own training is left out: Config, Metrics, Day and Published.
-func (m *Model) Clone() (*Model, error) {
+func (m *Model) Clone() (*Model, error) { return m.WithPreprocess(m.Preprocess) }
+
+// WithPreprocess is like Clone, but the result prepares images in another way, perhaps to another size.
+func (m *Model) WithPreprocess(p vision.Preprocess) (*Model, error) {
 	weights, err := m.Net.Weights()
-	if err != nil {
+	if err = cmp.Or(err, p.Check()); err != nil {
 		return nil, err
 	}
-	return assemble(Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, weights)
+	return assemble(Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, weights)
 }
 
 // WithClasses is like Clone, but the result has another number of classes. The first keep of them keep their rows
@@ -167,7 +177,7 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 			info.Labels = append(info.Labels, strconv.Itoa(class))
 		}
 	}
-	result, err := f.model(info, seed)
+	result, err := f.model(info, nn.Config{Seed: seed})
 	if err != nil {
 		return nil, err
 	}

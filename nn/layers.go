@@ -2,34 +2,56 @@ package nn
 
 import (
 	"cmp"
+	"math"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/graph"
 )
 
 // A layer is a Module that has weights.
 type layer interface {
-	// shapes returns the shapes of the weight and the bias, which is nil if there is none.
-	shapes() (weight, bias []int)
+	weights() (declared []weight, frozen bool)
 }
 
-func biasShape(out int, none bool) []int {
-	if none {
-		return nil
+// A weight is an array of a layer, and how it starts: the same everywhere, or else at random.
+type weight struct {
+	graph.Param
+	constant, bound, deviation float64
+}
+
+func vector(name string, role graph.Role, constant float64, shape ...int) weight {
+	return weight{Param: graph.Param{Name: name, Shape: shape, Role: role}, constant: constant}
+}
+
+// product returns the weights of a convolution or a linear layer, as PyTorch starts them.
+func product(noBias bool, shape ...int) []weight {
+	bound := 1 / math.Sqrt(float64(graph.Size(shape[1:])))
+	all := []weight{{Param: graph.Param{Name: "weight", Shape: shape, Role: graph.Matrix}, bound: bound}}
+	if !noBias {
+		all = append(all, weight{Param: graph.Param{Name: "bias", Shape: shape[:1]}, bound: bound})
 	}
-	return []int{out}
+	return all
 }
 
 // Conv2d is a convolution with a square kernel, as torch.nn.Conv2d.
 type Conv2d struct {
-	In, Out int // channels
-	Kernel  int
-	Stride  int // 0 means 1
-	Padding int // zeros added on every side
-	NoBias  bool
+	In, Out  int // channels
+	Kernel   int
+	Stride   int // 0 means 1
+	Padding  int // zeros added on every side
+	Dilation int // 0 means 1
+	Groups   int // 0 means 1
+	NoBias   bool
+	Kaiming  bool // start the weight normal, with variance 2 / (Out × Kernel²), as torchvision's ResNets do
+	Frozen   bool // leave the weights as they are in training
 }
 
-func (l *Conv2d) shapes() (weight, bias []int) {
-	return []int{l.Out, l.In, l.Kernel, l.Kernel}, biasShape(l.Out, l.NoBias)
+func (l *Conv2d) weights() ([]weight, bool) {
+	all := product(l.NoBias, l.Out, max(l.In/max(l.Groups, 1), min(l.In, 1)), l.Kernel, l.Kernel)
+	if l.Kaiming {
+		all[0].deviation = math.Sqrt(2 / float64(l.Out*l.Kernel*l.Kernel))
+	}
+	return all, l.Frozen
 }
 
 // Forward applies the layer to images.
@@ -38,17 +60,23 @@ func (l *Conv2d) Forward(x Value) Value {
 	if !ok {
 		return Value{trace: x.trace}
 	}
-	shape, w := x.Shape(), graph.Window{Size: l.Kernel, Stride: cmp.Or(l.Stride, 1), Padding: l.Padding}
+	shape, groups := x.Shape(), cmp.Or(l.Groups, 1)
+	w := graph.Window{Size: l.Kernel, Stride: cmp.Or(l.Stride, 1), Padding: l.Padding, Dilation: cmp.Or(l.Dilation, 1)}
 	switch {
-	case min(l.Stride, l.Padding) < 0 || max(l.Stride, l.Padding) > 1<<12:
-		return x.fail(p.name, "stride and padding must be from 0 to 4096, found %d and %d", l.Stride, l.Padding)
+	case min(l.Stride, l.Padding, l.Dilation) < 0 || max(l.Stride, l.Padding, l.Dilation) > 1<<12:
+		return x.fail(p.name, "stride, padding and dilation must be from 0 to 4096, found %d, %d and %d", l.Stride, l.Padding, l.Dilation)
+	case groups < 0 || l.In%groups != 0 || l.Out%groups != 0:
+		return x.fail(p.name, "%d groups do not divide %d and %d channels", groups, l.In, l.Out)
 	case len(shape) != 3 || shape[0] != l.In:
 		return x.fail(p.name, "expected images of shape [%d height width], found %v", l.In, shape)
 	case w.Count(min(shape[1], shape[2])) == 0:
 		return x.fail(p.name, "a %d×%d kernel does not fit images of shape %v", l.Kernel, l.Kernel, shape)
 	}
+	if err := checkShape("its padded input", []int{l.In, shape[1] + 2*l.Padding, shape[2] + 2*l.Padding}); err != nil {
+		return x.fail(p.name, "%v", err)
+	}
 	return x.then(graph.Node{
-		Op: graph.Conv, Window: w, Weight: p.weight, Bias: p.bias,
+		Op: graph.Conv, Window: w, Groups: groups, Weight: p.param("weight"), Bias: p.param("bias"),
 		Shape: []int{l.Out, w.Count(shape[1]), w.Count(shape[2])},
 	})
 }
@@ -57,9 +85,10 @@ func (l *Conv2d) Forward(x Value) Value {
 type Linear struct {
 	In, Out int
 	NoBias  bool
+	Frozen  bool
 }
 
-func (l *Linear) shapes() (weight, bias []int) { return []int{l.Out, l.In}, biasShape(l.Out, l.NoBias) }
+func (l *Linear) weights() ([]weight, bool) { return product(l.NoBias, l.Out, l.In), l.Frozen }
 
 // Forward applies the layer to vectors.
 func (l *Linear) Forward(x Value) Value {
@@ -70,5 +99,87 @@ func (l *Linear) Forward(x Value) Value {
 	if shape := x.Shape(); len(shape) != 1 || shape[0] != l.In {
 		return x.fail(p.name, "expected vectors of shape [%d], found %v", l.In, shape)
 	}
-	return x.then(graph.Node{Op: graph.Linear, Weight: p.weight, Bias: p.bias, Shape: []int{l.Out}})
+	return x.then(graph.Node{Op: graph.Linear, Weight: p.param("weight"), Bias: p.param("bias"), Shape: []int{l.Out}})
 }
+
+// BatchNorm normalises each channel of images, or each element of vectors, as torch.nn.BatchNorm2d and BatchNorm1d.
+// Training uses the batch's statistics, unless it has only one value a channel. Inference uses the running ones.
+type BatchNorm struct {
+	Channels int
+	Eps      float64 // 0 means 1e-5
+	Momentum float64 // the batch's share in the running statistics; 0 means 0.1
+	Frozen   bool    // in training too, use the running statistics, and change nothing
+}
+
+func (l *BatchNorm) weights() ([]weight, bool) {
+	return []weight{
+		vector("weight", graph.Vector, 1, l.Channels), vector("bias", graph.Vector, 0, l.Channels),
+		vector("running_mean", graph.Running, 0, l.Channels), vector("running_var", graph.Running, 1, l.Channels),
+	}, l.Frozen
+}
+
+// Forward applies the layer.
+func (l *BatchNorm) Forward(x Value) Value {
+	p, ok := x.enter(l)
+	switch {
+	case !ok:
+		return Value{trace: x.trace}
+	case x.Shape()[0] != l.Channels:
+		return x.fail(p.name, "expected %d channels, found shape %v", l.Channels, x.Shape())
+	case !(l.Eps >= 0 && l.Momentum >= 0 && l.Momentum <= 1):
+		return x.fail(p.name, "expected an Eps that is not negative and a Momentum from 0 to 1, found %v and %v", l.Eps, l.Momentum)
+	}
+	return x.then(graph.Node{Op: graph.BatchNorm, Shape: x.Shape(), Norm: &graph.Norm{
+		Scale: p.param("weight"), Shift: p.param("bias"), Mean: p.param("running_mean"), Var: p.param("running_var"),
+		Eps: cmp.Or(l.Eps, 1e-5), Momentum: cmp.Or(l.Momentum, 0.1),
+	}})
+}
+
+// LayerNorm normalises each row over its last axes, as torch.nn.LayerNorm.
+type LayerNorm struct {
+	Shape  []int   // of those axes
+	Eps    float64 // 0 means 1e-5
+	Frozen bool
+}
+
+func (l *LayerNorm) weights() ([]weight, bool) {
+	return []weight{vector("weight", graph.Vector, 1, l.Shape...), vector("bias", graph.Vector, 0, l.Shape...)}, l.Frozen
+}
+
+// Forward applies the layer.
+func (l *LayerNorm) Forward(x Value) Value {
+	p, ok := x.enter(l)
+	shape := x.Shape()
+	switch {
+	case !ok:
+		return Value{trace: x.trace}
+	case !slices.Equal(shape[max(0, len(shape)-len(l.Shape)):], l.Shape):
+		return x.fail(p.name, "expected a shape that ends in %v, found %v", l.Shape, shape)
+	case !(l.Eps >= 0):
+		return x.fail(p.name, "expected an Eps that is not negative, found %v", l.Eps)
+	}
+	return x.Flatten().then(graph.Node{
+		Op: graph.LayerNorm, Shape: []int{graph.Size(shape)}, Span: graph.Size(l.Shape), Amount: cmp.Or(l.Eps, 1e-5),
+		Weight: p.param("weight"), Bias: p.param("bias"),
+	}).Reshape(shape...)
+}
+
+// Sequential applies modules in turn. As in PyTorch, they are named by their indices.
+type Sequential []Module
+
+// Forward applies the modules.
+func (s Sequential) Forward(x Value) Value {
+	for i, m := range s {
+		if m == nil {
+			return x.failOp("Sequential", "module %d is nil", i)
+		}
+		x = m.Forward(x)
+	}
+	return x
+}
+
+// A Func is a Module with no weights, such as nn.Func(nn.Value.ReLU).
+type Func func(Value) Value
+
+// Forward calls f.
+func (f Func) Forward(x Value) Value { return f(x) }

@@ -1,9 +1,9 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -19,13 +19,18 @@ import (
 type Config struct {
 	Input []int  // the shape of one row of input, such as {1, 28, 28}
 	Seed  uint64 // with a weight's name, it fixes the weight's first values
+
+	// Weights, if not nil, takes the place of random ones, as if by [Net.SetWeights].
+	Weights map[string]tensor.Tensor
 }
 
 // A Net is a traced model and its weights. Any number of its plans may run at once,
 // but not while SetWeights or an Update changes the weights.
 type Net struct {
 	graph    *graph.Graph
+	layers   []*layerParams
 	params   []*graph.Param
+	seed     uint64
 	executor executor.Executor
 }
 
@@ -40,26 +45,39 @@ func New(m Module, c Config) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
-	n, bounds := &Net{graph: &t.graph}, map[*graph.Param]float64{}
+	n := &Net{graph: &t.graph, layers: t.used, seed: c.Seed}
+	var weights []*weight
 	for _, l := range t.used {
-		for _, p := range []*graph.Param{l.weight, l.bias} {
-			if p != nil {
-				n.params = append(n.params, p)
-				bounds[p] = 1 / math.Sqrt(float64(graph.Size(l.weight.Shape[1:])))
-			}
+		for i := range l.weights {
+			n.params, weights = append(n.params, &l.weights[i].Param), append(weights, &l.weights[i])
 		}
 	}
-	n.executor = cpu.New(set, n.params)
-	for _, p := range n.params {
-		values, r, bound := make([]float32, graph.Size(p.Shape)), mix.Rand(c.Seed, p.Name), bounds[p]
-		for i := range values {
-			values[i] = float32((2*r.Float64() - 1) * bound)
+	if n.executor, err = cpu.New(set, n.params); err != nil {
+		return nil, err
+	}
+	if c.Weights != nil {
+		err = n.SetWeights(c.Weights)
+	} else {
+		for _, w := range weights {
+			err = cmp.Or(err, n.executor.Write(&w.Param, w.draw(c.Seed)))
 		}
-		if err := n.executor.Write(p, values); err != nil {
-			return nil, err
-		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	return n, nil
+}
+
+func (w *weight) draw(seed uint64) []float32 {
+	values, r := make([]float32, graph.Size(w.Shape)), mix.Rand(seed, w.Name)
+	for i := range values {
+		if w.deviation > 0 {
+			values[i] = float32(r.NormFloat64() * w.deviation)
+		} else {
+			values[i] = float32(w.constant + (2*r.Float64()-1)*w.bound)
+		}
+	}
+	return values
 }
 
 // Input returns the shape of one row of input.
@@ -69,11 +87,20 @@ func (n *Net) Input() []int { return slices.Clone(n.graph.Nodes[0].Shape) }
 func (n *Net) Output() []int { return slices.Clone(n.graph.Output.Shape) }
 
 // Weights returns a copy of the weights, with the names and layouts of a PyTorch state dict.
-func (n *Net) Weights() (map[string]tensor.Tensor, error) { return n.copyOut(n.executor.Read) }
+// They are float32, but for each batch norm's num_batches_tracked.
+func (n *Net) Weights() (map[string]tensor.Tensor, error) {
+	all, err := copyOut(n.params, n.executor.Read)
+	for _, l := range n.layers {
+		if name := l.counter(); name != "" && err == nil {
+			all[name] = tensor.Scalar(l.batches)
+		}
+	}
+	return all, err
+}
 
-func (n *Net) copyOut(read func(*graph.Param, []float32) error) (map[string]tensor.Tensor, error) {
-	all := make(map[string]tensor.Tensor, len(n.params))
-	for _, p := range n.params {
+func copyOut(params []*graph.Param, read func(*graph.Param, []float32) error) (map[string]tensor.Tensor, error) {
+	all := make(map[string]tensor.Tensor, len(params))
+	for _, p := range params {
 		values := make([]float32, graph.Size(p.Shape))
 		if err := read(p, values); err != nil {
 			return nil, err
@@ -85,6 +112,7 @@ func (n *Net) copyOut(read func(*graph.Param, []float32) error) (map[string]tens
 
 // SetWeights copies in a state dict of any floating-point type. Unless it has exactly the Net's names and
 // shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
+// As in PyTorch, num_batches_tracked may be left out.
 func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 	var missing, misshapen []string
 	left, values := maps.Clone(weights), make([][]float32, len(n.params))
@@ -97,6 +125,11 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 			misshapen = append(misshapen, fmt.Sprintf("%s (expected float32%v, found %v)", p.Name, p.Shape, t))
 		}
 	}
+	for _, l := range n.layers {
+		if name := l.counter(); name != "" {
+			delete(left, name)
+		}
+	}
 	problems := slices.Concat(list("missing", missing), list("unexpected", slices.Sorted(maps.Keys(left))), list("misshapen", misshapen))
 	if len(problems) > 0 {
 		return fmt.Errorf("the weights do not fit the model: %s", strings.Join(problems, "; "))
@@ -106,7 +139,18 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 			return err
 		}
 	}
+	for _, l := range n.layers {
+		l.batches = count(weights[l.counter()])
+	}
 	return nil
+}
+
+// count returns the number in a tensor of one element, or else 0.
+func count(t tensor.Tensor) int64 {
+	if values, _ := tensor.Values[int64](t); len(values) == 1 {
+		return values[0]
+	}
+	return 0
 }
 
 // list describes some names in one short phrase, if there are any.

@@ -48,7 +48,6 @@ func TestErrorsNameTheLayer(t *testing.T) {
 		"MaxPool2d after conv1: expected":     func(m *custom, x nn.Value) nn.Value { return m.Conv.Forward(x).MaxPool2d(3) },
 		"MaxPool2d: the size must be":         func(_ *custom, x nn.Value) nn.Value { return x.MaxPool2d(0) },
 		"Add after conv1: expected":           func(m *custom, x nn.Value) nn.Value { return x.Add(m.Conv.Forward(x)) },
-		"LogSoftmax: expected vectors":        func(_ *custom, x nn.Value) nn.Value { return x.LogSoftmax() },
 		"Linear: the layer is nil, or is not": func(_ *custom, x nn.Value) nn.Value { return (*nn.Linear)(nil).Forward(x) },
 		"does not come from its input":        func(m *custom, _ nn.Value) nn.Value { return whole(m, nn.Value{}) },
 	} {

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -17,8 +18,28 @@ const maxElements = 1 << 28
 
 // layerParams are the name and parameters of one layer.
 type layerParams struct {
-	name         string
-	weight, bias *graph.Param
+	path, name string // they differ if the layer is the whole model
+	weights    []weight
+	frozen     bool
+	batches    int64 // on which a batch norm has been trained
+}
+
+// param returns nil if the layer has no such weight.
+func (p *layerParams) param(name string) *graph.Param {
+	for i := range p.weights {
+		if w := &p.weights[i]; w.Name == join(p.path, name) {
+			return &w.Param
+		}
+	}
+	return nil
+}
+
+// counter returns the name that PyTorch gives to batches, or "" if the layer is not a batch norm.
+func (p *layerParams) counter() string {
+	if p.param("running_mean") == nil {
+		return ""
+	}
+	return join(p.path, "num_batches_tracked")
 }
 
 // A trace records one call of a model's Forward.
@@ -42,7 +63,7 @@ func traceModel(m Module, input []int) (*trace, error) {
 	if err := t.walk(reflect.ValueOf(m), "", map[any]bool{}); err != nil {
 		return nil, err
 	}
-	out := m.Forward(Value{t, t.graph.Append(graph.Node{Op: graph.Input, Shape: slices.Clone(input)})})
+	out := m.Forward(Value{t, t.graph.Append(graph.Node{Op: graph.Input, Name: "input", Shape: slices.Clone(input)})})
 	if t.err != nil {
 		return nil, t.err
 	}
@@ -137,17 +158,18 @@ func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) erro
 }
 
 func (t *trace) declare(l layer, path string) error {
-	weight, bias := l.shapes()
-	p := &layerParams{name: path, weight: &graph.Param{Name: join(path, "weight"), Shape: weight}}
-	if bias != nil {
-		p.bias = &graph.Param{Name: join(path, "bias"), Shape: bias}
-	}
-	if path == "" {
-		p.name = reflect.TypeOf(l).Elem().Name()
-	}
-	if slices.ContainsFunc(t.all, func(other *layerParams) bool { return other.weight.Name == p.weight.Name }) {
+	p := &layerParams{path: path, name: cmp.Or(path, reflect.TypeOf(l).Elem().Name())}
+	if slices.ContainsFunc(t.all, func(other *layerParams) bool { return other.path == path }) {
 		return fmt.Errorf("two layers are named %q", path)
 	}
+	p.weights, p.frozen = l.weights()
+	for i := range p.weights {
+		w := &p.weights[i]
+		w.Name, w.Shape = join(path, w.Name), slices.Clone(w.Shape)
+		if err := checkShape(w.Name, w.Shape); err != nil {
+			return err
+		}
+	}
 	t.layers[l], t.all = p, append(t.all, p)
-	return checkShape(p.weight.Name, weight)
+	return nil
 }

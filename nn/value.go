@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -30,8 +31,39 @@ func (x Value) Shape() []int {
 	return slices.Clone(x.node.Shape)
 }
 
+func (x Value) each(op graph.Op) Value { return x.then(graph.Node{Op: op, Shape: x.Shape()}) }
+
 // ReLU replaces negative elements with zero.
-func (x Value) ReLU() Value { return x.then(graph.Node{Op: graph.ReLU, Shape: x.Shape()}) }
+func (x Value) ReLU() Value { return x.each(graph.ReLU) }
+
+// GELU multiplies each element by the chance that a standard normal is below it: the exact form, with erf.
+func (x Value) GELU() Value { return x.each(graph.GELU) }
+
+// SiLU multiplies each element by its sigmoid.
+func (x Value) SiLU() Value { return x.each(graph.SiLU) }
+
+// Sigmoid takes 1 / (1 + exp(−x)) of each element.
+func (x Value) Sigmoid() Value { return x.each(graph.Sigmoid) }
+
+// Tanh takes the hyperbolic tangent of each element.
+func (x Value) Tanh() Value { return x.each(graph.Tanh) }
+
+// Softmax turns scores into probabilities along a row's first axis, which is PyTorch's dim=1.
+func (x Value) Softmax() Value { return x.each(graph.Softmax) }
+
+// LogSoftmax is the logarithm of Softmax.
+func (x Value) LogSoftmax() Value { return x.each(graph.LogSoftmax) }
+
+// Dropout zeroes each element with chance p in training, and scales the others up to make good. Inference ignores it.
+func (x Value) Dropout(p float64) Value {
+	if !(p >= 0 && p <= 1) {
+		return x.failOp("Dropout", "expected a chance from 0 to 1, found %v", p)
+	}
+	if p == 0 || x.node == nil {
+		return x
+	}
+	return x.then(graph.Node{Op: graph.Dropout, Shape: x.Shape(), Amount: p, Span: len(x.trace.graph.Nodes)})
+}
 
 // Flatten makes each row a vector.
 func (x Value) Flatten() Value {
@@ -41,36 +73,54 @@ func (x Value) Flatten() Value {
 	return x.then(graph.Node{Op: graph.Reshape, Shape: []int{graph.Size(x.Shape())}})
 }
 
-// Add returns the sum of two values of one shape.
-func (x Value) Add(y Value) Value {
+// Reshape gives each row another shape, with its elements in the same order. One size may be -1, meaning the rest.
+func (x Value) Reshape(shape ...int) Value {
+	size, want := graph.Size(x.Shape()), slices.Clone(shape)
+	if i := slices.Index(want, -1); i >= 0 && graph.Size(want) != 0 {
+		want[i] = size / -graph.Size(want)
+	}
+	switch {
+	case checkShape("", want) != nil || graph.Size(want) != size:
+		return x.failOp("Reshape", "rows of shape %v cannot take the shape %v", x.Shape(), shape)
+	case slices.Equal(want, x.Shape()):
+		return x
+	case len(want) == 1:
+		return x.Flatten()
+	}
+	return x.Flatten().then(graph.Node{Op: graph.Reshape, Shape: want})
+}
+
+// Add returns the sum of two values of one shape. Beside images, either may instead have one pixel.
+func (x Value) Add(y Value) Value { return x.combine(y, graph.Add, "Add") }
+
+// Mul is like Add, for the product of each pair of elements.
+func (x Value) Mul(y Value) Value { return x.combine(y, graph.Mul, "Mul") }
+
+func (x Value) combine(y Value, op graph.Op, name string) Value {
+	x, y = x.broadcast(y.Shape()), y.broadcast(x.Shape())
 	if y.trace != x.trace || !slices.Equal(x.Shape(), y.Shape()) {
-		return x.failOp("Add", "expected two values of one shape, found %v and %v", x.Shape(), y.Shape())
+		return x.failOp(name, "expected two values of one shape, found %v and %v", x.Shape(), y.Shape())
 	}
-	return x.then(graph.Node{Op: graph.Add, In: []*graph.Node{y.node}, Shape: x.Shape()})
+	return x.then(graph.Node{Op: op, In: []*graph.Node{y.node}, Shape: x.Shape()})
 }
 
-// MaxPool2d keeps the greatest element of each size × size square of each channel.
-// The squares do not overlap, and a remainder at the right or the bottom is dropped.
-func (x Value) MaxPool2d(size int) Value {
-	shape := x.Shape()
-	if size < 1 {
-		return x.failOp("MaxPool2d", "the size must be at least 1, found %d", size)
+func (x Value) broadcast(shape []int) Value {
+	if len(shape) != 3 || shape[1]*shape[2] == 1 || !slices.Equal(x.Shape(), []int{shape[0], 1, 1}) {
+		return x
 	}
-	if len(shape) != 3 || min(shape[1], shape[2]) < size {
-		return x.failOp("MaxPool2d", "expected images of at least %d×%d, found shape %v", size, size, shape)
-	}
-	return x.then(graph.Node{
-		Op: graph.MaxPool, Window: graph.Window{Size: size, Stride: size},
-		Shape: []int{shape[0], shape[1] / size, shape[2] / size},
-	})
+	return x.then(graph.Node{Op: graph.Broadcast, Shape: shape})
 }
 
-// LogSoftmax turns each row, a vector of scores, into log probabilities.
-func (x Value) LogSoftmax() Value {
-	if len(x.Shape()) != 1 {
-		return x.failOp("LogSoftmax", "expected vectors, found shape %v", x.Shape())
+// Concat joins values along a row's first axis, which is the channels of images, as torch.cat with dim=1.
+func (x Value) Concat(others ...Value) Value {
+	n := graph.Node{Op: graph.Concat, Shape: x.Shape()}
+	for _, y := range others {
+		if x.node == nil || y.node == nil || y.trace != x.trace || !slices.Equal(x.Shape()[1:], y.Shape()[1:]) {
+			return x.failOp("Concat", "expected shapes that differ only in their first size, found %v and %v", x.Shape(), y.Shape())
+		}
+		n.In, n.Shape[0] = append(n.In, y.node), n.Shape[0]+y.Shape()[0]
 	}
-	return x.then(graph.Node{Op: graph.LogSoftmax, Shape: x.Shape()})
+	return x.then(n)
 }
 
 // then appends a node whose first input is x.
@@ -81,7 +131,7 @@ func (x Value) then(n graph.Node) Value {
 	if err := checkShape("its output", n.Shape); err != nil {
 		return x.fail(x.trace.latest, "%v", err)
 	}
-	n.In = append([]*graph.Node{x.node}, n.In...)
+	n.Name, n.In = cmp.Or(x.trace.latest, "input"), append([]*graph.Node{x.node}, n.In...)
 	return Value{x.trace, x.trace.graph.Append(n)}
 }
 

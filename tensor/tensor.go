@@ -31,6 +31,13 @@ func Of[T Element](data []T, shape ...int) Tensor {
 	return t
 }
 
+// Scalar returns a tensor with no dimensions.
+func Scalar[T Element](x T) Tensor {
+	t := Of([]T{x})
+	t.shape = nil
+	return t
+}
+
 // FromBytes returns a tensor of the elements in data, which are in this machine's byte order.
 // It shares data, unless that is misaligned for dtype. An empty shape is a scalar.
 func FromBytes(dtype DType, shape []int, data []byte) (Tensor, error) {

@@ -61,11 +61,9 @@ func eachWeight(net *nn.Net, visit func(name string, values []float32) error) (m
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		values, err := tensor.Values[float32](weights[name])
-		if err == nil {
-			err = visit(name, values)
-		}
-		if err != nil {
+		if values, err := tensor.Values[float32](weights[name]); err != nil { // a count of batches
+			continue
+		} else if err := visit(name, values); err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 	"slices"
 	"time"
@@ -28,28 +29,34 @@ func (a *app) bench() *cobra.Command {
 		a.benchLoader(), a.benchAllReduce())
 }
 
-// A stepper compiles a plan, and returns the step to be timed and a function that ends the plan.
-type stepper func(*nn.Net, nn.PlanConfig, nn.Batch) (step func() error, end func(), err error)
+type benchPlan interface {
+	Profile() []nn.Timing
+	Close()
+}
 
-func trainingStep(net *nn.Net, c nn.PlanConfig, b nn.Batch) (func() error, func(), error) {
+// A stepper compiles a plan, and returns the step to be timed.
+type stepper func(*nn.Net, nn.PlanConfig, *nn.Batch) (step func() error, plan benchPlan, err error)
+
+func trainingStep(net *nn.Net, c nn.PlanConfig, b *nn.Batch) (func() error, benchPlan, error) {
 	plan, err := net.Training(nn.TrainingConfig{PlanConfig: c})
 	var sgd optim.Optimizer = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 5e-4}
 	return func() error {
-		if _, err := plan.Backward(b); err != nil {
+		if _, err := plan.Backward(*b); err != nil {
 			return err
 		}
 		return plan.Update(sgd)
-	}, plan.Close, err
+	}, plan, err
 }
 
-func inferenceStep(net *nn.Net, c nn.PlanConfig, b nn.Batch) (func() error, func(), error) {
+func inferenceStep(net *nn.Net, c nn.PlanConfig, b *nn.Batch) (func() error, benchPlan, error) {
 	plan, err := net.Inference(c)
 	out := make([]float32, c.MaxBatch*graph.Size(net.Output()))
-	return func() error { return plan.Run(out, b.Input) }, plan.Close, err
+	return func() error { return plan.Run(out, b.Input) }, plan, err
 }
 
 func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 	var architecture models.Architecture
+	var size int
 	config, seconds := nn.PlanConfig{MaxBatch: 32}, 1.0
 	cmd := &cobra.Command{
 		Use:     name,
@@ -59,28 +66,39 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			m, err := models.New(architecture, 0)
+			if err == nil && size > 0 {
+				m, err = m.WithPreprocess(sized(m.Preprocess, size))
+			}
 			if err != nil {
 				return err
 			}
 			config.Threads = cmp.Or(config.Threads, runtime.GOMAXPROCS(0))
-			step, end, err := compile(m.Net, config, randomBatch(m, config.MaxBatch))
+			var batch nn.Batch
+			step, plan, err := compile(m.Net, config, &batch)
 			if err != nil {
 				return err
 			}
-			defer end()
-			each, err := medianTime(ctx, seconds, step)
+			defer plan.Close()
+			batch = randomBatch(m, config.MaxBatch)
+			each, timings, err := timeSteps(ctx, seconds, step, plan)
+			if err == nil && config.Profile {
+				err = a.printProfile(timings, config.MaxBatch)
+			}
 			if err != nil {
 				return err
 			}
 			set, _ := kernel.Select()
 			rate := float64(config.MaxBatch) / each.Seconds()
 			return a.print(fields{"model": architecture.Name, "batch": config.MaxBatch, "threads": config.Threads, "cpu": set.String(), "images_per_s": rate},
-				"%s %s, batch %d, threads %d, %v: %.0f images/s", architecture.Name, name, config.MaxBatch, config.Threads, set, rate)
+				"%s %s, batch %d, threads %d, %v: %.1f images/s", architecture.Name, name, config.MaxBatch, config.Threads, set, rate)
 		}),
 	}
 	modelFlag(cmd, &architecture.Name)
 	intFlag(cmd, &config.MaxBatch, "batch-size", 1, 1<<16, "rows in a step")
 	threadsFlag(cmd, &config.Threads)
+	imageSizeFlag(cmd, &size)
+	intFlag(cmd, &architecture.Classes, "classes", 1, 1<<20, "outputs of the model (default 10 for convnet, or 1000)")
+	cmd.Flags().BoolVar(&config.Profile, "profile", false, "print the time and GFLOP/s of each layer")
 	rateFlag(cmd, &seconds, "seconds", "how long to measure")
 	return cmd
 }
@@ -96,17 +114,38 @@ func randomBatch(m *models.Model, rows int) nn.Batch {
 	return b
 }
 
-func medianTime(ctx context.Context, seconds float64, step func() error) (time.Duration, error) {
+// timeSteps returns the median step, and what each layer takes of the mean one.
+func timeSteps(ctx context.Context, seconds float64, step func() error, plan benchPlan) (time.Duration, []nn.Timing, error) {
 	const warmUp, least = 2, 3
 	var times []time.Duration
+	var cold []nn.Timing
 	for start := time.Now(); len(times) < warmUp+least || time.Since(start).Seconds() < seconds; {
 		before := time.Now()
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
-			return 0, err
+			return 0, nil, err
 		}
-		times = append(times, time.Since(before))
+		if times = append(times, time.Since(before)); len(times) == warmUp {
+			start, cold = time.Now(), plan.Profile()
+		}
 	}
-	return median(times[warmUp:]), nil
+	timings := plan.Profile()
+	for i := range timings {
+		timings[i].Time = (timings[i].Time - cold[i].Time) / time.Duration(len(times)-warmUp)
+	}
+	return median(times[warmUp:]), timings, nil
+}
+
+func (a *app) printProfile(timings []nn.Timing, rows int) error {
+	err := a.print(nil, "%-24s %-9s %10s %8s", "LAYER", "PASS", "MS", "GFLOP/S")
+	for _, t := range timings {
+		line, speed := fields{"layer": t.Layer, "pass": t.Pass, "ms": 1e3 * t.Time.Seconds()}, ""
+		if t.Flops > 0 {
+			line["gflops"] = float64(rows*t.Flops) / float64(max(t.Time, 1))
+			speed = fmt.Sprintf(" %8.0f", line["gflops"])
+		}
+		err = cmp.Or(err, a.print(line, "%-24s %-9s %10.3f%s", t.Layer, t.Pass, line["ms"], speed))
+	}
+	return err
 }
 
 func median(times []time.Duration) time.Duration {

@@ -125,9 +125,11 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // fields are the keys of a JSON line.
 type fields = map[string]any
 
-// print writes a result: as JSON with --json, and otherwise as a line of text, if there is a format.
+// print writes a result: as JSON with --json, and otherwise as a line of text. Either may be empty.
 func (a *app) print(result fields, format string, args ...any) error {
-	if a.json {
+	if a.json && result == nil {
+		return nil
+	} else if a.json {
 		return json.NewEncoder(a.stdout).Encode(result)
 	}
 	if format == "" {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // A checked flag refuses a bad value as it is parsed, so that the error names the flag.
@@ -89,6 +90,16 @@ func modelFlag(cmd *cobra.Command, p *string) {
 		return "", errors.New("expected " + names)
 	})
 	declare(cmd.RegisterFlagCompletionFunc("model", cobra.FixedCompletions(models.Names(), cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func imageSizeFlag(cmd *cobra.Command, p *int) {
+	intFlag(cmd, p, "image-size", 1, 1<<13, "the side of a ResNet's input (default 224)")
+}
+
+// sized returns a preprocessing for another size of input, whose crop keeps the same share of an image.
+func sized(p vision.Preprocess, side int) vision.Preprocess {
+	p.Resize, p.Crop = (p.Resize*side+p.Crop/2)/p.Crop, side
+	return p
 }
 
 func threadsFlag(cmd *cobra.Command, p *int) {

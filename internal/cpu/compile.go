@@ -1,60 +1,87 @@
 package cpu
 
 import (
+	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/executor"
 	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/memory"
 )
 
 // A compiler holds what is needed only while a plan is being built.
 type compiler struct {
 	*plan
-	interleave bool
-	users      map[*graph.Node][]*graph.Node
-	values     map[*graph.Node]*value
-	buffers    []*buffer
-	lastGrad   map[*graph.Param]int // the step that finishes a parameter's gradient
+	narrow   bool
+	users    map[*graph.Node][]*graph.Node
+	values   map[*graph.Node]*value
+	norms    map[*graph.Node]*norm
+	buffers  []*buffer
+	lastGrad map[*graph.Param]int // the node that finishes a parameter's gradient
+	steps    []*step              // of the node that is being lowered
 }
 
 func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Plan, error) {
 	c := &compiler{
-		plan: &plan{cpu: e, Config: config}, interleave: interleaves(program, config.MaxRows),
-		users: program.Users(), values: map[*graph.Node]*value{}, lastGrad: map[*graph.Param]int{},
+		plan: &plan{cpu: e, Config: config, tables: make([]tables, config.Threads)}, narrow: isNarrow(program), users: program.Users(),
+		values: map[*graph.Node]*value{}, norms: map[*graph.Node]*norm{}, lastGrad: map[*graph.Param]int{},
 	}
 	if program.Output == nil {
-		c.grads = aligned(len(e.weights))
+		c.grads = c.lasting(len(e.weights))
 	}
 	for _, n := range program.Nodes {
-		c.values[n] = c.lower(n)
+		c.append(n, n == program.Output)
 	}
 	if program.Output == nil {
 		c.planBuckets()
 		c.planUpdate()
-	} else {
-		c.output(c.values[program.Output])
 	}
-	if err := place(c.buffers); err != nil {
-		return nil, err
+	block, err := memory.Map(fmt.Sprintf("a batch of %d", config.MaxRows), place(c.buffers))
+	if err != nil {
+		return nil, fmt.Errorf("%w: use a smaller batch", err)
 	}
-	c.team = newTeam(config.Threads)
+	for _, b := range c.buffers {
+		b.within(block.Floats)
+	}
+	c.block, c.team = block, newTeam(config.Threads)
+	runtime.AddCleanup(c.plan, (*memory.Block).Free, block)
 	return c.plan, nil
 }
 
-func (c *compiler) lower(n *graph.Node) *value {
-	var in [2]*value
-	for i, from := range n.In {
-		in[i] = c.values[from]
+// append lowers a node, and keeps the memory of its inputs until it is done.
+func (c *compiler) append(n *graph.Node, isOutput bool) {
+	var in []*value
+	for _, from := range n.In {
+		in = append(in, c.values[from])
+		for _, b := range c.values[from].buffers {
+			b.last = len(c.stages)
+		}
 	}
+	c.steps = nil
+	if c.values[n] = c.lower(n, append(in, nil, nil)); isOutput {
+		c.output(c.values[n])
+	}
+	if n.Of != nil {
+		c.lastGrad[n.Weight], c.lastGrad[n.Bias] = len(c.stages), len(c.stages)
+	}
+	c.stages = append(c.stages, stage{Timing: executor.Timing{Node: n}, steps: c.steps})
+}
+
+func (c *compiler) lower(n *graph.Node, in []*value) *value {
 	switch n.Op {
 	case graph.Input:
 		return c.input(n)
 	case graph.Reshape:
 		return c.reshape(n, in[0])
+	case graph.Concat:
+		return c.concat(n, in[:len(n.In)])
+	case graph.Slice:
+		return c.slice(n, in[0])
 	case graph.Conv:
-		return c.conv(n, in[0])
+		return c.conv(n, in[0], in[1])
 	case graph.ConvInputGrad:
-		return c.convInputGrad(n, in[0])
+		return c.convInputGrad(n, in[0], in[1])
 	case graph.ConvWeightGrad:
 		c.convWeightGrad(n, in[0], in[1])
 	case graph.Linear:
@@ -65,58 +92,108 @@ func (c *compiler) lower(n *graph.Node) *value {
 		c.linearWeightGrad(n, in[0], in[1])
 	case graph.BiasGrad:
 		c.biasGrad(n, in[0])
+	case graph.BatchNorm:
+		return c.batchNorm(n, in[0], in[1])
+	case graph.BatchNormAgain:
+		return c.normalise(c.stored(in[0].layout), in[0], nil, c.norms[n.Of])
+	case graph.BatchNormSums:
+		return c.batchNormSums(n, in[0], in[1], in[2])
+	case graph.BatchNormInputGrad:
+		return c.batchNormInputGrad(n, in[0], in[1])
+	case graph.LayerNorm:
+		return c.layerNorm(n, in[0])
+	case graph.LayerNormInputGrad:
+		return c.layerNormInputGrad(n, in[0], in[1])
+	case graph.LayerNormWeightGrad:
+		c.layerNormWeightGrad(n, in[0], in[1])
 	case graph.MaxPool:
 		return c.maxPool(n, in[0])
 	case graph.MaxPoolGrad:
 		return c.maxPoolGrad(n, in[0], in[1])
-	case graph.ReLU:
-		return c.elementwise(n, in[0], in[0], func(dst, x, _ []float32) { c.set.ReLU(dst, x) })
-	case graph.ReLUGrad:
-		return c.elementwise(n, in[0], in[1], c.set.ReLUGrad)
-	case graph.Add:
-		return c.elementwise(n, in[0], in[1], c.set.Add)
-	case graph.LogSoftmax:
-		return c.logSoftmax(n, in[0])
-	case graph.LogSoftmaxGrad:
-		return c.logSoftmaxGrad(n, in[0], in[1])
-	case graph.CrossEntropy:
-		return c.crossEntropy(n, in[0])
-	case graph.CrossEntropyGrad:
-		return c.crossEntropyGrad(n, in[0])
+	case graph.AvgPool, graph.BroadcastGrad:
+		return c.sumBins(n, in[0])
+	case graph.AvgPoolGrad, graph.Broadcast:
+		return c.spreadBins(n, in[0])
+	case graph.Softmax, graph.LogSoftmax:
+		return c.softmax(n, in[0])
+	case graph.SoftmaxGrad:
+		return c.softmaxGrad(n, in[0], in[1])
+	case graph.CrossEntropy, graph.NLL, graph.MSE:
+		return c.loss(n, in[0])
+	case graph.Dropout:
+		return c.dropout(n, in[0])
+	default:
+		return c.elementwise(n, in[0], in[len(n.In)-1])
 	}
 	return nil
 }
 
-// add appends a step that touches the given values.
-func (c *compiler) add(s step, values ...*value) {
-	for _, v := range values {
-		for _, b := range v.buffers {
-			b.last = len(c.steps)
-		}
-	}
-	c.steps = append(c.steps, &s)
+func (c *compiler) add(s step) { c.steps = append(c.steps, &s) }
+
+// each appends a step with a fixed number of units.
+func (c *compiler) each(units, cost int, visit func(worker, unit int)) {
+	c.addUnits(func(int) int { return units }, cost, visit)
 }
 
 // addBlocks appends a step that visits each block of the batch.
-func (c *compiler) addBlocks(l layout, cost int, visit func(worker, block int), values ...*value) {
-	c.add(step{
-		size: func(rows int) (int, int) { return l.count(rows), cost },
-		run: func(worker, lo, hi int) {
-			for block := lo; block < hi; block++ {
-				visit(worker, block)
-			}
-		},
-	}, values...)
+func (c *compiler) addBlocks(l layout, cost int, visit func(worker, block int)) {
+	c.addUnits(l.count, cost, visit)
 }
 
-// buffer returns memory that lives from the next step on.
+func (c *compiler) addUnits(units func(rows int) int, cost int, visit func(worker, unit int)) {
+	c.add(step{
+		size: func(rows int) (int, int) { return units(rows), cost },
+		run: func(worker, lo, hi int) {
+			for unit := lo; unit < hi; unit++ {
+				visit(worker, unit)
+			}
+		},
+	})
+}
+
+// addPixels appends a step over the pixels of the whole batch, which memory bounds.
+func (c *compiler) addPixels(l layout, visit func(lo, hi int)) {
+	c.add(step{
+		size: func(rows int) (int, int) { return l.count(rows) * l.pixels(), moveCost * l.pitch },
+		run:  func(_, lo, hi int) { visit(lo, hi) },
+	})
+}
+
+// apart returns the steps that add appends, instead of appending them, for a leading step to run.
+func (c *compiler) apart(add func()) []*step {
+	before := c.steps
+	c.steps = nil
+	add()
+	steps := c.steps
+	c.steps = before
+	return steps
+}
+
+// buffer returns memory that lives from this node on.
 func (c *compiler) buffer(size int) *buffer {
-	b := &buffer{size: size, first: len(c.steps), last: len(c.steps)}
+	b := &buffer{size: size, first: len(c.stages), last: len(c.stages)}
 	c.buffers = append(c.buffers, b)
 	return b
 }
 
-// scratch returns private memory for each worker. It starts as zeros.
+// lasting returns memory that starts as zeros, and is kept between runs.
+func (c *compiler) lasting(size int) *buffer {
+	b := c.buffer(size)
+	b.first, b.last = 0, 1<<30
+	return b
+}
+
+// private returns memory for each worker to use within this node.
+func (c *compiler) private(size int) (buffers []*buffer) {
+	size = roundUp(size, cacheLine)
+	all := c.buffer(c.Threads * size)
+	for worker := range c.Threads {
+		buffers = append(buffers, all.part(worker*size, size))
+	}
+	return buffers
+}
+
+// scratch returns private memory for each worker that starts as zeros, and is kept between runs.
 func (c *compiler) scratch(size int) [][]float32 {
 	s := make([][]float32, c.Threads)
 	for i := range s {
@@ -131,13 +208,4 @@ func (c *compiler) onlyReadBy(n *graph.Node, ops ...graph.Op) bool {
 }
 
 // moveCost is the worth, in multiply-adds, of passing one element through a step that memory bounds.
-const moveCost = 4
-
-func (c *compiler) elementwise(n *graph.Node, x, y *value, kernel func(dst, x, y []float32)) *value {
-	out := c.stored(c.layoutOf(n))
-	c.add(step{
-		size: func(rows int) (int, int) { return out.count(rows), moveCost * out.size() },
-		run:  func(_, lo, hi int) { kernel(out.blocks(lo, hi), x.blocks(lo, hi), y.blocks(lo, hi)) },
-	}, x, y)
-	return out
-}
+const moveCost = 8

@@ -1,143 +1,198 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/gaggle-ml/gaggle/internal/graph"
-	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-// bordered returns the layout with a border on every side.
-func (l layout) bordered(border int) layout {
-	l.height, l.width = l.height+2*border, l.width+2*border
-	return l
-}
-
-// interior returns line y of the image within a bordered one.
-func (l layout) interior(image []float32, border, y int) []float32 {
-	return image[(y+border)*l.line()+border*l.pitch:][:l.line()-2*border*l.pitch]
-}
-
-// padded returns x within a border of zeros.
+// padded appends a step that copies x within a border of zeros.
 func (c *compiler) padded(x *value, border int) *value {
 	if border == 0 {
 		return x
 	}
-	l := x.bordered(border)
-	return c.deferred(l, moveCost*x.size(), func(dst []float32, worker, block int) {
-		src := x.block(worker, block)
-		for y := range x.height {
-			copy(l.interior(dst, border, y), src[y*x.line():])
+	out := c.stored(x.bordered(border))
+	c.addUnits(func(rows int) int { return rows * out.height }, moveCost*out.line(), func(_, unit int) {
+		line, y := out.from(unit * out.line())[:out.line()], unit%out.height-border
+		if y >= 0 && y < x.height {
+			clear(line[:border*x.pitch])
+			line = line[border*x.pitch:]
+			line = line[copy(line, x.from((unit/out.height*x.height + y) * x.line())[:x.line()]):]
 		}
-	}, x)
-}
-
-// runs visits the parts of the range [lo, hi) that lie in successive runs of a length, with bounds within the run.
-func runs(lo, hi, length int, visit func(run, lo, hi int)) {
-	for run := lo / length; run*length < hi; run++ {
-		visit(run, max(lo-run*length, 0), min(hi-run*length, length))
-	}
-}
-
-// conv is a product whose rows are output pixels, and whose sums run along each line of the window.
-func (c *compiler) conv(n *graph.Node, x *value) *value {
-	l, w := c.layoutOf(n), n.Window
-	x = c.padded(x, w.Padding)
-	product := kernel.Product{
-		Rows: grid(l.height, l.width, w.Stride*x.line(), w.Stride*x.pitch), Cols: l.pitch,
-		Depth: x.channels, AStep: l.rows, BStep: l.pitch, CStep: l.pitch, Interleave: l.rows,
-	}
-	runsPerLine := w.Size
-	if x.pitch == x.channels*x.rows { // no padding interrupts a line
-		runsPerLine, product.Depth = 1, w.Size*x.channels
-	}
-	for i, start := range grid(w.Size, runsPerLine, x.line(), x.pitch) {
-		product.Taps = append(product.Taps, kernel.Tap{A: start, B: int32(i * product.Depth * l.pitch)})
-	}
-	weight, bias := c.like(l, c.weight(n.Weight)), c.like(l, c.weight(n.Bias))
-	lineCost := l.width * len(weight)
-
-	if c.onlyReadBy(n, graph.MaxPool) && len(c.users[n]) == 1 && l.size() <= deferLimit {
-		return c.deferred(l, x.cost+l.height*lineCost, func(dst []float32, worker, block int) {
-			c.set.Product(dst, x.block(worker, block), weight, bias, &product)
-		}, x)
-	}
-	out := c.stored(l)
-	c.add(step{
-		size: func(rows int) (int, int) { return l.count(rows) * l.height, lineCost },
-		run: func(worker, lo, hi int) {
-			runs(lo, hi, l.height, func(block, top, bottom int) {
-				part := product
-				part.Rows = part.Rows[top*l.width : bottom*l.width]
-				c.set.Product(out.blocks(block, block+1)[top*l.line():], x.block(worker, block), weight, bias, &part)
-			})
-		},
-	}, x)
+		clear(line)
+	})
 	return out
 }
 
-// convInputGrad spreads each line of gradients back through each tap of the window.
-func (c *compiler) convInputGrad(n *graph.Node, grad *value) *value {
-	l, w := c.layoutOf(n), n.Window
-	weight, wide := c.like(l, c.transposed(n.Weight)), l.bordered(w.Padding)
-	taps, sums := grid(w.Size, w.Size, wide.line(), l.pitch), c.scratch(wide.size())
-	product := kernel.Product{
-		Rows: offsets(grad.width, grad.pitch), Cols: l.pitch, Taps: oneTap, Depth: grad.channels,
-		AStep: l.rows, BStep: l.pitch, CStep: w.Stride * l.pitch, Accumulate: true, Interleave: l.rows,
-	}
-	return c.filled(l, grad.cost+grad.pixels()*len(weight), func(dst []float32, worker, block int) {
-		src, sum := grad.block(worker, block), sums[worker]
-		clear(sum)
-		for i, tap := range taps {
-			for y := range grad.height {
-				c.set.Product(sum[y*w.Stride*wide.line()+int(tap):], src[y*grad.line():], weight[i*grad.channels*l.pitch:], nil, &product)
-			}
-		}
-		for y := range l.height {
-			copy(dst[y*l.line():], wide.interior(sum, w.Padding, y))
-		}
-	}, grad)
+// all returns the sweep of every pixel.
+func (l layout) all() sweep {
+	return sweep{height: l.height, width: l.width, imageStep: l.size(), lineStep: l.line(), across: l.pitch}
 }
 
-// convWeightGrad is a product whose rows are the window's elements, and whose sums run along each line of
-// gradients. A small weight has too few rows to share among workers, so the batch is also cut into groups,
-// whose sums are added afterwards.
-func (c *compiler) convWeightGrad(n *graph.Node, grad, x *value) {
-	const (
-		mostGroups  = 8
-		mostPartial = 64 << 10 // elements in the sums of all groups
-		slice       = 36       // rows of the weight in a unit of work: whole tiles of most heights
-	)
-	w := n.Window
-	x = c.padded(x, w.Padding)
-	product := kernel.Product{
-		Cols: grad.pitch, Depth: grad.width, AStep: w.Stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
+// windows returns where a convolution's windows lie in its padded input, and what each holds of one bundle.
+func windows(w graph.Window, x, out layout, depth int) (sweep, patch) {
+	return sweep{height: out.height, width: out.width, imageStep: x.size(), lineStep: w.Stride * x.line(), across: w.Stride * x.pitch},
+		patch{grid(w.Size, w.Size, w.Dilation*x.line(), w.Dilation*x.pitch), depth}
+}
+
+// result returns memory for a convolution's value, which may be that of its addend.
+func (c *compiler) result(n *graph.Node) *value {
+	if n.Adds && n.In[1] != n.In[0] {
+		return c.over(n, 1)
 	}
-	for _, tap := range grid(w.Size, w.Size, x.line(), x.pitch) {
-		for channel := range x.channels {
-			product.Rows = append(product.Rows, tap+int32(channel*x.rows))
+	return c.stored(c.layoutOf(n))
+}
+
+// conv is a product whose rows are output pixels, and whose sums run along each line of the window.
+func (c *compiler) conv(n *graph.Node, x, addend *value) *value {
+	if c.narrow && len(n.Shape) > 1 {
+		return c.narrowConv(n, x)
+	}
+	out, b, f := c.result(n), bundlingOf(n), finish{c.weight(n.Bias), addend, n.Rectifies}
+	key := derivation{weight: n.Weight}
+	var affine *buffer
+	if n.Norm != nil {
+		key.mean, affine = n.Norm.Mean, c.runningAffine(n.Norm, n.Bias)
+		f.bias = fixed(affine.data[out.pitch:])
+	}
+	source := func() *buffer { return c.folded(n, affine) }
+	if w := c.winogradFor(n, out.layout, c.grads != nil); w != nil {
+		c.winograd(w, key, source, false, out, x, n.Window.Padding, f)
+		return out
+	}
+	x = c.padded(x, n.Window.Padding)
+	from, p := windows(n.Window, x.layout, out.layout, b.in)
+	m := newProduct(c.set, p, b)
+	weights := c.derive(key, m.size(), func(dst *buffer) { c.pack(m, dst, source(), offsets(m.depth, m.cols)) })
+	c.multiply(m, weights, out, out.all(), x, from, f)
+	return out
+}
+
+// A phase is the lines of a convolution's input, or the columns, that lie a stride apart, and so meet the same taps.
+type phase struct {
+	first int
+	taps  []int // of the window
+	shift []int // from a line's number within the phase to the line of the output that each tap links it to
+}
+
+func phasesOf(w graph.Window, side int) (phases []phase) {
+	for first := range min(w.Stride, side) {
+		p := phase{first: first}
+		for tap := w.Size - 1; tap >= 0; tap-- {
+			if distance := first + w.Padding - tap*w.Dilation; distance%w.Stride == 0 {
+				p.taps, p.shift = append(p.taps, tap), append(p.shift, distance/w.Stride)
+			}
 		}
+		phases = append(phases, p)
 	}
-	for y := range grad.height {
-		product.Taps = append(product.Taps, kernel.Tap{A: int32(y * w.Stride * x.line()), B: int32(y * grad.line())})
+	return phases
+}
+
+// convInputGrad is, for each phase, a convolution of the gradient with some taps of the reversed weights.
+func (c *compiler) convInputGrad(n *graph.Node, grad, addend *value) *value {
+	if c.narrow {
+		return c.narrowInputGrad(n, grad)
+	}
+	w, out, b, f := n.Window, c.result(n), bundlingOf(n.Of).reversed(), finish{addend: addend}
+	source := c.bundled(n.Of, true)
+	if wino := c.winogradFor(n.Of, out.layout, false); wino != nil {
+		c.winograd(wino, derivation{}, func() *buffer { return source }, true, out, grad, 2-w.Padding, f)
+		return out
 	}
 
-	size, slices := len(product.Rows)*grad.pitch, ceilDiv(len(product.Rows), slice)
-	groups := func(rows int) int { return max(1, min(grad.count(rows), mostGroups, mostPartial/size)) }
-	parts := c.buffer(groups(c.MaxRows) * size)
+	down, across, border := phasesOf(w, out.height), phasesOf(w, out.width), 0
+	count := func(p phase, side int) int { return ceilDiv(side-p.first, w.Stride) }
+	for axis, phases := range [][]phase{down, across} {
+		for _, p := range phases {
+			for _, shift := range p.shift {
+				border = max(border, -shift, count(p, n.Shape[1+axis])+shift-n.Of.Shape[1+axis])
+			}
+		}
+	}
+	if slices.ContainsFunc(slices.Concat(down, across), func(p phase) bool { return p.taps == nil }) { // no tap reaches some pixels
+		c.addPixels(out.layout, func(lo, hi int) {
+			if addend == nil {
+				clear(out.pixelRange(lo, hi))
+			} else if addend.buffers[0] != out.buffers[0] {
+				copy(out.pixelRange(lo, hi), addend.pixelRange(lo, hi))
+			}
+		})
+	}
+	grad = c.padded(grad, border)
+	for _, y := range down {
+		for _, x := range across {
+			if y.taps == nil || x.taps == nil {
+				continue
+			}
+			from, to, p := grad.all(), out.all(), patch{depth: b.in}
+			from.height, from.width, from.origin = count(y, out.height), count(x, out.width), (border+y.shift[0])*grad.line()+(border+x.shift[0])*grad.pitch
+			to = sweep{from.height, from.width, y.first*out.line() + x.first*out.pitch, to.imageStep, w.Stride * to.lineStep, w.Stride * to.across}
+			var lines []int32
+			for i, tapY := range y.taps {
+				for j, tapX := range x.taps {
+					p.runs = append(p.runs, int32((y.shift[i]-y.shift[0])*grad.line()+(x.shift[j]-x.shift[0])*grad.pitch))
+					for channel := range b.in {
+						lines = append(lines, int32(((tapY*w.Size+tapX)*b.in+channel)*b.pitch()))
+					}
+				}
+			}
+			m := newProduct(c.set, p, b)
+			weights := c.buffer(m.size())
+			c.pack(m, weights, source, lines)
+			c.multiply(m, weights, out, to, grad, from, f)
+		}
+	}
+	return out
+}
+
+// convWeightGrad shares out the blocks of the weight. A small one has too few, so the batch's pixels are also cut
+// into groups, which only the shapes decide, and whose sums are added afterwards.
+func (c *compiler) convWeightGrad(n *graph.Node, grad, x *value) {
+	const enoughUnits, leastPoints = 16, 512
+	if c.narrow {
+		c.narrowWeightGrad(n, grad, x)
+		return
+	}
+	if w := c.winogradFor(n.Of, grad.layout, false); w != nil {
+		c.winogradWeightGrad(w, n, grad, x)
+		return
+	}
+	b, s := bundlingOf(n.Of), c.slots[n.Weight]
+	x = c.padded(x, n.Window.Padding)
+	from, p := windows(n.Window, x.layout, grad.layout, b.in)
+	o, size := c.newOuter(p, b), p.size()*b.pitch()
+	groups := func(rows int) int { return max(1, min(enoughUnits/len(o.blocks), rows*grad.pixels()/leastPoints)) }
+	sums, accumulate := c.gradient(n.Weight)
+	direct := groups(c.MaxRows) == 1 && b.count == n.Of.Groups
+	if !direct {
+		sums, accumulate = c.buffer(groups(c.MaxRows)*size), false
+	}
 	c.add(step{
 		size: func(rows int) (int, int) {
-			return groups(rows) * slices, grad.count(rows) * (grad.cost + grad.pixels()*size) / (groups(rows) * slices)
+			return groups(rows) * len(o.blocks), rows * grad.pixels() * size / (groups(rows) * len(o.blocks))
 		},
 		run: func(worker, lo, hi int) {
-			blocks, count := grad.count(c.batch.Rows), groups(c.batch.Rows)
-			runs(lo, hi, slices, func(group, lo, hi int) {
-				part, dst := product, parts.data[group*size+lo*slice*grad.pitch:]
-				part.Rows = part.Rows[lo*slice : min(hi*slice, len(part.Rows))]
-				for block := group * blocks / count; block < (group+1)*blocks/count; block++ {
-					c.set.Product(dst, x.block(worker, block), grad.block(worker, block), nil, &part)
-					part.Accumulate = true
-				}
-			})
+			points, count := c.batch.Rows*grad.pixels(), groups(c.batch.Rows)
+			for unit := lo; unit < hi; unit++ {
+				group := unit / len(o.blocks)
+				o.run(worker, &c.tables[worker], sums.data[group*size:], &o.blocks[unit%len(o.blocks)],
+					operand{x.from(0), from}, operand{grad.from(0), grad.all()}, group*points/count, (group+1)*points/count, accumulate)
+			}
 		},
-	}, grad, x)
-	c.sumParts(n.Weight, parts, grad.layout, groups)
+	})
+	switch {
+	case direct:
+	case b.count == n.Of.Groups:
+		c.sumParts(n.Weight, sums, grad.layout, groups)
+	default:
+		dst, accumulate := c.gradient(n.Weight)
+		plane := size / s.taps
+		c.each(s.taps, moveCost*plane, func(_, tap int) {
+			sum := sums.data[tap*plane:][:plane]
+			if sumRows(c.set, sum, sums.data[tap*plane:], groups(c.batch.Rows), size, false); !accumulate {
+				clear(dst.data[tap*s.in*s.pitch():][:s.in*s.pitch()])
+			}
+			eachGrouped(s, n.Of.Groups, tap, func(at, in, out int) { dst.data[at] += sum[in%b.in*b.pitch()+out] })
+		})
+	}
 }

@@ -6,9 +6,15 @@
 package cpu
 
 import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
 	"github.com/gaggle-ml/gaggle/internal/executor"
 	"github.com/gaggle-ml/gaggle/internal/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
+	"github.com/gaggle-ml/gaggle/internal/memory"
 )
 
 type cpu struct {
@@ -16,37 +22,47 @@ type cpu struct {
 	params  []*graph.Param
 	slots   map[*graph.Param]slot
 	weights []float32
+
+	version atomic.Uint64 // of the weights
+	mu      sync.Mutex
+	derived map[derivation]*derived
 }
 
 // New returns an executor whose weights are zero. Gradient buckets follow the order of params,
 // which should be that of their first use.
-func New(set kernel.Set, params []*graph.Param) executor.Executor {
-	e, size := &cpu{set: set, params: params, slots: map[*graph.Param]slot{}}, 0
-	for _, p := range params {
-		s := slot{offset: size, out: p.Shape[0], in: 1, taps: 1}
-		if len(p.Shape) > 1 {
-			s.in, s.taps = p.Shape[1], graph.Size(p.Shape[2:])
+func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
+	e, size := &cpu{set: set, slots: map[*graph.Param]slot{}, derived: map[derivation]*derived{}}, 0
+	e.params = slices.SortedStableFunc(slices.Values(params), func(a, b *graph.Param) int { // statistics would only swell the buckets
+		return cmp.Compare(a.Role/graph.Running, b.Role/graph.Running)
+	})
+	for _, p := range e.params {
+		s := slot{offset: size, out: graph.Size(p.Shape), in: 1, taps: 1}
+		if p.Role == graph.Matrix {
+			s.out, s.in, s.taps = p.Shape[0], p.Shape[1], graph.Size(p.Shape[2:])
 		}
 		e.slots[p] = s
 		size += roundUp(s.size(), cacheLine)
 	}
+	if err := memory.Check("the weights", 4*size); err != nil {
+		return nil, err
+	}
 	e.weights = aligned(size)
-	return e
+	e.version.Store(1)
+	return e, nil
 }
 
 func (e *cpu) Read(p *graph.Param, dst []float32) error {
-	e.slots[p].read(dst, e.weights)
+	e.slots[p].read(e.set, dst, e.weights)
 	return nil
 }
 
 func (e *cpu) Write(p *graph.Param, src []float32) error {
-	s := e.slots[p]
-	stored := s.of(e.weights)
-	s.each(func(at, torch int) { stored[at] = src[torch] })
+	e.slots[p].write(e.set, e.weights, src)
+	e.version.Add(1)
 	return nil
 }
 
-// A slot is a parameter's place in the flat blocks of weights, gradients and velocities.
+// A slot is a parameter's place in the flat blocks of weights, gradients and the optimizer's state.
 // PyTorch's [out][in][taps] is kept as [taps][in][out], with out padded by zeros to whole vectors.
 type slot struct{ offset, out, in, taps int }
 
@@ -56,19 +72,26 @@ func (s slot) size() int { return s.taps * s.in * s.pitch() }
 
 func (s slot) of(block []float32) []float32 { return block[s.offset:][:s.size():s.size()] }
 
-func (s slot) read(dst, block []float32) {
-	stored := s.of(block)
-	s.each(func(at, torch int) { dst[torch] = stored[at] })
+// planes cuts the change of layout into transposes. It gives where each begins in the slot and in PyTorch's layout,
+// its lines in the slot, and how far apart they lie.
+func (s slot) planes(visit func(at, torch, lines, step int)) {
+	if s.taps == 1 {
+		visit(0, 0, s.in, s.pitch())
+		return
+	}
+	for i := range s.in {
+		visit(i*s.pitch(), i*s.taps, s.taps, s.in*s.pitch())
+	}
 }
 
-// each visits every element, with its index in the slot and in PyTorch's layout.
-func (s slot) each(visit func(at, torch int)) {
-	for tap := range s.taps {
-		for i := range s.in {
-			line := (tap*s.in + i) * s.pitch()
-			for o := range s.out {
-				visit(line+o, (o*s.in+i)*s.taps+tap)
-			}
-		}
-	}
+func (s slot) read(set kernel.Set, dst, block []float32) {
+	s.planes(func(at, torch, lines, step int) {
+		set.Transpose(dst[torch:], s.of(block)[at:], lines, s.out, s.in*s.taps, step)
+	})
+}
+
+func (s slot) write(set kernel.Set, block, src []float32) {
+	s.planes(func(at, torch, lines, step int) {
+		set.Transpose(s.of(block)[at:], src[torch:], s.out, lines, step, s.in*s.taps)
+	})
 }

@@ -19,21 +19,11 @@ type layout struct {
 	pitch                   int // from one pixel to the next
 }
 
-// interleaves reports whether a program's images are better interleaved.
-func interleaves(program *graph.Graph, maxRows int) bool {
-	conv := func(wide bool) bool {
-		return slices.ContainsFunc(program.Nodes, func(n *graph.Node) bool {
-			return n.Op == graph.Conv && n.Shape[0] >= kernel.Lanes == wide
-		})
-	}
-	return maxRows >= kernel.Lanes/2 && conv(false) && !conv(true)
-}
-
 func (c *compiler) layoutOf(n *graph.Node) layout {
 	l := layout{channels: n.Shape[0], height: 1, width: 1, rows: 1, pitch: roundUp(n.Shape[0], kernel.Lanes)}
 	if len(n.Shape) > 1 {
 		l.height, l.width = n.Shape[1], graph.Size(n.Shape[2:])
-		if c.interleave {
+		if c.narrow && c.MaxRows >= kernel.Lanes/2 {
 			l.rows, l.pitch = c.set.Width(), l.channels*c.set.Width()
 		}
 	}
@@ -87,7 +77,7 @@ func (l layout) toTorch(set kernel.Set, dst, src []float32, rows, stride int) {
 
 func (c *compiler) input(n *graph.Node) *value {
 	l, size := c.layoutOf(n), graph.Size(n.Shape)
-	if c.onlyReadBy(n, graph.Conv, graph.ConvWeightGrad, graph.Reshape) {
+	if c.onlyReadBy(n, graph.Conv, graph.ConvWeightGrad, graph.Reshape) && !slices.ContainsFunc(c.users[n], func(u *graph.Node) bool { return u.Adds }) {
 		l.pitch = l.channels * l.rows // these read single elements, so a grey image need not grow eightfold
 	}
 	return c.filled(l, moveCost*l.size(), func(dst []float32, _, block int) {
@@ -101,7 +91,7 @@ func (c *compiler) output(x *value) {
 	c.addBlocks(x.layout, moveCost*x.size(), func(worker, block int) {
 		first, rows := x.span(block, c.batch.Rows)
 		x.toTorch(c.set, c.batch.Output[first*size:], x.block(worker, block), rows, size)
-	}, x)
+	})
 }
 
 // reshape turns images into vectors, which are in PyTorch's order, or back.
@@ -111,7 +101,7 @@ func (c *compiler) reshape(n *graph.Node, x *value) *value {
 		return c.filled(l, moveCost*l.size(), func(dst []float32, _, block int) {
 			first, rows := l.span(block, c.batch.Rows)
 			l.fromTorch(c.set, dst, x.blocks(first, first+rows), rows, x.pitch)
-		}, x)
+		})
 	}
 	out := c.stored(l)
 	c.addBlocks(x.layout, moveCost*x.size(), func(worker, block int) {
@@ -121,6 +111,30 @@ func (c *compiler) reshape(n *graph.Node, x *value) *value {
 			clear(dst)
 		}
 		x.toTorch(c.set, dst, x.block(worker, block), rows, l.pitch)
-	}, x)
+	})
 	return out
+}
+
+// concat copies each input's channels to their place in each pixel.
+func (c *compiler) concat(n *graph.Node, in []*value) *value {
+	l := c.layoutOf(n)
+	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
+		for pixel := range l.pixels() {
+			to := dst[pixel*l.pitch:][:l.pitch]
+			for _, x := range in {
+				to = to[copy(to, x.block(worker, row)[pixel*x.pitch:][:x.channels]):]
+			}
+			clear(to)
+		}
+	})
+}
+
+func (c *compiler) slice(n *graph.Node, x *value) *value {
+	l := c.layoutOf(n)
+	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
+		for pixel := range l.pixels() {
+			to := dst[pixel*l.pitch:][:l.pitch]
+			clear(to[copy(to, x.block(worker, row)[pixel*x.pitch+n.Span:][:l.channels]):])
+		}
+	})
 }

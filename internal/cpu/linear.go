@@ -1,22 +1,29 @@
 package cpu
 
 import (
+	"math"
+
 	"github.com/gaggle-ml/gaggle/internal/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 func (c *compiler) linear(n *graph.Node, x *value) *value {
-	return c.matmul(c.layoutOf(n), x, c.weight(n.Weight), c.weight(n.Bias))
+	if weight := c.weight(n.Weight); c.grads != nil || weight.size <= deferLimit {
+		return c.matmul(c.layoutOf(n), x, weight, c.weight(n.Bias).values())
+	}
+	asConv := *n // which packs the weight once, so that it streams from memory
+	asConv.Window, asConv.Groups = graph.Window{Size: 1, Stride: 1, Dilation: 1}, 1
+	return c.conv(&asConv, x, nil)
 }
 
 func (c *compiler) linearInputGrad(n *graph.Node, grad *value) *value {
-	return c.matmul(c.layoutOf(n), grad, c.transposed(n.Weight), nil)
+	return c.matmul(c.layoutOf(n), grad, c.transposed(n.Of.Weight), nil)
 }
 
 // matmul multiplies each row of x by a matrix. Workers share the columns, so that even one row can use them all.
-func (c *compiler) matmul(l layout, x *value, matrix, bias []float32) *value {
+func (c *compiler) matmul(l layout, x *value, matrix *buffer, bias []float32) *value {
 	const panel = 48 // whole tiles and whole cache lines, on every set
-	out, starts := c.stored(l), offsets(c.MaxRows, x.pitch)
+	out, starts := c.stored(l), offsets(min(c.MaxRows, math.MaxInt32/x.pitch), x.pitch)
 	c.add(step{
 		size: func(rows int) (int, int) { return ceilDiv(l.pitch, panel), max(rows, moveCost) * x.channels * panel },
 		run: func(_, lo, hi int) {
@@ -24,12 +31,14 @@ func (c *compiler) matmul(l layout, x *value, matrix, bias []float32) *value {
 			if bias != nil {
 				bias = bias[first:]
 			}
-			c.set.Product(out.blocks(0, rows)[first:], x.blocks(0, rows), matrix[first:], bias, &kernel.Product{
-				Rows: starts[:rows], Cols: min(hi*panel, l.pitch) - first, Taps: oneTap, Depth: x.channels,
-				AStep: 1, BStep: l.pitch, CStep: l.pitch,
-			})
+			for row := 0; row < rows; row += len(starts) {
+				c.set.Product(out.blocks(row, rows)[first:], x.blocks(row, rows), matrix.data[first:], bias, &kernel.Product{
+					Rows: starts[:min(len(starts), rows-row)], Cols: min(hi*panel, l.pitch) - first, Taps: oneTap, Depth: x.channels,
+					AStep: 1, BStep: l.pitch, CStep: l.pitch,
+				})
+			}
 		},
-	}, x)
+	})
 	return out
 }
 
@@ -40,10 +49,11 @@ func (c *compiler) linearWeightGrad(n *graph.Node, grad, x *value) {
 		size: func(rows int) (int, int) { return x.channels, rows * grad.pitch },
 		run: func(_, lo, hi int) {
 			rows := c.batch.Rows
-			c.set.Product(dst[lo*grad.pitch:], x.blocks(0, rows), grad.blocks(0, rows), nil, &kernel.Product{
+			part := dst.data[lo*grad.pitch:]
+			c.set.Product(part, x.blocks(0, rows), grad.blocks(0, rows), nil, &kernel.Product{
 				Rows: features[lo:hi], Cols: grad.pitch, Taps: oneTap, Depth: rows,
-				AStep: x.pitch, BStep: grad.pitch, CStep: grad.pitch, Accumulate: accumulate,
+				AStep: x.pitch, BStep: grad.pitch, CStep: grad.pitch, Addend: when(accumulate, part),
 			})
 		},
-	}, grad, x)
+	})
 }

@@ -2,27 +2,35 @@ package cpu
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
-	"github.com/gaggle-ml/gaggle/internal/update"
+	"github.com/gaggle-ml/gaggle/internal/memory"
 )
 
 type plan struct {
 	*cpu
 	executor.Config
-	team  *team
-	steps []*step
-	batch executor.Batch // of the current run
+	block  *memory.Block
+	team   *team
+	tables []tables // for each worker
+	stages []stage
+	batch  executor.Batch // of the current run
 
 	// Only a plan for training has these.
-	grads      []float32
-	buckets    [][]float32
-	losses     []float64 // a row each
-	correct    []bool
-	totals     [2]float64
-	updateStep *step
-	rule       update.Rule
+	grads   *buffer
+	losses  []float64 // a row each
+	correct []bool
+	totals  [2]float64
+	exchange
+	optimizer
+}
+
+// A stage is the work of one node.
+type stage struct {
+	executor.Timing
+	steps   []*step
+	buckets int // how many gradient buckets are complete after it
 }
 
 func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
@@ -33,14 +41,17 @@ func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 		return executor.Totals{}, err
 	}
 
-	p.totals = [2]float64{}
+	p.version.Add(1) // batch norm's statistics have changed
+	if !p.holding {
+		p.totals = [2]float64{}
+	}
 	for row, loss := range p.losses[:b.Rows] {
 		p.totals[0] += loss
 		if p.correct[row] {
 			p.totals[1]++
 		}
 	}
-	if p.Ranks != nil {
+	if p.holding = b.More && err == nil; p.Ranks != nil && !p.holding {
 		if err = cmp.Or(err, p.Ranks.Wait()); err == nil {
 			err = p.Ranks.Sum(p.totals[:])
 		}
@@ -50,31 +61,60 @@ func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 
 func (p *plan) replay() error {
 	if p.batch.Rows == 0 {
-		clear(p.grads)
+		clear(p.grads.values())
 	}
-	sent := 0
-	for _, s := range p.steps {
-		if p.batch.Rows > 0 {
-			p.team.run(s, p.batch.Rows)
+	finished := 0
+	for i := range p.stages {
+		s, start := &p.stages[i], p.clock()
+		err := p.run(s.steps)
+		s.Time += p.clock() - start
+		for ; finished < s.buckets && err == nil; finished++ {
+			err = p.finish(finished)
 		}
-		for ; p.Ranks != nil && sent < s.buckets; sent++ {
-			if err := p.Ranks.SumGradients(p.buckets[sent]); err != nil {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) run(steps []*step) error {
+	for _, s := range steps {
+		if s.lead != nil {
+			if err := s.lead(); err != nil {
 				return err
 			}
+		} else if p.batch.Rows > 0 {
+			p.team.run(s, p.batch.Rows)
 		}
 	}
 	return nil
 }
 
-func (p *plan) Gradient(param *graph.Param, dst []float32) error {
-	p.slots[param].read(dst, p.grads)
-	return nil
+var epoch = time.Now()
+
+// clock stands still unless the plan keeps a profile.
+func (p *plan) clock() time.Duration {
+	if !p.Config.Profile {
+		return 0
+	}
+	return time.Since(epoch)
 }
 
-func (p *plan) Update(r update.Rule) error {
-	p.rule = r
-	p.team.run(p.updateStep, 0)
-	return nil
+func (p *plan) Profile() (timings []executor.Timing) {
+	if !p.Config.Profile {
+		return nil
+	}
+	for _, s := range p.stages {
+		timings = append(timings, s.Timing)
+	}
+	if p.grads != nil {
+		timings = append(timings, executor.Timing{Time: p.updating})
+	}
+	return timings
 }
 
-func (p *plan) Close() { p.team.close() }
+func (p *plan) Close() {
+	p.team.close()
+	p.block.Free()
+}

@@ -11,8 +11,8 @@ type step struct {
 	// size returns the number of units, and about how many multiply-adds each is worth.
 	size func(rows int) (units, cost int)
 	run  func(worker, lo, hi int)
-	// buckets is how many gradient buckets are complete after this step.
-	buckets int
+	// lead, if set, replaces those. The plan's own goroutine runs it, even if there are no rows.
+	lead func() error
 }
 
 // grain is the least work, in multiply-adds, that pays for moving its data to another core.
@@ -21,21 +21,41 @@ const grain = 1 << 20
 // A team is the goroutine that runs a plan, which is worker 0, and its persistent helpers.
 type team struct {
 	sleepers []sleeper
+	shares   []share
 	helpers  sync.WaitGroup
 	closed   atomic.Bool
 
-	// These are set before unclaimed is, and stay until unfinished falls to zero.
+	// These are set before the shares are, and stay until unfinished falls to zero.
 	step          *step
 	units, pieces int
 
-	// unclaimed holds a range of pieces in its two halves. Worker 0 takes from the low end and helpers from the
-	// high one, so that a worker tends to get the same rows in step after step.
-	unclaimed  atomic.Uint64
 	unfinished atomic.Int32
 }
 
+// A share holds a range of unclaimed pieces, in its two halves. Its worker takes from the low end, and so goes
+// through memory in order, and tends to get the same rows in step after step. Idle workers take from the high end.
+type share struct {
+	atomic.Uint64
+	_ [56]byte // keeps each to a cache line
+}
+
+func (s *share) claim(low bool) (piece int, ok bool) {
+	for {
+		r := s.Load()
+		lo, hi := int(uint32(r)), int(r>>32)
+		switch {
+		case lo == hi:
+			return 0, false
+		case low && s.CompareAndSwap(r, r+1):
+			return lo, true
+		case !low && s.CompareAndSwap(r, r-1<<32):
+			return hi - 1, true
+		}
+	}
+}
+
 func newTeam(size int) *team {
-	t := &team{sleepers: make([]sleeper, size)}
+	t := &team{sleepers: make([]sleeper, size), shares: make([]share, size)}
 	for i := range t.sleepers {
 		t.sleepers[i].alarm = make(chan struct{}, 1)
 	}
@@ -48,15 +68,16 @@ func newTeam(size int) *team {
 func (t *team) run(s *step, rows int) {
 	units, cost := s.size(rows)
 	workers := len(t.sleepers)
-	pieces := min(units, units*cost/grain, 4*workers)
+	pieces := min(units, units*cost/grain, 16*workers)
 	if workers == 1 || pieces <= 1 {
 		s.run(0, 0, units)
 		return
 	}
 	t.step, t.units, t.pieces = s, units, pieces
 	t.unfinished.Store(int32(pieces))
-	t.unclaimed.Store(uint64(pieces) << 32)
-	for i := 1; i < min(workers, pieces); i++ {
+	workers = min(workers, pieces)
+	for i := range workers {
+		t.shares[i].Store(uint64((i+1)*pieces/workers)<<32 | uint64(i*pieces/workers))
 		t.sleepers[i].wake()
 	}
 	t.work(0)
@@ -67,24 +88,16 @@ func (t *team) help(worker int) {
 	for !t.closed.Load() {
 		t.work(worker)
 		t.sleepers[worker].await(func() bool {
-			r := t.unclaimed.Load()
+			r := t.shares[worker].Load()
 			return uint32(r) != uint32(r>>32) || t.closed.Load()
 		})
 	}
 }
 
 func (t *team) work(worker int) {
-	for {
-		r := t.unclaimed.Load()
-		lo, hi := int(uint32(r)), int(r>>32)
-		if lo == hi {
-			return
-		}
-		piece, rest := lo, r+1
-		if worker > 0 {
-			piece, rest = hi-1, r-1<<32
-		}
-		if t.unclaimed.CompareAndSwap(r, rest) {
+	for i := range t.shares {
+		s := &t.shares[(worker+i)%len(t.shares)]
+		for piece, ok := s.claim(i == 0); ok; piece, ok = s.claim(i == 0) {
 			t.step.run(worker, piece*t.units/t.pieces, (piece+1)*t.units/t.pieces)
 			if t.unfinished.Add(-1) == 0 {
 				t.sleepers[0].wake()

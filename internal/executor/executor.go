@@ -3,6 +3,8 @@
 package executor
 
 import (
+	"time"
+
 	"github.com/gaggle-ml/gaggle/internal/graph"
 	"github.com/gaggle-ml/gaggle/internal/update"
 )
@@ -20,6 +22,9 @@ type Config struct {
 	MaxRows int
 	Threads int
 	Ranks   Ranks // nil if the whole batch is here
+
+	SyncNorm bool // batch norm takes its statistics from the rows of all ranks
+	Profile  bool // time each node
 }
 
 // Ranks adds arrays, in place, over the ranks that share a batch. A plan makes the same calls in the same
@@ -39,14 +44,26 @@ type Batch struct {
 	Rows   int
 	Input  []float32
 	Output []float32 // for inference
-	Labels []int     // for training
-	Total  int       // for training: the rows on all ranks, over which the loss is averaged
+
+	// The rest is for training.
+	Labels  []int
+	Targets []float32
+	Keys    []uint64 // of each row's randomness
+	Total   int      // the rows on all ranks and in all parts, over which the loss is averaged
+	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.
+	More bool
 }
 
-// Totals are sums over the rows of a training batch, on all ranks.
+// Totals are sums over the rows of a step's parts so far: on all ranks, once there are no more.
 type Totals struct {
 	Loss    float64
 	Correct int
+}
+
+// A Timing is what one node has cost in all runs so far. The optimizer's has no node.
+type Timing struct {
+	Node *graph.Node
+	Time time.Duration
 }
 
 // A Plan is a compiled program, with its memory. One goroutine uses it at a time.
@@ -55,5 +72,9 @@ type Plan interface {
 	// Gradient and Update use the gradients of the last Run of a program for training.
 	Gradient(p *graph.Param, dst []float32) error
 	Update(r update.Rule) error
+	// State and SetState copy one of the optimizer's arrays for a parameter.
+	State(p *graph.Param, array int, dst []float32) error
+	SetState(p *graph.Param, array int, src []float32) error
+	Profile() []Timing
 	Close()
 }

@@ -7,55 +7,120 @@ import "slices"
 // An Op is an operation. The comments give a node's inputs.
 type Op uint8
 
-// The operations. All but the gradients of parameters treat each row of a batch alone.
+// The operations. All but batch norm in training, and the gradients of parameters, treat each row of a batch alone.
 const (
-	Input        Op = iota
-	Conv            // x. Its shape may leave out the last lines and columns.
-	Linear          // x
-	MaxPool         // x
-	ReLU            // x
-	Add             // x, y
-	Reshape         // x
-	LogSoftmax      // x
-	CrossEntropy    // scores. It records each row's loss, and its value is the softmax.
+	Input      Op = iota
+	Conv          // x. Its shape may leave out the last lines and columns. With a Norm, it applies that too.
+	Linear        // x
+	BatchNorm     // x
+	LayerNorm     // x, a vector that it normalises a Span at a time
+	MaxPool       // x
+	AvgPool       // x. Without a Window, it is adaptive.
+	Broadcast     // x, a single pixel
+	ReLU          // x
+	GELU          // x
+	SiLU          // x
+	Sigmoid       // x
+	Tanh          // x
+	Dropout       // x. Amount is the share to drop, and Span tells this layer's randomness from others'.
+	Add           // x, y
+	Mul           // x, y
+	Concat        // any number, which it joins along the first axis
+	Reshape       // x. It or its result is a vector.
+	Softmax       // x, along the first axis
+	LogSoftmax    // x, along the first axis
 
-	ConvInputGrad    // grad
-	LinearInputGrad  // grad
-	MaxPoolGrad      // grad, the MaxPool
-	ReLUGrad         // grad, the ReLU
-	LogSoftmaxGrad   // grad, the LogSoftmax
-	CrossEntropyGrad // the CrossEntropy
+	// A loss records each row's loss. Its value is the gradient of their mean.
+	CrossEntropy // scores. Amount is the label smoothing.
+	NLL          // log probabilities
+	MSE          // a vector
 
-	// These have no value. Each adds to the gradient of its Weight or Bias.
-	ConvWeightGrad   // grad, x
-	LinearWeightGrad // grad, x
-	BiasGrad         // grad
+	// Each of these has the forward node as Of.
+	ConvInputGrad      // grad
+	LinearInputGrad    // grad
+	BatchNormAgain     // x. It repeats the forward node, whose value then need not be kept.
+	BatchNormSums      // grad, x, and if Of adds and rectifies, Of. Its value is grad from before the ReLU.
+	BatchNormInputGrad // the BatchNormSums, x
+	LayerNormInputGrad // grad, x
+	MaxPoolGrad        // grad, the MaxPool
+	AvgPoolGrad        // grad
+	BroadcastGrad      // grad
+	ReLUGrad           // grad, the ReLU
+	ActivationGrad     // grad, x
+	Slice              // grad, of which it takes the part from Span on
+	SoftmaxGrad        // grad, the Softmax or LogSoftmax
+
+	// These have no value. Each adds to the gradient of its Weight and Bias, as BatchNormSums does too.
+	ConvWeightGrad      // grad, x
+	LinearWeightGrad    // grad, x
+	BiasGrad            // grad
+	LayerNormWeightGrad // grad, x
 )
 
-// A Window is a square that slides over an image.
-type Window struct{ Size, Stride, Padding int }
+// A Window is a square that slides over an image. Its elements lie Dilation apart.
+type Window struct{ Size, Stride, Padding, Dilation int }
 
 // Count returns how many places the window takes along a side of n pixels.
 func (w Window) Count(n int) int {
-	if n+2*w.Padding < w.Size {
+	reach := (w.Size-1)*w.Dilation + 1
+	if n+2*w.Padding < reach {
 		return 0
 	}
-	return (n+2*w.Padding-w.Size)/w.Stride + 1
+	return (n+2*w.Padding-reach)/w.Stride + 1
+}
+
+// Bin returns the pixels, among n along a side, that make pixel i of a pool's count, and what their sum is divided by.
+func (w Window) Bin(i, count, n int) (lo, hi, divisor int) {
+	if w.Size == 0 {
+		lo, hi = i*n/count, ((i+1)*n+count-1)/count
+		return lo, hi, hi - lo
+	}
+	lo = i*w.Stride - w.Padding
+	return max(lo, 0), min(lo+w.Size, n), w.Size
 }
 
 // A Param is an array that training changes. Its name and shape are PyTorch's.
 type Param struct {
 	Name  string
 	Shape []int
+	Role  Role
+}
+
+// A Role says how a Param is used.
+type Role uint8
+
+// The roles.
+const (
+	Vector  Role = iota // element by element
+	Matrix              // by a product: its axes are outputs, inputs and any window
+	Running             // it is a statistic of the data, and has no gradient
+)
+
+// A Norm is a batch norm.
+type Norm struct {
+	Scale, Shift, Mean, Var *Param
+	Eps, Momentum           float64
 }
 
 // A Node is one operation on a batch.
 type Node struct {
-	Op           Op
-	In           []*Node
-	Shape        []int // of one row
+	Op    Op
+	Name  string // of its layer, or of the last before it
+	In    []*Node
+	Shape []int // of one row
+
 	Window       Window
+	Groups       int
 	Weight, Bias *Param
+	Norm         *Norm
+	Amount       float64
+	Span         int
+
+	// A fused node adds its last input to its result, and then applies ReLU.
+	Adds, Rectifies bool
+	// Fixed is whether a BatchNorm uses its running statistics, and leaves them alone.
+	Fixed bool
+	Of    *Node
 }
 
 // A Graph is a list of nodes in which each follows its inputs. The first is the Input.

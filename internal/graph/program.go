@@ -5,21 +5,43 @@ import "slices"
 // Inference returns the program that computes g's output.
 func (g *Graph) Inference() *Graph {
 	p := g.reach(g.Output)
+	for _, n := range p.Nodes {
+		for i, in := range n.In {
+			n.In[i] = undropped(in)
+		}
+		n.Fixed = true
+	}
+	p = p.reach(undropped(p.Output))
 	p.cropConvs()
-	return p
+	return p.fuse(true)
 }
 
-// Training returns the program that computes the cross-entropy of g's output, and the gradient of each parameter.
-func (g *Graph) Training() *Graph {
+func undropped(n *Node) *Node {
+	for n.Op == Dropout {
+		n = n.In[0]
+	}
+	return n
+}
+
+// Training returns the program that computes a loss of g's output, and the gradient of each parameter that is not frozen.
+func (g *Graph) Training(loss Op, smoothing float64, frozen map[*Param]bool) *Graph {
 	scores := g.Output
-	for scores.Op == LogSoftmax { // the loss would only take it again
+	for loss == CrossEntropy && scores.Op == LogSoftmax { // the loss would only take it again
 		scores = scores.In[0]
 	}
 	p := g.reach(scores)
+	for _, n := range p.Nodes {
+		n.Fixed = n.Norm != nil && frozen[n.Norm.Mean]
+	}
 	p.cropConvs()
-	loss := p.Append(Node{Op: CrossEntropy, In: []*Node{p.Output}, Shape: scores.Shape})
+	p = p.fuse(false)
+	last := p.Output
+	if len(last.Shape) > 1 {
+		last = p.Append(Node{Op: Reshape, Name: "loss", In: []*Node{last}, Shape: []int{Size(last.Shape)}})
+	}
+	p.Append(Node{Op: loss, Name: "loss", In: []*Node{last}, Shape: last.Shape, Amount: smoothing})
 	p.Output = nil
-	p.differentiate(loss)
+	p.differentiate(frozen)
 	return p
 }
 
@@ -27,7 +49,7 @@ func (g *Graph) Training() *Graph {
 func (g *Graph) cropConvs() {
 	users := g.Users()
 	for _, n := range g.Nodes {
-		if n.Op == Conv && len(users[n]) == 1 && users[n][0].Op == MaxPool {
+		if n.Op == Conv && len(users[n]) == 1 && users[n][0].Op == MaxPool && users[n][0].Window.Padding == 0 {
 			pool := users[n][0]
 			read := func(axis int) int { return (pool.Shape[axis]-1)*pool.Window.Stride + pool.Window.Size }
 			n.Shape = []int{n.Shape[0], read(1), read(2)}
@@ -35,64 +57,37 @@ func (g *Graph) cropConvs() {
 	}
 }
 
-// differentiate appends the backward pass. Parameters finish in the reverse of the order of their first use.
-func (g *Graph) differentiate(loss *Node) {
-	learns := map[*Node]bool{} // whether a parameter lies upstream, so that a gradient is of use
-	for _, n := range g.Nodes {
-		learns[n] = n.Weight != nil || slices.ContainsFunc(n.In, func(in *Node) bool { return learns[in] })
-	}
-	grads := map[*Node]*Node{}
-	flow := func(to, grad *Node) {
-		if earlier := grads[to]; earlier != nil {
-			grad = g.Append(Node{Op: Add, In: []*Node{earlier, grad}, Shape: to.Shape})
-		}
-		grads[to] = grad
-	}
+// Narrow reports whether a convolution has so few channels that executors treat it apart, and nothing is fused into it.
+func (n *Node) Narrow() bool { return n.Shape[0] < 8 }
 
-	for _, n := range slices.Backward(g.Nodes) {
-		if !learns[n] {
+// fuse merges a sum and a ReLU into the batch norm before them, and for inference all three into a convolution.
+// Each merger saves a pass over memory.
+func (g *Graph) fuse(inference bool) *Graph {
+	users := g.Users()
+	open := func(n *Node) bool {
+		return len(users[n]) == 1 && !n.Rectifies && (n.Op == BatchNorm || inference && n.Op == Conv && !n.Narrow())
+	}
+	for _, n := range g.Nodes {
+		if len(n.In) == 0 {
 			continue
 		}
-		grad, x := grads[n], n.In[0]
-		back := func(op Op, in ...*Node) {
-			if learns[x] {
-				flow(x, g.Append(Node{Op: op, In: in, Shape: x.Shape, Window: n.Window, Weight: n.Weight}))
+		x := *n.In[0]
+		switch {
+		case n.Op == BatchNorm && x.Op == Conv && open(n.In[0]) && x.Norm == nil && !x.Adds:
+			x.Norm = n.Norm
+		case n.Op == ReLU && open(n.In[0]):
+			x.Rectifies = true
+		case n.Op == Add:
+			i := slices.IndexFunc(n.In, func(in *Node) bool { return open(in) && !in.Adds })
+			if i < 0 {
+				continue
 			}
-		}
-		switch n.Op {
-		case CrossEntropy:
-			back(CrossEntropyGrad, loss)
-		case Conv:
-			g.paramGrads(ConvWeightGrad, n, grad)
-			back(ConvInputGrad, grad)
-		case Linear:
-			g.paramGrads(LinearWeightGrad, n, grad)
-			back(LinearInputGrad, grad)
-		case MaxPool:
-			back(MaxPoolGrad, grad, n)
-		case ReLU:
-			back(ReLUGrad, grad, n)
-		case LogSoftmax:
-			back(LogSoftmaxGrad, grad, n)
-		case Reshape:
-			back(Reshape, grad)
-		case Add:
-			for _, in := range n.In {
-				flow(in, grad)
-			}
+			x = *n.In[i]
+			x.In, x.Adds = []*Node{x.In[0], n.In[1-i]}, true
 		default:
-			panic("graph: an operation has no gradient")
+			continue
 		}
+		*n = x
 	}
-}
-
-func (g *Graph) paramGrads(op Op, layer, grad *Node) {
-	if layer.Bias != nil {
-		summed := grad
-		if grad.Op == MaxPoolGrad { // it only moves gradients within a channel, so the fewer before it have the same sum
-			summed = grad.In[0]
-		}
-		g.Append(Node{Op: BiasGrad, In: []*Node{summed}, Bias: layer.Bias})
-	}
-	g.Append(Node{Op: op, In: []*Node{grad, layer.In[0]}, Window: layer.Window, Weight: layer.Weight})
+	return g.reach(g.Output)
 }

@@ -42,27 +42,6 @@ func (s Set) Add(dst, x, y []float32) {
 	}
 }
 
-// Negligible is the size at or below which a velocity or a probability is taken as zero. Without it they
-// decay into the subnormal numbers, on which some processors are a hundred times slower.
-const Negligible = 0x1p-100
-
-// SGD takes one step of PyTorch's stochastic gradient descent. The velocity starts at zero.
-func (s Set) SGD(weight, velocity, grad []float32, lr, momentum, decay float32) {
-	velocity, grad = velocity[:len(weight):len(velocity)], grad[:len(weight):len(grad)]
-	n := s.whole(len(weight))
-	if n > 0 {
-		s.sgd(&weight[0], &velocity[0], &grad[0], n, lr, momentum, decay)
-	}
-	for i := n; i < len(weight); i++ {
-		v := grad[i] + decay*weight[i] + momentum*velocity[i]
-		if float64(v)*float64(v) <= Negligible*Negligible {
-			v = 0
-		}
-		velocity[i] = v
-		weight[i] -= lr * v
-	}
-}
-
 // ScaleBytes sets dst to src × scale + shift, with the same bits on every set.
 func (s Set) ScaleBytes(dst []float32, src []byte, scale, shift float32) {
 	src = src[:len(dst):len(src)]

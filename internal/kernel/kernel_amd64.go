@@ -20,7 +20,7 @@ func reluGradAVX2(dst *float32, grad *float32, y *float32, n int)
 func addAVX2(dst *float32, x *float32, y *float32, n int)
 
 //go:noescape
-func sgdAVX2(weight *float32, velocity *float32, grad *float32, n int, lr float32, momentum float32, decay float32, floor float32)
+func routinesAVX2(number int, operands *struct{})
 
 //go:noescape
 func scaleBytesAVX2(dst *float32, src *byte, n int, scale float32, shift float32)
@@ -30,6 +30,9 @@ func maxPoolAVX2(pooled *float32, winners *int32, image *float32, corners []int3
 
 //go:noescape
 func maxPoolGradAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+
+//go:noescape
+func maxPoolGradSumAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
 func tilesAVX512(t *struct{}, rows int, vectors int)
@@ -47,7 +50,7 @@ func reluGradAVX512(dst *float32, grad *float32, y *float32, n int)
 func addAVX512(dst *float32, x *float32, y *float32, n int)
 
 //go:noescape
-func sgdAVX512(weight *float32, velocity *float32, grad *float32, n int, lr float32, momentum float32, decay float32, floor float32)
+func routinesAVX512(number int, operands *struct{})
 
 //go:noescape
 func scaleBytesAVX512(dst *float32, src *byte, n int, scale float32, shift float32)
@@ -57,6 +60,9 @@ func maxPoolAVX512(pooled *float32, winners *int32, image *float32, corners []in
 
 //go:noescape
 func maxPoolGradAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+
+//go:noescape
+func maxPoolGradSumAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
 func transposeAVX2(dst *float32, src *float32, n int, dstStep int, srcStep int)

@@ -5,8 +5,8 @@
 #include "textflag.h"
 
 // func tilesAVX2(t *struct{}, rows int, vectors int)
-// Requires: AVX, FMA3
-TEXT ·tilesAVX2(SB), NOSPLIT, $112-24
+// Requires: AVX, FMA3, MMX+
+TEXT ·tilesAVX2(SB), NOSPLIT, $136-24
 	MOVQ t+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ CX, (SP)
@@ -32,831 +32,1215 @@ TEXT ·tilesAVX2(SB), NOSPLIT, $112-24
 	MOVQ CX, 80(SP)
 	MOVQ 88(AX), CX
 	MOVQ CX, 88(SP)
-	MOVQ 96(AX), AX
-	MOVQ AX, 96(SP)
-	MOVQ 40(SP), AX
-	MOVQ 56(SP), CX
+	MOVQ 96(AX), CX
+	MOVQ CX, 96(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 104(SP)
+	MOVQ 112(AX), CX
+	MOVQ CX, 112(SP)
+	MOVQ 120(AX), AX
+	MOVQ AX, 120(SP)
+	MOVQ 48(SP), AX
+	MOVQ 64(SP), CX
 	LEAQ (AX)(CX*8), AX
-	MOVQ AX, 104(SP)
+	MOVQ AX, 128(SP)
 	MOVQ rows+8(FP), AX
 	MOVQ vectors+16(FP), CX
 	CMPQ CX, $0x01
 	JNE  wider1
 	CMPQ AX, $0x09
 	JNE  shorter9x1
+	MOVQ 112(SP), AX
 
 tile9x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero9x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias9x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS (CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS (CX), Y7
+	VMOVUPS (CX), Y8
 
-zero9x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
+nobias9x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart9x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y7, Y7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y8, Y8
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows9x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), R10
-	SHLQ    $0x02, R10
-	ADDQ    8(SP), R10
-	MOVLQSX 32(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+nostart9x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), R11
+	SHLQ       $0x02, R11
+	ADDQ       8(SP), R11
+	MOVLQSX    32(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x24, 40(SP)
+	MOVQ       48(SP), R12
 
 tap9x1:
-	MOVLQSX (R11), R12
-	MOVLQSX 4(R11), R13
-	SHLQ    $0x02, R13
-	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVLQSX (R12), R13
+	MOVLQSX 4(R12), R14
+	SHLQ    $0x02, R14
+	ADDQ    16(SP), R14
+	MOVQ    72(SP), R15
 
 depth9x1:
-	VMOVUPS      (R13), Y9
-	VBROADCASTSS (CX)(R12*4), Y10
+	VMOVUPS      (R14), Y9
+	VBROADCASTSS (DX)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y0
-	VBROADCASTSS (DX)(R12*4), Y10
+	VBROADCASTSS (BX)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (BX)(R12*4), Y10
+	VBROADCASTSS (SI)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y2
-	VBROADCASTSS (SI)(R12*4), Y10
+	VBROADCASTSS (DI)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (DI)(R12*4), Y10
+	VBROADCASTSS (R8)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y4
-	VBROADCASTSS (R8)(R12*4), Y10
+	VBROADCASTSS (R9)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R9)(R12*4), Y10
+	VBROADCASTSS (R10)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y6
-	VBROADCASTSS (R10)(R12*4), Y10
+	VBROADCASTSS (R11)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y7
-	VBROADCASTSS (AX)(R12*4), Y10
+	VBROADCASTSS (CX)(R13*4), Y10
 	VFMADD231PS  Y9, Y10, Y8
-	ADDQ         72(SP), R12
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R13
-	DECQ         R14
+	ADDQ         88(SP), R14
+	DECQ         R15
 	JNZ          depth9x1
-	ADDQ         $0x08, R11
-	CMPQ         R11, 104(SP)
+	ADDQ         $0x08, R12
+	CMPQ         R12, 128(SP)
 	JCS          tap9x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y7, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y8, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile9x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify9x1
+	VXORPS       Y9, Y9, Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+
+norectify9x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y7, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y8, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x1
 	VZEROUPPER
 	RET
 
 shorter9x1:
 	CMPQ AX, $0x08
 	JNE  shorter8x1
+	MOVQ 112(SP), AX
 
 tile8x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero8x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias8x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS (CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS (CX), Y7
 
-zero8x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
+nobias8x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart8x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y7, Y7
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows8x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+nostart8x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x20, 40(SP)
+	MOVQ       48(SP), R11
 
 tap8x1:
-	MOVLQSX (R10), R11
-	MOVLQSX 4(R10), R12
-	SHLQ    $0x02, R12
-	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    72(SP), R14
 
 depth8x1:
-	VMOVUPS      (R12), Y8
-	VBROADCASTSS (CX)(R11*4), Y9
+	VMOVUPS      (R13), Y8
+	VBROADCASTSS (DX)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y0
-	VBROADCASTSS (DX)(R11*4), Y9
+	VBROADCASTSS (BX)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y1
-	VBROADCASTSS (BX)(R11*4), Y9
+	VBROADCASTSS (SI)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS (SI)(R11*4), Y9
+	VBROADCASTSS (DI)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y3
-	VBROADCASTSS (DI)(R11*4), Y9
+	VBROADCASTSS (R8)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y4
-	VBROADCASTSS (R8)(R11*4), Y9
+	VBROADCASTSS (R9)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y5
-	VBROADCASTSS (R9)(R11*4), Y9
+	VBROADCASTSS (R10)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y6
-	VBROADCASTSS (AX)(R11*4), Y9
+	VBROADCASTSS (CX)(R12*4), Y9
 	VFMADD231PS  Y8, Y9, Y7
-	ADDQ         72(SP), R11
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R12
-	DECQ         R13
+	ADDQ         88(SP), R13
+	DECQ         R14
 	JNZ          depth8x1
-	ADDQ         $0x08, R10
-	CMPQ         R10, 104(SP)
+	ADDQ         $0x08, R11
+	CMPQ         R11, 128(SP)
 	JCS          tap8x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y7, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile8x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify8x1
+	VXORPS       Y8, Y8, Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+
+norectify8x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y7, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x1
 	VZEROUPPER
 	RET
 
 shorter8x1:
 	CMPQ AX, $0x07
 	JNE  shorter7x1
+	MOVQ 112(SP), AX
 
 tile7x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero7x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias7x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS (CX), Y5
+	VMOVUPS (CX), Y6
 
-zero7x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
+nobias7x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart7x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows7x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+nostart7x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x1c, 40(SP)
+	MOVQ       48(SP), R10
 
 tap7x1:
-	MOVLQSX (R9), R10
-	MOVLQSX 4(R9), R11
-	SHLQ    $0x02, R11
-	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    72(SP), R13
 
 depth7x1:
-	VMOVUPS      (R11), Y7
-	VBROADCASTSS (CX)(R10*4), Y8
+	VMOVUPS      (R12), Y7
+	VBROADCASTSS (DX)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y0
-	VBROADCASTSS (DX)(R10*4), Y8
+	VBROADCASTSS (BX)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (BX)(R10*4), Y8
+	VBROADCASTSS (SI)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y2
-	VBROADCASTSS (SI)(R10*4), Y8
+	VBROADCASTSS (DI)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (DI)(R10*4), Y8
+	VBROADCASTSS (R8)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y4
-	VBROADCASTSS (R8)(R10*4), Y8
+	VBROADCASTSS (R9)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y5
-	VBROADCASTSS (AX)(R10*4), Y8
+	VBROADCASTSS (CX)(R11*4), Y8
 	VFMADD231PS  Y7, Y8, Y6
-	ADDQ         72(SP), R10
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R11
-	DECQ         R12
+	ADDQ         88(SP), R12
+	DECQ         R13
 	JNZ          depth7x1
-	ADDQ         $0x08, R9
-	CMPQ         R9, 104(SP)
+	ADDQ         $0x08, R10
+	CMPQ         R10, 128(SP)
 	JCS          tap7x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile7x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify7x1
+	VXORPS       Y7, Y7, Y7
+	VMAXPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+
+norectify7x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x1
 	VZEROUPPER
 	RET
 
 shorter7x1:
 	CMPQ AX, $0x06
 	JNE  shorter6x1
+	MOVQ 112(SP), AX
 
 tile6x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS (CX), Y5
 
-zero6x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias6x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y5, Y5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows6x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x1:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x1:
-	VMOVUPS      (R10), Y6
-	VBROADCASTSS (CX)(R9*4), Y7
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (DX)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y0
-	VBROADCASTSS (DX)(R9*4), Y7
+	VBROADCASTSS (BX)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y1
-	VBROADCASTSS (BX)(R9*4), Y7
+	VBROADCASTSS (SI)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS (SI)(R9*4), Y7
+	VBROADCASTSS (DI)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y3
-	VBROADCASTSS (DI)(R9*4), Y7
+	VBROADCASTSS (R8)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y4
-	VBROADCASTSS (AX)(R9*4), Y7
+	VBROADCASTSS (CX)(R10*4), Y7
 	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x1
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y5, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x1
+	VXORPS       Y6, Y6, Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+
+norectify6x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x1
 	VZEROUPPER
 	RET
 
 shorter6x1:
 	CMPQ AX, $0x05
 	JNE  shorter5x1
+	MOVQ 112(SP), AX
 
 tile5x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
 
-zero5x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
+nobias5x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows5x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x1:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x1:
-	VMOVUPS      (R9), Y5
-	VBROADCASTSS (CX)(R8*4), Y6
+	VMOVUPS      (R10), Y5
+	VBROADCASTSS (DX)(R9*4), Y6
 	VFMADD231PS  Y5, Y6, Y0
-	VBROADCASTSS (DX)(R8*4), Y6
+	VBROADCASTSS (BX)(R9*4), Y6
 	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (BX)(R8*4), Y6
+	VBROADCASTSS (SI)(R9*4), Y6
 	VFMADD231PS  Y5, Y6, Y2
-	VBROADCASTSS (SI)(R8*4), Y6
+	VBROADCASTSS (DI)(R9*4), Y6
 	VFMADD231PS  Y5, Y6, Y3
-	VBROADCASTSS (AX)(R8*4), Y6
+	VBROADCASTSS (CX)(R9*4), Y6
 	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x1
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x1
+	VXORPS       Y5, Y5, Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+
+norectify5x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x1
 	VZEROUPPER
 	RET
 
 shorter5x1:
 	CMPQ AX, $0x04
 	JNE  shorter4x1
+	MOVQ 112(SP), AX
 
 tile4x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
 
-zero4x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
+nobias4x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows4x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x1:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x1:
-	VMOVUPS      (R8), Y4
-	VBROADCASTSS (CX)(DI*4), Y5
+	VMOVUPS      (R9), Y4
+	VBROADCASTSS (DX)(R8*4), Y5
 	VFMADD231PS  Y4, Y5, Y0
-	VBROADCASTSS (DX)(DI*4), Y5
+	VBROADCASTSS (BX)(R8*4), Y5
 	VFMADD231PS  Y4, Y5, Y1
-	VBROADCASTSS (BX)(DI*4), Y5
+	VBROADCASTSS (SI)(R8*4), Y5
 	VFMADD231PS  Y4, Y5, Y2
-	VBROADCASTSS (AX)(DI*4), Y5
+	VBROADCASTSS (CX)(R8*4), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x1
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x1
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+
+norectify4x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x1
 	VZEROUPPER
 	RET
 
 shorter4x1:
 	CMPQ AX, $0x03
 	JNE  shorter3x1
+	MOVQ 112(SP), AX
 
 tile3x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
 
-zero3x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
+nobias3x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows3x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x1:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x1:
-	VMOVUPS      (DI), Y3
-	VBROADCASTSS (CX)(SI*4), Y4
+	VMOVUPS      (R8), Y3
+	VBROADCASTSS (DX)(DI*4), Y4
 	VFMADD231PS  Y3, Y4, Y0
-	VBROADCASTSS (DX)(SI*4), Y4
+	VBROADCASTSS (BX)(DI*4), Y4
 	VFMADD231PS  Y3, Y4, Y1
-	VBROADCASTSS (AX)(SI*4), Y4
+	VBROADCASTSS (CX)(DI*4), Y4
 	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x1
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x1
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+
+norectify3x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x1
 	VZEROUPPER
 	RET
 
 shorter3x1:
 	CMPQ AX, $0x02
 	JNE  shorter2x1
+	MOVQ 112(SP), AX
 
 tile2x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x1
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x1
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
 
-zero2x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
+nobias2x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y1, Y1
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows2x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x1:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x1:
-	VMOVUPS      (SI), Y2
-	VBROADCASTSS (CX)(BX*4), Y3
+	VMOVUPS      (DI), Y2
+	VBROADCASTSS (DX)(SI*4), Y3
 	VFMADD231PS  Y2, Y3, Y0
-	VBROADCASTSS (AX)(BX*4), Y3
+	VBROADCASTSS (CX)(SI*4), Y3
 	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x1
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y1, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x1
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+
+norectify2x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x1
 	VZEROUPPER
 	RET
 
 shorter2x1:
 	CMPQ AX, $0x01
 	JNE  shorter1x1
+	MOVQ 112(SP), AX
 
 tile1x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x1
-	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x1
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x1
+	VMOVUPS (CX), Y0
 
-zero1x1:
-	VXORPS Y0, Y0, Y0
+nobias1x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x1
+	VADDPS     (CX), Y0, Y0
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows1x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x1:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x1:
-	VMOVUPS      (BX), Y1
-	VBROADCASTSS (AX)(DX*4), Y2
+	VMOVUPS      (SI), Y1
+	VBROADCASTSS (CX)(BX*4), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x1
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x1
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x1
+	VXORPS       Y1, Y1, Y1
+	VMAXPS       Y0, Y1, Y0
+
+norectify1x1:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x1
 	VZEROUPPER
 	RET
 
@@ -866,546 +1250,786 @@ wider1:
 	JNE  wider2
 	CMPQ AX, $0x06
 	JNE  shorter6x2
+	MOVQ 112(SP), AX
 
 tile6x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS (CX), Y8
+	VMOVUPS 32(CX), Y9
+	VMOVUPS (CX), Y10
+	VMOVUPS 32(CX), Y11
 
-zero6x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
+nobias6x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	VADDPS     32(CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	VADDPS     32(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	VADDPS     32(CX), Y7, Y7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y8, Y8
+	VADDPS     32(CX), Y9, Y9
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y10, Y10
+	VADDPS     32(CX), Y11, Y11
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows6x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x2:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x2:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VBROADCASTSS (CX)(R9*4), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (DX)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (DX)(R9*4), Y14
+	VBROADCASTSS (BX)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R9*4), Y14
+	VBROADCASTSS (SI)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (SI)(R9*4), Y14
+	VBROADCASTSS (DI)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (DI)(R9*4), Y14
+	VBROADCASTSS (R8)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (AX)(R9*4), Y14
+	VBROADCASTSS (CX)(R10*4), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x2
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	VMOVUPS      Y7, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y8, (AX)
-	VMOVUPS      Y9, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y10, (AX)
-	VMOVUPS      Y11, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x2
+	VXORPS       Y12, Y12, Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+
+norectify6x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x2
 	VZEROUPPER
 	RET
 
 shorter6x2:
 	CMPQ AX, $0x05
 	JNE  shorter5x2
+	MOVQ 112(SP), AX
 
 tile5x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS (CX), Y8
+	VMOVUPS 32(CX), Y9
 
-zero5x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
+nobias5x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	VADDPS     32(CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	VADDPS     32(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	VADDPS     32(CX), Y7, Y7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y8, Y8
+	VADDPS     32(CX), Y9, Y9
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows5x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x2:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x2:
-	VMOVUPS      (R9), Y10
-	VMOVUPS      32(R9), Y11
-	VBROADCASTSS (CX)(R8*4), Y12
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	VBROADCASTSS (DX)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS (DX)(R8*4), Y12
+	VBROADCASTSS (BX)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS (BX)(R8*4), Y12
+	VBROADCASTSS (SI)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (SI)(R8*4), Y12
+	VBROADCASTSS (DI)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS (AX)(R8*4), Y12
+	VBROADCASTSS (CX)(R9*4), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x2
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	VMOVUPS      Y7, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y8, (AX)
-	VMOVUPS      Y9, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x2
+	VXORPS       Y10, Y10, Y10
+	VMAXPS       Y0, Y10, Y0
+	VMAXPS       Y1, Y10, Y1
+	VMAXPS       Y2, Y10, Y2
+	VMAXPS       Y3, Y10, Y3
+	VMAXPS       Y4, Y10, Y4
+	VMAXPS       Y5, Y10, Y5
+	VMAXPS       Y6, Y10, Y6
+	VMAXPS       Y7, Y10, Y7
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+
+norectify5x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x2
 	VZEROUPPER
 	RET
 
 shorter5x2:
 	CMPQ AX, $0x04
 	JNE  shorter4x2
+	MOVQ 112(SP), AX
 
 tile4x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
 
-zero4x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
+nobias4x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	VADDPS     32(CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	VADDPS     32(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	VADDPS     32(CX), Y7, Y7
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows4x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x2:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x2:
-	VMOVUPS      (R8), Y8
-	VMOVUPS      32(R8), Y9
-	VBROADCASTSS (CX)(DI*4), Y10
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (DX)(R8*4), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (DX)(DI*4), Y10
+	VBROADCASTSS (BX)(R8*4), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (BX)(DI*4), Y10
+	VBROADCASTSS (SI)(R8*4), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (AX)(DI*4), Y10
+	VBROADCASTSS (CX)(R8*4), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x2
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	VMOVUPS      Y7, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x2
+	VXORPS       Y8, Y8, Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+
+norectify4x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x2
 	VZEROUPPER
 	RET
 
 shorter4x2:
 	CMPQ AX, $0x03
 	JNE  shorter3x2
+	MOVQ 112(SP), AX
 
 tile3x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
 
-zero3x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias3x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	VADDPS     32(CX), Y3, Y3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y4, Y4
+	VADDPS     32(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows3x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x2:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x2:
-	VMOVUPS      (DI), Y6
-	VMOVUPS      32(DI), Y7
-	VBROADCASTSS (CX)(SI*4), Y8
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	VBROADCASTSS (DX)(DI*4), Y8
 	VFMADD231PS  Y6, Y8, Y0
 	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (DX)(SI*4), Y8
+	VBROADCASTSS (BX)(DI*4), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (AX)(SI*4), Y8
+	VBROADCASTSS (CX)(DI*4), Y8
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x2
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y4, (AX)
-	VMOVUPS      Y5, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x2
+	VXORPS       Y6, Y6, Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+
+norectify3x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x2
 	VZEROUPPER
 	RET
 
 shorter3x2:
 	CMPQ AX, $0x02
 	JNE  shorter2x2
+	MOVQ 112(SP), AX
 
 tile2x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
 
-zero2x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
+nobias2x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y2, Y2
+	VADDPS     32(CX), Y3, Y3
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows2x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x2:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x2:
-	VMOVUPS      (SI), Y4
-	VMOVUPS      32(SI), Y5
-	VBROADCASTSS (CX)(BX*4), Y6
+	VMOVUPS      (DI), Y4
+	VMOVUPS      32(DI), Y5
+	VBROADCASTSS (DX)(SI*4), Y6
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (AX)(BX*4), Y6
+	VBROADCASTSS (CX)(SI*4), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x2
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y3, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x2
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+
+norectify2x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x2
 	VZEROUPPER
 	RET
 
 shorter2x2:
 	CMPQ AX, $0x01
 	JNE  shorter1x2
+	MOVQ 112(SP), AX
 
 tile1x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x2
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x2
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x2
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
 
-zero1x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
+nobias1x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x2
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows1x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x2:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x2:
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VBROADCASTSS (AX)(DX*4), Y4
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VBROADCASTSS (CX)(BX*4), Y4
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x2
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x2
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x2
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+
+norectify1x2:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x2
 	VZEROUPPER
 	RET
 
@@ -1415,352 +2039,520 @@ wider2:
 	JNE  wider3
 	CMPQ AX, $0x04
 	JNE  shorter4x3
+	MOVQ 112(SP), AX
 
 tile4x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x3
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	VMOVUPS 32(AX), Y4
-	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VMOVUPS 64(AX), Y8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y9
-	VMOVUPS 32(AX), Y10
-	VMOVUPS 64(AX), Y11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x3
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x3
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS 64(CX), Y8
+	VMOVUPS (CX), Y9
+	VMOVUPS 32(CX), Y10
+	VMOVUPS 64(CX), Y11
 
-zero4x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
+nobias4x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x3
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	VADDPS     64(CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	VADDPS     32(CX), Y4, Y4
+	VADDPS     64(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	VADDPS     32(CX), Y7, Y7
+	VADDPS     64(CX), Y8, Y8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y9, Y9
+	VADDPS     32(CX), Y10, Y10
+	VADDPS     64(CX), Y11, Y11
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows4x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x3:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x3:
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VMOVUPS      64(R8), Y14
-	VBROADCASTSS (CX)(DI*4), Y15
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VMOVUPS      64(R9), Y14
+	VBROADCASTSS (DX)(R8*4), Y15
 	VFMADD231PS  Y12, Y15, Y0
 	VFMADD231PS  Y13, Y15, Y1
 	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (DX)(DI*4), Y15
+	VBROADCASTSS (BX)(R8*4), Y15
 	VFMADD231PS  Y12, Y15, Y3
 	VFMADD231PS  Y13, Y15, Y4
 	VFMADD231PS  Y14, Y15, Y5
-	VBROADCASTSS (BX)(DI*4), Y15
+	VBROADCASTSS (SI)(R8*4), Y15
 	VFMADD231PS  Y12, Y15, Y6
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (AX)(DI*4), Y15
+	VBROADCASTSS (CX)(R8*4), Y15
 	VFMADD231PS  Y12, Y15, Y9
 	VFMADD231PS  Y13, Y15, Y10
 	VFMADD231PS  Y14, Y15, Y11
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x3
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x3
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	VMOVUPS      Y4, 32(AX)
-	VMOVUPS      Y5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	VMOVUPS      Y7, 32(AX)
-	VMOVUPS      Y8, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y9, (AX)
-	VMOVUPS      Y10, 32(AX)
-	VMOVUPS      Y11, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x3
+	VXORPS       Y12, Y12, Y12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+
+norectify4x3:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS Y2, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	VMOVUPS Y4, 32(CX)
+	VMOVUPS Y5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	VMOVUPS Y8, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y9, (CX)
+	VMOVUPS Y10, 32(CX)
+	VMOVUPS Y11, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x3
 	VZEROUPPER
 	RET
 
 shorter4x3:
 	CMPQ AX, $0x03
 	JNE  shorter3x3
+	MOVQ 112(SP), AX
 
 tile3x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x3
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	VMOVUPS 32(AX), Y4
-	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VMOVUPS 64(AX), Y8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x3
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x3
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS 64(CX), Y8
 
-zero3x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
+nobias3x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x3
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	VADDPS     64(CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	VADDPS     32(CX), Y4, Y4
+	VADDPS     64(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y6, Y6
+	VADDPS     32(CX), Y7, Y7
+	VADDPS     64(CX), Y8, Y8
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows3x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x3:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x3:
-	VMOVUPS      (DI), Y9
-	VMOVUPS      32(DI), Y10
-	VMOVUPS      64(DI), Y11
-	VBROADCASTSS (CX)(SI*4), Y12
+	VMOVUPS      (R8), Y9
+	VMOVUPS      32(R8), Y10
+	VMOVUPS      64(R8), Y11
+	VBROADCASTSS (DX)(DI*4), Y12
 	VFMADD231PS  Y9, Y12, Y0
 	VFMADD231PS  Y10, Y12, Y1
 	VFMADD231PS  Y11, Y12, Y2
-	VBROADCASTSS (DX)(SI*4), Y12
+	VBROADCASTSS (BX)(DI*4), Y12
 	VFMADD231PS  Y9, Y12, Y3
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (AX)(SI*4), Y12
+	VBROADCASTSS (CX)(DI*4), Y12
 	VFMADD231PS  Y9, Y12, Y6
 	VFMADD231PS  Y10, Y12, Y7
 	VFMADD231PS  Y11, Y12, Y8
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x3
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x3
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	VMOVUPS      Y4, 32(AX)
-	VMOVUPS      Y5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y6, (AX)
-	VMOVUPS      Y7, 32(AX)
-	VMOVUPS      Y8, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x3
+	VXORPS       Y9, Y9, Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+
+norectify3x3:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS Y2, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	VMOVUPS Y4, 32(CX)
+	VMOVUPS Y5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	VMOVUPS Y8, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x3
 	VZEROUPPER
 	RET
 
 shorter3x3:
 	CMPQ AX, $0x02
 	JNE  shorter2x3
+	MOVQ 112(SP), AX
 
 tile2x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x3
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Y3
-	VMOVUPS 32(AX), Y4
-	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x3
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x3
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
 
-zero2x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias2x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x3
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	VADDPS     64(CX), Y2, Y2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Y3, Y3
+	VADDPS     32(CX), Y4, Y4
+	VADDPS     64(CX), Y5, Y5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows2x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x3:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x3:
-	VMOVUPS      (SI), Y6
-	VMOVUPS      32(SI), Y7
-	VMOVUPS      64(SI), Y8
-	VBROADCASTSS (CX)(BX*4), Y9
+	VMOVUPS      (DI), Y6
+	VMOVUPS      32(DI), Y7
+	VMOVUPS      64(DI), Y8
+	VBROADCASTSS (DX)(SI*4), Y9
 	VFMADD231PS  Y6, Y9, Y0
 	VFMADD231PS  Y7, Y9, Y1
 	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS (AX)(BX*4), Y9
+	VBROADCASTSS (CX)(SI*4), Y9
 	VFMADD231PS  Y6, Y9, Y3
 	VFMADD231PS  Y7, Y9, Y4
 	VFMADD231PS  Y8, Y9, Y5
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x3
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x3
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Y3, (AX)
-	VMOVUPS      Y4, 32(AX)
-	VMOVUPS      Y5, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x3
+	VXORPS       Y6, Y6, Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+
+norectify2x3:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS Y2, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Y3, (CX)
+	VMOVUPS Y4, 32(CX)
+	VMOVUPS Y5, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x3
 	VZEROUPPER
 	RET
 
 shorter2x3:
 	CMPQ AX, $0x01
 	JNE  shorter1x3
+	MOVQ 112(SP), AX
 
 tile1x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x3
-	VMOVUPS (AX), Y0
-	VMOVUPS 32(AX), Y1
-	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x3
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x3
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
 
-zero1x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
+nobias1x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x3
+	VADDPS     (CX), Y0, Y0
+	VADDPS     32(CX), Y1, Y1
+	VADDPS     64(CX), Y2, Y2
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows1x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x3:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x3:
-	VMOVUPS      (BX), Y3
-	VMOVUPS      32(BX), Y4
-	VMOVUPS      64(BX), Y5
-	VBROADCASTSS (AX)(DX*4), Y6
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	VMOVUPS      64(SI), Y5
+	VBROADCASTSS (CX)(BX*4), Y6
 	VFMADD231PS  Y3, Y6, Y0
 	VFMADD231PS  Y4, Y6, Y1
 	VFMADD231PS  Y5, Y6, Y2
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x3
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x3
-	MOVQ         (SP), AX
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      Y1, 32(AX)
-	VMOVUPS      Y2, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x3
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+
+norectify1x3:
+	MOVQ    (SP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	VMOVUPS Y2, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x3
 	VZEROUPPER
 	RET
 
@@ -1770,7 +2562,7 @@ wider3:
 
 // func interleavedTilesAVX2(t *struct{}, rows int, vectors int)
 // Requires: AVX, FMA3
-TEXT ·interleavedTilesAVX2(SB), NOSPLIT, $112-24
+TEXT ·interleavedTilesAVX2(SB), NOSPLIT, $136-24
 	MOVQ t+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ CX, (SP)
@@ -1796,57 +2588,75 @@ TEXT ·interleavedTilesAVX2(SB), NOSPLIT, $112-24
 	MOVQ CX, 80(SP)
 	MOVQ 88(AX), CX
 	MOVQ CX, 88(SP)
-	MOVQ 96(AX), AX
-	MOVQ AX, 96(SP)
-	MOVQ 40(SP), AX
-	MOVQ 56(SP), CX
+	MOVQ 96(AX), CX
+	MOVQ CX, 96(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 104(SP)
+	MOVQ 112(AX), CX
+	MOVQ CX, 112(SP)
+	MOVQ 120(AX), AX
+	MOVQ AX, 120(SP)
+	MOVQ 48(SP), AX
+	MOVQ 64(SP), CX
 	LEAQ (AX)(CX*8), AX
-	MOVQ AX, 104(SP)
+	MOVQ AX, 128(SP)
 	MOVQ rows+8(FP), AX
 	MOVQ vectors+16(FP), CX
 	CMPQ CX, $0x01
 	JNE  wider1
 	CMPQ AX, $0x09
 	JNE  shorter9x1
+	MOVQ 112(SP), AX
 
 tile9x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero9x1
+	JZ      nobias9x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x1
 
-zero9x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
+nobias9x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart9x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y7, Y7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y8, Y8
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows9x1:
-	MOVQ    32(SP), AX
+nostart9x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -1874,15 +2684,15 @@ rows9x1:
 	MOVLQSX 32(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+	ADDQ    $0x24, 40(SP)
+	MOVQ    48(SP), R11
 
 tap9x1:
 	MOVLQSX (R11), R12
 	MOVLQSX 4(R11), R13
 	SHLQ    $0x02, R13
 	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVQ    72(SP), R14
 
 depth9x1:
 	VMOVUPS     (R13), Y9
@@ -1904,77 +2714,103 @@ depth9x1:
 	VFMADD231PS Y9, Y10, Y7
 	VMOVUPS     (AX)(R12*4), Y10
 	VFMADD231PS Y9, Y10, Y8
-	ADDQ        72(SP), R12
-	ADDQ        80(SP), R13
+	ADDQ        80(SP), R12
+	ADDQ        88(SP), R13
 	DECQ        R14
 	JNZ         depth9x1
 	ADDQ        $0x08, R11
-	CMPQ        R11, 104(SP)
+	CMPQ        R11, 128(SP)
 	JCS         tap9x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y7, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y8, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile9x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify9x1
+	VXORPS      Y9, Y9, Y9
+	VMAXPS      Y0, Y9, Y0
+	VMAXPS      Y1, Y9, Y1
+	VMAXPS      Y2, Y9, Y2
+	VMAXPS      Y3, Y9, Y3
+	VMAXPS      Y4, Y9, Y4
+	VMAXPS      Y5, Y9, Y5
+	VMAXPS      Y6, Y9, Y6
+	VMAXPS      Y7, Y9, Y7
+	VMAXPS      Y8, Y9, Y8
+
+norectify9x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y7, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y8, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x1
 	VZEROUPPER
 	RET
 
 shorter9x1:
 	CMPQ AX, $0x08
 	JNE  shorter8x1
+	MOVQ 112(SP), AX
 
 tile8x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero8x1
+	JZ      nobias8x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x1
 
-zero8x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
+nobias8x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart8x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y7, Y7
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows8x1:
-	MOVQ    32(SP), AX
+nostart8x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -1999,15 +2835,15 @@ rows8x1:
 	MOVLQSX 28(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+	ADDQ    $0x20, 40(SP)
+	MOVQ    48(SP), R10
 
 tap8x1:
 	MOVLQSX (R10), R11
 	MOVLQSX 4(R10), R12
 	SHLQ    $0x02, R12
 	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVQ    72(SP), R13
 
 depth8x1:
 	VMOVUPS     (R12), Y8
@@ -2027,72 +2863,96 @@ depth8x1:
 	VFMADD231PS Y8, Y9, Y6
 	VMOVUPS     (AX)(R11*4), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        72(SP), R11
-	ADDQ        80(SP), R12
+	ADDQ        80(SP), R11
+	ADDQ        88(SP), R12
 	DECQ        R13
 	JNZ         depth8x1
 	ADDQ        $0x08, R10
-	CMPQ        R10, 104(SP)
+	CMPQ        R10, 128(SP)
 	JCS         tap8x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y7, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile8x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify8x1
+	VXORPS      Y8, Y8, Y8
+	VMAXPS      Y0, Y8, Y0
+	VMAXPS      Y1, Y8, Y1
+	VMAXPS      Y2, Y8, Y2
+	VMAXPS      Y3, Y8, Y3
+	VMAXPS      Y4, Y8, Y4
+	VMAXPS      Y5, Y8, Y5
+	VMAXPS      Y6, Y8, Y6
+	VMAXPS      Y7, Y8, Y7
+
+norectify8x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y7, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x1
 	VZEROUPPER
 	RET
 
 shorter8x1:
 	CMPQ AX, $0x07
 	JNE  shorter7x1
+	MOVQ 112(SP), AX
 
 tile7x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero7x1
+	JZ      nobias7x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x1
 
-zero7x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
+nobias7x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart7x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows7x1:
-	MOVQ    32(SP), AX
+nostart7x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2114,15 +2974,15 @@ rows7x1:
 	MOVLQSX 24(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+	ADDQ    $0x1c, 40(SP)
+	MOVQ    48(SP), R9
 
 tap7x1:
 	MOVLQSX (R9), R10
 	MOVLQSX 4(R9), R11
 	SHLQ    $0x02, R11
 	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVQ    72(SP), R12
 
 depth7x1:
 	VMOVUPS     (R11), Y7
@@ -2140,67 +3000,89 @@ depth7x1:
 	VFMADD231PS Y7, Y8, Y5
 	VMOVUPS     (AX)(R10*4), Y8
 	VFMADD231PS Y7, Y8, Y6
-	ADDQ        72(SP), R10
-	ADDQ        80(SP), R11
+	ADDQ        80(SP), R10
+	ADDQ        88(SP), R11
 	DECQ        R12
 	JNZ         depth7x1
 	ADDQ        $0x08, R9
-	CMPQ        R9, 104(SP)
+	CMPQ        R9, 128(SP)
 	JCS         tap7x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile7x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify7x1
+	VXORPS      Y7, Y7, Y7
+	VMAXPS      Y0, Y7, Y0
+	VMAXPS      Y1, Y7, Y1
+	VMAXPS      Y2, Y7, Y2
+	VMAXPS      Y3, Y7, Y3
+	VMAXPS      Y4, Y7, Y4
+	VMAXPS      Y5, Y7, Y5
+	VMAXPS      Y6, Y7, Y6
+
+norectify7x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x1
 	VZEROUPPER
 	RET
 
 shorter7x1:
 	CMPQ AX, $0x06
 	JNE  shorter6x1
+	MOVQ 112(SP), AX
 
 tile6x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x1
+	JZ      nobias6x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x1
 
-zero6x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias6x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y5, Y5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x1:
-	MOVQ    32(SP), AX
+nostart6x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2219,15 +3101,15 @@ rows6x1:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x1:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x1:
 	VMOVUPS     (R10), Y6
@@ -2243,62 +3125,82 @@ depth6x1:
 	VFMADD231PS Y6, Y7, Y4
 	VMOVUPS     (AX)(R9*4), Y7
 	VFMADD231PS Y6, Y7, Y5
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x1
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y5, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x1
+	VXORPS      Y6, Y6, Y6
+	VMAXPS      Y0, Y6, Y0
+	VMAXPS      Y1, Y6, Y1
+	VMAXPS      Y2, Y6, Y2
+	VMAXPS      Y3, Y6, Y3
+	VMAXPS      Y4, Y6, Y4
+	VMAXPS      Y5, Y6, Y5
+
+norectify6x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y5, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x1
 	VZEROUPPER
 	RET
 
 shorter6x1:
 	CMPQ AX, $0x05
 	JNE  shorter5x1
+	MOVQ 112(SP), AX
 
 tile5x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x1
+	JZ      nobias5x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x1
 
-zero5x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
+nobias5x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x1:
-	MOVQ    32(SP), AX
+nostart5x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2314,15 +3216,15 @@ rows5x1:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x1:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x1:
 	VMOVUPS     (R9), Y5
@@ -2336,57 +3238,75 @@ depth5x1:
 	VFMADD231PS Y5, Y6, Y3
 	VMOVUPS     (AX)(R8*4), Y6
 	VFMADD231PS Y5, Y6, Y4
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x1
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x1
+	VXORPS      Y5, Y5, Y5
+	VMAXPS      Y0, Y5, Y0
+	VMAXPS      Y1, Y5, Y1
+	VMAXPS      Y2, Y5, Y2
+	VMAXPS      Y3, Y5, Y3
+	VMAXPS      Y4, Y5, Y4
+
+norectify5x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x1
 	VZEROUPPER
 	RET
 
 shorter5x1:
 	CMPQ AX, $0x04
 	JNE  shorter4x1
+	MOVQ 112(SP), AX
 
 tile4x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x1
+	JZ      nobias4x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x1
 
-zero4x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
+nobias4x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x1:
-	MOVQ    32(SP), AX
+nostart4x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2399,15 +3319,15 @@ rows4x1:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x1:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x1:
 	VMOVUPS     (R8), Y4
@@ -2419,52 +3339,68 @@ depth4x1:
 	VFMADD231PS Y4, Y5, Y2
 	VMOVUPS     (AX)(DI*4), Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x1
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x1
+	VXORPS      Y4, Y4, Y4
+	VMAXPS      Y0, Y4, Y0
+	VMAXPS      Y1, Y4, Y1
+	VMAXPS      Y2, Y4, Y2
+	VMAXPS      Y3, Y4, Y3
+
+norectify4x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x1
 	VZEROUPPER
 	RET
 
 shorter4x1:
 	CMPQ AX, $0x03
 	JNE  shorter3x1
+	MOVQ 112(SP), AX
 
 tile3x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x1
+	JZ      nobias3x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x1
 
-zero3x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
+nobias3x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x1:
-	MOVQ    32(SP), AX
+nostart3x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2474,15 +3410,15 @@ rows3x1:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x1:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x1:
 	VMOVUPS     (DI), Y3
@@ -2492,62 +3428,76 @@ depth3x1:
 	VFMADD231PS Y3, Y4, Y1
 	VMOVUPS     (AX)(SI*4), Y4
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x1
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x1
+	VXORPS      Y3, Y3, Y3
+	VMAXPS      Y0, Y3, Y0
+	VMAXPS      Y1, Y3, Y1
+	VMAXPS      Y2, Y3, Y2
+
+norectify3x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x1
 	VZEROUPPER
 	RET
 
 shorter3x1:
 	CMPQ AX, $0x02
 	JNE  shorter2x1
+	MOVQ 112(SP), AX
 
 tile2x1:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x1
+	JZ      nobias2x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x1
 
-zero2x1:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
+nobias2x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y1, Y1
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x1:
-	MOVQ    32(SP), AX
+nostart2x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x1:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x1:
 	VMOVUPS     (SI), Y2
@@ -2555,72 +3505,91 @@ depth2x1:
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (AX)(BX*4), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x1
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y1, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x1
+	VXORPS      Y2, Y2, Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+
+norectify2x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y1, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x1
 	VZEROUPPER
 	RET
 
 shorter2x1:
 	CMPQ AX, $0x01
 	JNE  shorter1x1
+	MOVQ 112(SP), AX
 
 tile1x1:
+	VXORPS  Y0, Y0, Y0
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x1
+	JZ      nobias1x1
 	VMOVUPS (AX), Y0
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x1
 
-zero1x1:
-	VXORPS Y0, Y0, Y0
+nobias1x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x1
+	VADDPS (AX), Y0, Y0
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x1:
-	MOVQ    32(SP), AX
+nostart1x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x1:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x1:
 	VMOVUPS     (BX), Y1
 	VMOVUPS     (AX)(DX*4), Y2
 	VFMADD231PS Y1, Y2, Y0
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x1
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x1
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x1
+	VXORPS      Y1, Y1, Y1
+	VMAXPS      Y0, Y1, Y0
+
+norectify1x1:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x1
 	VZEROUPPER
 	RET
 
@@ -2630,48 +3599,63 @@ wider1:
 	JNE  wider2
 	CMPQ AX, $0x06
 	JNE  shorter6x2
+	MOVQ 112(SP), AX
 
 tile6x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x2
+	JZ      nobias6x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
 	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
 	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y8
 	VMOVUPS 32(AX), Y9
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y10
 	VMOVUPS 32(AX), Y11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x2
 
-zero6x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
+nobias6x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y8, Y8
+	VADDPS 32(AX), Y9, Y9
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y10, Y10
+	VADDPS 32(AX), Y11, Y11
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x2:
-	MOVQ    32(SP), AX
+nostart6x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2690,15 +3674,15 @@ rows6x2:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x2:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x2:
 	VMOVUPS     (R10), Y12
@@ -2721,78 +3705,109 @@ depth6x2:
 	VMOVUPS     (AX)(R9*4), Y14
 	VFMADD231PS Y12, Y14, Y10
 	VFMADD231PS Y13, Y14, Y11
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x2
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	VMOVUPS     Y3, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	VMOVUPS     Y5, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	VMOVUPS     Y7, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y8, (AX)
-	VMOVUPS     Y9, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y10, (AX)
-	VMOVUPS     Y11, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x2
+	VXORPS      Y12, Y12, Y12
+	VMAXPS      Y0, Y12, Y0
+	VMAXPS      Y1, Y12, Y1
+	VMAXPS      Y2, Y12, Y2
+	VMAXPS      Y3, Y12, Y3
+	VMAXPS      Y4, Y12, Y4
+	VMAXPS      Y5, Y12, Y5
+	VMAXPS      Y6, Y12, Y6
+	VMAXPS      Y7, Y12, Y7
+	VMAXPS      Y8, Y12, Y8
+	VMAXPS      Y9, Y12, Y9
+	VMAXPS      Y10, Y12, Y10
+	VMAXPS      Y11, Y12, Y11
+
+norectify6x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y8, (AX)
+	VMOVUPS Y9, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x2
 	VZEROUPPER
 	RET
 
 shorter6x2:
 	CMPQ AX, $0x05
 	JNE  shorter5x2
+	MOVQ 112(SP), AX
 
 tile5x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x2
+	JZ      nobias5x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
 	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
 	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y8
 	VMOVUPS 32(AX), Y9
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x2
 
-zero5x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
+nobias5x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y8, Y8
+	VADDPS 32(AX), Y9, Y9
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x2:
-	MOVQ    32(SP), AX
+nostart5x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2808,15 +3823,15 @@ rows5x2:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x2:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x2:
 	VMOVUPS     (R9), Y10
@@ -2836,70 +3851,97 @@ depth5x2:
 	VMOVUPS     (AX)(R8*4), Y12
 	VFMADD231PS Y10, Y12, Y8
 	VFMADD231PS Y11, Y12, Y9
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x2
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	VMOVUPS     Y3, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	VMOVUPS     Y5, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	VMOVUPS     Y7, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y8, (AX)
-	VMOVUPS     Y9, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x2
+	VXORPS      Y10, Y10, Y10
+	VMAXPS      Y0, Y10, Y0
+	VMAXPS      Y1, Y10, Y1
+	VMAXPS      Y2, Y10, Y2
+	VMAXPS      Y3, Y10, Y3
+	VMAXPS      Y4, Y10, Y4
+	VMAXPS      Y5, Y10, Y5
+	VMAXPS      Y6, Y10, Y6
+	VMAXPS      Y7, Y10, Y7
+	VMAXPS      Y8, Y10, Y8
+	VMAXPS      Y9, Y10, Y9
+
+norectify5x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y8, (AX)
+	VMOVUPS Y9, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x2
 	VZEROUPPER
 	RET
 
 shorter5x2:
 	CMPQ AX, $0x04
 	JNE  shorter4x2
+	MOVQ 112(SP), AX
 
 tile4x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x2
+	JZ      nobias4x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
 	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
 	VMOVUPS 32(AX), Y7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x2
 
-zero4x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
+nobias4x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x2:
-	MOVQ    32(SP), AX
+nostart4x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -2912,15 +3954,15 @@ rows4x2:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x2:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x2:
 	VMOVUPS     (R8), Y8
@@ -2937,62 +3979,85 @@ depth4x2:
 	VMOVUPS     (AX)(DI*4), Y10
 	VFMADD231PS Y8, Y10, Y6
 	VFMADD231PS Y9, Y10, Y7
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x2
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	VMOVUPS     Y3, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	VMOVUPS     Y5, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	VMOVUPS     Y7, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x2
+	VXORPS      Y8, Y8, Y8
+	VMAXPS      Y0, Y8, Y0
+	VMAXPS      Y1, Y8, Y1
+	VMAXPS      Y2, Y8, Y2
+	VMAXPS      Y3, Y8, Y3
+	VMAXPS      Y4, Y8, Y4
+	VMAXPS      Y5, Y8, Y5
+	VMAXPS      Y6, Y8, Y6
+	VMAXPS      Y7, Y8, Y7
+
+norectify4x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x2
 	VZEROUPPER
 	RET
 
 shorter4x2:
 	CMPQ AX, $0x03
 	JNE  shorter3x2
+	MOVQ 112(SP), AX
 
 tile3x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x2
+	JZ      nobias3x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y4
 	VMOVUPS 32(AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x2
 
-zero3x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias3x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x2:
-	MOVQ    32(SP), AX
+nostart3x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -3002,15 +4067,15 @@ rows3x2:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x2:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x2:
 	VMOVUPS     (DI), Y6
@@ -3024,69 +4089,88 @@ depth3x2:
 	VMOVUPS     (AX)(SI*4), Y8
 	VFMADD231PS Y6, Y8, Y4
 	VFMADD231PS Y7, Y8, Y5
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x2
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	VMOVUPS     Y3, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y4, (AX)
-	VMOVUPS     Y5, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x2
+	VXORPS      Y6, Y6, Y6
+	VMAXPS      Y0, Y6, Y0
+	VMAXPS      Y1, Y6, Y1
+	VMAXPS      Y2, Y6, Y2
+	VMAXPS      Y3, Y6, Y3
+	VMAXPS      Y4, Y6, Y4
+	VMAXPS      Y5, Y6, Y5
+
+norectify3x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x2
 	VZEROUPPER
 	RET
 
 shorter3x2:
 	CMPQ AX, $0x02
 	JNE  shorter2x2
+	MOVQ 112(SP), AX
 
 tile2x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x2
+	JZ      nobias2x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x2
 
-zero2x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
+nobias2x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x2:
-	MOVQ    32(SP), AX
+nostart2x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x2:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x2:
 	VMOVUPS     (SI), Y4
@@ -3097,58 +4181,73 @@ depth2x2:
 	VMOVUPS     (AX)(BX*4), Y6
 	VFMADD231PS Y4, Y6, Y2
 	VFMADD231PS Y5, Y6, Y3
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x2
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y2, (AX)
-	VMOVUPS     Y3, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x2
+	VXORPS      Y4, Y4, Y4
+	VMAXPS      Y0, Y4, Y0
+	VMAXPS      Y1, Y4, Y1
+	VMAXPS      Y2, Y4, Y2
+	VMAXPS      Y3, Y4, Y3
+
+norectify2x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x2
 	VZEROUPPER
 	RET
 
 shorter2x2:
 	CMPQ AX, $0x01
 	JNE  shorter1x2
+	MOVQ 112(SP), AX
 
 tile1x2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x2
+	JZ      nobias1x2
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x2
 
-zero1x2:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
+nobias1x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x2
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x2:
-	MOVQ    32(SP), AX
+nostart1x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x2:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x2:
 	VMOVUPS     (BX), Y2
@@ -3156,20 +4255,28 @@ depth1x2:
 	VMOVUPS     (AX)(DX*4), Y4
 	VFMADD231PS Y2, Y4, Y0
 	VFMADD231PS Y3, Y4, Y1
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x2
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x2
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x2
+	VXORPS      Y2, Y2, Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+
+norectify1x2:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x2
 	VZEROUPPER
 	RET
 
@@ -3179,46 +4286,61 @@ wider2:
 	JNE  wider3
 	CMPQ AX, $0x04
 	JNE  shorter4x3
+	MOVQ 112(SP), AX
 
 tile4x3:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x3
+	JZ      nobias4x3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
 	VMOVUPS 32(AX), Y4
 	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
 	VMOVUPS 32(AX), Y7
 	VMOVUPS 64(AX), Y8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y9
 	VMOVUPS 32(AX), Y10
 	VMOVUPS 64(AX), Y11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x3
 
-zero4x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
+nobias4x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x3
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	VADDPS 64(AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	VADDPS 32(AX), Y4, Y4
+	VADDPS 64(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	VADDPS 64(AX), Y8, Y8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y9, Y9
+	VADDPS 32(AX), Y10, Y10
+	VADDPS 64(AX), Y11, Y11
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x3:
-	MOVQ    32(SP), AX
+nostart4x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -3231,15 +4353,15 @@ rows4x3:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x3:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x3:
 	VMOVUPS     (R8), Y12
@@ -3261,72 +4383,102 @@ depth4x3:
 	VFMADD231PS Y12, Y15, Y9
 	VFMADD231PS Y13, Y15, Y10
 	VFMADD231PS Y14, Y15, Y11
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x3
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x3
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	VMOVUPS     Y2, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	VMOVUPS     Y4, 32(AX)
-	VMOVUPS     Y5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	VMOVUPS     Y7, 32(AX)
-	VMOVUPS     Y8, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y9, (AX)
-	VMOVUPS     Y10, 32(AX)
-	VMOVUPS     Y11, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x3
+	VXORPS      Y12, Y12, Y12
+	VMAXPS      Y0, Y12, Y0
+	VMAXPS      Y1, Y12, Y1
+	VMAXPS      Y2, Y12, Y2
+	VMAXPS      Y3, Y12, Y3
+	VMAXPS      Y4, Y12, Y4
+	VMAXPS      Y5, Y12, Y5
+	VMAXPS      Y6, Y12, Y6
+	VMAXPS      Y7, Y12, Y7
+	VMAXPS      Y8, Y12, Y8
+	VMAXPS      Y9, Y12, Y9
+	VMAXPS      Y10, Y12, Y10
+	VMAXPS      Y11, Y12, Y11
+
+norectify4x3:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	VMOVUPS Y8, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y9, (AX)
+	VMOVUPS Y10, 32(AX)
+	VMOVUPS Y11, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x3
 	VZEROUPPER
 	RET
 
 shorter4x3:
 	CMPQ AX, $0x03
 	JNE  shorter3x3
+	MOVQ 112(SP), AX
 
 tile3x3:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x3
+	JZ      nobias3x3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
 	VMOVUPS 32(AX), Y4
 	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y6
 	VMOVUPS 32(AX), Y7
 	VMOVUPS 64(AX), Y8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x3
 
-zero3x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
+nobias3x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x3
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	VADDPS 64(AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	VADDPS 32(AX), Y4, Y4
+	VADDPS 64(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	VADDPS 64(AX), Y8, Y8
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x3:
-	MOVQ    32(SP), AX
+nostart3x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -3336,15 +4488,15 @@ rows3x3:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x3:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x3:
 	VMOVUPS     (DI), Y9
@@ -3362,76 +4514,100 @@ depth3x3:
 	VFMADD231PS Y9, Y12, Y6
 	VFMADD231PS Y10, Y12, Y7
 	VFMADD231PS Y11, Y12, Y8
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x3
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x3
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	VMOVUPS     Y2, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	VMOVUPS     Y4, 32(AX)
-	VMOVUPS     Y5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y6, (AX)
-	VMOVUPS     Y7, 32(AX)
-	VMOVUPS     Y8, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x3
+	VXORPS      Y9, Y9, Y9
+	VMAXPS      Y0, Y9, Y0
+	VMAXPS      Y1, Y9, Y1
+	VMAXPS      Y2, Y9, Y2
+	VMAXPS      Y3, Y9, Y3
+	VMAXPS      Y4, Y9, Y4
+	VMAXPS      Y5, Y9, Y5
+	VMAXPS      Y6, Y9, Y6
+	VMAXPS      Y7, Y9, Y7
+	VMAXPS      Y8, Y9, Y8
+
+norectify3x3:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	VMOVUPS Y8, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x3
 	VZEROUPPER
 	RET
 
 shorter3x3:
 	CMPQ AX, $0x02
 	JNE  shorter2x3
+	MOVQ 112(SP), AX
 
 tile2x3:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x3
+	JZ      nobias2x3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Y3
 	VMOVUPS 32(AX), Y4
 	VMOVUPS 64(AX), Y5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x3
 
-zero2x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
+nobias2x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x3
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	VADDPS 64(AX), Y2, Y2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Y3, Y3
+	VADDPS 32(AX), Y4, Y4
+	VADDPS 64(AX), Y5, Y5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x3:
-	MOVQ    32(SP), AX
+nostart2x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x3:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x3:
 	VMOVUPS     (SI), Y6
@@ -3445,62 +4621,80 @@ depth2x3:
 	VFMADD231PS Y6, Y9, Y3
 	VFMADD231PS Y7, Y9, Y4
 	VFMADD231PS Y8, Y9, Y5
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x3
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x3
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	VMOVUPS     Y2, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Y3, (AX)
-	VMOVUPS     Y4, 32(AX)
-	VMOVUPS     Y5, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x3
+	VXORPS      Y6, Y6, Y6
+	VMAXPS      Y0, Y6, Y0
+	VMAXPS      Y1, Y6, Y1
+	VMAXPS      Y2, Y6, Y2
+	VMAXPS      Y3, Y6, Y3
+	VMAXPS      Y4, Y6, Y4
+	VMAXPS      Y5, Y6, Y5
+
+norectify2x3:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Y3, (AX)
+	VMOVUPS Y4, 32(AX)
+	VMOVUPS Y5, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x3
 	VZEROUPPER
 	RET
 
 shorter2x3:
 	CMPQ AX, $0x01
 	JNE  shorter1x3
+	MOVQ 112(SP), AX
 
 tile1x3:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x3
+	JZ      nobias1x3
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x3
 
-zero1x3:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
+nobias1x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x3
+	VADDPS (AX), Y0, Y0
+	VADDPS 32(AX), Y1, Y1
+	VADDPS 64(AX), Y2, Y2
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x3:
-	MOVQ    32(SP), AX
+nostart1x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x3:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x3:
 	VMOVUPS     (BX), Y3
@@ -3510,21 +4704,30 @@ depth1x3:
 	VFMADD231PS Y3, Y6, Y0
 	VFMADD231PS Y4, Y6, Y1
 	VFMADD231PS Y5, Y6, Y2
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x3
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x3
-	MOVQ        (SP), AX
-	VMOVUPS     Y0, (AX)
-	VMOVUPS     Y1, 32(AX)
-	VMOVUPS     Y2, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x3
+	VXORPS      Y3, Y3, Y3
+	VMAXPS      Y0, Y3, Y0
+	VMAXPS      Y1, Y3, Y1
+	VMAXPS      Y2, Y3, Y2
+
+norectify1x3:
+	MOVQ    (SP), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x3
 	VZEROUPPER
 	RET
 
@@ -3591,35 +4794,535 @@ next:
 	VZEROUPPER
 	RET
 
-// func sgdAVX2(weight *float32, velocity *float32, grad *float32, n int, lr float32, momentum float32, decay float32, floor float32)
+// func routinesAVX2(number int, operands *struct{})
 // Requires: AVX, FMA3
-TEXT ·sgdAVX2(SB), NOSPLIT, $0-48
-	MOVQ         weight+0(FP), AX
-	MOVQ         velocity+8(FP), CX
-	MOVQ         grad+16(FP), DX
-	VBROADCASTSS lr+32(FP), Y0
-	VBROADCASTSS momentum+36(FP), Y1
-	VBROADCASTSS decay+40(FP), Y2
-	VBROADCASTSS floor+44(FP), Y3
-	VBROADCASTSS bits80000000<>+0(SB), Y4
-	MOVQ         n+24(FP), BX
+TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
+	MOVQ         number+0(FP), AX
+	MOVQ         operands+8(FP), CX
+	CMPQ         AX, $0x00
+	JNE          not0
+	VBROADCASTSS 144(CX), Y0
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	XORQ         DI, DI
+
+pixel0:
+	XORQ R8, R8
+
+channel0:
+	VMOVUPS     (SI)(R8*4), Y1
+	VMOVUPS     (AX)(R8*4), Y2
+	VFMADD213PS (DX)(R8*4), Y2, Y1
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (BX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, 112(CX)
+	JLT         channel0
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (SI)(R8*4), SI
+	ADDQ        $0x01, DI
+	CMPQ        DI, 104(CX)
+	JLT         pixel0
+	VZEROUPPER
+	RET
+
+not0:
+	CMPQ         AX, $0x01
+	JNE          not1
+	VBROADCASTSS 144(CX), Y0
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	MOVQ         32(CX), DI
+	XORQ         R8, R8
+
+pixel1:
+	XORQ R9, R9
+
+channel1:
+	VMOVUPS     (SI)(R9*4), Y1
+	VMOVUPS     (AX)(R9*4), Y2
+	VFMADD213PS (DX)(R9*4), Y2, Y1
+	VADDPS      (DI)(R9*4), Y1, Y1
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (BX)(R9*4)
+	ADDQ        $0x08, R9
+	CMPQ        R9, 112(CX)
+	JLT         channel1
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (SI)(R9*4), SI
+	LEAQ        (DI)(R9*4), DI
+	ADDQ        $0x01, R8
+	CMPQ        R8, 104(CX)
+	JLT         pixel1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ AX, $0x02
+	JNE  not2
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	XORQ DI, DI
+
+pixel2:
+	XORQ R8, R8
+
+channel2:
+	VMOVUPS     (SI)(R8*4), Y0
+	VSUBPS      (BX)(R8*4), Y0, Y0
+	VMOVAPS     Y0, Y1
+	VFMADD213PS (DX)(R8*4), Y0, Y1
+	VMOVUPS     Y1, (DX)(R8*4)
+	VADDPS      (AX)(R8*4), Y0, Y0
+	VMOVUPS     Y0, (AX)(R8*4)
+	ADDQ        $0x08, R8
+	CMPQ        R8, 112(CX)
+	JLT         channel2
+	LEAQ        (SI)(R8*4), SI
+	ADDQ        $0x01, DI
+	CMPQ        DI, 104(CX)
+	JLT         pixel2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ   AX, $0x03
+	JNE    not3
+	VXORPS Y0, Y0, Y0
+	MOVQ   (CX), AX
+	MOVQ   8(CX), DX
+	MOVQ   16(CX), BX
+	MOVQ   24(CX), SI
+	MOVQ   32(CX), DI
+	MOVQ   40(CX), R8
+	MOVQ   48(CX), R9
+	MOVQ   56(CX), R10
+	MOVQ   64(CX), R11
+	XORQ   R12, R12
+
+pixel3:
+	XORQ R13, R13
+
+channel3:
+	VMOVUPS     (R11)(R13*4), Y1
+	VMOVUPS     (BX)(R13*4), Y2
+	VFMADD213PS (SI)(R13*4), Y2, Y1
+	VMOVUPS     (R9)(R13*4), Y2
+	VCMPPS      $0x16, Y0, Y1, Y1
+	VANDPS      Y2, Y1, Y1
+	VMOVUPS     (R10)(R13*4), Y2
+	VSUBPS      (DI)(R13*4), Y2, Y2
+	VMOVUPS     Y1, (R8)(R13*4)
+	VFMADD213PS (DX)(R13*4), Y1, Y2
+	VMOVUPS     Y2, (DX)(R13*4)
+	VADDPS      (AX)(R13*4), Y1, Y1
+	VMOVUPS     Y1, (AX)(R13*4)
+	ADDQ        $0x08, R13
+	CMPQ        R13, 112(CX)
+	JLT         channel3
+	LEAQ        (R8)(R13*4), R8
+	LEAQ        (R9)(R13*4), R9
+	LEAQ        (R10)(R13*4), R10
+	LEAQ        (R11)(R13*4), R11
+	ADDQ        $0x01, R12
+	CMPQ        R12, 104(CX)
+	JLT         pixel3
+	VZEROUPPER
+	RET
+
+not3:
+	CMPQ AX, $0x04
+	JNE  not4
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 32(CX), DI
+	MOVQ 40(CX), R8
+	MOVQ 48(CX), R9
+	XORQ R10, R10
+
+pixel4:
+	XORQ R11, R11
+
+channel4:
+	VMOVUPS     (R9)(R11*4), Y0
+	VSUBPS      (AX)(R11*4), Y0, Y0
+	VMOVUPS     (DX)(R11*4), Y1
+	VFMADD213PS (BX)(R11*4), Y1, Y0
+	VMOVUPS     (R8)(R11*4), Y1
+	VFMADD231PS (SI)(R11*4), Y1, Y0
+	VMOVUPS     Y0, (DI)(R11*4)
+	ADDQ        $0x08, R11
+	CMPQ        R11, 112(CX)
+	JLT         channel4
+	LEAQ        (DI)(R11*4), DI
+	LEAQ        (R8)(R11*4), R8
+	LEAQ        (R9)(R11*4), R9
+	ADDQ        $0x01, R10
+	CMPQ        R10, 104(CX)
+	JLT         pixel4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ         AX, $0x05
+	JNE          not5
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 144(CX), Y0
+	VBROADCASTSS bits80000000<>+0(SB), Y1
+	VBROADCASTSS 148(CX), Y2
+	VBROADCASTSS 152(CX), Y3
+	VBROADCASTSS 156(CX), Y4
+	VBROADCASTSS 160(CX), Y5
+	VBROADCASTSS 164(CX), Y6
 	XORQ         SI, SI
 
-next:
-	VMOVUPS      (AX)(SI*4), Y5
-	VMOVUPS      (DX)(SI*4), Y6
-	VFMADD231PS  Y5, Y2, Y6
-	VFMADD231PS  (CX)(SI*4), Y1, Y6
-	VANDNPS      Y6, Y4, Y7
-	VCMPPS       $0x16, Y3, Y7, Y7
-	VANDPS       Y6, Y7, Y6
-	VMOVUPS      Y6, (CX)(SI*4)
-	VFNMADD231PS Y6, Y0, Y5
-	VMOVUPS      Y5, (AX)(SI*4)
+next5:
+	VMOVUPS      (AX)(SI*4), Y7
+	VMOVUPS      (DX)(SI*4), Y8
+	VMULPS       (BX)(SI*4), Y2, Y9
+	VFMADD231PS  Y7, Y3, Y9
+	VFMADD213PS  Y9, Y4, Y8
+	VANDNPS      Y8, Y1, Y10
+	VCMPPS       $0x16, Y0, Y10, Y10
+	VANDPS       Y8, Y10, Y8
+	VMOVUPS      Y8, (DX)(SI*4)
+	VFNMADD231PS Y8, Y5, Y7
+	VFNMADD231PS Y9, Y6, Y7
+	VMOVUPS      Y7, (AX)(SI*4)
 	ADDQ         $0x08, SI
-	CMPQ         SI, BX
-	JLT          next
+	CMPQ         SI, 104(CX)
+	JLT          next5
 	VZEROUPPER
+	RET
+
+not5:
+	CMPQ         AX, $0x06
+	JNE          not6
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	VBROADCASTSS 144(CX), Y0
+	VBROADCASTSS bits80000000<>+0(SB), Y1
+	XORQ         DI, DI
+
+next6:
+	VBROADCASTSS 148(CX), Y2
+	VBROADCASTSS 168(CX), Y3
+	VMULPS       (SI)(DI*4), Y2, Y2
+	VBROADCASTSS 152(CX), Y4
+	VMULPS       (DX)(DI*4), Y4, Y4
+	VBROADCASTSS 156(CX), Y5
+	VFMADD231PS  Y2, Y5, Y4
+	VANDNPS      Y4, Y1, Y5
+	VCMPPS       $0x16, Y0, Y5, Y5
+	VANDPS       Y4, Y5, Y4
+	VMOVUPS      Y4, (DX)(DI*4)
+	VMULPS       Y2, Y2, Y2
+	VBROADCASTSS 160(CX), Y5
+	VMULPS       (BX)(DI*4), Y5, Y5
+	VBROADCASTSS 164(CX), Y6
+	VFMADD231PS  Y2, Y6, Y5
+	VANDNPS      Y5, Y1, Y2
+	VCMPPS       $0x16, Y0, Y2, Y2
+	VANDPS       Y5, Y2, Y2
+	VMOVUPS      Y2, (BX)(DI*4)
+	VSQRTPS      Y2, Y2
+	VBROADCASTSS 180(CX), Y5
+	VBROADCASTSS 176(CX), Y6
+	VFMADD213PS  Y5, Y6, Y2
+	VDIVPS       Y2, Y4, Y4
+	VMULPS       (AX)(DI*4), Y3, Y3
+	VBROADCASTSS 172(CX), Y2
+	VFNMADD231PS Y4, Y2, Y3
+	VMOVUPS      Y3, (AX)(DI*4)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 104(CX)
+	JLT          next6
+	VZEROUPPER
+	RET
+
+not6:
+	CMPQ AX, $0x07
+	JNE  not7
+	MOVQ (CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 112(CX), BX
+	MOVQ 120(CX), SI
+	MOVQ 128(CX), DI
+	XORQ R8, R8
+
+row7:
+	MOVLQSX (DX)(R8*4), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(CX), R9
+	MOVQ    AX, R10
+	MOVQ    SI, R11
+	XORQ    R12, R12
+
+column7:
+	CMPQ R12, R11
+	JNE  within7
+	ADDQ DI, R10
+	ADDQ SI, R11
+
+within7:
+	VMOVUPS (R9)(R12*4), Y0
+	VMOVUPS Y0, (R10)(R12*4)
+	ADDQ    $0x08, R12
+	CMPQ    R12, BX
+	JLT     column7
+	LEAQ    (AX)(SI*4), AX
+	ADDQ    $0x01, R8
+	CMPQ    R8, 104(CX)
+	JLT     row7
+	VZEROUPPER
+	RET
+
+not7:
+	CMPQ AX, $0x08
+	JNE  not8
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	XORQ BX, BX
+	XORQ SI, SI
+
+repeat8:
+	XORQ DI, DI
+
+column8:
+	VMOVUPS (AX)(DI*4), Y0
+	VMOVUPS 32(AX)(DI*4), Y1
+	VMOVUPS (DX)(DI*4), Y2
+	VMOVUPS 32(DX)(DI*4), Y3
+	MOVQ    (CX), R8
+	XORQ    R9, R9
+
+sum8:
+	MOVQ         56(CX)(R9*8), R10
+	VBROADCASTSS (R8), Y5
+	VMULPS       Y0, Y5, Y4
+	VMULPS       Y1, Y5, Y5
+	VBROADCASTSS 4(R8), Y6
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y6, Y5
+	ADDQ         BX, R10
+	VMOVUPS      Y4, (R10)(DI*4)
+	VMOVUPS      Y5, 32(R10)(DI*4)
+	ADDQ         $0x08, R8
+	ADDQ         $0x01, R9
+	CMPQ         R9, 120(CX)
+	JLT          sum8
+	ADDQ         $0x10, DI
+	CMPQ         DI, 112(CX)
+	JLT          column8
+	ADDQ         128(CX), BX
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         $0x01, SI
+	CMPQ         SI, 104(CX)
+	JLT          repeat8
+	VZEROUPPER
+	RET
+
+not8:
+	CMPQ AX, $0x09
+	JNE  not9
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	XORQ SI, SI
+	XORQ DI, DI
+
+repeat9:
+	XORQ R8, R8
+
+column9:
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+	VMOVUPS (DX)(R8*4), Y2
+	VMOVUPS 32(DX)(R8*4), Y3
+	VMOVUPS (BX)(R8*4), Y4
+	VMOVUPS 32(BX)(R8*4), Y5
+	MOVQ    (CX), R9
+	XORQ    R10, R10
+
+sum9:
+	MOVQ         56(CX)(R10*8), R11
+	VBROADCASTSS (R9), Y7
+	VMULPS       Y0, Y7, Y6
+	VMULPS       Y1, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VFMADD231PS  Y2, Y8, Y6
+	VFMADD231PS  Y3, Y8, Y7
+	VBROADCASTSS 8(R9), Y8
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y8, Y7
+	ADDQ         SI, R11
+	VMOVUPS      Y6, (R11)(R8*4)
+	VMOVUPS      Y7, 32(R11)(R8*4)
+	ADDQ         $0x0c, R9
+	ADDQ         $0x01, R10
+	CMPQ         R10, 120(CX)
+	JLT          sum9
+	ADDQ         $0x10, R8
+	CMPQ         R8, 112(CX)
+	JLT          column9
+	ADDQ         128(CX), SI
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         $0x01, DI
+	CMPQ         DI, 104(CX)
+	JLT          repeat9
+	VZEROUPPER
+	RET
+
+not9:
+	CMPQ AX, $0x0a
+	JNE  not10
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	MOVQ 32(CX), SI
+	XORQ DI, DI
+	XORQ R8, R8
+
+repeat10:
+	XORQ R9, R9
+
+column10:
+	VMOVUPS (AX)(R9*4), Y0
+	VMOVUPS 32(AX)(R9*4), Y1
+	VMOVUPS (DX)(R9*4), Y2
+	VMOVUPS 32(DX)(R9*4), Y3
+	VMOVUPS (BX)(R9*4), Y4
+	VMOVUPS 32(BX)(R9*4), Y5
+	VMOVUPS (SI)(R9*4), Y6
+	VMOVUPS 32(SI)(R9*4), Y7
+	MOVQ    (CX), R10
+	XORQ    R11, R11
+
+sum10:
+	MOVQ         56(CX)(R11*8), R12
+	VBROADCASTSS (R10), Y9
+	VMULPS       Y0, Y9, Y8
+	VMULPS       Y1, Y9, Y9
+	VBROADCASTSS 4(R10), Y10
+	VFMADD231PS  Y2, Y10, Y8
+	VFMADD231PS  Y3, Y10, Y9
+	VBROADCASTSS 8(R10), Y10
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y10, Y9
+	VBROADCASTSS 12(R10), Y10
+	VFMADD231PS  Y6, Y10, Y8
+	VFMADD231PS  Y7, Y10, Y9
+	ADDQ         DI, R12
+	VMOVUPS      Y8, (R12)(R9*4)
+	VMOVUPS      Y9, 32(R12)(R9*4)
+	ADDQ         $0x10, R10
+	ADDQ         $0x01, R11
+	CMPQ         R11, 120(CX)
+	JLT          sum10
+	ADDQ         $0x10, R9
+	CMPQ         R9, 112(CX)
+	JLT          column10
+	ADDQ         128(CX), DI
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         136(CX), SI
+	ADDQ         $0x01, R8
+	CMPQ         R8, 104(CX)
+	JLT          repeat10
+	VZEROUPPER
+	RET
+
+not10:
+	CMPQ AX, $0x0b
+	JNE  not11
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	MOVQ 32(CX), SI
+	MOVQ 40(CX), DI
+	MOVQ 48(CX), R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+repeat11:
+	XORQ R11, R11
+
+column11:
+	VMOVUPS (AX)(R11*4), Y0
+	VMOVUPS 32(AX)(R11*4), Y1
+	VMOVUPS (DX)(R11*4), Y2
+	VMOVUPS 32(DX)(R11*4), Y3
+	VMOVUPS (BX)(R11*4), Y4
+	VMOVUPS 32(BX)(R11*4), Y5
+	VMOVUPS (SI)(R11*4), Y6
+	VMOVUPS 32(SI)(R11*4), Y7
+	VMOVUPS (DI)(R11*4), Y8
+	VMOVUPS 32(DI)(R11*4), Y9
+	VMOVUPS (R8)(R11*4), Y10
+	VMOVUPS 32(R8)(R11*4), Y11
+	MOVQ    (CX), R12
+	XORQ    R13, R13
+
+sum11:
+	MOVQ         56(CX)(R13*8), R14
+	VBROADCASTSS (R12), Y13
+	VMULPS       Y0, Y13, Y12
+	VMULPS       Y1, Y13, Y13
+	VBROADCASTSS 4(R12), Y14
+	VFMADD231PS  Y2, Y14, Y12
+	VFMADD231PS  Y3, Y14, Y13
+	VBROADCASTSS 8(R12), Y14
+	VFMADD231PS  Y4, Y14, Y12
+	VFMADD231PS  Y5, Y14, Y13
+	VBROADCASTSS 12(R12), Y14
+	VFMADD231PS  Y6, Y14, Y12
+	VFMADD231PS  Y7, Y14, Y13
+	VBROADCASTSS 16(R12), Y14
+	VFMADD231PS  Y8, Y14, Y12
+	VFMADD231PS  Y9, Y14, Y13
+	VBROADCASTSS 20(R12), Y14
+	VFMADD231PS  Y10, Y14, Y12
+	VFMADD231PS  Y11, Y14, Y13
+	ADDQ         R9, R14
+	VMOVUPS      Y12, (R14)(R11*4)
+	VMOVUPS      Y13, 32(R14)(R11*4)
+	ADDQ         $0x18, R12
+	ADDQ         $0x01, R13
+	CMPQ         R13, 120(CX)
+	JLT          sum11
+	ADDQ         $0x10, R11
+	CMPQ         R11, 112(CX)
+	JLT          column11
+	ADDQ         128(CX), R9
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         136(CX), SI
+	ADDQ         136(CX), DI
+	ADDQ         136(CX), R8
+	ADDQ         $0x01, R10
+	CMPQ         R10, 104(CX)
+	JLT          repeat11
+	VZEROUPPER
+	RET
+
+not11:
 	RET
 
 DATA bits80000000<>+0(SB)/4, $0x80000000
@@ -3745,9 +5448,55 @@ tap:
 	VZEROUPPER
 	RET
 
+// func maxPoolGradSumAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// Requires: AVX, AVX2
+TEXT ·maxPoolGradSumAVX2(SB), NOSPLIT, $0-80
+	MOVQ pooled+0(FP), AX
+	MOVQ winners+8(FP), CX
+	MOVQ image+16(FP), DX
+	MOVQ channels+72(FP), BX
+	MOVQ corners_base+24(FP), SI
+	MOVQ corners_len+32(FP), DI
+	MOVQ taps_base+48(FP), R8
+	MOVQ taps_len+56(FP), R9
+	XORQ R10, R10
+
+window:
+	MOVLQSX (SI)(R10*4), R11
+	SHLQ    $0x02, R11
+	ADDQ    DX, R11
+	XORQ    R12, R12
+
+channels:
+	VMOVUPS (AX), Y0
+	VMOVUPS (CX), Y1
+	XORQ    R13, R13
+
+tap:
+	MOVLQSX      (R8)(R13*4), R14
+	VBROADCASTSS (R8)(R13*4), Y2
+	VPCMPEQD     Y2, Y1, Y2
+	VANDPS       Y0, Y2, Y2
+	VADDPS       (R11)(R14*4), Y2, Y2
+	VMOVUPS      Y2, (R11)(R14*4)
+	ADDQ         $0x01, R13
+	CMPQ         R13, R9
+	JLT          tap
+	ADDQ         $0x20, AX
+	ADDQ         $0x20, CX
+	ADDQ         $0x20, R11
+	ADDQ         $0x08, R12
+	CMPQ         R12, BX
+	JLT          channels
+	ADDQ         $0x01, R10
+	CMPQ         R10, DI
+	JLT          window
+	VZEROUPPER
+	RET
+
 // func tilesAVX512(t *struct{}, rows int, vectors int)
-// Requires: AVX, AVX512F
-TEXT ·tilesAVX512(SB), NOSPLIT, $112-24
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tilesAVX512(SB), NOSPLIT, $136-24
 	MOVQ t+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ CX, (SP)
@@ -3773,831 +5522,1215 @@ TEXT ·tilesAVX512(SB), NOSPLIT, $112-24
 	MOVQ CX, 80(SP)
 	MOVQ 88(AX), CX
 	MOVQ CX, 88(SP)
-	MOVQ 96(AX), AX
-	MOVQ AX, 96(SP)
-	MOVQ 40(SP), AX
-	MOVQ 56(SP), CX
+	MOVQ 96(AX), CX
+	MOVQ CX, 96(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 104(SP)
+	MOVQ 112(AX), CX
+	MOVQ CX, 112(SP)
+	MOVQ 120(AX), AX
+	MOVQ AX, 120(SP)
+	MOVQ 48(SP), AX
+	MOVQ 64(SP), CX
 	LEAQ (AX)(CX*8), AX
-	MOVQ AX, 104(SP)
+	MOVQ AX, 128(SP)
 	MOVQ rows+8(FP), AX
 	MOVQ vectors+16(FP), CX
 	CMPQ CX, $0x01
 	JNE  wider1
 	CMPQ AX, $0x09
 	JNE  shorter9x1
+	MOVQ 112(SP), AX
 
 tile9x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero9x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias9x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS (CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS (CX), Z7
+	VMOVUPS (CX), Z8
 
-zero9x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
+nobias9x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart9x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows9x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), R10
-	SHLQ    $0x02, R10
-	ADDQ    8(SP), R10
-	MOVLQSX 32(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+nostart9x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), R11
+	SHLQ       $0x02, R11
+	ADDQ       8(SP), R11
+	MOVLQSX    32(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x24, 40(SP)
+	MOVQ       48(SP), R12
 
 tap9x1:
-	MOVLQSX (R11), R12
-	MOVLQSX 4(R11), R13
-	SHLQ    $0x02, R13
-	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVLQSX (R12), R13
+	MOVLQSX 4(R12), R14
+	SHLQ    $0x02, R14
+	ADDQ    16(SP), R14
+	MOVQ    72(SP), R15
 
 depth9x1:
-	VMOVUPS      (R13), Z9
-	VBROADCASTSS (CX)(R12*4), Z10
+	VMOVUPS      (R14), Z9
+	VBROADCASTSS (DX)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z0
-	VBROADCASTSS (DX)(R12*4), Z10
+	VBROADCASTSS (BX)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS (BX)(R12*4), Z10
+	VBROADCASTSS (SI)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z2
-	VBROADCASTSS (SI)(R12*4), Z10
+	VBROADCASTSS (DI)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS (DI)(R12*4), Z10
+	VBROADCASTSS (R8)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z4
-	VBROADCASTSS (R8)(R12*4), Z10
+	VBROADCASTSS (R9)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS (R9)(R12*4), Z10
+	VBROADCASTSS (R10)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z6
-	VBROADCASTSS (R10)(R12*4), Z10
+	VBROADCASTSS (R11)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z7
-	VBROADCASTSS (AX)(R12*4), Z10
+	VBROADCASTSS (CX)(R13*4), Z10
 	VFMADD231PS  Z9, Z10, Z8
-	ADDQ         72(SP), R12
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R13
-	DECQ         R14
+	ADDQ         88(SP), R14
+	DECQ         R15
 	JNZ          depth9x1
-	ADDQ         $0x08, R11
-	CMPQ         R11, 104(SP)
+	ADDQ         $0x08, R12
+	CMPQ         R12, 128(SP)
 	JCS          tap9x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z7, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile9x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify9x1
+	VPXORD       Z11, Z11, Z11
+	VMAXPS       Z0, Z11, Z0
+	VMAXPS       Z1, Z11, Z1
+	VMAXPS       Z2, Z11, Z2
+	VMAXPS       Z3, Z11, Z3
+	VMAXPS       Z4, Z11, Z4
+	VMAXPS       Z5, Z11, Z5
+	VMAXPS       Z6, Z11, Z6
+	VMAXPS       Z7, Z11, Z7
+	VMAXPS       Z8, Z11, Z8
+
+norectify9x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z7, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x1
 	VZEROUPPER
 	RET
 
 shorter9x1:
 	CMPQ AX, $0x08
 	JNE  shorter8x1
+	MOVQ 112(SP), AX
 
 tile8x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero8x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias8x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS (CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS (CX), Z7
 
-zero8x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias8x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart8x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z7, Z7
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows8x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+nostart8x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x20, 40(SP)
+	MOVQ       48(SP), R11
 
 tap8x1:
-	MOVLQSX (R10), R11
-	MOVLQSX 4(R10), R12
-	SHLQ    $0x02, R12
-	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    72(SP), R14
 
 depth8x1:
-	VMOVUPS      (R12), Z8
-	VBROADCASTSS (CX)(R11*4), Z9
+	VMOVUPS      (R13), Z8
+	VBROADCASTSS (DX)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z0
-	VBROADCASTSS (DX)(R11*4), Z9
+	VBROADCASTSS (BX)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS (BX)(R11*4), Z9
+	VBROADCASTSS (SI)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (SI)(R11*4), Z9
+	VBROADCASTSS (DI)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z3
-	VBROADCASTSS (DI)(R11*4), Z9
+	VBROADCASTSS (R8)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z4
-	VBROADCASTSS (R8)(R11*4), Z9
+	VBROADCASTSS (R9)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z5
-	VBROADCASTSS (R9)(R11*4), Z9
+	VBROADCASTSS (R10)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z6
-	VBROADCASTSS (AX)(R11*4), Z9
+	VBROADCASTSS (CX)(R12*4), Z9
 	VFMADD231PS  Z8, Z9, Z7
-	ADDQ         72(SP), R11
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R12
-	DECQ         R13
+	ADDQ         88(SP), R13
+	DECQ         R14
 	JNZ          depth8x1
-	ADDQ         $0x08, R10
-	CMPQ         R10, 104(SP)
+	ADDQ         $0x08, R11
+	CMPQ         R11, 128(SP)
 	JCS          tap8x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z7, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile8x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify8x1
+	VPXORD       Z10, Z10, Z10
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z10, Z7
+
+norectify8x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z7, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x1
 	VZEROUPPER
 	RET
 
 shorter8x1:
 	CMPQ AX, $0x07
 	JNE  shorter7x1
+	MOVQ 112(SP), AX
 
 tile7x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero7x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias7x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS (CX), Z5
+	VMOVUPS (CX), Z6
 
-zero7x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
+nobias7x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart7x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows7x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+nostart7x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x1c, 40(SP)
+	MOVQ       48(SP), R10
 
 tap7x1:
-	MOVLQSX (R9), R10
-	MOVLQSX 4(R9), R11
-	SHLQ    $0x02, R11
-	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    72(SP), R13
 
 depth7x1:
-	VMOVUPS      (R11), Z7
-	VBROADCASTSS (CX)(R10*4), Z8
+	VMOVUPS      (R12), Z7
+	VBROADCASTSS (DX)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z0
-	VBROADCASTSS (DX)(R10*4), Z8
+	VBROADCASTSS (BX)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z1
-	VBROADCASTSS (BX)(R10*4), Z8
+	VBROADCASTSS (SI)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z2
-	VBROADCASTSS (SI)(R10*4), Z8
+	VBROADCASTSS (DI)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z3
-	VBROADCASTSS (DI)(R10*4), Z8
+	VBROADCASTSS (R8)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z4
-	VBROADCASTSS (R8)(R10*4), Z8
+	VBROADCASTSS (R9)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z5
-	VBROADCASTSS (AX)(R10*4), Z8
+	VBROADCASTSS (CX)(R11*4), Z8
 	VFMADD231PS  Z7, Z8, Z6
-	ADDQ         72(SP), R10
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R11
-	DECQ         R12
+	ADDQ         88(SP), R12
+	DECQ         R13
 	JNZ          depth7x1
-	ADDQ         $0x08, R9
-	CMPQ         R9, 104(SP)
+	ADDQ         $0x08, R10
+	CMPQ         R10, 128(SP)
 	JCS          tap7x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z5, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile7x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify7x1
+	VPXORD       Z9, Z9, Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+
+norectify7x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x1
 	VZEROUPPER
 	RET
 
 shorter7x1:
 	CMPQ AX, $0x06
 	JNE  shorter6x1
+	MOVQ 112(SP), AX
 
 tile6x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS (CX), Z5
 
-zero6x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias6x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z5, Z5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows6x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x1:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x1:
-	VMOVUPS      (R10), Z6
-	VBROADCASTSS (CX)(R9*4), Z7
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS (DX)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z0
-	VBROADCASTSS (DX)(R9*4), Z7
+	VBROADCASTSS (BX)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS (BX)(R9*4), Z7
+	VBROADCASTSS (SI)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z2
-	VBROADCASTSS (SI)(R9*4), Z7
+	VBROADCASTSS (DI)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z3
-	VBROADCASTSS (DI)(R9*4), Z7
+	VBROADCASTSS (R8)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z4
-	VBROADCASTSS (AX)(R9*4), Z7
+	VBROADCASTSS (CX)(R10*4), Z7
 	VFMADD231PS  Z6, Z7, Z5
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x1
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z5, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x1
+	VPXORD       Z8, Z8, Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+
+norectify6x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x1
 	VZEROUPPER
 	RET
 
 shorter6x1:
 	CMPQ AX, $0x05
 	JNE  shorter5x1
+	MOVQ 112(SP), AX
 
 tile5x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
 
-zero5x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
+nobias5x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows5x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x1:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x1:
-	VMOVUPS      (R9), Z5
-	VBROADCASTSS (CX)(R8*4), Z6
+	VMOVUPS      (R10), Z5
+	VBROADCASTSS (DX)(R9*4), Z6
 	VFMADD231PS  Z5, Z6, Z0
-	VBROADCASTSS (DX)(R8*4), Z6
+	VBROADCASTSS (BX)(R9*4), Z6
 	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS (BX)(R8*4), Z6
+	VBROADCASTSS (SI)(R9*4), Z6
 	VFMADD231PS  Z5, Z6, Z2
-	VBROADCASTSS (SI)(R8*4), Z6
+	VBROADCASTSS (DI)(R9*4), Z6
 	VFMADD231PS  Z5, Z6, Z3
-	VBROADCASTSS (AX)(R8*4), Z6
+	VBROADCASTSS (CX)(R9*4), Z6
 	VFMADD231PS  Z5, Z6, Z4
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x1
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x1
+	VPXORD       Z7, Z7, Z7
+	VMAXPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+
+norectify5x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x1
 	VZEROUPPER
 	RET
 
 shorter5x1:
 	CMPQ AX, $0x04
 	JNE  shorter4x1
+	MOVQ 112(SP), AX
 
 tile4x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
 
-zero4x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias4x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows4x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x1:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x1:
-	VMOVUPS      (R8), Z4
-	VBROADCASTSS (CX)(DI*4), Z5
+	VMOVUPS      (R9), Z4
+	VBROADCASTSS (DX)(R8*4), Z5
 	VFMADD231PS  Z4, Z5, Z0
-	VBROADCASTSS (DX)(DI*4), Z5
+	VBROADCASTSS (BX)(R8*4), Z5
 	VFMADD231PS  Z4, Z5, Z1
-	VBROADCASTSS (BX)(DI*4), Z5
+	VBROADCASTSS (SI)(R8*4), Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VBROADCASTSS (AX)(DI*4), Z5
+	VBROADCASTSS (CX)(R8*4), Z5
 	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x1
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x1
+	VPXORD       Z6, Z6, Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+
+norectify4x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x1
 	VZEROUPPER
 	RET
 
 shorter4x1:
 	CMPQ AX, $0x03
 	JNE  shorter3x1
+	MOVQ 112(SP), AX
 
 tile3x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
 
-zero3x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
+nobias3x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows3x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x1:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x1:
-	VMOVUPS      (DI), Z3
-	VBROADCASTSS (CX)(SI*4), Z4
+	VMOVUPS      (R8), Z3
+	VBROADCASTSS (DX)(DI*4), Z4
 	VFMADD231PS  Z3, Z4, Z0
-	VBROADCASTSS (DX)(SI*4), Z4
+	VBROADCASTSS (BX)(DI*4), Z4
 	VFMADD231PS  Z3, Z4, Z1
-	VBROADCASTSS (AX)(SI*4), Z4
+	VBROADCASTSS (CX)(DI*4), Z4
 	VFMADD231PS  Z3, Z4, Z2
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x1
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x1
+	VPXORD       Z5, Z5, Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+
+norectify3x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x1
 	VZEROUPPER
 	RET
 
 shorter3x1:
 	CMPQ AX, $0x02
 	JNE  shorter2x1
+	MOVQ 112(SP), AX
 
 tile2x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x1
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x1
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
 
-zero2x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
+nobias2x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z1, Z1
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows2x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x1:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x1:
-	VMOVUPS      (SI), Z2
-	VBROADCASTSS (CX)(BX*4), Z3
+	VMOVUPS      (DI), Z2
+	VBROADCASTSS (DX)(SI*4), Z3
 	VFMADD231PS  Z2, Z3, Z0
-	VBROADCASTSS (AX)(BX*4), Z3
+	VBROADCASTSS (CX)(SI*4), Z3
 	VFMADD231PS  Z2, Z3, Z1
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x1
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z1, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x1
+	VPXORD       Z4, Z4, Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+
+norectify2x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x1
 	VZEROUPPER
 	RET
 
 shorter2x1:
 	CMPQ AX, $0x01
 	JNE  shorter1x1
+	MOVQ 112(SP), AX
 
 tile1x1:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x1
-	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x1
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x1
+	VMOVUPS (CX), Z0
 
-zero1x1:
-	VPXORD Z0, Z0, Z0
+nobias1x1:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x1
+	VADDPS     (CX), Z0, Z0
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
 
-rows1x1:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x1:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x1:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x1:
-	VMOVUPS      (BX), Z1
-	VBROADCASTSS (AX)(DX*4), Z2
+	VMOVUPS      (SI), Z1
+	VBROADCASTSS (CX)(BX*4), Z2
 	VFMADD231PS  Z1, Z2, Z0
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x1
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x1
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x1
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x1
+	VPXORD       Z3, Z3, Z3
+	VMAXPS       Z0, Z3, Z0
+
+norectify1x1:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x1
 	VZEROUPPER
 	RET
 
@@ -4607,1008 +6740,1566 @@ wider1:
 	JNE  wider2
 	CMPQ AX, $0x09
 	JNE  shorter9x2
+	MOVQ 112(SP), AX
 
 tile9x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero9x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias9x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
 
-zero9x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
+nobias9x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart9x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z10, Z10
+	VADDPS     64(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z14, Z14
+	VADDPS     64(CX), Z15, Z15
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z16, Z16
+	VADDPS     64(CX), Z17, Z17
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows9x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), R10
-	SHLQ    $0x02, R10
-	ADDQ    8(SP), R10
-	MOVLQSX 32(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+nostart9x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), R11
+	SHLQ       $0x02, R11
+	ADDQ       8(SP), R11
+	MOVLQSX    32(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x24, 40(SP)
+	MOVQ       48(SP), R12
 
 tap9x2:
-	MOVLQSX (R11), R12
-	MOVLQSX 4(R11), R13
-	SHLQ    $0x02, R13
-	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVLQSX (R12), R13
+	MOVLQSX 4(R12), R14
+	SHLQ    $0x02, R14
+	ADDQ    16(SP), R14
+	MOVQ    72(SP), R15
 
 depth9x2:
-	VMOVUPS      (R13), Z18
-	VMOVUPS      64(R13), Z19
-	VBROADCASTSS (CX)(R12*4), Z20
+	VMOVUPS      (R14), Z18
+	VMOVUPS      64(R14), Z19
+	VBROADCASTSS (DX)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z0
 	VFMADD231PS  Z19, Z20, Z1
-	VBROADCASTSS (DX)(R12*4), Z20
+	VBROADCASTSS (BX)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS (BX)(R12*4), Z20
+	VBROADCASTSS (SI)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z4
 	VFMADD231PS  Z19, Z20, Z5
-	VBROADCASTSS (SI)(R12*4), Z20
+	VBROADCASTSS (DI)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z6
 	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS (DI)(R12*4), Z20
+	VBROADCASTSS (R8)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z8
 	VFMADD231PS  Z19, Z20, Z9
-	VBROADCASTSS (R8)(R12*4), Z20
+	VBROADCASTSS (R9)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z10
 	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS (R9)(R12*4), Z20
+	VBROADCASTSS (R10)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z12
 	VFMADD231PS  Z19, Z20, Z13
-	VBROADCASTSS (R10)(R12*4), Z20
+	VBROADCASTSS (R11)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	VBROADCASTSS (AX)(R12*4), Z20
+	VBROADCASTSS (CX)(R13*4), Z20
 	VFMADD231PS  Z18, Z20, Z16
 	VFMADD231PS  Z19, Z20, Z17
-	ADDQ         72(SP), R12
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R13
-	DECQ         R14
+	ADDQ         88(SP), R14
+	DECQ         R15
 	JNZ          depth9x2
-	ADDQ         $0x08, R11
-	CMPQ         R11, 104(SP)
+	ADDQ         $0x08, R12
+	CMPQ         R12, 128(SP)
 	JCS          tap9x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z10, (AX)
-	VMOVUPS      Z11, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z14, (AX)
-	VMOVUPS      Z15, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z16, (AX)
-	VMOVUPS      Z17, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile9x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify9x2
+	VPXORD       Z21, Z21, Z21
+	VMAXPS       Z0, Z21, Z0
+	VMAXPS       Z1, Z21, Z1
+	VMAXPS       Z2, Z21, Z2
+	VMAXPS       Z3, Z21, Z3
+	VMAXPS       Z4, Z21, Z4
+	VMAXPS       Z5, Z21, Z5
+	VMAXPS       Z6, Z21, Z6
+	VMAXPS       Z7, Z21, Z7
+	VMAXPS       Z8, Z21, Z8
+	VMAXPS       Z9, Z21, Z9
+	VMAXPS       Z10, Z21, Z10
+	VMAXPS       Z11, Z21, Z11
+	VMAXPS       Z12, Z21, Z12
+	VMAXPS       Z13, Z21, Z13
+	VMAXPS       Z14, Z21, Z14
+	VMAXPS       Z15, Z21, Z15
+	VMAXPS       Z16, Z21, Z16
+	VMAXPS       Z17, Z21, Z17
+
+norectify9x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x2
 	VZEROUPPER
 	RET
 
 shorter9x2:
 	CMPQ AX, $0x08
 	JNE  shorter8x2
+	MOVQ 112(SP), AX
 
 tile8x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero8x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias8x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
 
-zero8x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
+nobias8x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart8x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z10, Z10
+	VADDPS     64(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z14, Z14
+	VADDPS     64(CX), Z15, Z15
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows8x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+nostart8x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x20, 40(SP)
+	MOVQ       48(SP), R11
 
 tap8x2:
-	MOVLQSX (R10), R11
-	MOVLQSX 4(R10), R12
-	SHLQ    $0x02, R12
-	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    72(SP), R14
 
 depth8x2:
-	VMOVUPS      (R12), Z16
-	VMOVUPS      64(R12), Z17
-	VBROADCASTSS (CX)(R11*4), Z18
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VBROADCASTSS (DX)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS (DX)(R11*4), Z18
+	VBROADCASTSS (BX)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z2
 	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS (BX)(R11*4), Z18
+	VBROADCASTSS (SI)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z4
 	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (SI)(R11*4), Z18
+	VBROADCASTSS (DI)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z6
 	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS (DI)(R11*4), Z18
+	VBROADCASTSS (R8)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z8
 	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS (R8)(R11*4), Z18
+	VBROADCASTSS (R9)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z10
 	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (R9)(R11*4), Z18
+	VBROADCASTSS (R10)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z12
 	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS (AX)(R11*4), Z18
+	VBROADCASTSS (CX)(R12*4), Z18
 	VFMADD231PS  Z16, Z18, Z14
 	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         72(SP), R11
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R12
-	DECQ         R13
+	ADDQ         88(SP), R13
+	DECQ         R14
 	JNZ          depth8x2
-	ADDQ         $0x08, R10
-	CMPQ         R10, 104(SP)
+	ADDQ         $0x08, R11
+	CMPQ         R11, 128(SP)
 	JCS          tap8x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z10, (AX)
-	VMOVUPS      Z11, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z14, (AX)
-	VMOVUPS      Z15, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile8x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify8x2
+	VPXORD       Z19, Z19, Z19
+	VMAXPS       Z0, Z19, Z0
+	VMAXPS       Z1, Z19, Z1
+	VMAXPS       Z2, Z19, Z2
+	VMAXPS       Z3, Z19, Z3
+	VMAXPS       Z4, Z19, Z4
+	VMAXPS       Z5, Z19, Z5
+	VMAXPS       Z6, Z19, Z6
+	VMAXPS       Z7, Z19, Z7
+	VMAXPS       Z8, Z19, Z8
+	VMAXPS       Z9, Z19, Z9
+	VMAXPS       Z10, Z19, Z10
+	VMAXPS       Z11, Z19, Z11
+	VMAXPS       Z12, Z19, Z12
+	VMAXPS       Z13, Z19, Z13
+	VMAXPS       Z14, Z19, Z14
+	VMAXPS       Z15, Z19, Z15
+
+norectify8x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x2
 	VZEROUPPER
 	RET
 
 shorter8x2:
 	CMPQ AX, $0x07
 	JNE  shorter7x2
+	MOVQ 112(SP), AX
 
 tile7x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero7x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias7x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
 
-zero7x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
+nobias7x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart7x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z10, Z10
+	VADDPS     64(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows7x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+nostart7x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x1c, 40(SP)
+	MOVQ       48(SP), R10
 
 tap7x2:
-	MOVLQSX (R9), R10
-	MOVLQSX 4(R9), R11
-	SHLQ    $0x02, R11
-	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    72(SP), R13
 
 depth7x2:
-	VMOVUPS      (R11), Z14
-	VMOVUPS      64(R11), Z15
-	VBROADCASTSS (CX)(R10*4), Z16
+	VMOVUPS      (R12), Z14
+	VMOVUPS      64(R12), Z15
+	VBROADCASTSS (DX)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z0
 	VFMADD231PS  Z15, Z16, Z1
-	VBROADCASTSS (DX)(R10*4), Z16
+	VBROADCASTSS (BX)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z2
 	VFMADD231PS  Z15, Z16, Z3
-	VBROADCASTSS (BX)(R10*4), Z16
+	VBROADCASTSS (SI)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z4
 	VFMADD231PS  Z15, Z16, Z5
-	VBROADCASTSS (SI)(R10*4), Z16
+	VBROADCASTSS (DI)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z6
 	VFMADD231PS  Z15, Z16, Z7
-	VBROADCASTSS (DI)(R10*4), Z16
+	VBROADCASTSS (R8)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z8
 	VFMADD231PS  Z15, Z16, Z9
-	VBROADCASTSS (R8)(R10*4), Z16
+	VBROADCASTSS (R9)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z10
 	VFMADD231PS  Z15, Z16, Z11
-	VBROADCASTSS (AX)(R10*4), Z16
+	VBROADCASTSS (CX)(R11*4), Z16
 	VFMADD231PS  Z14, Z16, Z12
 	VFMADD231PS  Z15, Z16, Z13
-	ADDQ         72(SP), R10
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R11
-	DECQ         R12
+	ADDQ         88(SP), R12
+	DECQ         R13
 	JNZ          depth7x2
-	ADDQ         $0x08, R9
-	CMPQ         R9, 104(SP)
+	ADDQ         $0x08, R10
+	CMPQ         R10, 128(SP)
 	JCS          tap7x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z10, (AX)
-	VMOVUPS      Z11, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile7x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify7x2
+	VPXORD       Z17, Z17, Z17
+	VMAXPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z17, Z11
+	VMAXPS       Z12, Z17, Z12
+	VMAXPS       Z13, Z17, Z13
+
+norectify7x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x2
 	VZEROUPPER
 	RET
 
 shorter7x2:
 	CMPQ AX, $0x06
 	JNE  shorter6x2
+	MOVQ 112(SP), AX
 
 tile6x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
 
-zero6x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias6x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z10, Z10
+	VADDPS     64(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows6x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x2:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x2:
-	VMOVUPS      (R10), Z12
-	VMOVUPS      64(R10), Z13
-	VBROADCASTSS (CX)(R9*4), Z14
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS (DX)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z0
 	VFMADD231PS  Z13, Z14, Z1
-	VBROADCASTSS (DX)(R9*4), Z14
+	VBROADCASTSS (BX)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z2
 	VFMADD231PS  Z13, Z14, Z3
-	VBROADCASTSS (BX)(R9*4), Z14
+	VBROADCASTSS (SI)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z4
 	VFMADD231PS  Z13, Z14, Z5
-	VBROADCASTSS (SI)(R9*4), Z14
+	VBROADCASTSS (DI)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z6
 	VFMADD231PS  Z13, Z14, Z7
-	VBROADCASTSS (DI)(R9*4), Z14
+	VBROADCASTSS (R8)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z8
 	VFMADD231PS  Z13, Z14, Z9
-	VBROADCASTSS (AX)(R9*4), Z14
+	VBROADCASTSS (CX)(R10*4), Z14
 	VFMADD231PS  Z12, Z14, Z10
 	VFMADD231PS  Z13, Z14, Z11
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x2
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z10, (AX)
-	VMOVUPS      Z11, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x2
+	VPXORD       Z15, Z15, Z15
+	VMAXPS       Z0, Z15, Z0
+	VMAXPS       Z1, Z15, Z1
+	VMAXPS       Z2, Z15, Z2
+	VMAXPS       Z3, Z15, Z3
+	VMAXPS       Z4, Z15, Z4
+	VMAXPS       Z5, Z15, Z5
+	VMAXPS       Z6, Z15, Z6
+	VMAXPS       Z7, Z15, Z7
+	VMAXPS       Z8, Z15, Z8
+	VMAXPS       Z9, Z15, Z9
+	VMAXPS       Z10, Z15, Z10
+	VMAXPS       Z11, Z15, Z11
+
+norectify6x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x2
 	VZEROUPPER
 	RET
 
 shorter6x2:
 	CMPQ AX, $0x05
 	JNE  shorter5x2
+	MOVQ 112(SP), AX
 
 tile5x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
 
-zero5x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
+nobias5x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows5x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x2:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x2:
-	VMOVUPS      (R9), Z10
-	VMOVUPS      64(R9), Z11
-	VBROADCASTSS (CX)(R8*4), Z12
+	VMOVUPS      (R10), Z10
+	VMOVUPS      64(R10), Z11
+	VBROADCASTSS (DX)(R9*4), Z12
 	VFMADD231PS  Z10, Z12, Z0
 	VFMADD231PS  Z11, Z12, Z1
-	VBROADCASTSS (DX)(R8*4), Z12
+	VBROADCASTSS (BX)(R9*4), Z12
 	VFMADD231PS  Z10, Z12, Z2
 	VFMADD231PS  Z11, Z12, Z3
-	VBROADCASTSS (BX)(R8*4), Z12
+	VBROADCASTSS (SI)(R9*4), Z12
 	VFMADD231PS  Z10, Z12, Z4
 	VFMADD231PS  Z11, Z12, Z5
-	VBROADCASTSS (SI)(R8*4), Z12
+	VBROADCASTSS (DI)(R9*4), Z12
 	VFMADD231PS  Z10, Z12, Z6
 	VFMADD231PS  Z11, Z12, Z7
-	VBROADCASTSS (AX)(R8*4), Z12
+	VBROADCASTSS (CX)(R9*4), Z12
 	VFMADD231PS  Z10, Z12, Z8
 	VFMADD231PS  Z11, Z12, Z9
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x2
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x2
+	VPXORD       Z13, Z13, Z13
+	VMAXPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z13, Z8
+	VMAXPS       Z9, Z13, Z9
+
+norectify5x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x2
 	VZEROUPPER
 	RET
 
 shorter5x2:
 	CMPQ AX, $0x04
 	JNE  shorter4x2
+	MOVQ 112(SP), AX
 
 tile4x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
 
-zero4x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias4x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows4x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x2:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x2:
-	VMOVUPS      (R8), Z8
-	VMOVUPS      64(R8), Z9
-	VBROADCASTSS (CX)(DI*4), Z10
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSS (DX)(R8*4), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS (DX)(DI*4), Z10
+	VBROADCASTSS (BX)(R8*4), Z10
 	VFMADD231PS  Z8, Z10, Z2
 	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS (BX)(DI*4), Z10
+	VBROADCASTSS (SI)(R8*4), Z10
 	VFMADD231PS  Z8, Z10, Z4
 	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS (AX)(DI*4), Z10
+	VBROADCASTSS (CX)(R8*4), Z10
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x2
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x2
+	VPXORD       Z11, Z11, Z11
+	VMAXPS       Z0, Z11, Z0
+	VMAXPS       Z1, Z11, Z1
+	VMAXPS       Z2, Z11, Z2
+	VMAXPS       Z3, Z11, Z3
+	VMAXPS       Z4, Z11, Z4
+	VMAXPS       Z5, Z11, Z5
+	VMAXPS       Z6, Z11, Z6
+	VMAXPS       Z7, Z11, Z7
+
+norectify4x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x2
 	VZEROUPPER
 	RET
 
 shorter4x2:
 	CMPQ AX, $0x03
 	JNE  shorter3x2
+	MOVQ 112(SP), AX
 
 tile3x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
 
-zero3x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias3x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows3x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x2:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x2:
-	VMOVUPS      (DI), Z6
-	VMOVUPS      64(DI), Z7
-	VBROADCASTSS (CX)(SI*4), Z8
+	VMOVUPS      (R8), Z6
+	VMOVUPS      64(R8), Z7
+	VBROADCASTSS (DX)(DI*4), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
-	VBROADCASTSS (DX)(SI*4), Z8
+	VBROADCASTSS (BX)(DI*4), Z8
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z3
-	VBROADCASTSS (AX)(SI*4), Z8
+	VBROADCASTSS (CX)(DI*4), Z8
 	VFMADD231PS  Z6, Z8, Z4
 	VFMADD231PS  Z7, Z8, Z5
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x2
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x2
+	VPXORD       Z9, Z9, Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+
+norectify3x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x2
 	VZEROUPPER
 	RET
 
 shorter3x2:
 	CMPQ AX, $0x02
 	JNE  shorter2x2
+	MOVQ 112(SP), AX
 
 tile2x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
 
-zero2x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias2x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z2, Z2
+	VADDPS     64(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows2x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x2:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x2:
-	VMOVUPS      (SI), Z4
-	VMOVUPS      64(SI), Z5
-	VBROADCASTSS (CX)(BX*4), Z6
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VBROADCASTSS (DX)(SI*4), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS (AX)(BX*4), Z6
+	VBROADCASTSS (CX)(SI*4), Z6
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x2
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z2, (AX)
-	VMOVUPS      Z3, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x2
+	VPXORD       Z7, Z7, Z7
+	VMAXPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+
+norectify2x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x2
 	VZEROUPPER
 	RET
 
 shorter2x2:
 	CMPQ AX, $0x01
 	JNE  shorter1x2
+	MOVQ 112(SP), AX
 
 tile1x2:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x2
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x2
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x2
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
 
-zero1x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
+nobias1x2:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x2
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
 
-rows1x2:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x2:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x2:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x2:
-	VMOVUPS      (BX), Z2
-	VMOVUPS      64(BX), Z3
-	VBROADCASTSS (AX)(DX*4), Z4
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VBROADCASTSS (CX)(BX*4), Z4
 	VFMADD231PS  Z2, Z4, Z0
 	VFMADD231PS  Z3, Z4, Z1
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x2
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x2
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x2
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x2
+	VPXORD       Z5, Z5, Z5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+
+norectify1x2:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x2
 	VZEROUPPER
 	RET
 
@@ -5618,992 +8309,1592 @@ wider2:
 	JNE  wider3
 	CMPQ AX, $0x08
 	JNE  shorter8x3
+	MOVQ 112(SP), AX
 
 tile8x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero8x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z9
-	VMOVUPS 64(AX), Z10
-	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z15
-	VMOVUPS 64(AX), Z16
-	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z18
-	VMOVUPS 64(AX), Z19
-	VMOVUPS 128(AX), Z20
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z21
-	VMOVUPS 64(AX), Z22
-	VMOVUPS 128(AX), Z23
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
+	VPXORD  Z21, Z21, Z21
+	VPXORD  Z22, Z22, Z22
+	VPXORD  Z23, Z23, Z23
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias8x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS (CX), Z15
+	VMOVUPS 64(CX), Z16
+	VMOVUPS 128(CX), Z17
+	VMOVUPS (CX), Z18
+	VMOVUPS 64(CX), Z19
+	VMOVUPS 128(CX), Z20
+	VMOVUPS (CX), Z21
+	VMOVUPS 64(CX), Z22
+	VMOVUPS 128(CX), Z23
 
-zero8x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
-	VPXORD Z21, Z21, Z21
-	VPXORD Z22, Z22, Z22
-	VPXORD Z23, Z23, Z23
+nobias8x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart8x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z9, Z9
+	VADDPS     64(CX), Z10, Z10
+	VADDPS     128(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z15, Z15
+	VADDPS     64(CX), Z16, Z16
+	VADDPS     128(CX), Z17, Z17
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z18, Z18
+	VADDPS     64(CX), Z19, Z19
+	VADDPS     128(CX), Z20, Z20
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z21, Z21
+	VADDPS     64(CX), Z22, Z22
+	VADDPS     128(CX), Z23, Z23
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows8x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    8(SP), R9
-	MOVLQSX 28(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+nostart8x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), R10
+	SHLQ       $0x02, R10
+	ADDQ       8(SP), R10
+	MOVLQSX    28(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x20, 40(SP)
+	MOVQ       48(SP), R11
 
 tap8x3:
-	MOVLQSX (R10), R11
-	MOVLQSX 4(R10), R12
-	SHLQ    $0x02, R12
-	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVLQSX (R11), R12
+	MOVLQSX 4(R11), R13
+	SHLQ    $0x02, R13
+	ADDQ    16(SP), R13
+	MOVQ    72(SP), R14
 
 depth8x3:
-	VMOVUPS      (R12), Z24
-	VMOVUPS      64(R12), Z25
-	VMOVUPS      128(R12), Z26
-	VBROADCASTSS (CX)(R11*4), Z27
+	VMOVUPS      (R13), Z24
+	VMOVUPS      64(R13), Z25
+	VMOVUPS      128(R13), Z26
+	VBROADCASTSS (DX)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z0
 	VFMADD231PS  Z25, Z27, Z1
 	VFMADD231PS  Z26, Z27, Z2
-	VBROADCASTSS (DX)(R11*4), Z27
+	VBROADCASTSS (BX)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z3
 	VFMADD231PS  Z25, Z27, Z4
 	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS (BX)(R11*4), Z27
+	VBROADCASTSS (SI)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z6
 	VFMADD231PS  Z25, Z27, Z7
 	VFMADD231PS  Z26, Z27, Z8
-	VBROADCASTSS (SI)(R11*4), Z27
+	VBROADCASTSS (DI)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z9
 	VFMADD231PS  Z25, Z27, Z10
 	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS (DI)(R11*4), Z27
+	VBROADCASTSS (R8)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z12
 	VFMADD231PS  Z25, Z27, Z13
 	VFMADD231PS  Z26, Z27, Z14
-	VBROADCASTSS (R8)(R11*4), Z27
+	VBROADCASTSS (R9)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z15
 	VFMADD231PS  Z25, Z27, Z16
 	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS (R9)(R11*4), Z27
+	VBROADCASTSS (R10)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z18
 	VFMADD231PS  Z25, Z27, Z19
 	VFMADD231PS  Z26, Z27, Z20
-	VBROADCASTSS (AX)(R11*4), Z27
+	VBROADCASTSS (CX)(R12*4), Z27
 	VFMADD231PS  Z24, Z27, Z21
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	ADDQ         72(SP), R11
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R12
-	DECQ         R13
+	ADDQ         88(SP), R13
+	DECQ         R14
 	JNZ          depth8x3
-	ADDQ         $0x08, R10
-	CMPQ         R10, 104(SP)
+	ADDQ         $0x08, R11
+	CMPQ         R11, 128(SP)
 	JCS          tap8x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z9, (AX)
-	VMOVUPS      Z10, 64(AX)
-	VMOVUPS      Z11, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z15, (AX)
-	VMOVUPS      Z16, 64(AX)
-	VMOVUPS      Z17, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z18, (AX)
-	VMOVUPS      Z19, 64(AX)
-	VMOVUPS      Z20, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z21, (AX)
-	VMOVUPS      Z22, 64(AX)
-	VMOVUPS      Z23, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile8x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify8x3
+	VPXORD       Z28, Z28, Z28
+	VMAXPS       Z0, Z28, Z0
+	VMAXPS       Z1, Z28, Z1
+	VMAXPS       Z2, Z28, Z2
+	VMAXPS       Z3, Z28, Z3
+	VMAXPS       Z4, Z28, Z4
+	VMAXPS       Z5, Z28, Z5
+	VMAXPS       Z6, Z28, Z6
+	VMAXPS       Z7, Z28, Z7
+	VMAXPS       Z8, Z28, Z8
+	VMAXPS       Z9, Z28, Z9
+	VMAXPS       Z10, Z28, Z10
+	VMAXPS       Z11, Z28, Z11
+	VMAXPS       Z12, Z28, Z12
+	VMAXPS       Z13, Z28, Z13
+	VMAXPS       Z14, Z28, Z14
+	VMAXPS       Z15, Z28, Z15
+	VMAXPS       Z16, Z28, Z16
+	VMAXPS       Z17, Z28, Z17
+	VMAXPS       Z18, Z28, Z18
+	VMAXPS       Z19, Z28, Z19
+	VMAXPS       Z20, Z28, Z20
+	VMAXPS       Z21, Z28, Z21
+	VMAXPS       Z22, Z28, Z22
+	VMAXPS       Z23, Z28, Z23
+
+norectify8x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z18, (CX)
+	VMOVUPS Z19, 64(CX)
+	VMOVUPS Z20, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z21, (CX)
+	VMOVUPS Z22, 64(CX)
+	VMOVUPS Z23, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x3
 	VZEROUPPER
 	RET
 
 shorter8x3:
 	CMPQ AX, $0x07
 	JNE  shorter7x3
+	MOVQ 112(SP), AX
 
 tile7x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero7x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z9
-	VMOVUPS 64(AX), Z10
-	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z15
-	VMOVUPS 64(AX), Z16
-	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z18
-	VMOVUPS 64(AX), Z19
-	VMOVUPS 128(AX), Z20
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias7x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS (CX), Z15
+	VMOVUPS 64(CX), Z16
+	VMOVUPS 128(CX), Z17
+	VMOVUPS (CX), Z18
+	VMOVUPS 64(CX), Z19
+	VMOVUPS 128(CX), Z20
 
-zero7x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
+nobias7x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart7x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z9, Z9
+	VADDPS     64(CX), Z10, Z10
+	VADDPS     128(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z15, Z15
+	VADDPS     64(CX), Z16, Z16
+	VADDPS     128(CX), Z17, Z17
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z18, Z18
+	VADDPS     64(CX), Z19, Z19
+	VADDPS     128(CX), Z20, Z20
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows7x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), R8
-	SHLQ    $0x02, R8
-	ADDQ    8(SP), R8
-	MOVLQSX 24(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+nostart7x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), R9
+	SHLQ       $0x02, R9
+	ADDQ       8(SP), R9
+	MOVLQSX    24(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x1c, 40(SP)
+	MOVQ       48(SP), R10
 
 tap7x3:
-	MOVLQSX (R9), R10
-	MOVLQSX 4(R9), R11
-	SHLQ    $0x02, R11
-	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVLQSX (R10), R11
+	MOVLQSX 4(R10), R12
+	SHLQ    $0x02, R12
+	ADDQ    16(SP), R12
+	MOVQ    72(SP), R13
 
 depth7x3:
-	VMOVUPS      (R11), Z21
-	VMOVUPS      64(R11), Z22
-	VMOVUPS      128(R11), Z23
-	VBROADCASTSS (CX)(R10*4), Z24
+	VMOVUPS      (R12), Z21
+	VMOVUPS      64(R12), Z22
+	VMOVUPS      128(R12), Z23
+	VBROADCASTSS (DX)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z0
 	VFMADD231PS  Z22, Z24, Z1
 	VFMADD231PS  Z23, Z24, Z2
-	VBROADCASTSS (DX)(R10*4), Z24
+	VBROADCASTSS (BX)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z3
 	VFMADD231PS  Z22, Z24, Z4
 	VFMADD231PS  Z23, Z24, Z5
-	VBROADCASTSS (BX)(R10*4), Z24
+	VBROADCASTSS (SI)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z6
 	VFMADD231PS  Z22, Z24, Z7
 	VFMADD231PS  Z23, Z24, Z8
-	VBROADCASTSS (SI)(R10*4), Z24
+	VBROADCASTSS (DI)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z9
 	VFMADD231PS  Z22, Z24, Z10
 	VFMADD231PS  Z23, Z24, Z11
-	VBROADCASTSS (DI)(R10*4), Z24
+	VBROADCASTSS (R8)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z12
 	VFMADD231PS  Z22, Z24, Z13
 	VFMADD231PS  Z23, Z24, Z14
-	VBROADCASTSS (R8)(R10*4), Z24
+	VBROADCASTSS (R9)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z15
 	VFMADD231PS  Z22, Z24, Z16
 	VFMADD231PS  Z23, Z24, Z17
-	VBROADCASTSS (AX)(R10*4), Z24
+	VBROADCASTSS (CX)(R11*4), Z24
 	VFMADD231PS  Z21, Z24, Z18
 	VFMADD231PS  Z22, Z24, Z19
 	VFMADD231PS  Z23, Z24, Z20
-	ADDQ         72(SP), R10
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R11
-	DECQ         R12
+	ADDQ         88(SP), R12
+	DECQ         R13
 	JNZ          depth7x3
-	ADDQ         $0x08, R9
-	CMPQ         R9, 104(SP)
+	ADDQ         $0x08, R10
+	CMPQ         R10, 128(SP)
 	JCS          tap7x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z9, (AX)
-	VMOVUPS      Z10, 64(AX)
-	VMOVUPS      Z11, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z15, (AX)
-	VMOVUPS      Z16, 64(AX)
-	VMOVUPS      Z17, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z18, (AX)
-	VMOVUPS      Z19, 64(AX)
-	VMOVUPS      Z20, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile7x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify7x3
+	VPXORD       Z25, Z25, Z25
+	VMAXPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z25, Z19
+	VMAXPS       Z20, Z25, Z20
+
+norectify7x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z18, (CX)
+	VMOVUPS Z19, 64(CX)
+	VMOVUPS Z20, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x3
 	VZEROUPPER
 	RET
 
 shorter7x3:
 	CMPQ AX, $0x06
 	JNE  shorter6x3
+	MOVQ 112(SP), AX
 
 tile6x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z9
-	VMOVUPS 64(AX), Z10
-	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z15
-	VMOVUPS 64(AX), Z16
-	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS (CX), Z15
+	VMOVUPS 64(CX), Z16
+	VMOVUPS 128(CX), Z17
 
-zero6x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
+nobias6x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z9, Z9
+	VADDPS     64(CX), Z10, Z10
+	VADDPS     128(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z15, Z15
+	VADDPS     64(CX), Z16, Z16
+	VADDPS     128(CX), Z17, Z17
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows6x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x3:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x3:
-	VMOVUPS      (R10), Z18
-	VMOVUPS      64(R10), Z19
-	VMOVUPS      128(R10), Z20
-	VBROADCASTSS (CX)(R9*4), Z21
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS (DX)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z0
 	VFMADD231PS  Z19, Z21, Z1
 	VFMADD231PS  Z20, Z21, Z2
-	VBROADCASTSS (DX)(R9*4), Z21
+	VBROADCASTSS (BX)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z3
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS (BX)(R9*4), Z21
+	VBROADCASTSS (SI)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z6
 	VFMADD231PS  Z19, Z21, Z7
 	VFMADD231PS  Z20, Z21, Z8
-	VBROADCASTSS (SI)(R9*4), Z21
+	VBROADCASTSS (DI)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z9
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS (DI)(R9*4), Z21
+	VBROADCASTSS (R8)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z12
 	VFMADD231PS  Z19, Z21, Z13
 	VFMADD231PS  Z20, Z21, Z14
-	VBROADCASTSS (AX)(R9*4), Z21
+	VBROADCASTSS (CX)(R10*4), Z21
 	VFMADD231PS  Z18, Z21, Z15
 	VFMADD231PS  Z19, Z21, Z16
 	VFMADD231PS  Z20, Z21, Z17
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x3
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z9, (AX)
-	VMOVUPS      Z10, 64(AX)
-	VMOVUPS      Z11, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z15, (AX)
-	VMOVUPS      Z16, 64(AX)
-	VMOVUPS      Z17, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x3
+	VPXORD       Z22, Z22, Z22
+	VMAXPS       Z0, Z22, Z0
+	VMAXPS       Z1, Z22, Z1
+	VMAXPS       Z2, Z22, Z2
+	VMAXPS       Z3, Z22, Z3
+	VMAXPS       Z4, Z22, Z4
+	VMAXPS       Z5, Z22, Z5
+	VMAXPS       Z6, Z22, Z6
+	VMAXPS       Z7, Z22, Z7
+	VMAXPS       Z8, Z22, Z8
+	VMAXPS       Z9, Z22, Z9
+	VMAXPS       Z10, Z22, Z10
+	VMAXPS       Z11, Z22, Z11
+	VMAXPS       Z12, Z22, Z12
+	VMAXPS       Z13, Z22, Z13
+	VMAXPS       Z14, Z22, Z14
+	VMAXPS       Z15, Z22, Z15
+	VMAXPS       Z16, Z22, Z16
+	VMAXPS       Z17, Z22, Z17
+
+norectify6x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x3
 	VZEROUPPER
 	RET
 
 shorter6x3:
 	CMPQ AX, $0x05
 	JNE  shorter5x3
+	MOVQ 112(SP), AX
 
 tile5x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z9
-	VMOVUPS 64(AX), Z10
-	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
 
-zero5x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
+nobias5x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z9, Z9
+	VADDPS     64(CX), Z10, Z10
+	VADDPS     128(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows5x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x3:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x3:
-	VMOVUPS      (R9), Z15
-	VMOVUPS      64(R9), Z16
-	VMOVUPS      128(R9), Z17
-	VBROADCASTSS (CX)(R8*4), Z18
+	VMOVUPS      (R10), Z15
+	VMOVUPS      64(R10), Z16
+	VMOVUPS      128(R10), Z17
+	VBROADCASTSS (DX)(R9*4), Z18
 	VFMADD231PS  Z15, Z18, Z0
 	VFMADD231PS  Z16, Z18, Z1
 	VFMADD231PS  Z17, Z18, Z2
-	VBROADCASTSS (DX)(R8*4), Z18
+	VBROADCASTSS (BX)(R9*4), Z18
 	VFMADD231PS  Z15, Z18, Z3
 	VFMADD231PS  Z16, Z18, Z4
 	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS (BX)(R8*4), Z18
+	VBROADCASTSS (SI)(R9*4), Z18
 	VFMADD231PS  Z15, Z18, Z6
 	VFMADD231PS  Z16, Z18, Z7
 	VFMADD231PS  Z17, Z18, Z8
-	VBROADCASTSS (SI)(R8*4), Z18
+	VBROADCASTSS (DI)(R9*4), Z18
 	VFMADD231PS  Z15, Z18, Z9
 	VFMADD231PS  Z16, Z18, Z10
 	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS (AX)(R8*4), Z18
+	VBROADCASTSS (CX)(R9*4), Z18
 	VFMADD231PS  Z15, Z18, Z12
 	VFMADD231PS  Z16, Z18, Z13
 	VFMADD231PS  Z17, Z18, Z14
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x3
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z9, (AX)
-	VMOVUPS      Z10, 64(AX)
-	VMOVUPS      Z11, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x3
+	VPXORD       Z19, Z19, Z19
+	VMAXPS       Z0, Z19, Z0
+	VMAXPS       Z1, Z19, Z1
+	VMAXPS       Z2, Z19, Z2
+	VMAXPS       Z3, Z19, Z3
+	VMAXPS       Z4, Z19, Z4
+	VMAXPS       Z5, Z19, Z5
+	VMAXPS       Z6, Z19, Z6
+	VMAXPS       Z7, Z19, Z7
+	VMAXPS       Z8, Z19, Z8
+	VMAXPS       Z9, Z19, Z9
+	VMAXPS       Z10, Z19, Z10
+	VMAXPS       Z11, Z19, Z11
+	VMAXPS       Z12, Z19, Z12
+	VMAXPS       Z13, Z19, Z13
+	VMAXPS       Z14, Z19, Z14
+
+norectify5x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x3
 	VZEROUPPER
 	RET
 
 shorter5x3:
 	CMPQ AX, $0x04
 	JNE  shorter4x3
+	MOVQ 112(SP), AX
 
 tile4x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z9
-	VMOVUPS 64(AX), Z10
-	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
 
-zero4x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias4x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z9, Z9
+	VADDPS     64(CX), Z10, Z10
+	VADDPS     128(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows4x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x3:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x3:
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VMOVUPS      128(R8), Z14
-	VBROADCASTSS (CX)(DI*4), Z15
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VMOVUPS      128(R9), Z14
+	VBROADCASTSS (DX)(R8*4), Z15
 	VFMADD231PS  Z12, Z15, Z0
 	VFMADD231PS  Z13, Z15, Z1
 	VFMADD231PS  Z14, Z15, Z2
-	VBROADCASTSS (DX)(DI*4), Z15
+	VBROADCASTSS (BX)(R8*4), Z15
 	VFMADD231PS  Z12, Z15, Z3
 	VFMADD231PS  Z13, Z15, Z4
 	VFMADD231PS  Z14, Z15, Z5
-	VBROADCASTSS (BX)(DI*4), Z15
+	VBROADCASTSS (SI)(R8*4), Z15
 	VFMADD231PS  Z12, Z15, Z6
 	VFMADD231PS  Z13, Z15, Z7
 	VFMADD231PS  Z14, Z15, Z8
-	VBROADCASTSS (AX)(DI*4), Z15
+	VBROADCASTSS (CX)(R8*4), Z15
 	VFMADD231PS  Z12, Z15, Z9
 	VFMADD231PS  Z13, Z15, Z10
 	VFMADD231PS  Z14, Z15, Z11
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x3
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z9, (AX)
-	VMOVUPS      Z10, 64(AX)
-	VMOVUPS      Z11, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x3
+	VPXORD       Z16, Z16, Z16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+
+norectify4x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x3
 	VZEROUPPER
 	RET
 
 shorter4x3:
 	CMPQ AX, $0x03
 	JNE  shorter3x3
+	MOVQ 112(SP), AX
 
 tile3x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
 
-zero3x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
+nobias3x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z6, Z6
+	VADDPS     64(CX), Z7, Z7
+	VADDPS     128(CX), Z8, Z8
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows3x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x3:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x3:
-	VMOVUPS      (DI), Z9
-	VMOVUPS      64(DI), Z10
-	VMOVUPS      128(DI), Z11
-	VBROADCASTSS (CX)(SI*4), Z12
+	VMOVUPS      (R8), Z9
+	VMOVUPS      64(R8), Z10
+	VMOVUPS      128(R8), Z11
+	VBROADCASTSS (DX)(DI*4), Z12
 	VFMADD231PS  Z9, Z12, Z0
 	VFMADD231PS  Z10, Z12, Z1
 	VFMADD231PS  Z11, Z12, Z2
-	VBROADCASTSS (DX)(SI*4), Z12
+	VBROADCASTSS (BX)(DI*4), Z12
 	VFMADD231PS  Z9, Z12, Z3
 	VFMADD231PS  Z10, Z12, Z4
 	VFMADD231PS  Z11, Z12, Z5
-	VBROADCASTSS (AX)(SI*4), Z12
+	VBROADCASTSS (CX)(DI*4), Z12
 	VFMADD231PS  Z9, Z12, Z6
 	VFMADD231PS  Z10, Z12, Z7
 	VFMADD231PS  Z11, Z12, Z8
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x3
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z6, (AX)
-	VMOVUPS      Z7, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x3
+	VPXORD       Z13, Z13, Z13
+	VMAXPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z13, Z7
+	VMAXPS       Z8, Z13, Z8
+
+norectify3x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x3
 	VZEROUPPER
 	RET
 
 shorter3x3:
 	CMPQ AX, $0x02
 	JNE  shorter2x3
+	MOVQ 112(SP), AX
 
 tile2x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z3
-	VMOVUPS 64(AX), Z4
-	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
 
-zero2x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias2x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z3, Z3
+	VADDPS     64(CX), Z4, Z4
+	VADDPS     128(CX), Z5, Z5
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows2x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x3:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x3:
-	VMOVUPS      (SI), Z6
-	VMOVUPS      64(SI), Z7
-	VMOVUPS      128(SI), Z8
-	VBROADCASTSS (CX)(BX*4), Z9
+	VMOVUPS      (DI), Z6
+	VMOVUPS      64(DI), Z7
+	VMOVUPS      128(DI), Z8
+	VBROADCASTSS (DX)(SI*4), Z9
 	VFMADD231PS  Z6, Z9, Z0
 	VFMADD231PS  Z7, Z9, Z1
 	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (AX)(BX*4), Z9
+	VBROADCASTSS (CX)(SI*4), Z9
 	VFMADD231PS  Z6, Z9, Z3
 	VFMADD231PS  Z7, Z9, Z4
 	VFMADD231PS  Z8, Z9, Z5
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x3
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, 64(AX)
-	VMOVUPS      Z5, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x3
+	VPXORD       Z10, Z10, Z10
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+
+norectify2x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x3
 	VZEROUPPER
 	RET
 
 shorter2x3:
 	CMPQ AX, $0x01
 	JNE  shorter1x3
+	MOVQ 112(SP), AX
 
 tile1x3:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x3
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x3
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x3
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
 
-zero1x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
+nobias1x3:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x3
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
 
-rows1x3:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x3:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x3:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x3:
-	VMOVUPS      (BX), Z3
-	VMOVUPS      64(BX), Z4
-	VMOVUPS      128(BX), Z5
-	VBROADCASTSS (AX)(DX*4), Z6
+	VMOVUPS      (SI), Z3
+	VMOVUPS      64(SI), Z4
+	VMOVUPS      128(SI), Z5
+	VBROADCASTSS (CX)(BX*4), Z6
 	VFMADD231PS  Z3, Z6, Z0
 	VFMADD231PS  Z4, Z6, Z1
 	VFMADD231PS  Z5, Z6, Z2
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x3
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x3
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x3
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x3
+	VPXORD       Z7, Z7, Z7
+	VMAXPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+
+norectify1x3:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x3
 	VZEROUPPER
 	RET
 
@@ -6613,726 +9904,1176 @@ wider3:
 	JNE  wider4
 	CMPQ AX, $0x06
 	JNE  shorter6x4
+	MOVQ 112(SP), AX
 
 tile6x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero6x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VMOVUPS 128(AX), Z6
-	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VMOVUPS 128(AX), Z10
-	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VMOVUPS 128(AX), Z18
-	VMOVUPS 192(AX), Z19
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z20
-	VMOVUPS 64(AX), Z21
-	VMOVUPS 128(AX), Z22
-	VMOVUPS 192(AX), Z23
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
+	VPXORD  Z21, Z21, Z21
+	VPXORD  Z22, Z22, Z22
+	VPXORD  Z23, Z23, Z23
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias6x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
+	VMOVUPS (CX), Z20
+	VMOVUPS 64(CX), Z21
+	VMOVUPS 128(CX), Z22
+	VMOVUPS 192(CX), Z23
 
-zero6x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
-	VPXORD Z21, Z21, Z21
-	VPXORD Z22, Z22, Z22
-	VPXORD Z23, Z23, Z23
+nobias6x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart6x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	VADDPS     128(CX), Z6, Z6
+	VADDPS     192(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	VADDPS     128(CX), Z10, Z10
+	VADDPS     192(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	VADDPS     192(CX), Z15, Z15
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z16, Z16
+	VADDPS     64(CX), Z17, Z17
+	VADDPS     128(CX), Z18, Z18
+	VADDPS     192(CX), Z19, Z19
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z20, Z20
+	VADDPS     64(CX), Z21, Z21
+	VADDPS     128(CX), Z22, Z22
+	VADDPS     192(CX), Z23, Z23
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows6x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), DI
-	SHLQ    $0x02, DI
-	ADDQ    8(SP), DI
-	MOVLQSX 20(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+nostart6x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), R8
+	SHLQ       $0x02, R8
+	ADDQ       8(SP), R8
+	MOVLQSX    20(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x18, 40(SP)
+	MOVQ       48(SP), R9
 
 tap6x4:
-	MOVLQSX (R8), R9
-	MOVLQSX 4(R8), R10
-	SHLQ    $0x02, R10
-	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVLQSX (R9), R10
+	MOVLQSX 4(R9), R11
+	SHLQ    $0x02, R11
+	ADDQ    16(SP), R11
+	MOVQ    72(SP), R12
 
 depth6x4:
-	VMOVUPS      (R10), Z24
-	VMOVUPS      64(R10), Z25
-	VMOVUPS      128(R10), Z26
-	VMOVUPS      192(R10), Z27
-	VBROADCASTSS (CX)(R9*4), Z28
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	VBROADCASTSS (DX)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (DX)(R9*4), Z28
+	VBROADCASTSS (BX)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (BX)(R9*4), Z28
+	VBROADCASTSS (SI)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (SI)(R9*4), Z28
+	VBROADCASTSS (DI)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (DI)(R9*4), Z28
+	VBROADCASTSS (R8)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (AX)(R9*4), Z28
+	VBROADCASTSS (CX)(R10*4), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         72(SP), R9
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R10
-	DECQ         R11
+	ADDQ         88(SP), R11
+	DECQ         R12
 	JNZ          depth6x4
-	ADDQ         $0x08, R8
-	CMPQ         R8, 104(SP)
+	ADDQ         $0x08, R9
+	CMPQ         R9, 128(SP)
 	JCS          tap6x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	VMOVUPS      Z6, 128(AX)
-	VMOVUPS      Z7, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z10, 128(AX)
-	VMOVUPS      Z11, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	VMOVUPS      Z15, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z16, (AX)
-	VMOVUPS      Z17, 64(AX)
-	VMOVUPS      Z18, 128(AX)
-	VMOVUPS      Z19, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z20, (AX)
-	VMOVUPS      Z21, 64(AX)
-	VMOVUPS      Z22, 128(AX)
-	VMOVUPS      Z23, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile6x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify6x4
+	VPXORD       Z29, Z29, Z29
+	VMAXPS       Z0, Z29, Z0
+	VMAXPS       Z1, Z29, Z1
+	VMAXPS       Z2, Z29, Z2
+	VMAXPS       Z3, Z29, Z3
+	VMAXPS       Z4, Z29, Z4
+	VMAXPS       Z5, Z29, Z5
+	VMAXPS       Z6, Z29, Z6
+	VMAXPS       Z7, Z29, Z7
+	VMAXPS       Z8, Z29, Z8
+	VMAXPS       Z9, Z29, Z9
+	VMAXPS       Z10, Z29, Z10
+	VMAXPS       Z11, Z29, Z11
+	VMAXPS       Z12, Z29, Z12
+	VMAXPS       Z13, Z29, Z13
+	VMAXPS       Z14, Z29, Z14
+	VMAXPS       Z15, Z29, Z15
+	VMAXPS       Z16, Z29, Z16
+	VMAXPS       Z17, Z29, Z17
+	VMAXPS       Z18, Z29, Z18
+	VMAXPS       Z19, Z29, Z19
+	VMAXPS       Z20, Z29, Z20
+	VMAXPS       Z21, Z29, Z21
+	VMAXPS       Z22, Z29, Z22
+	VMAXPS       Z23, Z29, Z23
+
+norectify6x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x4
 	VZEROUPPER
 	RET
 
 shorter6x4:
 	CMPQ AX, $0x05
 	JNE  shorter5x4
+	MOVQ 112(SP), AX
 
 tile5x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero5x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VMOVUPS 128(AX), Z6
-	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VMOVUPS 128(AX), Z10
-	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VMOVUPS 128(AX), Z18
-	VMOVUPS 192(AX), Z19
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias5x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
 
-zero5x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
+nobias5x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart5x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	VADDPS     128(CX), Z6, Z6
+	VADDPS     192(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	VADDPS     128(CX), Z10, Z10
+	VADDPS     192(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	VADDPS     192(CX), Z15, Z15
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z16, Z16
+	VADDPS     64(CX), Z17, Z17
+	VADDPS     128(CX), Z18, Z18
+	VADDPS     192(CX), Z19, Z19
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows5x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), SI
-	SHLQ    $0x02, SI
-	ADDQ    8(SP), SI
-	MOVLQSX 16(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+nostart5x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), DI
+	SHLQ       $0x02, DI
+	ADDQ       8(SP), DI
+	MOVLQSX    16(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x14, 40(SP)
+	MOVQ       48(SP), R8
 
 tap5x4:
-	MOVLQSX (DI), R8
-	MOVLQSX 4(DI), R9
-	SHLQ    $0x02, R9
-	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVLQSX (R8), R9
+	MOVLQSX 4(R8), R10
+	SHLQ    $0x02, R10
+	ADDQ    16(SP), R10
+	MOVQ    72(SP), R11
 
 depth5x4:
-	VMOVUPS      (R9), Z20
-	VMOVUPS      64(R9), Z21
-	VMOVUPS      128(R9), Z22
-	VMOVUPS      192(R9), Z23
-	VBROADCASTSS (CX)(R8*4), Z24
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VMOVUPS      128(R10), Z22
+	VMOVUPS      192(R10), Z23
+	VBROADCASTSS (DX)(R9*4), Z24
 	VFMADD231PS  Z20, Z24, Z0
 	VFMADD231PS  Z21, Z24, Z1
 	VFMADD231PS  Z22, Z24, Z2
 	VFMADD231PS  Z23, Z24, Z3
-	VBROADCASTSS (DX)(R8*4), Z24
+	VBROADCASTSS (BX)(R9*4), Z24
 	VFMADD231PS  Z20, Z24, Z4
 	VFMADD231PS  Z21, Z24, Z5
 	VFMADD231PS  Z22, Z24, Z6
 	VFMADD231PS  Z23, Z24, Z7
-	VBROADCASTSS (BX)(R8*4), Z24
+	VBROADCASTSS (SI)(R9*4), Z24
 	VFMADD231PS  Z20, Z24, Z8
 	VFMADD231PS  Z21, Z24, Z9
 	VFMADD231PS  Z22, Z24, Z10
 	VFMADD231PS  Z23, Z24, Z11
-	VBROADCASTSS (SI)(R8*4), Z24
+	VBROADCASTSS (DI)(R9*4), Z24
 	VFMADD231PS  Z20, Z24, Z12
 	VFMADD231PS  Z21, Z24, Z13
 	VFMADD231PS  Z22, Z24, Z14
 	VFMADD231PS  Z23, Z24, Z15
-	VBROADCASTSS (AX)(R8*4), Z24
+	VBROADCASTSS (CX)(R9*4), Z24
 	VFMADD231PS  Z20, Z24, Z16
 	VFMADD231PS  Z21, Z24, Z17
 	VFMADD231PS  Z22, Z24, Z18
 	VFMADD231PS  Z23, Z24, Z19
-	ADDQ         72(SP), R8
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R9
-	DECQ         R10
+	ADDQ         88(SP), R10
+	DECQ         R11
 	JNZ          depth5x4
-	ADDQ         $0x08, DI
-	CMPQ         DI, 104(SP)
+	ADDQ         $0x08, R8
+	CMPQ         R8, 128(SP)
 	JCS          tap5x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	VMOVUPS      Z6, 128(AX)
-	VMOVUPS      Z7, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z10, 128(AX)
-	VMOVUPS      Z11, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	VMOVUPS      Z15, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z16, (AX)
-	VMOVUPS      Z17, 64(AX)
-	VMOVUPS      Z18, 128(AX)
-	VMOVUPS      Z19, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile5x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify5x4
+	VPXORD       Z25, Z25, Z25
+	VMAXPS       Z0, Z25, Z0
+	VMAXPS       Z1, Z25, Z1
+	VMAXPS       Z2, Z25, Z2
+	VMAXPS       Z3, Z25, Z3
+	VMAXPS       Z4, Z25, Z4
+	VMAXPS       Z5, Z25, Z5
+	VMAXPS       Z6, Z25, Z6
+	VMAXPS       Z7, Z25, Z7
+	VMAXPS       Z8, Z25, Z8
+	VMAXPS       Z9, Z25, Z9
+	VMAXPS       Z10, Z25, Z10
+	VMAXPS       Z11, Z25, Z11
+	VMAXPS       Z12, Z25, Z12
+	VMAXPS       Z13, Z25, Z13
+	VMAXPS       Z14, Z25, Z14
+	VMAXPS       Z15, Z25, Z15
+	VMAXPS       Z16, Z25, Z16
+	VMAXPS       Z17, Z25, Z17
+	VMAXPS       Z18, Z25, Z18
+	VMAXPS       Z19, Z25, Z19
+
+norectify5x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x4
 	VZEROUPPER
 	RET
 
 shorter5x4:
 	CMPQ AX, $0x04
 	JNE  shorter4x4
+	MOVQ 112(SP), AX
 
 tile4x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero4x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VMOVUPS 128(AX), Z6
-	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VMOVUPS 128(AX), Z10
-	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VMOVUPS 128(AX), Z14
-	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias4x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
 
-zero4x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
+nobias4x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart4x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	VADDPS     128(CX), Z6, Z6
+	VADDPS     192(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	VADDPS     128(CX), Z10, Z10
+	VADDPS     192(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z12, Z12
+	VADDPS     64(CX), Z13, Z13
+	VADDPS     128(CX), Z14, Z14
+	VADDPS     192(CX), Z15, Z15
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows4x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), BX
-	SHLQ    $0x02, BX
-	ADDQ    8(SP), BX
-	MOVLQSX 12(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+nostart4x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), SI
+	SHLQ       $0x02, SI
+	ADDQ       8(SP), SI
+	MOVLQSX    12(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x10, 40(SP)
+	MOVQ       48(SP), DI
 
 tap4x4:
-	MOVLQSX (SI), DI
-	MOVLQSX 4(SI), R8
-	SHLQ    $0x02, R8
-	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVLQSX (DI), R8
+	MOVLQSX 4(DI), R9
+	SHLQ    $0x02, R9
+	ADDQ    16(SP), R9
+	MOVQ    72(SP), R10
 
 depth4x4:
-	VMOVUPS      (R8), Z16
-	VMOVUPS      64(R8), Z17
-	VMOVUPS      128(R8), Z18
-	VMOVUPS      192(R8), Z19
-	VBROADCASTSS (CX)(DI*4), Z20
+	VMOVUPS      (R9), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      128(R9), Z18
+	VMOVUPS      192(R9), Z19
+	VBROADCASTSS (DX)(R8*4), Z20
 	VFMADD231PS  Z16, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS (DX)(DI*4), Z20
+	VBROADCASTSS (BX)(R8*4), Z20
 	VFMADD231PS  Z16, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 	VFMADD231PS  Z18, Z20, Z6
 	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS (BX)(DI*4), Z20
+	VBROADCASTSS (SI)(R8*4), Z20
 	VFMADD231PS  Z16, Z20, Z8
 	VFMADD231PS  Z17, Z20, Z9
 	VFMADD231PS  Z18, Z20, Z10
 	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS (AX)(DI*4), Z20
+	VBROADCASTSS (CX)(R8*4), Z20
 	VFMADD231PS  Z16, Z20, Z12
 	VFMADD231PS  Z17, Z20, Z13
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	ADDQ         72(SP), DI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), R8
-	DECQ         R9
+	ADDQ         88(SP), R9
+	DECQ         R10
 	JNZ          depth4x4
-	ADDQ         $0x08, SI
-	CMPQ         SI, 104(SP)
+	ADDQ         $0x08, DI
+	CMPQ         DI, 128(SP)
 	JCS          tap4x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	VMOVUPS      Z6, 128(AX)
-	VMOVUPS      Z7, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z10, 128(AX)
-	VMOVUPS      Z11, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z12, (AX)
-	VMOVUPS      Z13, 64(AX)
-	VMOVUPS      Z14, 128(AX)
-	VMOVUPS      Z15, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile4x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify4x4
+	VPXORD       Z21, Z21, Z21
+	VMAXPS       Z0, Z21, Z0
+	VMAXPS       Z1, Z21, Z1
+	VMAXPS       Z2, Z21, Z2
+	VMAXPS       Z3, Z21, Z3
+	VMAXPS       Z4, Z21, Z4
+	VMAXPS       Z5, Z21, Z5
+	VMAXPS       Z6, Z21, Z6
+	VMAXPS       Z7, Z21, Z7
+	VMAXPS       Z8, Z21, Z8
+	VMAXPS       Z9, Z21, Z9
+	VMAXPS       Z10, Z21, Z10
+	VMAXPS       Z11, Z21, Z11
+	VMAXPS       Z12, Z21, Z12
+	VMAXPS       Z13, Z21, Z13
+	VMAXPS       Z14, Z21, Z14
+	VMAXPS       Z15, Z21, Z15
+
+norectify4x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x4
 	VZEROUPPER
 	RET
 
 shorter4x4:
 	CMPQ AX, $0x03
 	JNE  shorter3x4
+	MOVQ 112(SP), AX
 
 tile3x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero3x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VMOVUPS 128(AX), Z6
-	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VMOVUPS 128(AX), Z10
-	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias3x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
 
-zero3x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias3x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart3x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	VADDPS     128(CX), Z6, Z6
+	VADDPS     192(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z8, Z8
+	VADDPS     64(CX), Z9, Z9
+	VADDPS     128(CX), Z10, Z10
+	VADDPS     192(CX), Z11, Z11
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows3x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), DX
-	SHLQ    $0x02, DX
-	ADDQ    8(SP), DX
-	MOVLQSX 8(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+nostart3x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), BX
+	SHLQ       $0x02, BX
+	ADDQ       8(SP), BX
+	MOVLQSX    8(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x0c, 40(SP)
+	MOVQ       48(SP), SI
 
 tap3x4:
-	MOVLQSX (BX), SI
-	MOVLQSX 4(BX), DI
-	SHLQ    $0x02, DI
-	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVLQSX (SI), DI
+	MOVLQSX 4(SI), R8
+	SHLQ    $0x02, R8
+	ADDQ    16(SP), R8
+	MOVQ    72(SP), R9
 
 depth3x4:
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VMOVUPS      128(DI), Z14
-	VMOVUPS      192(DI), Z15
-	VBROADCASTSS (CX)(SI*4), Z16
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VMOVUPS      128(R8), Z14
+	VMOVUPS      192(R8), Z15
+	VBROADCASTSS (DX)(DI*4), Z16
 	VFMADD231PS  Z12, Z16, Z0
 	VFMADD231PS  Z13, Z16, Z1
 	VFMADD231PS  Z14, Z16, Z2
 	VFMADD231PS  Z15, Z16, Z3
-	VBROADCASTSS (DX)(SI*4), Z16
+	VBROADCASTSS (BX)(DI*4), Z16
 	VFMADD231PS  Z12, Z16, Z4
 	VFMADD231PS  Z13, Z16, Z5
 	VFMADD231PS  Z14, Z16, Z6
 	VFMADD231PS  Z15, Z16, Z7
-	VBROADCASTSS (AX)(SI*4), Z16
+	VBROADCASTSS (CX)(DI*4), Z16
 	VFMADD231PS  Z12, Z16, Z8
 	VFMADD231PS  Z13, Z16, Z9
 	VFMADD231PS  Z14, Z16, Z10
 	VFMADD231PS  Z15, Z16, Z11
-	ADDQ         72(SP), SI
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), DI
-	DECQ         R8
+	ADDQ         88(SP), R8
+	DECQ         R9
 	JNZ          depth3x4
-	ADDQ         $0x08, BX
-	CMPQ         BX, 104(SP)
+	ADDQ         $0x08, SI
+	CMPQ         SI, 128(SP)
 	JCS          tap3x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	VMOVUPS      Z6, 128(AX)
-	VMOVUPS      Z7, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z8, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z10, 128(AX)
-	VMOVUPS      Z11, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile3x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify3x4
+	VPXORD       Z17, Z17, Z17
+	VMAXPS       Z0, Z17, Z0
+	VMAXPS       Z1, Z17, Z1
+	VMAXPS       Z2, Z17, Z2
+	VMAXPS       Z3, Z17, Z3
+	VMAXPS       Z4, Z17, Z4
+	VMAXPS       Z5, Z17, Z5
+	VMAXPS       Z6, Z17, Z6
+	VMAXPS       Z7, Z17, Z7
+	VMAXPS       Z8, Z17, Z8
+	VMAXPS       Z9, Z17, Z9
+	VMAXPS       Z10, Z17, Z10
+	VMAXPS       Z11, Z17, Z11
+
+norectify3x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x4
 	VZEROUPPER
 	RET
 
 shorter3x4:
 	CMPQ AX, $0x02
 	JNE  shorter2x4
+	MOVQ 112(SP), AX
 
 tile2x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero2x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VMOVUPS 128(AX), Z6
-	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias2x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
 
-zero2x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias2x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart2x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	VADDPS     (CX), Z4, Z4
+	VADDPS     64(CX), Z5, Z5
+	VADDPS     128(CX), Z6, Z6
+	VADDPS     192(CX), Z7, Z7
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows2x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), CX
-	SHLQ    $0x02, CX
-	ADDQ    8(SP), CX
-	MOVLQSX 4(AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+nostart2x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), DX
+	SHLQ       $0x02, DX
+	ADDQ       8(SP), DX
+	MOVLQSX    4(CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x08, 40(SP)
+	MOVQ       48(SP), BX
 
 tap2x4:
-	MOVLQSX (DX), BX
-	MOVLQSX 4(DX), SI
-	SHLQ    $0x02, SI
-	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVLQSX (BX), SI
+	MOVLQSX 4(BX), DI
+	SHLQ    $0x02, DI
+	ADDQ    16(SP), DI
+	MOVQ    72(SP), R8
 
 depth2x4:
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VMOVUPS      128(SI), Z10
-	VMOVUPS      192(SI), Z11
-	VBROADCASTSS (CX)(BX*4), Z12
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VMOVUPS      128(DI), Z10
+	VMOVUPS      192(DI), Z11
+	VBROADCASTSS (DX)(SI*4), Z12
 	VFMADD231PS  Z8, Z12, Z0
 	VFMADD231PS  Z9, Z12, Z1
 	VFMADD231PS  Z10, Z12, Z2
 	VFMADD231PS  Z11, Z12, Z3
-	VBROADCASTSS (AX)(BX*4), Z12
+	VBROADCASTSS (CX)(SI*4), Z12
 	VFMADD231PS  Z8, Z12, Z4
 	VFMADD231PS  Z9, Z12, Z5
 	VFMADD231PS  Z10, Z12, Z6
 	VFMADD231PS  Z11, Z12, Z7
-	ADDQ         72(SP), BX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), SI
-	DECQ         DI
+	ADDQ         88(SP), DI
+	DECQ         R8
 	JNZ          depth2x4
-	ADDQ         $0x08, DX
-	CMPQ         DX, 104(SP)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 128(SP)
 	JCS          tap2x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	VMOVUPS      Z4, (AX)
-	VMOVUPS      Z5, 64(AX)
-	VMOVUPS      Z6, 128(AX)
-	VMOVUPS      Z7, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile2x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify2x4
+	VPXORD       Z13, Z13, Z13
+	VMAXPS       Z0, Z13, Z0
+	VMAXPS       Z1, Z13, Z1
+	VMAXPS       Z2, Z13, Z2
+	VMAXPS       Z3, Z13, Z3
+	VMAXPS       Z4, Z13, Z4
+	VMAXPS       Z5, Z13, Z5
+	VMAXPS       Z6, Z13, Z6
+	VMAXPS       Z7, Z13, Z7
+
+norectify2x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x4
 	VZEROUPPER
 	RET
 
 shorter2x4:
 	CMPQ AX, $0x01
 	JNE  shorter1x4
+	MOVQ 112(SP), AX
 
 tile1x4:
-	MOVQ    24(SP), AX
-	TESTQ   AX, AX
-	JZ      zero1x4
-	VMOVUPS (AX), Z0
-	VMOVUPS 64(AX), Z1
-	VMOVUPS 128(AX), Z2
-	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x4
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	MOVQ    24(SP), CX
+	TESTQ   CX, CX
+	JZ      nobias1x4
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
 
-zero1x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias1x4:
+	MOVQ       32(SP), CX
+	TESTQ      CX, CX
+	JZ         nostart1x4
+	VADDPS     (CX), Z0, Z0
+	VADDPS     64(CX), Z1, Z1
+	VADDPS     128(CX), Z2, Z2
+	VADDPS     192(CX), Z3, Z3
+	ADDQ       96(SP), CX
+	MOVQ       CX, 32(SP)
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
 
-rows1x4:
-	MOVQ    32(SP), AX
-	MOVLQSX (AX), AX
-	SHLQ    $0x02, AX
-	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+nostart1x4:
+	MOVQ       (SP), CX
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	ADDQ       96(SP), CX
+	MOVQ       40(SP), CX
+	MOVLQSX    (CX), CX
+	SHLQ       $0x02, CX
+	ADDQ       8(SP), CX
+	ADDQ       $0x04, 40(SP)
+	MOVQ       48(SP), DX
 
 tap1x4:
-	MOVLQSX (CX), DX
-	MOVLQSX 4(CX), BX
-	SHLQ    $0x02, BX
-	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVLQSX (DX), BX
+	MOVLQSX 4(DX), SI
+	SHLQ    $0x02, SI
+	ADDQ    16(SP), SI
+	MOVQ    72(SP), DI
 
 depth1x4:
-	VMOVUPS      (BX), Z4
-	VMOVUPS      64(BX), Z5
-	VMOVUPS      128(BX), Z6
-	VMOVUPS      192(BX), Z7
-	VBROADCASTSS (AX)(DX*4), Z8
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VMOVUPS      128(SI), Z6
+	VMOVUPS      192(SI), Z7
+	VBROADCASTSS (CX)(BX*4), Z8
 	VFMADD231PS  Z4, Z8, Z0
 	VFMADD231PS  Z5, Z8, Z1
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z3
-	ADDQ         72(SP), DX
+	PREFETCHT1   (AX)
+	ADDQ         120(SP), AX
 	ADDQ         80(SP), BX
-	DECQ         SI
+	ADDQ         88(SP), SI
+	DECQ         DI
 	JNZ          depth1x4
-	ADDQ         $0x08, CX
-	CMPQ         CX, 104(SP)
+	ADDQ         $0x08, DX
+	CMPQ         DX, 128(SP)
 	JCS          tap1x4
-	MOVQ         (SP), AX
-	VMOVUPS      Z0, (AX)
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 128(AX)
-	VMOVUPS      Z3, 192(AX)
-	ADDQ         88(SP), AX
-	MOVQ         AX, (SP)
-	DECQ         48(SP)
-	JNZ          tile1x4
+	MOVQ         104(SP), CX
+	TESTQ        CX, CX
+	JZ           norectify1x4
+	VPXORD       Z9, Z9, Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+
+norectify1x4:
+	MOVQ    (SP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    96(SP), CX
+	MOVQ    CX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x4
 	VZEROUPPER
 	RET
 
@@ -7342,7 +11083,7 @@ wider4:
 
 // func interleavedTilesAVX512(t *struct{}, rows int, vectors int)
 // Requires: AVX, AVX512F
-TEXT ·interleavedTilesAVX512(SB), NOSPLIT, $112-24
+TEXT ·interleavedTilesAVX512(SB), NOSPLIT, $136-24
 	MOVQ t+0(FP), AX
 	MOVQ (AX), CX
 	MOVQ CX, (SP)
@@ -7368,57 +11109,75 @@ TEXT ·interleavedTilesAVX512(SB), NOSPLIT, $112-24
 	MOVQ CX, 80(SP)
 	MOVQ 88(AX), CX
 	MOVQ CX, 88(SP)
-	MOVQ 96(AX), AX
-	MOVQ AX, 96(SP)
-	MOVQ 40(SP), AX
-	MOVQ 56(SP), CX
+	MOVQ 96(AX), CX
+	MOVQ CX, 96(SP)
+	MOVQ 104(AX), CX
+	MOVQ CX, 104(SP)
+	MOVQ 112(AX), CX
+	MOVQ CX, 112(SP)
+	MOVQ 120(AX), AX
+	MOVQ AX, 120(SP)
+	MOVQ 48(SP), AX
+	MOVQ 64(SP), CX
 	LEAQ (AX)(CX*8), AX
-	MOVQ AX, 104(SP)
+	MOVQ AX, 128(SP)
 	MOVQ rows+8(FP), AX
 	MOVQ vectors+16(FP), CX
 	CMPQ CX, $0x01
 	JNE  wider1
 	CMPQ AX, $0x09
 	JNE  shorter9x1
+	MOVQ 112(SP), AX
 
 tile9x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero9x1
+	JZ      nobias9x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x1
 
-zero9x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
+nobias9x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart9x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows9x1:
-	MOVQ    32(SP), AX
+nostart9x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7446,15 +11205,15 @@ rows9x1:
 	MOVLQSX 32(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+	ADDQ    $0x24, 40(SP)
+	MOVQ    48(SP), R11
 
 tap9x1:
 	MOVLQSX (R11), R12
 	MOVLQSX 4(R11), R13
 	SHLQ    $0x02, R13
 	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVQ    72(SP), R14
 
 depth9x1:
 	VMOVUPS     (R13), Z9
@@ -7476,77 +11235,103 @@ depth9x1:
 	VFMADD231PS Z9, Z10, Z7
 	VMOVUPS     (AX)(R12*4), Z10
 	VFMADD231PS Z9, Z10, Z8
-	ADDQ        72(SP), R12
-	ADDQ        80(SP), R13
+	ADDQ        80(SP), R12
+	ADDQ        88(SP), R13
 	DECQ        R14
 	JNZ         depth9x1
 	ADDQ        $0x08, R11
-	CMPQ        R11, 104(SP)
+	CMPQ        R11, 128(SP)
 	JCS         tap9x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z7, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile9x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify9x1
+	VPXORD      Z11, Z11, Z11
+	VMAXPS      Z0, Z11, Z0
+	VMAXPS      Z1, Z11, Z1
+	VMAXPS      Z2, Z11, Z2
+	VMAXPS      Z3, Z11, Z3
+	VMAXPS      Z4, Z11, Z4
+	VMAXPS      Z5, Z11, Z5
+	VMAXPS      Z6, Z11, Z6
+	VMAXPS      Z7, Z11, Z7
+	VMAXPS      Z8, Z11, Z8
+
+norectify9x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z7, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x1
 	VZEROUPPER
 	RET
 
 shorter9x1:
 	CMPQ AX, $0x08
 	JNE  shorter8x1
+	MOVQ 112(SP), AX
 
 tile8x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero8x1
+	JZ      nobias8x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x1
 
-zero8x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias8x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart8x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z7, Z7
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows8x1:
-	MOVQ    32(SP), AX
+nostart8x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7571,15 +11356,15 @@ rows8x1:
 	MOVLQSX 28(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+	ADDQ    $0x20, 40(SP)
+	MOVQ    48(SP), R10
 
 tap8x1:
 	MOVLQSX (R10), R11
 	MOVLQSX 4(R10), R12
 	SHLQ    $0x02, R12
 	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVQ    72(SP), R13
 
 depth8x1:
 	VMOVUPS     (R12), Z8
@@ -7599,72 +11384,96 @@ depth8x1:
 	VFMADD231PS Z8, Z9, Z6
 	VMOVUPS     (AX)(R11*4), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        72(SP), R11
-	ADDQ        80(SP), R12
+	ADDQ        80(SP), R11
+	ADDQ        88(SP), R12
 	DECQ        R13
 	JNZ         depth8x1
 	ADDQ        $0x08, R10
-	CMPQ        R10, 104(SP)
+	CMPQ        R10, 128(SP)
 	JCS         tap8x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z7, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile8x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify8x1
+	VPXORD      Z10, Z10, Z10
+	VMAXPS      Z0, Z10, Z0
+	VMAXPS      Z1, Z10, Z1
+	VMAXPS      Z2, Z10, Z2
+	VMAXPS      Z3, Z10, Z3
+	VMAXPS      Z4, Z10, Z4
+	VMAXPS      Z5, Z10, Z5
+	VMAXPS      Z6, Z10, Z6
+	VMAXPS      Z7, Z10, Z7
+
+norectify8x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z7, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x1
 	VZEROUPPER
 	RET
 
 shorter8x1:
 	CMPQ AX, $0x07
 	JNE  shorter7x1
+	MOVQ 112(SP), AX
 
 tile7x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero7x1
+	JZ      nobias7x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x1
 
-zero7x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
+nobias7x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart7x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows7x1:
-	MOVQ    32(SP), AX
+nostart7x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7686,15 +11495,15 @@ rows7x1:
 	MOVLQSX 24(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+	ADDQ    $0x1c, 40(SP)
+	MOVQ    48(SP), R9
 
 tap7x1:
 	MOVLQSX (R9), R10
 	MOVLQSX 4(R9), R11
 	SHLQ    $0x02, R11
 	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVQ    72(SP), R12
 
 depth7x1:
 	VMOVUPS     (R11), Z7
@@ -7712,67 +11521,89 @@ depth7x1:
 	VFMADD231PS Z7, Z8, Z5
 	VMOVUPS     (AX)(R10*4), Z8
 	VFMADD231PS Z7, Z8, Z6
-	ADDQ        72(SP), R10
-	ADDQ        80(SP), R11
+	ADDQ        80(SP), R10
+	ADDQ        88(SP), R11
 	DECQ        R12
 	JNZ         depth7x1
 	ADDQ        $0x08, R9
-	CMPQ        R9, 104(SP)
+	CMPQ        R9, 128(SP)
 	JCS         tap7x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z5, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile7x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify7x1
+	VPXORD      Z9, Z9, Z9
+	VMAXPS      Z0, Z9, Z0
+	VMAXPS      Z1, Z9, Z1
+	VMAXPS      Z2, Z9, Z2
+	VMAXPS      Z3, Z9, Z3
+	VMAXPS      Z4, Z9, Z4
+	VMAXPS      Z5, Z9, Z5
+	VMAXPS      Z6, Z9, Z6
+
+norectify7x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z5, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x1
 	VZEROUPPER
 	RET
 
 shorter7x1:
 	CMPQ AX, $0x06
 	JNE  shorter6x1
+	MOVQ 112(SP), AX
 
 tile6x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x1
+	JZ      nobias6x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x1
 
-zero6x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias6x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x1:
-	MOVQ    32(SP), AX
+nostart6x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7791,15 +11622,15 @@ rows6x1:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x1:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x1:
 	VMOVUPS     (R10), Z6
@@ -7815,62 +11646,82 @@ depth6x1:
 	VFMADD231PS Z6, Z7, Z4
 	VMOVUPS     (AX)(R9*4), Z7
 	VFMADD231PS Z6, Z7, Z5
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x1
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z5, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x1
+	VPXORD      Z8, Z8, Z8
+	VMAXPS      Z0, Z8, Z0
+	VMAXPS      Z1, Z8, Z1
+	VMAXPS      Z2, Z8, Z2
+	VMAXPS      Z3, Z8, Z3
+	VMAXPS      Z4, Z8, Z4
+	VMAXPS      Z5, Z8, Z5
+
+norectify6x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z5, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x1
 	VZEROUPPER
 	RET
 
 shorter6x1:
 	CMPQ AX, $0x05
 	JNE  shorter5x1
+	MOVQ 112(SP), AX
 
 tile5x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x1
+	JZ      nobias5x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x1
 
-zero5x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
+nobias5x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x1:
-	MOVQ    32(SP), AX
+nostart5x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7886,15 +11737,15 @@ rows5x1:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x1:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x1:
 	VMOVUPS     (R9), Z5
@@ -7908,57 +11759,75 @@ depth5x1:
 	VFMADD231PS Z5, Z6, Z3
 	VMOVUPS     (AX)(R8*4), Z6
 	VFMADD231PS Z5, Z6, Z4
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x1
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x1
+	VPXORD      Z7, Z7, Z7
+	VMAXPS      Z0, Z7, Z0
+	VMAXPS      Z1, Z7, Z1
+	VMAXPS      Z2, Z7, Z2
+	VMAXPS      Z3, Z7, Z3
+	VMAXPS      Z4, Z7, Z4
+
+norectify5x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x1
 	VZEROUPPER
 	RET
 
 shorter5x1:
 	CMPQ AX, $0x04
 	JNE  shorter4x1
+	MOVQ 112(SP), AX
 
 tile4x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x1
+	JZ      nobias4x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x1
 
-zero4x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias4x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x1:
-	MOVQ    32(SP), AX
+nostart4x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -7971,15 +11840,15 @@ rows4x1:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x1:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x1:
 	VMOVUPS     (R8), Z4
@@ -7991,52 +11860,68 @@ depth4x1:
 	VFMADD231PS Z4, Z5, Z2
 	VMOVUPS     (AX)(DI*4), Z5
 	VFMADD231PS Z4, Z5, Z3
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x1
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x1
+	VPXORD      Z6, Z6, Z6
+	VMAXPS      Z0, Z6, Z0
+	VMAXPS      Z1, Z6, Z1
+	VMAXPS      Z2, Z6, Z2
+	VMAXPS      Z3, Z6, Z3
+
+norectify4x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x1
 	VZEROUPPER
 	RET
 
 shorter4x1:
 	CMPQ AX, $0x03
 	JNE  shorter3x1
+	MOVQ 112(SP), AX
 
 tile3x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x1
+	JZ      nobias3x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x1
 
-zero3x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
+nobias3x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x1:
-	MOVQ    32(SP), AX
+nostart3x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8046,15 +11931,15 @@ rows3x1:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x1:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x1:
 	VMOVUPS     (DI), Z3
@@ -8064,62 +11949,76 @@ depth3x1:
 	VFMADD231PS Z3, Z4, Z1
 	VMOVUPS     (AX)(SI*4), Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x1
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x1
+	VPXORD      Z5, Z5, Z5
+	VMAXPS      Z0, Z5, Z0
+	VMAXPS      Z1, Z5, Z1
+	VMAXPS      Z2, Z5, Z2
+
+norectify3x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x1
 	VZEROUPPER
 	RET
 
 shorter3x1:
 	CMPQ AX, $0x02
 	JNE  shorter2x1
+	MOVQ 112(SP), AX
 
 tile2x1:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x1
+	JZ      nobias2x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x1
 
-zero2x1:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
+nobias2x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z1, Z1
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x1:
-	MOVQ    32(SP), AX
+nostart2x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x1:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x1:
 	VMOVUPS     (SI), Z2
@@ -8127,72 +12026,91 @@ depth2x1:
 	VFMADD231PS Z2, Z3, Z0
 	VMOVUPS     (AX)(BX*4), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x1
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z1, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x1
+	VPXORD      Z4, Z4, Z4
+	VMAXPS      Z0, Z4, Z0
+	VMAXPS      Z1, Z4, Z1
+
+norectify2x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x1
 	VZEROUPPER
 	RET
 
 shorter2x1:
 	CMPQ AX, $0x01
 	JNE  shorter1x1
+	MOVQ 112(SP), AX
 
 tile1x1:
+	VPXORD  Z0, Z0, Z0
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x1
+	JZ      nobias1x1
 	VMOVUPS (AX), Z0
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x1
 
-zero1x1:
-	VPXORD Z0, Z0, Z0
+nobias1x1:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x1
+	VADDPS (AX), Z0, Z0
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x1:
-	MOVQ    32(SP), AX
+nostart1x1:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x1:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x1:
 	VMOVUPS     (BX), Z1
 	VMOVUPS     (AX)(DX*4), Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x1
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x1
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x1
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x1
+	VPXORD      Z3, Z3, Z3
+	VMAXPS      Z0, Z3, Z0
+
+norectify1x1:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x1
 	VZEROUPPER
 	RET
 
@@ -8202,63 +12120,84 @@ wider1:
 	JNE  wider2
 	CMPQ AX, $0x09
 	JNE  shorter9x2
+	MOVQ 112(SP), AX
 
 tile9x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero9x2
+	JZ      nobias9x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z10
 	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z14
 	VMOVUPS 64(AX), Z15
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z16
 	VMOVUPS 64(AX), Z17
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows9x2
 
-zero9x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
+nobias9x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart9x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z14, Z14
+	VADDPS 64(AX), Z15, Z15
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z16, Z16
+	VADDPS 64(AX), Z17, Z17
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows9x2:
-	MOVQ    32(SP), AX
+nostart9x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8286,15 +12225,15 @@ rows9x2:
 	MOVLQSX 32(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x24, 32(SP)
-	MOVQ    40(SP), R11
+	ADDQ    $0x24, 40(SP)
+	MOVQ    48(SP), R11
 
 tap9x2:
 	MOVLQSX (R11), R12
 	MOVLQSX 4(R11), R13
 	SHLQ    $0x02, R13
 	ADDQ    16(SP), R13
-	MOVQ    64(SP), R14
+	MOVQ    72(SP), R14
 
 depth9x2:
 	VMOVUPS     (R13), Z18
@@ -8326,102 +12265,145 @@ depth9x2:
 	VMOVUPS     (AX)(R12*4), Z20
 	VFMADD231PS Z18, Z20, Z16
 	VFMADD231PS Z19, Z20, Z17
-	ADDQ        72(SP), R12
-	ADDQ        80(SP), R13
+	ADDQ        80(SP), R12
+	ADDQ        88(SP), R13
 	DECQ        R14
 	JNZ         depth9x2
 	ADDQ        $0x08, R11
-	CMPQ        R11, 104(SP)
+	CMPQ        R11, 128(SP)
 	JCS         tap9x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z10, (AX)
-	VMOVUPS     Z11, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z14, (AX)
-	VMOVUPS     Z15, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z16, (AX)
-	VMOVUPS     Z17, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile9x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify9x2
+	VPXORD      Z21, Z21, Z21
+	VMAXPS      Z0, Z21, Z0
+	VMAXPS      Z1, Z21, Z1
+	VMAXPS      Z2, Z21, Z2
+	VMAXPS      Z3, Z21, Z3
+	VMAXPS      Z4, Z21, Z4
+	VMAXPS      Z5, Z21, Z5
+	VMAXPS      Z6, Z21, Z6
+	VMAXPS      Z7, Z21, Z7
+	VMAXPS      Z8, Z21, Z8
+	VMAXPS      Z9, Z21, Z9
+	VMAXPS      Z10, Z21, Z10
+	VMAXPS      Z11, Z21, Z11
+	VMAXPS      Z12, Z21, Z12
+	VMAXPS      Z13, Z21, Z13
+	VMAXPS      Z14, Z21, Z14
+	VMAXPS      Z15, Z21, Z15
+	VMAXPS      Z16, Z21, Z16
+	VMAXPS      Z17, Z21, Z17
+
+norectify9x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z16, (AX)
+	VMOVUPS Z17, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile9x2
 	VZEROUPPER
 	RET
 
 shorter9x2:
 	CMPQ AX, $0x08
 	JNE  shorter8x2
+	MOVQ 112(SP), AX
 
 tile8x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero8x2
+	JZ      nobias8x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z10
 	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z14
 	VMOVUPS 64(AX), Z15
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x2
 
-zero8x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
+nobias8x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart8x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z14, Z14
+	VADDPS 64(AX), Z15, Z15
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows8x2:
-	MOVQ    32(SP), AX
+nostart8x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8446,15 +12428,15 @@ rows8x2:
 	MOVLQSX 28(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+	ADDQ    $0x20, 40(SP)
+	MOVQ    48(SP), R10
 
 tap8x2:
 	MOVLQSX (R10), R11
 	MOVLQSX 4(R10), R12
 	SHLQ    $0x02, R12
 	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVQ    72(SP), R13
 
 depth8x2:
 	VMOVUPS     (R12), Z16
@@ -8483,94 +12465,133 @@ depth8x2:
 	VMOVUPS     (AX)(R11*4), Z18
 	VFMADD231PS Z16, Z18, Z14
 	VFMADD231PS Z17, Z18, Z15
-	ADDQ        72(SP), R11
-	ADDQ        80(SP), R12
+	ADDQ        80(SP), R11
+	ADDQ        88(SP), R12
 	DECQ        R13
 	JNZ         depth8x2
 	ADDQ        $0x08, R10
-	CMPQ        R10, 104(SP)
+	CMPQ        R10, 128(SP)
 	JCS         tap8x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z10, (AX)
-	VMOVUPS     Z11, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z14, (AX)
-	VMOVUPS     Z15, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile8x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify8x2
+	VPXORD      Z19, Z19, Z19
+	VMAXPS      Z0, Z19, Z0
+	VMAXPS      Z1, Z19, Z1
+	VMAXPS      Z2, Z19, Z2
+	VMAXPS      Z3, Z19, Z3
+	VMAXPS      Z4, Z19, Z4
+	VMAXPS      Z5, Z19, Z5
+	VMAXPS      Z6, Z19, Z6
+	VMAXPS      Z7, Z19, Z7
+	VMAXPS      Z8, Z19, Z8
+	VMAXPS      Z9, Z19, Z9
+	VMAXPS      Z10, Z19, Z10
+	VMAXPS      Z11, Z19, Z11
+	VMAXPS      Z12, Z19, Z12
+	VMAXPS      Z13, Z19, Z13
+	VMAXPS      Z14, Z19, Z14
+	VMAXPS      Z15, Z19, Z15
+
+norectify8x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x2
 	VZEROUPPER
 	RET
 
 shorter8x2:
 	CMPQ AX, $0x07
 	JNE  shorter7x2
+	MOVQ 112(SP), AX
 
 tile7x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero7x2
+	JZ      nobias7x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z10
 	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x2
 
-zero7x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
+nobias7x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart7x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows7x2:
-	MOVQ    32(SP), AX
+nostart7x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8592,15 +12613,15 @@ rows7x2:
 	MOVLQSX 24(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+	ADDQ    $0x1c, 40(SP)
+	MOVQ    48(SP), R9
 
 tap7x2:
 	MOVLQSX (R9), R10
 	MOVLQSX 4(R9), R11
 	SHLQ    $0x02, R11
 	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVQ    72(SP), R12
 
 depth7x2:
 	VMOVUPS     (R11), Z14
@@ -8626,86 +12647,121 @@ depth7x2:
 	VMOVUPS     (AX)(R10*4), Z16
 	VFMADD231PS Z14, Z16, Z12
 	VFMADD231PS Z15, Z16, Z13
-	ADDQ        72(SP), R10
-	ADDQ        80(SP), R11
+	ADDQ        80(SP), R10
+	ADDQ        88(SP), R11
 	DECQ        R12
 	JNZ         depth7x2
 	ADDQ        $0x08, R9
-	CMPQ        R9, 104(SP)
+	CMPQ        R9, 128(SP)
 	JCS         tap7x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z10, (AX)
-	VMOVUPS     Z11, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile7x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify7x2
+	VPXORD      Z17, Z17, Z17
+	VMAXPS      Z0, Z17, Z0
+	VMAXPS      Z1, Z17, Z1
+	VMAXPS      Z2, Z17, Z2
+	VMAXPS      Z3, Z17, Z3
+	VMAXPS      Z4, Z17, Z4
+	VMAXPS      Z5, Z17, Z5
+	VMAXPS      Z6, Z17, Z6
+	VMAXPS      Z7, Z17, Z7
+	VMAXPS      Z8, Z17, Z8
+	VMAXPS      Z9, Z17, Z9
+	VMAXPS      Z10, Z17, Z10
+	VMAXPS      Z11, Z17, Z11
+	VMAXPS      Z12, Z17, Z12
+	VMAXPS      Z13, Z17, Z13
+
+norectify7x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x2
 	VZEROUPPER
 	RET
 
 shorter7x2:
 	CMPQ AX, $0x06
 	JNE  shorter6x2
+	MOVQ 112(SP), AX
 
 tile6x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x2
+	JZ      nobias6x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z10
 	VMOVUPS 64(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x2
 
-zero6x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias6x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x2:
-	MOVQ    32(SP), AX
+nostart6x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8724,15 +12780,15 @@ rows6x2:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x2:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x2:
 	VMOVUPS     (R10), Z12
@@ -8755,78 +12811,109 @@ depth6x2:
 	VMOVUPS     (AX)(R9*4), Z14
 	VFMADD231PS Z12, Z14, Z10
 	VFMADD231PS Z13, Z14, Z11
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x2
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z10, (AX)
-	VMOVUPS     Z11, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x2
+	VPXORD      Z15, Z15, Z15
+	VMAXPS      Z0, Z15, Z0
+	VMAXPS      Z1, Z15, Z1
+	VMAXPS      Z2, Z15, Z2
+	VMAXPS      Z3, Z15, Z3
+	VMAXPS      Z4, Z15, Z4
+	VMAXPS      Z5, Z15, Z5
+	VMAXPS      Z6, Z15, Z6
+	VMAXPS      Z7, Z15, Z7
+	VMAXPS      Z8, Z15, Z8
+	VMAXPS      Z9, Z15, Z9
+	VMAXPS      Z10, Z15, Z10
+	VMAXPS      Z11, Z15, Z11
+
+norectify6x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x2
 	VZEROUPPER
 	RET
 
 shorter6x2:
 	CMPQ AX, $0x05
 	JNE  shorter5x2
+	MOVQ 112(SP), AX
 
 tile5x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x2
+	JZ      nobias5x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x2
 
-zero5x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
+nobias5x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x2:
-	MOVQ    32(SP), AX
+nostart5x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8842,15 +12929,15 @@ rows5x2:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x2:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x2:
 	VMOVUPS     (R9), Z10
@@ -8870,70 +12957,97 @@ depth5x2:
 	VMOVUPS     (AX)(R8*4), Z12
 	VFMADD231PS Z10, Z12, Z8
 	VFMADD231PS Z11, Z12, Z9
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x2
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x2
+	VPXORD      Z13, Z13, Z13
+	VMAXPS      Z0, Z13, Z0
+	VMAXPS      Z1, Z13, Z1
+	VMAXPS      Z2, Z13, Z2
+	VMAXPS      Z3, Z13, Z3
+	VMAXPS      Z4, Z13, Z4
+	VMAXPS      Z5, Z13, Z5
+	VMAXPS      Z6, Z13, Z6
+	VMAXPS      Z7, Z13, Z7
+	VMAXPS      Z8, Z13, Z8
+	VMAXPS      Z9, Z13, Z9
+
+norectify5x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x2
 	VZEROUPPER
 	RET
 
 shorter5x2:
 	CMPQ AX, $0x04
 	JNE  shorter4x2
+	MOVQ 112(SP), AX
 
 tile4x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x2
+	JZ      nobias4x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x2
 
-zero4x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias4x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x2:
-	MOVQ    32(SP), AX
+nostart4x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -8946,15 +13060,15 @@ rows4x2:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x2:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x2:
 	VMOVUPS     (R8), Z8
@@ -8971,62 +13085,85 @@ depth4x2:
 	VMOVUPS     (AX)(DI*4), Z10
 	VFMADD231PS Z8, Z10, Z6
 	VFMADD231PS Z9, Z10, Z7
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x2
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x2
+	VPXORD      Z11, Z11, Z11
+	VMAXPS      Z0, Z11, Z0
+	VMAXPS      Z1, Z11, Z1
+	VMAXPS      Z2, Z11, Z2
+	VMAXPS      Z3, Z11, Z3
+	VMAXPS      Z4, Z11, Z4
+	VMAXPS      Z5, Z11, Z5
+	VMAXPS      Z6, Z11, Z6
+	VMAXPS      Z7, Z11, Z7
+
+norectify4x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x2
 	VZEROUPPER
 	RET
 
 shorter4x2:
 	CMPQ AX, $0x03
 	JNE  shorter3x2
+	MOVQ 112(SP), AX
 
 tile3x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x2
+	JZ      nobias3x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x2
 
-zero3x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias3x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x2:
-	MOVQ    32(SP), AX
+nostart3x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9036,15 +13173,15 @@ rows3x2:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x2:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x2:
 	VMOVUPS     (DI), Z6
@@ -9058,69 +13195,88 @@ depth3x2:
 	VMOVUPS     (AX)(SI*4), Z8
 	VFMADD231PS Z6, Z8, Z4
 	VFMADD231PS Z7, Z8, Z5
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x2
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x2
+	VPXORD      Z9, Z9, Z9
+	VMAXPS      Z0, Z9, Z0
+	VMAXPS      Z1, Z9, Z1
+	VMAXPS      Z2, Z9, Z2
+	VMAXPS      Z3, Z9, Z3
+	VMAXPS      Z4, Z9, Z4
+	VMAXPS      Z5, Z9, Z5
+
+norectify3x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x2
 	VZEROUPPER
 	RET
 
 shorter3x2:
 	CMPQ AX, $0x02
 	JNE  shorter2x2
+	MOVQ 112(SP), AX
 
 tile2x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x2
+	JZ      nobias2x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z2
 	VMOVUPS 64(AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x2
 
-zero2x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias2x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x2:
-	MOVQ    32(SP), AX
+nostart2x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x2:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x2:
 	VMOVUPS     (SI), Z4
@@ -9131,58 +13287,73 @@ depth2x2:
 	VMOVUPS     (AX)(BX*4), Z6
 	VFMADD231PS Z4, Z6, Z2
 	VFMADD231PS Z5, Z6, Z3
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x2
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z2, (AX)
-	VMOVUPS     Z3, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x2
+	VPXORD      Z7, Z7, Z7
+	VMAXPS      Z0, Z7, Z0
+	VMAXPS      Z1, Z7, Z1
+	VMAXPS      Z2, Z7, Z2
+	VMAXPS      Z3, Z7, Z3
+
+norectify2x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x2
 	VZEROUPPER
 	RET
 
 shorter2x2:
 	CMPQ AX, $0x01
 	JNE  shorter1x2
+	MOVQ 112(SP), AX
 
 tile1x2:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x2
+	JZ      nobias1x2
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x2
 
-zero1x2:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
+nobias1x2:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x2
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x2:
-	MOVQ    32(SP), AX
+nostart1x2:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x2:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x2:
 	VMOVUPS     (BX), Z2
@@ -9190,20 +13361,28 @@ depth1x2:
 	VMOVUPS     (AX)(DX*4), Z4
 	VFMADD231PS Z2, Z4, Z0
 	VFMADD231PS Z3, Z4, Z1
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x2
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x2
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x2
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x2
+	VPXORD      Z5, Z5, Z5
+	VMAXPS      Z0, Z5, Z0
+	VMAXPS      Z1, Z5, Z1
+
+norectify1x2:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x2
 	VZEROUPPER
 	RET
 
@@ -9213,74 +13392,101 @@ wider2:
 	JNE  wider3
 	CMPQ AX, $0x08
 	JNE  shorter8x3
+	MOVQ 112(SP), AX
 
 tile8x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
+	VPXORD  Z21, Z21, Z21
+	VPXORD  Z22, Z22, Z22
+	VPXORD  Z23, Z23, Z23
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero8x3
+	JZ      nobias8x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z9
 	VMOVUPS 64(AX), Z10
 	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z15
 	VMOVUPS 64(AX), Z16
 	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z18
 	VMOVUPS 64(AX), Z19
 	VMOVUPS 128(AX), Z20
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z21
 	VMOVUPS 64(AX), Z22
 	VMOVUPS 128(AX), Z23
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows8x3
 
-zero8x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
-	VPXORD Z21, Z21, Z21
-	VPXORD Z22, Z22, Z22
-	VPXORD Z23, Z23, Z23
+nobias8x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart8x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z9, Z9
+	VADDPS 64(AX), Z10, Z10
+	VADDPS 128(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z15, Z15
+	VADDPS 64(AX), Z16, Z16
+	VADDPS 128(AX), Z17, Z17
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z18, Z18
+	VADDPS 64(AX), Z19, Z19
+	VADDPS 128(AX), Z20, Z20
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z21, Z21
+	VADDPS 64(AX), Z22, Z22
+	VADDPS 128(AX), Z23, Z23
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows8x3:
-	MOVQ    32(SP), AX
+nostart8x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9305,15 +13511,15 @@ rows8x3:
 	MOVLQSX 28(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x20, 32(SP)
-	MOVQ    40(SP), R10
+	ADDQ    $0x20, 40(SP)
+	MOVQ    48(SP), R10
 
 tap8x3:
 	MOVLQSX (R10), R11
 	MOVLQSX 4(R10), R12
 	SHLQ    $0x02, R12
 	ADDQ    16(SP), R12
-	MOVQ    64(SP), R13
+	MOVQ    72(SP), R13
 
 depth8x3:
 	VMOVUPS     (R12), Z24
@@ -9351,116 +13557,170 @@ depth8x3:
 	VFMADD231PS Z24, Z27, Z21
 	VFMADD231PS Z25, Z27, Z22
 	VFMADD231PS Z26, Z27, Z23
-	ADDQ        72(SP), R11
-	ADDQ        80(SP), R12
+	ADDQ        80(SP), R11
+	ADDQ        88(SP), R12
 	DECQ        R13
 	JNZ         depth8x3
 	ADDQ        $0x08, R10
-	CMPQ        R10, 104(SP)
+	CMPQ        R10, 128(SP)
 	JCS         tap8x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z9, (AX)
-	VMOVUPS     Z10, 64(AX)
-	VMOVUPS     Z11, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z15, (AX)
-	VMOVUPS     Z16, 64(AX)
-	VMOVUPS     Z17, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z18, (AX)
-	VMOVUPS     Z19, 64(AX)
-	VMOVUPS     Z20, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z21, (AX)
-	VMOVUPS     Z22, 64(AX)
-	VMOVUPS     Z23, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile8x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify8x3
+	VPXORD      Z28, Z28, Z28
+	VMAXPS      Z0, Z28, Z0
+	VMAXPS      Z1, Z28, Z1
+	VMAXPS      Z2, Z28, Z2
+	VMAXPS      Z3, Z28, Z3
+	VMAXPS      Z4, Z28, Z4
+	VMAXPS      Z5, Z28, Z5
+	VMAXPS      Z6, Z28, Z6
+	VMAXPS      Z7, Z28, Z7
+	VMAXPS      Z8, Z28, Z8
+	VMAXPS      Z9, Z28, Z9
+	VMAXPS      Z10, Z28, Z10
+	VMAXPS      Z11, Z28, Z11
+	VMAXPS      Z12, Z28, Z12
+	VMAXPS      Z13, Z28, Z13
+	VMAXPS      Z14, Z28, Z14
+	VMAXPS      Z15, Z28, Z15
+	VMAXPS      Z16, Z28, Z16
+	VMAXPS      Z17, Z28, Z17
+	VMAXPS      Z18, Z28, Z18
+	VMAXPS      Z19, Z28, Z19
+	VMAXPS      Z20, Z28, Z20
+	VMAXPS      Z21, Z28, Z21
+	VMAXPS      Z22, Z28, Z22
+	VMAXPS      Z23, Z28, Z23
+
+norectify8x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z18, (AX)
+	VMOVUPS Z19, 64(AX)
+	VMOVUPS Z20, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z21, (AX)
+	VMOVUPS Z22, 64(AX)
+	VMOVUPS Z23, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile8x3
 	VZEROUPPER
 	RET
 
 shorter8x3:
 	CMPQ AX, $0x07
 	JNE  shorter7x3
+	MOVQ 112(SP), AX
 
 tile7x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero7x3
+	JZ      nobias7x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z9
 	VMOVUPS 64(AX), Z10
 	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z15
 	VMOVUPS 64(AX), Z16
 	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z18
 	VMOVUPS 64(AX), Z19
 	VMOVUPS 128(AX), Z20
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows7x3
 
-zero7x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
+nobias7x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart7x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z9, Z9
+	VADDPS 64(AX), Z10, Z10
+	VADDPS 128(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z15, Z15
+	VADDPS 64(AX), Z16, Z16
+	VADDPS 128(AX), Z17, Z17
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z18, Z18
+	VADDPS 64(AX), Z19, Z19
+	VADDPS 128(AX), Z20, Z20
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows7x3:
-	MOVQ    32(SP), AX
+nostart7x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9482,15 +13742,15 @@ rows7x3:
 	MOVLQSX 24(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x1c, 32(SP)
-	MOVQ    40(SP), R9
+	ADDQ    $0x1c, 40(SP)
+	MOVQ    48(SP), R9
 
 tap7x3:
 	MOVLQSX (R9), R10
 	MOVLQSX 4(R9), R11
 	SHLQ    $0x02, R11
 	ADDQ    16(SP), R11
-	MOVQ    64(SP), R12
+	MOVQ    72(SP), R12
 
 depth7x3:
 	VMOVUPS     (R11), Z21
@@ -9524,105 +13784,153 @@ depth7x3:
 	VFMADD231PS Z21, Z24, Z18
 	VFMADD231PS Z22, Z24, Z19
 	VFMADD231PS Z23, Z24, Z20
-	ADDQ        72(SP), R10
-	ADDQ        80(SP), R11
+	ADDQ        80(SP), R10
+	ADDQ        88(SP), R11
 	DECQ        R12
 	JNZ         depth7x3
 	ADDQ        $0x08, R9
-	CMPQ        R9, 104(SP)
+	CMPQ        R9, 128(SP)
 	JCS         tap7x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z9, (AX)
-	VMOVUPS     Z10, 64(AX)
-	VMOVUPS     Z11, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z15, (AX)
-	VMOVUPS     Z16, 64(AX)
-	VMOVUPS     Z17, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z18, (AX)
-	VMOVUPS     Z19, 64(AX)
-	VMOVUPS     Z20, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile7x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify7x3
+	VPXORD      Z25, Z25, Z25
+	VMAXPS      Z0, Z25, Z0
+	VMAXPS      Z1, Z25, Z1
+	VMAXPS      Z2, Z25, Z2
+	VMAXPS      Z3, Z25, Z3
+	VMAXPS      Z4, Z25, Z4
+	VMAXPS      Z5, Z25, Z5
+	VMAXPS      Z6, Z25, Z6
+	VMAXPS      Z7, Z25, Z7
+	VMAXPS      Z8, Z25, Z8
+	VMAXPS      Z9, Z25, Z9
+	VMAXPS      Z10, Z25, Z10
+	VMAXPS      Z11, Z25, Z11
+	VMAXPS      Z12, Z25, Z12
+	VMAXPS      Z13, Z25, Z13
+	VMAXPS      Z14, Z25, Z14
+	VMAXPS      Z15, Z25, Z15
+	VMAXPS      Z16, Z25, Z16
+	VMAXPS      Z17, Z25, Z17
+	VMAXPS      Z18, Z25, Z18
+	VMAXPS      Z19, Z25, Z19
+	VMAXPS      Z20, Z25, Z20
+
+norectify7x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z18, (AX)
+	VMOVUPS Z19, 64(AX)
+	VMOVUPS Z20, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile7x3
 	VZEROUPPER
 	RET
 
 shorter7x3:
 	CMPQ AX, $0x06
 	JNE  shorter6x3
+	MOVQ 112(SP), AX
 
 tile6x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x3
+	JZ      nobias6x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z9
 	VMOVUPS 64(AX), Z10
 	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z15
 	VMOVUPS 64(AX), Z16
 	VMOVUPS 128(AX), Z17
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x3
 
-zero6x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
+nobias6x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z9, Z9
+	VADDPS 64(AX), Z10, Z10
+	VADDPS 128(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z15, Z15
+	VADDPS 64(AX), Z16, Z16
+	VADDPS 128(AX), Z17, Z17
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x3:
-	MOVQ    32(SP), AX
+nostart6x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9641,15 +13949,15 @@ rows6x3:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x3:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x3:
 	VMOVUPS     (R10), Z18
@@ -9679,94 +13987,136 @@ depth6x3:
 	VFMADD231PS Z18, Z21, Z15
 	VFMADD231PS Z19, Z21, Z16
 	VFMADD231PS Z20, Z21, Z17
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x3
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z9, (AX)
-	VMOVUPS     Z10, 64(AX)
-	VMOVUPS     Z11, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z15, (AX)
-	VMOVUPS     Z16, 64(AX)
-	VMOVUPS     Z17, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x3
+	VPXORD      Z22, Z22, Z22
+	VMAXPS      Z0, Z22, Z0
+	VMAXPS      Z1, Z22, Z1
+	VMAXPS      Z2, Z22, Z2
+	VMAXPS      Z3, Z22, Z3
+	VMAXPS      Z4, Z22, Z4
+	VMAXPS      Z5, Z22, Z5
+	VMAXPS      Z6, Z22, Z6
+	VMAXPS      Z7, Z22, Z7
+	VMAXPS      Z8, Z22, Z8
+	VMAXPS      Z9, Z22, Z9
+	VMAXPS      Z10, Z22, Z10
+	VMAXPS      Z11, Z22, Z11
+	VMAXPS      Z12, Z22, Z12
+	VMAXPS      Z13, Z22, Z13
+	VMAXPS      Z14, Z22, Z14
+	VMAXPS      Z15, Z22, Z15
+	VMAXPS      Z16, Z22, Z16
+	VMAXPS      Z17, Z22, Z17
+
+norectify6x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x3
 	VZEROUPPER
 	RET
 
 shorter6x3:
 	CMPQ AX, $0x05
 	JNE  shorter5x3
+	MOVQ 112(SP), AX
 
 tile5x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x3
+	JZ      nobias5x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z9
 	VMOVUPS 64(AX), Z10
 	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x3
 
-zero5x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
+nobias5x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z9, Z9
+	VADDPS 64(AX), Z10, Z10
+	VADDPS 128(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x3:
-	MOVQ    32(SP), AX
+nostart5x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9782,15 +14132,15 @@ rows5x3:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x3:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x3:
 	VMOVUPS     (R9), Z15
@@ -9816,83 +14166,119 @@ depth5x3:
 	VFMADD231PS Z15, Z18, Z12
 	VFMADD231PS Z16, Z18, Z13
 	VFMADD231PS Z17, Z18, Z14
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x3
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z9, (AX)
-	VMOVUPS     Z10, 64(AX)
-	VMOVUPS     Z11, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x3
+	VPXORD      Z19, Z19, Z19
+	VMAXPS      Z0, Z19, Z0
+	VMAXPS      Z1, Z19, Z1
+	VMAXPS      Z2, Z19, Z2
+	VMAXPS      Z3, Z19, Z3
+	VMAXPS      Z4, Z19, Z4
+	VMAXPS      Z5, Z19, Z5
+	VMAXPS      Z6, Z19, Z6
+	VMAXPS      Z7, Z19, Z7
+	VMAXPS      Z8, Z19, Z8
+	VMAXPS      Z9, Z19, Z9
+	VMAXPS      Z10, Z19, Z10
+	VMAXPS      Z11, Z19, Z11
+	VMAXPS      Z12, Z19, Z12
+	VMAXPS      Z13, Z19, Z13
+	VMAXPS      Z14, Z19, Z14
+
+norectify5x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x3
 	VZEROUPPER
 	RET
 
 shorter5x3:
 	CMPQ AX, $0x04
 	JNE  shorter4x3
+	MOVQ 112(SP), AX
 
 tile4x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x3
+	JZ      nobias4x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z9
 	VMOVUPS 64(AX), Z10
 	VMOVUPS 128(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x3
 
-zero4x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias4x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z9, Z9
+	VADDPS 64(AX), Z10, Z10
+	VADDPS 128(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x3:
-	MOVQ    32(SP), AX
+nostart4x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -9905,15 +14291,15 @@ rows4x3:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x3:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x3:
 	VMOVUPS     (R8), Z12
@@ -9935,72 +14321,102 @@ depth4x3:
 	VFMADD231PS Z12, Z15, Z9
 	VFMADD231PS Z13, Z15, Z10
 	VFMADD231PS Z14, Z15, Z11
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x3
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z9, (AX)
-	VMOVUPS     Z10, 64(AX)
-	VMOVUPS     Z11, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x3
+	VPXORD      Z16, Z16, Z16
+	VMAXPS      Z0, Z16, Z0
+	VMAXPS      Z1, Z16, Z1
+	VMAXPS      Z2, Z16, Z2
+	VMAXPS      Z3, Z16, Z3
+	VMAXPS      Z4, Z16, Z4
+	VMAXPS      Z5, Z16, Z5
+	VMAXPS      Z6, Z16, Z6
+	VMAXPS      Z7, Z16, Z7
+	VMAXPS      Z8, Z16, Z8
+	VMAXPS      Z9, Z16, Z9
+	VMAXPS      Z10, Z16, Z10
+	VMAXPS      Z11, Z16, Z11
+
+norectify4x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	VMOVUPS Z11, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x3
 	VZEROUPPER
 	RET
 
 shorter4x3:
 	CMPQ AX, $0x03
 	JNE  shorter3x3
+	MOVQ 112(SP), AX
 
 tile3x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x3
+	JZ      nobias3x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z6
 	VMOVUPS 64(AX), Z7
 	VMOVUPS 128(AX), Z8
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x3
 
-zero3x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
+nobias3x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x3:
-	MOVQ    32(SP), AX
+nostart3x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -10010,15 +14426,15 @@ rows3x3:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x3:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x3:
 	VMOVUPS     (DI), Z9
@@ -10036,76 +14452,100 @@ depth3x3:
 	VFMADD231PS Z9, Z12, Z6
 	VFMADD231PS Z10, Z12, Z7
 	VFMADD231PS Z11, Z12, Z8
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x3
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z6, (AX)
-	VMOVUPS     Z7, 64(AX)
-	VMOVUPS     Z8, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x3
+	VPXORD      Z13, Z13, Z13
+	VMAXPS      Z0, Z13, Z0
+	VMAXPS      Z1, Z13, Z1
+	VMAXPS      Z2, Z13, Z2
+	VMAXPS      Z3, Z13, Z3
+	VMAXPS      Z4, Z13, Z4
+	VMAXPS      Z5, Z13, Z5
+	VMAXPS      Z6, Z13, Z6
+	VMAXPS      Z7, Z13, Z7
+	VMAXPS      Z8, Z13, Z8
+
+norectify3x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VMOVUPS Z8, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x3
 	VZEROUPPER
 	RET
 
 shorter3x3:
 	CMPQ AX, $0x02
 	JNE  shorter2x3
+	MOVQ 112(SP), AX
 
 tile2x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x3
+	JZ      nobias2x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z3
 	VMOVUPS 64(AX), Z4
 	VMOVUPS 128(AX), Z5
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x3
 
-zero2x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
+nobias2x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z3, Z3
+	VADDPS 64(AX), Z4, Z4
+	VADDPS 128(AX), Z5, Z5
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x3:
-	MOVQ    32(SP), AX
+nostart2x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x3:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x3:
 	VMOVUPS     (SI), Z6
@@ -10119,62 +14559,80 @@ depth2x3:
 	VFMADD231PS Z6, Z9, Z3
 	VFMADD231PS Z7, Z9, Z4
 	VFMADD231PS Z8, Z9, Z5
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x3
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z3, (AX)
-	VMOVUPS     Z4, 64(AX)
-	VMOVUPS     Z5, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x3
+	VPXORD      Z10, Z10, Z10
+	VMAXPS      Z0, Z10, Z0
+	VMAXPS      Z1, Z10, Z1
+	VMAXPS      Z2, Z10, Z2
+	VMAXPS      Z3, Z10, Z3
+	VMAXPS      Z4, Z10, Z4
+	VMAXPS      Z5, Z10, Z5
+
+norectify2x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z5, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x3
 	VZEROUPPER
 	RET
 
 shorter2x3:
 	CMPQ AX, $0x01
 	JNE  shorter1x3
+	MOVQ 112(SP), AX
 
 tile1x3:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x3
+	JZ      nobias1x3
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x3
 
-zero1x3:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
+nobias1x3:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x3
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x3:
-	MOVQ    32(SP), AX
+nostart1x3:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x3:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x3:
 	VMOVUPS     (BX), Z3
@@ -10184,21 +14642,30 @@ depth1x3:
 	VFMADD231PS Z3, Z6, Z0
 	VFMADD231PS Z4, Z6, Z1
 	VFMADD231PS Z5, Z6, Z2
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x3
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x3
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x3
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x3
+	VPXORD      Z7, Z7, Z7
+	VMAXPS      Z0, Z7, Z0
+	VMAXPS      Z1, Z7, Z1
+	VMAXPS      Z2, Z7, Z2
+
+norectify1x3:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x3
 	VZEROUPPER
 	RET
 
@@ -10208,72 +14675,99 @@ wider3:
 	JNE  wider4
 	CMPQ AX, $0x06
 	JNE  shorter6x4
+	MOVQ 112(SP), AX
 
 tile6x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
+	VPXORD  Z20, Z20, Z20
+	VPXORD  Z21, Z21, Z21
+	VPXORD  Z22, Z22, Z22
+	VPXORD  Z23, Z23, Z23
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero6x4
+	JZ      nobias6x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
 	VMOVUPS 128(AX), Z6
 	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
 	VMOVUPS 128(AX), Z10
 	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
 	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z16
 	VMOVUPS 64(AX), Z17
 	VMOVUPS 128(AX), Z18
 	VMOVUPS 192(AX), Z19
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z20
 	VMOVUPS 64(AX), Z21
 	VMOVUPS 128(AX), Z22
 	VMOVUPS 192(AX), Z23
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows6x4
 
-zero6x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
-	VPXORD Z20, Z20, Z20
-	VPXORD Z21, Z21, Z21
-	VPXORD Z22, Z22, Z22
-	VPXORD Z23, Z23, Z23
+nobias6x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart6x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	VADDPS 128(AX), Z6, Z6
+	VADDPS 192(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	VADDPS 128(AX), Z10, Z10
+	VADDPS 192(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	VADDPS 192(AX), Z15, Z15
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z16, Z16
+	VADDPS 64(AX), Z17, Z17
+	VADDPS 128(AX), Z18, Z18
+	VADDPS 192(AX), Z19, Z19
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z20, Z20
+	VADDPS 64(AX), Z21, Z21
+	VADDPS 128(AX), Z22, Z22
+	VADDPS 192(AX), Z23, Z23
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows6x4:
-	MOVQ    32(SP), AX
+nostart6x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -10292,15 +14786,15 @@ rows6x4:
 	MOVLQSX 20(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x18, 32(SP)
-	MOVQ    40(SP), R8
+	ADDQ    $0x18, 40(SP)
+	MOVQ    48(SP), R8
 
 tap6x4:
 	MOVLQSX (R8), R9
 	MOVLQSX 4(R8), R10
 	SHLQ    $0x02, R10
 	ADDQ    16(SP), R10
-	MOVQ    64(SP), R11
+	MOVQ    72(SP), R11
 
 depth6x4:
 	VMOVUPS     (R10), Z24
@@ -10337,110 +14831,163 @@ depth6x4:
 	VFMADD231PS Z25, Z28, Z21
 	VFMADD231PS Z26, Z28, Z22
 	VFMADD231PS Z27, Z28, Z23
-	ADDQ        72(SP), R9
-	ADDQ        80(SP), R10
+	ADDQ        80(SP), R9
+	ADDQ        88(SP), R10
 	DECQ        R11
 	JNZ         depth6x4
 	ADDQ        $0x08, R8
-	CMPQ        R8, 104(SP)
+	CMPQ        R8, 128(SP)
 	JCS         tap6x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	VMOVUPS     Z6, 128(AX)
-	VMOVUPS     Z7, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	VMOVUPS     Z10, 128(AX)
-	VMOVUPS     Z11, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	VMOVUPS     Z15, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z16, (AX)
-	VMOVUPS     Z17, 64(AX)
-	VMOVUPS     Z18, 128(AX)
-	VMOVUPS     Z19, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z20, (AX)
-	VMOVUPS     Z21, 64(AX)
-	VMOVUPS     Z22, 128(AX)
-	VMOVUPS     Z23, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile6x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify6x4
+	VPXORD      Z29, Z29, Z29
+	VMAXPS      Z0, Z29, Z0
+	VMAXPS      Z1, Z29, Z1
+	VMAXPS      Z2, Z29, Z2
+	VMAXPS      Z3, Z29, Z3
+	VMAXPS      Z4, Z29, Z4
+	VMAXPS      Z5, Z29, Z5
+	VMAXPS      Z6, Z29, Z6
+	VMAXPS      Z7, Z29, Z7
+	VMAXPS      Z8, Z29, Z8
+	VMAXPS      Z9, Z29, Z9
+	VMAXPS      Z10, Z29, Z10
+	VMAXPS      Z11, Z29, Z11
+	VMAXPS      Z12, Z29, Z12
+	VMAXPS      Z13, Z29, Z13
+	VMAXPS      Z14, Z29, Z14
+	VMAXPS      Z15, Z29, Z15
+	VMAXPS      Z16, Z29, Z16
+	VMAXPS      Z17, Z29, Z17
+	VMAXPS      Z18, Z29, Z18
+	VMAXPS      Z19, Z29, Z19
+	VMAXPS      Z20, Z29, Z20
+	VMAXPS      Z21, Z29, Z21
+	VMAXPS      Z22, Z29, Z22
+	VMAXPS      Z23, Z29, Z23
+
+norectify6x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z16, (AX)
+	VMOVUPS Z17, 64(AX)
+	VMOVUPS Z18, 128(AX)
+	VMOVUPS Z19, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z20, (AX)
+	VMOVUPS Z21, 64(AX)
+	VMOVUPS Z22, 128(AX)
+	VMOVUPS Z23, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile6x4
 	VZEROUPPER
 	RET
 
 shorter6x4:
 	CMPQ AX, $0x05
 	JNE  shorter5x4
+	MOVQ 112(SP), AX
 
 tile5x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+	VPXORD  Z16, Z16, Z16
+	VPXORD  Z17, Z17, Z17
+	VPXORD  Z18, Z18, Z18
+	VPXORD  Z19, Z19, Z19
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero5x4
+	JZ      nobias5x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
 	VMOVUPS 128(AX), Z6
 	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
 	VMOVUPS 128(AX), Z10
 	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
 	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z16
 	VMOVUPS 64(AX), Z17
 	VMOVUPS 128(AX), Z18
 	VMOVUPS 192(AX), Z19
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows5x4
 
-zero5x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
-	VPXORD Z16, Z16, Z16
-	VPXORD Z17, Z17, Z17
-	VPXORD Z18, Z18, Z18
-	VPXORD Z19, Z19, Z19
+nobias5x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart5x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	VADDPS 128(AX), Z6, Z6
+	VADDPS 192(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	VADDPS 128(AX), Z10, Z10
+	VADDPS 192(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	VADDPS 192(AX), Z15, Z15
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z16, Z16
+	VADDPS 64(AX), Z17, Z17
+	VADDPS 128(AX), Z18, Z18
+	VADDPS 192(AX), Z19, Z19
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows5x4:
-	MOVQ    32(SP), AX
+nostart5x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -10456,15 +15003,15 @@ rows5x4:
 	MOVLQSX 16(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x14, 32(SP)
-	MOVQ    40(SP), DI
+	ADDQ    $0x14, 40(SP)
+	MOVQ    48(SP), DI
 
 tap5x4:
 	MOVLQSX (DI), R8
 	MOVLQSX 4(DI), R9
 	SHLQ    $0x02, R9
 	ADDQ    16(SP), R9
-	MOVQ    64(SP), R10
+	MOVQ    72(SP), R10
 
 depth5x4:
 	VMOVUPS     (R9), Z20
@@ -10496,96 +15043,141 @@ depth5x4:
 	VFMADD231PS Z21, Z24, Z17
 	VFMADD231PS Z22, Z24, Z18
 	VFMADD231PS Z23, Z24, Z19
-	ADDQ        72(SP), R8
-	ADDQ        80(SP), R9
+	ADDQ        80(SP), R8
+	ADDQ        88(SP), R9
 	DECQ        R10
 	JNZ         depth5x4
 	ADDQ        $0x08, DI
-	CMPQ        DI, 104(SP)
+	CMPQ        DI, 128(SP)
 	JCS         tap5x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	VMOVUPS     Z6, 128(AX)
-	VMOVUPS     Z7, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	VMOVUPS     Z10, 128(AX)
-	VMOVUPS     Z11, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	VMOVUPS     Z15, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z16, (AX)
-	VMOVUPS     Z17, 64(AX)
-	VMOVUPS     Z18, 128(AX)
-	VMOVUPS     Z19, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile5x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify5x4
+	VPXORD      Z25, Z25, Z25
+	VMAXPS      Z0, Z25, Z0
+	VMAXPS      Z1, Z25, Z1
+	VMAXPS      Z2, Z25, Z2
+	VMAXPS      Z3, Z25, Z3
+	VMAXPS      Z4, Z25, Z4
+	VMAXPS      Z5, Z25, Z5
+	VMAXPS      Z6, Z25, Z6
+	VMAXPS      Z7, Z25, Z7
+	VMAXPS      Z8, Z25, Z8
+	VMAXPS      Z9, Z25, Z9
+	VMAXPS      Z10, Z25, Z10
+	VMAXPS      Z11, Z25, Z11
+	VMAXPS      Z12, Z25, Z12
+	VMAXPS      Z13, Z25, Z13
+	VMAXPS      Z14, Z25, Z14
+	VMAXPS      Z15, Z25, Z15
+	VMAXPS      Z16, Z25, Z16
+	VMAXPS      Z17, Z25, Z17
+	VMAXPS      Z18, Z25, Z18
+	VMAXPS      Z19, Z25, Z19
+
+norectify5x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z16, (AX)
+	VMOVUPS Z17, 64(AX)
+	VMOVUPS Z18, 128(AX)
+	VMOVUPS Z19, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile5x4
 	VZEROUPPER
 	RET
 
 shorter5x4:
 	CMPQ AX, $0x04
 	JNE  shorter4x4
+	MOVQ 112(SP), AX
 
 tile4x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero4x4
+	JZ      nobias4x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
 	VMOVUPS 128(AX), Z6
 	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
 	VMOVUPS 128(AX), Z10
 	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z12
 	VMOVUPS 64(AX), Z13
 	VMOVUPS 128(AX), Z14
 	VMOVUPS 192(AX), Z15
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows4x4
 
-zero4x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
-	VPXORD Z12, Z12, Z12
-	VPXORD Z13, Z13, Z13
-	VPXORD Z14, Z14, Z14
-	VPXORD Z15, Z15, Z15
+nobias4x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart4x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	VADDPS 128(AX), Z6, Z6
+	VADDPS 192(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	VADDPS 128(AX), Z10, Z10
+	VADDPS 192(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z12, Z12
+	VADDPS 64(AX), Z13, Z13
+	VADDPS 128(AX), Z14, Z14
+	VADDPS 192(AX), Z15, Z15
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows4x4:
-	MOVQ    32(SP), AX
+nostart4x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -10598,15 +15190,15 @@ rows4x4:
 	MOVLQSX 12(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x10, 32(SP)
-	MOVQ    40(SP), SI
+	ADDQ    $0x10, 40(SP)
+	MOVQ    48(SP), SI
 
 tap4x4:
 	MOVLQSX (SI), DI
 	MOVLQSX 4(SI), R8
 	SHLQ    $0x02, R8
 	ADDQ    16(SP), R8
-	MOVQ    64(SP), R9
+	MOVQ    72(SP), R9
 
 depth4x4:
 	VMOVUPS     (R8), Z16
@@ -10633,82 +15225,119 @@ depth4x4:
 	VFMADD231PS Z17, Z20, Z13
 	VFMADD231PS Z18, Z20, Z14
 	VFMADD231PS Z19, Z20, Z15
-	ADDQ        72(SP), DI
-	ADDQ        80(SP), R8
+	ADDQ        80(SP), DI
+	ADDQ        88(SP), R8
 	DECQ        R9
 	JNZ         depth4x4
 	ADDQ        $0x08, SI
-	CMPQ        SI, 104(SP)
+	CMPQ        SI, 128(SP)
 	JCS         tap4x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	VMOVUPS     Z6, 128(AX)
-	VMOVUPS     Z7, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	VMOVUPS     Z10, 128(AX)
-	VMOVUPS     Z11, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z12, (AX)
-	VMOVUPS     Z13, 64(AX)
-	VMOVUPS     Z14, 128(AX)
-	VMOVUPS     Z15, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile4x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify4x4
+	VPXORD      Z21, Z21, Z21
+	VMAXPS      Z0, Z21, Z0
+	VMAXPS      Z1, Z21, Z1
+	VMAXPS      Z2, Z21, Z2
+	VMAXPS      Z3, Z21, Z3
+	VMAXPS      Z4, Z21, Z4
+	VMAXPS      Z5, Z21, Z5
+	VMAXPS      Z6, Z21, Z6
+	VMAXPS      Z7, Z21, Z7
+	VMAXPS      Z8, Z21, Z8
+	VMAXPS      Z9, Z21, Z9
+	VMAXPS      Z10, Z21, Z10
+	VMAXPS      Z11, Z21, Z11
+	VMAXPS      Z12, Z21, Z12
+	VMAXPS      Z13, Z21, Z13
+	VMAXPS      Z14, Z21, Z14
+	VMAXPS      Z15, Z21, Z15
+
+norectify4x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile4x4
 	VZEROUPPER
 	RET
 
 shorter4x4:
 	CMPQ AX, $0x03
 	JNE  shorter3x4
+	MOVQ 112(SP), AX
 
 tile3x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero3x4
+	JZ      nobias3x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
 	VMOVUPS 128(AX), Z6
 	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z8
 	VMOVUPS 64(AX), Z9
 	VMOVUPS 128(AX), Z10
 	VMOVUPS 192(AX), Z11
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows3x4
 
-zero3x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
-	VPXORD Z8, Z8, Z8
-	VPXORD Z9, Z9, Z9
-	VPXORD Z10, Z10, Z10
-	VPXORD Z11, Z11, Z11
+nobias3x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart3x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	VADDPS 128(AX), Z6, Z6
+	VADDPS 192(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z8, Z8
+	VADDPS 64(AX), Z9, Z9
+	VADDPS 128(AX), Z10, Z10
+	VADDPS 192(AX), Z11, Z11
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows3x4:
-	MOVQ    32(SP), AX
+nostart3x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
@@ -10718,15 +15347,15 @@ rows3x4:
 	MOVLQSX 8(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x0c, 32(SP)
-	MOVQ    40(SP), BX
+	ADDQ    $0x0c, 40(SP)
+	MOVQ    48(SP), BX
 
 tap3x4:
 	MOVLQSX (BX), SI
 	MOVLQSX 4(BX), DI
 	SHLQ    $0x02, DI
 	ADDQ    16(SP), DI
-	MOVQ    64(SP), R8
+	MOVQ    72(SP), R8
 
 depth3x4:
 	VMOVUPS     (DI), Z12
@@ -10748,83 +15377,112 @@ depth3x4:
 	VFMADD231PS Z13, Z16, Z9
 	VFMADD231PS Z14, Z16, Z10
 	VFMADD231PS Z15, Z16, Z11
-	ADDQ        72(SP), SI
-	ADDQ        80(SP), DI
+	ADDQ        80(SP), SI
+	ADDQ        88(SP), DI
 	DECQ        R8
 	JNZ         depth3x4
 	ADDQ        $0x08, BX
-	CMPQ        BX, 104(SP)
+	CMPQ        BX, 128(SP)
 	JCS         tap3x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	VMOVUPS     Z6, 128(AX)
-	VMOVUPS     Z7, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z8, (AX)
-	VMOVUPS     Z9, 64(AX)
-	VMOVUPS     Z10, 128(AX)
-	VMOVUPS     Z11, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile3x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify3x4
+	VPXORD      Z17, Z17, Z17
+	VMAXPS      Z0, Z17, Z0
+	VMAXPS      Z1, Z17, Z1
+	VMAXPS      Z2, Z17, Z2
+	VMAXPS      Z3, Z17, Z3
+	VMAXPS      Z4, Z17, Z4
+	VMAXPS      Z5, Z17, Z5
+	VMAXPS      Z6, Z17, Z6
+	VMAXPS      Z7, Z17, Z7
+	VMAXPS      Z8, Z17, Z8
+	VMAXPS      Z9, Z17, Z9
+	VMAXPS      Z10, Z17, Z10
+	VMAXPS      Z11, Z17, Z11
+
+norectify3x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile3x4
 	VZEROUPPER
 	RET
 
 shorter3x4:
 	CMPQ AX, $0x02
 	JNE  shorter2x4
+	MOVQ 112(SP), AX
 
 tile2x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero2x4
+	JZ      nobias2x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
 	VMOVUPS (AX), Z4
 	VMOVUPS 64(AX), Z5
 	VMOVUPS 128(AX), Z6
 	VMOVUPS 192(AX), Z7
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows2x4
 
-zero2x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
-	VPXORD Z4, Z4, Z4
-	VPXORD Z5, Z5, Z5
-	VPXORD Z6, Z6, Z6
-	VPXORD Z7, Z7, Z7
+nobias2x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart2x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	VADDPS (AX), Z4, Z4
+	VADDPS 64(AX), Z5, Z5
+	VADDPS 128(AX), Z6, Z6
+	VADDPS 192(AX), Z7, Z7
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows2x4:
-	MOVQ    32(SP), AX
+nostart2x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    8(SP), CX
 	MOVLQSX 4(AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x08, 32(SP)
-	MOVQ    40(SP), DX
+	ADDQ    $0x08, 40(SP)
+	MOVQ    48(SP), DX
 
 tap2x4:
 	MOVLQSX (DX), BX
 	MOVLQSX 4(DX), SI
 	SHLQ    $0x02, SI
 	ADDQ    16(SP), SI
-	MOVQ    64(SP), DI
+	MOVQ    72(SP), DI
 
 depth2x4:
 	VMOVUPS     (SI), Z8
@@ -10841,66 +15499,87 @@ depth2x4:
 	VFMADD231PS Z9, Z12, Z5
 	VFMADD231PS Z10, Z12, Z6
 	VFMADD231PS Z11, Z12, Z7
-	ADDQ        72(SP), BX
-	ADDQ        80(SP), SI
+	ADDQ        80(SP), BX
+	ADDQ        88(SP), SI
 	DECQ        DI
 	JNZ         depth2x4
 	ADDQ        $0x08, DX
-	CMPQ        DX, 104(SP)
+	CMPQ        DX, 128(SP)
 	JCS         tap2x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	VMOVUPS     Z4, (AX)
-	VMOVUPS     Z5, 64(AX)
-	VMOVUPS     Z6, 128(AX)
-	VMOVUPS     Z7, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile2x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify2x4
+	VPXORD      Z13, Z13, Z13
+	VMAXPS      Z0, Z13, Z0
+	VMAXPS      Z1, Z13, Z1
+	VMAXPS      Z2, Z13, Z2
+	VMAXPS      Z3, Z13, Z3
+	VMAXPS      Z4, Z13, Z4
+	VMAXPS      Z5, Z13, Z5
+	VMAXPS      Z6, Z13, Z6
+	VMAXPS      Z7, Z13, Z7
+
+norectify2x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile2x4
 	VZEROUPPER
 	RET
 
 shorter2x4:
 	CMPQ AX, $0x01
 	JNE  shorter1x4
+	MOVQ 112(SP), AX
 
 tile1x4:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
 	MOVQ    24(SP), AX
 	TESTQ   AX, AX
-	JZ      zero1x4
+	JZ      nobias1x4
 	VMOVUPS (AX), Z0
 	VMOVUPS 64(AX), Z1
 	VMOVUPS 128(AX), Z2
 	VMOVUPS 192(AX), Z3
-	ADDQ    96(SP), AX
-	MOVQ    AX, 24(SP)
-	JMP     rows1x4
 
-zero1x4:
-	VPXORD Z0, Z0, Z0
-	VPXORD Z1, Z1, Z1
-	VPXORD Z2, Z2, Z2
-	VPXORD Z3, Z3, Z3
+nobias1x4:
+	MOVQ   32(SP), AX
+	TESTQ  AX, AX
+	JZ     nostart1x4
+	VADDPS (AX), Z0, Z0
+	VADDPS 64(AX), Z1, Z1
+	VADDPS 128(AX), Z2, Z2
+	VADDPS 192(AX), Z3, Z3
+	ADDQ   96(SP), AX
+	MOVQ   AX, 32(SP)
 
-rows1x4:
-	MOVQ    32(SP), AX
+nostart1x4:
+	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
 	ADDQ    8(SP), AX
-	ADDQ    $0x04, 32(SP)
-	MOVQ    40(SP), CX
+	ADDQ    $0x04, 40(SP)
+	MOVQ    48(SP), CX
 
 tap1x4:
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), BX
 	SHLQ    $0x02, BX
 	ADDQ    16(SP), BX
-	MOVQ    64(SP), SI
+	MOVQ    72(SP), SI
 
 depth1x4:
 	VMOVUPS     (BX), Z4
@@ -10912,22 +15591,32 @@ depth1x4:
 	VFMADD231PS Z5, Z8, Z1
 	VFMADD231PS Z6, Z8, Z2
 	VFMADD231PS Z7, Z8, Z3
-	ADDQ        72(SP), DX
-	ADDQ        80(SP), BX
+	ADDQ        80(SP), DX
+	ADDQ        88(SP), BX
 	DECQ        SI
 	JNZ         depth1x4
 	ADDQ        $0x08, CX
-	CMPQ        CX, 104(SP)
+	CMPQ        CX, 128(SP)
 	JCS         tap1x4
-	MOVQ        (SP), AX
-	VMOVUPS     Z0, (AX)
-	VMOVUPS     Z1, 64(AX)
-	VMOVUPS     Z2, 128(AX)
-	VMOVUPS     Z3, 192(AX)
-	ADDQ        88(SP), AX
-	MOVQ        AX, (SP)
-	DECQ        48(SP)
-	JNZ         tile1x4
+	MOVQ        104(SP), AX
+	TESTQ       AX, AX
+	JZ          norectify1x4
+	VPXORD      Z9, Z9, Z9
+	VMAXPS      Z0, Z9, Z0
+	VMAXPS      Z1, Z9, Z1
+	VMAXPS      Z2, Z9, Z2
+	VMAXPS      Z3, Z9, Z3
+
+norectify1x4:
+	MOVQ    (SP), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ    96(SP), AX
+	MOVQ    AX, (SP)
+	DECQ    56(SP)
+	JNZ     tile1x4
 	VZEROUPPER
 	RET
 
@@ -10994,35 +15683,535 @@ next:
 	VZEROUPPER
 	RET
 
-// func sgdAVX512(weight *float32, velocity *float32, grad *float32, n int, lr float32, momentum float32, decay float32, floor float32)
+// func routinesAVX512(number int, operands *struct{})
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sgdAVX512(SB), NOSPLIT, $0-48
-	MOVQ         weight+0(FP), AX
-	MOVQ         velocity+8(FP), CX
-	MOVQ         grad+16(FP), DX
-	VBROADCASTSS lr+32(FP), Z0
-	VBROADCASTSS momentum+36(FP), Z1
-	VBROADCASTSS decay+40(FP), Z2
-	VBROADCASTSS floor+44(FP), Z3
-	VBROADCASTSS bits80000000<>+0(SB), Z4
-	MOVQ         n+24(FP), BX
+TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
+	MOVQ         number+0(FP), AX
+	MOVQ         operands+8(FP), CX
+	CMPQ         AX, $0x00
+	JNE          not0
+	VBROADCASTSS 144(CX), Z0
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	XORQ         DI, DI
+
+pixel0:
+	XORQ R8, R8
+
+channel0:
+	VMOVUPS     (SI)(R8*4), Z1
+	VMOVUPS     (AX)(R8*4), Z2
+	VFMADD213PS (DX)(R8*4), Z2, Z1
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (BX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, 112(CX)
+	JLT         channel0
+	LEAQ        (BX)(R8*4), BX
+	LEAQ        (SI)(R8*4), SI
+	ADDQ        $0x01, DI
+	CMPQ        DI, 104(CX)
+	JLT         pixel0
+	VZEROUPPER
+	RET
+
+not0:
+	CMPQ         AX, $0x01
+	JNE          not1
+	VBROADCASTSS 144(CX), Z0
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	MOVQ         32(CX), DI
+	XORQ         R8, R8
+
+pixel1:
+	XORQ R9, R9
+
+channel1:
+	VMOVUPS     (SI)(R9*4), Z1
+	VMOVUPS     (AX)(R9*4), Z2
+	VFMADD213PS (DX)(R9*4), Z2, Z1
+	VADDPS      (DI)(R9*4), Z1, Z1
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (BX)(R9*4)
+	ADDQ        $0x10, R9
+	CMPQ        R9, 112(CX)
+	JLT         channel1
+	LEAQ        (BX)(R9*4), BX
+	LEAQ        (SI)(R9*4), SI
+	LEAQ        (DI)(R9*4), DI
+	ADDQ        $0x01, R8
+	CMPQ        R8, 104(CX)
+	JLT         pixel1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ AX, $0x02
+	JNE  not2
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	XORQ DI, DI
+
+pixel2:
+	XORQ R8, R8
+
+channel2:
+	VMOVUPS     (SI)(R8*4), Z0
+	VSUBPS      (BX)(R8*4), Z0, Z0
+	VMOVAPS     Z0, Z1
+	VFMADD213PS (DX)(R8*4), Z0, Z1
+	VMOVUPS     Z1, (DX)(R8*4)
+	VADDPS      (AX)(R8*4), Z0, Z0
+	VMOVUPS     Z0, (AX)(R8*4)
+	ADDQ        $0x10, R8
+	CMPQ        R8, 112(CX)
+	JLT         channel2
+	LEAQ        (SI)(R8*4), SI
+	ADDQ        $0x01, DI
+	CMPQ        DI, 104(CX)
+	JLT         pixel2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ   AX, $0x03
+	JNE    not3
+	VPXORD Z0, Z0, Z0
+	MOVQ   (CX), AX
+	MOVQ   8(CX), DX
+	MOVQ   16(CX), BX
+	MOVQ   24(CX), SI
+	MOVQ   32(CX), DI
+	MOVQ   40(CX), R8
+	MOVQ   48(CX), R9
+	MOVQ   56(CX), R10
+	MOVQ   64(CX), R11
+	XORQ   R12, R12
+
+pixel3:
+	XORQ R13, R13
+
+channel3:
+	VMOVUPS     (R11)(R13*4), Z1
+	VMOVUPS     (BX)(R13*4), Z2
+	VFMADD213PS (SI)(R13*4), Z2, Z1
+	VMOVUPS     (R9)(R13*4), Z2
+	VCMPPS      $0x16, Z0, Z1, K1
+	VMOVAPS.Z   Z2, K1, Z1
+	VMOVUPS     (R10)(R13*4), Z2
+	VSUBPS      (DI)(R13*4), Z2, Z2
+	VMOVUPS     Z1, (R8)(R13*4)
+	VFMADD213PS (DX)(R13*4), Z1, Z2
+	VMOVUPS     Z2, (DX)(R13*4)
+	VADDPS      (AX)(R13*4), Z1, Z1
+	VMOVUPS     Z1, (AX)(R13*4)
+	ADDQ        $0x10, R13
+	CMPQ        R13, 112(CX)
+	JLT         channel3
+	LEAQ        (R8)(R13*4), R8
+	LEAQ        (R9)(R13*4), R9
+	LEAQ        (R10)(R13*4), R10
+	LEAQ        (R11)(R13*4), R11
+	ADDQ        $0x01, R12
+	CMPQ        R12, 104(CX)
+	JLT         pixel3
+	VZEROUPPER
+	RET
+
+not3:
+	CMPQ AX, $0x04
+	JNE  not4
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 32(CX), DI
+	MOVQ 40(CX), R8
+	MOVQ 48(CX), R9
+	XORQ R10, R10
+
+pixel4:
+	XORQ R11, R11
+
+channel4:
+	VMOVUPS     (R9)(R11*4), Z0
+	VSUBPS      (AX)(R11*4), Z0, Z0
+	VMOVUPS     (DX)(R11*4), Z1
+	VFMADD213PS (BX)(R11*4), Z1, Z0
+	VMOVUPS     (R8)(R11*4), Z1
+	VFMADD231PS (SI)(R11*4), Z1, Z0
+	VMOVUPS     Z0, (DI)(R11*4)
+	ADDQ        $0x10, R11
+	CMPQ        R11, 112(CX)
+	JLT         channel4
+	LEAQ        (DI)(R11*4), DI
+	LEAQ        (R8)(R11*4), R8
+	LEAQ        (R9)(R11*4), R9
+	ADDQ        $0x01, R10
+	CMPQ        R10, 104(CX)
+	JLT         pixel4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ         AX, $0x05
+	JNE          not5
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 144(CX), Z0
+	VBROADCASTSS bits80000000<>+0(SB), Z1
+	VBROADCASTSS 148(CX), Z2
+	VBROADCASTSS 152(CX), Z3
+	VBROADCASTSS 156(CX), Z4
+	VBROADCASTSS 160(CX), Z5
+	VBROADCASTSS 164(CX), Z6
 	XORQ         SI, SI
 
-next:
-	VMOVUPS      (AX)(SI*4), Z5
-	VMOVUPS      (DX)(SI*4), Z6
-	VFMADD231PS  Z5, Z2, Z6
-	VFMADD231PS  (CX)(SI*4), Z1, Z6
-	VANDNPS      Z6, Z4, Z7
-	VCMPPS       $0x16, Z3, Z7, K1
-	VMOVAPS.Z    Z6, K1, Z6
-	VMOVUPS      Z6, (CX)(SI*4)
-	VFNMADD231PS Z6, Z0, Z5
-	VMOVUPS      Z5, (AX)(SI*4)
+next5:
+	VMOVUPS      (AX)(SI*4), Z7
+	VMOVUPS      (DX)(SI*4), Z8
+	VMULPS       (BX)(SI*4), Z2, Z9
+	VFMADD231PS  Z7, Z3, Z9
+	VFMADD213PS  Z9, Z4, Z8
+	VANDNPS      Z8, Z1, Z10
+	VCMPPS       $0x16, Z0, Z10, K1
+	VMOVAPS.Z    Z8, K1, Z8
+	VMOVUPS      Z8, (DX)(SI*4)
+	VFNMADD231PS Z8, Z5, Z7
+	VFNMADD231PS Z9, Z6, Z7
+	VMOVUPS      Z7, (AX)(SI*4)
 	ADDQ         $0x10, SI
-	CMPQ         SI, BX
-	JLT          next
+	CMPQ         SI, 104(CX)
+	JLT          next5
 	VZEROUPPER
+	RET
+
+not5:
+	CMPQ         AX, $0x06
+	JNE          not6
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	VBROADCASTSS 144(CX), Z0
+	VBROADCASTSS bits80000000<>+0(SB), Z1
+	XORQ         DI, DI
+
+next6:
+	VBROADCASTSS 148(CX), Z2
+	VBROADCASTSS 168(CX), Z3
+	VMULPS       (SI)(DI*4), Z2, Z2
+	VBROADCASTSS 152(CX), Z4
+	VMULPS       (DX)(DI*4), Z4, Z4
+	VBROADCASTSS 156(CX), Z5
+	VFMADD231PS  Z2, Z5, Z4
+	VANDNPS      Z4, Z1, Z5
+	VCMPPS       $0x16, Z0, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z4
+	VMOVUPS      Z4, (DX)(DI*4)
+	VMULPS       Z2, Z2, Z2
+	VBROADCASTSS 160(CX), Z5
+	VMULPS       (BX)(DI*4), Z5, Z5
+	VBROADCASTSS 164(CX), Z6
+	VFMADD231PS  Z2, Z6, Z5
+	VANDNPS      Z5, Z1, Z2
+	VCMPPS       $0x16, Z0, Z2, K1
+	VMOVAPS.Z    Z5, K1, Z2
+	VMOVUPS      Z2, (BX)(DI*4)
+	VSQRTPS      Z2, Z2
+	VBROADCASTSS 180(CX), Z5
+	VBROADCASTSS 176(CX), Z6
+	VFMADD213PS  Z5, Z6, Z2
+	VDIVPS       Z2, Z4, Z4
+	VMULPS       (AX)(DI*4), Z3, Z3
+	VBROADCASTSS 172(CX), Z2
+	VFNMADD231PS Z4, Z2, Z3
+	VMOVUPS      Z3, (AX)(DI*4)
+	ADDQ         $0x10, DI
+	CMPQ         DI, 104(CX)
+	JLT          next6
+	VZEROUPPER
+	RET
+
+not6:
+	CMPQ AX, $0x07
+	JNE  not7
+	MOVQ (CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 112(CX), BX
+	MOVQ 120(CX), SI
+	MOVQ 128(CX), DI
+	XORQ R8, R8
+
+row7:
+	MOVLQSX (DX)(R8*4), R9
+	SHLQ    $0x02, R9
+	ADDQ    8(CX), R9
+	MOVQ    AX, R10
+	MOVQ    SI, R11
+	XORQ    R12, R12
+
+column7:
+	CMPQ R12, R11
+	JNE  within7
+	ADDQ DI, R10
+	ADDQ SI, R11
+
+within7:
+	VMOVUPS (R9)(R12*4), Z0
+	VMOVUPS Z0, (R10)(R12*4)
+	ADDQ    $0x10, R12
+	CMPQ    R12, BX
+	JLT     column7
+	LEAQ    (AX)(SI*4), AX
+	ADDQ    $0x01, R8
+	CMPQ    R8, 104(CX)
+	JLT     row7
+	VZEROUPPER
+	RET
+
+not7:
+	CMPQ AX, $0x08
+	JNE  not8
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	XORQ BX, BX
+	XORQ SI, SI
+
+repeat8:
+	XORQ DI, DI
+
+column8:
+	VMOVUPS (AX)(DI*4), Z0
+	VMOVUPS 64(AX)(DI*4), Z1
+	VMOVUPS (DX)(DI*4), Z2
+	VMOVUPS 64(DX)(DI*4), Z3
+	MOVQ    (CX), R8
+	XORQ    R9, R9
+
+sum8:
+	MOVQ         56(CX)(R9*8), R10
+	VBROADCASTSS (R8), Z5
+	VMULPS       Z0, Z5, Z4
+	VMULPS       Z1, Z5, Z5
+	VBROADCASTSS 4(R8), Z6
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z6, Z5
+	ADDQ         BX, R10
+	VMOVUPS      Z4, (R10)(DI*4)
+	VMOVUPS      Z5, 64(R10)(DI*4)
+	ADDQ         $0x08, R8
+	ADDQ         $0x01, R9
+	CMPQ         R9, 120(CX)
+	JLT          sum8
+	ADDQ         $0x20, DI
+	CMPQ         DI, 112(CX)
+	JLT          column8
+	ADDQ         128(CX), BX
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         $0x01, SI
+	CMPQ         SI, 104(CX)
+	JLT          repeat8
+	VZEROUPPER
+	RET
+
+not8:
+	CMPQ AX, $0x09
+	JNE  not9
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	XORQ SI, SI
+	XORQ DI, DI
+
+repeat9:
+	XORQ R8, R8
+
+column9:
+	VMOVUPS (AX)(R8*4), Z0
+	VMOVUPS 64(AX)(R8*4), Z1
+	VMOVUPS (DX)(R8*4), Z2
+	VMOVUPS 64(DX)(R8*4), Z3
+	VMOVUPS (BX)(R8*4), Z4
+	VMOVUPS 64(BX)(R8*4), Z5
+	MOVQ    (CX), R9
+	XORQ    R10, R10
+
+sum9:
+	MOVQ         56(CX)(R10*8), R11
+	VBROADCASTSS (R9), Z7
+	VMULPS       Z0, Z7, Z6
+	VMULPS       Z1, Z7, Z7
+	VBROADCASTSS 4(R9), Z8
+	VFMADD231PS  Z2, Z8, Z6
+	VFMADD231PS  Z3, Z8, Z7
+	VBROADCASTSS 8(R9), Z8
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z8, Z7
+	ADDQ         SI, R11
+	VMOVUPS      Z6, (R11)(R8*4)
+	VMOVUPS      Z7, 64(R11)(R8*4)
+	ADDQ         $0x0c, R9
+	ADDQ         $0x01, R10
+	CMPQ         R10, 120(CX)
+	JLT          sum9
+	ADDQ         $0x20, R8
+	CMPQ         R8, 112(CX)
+	JLT          column9
+	ADDQ         128(CX), SI
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         $0x01, DI
+	CMPQ         DI, 104(CX)
+	JLT          repeat9
+	VZEROUPPER
+	RET
+
+not9:
+	CMPQ AX, $0x0a
+	JNE  not10
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	MOVQ 32(CX), SI
+	XORQ DI, DI
+	XORQ R8, R8
+
+repeat10:
+	XORQ R9, R9
+
+column10:
+	VMOVUPS (AX)(R9*4), Z0
+	VMOVUPS 64(AX)(R9*4), Z1
+	VMOVUPS (DX)(R9*4), Z2
+	VMOVUPS 64(DX)(R9*4), Z3
+	VMOVUPS (BX)(R9*4), Z4
+	VMOVUPS 64(BX)(R9*4), Z5
+	VMOVUPS (SI)(R9*4), Z6
+	VMOVUPS 64(SI)(R9*4), Z7
+	MOVQ    (CX), R10
+	XORQ    R11, R11
+
+sum10:
+	MOVQ         56(CX)(R11*8), R12
+	VBROADCASTSS (R10), Z9
+	VMULPS       Z0, Z9, Z8
+	VMULPS       Z1, Z9, Z9
+	VBROADCASTSS 4(R10), Z10
+	VFMADD231PS  Z2, Z10, Z8
+	VFMADD231PS  Z3, Z10, Z9
+	VBROADCASTSS 8(R10), Z10
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z10, Z9
+	VBROADCASTSS 12(R10), Z10
+	VFMADD231PS  Z6, Z10, Z8
+	VFMADD231PS  Z7, Z10, Z9
+	ADDQ         DI, R12
+	VMOVUPS      Z8, (R12)(R9*4)
+	VMOVUPS      Z9, 64(R12)(R9*4)
+	ADDQ         $0x10, R10
+	ADDQ         $0x01, R11
+	CMPQ         R11, 120(CX)
+	JLT          sum10
+	ADDQ         $0x20, R9
+	CMPQ         R9, 112(CX)
+	JLT          column10
+	ADDQ         128(CX), DI
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         136(CX), SI
+	ADDQ         $0x01, R8
+	CMPQ         R8, 104(CX)
+	JLT          repeat10
+	VZEROUPPER
+	RET
+
+not10:
+	CMPQ AX, $0x0b
+	JNE  not11
+	MOVQ 8(CX), AX
+	MOVQ 16(CX), DX
+	MOVQ 24(CX), BX
+	MOVQ 32(CX), SI
+	MOVQ 40(CX), DI
+	MOVQ 48(CX), R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+repeat11:
+	XORQ R11, R11
+
+column11:
+	VMOVUPS (AX)(R11*4), Z0
+	VMOVUPS 64(AX)(R11*4), Z1
+	VMOVUPS (DX)(R11*4), Z2
+	VMOVUPS 64(DX)(R11*4), Z3
+	VMOVUPS (BX)(R11*4), Z4
+	VMOVUPS 64(BX)(R11*4), Z5
+	VMOVUPS (SI)(R11*4), Z6
+	VMOVUPS 64(SI)(R11*4), Z7
+	VMOVUPS (DI)(R11*4), Z8
+	VMOVUPS 64(DI)(R11*4), Z9
+	VMOVUPS (R8)(R11*4), Z10
+	VMOVUPS 64(R8)(R11*4), Z11
+	MOVQ    (CX), R12
+	XORQ    R13, R13
+
+sum11:
+	MOVQ         56(CX)(R13*8), R14
+	VBROADCASTSS (R12), Z13
+	VMULPS       Z0, Z13, Z12
+	VMULPS       Z1, Z13, Z13
+	VBROADCASTSS 4(R12), Z14
+	VFMADD231PS  Z2, Z14, Z12
+	VFMADD231PS  Z3, Z14, Z13
+	VBROADCASTSS 8(R12), Z14
+	VFMADD231PS  Z4, Z14, Z12
+	VFMADD231PS  Z5, Z14, Z13
+	VBROADCASTSS 12(R12), Z14
+	VFMADD231PS  Z6, Z14, Z12
+	VFMADD231PS  Z7, Z14, Z13
+	VBROADCASTSS 16(R12), Z14
+	VFMADD231PS  Z8, Z14, Z12
+	VFMADD231PS  Z9, Z14, Z13
+	VBROADCASTSS 20(R12), Z14
+	VFMADD231PS  Z10, Z14, Z12
+	VFMADD231PS  Z11, Z14, Z13
+	ADDQ         R9, R14
+	VMOVUPS      Z12, (R14)(R11*4)
+	VMOVUPS      Z13, 64(R14)(R11*4)
+	ADDQ         $0x18, R12
+	ADDQ         $0x01, R13
+	CMPQ         R13, 120(CX)
+	JLT          sum11
+	ADDQ         $0x20, R11
+	CMPQ         R11, 112(CX)
+	JLT          column11
+	ADDQ         128(CX), R9
+	ADDQ         136(CX), AX
+	ADDQ         136(CX), DX
+	ADDQ         136(CX), BX
+	ADDQ         136(CX), SI
+	ADDQ         136(CX), DI
+	ADDQ         136(CX), R8
+	ADDQ         $0x01, R10
+	CMPQ         R10, 104(CX)
+	JLT          repeat11
+	VZEROUPPER
+	RET
+
+not11:
 	RET
 
 // func scaleBytesAVX512(dst *float32, src *byte, n int, scale float32, shift float32)
@@ -11126,6 +16315,52 @@ tap:
 	VBROADCASTSS (R8)(R13*4), Z2
 	VPCMPEQD     Z2, Z1, K1
 	VMOVAPS.Z    Z0, K1, Z2
+	VMOVUPS      Z2, (R11)(R14*4)
+	ADDQ         $0x01, R13
+	CMPQ         R13, R9
+	JLT          tap
+	ADDQ         $0x40, AX
+	ADDQ         $0x40, CX
+	ADDQ         $0x40, R11
+	ADDQ         $0x10, R12
+	CMPQ         R12, BX
+	JLT          channels
+	ADDQ         $0x01, R10
+	CMPQ         R10, DI
+	JLT          window
+	VZEROUPPER
+	RET
+
+// func maxPoolGradSumAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// Requires: AVX, AVX512F
+TEXT ·maxPoolGradSumAVX512(SB), NOSPLIT, $0-80
+	MOVQ pooled+0(FP), AX
+	MOVQ winners+8(FP), CX
+	MOVQ image+16(FP), DX
+	MOVQ channels+72(FP), BX
+	MOVQ corners_base+24(FP), SI
+	MOVQ corners_len+32(FP), DI
+	MOVQ taps_base+48(FP), R8
+	MOVQ taps_len+56(FP), R9
+	XORQ R10, R10
+
+window:
+	MOVLQSX (SI)(R10*4), R11
+	SHLQ    $0x02, R11
+	ADDQ    DX, R11
+	XORQ    R12, R12
+
+channels:
+	VMOVUPS (AX), Z0
+	VMOVUPS (CX), Z1
+	XORQ    R13, R13
+
+tap:
+	MOVLQSX      (R8)(R13*4), R14
+	VBROADCASTSS (R8)(R13*4), Z2
+	VPCMPEQD     Z2, Z1, K1
+	VMOVAPS.Z    Z0, K1, Z2
+	VADDPS       (R11)(R14*4), Z2, Z2
 	VMOVUPS      Z2, (R11)(R14*4)
 	ADDQ         $0x01, R13
 	CMPQ         R13, R9

@@ -64,7 +64,7 @@ func equal(t rapid.TB, what string, got, want []float32) {
 func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	p := &Product{
 		Rows: guarded(t, ascending(r, rows, 200)), Cols: cols, Depth: 1 + r.IntN(7),
-		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), Accumulate: r.IntN(3) == 0,
+		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), Rectify: r.IntN(3) == 0,
 		Interleave: []int{1, 1, 1, s.Width(), s.Width(), 8, 3}[r.IntN(7)],
 	}
 	n := 1 + r.IntN(4)
@@ -77,6 +77,7 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	b := guarded(t, integers(r, int(rights[n-1])+(p.Depth-1)*p.BStep+cols))
 	want := integers(r, (rows-1)*p.CStep+cols)
 	got := guarded(t, want)
+	p.Addend, p.Ahead = [][]float32{nil, got, guarded(t, integers(r, len(got)))}[r.IntN(3)], b[r.IntN(len(b)+1):]
 	var bias []float32
 	if r.IntN(2) == 0 {
 		bias = guarded(t, integers(r, cols))
@@ -84,15 +85,19 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	for m, row := range p.Rows {
 		for j := range cols {
 			sum := &want[m*p.CStep+j]
-			if !p.Accumulate {
-				if *sum = 0; bias != nil {
-					*sum = bias[j]
-				}
+			if *sum = 0; bias != nil {
+				*sum = bias[j]
+			}
+			if p.Addend != nil {
+				*sum += p.Addend[m*p.CStep+j]
 			}
 			for _, tap := range p.Taps {
 				for k := range p.Depth {
 					*sum += a[int(row+tap.A)+k*p.AStep+j%p.Interleave] * b[int(tap.B)+k*p.BStep+j]
 				}
+			}
+			if p.Rectify {
+				*sum = max(*sum, 0)
 			}
 		}
 	}
@@ -148,17 +153,18 @@ func TestSGD(t *testing.T) {
 		n := r.IntN(100)
 		w, v, g := integers(r, n), integers(r, n), guarded(t, awkward(r, n))
 		gotW, gotV := guarded(t, w), guarded(t, v)
-		s.SGD(gotW, gotV, g, 0.125, 0.5, 0.25)
+		s.SGD(gotW, gotV, g, &SGD{Scale: 2, Decay: 0.25, Momentum: 0.5, OfVelocity: 0.125, OfGradient: 4})
 		for i := range w {
-			v[i] = v[i]/2 + g[i] + w[i]/4
-			w[i] -= v[i] / 8
+			g := 2*g[i] + w[i]/4
+			v[i] = v[i]/2 + g
+			w[i] -= v[i]/8 + 4*g
 		}
 		equal(t, "velocity", gotV, v)
 		equal(t, "weight", gotW, w)
 
 		v, zero := integers(r, n), make([]float32, n)
 		for range 400 {
-			s.SGD(make([]float32, n), v, zero, 0.1, 0.75, 0)
+			s.SGD(make([]float32, n), v, zero, &SGD{Momentum: 0.75})
 		}
 		equal(t, "velocity after a long decay", v, zero)
 	})
@@ -188,8 +194,11 @@ func TestMaxPool(t *testing.T) {
 		}
 
 		grad, wantImage := guarded(t, integers(r, n)), make([]float32, len(image))
+		if p.Overlap = r.IntN(2) == 0; p.Overlap {
+			copy(wantImage, image)
+		}
 		for i, tap := range wantWinners {
-			wantImage[i+int(tap)] = grad[i]
+			wantImage[i+int(tap)] += grad[i]
 		}
 		s.MaxPoolGrad(image, gotWinners, grad, p)
 		equal(t, "gradient", image, wantImage)

@@ -8,6 +8,7 @@ type Pool struct {
 	Corners  []int32 // where each window begins
 	Taps     []int32 // where each pixel of a window lies, from its corner
 	Channels int
+	Overlap  bool // whether windows share pixels, with each other or with those of another Pool
 }
 
 // poolSet checks the slices' lengths, and returns the widest set whose vectors divide the channels.
@@ -18,10 +19,7 @@ func (s Set) poolSet(pooled []float32, winners []int32, image []float32, p *Pool
 	}
 	_, _ = pooled[n-1], winners[n-1]
 	_ = image[int(p.Corners[len(p.Corners)-1])+int(p.Taps[len(p.Taps)-1])+p.Channels-1]
-	for s > Portable && s.whole(p.Channels) != p.Channels {
-		s--
-	}
-	return s
+	return s.dividing(p.Channels)
 }
 
 // MaxPool sets pooled to the greatest value of each channel in each window, or to NaN if there is one.
@@ -47,7 +45,7 @@ func (s Set) MaxPool(pooled []float32, winners []int32, image []float32, p *Pool
 }
 
 // MaxPoolGrad writes each gradient in pooled to its winner's place in image, and zero to the rest of the window.
-// The windows must not overlap.
+// If the windows overlap, it adds the gradients to image instead.
 func (s Set) MaxPoolGrad(image []float32, winners []int32, pooled []float32, p *Pool) {
 	if s = s.poolSet(pooled, winners, image, p); s != Portable {
 		s.maxPoolGrad(&pooled[0], &winners[0], &image[0], p)
@@ -55,10 +53,12 @@ func (s Set) MaxPoolGrad(image []float32, winners []int32, pooled []float32, p *
 	}
 	for w, corner := range p.Corners {
 		for _, tap := range p.Taps {
-			clear(image[corner+tap:][:p.Channels])
+			if !p.Overlap {
+				clear(image[corner+tap:][:p.Channels])
+			}
 		}
 		for c := range p.Channels {
-			image[int(corner+winners[w*p.Channels+c])+c] = pooled[w*p.Channels+c]
+			image[int(corner+winners[w*p.Channels+c])+c] += pooled[w*p.Channels+c]
 		}
 	}
 }

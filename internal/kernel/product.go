@@ -1,8 +1,12 @@
 package kernel
 
+import "unsafe"
+
+const cacheLine = 64 // bytes
+
 // A Product describes a matrix product whose left operand is reached through tables of offsets:
 //
-//	c[m·CStep + n] = start + Σ over t in Taps, k < Depth of a[Rows[m] + t.A + k·AStep] × b[t.B + k·BStep + n]
+//	c[m·CStep + n] = bias[n] + addend[m·CStep + n] + Σ over t in Taps, k < Depth of a[Rows[m] + t.A + k·AStep] × b[t.B + k·BStep + n]
 //
 // So one kernel serves linear layers and convolutions, forward and backward, without copying patches.
 // Each element is summed in the order shown, whatever the number of rows and columns around it.
@@ -13,7 +17,11 @@ type Product struct {
 	Taps                []Tap
 	Depth               int
 	AStep, BStep, CStep int
-	Accumulate          bool // start from c, not from the bias
+	Addend              []float32 // laid out as c, which it may be; nil means zeros
+	Rectify             bool      // apply ReLU to the result
+
+	// Ahead is memory to bring into the cache meanwhile.
+	Ahead []float32
 
 	// Interleave, if above 1, computes that many independent products, whose elements alternate in memory:
 	// column n reads a at n mod Interleave past the place shown. It is fast if it is the set's Width.
@@ -23,16 +31,16 @@ type Product struct {
 // A Tap is where one run of a sum begins in each operand.
 type Tap struct{ A, B int32 }
 
-// Product computes p into c. Unless p accumulates, each row starts from bias, or from zero if that is nil.
+// Product computes p into c. A nil bias means zeros.
 func (s Set) Product(c, a, b, bias []float32, p *Product) {
 	if len(p.Rows) == 0 || p.Cols == 0 {
 		return
 	}
 	_ = c[(len(p.Rows)-1)*p.CStep+p.Cols-1]
-	start, startStep := bias, 0
-	if p.Accumulate {
-		start, startStep = c, p.CStep
-	} else if bias != nil {
+	if p.Addend != nil {
+		_ = p.Addend[(len(p.Rows)-1)*p.CStep+p.Cols-1]
+	}
+	if bias != nil {
 		_ = bias[p.Cols-1]
 	}
 	done := 0
@@ -40,9 +48,9 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 		last := p.Taps[len(p.Taps)-1]
 		_ = a[int(p.Rows[len(p.Rows)-1])+int(last.A)+(p.Depth-1)*p.AStep+min(max(p.Interleave, 1), p.Cols)-1]
 		_ = b[int(last.B)+(p.Depth-1)*p.BStep+p.Cols-1]
-		for ; s > Portable; s-- {
+		for ; s > Portable && done < p.Cols; s-- {
 			if p.Interleave <= 1 || p.Interleave == s.Width() {
-				done = s.tileColumns(c, a, b, start, startStep, p, done)
+				done = s.tileColumns(c, a, b, bias, p, done)
 			}
 		}
 	}
@@ -50,10 +58,16 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 		for m, row := range p.Rows {
 			var sums [Lanes]float32
 			width := min(Lanes, p.Cols-n)
-			if start != nil {
-				copy(sums[:width], start[m*startStep+n:])
+			if bias != nil {
+				copy(sums[:width], bias[n:])
+			}
+			if p.Addend != nil {
+				Portable.Add(sums[:width], sums[:width], p.Addend[m*p.CStep+n:])
 			}
 			p.plain(&sums, width, a, b, int(row), n)
+			if p.Rectify {
+				Portable.ReLU(sums[:], sums[:])
+			}
 			copy(c[m*p.CStep+n:], sums[:width])
 		}
 	}
@@ -101,38 +115,58 @@ func (p *Product) unrolled(sums *[Lanes]float32, a, b []float32, row, n int) {
 
 // A tile is the argument of the vector routines, which know its fields by position.
 type tile struct {
-	c, a, b, start          *float32
-	rows                    *int32
-	taps                    *Tap
-	count, tapCount, depth  int
-	aStep                   int // in elements
-	bStep, cStep, startStep int // in bytes
+	c, a, b, bias, start   *float32
+	rows                   *int32
+	taps                   *Tap
+	count, tapCount, depth int
+	aStep                  int // in elements
+	bStep, cStep           int // in bytes
+	rectify                int
+	ahead, aheadStep       uintptr // it moves on by a step for each term of a sum
 }
 
 // tileRows gives the most rows in a tile that is 1, 2, … vectors wide. It follows the generator.
 var tileRows = [...][]int{AVX2: {9, 6, 4}, AVX512: {9, 9, 8, 6}}
 
+// Panel returns the width of the right operand for which Product is fastest.
+func (s Set) Panel() int {
+	if s == AVX512 {
+		return 64
+	}
+	return 16
+}
+
 // tileColumns computes the columns from n on that fill whole vectors, and returns the first one left.
-func (s Set) tileColumns(c, a, b, start []float32, startStep int, p *Product, n int) int {
+func (s Set) tileColumns(c, a, b, bias []float32, p *Product, n int) int {
 	t := tile{
 		a: &a[0], taps: &p.Taps[0], tapCount: len(p.Taps), depth: p.Depth,
-		aStep: p.AStep, bStep: 4 * p.BStep, cStep: 4 * p.CStep, startStep: 4 * startStep,
+		aStep: p.AStep, bStep: 4 * p.BStep, cStep: 4 * p.CStep,
+		ahead: uintptr(unsafe.Pointer(&b[0])),
+	}
+	if p.Rectify {
+		t.rectify = 1
 	}
 	for left := (p.Cols - n) / s.Width(); left > 0; {
 		// Tiles are made even in size, since a thin one cannot keep the multipliers busy.
 		vectors := ceilDiv(left, ceilDiv(left, len(tileRows[s])))
 		tiles := ceilDiv(len(p.Rows), tileRows[s][vectors-1])
-		t.b = &b[n]
+		if t.b = &b[n]; bias != nil {
+			t.bias = &bias[n]
+		}
+		if terms := len(p.Taps) * p.Depth; n == 0 && len(p.Ahead) > 0 {
+			t.ahead, t.aheadStep = uintptr(unsafe.Pointer(&p.Ahead[0])), uintptr(min(cacheLine, ceilDiv(4*len(p.Ahead), tiles*terms)))
+		}
 		for m := 0; tiles > 0; tiles -= t.count {
 			rows := ceilDiv(len(p.Rows)-m, tiles)
 			t.count = len(p.Rows) - m - tiles*(rows-1)
 			t.c, t.rows = &c[m*p.CStep+n], &p.Rows[m]
-			if start != nil {
-				t.start = &start[m*startStep+n]
+			if p.Addend != nil {
+				t.start = &p.Addend[m*p.CStep+n]
 			}
 			s.tiles(&t, rows, vectors, p.Interleave > 1)
-			m += t.count * rows
+			m, t.ahead = m+t.count*rows, t.ahead+t.aheadStep*uintptr(t.count*t.tapCount*t.depth)
 		}
+		t.aheadStep = 0
 		left, n = left-vectors, n+vectors*s.Width()
 	}
 	return n

@@ -57,11 +57,11 @@ func (s Set) add(dst, x, y *float32, n int) {
 	}
 }
 
-func (s Set) sgd(weight, velocity, grad *float32, n int, lr, momentum, decay float32) {
-	if s == AVX512 {
-		sgdAVX512(weight, velocity, grad, n, lr, momentum, decay, Negligible)
+func (s Set) run(r routine, o *operands) {
+	if opaque := (*struct{})(unsafe.Pointer(o)); s == AVX512 {
+		routinesAVX512(int(r), opaque)
 	} else {
-		sgdAVX2(weight, velocity, grad, n, lr, momentum, decay, Negligible)
+		routinesAVX2(int(r), opaque)
 	}
 }
 
@@ -82,9 +82,14 @@ func (s Set) maxPool(pooled *float32, winners *int32, image *float32, p *Pool) {
 }
 
 func (s Set) maxPoolGrad(pooled *float32, winners *int32, image *float32, p *Pool) {
-	if s == AVX512 {
+	switch {
+	case s == AVX512 && p.Overlap:
+		maxPoolGradSumAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	case s == AVX512:
 		maxPoolGradAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
-	} else {
+	case p.Overlap:
+		maxPoolGradSumAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+	default:
 		maxPoolGradAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
 	}
 }

@@ -10,7 +10,7 @@ func (Set) tiles(_ *tile, _, _ int, _ bool)                       { panic(noVect
 func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }
 func (Set) reluGrad(_, _, _ *float32, _ int)                      { panic(noVectors) }
 func (Set) add(_, _, _ *float32, _ int)                           { panic(noVectors) }
-func (Set) sgd(_, _, _ *float32, _ int, _, _, _ float32)          { panic(noVectors) }
+func (Set) run(_ routine, _ *operands)                            { panic(noVectors) }
 func (Set) scaleBytes(_ *float32, _ *byte, _ int, _, _ float32)   { panic(noVectors) }
 func (Set) maxPool(_ *float32, _ *int32, _ *float32, _ *Pool)     { panic(noVectors) }
 func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVectors) }

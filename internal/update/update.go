@@ -1,9 +1,16 @@
 // Package update is the language in which optimizers tell executors how to change weights.
 package update
 
-// A Rule is one step of stochastic gradient descent, as PyTorch takes it.
+// A Rule is one step of SGD or AdamW, as PyTorch takes it.
 type Rule struct {
-	LR, Momentum, WeightDecay float32
+	LR, Momentum, WeightDecay float64
+	Nesterov                  bool
+	Clip                      float64 // the greatest norm of all gradients together; 0 means any
+
+	// For AdamW, Momentum is the first beta.
+	Adam       bool
+	Beta2, Eps float64
+	Step       int // from 0
 }
 
 // An Optimizer gives the rule for each step.

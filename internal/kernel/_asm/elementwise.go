@@ -39,25 +39,6 @@ func (s isa) add() {
 	end()
 }
 
-func (s isa) sgd() {
-	s.begin("sgd", "func(weight, velocity, grad *float32, n int, lr, momentum, decay, floor float32)")
-	weight, velocity, grad := argument("weight"), argument("velocity"), argument("grad")
-	lr, momentum := s.broadcastArgument("lr"), s.broadcastArgument("momentum")
-	decay, floor := s.broadcastArgument("decay"), s.broadcastArgument("floor")
-	sign := s.constant(1 << 31)
-	loop("next", s.lanes, argument("n"), func(i reg.Register) {
-		w, v, size := s.load(at(weight, i)), s.load(at(grad, i)), s.vec()
-		VFMADD231PS(w, decay, v)
-		VFMADD231PS(at(velocity, i), momentum, v)
-		VANDNPS(v, sign, size)
-		v = s.keep(v, s.compare(size, notAtMost, floor))
-		VMOVUPS(v, at(velocity, i))
-		VFNMADD231PS(v, lr, w)
-		VMOVUPS(w, at(weight, i))
-	})
-	end()
-}
-
 func (s isa) scaleBytes() {
 	s.begin("scaleBytes", "func(dst *float32, src *byte, n int, scale, shift float32)")
 	dst, src := argument("dst"), argument("src")

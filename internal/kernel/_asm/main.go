@@ -24,15 +24,16 @@ func main() {
 
 func kernels() {
 	for _, s := range []isa{avx2, avx512} {
-		s.tiles("tiles", s.broadcast)
-		s.tiles("interleavedTiles", s.load)
+		s.tiles("tiles", s.broadcast, true)
+		s.tiles("interleavedTiles", s.load, false)
 		s.relu()
 		s.reluGrad()
 		s.add()
-		s.sgd()
+		s.routines()
 		s.scaleBytes()
 		s.maxPool()
-		s.maxPoolGrad()
+		s.maxPoolGrad("maxPoolGrad", false)
+		s.maxPoolGrad("maxPoolGradSum", true)
 	}
 	transpose()
 	transposeBytes()

@@ -48,11 +48,15 @@ func (s isa) maxPool() {
 	})
 }
 
-func (s isa) maxPoolGrad() {
-	s.eachWindow("maxPoolGrad", func(pooled, winner Mem, corner, taps, tapCount reg.Register) {
+func (s isa) maxPoolGrad(name string, accumulate bool) {
+	s.eachWindow(name, func(pooled, winner Mem, corner, taps, tapCount reg.Register) {
 		grad, where := s.load(pooled), s.load(winner)
 		s.eachTap(corner, taps, tapCount, func(offset reg.Register, pixel Mem) {
-			VMOVUPS(s.keep(grad, s.sameBits(where, offset)), pixel)
+			share := s.keep(grad, s.sameBits(where, offset))
+			if accumulate {
+				VADDPS(pixel, share, share)
+			}
+			VMOVUPS(share, pixel)
 		})
 	})
 }

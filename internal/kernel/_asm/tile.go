@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -9,13 +10,15 @@ import (
 )
 
 // tileFields are the words of the kernel package's tile struct, in order.
-var tileFields = []string{"c", "a", "b", "start", "rows", "taps", "count", "tapCount", "depth", "aStep", "bStep", "cStep", "startStep"}
+var tileFields = []string{
+	"c", "a", "b", "bias", "start", "rows", "taps", "count", "tapCount", "depth", "aStep", "bStep", "cStep", "rectify", "ahead", "aheadStep",
+}
 
 // An operand turns an element of the left operand into a vector.
 type operand func(Mem) reg.VecVirtual
 
 // tiles emits one routine with a loop for each shape of tile.
-func (s isa) tiles(name string, left operand) {
+func (s isa) tiles(name string, left operand, prefetch bool) {
 	s.begin(name, "func(t *struct{}, rows, vectors int)")
 
 	// The arguments move to the frame, which leaves the general registers to the rows.
@@ -40,7 +43,7 @@ func (s isa) tiles(name string, left operand) {
 			shorter := fmt.Sprintf("shorter%dx%d", n, i+1)
 			CMPQ(rows, U8(n))
 			JNE(LabelRef(shorter))
-			s.tile(arg, n, i+1, left)
+			s.tile(arg, n, i+1, left, prefetch)
 			end()
 			Label(shorter)
 		}
@@ -59,7 +62,7 @@ func (f frame) fetch(name string) reg.Register {
 }
 
 // tile emits a loop down a column of tiles, each summed wholly in registers.
-func (s isa) tile(arg frame, rows, vectors int, left operand) {
+func (s isa) tile(arg frame, rows, vectors int, left operand, prefetch bool) {
 	label := func(name string) string { return fmt.Sprintf("%s%dx%d", name, rows, vectors) }
 	sums := make([][]reg.VecVirtual, rows)
 	for m := range sums {
@@ -67,30 +70,54 @@ func (s isa) tile(arg frame, rows, vectors int, left operand) {
 			sums[m] = append(sums[m], s.vec())
 		}
 	}
-	walk := func(pointer reg.Register, step Mem, visit func(sum reg.VecVirtual, m Mem)) {
+	walk := func(pointer reg.Register, visit func(sum reg.VecVirtual, m Mem)) {
 		for _, row := range sums {
 			for v, sum := range row {
 				visit(sum, Mem{Base: pointer, Disp: v * s.bytes()})
 			}
-			ADDQ(step, pointer)
+			ADDQ(arg["cStep"], pointer)
 		}
 	}
+	// The rows of a tile lie too far apart for the processor to see them coming.
+	fetch := func(pointer reg.Register) {
+		walk(pointer, func(_ reg.VecVirtual, m Mem) {
+			if m.Disp%64 == 0 {
+				PREFETCHT1(m)
+			}
+		})
+	}
+	// when emits body, to be run with a pointer that is not nil.
+	when := func(name string, body func(pointer reg.Register)) {
+		pointer := arg.fetch(name)
+		TESTQ(pointer, pointer)
+		JZ(LabelRef(label("no" + name)))
+		body(pointer)
+		Label(label("no" + name))
+	}
 
+	ahead := arg.fetch("ahead")
 	Label(label("tile"))
-	start := arg.fetch("start")
-	TESTQ(start, start)
-	JZ(LabelRef(label("zero")))
-	walk(start, arg["startStep"], func(sum reg.VecVirtual, m Mem) { VMOVUPS(m, sum) })
-	MOVQ(start, arg["start"])
-	JMP(LabelRef(label("rows")))
-	Label(label("zero"))
-	for _, row := range sums {
-		for _, sum := range row {
-			s.zero(sum)
+	for _, sum := range slices.Concat(sums...) {
+		s.zero(sum)
+	}
+	when("bias", func(bias reg.Register) {
+		for _, row := range sums {
+			for v, sum := range row {
+				VMOVUPS(Mem{Base: bias, Disp: v * s.bytes()}, sum)
+			}
 		}
+	})
+	when("start", func(start reg.Register) {
+		walk(start, func(sum reg.VecVirtual, m Mem) { VADDPS(m, sum, sum) })
+		MOVQ(start, arg["start"])
+		if prefetch {
+			fetch(start)
+		}
+	})
+	if prefetch {
+		fetch(arg.fetch("c"))
 	}
 
-	Label(label("rows"))
 	table, a := arg.fetch("rows"), make([]reg.Register, rows)
 	for m := range a {
 		a[m] = element(arg["a"], Mem{Base: table, Disp: 4 * m})
@@ -113,6 +140,10 @@ func (s isa) tile(arg frame, rows, vectors int, left operand) {
 			VFMADD231PS(right[v], x, sum)
 		}
 	}
+	if prefetch {
+		PREFETCHT1(Mem{Base: ahead})
+		ADDQ(arg["aheadStep"], ahead)
+	}
 	ADDQ(arg["aStep"], offset)
 	ADDQ(arg["bStep"], b)
 	DECQ(steps)
@@ -121,8 +152,14 @@ func (s isa) tile(arg frame, rows, vectors int, left operand) {
 	CMPQ(tap, arg["tapsEnd"])
 	JCS(LabelRef(label("tap")))
 
+	when("rectify", func(reg.Register) {
+		zero := s.zero(s.vec())
+		for _, sum := range slices.Concat(sums...) {
+			VMAXPS(sum, zero, sum) // in this order, a NaN passes
+		}
+	})
 	c := arg.fetch("c")
-	walk(c, arg["cStep"], func(sum reg.VecVirtual, m Mem) { VMOVUPS(sum, m) })
+	walk(c, func(sum reg.VecVirtual, m Mem) { VMOVUPS(sum, m) })
 	MOVQ(c, arg["c"])
 	DECQ(arg["count"])
 	JNZ(LabelRef(label("tile")))

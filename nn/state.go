@@ -1,0 +1,62 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// stateArrays returns PyTorch's names for what an optimizer keeps of each weight.
+func stateArrays(adam bool) []string {
+	if adam {
+		return []string{"exp_avg", "exp_avg_sq"}
+	}
+	return []string{"momentum_buffer"}
+}
+
+// State returns a copy of what the plan keeps between steps: the counts "steps" and "rows", and the optimizer's
+// arrays under names such as "momentum_buffer.fc.weight".
+func (p *Training) State() (map[string]tensor.Tensor, error) {
+	if p.compiled == nil {
+		return nil, errClosed
+	}
+	state := map[string]tensor.Tensor{"steps": tensor.Scalar(int64(p.steps)), "rows": tensor.Scalar(int64(p.rowsSeen))}
+	for i, array := range stateArrays(p.adam) {
+		all, err := copyOut(p.trained, func(param *graph.Param, dst []float32) error { return p.compiled.State(param, i, dst) })
+		if err != nil {
+			return nil, err
+		}
+		for name, t := range all {
+			state[array+"."+name] = t
+		}
+	}
+	return state, nil
+}
+
+// SetState continues from the State of a plan that trained the same weights.
+func (p *Training) SetState(state map[string]tensor.Tensor) error {
+	if p.compiled == nil {
+		return errClosed
+	}
+	adam := false
+	for name := range state {
+		adam = adam || strings.HasPrefix(name, stateArrays(true)[0])
+	}
+	for i, array := range stateArrays(adam) {
+		for _, param := range p.trained {
+			t := state[array+"."+param.Name]
+			values, _ := tensor.Values[float32](t)
+			if values == nil || !slices.Equal(t.Shape(), param.Shape) {
+				return fmt.Errorf("the optimizer's state has no %s.%s of shape %v", array, param.Name, param.Shape)
+			}
+			if err := p.compiled.SetState(param, i, values); err != nil {
+				return err
+			}
+		}
+	}
+	p.steps, p.rowsSeen, p.adam = int(count(state["steps"])), int(count(state["rows"])), adam
+	return nil
+}
