@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -87,6 +88,32 @@ func matchH5pyArray(t *testing.T, a *hdf5.Array, want h5pyArray) {
 		dst := bytes.Repeat([]byte{0xa5}, (end-start)*size)
 		if err := a.ReadRowsInto(dst, start, end); err != nil || !bytes.Equal(dst, want.Bytes[start*size:end*size]) {
 			t.Errorf("%s: rows %d to %d are not h5py's: %v", want.Key, start, end, err)
+		}
+	}
+}
+
+func TestHDF5WorksInEveryCommand(t *testing.T) {
+	dir := t.TempDir()
+	python(t, "torch", "hdf5_images.py", nil, nil, dir)
+	const odd = " odd.h5 --image-key survey/cutouts --label-key kinds"
+	for _, step := range [][2]string{
+		{"train --data usual.h5 --val usual.h5 --epochs 5 --out m", "validation accuracy 1.0000"},
+		{"eval m --data usual.h5", "on 20 samples"},
+		{"eval m --data usual.h5 --image-key x_train", "warning: the test images"},
+		{"eval m --data" + odd, "accuracy 1.0000"},
+		{"eval m --data odd.h5", "--image-key"},
+		{"tune --smoke-test --model-dir r --data" + odd, "is live"},
+		{"data ls usual.h5 --limit 1", "^x_test  uint8.20 28 28.\n$"},
+		{"data get usual.h5 y_test -o -", "NUMPY"},
+		{"data check" + odd, "120 samples, 0 problems"},
+		{"data show -o batch.png" + odd, "Saved"},
+		{"data pack -o shards" + odd, "Packed 120"},
+		{"eval m --data shards", "accuracy 1.0000"},
+	} {
+		cmd := bounded(t, gaggle(), strings.Fields(step[0])...)
+		cmd.Dir = dir
+		if out, err := cmd.CombinedOutput(); !regexp.MustCompile(step[1]).Match(out) || (err != nil) != (step[1] == "--image-key") {
+			t.Errorf("%s gave %v and %s, want %q", step[0], err, out, step[1])
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/tar"
 	"bytes"
 	"fmt"
 	"image/png"
@@ -203,5 +204,78 @@ func TestPictures(t *testing.T) {
 		if len(shades) < 5 {
 			t.Errorf("%s drew almost nothing", line)
 		}
+	}
+}
+
+func TestPasswordsStayOutOfMessages(t *testing.T) {
+	s := newShell(t)
+	s.pets("d", 3)
+	s.run("data pack d -o shards")
+	url := strings.Replace(s.serveFiles("shards"), "://", "://me:secret@", 1)
+	for line, want := range map[string]string{
+		"data get " + url + "/ no.png -o x":                 "has no no.png",
+		"data check " + url + "/no.tar":                     "has 1 problem",
+		"train --classes 2 --out m --data " + url + "/":     "labels up to 2",
+		"data index " + url + "/shard-000000.tar -o i.json": "keep it private",
+	} {
+		p := s.start(line)
+		p.status()
+		if text := p.stdout.String() + p.stderr.String(); strings.Contains(text, "secret") || !strings.Contains(text, want) {
+			t.Errorf("%s gave %s", line, text)
+		}
+	}
+}
+
+// writeTar writes a tar file from names and contents in turn.
+func (s *shell) writeTar(path string, members ...string) {
+	var b bytes.Buffer
+	w := tar.NewWriter(&b)
+	for member := range slices.Chunk(members, 2) {
+		OK(w.WriteHeader(&tar.Header{Name: member[0], Size: int64(len(member[1]))}))
+		Must(w.Write([]byte(member[1])))
+	}
+	OK(w.Close())
+	WriteFile(s.path(path), b.Bytes())
+}
+
+func TestClassesBelongToTheirField(t *testing.T) {
+	s := newShell(t)
+	s.writeTar("a.tar", "a.png", string(Stripes(0).PNG(0)), "a.cls", "1", "a.fine", "6")
+	s.run("data pack a.tar -o coarse")
+	s.run("data pack a.tar -o fine --label-field fine")
+	s.run("data index a.tar -o fine.json --label-field fine")
+	s.fails("data pack a.tar -o fine", 1, "the field fine")
+	for _, d := range []string{"coarse", "fine", "fine.json", "coarse::fine"} {
+		for flags, want := range map[string]int{"": 2, " --label-field fine": 7} {
+			s.run("data check " + d + flags)
+			s.run("train --max-steps 1 --out m --data " + d + flags)
+			if got := Must(models.ReadInfo(s.path("m"))).Architecture.Classes; got != want {
+				t.Errorf("%s%s gave %d classes, want %d", d, flags, got, want)
+			}
+		}
+	}
+}
+
+func TestListAndGetPassADamagedSample(t *testing.T) {
+	s := newShell(t)
+	s.writeTar("a.tar", "a.txt", "1", "a.txt", "2", "b.txt", "3")
+	if p := s.run("data ls a.tar --json"); len(p.lines()) != 2 || !strings.Contains(p.stdout.String(), "repeated") {
+		t.Errorf("ls gave %s", &p.stdout)
+	}
+	if got := s.run("data get a.tar b.txt -o -").stdout.String(); got != "3" {
+		t.Errorf("get gave %q", got)
+	}
+	s.fails("data get a.tar a.txt -o -", 1, "repeated")
+	s.fails("data ls pipe:true", 1, "--allow-pipe")
+	WriteFile(s.path("i.json"), []byte("{\n\"wids_version\": 1,\n}"))
+	s.fails("data ls i.json", 1, "line 3")
+}
+
+func TestAnArchiveBesideClassesIsIgnored(t *testing.T) {
+	s := newShell(t)
+	s.pets("d", 2)
+	s.writeTar("d/backup.tar", "a.txt", "1")
+	if r := s.result("data check d"); r.Samples != 6 {
+		t.Errorf("check gave %+v", r)
 	}
 }

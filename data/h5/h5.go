@@ -46,14 +46,14 @@ func Open(path string, c Config) (*Dataset, error) {
 }
 
 func (d *Dataset) load(path string, c Config) error {
-	pixels, err := d.array("images", c.ImageKey, imageKeys(c.Test))
+	pixels, err := d.array("image", c.ImageKey, imageKeys(c.Test))
 	if err != nil {
 		return err
 	}
 	if d.images, err = newImages(source{pixels, path}); err != nil {
 		return err
 	}
-	labels, err := d.array("labels", c.LabelKey, labelKeys(pixels.Key()))
+	labels, err := d.array("label", c.LabelKey, labelKeys(pixels.Key()))
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (d *Dataset) array(what, key string, usual []string) (*hdf5.Array, error) {
 	a, err := d.file.Array(usual...)
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = d.file.Array(usual[0]) // for an error that does not recite every name
-		return nil, fmt.Errorf("%w; none has another usual name, so name the key of the %s", err, what)
+		return nil, fmt.Errorf("%w; none has another usual name, so name the key of the %ss with --%[2]s-key", err, what)
 	}
 	return a, err
 }

@@ -24,6 +24,7 @@ func Check(ctx context.Context, spec string, c Config, f Fields, report func(Pro
 	if err != nil {
 		return 0, err
 	}
+	cat.forget(f)
 	k := &checker{fields: f, classes: cat.classes, report: report}
 	k.roles = [...]role{{what: "image", name: f.Image, find: f.image}, {what: "label", name: f.Label, find: f.label}}
 	for i := range cat.shards {

@@ -148,6 +148,9 @@ func (d *Dataset) Classes() int { return d.classes }
 // Labels returns the names of the classes that the index records, or nil.
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 
+// Describes reports whether Classes and Labels are those of f's label, and not of another field.
+func (d *Dataset) Describes(f Fields) bool { return f.isLabel(d.field) }
+
 // Remote reports whether any shard is not a local file.
 func (d *Dataset) Remote() bool {
 	return slices.ContainsFunc(d.shards, func(s shard) bool { return s.kind != local })

@@ -85,6 +85,17 @@ func (f Fields) label(fields []Field) int {
 	return -1
 }
 
+// isLabel reports whether the field that an index names, or the usual one if it names none, is f's label.
+func (f Fields) isLabel(field string) bool { return f.recorded() == (Fields{Label: field}).recorded() }
+
+// recorded returns how an index names the label's field.
+func (f Fields) recorded() string {
+	if name := fieldName(f.Label); name != integerExts[0] {
+		return name
+	}
+	return ""
+}
+
 // find returns the place of the field with a name, gzipped or not, or -1.
 func find(fields []Field, name string) int {
 	return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name || strings.TrimSuffix(f.Name, ".gz") == name })

@@ -42,6 +42,7 @@ type classes struct {
 	Format int      `json:"format"`
 	Count  int      `json:"classes"`
 	Labels []string `json:"labels,omitempty"`
+	Field  string   `json:"field,omitempty"`
 }
 
 type entry struct {
@@ -68,7 +69,7 @@ func (e *entry) UnmarshalJSON(text []byte) error {
 	e.MD5 = strings.ToLower(e.MD5)
 	if e.URL == "" || len(e.URL) > 4*maxName || e.Samples < 0 || e.Samples > maxMembers || e.Size < 0 || e.Size > maxMember {
 		return fmt.Errorf("a shard needs a url, nsamples from 0 to %d, and a possible filesize; found %.80q with %d and %d",
-			maxMembers, redact(e.URL), e.Samples, e.Size)
+			maxMembers, Redact(e.URL), e.Samples, e.Size)
 	}
 	return nil
 }
@@ -89,6 +90,9 @@ func parseIndex(text []byte) (*index, error) {
 		Base string `json:"base"`
 	}
 	if err := json.Unmarshal(text, &file); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+		}
 		return nil, err
 	}
 	x := &file.index
@@ -125,6 +129,8 @@ func readIndexText(ctx context.Context, at location, limit int) ([]byte, error) 
 		return nil, err
 	} else if isTar(head) {
 		return nil, errNotIndex
+	} else if bytes.HasPrefix(head, []byte("\x89HDF")) {
+		return nil, errors.New("an HDF5 file is read only from disk: download it first")
 	} else if !isJSON(head) {
 		return nil, fmt.Errorf("neither a tar file nor a wids index: it begins %.40q", head)
 	}
@@ -232,11 +238,15 @@ func (r *resolver) addEntries(entries []entry, from location, base *location) er
 }
 
 func (r *resolver) addClasses(c *classes) error {
+	if r.classes > 0 && c.Field != r.field { // the two say nothing of each other
+		r.counted = false
+		return nil
+	}
 	if n := min(len(r.labels), len(c.Labels)); !slices.Equal(r.labels[:n], c.Labels[:n]) {
 		return errors.New("its labels differ from those of an earlier index")
 	} else if len(c.Labels) > n {
 		r.labels = c.Labels
 	}
-	r.classes, r.counted = max(r.classes, c.Count), c.Count > 0
+	r.classes, r.field, r.counted = max(r.classes, c.Count), c.Field, c.Count > 0
 	return nil
 }

@@ -34,7 +34,8 @@ type location struct {
 	name    string // for messages
 }
 
-func redact(s string) string {
+// Redact returns s without the user, password and query of any URL in it.
+func Redact(s string) string {
 	if !strings.ContainsAny(s, "@?") {
 		return s
 	}
@@ -44,7 +45,7 @@ func redact(s string) string {
 // locate returns the location that a user means.
 func locate(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
-		return location{pipe, command, redact(s)}, nil
+		return location{pipe, command, Redact(s)}, nil
 	}
 	scheme, _, ok := strings.Cut(s, "://")
 	if !ok || strings.Contains(scheme, "/") {
@@ -53,13 +54,13 @@ func locate(s string) (location, error) {
 	u, err := url.Parse(s)
 	switch {
 	case err != nil:
-		return location{}, fmt.Errorf("%s is not a valid URL", redact(s))
+		return location{}, fmt.Errorf("%s is not a valid URL", Redact(s))
 	case u.Scheme == "file":
 		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
 	case u.Scheme != "http" && u.Scheme != "https":
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", redact(s), scheme)
+		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", Redact(s), scheme)
 	}
-	return location{web, s, redact(s)}, nil
+	return location{web, s, Redact(s)}, nil
 }
 
 // follow returns the location that an index at l means by ref.
@@ -87,7 +88,7 @@ func (l location) follow(ref string) (location, error) {
 		relative = &url.URL{Path: ref}
 	}
 	address := base.ResolveReference(relative).String()
-	return location{web, address, redact(address)}, nil
+	return location{web, address, Redact(address)}, nil
 }
 
 // A source is the bytes at a location, as they are stored.

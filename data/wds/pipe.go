@@ -50,7 +50,7 @@ func (c *command) Read(p []byte) (int, error) {
 		c.err = io.EOF
 		const brokenPipe = 141
 		if err := c.cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && c.cmd.ProcessState.ExitCode() != brokenPipe {
-			c.err = fmt.Errorf("the command failed: %w: %s", err, redact(string(bytes.TrimSpace(c.stderr))))
+			c.err = fmt.Errorf("the command failed: %w: %s", err, Redact(string(bytes.TrimSpace(c.stderr))))
 		}
 		err = c.err
 	}

@@ -14,6 +14,14 @@ type catalog struct {
 	shards  []shard
 	classes int
 	labels  []string
+	field   string // whose classes those are; empty means the usual one
+}
+
+// forget drops the classes unless they are those of f's label.
+func (c *catalog) forget(f Fields) {
+	if !f.isLabel(c.field) {
+		c.classes, c.labels = 0, nil
+	}
 }
 
 // A resolver makes a catalog from what a user names.
@@ -32,7 +40,7 @@ func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error
 	for _, spec := range specs {
 		names, err := expand(spec)
 		if err != nil {
-			return catalog{}, fmt.Errorf("%.200s: %w", redact(spec), err)
+			return catalog{}, fmt.Errorf("%.200s: %w", Redact(spec), err)
 		}
 		for _, name := range names {
 			if err := r.addName(ctx, name, len(names) == 1); err != nil {
@@ -95,9 +103,12 @@ func (r *resolver) addName(ctx context.Context, name string, alone bool) (err er
 	switch at.kind {
 	case pipe:
 		if !r.allowPipe {
-			return fmt.Errorf("%s would run a command, and pipes are not allowed", at.name)
+			return fmt.Errorf("%s would run a command, and pipes are not allowed without --allow-pipe", at.name)
 		}
 	case web: // a look at the content costs a request
+		if strings.HasSuffix(at.address, "/") && !strings.Contains(at.address, "?") {
+			at.address, at.name = at.address+indexName, at.name+indexName
+		}
 		maybeIndex = hasSuffix(at.name, ".json", ".json.gz") || alone && !hasTarSuffix(at.name)
 	case local:
 		if info, err := os.Stat(at.address); err == nil && info.IsDir() {

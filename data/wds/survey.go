@@ -68,6 +68,7 @@ func WriteIndex(ctx context.Context, path string, specs []string, c Config, f Fi
 	if err != nil {
 		return 0, err
 	}
+	cat.forget(f)
 	entries, counts := make([]entry, len(cat.shards)), make([]int, len(cat.shards))
 	for i, s := range cat.shards {
 		if entries[i].URL, err = s.relativeTo(path); err != nil {
@@ -96,7 +97,7 @@ func WriteIndex(ctx context.Context, path string, specs []string, c Config, f Fi
 	if f.Label != "" && slices.Max(counts) == 0 {
 		return 0, fmt.Errorf("no sample has a label in the field %s", f.Label)
 	}
-	return samples, saveIndex(path, nil, entries, max(slices.Max(counts), len(cat.labels)), cat.labels)
+	return samples, saveIndex(path, nil, entries, classes{indexFormat, max(slices.Max(counts), len(cat.labels)), cat.labels, f.recorded()})
 }
 
 // measure reads a whole shard. Labels that are missing or bad do not count towards its classes.

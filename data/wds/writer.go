@@ -24,6 +24,7 @@ type WriterConfig struct {
 	MaxSamples int      // in a shard; 0 means 10,000
 	MaxBytes   int64    // in a shard, unless one sample takes more; 0 means 256 MiB
 	Labels     []string // the names of the classes; nil keeps those of the dataset
+	Fields     Fields   // which field's classes the index records
 }
 
 // A Writer adds samples to a folder of shards with a wids index. Readers see none of them until it is closed.
@@ -100,6 +101,9 @@ func (w *Writer) readIndex() error {
 	}
 	if w.uncounted = x.Gaggle == nil; !w.uncounted {
 		w.classes, w.oldLabels = x.Gaggle.Count, x.Gaggle.Labels
+		if !w.config.Fields.isLabel(x.Gaggle.Field) {
+			return fmt.Errorf("%s records the classes of the field %s, so that must be the label field", w.index, cmp.Or(x.Gaggle.Field, integerExts[0]))
+		}
 	}
 	return json.Unmarshal(text, &w.old)
 }
@@ -139,7 +143,7 @@ func (w *Writer) Write(s *Sample) error {
 		w.err = w.shard.write(s)
 	}
 	if w.err == nil {
-		w.samples, w.classes, w.lastKey = w.samples+1, max(w.classes, Fields{}.classesOf(s)), s.Key
+		w.samples, w.classes, w.lastKey = w.samples+1, max(w.classes, w.config.Fields.classesOf(s)), s.Key
 	}
 	return w.err
 }
@@ -193,7 +197,7 @@ func (w *Writer) Close() error {
 	if w.uncounted && len(w.labels) == 0 { // the old samples may have classes that the new ones lack
 		w.classes = 0
 	}
-	return saveIndex(w.index, w.old, w.entries, max(w.classes, len(w.labels)), w.labels)
+	return saveIndex(w.index, w.old, w.entries, classes{indexFormat, max(w.classes, len(w.labels)), w.labels, w.config.Fields.recorded()})
 }
 
 // Abort discards the new samples. After Close, it does nothing.
@@ -210,7 +214,7 @@ func (w *Writer) Abort() {
 }
 
 // saveIndex writes an index with the keys and shards of an old one, if there is one, and then more shards.
-func saveIndex(path string, old map[string]json.RawMessage, entries []entry, count int, labels []string) error {
+func saveIndex(path string, old map[string]json.RawMessage, entries []entry, c classes) error {
 	keys := map[string]any{"__kind__": indexKind, "wids_version": 1}
 	for key, value := range old {
 		keys[key] = value
@@ -228,8 +232,8 @@ func saveIndex(path string, old map[string]json.RawMessage, entries []entry, cou
 	for _, e := range entries {
 		shards = append(shards, e)
 	}
-	if keys["shardlist"] = shards; count > 0 {
-		keys["gaggle"] = classes{indexFormat, count, labels}
+	if keys["shardlist"] = shards; c.Count > 0 {
+		keys["gaggle"] = c
 	}
 	text, err := json.MarshalIndent(keys, "", " ")
 	if err != nil {

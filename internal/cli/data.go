@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/atomicfile"
@@ -82,7 +83,7 @@ func (c *dataCommand) list() *cobra.Command {
 		Args:    arguments("D"),
 		RunE: c.action(func(ctx context.Context, args []string) error {
 			if isHDF5(args[0]) {
-				return c.listArrays(args[0])
+				return c.listArrays(args[0], limit)
 			}
 			return c.with(ctx, args[0], func(ctx context.Context, d *source.Source) error { return c.listSamples(ctx, d, limit) })
 		}),
@@ -93,14 +94,19 @@ func (c *dataCommand) list() *cobra.Command {
 
 func (c *dataCommand) listSamples(ctx context.Context, d *source.Source, limit int) error {
 	for sample, err := range d.Samples(ctx) {
-		if err != nil {
-			return err
-		}
 		sizes, text := map[string]int{}, []string{sample.Key}
-		for _, f := range sample.Fields {
-			sizes[f.Name], text = len(f.Data), append(text, fmt.Sprintf("%s (%d B)", f.Name, len(f.Data)))
+		line := fields{"key": sample.Key, "fields": sizes}
+		switch {
+		case errors.Is(err, data.ErrDamaged):
+			line["error"], text = err.Error(), append(text, "cannot be read: "+err.Error())
+		case err != nil:
+			return err
+		default:
+			for _, f := range sample.Fields {
+				sizes[f.Name], text = len(f.Data), append(text, fmt.Sprintf("%s (%d B)", f.Name, len(f.Data)))
+			}
 		}
-		if err := c.print(fields{"key": sample.Key, "fields": sizes}, "%s", strings.Join(text, "  ")); err != nil {
+		if err := c.print(line, "%s", strings.Join(text, "  ")); err != nil {
 			return err
 		}
 		if limit--; limit == 0 {
@@ -110,13 +116,16 @@ func (c *dataCommand) listSamples(ctx context.Context, d *source.Source, limit i
 	return nil
 }
 
-func (c *dataCommand) listArrays(path string) error {
+func (c *dataCommand) listArrays(path string, limit int) error {
 	f, err := hdf5.Open(path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	entries, err := f.List()
+	if limit > 0 {
+		entries = entries[:min(limit, len(entries))]
+	}
 	for _, e := range entries {
 		line := fields{"key": e.Key, "dtype": nil, "shape": append([]int{}, e.Shape...)}
 		text := fmt.Sprintf("%v%v", e.DType, e.Shape)
@@ -153,10 +162,11 @@ func (c *dataCommand) get() *cobra.Command {
 func (c *dataCommand) getField(ctx context.Context, d *source.Source, name string) error {
 	var near []string // the fields of a sample with the right key
 	for sample, err := range d.Samples(ctx) {
-		if err != nil {
+		field, ok := strings.CutPrefix(name+".", sample.Key+".")
+		if err != nil && (ok || !errors.Is(err, data.ErrDamaged)) {
 			return err
 		}
-		if field, ok := strings.CutPrefix(name+".", sample.Key+"."); ok {
+		if ok {
 			for _, f := range sample.Fields {
 				if strings.EqualFold(f.Name+".", field) {
 					return c.save(func(w io.Writer) error { _, err := w.Write(f.Data); return err })
@@ -176,7 +186,7 @@ func (c *dataCommand) getArray(path, key string) error {
 	if err != nil {
 		return err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	array, err := f.Array(key)
 	if err != nil {
 		return err
@@ -223,7 +233,7 @@ func (c *dataCommand) check() *cobra.Command {
 			if err := c.print(fields{"samples": samples, "problems": problems}, "%s, %s.", count(samples, "sample"), count(problems, "problem")); err != nil || problems == 0 {
 				return err
 			}
-			return fmt.Errorf("%s has %s", args[0], count(problems, "problem"))
+			return fmt.Errorf("%s has %s", wds.Redact(args[0]), count(problems, "problem"))
 		}),
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,7 @@ If DIR has an index already, the samples are appended: the old rows keep their n
 		Example: "  gaggle data pack photos --out shards",
 		Args:    arguments("D"),
 		RunE: c.onSource(func(ctx context.Context, d *source.Source) error {
+			config.Fields = c.sources.Fields
 			w, err := wds.Create(c.out, config)
 			if err != nil {
 				return err
@@ -72,6 +74,9 @@ func (c *dataCommand) index() *cobra.Command {
 				return err
 			}
 			c.display.Show("")
+			if slices.ContainsFunc(args, func(arg string) bool { return wds.Redact(arg) != arg }) {
+				c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
+			}
 			return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)
 		}),
 	}

@@ -29,6 +29,16 @@ func (s *Source) openFolder(split idx.Split) (err error) {
 	return nil
 }
 
+// hasClasses reports whether a folder has several classes and no index. A tar file in it is then likely to be the
+// archive that they came from.
+func hasClasses(dir string) bool {
+	if _, err := os.Stat(filepath.Join(dir, "index.json")); err == nil || len(subfolders(dir)) < 2 {
+		return false
+	}
+	d, err := folder.Open(dir)
+	return err == nil && len(d.Labels()) > 1
+}
+
 // splitFolder returns the part of a folder that has only train/, val/ and the like, each with a subfolder a class.
 func splitFolder(dir string, split idx.Split) string {
 	names := []string{"val", "valid", "validation", "test", "train"} // in order of preference as test images

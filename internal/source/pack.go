@@ -15,9 +15,9 @@ import (
 // Pack writes every sample, after any that w has already, and matches their classes to those by name.
 // Samples that come from shards keep their keys, and others are numbered.
 func (s *Source) Pack(ctx context.Context, w *wds.Writer, seed uint64, shuffle bool) error {
-	order := data.Order{Edges: []int{0, s.Len()}, Seed: seed, NoShuffle: !shuffle}
-	if s.shards != nil && s.shards.Remote() { // only so many fit in the cache at once
-		order.Edges = s.shards.Edges()
+	order, err := s.packOrder(seed, shuffle)
+	if err != nil {
+		return err
 	}
 	numbers, err := s.numbersAfter(w)
 	if err != nil {
@@ -51,6 +51,28 @@ func (s *Source) Pack(ctx context.Context, w *wds.Writer, seed uint64, shuffle b
 		}
 	}
 	return nil
+}
+
+// How many shards a shuffle mixes: only so many fit in the cache, or stay open.
+const remoteLanes, localLanes = 16, 128
+
+func (s *Source) packOrder(seed uint64, shuffle bool) (data.Order, error) {
+	order := data.Order{Edges: data.Edges(s.Examples), BatchSize: remoteLanes, Lanes: localLanes, Seed: seed, NoShuffle: !shuffle}
+	switch count := len(order.Edges) - 1; {
+	case !shuffle:
+		order.BatchSize = 1
+	case s.shards == nil || s.shards.Remote():
+	case count > localLanes:
+		order.BatchSize = localLanes
+	default: // as a whole, so any that are compressed must stay unpacked together
+		all := make([]int, count)
+		for i := range all {
+			all[i] = i
+		}
+		order.Edges = []int{0, s.Len()}
+		return order, s.shards.Prefetch(all, nil)
+	}
+	return order, nil
 }
 
 // numbersAfter returns the number that each class gets in w, or nil if they stay as they are.

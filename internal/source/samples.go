@@ -18,15 +18,20 @@ import (
 
 // Samples yields each sample as it would lie in a shard, in the dataset's own order. It is valid until the next.
 func (s *Source) Samples(ctx context.Context) iter.Seq2[*wds.Sample, error] {
-	return s.samplesIn(ctx, data.Order{Edges: data.Edges(s.Examples), NoShuffle: true})
+	return s.samplesIn(ctx, data.Order{Edges: data.Edges(s.Examples), BatchSize: 1, NoShuffle: true})
 }
 
+// samplesIn needs an order with a row a lane in each batch.
 func (s *Source) samplesIn(ctx context.Context, order data.Order) iter.Seq2[*wds.Sample, error] {
 	return func(yield func(*wds.Sample, error) bool) {
 		var sample wds.Sample
+		ahead := lookahead{shards: s.shards, order: order}
 		for sequence, at := order.Epoch(0), 0; at < s.Len(); at++ {
 			row, _ := sequence.At(at)
 			err := context.Cause(ctx)
+			if err == nil {
+				err = ahead.hint(sequence, at)
+			}
 			if err == nil {
 				err = s.sample(ctx, row, &sample)
 			}
@@ -45,13 +50,14 @@ func (s *Source) sample(ctx context.Context, row int, dst *wds.Sample) error {
 	var file bytes.Buffer
 	var e data.Example
 	key, field := rowKey(row), "png"
+	dst.Key = key // a damaged sample has one too
 	if s.folder != nil {
+		extension := path.Ext(s.folder.Path(row))
+		key, field = strings.TrimSuffix(s.folder.Path(row), extension), strings.ToLower(strings.TrimPrefix(extension, "."))
+		dst.Key, e.Label = key, s.folder.Class(row)
 		if err := s.folder.ReadFile(row, &file); err != nil {
 			return err
 		}
-		extension := path.Ext(s.folder.Path(row))
-		key, field = strings.TrimSuffix(s.folder.Path(row), extension), strings.ToLower(strings.TrimPrefix(extension, "."))
-		e.Label = s.folder.Class(row)
 	} else if err := s.Examples.Read(ctx, row, &e); err != nil {
 		return err
 	} else if err := encoder.Encode(&file, e.Image.Standard()); err != nil {

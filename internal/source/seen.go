@@ -54,17 +54,17 @@ func (s *Source) Digest(ctx context.Context, rows int) (string, error) {
 	case s.folder != nil:
 		keys := s.fileKeys()
 		for _, row := range s.First(rows) {
-			fmt.Fprintln(h, keys[row])
+			_, _ = fmt.Fprintln(h, keys[row])
 		}
 	case s.shards != nil:
-		fmt.Fprintln(h, s.shards.Digest(), s.options.Fields)
+		_, _ = fmt.Fprintln(h, s.shards.Digest(), s.options.Fields)
 	default:
 		info, err := os.Stat(s.Spec)
 		if err != nil {
 			return "", err
 		}
 		images, labels := s.h5.Keys()
-		fmt.Fprintln(h, info.Size(), info.ModTime().UnixNano(), images, labels)
+		_, _ = fmt.Fprintln(h, info.Size(), info.ModTime().UnixNano(), images, labels)
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16]), nil
 }

@@ -33,7 +33,7 @@ type Options struct {
 
 // A Source is a dataset, and what a model needs to know of it.
 type Source struct {
-	Spec     string                     // as the user gave it
+	Spec     string                     // as the user gave it, less any password
 	Builtin  string                     // its name, if it is built in
 	Labels   []string                   // nil if the classes have only numbers
 	Examples data.Dataset[data.Example] // with the dataset's own class numbers
@@ -84,7 +84,7 @@ func KindOf(spec string) (Kind, error) {
 		return 0, err
 	case info.IsDir() && idx.Sniff(spec):
 		return IDX, nil
-	case info.IsDir() && !wds.Sniff(spec):
+	case info.IsDir() && (!wds.Sniff(spec) || hasClasses(spec)):
 		return Folder, nil
 	case info.Mode().IsRegular() && isHDF5(spec, info.Size()):
 		return HDF5, nil
@@ -131,11 +131,14 @@ func Open(ctx context.Context, spec string, split idx.Split, o Options) (*Source
 	case Folder:
 		err = s.openFolder(split)
 	case Shards:
-		err = s.openShards(ctx)
+		err = s.openShards(ctx, spec)
 	case HDF5:
 		o.Keys.Test = split == idx.Test
 		if s.h5, err = h5.Open(spec, o.Keys); err == nil {
 			s.Examples, s.classes = s.h5, s.h5.Classes()
+			if key, _ := s.h5.Keys(); o.Keys.Test && strings.Contains(strings.ToLower(key), "train") {
+				o.Display.Printf("warning: the test images of %s are taken to be %s, as --image-key says", spec, key)
+			}
 		}
 	}
 	if err != nil {
@@ -148,12 +151,15 @@ func Open(ctx context.Context, spec string, split idx.Split, o Options) (*Source
 	return s, nil
 }
 
-func (s *Source) openShards(ctx context.Context) (err error) {
-	if s.shards, err = wds.Open(ctx, s.Spec, s.options.ShardConfig()); err == nil {
-		s.Examples = data.Map(s.shards, s.options.Fields.Example)
+func (s *Source) openShards(ctx context.Context, spec string) (err error) {
+	if s.shards, err = wds.Open(ctx, spec, s.options.ShardConfig()); err != nil {
+		return err
+	}
+	s.Spec, s.Examples = wds.Redact(spec), data.Map(s.shards, s.options.Fields.Example)
+	if s.shards.Describes(s.options.Fields) {
 		s.Labels, s.classes = s.shards.Labels(), s.shards.Classes()
 	}
-	return err
+	return nil
 }
 
 // ShardConfig returns the settings for shards, which show the progress of a download.
