@@ -1,0 +1,129 @@
+// Package torch reads a model's weights from the files that PyTorch's torch.save writes.
+//
+// Such a file holds a pickle, which is a program that builds Python objects. This package only notes what the
+// program asks for. It executes nothing, and passes over the objects that it does not know.
+//
+// # Limits
+//
+// A pickle may take 256 MiB and 2,097,152 steps, and build 524,288 objects. A state dict may lie 16 levels
+// deep and hold 65,536 tensors, each with a name of 1,024 bytes and 32 dimensions. Its data may unpack to
+// 16 times the size of the file, plus 256 MiB.
+package torch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// The limits in the package comment. A ResNet-152 with Adam's state takes 76,000 steps and 20,000 objects.
+const (
+	maxPickle    = 256 << 20
+	maxSteps     = 1 << 21
+	maxObjects   = 1 << 19
+	maxString    = 1024
+	maxDepth     = 16
+	maxTensors   = 1 << 16
+	maxDims      = 32
+	maxExpansion = 16
+	spareBytes   = 256 << 20
+)
+
+const saveStateDict = "save the weights with torch.save(model.state_dict(), FILE)"
+
+// ReadFile returns the model's state dict in a file, as [Read] does.
+func ReadFile(path string) (map[string]tensor.Tensor, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	weights, err := Read(f, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return weights, nil
+}
+
+// Read returns the model's state dict in the size bytes that r holds, in the zip format or the legacy one.
+// The names have been through [TrimPrefixes]. The tensors are contiguous and keep their types.
+// Those that shared memory when they were saved, such as tied weights, may share it again.
+//
+// A state dict is a dict with string keys and mostly tensors for values. It may be nested in dicts, lists and
+// tuples, but is never taken from an optimizer's state. Among several, Read prefers, in this order:
+//
+//  1. one that has a weight or a bias, or lies under a usual key such as state_dict, model or net;
+//  2. one that is not an average, under a key such as model_ema or swa;
+//  3. one under usual keys alone, and then one under any usual key.
+//
+// A tie is an error that lists the candidates. Only the data of the chosen dict is read.
+func Read(r io.ReaderAt, size int64) (map[string]tensor.Tensor, error) {
+	return read(r, size, maxExpansion*min(size, 1<<50)+spareBytes)
+}
+
+// read is Read with a budget of bytes for the tensors.
+func read(r io.ReaderAt, size, budget int64) (map[string]tensor.Tensor, error) {
+	file, err := open(io.NewSectionReader(r, 0, max(size, 0)))
+	if err != nil {
+		return nil, err
+	}
+	dict, err := findStateDict(file.root)
+	if err != nil {
+		return nil, err
+	}
+	weights, err := file.load(dict, budget)
+	if err != nil {
+		return nil, err
+	}
+	return TrimPrefixes(weights), nil
+}
+
+// Sniff reports whether a file that begins with head may be the work of torch.save. It needs 32 bytes.
+// Any zip archive passes.
+func Sniff(head []byte) bool { return isZip(head) || isLegacy(head) }
+
+func open(r *io.SectionReader) (*checkpoint, error) {
+	head := make([]byte, 512)
+	n, err := r.ReadAt(head, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	switch head = head[:n]; {
+	case isZip(head):
+		return openZip(r)
+	case isLegacy(head):
+		return openLegacy(r)
+	}
+	return nil, fmt.Errorf("not a PyTorch checkpoint: %s", describe(head))
+}
+
+// describe says what was given in place of a checkpoint.
+func describe(head []byte) string {
+	switch {
+	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
+		return "it is a Git LFS pointer; fetch the file with git lfs pull"
+	case bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("<")):
+		return "it is an HTML or XML page, which a failed download may have left"
+	case len(head) == 0:
+		return "it is empty"
+	case len(head) < 32:
+		return fmt.Sprintf("it has only %d bytes, and may be truncated", len(head))
+	case head[8] == '{':
+		return "it looks like a safetensors file"
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		return "it is compressed with gzip; unpack it first"
+	case len(head) > 257 && bytes.HasPrefix(head[257:], []byte("ustar")):
+		return "it is a tar archive; unpack it, or if PyTorch 0.1 wrote it, load it in PyTorch and " + saveStateDict
+	case head[0] == opProto:
+		return "it is a plain pickle; " + saveStateDict
+	}
+	return "it does not begin as the files of torch.save do"
+}
