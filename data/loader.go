@@ -19,9 +19,9 @@ import (
 type Loader struct {
 	Dataset     Dataset[Example]
 	Preprocess  vision.Preprocess
-	Augment     bool // crop and flip at random, by the seed, the epoch and the sample's number alone
-	BatchSize   int  // over all ranks; 0 means 32
-	Lanes       int  // 0 means 16
+	Augment     *vision.Augmentation // if set, it is drawn from the seed, the epoch and the sample's number alone
+	BatchSize   int                  // over all ranks; 0 means 32
+	Lanes       int                  // 0 means 16
 	Seed        uint64
 	NoShuffle   bool // keep the dataset's own order
 	Rank, Ranks int  // zeros mean a lone process
@@ -131,8 +131,8 @@ func (p *pass) fill(ctx context.Context, b *Batch, start, end int, e *Example) {
 	for row := start; row < end && ctx.Err() == nil; row++ {
 		sample, dst := b.Samples[row], b.Input[row*p.rowSize:]
 		err := p.Dataset.Read(ctx, sample, e)
-		if err == nil && p.Augment {
-			err = p.Preprocess.Augment(dst, &e.Image, mix.Key(^p.sequence.key, uint64(sample)))
+		if err == nil && p.Augment != nil {
+			err = p.Preprocess.Augment(dst, &e.Image, *p.Augment, mix.Key(^p.sequence.key, uint64(sample)))
 		} else if err == nil {
 			err = p.Preprocess.Apply(dst, &e.Image)
 		}

@@ -92,7 +92,7 @@ func TestBatchesDependOnNeitherRanksNorWorkersNorResuming(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ctx, d := context.Background(), newShelf(rapid.SliceOfN(rapid.IntRange(0, 30), 1, 12).Draw(t, "shards")...)
 		l := data.Loader{
-			Dataset: d, Preprocess: small, Augment: true, Seed: rapid.Uint64().Draw(t, "seed"), NoShuffle: rapid.IntRange(0, 5).Draw(t, "plain") == 0,
+			Dataset: d, Preprocess: small, Augment: &vision.Augmentation{}, Seed: rapid.Uint64().Draw(t, "seed"), NoShuffle: rapid.IntRange(0, 5).Draw(t, "plain") == 0,
 			BatchSize: rapid.IntRange(1, 40).Draw(t, "batch"), Lanes: rapid.IntRange(0, 20).Draw(t, "lanes"),
 		}
 		want := steps(l.Epoch(ctx, 2))

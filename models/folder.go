@@ -13,6 +13,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
 
@@ -108,7 +109,9 @@ func readManifest(dir string) (manifest, error) {
 }
 
 // Load reads a model folder, and verifies its weights.
-func Load(dir string) (*Model, error) {
+func Load(dir string) (*Model, error) { return load(dir, nil) }
+
+func load(dir string, custom nn.Module) (*Model, error) {
 	stored, err := readManifest(dir)
 	if err != nil {
 		return nil, err
@@ -125,7 +128,7 @@ func Load(dir string) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	m, err := assemble(stored.Info, weights)
+	m, err := build(stored.Info, custom, nn.Config{Weights: nonNil(weights)})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// An Architecture names a built-in model and gives its sizes. A size of 0 means the default.
+// An Architecture names a model and gives its sizes. A size of 0 means the default.
 type Architecture struct {
-	Name      string `json:"name"`                 // "convnet"
-	Classes   int    `json:"classes"`              // 10 by default
+	Name      string `json:"name"`                 // one of [Names], or a custom model's
+	Classes   int    `json:"classes"`              // by default, 10 for a ConvNet and 1,000 for a ResNet
 	LayerSize int    `json:"layer_size,omitempty"` // of a ConvNet; 192 by default
 }
 
@@ -60,6 +60,8 @@ func (i *Info) Label(class int) string {
 type Model struct {
 	Info
 	Net *nn.Net
+
+	custom nn.Module // nil if it is built in
 }
 
 // A family is a built-in architecture, at any size.
@@ -94,46 +96,65 @@ func New(a Architecture, seed uint64) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.model(Info{Architecture: a, Preprocess: f.preprocess()}, nn.Config{Seed: seed})
+	return build(Info{Architecture: a, Preprocess: f.preprocess()}, nil, nn.Config{Seed: seed})
 }
 
-func (f family) model(info Info, c nn.Config) (*Model, error) {
-	module, err := f.build(&info.Architecture)
-	if err != nil {
-		return nil, err
+// build traces a built-in architecture, or else the custom module.
+func build(info Info, custom nn.Module, c nn.Config) (m *Model, err error) {
+	m, a, module := &Model{Info: info}, &info.Architecture, custom
+	switch f, builtin := families[a.Name]; {
+	case builtin:
+		if module, err = f.build(a); err != nil {
+			return nil, err
+		}
+	case custom == nil:
+		return nil, fmt.Errorf("%q is %w, so only a program that passes its module to models.LoadInto can load it", a.Name, ErrCustom)
+	default:
+		m.custom = custom
 	}
 	c.Input = info.Preprocess.Shape()
-	net, err := nn.New(module, c)
-	if err != nil {
+	if m.Net, err = nn.New(module, c); err != nil {
 		return nil, err
 	}
-	return &Model{info, net}, nil
-}
-
-// FromWeights returns a built-in model that holds a PyTorch state dict, from which its sizes are read.
-func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
-	f, err := familyOf(name)
-	if err != nil {
-		return nil, err
+	out := m.Net.Output()
+	if a.Classes = cmp.Or(a.Classes, out[0]); len(out) != 1 || out[0] != a.Classes {
+		return nil, fmt.Errorf("expected %s to give a score for each of %d classes, found shape %v", a.Name, a.Classes, out)
 	}
-	info := Info{Architecture: Architecture{Name: name}, Preprocess: f.preprocess()}
-	f.measure(&info.Architecture, weights)
-	return assemble(info, weights)
-}
-
-func assemble(info Info, weights map[string]tensor.Tensor) (*Model, error) {
-	f, err := familyOf(info.Architecture.Name)
-	if err != nil {
-		return nil, err
+	if m.Architecture = *a; c.Weights != nil {
+		_, err = m.finiteWeights()
 	}
-	m, err := f.model(info, nn.Config{Weights: weights})
 	if err != nil {
-		return nil, err
-	}
-	if _, err := m.finiteWeights(); err != nil {
 		return nil, err
 	}
 	return m, nil
+}
+
+// FromWeights returns a built-in model that holds a PyTorch state dict, from which its sizes are read.
+// With no name, the architecture is told from the weights too.
+func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
+	likely := resNetOf(weights)
+	f, err := familyOf(cmp.Or(name, likely, "convnet"))
+	if err != nil {
+		return nil, err
+	}
+	info := Info{Architecture: Architecture{Name: cmp.Or(name, likely, "convnet")}, Preprocess: f.preprocess()}
+	f.measure(&info.Architecture, weights)
+	m, err := build(info, nil, nn.Config{Weights: nonNil(weights)})
+	switch {
+	case err == nil:
+		return m, nil
+	case likely != "" && likely != info.Architecture.Name:
+		return nil, fmt.Errorf("as %s: %w; they look like those of %s", name, err, likely)
+	}
+	return nil, fmt.Errorf("as %s: %w", info.Architecture.Name, err)
+}
+
+// nonNil keeps a state dict with nothing in it from meaning random weights.
+func nonNil(weights map[string]tensor.Tensor) map[string]tensor.Tensor {
+	if weights == nil {
+		return map[string]tensor.Tensor{}
+	}
+	return weights
 }
 
 // finiteWeights returns a copy of the weights, unless one is infinite or NaN.
@@ -157,39 +178,5 @@ func (m *Model) WithPreprocess(p vision.Preprocess) (*Model, error) {
 	if err = cmp.Or(err, p.Check()); err != nil {
 		return nil, err
 	}
-	return assemble(Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, weights)
-}
-
-// WithClasses is like Clone, but the result has another number of classes. The first keep of them keep their rows
-// of the last layer, and their names. The other rows are random, and those classes are named by number.
-func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
-	if classes < 1 || keep < 0 || keep > min(classes, m.Architecture.Classes) {
-		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, m.Architecture.Classes, classes)
-	}
-	f, err := familyOf(m.Architecture.Name)
-	if err != nil {
-		return nil, err
-	}
-	info := Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Seen: slices.Clone(m.Seen)}
-	if info.Architecture.Classes = classes; keep > 0 && len(m.Labels) > 0 {
-		info.Labels = slices.Clone(m.Labels[:keep])
-		for class := keep; class < classes; class++ {
-			info.Labels = append(info.Labels, strconv.Itoa(class))
-		}
-	}
-	result, err := f.model(info, nn.Config{Seed: seed})
-	if err != nil {
-		return nil, err
-	}
-	weights, oldErr := m.Net.Weights()
-	fresh, err := result.Net.Weights()
-	if err = cmp.Or(oldErr, err); err != nil {
-		return nil, err
-	}
-	for _, name := range []string{f.head + ".weight", f.head + ".bias"} {
-		old := weights[name].Bytes()
-		copy(fresh[name].Bytes(), old[:len(old)/m.Architecture.Classes*keep])
-		weights[name] = fresh[name]
-	}
-	return result, result.Net.SetWeights(weights)
+	return build(Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, m.custom, nn.Config{Weights: weights})
 }

@@ -100,3 +100,17 @@ func resNetFamily(depth int) family {
 		},
 	}
 }
+
+// resNetOf returns the name of the ResNet that has as many blocks as some weights, or "".
+func resNetOf(weights map[string]tensor.Tensor) string {
+	has := func(block int, conv string) bool {
+		_, ok := weights[fmt.Sprintf("layer3.%d.%s.weight", block, conv)]
+		return ok
+	}
+	for depth, counts := range resNets {
+		if has(counts[2]-1, "conv1") && !has(counts[2], "conv1") && has(0, "conv3") == (depth >= 50) {
+			return fmt.Sprint("resnet", depth)
+		}
+	}
+	return ""
+}

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,5 +59,32 @@ func (p *Training) SetState(state map[string]tensor.Tensor) error {
 		}
 	}
 	p.steps, p.rowsSeen, p.adam = int(count(state["steps"])), int(count(state["rows"])), adam
+	return nil
+}
+
+// Statistics returns a copy of batch norm's running statistics, end to end, for ranks to share.
+func (n *Net) Statistics() (all []float32, err error) {
+	for _, p := range n.params {
+		if size := graph.Size(p.Shape); p.Role == graph.Running && err == nil {
+			all = append(all, make([]float32, size)...)
+			err = n.executor.Read(p, all[len(all)-size:])
+		}
+	}
+	return all, err
+}
+
+// SetStatistics copies in the Statistics of a Net of the same model.
+func (n *Net) SetStatistics(all []float32) error {
+	if own, err := n.Statistics(); err != nil || len(own) != len(all) {
+		return cmp.Or(err, fmt.Errorf("expected %d running statistics, found %d", len(own), len(all)))
+	}
+	for _, p := range n.params {
+		if p.Role == graph.Running {
+			if err := n.executor.Write(p, all[:graph.Size(p.Shape)]); err != nil {
+				return err
+			}
+			all = all[graph.Size(p.Shape):]
+		}
+	}
 	return nil
 }

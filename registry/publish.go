@@ -88,7 +88,7 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 
 // holds reports whether a version has m's weights.
 func (r Registry) holds(name string, version int, m *models.Model) bool {
-	stored, err := models.Load(r.Path(name, version))
+	stored, err := m.LoadLike(r.Path(name, version))
 	if err != nil {
 		return false
 	}
@@ -101,7 +101,7 @@ func (r Registry) compare(ctx context.Context, name string, m *models.Model, ver
 	if rule.Compare == nil {
 		return 0, 0, errors.New("there is nothing to compare them on")
 	}
-	live, err := models.Load(r.Path(name, version))
+	live, err := m.LoadLike(r.Path(name, version))
 	if err != nil {
 		return 0, 0, err
 	}
@@ -153,7 +153,7 @@ func (r Registry) repoint(ctx context.Context, name string, change func(pointer,
 	if err == nil {
 		err = m.Check()
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, models.ErrCustom) {
 		return 0, fmt.Errorf("version %d of %s cannot go live: %w", live.Version, name, err)
 	}
 	return live.Version, r.point(name, live)

@@ -1,7 +1,7 @@
 // Package train fits a classifier to a dataset, in one process or in several that share each batch.
 //
-// The weights depend on the data, the first weights and the settings, and not on the number of threads.
-// The number of ranks changes only their rounding.
+// The weights depend on the data, the first weights and the settings, and not on threads, workers or interruptions.
+// The number of ranks changes only their rounding, and batch norm's statistics unless those are synchronised.
 package train
 
 import (
@@ -10,54 +10,43 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/dist"
-	"github.com/gaggle-ml/gaggle/internal/scores"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/optim"
 )
 
-// Config says how to train. Every rank must give the same settings, but for Workers, Threads and the functions.
-type Config struct {
-	Epochs    int             // 0 means 3
-	MaxSteps  int             // stop after this many steps of the optimizer; 0 means no limit
-	BatchSize int             // over all ranks; 0 means 32
-	Optimizer optim.Optimizer // nil means SGD with learning rate 0.01, momentum 0.9 and weight decay 5e-4
-	Seed      uint64          // fixes the order of the samples
-	NoShuffle bool            // keep the dataset's own order
-	Lanes     int             // of the order: see [data.Order]
-	Augment   bool            // crop and flip the images at random
-	MaxSkips  int             // how many damaged samples an epoch may leave out, over all ranks
-	Workers   int             // goroutines that load batches ahead; with 0, each is loaded between steps
-	Threads   int             // 0 means GOMAXPROCS
-	Group     *dist.Group     // the ranks that share each batch; nil means this process alone
-
-	Progress func(Status) // if set, it is called after each step
-	Skipped  func(error)  // if set, it is told why this rank left out a sample
-}
-
-// A Status says how far training has come. It is the same on every rank.
-type Status struct {
-	Epoch             int // from 1
-	Steps, TotalSteps int
-	Samples           int   // used so far, in all epochs
-	Train             Score // on this epoch's batches so far, each taken before its step
-}
-
-// ErrDiverged means that the loss or a weight is no longer finite.
-var ErrDiverged = errors.New("training diverged")
+var (
+	// ErrDiverged means that the loss or a weight is no longer finite.
+	ErrDiverged = errors.New("training diverged")
+	// ErrStopped means that the context ended on some rank, and that all stopped at the same step.
+	// If the run has a folder, it resumes from that step.
+	ErrStopped = errors.New("training was stopped")
+)
 
 // A Trainer changes a model's weights, an epoch at a time.
 type Trainer struct {
-	config  Config
-	model   *models.Model
-	loader  data.Loader
-	plan    *nn.Training
-	ranks   *ranks
-	status  Status
-	skipped int // in this epoch, on all ranks
+	config Config
+	model  *models.Model
+	loader data.Loader
+	plan   *nn.Training
+	ranks  *ranks
+	keys   []uint64
+	part   int     // the most rows that the plan takes at once
+	folder *folder // on rank 0, if there is one
+	at     position
+}
+
+// A position is all that a run needs to go on, beside its weights and its optimizer's state.
+type position struct {
+	Status
+	Offset  int   `json:"offset"`  // the samples of this epoch that are done
+	Skipped int   `json:"skipped"` // of those, on all ranks
+	Scored  bool  `json:"scored"`  // whether these very weights have been validated and saved
+	Sums    tally `json:"sums"`    // of this epoch
+	Recent  tally `json:"recent"`  // of the steps since the last line of metrics
 }
 
 // Run trains a model to the end.
@@ -69,128 +58,130 @@ func Run(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	defer t.Close()
 	for !t.Done() {
 		if _, err := t.Epoch(ctx); err != nil {
-			return t.status, err
+			return t.Status(), err
 		}
 	}
-	return t.status, nil
+	return t.Status(), nil
 }
 
-// New prepares to train a model, and gives every rank the weights of rank 0. Close it to end its threads.
-func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (*Trainer, error) {
-	if c.Epochs < 0 || c.MaxSteps < 0 || c.BatchSize < 0 {
-		return nil, fmt.Errorf("epochs, steps and batch size must not be negative, found %d, %d and %d", c.Epochs, c.MaxSteps, c.BatchSize)
-	}
-	if d.Len() == 0 {
-		return nil, errors.New("there are no samples to train on")
-	}
-	if c.Optimizer == nil {
-		c.Optimizer = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 5e-4}
-	}
-	if _, err := c.Optimizer.Rule(0); err != nil {
+// New prepares to train a model. It checks that the ranks agree, and gives each the weights of rank 0, or those of
+// the newest checkpoint. Close the Trainer to end its threads.
+func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (_ *Trainer, err error) {
+	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
-	t := &Trainer{config: c, model: m, ranks: &ranks{ctx, c.Group}}
-	t.loader = t.ranks.loader(m, d, cmp.Or(c.BatchSize, 32))
-	t.loader.Seed, t.loader.NoShuffle = c.Seed, c.NoShuffle
-	t.loader.Lanes, t.loader.Augment, t.loader.MaxSkips, t.loader.Workers = c.Lanes, c.Augment, c.MaxSkips, c.Workers
-	perEpoch := (d.Len()-1)/t.loader.BatchSize + 1
-	t.status.TotalSteps = min(min(cmp.Or(c.Epochs, 3), math.MaxInt/perEpoch)*perEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
+	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group)}
+	defer func() {
+		if err != nil {
+			t.Close()
+		}
+	}()
+	t.loader = t.ranks.loader(m, d, c.BatchSize)
+	t.loader.Seed, t.loader.NoShuffle, t.loader.Lanes = c.Seed, c.NoShuffle, c.Lanes
+	t.loader.Augment, t.loader.MaxSkips, t.loader.Workers = c.Augment, c.MaxSkips, c.Workers
+	share := ceilDiv(t.loader.BatchSize, t.loader.Ranks)
+	t.part, t.keys = ceilDiv(share, c.Accumulate), make([]uint64, share)
 
-	err := t.ranks.broadcast(m.Net)
-	if err == nil {
-		t.plan, err = m.Net.Training(nn.TrainingConfig{PlanConfig: planFor(&t.loader, c.Threads), Ranks: t.ranks})
-	}
+	settings, err := t.agree(ctx)
 	if err != nil {
 		return nil, err
+	}
+	config := nn.TrainingConfig{
+		PlanConfig:     nn.PlanConfig{MaxBatch: t.part, Threads: c.Threads},
+		LabelSmoothing: c.LabelSmoothing, Freeze: c.Freeze, SyncBatchNorm: c.SyncBatchNorm,
+	}
+	if t.loader.Ranks > 1 {
+		config.Ranks = t.ranks
+	}
+	if t.plan, err = m.Net.Training(config); err != nil {
+		return nil, err
+	}
+	if err := t.begin(settings); err != nil {
+		return nil, err
+	}
+
+	perEpoch := ceilDiv(d.Len(), t.loader.BatchSize)
+	t.at.TotalSteps = min(min(c.Epochs, math.MaxInt/perEpoch)*perEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
+	t.config.Optimizer = rescheduled(c.Optimizer, func(s optim.Schedule) optim.Schedule {
+		if cosine, ok := s.(optim.Cosine); ok && cosine.Steps == 0 {
+			cosine.Steps = t.at.TotalSteps
+			return cosine
+		}
+		return s
+	})
+	if t.Done() { // its model folder may have been removed since
+		return t, t.ranks.onLeader(func() error { return t.saveModel(t.config.Dir) })
 	}
 	return t, nil
 }
 
-// planFor makes room for the largest share of a batch.
-func planFor(l *data.Loader, threads int) nn.PlanConfig {
-	return nn.PlanConfig{MaxBatch: (l.BatchSize + l.Ranks - 1) / l.Ranks, Threads: threads}
-}
+func ceilDiv(a, b int) int { return (a-1)/b + 1 }
 
-// Done reports whether the last step has been taken.
-func (t *Trainer) Done() bool { return t.status.Steps >= t.status.TotalSteps }
+// Status returns how far training has come, with any earlier runs that it resumed.
+func (t *Trainer) Status() Status { return t.at.Status }
 
-// Epoch makes one pass over the data, or the part of one that MaxSteps leaves. After an error, only Close is of use.
+// Done reports whether the last step has been taken, and its model validated and saved.
+func (t *Trainer) Done() bool { return t.at.Steps >= t.at.TotalSteps && t.at.Scored }
+
+// Epoch finishes a pass over the data, or the part of one that MaxSteps leaves, and then validates and saves.
+// When ctx ends, the ranks agree on a step at which to stop. After an error, only Close is of use.
 func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
-	s := &t.status
 	if t.Done() {
-		return *s, nil
+		return t.Status(), nil
 	}
-	t.ranks.ctx = ctx
-	s.Epoch++
-	var sums tally
-	t.skipped = 0
-	for batch, err := range t.loader.Epoch(ctx, s.Epoch-1) {
-		if err == nil {
-			err = t.step(batch, &sums)
-		}
-		if err != nil {
-			return *s, err
-		}
-		s.Steps, s.Samples, s.Train = s.Steps+1, s.Samples+batch.Total, sums.score()
-		if t.config.Progress != nil {
-			t.config.Progress(*s)
-		}
-		if t.Done() {
-			break
+	if t.at.Epoch == 0 || t.at.Offset == t.loader.Dataset.Len() && t.at.Scored {
+		t.at.Epoch, t.at.Offset, t.at.Skipped, t.at.Sums = t.at.Epoch+1, 0, 0, tally{}
+	}
+	err := t.steps(ctx)
+	if err == nil {
+		start := time.Now()
+		err = t.endEpoch(ctx)
+		t.at.Spent.Other += time.Since(start)
+	}
+	if errors.Is(err, ErrStopped) {
+		if err = t.checkpoint(); err == nil {
+			err = fmt.Errorf("%w after step %d: %w", ErrStopped, t.at.Steps, cmp.Or(context.Cause(ctx), errOtherRank))
 		}
 	}
-	return *s, t.checkWeights()
+	return t.Status(), err
 }
 
-func (t *Trainer) step(batch *data.Batch, sums *tally) error {
-	if err := checkLabels(batch, t.model); err != nil {
-		return err
+func (t *Trainer) endEpoch(ctx context.Context) error {
+	err := t.ranks.shareStatistics(t.model.Net)
+	if err == nil {
+		err = t.ranks.onLeader(t.checkWeights)
 	}
-	total, err := t.rowsOf(batch)
-	if err != nil || total == 0 {
-		return err
-	}
-	score, err := t.plan.Backward(nn.Batch{Input: batch.Input, Labels: batch.Labels, Total: total})
 	if err != nil {
 		return err
 	}
-	if !(Score{Loss: score.Loss}).Finite() {
-		return fmt.Errorf("%w: the loss is %v at step %d; try a lower learning rate", ErrDiverged, score.Loss, t.status.Steps+1)
-	}
-	sums.add(total, score.Loss*float64(total), score.Correct)
-	return t.plan.Update(t.config.Optimizer)
-}
-
-// rowsOf returns the rows of a batch on all ranks, less those that were skipped.
-func (t *Trainer) rowsOf(batch *data.Batch) (int, error) {
-	if t.config.MaxSkips == 0 {
-		return batch.Total, nil
-	}
-	for _, why := range batch.Skipped {
-		if t.config.Skipped != nil {
-			t.config.Skipped(why)
+	best := false
+	if c := t.config; c.Validation != nil {
+		score, err := Evaluate(ctx, t.model, c.Validation, EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group})
+		if err != nil {
+			return err
 		}
-	}
-	skipped := []float64{float64(len(batch.Skipped))}
-	if err := t.ranks.Sum(skipped); err != nil {
-		return 0, err
-	}
-	if t.skipped += int(skipped[0]); t.skipped > t.config.MaxSkips {
-		return 0, fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped", t.skipped, t.status.Epoch, t.config.MaxSkips)
-	}
-	return batch.Total - int(skipped[0]), nil
-}
-
-// checkWeights catches what an epoch's last update did, which no loss has shown yet.
-func (t *Trainer) checkWeights() error {
-	_, err := eachWeight(t.model.Net, func(name string, values []float32) error {
-		if !scores.Finite(values) {
-			return fmt.Errorf("%w: %s is not finite after step %d; try a lower learning rate", ErrDiverged, name, t.status.Steps)
+		if !score.Finite() {
+			return fmt.Errorf("%w: the validation loss is %v after step %d; try a lower learning rate", ErrDiverged, score.Loss, t.at.Steps)
 		}
+		if t.at.Validation, best = score, t.at.Best.Samples == 0 || score.Accuracy > t.at.Best.Accuracy; best {
+			t.at.Best = score
+		}
+	} else {
+		t.at.Validation = Score{}
+	}
+	if t.at.Scored = true; t.config.Dir == "" {
 		return nil
-	})
-	return err
+	}
+	if err := t.ranks.onLeader(func() error { return t.saveEpoch(best) }); err != nil {
+		return err
+	}
+	return t.checkpoint()
 }
 
-// Close ends the Trainer's threads.
-func (t *Trainer) Close() { t.plan.Close() }
+// Close ends the Trainer's threads, and lets another run have its folder.
+func (t *Trainer) Close() {
+	if t.plan != nil {
+		t.plan.Close()
+	}
+	t.folder.close()
+}

@@ -18,6 +18,10 @@ type RandomResizedCrop struct {
 // Box draws a box within an image of the given size, for [Preprocess.ApplyBox] or [Resize].
 // Its randomness comes from seed alone.
 func (c RandomResizedCrop) Box(width, height int, seed uint64) (image.Rectangle, error) {
+	return c.box(width, height, newRandom(seed))
+}
+
+func (c RandomResizedCrop) box(width, height int, r random) (image.Rectangle, error) {
 	valid := func(r [2]float64) bool { return r == [2]float64{} || 0 <= r[0] && r[0] <= r[1] && r[1] < math.Inf(1) }
 	if !valid(c.Scale) || !valid(c.Ratio) || c.Ratio[0] == 0 && c.Ratio[1] != 0 {
 		return image.Rectangle{}, fmt.Errorf("random crop: expected ascending, finite ranges and a positive ratio, found scale %v and ratio %v", c.Scale, c.Ratio)
@@ -25,7 +29,7 @@ func (c RandomResizedCrop) Box(width, height int, seed uint64) (image.Rectangle,
 	if min(width, height) < 1 {
 		return image.Rectangle{}, fmt.Errorf("random crop: an image of %d×%d is empty", width, height)
 	}
-	return c.draw(width, height, newRandom(seed)), nil
+	return c.draw(width, height, r), nil
 }
 
 func (c RandomResizedCrop) draw(width, height int, r random) image.Rectangle {
@@ -49,11 +53,10 @@ func (c RandomResizedCrop) draw(width, height int, r random) image.Rectangle {
 	return image.Rect(0, 0, w, h).Add(image.Pt((width-w)/2, (height-h)/2))
 }
 
-// augmentation draws what [Preprocess.Augment] does to an image.
-func augmentation(width, height int, seed uint64) (box image.Rectangle, flip bool) {
-	r := newRandom(seed)
-	flip = r.below(2) == 1
-	return RandomResizedCrop{}.draw(width, height, r), flip
+// An Augmentation is torchvision's RandomResizedCrop and RandomHorizontalFlip. The zero value has their defaults.
+type Augmentation struct {
+	Crop   RandomResizedCrop
+	NoFlip bool
 }
 
 // A random is a generator that stays on the stack, as a rand.Rand would not.

@@ -78,7 +78,7 @@ func TestAugmentFlipsHalfTheTime(t *testing.T) {
 	}
 	p, got, flipped := vision.Preprocess{Crop: 2, Mean: []float64{0}, Std: []float64{1}}, make([]float32, 4), 0
 	for seed := range uint64(1000) {
-		if OK(p.Augment(got, &ramp, seed)); got[0] > got[1] {
+		if OK(p.Augment(got, &ramp, vision.Augmentation{}, seed)); got[0] > got[1] {
 			flipped++
 		}
 	}

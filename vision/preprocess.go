@@ -63,10 +63,15 @@ func (p Preprocess) Apply(dst []float32, m *Image) error {
 	return nil
 }
 
-// Augment is Apply for training: torchvision's RandomResizedCrop and RandomHorizontalFlip take the place of
-// Resize and CenterCrop. Its randomness comes from seed alone.
-func (p Preprocess) Augment(dst []float32, m *Image, seed uint64) error {
-	box, flip := augmentation(m.Width, m.Height, seed)
+// Augment is Apply for training: a random crop and flip take the place of Resize and CenterCrop.
+// Its randomness comes from seed alone.
+func (p Preprocess) Augment(dst []float32, m *Image, a Augmentation, seed uint64) error {
+	r := newRandom(seed)
+	flip := r.below(2) == 1 && !a.NoFlip
+	box, err := a.Crop.box(m.Width, m.Height, r)
+	if err != nil {
+		return err
+	}
 	return p.ApplyBox(dst, m, box, flip)
 }
 

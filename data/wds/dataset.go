@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sort"
 	"sync"
@@ -156,19 +155,16 @@ func (d *Dataset) Remote() bool {
 	return slices.ContainsFunc(d.shards, func(s shard) bool { return s.kind != local })
 }
 
-// Digest identifies the content without reading it: by the shards' names, counts, sizes and checksums, and the
-// modification times of local ones. The folders of local shards play no part.
+// Digest identifies the content without reading it: by the shards' counts, sizes and checksums. Where they lie plays
+// no part, so it is the same for a copy.
 func (d *Dataset) Digest() string {
 	hash := sha256.New()
 	for _, s := range d.shards {
-		name, version := s.name, s.version
-		if s.kind == local {
-			name = filepath.Base(name)
-			if info, err := os.Stat(s.address); err == nil {
-				version = fileVersion(info)
-			}
+		size := s.size
+		if info, err := os.Stat(s.address); s.kind == local && err == nil {
+			size = info.Size()
 		}
-		_, _ = fmt.Fprintf(hash, "%q %d %d %q %q\n", name, s.samples, s.size, s.md5, version)
+		_, _ = fmt.Fprintf(hash, "%d %d %q\n", s.samples, size, s.md5)
 	}
 	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/optim"
@@ -56,7 +57,7 @@ func inferenceStep(net *nn.Net, c nn.PlanConfig, b *nn.Batch) (func() error, ben
 
 func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 	var architecture models.Architecture
-	var size int
+	var images recipe.Images
 	config, seconds := nn.PlanConfig{MaxBatch: 32}, 1.0
 	cmd := &cobra.Command{
 		Use:     name,
@@ -65,9 +66,10 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 		Example: "  gaggle bench " + name + " --model convnet --batch-size 64 --threads 1",
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
+			architecture.Name = cmp.Or(architecture.Name, "convnet")
 			m, err := models.New(architecture, 0)
-			if err == nil && size > 0 {
-				m, err = m.WithPreprocess(sized(m.Preprocess, size))
+			if err == nil {
+				m, err = images.Apply(m)
 			}
 			if err != nil {
 				return err
@@ -96,7 +98,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 	modelFlag(cmd, &architecture.Name)
 	intFlag(cmd, &config.MaxBatch, "batch-size", 1, 1<<16, "rows in a step")
 	threadsFlag(cmd, &config.Threads)
-	imageSizeFlag(cmd, &size)
+	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of a ResNet's input (default 224)")
 	intFlag(cmd, &architecture.Classes, "classes", 1, 1<<20, "outputs of the model (default 10 for convnet, or 1000)")
 	cmd.Flags().BoolVar(&config.Profile, "profile", false, "print the time and GFLOP/s of each layer")
 	rateFlag(cmd, &seconds, "seconds", "how long to measure")

@@ -8,13 +8,14 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/idx"
-	"github.com/gaggle-ml/gaggle/train"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 func (a *app) benchLoader() *cobra.Command {
 	var spec string
-	var load loading
+	var load recipe.Loading
+	var augmenting recipe.Augmenting
 	loader, seconds := data.Loader{Preprocess: vision.ImageNet(), BatchSize: 32}, 3.0
 	cmd := &cobra.Command{
 		Use:     "loader --data D",
@@ -28,9 +29,7 @@ func (a *app) benchLoader() *cobra.Command {
 				return err
 			}
 			defer d.Close()
-			var c train.Config
-			load.configure(&c, "", d.Workers())
-			loader.Dataset, loader.Workers, loader.Lanes, loader.MaxSkips, loader.Augment = d.Examples, c.Workers, c.Lanes, c.MaxSkips, c.Augment
+			loader.Dataset, loader.Workers, loader.MaxSkips, loader.Augment = d.Examples, load.WorkersOr(d.Workers()), load.MaxSkips, augmenting.Chosen(true)
 			loader.Preprocess.Resize = loader.Preprocess.Crop * 8 / 7
 			images, took, err := timeLoader(ctx, &loader, seconds)
 			if err != nil {
@@ -45,7 +44,9 @@ func (a *app) benchLoader() *cobra.Command {
 	intFlag(cmd, &loader.BatchSize, "batch-size", 1, 1<<12, "rows in a batch")
 	intFlag(cmd, &loader.Preprocess.Crop, "image-size", 1, 1<<10, "the side of a crop")
 	rateFlag(cmd, &seconds, "seconds", "how long to measure")
-	load.trainingFlags(cmd, allCoresLoad)
+	loadingFlags(cmd, &load, allCoresLoad)
+	lanesFlag(cmd, &loader.Lanes)
+	augmentFlags(cmd, &augmenting)
 	a.sourceFlags(cmd)
 	require(cmd, "data")
 	return cmd

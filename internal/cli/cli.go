@@ -89,7 +89,8 @@ func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 
 var errInterrupted = errors.New("interrupted")
 
-// action gives a command a context that the first SIGINT or SIGTERM cancels. A second one ends the process.
+// action gives a command a context that the first SIGINT or SIGTERM cancels. A second SIGINT ends the process.
+// A second SIGTERM does not, since a scheduler and a launcher may each send one while the work is being saved.
 func (a *app) action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		a.started = true
@@ -98,7 +99,7 @@ func (a *app) action(run func(ctx context.Context, args []string) error) func(*c
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		context.AfterFunc(ctx, stop)
+		defer context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })()
 		err := run(ctx, args)
 		if _, coded := errors.AsType[codedError](err); err != nil && !coded && ctx.Err() != nil {
 			return errInterrupted

@@ -2,19 +2,17 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"image/png"
 	"io"
 	"iter"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/picture"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -22,14 +20,14 @@ import (
 
 func (c *dataCommand) show() *cobra.Command {
 	loader := data.Loader{BatchSize: 32, Preprocess: vision.Preprocess{Crop: 224, Mean: []float64{0, 0, 0}, Std: []float64{1, 1, 1}}}
-	var noAugment bool
+	var augmenting recipe.Augmenting
 	cmd := &cobra.Command{
 		Use:     "show D -o PNG",
 		Short:   "Draw the first training batch, cropped and flipped at random, with its labels",
 		Example: "  gaggle data show photos -o batch.png",
 		Args:    arguments("D"),
 		RunE: c.onSource(func(ctx context.Context, d *source.Source) error {
-			loader.Dataset, loader.Augment, loader.Preprocess.Resize = d.Examples, !noAugment, loader.Preprocess.Crop*8/7
+			loader.Dataset, loader.Augment, loader.Preprocess.Resize = d.Examples, augmenting.Chosen(true), loader.Preprocess.Crop*8/7
 			for batch, err := range loader.Epoch(ctx, 0) {
 				if err != nil {
 					return err
@@ -53,7 +51,7 @@ func (c *dataCommand) show() *cobra.Command {
 	lanesFlag(cmd, &loader.Lanes)
 	cmd.Flags().Uint64Var(&loader.Seed, "seed", 0, "fixes the samples and their crops")
 	cmd.Flags().BoolVar(&loader.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
-	cmd.Flags().BoolVar(&noAugment, "no-augment", false, "resize and crop the centre, as for prediction")
+	augmentFlags(cmd, &augmenting)
 	return c.withFlags(cmd)
 }
 
@@ -93,12 +91,7 @@ func (c *dataCommand) order() *cobra.Command {
 		}),
 	}
 	c.outFlag(cmd, "PNG", "the picture to write")
-	addFlag(cmd, &o.sampler, "sampler", "NAME", "the order of gaggle train, or that of a wids sampler: "+strings.Join(samplerNames, ", "), func(text string) (string, error) {
-		if name := strings.ReplaceAll(strings.ToLower(text), "_", "-"); slices.Contains(samplerNames, name) {
-			return name, nil
-		}
-		return "", errors.New("expected " + strings.Join(samplerNames, ", "))
-	})
+	choiceFlag(cmd, &o.sampler, "sampler", "the order of gaggle train, or that of a wids sampler", samplerNames...)
 	intFlag(cmd, &o.ranks, "ranks", 1, 64, "ranks, each in a colour")
 	intFlag(cmd, &o.epoch, "epoch", 0, 1<<30, "the epoch, counted from 0")
 	intFlag(cmd, &limit, "limit", 1, math.MaxInt, "plot only each rank's first reads (default all)")

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/train"
 )
@@ -15,7 +16,7 @@ const modelHelp = "MODEL is a model folder, or a name's folder in a registry, wh
 
 func (a *app) eval() *cobra.Command {
 	var spec string
-	var load loading
+	var load recipe.Loading
 	var config train.EvalConfig
 	cmd := &cobra.Command{
 		Use:     "eval MODEL --data D",
@@ -37,7 +38,7 @@ func (a *app) eval() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.Workers, config.MaxSkips = load.workersOr(d.Workers()), load.maxSkips
+			config.Workers, config.MaxSkips = load.WorkersOr(d.Workers()), load.MaxSkips
 			s, err := train.Evaluate(ctx, m, examples, config)
 			if err != nil {
 				return err
@@ -48,13 +49,13 @@ func (a *app) eval() *cobra.Command {
 			if !s.Finite() {
 				return fmt.Errorf("the outputs of %s are not finite", args[0])
 			}
-			return a.print(fields{"samples": s.Samples, "accuracy": s.Accuracy, "loss": s.Loss},
-				"accuracy %.4f, loss %.4f, on %d samples", s.Accuracy, s.Loss, s.Samples)
+			return a.print(fields{"samples": s.Samples, "accuracy": s.Accuracy, "top5": s.Top5, "loss": s.Loss},
+				"accuracy %.4f, top-5 %.4f, loss %.4f, on %d samples", s.Accuracy, s.Top5, s.Loss, s.Samples)
 		}),
 	}
 	dataFlag(cmd, &spec, "data", "the data")
 	threadsFlag(cmd, &config.Threads)
-	load.readingFlags(cmd, allCoresLoad)
+	loadingFlags(cmd, &load, allCoresLoad)
 	a.sourceFlags(cmd)
 	require(cmd, "data")
 	return cmd

@@ -13,7 +13,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
-	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // A checked flag refuses a bad value as it is parsed, so that the error names the flag.
@@ -81,25 +80,14 @@ func parsePath(text string) (string, error) {
 }
 
 func modelFlag(cmd *cobra.Command, p *string) {
-	*p = "convnet"
 	names := strings.Join(models.Names(), ", ")
-	addFlag(cmd, p, "model", "M", "the architecture: "+names, func(text string) (string, error) {
+	addFlag(cmd, p, "model", "M", "the architecture: "+names+" (default that of the weights given, or convnet)", func(text string) (string, error) {
 		if name := strings.ToLower(text); slices.Contains(models.Names(), name) {
 			return name, nil
 		}
 		return "", errors.New("expected " + names)
 	})
 	declare(cmd.RegisterFlagCompletionFunc("model", cobra.FixedCompletions(models.Names(), cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func imageSizeFlag(cmd *cobra.Command, p *int) {
-	intFlag(cmd, p, "image-size", 1, 1<<13, "the side of a ResNet's input (default 224)")
-}
-
-// sized returns a preprocessing for another size of input, whose crop keeps the same share of an image.
-func sized(p vision.Preprocess, side int) vision.Preprocess {
-	p.Resize, p.Crop = (p.Resize*side+p.Crop/2)/p.Crop, side
-	return p
 }
 
 func threadsFlag(cmd *cobra.Command, p *int) {
@@ -121,7 +109,7 @@ const convNetName = "mnist"
 
 // nameFor returns the name that a model is published under.
 func nameFor(name, architecture string) string {
-	if architecture == "convnet" {
+	if architecture == "convnet" || architecture == "" {
 		architecture = convNetName
 	}
 	return cmp.Or(name, architecture)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/internal/source"
-	"github.com/gaggle-ml/gaggle/train"
 )
 
 const dataHelp = `D is sample, mnist or fashion-mnist; a folder with a subfolder a class, or of IDX files; a wids index,
@@ -66,47 +65,4 @@ func parseSize(text string) (int64, error) {
 		}
 	}
 	return 0, errors.New("expected a size such as 500MB or 20GiB")
-}
-
-// loading holds the flags that say how samples become batches.
-type loading struct {
-	workers            *int // nil means what suits the data
-	lanes, maxSkips    int
-	augment, noAugment bool
-}
-
-func (l *loading) readingFlags(cmd *cobra.Command, workers string) {
-	addFlag(cmd, &l.workers, "workers", "int", "goroutines that load batches ahead, which never change them (default "+workers+")", func(text string) (*int, error) {
-		n, err := parseInt(text, 0, 1<<10)
-		return &n, err
-	})
-	intFlag(cmd, &l.maxSkips, "max-skips", 0, math.MaxInt32, "how many damaged samples a pass over the data may leave out (default none)")
-}
-
-const allCoresLoad = "all cores, or 0 for IDX files"
-
-func (l *loading) trainingFlags(cmd *cobra.Command, workers string) {
-	l.readingFlags(cmd, workers)
-	lanesFlag(cmd, &l.lanes)
-	cmd.Flags().BoolVar(&l.augment, "augment", false, "crop and flip at random (the default, but for convnet)")
-	cmd.Flags().BoolVar(&l.noAugment, "no-augment", false, "resize and crop the centre, as for prediction")
-	cmd.MarkFlagsMutuallyExclusive("augment", "no-augment")
-}
-
-func lanesFlag(cmd *cobra.Command, p *int) {
-	*p = 16
-	intFlag(cmd, p, "lanes", 1, 1<<20, "how many shards a batch mixes")
-}
-
-func (l *loading) workersOr(byDefault int) int {
-	if l.workers == nil {
-		return byDefault
-	}
-	return *l.workers
-}
-
-// configure sets the part of c that concerns loading. ConvNet's images are centred, and a crop would only harm them.
-func (l *loading) configure(c *train.Config, architecture string, workers int) {
-	c.Workers, c.Lanes, c.MaxSkips = l.workersOr(workers), l.lanes, l.maxSkips
-	c.Augment = l.augment || !l.noAugment && architecture != "convnet"
 }

@@ -143,36 +143,6 @@ func metric(m *models.Info, name string) any {
 	return nil
 }
 
-func (c *modelsCommand) importModel() *cobra.Command {
-	var architecture string
-	var promote bool
-	cmd := c.withFlags(convNetName, &cobra.Command{
-		Use:   "import PATH --model-dir DIR",
-		Short: "Store a model folder or a PyTorch state dict as a new version",
-		Long: `Store a model folder, or a PyTorch state dict saved as safetensors, as a new version.
-It goes live if nothing is live, or with --promote.`,
-		Example: "  gaggle models import trained --model-dir models --promote",
-		Args:    arguments("PATH"),
-		RunE: c.action(func(ctx context.Context, args []string) error {
-			m, err := loadWeights(args[0], architecture)
-			if err != nil {
-				return err
-			}
-			c.name = nameFor(c.name, m.Architecture.Name)
-			o, err := c.Publish(ctx, c.name, m, registry.Rule{Force: promote})
-			if err != nil {
-				return err
-			}
-			p := m.Preprocess
-			c.display.Printf("Preprocessing: resize to %d, crop to %d, mean %v, std %v.", p.Resize, p.Crop, p.Mean, p.Std)
-			return c.report(o.Version, o.Promoted)
-		}),
-	})
-	modelFlag(cmd, &architecture)
-	cmd.Flags().BoolVar(&promote, "promote", false, "make it live even if another version is")
-	return cmd
-}
-
 const onlyName = "the registry's only name, or else " + convNetName
 
 func (c *modelsCommand) promote() *cobra.Command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,17 +15,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/retrain"
 )
 
 func defaultJob() retrain.Job {
-	return retrain.Job{Model: "convnet", Trials: 8, Epochs: 10}
+	return retrain.Job{Recipe: recipe.Default(10), Trials: 8}
 }
 
 func (a *app) tune() *cobra.Command {
 	job, day := defaultJob(), 0
 	var spec string
-	var load loading
 	var scratch, smoke bool
 	cmd := &cobra.Command{
 		Use:   "tune --data D --model-dir DIR [--day N] [--from-scratch | --from-existing]",
@@ -32,9 +33,13 @@ func (a *app) tune() *cobra.Command {
 		Long: `Search for the best model, stopping poor trials early, and store it as a new version.
 It goes live unless it is worse than the live one, on the validation rows that neither was trained on.
 
-One row in five is kept for validation, for good. If the search is interrupted, the same command resumes it.`,
+One row in five is kept for validation, for good. If the search is interrupted, the same command resumes it.
+
+The search draws --batch-size, --lr and --momentum, with --layer-size for convnet and --weight-decay for a ResNet.
+Giving one of those flags fixes that setting, and the other flags of gaggle train apply to every trial.`,
 		Example: `  gaggle tune --data sample --model-dir models --day 0 --from-scratch
-  gaggle tune --data sample --model-dir models --day 1 --from-existing`,
+  gaggle tune --data sample --model-dir models --day 1 --from-existing
+  gaggle tune --data photos --model-dir models --model resnet18 --init resnet18.pth --epochs 3`,
 		Args: arguments(),
 	}
 	cmd.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
@@ -47,7 +52,19 @@ One row in five is kept for validation, for good. If the search is interrupted, 
 		if smoke {
 			job.Trials, job.Epochs = 1, 1
 		}
-		job.Name = nameFor(job.Name, job.Model)
+		if err := finishRecipe(cmd, &job.Recipe); err != nil {
+			return err
+		}
+		if job.Init != "" && job.FromExisting {
+			return usagef("--init and --from-existing cannot both be given")
+		}
+		job.Fixed = map[string]bool{}
+		for _, name := range []string{"batch_size", "layer_size", "lr", "momentum", "weight_decay"} {
+			job.Fixed[name] = cmd.Flags().Changed(name)
+		}
+		if job.Name, err = tunedName(job); err != nil {
+			return err
+		}
 		if job.FromExisting { // before a download, which would be wasted
 			if _, _, err := retrain.LiveModel(job.Registry, job.Name); err != nil {
 				return err
@@ -57,11 +74,10 @@ One row in five is kept for validation, for good. If the search is interrupted, 
 			return err
 		}
 		defer job.Data.Close()
-		load.configure(&job.Loading, job.Model, 0)
 		var warned sync.Map // each trial meets the same samples
-		job.Loading.Skipped = func(why error) {
-			if _, again := warned.LoadOrStore(why.Error(), true); !again {
-				a.display.Printf("warning: skipped %v", why)
+		job.Notice = func(text string) {
+			if _, again := warned.LoadOrStore(text, true); !again {
+				a.display.Printf("%s", text)
 			}
 		}
 		result, summary, err := a.retrain(ctx, job)
@@ -74,24 +90,36 @@ One row in five is kept for validation, for good. If the search is interrupted, 
 	})
 	dataFlag(cmd, &spec, "data", "the data")
 	registryFlag(cmd, &job.Registry)
-	nameFlag(cmd, &job.Name, convNetName)
-	modelFlag(cmd, &job.Model)
+	nameFlag(cmd, &job.Name, convNetName+" for convnet, or else the architecture's")
+	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
 	intFlag(cmd, &day, "day", 0, 1<<30, "use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
 	cmd.Flags().BoolVar(&scratch, "from-scratch", false, "start from random weights, and train on all rows to date (the default)")
 	cmd.Flags().BoolVar(&job.FromExisting, "from-existing", false, "start from the live model, and train on the rows that it has not seen")
 	intFlag(cmd, &job.Trials, "trials", 1, 10_000_000, "settings to try")
-	intFlag(cmd, &job.Epochs, "epochs", 1, 1<<30, "the most epochs of a trial")
-	intFlag(cmd, &job.Parallel, "parallel", 0, 1<<10, "trials at once, each on one core (default all cores)")
-	cmd.Flags().Uint64Var(&job.Seed, "seed", 0, "fixes each trial's settings, first weights and order of samples")
+	intFlag(cmd, &job.Parallel, "parallel", 0, 1<<10, "trials at once (default one a core for convnet, and else 1)")
 	cmd.Flags().BoolVar(&smoke, "smoke-test", false, "run one trial of one epoch")
 	cmd.Flags().BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
 	pathFlag(cmd, &job.Out, "out", "DIR", "the search's folder (default one under .searches in the registry)")
 	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again (default 0, or for a folder of classes 0.25 or more)", parseShare)
-	intFlag(cmd, &job.Classes, "classes", 1, 1<<20, "outputs of the model (default from the data)")
-	load.trainingFlags(cmd, "0: each trial loads its own")
 	a.sourceFlags(cmd)
 	require(cmd, "data")
 	return cmd
+}
+
+// tunedName returns the name that a job publishes under. It may have to look at the first weights, or at the registry.
+func tunedName(job retrain.Job) (string, error) {
+	architecture := job.Architecture.Name
+	if names, _ := job.Registry.Names(); job.Name == "" && architecture == "" && job.FromExisting && len(names) == 1 {
+		return names[0], nil
+	}
+	if job.Name == "" && architecture == "" && job.Init != "" {
+		m, err := job.LoadInit()
+		if err != nil {
+			return "", err
+		}
+		architecture = m.Architecture.Name
+	}
+	return nameFor(job.Name, architecture), nil
 }
 
 func parseShare(text string) (*float64, error) {
@@ -121,7 +149,7 @@ func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, err
 	}
 
 	if plan.Start == nil {
-		a.display.Printf("Searching from scratch, with %d training and %d validation rows.", len(plan.Train), len(plan.Validation))
+		a.display.Printf("Searching from %s, with %d training and %d validation rows.", cmp.Or(job.Init, "scratch"), len(plan.Train), len(plan.Validation))
 	} else {
 		a.display.Printf("Continuing from version %d, with %d new training rows, %d replayed and %d for validation.",
 			plan.Live, len(plan.Train)-plan.Replayed, plan.Replayed, len(plan.Validation))

@@ -96,7 +96,7 @@ func newProduct(set kernel.Set, p patch, b bundling) *product {
 	for b.count > 1 && b.out%m.panel != 0 {
 		m.panel -= kernel.Lanes
 	}
-	most := chunkDepth(set)
+	const most = 512
 	parts, together := ceilDiv(p.depth, most), ceilDiv(len(p.runs), ceilDiv(p.size(), most))
 	for first := 0; first < len(p.runs); first += together {
 		for part := range parts {
@@ -109,13 +109,6 @@ func newProduct(set kernel.Set, p patch, b bundling) *product {
 		}
 	}
 	return m
-}
-
-func chunkDepth(set kernel.Set) int {
-	if set == kernel.AVX512 {
-		return 512
-	}
-	return 256
 }
 
 func (m *product) panels() int { return ceilDiv(m.cols, m.panel) }

@@ -30,7 +30,7 @@ const outerSide = 256
 
 func (c *compiler) newOuter(p patch, b bundling) *outer {
 	p = p.joined()
-	o := &outer{set: c.set, pitch: b.pitch(), points: outerPoints, panel: c.set.Panel()}
+	o := &outer{set: c.set, pitch: b.pitch(), points: 128, panel: c.set.Panel()}
 	o.stripStep = (o.points + 1) * cacheLine // not a power of two, which the cache would mind
 	var slabs []outerBlock
 	most := roundUp(ceilDiv(p.size(), ceilDiv(p.size(), outerSide)), cacheLine)
@@ -66,8 +66,6 @@ func (c *compiler) newOuter(p patch, b bundling) *outer {
 	o.room = c.private(roundUp(min(width, outerSide), o.panel)*(o.points+1) + mostStrips*o.stripStep)
 	return o
 }
-
-var outerPoints = 128
 
 // An operand is an array, and the places of its points.
 type operand struct {

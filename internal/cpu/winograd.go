@@ -19,7 +19,7 @@ func (c *compiler) winogradFor(n *graph.Node, image layout, precise bool) (best 
 	// Costs are in multiply-adds. A weight must be read from memory, and for training be prepared first.
 	cost := func(positions, points, transform int) int {
 		if c.grads == nil {
-			return positions * (max(points, streamCost)*s.in*s.out + points*transform*(s.in+s.out))
+			return positions * (max(points, c.streamCost())*s.in*s.out + points*transform*(s.in+s.out))
 		}
 		return positions * ((points*c.MaxRows+prepareCost)*s.in*s.out + points*c.MaxRows*transform*(s.in+s.out))
 	}
@@ -32,11 +32,11 @@ func (c *compiler) winogradFor(n *graph.Node, image layout, precise bool) (best 
 	return best
 }
 
-var (
-	streamCost    = 20
-	prepareCost   = 48
-	transformCost = 20
-)
+// These are the worth, in multiply-adds, of preparing one weight and of transforming one element.
+const prepareCost, transformCost = 48, 20
+
+// streamCost is the same for reading a weight from memory.
+func (c *compiler) streamCost() int { return 4 + c.set.Width()/2 }
 
 // A tiled image is cut into Winograd's tiles. The batch is transformed some lines of tiles at a time, which stay in
 // the cache, as a matrix of [tile][channel] for each position in a tile.
@@ -49,11 +49,9 @@ type tiled struct {
 
 func (c *compiler) newTiled(w *winograd, image layout) *tiled {
 	t := &tiled{winograd: w, down: ceilDiv(image.height, w.m), across: ceilDiv(image.width, w.m)}
-	t.chunk = min(max(1, winogradTiles/t.across), c.MaxRows*t.down)
+	t.chunk = min(max(1, mostPoints/t.across), c.MaxRows*t.down)
 	return t
 }
-
-var winogradTiles = mostPoints
 
 func (t *tiled) tiles() int { return t.lines * t.across }
 
@@ -194,7 +192,9 @@ func (c *compiler) winograd(w *winograd, key derivation, source func() *buffer, 
 		inputs, products := c.spread(t, w.bt, x, border), c.buffer(w.positions()*t.stride(out.pitch))
 		rows := offsets(t.chunk*t.across, x.pitch)
 		c.add(step{
-			size: func(int) (int, int) { return w.positions() * m.panels(), (t.tiles() + streamCost) * m.depth * m.panel },
+			size: func(int) (int, int) {
+				return w.positions() * m.panels(), (t.tiles() + c.streamCost()) * m.depth * m.panel
+			},
 			run: func(_, lo, hi int) {
 				runs(lo, hi, m.panels(), func(position, lo, hi int) {
 					m.run(&task{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -23,19 +24,19 @@ type Job struct {
 	Data         *source.Source
 	Day          *int // nil means that all rows are there
 	Registry     registry.Registry
-	Name, Model  string
+	Name         string
 	FromExisting bool     // start from the live model, and train on the rows that it has not seen
 	Replay       *float64 // the share of the rows seen that it also trains on; nil means the default
 	Force        bool
 
-	Classes int          // 0 means those of the data
-	Loading train.Config // only how samples are loaded
+	recipe.Recipe
+	Fixed map[string]bool // the settings of the space that keep the recipe's values
 
-	Trials, Epochs, Parallel int
-	Seed                     uint64
-	Out                      string // the search's folder; by default, one in the registry that the job's inputs name
+	Trials, Parallel int
+	Out              string // the search's folder; by default, one in the registry that the job's inputs name
 
 	Observe func(tune.Status)
+	Notice  func(string)
 }
 
 // A Plan is a job whose inputs have been read and checked.
@@ -51,7 +52,7 @@ type Plan struct {
 
 	Replayed int           // of the rows to train on, those that are not new
 	Change   string        // what the data changes in the model that it starts from
-	first    *models.Model // of a warm start: Start, with the data's classes
+	first    *models.Model // Start or the recipe's first weights, with the data's classes
 	examples data.Dataset[data.Example]
 }
 
@@ -113,19 +114,31 @@ func (j Job) Plan(ctx context.Context) (*Plan, error) {
 
 // begin finds the model that the trials start from, and returns what it has seen.
 func (p *Plan) begin(ctx context.Context) (history source.History, err error) {
-	var m *models.Model
-	if !p.FromExisting {
+	var from *models.Model
+	if p.FromExisting {
+		p.Live, p.Start, err = LiveModel(p.Registry, p.Name)
+		from = p.Start
+	} else {
 		p.Live, _ = p.Registry.Live(p.Name) // Publish reports one that cannot be read
-		m, err = p.Data.NewModel(ctx, models.Architecture{Name: p.Model, Classes: p.Classes}, 0)
-	} else if p.Live, p.Start, err = LiveModel(p.Registry, p.Name); err == nil {
-		if history, err = p.Data.SeenBy(ctx, p.Start); err == nil {
-			m, p.Change, err = p.Data.Adapt(ctx, p.Start, p.Classes, p.Seed)
-			p.first = m
-		}
+		from, err = p.LoadInit()
 	}
-	if err == nil {
-		p.examples, err = p.Data.For(&m.Info)
+	if err == nil && from != nil {
+		history, err = p.Data.SeenBy(ctx, &from.Info)
 	}
+	if err != nil {
+		return history, err
+	}
+	m, change, err := p.Model(ctx, p.Data, from)
+	if err != nil {
+		return history, err
+	}
+	if p.Change, p.Architecture = change, m.Architecture; from != nil {
+		p.first = m
+	}
+	if !p.FromExisting {
+		history = history.Unseen()
+	}
+	p.examples, err = p.Data.For(&m.Info)
 	return history, err
 }
 
@@ -194,7 +207,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
 	fair := slices.DeleteFunc(p.Data.First(p.Exposed), func(row int) bool { return !p.Data.IsValidation(row) })
 	for _, m := range both {
-		history, err := p.Data.SeenBy(ctx, m)
+		history, err := p.Data.SeenBy(ctx, &m.Info)
 		if err != nil {
 			return nil, err
 		}

@@ -7,38 +7,74 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/models"
-	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
-type settings struct {
-	batchSize, layerSize int
-	lr, momentum         float64
+// space draws a recipe. Weights that are trained already want a gentler rate, and so does AdamW.
+func (p *Plan) space(d *tune.Draw) recipe.Recipe {
+	r := p.Recipe
+	whole := func(name string, setting *int, choices ...int) {
+		if p.Fixed[name] {
+			choices = []int{*setting}
+		}
+		*setting = tune.Choice(d, name, choices...)
+	}
+	number := func(name string, setting *float64, draw func(string, float64, float64) float64, low, high float64) {
+		if p.Fixed[name] {
+			tune.Choice(d, name, *setting)
+		} else {
+			*setting = draw(name, low, high)
+		}
+	}
+	rates, momenta := [2]float64{1e-4, 1e-1}, [2]float64{0.1, 0.9}
+	if r.Architecture.Name == "convnet" {
+		whole("batch_size", &r.BatchSize, 16, 32, 64)
+		if p.first == nil {
+			whole("layer_size", &r.Architecture.LayerSize, 32, 64, 128, 192)
+		} else {
+			whole("layer_size", &r.Architecture.LayerSize, p.first.Architecture.LayerSize)
+		}
+		if !p.Fixed["weight_decay"] {
+			r.WeightDecay = 0
+		}
+	} else {
+		whole("batch_size", &r.BatchSize, 16, 32)
+		number("weight_decay", &r.WeightDecay, d.LogUniform, 1e-5, 1e-3)
+		if rates, momenta = [2]float64{1e-3, 1e-1}, [2]float64{0.8, 0.95}; p.first != nil {
+			rates = [2]float64{3e-4, 1e-2}
+		}
+	}
+	if r.AdamW {
+		number("lr", &r.LR, d.LogUniform, rates[0]/10, rates[1]/10)
+		return r
+	}
+	number("lr", &r.LR, d.LogUniform, rates[0], rates[1])
+	number("momentum", &r.Momentum, d.Uniform, momenta[0], momenta[1])
+	return r
 }
 
-func (p *Plan) space(d *tune.Draw) settings {
-	layerSizes := []int{32, 64, 128, 192}
-	if p.Start != nil {
-		layerSizes = []int{p.Start.Architecture.LayerSize}
+// cores shares them out. Each of ConvNet's trials takes one, and a ResNet's take turns, since each needs much memory.
+func (p *Plan) cores() (parallel, threads int) {
+	all := runtime.GOMAXPROCS(0)
+	if p.Architecture.Name == "convnet" {
+		return p.Parallel, cmp.Or(p.Threads, 1)
 	}
-	return settings{
-		batchSize: tune.Choice(d, "batch_size", 16, 32, 64),
-		layerSize: tune.Choice(d, "layer_size", layerSizes...),
-		lr:        d.LogUniform("lr", 1e-4, 1e-1),
-		momentum:  d.Uniform("momentum", 0.1, 0.9),
-	}
+	parallel = max(p.Parallel, 1)
+	return parallel, cmp.Or(p.Threads, max(all/parallel, 1))
 }
 
-func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
+func (p *Plan) search(ctx context.Context) (tune.Result[recipe.Recipe], error) {
 	key, err := p.key(ctx)
 	if err != nil {
-		return tune.Result[settings]{}, err
+		return tune.Result[recipe.Recipe]{}, err
 	}
 	// Once its winner is live, the same command is a new search.
 	id := sha256.Sum256(fmt.Append(nil, key, p.Live, p.Epochs, p.Trials))
@@ -48,11 +84,12 @@ func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	return tune.Study[settings]{
+	parallel, _ := p.cores()
+	return tune.Study[recipe.Recipe]{
 		Space: p.space, Scheduler: tune.ASHA{Grace: 1, Max: p.Epochs, Factor: 2},
-		Trials: p.Trials, Parallel: p.Parallel, Seed: seed, Keep: 3, Observe: p.Observe, Key: key,
+		Trials: p.Trials, Parallel: parallel, Seed: seed, Keep: 3, Observe: p.Observe, Key: key,
 		Dir: cmp.Or(p.Out, filepath.Join(p.Registry.Dir, ".searches", fmt.Sprintf("%s-%x", p.Name, id[:6]))),
-	}.Run(ctx, func(ctx context.Context, t *tune.Trial[settings]) error {
+	}.Run(ctx, func(ctx context.Context, t *tune.Trial[recipe.Recipe]) error {
 		best, err := p.trial(ctx, t)
 		if err != nil && !errors.Is(err, train.ErrDiverged) {
 			abort(err) // the data is at fault and not the settings, so the trial should run again
@@ -72,34 +109,32 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		return "", err
 	}
 	start := "scratch"
-	if p.Start != nil {
-		weights, err := p.Start.Net.Weights()
+	if p.first != nil {
+		weights, err := p.first.Net.Weights()
 		h := sha256.New()
 		if err = cmp.Or(err, safetensors.Write(h, weights)); err != nil {
 			return "", err
 		}
-		start = fmt.Sprintf("version %d (%x)", p.Live, h.Sum(nil)[:8])
+		start = fmt.Sprintf("weights %x", h.Sum(nil)[:8])
 	}
-	return fmt.Sprintf("%s on %d rows (%s) from %s with seed %d, %d replayed, %d classes, %d lanes and augmentation %v",
-		p.Model, p.Exposed, digest, start, p.Seed, p.Replayed, p.Classes, p.Loading.Lanes, p.Loading.Augment), nil
+	return fmt.Sprintf("%s on %d rows (%s) with %d replayed, from %s with seed %d and settings %s",
+		p.Architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, p.Recipe.Digest(p.Fixed)), nil
 }
 
-// newModel returns a trial's own model. A warm start takes the weights, and nothing of the old optimizer.
-func (p *Plan) newModel(ctx context.Context, t *tune.Trial[settings]) (*models.Model, error) {
-	if p.Start == nil {
-		return p.Data.NewModel(ctx, models.Architecture{Name: p.Model, Classes: p.Classes, LayerSize: t.Params.layerSize}, t.Seed)
+// trial returns the model of its best epoch. A warm start takes the weights, and nothing of the old optimizer.
+func (p *Plan) trial(ctx context.Context, t *tune.Trial[recipe.Recipe]) (m *models.Model, err error) {
+	r := t.Params
+	r.Seed = t.Seed
+	if _, r.Threads = p.cores(); p.first != nil {
+		m, err = p.first.Clone()
+	} else {
+		m, _, err = r.Model(ctx, p.Data, nil)
 	}
-	return p.first.Clone()
-}
-
-// trial returns the model of its best epoch.
-func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Model, error) {
-	m, err := p.newModel(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	s, c, validation := t.Params, p.Loading, data.Subset(p.examples, p.Validation)
-	c.Epochs, c.BatchSize, c.Optimizer, c.Seed, c.Threads = p.Epochs, s.batchSize, optim.SGD{LR: s.lr, Momentum: s.momentum}, t.Seed, 1
+	c := r.Config(m, len(p.Train), min(r.Threads-1, p.Data.Workers()))
+	c.Validation, c.Notice = data.Subset(p.examples, p.Validation), p.Notice
 	trainer, err := train.New(ctx, m, data.Subset(p.examples, p.Train), c)
 	if err != nil {
 		return nil, err
@@ -108,14 +143,8 @@ func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Mode
 
 	var best *models.Model
 	for epoch := range t.Steps() {
-		_, err := trainer.Epoch(ctx)
-		var score train.Score
-		if err == nil {
-			score, err = train.Evaluate(ctx, m, validation, train.EvalConfig{Threads: 1, Workers: c.Workers, MaxSkips: c.MaxSkips})
-		}
-		if err == nil && !score.Finite() {
-			err = fmt.Errorf("%w: the validation loss is %v", train.ErrDiverged, score.Loss)
-		}
+		status, err := trainer.Epoch(ctx)
+		score := status.Validation
 		if errors.Is(err, train.ErrDiverged) && best != nil { // its earlier epochs still compete
 			break
 		} else if err != nil {
@@ -131,9 +160,9 @@ func (p *Plan) trial(ctx context.Context, t *tune.Trial[settings]) (*models.Mode
 	return best, nil
 }
 
-func (p *Plan) save(ctx context.Context, t *tune.Trial[settings], m *models.Model) error {
+func (p *Plan) save(ctx context.Context, t *tune.Trial[recipe.Recipe], m *models.Model) error {
 	m.Config, m.Day = t.Config(), p.Day
-	if err := p.Data.Record(ctx, m, p.Exposed, 0); err != nil {
+	if err := p.Data.Record(ctx, &m.Info, p.Exposed, 0); err != nil {
 		return err
 	}
 	return m.Save(t.Dir)

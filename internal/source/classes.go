@@ -190,8 +190,12 @@ func (s *Source) Adapt(ctx context.Context, m *models.Model, classes int, seed u
 	case numbers == nil && s.Labels != nil && classes == 0 && len(s.Labels) != have:
 		want, keep = len(s.Labels), 0
 	case numbers == nil && classes == 0:
-		want, err = s.Classes(ctx)
-		want = max(want, have)
+		// A ResNet from elsewhere has many classes, and data with fewer is not a part of what it knows.
+		if want, err = s.Classes(ctx); want > 0 && want < have && len(m.Seen) == 0 && m.Architecture.Name != "convnet" {
+			keep = 0
+		} else {
+			want = max(want, have)
+		}
 	case numbers == nil:
 		want = have
 	}

@@ -7,10 +7,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -38,6 +38,12 @@ func (h History) Tainted(row int) bool {
 	return row < h.record.Tainted
 }
 
+// Unseen returns a history in which no row has been seen, and the same are tainted.
+func (h History) Unseen() History {
+	h.record.Rows, h.seen = 0, nil
+	return h
+}
+
 // Rows returns how many leading rows the model has seen, of data whose rows are known by number.
 func (h History) Rows() int { return h.record.Rows }
 
@@ -45,8 +51,10 @@ func (h History) Rows() int { return h.record.Rows }
 // They stay the same as it grows, moves or has labels corrected.
 func fingerprinted(s models.Seen) int { return min(max(s.Rows, s.Tainted), 32) }
 
-// Digest returns a checksum that changes if any of the first rows does.
+// Digest returns a checksum of the first rows that is the same for a copy of the data. Where reading them all would
+// take long, it covers their number and sizes, any checksums that come with them, and some of their content.
 func (s *Source) Digest(ctx context.Context, rows int) (string, error) {
+	const sampled, sampledShards = 256, 4
 	h := sha256.New()
 	switch {
 	case s.idx != nil:
@@ -54,17 +62,29 @@ func (s *Source) Digest(ctx context.Context, rows int) (string, error) {
 	case s.folder != nil:
 		keys := s.fileKeys()
 		for _, row := range s.First(rows) {
-			_, _ = fmt.Fprintln(h, keys[row])
+			h.Write(binary.LittleEndian.AppendUint64(nil, keys[row]))
 		}
 	case s.shards != nil:
-		_, _ = fmt.Fprintln(h, s.shards.Digest(), s.options.Fields)
+		h.Write(fmt.Appendln(nil, s.shards.Digest(), s.options.Fields))
+		var sample wds.Sample
+		edges := s.shards.Edges()
+		rows = min(rows, edges[min(sampledShards, len(edges)-1)])
+		for row := 0; row < rows && !s.shards.Remote(); row += 1 + rows/sampled {
+			if err := s.shards.Read(ctx, row, &sample); err != nil && !errors.Is(err, data.ErrDamaged) {
+				return "", err
+			}
+			for _, f := range sample.Fields {
+				h.Write(f.Data)
+			}
+		}
 	default:
-		info, err := os.Stat(s.Spec)
-		if err != nil {
+		images, err := s.hash(ctx, min(rows, sampled), false)
+		if h.Write([]byte(images)); err != nil {
 			return "", err
 		}
-		images, labels := s.h5.Keys()
-		_, _ = fmt.Fprintln(h, info.Size(), info.ModTime().UnixNano(), images, labels)
+		for row := range rows {
+			h.Write(binary.LittleEndian.AppendUint64(nil, uint64(s.h5.Class(row))))
+		}
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16]), nil
 }
@@ -89,7 +109,7 @@ func (s *Source) hash(ctx context.Context, rows int, labels bool) (string, error
 }
 
 // SeenBy returns what a model has seen of this data.
-func (s *Source) SeenBy(ctx context.Context, m *models.Model) (History, error) {
+func (s *Source) SeenBy(ctx context.Context, m *models.Info) (History, error) {
 	for _, seen := range m.Seen {
 		switch files := seen.Fingerprint == ""; {
 		case files != (s.folder != nil), fingerprinted(seen) > s.Len():
@@ -107,7 +127,7 @@ func (s *Source) SeenBy(ctx context.Context, m *models.Model) (History, error) {
 
 // Record notes in a model that it has seen the first rows, and that training used any of the first tainted ones.
 // The latest dataset comes last in its record.
-func (s *Source) Record(ctx context.Context, m *models.Model, rows, tainted int) error {
+func (s *Source) Record(ctx context.Context, m *models.Info, rows, tainted int) error {
 	before, err := s.SeenBy(ctx, m)
 	if err != nil {
 		return err

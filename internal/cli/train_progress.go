@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/term"
+	"github.com/gaggle-ml/gaggle/train"
+)
+
+// A trainBar shows how a run is going.
+type trainBar struct {
+	*term.Display
+	start time.Time
+	first train.Status // where this process took over
+}
+
+func (b *trainBar) begin(s train.Status) { b.start, b.first = time.Now(), s }
+
+func (b *trainBar) show(s train.Status) {
+	if !b.Due() {
+		return
+	}
+	took := time.Since(b.start)
+	left := time.Duration(min(float64(took)/float64(s.Steps-b.first.Steps)*float64(s.TotalSteps-s.Steps), 1<<62))
+	b.Progress(fmt.Sprintf("epoch %d", s.Epoch), int64(s.Steps), int64(s.TotalSteps), fmt.Sprintf("loss %.3f, %.1f%% right, %s images/s, %v left",
+		s.Train.Loss, 100*s.Train.Accuracy, rateText(float64(s.Samples-b.first.Samples)/took.Seconds()), left.Round(time.Second)))
+}
+
+func rateText(x float64) string {
+	if x < 100 {
+		return fmt.Sprintf("%.1f", x)
+	}
+	return fmt.Sprintf("%.0f", x)
+}
+
+// end shows and returns the share of the time that went to each part of the work.
+func (b *trainBar) end(s train.Status) map[string]float64 {
+	t := s.Spent
+	total := max(t.Data+t.Compute+t.Ranks+t.Other, 1).Seconds()
+	shares := map[string]float64{"data": t.Data.Seconds() / total, "compute": t.Compute.Seconds() / total, "ranks": t.Ranks.Seconds() / total, "other": t.Other.Seconds() / total}
+	if s.Steps > b.first.Steps {
+		b.Printf("%s images/s. Time: %.0f%% compute, %.0f%% waiting for data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
+			rateText(float64(s.Samples-b.first.Samples)/total), 100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
+	}
+	return shares
+}
+
+func statusFields(s train.Status) fields {
+	line := fields{"epoch": s.Epoch, "steps": s.Steps, "samples": s.Samples, "loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "accuracy": nil}
+	if v := s.Validation; v.Samples > 0 {
+		line["accuracy"], line["top5"], line["val_loss"], line["val_samples"], line["best_accuracy"] = v.Accuracy, v.Top5, v.Loss, v.Samples, s.Best.Accuracy
+	}
+	return line
+}
+
+func scoresText(s train.Status) string {
+	text := fmt.Sprintf("loss %.4f, training accuracy %.4f", s.Train.Loss, s.Train.Accuracy)
+	if v := s.Validation; v.Samples > 0 {
+		text += fmt.Sprintf("; validation loss %.4f, accuracy %.4f, top-5 %.4f", v.Loss, v.Accuracy, v.Top5)
+	}
+	return text
+}
