@@ -11,7 +11,7 @@ func (s Set) Pack(dst, src []float32, rows []int32, cols, panel, panelStep int) 
 	if len(rows) == 0 || cols == 0 {
 		return
 	}
-	if s = s.dividing(cols).dividing(panel); s != Portable {
+	if s = s.dividing(cols).dividing(panel); s >= AVX2 {
 		last := int32(0)
 		for _, row := range rows {
 			last = max(last, row)

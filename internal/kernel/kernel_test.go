@@ -114,6 +114,14 @@ func TestProduct(t *testing.T) {
 	})
 }
 
+func TestRectifiedProductPassesNaN(t *testing.T) {
+	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
+		p := Product{Rows: []int32{0, 1}, Cols: 48, Taps: []Tap{{}}, Depth: 1, CStep: 48, Rectify: true, Interleave: []int{1, s.Width()}[r.IntN(2)]}
+		arrays := [][]float32{integers(r, 2*48), awkward(r, 48), awkward(r, 48), awkward(r, 48)}
+		likePlain(t, s, "product", arrays, func(s Set, a [][]float32) { s.Product(a[0], a[1], a[2], a[3], &p) })
+	})
+}
+
 func TestProductOfNothingIsItsStart(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		cols := 1 + r.IntN(40)

@@ -39,7 +39,7 @@ func (s Set) Moments(sums, squares, x []float32) {
 	channels := len(sums)
 	clear(sums)
 	clear(squares[:channels])
-	if s = s.dividing(channels); s != Portable && len(x) > 0 {
+	if s = s.dividing(channels); s >= AVX2 && len(x) > 0 {
 		o := operands{sizes: [5]int{len(x) / channels, channels}}
 		o.with(0, channels, sums, squares, x)
 		o.with(3, len(x), x)
@@ -60,7 +60,7 @@ func (s Set) Gate(dst, sums, products, grad, x, key, scale, shift, mean []float3
 	channels := len(sums)
 	clear(sums)
 	clear(products[:channels])
-	if s = s.dividing(channels); s != Portable && len(dst) > 0 {
+	if s = s.dividing(channels); s >= AVX2 && len(dst) > 0 {
 		o := operands{sizes: [5]int{len(dst) / channels, channels}}
 		o.with(0, channels, sums, products, scale, shift, mean)
 		o.with(5, len(dst), dst, grad, x, key)
@@ -81,7 +81,7 @@ func (s Set) Gate(dst, sums, products, grad, x, key, scale, shift, mean []float3
 // NormGrad sets dst to (x − mean) × slope + shift + grad × scale.
 func (s Set) NormGrad(dst, grad, x, mean, slope, shift, scale []float32) {
 	channels := len(mean)
-	if s = s.dividing(channels); s != Portable && len(dst) > 0 {
+	if s = s.dividing(channels); s >= AVX2 && len(dst) > 0 {
 		o := operands{sizes: [5]int{len(dst) / channels, channels}}
 		o.with(0, channels, mean, slope, shift, scale)
 		o.with(4, len(dst), dst, grad, x)

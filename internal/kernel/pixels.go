@@ -12,7 +12,7 @@ func (s Set) Blend(dst, src []byte, step int, weights []int32) {
 		return
 	}
 	_, _ = weights[0], src[(len(weights)-1)*step+len(dst)-1]
-	if s > Portable && len(dst) >= 32 {
+	if s >= AVX2 && len(dst) >= 32 {
 		blend32(&dst[0], &src[0], len(dst), step, weights)
 		return
 	}
@@ -33,7 +33,7 @@ func (s Set) TransposeBytes(dst, src []byte, rows, cols, dstStep, srcStep int) {
 	}
 	_, _ = dst[(cols-1)*dstStep+rows-1], src[(rows-1)*srcStep+cols-1]
 	const side = 16
-	if s > Portable && min(rows, cols) >= side {
+	if s >= AVX2 && min(rows, cols) >= side {
 		for r := 0; r < rows; r += side {
 			r := min(r, rows-side)
 			transposeBytes16(&dst[r], &src[r*srcStep], cols, dstStep, srcStep)
@@ -56,7 +56,7 @@ func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 	n := len(near)
 	dst, far = dst[:2*n:len(dst)], far[:n:len(far)]
 	step := 1
-	if s > Portable && n >= 16+2 {
+	if s >= AVX2 && n >= 16+2 {
 		upsample16(&dst[2], &near[1], &far[1], n-2, even, odd)
 		step = n - 1 // only the ends are left
 	}
@@ -72,7 +72,7 @@ func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 func (s Set) RGB(dst, y, cb, cr []byte) {
 	n := len(y)
 	dst, cb, cr = dst[:3*n:len(dst)], cb[:n:len(cb)], cr[:n:len(cr)]
-	if s > Portable && n >= 8 {
+	if s >= AVX2 && n >= 8 {
 		rgb8(&dst[0], &y[0], &cb[0], &cr[0], n)
 		return
 	}

@@ -25,7 +25,7 @@ func (s Set) poolSet(pooled []float32, winners []int32, image []float32, p *Pool
 // MaxPool sets pooled to the greatest value of each channel in each window, or to NaN if there is one.
 // It sets winners to the first tap that holds the greatest value before any NaN.
 func (s Set) MaxPool(pooled []float32, winners []int32, image []float32, p *Pool) {
-	if s = s.poolSet(pooled, winners, image, p); s != Portable {
+	if s = s.poolSet(pooled, winners, image, p); s >= AVX2 {
 		s.maxPool(&pooled[0], &winners[0], &image[0], p)
 		return
 	}
@@ -47,7 +47,7 @@ func (s Set) MaxPool(pooled []float32, winners []int32, image []float32, p *Pool
 // MaxPoolGrad writes each gradient in pooled to its winner's place in image, and zero to the rest of the window.
 // If the windows overlap, it adds the gradients to image instead.
 func (s Set) MaxPoolGrad(image []float32, winners []int32, pooled []float32, p *Pool) {
-	if s = s.poolSet(pooled, winners, image, p); s != Portable {
+	if s = s.poolSet(pooled, winners, image, p); s >= AVX2 {
 		s.maxPoolGrad(&pooled[0], &winners[0], &image[0], p)
 		return
 	}

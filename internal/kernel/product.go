@@ -48,7 +48,7 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 		last := p.Taps[len(p.Taps)-1]
 		_ = a[int(p.Rows[len(p.Rows)-1])+int(last.A)+(p.Depth-1)*p.AStep+min(max(p.Interleave, 1), p.Cols)-1]
 		_ = b[int(last.B)+(p.Depth-1)*p.BStep+p.Cols-1]
-		for ; s > Portable && done < p.Cols; s-- {
+		for ; s > Portable && done < p.Cols; s = s.narrower() {
 			if p.Interleave <= 1 || p.Interleave == s.Width() {
 				done = s.tileColumns(c, a, b, bias, p, done)
 			}
@@ -126,7 +126,7 @@ type tile struct {
 }
 
 // tileRows gives the most rows in a tile that is 1, 2, … vectors wide. It follows the generator.
-var tileRows = [...][]int{AVX2: {9, 6, 4}, AVX512: {9, 9, 8, 6}}
+var tileRows = [...][]int{NEON: {9, 6}, AVX2: {9, 6, 4}, AVX512: {9, 9, 8, 6}}
 
 // Panel returns the width of the right operand for which Product is fastest.
 func (s Set) Panel() int {

@@ -37,8 +37,8 @@ func (o *operands) with(first, n int, arrays ...[]float32) {
 
 // dividing returns the widest set up to s whose vectors divide n, which is positive.
 func (s Set) dividing(n int) Set {
-	for s > Portable && s.whole(n) != n {
-		s--
+	for s > Portable && n&(s.Width()-1) != 0 {
+		s = s.narrower()
 	}
 	return s
 }

@@ -5,6 +5,7 @@
 package kernel
 
 //go:generate go run -C _asm . -out ../kernel_amd64.s -stubs ../kernel_amd64.go -pkg kernel
+//go:generate go run -C _asm . -neon ../kernel_arm64.s
 
 import (
 	"fmt"
@@ -15,12 +16,13 @@ import (
 	"sync"
 )
 
-// A Set is an instruction set. Each includes those before it.
+// A Set is an instruction set. The later of two is the more capable.
 type Set uint8
 
 // The instruction sets.
 const (
 	Portable Set = iota
+	NEON         // has vector code for only Product, Mix and Affine; a vector is a pair of registers
 	AVX2
 	AVX512
 )
@@ -28,12 +30,26 @@ const (
 // Lanes is the width, in float32s, of the narrowest vector. Kernels are fastest on multiples of it.
 const Lanes = 8
 
-var setNames = []string{"portable", "avx2", "avx512"}
+var setNames = []string{"portable", "neon", "avx2", "avx512"}
 
 func (s Set) String() string { return setNames[s] }
 
+// narrower returns the next set down among those that a machine with s can run.
+func (s Set) narrower() Set {
+	if s == AVX512 {
+		return AVX2
+	}
+	return Portable
+}
+
 // Offered returns the sets that this machine and build can run, plainest first.
-func Offered() []Set { return []Set{Portable, AVX2, AVX512}[:widest()+1] }
+func Offered() []Set {
+	sets := []Set{Portable}
+	for s := widest(); s > Portable; s = s.narrower() {
+		sets = slices.Insert(sets, 1, s)
+	}
+	return sets
+}
 
 // Select returns the widest set that the machine offers, that GAGGLE_CPU allows, and that passes a quick check.
 // Beside an error it returns Portable.
@@ -47,9 +63,11 @@ func choose(s Set, limit string, check func(Set) error, warn func(string, ...any
 	if name := strings.ToLower(strings.TrimSpace(limit)); name != "" {
 		i := slices.Index(setNames, strings.ReplaceAll(name, "-", ""))
 		if i < 0 {
-			return Portable, fmt.Errorf("GAGGLE_CPU is %q: expected avx512, avx2 or portable", limit)
+			return Portable, fmt.Errorf("GAGGLE_CPU is %q: expected avx512, avx2, neon or portable", limit)
 		}
-		s = min(s, Set(i))
+		for s > Set(i) {
+			s = s.narrower()
+		}
 	}
 	return s.checked(check, warn), nil
 }
@@ -58,7 +76,7 @@ func choose(s Set, limit string, check func(Set) error, warn func(string, ...any
 func (s Set) Checked(check func(Set) error) Set { return s.checked(check, log.Printf) }
 
 func (s Set) checked(check func(Set) error, warn func(string, ...any)) Set {
-	for ; s > Portable; s-- {
+	for ; s > Portable; s = s.narrower() {
 		err := check(s)
 		if err == nil {
 			break
@@ -69,11 +87,11 @@ func (s Set) checked(check func(Set) error, warn func(string, ...any)) Set {
 }
 
 // Width returns the float32s in one of the set's vectors. The plain kernels count as having the narrowest.
-func (s Set) Width() int { return 4 << max(s, AVX2) }
+func (s Set) Width() int { return Lanes << (max(s, AVX2) - AVX2) }
 
-// whole returns how many of n elements fill whole vectors.
+// whole returns how many of n elements fill whole vectors, for the kernels that have no code for NEON.
 func (s Set) whole(n int) int {
-	if s == Portable {
+	if s < AVX2 {
 		return 0
 	}
 	return n &^ (s.Width() - 1)

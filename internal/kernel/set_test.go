@@ -3,13 +3,14 @@ package kernel
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
 
 func TestEachSetPassesItsCheck(t *testing.T) {
-	for s := AVX2; s <= AVX512; s++ {
-		if s > widest() {
+	for s := NEON; s <= AVX512; s++ {
+		if !slices.Contains(Offered(), s) {
 			t.Logf("could not run %v: this machine lacks it", s)
 		} else if err := s.check(); err != nil {
 			t.Errorf("%v: %v", s, err)
@@ -30,6 +31,12 @@ func TestChoose(t *testing.T) {
 		{widest: AVX512, limit: "portable", want: Portable},
 		{widest: AVX2, limit: "avx-512", want: AVX2},
 		{widest: AVX512, broken: AVX512, want: AVX2, message: "not using avx512"},
+		{widest: AVX2, broken: AVX2, want: Portable, message: "not using avx2"},
+		{widest: AVX512, limit: "neon", want: Portable},
+		{widest: NEON, limit: "neon", want: NEON},
+		{widest: NEON, limit: "avx2", want: NEON},
+		{widest: NEON, limit: "portable", want: Portable},
+		{widest: NEON, broken: NEON, want: Portable, message: "not using neon"},
 		{widest: AVX2, limit: "sse", want: Portable, message: `GAGGLE_CPU is "sse"`},
 	} {
 		var message string

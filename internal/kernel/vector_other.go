@@ -2,15 +2,11 @@
 
 package kernel
 
-func widest() Set { return Portable }
+const noVectors = "kernel: this build has no vector code for this kernel"
 
-const noVectors = "kernel: this build has no vector code"
-
-func (Set) tiles(_ *tile, _, _ int, _ bool)                       { panic(noVectors) }
 func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }
 func (Set) reluGrad(_, _, _ *float32, _ int)                      { panic(noVectors) }
 func (Set) add(_, _, _ *float32, _ int)                           { panic(noVectors) }
-func (Set) run(_ routine, _ *operands)                            { panic(noVectors) }
 func (Set) scaleBytes(_ *float32, _ *byte, _ int, _, _ float32)   { panic(noVectors) }
 func (Set) maxPool(_ *float32, _ *int32, _ *float32, _ *Pool)     { panic(noVectors) }
 func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVectors) }

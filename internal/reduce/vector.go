@@ -18,7 +18,7 @@ type routines [2]func(dst, a, b *byte, n int)
 // They give the plain ones' bits, but for which NaN they make.
 func kernelsFor(set kernel.Set) *table {
 	t := plainKernels()
-	if set == kernel.Portable {
+	if set < kernel.AVX2 {
 		return &t
 	}
 	whole := func(b []byte) int { return len(b) &^ (4*set.Width() - 1) }

@@ -1,17 +1,28 @@
 // This program writes the amd64 kernels. Each is described once, over an [isa], and emitted for AVX2 and AVX-512.
+// With -neon, it writes those for arm64 instead.
 // It is a module of its own so that users of Gaggle never depend on avo.
 package main
 
 import (
 	"flag"
+	"log"
+	"os"
 
 	"github.com/mmcloughlin/avo/build"
 )
 
 var forReduce = flag.Bool("reduce", false, "write the kernels of package reduce, not those of package kernel")
 
+var neonFile = flag.String("neon", "", "write the arm64 kernels to this `file`")
+
 func main() {
 	flag.Parse()
+	if *neonFile != "" {
+		if err := os.WriteFile(*neonFile, neonKernels(), 0o666); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	build.ConstraintExpr("!purego")
 	if *forReduce {
 		avx2.reductions()
