@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 // photos writes shards of ImageNet-sized JPEG files, and returns their folder.
 func (b *bench) photos(count int) (string, error) {
 	dir := filepath.Join(b.dir, fmt.Sprint("photos-", count))
+	if _, err := os.Stat(dir); err == nil { // another suite has
+		return dir, nil
+	}
 	cmd, err := peers.Python(b.ctx, "torch", peers.Script("make_photos.py"), dir, fmt.Sprint(count))
 	if err != nil {
 		return "", err

@@ -23,7 +23,10 @@ type suite struct {
 	run  func(*bench) error
 }
 
-var suites = []suite{{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader}}
+var suites = []suite{
+	{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader},
+	{"resnet", (*bench).resNet}, {"infer", (*bench).infer}, {"learn", (*bench).learn}, {"ddp", (*bench).ddp},
+}
 
 type bench struct {
 	ctx    context.Context

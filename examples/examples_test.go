@@ -1,14 +1,18 @@
 package examples
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/launch"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
 )
 
 func TestExamples(t *testing.T) {
@@ -63,4 +67,18 @@ func TestExamples(t *testing.T) {
 			t.Errorf("%s: got %q and error %v", env, out, err)
 		}
 	}
+}
+
+func TestCustomNetwork(t *testing.T) {
+	dir := t.TempDir()
+	var e data.Example
+	for row := range 200 {
+		OK(Stripes(0).Read(t.Context(), row, &e))
+		WriteFile(fmt.Sprintf("%s/images/%d/%d.png", dir, e.Label, row), Stripes(0).PNG(row))
+	}
+	out, err := exec.Command("go", "run", "./custom", dir+"/images", dir+"/out").CombinedOutput()
+	if err != nil || !regexp.MustCompile(`After 70 steps, .* classifies (9.|100)%`).Match(out) {
+		t.Errorf("got %v and %s", err, out)
+	}
+	WantError(t, Err(models.Load(dir+"/out")), `"gated" is not a built-in architecture`)
 }

@@ -163,7 +163,7 @@ func TestADamagedImageIsNamedOrSkipped(t *testing.T) {
 		if p.status() != 1 || len(p.lines()) != 2 || !strings.Contains(p.lines()[0].Member, name) || p.lines()[1].Problems != 1 {
 			t.Errorf("%s: check gave status %d and %s", d, p.status(), &p.stdout)
 		}
-		train := "run -n 2 -- gaggle train --json --epochs 1 --out m --data " + d
+		train := "run -n 2 -- gaggle train --json --epochs 1 --out m-" + d + " --data " + d
 		if p := s.start(train); p.status() != 1 || !strings.Contains(lastLine(p.stderr.String()), name) {
 			t.Errorf("%s: train gave status %d and %s", d, p.status(), &p.stderr)
 		}
@@ -248,6 +248,7 @@ func TestClassesBelongToTheirField(t *testing.T) {
 	for _, d := range []string{"coarse", "fine", "fine.json", "coarse::fine"} {
 		for flags, want := range map[string]int{"": 2, " --label-field fine": 7} {
 			s.run("data check " + d + flags)
+			OK(os.RemoveAll(s.path("m")))
 			s.run("train --max-steps 1 --out m --data " + d + flags)
 			if got := Must(models.ReadInfo(s.path("m"))).Architecture.Classes; got != want {
 				t.Errorf("%s%s gave %d classes, want %d", d, flags, got, want)

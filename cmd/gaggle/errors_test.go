@@ -18,22 +18,23 @@ import (
 func TestBadUsage(t *testing.T) {
 	s := newShell(t)
 	for line, want := range map[string]string{
-		"trian":                  `unknown command "trian"`,
-		"help nope":              `unknown command "nope"`,
-		"models lst":             `unknown command "lst"`,
-		"train --data sample":    `"out" not set`,
-		"train --out= --data d":  "it is empty",
-		"train --batch-size 0":   `"--batch-size" flag: expected a whole number from 1`,
-		"train --lr NaN":         `"--lr" flag: expected a finite number`,
-		"train --model vgg":      "expected convnet",
-		"tune --day -1":          `"--day"`,
-		"tune --name ../x":       "not valid",
-		"serve --addr nowhere":   "expected HOST:PORT",
-		"eval --cache-size lots": "expected a size",
-		"query six":              `N is "six"`,
-		"predict m":              "missing IMAGE",
-		"run -n 2":               "missing COMMAND",
-		"version now":            `unexpected argument "now"`,
+		"trian":                              `unknown command "trian"`,
+		"help nope":                          `unknown command "nope"`,
+		"models lst":                         `unknown command "lst"`,
+		"train --data sample":                `"out" not set`,
+		"train --out= --data d":              "it is empty",
+		"train --batch-size 0":               `"--batch-size" flag: expected a whole number from 1`,
+		"train --lr NaN":                     `"--lr" flag: expected a finite number`,
+		"train --model vgg":                  "expected convnet",
+		"tune --day -1":                      `"--day"`,
+		"tune --name ../x":                   "not valid",
+		"serve --addr nowhere":               "expected HOST:PORT",
+		"eval --cache-size lots":             "expected a size",
+		"train --data d --out x --gamma 0.5": "--gamma needs --schedule step",
+		"query six":                          `N is "six"`,
+		"predict m":                          "missing IMAGE",
+		"run -n 2":                           "missing COMMAND",
+		"version now":                        `unexpected argument "now"`,
 		"tune --data sample --model-dir r --from-scratch --from-existing": "cannot both",
 	} {
 		s.fails(line, 2, want)
@@ -70,7 +71,8 @@ func TestBadInput(t *testing.T) {
 		"train --out x --data pipe:true":                         "pipe",
 		"data get d 00000001.jpg -o x":                           "but it has 00000001.png, 00000001.cls",
 		"train --out x --data d --val twelve":                    "labels up to 11",
-		"train --out m --data d --lr 1e30":                       "diverged",
+		"train --out m --data d --lr 0.5":                        "lr is 0.01 there, and 0.5 now",
+		"train --out y --data d --lr 1e30":                       "diverged",
 		"train --out cut.safetensors --data d":                   "not a directory",
 		"eval broken --data d":                                   "checksum",
 		"eval absent --data d":                                   "no such file",
@@ -81,7 +83,7 @@ func TestBadInput(t *testing.T) {
 		"serve --model-dir m":                                    "is a model folder",
 		"train --out r/mnist/1 --data d":                         "never change",
 		"train --out r/mnist --data d":                           "never change",
-		"train --out m --data d --val d --lr 1e30 --max-steps 1": "diverged",
+		"train --out z --data d --val d --lr 1e30 --max-steps 1": "diverged",
 		"serve --model-dir x":                                    "does not exist",
 		"serve --model-dir . --addr " + busy.Addr().String():     "address already in use",
 		"demo --exit --addr " + busy.Addr().String():             "address already in use",
@@ -92,7 +94,7 @@ func TestBadInput(t *testing.T) {
 	if _, err := os.Stat(s.path("x")); err == nil {
 		t.Error("a failed command made its output folder")
 	}
-	s.run("eval m --data d") // the run that diverged left it alone
+	s.run("eval m --data d") // the run that was refused left it alone
 
 	s.env = append(s.env, "GAGGLE_CPU=mmx")
 	s.fails("version", 1, "GAGGLE_CPU")

@@ -112,7 +112,8 @@ func (j *trainJob) run(ctx context.Context) error {
 	}
 	s := trainer.Status()
 	result := statusFields(s)
-	result["seconds"], result["ranks"], result["time"] = time.Since(start).Seconds(), group.Size(), bar.end(s)
+	result["time"], result["images_per_s"] = bar.end(s)
+	result["seconds"], result["ranks"] = time.Since(start).Seconds(), group.Size()
 	return j.print(result, "Saved %s after %d steps in %.1f s: %s.", out, s.Steps, result["seconds"], scoresText(s))
 }
 

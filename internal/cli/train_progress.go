@@ -34,16 +34,17 @@ func rateText(x float64) string {
 	return fmt.Sprintf("%.0f", x)
 }
 
-// end shows and returns the share of the time that went to each part of the work.
-func (b *trainBar) end(s train.Status) map[string]float64 {
+// end shows and returns the share of the time that went to each part of the work, and the speed of the steps.
+func (b *trainBar) end(s train.Status) (shares map[string]float64, rate float64) {
 	t := s.Spent
+	rate = float64(s.Samples-b.first.Samples) / max(t.Data+t.Compute+t.Ranks, 1).Seconds()
 	total := max(t.Data+t.Compute+t.Ranks+t.Other, 1).Seconds()
-	shares := map[string]float64{"data": t.Data.Seconds() / total, "compute": t.Compute.Seconds() / total, "ranks": t.Ranks.Seconds() / total, "other": t.Other.Seconds() / total}
+	shares = map[string]float64{"data": t.Data.Seconds() / total, "compute": t.Compute.Seconds() / total, "ranks": t.Ranks.Seconds() / total, "other": t.Other.Seconds() / total}
 	if s.Steps > b.first.Steps {
 		b.Printf("%s images/s. Time: %.0f%% compute, %.0f%% waiting for data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
-			rateText(float64(s.Samples-b.first.Samples)/total), 100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
+			rateText(rate), 100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
 	}
-	return shares
+	return shares, rate
 }
 
 func statusFields(s train.Status) fields {

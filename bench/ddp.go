@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/peers"
+)
+
+// ddp times the whole of gaggle train on ranks of one thread, loading included, against PyTorch's steps on one batch.
+func (b *bench) ddp() error {
+	ours := func(ranks, flags string) func() (outcome, error) {
+		return func() (outcome, error) {
+			out := filepath.Join(b.dir, "ddp")
+			defer os.RemoveAll(out)
+			return b.oursWith([]string{"GOMAXPROCS=1"}, append([]string{"run", "-n", ranks, "--", b.gaggle, "train", "--json", "--out", out}, strings.Fields(flags)...)...)
+		}
+	}
+	theirs := func(args ...string) func() (outcome, error) {
+		return func() (outcome, error) {
+			python, err := peers.Python(b.ctx, "torch", append([]string{peers.Script("ddp_torch.py")}, args...)...)
+			if err != nil {
+				return outcome{}, err
+			}
+			cmd := exec.CommandContext(b.ctx, b.gaggle, append([]string{"run", "-n", "2", "--"}, python.Args...)...)
+			cmd.Env = append(python.Environ(), "GLOO_SOCKET_IFNAME=lo")
+			return measure(cmd)
+		}
+	}
+	const resNet = "--model resnet50 --classes 1000 --data sample --max-steps 8 --batch-size "
+	for _, c := range []struct {
+		what         string
+		ours, theirs func() (outcome, error)
+		target       float64
+	}{
+		{"ConvNet on 2 ranks, batch 64, images/s (DDP)", ours("2", "--data "+peers.FashionMNIST+" --batch-size 64 --epochs 5"), theirs("convnet", "64", "500"), 7},
+		{"resnet50 on 2 ranks, batch 32, images/s (DDP)", ours("2", resNet+"32"), theirs("resnet50", "32", "3"), 1.2},
+		{"  the same (one such rank)", ours("2", resNet+"32"), ours("1", resNet+"16"), 1.8},
+	} {
+		x, y, err := b.alternate(c.what, 3, c.ours, c.theirs)
+		if err != nil {
+			return err
+		}
+		b.speedUp(c.what, fmt.Sprintf("%.1f", x), fmt.Sprintf("%.1f", y), x/y, c.target)
+	}
+	return nil
+}
