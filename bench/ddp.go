@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,7 +18,10 @@ func (b *bench) ddp() error {
 		return func() (outcome, error) {
 			out := filepath.Join(b.dir, "ddp")
 			defer os.RemoveAll(out)
-			return b.oursWith([]string{"GOMAXPROCS=1"}, append([]string{"run", "-n", ranks, "--", b.gaggle, "train", "--json", "--out", out}, strings.Fields(flags)...)...)
+			if _, err := b.oursWith([]string{"GOMAXPROCS=1"}, append([]string{"run", "-n", ranks, "--", b.gaggle, "train", "--json", "--out", out}, strings.Fields(flags)...)...); err != nil {
+				return outcome{}, err
+			}
+			return medianRate(filepath.Join(out, "metrics.jsonl"))
 		}
 	}
 	theirs := func(args ...string) func() (outcome, error) {
@@ -30,7 +35,7 @@ func (b *bench) ddp() error {
 			return measure(cmd)
 		}
 	}
-	const resNet = "--model resnet50 --classes 1000 --data sample --max-steps 8 --batch-size "
+	const resNet = "--model resnet50 --classes 1000 --data sample --max-steps 7 --log-every 1 --batch-size "
 	for _, c := range []struct {
 		what         string
 		ours, theirs func() (outcome, error)
@@ -47,4 +52,20 @@ func (b *bench) ddp() error {
 		b.speedUp(c.what, fmt.Sprintf("%.1f", x), fmt.Sprintf("%.1f", y), x/y, c.target)
 	}
 	return nil
+}
+
+// medianRate takes the median line of a run's metrics, as the peer takes its median step.
+func medianRate(path string) (outcome, error) {
+	text, err := os.ReadFile(path)
+	var rates []float64
+	for line := range bytes.Lines(text) {
+		var metrics map[string]any
+		if json.Unmarshal(line, &metrics) == nil && metrics["images_per_s"] != nil {
+			rates = append(rates, metrics["images_per_s"].(float64))
+		}
+	}
+	if len(rates) == 0 {
+		return outcome{}, fmt.Errorf("%s gives no speed: %w", path, err)
+	}
+	return outcome{lines: []map[string]any{{"images_per_s": median(rates)}}}, nil
 }
