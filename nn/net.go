@@ -25,7 +25,7 @@ type Config struct {
 }
 
 // A Net is a traced model and its weights. Any number of its plans may run at once,
-// but not while SetWeights or an Update changes the weights.
+// but not while the weights change: in SetWeights, in an Update, or in a Backward through a batch norm that is not frozen.
 type Net struct {
 	graph    *graph.Graph
 	layers   []*layerParams

@@ -37,7 +37,7 @@ func (p *Training) State() (map[string]tensor.Tensor, error) {
 	return state, nil
 }
 
-// SetState continues from the State of a plan that trained the same weights.
+// SetState continues from the State of a plan that trained the same weights. If it does not fit, nothing changes.
 func (p *Training) SetState(state map[string]tensor.Tensor) error {
 	if p.compiled == nil {
 		return errClosed
@@ -46,19 +46,33 @@ func (p *Training) SetState(state map[string]tensor.Tensor) error {
 	for name := range state {
 		adam = adam || strings.HasPrefix(name, stateArrays(true)[0])
 	}
+	if err := p.checkState(state, adam); err != nil {
+		return err
+	}
 	for i, array := range stateArrays(adam) {
 		for _, param := range p.trained {
-			t := state[array+"."+param.Name]
-			values, _ := tensor.Values[float32](t)
-			if values == nil || !slices.Equal(t.Shape(), param.Shape) {
-				return fmt.Errorf("the optimizer's state has no %s.%s of shape %v", array, param.Name, param.Shape)
-			}
-			if err := p.compiled.SetState(param, i, values); err != nil {
+			if err := p.compiled.SetState(param, i, float32s(state[array+"."+param.Name])); err != nil {
 				return err
 			}
 		}
 	}
 	p.steps, p.rowsSeen, p.adam = int(count(state["steps"])), int(count(state["rows"])), adam
+	return nil
+}
+
+func (p *Training) checkState(state map[string]tensor.Tensor, adam bool) error {
+	for _, name := range []string{"steps", "rows"} {
+		if values, _ := tensor.Values[int64](state[name]); len(values) != 1 || values[0] < 0 {
+			return fmt.Errorf("the optimizer's state has no count of %s", name)
+		}
+	}
+	for _, array := range stateArrays(adam) {
+		for _, param := range p.trained {
+			if t := state[array+"."+param.Name]; t.DType() != tensor.F32 || !slices.Equal(t.Shape(), param.Shape) {
+				return fmt.Errorf("the optimizer's state has no %s.%s of shape %v", array, param.Name, param.Shape)
+			}
+		}
+	}
 	return nil
 }
 

@@ -109,6 +109,8 @@ func (c *compiler) batchNorm(n *graph.Node, x, addend *value) *value {
 		}
 		if s.count = totals[2*x.pitch]; n.Fixed || s.count < 2 {
 			s.count = 0
+		} else {
+			defer c.version.Add(1) // for the running statistics
 		}
 		for i, rate := 0, n.Norm.Momentum; i < x.channels; i++ {
 			mean, variance := float64(runningMean[i]), float64(runningVar[i])

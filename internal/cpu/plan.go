@@ -41,7 +41,6 @@ func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 		return executor.Totals{}, err
 	}
 
-	p.version.Add(1) // batch norm's statistics have changed
 	if !p.holding {
 		p.totals = [2]float64{}
 	}

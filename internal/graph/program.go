@@ -63,9 +63,15 @@ func (n *Node) Narrow() bool { return n.Shape[0] < 8 }
 // fuse merges a sum and a ReLU into the batch norm before them, and for inference all three into a convolution.
 // Each merger saves a pass over memory.
 func (g *Graph) fuse(inference bool) *Graph {
-	users := g.Users()
+	users, updates := g.Users(), map[*Param]int{}
+	for _, n := range g.Nodes {
+		if n.Op == BatchNorm && !n.Fixed {
+			updates[n.Norm.Mean]++
+		}
+	}
+	// A merger delays a node, so it could reorder the updates of a batch norm that is used twice.
 	open := func(n *Node) bool {
-		return len(users[n]) == 1 && !n.Rectifies && (n.Op == BatchNorm || inference && n.Op == Conv && !n.Narrow())
+		return len(users[n]) == 1 && !n.Rectifies && (n.Op == BatchNorm && updates[n.Norm.Mean] < 2 || inference && n.Op == Conv && !n.Narrow())
 	}
 	for _, n := range g.Nodes {
 		if len(n.In) == 0 {
