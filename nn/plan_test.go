@@ -28,7 +28,8 @@ type weights = map[string][]float64
 func widen(tensors map[string]tensor.Tensor) weights {
 	w := weights{}
 	for name, t := range tensors {
-		for _, v := range must(tensor.Values[float32](t)) {
+		values, _ := tensor.Values[float32](t) // but for counts
+		for _, v := range values {
 			w[name] = append(w[name], float64(v))
 		}
 	}
