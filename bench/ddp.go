@@ -31,7 +31,7 @@ func (b *bench) ddp() error {
 				return outcome{}, err
 			}
 			cmd := exec.CommandContext(b.ctx, b.gaggle, append([]string{"run", "-n", "2", "--"}, python.Args...)...)
-			cmd.Env = append(python.Environ(), "GLOO_SOCKET_IFNAME=lo")
+			cmd.Env = python.Env
 			return measure(cmd)
 		}
 	}

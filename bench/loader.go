@@ -47,6 +47,6 @@ func (b *bench) loader() error {
 	}
 	x, y, peak := median(ours), median(theirs), slices.Max(megabytes)
 	b.speedUp("JPEG loading, images/s (webdataset)", fmt.Sprintf("%.0f", x), fmt.Sprintf("%.0f", y), x/y, target)
-	b.rows = append(b.rows, row{"  its peak memory, MB", fmt.Sprintf("%.0f", peak), "", "", fmt.Sprint("< ", mostMegabytes), peak < mostMegabytes})
+	b.below("  its peak memory, MB", peak, mostMegabytes)
 	return nil
 }

@@ -25,6 +25,11 @@ func (b *bench) speedUp(what, ours, peer string, ratio, target float64) {
 	b.rows = append(b.rows, row{what, ours, peer, fmt.Sprintf("%.3g×", ratio), fmt.Sprintf("≥ %v×", target), ratio >= target})
 }
 
+// below adds a row whose target is a bound.
+func (b *bench) below(what string, x, bound float64) {
+	b.rows = append(b.rows, row{what, fmt.Sprintf("%.4g", x), "", "", fmt.Sprint("< ", bound), x < bound})
+}
+
 func (b *bench) report() error {
 	var text strings.Builder
 	var missed error

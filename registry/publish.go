@@ -57,7 +57,7 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 		return Outcome{}, err
 	}
 	first := errors.Is(err, ErrNoLive)
-	o := Outcome{Version: slices.Max(slices.Concat(versions, live.Earlier, []int{live.Version, 0})) + 1, Previous: live.Version}
+	o := Outcome{Version: slices.Max(slices.Concat(versions, live.Earlier, []int{live.Version, live.Newest})) + 1, Previous: live.Version}
 	if err == nil {
 		o.Score, o.PreviousScore, o.NotCompared = r.compare(ctx, name, m, live.Version, rule)
 	} else if !first {
@@ -123,7 +123,7 @@ func (r Registry) Rollback(ctx context.Context, name string) (int, error) {
 		} else if n == 0 {
 			return live, fmt.Errorf("no version of %s was live before version %d", name, live.Version)
 		}
-		return pointer{Version: live.Earlier[n-1], Earlier: live.Earlier[:n-1]}, nil
+		return pointer{Version: live.Earlier[n-1], Earlier: live.Earlier[:n-1], Newest: live.Newest}, nil
 	})
 }
 

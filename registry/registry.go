@@ -86,6 +86,15 @@ type pointer struct {
 	Format  int   `json:"format"`
 	Version int   `json:"version"`
 	Earlier []int `json:"earlier,omitempty"` // the versions that were live before, oldest first
+	Newest  int   `json:"newest,omitempty"`  // when it was last pruned
+}
+
+// previous returns the version that the live one replaced, or 0.
+func (p pointer) previous() int {
+	if len(p.Earlier) == 0 {
+		return 0
+	}
+	return p.Earlier[len(p.Earlier)-1]
 }
 
 func readPointer(dir string) (pointer, error) {
@@ -107,6 +116,15 @@ func (r Registry) Live(name string) (int, error) {
 	}
 	p, err := readPointer(filepath.Join(r.Dir, name))
 	return p.Version, err
+}
+
+// Previous returns the version that the live one replaced, or 0 if there is none.
+func (r Registry) Previous(name string) (int, error) {
+	if err := CheckName(name); err != nil {
+		return 0, err
+	}
+	p, err := readPointer(filepath.Join(r.Dir, name))
+	return p.previous(), err
 }
 
 // Load opens a model folder, or the live version in a name's folder of a registry.

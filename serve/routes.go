@@ -1,130 +1,85 @@
 package serve
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
+	"cmp"
 	"net/http"
-	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/models"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gaggle-ml/gaggle/internal/web"
 )
 
-const maxBody = 256 << 20
-
 func (s *Server) route() {
+	handle := s.mux.HandleFunc
 	for _, path := range []string{"/{name}", "/{name}/{$}"} {
-		s.mux.HandleFunc("POST "+path, s.withVersion(predict))
-		s.mux.HandleFunc("GET "+path, s.withVersion(func(w http.ResponseWriter, r *http.Request, _ *version) {
-			reply(w, http.StatusOK, s.describe(r.PathValue("name")))
-		}))
+		handle(path, s.named((*Handler).ServeHTTP))
 	}
-	s.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		all := []description{}
-		for _, name := range s.names() {
-			all = append(all, s.describe(name))
+	for _, model := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
+		handle("GET "+model, s.named((*Handler).v2Metadata))
+		handle("GET "+model+"/ready", s.named((*Handler).v2Ready))
+		handle("POST "+model+"/infer", s.named((*Handler).v2Infer))
+	}
+	handle("GET /v2", s.guarded(v2Server))
+	handle("GET /v2/{$}", s.guarded(v2Server))
+	handle("GET /v2/health/live", func(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"live": true}) })
+	handle("GET /v2/health/ready", s.ready)
+
+	metrics := promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{DisableCompression: true})
+	handle("GET /metrics", s.guarded(func(w http.ResponseWriter, r *http.Request) {
+		for _, f := range s.all() {
+			f.meters.queued.Set(float64(f.rows.Load()))
 		}
-		reply(w, http.StatusOK, map[string]any{"models": all})
+		metrics.ServeHTTP(w, r)
+	}))
+	handle("GET /{$}", web.Page)
+	handle("GET /_/status", s.guarded(s.status))
+	assets := http.StripPrefix("/_/assets/", web.Assets())
+	handle("/", func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/_/assets/") {
+			assets.ServeHTTP(w, r)
+		} else if s.admits(w, r) {
+			fail(w, statusf(http.StatusNotFound, "there is no route %.20s %.80q: expected POST /NAME, or POST /v2/models/NAME/infer", r.Method, r.URL.Path))
+		}
 	})
-	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet && r.Method != http.MethodPost {
-			w.Header().Set("Allow", "GET, POST")
-			fail(w, http.StatusMethodNotAllowed, errors.New("expected POST /NAME or GET /NAME"))
+}
+
+func (s *Server) guarded(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.admits(w, r) {
+			handle(w, r)
+		}
+	}
+}
+
+// named passes a request to the handler of the name in its path.
+func (s *Server) named(handle func(*Handler, http.ResponseWriter, *http.Request)) http.HandlerFunc {
+	return s.guarded(func(w http.ResponseWriter, r *http.Request) {
+		name := r.PathValue("name")
+		if f := (*s.followers.Load())[name]; f != nil {
+			handle(f.Handler, w, r)
 			return
 		}
-		fail(w, http.StatusNotFound, s.notFound(r.URL.Path[1:]))
+		var names []string
+		for _, f := range s.all() {
+			names = append(names, f.name)
+		}
+		fail(w, statusf(http.StatusNotFound, "no model is named %.80q: the live ones are %s", name, cmp.Or(strings.Join(names, ", "), "none yet")))
 	})
 }
 
-// withVersion keeps the version that was live when a request arrived until the request has been answered.
-func (s *Server) withVersion(handle func(http.ResponseWriter, *http.Request, *version)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		name := r.PathValue("name")
-		s.mu.RLock()
-		e := s.endpoints[name]
-		if e.live != nil {
-			e.live.requests.Add(1)
-			defer e.live.requests.Done()
+// ready says yes once any model can answer, so that one bad name does not take the others out of service.
+func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
+	why := statusf(http.StatusServiceUnavailable, "no model is live yet")
+	for _, f := range s.all() {
+		_, err := f.describe()
+		if err == nil {
+			reply(w, map[string]bool{"ready": true})
+			return
 		}
-		s.mu.RUnlock()
-		switch {
-		case e.live != nil:
-			handle(w, r, e.live)
-		case e.problem != nil:
-			fail(w, http.StatusServiceUnavailable, fmt.Errorf("%s is not ready: %w", name, e.problem))
-		default:
-			fail(w, http.StatusNotFound, s.notFound(name))
+		if why = err; s.Token != "" { // anyone may ask
+			why = statusf(http.StatusServiceUnavailable, "no model can be loaded")
 		}
 	}
-}
-
-func predict(w http.ResponseWriter, r *http.Request, v *version) {
-	images, err := decodeImages(http.MaxBytesReader(w, r.Body, maxBody), v.input)
-	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong || errors.Is(err, errTooMany) {
-		fail(w, http.StatusRequestEntityTooLarge, fmt.Errorf("a request may take up to %d MiB and hold up to %d numbers", maxBody>>20, maxNumbers))
-		return
-	} else if err != nil {
-		fail(w, http.StatusBadRequest, err)
-		return
-	}
-	switch result, err := v.classify(r.Context(), images); {
-	case errors.Is(err, errNotFinite):
-		fail(w, http.StatusBadRequest, fmt.Errorf("%w: are the images normalised?", err))
-	case err != nil:
-		fail(w, http.StatusInternalServerError, err)
-	default:
-		reply(w, http.StatusOK, struct {
-			Result  []int `json:"result"`
-			Version int   `json:"version"`
-		}{result, v.number})
-	}
-}
-
-type description struct {
-	Name    string `json:"name"`
-	Version int    `json:"version,omitempty"`
-	Input   []int  `json:"input,omitempty"`
-	*models.Info
-	Problem string `json:"problem,omitempty"`
-}
-
-func (s *Server) describe(name string) description {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	e, d := s.endpoints[name], description{Name: name}
-	if e.live != nil {
-		info := e.live.model.Info
-		info.Seen = slices.DeleteFunc(slices.Clone(info.Seen), func(s models.Seen) bool { return s.Fingerprint == "" }) // a list of files can take megabytes
-		d.Version, d.Input, d.Info = e.live.number, e.live.input, &info
-	}
-	if e.problem != nil {
-		d.Problem = e.problem.Error()
-	}
-	return d
-}
-
-func (s *Server) names() []string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Sorted(maps.Keys(s.endpoints))
-}
-
-func (s *Server) notFound(name string) error {
-	if names := s.names(); len(names) > 0 {
-		return fmt.Errorf("no model is named %.80q: expected /%s", name, strings.Join(names, " or /"))
-	}
-	return fmt.Errorf("no model is named %.80q: none is live yet", name)
-}
-
-func reply(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
-}
-
-func fail(w http.ResponseWriter, status int, err error) {
-	reply(w, status, map[string]string{"error": err.Error()})
+	fail(w, why)
 }

@@ -1,43 +1,42 @@
-// Package serve answers requests for the live models of a registry over HTTP, and switches to a new live version
-// without failing a request.
+// Package serve answers requests for models over HTTP, and switches to a new version without failing a request.
 //
-//	POST /NAME  {"images": [N][channels][height][width] normalised floats} → {"result": [class, …], "version": V}
-//	GET  /NAME  the live version and its description
-//	GET  /      the same for every name
+// A [Server] follows the live models of a registry:
 //
-// An error is {"error": "…"}. A body may take up to 256 MiB, and hold up to 16,777,216 numbers.
+//	POST /NAME     {"images": [N][channels][height][width] normalised floats}, an image file, or a form of them
+//	               → {"result": [class, …], "labels": […], "probabilities": […], "version": V}
+//	GET  /NAME     the live version and its description
+//	     /v2/…     the Open Inference Protocol, with binary tensors
+//	GET  /metrics  for Prometheus
+//	GET  /         a page for people
+//
+// A [Handler] answers in the same way for one model that the program holds. An error is {"error": "…"}.
 package serve
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log"
+	"maps"
 	"net"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
-// Config says how to serve.
-type Config struct {
-	Poll time.Duration // between looks at the registry; 0 means 100 ms
-	Log  *log.Logger   // for switches and failures to load; nil means the standard logger
-}
-
-// A Server is an [http.Handler] for a registry. It only reads the registry.
+// A Server is an [http.Handler] for a registry. It only reads the registry, so any number may share one.
 type Server struct {
+	*shared
 	registry registry.Registry
-	log      *log.Logger
 	mux      *http.ServeMux
 	stop     context.CancelFunc
-	watcher  sync.WaitGroup
+	watchers sync.WaitGroup
 
-	mu        sync.RWMutex
-	endpoints map[string]endpoint // only the watcher writes it
+	followers atomic.Pointer[map[string]*follower] // the watcher replaces the map, and never changes it
 }
 
 // New loads the live models, and watches for changes until Close. The registry's folder must exist, and may be
@@ -47,34 +46,75 @@ func New(r registry.Registry, c Config) (*Server, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{registry: r, log: cmp.Or(c.Log, log.Default()), mux: http.NewServeMux(), stop: stop, endpoints: map[string]endpoint{}}
+	s := &Server{shared: newShared(c), registry: r, mux: http.NewServeMux(), stop: stop}
+	s.followers.Store(&map[string]*follower{})
 	s.route()
 	s.refresh()
-	s.watcher.Go(func() { s.watch(ctx, cmp.Or(max(c.Poll, 0), 100*time.Millisecond)) })
+	s.watchers.Go(func() { every(ctx, s.Poll, func(time.Duration) { s.refresh() }) })
+	s.watchers.Go(func() {
+		every(ctx, time.Second, func(length time.Duration) {
+			for _, f := range s.all() {
+				f.meters.tick(time.Now(), length)
+			}
+		})
+	})
 	return s, nil
+}
+
+func every(ctx context.Context, period time.Duration, do func(since time.Duration)) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			since := time.Since(last)
+			last = last.Add(since)
+			do(since)
+		}
+	}
+}
+
+// all returns the followers in order of name.
+func (s *Server) all() []*follower {
+	return slices.SortedFunc(maps.Values(*s.followers.Load()), func(a, b *follower) int { return strings.Compare(a.name, b.name) })
 }
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
 
-// Serve answers on a listener until ctx is done. It then gives requests in flight 30 seconds to finish.
-// A client has 10 seconds to send its headers, and 2 minutes for the whole request.
+// Handle adds a route of the program's own, as [http.ServeMux.Handle] does. The token guards it too.
+// No model's name can begin with an underscore.
+func (s *Server) Handle(pattern string, h http.Handler) {
+	s.mux.Handle(pattern, s.guarded(h.ServeHTTP))
+}
+
+// Serve answers on a listener until ctx is done, and then lets the requests in flight finish.
+// A client has 10 seconds to send up to 64 KiB of headers, and the Timeout for the whole request.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	const slack = 30 * time.Second // for the last computation, and to write the reply
 	server := &http.Server{
-		Handler: s, ErrorLog: s.log,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 3 * time.Minute, IdleTimeout: 5 * time.Minute,
+		Handler: s, ErrorLog: s.Log, TLSConfig: s.TLS.Clone(), MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: min(10*time.Second, s.Timeout), ReadTimeout: s.Timeout, WriteTimeout: s.Timeout + slack, IdleTimeout: 5 * time.Minute,
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
+	go func() {
+		if s.TLS != nil {
+			failed <- server.ServeTLS(l, "", "")
+		} else {
+			failed <- server.Serve(l)
+		}
+	}()
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout+slack)
 	defer cancel()
 	if err := server.Shutdown(grace); err != nil {
-		return errors.Join(errors.New("requests were still in flight after 30 seconds"), server.Close())
+		return errors.Join(errors.New("requests were still in flight long after their deadlines"), server.Close())
 	}
 	return nil
 }
@@ -82,12 +122,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 // Close stops watching, and frees each model once its requests have been answered.
 func (s *Server) Close() {
 	s.stop()
-	s.watcher.Wait()
-	s.mu.Lock()
-	endpoints := s.endpoints
-	s.endpoints = nil
-	s.mu.Unlock()
-	for _, e := range endpoints {
-		e.live.retire()
+	s.watchers.Wait()
+	for _, f := range s.all() {
+		f.Close()
 	}
 }

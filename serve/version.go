@@ -1,10 +1,10 @@
 package serve
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/graph"
@@ -13,81 +13,69 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// maxBatch is the most rows that a worker runs at once. A larger request takes several runs.
-const maxBatch = 32
-
-// A version is a loaded model, with a worker for each core.
+// A version is a model that has been warmed up, with its workers and the jobs that wait for them.
 type version struct {
-	number   int
-	folder   os.FileInfo
-	model    *models.Model
-	input    []int
-	idle     chan *worker
-	requests sync.WaitGroup
+	number           int
+	model            *models.Model
+	input            []int
+	rowSize, classes int
+	labels           []string // as JSON
+	maxBatch         int
+	requests         sync.WaitGroup
+
+	mu      sync.Mutex
+	idle    []*worker
+	waiting []*job
 }
 
+// A worker is plans, and room for a batch. It has no goroutine: a request that finds one idle runs it.
 type worker struct {
-	plan    *nn.Inference
-	outputs []float32
+	few, many     *nn.Inference // a small model's plan for many rows is slower on a few
+	input, output []float32
+	batch         []*job
 }
 
-// load returns a version that has been verified and has answered once.
-func load(dir string, number int) (*version, error) {
-	folder, err := os.Stat(dir)
-	if err != nil {
-		return nil, err
+const (
+	fewRows = 3
+	// largeInput is the size from which one image is enough work for several threads.
+	largeInput, mostThreads = 3 * 64 * 64, 4
+)
+
+var errNotFinite = errors.New("the model's outputs are not finite")
+
+// newVersion returns a version each of whose plans has answered once.
+func newVersion(m *models.Model, number int, c *Config) (v *version, err error) {
+	v = &version{number: number, model: m, input: m.Net.Input(), classes: m.Architecture.Classes, maxBatch: cmp.Or(c.MaxBatch, 32)}
+	for class := range v.classes {
+		v.labels = append(v.labels, string(appendString(nil, m.Label(class))))
 	}
-	m, err := models.Load(dir)
-	if err == nil {
-		err = m.Check()
+	cores, threads := runtime.GOMAXPROCS(0), 1
+	if v.rowSize = graph.Size(v.input); v.rowSize >= largeInput {
+		v.maxBatch, threads = cmp.Or(c.MaxBatch, 8), cores/((cores-1)/mostThreads+1)
 	}
-	if err != nil {
-		return nil, err
-	}
-	v := &version{number: number, folder: folder, model: m, input: m.Net.Input(), idle: make(chan *worker, runtime.GOMAXPROCS(0))}
-	for range cap(v.idle) {
-		plan, err := m.Net.Inference(nn.PlanConfig{MaxBatch: maxBatch, Threads: 1})
-		if err != nil {
-			v.retire()
-			return nil, err
+	for len(v.idle) < cores/threads && err == nil {
+		w := &worker{input: make([]float32, v.maxBatch*v.rowSize), output: make([]float32, v.maxBatch*v.classes)}
+		v.idle = append(v.idle, w)
+		if w.many, err = w.compile(v, v.maxBatch, threads); err == nil && v.rowSize < largeInput {
+			w.few, err = w.compile(v, fewRows, threads)
 		}
-		v.idle <- &worker{plan, make([]float32, maxBatch*m.Architecture.Classes)}
+	}
+	if err != nil {
+		v.retire()
+		return nil, err
 	}
 	return v, nil
 }
 
-// is reports whether v is the version in dir. The number alone does not tell, if the registry was made anew.
-func (v *version) is(number int, dir string) bool {
-	folder, err := os.Stat(dir)
-	return number == v.number && (err != nil || folder.ModTime().Equal(v.folder.ModTime()))
-}
-
-var errNotFinite = errors.New("the model's outputs are not finite")
-
-func (v *version) classify(ctx context.Context, images []float32) ([]int, error) {
-	var w *worker
-	select {
-	case w = <-v.idle:
-		defer func() { v.idle <- w }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+func (w *worker) compile(v *version, rows, threads int) (*nn.Inference, error) {
+	plan, err := v.model.Net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: threads})
+	if err != nil {
+		return nil, err
 	}
-	size, classes := graph.Size(v.input), v.model.Architecture.Classes
-	result := make([]int, 0, len(images)/size)
-	for len(images) > 0 {
-		rows := min(maxBatch, len(images)/size)
-		if err := w.plan.Run(w.outputs, images[:rows*size]); err != nil {
-			return nil, err
-		}
-		if !scores.Finite(w.outputs[:rows*classes]) {
-			return nil, errNotFinite
-		}
-		for row := range rows {
-			result = append(result, scores.Best(w.outputs[row*classes:][:classes]))
-		}
-		images = images[rows*size:]
+	if err = plan.Run(w.output, w.input[:v.rowSize]); err == nil && !scores.Finite(w.output[:v.classes]) {
+		err = errNotFinite
 	}
-	return result, nil
+	return plan, err
 }
 
 // retire frees a version that can get no new requests, once it has answered those it has.
@@ -96,7 +84,9 @@ func (v *version) retire() {
 		return
 	}
 	v.requests.Wait()
-	for range len(v.idle) {
-		(<-v.idle).plan.Close()
+	for _, w := range v.idle {
+		for _, plan := range slices.DeleteFunc([]*nn.Inference{w.few, w.many}, func(p *nn.Inference) bool { return p == nil }) {
+			plan.Close()
+		}
 	}
 }

@@ -1,75 +1,112 @@
 package serve
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
+	"sync"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
-// An endpoint is the state of one name.
-type endpoint struct {
-	live *version // nil until one has loaded
+// A follower keeps a handler at the live version of its name.
+type follower struct {
+	*Handler
 
-	// If the registry's live version is not the one being served, these say why.
-	problem error
-	failed  int // the version
-	retry   time.Time
+	// These belong to the watcher.
+	served, failed stamp
+	retry          time.Time
+	patience       time.Duration
+
+	listing sync.Mutex
+	listed  []storedVersion
 }
 
-func (s *Server) watch(ctx context.Context, poll time.Duration) {
-	ticker := time.NewTicker(poll)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.refresh()
-		}
-	}
+// A stamp tells versions apart. The number alone does not, if the registry was made anew.
+type stamp struct {
+	number  int
+	changed int64
 }
 
 // refresh never stops serving a name, even if the registry has vanished: it may be on a flaky network disk.
 func (s *Server) refresh() {
 	names, _ := s.registry.Names()
 	for _, name := range names {
-		old := s.endpoints[name]
-		e := s.follow(name, old)
-		if e == old {
+		number, err := s.registry.Live(name)
+		if errors.Is(err, registry.ErrNoLive) { // as in the middle of the first Publish
 			continue
 		}
-		s.mu.Lock()
-		s.endpoints[name] = e
-		s.mu.Unlock()
-		if e.live != old.live {
-			s.log.Printf("serving %s version %d", name, e.live.number)
-			s.watcher.Go(old.live.retire)
-		} else if e.problem != nil && fmt.Sprint(e.problem) != fmt.Sprint(old.problem) {
-			s.log.Printf("%s: %v", name, e.problem)
+		f := (*s.followers.Load())[name]
+		if f != nil {
+			s.follow(f, number, err)
+			continue
 		}
+		f = &follower{Handler: s.handler(name)}
+		s.follow(f, number, err)
+		followers := maps.Clone(*s.followers.Load())
+		followers[name] = f
+		s.followers.Store(&followers)
 	}
 }
 
-// follow returns what an endpoint should become.
-func (s *Server) follow(name string, e endpoint) endpoint {
-	number, err := s.registry.Live(name)
-	switch {
-	case errors.Is(err, registry.ErrNoLive): // as in the middle of the first Publish
-		return e
-	case err != nil:
-		return endpoint{live: e.live, problem: err}
-	case e.live != nil && e.live.is(number, s.registry.Path(name, number)):
-		return endpoint{live: e.live}
-	case number == e.failed && time.Now().Before(e.retry):
-		return e
+func (s *Server) follow(f *follower, number int, problem error) {
+	want, v := stamp{number, f.served.changed}, f.live
+	if folder, err := os.Stat(s.registry.Path(f.name, number)); err == nil {
+		want.changed = folder.ModTime().UnixNano()
 	}
-	v, err := load(s.registry.Path(name, number), number)
+	if problem == nil && want != f.served {
+		if want == f.failed && time.Now().Before(f.retry) {
+			return
+		}
+		v, problem = s.change(f, want)
+	}
+	if v != f.live {
+		s.Log.Printf("serving %s version %d", f.name, v.number)
+	}
+	if f.meters.loadProblem.Set(0); problem != nil {
+		if f.meters.loadProblem.Set(1); fmt.Sprint(problem) != fmt.Sprint(f.problem) {
+			s.Log.Printf("%s: %v", f.name, problem)
+		}
+	}
+	f.set(v, problem)
+}
+
+// change returns the version to serve. If the one that is wanted fails, that is the one before, even just after a start.
+func (s *Server) change(f *follower, want stamp) (*version, error) {
+	v, err := s.load(f.name, want.number)
+	if err == nil {
+		if want.number <= f.served.number {
+			f.listing.Lock()
+			f.listed = nil
+			f.listing.Unlock()
+		}
+		f.served, f.failed = want, stamp{}
+		return v, nil
+	}
+	if f.meters.loadFailures.Inc(); want != f.failed {
+		f.patience = 0
+	}
+	f.patience = min(max(2*f.patience, time.Second), 15*time.Second) // each try reads all the weights
+	f.failed, f.retry, v = want, time.Now().Add(f.patience), f.live
+	if before, _ := s.registry.Previous(f.name); v == nil && before != 0 {
+		v, _ = s.load(f.name, before)
+	}
+	return v, fmt.Errorf("version %d cannot be loaded: %w", want.number, err)
+}
+
+// load returns a version that has been verified and warmed up.
+func (s *Server) load(name string, number int) (*version, error) {
+	dir := s.registry.Path(name, number)
+	info, err := models.ReadInfo(dir)
 	if err != nil {
-		problem := fmt.Errorf("version %d cannot be loaded: %w", number, err)
-		return endpoint{live: e.live, problem: problem, failed: number, retry: time.Now().Add(time.Second)}
+		return nil, err
 	}
-	return endpoint{live: v}
+	m, err := models.LoadInto(dir, s.Modules[info.Architecture.Name])
+	if err != nil {
+		return nil, err
+	}
+	return newVersion(m, number, &s.Config)
 }

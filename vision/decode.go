@@ -27,7 +27,7 @@ func IsImage(head []byte) bool { return formatOf(head) != nil }
 func Decode(dst *Image, file []byte) error {
 	f := formatOf(file)
 	if f == nil {
-		return errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
+		return errNotImage
 	}
 	err := f.decode(dst, file)
 	switch err.(type) {
@@ -45,17 +45,36 @@ func Decode(dst *Image, file []byte) error {
 	return fmt.Errorf("cannot read this %s image: %w", f.name, err)
 }
 
+// DecodeSize returns the size that an image file claims, which is quick to read.
+func DecodeSize(file []byte) (width, height int, err error) {
+	f := formatOf(file)
+	if f == nil {
+		return 0, 0, errNotImage
+	}
+	defer survive(&err)
+	c, err := f.config(bytes.NewReader(file))
+	if err != nil {
+		return 0, 0, fmt.Errorf("damaged %s image: %v", f.name, err) // not an io.EOF, as for Decode
+	}
+	return c.Width, c.Height, nil
+}
+
+var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
+
+// survive turns a panic into an error. The decoders are not ours, and one bad file must not end a night's training.
+func survive(err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("the decoder failed: %v", r)
+	}
+}
+
 // An unsupported error is about a file that may well be valid.
 type unsupported string
 
 func (e unsupported) Error() string { return string(e) }
 
 func (f *format) decode(dst *Image, file []byte) (err error) {
-	defer func() { // the decoders are not ours, and one bad file must not end a night's training
-		if r := recover(); r != nil {
-			err = fmt.Errorf("the decoder failed: %v", r)
-		}
-	}()
+	defer survive(&err)
 	c, err := f.config(bytes.NewReader(file))
 	if err != nil {
 		return err

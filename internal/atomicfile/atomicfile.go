@@ -127,3 +127,12 @@ func sweep(dir string) {
 		}
 	}
 }
+
+// RemoveAll removes a folder, which is never seen in part. The next Lock of its parent finishes what a kill cuts short.
+func RemoveAll(dir string) error {
+	aside := filepath.Join(filepath.Dir(dir), asidePrefix+"removed-"+filepath.Base(dir))
+	if err := Rename(dir, aside); err != nil {
+		return err
+	}
+	return os.RemoveAll(aside)
+}

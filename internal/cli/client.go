@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/graph"
@@ -76,6 +78,9 @@ func (c *client) call(ctx context.Context, method string, body []byte, answer an
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w from %s: %w; is gaggle serve running there?", errUnreachable, c.url, errors.Unwrap(err))

@@ -30,9 +30,9 @@ func (a *app) models() *cobra.Command {
 	c := &modelsCommand{app: a}
 	return group(&cobra.Command{
 		Use:     "models",
-		Short:   "List, import and promote the versions in a registry",
+		Short:   "List, import, promote and prune the versions in a registry",
 		Example: "  gaggle models list --model-dir models",
-	}, c.list(), c.importModel(), c.promote(), c.rollback())
+	}, c.list(), c.importModel(), c.promote(), c.rollback(), c.prune())
 }
 
 func (c *modelsCommand) withFlags(defaultName string, cmd *cobra.Command) *cobra.Command {

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log"
 	"net"
 	"os"
+	"strings"
 	"syscall"
+	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -17,48 +22,104 @@ import (
 
 const defaultAddr = "127.0.0.1:8000"
 
+const tokenVariable = "GAGGLE_SERVE_TOKEN"
+
+// A serving holds the flags of serve.
+type serving struct {
+	registry                   registry.Registry
+	config                     serve.Config
+	addr, tokenFile, cert, key string
+}
+
 func (a *app) serve() *cobra.Command {
-	var r registry.Registry
-	var addr string
+	s := serving{config: serve.Config{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "serve --model-dir DIR",
 		Short: "Answer requests for a registry's live models over HTTP",
 		Long: `Answer requests for each live model, and switch to a new live version without failing a request.
 
-  POST /NAME  {"images": [N][1][28][28] normalised floats}  →  {"result": [class, …], "version": V}
-  GET  /NAME  the live version and its description
+  POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats}
+                 →  {"result": [class, …], "labels": […], "probabilities": […], "version": V}
+  GET  /NAME     the live version and its description
+       /v2/…     the Open Inference Protocol
+  GET  /metrics  for Prometheus
+  GET  /         a page for people
 
-Requests are neither authenticated nor encrypted.`,
-		Example: "  gaggle serve --model-dir models",
-		Args:    arguments(),
-		RunE: a.action(func(ctx context.Context, _ []string) error {
-			names, err := registryNames(r)
-			if err != nil {
-				return err
-			}
-			listener, err := listen(addr)
-			if err != nil {
-				return err
-			}
-			defer listener.Close()
-			server, err := serve.New(r, serve.Config{Log: log.New(a.display, "", log.LstdFlags)})
-			if err != nil {
-				return err
-			}
-			defer server.Close()
-			if len(names) == 0 {
-				a.display.Printf("There is no model in %s yet: waiting for one.", r.Dir)
-			}
-			a.display.Printf("Listening on %s", urlOf(listener))
-			if err := a.print(fields{"url": urlOf(listener)}, ""); err != nil {
-				return err
-			}
-			return server.Serve(ctx, listener)
-		}),
+With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer TOKEN".`,
+		Example: `  gaggle serve --model-dir models
+  curl --data-binary @boot.png http://127.0.0.1:8000/mnist`,
+		Args: arguments(),
+		RunE: a.action(func(ctx context.Context, _ []string) error { return s.run(ctx, a) }),
 	}
-	registryFlag(cmd, &r)
-	addrFlag(cmd, &addr)
+	registryFlag(cmd, &s.registry)
+	addrFlag(cmd, &s.addr)
+	durationFlag(cmd, &s.config.Timeout, "timeout", "the longest that a request may wait, from its arrival")
+	intFlag(cmd, &s.config.Queue, "queue", 1, 1<<24, "images that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
+	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12, "the most images that a worker takes at once (default 32, or 8 for a large model)")
+	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
+	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
+	pathFlag(cmd, &s.cert, "tls-cert", "FILE", "a certificate in PEM, to serve HTTPS with")
+	pathFlag(cmd, &s.key, "tls-key", "FILE", "its private key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
+}
+
+func (s *serving) secure() error {
+	s.config.Token = strings.TrimSpace(os.Getenv(tokenVariable))
+	if s.tokenFile != "" {
+		text, err := os.ReadFile(s.tokenFile)
+		if err != nil {
+			return err
+		}
+		if s.config.Token = strings.Trim(string(text), "\ufeff \t\r\n"); s.config.Token == "" || strings.ContainsFunc(s.config.Token, unicode.IsControl) {
+			return fmt.Errorf("%s must hold a token, on one line", s.tokenFile)
+		}
+	}
+	if s.cert == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(s.cert, s.key)
+	if err != nil {
+		return fmt.Errorf("--tls-cert %s and --tls-key %s: %w", s.cert, s.key, err)
+	}
+	s.config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	return nil
+}
+
+func (s *serving) run(ctx context.Context, a *app) error {
+	names, err := registryNames(s.registry)
+	if err = cmp.Or(err, s.secure()); err != nil {
+		return err
+	}
+	listener, err := listen(s.addr)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	s.config.Log = log.New(a.display, "", log.LstdFlags)
+	server, err := serve.New(s.registry, s.config)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if len(names) == 0 {
+		a.display.Printf("There is no model in %s yet: waiting for one.", s.registry.Dir)
+	}
+	url := urlOf(listener)
+	switch public := !listener.Addr().(*net.TCPAddr).IP.IsLoopback(); {
+	case public && s.config.Token == "":
+		a.display.Printf("warning: anyone who can reach this address can use the models; --token-file would stop them")
+	case public && s.cert == "":
+		a.display.Printf("warning: the token crosses the network as plain text; --tls-cert and --tls-key would hide it")
+	}
+	if s.cert != "" {
+		url = "https://" + listener.Addr().String()
+	}
+	a.display.Printf("Listening on %s", url)
+	if err := a.print(fields{"url": url}, ""); err != nil {
+		return err
+	}
+	return server.Serve(ctx, listener)
 }
 
 func addrFlag(cmd *cobra.Command, p *string) {
