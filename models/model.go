@@ -1,5 +1,8 @@
 // Package models holds the built-in architectures, and the model folder: weights that PyTorch can load,
 // and all else that is needed to predict with them.
+//
+// [New] makes a built-in model with random weights, [FromWeights] one from a PyTorch state dict, and [Custom] one of
+// your own module. [Model.Save] and [Load] write and read the folder.
 package models
 
 import (
@@ -78,9 +81,9 @@ var families = map[string]family{
 }
 
 // Names returns the names of the built-in architectures.
-func Names() []string {
-	return slices.SortedFunc(maps.Keys(families), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
-}
+func Names() []string { return slices.SortedFunc(maps.Keys(families), byLength) }
+
+func byLength(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
 
 func familyOf(name string) (family, error) {
 	f, ok := families[name]
@@ -132,19 +135,24 @@ func build(info Info, custom nn.Module, c nn.Config) (m *Model, err error) {
 // FromWeights returns a built-in model that holds a PyTorch state dict, from which its sizes are read.
 // With no name, the architecture is told from the weights too.
 func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
-	likely := resNetOf(weights)
-	f, err := familyOf(cmp.Or(name, likely, "convnet"))
+	likely, prefix := resNetOf(weights)
+	info := Info{Architecture: Architecture{Name: cmp.Or(name, likely, "convnet")}}
+	f, err := familyOf(info.Architecture.Name)
 	if err != nil {
 		return nil, err
 	}
-	info := Info{Architecture: Architecture{Name: cmp.Or(name, likely, "convnet")}, Preprocess: f.preprocess()}
+	info.Preprocess = f.preprocess()
 	f.measure(&info.Architecture, weights)
 	m, err := build(info, nil, nn.Config{Weights: nonNil(weights)})
 	switch {
 	case err == nil:
 		return m, nil
+	case prefix != "":
+		err = fmt.Errorf("%w; they look like those of %s, if %q is taken off their names", err, likely, prefix)
 	case likely != "" && likely != info.Architecture.Name:
-		return nil, fmt.Errorf("as %s: %w; they look like those of %s", name, err, likely)
+		err = fmt.Errorf("%w; they look like those of %s", err, likely)
+	case likely == "" && name == "":
+		err = fmt.Errorf("%w; nor are they those of a built-in ResNet", err)
 	}
 	return nil, fmt.Errorf("as %s: %w", info.Architecture.Name, err)
 }

@@ -3,6 +3,8 @@ package models
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -101,16 +103,26 @@ func resNetFamily(depth int) family {
 	}
 }
 
-// resNetOf returns the name of the ResNet that has as many blocks as some weights, or "".
-func resNetOf(weights map[string]tensor.Tensor) string {
+// resNetOf returns the name of the ResNet that has as many blocks as some weights, or "", and what precedes their names.
+func resNetOf(weights map[string]tensor.Tensor) (name, prefix string) {
+	var prefixes []string
+	for key := range weights {
+		if before, ok := strings.CutSuffix(key, "layer3.0.conv1.weight"); ok {
+			prefixes = append(prefixes, before)
+		}
+	}
+	if prefixes == nil {
+		return "", ""
+	}
+	prefix = slices.MinFunc(prefixes, byLength)
 	has := func(block int, conv string) bool {
-		_, ok := weights[fmt.Sprintf("layer3.%d.%s.weight", block, conv)]
+		_, ok := weights[fmt.Sprintf("%slayer3.%d.%s.weight", prefix, block, conv)]
 		return ok
 	}
 	for depth, counts := range resNets {
 		if has(counts[2]-1, "conv1") && !has(counts[2], "conv1") && has(0, "conv3") == (depth >= 50) {
-			return fmt.Sprint("resnet", depth)
+			return fmt.Sprint("resnet", depth), prefix
 		}
 	}
-	return ""
+	return "", ""
 }

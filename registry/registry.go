@@ -136,7 +136,7 @@ func Load(dir string) (*models.Model, error) {
 	if info, statErr := os.Stat(dir); statErr != nil {
 		return nil, statErr
 	} else if !info.IsDir() {
-		return nil, fmt.Errorf("%s is a file: expected a model folder", dir)
+		return nil, fmt.Errorf("%s is a file: expected a model folder, which gaggle models import makes from a file of weights", dir)
 	}
 	if !errors.Is(err, ErrNoLive) {
 		return nil, err

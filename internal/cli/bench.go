@@ -63,7 +63,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 		Use:     name,
 		Short:   short,
 		Long:    short + ".\n\nThe input is one random batch in memory, and the figure comes from the median step.",
-		Example: "  gaggle bench " + name + " --model convnet --batch-size 64 --threads 1",
+		Example: "  gaggle bench " + name + " --model convnet --batch-size 64 --threads 1\n  gaggle bench " + name + " --model resnet50 --profile",
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			architecture.Name = cmp.Or(architecture.Name, "convnet")
@@ -95,7 +95,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 				"%s %s, batch %d, threads %d, %v: %.1f images/s", architecture.Name, name, config.MaxBatch, config.Threads, set, rate)
 		}),
 	}
-	modelFlag(cmd, &architecture.Name)
+	modelFlag(cmd, &architecture.Name, "convnet")
 	intFlag(cmd, &config.MaxBatch, "batch-size", 1, 1<<16, "rows in a step")
 	threadsFlag(cmd, &config.Threads)
 	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of a ResNet's input (default 224)")

@@ -79,9 +79,9 @@ func parsePath(text string) (string, error) {
 	return text, nil
 }
 
-func modelFlag(cmd *cobra.Command, p *string) {
+func modelFlag(cmd *cobra.Command, p *string, byDefault string) {
 	names := strings.Join(models.Names(), ", ")
-	addFlag(cmd, p, "model", "M", "the architecture: "+names+" (default that of the weights given, or convnet)", func(text string) (string, error) {
+	addFlag(cmd, p, "model", "M", "the architecture: "+names+" (default "+byDefault+")", func(text string) (string, error) {
 		if name := strings.ToLower(text); slices.Contains(models.Names(), name) {
 			return name, nil
 		}

@@ -17,7 +17,7 @@ import (
 // recipeFlags adds the flags that train and tune share. A command calls finishRecipe once they are parsed.
 func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, workers string) {
 	f := cmd.Flags()
-	modelFlag(cmd, &r.Architecture.Name)
+	modelFlag(cmd, &r.Architecture.Name, "that of the first weights, or convnet")
 	pathFlag(cmd, &r.Init, "init", "FILE", "first weights: a PyTorch checkpoint, a safetensors file or a model folder")
 	renameFlag(cmd, &r.Weights)
 	intFlag(cmd, &r.Architecture.Classes, "classes", 1, 1<<20, "outputs of the model; with --init, another number makes a new last layer (default from the data)")
@@ -41,11 +41,11 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, workers string) {
 func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
 	name := "sgd"
 	choiceFlag(cmd, &name, "optimizer", "the optimizer", "sgd", "adamw")
-	rateFlag(cmd, &o.LR, "lr", "learning rate; for adamw the default is 0.001")
+	rateFlag(cmd, &o.LR, "lr", "learning rate, 0.001 for adamw unless given")
 	rateFlag(cmd, &o.Momentum, "momentum", "momentum of sgd")
 	cmd.Flags().BoolVar(&o.Nesterov, "nesterov", false, "use Nesterov's momentum")
-	rateFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay; for adamw the default is 0.01")
-	pairFlag(cmd, &o.Betas, "betas", "B1,B2", "the decay of adamw's two averages (default 0.9,0.999)")
+	rateFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay, 0.01 for adamw unless given")
+	pairFlag(cmd, &o.Betas, "betas", "the decays `B1,B2` of adamw's two averages (default 0.9,0.999)")
 	rateFlag(cmd, &o.Eps, "eps", "added to adamw's divisor")
 	rateFlag(cmd, &o.Clip, "clip", "scale the gradients down to this norm (default never)")
 	choiceFlag(cmd, &o.Schedule, "schedule", "how the learning rate falls", recipe.Schedules...)
@@ -108,8 +108,8 @@ func parseNumbers(text string) (numbers []float64, err error) {
 	return numbers, nil
 }
 
-func pairFlag(cmd *cobra.Command, p *[2]float64, name, kind, usage string) {
-	cmd.Flags().Func(name, usage+": `"+kind+"`", func(text string) error {
+func pairFlag(cmd *cobra.Command, p *[2]float64, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
 		numbers, err := parseNumbers(text)
 		if copy(p[:], numbers); err == nil && len(numbers) != 2 {
 			return errors.New("expected two numbers")
@@ -122,8 +122,10 @@ func imageFlags(cmd *cobra.Command, i *recipe.Images, crop string) {
 	intFlag(cmd, &i.Crop, crop, 1, 1<<13, "the side of a ResNet's input (default 224)")
 	intFlag(cmd, &i.Resize, "resize", 1, 1<<13, "scale an image's short side to this, before its centre is cropped (default 8/7 of a ResNet's input)")
 	for name, p := range map[string]*[]float64{"mean": &i.Mean, "std": &i.Std} {
-		cmd.Flags().Func(name, "the "+name+" of each channel, on a scale of 0 to 1, such as `0.5,0.5,0.5` (default ImageNet's, or MNIST's for convnet)", func(text string) (err error) {
-			*p, err = parseNumbers(text)
+		cmd.Flags().Func(name, "the "+name+" of the channels `R,G,B` or one for all, on a scale of 0 to 1 (default ImageNet's, or MNIST's for convnet)", func(text string) (err error) {
+			if *p, err = parseNumbers(text); err == nil && name == "mean" && slices.Max(*p) > 1 {
+				return errors.New("pixels go from 0 to 1 here, so divide the mean and the deviation by 255")
+			}
 			return err
 		})
 	}
@@ -142,8 +144,8 @@ func renameFlag(cmd *cobra.Command, w *recipe.Weights) {
 func augmentFlags(cmd *cobra.Command, a *recipe.Augmenting) {
 	cmd.Flags().BoolVar(&a.Augment, "augment", false, "crop and flip at random (the default, but for convnet)")
 	cmd.Flags().BoolVar(&a.NoAugment, "no-augment", false, "resize and crop the centre, as for prediction")
-	pairFlag(cmd, &a.Crop.Scale, "crop-scale", "LOW,HIGH", "the share of an image's area in a random crop (default 0.08,1)")
-	pairFlag(cmd, &a.Crop.Ratio, "crop-ratio", "LOW,HIGH", "its width over its height (default 0.75,1.333)")
+	pairFlag(cmd, &a.Crop.Scale, "crop-scale", "the range `LOW,HIGH` of the share of an image's area in a random crop (default 0.08,1)")
+	pairFlag(cmd, &a.Crop.Ratio, "crop-ratio", "the range `LOW,HIGH` of a random crop's width over its height (default 0.75,1.333)")
 	cmd.Flags().BoolVar(&a.NoFlip, "no-flip", false, "crop at random, but never flip")
 	for _, name := range []string{"augment", "crop-scale", "crop-ratio"} {
 		cmd.MarkFlagsMutuallyExclusive("no-augment", name)

@@ -35,6 +35,9 @@ It goes live if nothing is live, or with --promote. Nothing in the file is ever 
 			if err != nil {
 				return err
 			}
+			if err := m.Check(); err != nil {
+				return fmt.Errorf("%s: on a blank image, %w", i.Init, err)
+			}
 			c.name = nameFor(c.name, m.Architecture.Name)
 			o, err := c.Publish(ctx, c.name, m, registry.Rule{Force: promote})
 			if err != nil {
@@ -46,7 +49,7 @@ It goes live if nothing is live, or with --promote. Nothing in the file is ever 
 			return c.report(o.Version, o.Promoted)
 		}),
 	})
-	modelFlag(cmd, &i.architecture)
+	modelFlag(cmd, &i.architecture, "told from the weights")
 	pathFlag(cmd, &i.labels, "labels", "FILE", "the names of the classes: one a line, or a JSON list or object")
 	imageFlags(cmd, &i.Images, "crop")
 	renameFlag(cmd, &i.Weights)

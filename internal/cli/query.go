@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -17,21 +18,21 @@ import (
 
 func (a *app) query() *cobra.Command {
 	var spec string
-	endpoint := "http://" + defaultAddr + "/" + convNetName
+	endpoint := "http://" + defaultAddr
 	cmd := &cobra.Command{
 		Use:   "query N",
 		Short: "Send a test image to a server, and check its answer",
 		Long: `Send test image N, counted from 0, to a server, and compare its answer with the label.
 
 Without --data, the image is from the built-in dataset that the served model was trained on, or else from sample.`,
-		Example: "  gaggle query 6",
+		Example: "  gaggle query 6\n  gaggle query 6 --data photos --url 127.0.0.1:8000/resnet18",
 		Args:    arguments("N"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			n, err := parseInt(args[0], 0, math.MaxInt32)
 			if err != nil {
 				return usagef("N is %q: %w", args[0], err)
 			}
-			c, err := newClient(ctx, endpoint)
+			c, err := newClient(ctx, withModel(ctx, endpoint))
 			if err != nil {
 				return err
 			}
@@ -51,7 +52,7 @@ Without --data, the image is from the built-in dataset that the served model was
 		}),
 	}
 	dataFlag(cmd, &spec, "data", "the data")
-	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means /"+convNetName+" there", modelURL)
+	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means its only model, or else /"+convNetName, modelURL)
 	a.sourceFlags(cmd)
 	return cmd
 }
@@ -65,9 +66,22 @@ func modelURL(text string) (string, error) {
 		return "", errors.New("expected a URL such as http://" + defaultAddr + "/" + convNetName)
 	}
 	if strings.Trim(u.Path, "/") == "" {
-		u.Path = "/" + convNetName
+		u.Path = ""
 	}
 	return u.String(), nil
+}
+
+// withModel completes the URL of a server with the name of its only model, or else ConvNet's.
+func withModel(ctx context.Context, endpoint string) string {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Path != "" {
+		return endpoint
+	}
+	var index struct{ Models []struct{ Name string } }
+	if err := (&client{url: endpoint}).call(ctx, http.MethodGet, nil, &index); err == nil && len(index.Models) == 1 {
+		return u.JoinPath(index.Models[0].Name).String()
+	}
+	return u.JoinPath(convNetName).String()
 }
 
 func (a *app) dataOf(c *client) string {

@@ -92,6 +92,11 @@ Giving one of those flags fixes that setting, and the other flags of gaggle trai
 	registryFlag(cmd, &job.Registry)
 	nameFlag(cmd, &job.Name, convNetName+" for convnet, or else the architecture's")
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
+	for _, name := range []string{"batch-size", "layer-size", "lr", "momentum", "weight-decay"} {
+		f := cmd.Flags().Lookup(name)
+		f.Usage, f.DefValue = "fix this setting, so that the search does not draw it", ""
+	}
+	cmd.Flags().Lookup("threads").Usage = "threads for each trial, which never change the result (default 1 for convnet, and else an equal share of the cores)"
 	intFlag(cmd, &day, "day", 0, 1<<30, "use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
 	cmd.Flags().BoolVar(&scratch, "from-scratch", false, "start from random weights, and train on all rows to date (the default)")
 	cmd.Flags().BoolVar(&job.FromExisting, "from-existing", false, "start from the live model, and train on the rows that it has not seen")

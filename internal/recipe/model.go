@@ -25,8 +25,14 @@ type Weights struct {
 }
 
 // Load reads the weights as an architecture. With no name, that is told from them.
-func (w Weights) Load(architecture string) (*models.Model, error) {
+func (w Weights) Load(architecture string) (*models.Model, error) { return w.load(architecture, nil) }
+
+// load lets mend change the weights of a file, if it is not nil.
+func (w Weights) load(architecture string, mend func(map[string]tensor.Tensor)) (*models.Model, error) {
 	if info, err := os.Stat(w.Init); err == nil && info.IsDir() {
+		if w.Renames != nil {
+			return nil, fmt.Errorf("%s is a folder, and --rename is for a file of weights", w.Init)
+		}
 		m, err := registry.Load(w.Init)
 		if err == nil && cmp.Or(architecture, m.Architecture.Name) != m.Architecture.Name {
 			return nil, fmt.Errorf("%s holds a %s, and --model is %s", w.Init, m.Architecture.Name, architecture)
@@ -41,6 +47,9 @@ func (w Weights) Load(architecture string) (*models.Model, error) {
 		if weights, err = renamed(weights, rename[0], rename[1]); err != nil {
 			return nil, fmt.Errorf("%s: %w", w.Init, err)
 		}
+	}
+	if mend != nil {
+		mend(weights)
 	}
 	m, err := models.FromWeights(architecture, weights)
 	if err != nil {
@@ -88,7 +97,23 @@ func (r *Recipe) LoadInit() (*models.Model, error) {
 	if r.Init == "" {
 		return nil, nil
 	}
-	return r.Load(r.Architecture.Name)
+	return r.load(r.Architecture.Name, func(weights map[string]tensor.Tensor) { r.headless = addHead(weights) })
+}
+
+// addHead gives a ResNet that was saved without its last layer a blank one, and reports whether it did.
+func addHead(weights map[string]tensor.Tensor) bool {
+	_, hasWeight := weights["fc.weight"]
+	_, hasBias := weights["fc.bias"]
+	_, isResNet := weights["layer4.0.conv1.weight"]
+	if hasWeight || hasBias || !isResNet {
+		return false
+	}
+	features := 512
+	if _, bottleneck := weights["layer4.0.conv3.weight"]; bottleneck {
+		features *= 4
+	}
+	weights["fc.weight"], weights["fc.bias"] = tensor.Of(make([]float32, features), 1, features), tensor.Of([]float32{0})
+	return true
 }
 
 // Images holds changes to a model's preprocessing. Zeros leave it as it is.
@@ -131,6 +156,9 @@ func (r *Recipe) Model(ctx context.Context, d *source.Source, from *models.Model
 		err = fmt.Errorf("the first weights are of a %s, and --model is %s", from.Architecture.Name, a.Name)
 	case cmp.Or(a.LayerSize, from.Architecture.LayerSize) != from.Architecture.LayerSize:
 		err = fmt.Errorf("the first weights have a layer size of %d, and --layer-size is %d", from.Architecture.LayerSize, a.LayerSize)
+	case r.headless:
+		a.Name = from.Architecture.Name
+		m, change, err = r.newHead(ctx, d, from, a)
 	default:
 		m, change, err = d.Adapt(ctx, from, a.Classes, r.Seed)
 	}
@@ -138,4 +166,18 @@ func (r *Recipe) Model(ctx context.Context, d *source.Source, from *models.Model
 		m, err = r.Apply(m)
 	}
 	return m, change, err
+}
+
+// newHead returns a copy of from with the classes that a new model would have.
+func (r *Recipe) newHead(ctx context.Context, d *source.Source, from *models.Model, a models.Architecture) (*models.Model, string, error) {
+	fresh, err := d.NewModel(ctx, a, r.Seed)
+	if err != nil {
+		return nil, "", err
+	}
+	m, err := from.WithClasses(fresh.Architecture.Classes, 0, r.Seed)
+	if err != nil {
+		return nil, "", err
+	}
+	m.Labels = fresh.Labels
+	return m, fmt.Sprintf("The last layer is new, with %d classes, since %s has none.", m.Architecture.Classes, r.Init), nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"runtime"
 
@@ -47,7 +48,11 @@ func (p *Plan) space(d *tune.Draw) recipe.Recipe {
 		}
 	} else {
 		whole("batch_size", &r.BatchSize, 16, 32)
-		number("weight_decay", &r.WeightDecay, d.LogUniform, 1e-5, 1e-3)
+		decays := [2]float64{1e-5, 1e-3}
+		if r.AdamW { // whose decay is scaled by its small rate, and by nothing else
+			decays = [2]float64{1e-3, 1e-1}
+		}
+		number("weight_decay", &r.WeightDecay, d.LogUniform, decays[0], decays[1])
 		if rates, momenta = [2]float64{1e-3, 1e-1}, [2]float64{0.8, 0.95}; p.first != nil {
 			rates = [2]float64{3e-4, 1e-2}
 		}
@@ -161,7 +166,9 @@ func (p *Plan) trial(ctx context.Context, t *tune.Trial[recipe.Recipe]) (m *mode
 }
 
 func (p *Plan) save(ctx context.Context, t *tune.Trial[recipe.Recipe], m *models.Model) error {
-	m.Config, m.Day = t.Config(), p.Day
+	if m.Config, m.Day = maps.Clone(t.Config()), p.Day; p.AdamW {
+		m.Config["optimizer"] = "adamw"
+	}
 	if err := p.Data.Record(ctx, &m.Info, p.Exposed, 0); err != nil {
 		return err
 	}
