@@ -130,7 +130,7 @@ func (b *bench) serve() error {
 		}
 		note("ray", ray.lines[0]["per_s"].(float64))
 		note("ray latency", ray.result("median_us"))
-		progress("serve, round %d: %.0f", round, figures)
+		progress("serve, round %d: %v", round, figures)
 	}
 	m := func(name string) float64 { return median(figures[name]) }
 	whole := func(name string) string { return fmt.Sprintf("%.0f", m(name)) }

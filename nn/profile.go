@@ -7,7 +7,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/graph"
 )
 
-// A Timing is the cost of one pass through a layer, with the operations that follow it and have no weights.
+// A Timing is the cost of one pass through a layer, or a pool, with any other operations that follow it and have no weights.
 type Timing struct {
 	Layer string
 	Pass  string        // "forward", "backward" (to its input), "weights" (their gradient) or "update"
@@ -42,9 +42,23 @@ func describe(n *graph.Node) Timing {
 	if n.Shape == nil {
 		t.Pass = "weights"
 	}
+	switch product.Op {
+	case graph.MaxPool:
+		t.Layer = "max pool after " + t.Layer
+	case graph.AvgPool:
+		t.Layer = "mean pool after " + t.Layer
+	}
 	switch n.Op {
 	case graph.Conv, graph.Linear, graph.ConvInputGrad, graph.LinearInputGrad, graph.ConvWeightGrad, graph.LinearWeightGrad:
 		t.Flops = 2 * graph.Size(product.Weight.Shape) * graph.Size(product.Shape[1:])
 	}
 	return t
+}
+
+// Flops returns the floating-point operations in the convolutions and matrix products of one row's inference.
+func (n *Net) Flops() (flops int) {
+	for _, node := range n.graph.Nodes {
+		flops += describe(node).Flops
+	}
+	return flops
 }

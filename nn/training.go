@@ -77,6 +77,9 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 	t := &Training{net: n, loss: c.Loss, outputSize: graph.Size(n.Output())}
 	program := n.graph.Training([]graph.Op{graph.CrossEntropy, graph.NLL, graph.MSE}[c.Loss], c.LabelSmoothing, frozen)
 	t.trained = slices.DeleteFunc(slices.Clone(n.params), func(p *graph.Param) bool { return frozen[p] || p.Role == graph.Running })
+	if len(t.trained) == 0 {
+		return nil, errors.New("there is nothing to train: the model has no weights, or all are frozen")
+	}
 	for _, node := range program.Nodes {
 		if node.Op == graph.BatchNorm && !node.Fixed {
 			t.counted = append(t.counted, n.layers[slices.IndexFunc(n.layers, func(l *layerParams) bool { return l.param("running_mean") == node.Norm.Mean })])

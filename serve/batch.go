@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -40,6 +41,10 @@ func (v *version) run(j *job, m *meters) error {
 	v.mu.Unlock()
 	if j.err = nil; w == nil {
 		w = v.await(j)
+	} else if w.few != nil && len(j.input) <= fewRows*v.rowSize {
+		// A tiny model is done before another request could queue, and yet is far cheaper by the batch.
+		// So those that have arrived, and only lack a core, get to queue first.
+		runtime.Gosched()
 	}
 	if w != nil {
 		v.lead(w, j, m)

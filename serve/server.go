@@ -82,7 +82,24 @@ func (s *Server) all() []*follower {
 }
 
 // ServeHTTP implements [http.Handler].
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if f, d := s.shortcut(r); f == nil {
+		s.mux.ServeHTTP(w, r)
+	} else if s.admits(w, r) {
+		f.predict(w, r, d)
+	}
+}
+
+// shortcut finds the model of a request for predictions, if its path has the usual form. The mux would, more slowly.
+func (s *Server) shortcut(r *http.Request) (*follower, dialect) {
+	if r.Method != http.MethodPost {
+		return nil, nil
+	}
+	if rest, ok := strings.CutPrefix(r.URL.Path, "/v2/models/"); ok && strings.HasSuffix(rest, "/infer") {
+		return (*s.followers.Load())[strings.TrimSuffix(rest, "/infer")], v2{}
+	}
+	return (*s.followers.Load())[strings.TrimPrefix(r.URL.Path, "/")], plain{}
+}
 
 // Handle adds a route of the program's own, as [http.ServeMux.Handle] does. The token guards it too.
 // No model's name can begin with an underscore.

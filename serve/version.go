@@ -30,33 +30,39 @@ type version struct {
 
 // A worker is plans, and room for a batch. It has no goroutine: a request that finds one idle runs it.
 type worker struct {
-	few, many     *nn.Inference // a small model's plan for many rows is slower on a few
+	few, many     *nn.Inference // a tiny model's plan for many rows is slower on a few
 	input, output []float32
 	batch         []*job
 }
 
 const (
 	fewRows = 3
-	// largeInput is the size from which one image is enough work for several threads.
-	largeInput, mostThreads = 3 * 64 * 64, 4
+	// A tiny model takes less time than the HTTP around it, and a large one has work for several threads in one image.
+	// Either gets a worker for every few cores: the first so that its batches fill.
+	tinyFlops, largeFlops = 1e6, 2e8
+	coresEach             = 4
 )
 
 var errNotFinite = errors.New("the model's outputs are not finite")
 
 // newVersion returns a version each of whose plans has answered once.
 func newVersion(m *models.Model, number int, c *Config) (v *version, err error) {
-	v = &version{number: number, model: m, input: m.Net.Input(), classes: m.Architecture.Classes, maxBatch: cmp.Or(c.MaxBatch, 32)}
+	v = &version{number: number, model: m, input: m.Net.Input(), rowSize: graph.Size(m.Net.Input()), classes: m.Architecture.Classes, maxBatch: cmp.Or(c.MaxBatch, 32)}
 	for class := range v.classes {
 		v.labels = append(v.labels, string(appendString(nil, m.Label(class))))
 	}
-	cores, threads := runtime.GOMAXPROCS(0), 1
-	if v.rowSize = graph.Size(v.input); v.rowSize >= largeInput {
-		v.maxBatch, threads = cmp.Or(c.MaxBatch, 8), cores/((cores-1)/mostThreads+1)
+	cores, flops := runtime.GOMAXPROCS(0), m.Net.Flops()
+	workers, threads := cores, 1
+	if flops < tinyFlops || flops > largeFlops {
+		workers = (cores-1)/coresEach + 1
 	}
-	for len(v.idle) < cores/threads && err == nil {
+	if flops > largeFlops {
+		v.maxBatch, threads = cmp.Or(c.MaxBatch, 8), cores/workers
+	}
+	for len(v.idle) < workers && err == nil {
 		w := &worker{input: make([]float32, v.maxBatch*v.rowSize), output: make([]float32, v.maxBatch*v.classes)}
 		v.idle = append(v.idle, w)
-		if w.many, err = w.compile(v, v.maxBatch, threads); err == nil && v.rowSize < largeInput {
+		if w.many, err = w.compile(v, v.maxBatch, threads); err == nil && flops < tinyFlops {
 			w.few, err = w.compile(v, fewRows, threads)
 		}
 	}

@@ -138,14 +138,14 @@ func timeSteps(ctx context.Context, seconds float64, step func() error, plan ben
 }
 
 func (a *app) printProfile(timings []nn.Timing, rows int) error {
-	err := a.print(nil, "%-24s %-9s %10s %8s", "LAYER", "PASS", "MS", "GFLOP/S")
+	err := a.print(nil, "%-30s %-9s %10s %8s", "LAYER", "PASS", "MS", "GFLOP/S")
 	for _, t := range timings {
 		line, speed := fields{"layer": t.Layer, "pass": t.Pass, "ms": 1e3 * t.Time.Seconds()}, ""
 		if t.Flops > 0 {
 			line["gflops"] = float64(rows*t.Flops) / float64(max(t.Time, 1))
 			speed = fmt.Sprintf(" %8.0f", line["gflops"])
 		}
-		err = cmp.Or(err, a.print(line, "%-24s %-9s %10.3f%s", t.Layer, t.Pass, line["ms"], speed))
+		err = cmp.Or(err, a.print(line, "%-30s %-9s %10.3f%s", t.Layer, t.Pass, line["ms"], speed))
 	}
 	return err
 }

@@ -25,10 +25,14 @@ func LogSumExp(scores []float32) float64 {
 
 // Finite reports whether no score is infinite or NaN.
 func Finite(scores []float32) bool {
-	for _, s := range scores {
-		if s-s != 0 {
-			return false
-		}
+	// Only an exponent of all ones carries into the sign.
+	carry := func(x float32) uint32 { return math.Float32bits(x)&0x7f800000 + 0x00800000 }
+	var signs uint32
+	for ; len(scores) >= 4; scores = scores[4:] {
+		signs |= carry(scores[0]) | carry(scores[1]) | carry(scores[2]) | carry(scores[3])
 	}
-	return true
+	for _, s := range scores {
+		signs |= carry(s)
+	}
+	return signs>>31 == 0
 }
