@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,13 +102,10 @@ func (f *folder) newest(notice func(string)) (*checkpoint, []byte, error) {
 
 // changes names the first weights only if nothing that they follow from has changed.
 func (f *folder) changes(stored settings) string {
-	init := stored["init"]
-	stored["init"] = f.settings["init"]
-	if found := f.settings.differences(stored, "there", "now"); found != "" {
-		return found
-	}
-	stored["init"] = init
-	return f.settings.differences(stored, "there", "now")
+	rest := settings{}
+	maps.Copy(rest, stored)
+	rest["init"] = f.settings["init"]
+	return cmp.Or(f.settings.differences(rest, "there", "now"), f.settings.differences(stored, "there", "now"))
 }
 
 // due reports whether so long has passed since the last checkpoint. It never has without a folder.

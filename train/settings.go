@@ -32,7 +32,8 @@ func digest(parts ...any) string {
 // differences says how s differs from those of another, or returns "".
 func (s settings) differences(other settings, there, here string) string {
 	var found []string
-	all := maps.Clone(other)
+	all := settings{}
+	maps.Copy(all, other)
 	maps.Copy(all, s)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if s[name] != other[name] {

@@ -163,7 +163,8 @@ func (t *Trainer) endEpoch(ctx context.Context) error {
 		if !score.Finite() {
 			return fmt.Errorf("%w: the validation loss is %v after step %d; try a lower learning rate", ErrDiverged, score.Loss, t.at.Steps)
 		}
-		if t.at.Validation, best = score, t.at.Best.Samples == 0 || score.Accuracy > t.at.Best.Accuracy; best {
+		// A score on another number of samples is from other data, and cannot be compared.
+		if t.at.Validation, best = score, score.Samples != t.at.Best.Samples || score.Accuracy > t.at.Best.Accuracy; best {
 			t.at.Best = score
 		}
 	} else {

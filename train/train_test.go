@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/dist"
@@ -22,6 +23,9 @@ func convNet(seed uint64) *models.Model {
 func distance(a, b *models.Model) (d float64) {
 	others := Must(b.Net.Weights())
 	for name, t := range Must(a.Net.Weights()) {
+		if strings.HasSuffix(name, "num_batches_tracked") {
+			continue
+		}
 		other := Must(tensor.Values[float32](others[name]))
 		for i, x := range Must(tensor.Values[float32](t)) {
 			d = max(d, math.Abs(float64(x-other[i])))

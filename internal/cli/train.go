@@ -87,8 +87,12 @@ func (j *trainJob) run(ctx context.Context) error {
 		j.app = &app{stdout: io.Discard, display: term.New(io.Discard), sources: j.sources}
 	}
 	defer func() { j.source.Close(); j.valSource.Close() }()
-	bar := &trainBar{Display: j.display}
-	trainer, err := j.trainer(ctx, bar)
+	bar := &trainBar{Display: j.display, epochs: j.recipe.Epochs}
+	begin, err := j.prepare(ctx, bar)
+	if err = agreeToBegin(ctx, group, err); err != nil {
+		return notBegun(ctx, err)
+	}
+	trainer, err := begin()
 	if err != nil {
 		return notBegun(ctx, err)
 	}
@@ -104,7 +108,7 @@ func (j *trainJob) run(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		if j.display.Printf("epoch %d: %s", s.Epoch, scoresText(s)); !trainer.Done() { // the last epoch's line is the result
+		if j.display.Printf("%s", epochText(s)); !trainer.Done() { // the last epoch's line is the result
 			if err := j.print(statusFields(s), ""); err != nil {
 				return err
 			}
@@ -114,18 +118,35 @@ func (j *trainJob) run(ctx context.Context) error {
 	result := statusFields(s)
 	result["time"], result["images_per_s"] = bar.end(s)
 	result["seconds"], result["ranks"] = time.Since(start).Seconds(), group.Size()
-	return j.print(result, "Saved %s after %d steps in %.1f s: %s.", out, s.Steps, result["seconds"], scoresText(s))
+	return j.print(result, "Saved %s after %d steps in %.1f s: %s.", out, s.Steps, result["seconds"], accuracyText(s))
+}
+
+var errNotBegun = savedError{errors.New("stopped before the first step: the same command resumes")}
+
+// agreeToBegin stops every rank if a signal reached any while it was opening its data.
+func agreeToBegin(ctx context.Context, g *dist.Group, own error) error {
+	stop := []int32{0}
+	if ctx.Err() != nil {
+		stop[0] = 1
+	} else if own != nil {
+		return own
+	}
+	if err := dist.AllReduce(context.WithoutCancel(ctx), g, stop, dist.Max); err != nil || stop[0] == 0 {
+		return err
+	}
+	return errNotBegun
 }
 
 // notBegun gives a signal that came before the first step the status of one that came later.
 func notBegun(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return savedError{errors.New("stopped before the first step: the same command resumes")}
+		return errNotBegun
 	}
 	return err
 }
 
-func (j *trainJob) trainer(ctx context.Context, bar *trainBar) (*train.Trainer, error) {
+// prepare does what needs no other rank, and returns the rest.
+func (j *trainJob) prepare(ctx context.Context, bar *trainBar) (begin func() (*train.Trainer, error), err error) {
 	from, err := j.recipe.LoadInit()
 	if err != nil {
 		return nil, err
@@ -154,7 +175,7 @@ func (j *trainJob) trainer(ctx context.Context, bar *trainBar) (*train.Trainer, 
 	if change != "" {
 		j.display.Printf("%s", change)
 	}
-	return train.New(ctx, m, examples, c)
+	return func() (*train.Trainer, error) { return train.New(ctx, m, examples, c) }, nil
 }
 
 func (j *trainJob) validation(ctx context.Context, m *models.Model) (_ data.Dataset[data.Example], err error) {

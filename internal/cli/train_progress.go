@@ -11,8 +11,9 @@ import (
 // A trainBar shows how a run is going.
 type trainBar struct {
 	*term.Display
-	start time.Time
-	first train.Status // where this process took over
+	epochs int
+	start  time.Time
+	first  train.Status // where this process took over
 }
 
 func (b *trainBar) begin(s train.Status) { b.start, b.first = time.Now(), s }
@@ -23,8 +24,12 @@ func (b *trainBar) show(s train.Status) {
 	}
 	took := time.Since(b.start)
 	left := time.Duration(min(float64(took)/float64(s.Steps-b.first.Steps)*float64(s.TotalSteps-s.Steps), 1<<62))
-	b.Progress(fmt.Sprintf("epoch %d", s.Epoch), int64(s.Steps), int64(s.TotalSteps), fmt.Sprintf("loss %.3f, %.1f%% right, %s images/s, %v left",
-		s.Train.Loss, 100*s.Train.Accuracy, rateText(float64(s.Samples-b.first.Samples)/took.Seconds()), left.Round(time.Second)))
+	gap := ", "
+	if b.IsTerminal() { // one line would not fit in 80 columns
+		gap = "\n"
+	}
+	b.Progress(fmt.Sprintf("epoch %d of %d", s.Epoch, b.epochs), int64(s.Steps), int64(s.TotalSteps), fmt.Sprintf("%v left%s%s, %s images/s",
+		left.Round(time.Second), gap, scoreText(s.Train), rateText(float64(s.Samples-b.first.Samples)/took.Seconds())))
 }
 
 func rateText(x float64) string {
@@ -41,8 +46,9 @@ func (b *trainBar) end(s train.Status) (shares map[string]float64, rate float64)
 	total := max(t.Data+t.Compute+t.Ranks+t.Other, 1).Seconds()
 	shares = map[string]float64{"data": t.Data.Seconds() / total, "compute": t.Compute.Seconds() / total, "ranks": t.Ranks.Seconds() / total, "other": t.Other.Seconds() / total}
 	if s.Steps > b.first.Steps {
-		b.Printf("%s images/s. Time: %.0f%% compute, %.0f%% waiting for data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
-			rateText(rate), 100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
+		b.Printf("%s images/s, not counting validating and saving.", rateText(rate))
+		b.Printf("Time: %.0f%% compute, %.0f%% data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
+			100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
 	}
 	return shares, rate
 }
@@ -55,10 +61,22 @@ func statusFields(s train.Status) fields {
 	return line
 }
 
-func scoresText(s train.Status) string {
-	text := fmt.Sprintf("loss %.4f, training accuracy %.4f", s.Train.Loss, s.Train.Accuracy)
+func scoreText(s train.Score) string {
+	return fmt.Sprintf("loss %.3f, %.1f%% right", s.Loss, 100*s.Accuracy)
+}
+
+// epochText fits in 80 columns.
+func epochText(s train.Status) string {
+	text := fmt.Sprintf("epoch %d: %s", s.Epoch, scoreText(s.Train))
 	if v := s.Validation; v.Samples > 0 {
-		text += fmt.Sprintf("; validation loss %.4f, accuracy %.4f, top-5 %.4f", v.Loss, v.Accuracy, v.Top5)
+		text += fmt.Sprintf("; validation loss %.3f, %.1f%%, top-5 %.1f%%", v.Loss, 100*v.Accuracy, 100*v.Top5)
 	}
 	return text
+}
+
+func accuracyText(s train.Status) string {
+	if s.Validation.Samples == 0 {
+		return fmt.Sprintf("training accuracy %.4f", s.Train.Accuracy)
+	}
+	return fmt.Sprintf("accuracy %.4f, at best %.4f", s.Validation.Accuracy, s.Best.Accuracy)
 }

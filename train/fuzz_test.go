@@ -1,0 +1,38 @@
+package train
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/tensor/safetensors"
+)
+
+// Each input is tried as a file, and as the record in a file whose checksum is right.
+func FuzzParseCheckpoint(f *testing.F) {
+	f.Add(Must(os.ReadFile("testdata/format1/checkpoints/step-000000000003.safetensors")))
+	f.Add(Must((&checkpoint{record: record{Format: checkpointFormat}}).encode()))
+	f.Add([]byte(`{"format":1,"settings":{"lr":"0.1"},"position":{"epoch":1,"sums":[1,2,3,4]},"metrics":9}`))
+	f.Add([]byte(`{"format":2}`))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var sealed bytes.Buffer
+		all := map[string]tensor.Tensor{recordName: tensor.Of(input)}
+		all[checksumName] = tensor.Of(checksum(all))
+		OK(safetensors.Write(&sealed, all))
+		for _, file := range [][]byte{input, sealed.Bytes()} {
+			c, err := parseCheckpoint(file)
+			if err != nil {
+				continue
+			}
+			first := Must(c.encode())
+			if again := Must(parseCheckpoint(first)); !bytes.Equal(Must(again.encode()), first) {
+				t.Errorf("%+v came back as %+v", c.record, again.record)
+			}
+			if f := (folder{settings: settings{"\xff": "unlike any"}}); f.changes(c.Settings) == "" {
+				t.Errorf("%v matches other settings", c.Settings)
+			}
+		}
+	})
+}
