@@ -2,6 +2,7 @@ package tune
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/jsonfile"
@@ -29,6 +32,11 @@ type header struct {
 	Scheduler string `json:"scheduler"`
 	Steps     int    `json:"steps"`
 	Key       string `json:"key"`
+
+	Metric     string   `json:"metric,omitempty"`
+	Searcher   Searcher `json:"searcher,omitempty"`
+	Repeatable bool     `json:"repeatable,omitempty"`
+	ID         string   `json:"id,omitempty"` // random, to name its jobs on a cluster
 }
 
 // differs names the first setting that is not as in h.
@@ -39,6 +47,7 @@ func (h header) differs(now header) error {
 	}{
 		{"key", h.Key, now.Key}, {"seed", h.Seed, now.Seed}, {"minimize", h.Minimize, now.Minimize},
 		{"scheduler", h.Scheduler, now.Scheduler}, {"steps", h.Steps, now.Steps},
+		{"metric", h.Metric, now.Metric}, {"searcher", h.Searcher, now.Searcher}, {"repeatable", h.Repeatable, now.Repeatable},
 	} {
 		if s.was != s.now {
 			return fmt.Errorf("it holds a search with %s %v, and this one has %v: use another folder", s.name, s.was, s.now)
@@ -51,22 +60,24 @@ func (h header) differs(now header) error {
 const (
 	started  = "start" // it also discards an earlier, unfinished run of the trial
 	reported = "report"
+	retried  = "retry"
 	ended    = "end"
 )
 
 // An event is any later line.
 type event struct {
-	Event  string          `json:"event"`
-	Trial  int             `json:"trial"`
-	Config json.RawMessage `json:"config,omitempty"`
-	Step   int             `json:"step,omitempty"`
-	Score  *number         `json:"score,omitempty"`
-	State  State           `json:"state,omitempty"`
-	Reason string          `json:"reason,omitempty"`
+	Event  string             `json:"event"`
+	Trial  int                `json:"trial"`
+	Config json.RawMessage    `json:"config,omitempty"`
+	Picks  map[string]float64 `json:"picks,omitempty"` // what a searcher that learns chose
+	Step   int                `json:"step,omitempty"`
+	Score  *number            `json:"score,omitempty"`
+	State  State              `json:"state,omitempty"`
+	Reason string             `json:"reason,omitempty"`
 }
 
 func (e event) valid() bool {
-	return e.Trial >= 1 && e.Trial <= maxTrials && (e.Event == started || e.Event == reported && e.Score != nil ||
+	return e.Trial >= 1 && e.Trial <= maxTrials && (e.Event == started || e.Event == retried || e.Event == reported && e.Score != nil ||
 		e.Event == ended && slices.Contains([]State{Finished, Stopped, Failed}, e.State))
 }
 
@@ -90,6 +101,8 @@ func (n *number) UnmarshalJSON(text []byte) error {
 type journal struct {
 	file   *os.File
 	unlock func()
+	id     string
+	synced time.Time
 	err    error // a failed write may have torn a line, so nothing may follow it
 }
 
@@ -110,6 +123,7 @@ func openJournal(dir string, h header) (_ *journal, past []event, err error) {
 	path := filepath.Join(dir, journalFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		h.ID = strings.ToLower(rand.Text()[:10])
 		text, _ = json.Marshal(h) // a header always encodes
 		text = append(text, '\n')
 		err = atomicfile.WriteBytes(path, text)
@@ -132,7 +146,7 @@ func openJournal(dir string, h header) (_ *journal, past []event, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return &journal{file: file, unlock: unlock}, past, nil
+	return &journal{file: file, unlock: unlock, id: was.ID, synced: time.Now()}, past, nil
 }
 
 func parseJournal(text []byte) (h header, events []event, err error) {
@@ -169,12 +183,21 @@ func (j *journal) sync() error {
 	if j == nil {
 		return nil
 	}
+	j.synced = time.Now()
 	return j.file.Sync()
+}
+
+// syncSoon syncs unless it did a moment ago. A kill loses nothing either way, and a power cut only that moment.
+func (j *journal) syncSoon() error {
+	if j == nil || time.Since(j.synced) < 100*time.Millisecond {
+		return nil
+	}
+	return j.sync()
 }
 
 func (j *journal) close() {
 	if j != nil {
-		_ = j.file.Close() // all that a resumed search needs was synced as each trial ended
+		_, _ = j.file.Sync(), j.file.Close() // at worst, a power cut repeats the last trials
 		j.unlock()
 	}
 }

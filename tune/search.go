@@ -2,30 +2,45 @@ package tune
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"sync"
-
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
 )
 
 // A search is the state that a study's trials share.
 type search struct {
-	dir            string
-	maxSteps, keep int
-	minimize       bool
-	observe        func(Status)
+	dir                  string
+	maxSteps, keep       int
+	minimize, repeatable bool
+	draw                 func(trial int, picks map[string]float64) *Draw
+	observe              func(Status)
 
-	mu      sync.Mutex
-	journal *journal
-	judge   judge
-	trials  map[int]*Status
-	ranking []*Status // of the trials that succeeded, best first
+	mu       sync.Mutex
+	progress sync.Cond // of any trial
+	journal  *journal
+	judge    judge
+	tpe      *tpe // nil under other searchers
+	newest   int  // the last trial that this run has looked at
+	trials   map[int]*trialState
+	running  []*trialState
+	ranking  []*trialState // of the trials that succeeded, best first
+	failed   []*trialState
+}
+
+type trialState struct {
+	Status
+	picks map[string]float64
+}
+
+func newSearch(j judge, draw func(int, map[string]float64) *Draw) *search {
+	s := &search{judge: j, draw: draw, trials: map[int]*trialState{}}
+	s.progress.L = &s.mu
+	return s
 }
 
 // merit turns a score into one of which more is better, and back.
@@ -43,39 +58,89 @@ func (s *search) trialDir(n int) string {
 	return filepath.Join(s.dir, fmt.Sprintf("trial-%04d", n))
 }
 
-func (s *search) changed(t *Status) {
-	if s.observe != nil {
-		s.observe(*t)
+func (s *search) changed(t *trialState) {
+	if s.progress.Broadcast(); s.observe != nil {
+		s.observe(t.Status)
 	}
 }
 
-// start returns nil if the trial has already ended.
-func (s *search) start(n int, config map[string]any) (*Status, error) {
+// next starts the lowest trial that has not run, or returns nil if all have.
+func (s *search) next(total int) (*trialState, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.trials[n] != nil {
+	for s.newest++; s.trials[s.newest] != nil; {
+		s.newest++
+	}
+	if s.newest > total {
 		return nil, nil
 	}
-	encoded, err := json.Marshal(config)
+	d := s.draw(s.newest, s.tpe.suggest(s.newest, s.ranking))
+	if d.err != nil {
+		return nil, d.err
+	}
+	t := s.add(s.newest, d)
+	return t, s.begin(t)
+}
+
+func (s *search) add(n int, d *Draw) *trialState {
+	t := &trialState{Status{Trial: n, Config: d.config, State: Running}, d.picks}
+	s.trials[n], s.running = t, append(s.running, t)
+	s.tpe.add(t, d.domains)
+	return t
+}
+
+func (s *search) begin(t *trialState) error {
+	config, err := json.Marshal(t.Config)
 	if err != nil {
-		return nil, fmt.Errorf("trial %d's settings: %w", n, err)
+		return fmt.Errorf("trial %d's settings: %w", t.Trial, err)
 	}
-	if err := s.journal.append(event{Event: started, Trial: n, Config: encoded}); err != nil {
-		return nil, err
+	if err := s.journal.append(event{Event: started, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
+		return err
 	}
-	if dir := s.trialDir(n); dir != "" {
-		if err := cmp.Or(os.RemoveAll(dir), atomicfile.MkdirAll(dir)); err != nil {
-			return nil, err
+	if dir := s.trialDir(t.Trial); dir != "" && os.Mkdir(dir, 0o777) != nil {
+		if err := cmp.Or(os.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
+			return err
 		}
 	}
-	t := &Status{Trial: n, Config: config, State: Running}
-	s.trials[n] = t
 	s.changed(t)
-	return t, nil
+	return nil
+}
+
+func (s *search) retry(t *trialState, failure error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.judge.forget(t.Trial)
+	t.Status = Status{Trial: t.Trial, Config: t.Config, State: Running, Reason: failure.Error()}
+	if err := s.journal.append(event{Event: retried, Trial: t.Trial, Reason: t.Reason}); err != nil {
+		return err
+	}
+	return s.begin(t)
+}
+
+// abandon forgets a trial that was cut short.
+func (s *search) abandon(t *trialState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.trials, t.Trial)
+}
+
+// awaitEarlier waits, if t's next step will be judged, until each trial with a lower number has taken it or ended.
+func (s *search) awaitEarlier(ctx context.Context, t *trialState) {
+	defer context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.progress.Broadcast()
+	})()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	behind := func(other *trialState) bool { return other.Trial < t.Trial && other.Steps <= t.Steps }
+	for s.judge.judges(t.Trial, t.Steps+1) && slices.ContainsFunc(s.running, behind) && ctx.Err() == nil {
+		s.progress.Wait()
+	}
 }
 
 // report returns the reason to stop the trial, if there is one.
-func (s *search) report(t *Status, score float64) (verdict string, err error) {
+func (s *search) report(t *trialState, score float64) (verdict string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if cutoff := s.record(t, score); s.merit(score) < cutoff && t.Steps < s.maxSteps {
@@ -85,15 +150,15 @@ func (s *search) report(t *Status, score float64) (verdict string, err error) {
 	return verdict, s.journal.append(event{Event: reported, Trial: t.Trial, Step: t.Steps, Score: (*number)(&score)})
 }
 
-func (s *search) record(t *Status, score float64) (cutoff float64) {
+func (s *search) record(t *trialState, score float64) (cutoff float64) {
 	t.Steps++
 	if finite := !math.IsNaN(score) && !math.IsInf(score, 0); finite && (t.BestStep == 0 || s.merit(score) > s.merit(t.Score)) {
 		t.Score, t.BestStep = score, t.Steps
 	}
-	return s.judge.judge(t.Trial, t.Steps, s.merit(score))
+	return s.judge.judge(t.Trial, t.Steps, s.merit(score), s.repeatable)
 }
 
-func (s *search) end(t *Status, verdict string, failure error) error {
+func (s *search) end(t *trialState, verdict string, failure error) error {
 	e := event{Event: ended, Trial: t.Trial, State: Finished}
 	switch {
 	case failure != nil:
@@ -105,68 +170,41 @@ func (s *search) end(t *Status, verdict string, failure error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The journal must hold the better trial before a worse one's folder goes.
-	if err := cmp.Or(s.journal.append(e), s.journal.sync()); err != nil {
+	if err := cmp.Or(s.journal.append(e), s.journal.syncSoon(), s.settle(t, e)); err != nil {
 		return err
 	}
-	return s.settle(t, e)
-}
-
-// settle ranks a trial that has ended, and removes the folder of the one that it pushes out of the best few.
-func (s *search) settle(t *Status, end event) error {
-	t.State, t.Reason = end.State, end.Reason
-	s.changed(t)
-	if t.State == Failed || t.BestStep == 0 {
-		return nil
-	}
-	place, _ := slices.BinarySearchFunc(s.ranking, t, func(a, b *Status) int {
-		return cmp.Or(cmp.Compare(s.merit(b.Score), s.merit(a.Score)), a.Trial-b.Trial)
-	})
-	s.ranking = slices.Insert(s.ranking, place, t)
-	if s.dir == "" || s.keep == 0 || len(s.ranking) <= s.keep {
-		return nil
-	}
-	return os.RemoveAll(s.trialDir(s.ranking[max(place, s.keep)].Trial))
-}
-
-// replay restores the trials that ended, and their scores at each rung. If none succeeded it restores nothing,
-// so that the same search can be tried again once the cause is mended.
-func (s *search) replay(past []event, draw func(trial int) map[string]any) error {
-	lastStart, done, succeeded := map[int]int{}, map[int]bool{}, false
-	for i, e := range past {
-		switch e.Event {
-		case started:
-			lastStart[e.Trial], done[e.Trial] = i, false
-		case ended:
-			done[e.Trial], succeeded = true, succeeded || e.State != Failed
-		}
-	}
-	for i, e := range past {
-		if !succeeded || !done[e.Trial] || i < lastStart[e.Trial] {
-			continue
-		}
-		switch t := s.trials[e.Trial]; {
-		case e.Event == started:
-			t = &Status{Trial: e.Trial, Config: draw(e.Trial), State: Running}
-			if !sameJSON(e.Config, t.Config) {
-				return fmt.Errorf("the search in %s has another space: its trial %d had the settings %s", s.dir, e.Trial, e.Config)
-			}
-			s.trials[e.Trial] = t
-		case t == nil || t.State != Running:
-			return fmt.Errorf("the journal in %s is damaged: trial %d has a %q event while it is not running", s.dir, e.Trial, e.Event)
-		case e.Event == reported:
-			s.record(t, float64(*e.Score))
-		default:
-			if err := s.settle(t, e); err != nil {
-				return err
-			}
-		}
+	// A trial that is still running may be the one to succeed, if it has a score or a lower number.
+	hopeful := func(other *trialState) bool { return other.BestStep > 0 || other.Trial <= hopeless }
+	if len(s.ranking) == 0 && len(s.failed) >= hopeless && !slices.ContainsFunc(s.running, hopeful) {
+		return fmt.Errorf("the first %d trials all failed; trial %d: %s", len(s.failed), s.failed[0].Trial, s.failed[0].Reason)
 	}
 	return nil
 }
 
-func sameJSON(text []byte, v any) bool {
-	var a, b any
-	encoded, err := json.Marshal(v)
-	return cmp.Or(err, json.Unmarshal(text, &a), json.Unmarshal(encoded, &b)) == nil && reflect.DeepEqual(a, b)
+// settle ranks a trial that has ended, and removes the folder of the one that it leaves out of the best few.
+func (s *search) settle(t *trialState, end event) error {
+	t.State, t.Reason = end.State, end.Reason
+	s.running = slices.DeleteFunc(s.running, func(other *trialState) bool { return other == t })
+	s.changed(t)
+	loser := t
+	if t.State == Failed || t.BestStep == 0 {
+		s.failed = append(s.failed, t)
+	} else {
+		place, _ := slices.BinarySearchFunc(s.ranking, t, func(a, b *trialState) int {
+			return cmp.Or(cmp.Compare(s.merit(b.Score), s.merit(a.Score)), a.Trial-b.Trial)
+		})
+		if s.ranking = slices.Insert(s.ranking, place, t); len(s.ranking) <= s.keep {
+			return nil
+		}
+		loser = s.ranking[max(place, s.keep)]
+	}
+	if s.dir == "" || s.keep == 0 {
+		return nil
+	}
+	if loser != t { // the journal must hold the better trial before a worse one's folder goes
+		if err := s.journal.sync(); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(s.trialDir(loser.Trial))
 }

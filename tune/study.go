@@ -1,5 +1,7 @@
 // Package tune searches for the settings that give an objective its best score. It runs trials in parallel,
 // stops poor ones early, and keeps a journal from which the same search resumes. It knows nothing of models.
+//
+// The objective is a Go function ([Study.Run]), or any program, here or on a cluster ([Study.RunCommand]).
 package tune
 
 import (
@@ -9,164 +11,190 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
+	"time"
 )
 
-// A Study describes a random search over settings of type P.
+// A Study describes a search over settings of type P.
 type Study[P any] struct {
-	// Space draws a trial's settings. They depend only on Seed and the trial's number.
-	Space     func(*Draw) P
+	Space     func(*Draw) P // draws a trial's settings; see also [ReadSpace]
+	Searcher  Searcher
 	Scheduler Scheduler // nil means that no trial is stopped early
-	Trials    int       // 0 means 8
+	Trials    int       // in all; 0 means one for each cell of the space's grids, or without any, 8
 	Steps     int       // the most that a trial takes; 0 means the Scheduler's limit, or else 1
 	Parallel  int       // trials at once; 0 means GOMAXPROCS
+	Metric    string    // the name of the score
 	Minimize  bool      // a lower score is better
 	Seed      uint64
+
+	// Repeatable judges a trial only against those with lower numbers, for which it waits. The stops and the winner
+	// are then the same at any Parallel, and after any interruption. It does not suit TPE.
+	Repeatable bool
+
+	Retries int           // how often a trial that fails is run again
+	Timeout time.Duration // ends a trial's context; 0 means never
+	Budget  time.Duration // after which this run stops its trials, and starts no more; 0 means never
 
 	// Dir holds the journal and a folder for each trial. If it is empty, nothing is stored.
 	// A search that was cut short keeps its finished trials, and runs the others from their first step.
 	Dir string
 	// Key describes whatever else the scores depend on, such as the data. A journal with another Key is refused.
 	Key string
-	// Keep is how many of the best trials keep their folders; 0 means all.
+	// Keep is how many of the best trials keep their folders; 0 means that all trials do.
 	Keep int
 
 	// Observe, if set, is told each change in a trial, one at a time. It should return quickly.
 	Observe func(Status)
 }
 
-// A State is where a trial stands.
-type State string
+// A Searcher is a way to choose settings. Under each, a [Grid] is gone through in order.
+type Searcher string
 
-// The states. The last three are final.
+// The searchers. Under the first two, a trial's settings depend only on the seed and its number.
 const (
-	Running  State = "running"
-	Finished State = "finished" // it took all its steps, or returned by itself
-	Stopped  State = "stopped"  // by the scheduler
-	Failed   State = "failed"
+	Random     Searcher = ""
+	Exhaustive Searcher = "grid" // takes each Choice as a Grid too
+	TPE        Searcher = "tpe"  // learns from the trials that have ended, after ten random ones
 )
 
-// A Status describes a trial.
-type Status struct {
-	Trial    int            // from 1
-	Config   map[string]any // its settings, by name
-	State    State
-	Reason   string  // why it stopped or failed
-	Steps    int     // reported so far
-	Score    float64 // its best finite report, if BestStep is not 0
-	BestStep int
-}
+const (
+	maxTrials = 10_000_000
+	// hopeless is how many failures end a search in which nothing has succeeded.
+	hopeless = 5
+)
 
-// A Result describes a search's best trial. Of equals, that is the one with the lowest number.
-type Result[P any] struct {
-	Status
-	Params P
-	Dir    string   // its folder, if the Study has a Dir
-	Trials []Status // all of them
-}
-
-// Run calls objective for each trial that the journal lacks, and returns the best.
-// A trial that returns an error or panics is recorded as failed, and the search goes on. Run fails if they all do.
+// Run calls objective for each trial that the journal lacks, and returns the best. A trial that returns an error
+// or panics is recorded as failed, and the search goes on, unless the first five all do.
 func (s Study[P]) Run(ctx context.Context, objective func(context.Context, *Trial[P]) error) (Result[P], error) {
-	if s.Space == nil {
-		return Result[P]{}, errors.New("the study has no Space")
-	}
-	if s.Trials < 0 || s.Trials > maxTrials || s.Steps < 0 || s.Parallel < 0 || s.Keep < 0 {
-		return Result[P]{}, fmt.Errorf("expected up to %d trials and no negative count, found Trials %d, Steps %d, Parallel %d and Keep %d",
-			maxTrials, s.Trials, s.Steps, s.Parallel, s.Keep)
-	}
-	s.Trials = cmp.Or(s.Trials, 8)
 	search, err := s.open()
 	if err != nil {
 		return Result[P]{}, err
 	}
 	defer search.journal.close()
-
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var workers sync.WaitGroup
-	var next atomic.Int64
-	for range min(cmp.Or(s.Parallel, runtime.GOMAXPROCS(0)), s.Trials) {
-		workers.Go(func() {
-			for n := int(next.Add(1)); n <= s.Trials && ctx.Err() == nil; n = int(next.Add(1)) {
-				if err := s.runTrial(ctx, search, n, objective); err != nil {
-					cancel(err)
-				}
-			}
-		})
-	}
-	workers.Wait()
-	if ctx.Err() != nil {
-		return Result[P]{}, context.Cause(ctx)
-	}
-	return s.result(search)
+	return s.run(ctx, search, objective)
 }
 
-const maxTrials = 10_000_000
-
-func (s Study[P]) draw(trial int) (P, map[string]any, error) {
-	d := newDraw(s.Seed, trial)
-	params := s.Space(d)
-	return params, d.config, d.err
+// Cells returns the number of combinations in the space's grids, or 1 if it has none.
+func (s Study[P]) Cells() (int, error) {
+	if s.Space == nil {
+		return 0, errors.New("the study has no Space")
+	}
+	_, d := s.draw(1, nil)
+	return d.cells, d.err
 }
 
-func (s Study[P]) open() (*search, error) {
-	if _, _, err := s.draw(1); err != nil {
+func (s Study[P]) draw(trial int, suggested map[string]float64) (P, *Draw) {
+	d := &Draw{seed: trialSeed(s.Seed, trial), cell: trial - 1, cells: 1, allGrid: s.Searcher == Exhaustive, suggested: suggested, config: map[string]any{}}
+	if s.Searcher == TPE {
+		d.picks, d.domains = map[string]float64{}, map[string]domain{}
+	}
+	return s.Space(d), d
+}
+
+func (s *Study[P]) check() error {
+	cells, err := s.Cells()
+	if s.Trials == 0 && cells > 1 {
+		s.Trials = cells
+	}
+	switch s.Trials = cmp.Or(s.Trials, 8); {
+	case err != nil:
+		return err
+	case s.Trials > maxTrials || min(s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries) < 0 || min(s.Timeout, s.Budget) < 0:
+		return fmt.Errorf("expected up to %d trials and nothing negative, found Trials %d, Steps %d, Parallel %d, Keep %d, Retries %d, Timeout %v and Budget %v",
+			maxTrials, s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries, s.Timeout, s.Budget)
+	case s.Searcher != Random && s.Searcher != Exhaustive && s.Searcher != TPE:
+		return fmt.Errorf("there is no searcher %q", s.Searcher)
+	case s.Searcher == TPE && s.Repeatable:
+		return errors.New("TPE cannot be repeatable, since its settings depend on which trials have ended")
+	}
+	return nil
+}
+
+func (s *Study[P]) open() (*search, error) {
+	if err := s.check(); err != nil {
 		return nil, err
 	}
-	scheduler := s.Scheduler
-	if scheduler == nil {
-		scheduler = patient{}
-	}
-	judge, err := scheduler.newJudge()
+	judge, err := cmp.Or[Scheduler](s.Scheduler, patient{}).newJudge()
 	if err != nil {
 		return nil, err
 	}
-	search := &search{dir: s.Dir, judge: judge, minimize: s.Minimize, keep: s.Keep, observe: s.Observe, trials: map[int]*Status{}}
+	search := newSearch(judge, func(trial int, picks map[string]float64) *Draw { _, d := s.draw(trial, picks); return d })
+	search.dir, search.minimize, search.repeatable, search.keep, search.observe = s.Dir, s.Minimize, s.Repeatable, s.Keep, s.Observe
 	search.maxSteps = min(cmp.Or(s.Steps, judge.limit(), 1), cmp.Or(judge.limit(), s.Steps, 1))
-	header := header{Format: format, Seed: s.Seed, Minimize: s.Minimize, Scheduler: judge.String(), Steps: search.maxSteps, Key: s.Key}
-	journal, past, err := openJournal(s.Dir, header)
+	if s.Searcher == TPE {
+		search.tpe = &tpe{seed: s.Seed}
+	}
+	journal, past, err := openJournal(s.Dir, header{
+		Format: format, Seed: s.Seed, Minimize: s.Minimize, Scheduler: judge.String(), Steps: search.maxSteps, Key: s.Key,
+		Metric: s.Metric, Searcher: s.Searcher, Repeatable: s.Repeatable,
+	})
 	if err != nil {
 		return nil, err
 	}
 	search.journal = journal
-	if err := search.replay(past, func(trial int) map[string]any { _, config, _ := s.draw(trial); return config }); err != nil {
+	if err := search.replay(past); err != nil {
 		journal.close()
 		return nil, err
 	}
 	return search, nil
 }
 
-// runTrial returns an error only if the whole search cannot go on.
-func (s Study[P]) runTrial(ctx context.Context, search *search, n int, objective func(context.Context, *Trial[P]) error) error {
-	params, config, err := s.draw(n)
-	if err != nil {
-		return err
+var (
+	errBudget  = errors.New("the search's time ran out")
+	errTimeout = errors.New("it timed out")
+)
+
+func (s Study[P]) run(ctx context.Context, search *search, objective func(context.Context, *Trial[P]) error) (Result[P], error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if s.Budget > 0 {
+		defer time.AfterFunc(s.Budget, func() { cancel(errBudget) }).Stop()
 	}
-	status, err := search.start(n, config)
-	if status == nil {
-		return err
+	var workers sync.WaitGroup
+	for range min(cmp.Or(s.Parallel, runtime.GOMAXPROCS(0)), s.Trials) {
+		workers.Go(func() {
+			for ctx.Err() == nil {
+				state, err := search.next(s.Trials)
+				if state == nil && err == nil {
+					return
+				} else if err == nil {
+					err = s.runTrial(ctx, search, state, objective)
+				}
+				if err != nil {
+					cancel(err)
+				}
+			}
+		})
 	}
-	t := &Trial[P]{Number: n, Params: params, Seed: trialSeed(s.Seed, n), Dir: search.trialDir(n), ctx: ctx, search: search, status: status}
-	failure := t.call(objective)
-	if t.err != nil || ctx.Err() != nil { // cut short, so it stays unfinished in the journal
-		return t.err
+	workers.Wait()
+	if err := context.Cause(ctx); err != nil && err != errBudget {
+		return Result[P]{}, err
 	}
-	return search.end(status, t.verdict, failure)
+	return s.result(search)
 }
 
-func (s Study[P]) result(search *search) (Result[P], error) {
-	var r Result[P]
-	for n := 1; len(r.Trials) < len(search.trials); n++ {
-		if status := search.trials[n]; status != nil {
-			r.Trials = append(r.Trials, *status)
+// runTrial returns an error only if the whole search cannot go on. A trial that is cut short stays unfinished in the journal.
+func (s Study[P]) runTrial(ctx context.Context, search *search, state *trialState, objective func(context.Context, *Trial[P]) error) error {
+	for attempt := 0; ; attempt++ {
+		t := &Trial[P]{Number: state.Trial, Seed: trialSeed(s.Seed, state.Trial), Dir: search.trialDir(state.Trial), search: search, state: state}
+		t.Params, _ = s.draw(state.Trial, state.picks)
+		failure := t.call(ctx, s.Timeout, objective)
+		switch cause := t.cause; {
+		case t.err != nil:
+			return t.err
+		case t.verdict != "" && failure == nil, cause == nil && (failure == nil || attempt == s.Retries):
+			return search.end(state, t.verdict, failure)
+		case cause == errTimeout && state.BestStep == 0:
+			return search.end(state, "", fmt.Errorf("%w after %v%s", cause, s.Timeout, t.lastWords))
+		case cause == errTimeout:
+			return search.end(state, fmt.Sprintf("%v after %v", cause, s.Timeout), nil)
+		case cause == errBudget && state.BestStep > 0:
+			return search.end(state, cause.Error(), nil)
+		case cause != nil:
+			search.abandon(state)
+			return nil
+		}
+		if err := search.retry(state, failure); err != nil {
+			return err
 		}
 	}
-	if len(search.ranking) == 0 {
-		return r, fmt.Errorf("no trial succeeded; trial 1: %s", r.Trials[0].Reason)
-	}
-	r.Status = *search.ranking[0]
-	r.Params, _, _ = s.draw(r.Trial)
-	r.Dir = search.trialDir(r.Trial)
-	return r, nil
 }

@@ -202,9 +202,8 @@ func FuzzJournal(f *testing.F) {
 	f.Add(Must(os.ReadFile("testdata/format1/" + journalFile)))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_, events, err := parseJournal(text)
-		s := &search{judge: Must(ASHA{}.newJudge()), trials: map[int]*Status{}}
-		draw := func(trial int) map[string]any { _, config, _ := durable("").draw(trial); return config }
-		if err != nil || s.replay(events, draw) != nil {
+		s := newSearch(Must(ASHA{}.newJudge()), func(trial int, picks map[string]float64) *Draw { _, d := durable("").draw(trial, picks); return d })
+		if err != nil || s.replay(events) != nil {
 			return
 		}
 		for _, trial := range s.trials {

@@ -1,0 +1,100 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/child"
+)
+
+// Local runs trials on this machine, in the working folder. As many run at once as its cores and GPUs allow.
+// Its GPUs are the entries of CUDA_VISIBLE_DEVICES, or if that is not set, all of NVIDIA's.
+type Local struct{}
+
+type localSession struct {
+	id            string
+	most, threads int
+	slots         chan string // each is a trial's CUDA_VISIBLE_DEVICES; nil if trials ask for no GPU
+}
+
+func (Local) open(_ context.Context, s site) (session, error) {
+	cores := runtime.GOMAXPROCS(0)
+	if s.CPUs > float64(cores) {
+		return nil, fmt.Errorf("a trial asks for %v CPUs, and this machine has %d", s.CPUs, cores)
+	}
+	if _, err := exec.LookPath(s.Args[0]); err != nil && !strings.Contains(s.Args[0], "{") {
+		return nil, err
+	}
+	l := &localSession{id: s.id, most: cmp.Or(s.parallel, cores)}
+	if s.CPUs > 0 {
+		fit := int(min(float64(cores)/s.CPUs+1e-9, 1<<16))
+		l.most = min(cmp.Or(s.parallel, fit), fit)
+	}
+	if s.GPUs > 0 {
+		devices := visibleGPUs()
+		slots := gpuSlots(devices, s.GPUs)
+		if len(slots) == 0 {
+			return nil, fmt.Errorf("a trial asks for %v GPUs, and this machine shows %d", s.GPUs, len(devices))
+		}
+		l.most, l.slots = min(l.most, len(slots)), make(chan string, len(slots))
+		for _, slot := range slots {
+			l.slots <- slot
+		}
+	}
+	if l.threads = cmp.Or(int(math.Ceil(s.CPUs)), max(cores/l.most, 1)); l.most < s.parallel {
+		s.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", l.most, s.parallel))
+	}
+	if n := child.KillTagged(s.id); n > 0 {
+		s.Notice(fmt.Sprintf("Ended %d processes that an earlier run of this search had left.", n))
+	}
+	return l, nil
+}
+
+func visibleGPUs() []string {
+	if list, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
+		return slices.DeleteFunc(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), func(entry string) bool { return entry == "-1" })
+	}
+	devices, _ := filepath.Glob("/dev/nvidia[0-9]*")
+	for i := range devices {
+		devices[i] = fmt.Sprint(i)
+	}
+	return devices
+}
+
+// gpuSlots gives each device a first trial before any gets a second.
+func gpuSlots(devices []string, each float64) (slots []string) {
+	if each < 1 {
+		return slices.Repeat(devices, int(min(1/each+1e-9, 1<<10)))
+	}
+	for n := int(each); len(devices) >= n; devices = devices[n:] {
+		slots = append(slots, strings.Join(devices[:n], ","))
+	}
+	return slots
+}
+
+func (l *localSession) parallel() int { return l.most }
+
+func (l *localSession) run(ctx context.Context, j job) error {
+	cmd := exec.Command(j.args[0], j.args[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(threadVariables(l.threads), os.Environ(), j.env), j.stdout, j.stderr // the last of a name counts
+	if l.slots != nil {
+		slot := <-l.slots
+		defer func() { l.slots <- slot }()
+		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+slot)
+	}
+	j.started()
+	return child.Run(ctx, cmd, l.id)
+}
+
+// threadVariables keep a trial to its cores. The last tells gaggle run that they are its own to share out.
+func threadVariables(threads int) []string {
+	return []string{fmt.Sprint("OMP_NUM_THREADS=", threads), fmt.Sprint("GOMAXPROCS=", threads), fmt.Sprint("GAGGLE_TRIAL_CPUS=", threads)}
+}

@@ -1,0 +1,103 @@
+package tune
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A State is where a trial stands.
+type State string
+
+// The states. The last three are final.
+const (
+	Running  State = "running"
+	Finished State = "finished" // it took all its steps, or returned by itself
+	Stopped  State = "stopped"  // by the scheduler, or for lack of time, after it had a score
+	Failed   State = "failed"
+)
+
+// A Status describes a trial.
+type Status struct {
+	Trial    int            // from 1
+	Config   map[string]any // its settings, by name
+	State    State
+	Reason   string  // why it stopped or failed; while it runs, why it had to begin again
+	Steps    int     // reported so far
+	Score    float64 // its best finite report, if BestStep is not 0
+	BestStep int
+}
+
+// A Result describes a search's best trial. Of equals, that is the one with the lowest number.
+type Result[P any] struct {
+	Status
+	Params P
+	Dir    string   // its folder, if the Study has a Dir
+	Trials []Status // all that have ended
+}
+
+func (s Study[P]) result(search *search) (r Result[P], err error) {
+	for _, n := range slices.Sorted(maps.Keys(search.trials)) {
+		r.Trials = append(r.Trials, search.trials[n].Status)
+	}
+	switch {
+	case len(r.Trials) == 0:
+		return r, errors.New("the search's time ran out before any trial had a score")
+	case len(search.ranking) == 0:
+		return r, fmt.Errorf("no trial succeeded; trial %d: %s", r.Trials[0].Trial, r.Trials[0].Reason)
+	}
+	best := search.ranking[0]
+	r.Status, r.Dir = best.Status, search.trialDir(best.Trial)
+	r.Params, _ = s.draw(best.Trial, best.picks)
+	return r, nil
+}
+
+// WriteCSV writes a line for each trial. Text that a spreadsheet would take for a formula gets an apostrophe first.
+func (r Result[P]) WriteCSV(w io.Writer) error {
+	settings := map[string]any{}
+	for _, t := range r.Trials {
+		maps.Copy(settings, t.Config)
+	}
+	names, out := slices.Sorted(maps.Keys(settings)), csv.NewWriter(w)
+	write := func(cells ...string) {
+		for i, cell := range cells {
+			if _, err := strconv.ParseFloat(cell, 64); err != nil && strings.IndexAny(cell, "=+-@\t\r") == 0 {
+				cells[i] = "'" + cell
+			}
+		}
+		_ = out.Write(cells) // Error reports it
+	}
+	write(slices.Concat([]string{"trial", "state", "score", "step", "steps"}, names, []string{"reason"})...)
+	for _, t := range r.Trials {
+		cells := []string{text(t.Trial), string(t.State), "", "", text(t.Steps)}
+		if t.BestStep > 0 {
+			cells[2], cells[3] = text(t.Score), text(t.BestStep)
+		}
+		for _, name := range names {
+			if cells = append(cells, ""); t.Config[name] != nil {
+				cells[len(cells)-1] = text(t.Config[name])
+			}
+		}
+		write(append(cells, t.Reason)...)
+	}
+	out.Flush()
+	return out.Error()
+}
+
+// text writes a string as it is, and anything else as JSON.
+func text(value any) string {
+	if s, ok := value.(string); ok {
+		return s
+	}
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // the journal has encoded it already
+	return strings.TrimSpace(out.String())
+}

@@ -1,0 +1,165 @@
+package tune
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+)
+
+const maxSpaceFile = 16 << 20
+
+// ReadSpace reads a space from a JSON or YAML file of up to 16 MiB, such as
+//
+//	lr: {loguniform: [1e-4, 0.1]}
+//	batch: {choice: [16, 32]}
+//	layers: {grid: [1, 2]}
+//
+// The other kinds are uniform, quniform, qloguniform, int, logint, and Ray's randint, lograndint and qrandint.
+// A bare list is a choice, and any other bare value a constant.
+func ReadSpace(path string) (func(*Draw) map[string]any, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxSpaceFile+1))
+	if err != nil {
+		return nil, err
+	} else if len(text) > maxSpaceFile {
+		return nil, fmt.Errorf("%s: a space may take up to %d MiB", path, maxSpaceFile>>20)
+	}
+	space, err := parseSpace(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return space, nil
+}
+
+func parseSpace(text []byte) (func(*Draw) map[string]any, error) {
+	specs, err := decodeSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if err != nil {
+		return nil, err
+	}
+	var draws []func(*Draw)
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		draw, err := parseSetting(name, specs[name])
+		if err != nil {
+			return nil, fmt.Errorf("setting %q: %w", name, err)
+		}
+		draws = append(draws, draw)
+	}
+	space := func(d *Draw) map[string]any {
+		for _, draw := range draws {
+			draw(d)
+		}
+		return maps.Clone(d.config)
+	}
+	_, err = Study[map[string]any]{Space: space}.Cells()
+	return space, err
+}
+
+// decodeSpace reads JSON as JSON, since YAML's parsers refuse some of it.
+func decodeSpace(text []byte) (map[string]any, error) {
+	var value any
+	var err error
+	if json.Valid(text) {
+		if _, err = jsontext.NewDecoder(bytes.NewReader(text)).ReadValue(); err == nil { // which refuses a repeated key
+			d := json.NewDecoder(bytes.NewReader(text))
+			d.UseNumber()
+			err = d.Decode(&value)
+		}
+	} else {
+		err = yaml.Unmarshal(text, &value)
+	}
+	specs, _ := value.(map[string]any)
+	if err == nil && len(specs) == 0 {
+		return nil, errors.New(`expected names with their ranges, such as {"lr": {"loguniform": [1e-4, 0.1]}}`)
+	}
+	return specs, err
+}
+
+// A rangeKind is a way to draw a number.
+type rangeKind struct {
+	log, whole bool
+	stepped    bool // it has a third number
+	open       bool // it leaves out its upper bound
+}
+
+var rangeKinds = map[string]rangeKind{
+	"uniform": {}, "loguniform": {log: true}, "quniform": {stepped: true}, "qloguniform": {log: true, stepped: true},
+	"int": {whole: true}, "integer": {whole: true}, "logint": {whole: true, log: true},
+	"randint": {whole: true, open: true}, "lograndint": {whole: true, log: true, open: true}, "qrandint": {whole: true, stepped: true},
+}
+
+func parseSetting(name string, spec any) (func(*Draw), error) {
+	kind, args := "choice", spec
+	if object, ok := spec.(map[string]any); ok && len(object) == 1 {
+		for kind, args = range object {
+		}
+	} else if _, list := spec.([]any); ok || spec == nil {
+		return nil, fmt.Errorf("expected one kind of range, such as {uniform: [0, 1]}, found %.60s", text(spec))
+	} else if s, _ := spec.(string); strings.HasSuffix(s, ")") && strings.Contains(s, "uniform(") {
+		return nil, fmt.Errorf("%.60s is only text: write a range as {uniform: [0, 1]}", s)
+	} else if !list {
+		args = []any{spec}
+	}
+	list, ok := args.([]any)
+	plain := strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(kind))
+	k, isRange := rangeKinds[plain]
+	switch isGrid := plain == "grid" || plain == "gridsearch"; {
+	case !isRange && !isGrid && plain != "choice":
+		return nil, fmt.Errorf("there is no kind %.40q: expected choice, grid, %s", kind, strings.Join(slices.Sorted(maps.Keys(rangeKinds)), ", "))
+	case !ok:
+		return nil, fmt.Errorf("%s needs a list in brackets, found %.60s", kind, text(args))
+	case isRange:
+		return k.parse(name, kind, list)
+	default:
+		if _, err := json.Marshal(list); err != nil {
+			return nil, fmt.Errorf("an option is not a plain value: %w", err)
+		}
+		return func(d *Draw) { choose(d, name, isGrid || d.allGrid, list) }, nil
+	}
+}
+
+func (k rangeKind) parse(name, kind string, list []any) (func(*Draw), error) {
+	numbers, want := []float64{}, "[low, high]"
+	for _, arg := range list {
+		x, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(arg)), 64)
+		if err != nil || k.whole && (x != math.Trunc(x) || math.Abs(x) > 1e15) {
+			return nil, fmt.Errorf("%s needs %s numbers, found %.40s", kind, map[bool]string{true: "whole", false: "plain"}[k.whole], fmt.Sprint(arg))
+		}
+		numbers = append(numbers, x)
+	}
+	if k.stepped {
+		want = "[low, high, step]"
+	}
+	if len(numbers) != strings.Count(want, ",")+1 || k.stepped && numbers[2] == 0 {
+		return nil, fmt.Errorf("%s needs %s, found %v", kind, want, numbers)
+	}
+	from := domain{low: numbers[0], high: numbers[1], log: k.log}
+	if k.stepped {
+		from.step = numbers[2]
+	} else if k.whole {
+		from.step = 1
+	}
+	if k.open {
+		if from.high--; from.high < from.low {
+			return nil, fmt.Errorf("%s leaves out its upper bound, so %v holds no number", kind, numbers)
+		}
+	}
+	if k.whole {
+		return func(d *Draw) { d.whole(name, from) }, nil
+	}
+	return func(d *Draw) { d.number(name, from) }, nil
+}
