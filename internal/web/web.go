@@ -1,10 +1,45 @@
-// Package web is the server's page.
+// Package web holds the server's page, and the styles and scripts that the dashboard shares with it.
 package web
 
-import "net/http"
+import (
+	"bytes"
+	"embed"
+	"io/fs"
+	"net/http"
+	"path"
+	"time"
+)
 
-// Page writes the page.
-func Page(w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) }
+//go:embed index.html assets
+var files embed.FS
 
-// Assets serves what the page loads.
-func Assets() http.Handler { return http.NotFoundHandler() }
+// policy lets a page load only its own files, and makes the browser refuse to parse a string as markup.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Page serves the server's page. Its URLs are relative: it expects [Assets] at _/assets/ and the status at _/status.
+func Page(w http.ResponseWriter, r *http.Request) { ServeFile(w, r, files, "index.html") }
+
+// Assets serves styles and scripts by their bare names.
+func Assets() http.Handler { return Folder(files, "assets") }
+
+// Folder serves the files in a folder of fsys, and does not list them.
+func Folder(fsys fs.FS, dir string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ServeFile(w, r, fsys, dir+path.Clean("/"+r.URL.Path))
+	})
+}
+
+// ServeFile serves a page, or a part of one, under a strict content security policy.
+func ServeFile(w http.ResponseWriter, r *http.Request, fsys fs.FS, name string) {
+	content, err := fs.ReadFile(fsys, name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	h := w.Header()
+	h.Set("Content-Security-Policy", policy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-cache")
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}

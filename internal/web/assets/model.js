@@ -1,0 +1,67 @@
+// The view of one model.
+import { Chart } from "./chart.js";
+import { Classifier } from "./classify.js";
+import { fill, html } from "./dom.js";
+import { ago, count, latency, number, percent, plural } from "./format.js";
+import { head, notice, stat } from "./parts.js";
+import { accuracyChart, versionRows } from "./versions.js";
+
+const secondsAgo = {
+  range: [-120, 0],
+  tick: (s) => (s === 0 ? "now" : `−${-s} s`),
+  format: (s) => (s === 0 ? "Now" : `${-s} s ago`),
+};
+
+function trafficCharts(history) {
+  const points = (value) => history.map((h) => [h.time - history.at(-1).time, value(h)]);
+  const busy = history.some((h) => h.rate > 0);
+  const blank = "No requests in the last two minutes.";
+  const quantile = (name, key, color) => ({ name, color, end: "dot", points: points((h) => h[key] || null) });
+  return [{
+    title: "Requests a second", x: secondsAgo, y: { zero: true }, blank,
+    series: busy ? [{ name: "Requests", color: "c0", area: true, points: points((h) => h.rate) }] : [],
+  }, {
+    title: "Latency", x: secondsAgo, y: { zero: true, tick: latency, format: latency }, blank,
+    series: [quantile("99th percentile", "p99", "c1"), quantile("Median", "p50", "c0")],
+    legend: [["Median", "c0"], ["99th percentile", "c1"]],
+  }];
+}
+
+function stats(model, history) {
+  const live = model.versions?.find((v) => v.version === model.version);
+  const now = history.at(-1);
+  const timed = history.findLast((h) => h.p50 > 0);
+  return [
+    stat("Live version", model.version || "None", Date.parse(live?.published) > 0 && `published ${ago(live.published)}`),
+    stat("Accuracy", percent(live?.accuracy), live?.day != null && `on day ${live.day}`),
+    stat("Requests a second", number(now?.rate ?? 0), `${count(model.queued)} queued`),
+    stat("Median latency", latency(timed?.p50), timed && `99% within ${latency(timed.p99)}`),
+    stat("Requests", count(model.requests), html("span", { class: model.failures > 0 && "bad" }, plural(model.failures, "failure"))),
+  ];
+}
+
+export class ModelView {
+  #top = html("div", { class: "stack" });
+  #stats = html("dl", { class: "card stats" });
+  #charts = [new Chart(), new Chart(), new Chart()];
+  #versions = html("tbody");
+
+  constructor(name) {
+    this.name = name;
+    this.classifier = new Classifier(name);
+    this.element = html("div", { class: "stack" }, this.#top, this.#stats,
+      html("div", { class: "grid" }, this.#charts.map((c) => c.element), this.classifier.element),
+      html("section", { class: "card" }, head("Versions"), html("div", { class: "scroll" }, html("table", {}, this.#versions))));
+  }
+
+  update(model) {
+    const history = model.history ?? [];
+    const facts = [model.architecture, model.classes && `${count(model.classes)} classes`, model.input?.join(" × ")];
+    fill(this.#top,
+      html("div", { class: "title" }, html("h1", {}, model.name), html("span", { class: "soft" }, facts.filter(Boolean).join(" · "))),
+      model.problem ? notice(model.problem) : null);
+    fill(this.#stats, stats(model, history));
+    [...trafficCharts(history), accuracyChart(model)].forEach((spec, i) => this.#charts[i].draw(spec));
+    fill(this.#versions, versionRows(model));
+  }
+}
