@@ -65,7 +65,7 @@ func (a *app) root() *cobra.Command {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON lines, the last of which is the result")
-	root.AddCommand(a.demo(), a.run(), a.train(), a.eval(), a.predict(), a.tune(), a.models(), a.serve(), a.query(), a.data(), a.bench(), a.version())
+	root.AddCommand(a.demo(), a.run(), a.train(), a.eval(), a.predict(), a.tune(), a.models(), a.serve(), a.dashboard(), a.query(), a.data(), a.bench(), a.version())
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  source <(gaggle completion bash)"

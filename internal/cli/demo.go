@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/dashboard"
 	"github.com/gaggle-ml/gaggle/internal/retrain"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/serve"
@@ -26,7 +28,8 @@ func (a *app) demo() *cobra.Command {
 		Use:   "demo",
 		Short: "Show the daily cycle on built-in images: search, publish, serve, retrain and swap",
 		Long: `Search for a model on day 0, publish it, serve it and query it. Then continue from it on day 1,
-and swap versions while answering. It uses 6,000 Fashion-MNIST images that are built in, and a temporary registry.`,
+and swap versions while answering. It uses 6,000 Fashion-MNIST images that are built in, and a temporary registry.
+It keeps serving, with a page for the model and a dashboard of its searches.`,
 		Example: "  gaggle demo --exit",
 		Args:    arguments(),
 	}
@@ -79,6 +82,8 @@ func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
 		return err
 	}
 	defer server.Close()
+	searches := dashboard.New(dashboard.Config{Dirs: []string{d.job.Registry.Dir}, Server: "../../"})
+	server.Handle("/_/dashboard/", http.StripPrefix("/_/dashboard", searches))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -146,6 +151,7 @@ func (d *demo) whileServing(ctx context.Context, url string, start time.Time) (e
 		if url != "http://"+defaultAddr {
 			flag = " --url " + url
 		}
+		d.display.Printf("Open %s/ for the model, and %[1]s/_/dashboard/ for its searches.", url)
 		d.display.Printf(`Still serving. Try "gaggle query 6%s" in another terminal. Ctrl-C stops.`, flag)
 	}
 	return err

@@ -72,10 +72,9 @@ func (s *source) follow(deadline time.Time) (progress float64, err error) {
 	if err != nil {
 		return 1, err
 	}
-	if !os.SameFile(info, s.file) || !bytes.Equal(before(f, s.offset), s.mark) {
-		s.reader, s.file, s.offset, s.skipped = s.new(), info, 0, 0
+	if !os.SameFile(info, s.file) || !s.unchanged(f) {
+		s.reader, s.file, s.offset, s.mark, s.skipped = s.new(), info, 0, nil, 0
 	}
-	defer func() { s.mark = before(f, s.offset) }()
 
 	rest := info.Size() - s.offset
 	lines := bufio.NewReaderSize(io.NewSectionReader(f, s.offset, rest), int(min(rest+1, maxLine)))
@@ -92,6 +91,11 @@ func (s *source) follow(deadline time.Time) (progress float64, err error) {
 		case length > len(line) || len(bytes.TrimSpace(line)) > 0 && !s.reader.add(line):
 			s.skipped++
 		}
+		if length > len(line) {
+			s.mark = nil
+		}
+		s.mark = append(s.mark, line...)
+		s.mark = s.mark[max(len(s.mark)-markSize, 0):]
 		s.offset, length = s.offset+int64(length), 0
 		if time.Now().After(deadline) {
 			return float64(s.offset) / float64(info.Size()), nil
@@ -99,11 +103,11 @@ func (s *source) follow(deadline time.Time) (progress float64, err error) {
 	}
 }
 
-// before returns the bytes just before an offset, or fewer if the file lacks them.
-func before(f *os.File, offset int64) []byte {
-	mark := make([]byte, min(offset, markSize))
-	n, _ := f.ReadAt(mark, offset-int64(len(mark)))
-	return mark[:n]
+// unchanged reports whether the file still has the mark.
+func (s *source) unchanged(f *os.File) bool {
+	now := make([]byte, len(s.mark))
+	n, _ := f.ReadAt(now, s.offset-int64(len(now))) // a short read is a change
+	return bytes.Equal(now[:n], s.mark)
 }
 
 // decode parses a line. It passes over any value of an unexpected type, which a later Gaggle may have written.
