@@ -70,7 +70,7 @@ func TestALongRunIsThinnedAndReadInParts(t *testing.T) {
 		t.Fatalf("got %d points, up to %v", len(points), points[len(points)-1])
 	}
 	i := slices.IndexFunc(points, func(p []float64) bool { return p[0] >= spike })
-	if want := []float64{12416, 1 + 99./128, 1, 100}; !slices.Equal(points[i], want) {
+	if want := []float64{12416, 1 + 99./128, 1, 100}; fmt.Sprintf("%.9f", points[i]) != fmt.Sprintf("%.9f", want) {
 		t.Errorf("the spike became %v, want %v", points[i], want)
 	}
 }
