@@ -5,7 +5,7 @@ import { empty, notice } from "../shared/parts.js";
 import { poll, request } from "../shared/poll.js";
 import { RunsView } from "./runs.js";
 import { SearchView } from "./search.js";
-import { label, selection } from "./selection.js";
+import { label, selection, steady } from "./selection.js";
 import { drawSidebar } from "./sidebar.js";
 
 const main = document.getElementById("view");
@@ -23,7 +23,8 @@ function notes({ name, problem, skipped, progress }) {
 }
 
 const refresh = poll(async () => {
-  const { server, entries } = await request("api/index");
+  const { server, entries: found } = await request("api/index");
+  const entries = steady(found);
   Object.assign(document.getElementById("server"), { hidden: !server, href: server });
   const chosen = selection(entries);
   drawSidebar(entries, chosen);

@@ -1,7 +1,7 @@
 // The view of some training runs, overlaid.
 import { Chart } from "../shared/chart.js";
 import { fill, html } from "../shared/dom.js";
-import { ago, count, number, percent, shortPercent } from "../shared/format.js";
+import { ago, count, measure, percent, shortPercent } from "../shared/format.js";
 import { swatch } from "../shared/parts.js";
 import { runColors } from "./selection.js";
 
@@ -18,9 +18,9 @@ const panels = [
 const columns = [
   ["Epoch", (d) => count(d.epoch)],
   ["Step", (d) => count(d.step)],
-  ["Loss", (d) => number(d.last.loss)],
+  ["Loss", (d) => measure(d.last.loss)],
   ["Accuracy", (d) => percent(d.last.train_accuracy)],
-  ["Val. loss", (d) => number(d.last.val_loss)],
+  ["Val. loss", (d) => measure(d.last.val_loss)],
   ["Val. accuracy", (d) => percent(d.last.accuracy)],
   ["Val. top 5", (d) => percent(d.last.top5)],
   ["Images/s", (d) => count(d.last.images_per_s)],
@@ -68,7 +68,7 @@ export class RunsView {
       y: panel.loss ? { log: this.query.log } : panel.y,
       series: runs.map((run, r) => {
         const points = run.data.curves[panel.key] ?? [];
-        return { name: run.name, color: runColors[r], points, dots: points.length <= (panel.validation ? 20 : 1) };
+        return { name: run.name, color: runColors[r], points, dots: panel.validation && points.length <= 20 };
       }),
       blank: panel.validation ? "A run with --val reports this after each epoch." : "Nothing has been logged yet.",
     }));

@@ -1,7 +1,7 @@
 // The view of one search.
 import { Chart } from "../shared/chart.js";
 import { fill, html } from "../shared/dom.js";
-import { ago, count, number, plural, setting } from "../shared/format.js";
+import { ago, count, measure, plural, setting } from "../shared/format.js";
 import { head, stat } from "../shared/parts.js";
 import { label } from "./selection.js";
 import { TrialTable } from "./table.js";
@@ -16,7 +16,7 @@ function stats(search) {
   const { best, states, total } = search;
   const state = (name) => stat(stateName(name, search), count(states[name] ?? 0), total > 0 && `of ${plural(total, "trial")}`);
   return [
-    stat(`Best ${metricName(search)}`, number(best?.score), `${search.minimize ? "lower" : "higher"} is better`),
+    stat(`Best ${metricName(search)}`, measure(best?.score), `${search.minimize ? "lower" : "higher"} is better`),
     ["running", "finished", "stopped", "failed"].map(state),
   ];
 }

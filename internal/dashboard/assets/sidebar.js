@@ -22,7 +22,7 @@ function overlayBox(entry, chosen) {
 
 function section(title, entries, chosen) {
   if (entries.length === 0) return null;
-  const shown = entries.filter((e, i) => i < most || chosen.includes(e)).sort((a, b) => a.order - b.order);
+  const shown = entries.filter((e, i) => i < most || chosen.includes(e));
   return [
     html("h2", {}, title),
     shown.map((e) => html("div", { class: "entry" },
@@ -33,15 +33,7 @@ function section(title, entries, chosen) {
   ];
 }
 
-// An entry keeps its place once it is listed, or runs that are writing would trade places every second.
-const order = new Map();
-
 export function drawSidebar(entries, chosen) {
-  for (const e of entries.toReversed()) {
-    const key = `${e.kind} ${e.name}`;
-    if (!order.has(key)) order.set(key, -order.size);
-    e.order = order.get(key);
-  }
   document.querySelector("aside").hidden = entries.length < 2;
   filter.hidden = entries.length <= 10 && !filter.value;
   const matches = entries.filter((e) => e.name.toLowerCase().includes(filter.value.toLowerCase()));

@@ -1,6 +1,6 @@
 // A search's table of trials, which the server sorts, filters and pages.
 import { fill, html } from "../shared/dom.js";
-import { count, number, setting } from "../shared/format.js";
+import { count, measure, setting } from "../shared/format.js";
 import { badge, head } from "../shared/parts.js";
 import { metricName, stateColor, stateName } from "./trials.js";
 
@@ -53,7 +53,7 @@ export class TrialTable {
       search.rows.map((t) => html("tr", { class: t.number === search.best?.number && "chosen" },
         html("td", {}, t.number),
         html("td", {}, badge(stateName(t.state, search), stateColor(t.state))),
-        [number(t.score), count(t.step), ...settings.map((name) => setting(t.config?.[name]))].map((text) => html("td", { class: "number" }, text)),
+        [measure(t.score), count(t.step), ...settings.map((name) => setting(t.config?.[name]))].map((text) => html("td", { class: "number" }, text)),
         html("td", { class: `wide ${t.state === "failed" ? "bad" : "soft"}` }, t.reason))));
   }
 }

@@ -28,12 +28,18 @@ function layered(search) {
 
 const heading = (trial, search) => `Trial ${trial.number} · ${stateName(trial.state, search).toLowerCase()}`;
 
+// scoreAxis is logarithmic when scores to be minimised lie far apart, lest a trial that diverged flatten the rest.
+function scoreAxis(search) {
+  const scores = search.drawn.flatMap((t) => t.points ?? []).map((p) => p[1]);
+  return { log: search.minimize && Math.max(...scores) > 100 * Math.min(...scores) };
+}
+
 export function curvesChart(search) {
   const sampled = search.drawn.length < search.total;
   return {
     title: `Each trial's ${metricName(search)}`,
     x: { integer: true, label: "Step" },
-    y: {},
+    y: scoreAxis(search),
     series: layered(search).map(({ trial, look }) => ({
       ...look,
       points: trial.points?.map((p) => p.slice(0, 2)) ?? [],
@@ -79,7 +85,7 @@ export function settingChart(search, name) {
   return {
     title: name,
     x,
-    y: {},
+    y: scoreAxis(search),
     series: having.map(({ trial, look }) => ({
       ...look,
       loose: true,

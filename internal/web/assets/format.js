@@ -8,9 +8,12 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const number = orDash((v, digits = 4) => {
   const size = Math.abs(v);
-  if (v !== 0 && (size < 1e-3 || size >= 1e9)) return v.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  if (v !== 0 && (size < 1e-4 || size >= 1e9)) return v.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   return v.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
 });
+
+// measure keeps trailing zeros, so that a column of scores lines up.
+export const measure = orDash((v) => (Math.abs(v) >= 1e-4 && Math.abs(v) < 1000 ? v.toPrecision(4) : number(v)));
 
 // short is for an axis, where room is scarce but neighbours must differ.
 export function short(v) {

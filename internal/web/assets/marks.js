@@ -35,11 +35,11 @@ export function axes({ xs, ys, x, y, bottom, left, right }, label) {
   ];
 }
 
-// path joins points, and breaks where a value is missing. A lone point shows as a speck.
+// path joins points, and breaks where a value is missing.
 function path(points, { x, y }) {
   return points.map(([px, py], i) => {
     if (py == null) return "";
-    return points[i - 1]?.[1] == null ? `M${x(px)} ${y(py)}h0` : `L${x(px)} ${y(py)}`;
+    return points[i - 1]?.[1] == null ? `M${x(px)} ${y(py)}` : `L${x(px)} ${y(py)}`;
   }).join("");
 }
 
@@ -54,13 +54,14 @@ export function marks(s, f) {
   const points = s.points.filter((p) => p[1] != null);
   if (points.length === 0) return null;
   const dot = (p) => svg("circle", { class: "dot", cx: f.x(p[0]), cy: f.y(p[1]), r: s.style === "faint" ? 2.5 : 4 });
+  const lone = s.points.filter((p, i, all) => p[1] != null && all[i - 1]?.[1] == null && all[i + 1]?.[1] == null);
   const last = points.at(-1);
   const [x, y] = [f.x(last[0]), f.y(last[1])];
   return svg("g", { class: `${s.color} ${s.style ?? ""}` },
     s.area && svg("path", { class: "band", d: `${path(points, f)}V${f.bottom}H${f.x(points[0][0])}Z` }),
     points[0].length > 2 && band(points, f),
     !s.loose && svg("path", { class: "line", d: path(s.points, f) }),
-    s.dots ? points.map(dot) : s.end && s.end !== "cross" && dot(last),
+    s.end !== "cross" && (s.dots ? points : s.end ? [last] : lone).map(dot),
     s.end === "ring" && svg("circle", { class: "ring", cx: x, cy: y, r: 7 }),
     s.end === "cross" && svg("path", { class: "cross", d: `M${x - 3} ${y - 3}l6 6m0 -6l-6 6` }));
 }

@@ -2,23 +2,22 @@
 import { Chart } from "./chart.js";
 import { Classifier } from "./classify.js";
 import { fill, html } from "./dom.js";
-import { ago, count, latency, number, percent, plural } from "./format.js";
+import { ago, count, latency, percent, plural } from "./format.js";
 import { head, notice, stat } from "./parts.js";
 import { accuracyChart, versionRows } from "./versions.js";
 
-const secondsAgo = {
-  range: [-120, 0],
-  tick: (s) => (s === 0 ? "now" : `−${-s} s`),
-  format: (s) => (s === 0 ? "Now" : `${-s} s ago`),
-};
-
 function trafficCharts(history) {
-  const points = (value) => history.map((h) => [h.time - history.at(-1).time, value(h)]);
+  const secondsAgo = {
+    range: [-Math.max(Math.ceil(history.length / 20) * 20, 20), 0],
+    tick: (s) => (s === 0 ? "now" : `−${-s} s`),
+    format: (s) => (s === 0 ? "Now" : `${-s} s ago`),
+  };
+  const points = (value) => history.map((h) => [h.time - history.at(-1).time, value(h)]).filter(([s]) => s >= secondsAgo.range[0]);
   const busy = history.some((h) => h.rate > 0);
   const blank = "No requests in the last two minutes.";
-  const quantile = (name, key, color) => ({ name, color, end: "dot", points: points((h) => h[key] || null) });
+  const quantile = (name, key, color) => ({ name, color, points: points((h) => h[key] || null) });
   return [{
-    title: "Requests a second", x: secondsAgo, y: { zero: true }, blank,
+    title: "Requests a second", x: secondsAgo, y: { zero: true, integer: true, format: count }, blank,
     series: busy ? [{ name: "Requests", color: "c0", area: true, points: points((h) => h.rate) }] : [],
   }, {
     title: "Latency", x: secondsAgo, y: { zero: true, tick: latency, format: latency }, blank,
@@ -34,7 +33,7 @@ function stats(model, history) {
   return [
     stat("Live version", model.version || "None", Date.parse(live?.published) > 0 && `published ${ago(live.published)}`),
     stat("Accuracy", percent(live?.accuracy), live?.day != null && `on day ${live.day}`),
-    stat("Requests a second", number(now?.rate ?? 0), `${count(model.queued)} queued`),
+    stat("Requests/s", count(now?.rate ?? 0), `${count(model.queued)} queued`),
     stat("Median latency", latency(timed?.p50), timed && `99% within ${latency(timed.p99)}`),
     stat("Requests", count(model.requests), html("span", { class: model.failures > 0 && "bad" }, plural(model.failures, "failure"))),
   ];

@@ -20,14 +20,17 @@ function linear(axis, low, high, room) {
   }
   const step = Math.max(roundStep(high / room - low / room), axis.integer ? 1 : 0);
   if (!axis.tight) [low, high] = [Math.floor(low / step + 1e-9) * step, Math.ceil(high / step - 1e-9) * step];
-  return { ticks: multiples(step, low, high), share: (v) => (v - low) / (high - low) };
+  const ticks = multiples(step, low, high);
+  if (ticks.length < 2 && room < 5) return linear(axis, low, high, room + 1);
+  return { ticks, share: (v) => (v - low) / (high - low) };
 }
 
 function logarithmic(least, most, room) {
-  const [low, high] = [Math.log10(least) - 0.08, Math.log10(most) + 0.08];
+  const margin = (Math.log10(most) - Math.log10(least)) / 30;
+  const [low, high] = [Math.log10(least) - margin, Math.log10(most) + margin];
   const powers = multiples(Math.ceil((high - low) / (room + 1)), Math.floor(low), high);
   const factors = (high - low) * 3 <= room + 1 ? [1, 2, 5] : high - low < 2 ? [1, 3] : [1];
-  const ticks = powers.flatMap((p) => factors.map((f) => Number(`${f}e${p}`)));
+  const ticks = most / least < 8 ? linear({}, least, most, room).ticks : powers.flatMap((p) => factors.map((f) => Number(`${f}e${p}`)));
   const share = (v) => (Math.log10(v) - low) / (high - low);
   return { ticks: ticks.filter((v) => share(v) >= 0 && share(v) <= 1), share };
 }
@@ -69,6 +72,6 @@ export function scale(axis, values, room) {
   const format = axis.tick ?? short;
   if (axis.categories) return categorical(axis.categories, room);
   if (axis.time) return calendar(low, high, room);
-  if (axis.log && low > 0 && high / low >= 5) return { format, ...logarithmic(low, high, room) };
+  if (axis.log && low > 0 && high > low) return { format, ...logarithmic(low, high, room) };
   return { format, ...linear(axis, low, high, room) };
 }
