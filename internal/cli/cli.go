@@ -24,6 +24,7 @@ import (
 type app struct {
 	stdout, stderr io.Writer
 	display        *term.Display
+	args           []string
 	json           bool
 	sources        source.Options
 	started        bool // whether a command got past its flags and arguments
@@ -31,7 +32,7 @@ type app struct {
 
 // Main runs a command line, and returns its exit status.
 func Main(args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr, display: term.New(stderr)}
+	a := &app{args: args, stdout: stdout, stderr: stderr, display: term.New(stderr)}
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()

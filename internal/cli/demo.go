@@ -16,14 +16,18 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/internal/dashboard"
+	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/retrain"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/serve"
+	"github.com/gaggle-ml/gaggle/tune"
 )
 
 func (a *app) demo() *cobra.Command {
 	var addr string
-	d := &demo{app: a, job: defaultJob()}
+	d := &demo{app: a, job: retrain.Job{Recipe: recipe.Default(10), Study: tune.Study[fields]{
+		Trials: 8, Keep: 3, Repeatable: true, Scheduler: tune.ASHA{Grace: 1, Max: 10, Factor: 2},
+	}}}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Show the daily cycle on built-in images: search, publish, serve, retrain and swap",
@@ -106,7 +110,7 @@ func (d *demo) heading(format string, args ...any) {
 func (d *demo) day(ctx context.Context, day int) (fields, error) {
 	d.heading("Day %d", day)
 	d.job.Day, d.job.FromExisting = &day, day > 0
-	result, summary, err := d.retrain(ctx, d.job)
+	result, summary, err := d.retrain(ctx, d.job, "")
 	if err == nil {
 		d.display.Printf("%s", summary)
 	}

@@ -78,7 +78,7 @@ func withModel(ctx context.Context, endpoint string) string {
 		return endpoint
 	}
 	var index struct{ Models []struct{ Name string } }
-	if err := (&client{url: endpoint}).call(ctx, http.MethodGet, nil, &index); err == nil && len(index.Models) == 1 {
+	if err := (&client{url: u.JoinPath("_", "status").String()}).call(ctx, http.MethodGet, nil, &index); err == nil && len(index.Models) == 1 {
 		return u.JoinPath(index.Models[0].Name).String()
 	}
 	return u.JoinPath(convNetName).String()

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"charm.land/lipgloss/v2"
 	"charm.land/lipgloss/v2/table"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gaggle-ml/gaggle/internal/term"
 	"github.com/gaggle-ml/gaggle/tune"
@@ -17,11 +20,13 @@ import (
 type trialTable struct {
 	display      *term.Display
 	total, ended int
+	metric, step string // what they are called
+	minimize     bool
 	trials       map[int]tune.Status
 }
 
-func newTrialTable(d *term.Display, total int) *trialTable {
-	return &trialTable{display: d, total: total, trials: map[int]tune.Status{}}
+func newTrialTable(d *term.Display, total int, metric, step string, minimize bool) *trialTable {
+	return &trialTable{display: d, total: total, metric: metric, step: step, minimize: minimize, trials: map[int]tune.Status{}}
 }
 
 func (t *trialTable) observe(s tune.Status) {
@@ -32,8 +37,10 @@ func (t *trialTable) observe(s tune.Status) {
 	switch {
 	case s.State == tune.Failed:
 		t.display.Printf("trial %d failed: %s (%s)", s.Trial, s.Reason, settingsText(s.Config))
+	case s.State == tune.Running && s.Steps == 0 && s.Reason != "":
+		t.display.Printf("trial %d begins again: %s", s.Trial, s.Reason)
 	case s.State != tune.Running && !t.display.IsTerminal():
-		t.display.Printf("trial %d %s after epoch %d: accuracy %.4f (%s)", s.Trial, s.State, s.Steps, s.Score, settingsText(s.Config))
+		t.display.Printf("trial %d %s after %s %d: %s %s (%s)", s.Trial, s.State, t.step, s.Steps, t.metric, numberText(s.Score), settingsText(s.Config))
 	}
 	if t.display.IsTerminal() && (len(t.trials) <= mostRows || t.display.Due()) {
 		t.display.Show(t.render())
@@ -52,7 +59,11 @@ const mostRows = 16
 // shown returns the running trials and the best of the others, in order, and the number of the best.
 func (t *trialTable) shown() (trials []tune.Status, best int) {
 	trials = slices.SortedFunc(maps.Values(t.trials), func(a, b tune.Status) int {
-		return cmp.Or(last(a.State == tune.Failed, b.State == tune.Failed), cmp.Compare(b.Score, a.Score), a.Trial-b.Trial)
+		better := cmp.Compare(b.Score, a.Score)
+		if t.minimize {
+			better = -better
+		}
+		return cmp.Or(last(a.State == tune.Failed, b.State == tune.Failed), last(a.BestStep == 0, b.BestStep == 0), better, a.Trial-b.Trial)
 	})
 	if trials[0].BestStep > 0 && trials[0].State != tune.Failed {
 		best = trials[0].Trial
@@ -61,6 +72,13 @@ func (t *trialTable) shown() (trials []tune.Status, best int) {
 	trials = trials[:min(len(trials), mostRows)]
 	slices.SortFunc(trials, func(a, b tune.Status) int { return a.Trial - b.Trial })
 	return trials, best
+}
+
+func numberText(x float64) string {
+	if size := math.Abs(x); size != 0 && (size < 0.01 || size >= 1e4) {
+		return fmt.Sprintf("%.4g", x)
+	}
+	return fmt.Sprintf("%.4f", x)
 }
 
 // last orders true after false.
@@ -80,8 +98,12 @@ func (t *trialTable) render() string {
 	const stateColumn = 1
 	trials, best := t.shown()
 	names := slices.Sorted(maps.Keys(trials[0].Config))
+	var headers []string
+	for _, name := range names {
+		headers = append(headers, term.Plain(name))
+	}
 	view := table.New().Border(lipgloss.RoundedBorder()).BorderStyle(term.Faint).BorderColumn(false).
-		Headers(slices.Concat([]string{"trial", "state"}, names, []string{"epochs", "accuracy"})...).
+		Headers(slices.Concat([]string{"trial", "state"}, headers, []string{t.step + "s", term.Plain(t.metric)})...).
 		StyleFunc(func(row, column int) (style lipgloss.Style) {
 			switch {
 			case row == table.HeaderRow:
@@ -99,10 +121,10 @@ func (t *trialTable) render() string {
 	for _, s := range trials {
 		row, score := []string{fmt.Sprint(s.Trial), string(s.State)}, ""
 		for _, name := range names {
-			row = append(row, valueText(s.Config[name]))
+			row = append(row, ansi.Truncate(term.Plain(valueText(s.Config[name])), 24, "…"))
 		}
 		if s.BestStep > 0 {
-			score = fmt.Sprintf("%.4f", s.Score)
+			score = numberText(s.Score)
 		}
 		view.Row(append(row, fmt.Sprint(s.Steps), score)...)
 	}

@@ -3,224 +3,194 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strconv"
+	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/internal/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/retrain"
+	"github.com/gaggle-ml/gaggle/tune"
 )
 
-func defaultJob() retrain.Job {
-	return retrain.Job{Recipe: recipe.Default(10), Trials: 8}
+// A tuning holds the flags of tune, which has two forms.
+type tuning struct {
+	*app
+	study                     tune.Study[fields]
+	command                   tune.Command
+	asha                      tune.ASHA
+	space, csv, workingDir    string
+	mode, searcher, scheduler string
+	on                        string
+	slurm                     []string
+	smoke                     bool
+
+	// These are for a search on data.
+	job           retrain.Job
+	data, trialOf string
+	day           int
+	scratch       bool
 }
 
 func (a *app) tune() *cobra.Command {
-	job, day := defaultJob(), 0
-	var spec string
-	var scratch, smoke bool
-	cmd := &cobra.Command{
-		Use:   "tune --data D --model-dir DIR [--day N] [--from-scratch | --from-existing]",
-		Short: "Search for the best model on the data to date, and publish it",
-		Long: `Search for the best model, stopping poor trials early, and store it as a new version.
-It goes live unless it is worse than the live one, on the validation rows that neither was trained on.
-
-One row in five is kept for validation, for good. If the search is interrupted, the same command resumes it.
-
-The search draws --batch-size, --lr and --momentum, with --layer-size for convnet and --weight-decay for a ResNet.
-Giving one of those flags fixes that setting, and the other flags of gaggle train apply to every trial.`,
-		Example: `  gaggle tune --data sample --model-dir models --day 0 --from-scratch
-  gaggle tune --data sample --model-dir models --day 1 --from-existing
-  gaggle tune --data photos --model-dir models --model resnet18 --init resnet18.pth --epochs 3`,
-		Args: arguments(),
+	t := &tuning{
+		app: a, study: tune.Study[fields]{Retries: 1, Keep: 3}, job: retrain.Job{Recipe: recipe.Default(10)}, asha: tune.ASHA{Grace: 1, Factor: 2},
+		searcher: "random", scheduler: "asha", on: "local",
 	}
-	cmd.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
-		if scratch && job.FromExisting {
-			return usagef("--from-scratch and --from-existing cannot both be given")
-		}
-		if cmd.Flags().Changed("day") {
-			job.Day = &day
-		}
-		if smoke {
-			job.Trials, job.Epochs = 1, 1
-		}
-		if err := finishRecipe(cmd, &job.Recipe); err != nil {
+	cmd := &cobra.Command{
+		Use:   "tune --data D --model-dir DIR | --space FILE --metric NAME --mode max|min --out DIR -- COMMAND…",
+		Short: "Search for the best settings of a built-in model or of any program",
+		Long: `Search for the best settings, and stop poor trials early. If it is interrupted, the same command resumes it.
+
+With a COMMAND, each trial is a run of it. In its arguments each setting's {name} is replaced, and so are {trial},
+{trial_dir} and {epochs}. It reports a step by printing a line of JSON that holds the metric: {"accuracy": 0.91}.
+A space is JSON or YAML, such as {"lr": {"loguniform": [1e-4, 0.1]}, "batch": {"choice": [16, 32]}}.
+
+With --data, each trial trains a built-in model, and the winner is stored as a new version. It goes live unless it is
+worse than the live one. One row in five is kept for validation, for good. The search draws --batch-size, --lr and
+--momentum, with --layer-size for convnet and --weight-decay for a ResNet. Giving one of those flags fixes that
+setting, --space replaces them all, and the other flags of gaggle train apply to every trial.`,
+		Example: `  gaggle tune --space space.yaml --metric accuracy --mode max --out search -- python train.py --lr {lr}
+  gaggle tune --data sample --model-dir models --day 0 --from-scratch
+  gaggle tune --data sample --model-dir models --day 1 --from-existing
+  gaggle tune --data photos --model-dir models --init resnet18.pth --epochs 3 --on slurm`,
+	}
+	t.retrainFlags(cmd)
+	forData := map[string]bool{}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { forData[f.Name] = f.Name != "epochs" && f.Name != "seed" })
+	t.searchFlags(cmd)
+	cmd.Flags().SetInterspersed(false) // a command's own flags are not ours, even without --
+	cmd.RunE = a.action(func(ctx context.Context, args []string) (err error) {
+		if err = t.check(cmd, args); err != nil {
 			return err
 		}
-		if job.Init != "" && job.FromExisting {
-			return usagef("--init and --from-existing cannot both be given")
-		}
-		job.Fixed = map[string]bool{}
-		for _, name := range []string{"batch_size", "layer_size", "lr", "momentum", "weight_decay"} {
-			job.Fixed[name] = cmd.Flags().Changed(name)
-		}
-		if job.Name, err = tunedName(job); err != nil {
-			return err
-		}
-		if job.FromExisting { // before a download, which would be wasted
-			if _, _, err := retrain.LiveModel(job.Registry, job.Name); err != nil {
-				return err
+		if len(args) > 0 {
+			cmd.Flags().Visit(func(f *pflag.Flag) {
+				if forData[f.Name] {
+					err = usagef("--%s is for a search on --data, and not for the command %q", f.Name, args[0])
+				}
+			})
+			if err == nil {
+				err = t.runCommand(ctx)
 			}
+		} else if err = t.checkRetrain(cmd); err == nil {
+			err = t.runRetrain(ctx)
 		}
-		if job.Data, err = a.open(ctx, spec, idx.Train); err != nil {
-			return err
-		}
-		defer job.Data.Close()
-		var warned sync.Map // each trial meets the same samples
-		job.Notice = func(text string) {
-			if _, again := warned.LoadOrStore(text, true); !again {
-				a.display.Printf("%s", text)
-			}
-		}
-		result, summary, err := a.retrain(ctx, job)
 		if err != nil && ctx.Err() != nil {
 			return savedError{errors.New("interrupted: the finished trials are saved, and the same command resumes the search")}
-		} else if err != nil {
-			return err
 		}
-		return a.print(result, "%s", summary)
+		return err
 	})
-	dataFlag(cmd, &spec, "data", "the data")
-	registryFlag(cmd, &job.Registry)
-	nameFlag(cmd, &job.Name, convNetName+" for convnet, or else the architecture's")
-	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
-	for _, name := range []string{"batch-size", "layer-size", "lr", "momentum", "weight-decay"} {
-		f := cmd.Flags().Lookup(name)
-		f.Usage, f.DefValue = "fix this setting, so that the search does not draw it", ""
-	}
-	cmd.Flags().Lookup("threads").Usage = "threads for each trial, which never change the result (default 1 for convnet, and else an equal share of the cores)"
-	intFlag(cmd, &day, "day", 0, 1<<30, "use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
-	cmd.Flags().BoolVar(&scratch, "from-scratch", false, "start from random weights, and train on all rows to date (the default)")
-	cmd.Flags().BoolVar(&job.FromExisting, "from-existing", false, "start from the live model, and train on the rows that it has not seen")
-	intFlag(cmd, &job.Trials, "trials", 1, 10_000_000, "settings to try")
-	intFlag(cmd, &job.Parallel, "parallel", 0, 1<<10, "trials at once (default one a core for convnet, and else 1)")
-	cmd.Flags().BoolVar(&smoke, "smoke-test", false, "run one trial of one epoch")
-	cmd.Flags().BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
-	pathFlag(cmd, &job.Out, "out", "DIR", "the search's folder (default one under .searches in the registry)")
-	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again (default 0, or for a folder of classes 0.25 or more)", parseShare)
-	a.sourceFlags(cmd)
-	require(cmd, "data")
 	return cmd
 }
 
-// tunedName returns the name that a job publishes under. It may have to look at the first weights, or at the registry.
-func tunedName(job retrain.Job) (string, error) {
-	architecture := job.Architecture.Name
-	if names, _ := job.Registry.Names(); job.Name == "" && architecture == "" && job.FromExisting && len(names) == 1 {
-		return names[0], nil
+func (t *tuning) searchFlags(cmd *cobra.Command) {
+	s, f := &t.study, cmd.Flags()
+	pathFlag(cmd, &t.space, "space", "FILE", "the settings to draw, in JSON or YAML")
+	f.StringVar(&s.Metric, "metric", "", "the `NAME` of the score in the command's reports")
+	choiceFlag(cmd, &t.mode, "mode", "whether to seek the greatest score or the least", "max", "min")
+	pathFlag(cmd, &s.Dir, "out", "DIR", "the search's folder (with --data, by default one under .searches in the registry)")
+	pathFlag(cmd, &t.csv, "csv", "FILE", "where to write a line for each trial (for a command, by default results.csv in --out)")
+	intFlag(cmd, &s.Trials, "trials", 1, 10_000_000, "settings to try, in all (default 8, or the size of the grid)")
+	f.Lookup("epochs").Usage = "the most steps of a trial; a command with no {epochs} has no limit unless it is given"
+	f.Lookup("seed").Usage = "fixes each trial's settings, and a built-in model's first weights and order of samples"
+	choiceFlag(cmd, &t.searcher, "searcher", "how to choose settings; grid tries every combination of the choices", "random", "grid", "tpe")
+	choiceFlag(cmd, &t.scheduler, "scheduler", "how to stop poor trials", "asha", "none")
+	intFlag(cmd, &t.asha.Grace, "grace", 1, 1<<30, "the first step at which asha may stop a trial")
+	rateFlag(cmd, &t.asha.Factor, "reduction-factor", "asha lets one in this many go on, at steps this many times apart")
+	f.BoolVar(&s.Repeatable, "repeatable", false, "judge a trial only against lower-numbered ones, so that the winner is the same at any --parallel")
+	f.BoolVar(&t.smoke, "smoke-test", false, "run one trial of one epoch")
+	intFlag(cmd, &s.Parallel, "parallel", 0, 1<<12, "trials at once (default as many as fit, or 1 for a ResNet)")
+	intFlag(cmd, &s.Retries, "retries", 0, 1<<10, "how often a command that fails is run again")
+	intFlag(cmd, &s.Keep, "keep", 0, 1<<30, "how many of the best trials keep their folders; 0 means all")
+	durationFlag(cmd, &s.Timeout, "timeout", "end a trial that runs longer than this, such as 30m (default never)")
+	durationFlag(cmd, &s.Budget, "budget", "end the search after this long, with the best so far (default never)")
+	rateFlag(cmd, &t.command.CPUs, "cpus", "cores for each trial")
+	rateFlag(cmd, &t.command.GPUs, "gpus", "GPUs for each trial; two at 0.5 share one")
+	choiceFlag(cmd, &t.on, "on", "where trials run", "local", "slurm", "ray")
+	for _, name := range []string{"partition", "account", "mem", "time"} {
+		f.Func(name, "Slurm's --"+name+" for each trial: `VALUE`", func(value string) error { t.slurm = append(t.slurm, "--"+name+"="+value); return nil })
 	}
-	if job.Name == "" && architecture == "" && job.Init != "" {
-		m, err := job.LoadInit()
-		if err != nil {
-			return "", err
-		}
-		architecture = m.Architecture.Name
-	}
-	return nameFor(job.Name, architecture), nil
+	f.Func("slurm", "any other of srun's options, such as `--qos=short`; it may be repeated", func(value string) error { t.slurm = append(t.slurm, value); return nil })
+	pathFlag(cmd, &t.workingDir, "working-dir", "DIR", "a folder to upload to Ray, in which the trials run")
 }
 
-func parseShare(text string) (*float64, error) {
-	x, err := strconv.ParseFloat(text, 64)
-	if err != nil || !(x >= 0 && x <= 1) {
-		return nil, errors.New("expected a number from 0 to 1")
-	}
-	return &x, nil
-}
-
-// retrain runs a day's job with a table of its trials, and returns its result as fields and in words.
-func (a *app) retrain(ctx context.Context, job retrain.Job) (fields, string, error) {
-	table := newTrialTable(a.display, job.Trials)
-	job.Observe = table.observe
-	plan, err := job.Plan(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	result := fields{"name": job.Name, "samples": plan.Samples}
-	if plan.Seen > job.Data.Len() {
-		a.display.Printf("warning: version %d has seen %d rows of this data, which now has only %d. Rows are known by number, so new ones must be appended.",
-			plan.Live, plan.Seen, job.Data.Len())
-	}
-	if len(plan.Train) == 0 {
-		maps.Copy(result, fields{"accuracy": metric(&plan.Start.Info, "accuracy"), "config": plan.Start.Config, "epochs": 0, "version": plan.Live, "promoted": false})
-		return result, fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", plan.Live, job.Name), nil
-	}
-
-	if plan.Start == nil {
-		a.display.Printf("Searching from %s, with %d training and %d validation rows.", cmp.Or(job.Init, "scratch"), len(plan.Train), len(plan.Validation))
-	} else {
-		a.display.Printf("Continuing from version %d, with %d new training rows, %d replayed and %d for validation.",
-			plan.Live, len(plan.Train)-plan.Replayed, plan.Replayed, len(plan.Validation))
-		result["replayed"] = plan.Replayed
-	}
-	if plan.Change != "" {
-		a.display.Printf("%s", plan.Change)
-	}
-	r, err := plan.Run(ctx)
-	table.close()
-	if err != nil {
-		return nil, "", err
-	}
-	a.display.Printf("Best: trial %d, epoch %d (%s)", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
-	maps.Copy(result, fields{"accuracy": r.Winner.Score, "config": r.Winner.Config, "epochs": r.Epochs, "version": r.Version, "promoted": r.Promoted})
-	if r.Previous != 0 && r.NotCompared == nil {
-		result["comparison"] = fields{"samples": r.Compared, "accuracy": r.Score, "previous_version": r.Previous, "previous_accuracy": r.PreviousScore}
-	}
-	summary := outcomeText(job, r)
-	if a.json && !r.Promoted {
-		a.display.Printf("%s", summary)
-	}
-	return result, summary, nil
-}
-
-func outcomeText(job retrain.Job, r retrain.Result) string {
-	name := job.Name
-	text := fmt.Sprintf("Version %d of %s is live", r.Version, name)
-	if !r.Promoted {
-		text = fmt.Sprintf("Version %d of %s is stored but not promoted", r.Version, name)
-	}
+// check completes the study and the command, as far as the two forms agree.
+func (t *tuning) check(cmd *cobra.Command, args []string) (err error) {
+	s := &t.study
 	switch {
-	case r.NotCompared != nil:
-		text += fmt.Sprintf(": accuracy %.4f, not compared with the previous live version: %v.", r.Winner.Score, r.NotCompared)
-	case r.Previous != 0:
-		text += fmt.Sprintf(": accuracy %.4f to version %d's %.4f, on %d rows.", r.Score, r.Previous, r.PreviousScore, r.Compared)
-	default:
-		text += fmt.Sprintf(": accuracy %.4f.", r.Winner.Score)
+	case t.slurm != nil && t.on != "slurm":
+		return usagef("%s needs --on slurm", t.slurm[0])
+	case t.workingDir != "" && (t.on != "ray" || len(args) == 0):
+		return usagef("--working-dir needs --on ray, and a command")
+	case t.on == "slurm":
+		t.command.On = tune.Slurm{Options: t.slurm}
+	case t.on == "ray":
+		t.command.On = tune.Ray{WorkingDir: t.workingDir}
+	case len(args) == 0 && t.command.CPUs+t.command.GPUs > 0: // which only processes of their own can be given
+		t.command.On = tune.Local{}
 	}
-	if !r.Promoted {
-		text += fmt.Sprintf(" To make it live anyway: gaggle models promote %d --name %s --model-dir %s", r.Version, name, shellWord(job.Registry.Dir))
+	t.command.Args, t.command.Notice = args, func(text string) { t.display.Printf("%s", text) }
+	s.Minimize, s.Seed, s.Steps = t.mode == "min", t.job.Seed, t.job.Epochs
+	if t.searcher != "random" {
+		s.Searcher = tune.Searcher(t.searcher)
 	}
-	return text
+	if len(args) > 0 && !cmd.Flags().Changed("epochs") && !strings.Contains(strings.Join(args, " "), "{epochs}") {
+		s.Steps = 1 << 30
+	}
+	if t.smoke {
+		s.Trials, s.Steps, t.job.Epochs = 1, 1, 1
+	}
+	if t.asha.Max, t.asha.Grace = s.Steps, min(t.asha.Grace, s.Steps); t.scheduler == "asha" {
+		s.Scheduler = t.asha
+	}
+	cells := 1
+	if t.space != "" {
+		if s.Space, err = tune.ReadSpace(t.space); err != nil {
+			return err
+		}
+		cells, _ = s.Cells() // ReadSpace has checked it
+	}
+	if cells > 1 && s.Trials == 0 {
+		s.Trials = cells
+	} else if s.Trials = cmp.Or(s.Trials, 8); s.Trials < cells && !t.smoke {
+		t.display.Printf("warning: the grid has %d combinations, and there are only %d trials", cells, s.Trials)
+	}
+	return nil
 }
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-// shellWord quotes text, so that a command which holds it can be pasted.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
+func (t *tuning) runCommand(ctx context.Context) error {
+	s := t.study
+	if t.space == "" || s.Metric == "" || t.mode == "" || s.Dir == "" {
+		return usagef("tuning the command %q needs --space, --metric, --mode and --out", t.command.Args[0])
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func settingsText(config map[string]any) string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(config)) {
-		parts = append(parts, name+"="+valueText(config[name]))
+	table := newTrialTable(t.display, s.Trials, s.Metric, "step", s.Minimize)
+	s.Observe, s.Key = table.observe, shellLine(t.command.Args)
+	best, err := s.RunCommand(ctx, t.command)
+	if table.close(); len(best.Trials) > 0 {
+		err = cmp.Or(err, atomicfile.Write(cmp.Or(t.csv, filepath.Join(s.Dir, "results.csv")), best.WriteCSV))
 	}
-	return strings.Join(parts, " ")
-}
-
-func valueText(v any) string {
-	if x, ok := v.(float64); ok && x != float64(int64(x)) {
-		return fmt.Sprintf("%.3g", x)
+	if err != nil {
+		return err
 	}
-	return fmt.Sprint(v)
+	failed := 0
+	for _, trial := range best.Trials {
+		if trial.State == tune.Failed {
+			failed++
+		}
+	}
+	dir := filepath.Join(s.Dir, filepath.Base(best.Dir))
+	config, _ := json.Marshal(best.Config) // the journal has
+	again := t.command.Expand(best.Status, "best", min(s.Steps, t.job.Epochs))
+	result := fields{"trial": best.Trial, "config": best.Config, "score": best.Score, "step": best.BestStep, "trials": len(best.Trials), "failed": failed, "dir": dir, "command": again}
+	if t.json {
+		return t.print(result, "")
+	}
+	return errors.Join(
+		t.print(nil, "Best of %s (%d failed): trial %d, with %s %.6g at step %d. Its folder is %s.", count(len(best.Trials), "trial"), failed, best.Trial, s.Metric, best.Score, best.BestStep, dir),
+		t.print(nil, "Settings: %s", config), t.print(nil, "Command:  %s", shellLine(again)))
 }

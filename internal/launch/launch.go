@@ -71,12 +71,13 @@ func (a *attempt) environment(server *store.Server, job string) ([]string, error
 		"TORCHELASTIC_RESTART_COUNT="+strconv.Itoa(a.restart), "TORCHELASTIC_MAX_RESTARTS="+strconv.Itoa(a.Restarts),
 		"GAGGLE_JOB="+job, "GAGGLE_TOKEN="+cmp.Or(os.Getenv("GAGGLE_TOKEN"), rand.Text()), marker(job),
 	)
-	cores := runtime.GOMAXPROCS(0) // which respects a container's limit
-	if os.Getenv("GOMAXPROCS") != "" {
+	cores := runtime.GOMAXPROCS(0)        // which respects a container's limit
+	own := os.Getenv("GAGGLE_TRIAL_CPUS") // a tuner sets these variables for the whole job, and not for each rank
+	if set := os.Getenv("GOMAXPROCS"); set != "" && set != own {
 		cores = runtime.NumCPU()
 	}
 	for _, name := range []string{"GOMAXPROCS", "OMP_NUM_THREADS"} {
-		if os.Getenv(name) == "" {
+		if set := os.Getenv(name); set == "" || set == own {
 			env = append(env, name+"="+strconv.Itoa(max(cores/a.Ranks, 1)))
 		}
 	}

@@ -32,11 +32,13 @@ type Job struct {
 	recipe.Recipe
 	Fixed map[string]bool // the settings of the space that keep the recipe's values
 
-	Trials, Parallel int
-	Out              string // the search's folder; by default, one in the registry that the job's inputs name
+	// Study gets the rest from the job. By default its space is the architecture's, and its folder is one in the
+	// registry that the job's inputs name.
+	Study   tune.Study[settings]
+	SpaceID string        // tells its space from others
+	Remote  *tune.Command // if set, it makes this job again, and trials are runs of it
 
-	Observe func(tune.Status)
-	Notice  func(string)
+	Notice func(string)
 }
 
 // A Plan is a job whose inputs have been read and checked.
@@ -167,6 +169,7 @@ func (p *Plan) replay(old []int) (rows []int) {
 // A Result says what a job did.
 type Result struct {
 	Winner   tune.Status
+	Trials   []tune.Status
 	Epochs   int // of all trials
 	Compared int // the rows on which the winner and the live model were scored
 	registry.Outcome
@@ -178,7 +181,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Winner: best.Status}
+	r := Result{Winner: best.Status, Trials: best.Trials}
 	for _, t := range best.Trials {
 		r.Epochs += t.Steps
 	}

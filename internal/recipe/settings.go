@@ -1,0 +1,45 @@
+package recipe
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// tunable returns the settings that a search may draw, under their flags' names with underscores.
+func (r *Recipe) tunable() map[string]any {
+	return map[string]any{
+		"lr": &r.LR, "momentum": &r.Momentum, "weight_decay": &r.WeightDecay, "clip": &r.Clip, "label_smoothing": &r.LabelSmoothing,
+		"gamma": &r.Gamma, "lr_floor": &r.Floor, "eps": &r.Eps,
+		"batch_size": &r.BatchSize, "layer_size": &r.Architecture.LayerSize, "step_every": &r.StepEvery, "warmup_steps": &r.WarmUp,
+	}
+}
+
+// With returns the recipe with a trial's settings.
+func (r Recipe) With(config map[string]any) (Recipe, error) {
+	fields := r.tunable()
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		x, err := strconv.ParseFloat(fmt.Sprint(config[name]), 64)
+		field, least := fields[strings.ReplaceAll(name, "-", "_")], 0.0
+		if _, whole := field.(*int); whole && field != &r.WarmUp {
+			least = 1
+		}
+		switch valid := err == nil && x >= least && x <= math.MaxInt32; field := field.(type) {
+		case *float64:
+			if *field = x; valid {
+				continue
+			}
+		case *int:
+			if *field = int(x); valid && x == math.Trunc(x) {
+				continue
+			}
+		default:
+			return r, fmt.Errorf("setting %q: a built-in model has only %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+		}
+		return r, fmt.Errorf("setting %q cannot be %v", name, config[name])
+	}
+	return r, nil
+}
