@@ -39,7 +39,7 @@ func (v *version) run(j *job, m *meters) error {
 		v.waiting = append(v.waiting, j)
 	}
 	v.mu.Unlock()
-	if j.err = nil; w == nil {
+	if w == nil {
 		w = v.await(j)
 	} else if w.few != nil && len(j.input) <= fewRows*v.rowSize {
 		// A tiny model is done before another request could queue, and yet is far cheaper by the batch.
@@ -107,7 +107,11 @@ func (v *version) lead(w *worker, leader *job, m *meters) {
 	}
 	clear(w.batch)
 	w.batch = w.batch[:0]
+	v.release(w)
+}
 
+// release hands a worker to the job that has waited longest, if there is one.
+func (v *version) release(w *worker) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if len(v.waiting) == 0 {

@@ -18,7 +18,7 @@ type Config struct {
 	Queue int
 	// MaxBatch is the most images that a worker takes at once. 0 means 32, or 8 for a large model.
 	MaxBatch int
-	// MaxBody bounds a request's bytes. 0 means 256 MiB. All bodies together may take twice as much.
+	// MaxBody bounds a request's bytes. 0 means 256 MiB. All bodies together may take twice as much, or 256 MiB.
 	MaxBody int64
 	// Token, if set, must come with each request as "Authorization: Bearer TOKEN".
 	// Only the checks of health and the page's own files do without.
@@ -44,5 +44,6 @@ const (
 func (c Config) complete() Config {
 	c.Timeout, c.Poll = cmp.Or(max(c.Timeout, 0), 30*time.Second), cmp.Or(max(c.Poll, 0), 100*time.Millisecond)
 	c.Queue, c.MaxBatch, c.MaxBody, c.Log = max(c.Queue, 0), max(c.MaxBatch, 0), cmp.Or(max(c.MaxBody, 0), 256<<20), cmp.Or(c.Log, log.Default())
+	c.Timeout, c.MaxBody = min(c.Timeout, 1<<60), min(c.MaxBody, 1<<60) // so that no sum overflows
 	return c
 }

@@ -20,6 +20,8 @@ type file struct {
 	content []byte
 }
 
+var errManyFiles = statusf(http.StatusRequestEntityTooLarge, "more than %d files", mostFiles)
+
 // formFiles takes every part of a form that has a file's name, or is an image.
 func (x *exchange) formFiles(contentType string) error {
 	_, params, err := mime.ParseMediaType(contentType)
@@ -31,7 +33,7 @@ func (x *exchange) formFiles(contentType string) error {
 			content, err = io.ReadAll(part)
 		}
 		if parts == mostFiles {
-			return statusf(http.StatusRequestEntityTooLarge, "a form may have up to %d parts", mostFiles)
+			return errManyFiles
 		} else if err == nil && (part.FileName() != "" || vision.IsImage(content)) {
 			x.files = append(x.files, file{part.FileName(), content})
 		}
@@ -40,7 +42,7 @@ func (x *exchange) formFiles(contentType string) error {
 	case err != io.EOF:
 		return fmt.Errorf("the form cannot be read: %w", err)
 	case len(x.files) == 0:
-		return errors.New("the form has no image file")
+		return errors.New("the form has no image file: with curl, that is -F a=@FILE")
 	}
 	return nil
 }
@@ -50,32 +52,36 @@ func (h *Handler) prepare(x *exchange, v *version) error {
 	if len(x.files) == 0 {
 		return nil
 	}
-	select {
-	case h.decoding <- struct{}{}:
-		defer func() { <-h.decoding }()
-	case <-x.job.ctx.Done():
-	}
 	x.images.Values = slices.Grow(x.images.Values[:0], len(x.files)*v.rowSize)[:len(x.files)*v.rowSize]
-	var image vision.Image
 	for i, f := range x.files {
-		if err := x.job.expired(time.Now()); err != nil {
-			return err
-		}
-		width, height, err := vision.DecodeSize(f.content)
-		if err == nil && float64(width)*float64(height) > maxPixels {
-			err = statusf(http.StatusRequestEntityTooLarge, "it is %d×%d, and an image may have up to %d pixels", width, height, maxPixels)
-		}
-		if err == nil {
-			err = vision.Decode(&image, f.content)
-		}
-		if err == nil {
-			err = v.model.Preprocess.Apply(x.images.Values[i*v.rowSize:], &image)
-		}
-		if err != nil && f.name != "" {
+		if err := h.decodeFile(&x.job, v, x.images.Values[i*v.rowSize:], f.content); err != nil && f.name != "" {
 			return badRequest(fmt.Errorf("image %d, %.80q: %w", i, f.name, err))
 		} else if err != nil {
 			return badRequest(fmt.Errorf("image %d: %w", i, err))
 		}
 	}
 	return nil
+}
+
+// decodeFile takes a turn for one file, so that a request with many lets others pass.
+func (h *Handler) decodeFile(j *job, v *version, dst []float32, content []byte) error {
+	width, height, err := vision.DecodeSize(content)
+	if err != nil {
+		return err
+	} else if float64(width)*float64(height) > maxPixels {
+		return statusf(http.StatusRequestEntityTooLarge, "it is %d×%d, and an image may have up to %d pixels", width, height, maxPixels)
+	}
+	select {
+	case h.decoding <- struct{}{}:
+		defer func() { <-h.decoding }()
+	case <-j.ctx.Done():
+	}
+	if err := j.expired(time.Now()); err != nil {
+		return err
+	}
+	var image vision.Image
+	if err := vision.Decode(&image, content); err != nil {
+		return err
+	}
+	return v.model.Preprocess.Apply(dst, &image)
 }

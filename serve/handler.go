@@ -45,6 +45,7 @@ func (s *shared) admits(w http.ResponseWriter, r *http.Request) bool {
 
 // A Handler answers for one model, at whatever path it is mounted: a POST as a [Server] answers POST /NAME,
 // and a GET with the model's description. It is safe for concurrent use.
+// Only the [http.Server] can end a body that has stalled, so give that a ReadTimeout.
 type Handler struct {
 	*shared
 	name   string
@@ -81,19 +82,24 @@ func (h *Handler) Swap(m *models.Model) error {
 	}
 	copied.Config, copied.Metrics = maps.Clone(m.Config), maps.Clone(m.Metrics)
 	v, err := newVersion(copied, 0, &h.Config)
-	if err == nil {
-		h.set(v, nil)
+	if err == nil && !h.set(v, nil) {
+		v.retire()
+		return errClosed
 	}
 	return err
 }
 
 // set makes a version live, and retires the one before once its requests are answered. One with no number gets the next.
-func (h *Handler) set(v *version, problem error) {
+// It reports false, and does nothing, after Close.
+func (h *Handler) set(v *version, problem error) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.problem == errClosed {
+		return false
+	}
 	old := h.live
 	if h.live, h.problem = v, problem; v == old {
-		return
+		return true
 	}
 	if h.retiring.Go(old.retire); v != nil {
 		h.swaps++
@@ -101,11 +107,14 @@ func (h *Handler) set(v *version, problem error) {
 		h.limit.Store(int64(cmp.Or(h.Queue, max(128, 64e6/4/v.rowSize))))
 		h.meters.version.Set(float64(v.number))
 	}
+	return true
 }
+
+var errClosed = errors.New("it has been closed")
 
 // Close frees the model once its requests have been answered. Later ones get 503.
 func (h *Handler) Close() {
-	h.set(nil, errors.New("it has been closed"))
+	h.set(nil, errClosed)
 	h.retiring.Wait()
 }
 

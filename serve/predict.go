@@ -50,16 +50,17 @@ func (h *Handler) predict(w http.ResponseWriter, r *http.Request, d dialect) {
 	x, arrived := exchanges.Get().(*exchange), time.Now()
 	x.name, x.job.ctx, x.job.deadline = h.name, r.Context(), arrived.Add(h.Timeout)
 	err := h.answer(x, w, r, d)
-	h.discharge(x)
 	h.admit(x, 0)
 	if err == nil {
 		send(w, http.StatusOK, x.reply)
-	} else if err = h.explain(err); statusOf(err) != statusLeft {
-		fail(w, err)
+	} else {
+		err = h.explain(err)
+		fail(w, err) // even to a client that seems to have left, which would otherwise be sent 200
 	}
+	h.buffered.Add(-x.charged)
 	h.meters.answered(statusOf(err), time.Since(arrived))
 	clear(x.files)
-	if x.job.ctx, x.files = nil, x.files[:0]; cap(x.body)+4*cap(x.images.Values) < worthKeeping {
+	if x.job.ctx, x.files, x.charged = nil, x.files[:0], 0; cap(x.body)+cap(x.reply)+4*cap(x.images.Values) < worthKeeping {
 		exchanges.Put(x)
 	}
 }
@@ -79,7 +80,7 @@ func (h *Handler) explain(err error) error {
 // answer reads the whole body before it takes a place in the queue, so that slow clients cannot fill that,
 // and it takes the place before it decodes, so that a request that is refused costs little.
 func (h *Handler) answer(x *exchange, w http.ResponseWriter, r *http.Request, d dialect) error {
-	if h.full(0) {
+	if h.full(h.rows.Load()) {
 		if r.Header.Get("Expect") == "" { // or the client might never get to read the refusal
 			_, _ = io.CopyN(io.Discard, r.Body, h.MaxBody)
 		}
@@ -93,7 +94,7 @@ func (h *Handler) answer(x *exchange, w http.ResponseWriter, r *http.Request, d 
 		return err
 	}
 	defer v.requests.Done()
-	if h.admit(x, 1); h.full(1) {
+	if h.full(h.admit(x, 1)) {
 		return h.busy()
 	}
 	x.images.Values = x.images.Values[:0]
@@ -104,13 +105,12 @@ func (h *Handler) answer(x *exchange, w http.ResponseWriter, r *http.Request, d 
 	if rows > max(1, maxNumbers/v.rowSize) {
 		return statusf(http.StatusRequestEntityTooLarge, "a request to %s may hold up to %d images, found %d", h.name, max(1, maxNumbers/v.rowSize), rows)
 	}
-	if h.admit(x, rows); h.full(rows) {
+	if rows > 1 && h.full(h.admit(x, rows)) {
 		return h.busy()
 	}
 	if err := h.prepare(x, v); err != nil {
 		return err
 	}
-	h.discharge(x)
 	if err := h.classify(x, v, rows); err != nil {
 		return err
 	}
@@ -119,18 +119,20 @@ func (h *Handler) answer(x *exchange, w http.ResponseWriter, r *http.Request, d 
 	return nil
 }
 
-// admit sets how many rows a request counts for.
-func (h *Handler) admit(x *exchange, rows int) {
+// admit sets how many rows a request counts for, and returns the others' at that instant,
+// so that two requests never refuse each other.
+func (h *Handler) admit(x *exchange, rows int) (others int64) {
 	if change := min(int64(rows), 1) - min(x.admitted, 1); change != 0 {
 		h.waiting.Add(change)
 	}
-	h.rows.Add(int64(rows) - x.admitted)
+	others = h.rows.Add(int64(rows)-x.admitted) - int64(rows)
 	x.admitted = int64(rows)
+	return others
 }
 
 // full reports whether the others' rows leave no room. Any request fits in a queue that is not full.
-func (h *Handler) full(own int) bool {
-	return h.rows.Load()-int64(own) >= max(h.limit.Load(), 1) || h.waiting.Load() > maxWaiting
+func (h *Handler) full(others int64) bool {
+	return others >= max(h.limit.Load(), 1) || h.waiting.Load() > maxWaiting
 }
 
 func (h *Handler) busy() error {
@@ -166,13 +168,6 @@ func (h *Handler) read(x *exchange, r *http.Request) error {
 	return statusf(http.StatusRequestEntityTooLarge, "a request may take up to %d bytes", h.MaxBody)
 }
 
-func (h *Handler) discharge(x *exchange) {
-	if x.charged != 0 {
-		h.buffered.Add(-x.charged)
-		x.charged = 0
-	}
-}
-
 // classify queues a batch at a time, so that a large request lets others pass.
 func (h *Handler) classify(x *exchange, v *version, rows int) error {
 	j, start := &x.job, time.Now()
@@ -186,9 +181,9 @@ func (h *Handler) classify(x *exchange, v *version, rows int) error {
 		}
 		computing += j.ended.Sub(j.began)
 	}
-	h.meters.computed(rows, j.ended.Sub(start)-computing, computing)
 	if !scores.Finite(x.outputs) {
 		return statusf(http.StatusBadRequest, "%w: are the images normalised?", errNotFinite)
 	}
+	h.meters.computed(rows, j.ended.Sub(start)-computing, computing)
 	return nil
 }

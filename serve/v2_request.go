@@ -155,7 +155,7 @@ func (x *exchange) readData() error {
 		var f file
 		err := p.Decode(&f.content)
 		if x.files = append(x.files, f); len(x.files) > mostFiles {
-			return tensorjson.ErrTooMany
+			return errManyFiles
 		}
 		return err
 	}
@@ -183,7 +183,7 @@ func (x *exchange) readOutput() error {
 		return p.Skip()
 	})
 	out.kind = slices.IndexFunc(v2Outputs[:], func(o v2Tensor) bool { return o.Name == string(name) })
-	if err == nil && (out.kind < 0 || len(q.outputs) > len(v2Outputs)) {
+	if err == nil && (out.kind < 0 || slices.ContainsFunc(q.outputs[:len(q.outputs)-1], func(o v2Output) bool { return o.kind == out.kind })) {
 		return fmt.Errorf("a request for the output %.40q: there are scores, result, probabilities and labels, once each", name)
 	}
 	return err
@@ -245,8 +245,10 @@ func widen(dst []float32, raw []byte, size int) {
 
 // takeFiles splits raw, in which each file follows its length.
 func (x *exchange) takeFiles(raw []byte) error {
-	for len(raw) > 0 && len(x.files) <= mostFiles {
-		if len(raw) < 4 || int(binary.LittleEndian.Uint32(raw)) > len(raw)-4 {
+	for len(raw) > 0 {
+		if len(x.files) == mostFiles {
+			return errManyFiles
+		} else if len(raw) < 4 || int(binary.LittleEndian.Uint32(raw)) > len(raw)-4 {
 			return errors.New("an element that is longer than the bytes that are left")
 		}
 		end := 4 + int(binary.LittleEndian.Uint32(raw))
