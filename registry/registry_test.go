@@ -96,7 +96,7 @@ func TestWhatCannotAnswerNeverGoesLive(t *testing.T) {
 }
 
 func TestALaterFormatIsNotWrittenOver(t *testing.T) {
-	r, force := registry.Registry{Dir: t.TempDir()}, registry.Rule{Force: true}
+	r := registry.Registry{Dir: t.TempDir()}
 	Must(r.Publish(t.Context(), "m", scoring(0), force))
 	WriteFile(filepath.Join(r.Dir, "m", "live.json"), []byte(`{"format":2}`))
 	WantError(t, r.Promote(t.Context(), "m", 1), "upgrade")

@@ -7,9 +7,12 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"log"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -40,5 +43,10 @@ func main() {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	log.Fatal(http.ListenAndServe(*addr, nil))
+	listener, err := net.Listen("tcp", *addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("Listening on http://%s\n", listener.Addr())
+	log.Fatal((&http.Server{ReadTimeout: 30 * time.Second}).Serve(listener))
 }

@@ -1,0 +1,77 @@
+package serve
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// fuzzed answers with a model of 1×2×2 images. It checks that the client alone is blamed, and that replies are JSON.
+func fuzzed(f *testing.F, d dialect) func(t *testing.T, body []byte, header, value string) answer {
+	h := Must(NewHandler(custom(), Config{}))
+	f.Cleanup(h.Close)
+	return func(t *testing.T, body []byte, header, value string) answer {
+		r, w := httptest.NewRequest("POST", "/", bytes.NewReader(body)), httptest.NewRecorder()
+		r.Header.Set(header, value)
+		h.predict(w, r, d)
+		a := receive(w.Result())
+		text := a.body
+		if length, err := strconv.Atoi(a.header.Get(lengthHeader)); err == nil {
+			text = text[:length]
+		}
+		if !json.Valid(text) || a.status != 200 && (a.status != 400 && a.status != 413 || a.Error == "") || h.rows.Load() != 0 || h.buffered.Load() != 0 {
+			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.rows.Load(), h.buffered.Load())
+		}
+		return a
+	}
+}
+
+func FuzzPlain(f *testing.F) {
+	files, kind := form(Stripes(0).PNG(0))
+	f.Add([]byte(files), kind)
+	f.Add(Stripes(0).PNG(0), "")
+	for _, body := range []string{request(zeros(2, 1, 2, 2)), `{"a":{"b":"]"}, "images": [[[[1e-3,-2],[0.5,4]]]]}`, request("[[1],2]"), request("null")} {
+		f.Add([]byte(body), "application/json")
+	}
+	post := fuzzed(f, plain{})
+	f.Fuzz(func(t *testing.T, body []byte, kind string) {
+		a := post(t, body, "Content-Type", kind)
+		if a.status != 200 || vision.IsImage(body) || strings.HasPrefix(strings.ToLower(kind), "multipart/") {
+			return
+		}
+		var members map[string]json.RawMessage
+		var images [][1][2][2]float32
+		err := errors.Join(json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &members), json.Unmarshal(members["images"], &images))
+		if again := post(t, []byte(request(toJSON(images))), "Content-Type", ""); err != nil || !bytes.Equal(a.body, again.body) {
+			t.Fatalf("got %v, and through the standard decoder %v and %v", a, again, err)
+		}
+	})
+}
+
+func FuzzV2(f *testing.F) {
+	for _, in := range []inference{
+		textInput("FP32", zeros(4), 1, 1, 2, 2).with(`"id":"x","outputs":[{"name":"labels","parameters":{"binary_data":true}}]`),
+		textInput("FP64", zeros(2, 1, 2, 2), 2, 1, 2, 2),
+		textInput("BYTES", toJSON([][]byte{Stripes(0).PNG(0)}), 1),
+		binaryInput("FP16", make([]byte, 8), 1, 1, 2, 2).with(`"parameters":{"binary_data_output":true}`),
+		binaryInput("FP32", make([]byte, 16), 1, 1, 2, 2),
+		binaryInput("BYTES", packEach(Stripes(0).PNG(0)), 1),
+	} {
+		f.Add([]byte(in.text), []byte(in.raw))
+	}
+	post := fuzzed(f, v2{})
+	f.Fuzz(func(t *testing.T, text, raw []byte) {
+		a := post(t, slices.Concat(text, raw), lengthHeader, strconv.Itoa(len(text)))
+		if a.status == 200 && !json.Valid(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+			t.Fatalf("what is not JSON got %v", a)
+		}
+	})
+}
