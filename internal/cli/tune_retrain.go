@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -39,7 +40,7 @@ func (t *tuning) retrainFlags(cmd *cobra.Command) {
 	t.sourceFlags(cmd)
 }
 
-var drawn = []string{"batch_size", "layer_size", "lr", "momentum", "weight_decay"}
+var drawn = []string{"batch-size", "layer-size", "lr", "momentum", "weight-decay"}
 
 // checkRetrain completes the job from the flags, before any data is read.
 func (t *tuning) checkRetrain(cmd *cobra.Command) (err error) {
@@ -59,7 +60,7 @@ func (t *tuning) checkRetrain(cmd *cobra.Command) (err error) {
 	}
 	job.Study, job.Fixed = t.study, map[string]bool{}
 	for _, name := range drawn {
-		job.Fixed[name] = cmd.Flags().Changed(name)
+		job.Fixed[strings.ReplaceAll(name, "-", "_")] = cmd.Flags().Changed(name)
 	}
 	if t.space != "" {
 		text, _ := os.ReadFile(t.space) // it has been read once
