@@ -26,7 +26,7 @@ var mayImport = map[string]string{
 	"serve":    "registry models nn vision tensor",
 }
 
-var notLibrary = []string{"internal", "cmd", "bench", "interop", "examples"}
+var notLibrary = []string{"internal", "cmd", "bench", "interop", "examples", "python"}
 
 func row(pkg string) string { return strings.Split(strings.TrimPrefix(pkg, module), "/")[0] }
 

@@ -95,15 +95,29 @@ func (m *Mesh) Check() error {
 	return m.Cancel(m.ctx, m.what.String())
 }
 
+// A Polled context learns that it has ended only when the waiting thread asks, as Python does of Ctrl-C.
+type Polled interface {
+	context.Context
+	Poll()
+}
+
+// PollEvery is how often a sleeping rank asks.
+const PollEvery = 50 * time.Millisecond
+
 // sleep returns once some transfer has moved.
 func (m *Mesh) sleep(deadline time.Time) error {
 	m.armCancel()
+	polled, _ := m.ctx.(Polled)
 	for {
 		m.doze()
 		moved, _, err := m.advance()
 		if !moved && err == nil {
+			wake := deadline
+			if polled != nil && time.Until(wake) > PollEvery {
+				wake = time.Now().Add(PollEvery)
+			}
 			if err = m.Check(); err == nil {
-				err = m.poller.sleep(m.interests, deadline)
+				err = m.poller.sleep(m.interests, wake)
 			}
 		}
 		for _, p := range m.dozing {
@@ -122,6 +136,8 @@ func (m *Mesh) sleep(deadline time.Time) error {
 			if deadline, err = m.collectiveStalled(); err != nil {
 				return err
 			}
+		case polled != nil:
+			polled.Poll()
 		}
 	}
 }
