@@ -79,7 +79,7 @@ func (b *bench) overload() error {
 	if err != nil {
 		return err
 	}
-	defer shards.Close()
+	defer func() { _ = shards.Close() }()
 	var sample wds.Sample
 	if err := shards.Read(b.ctx, 0, &sample); err != nil {
 		return err

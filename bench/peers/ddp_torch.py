@@ -9,9 +9,10 @@ import time
 
 import torch
 import torch.distributed as dist
-from models import ConvNet
 from torchvision.models import resnet50
 from train_torch import training_step
+
+from models import ConvNet
 
 name, batch, steps = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 torch.set_num_threads(1)

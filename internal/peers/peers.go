@@ -58,6 +58,29 @@ func Mpirun(ctx context.Context, n int, command ...string) (*exec.Cmd, error) {
 	return exec.CommandContext(ctx, path, slices.Concat(flags, []string{strconv.Itoa(n)}, command)...), nil
 }
 
+// InstallPackage builds the Python package's wheel, and installs it in dir with no Go in sight.
+// It returns the setting with which a command from [Python] finds it.
+func InstallPackage(ctx context.Context, dir string) (string, error) {
+	wheels, site := filepath.Join(dir, "wheels"), filepath.Join(dir, "site")
+	for _, step := range []struct {
+		path string
+		args []string
+	}{
+		{os.Getenv("PATH"), []string{"wheel", "--wheel-dir", wheels, filepath.Join(Root(), "python")}},
+		{dir, []string{"install", "--find-links", wheels, "--target", site, "gaggle"}},
+	} {
+		cmd, err := Python(ctx, "torch", slices.Concat([]string{"-m", "pip"}, step.args, []string{"--no-index", "--no-deps"})...)
+		if err != nil {
+			return "", err
+		}
+		cmd.Env = append(cmd.Env, "PATH="+step.path)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("pip %s: %w: %s", step.args[0], err, out)
+		}
+	}
+	return "PYTHONPATH=" + site + string(os.PathListSeparator) + Script(""), nil
+}
+
 // BuildGaggle builds the command as users get it, and returns its path in dir.
 func BuildGaggle(dir string) (string, error) {
 	path := filepath.Join(dir, "gaggle.exe")

@@ -102,7 +102,7 @@ func gaggle_read_hdf5(path *C.char, keys **C.char, n C.int64_t) C.gaggle_handle 
 		if err != nil {
 			return o, err
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		array, err := file.Array(names...)
 		if err == nil {
 			o.array, err = array.Read()

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def split(pieces: Pieces, n: int, write: bool) -> list[Array]:
         flat = np.asarray(prepare(pieces)).reshape(-1)
         least, shorter = len(flat) // n, n - len(flat) % n
         edges = [i * least + max(i - shorter, 0) for i in range(n + 1)]
-        return [flat[start:end] for start, end in zip(edges, edges[1:])]
+        return [flat[start:end] for start, end in pairwise(edges)]
     if not isinstance(pieces, Sequence):
         raise TypeError(f"expected an array, or a list of one for each rank, found {type(pieces).__name__}")
     if len(pieces) != n:

@@ -63,7 +63,7 @@ class _Call(NamedTuple):
 def _call(
     call: int, writes: list[Array], reads: list[Array], op: Op = "sum", rank: int = 0, tag: int = 0, weight: float = 0
 ) -> _Call:
-    arrays, number = writes + reads, _choose("op", op, c.OPS) + 1
+    arrays, number = writes + reads, _choose("op", op, c.OPS)
     return _Call(c.request(call, common_dtype(arrays), places(writes), places(reads), number, rank, tag, weight), arrays)
 
 
@@ -89,7 +89,7 @@ class Group:
     def __repr__(self) -> str:
         return f"<gaggle.Group: rank {self.rank} of {self.size}>"
 
-    def __enter__(self) -> "Group":
+    def __enter__(self) -> "Group":  # noqa: PYI034 - Python 3.10 has no Self
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 ) = range(15)  # fmt: skip
 RUNNING, DONE, FAILED, STORE_GET, STORE_SET = range(5)
 
-# Each is numbered from 1.
+# Types are numbered from 1, and ops from 0.
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64".split()
 OPS = "sum product min max avg and or xor".split()
 BYTES = DTYPES.index("uint8") + 1

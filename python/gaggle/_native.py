@@ -21,6 +21,8 @@ SLICE = 0.05  # seconds between chances to handle a signal
 class Error(RuntimeError):
     """A call failed. If another rank was the cause, the message names it, and the group is broken."""
 
+    __module__ = "gaggle"
+
 
 class _Process:
     """What this process holds of the library. Go's threads do not survive a fork, so a child must never call it."""
@@ -61,7 +63,7 @@ class _Process:
                         ctypes.pythonapi.PyErr_CheckSignals()
                 except GeneratorExit:
                     return
-                except BaseException as raised:
+                except BaseException as raised:  # noqa: BLE001 - the interrupted call raises it again
                     self.interruption, verdict = raised, 1
 
         watcher = watch()

@@ -4,6 +4,9 @@
     torch.distributed.init_process_group("gaggle")
 """
 
+# A ProcessGroup has short overloads of its methods, which torch.distributed's functions never call.
+# mypy: disable-error-code="override"
+
 import datetime
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +23,7 @@ __all__: list[str] = []
 
 _DTYPES = {getattr(torch, name): number for number, name in enumerate(c.DTYPES, 1) if hasattr(torch, name)}
 _COMPLEX = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
-_OPS = {getattr(dist.ReduceOp, name): i for i, name in enumerate("SUM PRODUCT MIN MAX AVG BAND BOR BXOR".split(), 1)}
+_OPS = {getattr(dist.ReduceOp, name): i for i, name in enumerate("SUM PRODUCT MIN MAX AVG BAND BOR BXOR".split())}
 _SUM, _AVG = _OPS[dist.ReduceOp.SUM], _OPS[dist.ReduceOp.AVG]
 _DONE = Work()
 
@@ -37,33 +40,37 @@ def _one(tensors: Sequence[Any]) -> Any:
 def _op(opts: Any) -> int:
     if opts is None:
         return _SUM
-    kind = opts.reduceOp.op
+    kind = getattr(opts, "reduceOp", opts)
+    kind = getattr(kind, "op", kind)
     if kind not in _OPS:
         raise ValueError(f"the gaggle backend has no {kind}")
     return _OPS[kind]
 
 
-def _element(dtype: torch.dtype, op: int) -> tuple[int, int]:
+def _element(dtype: torch.dtype, op: int | None) -> tuple[int, int]:
     """Returns the library's type for a dtype, and how many of it make one element."""
     if dtype in _DTYPES:
         return _DTYPES[dtype], 1
-    if dtype in _COMPLEX and op in (0, _SUM, _AVG):
+    if dtype in _COMPLEX and op in (None, _SUM, _AVG):
         return _DTYPES[_COMPLEX[dtype]], 2
-    if op:
-        raise ValueError(f"the gaggle backend has no {c.OPS[op - 1]} of {dtype}")
+    if op is not None:
+        raise ValueError(f"the gaggle backend has no {c.OPS[op]} of {dtype}")
     return c.BYTES, dtype.itemsize
 
 
 class _Call:
     """A request, with the tensors that must outlive it."""
 
-    def __init__(self, call: int, writes: _Pieces, reads: _Pieces, ranks: int, op: int = 0, rank: int = 0, tag: int = 0) -> None:
+    def __init__(
+        self, call: int, writes: _Pieces, reads: _Pieces, ranks: int, op: int | None = None, rank: int = 0, tag: int = 0
+    ) -> None:
         self.dtype = (writes or reads)[0].dtype if writes or reads else torch.uint8
         self.results: list[Tensor] = []
         self.kept: list[Tensor] = []
         self.copies: list[tuple[Tensor, Tensor]] = []
         number, self.width = _element(self.dtype, op)
-        self.request = c.request(call, number, self._places(writes, ranks, True), self._places(reads, ranks, False), op, rank, tag)
+        written, read = self._places(writes, ranks, True), self._places(reads, ranks, False)
+        self.request = c.request(call, number, written, read, op or 0, rank, tag)
 
     def _places(self, pieces: Any, ranks: int, write: bool) -> list[int]:
         places: list[int] = []
@@ -111,9 +118,9 @@ class _ProcessGroup(dist.ProcessGroup):
     """PyTorch calls these methods by name, from Python and from C++."""
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
-        super().__init__(store, rank, size)
+        super().__init__(rank, size)  # type: ignore[call-arg]  # the form with a store cannot be subclassed
         self._member = _torch_store.join(store, rank, size, timeout.total_seconds())
-        self._ranks, self._name, self._description = size, "", ""
+        self._ranks, self._store, self._name, self._description = size, store, "", ""
 
     def _run(self, opts: Any, *calls: _Call) -> Work:
         if opts is None or getattr(opts, "asyncOp", True):
@@ -130,7 +137,8 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.BARRIER, (), (), self._ranks))
 
     def allreduce(self, tensors: Any, opts: Any = None) -> Work:
-        return self._run(opts, _Call(c.ALL_REDUCE, [_one(tensors)], (), self._ranks, _op(opts)))
+        tensor = tensors if isinstance(tensors, Tensor) else _one(tensors)
+        return self._run(opts, _Call(c.ALL_REDUCE, [tensor], (), self._ranks, _op(opts)))
 
     def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> Work:
         return self._run(opts, *[_Call(c.ALL_REDUCE, [tensor], (), self._ranks, _op(opts)) for tensor in tensors])
@@ -139,7 +147,7 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.REDUCE, [_one(tensors)], (), self._ranks, _op(opts), opts.rootRank))
 
     def broadcast(self, tensors: Any, opts: Any = None) -> Work:
-        root, tensors = opts.rootRank if opts else 0, [_one(tensors)]
+        root, tensors = getattr(opts, "rootRank", opts or 0), [tensors if isinstance(tensors, Tensor) else _one(tensors)]
         writes, reads = ([], tensors) if root == self._member.rank else (tensors, [])
         return self._run(opts, _Call(c.BROADCAST, writes, reads, self._ranks, rank=root))
 
@@ -197,6 +205,9 @@ class _ProcessGroup(dist.ProcessGroup):
 
     def getBackendName(self) -> str:
         return "gaggle"
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
 
     # PyTorch keeps a group's name in its backends, and this group has none but itself.
 
