@@ -11,7 +11,7 @@ import (
 // A ShardedSampler reads one shard at a time, shuffled within. From epoch 1 on, the shards are shuffled too.
 type ShardedSampler struct {
 	Edges        []int // of the shards: see [Edges]
-	Seed         int64
+	Seed         uint64
 	ShuffleFirst bool // shuffle the shards in epoch 0 too
 }
 
@@ -24,7 +24,7 @@ func (s ShardedSampler) Epoch(epoch int) iter.Seq[int] {
 type ChunkedSampler struct {
 	Samples      int
 	ChunkSize    int // 0 means 2,000
-	Seed         int64
+	Seed         uint64
 	ShuffleFirst bool
 	NoShuffle    bool
 }
@@ -42,7 +42,7 @@ type DistributedChunkedSampler struct {
 	Samples      int
 	Rank, Ranks  int // zeros mean a lone process
 	ChunkSize    int // 0 means 1,000,000
-	Seed         int64
+	Seed         uint64
 	ShuffleFirst bool
 	NoShuffle    bool
 	DropLast     bool
@@ -79,9 +79,9 @@ func chunkEdges(start, end, size int) (edges []int) {
 	return append(edges, start)
 }
 
-func shuffleRanges(edges []int, seed int64, epoch int, shuffleFirst, noShuffle bool) iter.Seq[int] {
+func shuffleRanges(edges []int, seed uint64, epoch int, shuffleFirst, noShuffle bool) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		random := newPythonRandom(seed + 1289738273*int64(epoch))
+		random := newPythonRandom(int64(seed) + 1289738273*int64(epoch))
 		count := func(dst []int, start, end int, shuffle bool) []int {
 			for dst = dst[:0]; start < end; start++ {
 				dst = append(dst, start)

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -25,9 +24,6 @@ func TestCheckpointsMatchPyTorch(t *testing.T) {
 	for file, want := range cases {
 		t.Run(file, func(t *testing.T) {
 			path := filepath.Join(dir, file)
-			if !torch.Sniff(Must(os.ReadFile(path))[:32]) {
-				t.Error("Sniff does not know it")
-			}
 			weights, err := torch.ReadFile(path)
 			if want.Refusal != "" {
 				WantError(t, errors.Unwrap(err), want.Refusal) // without the path, which may hold the same words

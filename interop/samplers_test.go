@@ -13,7 +13,7 @@ func TestSamplersShuffleAsPythonDoes(t *testing.T) {
 		Epoch int
 	}
 	var cases []epoch
-	for i, seed := range []int64{0, 1, -7, 1 << 40, 12345, 1<<32 - 1} {
+	for i, seed := range []uint64{0, 1, 7, 1 << 40, 12345, 1<<32 - 1} {
 		cases = append(cases, epoch{data.ShardedSampler{Edges: []int{0, 1, 1, 900, 1412, 3000}, Seed: seed, ShuffleFirst: i == 3}, i % 3 * 5})
 	}
 	var want [][]int

@@ -116,6 +116,9 @@ func (d *Dataset) file(path string) string { return filepath.Join(d.dir, filepat
 // Len returns the number of images.
 func (d *Dataset) Len() int { return len(d.files) }
 
+// Classes returns the number of classes.
+func (d *Dataset) Classes() int { return len(d.labels) }
+
 // Labels returns the names of the classes, in order. Adding a class can renumber the others, so match them by name.
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 
@@ -125,8 +128,8 @@ func (d *Dataset) Ignored() int { return d.ignored }
 // Path returns the path of image i within the folder, with forward slashes. It is the sample's identity.
 func (d *Dataset) Path(i int) string { return d.files[i].path }
 
-// Size returns the size of image i's file, or 0 if it has gone.
-func (d *Dataset) Size(i int) int64 {
+// FileSize returns the size of image i's file, or 0 if it has gone.
+func (d *Dataset) FileSize(i int) int64 {
 	info, err := os.Stat(d.file(d.Path(i)))
 	if err != nil {
 		return 0

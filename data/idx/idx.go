@@ -63,8 +63,8 @@ func open(fsys fs.FS, dir string, split Split) (*Dataset, error) {
 // Len returns the number of images, which is at least 1.
 func (d *Dataset) Len() int { return len(d.labels) }
 
-// Size returns the size of each image.
-func (d *Dataset) Size() (width, height int) { return d.width, d.height }
+// ImageSize returns the size of each image.
+func (d *Dataset) ImageSize() (width, height int) { return d.width, d.height }
 
 // Classes returns one more than the greatest label.
 func (d *Dataset) Classes() int { return int(slices.Max(d.labels)) + 1 }

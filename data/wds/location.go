@@ -9,8 +9,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/redact"
 )
 
 type kind uint8
@@ -21,12 +22,6 @@ const (
 	pipe
 )
 
-// These find what may be secret in any text that holds URLs, well-formed or not.
-var (
-	userInfo = regexp.MustCompile(`://[^/\s]*@`)
-	query    = regexp.MustCompile(`(://[^?\s]*)\?[^\s'"]*`)
-)
-
 // A location is where a shard or an index comes from.
 type location struct {
 	kind    kind
@@ -34,18 +29,10 @@ type location struct {
 	name    string // for messages
 }
 
-// Redact returns s without the user, password and query of any URL in it.
-func Redact(s string) string {
-	if !strings.ContainsAny(s, "@?") {
-		return s
-	}
-	return query.ReplaceAllString(userInfo.ReplaceAllString(s, "://"), "$1")
-}
-
 // locate returns the location that a user means.
 func locate(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
-		return location{pipe, command, Redact(s)}, nil
+		return location{pipe, command, redact.URLs(s)}, nil
 	}
 	scheme, _, ok := strings.Cut(s, "://")
 	if !ok || strings.Contains(scheme, "/") {
@@ -54,13 +41,13 @@ func locate(s string) (location, error) {
 	u, err := url.Parse(s)
 	switch {
 	case err != nil:
-		return location{}, fmt.Errorf("%s is not a valid URL", Redact(s))
+		return location{}, fmt.Errorf("%s is not a valid URL", redact.URLs(s))
 	case u.Scheme == "file":
 		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
 	case u.Scheme != "http" && u.Scheme != "https":
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", Redact(s), scheme)
+		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", redact.URLs(s), scheme)
 	}
-	return location{web, s, Redact(s)}, nil
+	return location{web, s, redact.URLs(s)}, nil
 }
 
 // follow returns the location that an index at l means by ref.
@@ -88,7 +75,7 @@ func (l location) follow(ref string) (location, error) {
 		relative = &url.URL{Path: ref}
 	}
 	address := base.ResolveReference(relative).String()
-	return location{web, address, Redact(address)}, nil
+	return location{web, address, redact.URLs(address)}, nil
 }
 
 // A source is the bytes at a location, as they are stored.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/redact"
 )
 
 // A catalog is what is known of a dataset before any shard is read.
@@ -40,7 +42,7 @@ func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error
 	for _, spec := range specs {
 		names, err := expand(spec)
 		if err != nil {
-			return catalog{}, fmt.Errorf("%.200s: %w", Redact(spec), err)
+			return catalog{}, fmt.Errorf("%.200s: %w", redact.URLs(spec), err)
 		}
 		for _, name := range names {
 			if err := r.addName(ctx, name, len(names) == 1); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/redact"
 	"github.com/gaggle-ml/gaggle/internal/source"
 )
 
@@ -74,7 +75,7 @@ func (c *dataCommand) index() *cobra.Command {
 				return err
 			}
 			c.display.Show("")
-			if slices.ContainsFunc(args, func(arg string) bool { return wds.Redact(arg) != arg }) {
+			if slices.ContainsFunc(args, func(arg string) bool { return redact.URLs(arg) != arg }) {
 				c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
 			}
 			return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)

@@ -106,7 +106,7 @@ func (c *dataCommand) order() *cobra.Command {
 
 // samples yields what a rank reads.
 func (o ordering) samples(rank int) iter.Seq[int] {
-	n, seed := o.Edges[len(o.Edges)-1], int64(o.Seed)
+	n, seed := o.Edges[len(o.Edges)-1], o.Seed
 	switch o.sampler {
 	case "sharded":
 		return data.ShardedSampler{Edges: o.Edges, Seed: seed, ShuffleFirst: o.shuffleFirst}.Epoch(o.epoch)

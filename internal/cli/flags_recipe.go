@@ -23,7 +23,7 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, workers string) {
 	intFlag(cmd, &r.Architecture.Classes, "classes", 1, 1<<20, "outputs of the model; with --init, another number makes a new last layer (default from the data)")
 	intFlag(cmd, &r.Architecture.LayerSize, "layer-size", 1, 1<<16, "width of convnet's hidden layer (default from --init, or 192)")
 	f.StringSliceVar(&r.Freeze, "freeze", nil, "`LAYERS` to leave as they are, such as conv1,bn1,layer1")
-	imageFlags(cmd, &r.Images, "image-size")
+	imageFlags(cmd, &r.Images)
 	augmentFlags(cmd, &r.Augmenting)
 	loadingFlags(cmd, &r.Loading, workers)
 	optimizerFlags(cmd, &r.Optimizing)
@@ -118,8 +118,8 @@ func pairFlag(cmd *cobra.Command, p *[2]float64, name, usage string) {
 	})
 }
 
-func imageFlags(cmd *cobra.Command, i *recipe.Images, crop string) {
-	intFlag(cmd, &i.Crop, crop, 1, 1<<13, "the side of a ResNet's input (default 224)")
+func imageFlags(cmd *cobra.Command, i *recipe.Images) {
+	intFlag(cmd, &i.Crop, "image-size", 1, 1<<13, "the side of a ResNet's input; also --crop (default 224)")
 	intFlag(cmd, &i.Resize, "resize", 1, 1<<13, "scale an image's short side to this, before its centre is cropped (default 8/7 of a ResNet's input)")
 	for name, p := range map[string]*[]float64{"mean": &i.Mean, "std": &i.Std} {
 		cmd.Flags().Func(name, "the "+name+" of the channels `R,G,B` or one for all, on a scale of 0 to 1 (default ImageNet's, or MNIST's for convnet)", func(text string) (err error) {

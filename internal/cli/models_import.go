@@ -51,7 +51,7 @@ It goes live if nothing is live, or with --promote. Nothing in the file is ever 
 	})
 	modelFlag(cmd, &i.architecture, "told from the weights")
 	pathFlag(cmd, &i.labels, "labels", "FILE", "the names of the classes: one a line, or a JSON list or object")
-	imageFlags(cmd, &i.Images, "crop")
+	imageFlags(cmd, &i.Images)
 	renameFlag(cmd, &i.Weights)
 	cmd.Flags().BoolVar(&promote, "promote", false, "make it live even if another version is")
 	return cmd

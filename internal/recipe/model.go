@@ -66,8 +66,9 @@ func readStateDict(path string) (map[string]tensor.Tensor, error) {
 	}
 	defer f.Close()
 	head := make([]byte, 32)
-	n, _ := io.ReadFull(f, head)
-	if head[8] != '{' && (torch.Sniff(head[:n]) || !strings.HasSuffix(strings.ToLower(path), ".safetensors")) {
+	_, _ = io.ReadFull(f, head)
+	zipOrPickle := string(head[:2]) == "PK" || head[0] == 0x80
+	if head[8] != '{' && (zipOrPickle || !strings.HasSuffix(strings.ToLower(path), ".safetensors")) {
 		return torch.ReadFile(path)
 	}
 	weights, err := safetensors.ReadFile(path)

@@ -84,7 +84,7 @@ func names(labels []string, n int) []string {
 
 func (s *Source) fits(m *models.Info, classes int) error {
 	if s.idx != nil && len(m.Preprocess.Mean) == 1 { // such a model has no use for a scaled image
-		if width, height := s.idx.Size(); width != m.Preprocess.Crop || height != width {
+		if width, height := s.idx.ImageSize(); width != m.Preprocess.Crop || height != width {
 			return fmt.Errorf("%s has images of %d×%d, and the %s model expects %[5]d×%[5]d", s.Spec, width, height, m.Architecture.Name, m.Preprocess.Crop)
 		}
 	}

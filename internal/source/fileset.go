@@ -16,7 +16,7 @@ func (s *Source) fileKeys() []uint64 {
 	s.keyed.Do(func() {
 		s.keys = make([]uint64, s.Len())
 		for row := range s.keys {
-			s.keys[row] = mix.Text(fmt.Sprint(s.folder.Path(row), " ", s.folder.Size(row))) >> 16
+			s.keys[row] = mix.Text(fmt.Sprint(s.folder.Path(row), " ", s.folder.FileSize(row))) >> 16
 		}
 	})
 	return s.keys

@@ -16,6 +16,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/redact"
 	"github.com/gaggle-ml/gaggle/internal/term"
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
@@ -86,7 +87,7 @@ func KindOf(spec string) (Kind, error) {
 		return IDX, nil
 	case info.IsDir() && (!wds.Sniff(spec) || hasClasses(spec)):
 		return Folder, nil
-	case info.Mode().IsRegular() && isHDF5(spec, info.Size()):
+	case info.Mode().IsRegular() && hdf5.Sniff(spec):
 		return HDF5, nil
 	case wds.Sniff(spec) || hasExtension(spec, ".json", ".tar", ".tgz", ".tar.gz", ".tar.zst"): // so that a damaged one gets its own error
 		return Shards, nil
@@ -94,15 +95,6 @@ func KindOf(spec string) (Kind, error) {
 		return HDF5, nil
 	}
 	return 0, fmt.Errorf("%s is not a dataset: expected %s", spec, Kinds)
-}
-
-func isHDF5(path string, size int64) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	return hdf5.Sniff(f, size)
 }
 
 func hasExtension(path string, extensions ...string) bool {
@@ -152,7 +144,7 @@ func (s *Source) openShards(ctx context.Context, spec string) (err error) {
 	if s.shards, err = wds.Open(ctx, spec, s.options.ShardConfig()); err != nil {
 		return err
 	}
-	s.Spec, s.Examples = wds.Redact(spec), data.Map(s.shards, s.options.Fields.Example)
+	s.Spec, s.Examples = redact.URLs(spec), data.Map(s.shards, s.options.Fields.Example)
 	if s.shards.Describes(s.options.Fields) {
 		s.Labels, s.classes = s.shards.Labels(), s.shards.Classes()
 	}

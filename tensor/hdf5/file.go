@@ -27,8 +27,16 @@ type File struct {
 	chunks     cache
 }
 
-// Sniff reports whether r, which holds size bytes, has the signature of an HDF5 file.
-func Sniff(r io.ReaderAt, size int64) bool { return findSuperblock(r, size) >= 0 }
+// Sniff reports whether the file at path has the signature of HDF5.
+func Sniff(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	return err == nil && findSuperblock(f, info.Size()) >= 0
+}
 
 // findSuperblock looks past a user block, whose size is a power of two. It returns -1 if there is no signature.
 func findSuperblock(r io.ReaderAt, size int64) int64 {

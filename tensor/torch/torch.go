@@ -86,10 +86,6 @@ func read(r io.ReaderAt, size, budget int64) (map[string]tensor.Tensor, error) {
 	return TrimPrefixes(weights), nil
 }
 
-// Sniff reports whether a file that begins with head may be the work of torch.save. It needs 32 bytes.
-// Any zip archive passes.
-func Sniff(head []byte) bool { return isZip(head) || isLegacy(head) }
-
 func open(r *io.SectionReader) (*checkpoint, error) {
 	head := make([]byte, 512)
 	n, err := r.ReadAt(head, 0)

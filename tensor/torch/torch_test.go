@@ -36,9 +36,6 @@ func TestFixtures(t *testing.T) {
 		if got, err := ReadFile(filepath.Join("testdata", name)); err != nil || !maps.EqualFunc(got, want, equal) {
 			t.Errorf("%s: got %v and %v", name, got, err)
 		}
-		if !Sniff(fixture(name)[:32]) {
-			t.Errorf("Sniff does not know %s", name)
-		}
 	}
 	WantError(t, Err(ReadFile("testdata/module.pt")), "module.pt", "model.state_dict()")
 }
@@ -76,9 +73,6 @@ func TestOtherFiles(t *testing.T) {
 		padding:                                        "does not begin",
 	} {
 		WantError(t, Err(readBytes([]byte(file))), "not a PyTorch checkpoint", want)
-		if Sniff([]byte(file)) {
-			t.Errorf("Sniff accepts %q", file)
-		}
 	}
 	for want, files := range map[string]map[string]string{
 		"no data.pkl": {"a.npy": ""},
@@ -155,8 +149,8 @@ func FuzzRead(f *testing.F) {
 	f.Add(archive(right))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		// A small budget keeps each run quick.
-		if weights, err := read(bytes.NewReader(file), int64(len(file)), 1<<20); err == nil && (len(weights) == 0 || !Sniff(file[:32])) {
-			t.Errorf("read %d tensors, and Sniff says %v", len(weights), Sniff(file[:32]))
+		if weights, err := read(bytes.NewReader(file), int64(len(file)), 1<<20); err == nil && len(weights) == 0 {
+			t.Error("read no tensors, with no error")
 		}
 	})
 }
