@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-var licenceName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([.-]|$)`)
+var licenceName = regexp.MustCompile(`(?i)^(licen[cs]es?|copying|notice|patents)([.-]|$)`)
 
 // licences returns the licence of all that the command links or embeds. A module with none is an error.
 func (p platform) licences() ([]byte, error) {
@@ -53,8 +53,15 @@ func readLicences(folders []string) (texts []byte, err error) {
 			return nil, err
 		}
 		for _, e := range entries {
-			if e.Type().IsRegular() && licenceName.MatchString(e.Name()) && filepath.Ext(e.Name()) != ".go" {
-				text, err := os.ReadFile(filepath.Join(dir, e.Name()))
+			if !licenceName.MatchString(e.Name()) || filepath.Ext(e.Name()) == ".go" {
+				continue
+			}
+			paths := []string{filepath.Join(dir, e.Name())}
+			if e.IsDir() {
+				paths, _ = filepath.Glob(filepath.Join(paths[0], "*.txt"))
+			}
+			for _, path := range paths {
+				text, err := os.ReadFile(path)
 				if err != nil {
 					return nil, err
 				}

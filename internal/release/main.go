@@ -91,7 +91,7 @@ func (p platform) build() ([]byte, error) {
 	}
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, "gaggle")
-	if _, err := p.goCommand("build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/gaggle"); err != nil {
+	if _, err := p.goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, "./cmd/gaggle"); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(binary)
