@@ -14,8 +14,7 @@ type job struct {
 	input, output []float32
 
 	// wake gives a job that is waiting a worker to lead with, or nil once another has dealt with it.
-	wake  chan *worker
-	timer *time.Timer
+	wake chan *worker
 
 	err          error
 	began, ended time.Time // of its computation
@@ -35,12 +34,13 @@ func (v *version) run(j *job, m *meters) error {
 	v.mu.Lock()
 	if last := len(v.idle) - 1; last >= 0 {
 		w, v.idle = v.idle[last], v.idle[:last]
-	} else {
-		v.waiting = append(v.waiting, j)
+	} else if v.waiting = append(v.waiting, j); !v.sweeping {
+		v.sweeping = true
+		time.AfterFunc(sweepEvery, v.sweep)
 	}
 	v.mu.Unlock()
 	if w == nil {
-		w = v.await(j)
+		w = <-j.wake
 	} else if w.few != nil && len(j.input) <= fewRows*v.rowSize {
 		// A tiny model is done before another request could queue, and yet is far cheaper by the batch.
 		// So those that have arrived, and only lack a core, get to queue first.
@@ -52,28 +52,25 @@ func (v *version) run(j *job, m *meters) error {
 	return j.err
 }
 
-func (v *version) await(j *job) *worker {
-	j.timer.Reset(time.Until(j.deadline))
-	defer j.timer.Stop()
-	var why error
-	select {
-	case w := <-j.wake:
-		return w
-	case <-j.ctx.Done():
-		why = j.ctx.Err()
-	case <-j.timer.C:
-		why = context.DeadlineExceeded
-	}
+// sweepEvery is how late a waiting job may learn that it has expired.
+const sweepEvery = 5 * time.Millisecond
+
+// sweep drops the waiting jobs that have expired. One timer for the queue costs less than one for each job.
+func (v *version) sweep() {
 	v.mu.Lock()
-	i := slices.Index(v.waiting, j)
-	if i >= 0 {
-		v.waiting, j.err = slices.Delete(v.waiting, i, i+1), why
+	defer v.mu.Unlock()
+	now := time.Now()
+	v.waiting = slices.DeleteFunc(v.waiting, func(j *job) bool {
+		err := j.expired(now)
+		if err != nil {
+			j.err = err
+			j.wake <- nil
+		}
+		return err != nil
+	})
+	if v.sweeping = len(v.waiting) > 0; v.sweeping {
+		time.AfterFunc(sweepEvery, v.sweep)
 	}
-	v.mu.Unlock()
-	if i >= 0 {
-		return nil
-	}
-	return <-j.wake // it has been taken, so its memory is in use
 }
 
 func (v *version) lead(w *worker, leader *job, m *meters) {

@@ -39,7 +39,7 @@ type exchange struct {
 }
 
 var exchanges = sync.Pool{New: func() any {
-	return &exchange{job: job{wake: make(chan *worker, 1), timer: time.NewTimer(time.Hour)}}
+	return &exchange{job: job{wake: make(chan *worker, 1)}}
 }}
 
 // statusLeft is what is counted, as nginx does, for a client that left before its answer.

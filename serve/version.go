@@ -23,9 +23,10 @@ type version struct {
 	maxBatch         int
 	requests         sync.WaitGroup
 
-	mu      sync.Mutex
-	idle    []*worker
-	waiting []*job
+	mu       sync.Mutex
+	idle     []*worker
+	waiting  []*job
+	sweeping bool // a sweep is due
 }
 
 // A worker is plans, and room for a batch. It has no goroutine: a request that finds one idle runs it.

@@ -1,7 +1,11 @@
 // Package scores reads a classifier's outputs for one sample.
 package scores
 
-import "math"
+import (
+	"encoding/binary"
+	"math"
+	"unsafe"
+)
 
 // Best returns the first class with the greatest score.
 func Best(scores []float32) int {
@@ -25,14 +29,16 @@ func LogSumExp(scores []float32) float64 {
 
 // Finite reports whether no score is infinite or NaN.
 func Finite(scores []float32) bool {
-	// Only an exponent of all ones carries into the sign.
-	carry := func(x float32) uint32 { return math.Float32bits(x)&0x7f800000 + 0x00800000 }
-	var signs uint32
-	for ; len(scores) >= 4; scores = scores[4:] {
-		signs |= carry(scores[0]) | carry(scores[1]) | carry(scores[2]) | carry(scores[3])
+	// Only an exponent of all ones carries into the sign. Each word holds two scores.
+	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
+	b := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(scores))), 4*len(scores))
+	carry := func(word []byte) uint64 { return binary.NativeEndian.Uint64(word)&exponents + ones }
+	var carried uint64
+	for ; len(b) >= 32; b = b[32:] {
+		carried |= carry(b) | carry(b[8:]) | carry(b[16:]) | carry(b[24:])
 	}
-	for _, s := range scores {
-		signs |= carry(s)
+	for _, s := range scores[len(scores)-len(b)/4:] {
+		carried |= uint64(math.Float32bits(s))&exponents + ones
 	}
-	return signs>>31 == 0
+	return carried&signs == 0
 }
