@@ -187,13 +187,21 @@ func (m *Mesh) read(p *peer) {
 		fate = "died or lost its connection"
 		time.AfterFunc(deathGrace, func() { m.abortf("%s %s", m.Name(p.rank), fate) })
 	}
-	_ = p.control.Close() // a rank that is leaving waits for this
+	p.hangUp() // a rank that is leaving waits for this
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p.fate = fate
 	close(p.gone)
 	m.mail.forget(p.rank)
 	m.checkDeliverable()
+}
+
+// hangUp ends the control connection even if a forked child has a copy of its descriptor.
+func (p *peer) hangUp() {
+	if conn, ok := p.control.(interface{ CloseWrite() error }); ok {
+		_ = conn.CloseWrite()
+	}
+	_ = p.control.Close()
 }
 
 // readFrames returns nil after p's last word.

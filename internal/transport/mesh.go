@@ -136,7 +136,7 @@ func (m *Mesh) Close() error {
 			err = errors.Join(err, p.link.close())
 		}
 		if p.control != nil {
-			_ = p.control.Close() // its reader may have done so
+			p.hangUp() // its reader may have done so
 		}
 	}
 	if m.poller != nil {

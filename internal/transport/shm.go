@@ -176,4 +176,4 @@ func (l *shmLink) rouse() {
 	}
 }
 
-func (l *shmLink) close() error { return errors.Join(unmapSegment(l.segment), closeFD(l.bell)) }
+func (l *shmLink) close() error { return errors.Join(unmapSegment(l.segment), closeSocket(l.bell)) }

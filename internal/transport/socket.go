@@ -37,7 +37,7 @@ func (l *socketLink) doze(sending bool) interest {
 }
 
 func (l *socketLink) rouse()       {}
-func (l *socketLink) close() error { return closeFD(l.fd) }
+func (l *socketLink) close() error { return closeSocket(l.fd) }
 
 // alignedBytes returns at least n bytes that can hold any element: the allocator aligns
 // whole cache lines.

@@ -25,4 +25,4 @@ func (*poller) close() error                      { return nil }
 func detach(net.Conn) (int, error)      { return -1, errors.ErrUnsupported }
 func tryRead(int, []byte) (int, error)  { return 0, errors.ErrUnsupported }
 func tryWrite(int, []byte) (int, error) { return 0, errors.ErrUnsupported }
-func closeFD(int) error                 { return errors.ErrUnsupported }
+func closeSocket(int) error             { return errors.ErrUnsupported }

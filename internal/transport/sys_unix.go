@@ -44,6 +44,12 @@ func tried(n int, err error) (int, error) {
 
 func closeFD(fd int) error { return unix.Close(fd) }
 
+// closeSocket ends a connection even if a forked child, such as one of Python's, has a copy of its descriptor.
+func closeSocket(fd int) error {
+	_ = unix.Shutdown(fd, unix.SHUT_RDWR) // the peer may have gone
+	return closeFD(fd)
+}
+
 // An alarm is a pipe that any goroutine can make readable, even while it is being closed.
 type alarm struct {
 	mu     sync.Mutex
