@@ -1,4 +1,5 @@
 // The types of the C interface. Its functions are in exports.go.
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -40,6 +41,7 @@ typedef struct {
 typedef int (*gaggle_poll)(void);
 
 static inline int gaggle_ask(gaggle_poll poll) { return poll(); }
+static inline uintptr_t gaggle_thread(void) { return (uintptr_t)pthread_self(); }
 static inline char **gaggle_environ(void) {
   extern char **environ;
   return environ;

@@ -56,12 +56,20 @@ type polled struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	poll   C.gaggle_poll
-	asking atomic.Bool // the caller's signal handlers are running, while that thread has the group's turn
+	asker  atomic.Uintptr // that thread, while it runs the caller's signal handlers and has the group's turn
+}
+
+var errInHandler = errors.New("a signal handler cannot call a collective of the group that it interrupted")
+
+// inHandler tells whether a collective called now would wait for the one that its own thread has left.
+func (p *polled) inHandler() bool {
+	asker := p.asker.Load()
+	return asker != 0 && asker == uintptr(C.gaggle_thread())
 }
 
 func (p *polled) Poll() {
-	p.asking.Store(true)
-	defer p.asking.Store(false)
+	p.asker.Store(uintptr(C.gaggle_thread()))
+	defer p.asker.Store(0)
 	if C.gaggle_ask(p.poll) == 1 {
 		p.cancel(errors.New("it was interrupted"))
 	}
@@ -70,8 +78,8 @@ func (p *polled) Poll() {
 func (g *group) run(r *C.gaggle_request, poll C.gaggle_poll) error {
 	ctx := context.Background()
 	if poll != nil {
-		if g.polled.asking.Load() {
-			return errors.New("a signal handler cannot call a collective of the group that it interrupted")
+		if g.polled.inHandler() {
+			return errInHandler
 		}
 		ctx, g.polled.poll = &g.polled, poll
 		g.awaitBackground()
@@ -93,13 +101,17 @@ func (g *group) awaitBackground() {
 }
 
 func (g *group) start(r *C.gaggle_request) *work {
+	collective := r.call != C.GAGGLE_SEND && r.call != C.GAGGLE_RECV
+	if collective && g.polled.inHandler() {
+		return failed(errInHandler)
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	started, err := dispatch(ctx, g.Group, r, true)
 	if err != nil {
 		cancel(nil)
 		return failed(err)
 	}
-	if r.call != C.GAGGLE_SEND && r.call != C.GAGGLE_RECV {
+	if collective {
 		g.last.Store(started)
 	}
 	return &work{cancel: cancel, done: started.Done(), outcome: func() (outcome, error) {
@@ -109,7 +121,7 @@ func (g *group) start(r *C.gaggle_request) *work {
 
 func (g *group) free() {
 	leave := func() { _ = g.Close() }
-	if g.polled.asking.Load() {
+	if g.polled.asker.Load() != 0 {
 		go leave() // it needs the turn, which the interrupted call gives up once the handler returns
 	} else {
 		leave()

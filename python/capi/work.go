@@ -47,6 +47,9 @@ func goWork(f func(context.Context) (outcome, error)) *work {
 
 func goWith(h C.gaggle_handle, f func(context.Context, *group) (outcome, error)) C.gaggle_handle {
 	g, err := findGroup(h)
+	if err == nil && g.polled.inHandler() {
+		err = errInHandler
+	}
 	if err != nil {
 		return failed(err).handle()
 	}

@@ -34,6 +34,7 @@ class _Process:
         self.threads: WeakKeyDictionary[threading.Thread, None] = WeakKeyDictionary()  # that end once the groups have
         self.main: int | None = None
         self.interruption: BaseException | None = None
+        self.watcher: Any = None
         self.poll: Any = None
 
     def library(self) -> ctypes.CDLL:
@@ -42,13 +43,13 @@ class _Process:
         library = _library.load()
         if not self.loaded:
             self.loaded, self.main = True, threading.main_thread().ident
-            self.watch_signals()
+            self.watcher, self.poll = self.watch_signals()
             os.register_at_fork(after_in_child=lambda: setattr(self, "forked", True))
             multiprocessing.util.Finalize(None, self.leave_worker, exitpriority=0)
         return library
 
-    def watch_signals(self) -> None:
-        """Makes the poll by which a waiting collective runs signal handlers.
+    def watch_signals(self) -> tuple[Generator[int, None, None], Any]:
+        """Returns a generator, and the poll by which a waiting collective resumes it to run signal handlers.
 
         It is a generator because a function could be interrupted before it entered its try block.
         """
@@ -68,7 +69,7 @@ class _Process:
 
         watcher = watch()
         next(watcher)
-        self.poll = ctypes.CFUNCTYPE(ctypes.c_int)(watcher.__next__)
+        return watcher, ctypes.CFUNCTYPE(ctypes.c_int)(watcher.__next__)
 
     def leave(self) -> None:
         """Closes each group, so that other ranks do not take this one for dead."""
@@ -172,7 +173,10 @@ class Member:
         if process.forked:
             process.library()  # which says why not
         main = threading.get_ident() == process.main
-        failure = self._run(self.handle, request, process.poll if main else None)
+        poll = process.poll if main else None
+        if main and process.watcher.gi_running:  # this is a signal handler, and a generator cannot be entered twice
+            _, poll = process.watch_signals()
+        failure = self._run(self.handle, request, poll)
         if failure:
             message = ctypes.string_at(failure).decode(errors="replace")
             self._library.gaggle_free_text(failure)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import gaggle
 import gaggle.torch
@@ -88,13 +89,25 @@ def ctrl_c_ends_each_wait(rank, folder):
 
 def a_handler_runs_and_the_wait_goes_on(rank, folder):
     group, side, x = join(rank, folder), join(rank, folder, job="side"), np.ones(1)
+    ignored = []
+    sys.unraisablehook = ignored.append
+
+    def handler(*_):
+        for call in group.barrier, lambda: group.ibarrier().wait(), lambda: group.gather_rows(x):
+            with raises(gaggle.Error, "signal handler"):
+                call()
+        side.send(np.ones(1), 1)
+        side.barrier()
+
     if rank == 0:
-        signal.signal(signal.SIGUSR1, lambda *_: side.send(np.ones(1), 1))
+        signal.signal(signal.SIGUSR1, handler)
         soon(signal.SIGUSR1)
     else:
         side.recv(x)
+        time.sleep(0.2)  # so that the handler's own wait polls
+        side.barrier()
     group.all_reduce(x)
-    assert x[0] == 2
+    assert x[0] == 2 and not ignored, ignored
 
 
 def a_fork_is_refused_and_harmless(rank, folder):
@@ -106,6 +119,24 @@ def a_fork_is_refused_and_harmless(rank, folder):
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
     group.barrier()
+
+
+def a_fork_does_not_hide_a_close(rank, folder):
+    for transport in "auto", "tcp":
+        os.environ["GAGGLE_TRANSPORT"] = transport
+        group = join(rank, folder, job=transport, timeout=20)
+        if (child := os.fork()) == 0:
+            time.sleep(60)
+            os._exit(0)
+        group.barrier()
+        began = time.monotonic()
+        if rank == 0:
+            with raises(gaggle.Error, "rank 1 closed"):
+                group.barrier()
+        group.close()
+        join(rank, folder, job=f"after {transport}").barrier()
+        os.kill(child, signal.SIGKILL)
+        assert time.monotonic() - began < 20
 
 
 def exit_waits_for_nothing(rank, folder):
@@ -131,7 +162,7 @@ else:
 
 for case in [
     a_death_is_named, a_death_reaches_ddp, a_mismatch_is_named, a_stall_times_out, ctrl_c_ends_each_wait,
-    a_handler_runs_and_the_wait_goes_on, a_fork_is_refused_and_harmless, exit_waits_for_nothing,
+    a_handler_runs_and_the_wait_goes_on, a_fork_is_refused_and_harmless, a_fork_does_not_hide_a_close, exit_waits_for_nothing,
 ]:  # fmt: skip
     os.mkdir(folder := f"{sys.argv[1]}/{case.__name__}")
     fork(2, case, folder, dies=1 if "death" in case.__name__ else None)
