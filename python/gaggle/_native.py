@@ -1,12 +1,14 @@
 """The life of the library's groups and works: waiting, signals, forks and exit."""
 
 import atexit
+import contextlib
 import ctypes
 import json
 import multiprocessing.util
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Generator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -30,7 +32,7 @@ class _Process:
     def __init__(self) -> None:
         self.loaded = self.forked = self.left = False
         self.groups: set[int] = set()
-        self.orphans: list[Work] = []  # dropped while they ran, and kept for their arrays
+        self.orphans: deque[Work] = deque()  # dropped while they ran, and kept for their arrays
         self.threads: WeakKeyDictionary[threading.Thread, None] = WeakKeyDictionary()  # that end once the groups have
         self.main: int | None = None
         self.interruption: BaseException | None = None
@@ -70,6 +72,14 @@ class _Process:
         watcher = watch()
         next(watcher)
         return watcher, ctypes.CFUNCTYPE(ctypes.c_int)(watcher.__next__)
+
+    def sweep(self) -> None:
+        """Frees orphans that have ended. It stops at the second that has not, as there may be thousands."""
+        with contextlib.suppress(IndexError):  # none is left
+            for _ in range(2):
+                while (orphan := self.orphans.popleft())._free():
+                    pass
+                self.orphans.append(orphan)
 
     def leave(self) -> None:
         """Closes each group, so that other ranks do not take this one for dead."""
@@ -188,9 +198,8 @@ class Member:
 
     def start(self, request: bytes, keep: object) -> Work:
         library = process.library()
-        for _ in range(len(process.orphans)):
-            if process.orphans and not (orphan := process.orphans.pop(0))._free():
-                process.orphans.append(orphan)
+        if process.orphans:
+            process.sweep()
         work = Work(0, (self, keep))  # made first, so that no signal comes between starting and keeping
         work._handle = library.gaggle_start(self.handle, request)
         return work
