@@ -4,9 +4,10 @@
     torch.distributed.init_process_group("gaggle")
 """
 
-# A ProcessGroup has short overloads of its methods, which torch.distributed's functions never call.
+# A ProcessGroup has short overloads of its methods, such as reduce(tensor, root), which one method serves here.
 # mypy: disable-error-code="override"
 
+import contextlib
 import datetime
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from . import _library as c
-from . import _torch_store
+from . import _native, _torch_store
 from ._torch_work import Work, copy_back
 
 __all__: list[str] = []
@@ -31,10 +32,17 @@ _DONE = Work()
 _Pieces = Sequence[Tensor] | tuple[Tensor, Sequence[int]]
 
 
-def _one(tensors: Sequence[Any]) -> Any:
+def _one(tensors: Any) -> Any:
+    if isinstance(tensors, Tensor):
+        return tensors
     if len(tensors) != 1:
         raise ValueError(f"expected one tensor for each process, found {len(tensors)}")
     return tensors[0]
+
+
+def _each(pieces: Any) -> Any:
+    """Returns a tensor for each rank, from a list of them or a list of that list."""
+    return _one(pieces) if pieces and not isinstance(pieces[0], Tensor) else pieces
 
 
 def _op(opts: Any) -> int:
@@ -45,6 +53,10 @@ def _op(opts: Any) -> int:
     if kind not in _OPS:
         raise ValueError(f"the gaggle backend has no {kind}")
     return _OPS[kind]
+
+
+def _root(opts: Any, root: int) -> int:
+    return root if opts is None else getattr(opts, "rootRank", opts)
 
 
 def _element(dtype: torch.dtype, op: int | None) -> tuple[int, int]:
@@ -121,10 +133,14 @@ class _ProcessGroup(dist.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg]  # the form with a store cannot be subclassed
         self._member = _torch_store.join(store, rank, size, timeout.total_seconds())
         self._ranks, self._store, self._name, self._description = size, store, "", ""
+        self._newest: _native.Work | None = None  # of the collectives in the background
 
-    def _run(self, opts: Any, *calls: _Call) -> Work:
+    def _run(self, opts: Any, *calls: _Call, message: bool = False) -> Work:
         if opts is None or getattr(opts, "asyncOp", True):
-            works = [self._member.start(call.request, call.kept) for call in calls]
+            # Storage is kept, because a tensor can be given other memory while a call runs.
+            works = [self._member.start(call.request, [x.untyped_storage() for x in call.kept]) for call in calls]
+            if works and not message:
+                self._newest = works[-1]
             results = [tensor for call in calls for tensor in call.results or call.kept]
             return Work(works, results, [pair for call in calls for pair in call.copies])
         for call in calls:
@@ -136,23 +152,23 @@ class _ProcessGroup(dist.ProcessGroup):
     def barrier(self, opts: Any = None) -> Work:
         return self._run(opts, _Call(c.BARRIER, (), (), self._ranks))
 
-    def allreduce(self, tensors: Any, opts: Any = None) -> Work:
-        tensor = tensors if isinstance(tensors, Tensor) else _one(tensors)
-        return self._run(opts, _Call(c.ALL_REDUCE, [tensor], (), self._ranks, _op(opts)))
+    def allreduce(self, tensors: Any, opts: Any = None, *, op: Any = None) -> Work:
+        return self._run(opts, _Call(c.ALL_REDUCE, [_one(tensors)], (), self._ranks, _op(opts if op is None else op)))
 
     def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> Work:
         return self._run(opts, *[_Call(c.ALL_REDUCE, [tensor], (), self._ranks, _op(opts)) for tensor in tensors])
 
-    def reduce(self, tensors: Any, opts: Any) -> Work:
-        return self._run(opts, _Call(c.REDUCE, [_one(tensors)], (), self._ranks, _op(opts), opts.rootRank))
+    def reduce(self, tensors: Any, opts: Any = None, op: Any = None, *, root: int = 0) -> Work:
+        how = _op(opts if isinstance(opts, dist.ReduceOptions) else op)
+        return self._run(opts, _Call(c.REDUCE, [_one(tensors)], (), self._ranks, how, _root(opts, root)))
 
-    def broadcast(self, tensors: Any, opts: Any = None) -> Work:
-        root, tensors = getattr(opts, "rootRank", opts or 0), [tensors if isinstance(tensors, Tensor) else _one(tensors)]
+    def broadcast(self, tensors: Any, opts: Any = None, *, root: int = 0) -> Work:
+        root, tensors = _root(opts, root), [_one(tensors)]
         writes, reads = ([], tensors) if root == self._member.rank else (tensors, [])
         return self._run(opts, _Call(c.BROADCAST, writes, reads, self._ranks, rank=root))
 
     def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
-        return self._run(opts, _Call(c.ALL_GATHER, _one(outputs), [_one(inputs)], self._ranks))
+        return self._run(opts, _Call(c.ALL_GATHER, _each(outputs), [_one(inputs)], self._ranks))
 
     def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         columns = zip(zip(*outputs, strict=True), inputs, strict=True)
@@ -165,16 +181,15 @@ class _ProcessGroup(dist.ProcessGroup):
         pairs = zip(outputs, inputs, strict=True)
         return self._run(opts, *[_Call(c.ALL_GATHER, (output, ()), [input], self._ranks) for output, input in pairs])
 
-    def gather(self, outputs: Any, inputs: Any, opts: Any) -> Work:
-        pieces = _one(outputs) if outputs else []
-        return self._run(opts, _Call(c.GATHER, pieces, [_one(inputs)], self._ranks, rank=opts.rootRank))
+    def gather(self, outputs: Any, inputs: Any, opts: Any = None, *, root: int = 0) -> Work:
+        return self._run(opts, _Call(c.GATHER, _each(outputs), [_one(inputs)], self._ranks, rank=_root(opts, root)))
 
-    def scatter(self, outputs: Any, inputs: Any, opts: Any) -> Work:
-        pieces = _one(inputs) if inputs else []
-        return self._run(opts, _Call(c.SCATTER, [_one(outputs)], pieces, self._ranks, rank=opts.rootRank))
+    def scatter(self, outputs: Any, inputs: Any, opts: Any = None, *, root: int = 0) -> Work:
+        return self._run(opts, _Call(c.SCATTER, [_one(outputs)], _each(inputs), self._ranks, rank=_root(opts, root)))
 
-    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
-        return self._run(opts, _Call(c.REDUCE_SCATTER, [_one(outputs)], _one(inputs), self._ranks, _op(opts)))
+    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, *, op: Any = None) -> Work:
+        how = _op(opts if op is None else op)
+        return self._run(opts, _Call(c.REDUCE_SCATTER, [_one(outputs)], _each(inputs), self._ranks, how))
 
     def _reduce_scatter_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.reduce_scatter_tensor_coalesced([output], [input], opts)
@@ -190,18 +205,22 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.ALL_TO_ALL, (output, output_rows), (input, input_rows), self._ranks))
 
     def send(self, tensors: Any, to: int, tag: int) -> Work:
-        return self._run(None, _Call(c.SEND, (), [_one(tensors)], self._ranks, rank=to, tag=tag))
+        return self._run(None, _Call(c.SEND, (), [_one(tensors)], self._ranks, rank=to, tag=tag), message=True)
 
     def recv(self, tensors: Any, source: int, tag: int) -> Work:
-        return self._run(None, _Call(c.RECV, [_one(tensors)], (), self._ranks, rank=source, tag=tag))
+        return self._run(None, _Call(c.RECV, [_one(tensors)], (), self._ranks, rank=source, tag=tag), message=True)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Work:
         return self.recv(tensors, -1, tag)
 
     def shutdown(self) -> None:
-        self._member.close()
+        """Like Gloo, it first finishes the collectives that nobody waited for, as other ranks may need them."""
+        with contextlib.closing(self._member), contextlib.suppress(_native.Error):
+            if self._newest:
+                self._newest.wait()
 
-    abort = shutdown
+    def abort(self) -> None:
+        self._member.close()
 
     def getBackendName(self) -> str:
         return "gaggle"
@@ -209,7 +228,14 @@ class _ProcessGroup(dist.ProcessGroup):
     def get_group_store(self) -> dist.Store:
         return self._store
 
-    # PyTorch keeps a group's name in its backends, and this group has none but itself.
+    # PyTorch keeps a group's devices and name in its backends, and this group has none but itself.
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self if device.type == "cpu" else super()._get_backend(device)
 
     def getGroupName(self) -> str:
         return self._name

@@ -2,6 +2,8 @@
 
 import itertools
 import sys
+import time
+import weakref
 
 import gaggle.torch  # noqa: F401
 import torch
@@ -154,9 +156,40 @@ def background(me):
         work.wait()
     assert got.item() == (me - 1) % N
     dist.barrier(async_op=True).wait()
-    dist.group.WORLD.allreduce(sent, Op.MAX).wait()
-    dist.group.WORLD.broadcast(got, 2).wait()
-    assert (sent.item(), got.item()) == (2, 1)
+    x = torch.ones(1 << 20)
+    memory = weakref.ref(x.untyped_storage())
+    if me:
+        dist.recv(got, 0)
+    work = dist.all_reduce(x, async_op=True)
+    x.data = torch.empty(0)
+    if me == 0:
+        assert memory() is not None
+        for to in range(1, N):
+            dist.send(sent, to)
+    work.wait()
+
+
+def short_forms(me):
+    world, x, pieces = dist.group.WORLD, torch.tensor([me]), list(torch.zeros(N, 1, dtype=torch.int64))
+    world.allgather(pieces, x).wait()
+    assert pieces == [0, 1, 2]
+    world.reduce_scatter(x, pieces).wait()
+    world.gather(pieces if me == 1 else [], x, 1).wait()
+    world.scatter(x, pieces[::-1] if me == 1 else [], 1).wait()
+    assert x == 6 - 3 * me
+    world.reduce(x, 2).wait()
+    world.broadcast(x, root=2).wait()
+    world.allreduce(x, op=Op.MAX).wait()
+    world.allreduce(x, Op.SUM).wait()
+    assert x == 27
+
+
+def checkpoints(me):
+    from torch.distributed import checkpoint
+
+    checkpoint.async_save({"x": torch.ones(2)}, checkpoint_id=f"{sys.argv[1]}/saved").result()
+    checkpoint.load(state := {"x": torch.zeros(2)}, checkpoint_id=f"{sys.argv[1]}/saved")
+    assert state["x"].tolist() == [1, 1]
 
 
 def layouts(me):
@@ -192,10 +225,12 @@ def rank_main(me):
     dist.init_process_group("gaggle", f"file://{sys.argv[1]}/store", rank=me, world_size=N)
     assert dist.get_backend() == "gaggle"
     compare_with(dist.new_group(backend="gloo"))
-    for check in objects, subgroups, background, layouts, functional:
+    for check in objects, subgroups, background, short_forms, checkpoints, layouts, functional:
         check(me)
-    dist.barrier()
+    time.sleep(0.2 * me)
+    dist.all_reduce(x := torch.ones(1 << 20), async_op=me == 0)  # for which rank 0 never waits
     dist.destroy_process_group()
+    assert (x == N).all()
 
 
 fork(N, rank_main)
