@@ -26,8 +26,7 @@ type suite struct {
 var suites = []suite{
 	{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader},
 	{"resnet", (*bench).resNet}, {"infer", (*bench).infer}, {"learn", (*bench).learn}, {"ddp", (*bench).ddp},
-	{"python", (*bench).python},
-	{"serve", (*bench).serve}, {"overload", (*bench).overload},
+	{"python", (*bench).python}, {"serve", (*bench).serve}, {"overload", (*bench).overload}, {"search", (*bench).search},
 }
 
 type bench struct {

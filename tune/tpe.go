@@ -18,10 +18,11 @@ type tpe struct {
 }
 
 const (
-	tpeRandom     = 10  // trials, before it begins to learn
-	tpeCandidates = 32  // for each trial
-	tpeMostGood   = 25  // and at most a tenth
-	tpeMostRecent = 300 // so that a suggestion's cost does not grow
+	tpeRandom     = 10   // trials, before it begins to learn
+	tpeCandidates = 32   // for each trial
+	tpeMostGood   = 25   // and at most a tenth
+	tpeMostRecent = 300  // so that a suggestion's cost does not grow
+	tpeWidth      = 0.06 // of a kernel, as a share of the span, before more trials narrow it
 )
 
 func (t *tpe) add(trial *trialState, domains map[string]domain) {
@@ -48,7 +49,7 @@ func (t *tpe) suggest(trial int, ranking []*trialState) (best map[string]float64
 	for range tpeCandidates {
 		picks, place := good.draw(r)
 		gain := good.logDensity(place) - bad.logDensity(place)
-		if slices.ContainsFunc(t.recent, func(other *trialState) bool { return maps.Equal(other.picks, picks) }) {
+		if gain > most && slices.ContainsFunc(t.recent, func(other *trialState) bool { return maps.Equal(other.picks, picks) }) {
 			gain -= 1e6 // the same settings again would teach nothing
 		}
 		if gain > most {
@@ -65,8 +66,9 @@ type density struct {
 	domains []domain
 	centres [][]float64 // NaN where a kernel is flat
 	weights []float64
-	width   float64 // the deviation of a number's kernel
-	stray   float64 // the chance that an option's kernel gives any option
+	peaks   []float64 // the logarithm of each kernel's weighted density at its centre, relative to a flat one's
+	widths  []float64 // the deviation of a kernel, for each number
+	stray   float64   // the chance that an option's kernel gives any option
 }
 
 func (d domain) place(x float64) float64 {
@@ -81,10 +83,12 @@ func (d domain) place(x float64) float64 {
 
 func (t *tpe) fit(names []string, trials []*trialState, ranked bool) *density {
 	n, total := float64(len(trials)), 0.0
-	d := &density{names: names, width: max(0.2*math.Pow(n+1, -1/float64(len(names)+4)), 1/min(100, n+2)/tpeNarrow), stray: 1 / (1 + (n+1)/4)}
-	d.width *= tpeScale
+	d := &density{names: names, stray: 1 / (1 + (n+1)/4)}
+	width := max(tpeWidth*math.Pow(n+1, -1/float64(len(names)+4)), 0.5/(n+2)) // Scott's rule, but wide while there are few
 	for _, name := range names {
-		d.domains = append(d.domains, t.domains[name])
+		from := t.domains[name]
+		reach := from.step / (from.high - from.low + from.step + math.SmallestNonzeroFloat64) / 2 // to the next of few values
+		d.domains, d.widths = append(d.domains, from), append(d.widths, max(width, reach))
 	}
 	for i, trial := range append(slices.Clip(trials), &trialState{}) {
 		centre, weight := make([]float64, len(names)), 1.0
@@ -102,11 +106,24 @@ func (t *tpe) fit(names []string, trials []*trialState, ranked bool) *density {
 	}
 	for i := range d.weights {
 		d.weights[i] /= total
+		d.peaks = append(d.peaks, math.Log(d.weights[i])+d.logPeak(d.centres[i]))
 	}
 	return d
 }
 
-var tpeNarrow, tpeScale = 2.0, 1.0
+func (d *density) logPeak(centres []float64) (sum float64) {
+	for j, centre := range centres {
+		switch options, width := float64(d.domains[j].options), d.widths[j]; {
+		case math.IsNaN(centre):
+		case options > 0:
+			sum += math.Log(d.stray + (1-d.stray)*options)
+		default:
+			within := (math.Erf((1-centre)/width/math.Sqrt2) + math.Erf(centre/width/math.Sqrt2)) / 2
+			sum -= math.Log(width * within * math.Sqrt2 * math.SqrtPi)
+		}
+	}
+	return sum
+}
 
 func (d *density) draw(r *rand.Rand) (picks map[string]float64, place []float64) {
 	kernel := 0
@@ -122,7 +139,7 @@ func (d *density) draw(r *rand.Rand) (picks map[string]float64, place []float64)
 		case from.options == 0:
 			u := -1.0
 			for u < 0 || u > 1 {
-				u = centre + d.widthOf(from)*r.NormFloat64()
+				u = centre + d.widths[j]*r.NormFloat64()
 			}
 			low, high := from.span()
 			x = from.value(low + u*(high-low))
@@ -134,26 +151,17 @@ func (d *density) draw(r *rand.Rand) (picks map[string]float64, place []float64)
 	return picks, place
 }
 
-// widthOf lets a kernel on few values reach the next one.
-func (d *density) widthOf(from domain) float64 {
-	return max(d.width, from.step/(from.high-from.low+from.step+math.SmallestNonzeroFloat64)/2)
-}
-
 func (d *density) logDensity(place []float64) float64 {
-	logs := make([]float64, len(d.centres))
-	for kernel, centres := range d.centres {
-		logs[kernel] = math.Log(d.weights[kernel])
-		for j, centre := range centres { // each factor is relative to a flat kernel's
-			switch from := d.domains[j]; {
-			case math.IsNaN(centre):
+	logs := slices.Clone(d.peaks)
+	for j, from := range d.domains {
+		miss := math.Log(d.stray / (d.stray + (1-d.stray)*float64(from.options)))
+		for kernel, centres := range d.centres {
+			switch z := (place[j] - centres[j]) / d.widths[j]; {
+			case math.IsNaN(z):
 			case from.options == 0:
-				width := d.widthOf(from)
-				z, within := (place[j]-centre)/width, (math.Erf((1-centre)/width/math.Sqrt2)+math.Erf(centre/width/math.Sqrt2))/2
-				logs[kernel] -= z*z/2 + math.Log(width*within*math.Sqrt2*math.SqrtPi)
-			case place[j] == centre:
-				logs[kernel] += math.Log(d.stray + (1-d.stray)*float64(from.options))
-			default:
-				logs[kernel] += math.Log(d.stray)
+				logs[kernel] -= z * z / 2
+			case z != 0:
+				logs[kernel] += miss
 			}
 		}
 	}
