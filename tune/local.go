@@ -20,9 +20,10 @@ import (
 type Local struct{}
 
 type localSession struct {
-	id            string
-	most, threads int
-	slots         chan string // each is a trial's CUDA_VISIBLE_DEVICES; nil if trials ask for no GPU
+	id    string
+	most  int
+	env   []string
+	slots chan string // each is a trial's CUDA_VISIBLE_DEVICES; nil if trials ask for no GPU
 }
 
 func (Local) open(_ context.Context, s site) (session, error) {
@@ -49,7 +50,12 @@ func (Local) open(_ context.Context, s site) (session, error) {
 			l.slots <- slot
 		}
 	}
-	if l.threads = cmp.Or(int(math.Ceil(s.CPUs)), max(cores/l.most, 1)); l.most < s.parallel {
+	if s.CPUs > 0 { // the last of a name counts, and what was asked for outranks what was inherited
+		l.env = append(os.Environ(), threadVariables(int(math.Ceil(s.CPUs)))...)
+	} else {
+		l.env = append(threadVariables(max(cores/l.most, 1)), os.Environ()...)
+	}
+	if l.most < s.parallel {
 		s.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", l.most, s.parallel))
 	}
 	if n := child.KillTagged(s.id); n > 0 {
@@ -84,7 +90,7 @@ func (l *localSession) parallel() int { return l.most }
 
 func (l *localSession) run(ctx context.Context, j job) error {
 	cmd := exec.Command(j.args[0], j.args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(threadVariables(l.threads), os.Environ(), j.env), j.stdout, j.stderr // the last of a name counts
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, j.env), j.stdout, j.stderr
 	if l.slots != nil {
 		slot := <-l.slots
 		defer func() { l.slots <- slot }()

@@ -4,23 +4,27 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 )
 
 // replay restores the trials that ended, and their scores at each rung. If none succeeded it restores nothing,
 // so that the same search can be tried again once the cause is mended.
 func (s *search) replay(past []event) error {
-	lastStart, done, succeeded := map[int]int{}, map[int]bool{}, false
+	lastStart, done, succeeded := map[int]int{}, map[int]State{}, false
 	for i, e := range past {
 		switch e.Event {
 		case started:
-			lastStart[e.Trial], done[e.Trial] = i, false
+			if done[e.Trial] != "" { // the search was tried again, so its failures until then do not count
+				maps.DeleteFunc(done, func(_ int, state State) bool { return state == Failed })
+			}
+			lastStart[e.Trial], done[e.Trial] = i, ""
 		case ended:
-			done[e.Trial], succeeded = true, succeeded || e.State != Failed
+			done[e.Trial], succeeded = e.State, succeeded || e.State != Failed
 		}
 	}
 	for i, e := range past {
-		if !succeeded || !done[e.Trial] || i < lastStart[e.Trial] {
+		if !succeeded || done[e.Trial] == "" || i < lastStart[e.Trial] {
 			continue
 		}
 		switch t := s.trials[e.Trial]; {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"charm.land/lipgloss/v2"
 	"charm.land/lipgloss/v2/table"
@@ -94,10 +95,31 @@ func last(a, b bool) int {
 
 var stateStyles = map[tune.State]lipgloss.Style{tune.Running: term.Busy, tune.Stopped: term.Faint, tune.Failed: term.Bad}
 
+// render leaves out the last settings if there is no room for them and the score.
 func (t *trialTable) render() string {
-	const stateColumn = 1
 	trials, best := t.shown()
-	names := slices.Sorted(maps.Keys(trials[0].Config))
+	names, width := slices.Sorted(maps.Keys(trials[0].Config)), t.display.Width()
+	n := min(len(names), width/4)
+	view := t.draw(trials, best, names[:n])
+	for n > 0 && lipgloss.Width(view) > width {
+		n--
+		view = t.draw(trials, best, names[:n])
+	}
+	var notes []string
+	if t.ended < t.total || len(trials) < len(t.trials) {
+		notes = append(notes, fmt.Sprintf("%d of %d trials have ended", t.ended, t.total))
+	}
+	if n < len(names) {
+		notes = append(notes, "no room for "+count(len(names)-n, "more setting"))
+	}
+	if len(notes) == 0 {
+		return view
+	}
+	return view + "\n" + term.Faint.Render(" "+strings.Join(notes, "; "))
+}
+
+func (t *trialTable) draw(trials []tune.Status, best int, names []string) string {
+	const stateColumn = 1
 	var headers []string
 	for _, name := range names {
 		headers = append(headers, term.Plain(name))
@@ -128,8 +150,5 @@ func (t *trialTable) render() string {
 		}
 		view.Row(append(row, fmt.Sprint(s.Steps), score)...)
 	}
-	if t.ended >= t.total && len(trials) == len(t.trials) {
-		return view.Render()
-	}
-	return view.Render() + "\n" + term.Faint.Render(fmt.Sprintf(" %d of %d trials have ended", t.ended, t.total))
+	return view.Render()
 }

@@ -120,7 +120,7 @@ func (t *tuning) searchFlags(cmd *cobra.Command) {
 }
 
 // check completes the study and the command, as far as the two forms agree.
-func (t *tuning) check(cmd *cobra.Command, args []string) (err error) {
+func (t *tuning) check(cmd *cobra.Command, args []string) error {
 	s := &t.study
 	switch {
 	case t.slurm != nil && t.on != "slurm":
@@ -139,7 +139,17 @@ func (t *tuning) check(cmd *cobra.Command, args []string) (err error) {
 	if t.searcher != "random" {
 		s.Searcher = tune.Searcher(t.searcher)
 	}
-	if len(args) > 0 && !cmd.Flags().Changed("epochs") && !strings.Contains(strings.Join(args, " "), "{epochs}") {
+	cells, ownEpochs := 1, false
+	if t.space != "" {
+		space, err := tune.ReadSpace(t.space)
+		if err != nil {
+			return err
+		}
+		s.Space = func(d *tune.Draw) fields { first := space(d); _, ownEpochs = first["epochs"]; return first }
+		cells, _ = s.Cells() // ReadSpace has checked it
+		s.Space = space
+	}
+	if len(args) > 0 && !cmd.Flags().Changed("epochs") && (ownEpochs || !strings.Contains(strings.Join(args, " "), "{epochs}")) {
 		s.Steps = 1 << 30
 	}
 	if t.smoke {
@@ -147,13 +157,6 @@ func (t *tuning) check(cmd *cobra.Command, args []string) (err error) {
 	}
 	if t.asha.Max, t.asha.Grace = s.Steps, min(t.asha.Grace, s.Steps); t.scheduler == "asha" {
 		s.Scheduler = t.asha
-	}
-	cells := 1
-	if t.space != "" {
-		if s.Space, err = tune.ReadSpace(t.space); err != nil {
-			return err
-		}
-		cells, _ = s.Cells() // ReadSpace has checked it
 	}
 	if cells > 1 && s.Trials == 0 {
 		s.Trials = cells

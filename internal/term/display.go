@@ -62,6 +62,21 @@ func (d *Display) Show(text string) {
 	}
 }
 
+// Width returns how many columns the live part may take.
+func (d *Display) Width() int {
+	width, _ := d.size()
+	return width
+}
+
+func (d *Display) size() (width, height int) {
+	if d.terminal != nil {
+		if width, height, err := term.GetSize(int(d.terminal.Fd())); err == nil && width >= 1 && height >= 2 {
+			return width, height
+		}
+	}
+	return 80, 24
+}
+
 // Keep leaves the live part on the screen as it is.
 func (d *Display) Keep() {
 	d.mu.Lock()
@@ -107,10 +122,7 @@ func (d *Display) draw(stays string) {
 	d.lines = 0
 	if d.live != "" {
 		// The cursor could not find its way back over lines that had wrapped or scrolled away.
-		width, height, err := term.GetSize(int(d.terminal.Fd()))
-		if err != nil || width < 1 || height < 2 {
-			width, height = 80, 24
-		}
+		width, height := d.size()
 		lines := strings.Split(d.live, "\n")
 		for _, line := range lines[:min(len(lines), height-1)] {
 			out.WriteString(ansi.Truncate(strings.TrimRight(line, " "), width, "…") + "\n")

@@ -1,0 +1,125 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+)
+
+// ends counts how often the journal ends each trial.
+func (s *shell) ends(dir string) map[int]int {
+	counts := map[int]int{}
+	text, _ := os.ReadFile(s.path(dir + "/journal.jsonl"))
+	for line := range bytes.Lines(text) {
+		var e struct {
+			Event string
+			Trial int
+		}
+		if json.Unmarshal(line, &e) == nil && e.Event == "end" {
+			counts[e.Trial]++
+		}
+	}
+	return counts
+}
+
+// survivors counts the processes that have this shell's environment. Only Linux shows any.
+func (s *shell) survivors() (n int) {
+	for _, path := range Must(filepath.Glob("/proc/[0-9]*/environ")) {
+		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte("GAGGLE_CACHE="+s.path("cache")+"\x00")) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestAKilledSearchResumesToTheSameWinner(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("a: {int: [1, 999]}\nb: {int: [1, 999]}"))
+	// While there is a file named hold, the later trials never end, so that every kill finds the tuner at work.
+	WriteFile(s.path("trial.sh"), []byte(`sleep 600 >/dev/null 2>&1 &
+		[ -e hold ] && [ $GAGGLE_TRIAL -gt 26 ] && wait
+		for step in 1 2 3 4; do sleep 0.01; echo "{\"m\": $(($1 + $2 * step % 300))}"; done`))
+	line := func(out string, trials, parallel int) string {
+		return fmt.Sprintf("tune --json --space space.yaml --metric m --mode max --repeatable --epochs 4 --out %s --trials %d --parallel %d -- sh trial.sh {a} {b}", out, trials, parallel)
+	}
+	want := s.run(line("whole", 32, 4)).lines()[0]
+
+	WriteFile(s.path("hold"), nil)
+	random := rand.New(rand.NewPCG(1, 2))
+	for kill := range 20 {
+		p := s.start(line("broken", 30, 1+random.IntN(3)))
+		Eventually(t, "progress", func() bool { return len(s.ends("broken")) >= kill })
+		time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+		if OK(p.Process.Kill()); p.status() != -1 {
+			t.Fatalf("the tuner ended by itself: %s", &p.stderr)
+		}
+		Eventually(t, "the end of the trials' processes", func() bool { return s.survivors() == 0 })
+	}
+
+	OK(os.Remove(s.path("hold")))
+	OK(os.Rename(s.path("broken"), s.path("moved")))
+	got := s.run(line("moved", 32, 2)).lines()[0]
+	a, b := Must(os.ReadFile(s.path("moved/results.csv"))), Must(os.ReadFile(s.path("whole/results.csv")))
+	if !reflect.DeepEqual(got.Config, want.Config) || !bytes.Equal(a, b) || !bytes.Contains(a, []byte("stopped")) {
+		t.Errorf("%v won from\n%s\nwant %v from\n%s", got.Config, a, want.Config, b)
+	}
+	for trial, ends := 1, s.ends("moved"); trial <= 32; trial++ {
+		if ends[trial] != 1 {
+			t.Errorf("trial %d ended %d times", trial, ends[trial])
+		}
+	}
+	if kept := Must(filepath.Glob(s.path("moved/trial-*"))); len(kept) != 3 || s.survivors() > 0 {
+		t.Errorf("the folders %v and %d processes are left", kept, s.survivors())
+	}
+}
+
+func TestASettingNamedEpochsIsNotCutShort(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("epochs: 12"))
+	WriteFile(s.path("trial.sh"), []byte(`for step in $(seq $1); do echo "{\"m\": $step}"; done`))
+	if got := s.run("tune --space space.yaml --metric m --mode max --trials 1 --out search -- sh trial.sh {epochs}").stdout.String(); !strings.Contains(got, "at step 12.") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestATrialMayBeAJobOfTwoRanks(t *testing.T) {
+	s := newShell(t)
+	Stripes(100).WriteIDX(s.path("data"), nil)
+	WriteFile(s.path("space.yaml"), []byte("lr: {grid: [0.01, 0.05]}"))
+	got := s.run("tune --json --space space.yaml --metric accuracy --mode max --scheduler none --epochs 2 --out search -- gaggle run -n 2 -- " +
+		"gaggle train --json --data data --val data --lr {lr} --epochs {epochs} --out {trial_dir}").stdout.String()
+	var best struct {
+		Score          float64
+		Trials, Failed int
+		Dir            string
+	}
+	OK(json.Unmarshal([]byte(got), &best))
+	if saved := s.result("eval " + best.Dir + "/best --data data").Accuracy; best.Trials != 2 || best.Failed != 0 || saved != best.Score {
+		t.Errorf("got %s, whose best model scores %v", got, saved)
+	}
+}
+
+func TestTrialsAsProcessesFindTheSameWinner(t *testing.T) {
+	s := newShell(t)
+	Stripes(200).WriteIDX(s.path("data"), nil)
+	WriteFile(s.path("space.yaml"), []byte("lr: {loguniform: [1e-3, 0.1]}\nlayer_size: 16"))
+	const line = "tune --data data --space space.yaml --repeatable --trials 4 --epochs 3 --model-dir "
+	want, got := s.result(line+"within"), s.result(line+"apart --cpus 1")
+	if !reflect.DeepEqual(got, want) || want.Config["layer_size"] != 16 || !want.Promoted {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if a, b := s.result("eval within/mnist --data data"), s.result("eval apart/mnist --data data"); a.Loss != b.Loss {
+		t.Errorf("the winners' losses are %v and %v", a.Loss, b.Loss)
+	}
+}

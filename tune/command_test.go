@@ -1,0 +1,120 @@
+//go:build unix
+
+package tune
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/child"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+)
+
+func commandStudy(t *testing.T, trials int) Study[float64] {
+	return Study[float64]{Space: unit, Metric: "m", Trials: trials, Steps: 3, Dir: t.TempDir()}
+}
+
+// script runs in the trial's folder, and has a function that reports.
+func script(body string, args ...string) Command {
+	return Command{Args: append([]string{"sh", "-c", `say() { echo "{\"m\": $1}"; }; cd "$GAGGLE_TRIAL_DIR"; ` + body, "sh"}, args...)}
+}
+
+func left(dir, name string) string {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return string(text)
+}
+
+func TestPlaceholders(t *testing.T) {
+	const awkward = "a b\n'\"$(exit 1);*{trial}é"
+	study := commandStudy(t, 1)
+	study.Space = func(d *Draw) float64 { Choice(d, "s", awkward); Choice(d, "empty", ""); return Choice(d, "x", 1e-4) }
+	r := Must(study.RunCommand(t.Context(), script(`printf '%s|' "$@" "$GAGGLE_CONFIG" $PYTHONUNBUFFERED >args; say 1`,
+		"{s}", "{empty}", "--x={x}", "{trial}/{epochs}", "{trial_dir}", "{other}")))
+	if got, want := left(r.Dir, "args"), awkward+"||--x=0.0001|1/3|"+r.Dir+"|{other}|"+text(r.Config)+"|1|"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestHowCommandsEnd(t *testing.T) {
+	study := commandStudy(t, 6)
+	study.Retries = 1
+	r := Must(study.RunCommand(t.Context(), script(`case {trial} in
+		1) say NaN; say 0.9; say 0.7; sleep 0.1; echo saved >model ;;
+		2) while :; do say 0.1; sleep 0.01; done ;;
+		3) say 5; echo no memory >&2; exit 3 ;;
+		4) say 5 >&2 ;;
+		5) say NaN ;;
+		6) [ -e ../crashed ] && say 0.2 && exit; : >../crashed; kill -KILL $$ ;;
+	esac`)))
+	if r.Trial != 1 || r.Score != 0.9 || r.BestStep != 2 || left(r.Dir, "model") != "saved\n" {
+		t.Errorf("the best is %+v", r.Status)
+	}
+	for i, want := range []string{"finished 3", "finished 3", "failed 1 exit status 3", "failed 0 it printed no line", "failed 1 it reported no finite", "finished 1"} {
+		if got := fmt.Sprintln(r.Trials[i].State, r.Trials[i].Steps, r.Trials[i].Reason); !strings.HasPrefix(got, want) {
+			t.Errorf("trial %d: got %q, want %q", i+1, got, want)
+		}
+	}
+	if log := left(study.Dir, "logs/trial-0003.log"); strings.Count(log, "no memory") != 2 || !strings.Contains(r.Trials[2].Reason, "no memory") {
+		t.Errorf("the crash left the log %q and the reason %q", log, r.Trials[2].Reason)
+	}
+}
+
+func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux finds a process that leaves its group")
+	}
+	defer func(grace time.Duration) { child.Grace = grace }(child.Grace)
+	child.Grace = 50 * time.Millisecond
+	mark := "GAGGLE_TEST_MARK=" + t.TempDir()
+	hang := script(`export "$1"; trap '' TERM; sleep 600 & setsid sleep 600 >/dev/null 2>&1 & echo stuck; : >../ready; wait`, mark)
+
+	study := commandStudy(t, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- Err(study.RunCommand(ctx, hang)) }()
+	Eventually(t, "the trial", func() bool { return Err(os.Stat(filepath.Join(study.Dir, "ready"))) == nil })
+	cancel()
+	WantError(t, <-ended, "canceled")
+
+	study.Trials, study.Parallel, study.Timeout = 9, 1, 50*time.Millisecond
+	WantError(t, Err(study.RunCommand(t.Context(), hang)), "the first 5 trials all failed", "it timed out after 50ms")
+	if n := child.KillMarked(mark); n > 0 {
+		t.Errorf("%d processes were left", n)
+	}
+}
+
+func TestResources(t *testing.T) {
+	t.Setenv("CUDA_VISIBLE_DEVICES", "3,GPU-a")
+	t.Setenv("OMP_NUM_THREADS", "64")
+	study := commandStudy(t, 4)
+	command := script(`echo $CUDA_VISIBLE_DEVICES $GAGGLE_GPU_SHARE $OMP_NUM_THREADS >given
+		until [ "$(cat ../trial-*/given | wc -l)" -eq 4 ]; do sleep 0.01; done; say 1`)
+	command.CPUs, command.GPUs, study.Timeout = 0.1, 0.5, time.Minute
+	var got []string
+	for _, s := range Must(study.RunCommand(t.Context(), command)).Trials {
+		got = append(got, left(study.Dir, fmt.Sprintf("trial-%04d/given", s.Trial)))
+	}
+	if slices.Sort(got); strings.Join(got, "") != "3 0.5 1\n3 0.5 1\nGPU-a 0.5 1\nGPU-a 0.5 1\n" {
+		t.Errorf("four trials at once were given %q", got)
+	}
+	if got := gpuSlots([]string{"0", "1", "2", "3", "4"}, 2); !slices.Equal(got, []string{"0,1", "2,3"}) {
+		t.Errorf("pairs of five GPUs are %q", got)
+	}
+
+	for want, c := range map[string]Command{
+		"asks for 100000 CPUs":               {Args: command.Args, CPUs: 1e5},
+		"3 GPUs, and this machine shows 2":   {Args: command.Args, GPUs: 3},
+		"a share of one GPU or a whole":      {Args: command.Args, GPUs: 1.5},
+		`"no-such-program": executable file`: {Args: []string{"no-such-program"}},
+	} {
+		WantError(t, Err(commandStudy(t, 1).RunCommand(t.Context(), c)), want)
+	}
+}

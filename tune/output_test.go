@@ -1,0 +1,52 @@
+package tune
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var reports = map[string]string{
+	`{"m": 1e-3}`:                                         "[0.001]",
+	"\ufeff{\"m\": 1}\r\n  {\"m\": \"2\"}\n":              "[1 2]",
+	"50%\r{\"m\": 1}\n":                                   "[1]",
+	`{"m": NaN}` + "\n" + `{"m": null}`:                   "[NaN NaN]",
+	`{"note": "NaN \"", "m": -Infinity}`:                  "[-Inf]",
+	`m: 1` + "\n" + `{"other": {"m": 1}}` + "\n{\"m\": 1": "[]",
+	`{"m":1,"step":0}` + "\n" + `{"m":2,"step":0}` + "\n" + `{"m":3,"step":5}` + "\n" + `{"m":4,"step":1}` + "\n" + `{"m":5}`: "[1 3 5]",
+}
+
+// scoresOf writes a job's output in pieces.
+func scoresOf(printed []byte, piece int) string {
+	out := newOutput(io.Discard, "m")
+	stdout := out.stream(true)
+	for part := range slices.Chunk(printed, piece) {
+		_, _ = stdout.Write(part)
+	}
+	out.end(nil)
+	return fmt.Sprint(slices.Collect(out.scores))
+}
+
+func TestReports(t *testing.T) {
+	for printed, want := range reports {
+		if got := scoresOf([]byte(printed), 3); got != want {
+			t.Errorf("%q reported %s, want %s", printed, got, want)
+		}
+	}
+	if got := scoresOf([]byte(`{"m": 1, "x": "`+strings.Repeat("x", maxLine)+"\"}\n{\"m\": 2}"), 4000); got != "[2]" {
+		t.Errorf("a line that is too long, and another, reported %s", got)
+	}
+}
+
+func FuzzReport(f *testing.F) {
+	for printed := range reports {
+		f.Add([]byte(printed))
+	}
+	f.Fuzz(func(t *testing.T, printed []byte) {
+		if whole, split := scoresOf(printed, len(printed)+1), scoresOf(printed, 1); whole != split {
+			t.Errorf("it reported %s at once, and %s byte by byte", whole, split)
+		}
+	})
+}
