@@ -34,6 +34,7 @@ type Runner interface {
 type site struct {
 	Command
 	id       string // begins the name of each of its jobs
+	dir      string // its folder
 	parallel int    // as asked; 0 leaves it to the runner
 }
 
@@ -78,7 +79,7 @@ func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err e
 	}
 	defer search.journal.close()
 	id := "gaggle-" + search.journal.id
-	session, err := cmp.Or[Runner](c.On, Local{}).open(ctx, site{c, id, s.Parallel})
+	session, err := cmp.Or[Runner](c.On, Local{}).open(ctx, site{c, id, s.Dir, s.Parallel})
 	if err = cmp.Or(err, os.MkdirAll(filepath.Join(s.Dir, "logs"), 0o777)); err != nil {
 		return Result[P]{}, err
 	}
