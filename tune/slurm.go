@@ -129,9 +129,8 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 		if isClosed(stdout.begun) {
 			grace, cancel := context.WithTimeout(running, child.Grace)
 			defer cancel()
-			if _, err := slurmTool(grace, "scancel", "--signal=TERM", stdout.step); err == nil {
-				<-grace.Done()
-			}
+			_, _ = slurmTool(grace, "scancel", "--signal=TERM", stdout.step) // in a job of several nodes, it fails even when it works
+			<-grace.Done()
 		}
 	})()
 
