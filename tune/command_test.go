@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -56,7 +57,7 @@ func TestHowCommandsEnd(t *testing.T) {
 	if r.Trial != 1 || r.Score != 0.9 || r.BestStep != 2 || left(r.Dir, "model") != "saved\n" {
 		t.Errorf("the best is %+v", r.Status)
 	}
-	for i, want := range []string{"finished 3", "finished 3", "failed 1 exit status 3", "failed 0 it printed no line", "failed 1 it reported no finite", "finished 1"} {
+	for i, want := range []string{"finished 3", "finished 3", "failed 1 exit status 3", "failed 0 it printed no line", "failed 1 it reported no finite score; its last output", "finished 1"} {
 		if got := fmt.Sprintln(r.Trials[i].State, r.Trials[i].Steps, r.Trials[i].Reason); !strings.HasPrefix(got, want) {
 			t.Errorf("trial %d: got %q, want %q", i+1, got, want)
 		}
@@ -117,4 +118,25 @@ func TestResources(t *testing.T) {
 	} {
 		WantError(t, Err(commandStudy(t, 1).RunCommand(t.Context(), c)), want)
 	}
+}
+
+func TestTheNextRunEndsWhatAKilledOneLeft(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux finds them")
+	}
+	study, notice := commandStudy(t, 1), ""
+	command := script(`env >env; say 1`)
+	command.Notice = func(text string) { notice += text }
+	orphan := exec.CommandContext(t.Context(), "sleep", "600")
+	for line := range strings.Lines(left(Must(study.RunCommand(t.Context(), command)).Dir, "env")) {
+		if strings.HasPrefix(line, "GAGGLE_CHILD_") {
+			orphan.Env = append(orphan.Env, strings.TrimSpace(line))
+		}
+	}
+	OK(orphan.Start())
+	Eventually(t, "its environment", func() bool { return left("/proc", fmt.Sprint(orphan.Process.Pid, "/environ")) != "" })
+	if Must(study.RunCommand(t.Context(), command)); !strings.Contains(notice, "an earlier run of this search had left") {
+		t.Fatalf("the notice is %q", notice)
+	}
+	WantError(t, orphan.Wait(), "killed")
 }

@@ -2,6 +2,7 @@ package tune
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -81,6 +82,8 @@ func (e event) valid() bool {
 		e.Event == ended && slices.Contains([]State{Finished, Stopped, Failed}, e.State))
 }
 
+func (e event) succeeded() bool { return e.Event == ended && e.State != Failed }
+
 // A number is written as a string if it is not finite, since JSON has no other way.
 type number float64
 
@@ -107,6 +110,7 @@ type journal struct {
 }
 
 // openJournal becomes the only user of dir, and returns the events that are already there.
+// A journal in which no trial has succeeded begins again.
 func openJournal(dir string, h header) (_ *journal, past []event, err error) {
 	if dir == "" {
 		return nil, nil, nil
@@ -121,32 +125,33 @@ func openJournal(dir string, h header) (_ *journal, past []event, err error) {
 		}
 	}()
 	path := filepath.Join(dir, journalFile)
+	var was header
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		h.ID = strings.ToLower(rand.Text()[:10])
-		text, _ = json.Marshal(h) // a header always encodes
-		text = append(text, '\n')
-		err = atomicfile.WriteBytes(path, text)
-	}
-	if err != nil {
+	if err == nil {
+		text = text[:bytes.LastIndexByte(text, '\n')+1] // a kill can tear the last line
+		if was, past, err = parseJournal(text); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", path, err)
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	}
-	text = text[:bytes.LastIndexByte(text, '\n')+1] // a kill can tear the last line
-	was, past, err := parseJournal(text)
-	if err == nil {
-		err = was.differs(h)
+	h.ID = cmp.Or(was.ID, strings.ToLower(rand.Text()[:10]))
+	if !slices.ContainsFunc(past, event.succeeded) { // nothing is lost, and a mistyped command can be mended
+		first, _ := json.Marshal(h) // a header always encodes
+		past, err = nil, atomicfile.WriteBytes(path, append(first, '\n'))
+	} else if err = was.differs(h); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	} else {
+		err = os.Truncate(path, int64(len(text)))
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if err := os.Truncate(path, int64(len(text))); err != nil {
 		return nil, nil, err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	return &journal{file: file, unlock: unlock, id: was.ID, synced: time.Now()}, past, nil
+	return &journal{file: file, unlock: unlock, id: h.ID, synced: time.Now()}, past, nil
 }
 
 func parseJournal(text []byte) (h header, events []event, err error) {

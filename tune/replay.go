@@ -4,27 +4,22 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 )
 
-// replay restores the trials that ended, and their scores at each rung. If none succeeded it restores nothing,
-// so that the same search can be tried again once the cause is mended.
+// replay restores the trials that ended, and their scores at each rung.
 func (s *search) replay(past []event) error {
-	lastStart, done, succeeded := map[int]int{}, map[int]State{}, false
+	lastStart, done := map[int]int{}, map[int]bool{}
 	for i, e := range past {
 		switch e.Event {
 		case started:
-			if done[e.Trial] != "" { // the search was tried again, so its failures until then do not count
-				maps.DeleteFunc(done, func(_ int, state State) bool { return state == Failed })
-			}
-			lastStart[e.Trial], done[e.Trial] = i, ""
+			lastStart[e.Trial], done[e.Trial] = i, false
 		case ended:
-			done[e.Trial], succeeded = e.State, succeeded || e.State != Failed
+			done[e.Trial] = true
 		}
 	}
 	for i, e := range past {
-		if !succeeded || done[e.Trial] == "" || i < lastStart[e.Trial] {
+		if !done[e.Trial] || i < lastStart[e.Trial] {
 			continue
 		}
 		switch t := s.trials[e.Trial]; {

@@ -163,8 +163,6 @@ func (s *search) end(t *trialState, verdict string, failure error) error {
 	switch {
 	case failure != nil:
 		e.State, e.Reason = Failed, failure.Error()
-	case t.BestStep == 0:
-		e.State, e.Reason = Failed, "it reported no finite score"
 	case verdict != "":
 		e.State, e.Reason = Stopped, verdict
 	}

@@ -94,7 +94,7 @@ func TestTheFirstFiveFailAndAreTriedAgain(t *testing.T) {
 	if WantError(t, err, "the first 5 trials all failed", "a typo"); calls != 5 {
 		t.Errorf("%d trials ran", calls)
 	}
-	study.Trials = 1
+	study.Trials, study.Key = 1, "a mended command"
 	Must(study.Run(t.Context(), climb))
 	study.Trials = 6
 	if r := Must(study.Run(t.Context(), climb)); slices.ContainsFunc(r.Trials, func(s Status) bool { return s.State != Finished }) {

@@ -2,6 +2,7 @@ package tune
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
@@ -26,7 +28,7 @@ const maxSpaceFile = 16 << 20
 //	layers: {grid: [1, 2]}
 //
 // The other kinds are uniform, quniform, qloguniform, int, logint, and Ray's randint, lograndint and qrandint.
-// A bare list is a choice, and any other bare value a constant.
+// A bare list is a choice, and any other bare value a constant. A number among those is a [json.Number], as it was typed.
 func ReadSpace(path string) (func(*Draw) map[string]any, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -80,13 +82,49 @@ func decodeSpace(text []byte) (map[string]any, error) {
 			err = d.Decode(&value)
 		}
 	} else {
-		err = yaml.Unmarshal(text, &value)
+		var root yaml.Node
+		if err = yaml.Unmarshal(text, &root); err == nil {
+			err = root.Decode(&value) // which refuses repeated keys, and aliases that loop or multiply
+		}
+		if err == nil && value != nil {
+			value = asTyped(root.Content[0], value)
+		}
 	}
 	specs, _ := value.(map[string]any)
 	if err == nil && len(specs) == 0 {
 		return nil, errors.New(`expected names with their ranges, such as {"lr": {"loguniform": [1e-4, 0.1]}}`)
 	}
 	return specs, err
+}
+
+// asTyped restores the scalars of a decoded node, since YAML turns 1.0 into 1, 010 into 8, and 2024-05-01 into a time.
+func asTyped(n *yaml.Node, decoded any) any {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	switch value := decoded.(type) {
+	case []any:
+		for i := range value {
+			value[i] = asTyped(n.Content[i], value[i])
+		}
+	case map[string]any:
+		var nodes map[string]yaml.Node
+		_ = n.Decode(&nodes) // it has been decoded once
+		for key, node := range nodes {
+			if item, ok := value[key]; ok && node.Kind != 0 {
+				value[key] = asTyped(&node, item)
+			}
+		}
+	case time.Time:
+		return n.Value
+	case int, int64, uint64, float64:
+		if json.Valid([]byte(n.Value)) {
+			return json.Number(n.Value)
+		} else if strings.Trim(n.Value, "0123456789") == "" {
+			return n.Value
+		}
+	}
+	return decoded
 }
 
 // A rangeKind is a way to draw a number.
@@ -137,7 +175,7 @@ func (k rangeKind) parse(name, kind string, list []any) (func(*Draw), error) {
 	for _, arg := range list {
 		x, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(arg)), 64)
 		if err != nil || k.whole && (x != math.Trunc(x) || math.Abs(x) > 1e15) {
-			return nil, fmt.Errorf("%s needs %s numbers, found %.40s", kind, map[bool]string{true: "whole", false: "plain"}[k.whole], fmt.Sprint(arg))
+			return nil, fmt.Errorf("%s needs %s numbers, found %.40s", kind, map[bool]string{true: "whole", false: "plain"}[k.whole], cmp.Or(text(arg), fmt.Sprint(arg)))
 		}
 		numbers = append(numbers, x)
 	}

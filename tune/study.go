@@ -182,6 +182,9 @@ func (s Study[P]) runTrial(ctx context.Context, search *search, state *trialStat
 		case t.err != nil:
 			return t.err
 		case t.verdict != "" && failure == nil, cause == nil && (failure == nil || attempt == s.Retries):
+			if failure == nil && state.BestStep == 0 {
+				failure = errors.New("it reported no finite score" + t.lastWords)
+			}
 			return search.end(state, t.verdict, failure)
 		case cause == errTimeout && state.BestStep == 0:
 			return search.end(state, "", fmt.Errorf("%w after %v%s", cause, s.Timeout, t.lastWords))

@@ -27,6 +27,8 @@ func TestBadUsage(t *testing.T) {
 		"train --lr NaN":                     `"--lr" flag: expected a finite number`,
 		"train --model vgg":                  "expected convnet",
 		"tune --day -1":                      `"--day"`,
+		"tune --repeatable --searcher tpe":   "random or grid",
+		"tune --reduction-factor 1":          "at least 1.01",
 		"tune --name ../x":                   "not valid",
 		"serve --addr nowhere":               "expected HOST:PORT",
 		"eval --cache-size lots":             "expected a size",

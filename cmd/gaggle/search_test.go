@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -121,5 +122,52 @@ func TestTrialsAsProcessesFindTheSameWinner(t *testing.T) {
 	}
 	if a, b := s.result("eval within/mnist --data data"), s.result("eval apart/mnist --data data"); a.Loss != b.Loss {
 		t.Errorf("the winners' losses are %v and %v", a.Loss, b.Loss)
+	}
+}
+
+func TestAScriptThatDoesNotFlushIsStoppedInTime(t *testing.T) {
+	if Err(exec.LookPath("python3")) != nil {
+		t.Skip("there is no python3")
+	}
+	s := newShell(t)
+	s.env = append(s.env, "PYTHONUNBUFFERED=")
+	WriteFile(s.path("space.yaml"), []byte("x: {grid: [2, 1]}"))
+	WriteFile(s.path("trial.py"), []byte("import sys, time\nprint('{\"m\": %s}' % sys.argv[1])\ntime.sleep(600 * (sys.argv[1] == '1'))"))
+	s.run("tune --space space.yaml --metric m --mode max --parallel 1 --timeout 1m --out search -- python3 trial.py {x}")
+	if got := string(Must(os.ReadFile(s.path("search/results.csv")))); !strings.Contains(got, "2,stopped,1,1,1,1,1 at step 1 is worse") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestASecondTunerIsRefusedAndTheFirstResumes(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("x: {grid: [1, 2]}"))
+	WriteFile(s.path("trial.sh"), []byte(`[ $1 = 2 ] && [ ! -e ready ] && : >ready && exec sleep 600; echo "{\"m\": $1}"`))
+	const line = "tune --space space.yaml --metric m --mode max --parallel 1 --out search -- sh trial.sh {x}"
+	first := s.start(line)
+	Eventually(t, "the second trial", func() bool { return Err(os.Stat(s.path("ready"))) == nil })
+	s.fails(line, 1, "in use by another run")
+	if OK(first.Process.Signal(os.Interrupt)); first.status() != 75 || s.survivors() > 0 {
+		t.Errorf("got status %d, with %d processes left: %s", first.status(), s.survivors(), &first.stderr)
+	}
+	if got := s.run(line).stderr.String(); !strings.HasPrefix(got, "The journal already holds 1 trial.\ntrial 2 finished") {
+		t.Errorf("got %q", got)
+	}
+	s.fails(line+" other", 1, "use another folder")
+}
+
+func TestATypoIsNamedAndTheBestCommandCanBePasted(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("name: it's"))
+	WriteFile(s.path("trial.sh"), []byte(`echo "$GAGGLE_CONFIG" >"$1/config" && echo '{"m": 1}'`))
+	p := s.run("tune --space space.yaml --metric m --mode min --trials 1 --out search -- sh trial.sh {trial_dir} {nmae}")
+	if !strings.Contains(p.stderr.String(), `the space has no "nmae", and the command has no {name}`) {
+		t.Errorf("got %q", &p.stderr)
+	}
+	_, line, _ := strings.Cut(p.stdout.String(), "Command:")
+	pasted := exec.Command("sh", "-c", line)
+	pasted.Dir = s.dir
+	if OK(pasted.Run()); string(Must(os.ReadFile(s.path("best/config")))) != `{"name":"it's"}`+"\n" {
+		t.Errorf("%s did not pass the settings on", line)
 	}
 }

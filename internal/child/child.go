@@ -42,7 +42,7 @@ func Run(ctx context.Context, cmd *exec.Cmd, tag string) error {
 	case <-ctx.Done():
 		signalGroup(cmd.Process, syscall.SIGTERM)
 		kill := time.AfterFunc(Grace, func() { signalGroup(cmd.Process, syscall.SIGKILL) })
-		if err = <-exited; err == nil { // it did not finish, whatever it says
+		if err = <-exited; err == nil || errors.Is(err, exec.ErrWaitDelay) { // it did not finish, whatever it says
 			err = ctx.Err()
 		}
 		kill.Stop()

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"charm.land/lipgloss/v2"
 	"charm.land/lipgloss/v2/table"
@@ -20,10 +22,15 @@ import (
 // A trialTable shows a search: as a live table on a terminal, and elsewhere as a line for each trial that ends.
 type trialTable struct {
 	display      *term.Display
-	total, ended int
+	total        int
 	metric, step string // what they are called
 	minimize     bool
-	trials       map[int]tune.Status
+
+	mu       sync.Mutex
+	trials   map[int]tune.Status
+	ended    int
+	restored int  // from the journal, and not yet announced
+	stale    bool // whether a redraw is on its way
 }
 
 func newTrialTable(d *term.Display, total int, metric, step string, minimize bool) *trialTable {
@@ -31,11 +38,17 @@ func newTrialTable(d *term.Display, total int, metric, step string, minimize boo
 }
 
 func (t *trialTable) observe(s tune.Status) {
-	t.trials[s.Trial] = s
-	if s.State != tune.Running {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, began := t.trials[s.Trial]
+	if t.trials[s.Trial] = s; s.State != tune.Running {
 		t.ended++
 	}
-	switch {
+	if !began && s.State != tune.Running {
+		t.restored++
+		return
+	}
+	switch t.announceRestored(); {
 	case s.State == tune.Failed:
 		t.display.Printf("trial %d failed: %s (%s)", s.Trial, s.Reason, settingsText(s.Config))
 	case s.State == tune.Running && s.Steps == 0 && s.Reason != "":
@@ -43,13 +56,36 @@ func (t *trialTable) observe(s tune.Status) {
 	case s.State != tune.Running && !t.display.IsTerminal():
 		t.display.Printf("trial %d %s after %s %d: %s %s (%s)", s.Trial, s.State, t.step, s.Steps, t.metric, numberText(s.Score), settingsText(s.Config))
 	}
-	if t.display.IsTerminal() && (len(t.trials) <= mostRows || t.display.Due()) {
+	if t.display.IsTerminal() && !t.stale {
+		t.stale = true
+		time.AfterFunc(60*time.Millisecond, t.redraw)
+	}
+}
+
+func (t *trialTable) redraw() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stale {
+		t.stale = false
 		t.display.Show(t.render())
 	}
 }
 
+func (t *trialTable) announceRestored() {
+	if t.restored > 0 {
+		t.display.Printf("The journal already holds %s.", count(t.restored, "trial"))
+		t.restored = 0
+	}
+}
+
+// close leaves the table on the screen, without the trials that were cut short.
 func (t *trialTable) close() {
-	if len(t.trials) > 0 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stale = false
+	t.announceRestored()
+	maps.DeleteFunc(t.trials, func(_ int, s tune.Status) bool { return s.State == tune.Running })
+	if t.display.Show(""); len(t.trials) > 0 && t.display.IsTerminal() {
 		t.display.Show(t.render())
 		t.display.Keep()
 	}

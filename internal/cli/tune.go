@@ -5,7 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +27,7 @@ type tuning struct {
 	command                   tune.Command
 	asha                      tune.ASHA
 	space, csv, workingDir    string
+	settings                  []string // the names in the space
 	mode, searcher, scheduler string
 	on                        string
 	slurm                     []string
@@ -120,13 +124,17 @@ func (t *tuning) searchFlags(cmd *cobra.Command) {
 }
 
 // check completes the study and the command, as far as the two forms agree.
-func (t *tuning) check(cmd *cobra.Command, args []string) error {
+func (t *tuning) check(cmd *cobra.Command, args []string) (err error) {
 	s := &t.study
 	switch {
 	case t.slurm != nil && t.on != "slurm":
 		return usagef("%s needs --on slurm", t.slurm[0])
 	case t.workingDir != "" && (t.on != "ray" || len(args) == 0):
 		return usagef("--working-dir needs --on ray, and a command")
+	case s.Repeatable && t.searcher == "tpe":
+		return usagef("--repeatable needs --searcher random or grid, since TPE's settings depend on which trials have ended")
+	case t.asha.Factor < 1.01:
+		return usagef("--reduction-factor must be at least 1.01")
 	case t.on == "slurm":
 		t.command.On = tune.Slurm{Options: t.slurm}
 	case t.on == "ray":
@@ -139,17 +147,16 @@ func (t *tuning) check(cmd *cobra.Command, args []string) error {
 	if t.searcher != "random" {
 		s.Searcher = tune.Searcher(t.searcher)
 	}
-	cells, ownEpochs := 1, false
+	cells := 1
 	if t.space != "" {
-		space, err := tune.ReadSpace(t.space)
-		if err != nil {
+		if s.Space, err = tune.ReadSpace(t.space); err != nil {
 			return err
 		}
-		s.Space = func(d *tune.Draw) fields { first := space(d); _, ownEpochs = first["epochs"]; return first }
-		cells, _ = s.Cells() // ReadSpace has checked it
-		s.Space = space
+		probe := *s
+		probe.Space = func(d *tune.Draw) fields { t.settings = slices.Sorted(maps.Keys(s.Space(d))); return nil }
+		cells, _ = probe.Cells() // ReadSpace has checked it
 	}
-	if len(args) > 0 && !cmd.Flags().Changed("epochs") && (ownEpochs || !strings.Contains(strings.Join(args, " "), "{epochs}")) {
+	if len(args) > 0 && !cmd.Flags().Changed("epochs") && (!t.mentions("epochs") || slices.Contains(t.settings, "epochs")) {
 		s.Steps = 1 << 30
 	}
 	if t.smoke {
@@ -166,11 +173,31 @@ func (t *tuning) check(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+// mentions reports whether the command has {name} in an argument.
+func (t *tuning) mentions(name string) bool {
+	return slices.ContainsFunc(t.command.Args, func(arg string) bool { return strings.Contains(arg, "{"+name+"}") })
+}
+
+var placeholder = regexp.MustCompile(`(?:^|[^$])\{([A-Za-z_][\w.-]*)\}`) // but not a shell's ${name}
+
+// warnOfTypos names a word in braces that will pass through, though a setting is left over for it.
+func (t *tuning) warnOfTypos(unused []string) {
+	known := append([]string{"trial", "trial_dir", "epochs"}, t.settings...)
+	for _, match := range placeholder.FindAllStringSubmatch(strings.Join(t.command.Args, " "), -1) {
+		if len(unused) > 0 && !slices.Contains(known, match[1]) {
+			t.display.Printf("warning: the space has no %q, and the command has no {%s}", match[1], strings.Join(unused, "} or {"))
+			return
+		}
+	}
+}
+
 func (t *tuning) runCommand(ctx context.Context) error {
 	s := t.study
 	if t.space == "" || s.Metric == "" || t.mode == "" || s.Dir == "" {
 		return usagef("tuning the command %q needs --space, --metric, --mode and --out", t.command.Args[0])
 	}
+	unused := slices.DeleteFunc(slices.Clone(t.settings), t.mentions)
+	t.warnOfTypos(unused)
 	table := newTrialTable(t.display, s.Trials, s.Metric, "step", s.Minimize)
 	s.Observe, s.Key = table.observe, shellLine(t.command.Args)
 	best, err := s.RunCommand(ctx, t.command)
@@ -193,7 +220,14 @@ func (t *tuning) runCommand(ctx context.Context) error {
 	if t.json {
 		return t.print(result, "")
 	}
+	line := shellLine(again)
+	if len(unused) > 0 {
+		line = "GAGGLE_CONFIG=" + shellWord(string(config)) + " " + line
+	}
+	if t.mentions("trial_dir") {
+		line = "mkdir -p best && " + line
+	}
 	return errors.Join(
 		t.print(nil, "Best of %s (%d failed): trial %d, with %s %.6g at step %d. Its folder is %s.", count(len(best.Trials), "trial"), failed, best.Trial, s.Metric, best.Score, best.BestStep, dir),
-		t.print(nil, "Settings: %s", config), t.print(nil, "Command:  %s", shellLine(again)))
+		t.print(nil, "Settings: %s", config), t.print(nil, "Command:  %s", line))
 }

@@ -52,6 +52,7 @@ func (p *Plan) RunTrial(ctx context.Context, key string, reports io.Writer) erro
 	} else if own != key {
 		return fmt.Errorf("this machine finds %s, and the search is of %s", own, key)
 	}
+	p.Study.Parallel = 1 // the cores that this process sees are its share already
 	epochs := func(yield func(int) bool) {
 		for epoch := 1; epoch <= p.Epochs && yield(epoch); epoch++ {
 		}
