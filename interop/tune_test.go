@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"encoding/csv"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -13,148 +12,148 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
-// A place is where trials run.
-type place struct {
-	on, with string   // the value of --on, and the script that provides it
-	tools    []string // which that needs
-	env      string   // the Python
-	idle     string   // a shell command that succeeds if no job is left
+func TestTuningLocally(t *testing.T) {
+	(&place{on: "local", idle: "true"}).tunesPyTorch(t, t.TempDir(), `-- "$PYTHON" "$EXAMPLE/train.py"`)
 }
 
-var (
-	here    = place{on: "local", env: "torch", idle: "true"}
-	onSlurm = place{"slurm", "with-slurm", []string{"slurmctld", "munged"}, "torch", `[ -z "$(squeue -h -t pending,running)" ]`}
-	onRay   = place{"ray", "with-ray", []string{"curl"}, "ray", `curl -sf $RAY_ADDRESS/api/jobs/ >jobs; ! grep -E '"(PENDING|RUNNING)"' jobs`}
+func TestTuningOnSlurm(t *testing.T) {
+	p := &place{on: "slurm", idle: `[ -z "$(squeue -h -t pending,running)" ]`}
+	p.start(t, []string{"slurmctld", "munged"}, "SLURM_CONF")
+	t.Run("PyTorch", func(t *testing.T) {
+		dir := t.TempDir()
+		p.tunesPyTorch(t, dir, `--cpus 2 --partition main --time 5 -- sh -c 'echo $SLURMD_NODENAME >>nodes; exec "$@"' sh "$PYTHON" "$EXAMPLE/train.py"`)
+		wantText(t, readText(dir, "nodes"), "node1", "node2")
+	})
+	t.Run("early stop", func(t *testing.T) { p.stopsEarly(t, "") })
+	t.Run("in an allocation", func(t *testing.T) { p.stopsEarly(t, "salloc -N2 -n4") })
+	t.Run("exit", func(t *testing.T) { p.cancelsOnExit(t, "--cpus 2 --trials 3") }) // one is queued
+	t.Run("killed", func(t *testing.T) {
+		// The watchdog ends the job if the tuner's machine lives, so another of its name stands in for it.
+		p.endsLeftJobs(t, `until idle; do sleep 0.1; done; sbatch -Q -J "$(cat name)" --wrap 'sleep 100'`)
+	})
+	t.Run("daily", p.retrains)
+	t.Run("queued past the timeout", func(t *testing.T) {
+		dir := trialFolder(t, `echo '{"score": 1}'`)
+		p.run(t, dir, `sbatch -Q -N2 -n4 --wrap 'sleep 3'; until squeue -h -t running | grep -q .; do sleep 0.1; done
+			tune --trials 1 --timeout 2s `+trialFlags)
+		if got := states(dir); !slices.Equal(got, []string{"finished"}) {
+			t.Errorf("the trials were %v", got)
+		}
+	})
+	t.Run("refusals", func(t *testing.T) {
+		p.run(t, t.TempDir(), "scontrol update PartitionName=main MaxTime=10")
+		for option, want := range map[string]string{
+			"--cpus=3": "srun did not start", "--gpus=1": "gres", "--partition=none": "partition", "--time=20": "partition", "--slurm=--nonsense": "nonsense",
+		} {
+			p.refuses(t, "tune "+option, want)
+		}
+	})
+}
+
+func TestTuningOnRay(t *testing.T) {
+	need(t, Err(peers.Python(t.Context(), "ray")))
+	curlrc := WriteFile(filepath.Join(t.TempDir(), ".curlrc"), []byte(`header = "Authorization: Bearer secret"`+"\n"))
+	p := &place{
+		on: "ray", idle: `curl -sf $RAY_ADDRESS/api/jobs/ >jobs && ! grep -qE '"(PENDING|RUNNING)"' jobs`,
+		env: []string{"RAY_AUTH_MODE=token", "RAY_AUTH_TOKEN=secret", "CURL_HOME=" + filepath.Dir(curlrc)},
+	}
+	p.start(t, []string{"curl"}, "RAY_ADDRESS")
+	t.Run("PyTorch", func(t *testing.T) { p.tunesPyTorch(t, t.TempDir(), `--working-dir "$EXAMPLE" -- "$PYTHON" train.py`) })
+	t.Run("early stop", func(t *testing.T) { p.stopsEarly(t, "") })
+	t.Run("exit", func(t *testing.T) { p.cancelsOnExit(t, "--cpus 0.5 --trials 2") })
+	t.Run("killed", func(t *testing.T) { p.endsLeftJobs(t, "") })
+	t.Run("daily", p.retrains)
+	t.Run("refusals", func(t *testing.T) {
+		p.refuses(t, "RAY_AUTH_TOKEN=wrong tune", "RAY_AUTH_TOKEN")
+		p.refuses(t, "RAY_ADDRESS=http://127.0.0.1:1 tune", "127.0.0.1:1")
+		p.refuses(t, "tune --cpus 3", "no node")
+	})
+}
+
+func (p *place) tunesPyTorch(t *testing.T, dir, command string) {
+	python, err := peers.Python(t.Context(), "torch")
+	need(t, err)
+	out := p.run(t, dir, `tune --json --space "$EXAMPLE/space.yaml" --metric accuracy --mode max --out search \
+		--trials 4 --parallel 2 --repeatable --seed 1 `+command+` --lr {lr} --hidden {hidden} --epochs {epochs}`,
+		"PYTHON="+python.Path, "EXAMPLE="+filepath.Join(peers.Root(), "examples", "pytorch"))
+	if got := states(dir); bestScore(out) < 0.9 || !slices.Contains(got, "stopped") || slices.Contains(got, "failed") {
+		t.Errorf("got %s from trials that were %v", out, got)
+	}
+}
+
+func bestScore(result string) float64 {
+	var best struct{ Score float64 }
+	OK(json.Unmarshal([]byte(result), &best))
+	return best.Score
+}
+
+func wantText(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("expected %q in %s", part, got)
+		}
+	}
+}
+
+const (
+	awkward    = "it's \"$HOME\" ${HOME} `id` a\\b; * %j é\r\n{\"score\": 99}\n"
+	trialFlags = `--space space.json --metric score --mode max --out search -- sh trial {text} '' : --help`
 )
 
-// run runs shell commands in dir, with a function tune that uses the place, and checks that they leave no job.
-func (p place) run(t *testing.T, dir, text string) string {
-	t.Helper()
-	python, err := peers.Python(t.Context(), p.env)
-	need(t, err)
-	args := []string{"bash", "-ec", `tune() { "$GAGGLE" tune --on ` + p.on + ` "$@"; }; idle() { ` + p.idle + "; }\n" + text + "\nidle"}
-	cmd := bounded(t, args[0], args[1:]...)
-	if p.with != "" {
-		cmd = offline(t, p.tools, append([]string{peers.Script(p.with)}, args...)...)
-	}
-	cmd.Dir = dir
-	cmd.Env = append(cmd.Env, "GAGGLE="+gaggle(), "PYTHON="+python.Args[len(python.Args)-1], "EXAMPLE="+filepath.Join(peers.Root(), "examples", "pytorch"))
-	return string(output(t, cmd))
-}
-
-// states returns how each trial of a search ended.
-func states(dir string) (all []string) {
-	rows := Must(csv.NewReader(strings.NewReader(string(Must(os.ReadFile(filepath.Join(dir, "results.csv")))))).ReadAll())
-	for _, row := range rows[1:] {
-		all = append(all, row[slices.Index(rows[0], "state")])
-	}
-	return all
-}
-
-func TestTuningAPyTorchScript(t *testing.T) {
-	for p, where := range map[*place]string{
-		&here:    `-- "$PYTHON" "$EXAMPLE/train.py"`,
-		&onSlurm: `--cpus 2 --partition main --time 5 -- sh -c 'echo $SLURMD_NODENAME >>nodes; exec "$@"' sh "$PYTHON" "$EXAMPLE/train.py"`,
-		&onRay:   `--working-dir "$EXAMPLE" -- "$PYTHON" train.py`,
-	} {
-		t.Run(p.on, func(t *testing.T) {
-			dir := t.TempDir()
-			out := p.run(t, dir, `tune --json --space "$EXAMPLE/space.yaml" --metric accuracy --mode max --out search \
-				--trials 4 --parallel 2 --repeatable --seed 1 `+where+` --lr {lr} --hidden {hidden} --epochs {epochs}`)
-			var best struct{ Score float64 }
-			OK(json.Unmarshal([]byte(out), &best))
-			got := states(filepath.Join(dir, "search"))
-			if best.Score < 0.9 || !slices.Contains(got, "stopped") || slices.Contains(got, "failed") {
-				t.Errorf("got %s from trials that were %v", out, got)
-			}
-			if nodes, _ := os.ReadFile(filepath.Join(dir, "nodes")); p == &onSlurm && !(strings.Contains(string(nodes), "node1") && strings.Contains(string(nodes), "node2")) {
-				t.Errorf("the trials ran on %q", nodes)
-			}
-		})
-	}
-}
-
-const awkward = "it's \"$HOME\" ${HOME} `id` a\\b; * %j é\r\n{\"score\": 99}\n"
-
-// stoppable writes a search whose second trial runs until it is stopped. Each keeps what it was given.
-func stoppable(t *testing.T) string {
+// trialFolder writes the search that trialFlags runs.
+func trialFolder(t *testing.T, script string) string {
 	dir := t.TempDir()
 	WriteFile(filepath.Join(dir, "space.json"), Must(json.Marshal(map[string]string{"text": awkward})))
-	WriteFile(filepath.Join(dir, "trial"), []byte(`printf '%s|' "$@" >args; printf %s "$GAGGLE_CONFIG" >config
-		trap 'sleep 0.5; touch saved; exit' TERM
-		echo "{\"score\": -$GAGGLE_TRIAL}"
-		while [ $GAGGLE_TRIAL = 2 ]; do sleep 0.1; done`))
+	WriteFile(filepath.Join(dir, "trial"), []byte(script))
 	return dir
 }
 
-const tuneStoppable = `--space space.json --metric score --mode max --trials 2 --repeatable --out search -- sh trial {text} ''`
-
-func wantStopped(t *testing.T, dir string) {
-	t.Helper()
+// stopsEarly has a second trial that runs until it is stopped. It keeps what it was given.
+func (p *place) stopsEarly(t *testing.T, launcher string) {
+	dir := trialFolder(t, `[ $GAGGLE_TRIAL = 1 ] && exec echo '{"score": -1}'
+		printf '%s|' "$@" >args; printf %s "$GAGGLE_CONFIG" >config
+		trap 'trap "" TERM; sleep 0.5; : >saved; exit' TERM
+		[ -t 1 ] || echo '{"score": -2}'
+		sleep 20 & wait`)
+	out := p.run(t, dir, launcher+` "$GAGGLE" tune --on $ON --json --trials 2 --repeatable `+trialFlags)
 	var config struct{ Text string }
-	OK(json.Unmarshal(Must(os.ReadFile(filepath.Join(dir, "config"))), &config))
-	if args := string(Must(os.ReadFile(filepath.Join(dir, "args")))); args != awkward+"||" || config.Text != awkward {
+	OK(json.Unmarshal([]byte(readText(dir, "config")), &config))
+	if args := readText(dir, "args"); args != awkward+"||:|--help|" || config.Text != awkward {
 		t.Errorf("a trial got the arguments %q and the setting %q", args, config.Text)
 	}
-	if got := states(filepath.Join(dir, "search")); !slices.Equal(got, []string{"finished", "stopped"}) {
-		t.Errorf("the trials were %v", got)
+	if got := states(dir); !slices.Equal(got, []string{"finished", "stopped"}) || bestScore(out) != -1 {
+		t.Errorf("got %s from trials that were %v", out, got)
 	}
 	if _, err := os.Stat(filepath.Join(dir, "saved")); err != nil {
-		t.Errorf("the stopped trial had no time to save: %v", err)
+		t.Errorf("the stopped trial had no time to save: %v\n%s", err, p.run(t, dir, "cat search/logs/*"))
 	}
 }
 
-func TestTrialsOnAClusterGetTheirValuesAndTimeToSave(t *testing.T) {
-	for name, c := range map[string]struct {
-		place
-		tune string
-	}{
-		"slurm":      {onSlurm, "tune "},
-		"allocation": {onSlurm, `salloc -N2 -n4 "$GAGGLE" tune --on slurm `},
-		"ray":        {onRay, "tune "},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir := stoppable(t)
-			c.run(t, dir, c.tune+tuneStoppable)
-			wantStopped(t, dir)
-		})
-	}
+// cancelsOnExit ends the tuner once two trials have begun.
+func (p *place) cancelsOnExit(t *testing.T, flags string) {
+	out := p.run(t, trialFolder(t, `echo >>began; exec sleep 100`), `: >began
+		"$GAGGLE" tune --on $ON `+flags+" "+trialFlags+` &
+		until [ $(wc -l <began) = 2 ]; do kill -0 $!; sleep 0.1; done
+		kill -TERM $!; wait $! || echo status $?`)
+	wantText(t, out, "status 75")
 }
 
-func TestAResumedSearchEndsTheJobsLeftOnACluster(t *testing.T) {
-	// The watchdog ends a Slurm job if its machine lives, so another of the same name stands in for one.
-	for p, leave := range map[*place]string{&onSlurm: `sbatch -Q -J "$(cat name)" --wrap 'sleep 100'`, &onRay: ""} {
-		t.Run(p.on, func(t *testing.T) {
-			dir := t.TempDir()
-			WriteFile(filepath.Join(dir, "space.json"), []byte(`{"x": 1}`))
-			WriteFile(filepath.Join(dir, "trial"), []byte(`[ -e name ] || { echo $SLURM_JOB_NAME >name; sleep 100; }; echo '{"score": 1}'`))
-			out := p.run(t, dir, `set -- tune --on `+p.on+` --space space.json --metric score --mode max --trials 1 --out search -- sh trial
-				"$GAGGLE" "$@" & until [ -s name ]; do sleep 0.1; done; kill -KILL $!
-				`+leave+`
-				"$GAGGLE" "$@" 2>&1`)
-			if !strings.Contains(out, "that an earlier run of this search had left") {
-				t.Errorf("got %s", out)
-			}
-		})
-	}
+func (p *place) endsLeftJobs(t *testing.T, afterKill string) {
+	dir := trialFolder(t, `[ -e name ] || { echo $SLURM_JOB_NAME >name; sleep 100; }; echo '{"score": 1}'`)
+	out := p.run(t, dir, `"$GAGGLE" tune --on $ON --trials 1 `+trialFlags+` &
+		until [ -s name ]; do kill -0 $!; sleep 0.1; done; kill -KILL $!; wait
+		`+afterKill+`
+		tune --trials 1 2>&1 `+trialFlags)
+	wantText(t, out, "that an earlier run of this search had left", "(0 failed)")
 }
 
-func TestSlurmRefusesAtOnceWhatCannotRun(t *testing.T) {
-	out := onSlurm.run(t, stoppable(t), `scontrol update PartitionName=main MaxTime=10
-		for option in --cpus=3 --gpus=1 --partition=none --time=20 --slurm=--nonsense; do
-			tune $option `+tuneStoppable+` 2>&1 && exit 1
-		done`)
-	if strings.Count(out, "srun did not start a trial") != 5 {
-		t.Errorf("got %s", out)
-	}
+func (p *place) retrains(t *testing.T) {
+	wantText(t, p.run(t, t.TempDir(), `tune --data sample --model-dir models --trials 2 --epochs 2`), "is live")
 }
 
-func TestTheDailySearchOnACluster(t *testing.T) {
-	for _, p := range []place{onSlurm, onRay} {
-		t.Run(p.on, func(t *testing.T) {
-			if out := p.run(t, t.TempDir(), `tune --data sample --model-dir models --trials 3 --epochs 2`); !strings.Contains(out, "is live") {
-				t.Errorf("got %s", out)
-			}
-		})
-	}
+func (p *place) refuses(t *testing.T, command, reason string) {
+	t.Helper()
+	out := p.run(t, trialFolder(t, ""), command+" "+trialFlags+" 2>errors || echo status $?; tail -n 1 errors")
+	wantText(t, out, "status 1", reason)
 }

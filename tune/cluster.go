@@ -3,6 +3,7 @@ package tune
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -50,6 +51,14 @@ func (o *outage) retry(ctx context.Context, try func() error) error {
 			return err
 		}
 	}
+}
+
+func shellQuote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -74,9 +74,13 @@ func (c Ray) open(ctx context.Context, s site) (_ session, err error) {
 		s.Notice(fmt.Sprintf("Stopped %d Ray jobs that an earlier run of this search had left.", len(jobs)))
 	}
 	fit, known := r.room(ctx)
-	if r.most = cmp.Or(s.parallel, fit, clusterParallel); known && fit == 0 {
+	if known && fit == 0 {
+		if s.parallel == 0 {
+			return nil, fmt.Errorf("no node of the Ray cluster has %v CPUs and %v GPUs; if it grows on demand, say how many trials to run in parallel", s.CPUs, s.GPUs)
+		}
 		s.Notice(fmt.Sprintf("No node of the Ray cluster has %v CPUs and %v GPUs. Unless it grows, Ray will refuse the trials, by default after 15 minutes.", s.CPUs, s.GPUs))
 	}
+	r.most = cmp.Or(s.parallel, fit, clusterParallel)
 	return r, nil
 }
 
@@ -192,14 +196,6 @@ func (r *raySession) entrypoint(j job) string {
 		script += "cd " + shellQuote(r.folder) + " 2>/dev/null; "
 	}
 	return script + "exec " + shellQuote(j.args...)
-}
-
-func shellQuote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
 }
 
 // stop waits for a job to end, unless it is queued: Ray stops such a job only when its turn comes.

@@ -20,7 +20,7 @@ import (
 )
 
 // Slurm runs each trial as a job of a Slurm cluster, or from inside an allocation, as a step of that.
-// The nodes must share the working folder and the study's.
+// The nodes must share the working folder and the study's. CPUs, by default one, and GPUs are rounded up.
 type Slurm struct {
 	Options []string // Slurm's own, such as "--partition=gpu" and "--time=30"
 }
@@ -39,12 +39,12 @@ func (c Slurm) open(ctx context.Context, s site) (session, error) {
 		}
 	}
 	cpus, gpus := max(int(math.Ceil(s.CPUs)), 1), int(math.Ceil(s.GPUs))
-	options := []string{"--nodes=1", "--ntasks=1", fmt.Sprint("--cpus-per-task=", cpus), "--export=ALL", "--unbuffered"}
+	options := []string{"--nodes=1", "--ntasks=1", fmt.Sprint("--cpus-per-task=", cpus), "--export=ALL"}
 	if gpus > 0 {
 		options = append(options, fmt.Sprint("--gres=gpu:", gpus))
 	}
 	if float64(gpus) != s.GPUs {
-		s.Notice("Slurm gives out whole GPUs, so each trial gets one.")
+		s.Notice("Slurm gives out whole GPUs, so each trial gets one. Where they have shards, ask it for --gres=shard:N instead.")
 	}
 	steps := os.Getenv("SLURM_JOB_ID") != ""
 	if steps {
@@ -100,11 +100,13 @@ func slurmTool(ctx context.Context, name string, args ...string) (string, error)
 	return string(out), err
 }
 
-// The wrapper says when the job has left the queue, and as which step.
-const (
-	slurmStarted = "gaggle-step "
-	slurmWrapper = `echo "` + slurmStarted + `$SLURM_JOB_ID.$SLURM_STEP_ID"; exec "$@"`
-)
+const slurmStarted = "gaggle-step "
+
+// slurmScript says when the job has left the queue, and as which step.
+// It holds the arguments, since srun would take a lone colon for the start of another job.
+func slurmScript(args []string) string {
+	return `echo "` + slurmStarted + `$SLURM_JOB_ID.$SLURM_STEP_ID"; exec ` + shellQuote(args...)
+}
 
 var (
 	// slurmPassing matches what srun says when the controller or a node is in trouble, and the request is not at fault.
@@ -134,7 +136,7 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 		}
 	})()
 
-	cmd := exec.Command("srun", slices.Concat(l.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", slurmWrapper, "sh"}, j.args)...)
+	cmd := exec.Command("srun", slices.Concat(l.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", slurmScript(j.args)})...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, os.Environ(), j.env), stdout, stderr
 	err := child.Run(running, cmd, l.id)
 	begun := isClosed(stdout.begun)
@@ -165,7 +167,7 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// A slurmStdout takes the wrapper's line out of a job's output.
+// A slurmStdout takes the script's line out of a job's output.
 type slurmStdout struct {
 	job
 	early []byte
