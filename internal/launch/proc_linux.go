@@ -3,35 +3,19 @@ package launch
 import (
 	"bytes"
 	"fmt"
-	"iter"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gaggle-ml/gaggle/internal/child"
 )
 
 // executable returns a path that works even if this program's file has been replaced.
 func executable() (string, error) { return "/proc/self/exe", nil }
-
-// processes yields one file of each process that has it.
-func processes(file string) iter.Seq2[int, []byte] {
-	return func(yield func(int, []byte) bool) {
-		entries, _ := os.ReadDir("/proc")
-		for _, e := range entries {
-			pid, err := strconv.Atoi(e.Name())
-			if err != nil {
-				continue
-			}
-			if b, err := os.ReadFile("/proc/" + e.Name() + "/" + file); err == nil && !yield(pid, b) {
-				return
-			}
-		}
-	}
-}
 
 // A process is what the system says of one.
 type process struct {
@@ -41,7 +25,7 @@ type process struct {
 
 func processTable() map[int]process {
 	table := map[int]process{}
-	for pid, stat := range processes("stat") {
+	for pid, stat := range child.Processes("stat") {
 		var state string
 		var p process
 		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &p.parent, &p.group); err == nil {
@@ -92,16 +76,12 @@ func (g *guard) reap() {
 // sweep kills the processes that are in the job's groups, have its marker or were adopted, and their
 // descendants. It looks again until there are none, since one may have forked meanwhile.
 func (g *guard) sweep() {
-	entry := []byte(marker(g.job) + "\x00")
 	for range 100 {
-		marked := map[int]bool{}
-		for pid, environ := range processes("environ") {
-			marked[pid] = bytes.Contains(environ, entry)
-		}
+		marked := child.Marked(marker(g.job))
 		table, children := processTable(), map[int][]int{}
 		var queue []int
 		for pid, p := range table {
-			if marked[pid] || slices.Contains(g.groups, p.group) || g.adopted(pid, p) {
+			if slices.Contains(marked, pid) || slices.Contains(g.groups, p.group) || g.adopted(pid, p) {
 				queue = append(queue, pid)
 			} else {
 				children[p.parent] = append(children[p.parent], pid)
