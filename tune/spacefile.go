@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,25 +77,61 @@ func decodeSpace(text []byte) (map[string]any, error) {
 	var value any
 	var err error
 	if json.Valid(text) {
-		if _, err = jsontext.NewDecoder(bytes.NewReader(text)).ReadValue(); err == nil { // which refuses a repeated key
-			d := json.NewDecoder(bytes.NewReader(text))
-			d.UseNumber()
-			err = d.Decode(&value)
-		}
-	} else {
-		var root yaml.Node
-		if err = yaml.Unmarshal(text, &root); err == nil {
-			err = root.Decode(&value) // which refuses repeated keys, and aliases that loop or multiply
-		}
-		if err == nil && value != nil {
-			value = asTyped(root.Content[0], value)
-		}
+		value, err = decodeJSON(text)
+	} else if value, err = decodeYAML(text); err != nil && jsonStart.Match(text) {
+		err = cmp.Or(jsonProblem(text), err)
+	} else if key := crampedKey.FindSubmatch(text); err != nil && key != nil {
+		err = fmt.Errorf("%w; YAML needs a space after %q", err, key[1])
 	}
 	specs, _ := value.(map[string]any)
 	if err == nil && len(specs) == 0 {
 		return nil, errors.New(`expected names with their ranges, such as {"lr": {"loguniform": [1e-4, 0.1]}}`)
 	}
 	return specs, err
+}
+
+var (
+	jsonStart  = regexp.MustCompile(`^(\s|//.*)*\{\s*("|//)`)
+	crampedKey = regexp.MustCompile(`(\w{1,40}:)[\[{]`)
+	// rangeCall matches a range as Ray's and Hyperopt's users write it in Python.
+	rangeCall = regexp.MustCompile(`^(\w+\.)*(\w*uniform|\w*randint|q?randn|choice|grid_search)\(.*\)$`)
+)
+
+func decodeJSON(text []byte) (value any, err error) {
+	if err := jsonProblem(text); err != nil {
+		return nil, err
+	}
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.UseNumber()
+	err = d.Decode(&value)
+	return value, err
+}
+
+// jsonProblem names the line and the key of a mistake, which may be a repeated key.
+func jsonProblem(text []byte) error {
+	_, err := jsontext.NewDecoder(bytes.NewReader(text)).ReadValue()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:min(int(syntax.ByteOffset), len(text))], []byte("\n")), err)
+	}
+	return err
+}
+
+func decodeYAML(text []byte) (value any, err error) {
+	var root yaml.Node
+	d := yaml.NewDecoder(bytes.NewReader(text))
+	if err := d.Decode(&root); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := root.Decode(&value); err != nil || value == nil { // which refuses repeated keys, and aliases that loop or multiply
+		return nil, err
+	}
+	var next any
+	if err := d.Decode(&next); next != nil || err != nil && !errors.Is(err, io.EOF) {
+		return nil, cmp.Or(err, errors.New("expected one YAML document, found another after ---"))
+	}
+	return asTyped(root.Content[0], value), nil
 }
 
 // asTyped restores the scalars of a decoded node, since YAML turns 1.0 into 1, 010 into 8, and 2024-05-01 into a time.
@@ -147,8 +184,8 @@ func parseSetting(name string, spec any) (func(*Draw), error) {
 		}
 	} else if _, list := spec.([]any); ok || spec == nil {
 		return nil, fmt.Errorf("expected one kind of range, such as {uniform: [0, 1]}, found %.60s", text(spec))
-	} else if s, _ := spec.(string); strings.HasSuffix(s, ")") && strings.Contains(s, "uniform(") {
-		return nil, fmt.Errorf("%.60s is only text: write a range as {uniform: [0, 1]}", s)
+	} else if s, _ := spec.(string); rangeCall.MatchString(s) {
+		return nil, fmt.Errorf("%.60s is only text: write a range as {uniform: [0, 1]} or {choice: [1, 2]}", s)
 	} else if !list {
 		args = []any{spec}
 	}

@@ -97,6 +97,7 @@ var badSpaces = map[string]string{
 	"lr: {low: 0, high: 1}":           "one kind",
 	"lr:":                             "one kind",
 	"lr: tune.loguniform(0.001, 0.1)": "only text",
+	"lr: choice([1, 2])":              "only text",
 	"lr: 1\nlr: 2":                    "already",
 	`{"lr": 1, "lr": 2}`:              "duplicate",
 }
@@ -106,7 +107,15 @@ func TestAMistakeNamesItsKey(t *testing.T) {
 	for space, want := range badSpaces {
 		WantError(t, Err(ReadSpace(WriteFile(path, []byte(space)))), path, `"lr"`, want)
 	}
-	WantError(t, Err(ReadSpace(WriteFile(path, nil))), "expected names")
+	for space, want := range map[string][]string{
+		"": {"expected names"},
+		"{\"n\": 1,\n \"lr\": {\"uniform\": [0, 1}}": {"line 2", "/lr/uniform"},
+		"// rates\n{\"lr\": [1, 2]}":                 {"line 1", "'/'"},
+		"lr: {uniform:[0, 1]}":                       {`a space after "uniform:"`},
+		"lr: 1\n---\nn: 2":                           {"one YAML document"},
+	} {
+		WantError(t, Err(ReadSpace(WriteFile(path, []byte(space)))), want...)
+	}
 }
 
 func FuzzSpace(f *testing.F) {
