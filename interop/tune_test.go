@@ -149,7 +149,13 @@ func (p *place) endsLeftJobs(t *testing.T, afterKill string) {
 }
 
 func (p *place) retrains(t *testing.T) {
-	wantText(t, p.run(t, t.TempDir(), `tune --data sample --model-dir models --trials 2 --epochs 2`), "is live")
+	dir := t.TempDir()
+	Stripes(100).WriteIDX(filepath.Join(dir, "data"), nil)
+	out := p.run(t, dir, `daily() { tune --data data --model-dir models "$@"; }
+		daily --day 0 --trials 2 --epochs 2
+		daily --day 1 --trials 2 --epochs 2 --from-existing --force
+		daily --day 0 --smoke-test --model resnet18 --image-size 32`)
+	wantText(t, out, "1 of mnist is live", "2 of mnist is live", "1 of resnet18 is live")
 }
 
 func (p *place) refuses(t *testing.T, command, reason string) {

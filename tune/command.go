@@ -122,6 +122,9 @@ func (t *Trial[P]) follow(ctx context.Context, on session, j job, metric string)
 		return err
 	}
 	defer log.Close()
+	if info, err := log.Stat(); err == nil && info.Size() > 0 {
+		_, _ = log.WriteString("\ngaggle: the trial begins again\n") // if the disk is full, the journal will say so
+	}
 	out := newOutput(log, metric)
 	t.clock.pause()
 	j.stdout, j.stderr, j.started = out.stream(true), out.stream(false), sync.OnceFunc(t.clock.resume)

@@ -62,7 +62,7 @@ func TestHowCommandsEnd(t *testing.T) {
 			t.Errorf("trial %d: got %q, want %q", i+1, got, want)
 		}
 	}
-	if log := left(study.Dir, "logs/trial-0003.log"); strings.Count(log, "no memory") != 2 || !strings.Contains(r.Trials[2].Reason, "no memory") {
+	if log := left(study.Dir, "logs/trial-0003.log"); strings.Count(log, "no memory") != 2 || strings.Count(log, "begins again") != 1 || !strings.Contains(r.Trials[2].Reason, "no memory") {
 		t.Errorf("the crash left the log %q and the reason %q", log, r.Trials[2].Reason)
 	}
 }
@@ -77,6 +77,7 @@ func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
 	hang := script(`export "$1"; trap '' TERM; sleep 600 & setsid sleep 600 >/dev/null 2>&1 & echo stuck; : >../ready; wait`, mark)
 
 	study := commandStudy(t, 1)
+	study.Keep = 1
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	ended := make(chan error, 1)
@@ -84,6 +85,7 @@ func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
 	Eventually(t, "the trial", func() bool { return Err(os.Stat(filepath.Join(study.Dir, "ready"))) == nil })
 	cancel()
 	WantError(t, <-ended, "canceled")
+	WantError(t, Err(os.Stat(filepath.Join(study.Dir, "trial-0001"))), "no such file")
 
 	study.Trials, study.Parallel, study.Timeout = 9, 1, 50*time.Millisecond
 	WantError(t, Err(study.RunCommand(t.Context(), hang)), "the first 5 trials all failed", "it timed out after 50ms")

@@ -50,11 +50,7 @@ func (Local) open(_ context.Context, s site) (session, error) {
 			l.slots <- slot
 		}
 	}
-	if s.CPUs > 0 { // the last of a name counts, and what was asked for outranks what was inherited
-		l.env = append(os.Environ(), threadVariables(int(math.Ceil(s.CPUs)))...)
-	} else {
-		l.env = append(threadVariables(max(cores/l.most, 1)), os.Environ()...)
-	}
+	l.env = threadEnviron(cmp.Or(int(math.Ceil(s.CPUs)), cores/l.most, 1), s.CPUs > 0)
 	if l.most < s.parallel {
 		s.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", l.most, s.parallel))
 	}
@@ -98,6 +94,14 @@ func (l *localSession) run(ctx context.Context, j job) error {
 	}
 	j.started()
 	return child.Run(ctx, cmd, l.id)
+}
+
+// threadEnviron adds threadVariables to this process's. They outrank what was inherited only if they were asked for.
+func threadEnviron(threads int, asked bool) []string {
+	if asked { // the last of a name counts
+		return append(os.Environ(), threadVariables(threads)...)
+	}
+	return append(threadVariables(threads), os.Environ()...)
 }
 
 // threadVariables keep a trial to its cores. The last tells gaggle run that they are its own to share out.

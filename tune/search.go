@@ -117,11 +117,13 @@ func (s *search) retry(t *trialState, failure error) error {
 	return s.begin(t)
 }
 
-// abandon forgets a trial that was cut short.
+// abandon forgets a trial that was cut short. Its folder stays if it has a score, whose checkpoint may be wanted.
 func (s *search) abandon(t *trialState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.trials, t.Trial)
+	if delete(s.trials, t.Trial); s.keep > 0 && t.BestStep == 0 {
+		_ = os.RemoveAll(s.trialDir(t.Trial)) // or else the next run will
+	}
 }
 
 // awaitEarlier waits, if t's next step will be judged, until each trial with a lower number has taken it or ended.

@@ -50,7 +50,7 @@ func (c Slurm) open(ctx context.Context, s site) (session, error) {
 	if steps {
 		options = append(options, "--exact") // leave the rest of the allocation to other trials
 	}
-	l := &slurmSession{s, outage{cluster: "Slurm", notice: s.Notice}, append(options, c.Options...), threadVariables(cpus), steps}
+	l := &slurmSession{s, outage{cluster: "Slurm", notice: s.Notice}, append(options, c.Options...), threadEnviron(cpus, s.CPUs > 0), steps}
 	return l, l.cancelLeftovers(ctx)
 }
 
@@ -137,7 +137,7 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 	})()
 
 	cmd := exec.Command("srun", slices.Concat(l.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", slurmScript(j.args)})...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, os.Environ(), j.env), stdout, stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, j.env), stdout, stderr
 	err := child.Run(running, cmd, l.id)
 	begun := isClosed(stdout.begun)
 	if !l.steps && (running.Err() != nil || !begun) { // srun may have gone without giving back its allocation

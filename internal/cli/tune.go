@@ -119,7 +119,7 @@ func (t *tuning) searchFlags(cmd *cobra.Command) {
 	for _, name := range []string{"partition", "account", "mem", "time"} {
 		f.Func(name, "Slurm's --"+name+" for each trial: `VALUE`", func(value string) error { t.slurm = append(t.slurm, "--"+name+"="+value); return nil })
 	}
-	f.Func("slurm", "any other of srun's options, such as `--qos=short`; it may be repeated", func(value string) error { t.slurm = append(t.slurm, value); return nil })
+	f.Func("slurm", "any other `OPTION` of srun's, as in --slurm=--qos=short; it may be repeated", func(value string) error { t.slurm = append(t.slurm, value); return nil })
 	pathFlag(cmd, &t.workingDir, "working-dir", "DIR", "a folder to upload to Ray, in which the trials run")
 }
 
