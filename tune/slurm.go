@@ -14,7 +14,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/child"
 )
@@ -140,22 +139,41 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, j.env), stdout, stderr
 	err := child.Run(running, cmd, l.id)
 	begun := isClosed(stdout.begun)
-	if !l.steps && (running.Err() != nil || !begun) { // srun may have gone without giving back its allocation
-		soon, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		_, _ = slurmTool(soon, "scancel", "--me", "--name="+j.name) // or else the next run will
-	}
+	stopped := ctx.Err()
+	lost := l.release(context.WithoutCancel(ctx), j.name)
 	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
+	case stopped != nil:
+		return stopped
 	case begun:
 		return err
+	case lost != nil:
+		return lost
 	}
 	said := strings.ReplaceAll(strings.TrimSpace(string(stderr.early)), "\n", " | ")
 	if err = fmt.Errorf("srun did not start a trial: %s", cmp.Or(said, fmt.Sprint(err))); slurmPassing.MatchString(said) {
 		return passing{err}
 	}
 	return fatal{err}
+}
+
+// release gives back a job's allocation, which srun leaves if it is killed, or ends while the controller is away.
+// The other trials could wait for those cores for ever. Its only error is an outage that did not pass.
+func (l *slurmSession) release(ctx context.Context, name string) error {
+	if l.steps {
+		return nil
+	}
+	err := l.retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, patience/2)
+		defer cancel()
+		if _, err := slurmTool(ctx, "scancel", "--me", "--name="+name); err != nil && (ctx.Err() != nil || slurmPassing.MatchString(err.Error())) {
+			return passing{err}
+		}
+		return nil // or the job had ended
+	})
+	if err != nil {
+		l.Notice(fmt.Sprintf("The Slurm job %s may keep its allocation, until this search is resumed: %v", name, err))
+	}
+	return err
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -4,29 +4,37 @@ package tune
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
-// fakeSlurm has an srun that runs a script, and then its job.
-func fakeSlurm(t *testing.T, script string) {
+// fakeSlurm has two scripts, after the first of which srun runs its job. It returns their folder.
+func fakeSlurm(t *testing.T, srun, scancel string) string {
 	hurryClusters(t)
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
 	WantError(t, Err(openCluster(t, Slurm{})), "srun")
-	for name, script := range map[string]string{"squeue": "", "scancel": "", "srun": script + `
+	for name, script := range map[string]string{"squeue": "", "scancel": scancel, "srun": srun + `
 		until [ "$1" = /bin/sh ]; do shift; done; exec "$@"`} {
 		OK(os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script), 0o777))
 	}
+	return dir
 }
 
+const (
+	noController = `echo 'error: Unable to contact slurm controller (connect failure)' >&2; exit 1`
+	failsOnce    = `[ -e "$0.up" ] || { : >"$0.up"; ` + noController + "; }\n"
+)
+
 func TestSlurmOutlastsAnOutage(t *testing.T) {
-	fakeSlurm(t, `[ -e "$0.up" ] || { : >"$0.up"; echo 'srun: error: Unable to contact slurm controller (connect failure)' >&2; exit 1; }`)
+	fakeSlurm(t, failsOnce, "")
 	starts := 0
 	out, err := runOnCluster(t.Context(), t, Must(openCluster(t, Slurm{})), func() { starts++ }, "/bin/sh", "-c", "echo hello")
 	if out != "hello\n" || err != nil || starts != 1 {
@@ -34,8 +42,24 @@ func TestSlurmOutlastsAnOutage(t *testing.T) {
 	}
 }
 
+func TestAJobThatEndsInAnOutageGivesBackItsAllocation(t *testing.T) {
+	dir := fakeSlurm(t, "", failsOnce+`echo "$@" >"$0.args"`)
+	Must(runOnCluster(t.Context(), t, Must(openCluster(t, Slurm{})), func() {}, "/bin/sh", "-c", ":"))
+	if got := left(dir, "scancel.args"); got != "--me --name=search-1\n" {
+		t.Errorf("scancel was given %q", got)
+	}
+}
+
+func TestALongOutageOfSlurmIsFatal(t *testing.T) {
+	fakeSlurm(t, noController, noController)
+	patience = 50 * time.Millisecond
+	if _, err := runOnCluster(t.Context(), t, Must(openCluster(t, Slurm{})), func() {}, "true"); !errors.As(err, new(fatal)) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSlurmIsAskedForWholeUnits(t *testing.T) {
-	fakeSlurm(t, `echo "$@"`)
+	fakeSlurm(t, `echo "$@"`, "")
 	notice := ""
 	command := Command{CPUs: 1.5, GPUs: 0.5, Notice: func(text string) { notice += text }}
 	s := Must(Slurm{Options: []string{"--mem=1G"}}.open(t.Context(), site{Command: command}))
