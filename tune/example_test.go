@@ -2,9 +2,11 @@ package tune_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"math"
+	"os"
 
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -27,4 +29,24 @@ func Example() {
 	}
 	fmt.Printf("lr %.2f after %d epochs\n", best.Params.LR, best.BestStep)
 	// Output: lr 0.01 after 10 epochs
+}
+
+func ExampleStudy_RunCommand() {
+	dir, err := os.MkdirTemp("", "search")
+	if err != nil {
+		log.Fatal(err)
+	}
+	best, err := tune.Study[int]{
+		Space:  func(d *tune.Draw) int { return tune.Grid(d, "width", 16, 64, 32) },
+		Metric: "score",
+		Dir:    dir,
+	}.RunCommand(context.Background(), tune.Command{
+		Args: []string{"echo", `{"score": {width}}`},
+		On:   tune.Local{}, // or tune.Slurm{}, or tune.Ray{}
+	})
+	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("width", best.Params, "in trial", best.Trial)
+	// Output: width 64 in trial 2
 }

@@ -198,6 +198,14 @@ func TestFormat1ResumesOnlyAsTheSameSearch(t *testing.T) {
 	}
 }
 
+func TestFormat1KeepsPicksRetriesAndFailures(t *testing.T) {
+	study := Study[float64]{Space: unit, Searcher: TPE, Trials: 2, Steps: 2, Metric: "loss", Minimize: true, Dir: t.TempDir()}
+	OK(os.CopyFS(study.Dir, os.DirFS("testdata/format1-tpe")))
+	if r := Must(study.Run(t.Context(), climb)); r.Params != 0.25 || r.Score != 0.75 || r.BestStep != 2 || r.Trials[1].Reason != "exit status 3" {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func FuzzJournal(f *testing.F) {
 	f.Add(Must(os.ReadFile("testdata/format1/" + journalFile)))
 	f.Fuzz(func(t *testing.T, text []byte) {

@@ -160,8 +160,8 @@ func TestATypoIsNamedAndTheBestCommandCanBePasted(t *testing.T) {
 	s := newShell(t)
 	WriteFile(s.path("space.yaml"), []byte("name: it's"))
 	WriteFile(s.path("trial.sh"), []byte(`echo "$GAGGLE_CONFIG" >"$1/config" && echo '{"m": 1}'`))
-	p := s.run("tune --space space.yaml --metric m --mode min --trials 1 --out search -- sh trial.sh {trial_dir} {nmae}")
-	if !strings.Contains(p.stderr.String(), `the space has no "nmae", and the command has no {name}`) {
+	p := s.run("tune --space space.yaml --metric m --mode min --trials 1 --out search -- sh trial.sh {trial_dir} {title}")
+	if !strings.Contains(p.stderr.String(), `the space has no "title", and the command has no {name}`) {
 		t.Errorf("got %q", &p.stderr)
 	}
 	_, line, _ := strings.Cut(p.stdout.String(), "Command:")

@@ -96,7 +96,7 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		start = fmt.Sprintf("weights %x", h.Sum(nil)[:8])
 	}
 	return fmt.Sprintf("%s on %d rows (%s) with %d replayed, from %s with seed %d and settings %s",
-		p.Architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, p.Recipe.Digest([]any{p.Fixed, p.SpaceID})), nil
+		p.Architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, p.Digest([]any{p.Fixed, p.SpaceID})), nil
 }
 
 // trial trains a model, and reports it after each epoch. A warm start takes the weights, and nothing of the old optimizer.
