@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // taskSize is about how many input values a worker takes on at once: one photograph, or some dozens of small images.
@@ -23,7 +24,7 @@ func (p *pass) ahead(ctx context.Context, yield func(*Batch) bool) error {
 
 	tasks, free, planned := make(chan task, 4*p.Workers), make(chan *Batch, batchesInUse), make(chan *Batch, batchesInUse)
 	for i := range p.batches {
-		p.batches[i].filling = new(sync.WaitGroup)
+		p.batches[i].filling = new(filling)
 		free <- &p.batches[i]
 	}
 	for range p.Workers {
@@ -31,6 +32,7 @@ func (p *pass) ahead(ctx context.Context, yield func(*Batch) bool) error {
 			var e Example
 			for t := range tasks {
 				p.fill(ctx, t.batch, t.start, t.end, &e)
+				t.batch.filling.rows.Add(int64(t.start - t.end))
 				t.batch.filling.Done()
 			}
 		})
@@ -50,6 +52,7 @@ func (p *pass) ahead(ctx context.Context, yield func(*Batch) bool) error {
 			if failure = p.plan(b); failure != nil {
 				return
 			}
+			b.filling.rows.Store(int64(len(b.Samples)))
 			for start := 0; start < len(b.Samples); start += rows {
 				b.filling.Add(1)
 				tasks <- task{b, start, min(start+rows, len(b.Samples))}
@@ -58,14 +61,37 @@ func (p *pass) ahead(ctx context.Context, yield func(*Batch) bool) error {
 		}
 	})
 
-	for b := range planned {
+	for b := <-planned; b != nil; {
 		b.filling.Wait()
+		select {
+		case b.next = <-planned:
+		default:
+		}
+		next := b.next // b is the planner's once it is free
 		if err := p.finish(ctx, b); err != nil || !yield(b) {
 			return err
 		}
 		free <- b
+		if b = next; b == nil {
+			b = <-planned
+		}
 	}
 	return failure
+}
+
+// A filling is the work that is left on a batch.
+type filling struct {
+	sync.WaitGroup
+	rows atomic.Int64
+}
+
+// NextInput returns the Input of the batch that follows, so that it can be sent to a GPU early. It never waits:
+// it returns nil unless workers have finished that batch, and have no sample to leave out of it.
+func (b *Batch) NextInput() []float32 {
+	if b.next == nil || b.next.filling.rows.Load() > 0 || slices.ContainsFunc(b.next.failures, func(err error) bool { return err != nil }) {
+		return nil
+	}
+	return b.next.Input
 }
 
 // hints are what a pass has told a sharded dataset.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -44,7 +43,8 @@ type Batch struct {
 	Skipped []error // why each sample that is missing from this share was left out
 
 	failures []error // by row
-	filling  *sync.WaitGroup
+	filling  *filling
+	next     *Batch // nil unless workers have begun it
 }
 
 // Epoch yields the batches of one pass over the dataset, of which the last may be short. A batch is valid until
@@ -116,7 +116,7 @@ func (p *pass) plan(b *Batch) error {
 	start, end := p.sequence.Share(p.offset, p.Rank, p.Ranks)
 	rows, total := end-start, p.sequence.rows(p.offset)
 	b.Total, b.Samples, b.Labels = total, resized(b.Samples, rows), resized(b.Labels, rows)
-	b.Input, b.failures = resized(b.Input, rows*p.rowSize), resized(b.failures, rows)
+	b.Input, b.failures, b.next = resized(b.Input, rows*p.rowSize), resized(b.failures, rows), nil
 	for row := range rows {
 		b.Samples[row], _ = p.sequence.At(start + row)
 	}

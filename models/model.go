@@ -176,7 +176,7 @@ func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
 	return weights, err
 }
 
-// Clone returns a model with the same description and its own copy of the weights, to be trained further.
+// Clone returns a model with the same description and its own copy of the weights, on the CPU, to be trained further.
 // What describes only this model's own training is left out: Config, Metrics, Day and Published.
 func (m *Model) Clone() (*Model, error) { return m.WithPreprocess(m.Preprocess) }
 

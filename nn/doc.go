@@ -6,5 +6,6 @@
 //
 // A plan has a largest batch and runs any number of rows up to it, without allocating. Its results do not
 // depend on the number of threads, and a row's output does not depend on the other rows.
+// On a [Device] other than the CPU, plans do allocate, and results differ in their rounding.
 // Arrays are float32, in PyTorch's order: a row of images is [channels][height][width].
 package nn

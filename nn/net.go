@@ -6,11 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
-	"github.com/gaggle-ml/gaggle/internal/cpu"
 	"github.com/gaggle-ml/gaggle/internal/executor"
 	"github.com/gaggle-ml/gaggle/internal/graph"
-	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -31,7 +30,10 @@ type Net struct {
 	layers   []*layerParams
 	params   []*graph.Param
 	seed     uint64
+	device   Device
 	executor executor.Executor
+
+	inference func() *graph.Graph // always the same program, so that a device need compile it only once
 }
 
 // New traces a model, and draws its weights from the distributions that PyTorch uses.
@@ -41,18 +43,14 @@ func New(m Module, c Config) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
-	set, err := kernel.Select()
-	if err != nil {
-		return nil, err
-	}
-	n := &Net{graph: &t.graph, layers: t.used, seed: c.Seed}
+	n := &Net{graph: &t.graph, layers: t.used, seed: c.Seed, inference: sync.OnceValue(t.graph.Inference)}
 	var weights []*weight
 	for _, l := range t.used {
 		for i := range l.weights {
 			n.params, weights = append(n.params, &l.weights[i].Param), append(weights, &l.weights[i])
 		}
 	}
-	if n.executor, err = cpu.New(set, n.params); err != nil {
+	if n.executor, err = newExecutor(nil, n.params); err != nil {
 		return nil, err
 	}
 	if c.Weights != nil {

@@ -65,7 +65,7 @@ type Inference struct {
 
 // Inference compiles a plan that computes outputs, unless it would not fit in memory. Close it to end its threads.
 func (n *Net) Inference(c PlanConfig) (*Inference, error) {
-	p, err := n.compile(n.graph.Inference(), c, executor.Config{})
+	p, err := n.compile(n.inference(), c, executor.Config{})
 	if err != nil {
 		return nil, err
 	}

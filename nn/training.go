@@ -124,6 +124,9 @@ type Batch struct {
 	Keys []uint64
 	// More says that another part of this step follows, whose gradients will be added to these.
 	More bool
+	// Next, if not nil, is the Input of the next call, which a GPU uploads while this one runs.
+	// Its values must not change until that call returns.
+	Next []float32
 }
 
 // A Score describes a whole step, on all ranks, once its last part has run.
@@ -152,7 +155,9 @@ func (p *Training) Backward(b Batch) (Score, error) {
 		l.batches++
 	}
 	total := cmp.Or(b.Total, rows)
-	totals, err := p.compiled.Run(executor.Batch{Rows: rows, Input: b.Input, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys, Total: total, More: b.More})
+	totals, err := p.compiled.Run(executor.Batch{
+		Rows: rows, Input: b.Input, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys, Total: total, More: b.More, Next: b.Next,
+	})
 	return Score{totals.Loss / float64(max(total, 1)), totals.Correct}, err
 }
 

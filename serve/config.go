@@ -23,6 +23,8 @@ type Config struct {
 	// Token, if set, must come with each request as "Authorization: Bearer TOKEN".
 	// Only the checks of health and the page's own files do without.
 	Token string
+	// Device is where the models run. Nil means the CPU.
+	Device nn.Device
 
 	// These concern only a [Server].
 

@@ -48,6 +48,9 @@ var errNotFinite = errors.New("the model's outputs are not finite")
 
 // newVersion returns a version each of whose plans has answered once.
 func newVersion(m *models.Model, number int, c *Config) (v *version, err error) {
+	if err := m.Net.MoveTo(c.Device); err != nil {
+		return nil, err
+	}
 	v = &version{number: number, model: m, input: m.Net.Input(), rowSize: graph.Size(m.Net.Input()), classes: m.Architecture.Classes, maxBatch: cmp.Or(c.MaxBatch, 32)}
 	for class := range v.classes {
 		v.labels = append(v.labels, string(appendString(nil, m.Label(class))))

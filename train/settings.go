@@ -133,6 +133,9 @@ func (t *Trainer) agree(ctx context.Context) (settings, error) {
 	own.set("accumulate", c.Accumulate)
 	own.set("max-skips", c.MaxSkips)
 	own.set("saving", c.Dir != "")
+	if own.set("device", "the CPU"); t.model.Net.Device() != nil { // each lays its gradients out in its own way
+		own.set("device", "a GPU")
+	}
 	if own.set("checkpoint-every", c.CheckpointEvery); c.Validation != nil {
 		own.set("validation", c.Validation.Len(), "samples")
 	}

@@ -87,9 +87,17 @@ func (t *Trainer) backward(batch *data.Batch, total int) (score nn.Score, err er
 	size := len(batch.Input) / max(rows, 1)
 	for part := 0; part < parts && err == nil; part++ {
 		lo, hi := part*rows/parts, (part+1)*rows/parts
-		score, err = t.plan.Backward(nn.Batch{
-			Input: batch.Input[lo*size : hi*size], Labels: batch.Labels[lo:hi], Keys: t.keys[lo:hi], Total: total, More: part+1 < parts,
-		})
+		b := nn.Batch{Input: batch.Input[lo*size : hi*size], Labels: batch.Labels[lo:hi], Keys: t.keys[lo:hi], Total: total, More: part+1 < parts}
+		switch {
+		case t.model.Net.Device() == nil:
+		case b.More:
+			b.Next = batch.Input[hi*size : (part+2)*rows/parts*size]
+		default:
+			if next := batch.NextInput(); len(next) == len(batch.Input) { // so it will be cut alike
+				b.Next = next[:rows/parts*size]
+			}
+		}
+		score, err = t.plan.Backward(b)
 	}
 	return score, err
 }

@@ -2,6 +2,7 @@
 //
 // The weights depend on the data, the first weights and the settings, and not on threads, workers or interruptions.
 // The number of ranks changes only their rounding, and batch norm's statistics unless those are synchronised.
+// A model trains on the device that its Net is on: see [nn.Net.MoveTo].
 package train
 
 import (

@@ -71,6 +71,9 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 			if err == nil {
 				m, err = images.Apply(m)
 			}
+			if err == nil {
+				err = a.place(m.Net)
+			}
 			if err != nil {
 				return err
 			}
@@ -82,6 +85,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 			}
 			defer plan.Close()
 			batch = randomBatch(m, config.MaxBatch)
+			batch.Next = batch.Input
 			each, timings, err := timeSteps(ctx, seconds, step, plan)
 			if err == nil && config.Profile {
 				err = a.printProfile(timings, config.MaxBatch)
@@ -91,12 +95,17 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 			}
 			set, _ := kernel.Select()
 			rate := float64(config.MaxBatch) / each.Seconds()
-			return a.print(fields{"model": architecture.Name, "batch": config.MaxBatch, "threads": config.Threads, "cpu": set.String(), "images_per_s": rate},
-				"%s %s, batch %d, threads %d, %v: %.1f images/s", architecture.Name, name, config.MaxBatch, config.Threads, set, rate)
+			device, where := "cpu", fmt.Sprintf("threads %d, %v", config.Threads, set)
+			if d := m.Net.Device(); d != nil {
+				device, where = d.String(), d.String()
+			}
+			return a.print(fields{"model": architecture.Name, "batch": config.MaxBatch, "device": device, "threads": config.Threads, "cpu": set.String(), "images_per_s": rate},
+				"%s %s, batch %d, %s: %.1f images/s", architecture.Name, name, config.MaxBatch, where, rate)
 		}),
 	}
 	modelFlag(cmd, &architecture.Name, "convnet")
 	intFlag(cmd, &config.MaxBatch, "batch-size", 1, 1<<16, "rows in a step")
+	a.deviceFlag(cmd)
 	threadsFlag(cmd, &config.Threads)
 	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of a ResNet's input (default 224)")
 	intFlag(cmd, &architecture.Classes, "classes", 1, 1<<20, "outputs of the model (default 10 for convnet, or 1000)")

@@ -27,12 +27,17 @@ type app struct {
 	args           []string
 	json           bool
 	sources        source.Options
+	openGPU        GPUOpener // nil in the plain build
+	deviceChoice   deviceChoice
 	started        bool // whether a command got past its flags and arguments
 }
 
 // Main runs a command line, and returns its exit status.
-func Main(args []string, stdout, stderr io.Writer) int {
-	a := &app{args: args, stdout: stdout, stderr: stderr, display: term.New(stderr)}
+func Main(args []string, stdout, stderr io.Writer) int { return MainWithGPU(nil, args, stdout, stderr) }
+
+// MainWithGPU is Main for a build that can drive GPUs.
+func MainWithGPU(open GPUOpener, args []string, stdout, stderr io.Writer) int {
+	a := &app{args: args, stdout: stdout, stderr: stderr, display: term.New(stderr), openGPU: open}
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()

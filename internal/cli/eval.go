@@ -26,6 +26,9 @@ func (a *app) eval() *cobra.Command {
 		Args:    arguments("MODEL"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			m, err := registry.Load(args[0])
+			if err == nil {
+				err = a.place(m.Net)
+			}
 			if err != nil {
 				return err
 			}
@@ -54,6 +57,7 @@ func (a *app) eval() *cobra.Command {
 		}),
 	}
 	dataFlag(cmd, &spec, "data", "the data")
+	a.deviceFlag(cmd)
 	threadsFlag(cmd, &config.Threads)
 	loadingFlags(cmd, &load, allCoresLoad)
 	a.sourceFlags(cmd)

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) predict() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "predict MODEL IMAGE…",
 		Short: "Classify image files",
 		Long: `Classify JPEG, PNG, WebP, BMP, GIF or TIFF files, after the preprocessing that is stored with the model.
@@ -25,6 +25,9 @@ A file that cannot be read is reported, and the others are still classified.
 		Args:    arguments("MODEL", "IMAGE…"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			m, err := registry.Load(args[0])
+			if err == nil {
+				err = a.place(m.Net)
+			}
 			if err != nil {
 				return err
 			}
@@ -49,6 +52,8 @@ A file that cannot be read is reported, and the others are still classified.
 			return failure
 		}),
 	}
+	a.deviceFlag(cmd)
+	return cmd
 }
 
 func predictFile(m *models.Model, file string) (models.Prediction, error) {

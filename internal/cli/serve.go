@@ -53,6 +53,7 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 	}
 	registryFlag(cmd, &s.registry)
 	addrFlag(cmd, &s.addr)
+	a.deviceFlag(cmd)
 	durationFlag(cmd, &s.config.Timeout, "timeout", "the longest that a request may wait, from its arrival")
 	intFlag(cmd, &s.config.Queue, "queue", 1, 1<<24, "images that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
 	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12, "the most images that a worker takes at once (default 32, or 8 for a large model)")
@@ -89,6 +90,9 @@ func (s *serving) secure() error {
 func (s *serving) run(ctx context.Context, a *app) error {
 	names, err := registryNames(s.registry)
 	if err = cmp.Or(err, s.secure()); err != nil {
+		return err
+	}
+	if s.config.Device, err = a.openDevice(); err != nil {
 		return err
 	}
 	listener, err := listen(s.addr)

@@ -66,6 +66,7 @@ Under a launcher, the ranks share each batch and exchange gradients.`,
 	intFlag(cmd, &j.own.CheckpointEvery, "checkpoint-every", 0, math.MaxInt32, "steps between checkpoints (default only by time, and after each epoch)")
 	durationFlag(cmd, &j.own.CheckpointInterval, "checkpoint-interval", "the longest time between checkpoints")
 	intFlag(cmd, &j.own.LogEvery, "log-every", 1, math.MaxInt32, "steps between lines of metrics")
+	a.deviceFlag(cmd)
 	a.sourceFlags(cmd)
 	require(cmd, "data", "out")
 	return cmd
@@ -84,7 +85,7 @@ func (j *trainJob) run(ctx context.Context) error {
 	display := j.display
 	j.own.Group, j.own.Notice = group, func(text string) { display.Printf("%s", text) }
 	if group.Rank() > 0 {
-		j.app = &app{stdout: io.Discard, display: term.New(io.Discard), sources: j.sources}
+		j.app = &app{stdout: io.Discard, display: term.New(io.Discard), sources: j.sources, openGPU: j.openGPU, deviceChoice: j.deviceChoice}
 	}
 	defer func() { j.source.Close(); j.valSource.Close() }()
 	bar := &trainBar{Display: j.display, epochs: j.recipe.Epochs}
@@ -147,6 +148,10 @@ func notBegun(ctx context.Context, err error) error {
 
 // prepare does what needs no other rank, and returns the rest.
 func (j *trainJob) prepare(ctx context.Context, bar *trainBar) (begin func() (*train.Trainer, error), err error) {
+	device, err := j.openDevice()
+	if err != nil {
+		return nil, err
+	}
 	from, err := j.recipe.LoadInit()
 	if err != nil {
 		return nil, err
@@ -155,6 +160,9 @@ func (j *trainJob) prepare(ctx context.Context, bar *trainBar) (begin func() (*t
 		return nil, err
 	}
 	m, change, err := j.recipe.Model(ctx, j.source, from)
+	if err == nil {
+		err = m.Net.MoveTo(device)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,17 +3,32 @@
 package executor
 
 import (
+	"errors"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/graph"
 	"github.com/gaggle-ml/gaggle/internal/update"
 )
 
+// A Device is hardware other than the CPU. It is safe for concurrent use.
+type Device interface {
+	String() string
+	// NewExecutor returns an executor whose weights are zero. The params are in the order of their first use.
+	NewExecutor(params []*graph.Param) (Executor, error)
+}
+
+// ByRank, as the number of a GPU, means the one for this process's rank on its host.
+const ByRank = -1
+
+// ErrNoGPU means that the machine lacks a GPU, or what drives one.
+var ErrNoGPU = errors.New("no usable GPU")
+
 // An Executor holds one model's weights, and compiles programs that use them.
 // Plans that only read the weights may run at the same time.
 type Executor interface {
 	Read(p *graph.Param, dst []float32) error
 	Write(p *graph.Param, src []float32) error
+	// Compile leaves the program as it is, and may reuse its work if it is given the same one again.
 	Compile(program *graph.Graph, c Config) (Plan, error)
 }
 
@@ -52,6 +67,8 @@ type Batch struct {
 	Total   int      // the rows on all ranks and in all parts, over which the loss is averaged
 	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.
 	More bool
+	// Next, if not nil, is likely to be the next run's Input, and does not change before that run ends.
+	Next []float32
 }
 
 // Totals are sums over the rows of a step's parts so far: on all ranks, once there are no more.
