@@ -7,12 +7,12 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/child"
+	"github.com/gaggle-ml/gaggle/internal/nvidia"
 )
 
 // Local runs trials on this machine, in the working folder. As many run at once as its cores and GPUs allow.
@@ -40,7 +40,7 @@ func (Local) open(_ context.Context, s site) (session, error) {
 		l.most = min(cmp.Or(s.parallel, fit), fit)
 	}
 	if s.GPUs > 0 {
-		devices := visibleGPUs()
+		devices := nvidia.Visible()
 		slots := gpuSlots(devices, s.GPUs)
 		if len(slots) == 0 {
 			return nil, fmt.Errorf("a trial asks for %v GPUs, and this machine shows %d", s.GPUs, len(devices))
@@ -58,17 +58,6 @@ func (Local) open(_ context.Context, s site) (session, error) {
 		s.Notice(fmt.Sprintf("Ended %d processes that an earlier run of this search had left.", n))
 	}
 	return l, nil
-}
-
-func visibleGPUs() []string {
-	if list, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
-		return slices.DeleteFunc(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), func(entry string) bool { return entry == "-1" })
-	}
-	devices, _ := filepath.Glob("/dev/nvidia[0-9]*")
-	for i := range devices {
-		devices[i] = fmt.Sprint(i)
-	}
-	return devices
 }
 
 // gpuSlots gives each device a first trial before any gets a second.
