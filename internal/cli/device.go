@@ -20,8 +20,10 @@ type deviceChoice struct {
 	number int
 }
 
+func (c deviceChoice) numbered() bool { return c.kind == "cuda" && c.number != executor.ByRank }
+
 func (c deviceChoice) String() string {
-	if c.kind == "cuda" && c.number != executor.ByRank {
+	if c.numbered() {
 		return fmt.Sprint("cuda:", c.number)
 	}
 	return c.kind
@@ -50,18 +52,23 @@ func (a *app) deviceFlag(cmd *cobra.Command) {
 	declare(cmd.RegisterFlagCompletionFunc("device", cobra.FixedCompletions([]string{"auto", "cpu", "cuda"}, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-var errPlainBuild = errors.New(`this build of gaggle runs only on the CPU: for one that drives NVIDIA GPUs, run "go install ./cmd/gaggle" in the folder gpu of the source (see docs/gpu.md)`)
+// checkBuild refuses a GPU that this build could not drive on any machine.
+func (a *app) checkBuild() error {
+	if a.deviceChoice.kind != "cuda" || a.openGPU != nil {
+		return nil
+	}
+	return fmt.Errorf(`--device %v: this build of gaggle runs only on the CPU: for one that drives NVIDIA GPUs, `+
+		`run "GOTOOLCHAIN=go1.27.3 go install -C gpu ./cmd/gaggle" in a checkout (see docs/gpu.md)`, a.deviceChoice)
+}
 
 // openDevice returns what --device names, which is nil for the CPU. Where auto had a choice, it says what it took.
 func (a *app) openDevice() (nn.Device, error) {
 	c := a.deviceChoice
+	if c.kind == "cpu" || a.openGPU == nil {
+		return nil, a.checkBuild()
+	}
 	auto := c.kind == ""
-	switch {
-	case c.kind == "cpu" || auto && a.openGPU == nil:
-		return nil, nil
-	case a.openGPU == nil:
-		return nil, fmt.Errorf("--device %v: %w", c, errPlainBuild)
-	case auto:
+	if auto {
 		c.number = executor.ByRank
 	}
 	d, err := a.openGPU(c.number)

@@ -37,6 +37,7 @@ func (t *tuning) retrainFlags(cmd *cobra.Command) {
 	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again (default 0, or for a folder of classes 0.25 or more)", parseShare)
 	cmd.Flags().StringVar(&t.trialOf, retrain.TrialFlag, "", "")
 	declare(cmd.Flags().MarkHidden(retrain.TrialFlag))
+	t.deviceFlag(cmd)
 	t.sourceFlags(cmd)
 }
 
@@ -54,6 +55,8 @@ func (t *tuning) checkRetrain(cmd *cobra.Command) (err error) {
 		return usagef("--init and --from-existing cannot both be given")
 	case cmp.Or(t.study.Metric, "accuracy") != "accuracy" || t.study.Minimize:
 		return usagef("a search on --data seeks the greatest accuracy")
+	case t.command.GPUs > 0 && t.deviceChoice.numbered():
+		return usagef("--gpus deals out the GPUs, so --device cannot be %v: CUDA_VISIBLE_DEVICES chooses among them", t.deviceChoice)
 	}
 	if cmd.Flags().Changed("day") {
 		job.Day = &t.day
@@ -83,6 +86,14 @@ func (t *tuning) checkRetrain(cmd *cobra.Command) (err error) {
 }
 
 func (t *tuning) runRetrain(ctx context.Context) (err error) {
+	if t.job.Remote == nil {
+		t.job.Device, err = t.openDevice()
+	} else { // each trial opens its own, and this process leaves them the memory
+		err = t.checkBuild()
+	}
+	if err != nil {
+		return err
+	}
 	if t.job.Data, err = t.open(ctx, t.data, idx.Train); err != nil {
 		return err
 	}

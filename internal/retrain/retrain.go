@@ -14,6 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
@@ -37,6 +38,7 @@ type Job struct {
 	Study   tune.Study[settings]
 	SpaceID string        // tells its space from others
 	Remote  *tune.Command // if set, it makes this job again, and trials are runs of it
+	Device  nn.Device     // shared by the trials that run in this process; nil means the CPU
 
 	Notice func(string)
 }

@@ -119,6 +119,9 @@ func (p *Plan) trial(ctx context.Context, config settings, seed uint64, epochs i
 	} else {
 		m, err = p.first.Clone()
 	}
+	if err == nil {
+		err = m.Net.MoveTo(p.Device)
+	}
 	if err != nil {
 		return err
 	}
