@@ -1,0 +1,107 @@
+// Package gpu runs Gaggle's networks on NVIDIA GPUs, through XLA. It has not yet been run on a real one.
+//
+// Open a device once, and move a net to it with [nn.Net.MoveTo], or give it to a server in its Config. Training,
+// checkpoints and model folders are then as they are on the CPU.
+//
+// XLA comes as a PJRT plugin, which must be on disk already: this package downloads nothing.
+// These variables of the environment concern it:
+//
+//   - GAGGLE_GPU_PLUGIN is the plugin's file, if that is not where go-xla's installer puts it.
+//   - GAGGLE_GPU_SHARE is the share of the GPU's memory that this process may take, above 0 and up to 1.
+//   - CUDA_VISIBLE_DEVICES chooses and numbers the GPUs.
+//   - NVIDIA_TF32_OVERRIDE=0 keeps convolutions from rounding their inputs to TF32.
+package gpu
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/gomlx/go-xla/compute/xla"
+	"github.com/gomlx/go-xla/pjrt"
+
+	"github.com/gaggle-ml/gaggle/gpu/internal/lower"
+	"github.com/gaggle-ml/gaggle/internal/executor"
+	"github.com/gaggle-ml/gaggle/internal/nvidia"
+	"github.com/gaggle-ml/gaggle/nn"
+)
+
+// ByRank asks [Open] for the GPU of this process's rank on its host, which is the first for a lone process.
+// If there are more ranks than GPUs, they are dealt out in turn.
+const ByRank = executor.ByRank
+
+// ErrNoGPU is in the error of [Open] if the machine lacks a GPU or the plugin.
+var ErrNoGPU = executor.ErrNoGPU
+
+// Open returns a GPU by its number, from 0, or [ByRank]. Any number of nets may share it.
+func Open(number int) (nn.Device, error) {
+	number, err := choose(number, len(nvidia.Visible()))
+	if err != nil {
+		return nil, err
+	}
+	options, err := clientOptions(number)
+	if err != nil {
+		return nil, err
+	}
+	plugin, err := findPlugin()
+	if err != nil {
+		return nil, err
+	}
+	// Given a path, go-xla neither searches nor installs. Its tf32 concerns only matrix products: with those in float32
+	// and convolutions in TF32, the precision is PyTorch's default.
+	backend, err := xla.NewWithOptions(plugin+",tf32=false", options)
+	if err != nil {
+		return nil, fmt.Errorf("opening cuda:%d with %s: %w", number, plugin, err)
+	}
+	if n := backend.NumDevices(); n != 1 {
+		backend.Finalize()
+		return nil, fmt.Errorf("opening cuda:%d with %s: expected one device, found %d", number, plugin, n)
+	}
+	return lower.NewDevice(backend, fmt.Sprint("cuda:", number)), nil
+}
+
+// choose returns the number of a GPU among so many.
+func choose(number, count int) (_ int, err error) {
+	if count == 0 {
+		if list, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
+			return 0, fmt.Errorf("%w: CUDA_VISIBLE_DEVICES is %q", ErrNoGPU, list)
+		}
+		return 0, fmt.Errorf("%w: NVIDIA's driver shows none in /dev (nvidia-smi should list one)", ErrNoGPU)
+	}
+	if number == ByRank {
+		number, err = localRank()
+		number %= count
+	}
+	if number < 0 || number >= count {
+		return 0, fmt.Errorf("there is no GPU %d: this machine shows %d, numbered from 0", number, count)
+	}
+	return number, err
+}
+
+// localRank asks the launchers in the order that package dist does, which is from the innermost.
+func localRank() (int, error) {
+	for _, name := range []string{"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"} {
+		if text := os.Getenv(name); text != "" {
+			rank, err := strconv.Atoi(text)
+			if err != nil || rank < 0 {
+				return 0, fmt.Errorf("%s: expected a rank on this host, found %q", name, text)
+			}
+			return rank, nil
+		}
+	}
+	return 0, nil
+}
+
+// clientOptions keeps XLA to one GPU, on which it takes memory as it needs it, up to this process's share.
+func clientOptions(number int) (_ pjrt.NamedValuesMap, err error) {
+	const usable = 0.9 // the rest is for the driver and the libraries, which XLA does not count
+	share := 1.0
+	if text := os.Getenv("GAGGLE_GPU_SHARE"); text != "" {
+		if share, err = strconv.ParseFloat(text, 64); err != nil || !(share > 0 && share <= 1) {
+			return nil, fmt.Errorf("GAGGLE_GPU_SHARE: expected a number above 0 and up to 1, found %q", text)
+		}
+	}
+	return pjrt.NamedValuesMap{
+		"visible_devices": []int64{int64(number)}, "allocator": "bfc", "preallocate": false, "memory_fraction": float32(usable * share),
+	}, nil
+}

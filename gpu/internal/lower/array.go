@@ -1,0 +1,97 @@
+package lower
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+
+	"github.com/gaggle-ml/gaggle/internal/graph"
+)
+
+// An array is a variable on the device, which programs read and write. Buffers never change, so a write replaces one.
+type array struct {
+	device *device
+	shape  shapes.Shape
+	buffer compute.Buffer // nil means zeros, which only an array of float32 may be when it is read
+}
+
+func (d *device) array(t dtypes.DType, dims ...int) *array {
+	return &array{device: d, shape: shapes.Make(t, dims...)}
+}
+
+// set frees the buffer that it replaces at once, since the garbage collector does not feel the device's memory fill.
+func (a *array) set(b compute.Buffer) {
+	if old := a.take(); old != nil {
+		_ = old.Finalize() // a device that fails here fails its next use too
+	}
+	a.buffer = b
+}
+
+func (a *array) free() { a.set(nil) }
+
+// take makes the caller the owner of the buffer.
+func (a *array) take() compute.Buffer {
+	b := a.buffer
+	a.buffer = nil
+	return b
+}
+
+// upload takes a slice with all of the array's elements.
+func (a *array) upload(src any) error {
+	b, err := a.device.backend.BufferFromFlatData(0, src, a.shape)
+	if err == nil {
+		a.set(b)
+	}
+	return a.device.explain(err)
+}
+
+func (a *array) download(dst []float32) error {
+	if dst = dst[:a.shape.Size()]; a.buffer == nil {
+		clear(dst)
+		return nil
+	}
+	return a.device.explain(a.buffer.ToFlatData(dst))
+}
+
+// explain names the device in a backend's error, and keeps that to one line.
+func (d *device) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	text, _, _ := strings.Cut(err.Error(), "\n")
+	if strings.Contains(strings.ToLower(text), "out of memory") {
+		text += ": use a smaller batch"
+	}
+	return fmt.Errorf("%v: %s", d, text)
+}
+
+// arrays holds an array in the shape of each of some parameters.
+type arrays map[*graph.Param]*array
+
+func (d *device) arraysLike(params []*graph.Param) arrays {
+	all := arrays{}
+	for _, p := range params {
+		all[p] = d.array(dtypes.Float32, p.Shape...)
+	}
+	return all
+}
+
+func (all arrays) free() {
+	for _, a := range all {
+		a.free()
+	}
+}
+
+// A padding lengthens slices with zeros, in memory that it reuses.
+type padding[T any] []T
+
+func (p *padding[T]) extend(x []T, n int) []T {
+	if len(x) == n {
+		return x
+	}
+	*p = append(append((*p)[:0], x...), make([]T, n-len(x))...)
+	return *p
+}
