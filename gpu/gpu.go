@@ -78,9 +78,11 @@ func choose(number, count int) (_ int, err error) {
 	return number, err
 }
 
-// localRank asks the launchers in the order that package dist does, which is from the innermost.
+// rankVariables has the launchers in the order that package dist asks them, which is from the innermost.
+var rankVariables = []string{"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}
+
 func localRank() (int, error) {
-	for _, name := range []string{"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"} {
+	for _, name := range rankVariables {
 		if text := os.Getenv(name); text != "" {
 			rank, err := strconv.Atoi(text)
 			if err != nil || rank < 0 {

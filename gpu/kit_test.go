@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"os"
@@ -25,6 +26,9 @@ var onCUDA = os.Getenv("GAGGLE_TEST_CUDA") != ""
 var device = sync.OnceValue(func() nn.Device { return Must(openForTest(0)) })
 
 func openForTest(number int) (nn.Device, error) {
+	if os.Getenv("GAGGLE_GPU_SHARE") != "" { // for the log of a trial
+		fmt.Fprintln(os.Stderr, Must(clientOptions(0)))
+	}
 	if onCUDA {
 		return Open(number)
 	}

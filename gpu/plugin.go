@@ -12,6 +12,7 @@ import (
 const (
 	pluginVariable = "GAGGLE_GPU_PLUGIN"
 	pluginFile     = "pjrt_c_api_cuda_plugin.so"
+	systemDir      = "/usr/local/lib/go-xla/nvidia"
 	installCommand = "go run github.com/gomlx/go-xla/cmd/pjrt_installer@latest -autoinstall"
 )
 
@@ -39,7 +40,7 @@ func pluginDirs() []string {
 	if home, err := os.UserHomeDir(); err == nil {
 		dirs = append(dirs, filepath.Join(home, ".local/lib/go-xla/nvidia"))
 	}
-	return append(dirs, "/usr/local/lib/go-xla/nvidia")
+	return append(dirs, systemDir)
 }
 
 func isFile(path string) bool {
