@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -62,6 +63,25 @@ func TestEachSampleComesOnceInTheSameStepOnAnyRanks(t *testing.T) {
 		if !slices.EqualFunc(joined, alone, slices.Equal) {
 			t.Fatalf("the ranks' batches are %v, want %v", joined, alone)
 		}
+	})
+}
+
+func TestNextInputIsTheNextBatchs(t *testing.T) {
+	l := data.Loader{Dataset: numbers(300), Preprocess: unscaled, BatchSize: 50, Workers: 2, NoShuffle: true}
+	Eventually(t, "a batch that is ready early", func() bool {
+		var promised []float32
+		early := false
+		for b, err := range l.Epoch(t.Context(), 0) {
+			if promised != nil && (err != nil || !slices.Equal(b.Input, promised)) {
+				t.Fatalf("%v was promised, and then came %v, %v", promised, b, err)
+			}
+			if err == nil {
+				time.Sleep(time.Millisecond) // for the workers to get ahead
+				promised = slices.Clone(b.NextInput())
+				early = early || promised != nil
+			}
+		}
+		return early
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/go-xla/pjrt"
@@ -50,7 +51,9 @@ func Open(number int) (nn.Device, error) {
 	// Given a path, go-xla neither searches nor installs. Its tf32 concerns only matrix products: with those in float32
 	// and convolutions in TF32, the precision is PyTorch's default.
 	backend, err := xla.NewWithOptions(plugin+",tf32=false", options)
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "No visible GPU devices") { // as in a job that was given none of its host's
+		return nil, fmt.Errorf("%w: NVIDIA's driver shows XLA none (nvidia-smi should list one)", ErrNoGPU)
+	} else if err != nil {
 		return nil, fmt.Errorf("opening cuda:%d with %s: %w", number, plugin, err)
 	}
 	if n := backend.NumDevices(); n != 1 {

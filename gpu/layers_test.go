@@ -102,6 +102,14 @@ func TestStepsInPartsMatchTheCPU(t *testing.T) {
 	}
 }
 
+func TestDropoutOfEverythingMatchesTheCPU(t *testing.T) {
+	net := func() *nn.Net {
+		drop := nn.Func(func(x nn.Value) nn.Value { return x.Dropout(1) })
+		return Must(nn.New(nn.Sequential{&nn.Linear{In: 3, Out: 5}, drop, &nn.Linear{In: 5, Out: 10}}, nn.Config{Input: []int{3}}))
+	}
+	newGauge(t, 1e-5).steps("dropout", net, nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 2}}, sgd, noise(net(), 0, 2))
+}
+
 func TestTheNextBatchIsOnlyAHint(t *testing.T) {
 	g, m := newGauge(t, 1e-5), randnet.New(0, "conv")
 	want, got := training(t, m.Net(), m.Config(4, 1)), training(t, moved(m.Net(), device()), m.Config(4, 1))

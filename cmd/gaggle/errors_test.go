@@ -33,6 +33,7 @@ func TestBadUsage(t *testing.T) {
 		"serve --addr nowhere":               "expected HOST:PORT",
 		"eval --cache-size lots":             "expected a size",
 		"train --data d --out x --gamma 0.5": "--gamma needs --schedule step",
+		"eval --device cuda:-1":              "expected auto, cpu, cuda or cuda:N",
 		"query six":                          `N is "six"`,
 		"predict m":                          "missing IMAGE",
 		"run -n 2":                           "missing COMMAND",
@@ -40,6 +41,19 @@ func TestBadUsage(t *testing.T) {
 		"tune --data sample --model-dir r --from-scratch --from-existing": "cannot both",
 	} {
 		s.fails(line, 2, want)
+	}
+}
+
+func TestThePlainBuildSaysHowToGetAGPU(t *testing.T) {
+	s := newShell(t)
+	Stripes(40).WriteIDX(s.path("d"), nil)
+	s.run("train --data d --out m --device auto")
+	s.run("models import m --model-dir r")
+	for _, line := range []string{
+		"train --data d --out x", "tune --data d --model-dir x", "tune --data d --model-dir x --cpus 1", "eval m --data d", "predict m image.png",
+		"serve --model-dir r --addr 127.0.0.1:0", "bench train", "bench infer",
+	} {
+		s.fails(line+" --device cuda:1", 1, "go install -C gpu ./cmd/gaggle")
 	}
 }
 

@@ -63,7 +63,7 @@ func (d *device) explain(err error) error {
 	}
 	text, _, _ := strings.Cut(err.Error(), "\n")
 	if strings.Contains(strings.ToLower(text), "out of memory") {
-		text += ": use a smaller batch"
+		text = strings.TrimSuffix(text, ".") + ": use a smaller batch"
 	}
 	return fmt.Errorf("%v: %s", d, text)
 }
