@@ -1,8 +1,9 @@
 // Bench measures Gaggle beside its peers, alternating between them, and prints both figures and their ratio.
 //
 //	bench/peers/setup       # once
-//	go run ./bench          # everything
+//	go run ./bench          # everything on the CPU
 //	go run ./bench train    # or some of the suites
+//	go run ./bench gpu      # on a machine with a GPU: see docs/gpu.md
 //
 // It exits with status 1 if a target is missed. Run it on a machine that is doing nothing else.
 package main
@@ -27,6 +28,7 @@ var suites = []suite{
 	{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader},
 	{"resnet", (*bench).resNet}, {"infer", (*bench).infer}, {"learn", (*bench).learn}, {"ddp", (*bench).ddp},
 	{"python", (*bench).python}, {"serve", (*bench).serve}, {"overload", (*bench).overload}, {"search", (*bench).search},
+	{"gpu", (*bench).gpu},
 }
 
 type bench struct {
@@ -60,7 +62,7 @@ func run(names []string) (err error) {
 		return err
 	}
 	for _, s := range suites {
-		if len(names) == 0 || slices.Contains(names, s.name) {
+		if len(names) == 0 && s.name != "gpu" || slices.Contains(names, s.name) {
 			err = errors.Join(err, s.run(b))
 		}
 	}
