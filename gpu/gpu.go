@@ -9,7 +9,7 @@
 //   - GAGGLE_GPU_PLUGIN is the plugin's file, if that is not where go-xla's installer puts it.
 //   - GAGGLE_GPU_SHARE is the share of the GPU's memory that this process may take, above 0 and up to 1.
 //   - CUDA_VISIBLE_DEVICES chooses and numbers the GPUs.
-//   - NVIDIA_TF32_OVERRIDE=0 keeps convolutions from rounding their inputs to TF32.
+//   - NVIDIA_TF32_OVERRIDE=0, with XLA_FLAGS=--xla_gpu_enable_triton_gemm=false, keeps convolutions from rounding to TF32.
 package gpu
 
 import (

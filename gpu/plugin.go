@@ -52,7 +52,7 @@ func isFile(path string) bool {
 func usable(path string) (string, error) {
 	path, err := filepath.Abs(path)
 	if err == nil && (strings.Contains(path, ",") || !pjrt.IsCUDAName(path)) {
-		return "", fmt.Errorf(`the plugin's path must hold "cuda" and no comma, found %s`, path)
+		return "", fmt.Errorf(`the plugin's path must hold "cuda" or "nvidia", and no comma, found %s`, path)
 	}
 	return path, err
 }
