@@ -79,7 +79,7 @@ func (s *shell) weights(path string) tensors {
 const usingGPU = "Using cuda:0."
 
 func TestCommandsMatchTheCPU(t *testing.T) {
-	s, g := newShell(t), newGauge(t, 1e-4)
+	s, g := newShell(t), newGauge(t)
 	s.run("train --data d --out cpu --device cpu", 0)
 	s.run("train --data d --out gpu", 0, usingGPU)
 	s.run("run -n 2 -- gaggle train --data d --out ranks --device cuda", 0, usingGPU)
@@ -114,7 +114,7 @@ func TestCommandsMatchTheCPU(t *testing.T) {
 }
 
 func TestTrialsMatchTheCPU(t *testing.T) {
-	s, g := newShell(t, "CUDA_VISIBLE_DEVICES="+append(nvidia.Visible(), "0")[0]), newGauge(t, 1e-4)
+	s, g := newShell(t, "CUDA_VISIBLE_DEVICES="+append(nvidia.Visible(), "0")[0]), newGauge(t)
 	const tune = "tune --data d --trials 2 --epochs 2 --scheduler none "
 	s.run(tune+"--model-dir cpu --device cpu", 0)
 	s.run(tune+"--model-dir together --device cuda", 0, usingGPU)
@@ -130,6 +130,7 @@ func TestTrialsMatchTheCPU(t *testing.T) {
 	if len(logs) != 2 {
 		t.Errorf("the logs are %v", logs)
 	}
+	s.run(tune+"--model-dir together --device cuda --seed 1", 0, usingGPU) // which scores the live model too
 	s.run(tune+"--model-dir x --device cuda:0 --gpus 0.5", 2, "--gpus deals out the GPUs")
 }
 

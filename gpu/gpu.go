@@ -1,4 +1,4 @@
-// Package gpu runs Gaggle's networks on NVIDIA GPUs, through XLA. It has not yet been run on a real one.
+// Package gpu runs Gaggle's networks on NVIDIA GPUs, through XLA. It has not been run on one.
 //
 // Open a device once, and move a net to it with [nn.Net.MoveTo], or give it to a server in its Config. Training,
 // checkpoints and model folders are then as they are on the CPU.

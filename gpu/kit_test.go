@@ -61,12 +61,13 @@ type tensors = map[string]tensor.Tensor
 // A gauge holds the device's results to the CPU's, and logs the greatest error of each kind.
 type gauge struct {
 	*testing.T
-	limit float64
 	worst map[string]float64
 }
 
-func newGauge(t *testing.T, limit float64) *gauge {
-	g := &gauge{t, limit, map[string]float64{}}
+const limit = 1e-4
+
+func newGauge(t *testing.T) *gauge {
+	g := &gauge{t, map[string]float64{}}
 	t.Cleanup(func() {
 		for _, kind := range slices.Sorted(maps.Keys(g.worst)) {
 			t.Logf("greatest error of the %s: %.2g", kind, g.worst[kind])
@@ -77,8 +78,8 @@ func newGauge(t *testing.T, limit float64) *gauge {
 
 func (g *gauge) record(kind, where string, e float64) {
 	g.Helper()
-	if g.worst[kind] = max(g.worst[kind], e); !(e <= g.limit) {
-		g.Errorf("%s: the error of the %s is %.3g, and the limit %v", where, kind, e, g.limit)
+	if g.worst[kind] = max(g.worst[kind], e); !(e <= limit) {
+		g.Errorf("%s: the error of the %s is %.3g, and the limit %v", where, kind, e, limit)
 	}
 }
 

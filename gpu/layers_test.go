@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -54,7 +55,7 @@ var sgd = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 0.01}
 
 // The parts hold every layer, with random windows, groups and losses. The last batch leaves rows of the plan empty.
 func TestEveryLayerMatchesTheCPU(t *testing.T) {
-	g := newGauge(t, 1e-4)
+	g := newGauge(t)
 	for _, part := range randnet.Names() {
 		for seed := range uint64(6) {
 			m := randnet.New(seed, part)
@@ -64,7 +65,7 @@ func TestEveryLayerMatchesTheCPU(t *testing.T) {
 }
 
 func TestFrozenLayersMatchTheCPU(t *testing.T) {
-	g := newGauge(t, 1e-4)
+	g := newGauge(t)
 	for seed := range uint64(8) {
 		m := randnet.New(seed, []string{"batchnorm", "residual", "twice", "layernorm"}[seed%4], "batchnorm")
 		m.Freeze(2, []string{"BatchNorm", ""}[seed/4])
@@ -73,7 +74,7 @@ func TestFrozenLayersMatchTheCPU(t *testing.T) {
 }
 
 func TestOptimizersMatchTheCPU(t *testing.T) {
-	g, m := newGauge(t, 1e-5), randnet.New(1, "layernorm")
+	g, m := newGauge(t), randnet.New(1, "layernorm")
 	for _, o := range []optim.Optimizer{
 		optim.SGD{LR: 0.1},
 		optim.SGD{LR: 0.1, Momentum: 0.8, WeightDecay: 0.1, Nesterov: true},
@@ -87,7 +88,7 @@ func TestOptimizersMatchTheCPU(t *testing.T) {
 
 // One row gives a batch norm of vectors too little for statistics, and a part may have none.
 func TestStepsInPartsMatchTheCPU(t *testing.T) {
-	g := newGauge(t, 1e-4)
+	g := newGauge(t)
 	for seed := range uint64(4) {
 		m := randnet.New(seed, "batchnorm", "dropout", "linear")
 		var batches []nn.Batch
@@ -107,11 +108,11 @@ func TestDropoutOfEverythingMatchesTheCPU(t *testing.T) {
 		drop := nn.Func(func(x nn.Value) nn.Value { return x.Dropout(1) })
 		return Must(nn.New(nn.Sequential{&nn.Linear{In: 3, Out: 5}, drop, &nn.Linear{In: 5, Out: 10}}, nn.Config{Input: []int{3}}))
 	}
-	newGauge(t, 1e-5).steps("dropout", net, nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 2}}, sgd, noise(net(), 0, 2))
+	newGauge(t).steps("dropout", net, nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 2}}, sgd, noise(net(), 0, 2))
 }
 
 func TestTheNextBatchIsOnlyAHint(t *testing.T) {
-	g, m := newGauge(t, 1e-5), randnet.New(0, "conv")
+	g, m := newGauge(t), randnet.New(0, "conv")
 	want, got := training(t, m.Net(), m.Config(4, 1)), training(t, moved(m.Net(), device()), m.Config(4, 1))
 	promised := m.Batch(8, 12)
 	for i, next := range [][]float32{promised.Input, m.Batch(0, 9).Input, nil} {
@@ -148,5 +149,7 @@ func TestANetMovesBackUnchanged(t *testing.T) {
 	if net.Device() != device() || moved(net, nil).Device() != nil {
 		t.Error("the net does not say where it is")
 	}
-	newGauge(t, 0).tensors("weights", "moved back", Must(net.Weights()), Must(m.Net().Weights()))
+	if !reflect.DeepEqual(Must(net.Weights()), Must(m.Net().Weights())) {
+		t.Error("the weights changed")
+	}
 }

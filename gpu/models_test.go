@@ -71,7 +71,7 @@ func TestModelsMatchTheCPU(t *testing.T) {
 			batches = append(batches, noise(model().Net, uint64(i), rows))
 		}
 		c := nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 8}}
-		newGauge(t, 1e-4).steps("training", func() *nn.Net { return model().Net }, c, sgd, batches...)
+		newGauge(t).steps("training", func() *nn.Net { return model().Net }, c, sgd, batches...)
 	})
 }
 
@@ -92,7 +92,7 @@ func (g *gauge) status(where string, got, want train.Status) {
 
 func TestCheckpointsResumeOnEither(t *testing.T) {
 	eachModel(t, func(t *testing.T, model func() *models.Model) {
-		g := newGauge(t, 1e-4)
+		g := newGauge(t)
 		for _, o := range []optim.Optimizer{sgd, optim.AdamW{Eps: 1e-3}} {
 			c, whole := config(), model()
 			c.Optimizer = o
@@ -113,7 +113,7 @@ func TestCheckpointsResumeOnEither(t *testing.T) {
 }
 
 func TestModelFoldersLoadOnEither(t *testing.T) {
-	g := newGauge(t, 1e-5)
+	g := newGauge(t)
 	for _, devices := range [][2]nn.Device{{nil, device()}, {device(), nil}} {
 		c, trained := config(), on(devices[0], convNet())
 		c.Dir = t.TempDir()
@@ -144,7 +144,7 @@ func onRanks(t *testing.T, model func() *models.Model, c train.Config, devices .
 
 func TestTwoRanksMatchTheCPU(t *testing.T) {
 	eachModel(t, func(t *testing.T, model func() *models.Model) {
-		g := newGauge(t, 1e-4)
+		g := newGauge(t)
 		for name, v := range map[string]struct {
 			sync       bool
 			accumulate int
@@ -172,7 +172,7 @@ func TestGradientsCrossInSeveralBuckets(t *testing.T) {
 	OK(err)
 	got, _, err := onRanks(t, wide, c, device(), device())
 	OK(err)
-	newGauge(t, 1e-4).tensors("weights", "two ranks", got, want)
+	newGauge(t).tensors("weights", "two ranks", got, want)
 }
 
 func TestRanksOnUnlikeDevicesAreRefused(t *testing.T) {

@@ -60,6 +60,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "gaggle",
 		Short:         "Train across processes, tune, publish and serve, from one binary",
+		Long:          "Train across processes, tune, publish and serve, from one binary.\n\nThe path for NVIDIA GPUs (--device cuda) has not been run on a GPU: see docs/gpu.md.",
 		Example:       "  gaggle demo",
 		Version:       version(),
 		SilenceErrors: true,

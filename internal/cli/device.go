@@ -44,7 +44,7 @@ func parseDevice(text string) (deviceChoice, error) {
 }
 
 func (a *app) deviceFlag(cmd *cobra.Command) {
-	usage := "where to compute: auto, cpu, cuda or cuda:N (default auto); cuda has not yet been run on a real GPU"
+	usage := "where to compute: auto, cpu, cuda or cuda:N (default auto); cuda has not been run on a GPU"
 	if a.openGPU == nil {
 		usage += ", and needs the build in gpu/"
 	}

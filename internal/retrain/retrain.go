@@ -38,7 +38,7 @@ type Job struct {
 	Study   tune.Study[settings]
 	SpaceID string        // tells its space from others
 	Remote  *tune.Command // if set, it makes this job again, and trials are runs of it
-	Device  nn.Device     // shared by the trials that run in this process; nil means the CPU
+	Device  nn.Device     // for the trials and the comparison that run in this process; nil means the CPU
 
 	Notice func(string)
 }
@@ -226,6 +226,9 @@ func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, erro
 
 // accuracy counts a row as wrong if the model lacks its class.
 func (p *Plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
+	if err := m.Net.MoveTo(p.Device); err != nil {
+		return 0, err
+	}
 	score, err := train.Evaluate(ctx, m, data.Subset(p.Data.Lenient(&m.Info), rows), train.EvalConfig{Workers: p.Data.Workers(), MaxSkips: len(rows)})
 	return math.Round(score.Accuracy*float64(score.Samples)) / float64(len(rows)), err
 }

@@ -1,4 +1,4 @@
-// Gaggle, in this build, can also compute on NVIDIA GPUs. That has not yet been run on a real one.
+// Gaggle, in this build, can also compute on NVIDIA GPUs. It has not been run on one.
 //
 // See "gaggle --help", and the flag --device.
 package main
