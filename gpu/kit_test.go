@@ -40,11 +40,12 @@ func openForTest(number int) (nn.Device, error) {
 const asCommand = "GAGGLE_TEST_AS_COMMAND"
 
 func TestMain(m *testing.M) {
-	as, open := os.Getenv(asCommand), openForTest
-	if as == "" {
+	open := openForTest
+	switch os.Getenv(asCommand) {
+	case "":
 		m.Run()
 		return
-	} else if as == "as built" {
+	case "as built":
 		open = Open
 	}
 	launch.Supervise()
