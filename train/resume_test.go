@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -139,12 +140,15 @@ func TestALongRunStaysFlat(t *testing.T) {
 				return
 			}
 			var m runtime.MemStats
-			runtime.GC()
-			runtime.GC() // which empties pools
-			runtime.ReadMemStats(&m)
+			heap := math.MaxInt
+			for range 8 { // the second empties pools, and the loader's worker may still be making garbage in the first few
+				runtime.GC()
+				runtime.ReadMemStats(&m)
+				heap = min(heap, int(m.HeapAlloc))
+			}
 			open, _ := os.ReadDir("/proc/self/fd")
 			files := len(Must(os.ReadDir(dir))) + len(Must(filepath.Glob(filepath.Join(dir, "*", "*"))))
-			seen = append(seen, use{int(m.HeapAlloc), runtime.NumGoroutine(), len(open), files})
+			seen = append(seen, use{heap, runtime.NumGoroutine(), len(open), files})
 		},
 	}))
 	t.Logf("%+v", seen)
