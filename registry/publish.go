@@ -150,7 +150,9 @@ func (r Registry) repoint(ctx context.Context, name string, change func(pointer,
 		return 0, err
 	}
 	m, err := models.Load(r.Path(name, live.Version))
-	if err == nil {
+	if err != nil && !slices.Contains(versions, live.Version) {
+		err = fmt.Errorf("it is not stored, and the newest is %d", versions[len(versions)-1])
+	} else if err == nil {
 		err = m.Check()
 	}
 	if err != nil && !errors.Is(err, models.ErrCustom) {

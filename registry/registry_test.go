@@ -60,7 +60,7 @@ func TestPromotion(t *testing.T) {
 		}
 	}
 	WantError(t, Err(r.Rollback(ctx, "m")), "before version 1")
-	WantError(t, r.Promote(ctx, "m", 7), "version 7 of m cannot go live")
+	WantError(t, r.Promote(ctx, "m", 7), "version 7 of m cannot go live: it is not stored, and the newest is")
 	WantError(t, r.Promote(ctx, "other", 1), "no model named other")
 	WantError(t, Err(registry.Load(r.Dir)), "whole registry")
 	for _, name := range []string{"", "..", "a/b", ".hidden", "a b", "metrics"} {
