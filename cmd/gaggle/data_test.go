@@ -173,6 +173,18 @@ func TestADamagedImageIsNamedOrSkipped(t *testing.T) {
 	}
 }
 
+func TestADamagedImageSuggestsSkipping(t *testing.T) {
+	s := newShell(t)
+	s.pets("d", 10)
+	s.run("train --data d --epochs 1 --out whole")
+	WriteFile(s.path("d/dog/cut.png"), Stripes(9).PNG(3)[:80])
+	for _, line := range []string{"train --out m", "tune --smoke-test --model-dir r", "eval whole"} {
+		if p := s.start(line + " --data d"); p.status() != 1 || !strings.Contains(lastLine(p.stderr.String()), "--max-skips") {
+			t.Errorf("%s: got status %d and %s", line, p.status(), &p.stderr)
+		}
+	}
+}
+
 func lastLine(text string) string {
 	text = strings.TrimSpace(text)
 	return text[strings.LastIndexByte(text, '\n')+1:]
@@ -278,5 +290,19 @@ func TestAnArchiveBesideClassesIsIgnored(t *testing.T) {
 	s.writeTar("d/backup.tar", "a.txt", "1")
 	if r := s.result("data check d"); r.Samples != 6 {
 		t.Errorf("check gave %+v", r)
+	}
+}
+
+func TestMatchingClassesByPositionIsAnnounced(t *testing.T) {
+	s := newShell(t)
+	s.pets("d", 3)
+	for kind, name := range []string{"chat", "chien", "renard"} {
+		s.addClass("french", name, 3*kind, 0, 3)
+	}
+	s.run("train --data d --epochs 1 --out m")
+	for d, want := range map[string]bool{"d": false, "french": true} {
+		if p := s.run("eval m --data " + d); strings.Contains(p.stderr.String(), "by position: chat is taken for cat") != want {
+			t.Errorf("%s: eval said %q", d, &p.stderr)
+		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/source"
 	"github.com/gaggle-ml/gaggle/internal/term"
@@ -47,6 +48,9 @@ func MainWithGPU(open GPUOpener, args []string, stdout, stderr io.Writer) int {
 	status, message := 1, err.Error()
 	if coded, ok := errors.AsType[codedError](err); ok {
 		status = coded.ExitCode()
+	}
+	if skips := cmd.Flags().Lookup("max-skips"); skips != nil && !skips.Changed && errors.Is(err, data.ErrDamaged) {
+		message += "; --max-skips N leaves out up to N damaged samples"
 	}
 	if _, usage := errors.AsType[usageError](err); usage || !a.started {
 		status, message = 2, fmt.Sprintf("%s (see %s --help)", strings.Join(strings.Fields(message), " "), cmd.CommandPath())

@@ -138,6 +138,9 @@ func (s *Source) For(m *models.Info) (data.Dataset[data.Example], error) {
 		return s.renumbered(numbers, classes), s.fits(m, 0)
 	case s.Labels != nil && len(s.Labels) != classes:
 		return nil, fmt.Errorf("%s has %d classes (%s), and the model has %d with other names", s.Spec, len(s.Labels), some(s.Labels), classes)
+	case s.Labels != nil && m.Labels != nil:
+		s.options.Display.Printf("warning: no class of %s has a name that the model knows, so they match by position: %s is taken for %s",
+			s.Spec, s.Labels[0], m.Labels[0])
 	}
 	return s.Examples, s.fits(m, s.classes)
 }
