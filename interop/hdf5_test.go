@@ -97,11 +97,13 @@ func TestHDF5WorksInEveryCommand(t *testing.T) {
 	python(t, "torch", "hdf5_images.py", nil, nil, dir)
 	const odd = " odd.h5 --image-key survey/cutouts --label-key kinds"
 	for _, step := range [][2]string{
-		{"train --data usual.h5 --val usual.h5 --epochs 5 --out m", "validation accuracy 1.0000"},
+		{"train --data usual.h5 --val usual.h5 --epochs 5 --out m", "accuracy 1.0000, at best"},
 		{"eval m --data usual.h5", "on 20 samples"},
 		{"eval m --data usual.h5 --image-key x_train", "warning: the test images"},
 		{"eval m --data" + odd, "accuracy 1.0000"},
 		{"eval m --data odd.h5", "--image-key"},
+		{"train --val odd.h5 --out v --data" + odd, "--val-image-key"},
+		{"train --val odd.h5 --val-image-key survey/cutouts --val-label-key kinds --out v --data" + odd, "validation loss"},
 		{"tune --smoke-test --model-dir r --data" + odd, "is live"},
 		{"data ls usual.h5 --limit 1", "^x_test  uint8.20 28 28.\n$"},
 		{"data get usual.h5 y_test -o -", "NUMPY"},
@@ -112,7 +114,7 @@ func TestHDF5WorksInEveryCommand(t *testing.T) {
 	} {
 		cmd := bounded(t, gaggle(), strings.Fields(step[0])...)
 		cmd.Dir = dir
-		if out, err := cmd.CombinedOutput(); !regexp.MustCompile(step[1]).Match(out) || (err != nil) != (step[1] == "--image-key") {
+		if out, err := cmd.CombinedOutput(); !regexp.MustCompile(step[1]).Match(out) || (err != nil) != strings.HasSuffix(step[1], "-image-key") {
 			t.Errorf("%s gave %v and %s, want %q", step[0], err, out, step[1])
 		}
 	}

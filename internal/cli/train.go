@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"path/filepath"
 	"time"
@@ -195,6 +196,9 @@ func (j *trainJob) validation(ctx context.Context, m *models.Model) (_ data.Data
 		o.Keys = j.valKeys
 	}
 	if j.valSource, err = source.Open(ctx, j.val, idx.Test, o); err != nil {
+		if kind, _ := source.KindOf(j.val); kind == source.HDF5 && errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w (for --val, the flags are --val-image-key and --val-label-key)", err)
+		}
 		return nil, err
 	}
 	return j.valSource.For(&m.Info)

@@ -128,6 +128,9 @@ func Open(ctx context.Context, spec string, split idx.Split, o Options) (*Source
 		o.Keys.Test = split == idx.Test
 		if s.h5, err = h5.Open(spec, o.Keys); err == nil {
 			s.Examples, s.classes = s.h5, s.h5.Classes()
+			if key, _ := s.h5.Keys(); o.Keys.Test && strings.Contains(strings.ToLower(key), "train") {
+				o.Display.Printf("warning: the test images of %s are taken to be %s, as asked", spec, key)
+			}
 		}
 	}
 	if err != nil {
