@@ -117,7 +117,7 @@ func (t *tuning) searchFlags(cmd *cobra.Command) {
 	rateFlag(cmd, &t.command.GPUs, "gpus", "GPUs for each trial; two at 0.5 share one")
 	choiceFlag(cmd, &t.on, "on", "where trials run", "local", "slurm", "ray")
 	for _, name := range []string{"partition", "account", "mem", "time"} {
-		f.Func(name, "Slurm's --"+name+" for each trial: `VALUE`", func(value string) error { t.slurm = append(t.slurm, "--"+name+"="+value); return nil })
+		f.Func(name, "the `VALUE` of Slurm's --"+name+" for each trial", func(value string) error { t.slurm = append(t.slurm, "--"+name+"="+value); return nil })
 	}
 	f.Func("slurm", "any other `OPTION` of srun's, as in --slurm=--qos=short; it may be repeated", func(value string) error { t.slurm = append(t.slurm, value); return nil })
 	pathFlag(cmd, &t.workingDir, "working-dir", "DIR", "a folder to upload to Ray, in which the trials run")
