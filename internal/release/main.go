@@ -1,6 +1,6 @@
 // Release builds the command's archives and their checksums. Run it at the top of a checkout.
 //
-//	go run ./internal/release [-o release]
+//	go run ./internal/release [-o release] [OS/ARCH…]
 package main
 
 import (
@@ -25,23 +25,29 @@ import (
 
 type platform struct{ os, arch string }
 
-var platforms = []platform{{"linux", "amd64"}, {"linux", "arm64"}, {"darwin", "amd64"}, {"darwin", "arm64"}}
-
 func main() {
 	out := flag.String("o", "release", "the folder to write to")
 	flag.Parse()
 	log.SetFlags(0)
-	if err := release(*out); err != nil {
+	platforms := flag.Args()
+	if len(platforms) == 0 {
+		platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64"}
+	}
+	if err := release(*out, platforms); err != nil {
 		log.Fatal("release: ", err)
 	}
 }
 
-func release(out string) error {
+func release(out string, platforms []string) error {
 	if err := os.MkdirAll(out, 0o777); err != nil {
 		return err
 	}
 	var sums []byte
-	for _, p := range platforms {
+	for _, target := range platforms {
+		var p platform
+		if p.os, p.arch, _ = strings.Cut(target, "/"); p.arch == "" {
+			return fmt.Errorf("expected a platform such as linux/amd64, found %q", target)
+		}
 		files, version, err := p.files()
 		if err != nil {
 			return err

@@ -26,4 +26,6 @@ def rank_main(rank, backend, size):
 
 
 if __name__ == "__main__":
-    mp.spawn(rank_main, (sys.argv[1], int(sys.argv[2])), int(sys.argv[2]))
+    backend, size = sys.argv[1], int(sys.argv[2])
+    # Each spawned rank takes seconds to import PyTorch, so Gloo's are forked.
+    mp.start_processes(rank_main, (backend, size), size, start_method="fork" if backend == "gloo" else "spawn")
