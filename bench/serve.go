@@ -65,11 +65,11 @@ func (s server) resident() (megabytes float64) {
 	return megabytes * 1024 / 1e6
 }
 
-const loadSeconds = "4"
+const longLoad, shortLoad = "4", "1" // seconds
 
 // wrk loads a URL. The variables are those of post.lua.
-func (b *bench) wrk(url, connections string, variables ...string) (outcome, error) {
-	cmd := exec.CommandContext(b.ctx, "wrk", "-t1", "-c", connections, "-d", loadSeconds, "-s", peers.Script("post.lua"), url)
+func (b *bench) wrk(url, connections, seconds string, variables ...string) (outcome, error) {
+	cmd := exec.CommandContext(b.ctx, "wrk", "-t1", "-c", connections, "-d", seconds, "-s", peers.Script("post.lua"), url)
 	cmd.Env = append(os.Environ(), variables...)
 	o, err := measure(cmd)
 	if err == nil && o.result("failed") > 0 {
@@ -95,7 +95,7 @@ func (b *bench) serveBodies() (text []byte, asJSON, asBinary []string, err error
 
 // serve loads the ConvNet with wrk, beside Ray Serve and a handler that only drops the body.
 func (b *bench) serve() error {
-	const rounds = 3
+	const rounds, turns = 3, 15 // rates so close need many short turns, or the machine's drift decides
 	text, asJSON, asBinary, err := b.serveBodies()
 	if err != nil {
 		return err
@@ -109,14 +109,16 @@ func (b *bench) serve() error {
 		if err != nil {
 			return err
 		}
-		for _, load := range []struct {
-			name, key, url, connections string
-			variables                   []string
-		}{
-			{"json", "per_s", s.url + "/m", "32", asJSON}, {"latency", "median_us", s.url + "/m", "1", asJSON},
-			{"binary", "per_s", s.url + "/v2/models/m/infer", "32", asBinary}, {"bare", "per_s", bare.URL, "32", asBinary},
-		} {
-			o, failure := b.wrk(load.url, load.connections, load.variables...)
+		type load struct {
+			name, key, url, connections, seconds string
+			variables                            []string
+		}
+		loads := []load{{"json", "per_s", s.url + "/m", "32", longLoad, asJSON}, {"latency", "median_us", s.url + "/m", "1", longLoad, asJSON}}
+		for range turns {
+			loads = append(loads, load{"binary", "per_s", s.url + "/v2/models/m/infer", "32", shortLoad, asBinary}, load{"bare", "per_s", bare.URL, "32", shortLoad, asBinary})
+		}
+		for _, load := range loads {
+			o, failure := b.wrk(load.url, load.connections, load.seconds, load.variables...)
 			if err = cmp.Or(err, failure); failure == nil {
 				note(load.name, o.result(load.key))
 			}
@@ -146,7 +148,7 @@ func (b *bench) rayServe(variables []string) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	cmd := exec.CommandContext(b.ctx, peers.Script("offline"), peers.Script("wrk-ray"), python.Args[1], loadSeconds)
+	cmd := exec.CommandContext(b.ctx, peers.Script("offline"), peers.Script("wrk-ray"), python.Args[1], longLoad)
 	cmd.Env = append(python.Environ(), variables...)
 	return measure(cmd)
 }
@@ -165,7 +167,7 @@ func (b *bench) serveAlone(text []byte, asBinary []string) error {
 	b.below("  from start to first answer, ms", float64(time.Since(start).Milliseconds()), 200)
 	var megabytes []float64
 	for sent := 0.0; sent < 1e6 || len(megabytes) < 2; {
-		o, err := b.wrk(s.url+"/v2/models/m/infer", "32", asBinary...)
+		o, err := b.wrk(s.url+"/v2/models/m/infer", "32", longLoad, asBinary...)
 		if err != nil {
 			return err
 		}
