@@ -1,6 +1,9 @@
 package transport
 
-import "math/big"
+import (
+	"math/big"
+	"time"
+)
 
 // A crowd is a rank's place on a host whose ranks outnumber its cores.
 //
@@ -40,4 +43,23 @@ func (c *crowd) yield() {
 		moveThread(c.home)
 	}
 	yieldThread()
+}
+
+// A sharing counts the yields in a row at which another spinning rank seems to have taken the core.
+//
+// The kernel can start two ranks on one core and leave them there for tens of milliseconds, sleeps or not, while
+// another core is idle. Each call then costs two whole spins. They take turns, so only one of them moves away.
+type sharing int
+
+const leaveAfter = 4
+
+// persists notes how long a yield took, and reports whether it is time to move.
+// A quick one found the core free, and a long one met real work, which other cores may have too.
+func (s *sharing) persists(took time.Duration) bool {
+	if took < spinFor/2 || took > yieldUntil {
+		*s = 0
+		return false
+	}
+	*s++
+	return *s%leaveAfter == 0
 }

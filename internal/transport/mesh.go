@@ -34,6 +34,7 @@ type Mesh struct {
 	chunk   int
 	pace    pace
 	crowd   crowd
+	sharing sharing
 	poller  *poller
 
 	// These belong to the goroutine that runs a collective.

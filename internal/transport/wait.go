@@ -83,7 +83,11 @@ func (m *Mesh) yield() {
 	case paceYield:
 		m.crowd.yield()
 	default:
+		before := clock()
 		yieldThread()
+		if m.sharing.persists(clock() - before) {
+			leaveCore()
+		}
 	}
 }
 
