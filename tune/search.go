@@ -6,15 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 )
 
 // A search is the state that a study's trials share.
 type search struct {
-	dir                  string
 	maxSteps, keep       int
 	minimize, repeatable bool
 	draw                 func(trial int, picks map[string]float64) *Draw
@@ -30,6 +27,7 @@ type search struct {
 	running  []*trialState
 	ranking  []*trialState // of the trials that succeeded, best first
 	failed   []*trialState
+	folders
 }
 
 type trialState struct {
@@ -49,13 +47,6 @@ func (s *search) merit(score float64) float64 {
 		return -score
 	}
 	return score
-}
-
-func (s *search) trialDir(n int) string {
-	if s.dir == "" {
-		return ""
-	}
-	return filepath.Join(s.dir, fmt.Sprintf("trial-%04d", n))
 }
 
 func (s *search) changed(t *trialState) {
@@ -97,10 +88,8 @@ func (s *search) begin(t *trialState) error {
 	if err := s.journal.append(event{Event: started, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
 		return err
 	}
-	if dir := s.trialDir(t.Trial); dir != "" && os.Mkdir(dir, 0o777) != nil {
-		if err := cmp.Or(os.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
-			return err
-		}
+	if err := s.makeDir(t.Trial); err != nil {
+		return err
 	}
 	s.changed(t)
 	return nil
@@ -122,7 +111,7 @@ func (s *search) abandon(t *trialState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.trials, t.Trial); s.keep > 0 && t.BestStep == 0 {
-		_ = os.RemoveAll(s.trialDir(t.Trial)) // or else the next run will
+		_ = s.discardDir(t.Trial) // or else the next run will
 	}
 }
 
@@ -206,5 +195,5 @@ func (s *search) settle(t *trialState, end event) error {
 			return err
 		}
 	}
-	return os.RemoveAll(s.trialDir(loser.Trial))
+	return s.discardDir(loser.Trial)
 }
