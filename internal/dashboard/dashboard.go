@@ -30,7 +30,7 @@ func New(c Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { web.ServeFile(w, r, files, "index.html") })
 	mux.Handle("GET /assets/", http.StripPrefix("/assets", web.Folder(files, "assets")))
-	mux.Handle("GET /shared/", http.StripPrefix("/shared", web.Assets()))
+	mux.Handle("GET /web/", http.StripPrefix("/web", web.Assets()))
 	mux.HandleFunc("GET /api/index", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, map[string]any{"server": c.Server, "entries": all.list()})
 	})

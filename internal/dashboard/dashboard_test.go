@@ -181,7 +181,7 @@ func TestFindsRunsAndSearches(t *testing.T) {
 
 	h := New(Config{Dirs: []string{"a"}})
 	for url, want := range map[string]int{
-		"/": 200, "/assets/dashboard.js": 200, "/shared/base.css": 200, "/api/run?name=b/c": 200,
+		"/": 200, "/assets/dashboard.js": 200, "/web/base.css": 200, "/api/run?name=b/c": 200,
 		"/assets/": 404, "/api/search?name=b/c": 404, "/api/search?name=../m/.searches/s": 404, "/api/run?name=.partial-1": 404,
 	} {
 		if got := get(h, url).Code; got != want {

@@ -1,8 +1,8 @@
 // The dashboard: it follows the index, and whatever is selected in it.
-import { fill, html, mount } from "../shared/dom.js";
-import { plural } from "../shared/format.js";
-import { empty, notice } from "../shared/parts.js";
-import { poll, request } from "../shared/poll.js";
+import { fill, html, mount } from "../web/dom.js";
+import { plural } from "../web/format.js";
+import { empty, notice } from "../web/parts.js";
+import { poll, request } from "../web/poll.js";
 import { RunsView } from "./runs.js";
 import { SearchView } from "./search.js";
 import { label, selection, steady } from "./selection.js";

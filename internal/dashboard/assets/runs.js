@@ -1,8 +1,8 @@
 // The view of some training runs, overlaid.
-import { Chart } from "../shared/chart.js";
-import { fill, html } from "../shared/dom.js";
-import { ago, count, measure, percent, shortPercent } from "../shared/format.js";
-import { swatch } from "../shared/parts.js";
+import { Chart } from "../web/chart.js";
+import { fill, html } from "../web/dom.js";
+import { ago, count, measure, percent, shortPercent } from "../web/format.js";
+import { swatch } from "../web/parts.js";
 import { runColors } from "./selection.js";
 
 const share = { tick: shortPercent, format: percent };

@@ -1,8 +1,8 @@
 // The view of one search.
-import { Chart } from "../shared/chart.js";
-import { fill, html } from "../shared/dom.js";
-import { ago, count, measure, plural, setting } from "../shared/format.js";
-import { head, stat } from "../shared/parts.js";
+import { Chart } from "../web/chart.js";
+import { fill, html } from "../web/dom.js";
+import { ago, count, measure, plural, setting } from "../web/format.js";
+import { head, stat } from "../web/parts.js";
 import { label } from "./selection.js";
 import { TrialTable } from "./table.js";
 import { curvesChart, metricName, settingChart, stateName } from "./trials.js";

@@ -1,6 +1,6 @@
 // The list of searches and runs.
-import { fill, html } from "../shared/dom.js";
-import { ago, count } from "../shared/format.js";
+import { fill, html } from "../web/dom.js";
+import { ago, count } from "../web/format.js";
 import { label, link, runColors } from "./selection.js";
 
 const most = 50;

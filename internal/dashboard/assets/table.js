@@ -1,7 +1,7 @@
 // A search's table of trials, which the server sorts, filters and pages.
-import { fill, html } from "../shared/dom.js";
-import { count, measure, setting } from "../shared/format.js";
-import { badge, head } from "../shared/parts.js";
+import { fill, html } from "../web/dom.js";
+import { count, measure, setting } from "../web/format.js";
+import { badge, head } from "../web/parts.js";
 import { metricName, stateColor, stateName } from "./trials.js";
 
 export class TrialTable {

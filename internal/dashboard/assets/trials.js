@@ -1,5 +1,5 @@
 // How trials look, and the charts of them.
-import { count, number, setting } from "../shared/format.js";
+import { count, number, setting } from "../web/format.js";
 
 const colors = new Map([["finished", "c0"], ["running", "c2"], ["stopped", "grey"], ["failed", "c4"]]);
 const bestColor = "c1";
