@@ -5,7 +5,7 @@ linters:
   enable: [misspell, unconvert]
   settings:
     errcheck:
-      # Closing these loses nothing. Files that are written are synced and closed with checks in internal/atomicfile.
+      # Closing these loses nothing. Files that are written are synced and closed with checks in internal/file/atomicfile.
       exclude-functions:
         - (*os.File).Close
         - (io.Closer).Close

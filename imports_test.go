@@ -26,7 +26,7 @@ var mayImport = map[string]string{
 	"serve":    "registry models nn vision tensor",
 }
 
-var notLibrary = []string{"internal", "cmd", "bench", "interop", "examples", "python"}
+var notLibrary = []string{"internal", "cli", "tools", "cmd", "bench", "interop", "examples", "python"}
 
 func row(pkg string) string { return strings.Split(strings.TrimPrefix(pkg, module), "/")[0] }
 
@@ -69,7 +69,7 @@ func TestLibraryUsersLinkLittle(t *testing.T) {
 			continue
 		}
 		for _, dep := range deps {
-			commandOnly := dep == module+"internal/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
+			commandOnly := dep == module+"cli/internal/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
 			outside := strings.Contains(strings.Split(dep, "/")[0], ".") && !strings.HasPrefix(dep, module) &&
 				!strings.HasPrefix(dep, "golang.org/x/") && dep != "github.com/gofrs/flock"
 			if light := pkg == module+"dist" || pkg == module+"nn"; commandOnly || light && (outside || dep == "net/http") {

@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // The sizes that every side times.

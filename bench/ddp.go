@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // ddp times the whole of gaggle train on ranks of one thread, loading included, against PyTorch's steps on one batch.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // gpuToolchain is the Go that the module gpu needs.

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // photos writes shards of ImageNet-sized JPEG files, and returns their folder.

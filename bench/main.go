@@ -16,7 +16,7 @@ import (
 	"os/signal"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 type suite struct {

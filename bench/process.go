@@ -8,7 +8,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // An outcome is what a process printed, and what it cost from start to exit.

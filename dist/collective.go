@@ -4,8 +4,8 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/gaggle-ml/gaggle/internal/collective"
-	"github.com/gaggle-ml/gaggle/internal/reduce"
+	"github.com/gaggle-ml/gaggle/dist/internal/collective"
+	"github.com/gaggle-ml/gaggle/dist/internal/reduce"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 

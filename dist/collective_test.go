@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/reduce"
+	"github.com/gaggle-ml/gaggle/dist/internal/reduce"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 

@@ -19,7 +19,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gaggle-ml/gaggle/internal/collective"
+	"github.com/gaggle-ml/gaggle/dist/internal/collective"
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 

@@ -1,8 +1,8 @@
 package dist
 
 import (
-	"github.com/gaggle-ml/gaggle/internal/collective"
-	"github.com/gaggle-ml/gaggle/internal/reduce"
+	"github.com/gaggle-ml/gaggle/dist/internal/collective"
+	"github.com/gaggle-ml/gaggle/dist/internal/reduce"
 )
 
 // An Op is a way to combine the elements of several ranks. Integers wrap around.

@@ -10,14 +10,13 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/internal/launch"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
 func TestExamples(t *testing.T) {
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", bin, "./...", "../cmd/gaggle").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	// check starts each command line as that many ranks, all at once, and compares their lines in any order.
@@ -27,15 +26,14 @@ func TestExamples(t *testing.T) {
 		for _, line := range lines {
 			args := strings.Fields(line)
 			args[0] = filepath.Join(bin, args[0])
+			if ranks > 1 {
+				args = append([]string{filepath.Join(bin, "gaggle"), "run", "-n", fmt.Sprint(ranks), "--"}, args...)
+			}
 			go func() {
 				var out strings.Builder
 				cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 				cmd.Dir, cmd.Stdout, cmd.Stderr = bin, &out, &out
-				run := cmd.Run
-				if ranks > 1 {
-					run = func() error { return launch.Run(t.Context(), launch.Config{Ranks: ranks, Command: args, Stdout: &out}) }
-				}
-				if err := run(); err != nil {
+				if err := cmd.Run(); err != nil {
 					out.WriteString(err.Error())
 				}
 				outputs <- out.String()

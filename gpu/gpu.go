@@ -22,7 +22,7 @@ import (
 	"github.com/gomlx/go-xla/pjrt"
 
 	"github.com/gaggle-ml/gaggle/gpu/internal/lower"
-	"github.com/gaggle-ml/gaggle/internal/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
 	"github.com/gaggle-ml/gaggle/internal/nvidia"
 	"github.com/gaggle-ml/gaggle/nn"
 )

@@ -11,9 +11,8 @@ import (
 
 	"github.com/gomlx/compute/gobackend"
 
+	"github.com/gaggle-ml/gaggle/cli"
 	"github.com/gaggle-ml/gaggle/gpu/internal/lower"
-	"github.com/gaggle-ml/gaggle/internal/cli"
-	"github.com/gaggle-ml/gaggle/internal/launch"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -48,8 +47,7 @@ func TestMain(m *testing.M) {
 	case "as built":
 		open = Open
 	}
-	launch.Supervise()
-	os.Exit(cli.MainWithGPU(open, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Main(open))
 }
 
 func moved(net *nn.Net, d nn.Device) *nn.Net {

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // A place is where trials run.

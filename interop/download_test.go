@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // Debian's files stand in for the public ones, behind a local server.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/dist/store/redis"
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // script runs shell commands offline, with this binary as $0.

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 var pythonPath = sync.OnceValue(func() string { return Must(peers.InstallPackage(context.Background(), scratch)) })

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 // interrupted checks that a job on shards over HTTP resumes so many times to the unbroken run's weights.

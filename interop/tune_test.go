@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/peers"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
 func TestTuningLocally(t *testing.T) {

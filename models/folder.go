@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )

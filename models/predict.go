@@ -4,7 +4,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/gaggle-ml/gaggle/internal/scores"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )

@@ -1,9 +1,9 @@
 package nn
 
 import (
-	"github.com/gaggle-ml/gaggle/internal/cpu"
-	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/cpu"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A layer is a Module that has weights.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"
 )

@@ -3,7 +3,7 @@ package nn
 import (
 	"cmp"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A Pool is a square window that slides over each channel of images. A remainder at the right or the bottom is dropped.

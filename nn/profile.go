@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A Timing is the cost of one pass through a layer, or a pool, with any other operations that follow it and have no weights.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
 	"github.com/gaggle-ml/gaggle/internal/mix"
-	"github.com/gaggle-ml/gaggle/internal/update"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/gaggle-ml/gaggle/internal/update"
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
 // An Optimizer is one of this package's descriptions of an update.

@@ -4,8 +4,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
-	"github.com/gaggle-ml/gaggle/internal/update"
 	"github.com/gaggle-ml/gaggle/optim"
 )
 

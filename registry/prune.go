@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 )
 
 // Prune removes the versions of a name but for the newest keep, the live one and the one that it replaced.

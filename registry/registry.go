@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/models"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/scores"
-	"github.com/gaggle-ml/gaggle/internal/tensorjson"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 )
 
 // A dialect is a form of requests and replies.

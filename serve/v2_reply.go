@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gaggle-ml/gaggle/internal/scores"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 )
 
 // A v2Tensor describes an input or an output.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
-	"github.com/gaggle-ml/gaggle/internal/scores"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 )

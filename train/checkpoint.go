@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/tfevents"
+	"github.com/gaggle-ml/gaggle/train/internal/tfevents"
 )
 
 // metrics writes the same numbers as JSON Lines, and for TensorBoard.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/internal/mix"
-	"github.com/gaggle-ml/gaggle/internal/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
 )

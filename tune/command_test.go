@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/child"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
@@ -71,8 +71,8 @@ func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux finds a process that leaves its group")
 	}
-	defer func(grace time.Duration) { child.Grace = grace }(child.Grace)
-	child.Grace = 50 * time.Millisecond
+	defer func(grace time.Duration) { proc.Grace = grace }(proc.Grace)
+	proc.Grace = 50 * time.Millisecond
 	mark := "GAGGLE_TEST_MARK=" + t.TempDir()
 	hang := script(`export "$1"; trap '' TERM; sleep 600 & setsid sleep 600 >/dev/null 2>&1 & echo stuck; : >../ready; wait`, mark)
 
@@ -89,7 +89,7 @@ func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
 
 	study.Trials, study.Parallel, study.Timeout = 9, 1, 50*time.Millisecond
 	WantError(t, Err(study.RunCommand(t.Context(), hang)), "the first 5 trials all failed", "it timed out after 50ms")
-	if n := child.KillMarked(mark); n > 0 {
+	if n := proc.KillMarked(mark); n > 0 {
 		t.Errorf("%d processes were left", n)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 )
 
 const (

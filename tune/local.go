@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/child"
 	"github.com/gaggle-ml/gaggle/internal/nvidia"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 )
 
 // Local runs trials on this machine, in the working folder. As many run at once as its cores and GPUs allow.
@@ -54,7 +54,7 @@ func (Local) open(_ context.Context, s site) (session, error) {
 	if l.most < s.parallel {
 		s.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", l.most, s.parallel))
 	}
-	if n := child.KillTagged(s.id); n > 0 {
+	if n := proc.KillTagged(s.id); n > 0 {
 		s.Notice(fmt.Sprintf("Ended %d processes that an earlier run of this search had left.", n))
 	}
 	return l, nil
@@ -82,7 +82,7 @@ func (l *localSession) run(ctx context.Context, j job) error {
 		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+slot)
 	}
 	j.started()
-	return child.Run(ctx, cmd, l.id)
+	return proc.Run(ctx, cmd, l.id)
 }
 
 // threadEnviron adds threadVariables to this process's. They outrank what was inherited only if they were asked for.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/child"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 )
 
 // Ray runs each trial as a job of a Ray cluster, through its Jobs API. A trial needs one CPU unless it says otherwise.
@@ -137,7 +137,7 @@ func (r *raySession) run(ctx context.Context, j job) error {
 
 // attempt submits a job and follows it. If it returns an error, it has stopped the job.
 func (r *raySession) attempt(ctx context.Context, j job) (end rayJob, err error) {
-	env := map[string]any{"env_vars": map[string]string{"RAY_JOB_STOP_WAIT_TIME_S": fmt.Sprint(math.Ceil(child.Grace.Seconds()))}}
+	env := map[string]any{"env_vars": map[string]string{"RAY_JOB_STOP_WAIT_TIME_S": fmt.Sprint(math.Ceil(proc.Grace.Seconds()))}}
 	if r.upload != nil {
 		if env["working_dir"], err = r.upload.send(ctx, r.api); err != nil {
 			return end, err

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/child"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 )
 
 // Slurm runs each trial as a job of a Slurm cluster, or from inside an allocation, as a step of that.
@@ -128,7 +128,7 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 	defer context.AfterFunc(ctx, func() {
 		defer end()
 		if isClosed(stdout.begun) {
-			grace, cancel := context.WithTimeout(running, child.Grace)
+			grace, cancel := context.WithTimeout(running, proc.Grace)
 			defer cancel()
 			_, _ = slurmTool(grace, "scancel", "--signal=TERM", stdout.step) // in a job of several nodes, it fails even when it works
 			<-grace.Done()
@@ -137,7 +137,7 @@ func (l *slurmSession) srun(ctx context.Context, j job) error {
 
 	cmd := exec.Command("srun", slices.Concat(l.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", slurmScript(j.args)})...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, j.env), stdout, stderr
-	err := child.Run(running, cmd, l.id)
+	err := proc.Run(running, cmd, l.id)
 	begun := isClosed(stdout.begun)
 	stopped := ctx.Err()
 	lost := l.release(context.WithoutCancel(ctx), j.name)

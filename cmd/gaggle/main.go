@@ -6,11 +6,9 @@ package main
 import (
 	"os"
 
-	"github.com/gaggle-ml/gaggle/internal/cli"
-	"github.com/gaggle-ml/gaggle/internal/launch"
+	"github.com/gaggle-ml/gaggle/cli"
 )
 
 func main() {
-	launch.Supervise()
-	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Main(nil))
 }

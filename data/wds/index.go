@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/jsonfile"
-	"github.com/gaggle-ml/gaggle/internal/redact"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/remote/redact"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/gaggle-ml/gaggle/internal/download"
-	"github.com/gaggle-ml/gaggle/internal/shardcache"
+	"github.com/gaggle-ml/gaggle/internal/remote/download"
+	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
 )
 
 // A loaded shard is a plain tar file that is open, and its table.

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote/redact"
 )
 
 type kind uint8

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote/redact"
 )
 
 // A command is a running "pipe:" source.

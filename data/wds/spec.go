@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote/redact"
 )
 
 // A catalog is what is known of a dataset before any shard is read.

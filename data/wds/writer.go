@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 )
 
 // stagingName is the folder in which new shards wait for Close, out of sight of patterns and listings.

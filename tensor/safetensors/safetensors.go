@@ -13,7 +13,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 

@@ -6,12 +6,10 @@ package main
 import (
 	"os"
 
+	"github.com/gaggle-ml/gaggle/cli"
 	"github.com/gaggle-ml/gaggle/gpu"
-	"github.com/gaggle-ml/gaggle/internal/cli"
-	"github.com/gaggle-ml/gaggle/internal/launch"
 )
 
 func main() {
-	launch.Supervise()
-	os.Exit(cli.MainWithGPU(gpu.Open, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Main(gpu.Open))
 }

@@ -3,7 +3,7 @@ package lower
 import (
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // bucketSize is the least number of gradients, 4 MiB, that the ranks sum while the rest leave the device.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gomlx/compute"
 
-	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 type device struct {

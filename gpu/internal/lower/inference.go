@@ -6,9 +6,9 @@ import (
 
 	"github.com/gomlx/compute/dtypes"
 
-	"github.com/gaggle-ml/gaggle/internal/executor"
-	"github.com/gaggle-ml/gaggle/internal/graph"
-	"github.com/gaggle-ml/gaggle/internal/update"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
 // An inference is a program that all plans with one key share, and that outlives them: a trainer makes a plan for each

@@ -1,6 +1,6 @@
 package lower
 
-import "github.com/gaggle-ml/gaggle/internal/graph"
+import "github.com/gaggle-ml/gaggle/internal/engine/graph"
 
 // spans gives each span of a layer norm's input a row of its own.
 func spans(n *graph.Node, x *value) *value { return x.reshape(x.shape.Size()/n.Span, n.Span) }

@@ -3,7 +3,7 @@ package lower
 import (
 	"github.com/gomlx/compute"
 
-	"github.com/gaggle-ml/gaggle/internal/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 func poolWindow(w graph.Window) (size, strides []int, pads [][2]int) {

@@ -1,0 +1,75 @@
+package cpu
+
+import (
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+)
+
+// gradient returns a parameter's gradient, for the node that is being lowered.
+// If a layer is used twice, the later node must add to what the earlier one wrote.
+func (c *compiler) gradient(p *graph.Param) (grad *buffer, accumulate bool) {
+	_, accumulate = c.lastGrad[p]
+	return c.grads.part(c.slots[p].offset, c.slots[p].size()), accumulate
+}
+
+func when(condition bool, x []float32) []float32 {
+	if condition {
+		return x
+	}
+	return nil
+}
+
+var (
+	one    = []float32{1}
+	oneRow = []int32{0}
+	oneTap = []kernel.Tap{{}}
+)
+
+// sumRows sums count rows of x, which lie step apart, into dst.
+func sumRows(set kernel.Set, dst, x []float32, count, step int, accumulate bool) {
+	set.Product(dst, one, x, nil, &kernel.Product{
+		Rows: oneRow, Cols: len(dst), Taps: oneTap, Depth: count, BStep: step, Addend: when(accumulate, dst),
+	})
+}
+
+// biasGrad sums over blocks and then over pixels, which keeps each chain of roundings short.
+func (c *compiler) biasGrad(n *graph.Node, grad *value) {
+	sums := c.buffer(grad.size())
+	c.add(step{
+		size: func(rows int) (int, int) { return grad.pixels(), moveCost * grad.count(rows) * grad.pitch },
+		run: func(_, lo, hi int) {
+			blocks := grad.count(c.batch.Rows)
+			sumRows(c.set, sums.data[lo*grad.pitch:hi*grad.pitch], grad.blocks(0, blocks)[lo*grad.pitch:], blocks, grad.size(), false)
+		},
+	})
+	c.sumParts(n.Bias, sums, grad.layout, func(int) int { return grad.pixels() })
+}
+
+// sumParts appends a step that adds up a parameter's gradient from parts, in each of which a line is
+// laid out as a pixel of l. If that is interleaved, its lanes are added too.
+func (c *compiler) sumParts(p *graph.Param, parts *buffer, l layout, count func(rows int) int) {
+	s := c.slots[p]
+	dst, accumulate := c.gradient(p)
+	lines := s.taps * s.in
+	c.add(step{
+		size: func(rows int) (int, int) { return lines, moveCost * count(rows) * l.pitch },
+		run: func(_, lo, hi int) {
+			dst, src := dst.data[lo*s.pitch():hi*s.pitch()], parts.data[lo*l.pitch:]
+			if l.rows == 1 {
+				sumRows(c.set, dst, src, count(c.batch.Rows), lines*l.pitch, accumulate)
+				return
+			}
+			sumRows(c.set, src[:(hi-lo)*l.pitch], src, count(c.batch.Rows), lines*l.pitch, false)
+			if !accumulate {
+				clear(dst)
+			}
+			for i := range (hi - lo) * s.out {
+				var sum float32
+				for _, x := range src[i*l.rows:][:l.rows] {
+					sum += x
+				}
+				dst[i/s.out*s.pitch()+i%s.out] += sum
+			}
+		},
+	})
+}

@@ -1,0 +1,108 @@
+package cpu
+
+import (
+	"math"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+)
+
+// An optimizer applies a rule to the parameters that have a gradient. As in PyTorch, the others do not even decay.
+type optimizer struct {
+	velocities *buffer
+	squares    []float32 // AdamW's second array; made on first use
+	norms      []float64 // the square of each span's
+
+	measure, apply *step
+	isAdam         bool
+	sgd            kernel.SGD
+	adam           kernel.Adam
+	updating       time.Duration
+}
+
+func (c *compiler) planUpdate() {
+	const chunk = 4 << 10
+	var spans []span
+	for _, b := range c.buckets {
+		for lo := b.lo; lo < b.hi; lo += chunk {
+			spans = append(spans, span{lo, min(lo+chunk, b.hi)})
+		}
+	}
+	c.velocities, c.optimizer.norms = c.lasting(len(c.weights)), make([]float64, len(spans))
+	steps := c.apart(func() {
+		c.each(len(spans), moveCost*chunk, func(_, i int) {
+			c.optimizer.norms[i] = sumSquares(c.set, c.grads.data[spans[i].lo:spans[i].hi])
+		})
+		c.each(len(spans), 3*moveCost*chunk/2, func(_, i int) {
+			lo, hi := spans[i].lo, spans[i].hi
+			if c.isAdam {
+				c.set.Adam(c.weights[lo:hi], c.velocities.data[lo:], c.squares[lo:], c.grads.data[lo:], &c.adam)
+			} else {
+				c.set.SGD(c.weights[lo:hi], c.velocities.data[lo:], c.grads.data[lo:], &c.sgd)
+			}
+		})
+	})
+	c.measure, c.apply = steps[0], steps[1]
+}
+
+// sumSquares takes whole cache lines.
+func sumSquares(set kernel.Set, x []float32) (sum float64) {
+	var lanes [cacheLine]float32
+	width := set.Width()
+	set.Product(lanes[:], x, x, nil, &kernel.Product{Rows: oneRow, Cols: width, Taps: oneTap, Depth: len(x) / width, AStep: width, BStep: width, Interleave: width})
+	for _, lane := range lanes {
+		sum += float64(lane)
+	}
+	return sum
+}
+
+func (p *plan) Update(r update.Rule) error {
+	start, scale := p.clock(), float32(1)
+	if r.Clip > 0 {
+		p.team.run(p.measure, 0)
+		sum := 0.0
+		for _, norm := range p.norms {
+			sum += norm
+		}
+		scale = float32(min(1, r.Clip/(math.Sqrt(sum)+1e-6)))
+	}
+	p.sgd = kernel.SGD{Scale: scale, Decay: float32(r.WeightDecay), Momentum: float32(r.Momentum), OfVelocity: float32(r.LR)}
+	if r.Nesterov {
+		p.sgd.OfVelocity, p.sgd.OfGradient = float32(r.LR*r.Momentum), float32(r.LR)
+	}
+	if p.isAdam = r.Adam; r.Adam {
+		steps := float64(r.Step + 1)
+		p.array(1)
+		p.adam = kernel.Adam{
+			Scale: scale, Beta1: float32(r.Momentum), Rest1: float32(1 - r.Momentum), Beta2: float32(r.Beta2), Rest2: float32(1 - r.Beta2),
+			Keep: float32(1 - r.LR*r.WeightDecay), Step: float32(r.LR / (1 - math.Pow(r.Momentum, steps))),
+			Root: float32(1 / math.Sqrt(1-math.Pow(r.Beta2, steps))), Eps: float32(r.Eps),
+		}
+	}
+	p.team.run(p.apply, 0)
+	p.version.Add(1)
+	p.updating += p.clock() - start
+	return nil
+}
+
+func (p *plan) array(i int) []float32 {
+	if i == 0 {
+		return p.velocities.data
+	}
+	if p.squares == nil {
+		p.squares = aligned(len(p.weights))
+	}
+	return p.squares
+}
+
+func (p *plan) State(param *graph.Param, array int, dst []float32) error {
+	p.slots[param].read(p.set, dst, p.array(array))
+	return nil
+}
+
+func (p *plan) SetState(param *graph.Param, array int, src []float32) error {
+	p.slots[param].write(p.set, p.array(array), src)
+	return nil
+}

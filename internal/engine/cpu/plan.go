@@ -1,0 +1,119 @@
+package cpu
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+)
+
+type plan struct {
+	*cpu
+	executor.Config
+	block  *memory.Block
+	team   *team
+	tables []tables // for each worker
+	stages []stage
+	batch  executor.Batch // of the current run
+
+	// Only a plan for training has these.
+	grads   *buffer
+	losses  []float64 // a row each
+	correct []bool
+	totals  [2]float64
+	exchange
+	optimizer
+}
+
+// A stage is the work of one node.
+type stage struct {
+	executor.Timing
+	steps   []*step
+	buckets int // how many gradient buckets are complete after it
+}
+
+func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
+	p.batch = b
+	err := p.replay()
+	p.batch = executor.Batch{}
+	if p.grads == nil {
+		return executor.Totals{}, err
+	}
+
+	if !p.holding {
+		p.totals = [2]float64{}
+	}
+	for row, loss := range p.losses[:b.Rows] {
+		p.totals[0] += loss
+		if p.correct[row] {
+			p.totals[1]++
+		}
+	}
+	if p.holding = b.More && err == nil; p.Ranks != nil && !p.holding {
+		if err = cmp.Or(err, p.Ranks.Wait()); err == nil {
+			err = p.Ranks.Sum(p.totals[:])
+		}
+	}
+	return executor.Totals{Loss: p.totals[0], Correct: int(p.totals[1])}, err
+}
+
+func (p *plan) replay() error {
+	if p.batch.Rows == 0 {
+		clear(p.grads.values())
+	}
+	finished := 0
+	for i := range p.stages {
+		s, start := &p.stages[i], p.clock()
+		err := p.run(s.steps)
+		s.Time += p.clock() - start
+		for ; finished < s.buckets && err == nil; finished++ {
+			err = p.finish(finished)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) run(steps []*step) error {
+	for _, s := range steps {
+		if s.lead != nil {
+			if err := s.lead(); err != nil {
+				return err
+			}
+		} else if p.batch.Rows > 0 {
+			p.team.run(s, p.batch.Rows)
+		}
+	}
+	return nil
+}
+
+var epoch = time.Now()
+
+// clock stands still unless the plan keeps a profile.
+func (p *plan) clock() time.Duration {
+	if !p.Config.Profile {
+		return 0
+	}
+	return time.Since(epoch)
+}
+
+func (p *plan) Profile() (timings []executor.Timing) {
+	if !p.Config.Profile {
+		return nil
+	}
+	for _, s := range p.stages {
+		timings = append(timings, s.Timing)
+	}
+	if p.grads != nil {
+		timings = append(timings, executor.Timing{Time: p.updating})
+	}
+	return timings
+}
+
+func (p *plan) Close() {
+	p.team.close()
+	p.block.Free()
+}

@@ -1,0 +1,83 @@
+package cpu
+
+import "github.com/gaggle-ml/gaggle/internal/engine/graph"
+
+// A value is the result of a node. Most are stored for the whole batch. A deferred one is instead computed
+// a block at a time by the step that reads it, and so never leaves the cache.
+type value struct {
+	layout
+	buffers []*buffer // its own and any winners, or if it is deferred, those it is computed from
+	compute func(worker, block int) []float32
+	cost    int // of compute
+}
+
+// A filler writes one block of a value.
+type filler func(dst []float32, worker, block int)
+
+func (c *compiler) stored(l layout) *value {
+	return &value{layout: l, buffers: []*buffer{c.buffer(l.count(c.MaxRows)*l.size() + slack)}}
+}
+
+// slack follows each stored value, so that packing can read whole vectors.
+const slack = cacheLine
+
+// over returns memory for n's value: that of input i, if nothing else will read it. That spares the cache a copy.
+func (c *compiler) over(n *graph.Node, i int) *value {
+	l, in := c.layoutOf(n), n.In[i]
+	if users, x := c.users[in], c.values[in]; users[len(users)-1] == n && x.layout == l && x.compute == nil && !c.narrow {
+		return &value{layout: l, buffers: x.buffers[:1]}
+	}
+	return c.stored(l)
+}
+
+// filled returns a stored value whose blocks fill writes.
+func (c *compiler) filled(l layout, cost int, fill filler) *value {
+	out := c.stored(l)
+	c.addBlocks(l, cost, func(worker, block int) { fill(out.blocks(block, block+1), worker, block) })
+	return out
+}
+
+// deferLimit is the most elements in a block that is worth deferring: a part of the second-level cache.
+const deferLimit = 64 << 10
+
+// deferred returns a value whose blocks fill writes on demand, over the worker's previous block.
+func (c *compiler) deferred(l layout, cost int, fill filler, from ...*value) *value {
+	scratch := c.scratch(l.size())
+	v := &value{layout: l, cost: cost, compute: func(worker, block int) []float32 {
+		fill(scratch[worker], worker, block)
+		return scratch[worker]
+	}}
+	for _, in := range from {
+		v.buffers = append(v.buffers, in.buffers...)
+	}
+	return v
+}
+
+// blocks returns some blocks of a stored value.
+func (v *value) blocks(lo, hi int) []float32 {
+	size := v.size()
+	return v.buffers[0].data[lo*size : hi*size : hi*size]
+}
+
+// from returns a stored value from an element on. A nil value has none.
+func (v *value) from(element int) []float32 {
+	if v == nil {
+		return nil
+	}
+	return v.buffers[0].data[element:]
+}
+
+// pixelRange returns some pixels of a stored value, counted through all its blocks.
+func (v *value) pixelRange(lo, hi int) []float32 {
+	if v == nil {
+		return nil
+	}
+	return v.buffers[0].data[lo*v.pitch : hi*v.pitch]
+}
+
+func (v *value) block(worker, i int) []float32 {
+	if v.compute != nil {
+		return v.compute(worker, i)
+	}
+	return v.blocks(i, i+1)
+}

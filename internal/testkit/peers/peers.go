@@ -1,0 +1,96 @@
+// Package peers finds the programs that Gaggle is tested and measured against. bench/peers/setup installs them.
+package peers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// FashionMNIST is where Debian's dataset-fashion-mnist package puts its IDX files.
+const FashionMNIST = "/usr/share/datasets/fashion-mnist"
+
+// Root returns the top of the checkout that this program was built from.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Script returns the path of a file in bench/peers.
+func Script(name string) string { return filepath.Join(Root(), "bench", "peers", name) }
+
+// Python returns a command that runs the Python of the environment "torch", "ray" or "triton".
+// Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
+func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
+	dir := os.Getenv("PEERS")
+	if dir == "" {
+		dir = filepath.Join(os.Getenv("HOME"), ".cache", "gaggle-peers")
+	}
+	python := filepath.Join(dir, env, "bin", "python")
+	if _, err := os.Stat(python); err != nil {
+		return nil, fmt.Errorf("the peer %s is not installed: run bench/peers/setup", env)
+	}
+	cmd := exec.CommandContext(ctx, python, args...)
+	if env == "ray" {
+		if os.Geteuid() != 0 {
+			return nil, fmt.Errorf("the peer %s needs root, to be kept off the network", env)
+		}
+		cmd = exec.CommandContext(ctx, Script("offline"), cmd.Args...)
+	}
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+Script(""), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo")
+	return cmd, nil
+}
+
+// Mpirun returns a command that starts n ranks on this host under Open MPI, joined by shared memory.
+func Mpirun(ctx context.Context, n int, command ...string) (*exec.Cmd, error) {
+	path, err := exec.LookPath("mpirun")
+	if err != nil {
+		return nil, errors.New("the peer Open MPI is not installed: run bench/peers/setup")
+	}
+	flags := strings.Fields("--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n")
+	return exec.CommandContext(ctx, path, slices.Concat(flags, []string{strconv.Itoa(n)}, command)...), nil
+}
+
+// InstallPackage builds the Python package's wheel, and installs it in dir with no Go in sight.
+// It returns the setting with which a command from [Python] finds it.
+func InstallPackage(ctx context.Context, dir string) (string, error) {
+	wheels, site := filepath.Join(dir, "wheels"), filepath.Join(dir, "site")
+	for _, step := range []struct {
+		path string
+		args []string
+	}{
+		{os.Getenv("PATH"), []string{"wheel", "--wheel-dir", wheels, filepath.Join(Root(), "python")}},
+		{dir, []string{"install", "--find-links", wheels, "--target", site, "gaggle"}},
+	} {
+		cmd, err := Python(ctx, "torch", slices.Concat([]string{"-m", "pip"}, step.args, []string{"--no-index", "--no-deps"})...)
+		if err != nil {
+			return "", err
+		}
+		cmd.Env = append(cmd.Env, "PATH="+step.path)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("pip %s: %w: %s", step.args[0], err, out)
+		}
+	}
+	return "PYTHONPATH=" + site + string(os.PathListSeparator) + Script(""), nil
+}
+
+// BuildGaggle builds the command as users get it, and returns its path in dir.
+func BuildGaggle(dir string) (string, error) {
+	path := filepath.Join(dir, "gaggle.exe")
+	if runtime.GOOS != "windows" {
+		path = filepath.Join(dir, "gaggle")
+	}
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/gaggle")
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building gaggle: %w: %s", err, out)
+	}
+	return path, nil
+}
