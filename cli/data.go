@@ -15,7 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 	"github.com/gaggle-ml/gaggle/tensor/npy"
 )
@@ -234,7 +234,7 @@ func (c *dataCommand) check() *cobra.Command {
 			if err := c.print(fields{"samples": samples, "problems": problems}, "%s, %s.", count(samples, "sample"), count(problems, "problem")); err != nil || problems == 0 {
 				return err
 			}
-			return fmt.Errorf("%s has %s", redact.URLs(args[0]), count(problems, "problem"))
+			return fmt.Errorf("%s has %s", remote.Redact(args[0]), count(problems, "problem"))
 		}),
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/data/wds"
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 func (c *dataCommand) pack() *cobra.Command {
@@ -75,7 +75,7 @@ func (c *dataCommand) index() *cobra.Command {
 				return err
 			}
 			c.display.Show("")
-			if slices.ContainsFunc(args, func(arg string) bool { return redact.URLs(arg) != arg }) {
+			if slices.ContainsFunc(args, func(arg string) bool { return remote.Redact(arg) != arg }) {
 				c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
 			}
 			return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)

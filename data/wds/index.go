@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 const (
@@ -70,7 +70,7 @@ func (e *entry) UnmarshalJSON(text []byte) error {
 	e.MD5 = strings.ToLower(e.MD5)
 	if e.URL == "" || len(e.URL) > 4*maxName || e.Samples < 0 || e.Samples > maxMembers || e.Size < 0 || e.Size > maxMember {
 		return fmt.Errorf("a shard needs a url, nsamples from 0 to %d, and a possible filesize; found %.80q with %d and %d",
-			maxMembers, redact.URLs(e.URL), e.Samples, e.Size)
+			maxMembers, remote.Redact(e.URL), e.Samples, e.Size)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/gaggle-ml/gaggle/internal/remote/download"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
 )
 
@@ -38,7 +38,7 @@ func newLoader(c Config) *loader {
 	l := &loader{config: c, nonce: rand.Text()}
 	dir := c.CacheDir
 	if dir == "" {
-		dir, l.cacheErr = download.CacheDir()
+		dir, l.cacheErr = remote.CacheDir()
 		dir = filepath.Join(dir, "shards")
 	}
 	l.cache = &shardcache.Cache{Dir: dir, Limit: cmp.Or(c.CacheSize, DefaultCacheSize), Patience: stallLimit}

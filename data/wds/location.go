@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 type kind uint8
@@ -32,7 +32,7 @@ type location struct {
 // locate returns the location that a user means.
 func locate(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
-		return location{pipe, command, redact.URLs(s)}, nil
+		return location{pipe, command, remote.Redact(s)}, nil
 	}
 	scheme, _, ok := strings.Cut(s, "://")
 	if !ok || strings.Contains(scheme, "/") {
@@ -41,13 +41,13 @@ func locate(s string) (location, error) {
 	u, err := url.Parse(s)
 	switch {
 	case err != nil:
-		return location{}, fmt.Errorf("%s is not a valid URL", redact.URLs(s))
+		return location{}, fmt.Errorf("%s is not a valid URL", remote.Redact(s))
 	case u.Scheme == "file":
 		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
 	case u.Scheme != "http" && u.Scheme != "https":
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", redact.URLs(s), scheme)
+		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", remote.Redact(s), scheme)
 	}
-	return location{web, s, redact.URLs(s)}, nil
+	return location{web, s, remote.Redact(s)}, nil
 }
 
 // follow returns the location that an index at l means by ref.
@@ -75,7 +75,7 @@ func (l location) follow(ref string) (location, error) {
 		relative = &url.URL{Path: ref}
 	}
 	address := base.ResolveReference(relative).String()
-	return location{web, address, redact.URLs(address)}, nil
+	return location{web, address, remote.Redact(address)}, nil
 }
 
 // A source is the bytes at a location, as they are stored.

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // A command is a running "pipe:" source.
@@ -52,7 +52,7 @@ func (c *command) Read(p []byte) (int, error) {
 		c.err = io.EOF
 		const brokenPipe = 141
 		if err := c.cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && c.cmd.ProcessState.ExitCode() != brokenPipe {
-			c.err = fmt.Errorf("the command failed: %w: %s", err, redact.URLs(string(bytes.TrimSpace(c.stderr))))
+			c.err = fmt.Errorf("the command failed: %w: %s", err, remote.Redact(string(bytes.TrimSpace(c.stderr))))
 		}
 		err = c.err
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // A catalog is what is known of a dataset before any shard is read.
@@ -42,7 +42,7 @@ func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error
 	for _, spec := range specs {
 		names, err := expand(spec)
 		if err != nil {
-			return catalog{}, fmt.Errorf("%.200s: %w", redact.URLs(spec), err)
+			return catalog{}, fmt.Errorf("%.200s: %w", remote.Redact(spec), err)
 		}
 		for _, name := range names {
 			if err := r.addName(ctx, name, len(names) == 1); err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data/idx"
-	"github.com/gaggle-ml/gaggle/internal/remote/download"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // Sample is the name of the dataset within the command.
@@ -57,12 +57,12 @@ var builtins = map[string]builtin{
 	},
 }
 
-func (b builtin) files(split idx.Split) []download.File {
+func (b builtin) files(split idx.Split) []remote.File {
 	prefix, n := "train", int64(60_000)
 	if split == idx.Test {
 		prefix, n = "t10k", 10_000
 	}
-	return []download.File{
+	return []remote.File{
 		{Name: prefix + "-images-idx3-ubyte", Size: 16 + n*28*28, SHA256: b.sums[split][0]},
 		{Name: prefix + "-labels-idx1-ubyte", Size: 8 + n, SHA256: b.sums[split][1]},
 	}
@@ -76,12 +76,12 @@ func (b builtin) open(ctx context.Context, name string, split idx.Split, display
 		}
 		return idx.OpenFS(files, split)
 	}
-	cache, err := download.CacheDir()
+	cache, err := remote.CacheDir()
 	if err != nil {
 		return nil, err
 	}
 	dir, current := filepath.Join(cache, "datasets", name), ""
-	fetcher := download.Fetcher{Mirrors: b.mirrors, Progress: func(f download.File, done int64) {
+	fetcher := remote.Downloader{Mirrors: b.mirrors, Progress: func(f remote.File, done int64) {
 		if f.Name != current {
 			current = f.Name
 			display.Printf("Downloading %s to %s", f.Name, dir)

@@ -17,7 +17,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
-	"github.com/gaggle-ml/gaggle/internal/remote/redact"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
 
@@ -147,7 +147,7 @@ func (s *Source) openShards(ctx context.Context, spec string) (err error) {
 	if s.shards, err = wds.Open(ctx, spec, s.options.ShardConfig()); err != nil {
 		return err
 	}
-	s.Spec, s.Examples = redact.URLs(spec), data.Map(s.shards, s.options.Fields.Example)
+	s.Spec, s.Examples = remote.Redact(spec), data.Map(s.shards, s.options.Fields.Example)
 	if s.shards.Describes(s.options.Fields) {
 		s.Labels, s.classes = s.shards.Labels(), s.shards.Classes()
 	}

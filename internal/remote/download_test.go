@@ -1,4 +1,4 @@
-package download_test
+package remote_test
 
 import (
 	"bytes"
@@ -14,13 +14,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/remote/download"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
 var (
 	content = []byte(strings.Repeat("some content ", 20_000))
-	file    = download.File{Name: "file", Size: int64(len(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256(content))}
+	file    = remote.File{Name: "file", Size: int64(len(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256(content))}
 )
 
 // mirrors serves the file well under /good, and in a bad way under each other folder.
@@ -60,7 +60,7 @@ func TestNothingWrongIsCached(t *testing.T) {
 		"/page": "not a gzip file", "/other": "wrong checksum", "/endless": "wrong checksum",
 		"/half": "unexpected EOF", "/stall": "sent nothing", "/absent": "404",
 	} {
-		dir, fetcher := t.TempDir(), download.Fetcher{Mirrors: []string{url + folder}}
+		dir, fetcher := t.TempDir(), remote.Downloader{Mirrors: []string{url + folder}}
 		if folder == "/stall" {
 			fetcher.Stall = 50 * time.Millisecond
 		}
@@ -74,7 +74,7 @@ func TestNothingWrongIsCached(t *testing.T) {
 func TestAFileIsFetchedOnceFromTheMirrorThatWorks(t *testing.T) {
 	url, served := mirrors(t)
 	var shown atomic.Int64
-	fetcher := download.Fetcher{Mirrors: []string{url + "/half", url + "/good/"}, Progress: func(_ download.File, done int64) { shown.Store(done) }}
+	fetcher := remote.Downloader{Mirrors: []string{url + "/half", url + "/good/"}, Progress: func(_ remote.File, done int64) { shown.Store(done) }}
 	dir := t.TempDir()
 	path := WriteFile(filepath.Join(dir, file.Name), content[1:]) // a damaged copy is replaced
 	var all sync.WaitGroup

@@ -1,5 +1,4 @@
-// Package redact keeps secrets out of messages.
-package redact
+package remote
 
 import (
 	"regexp"
@@ -12,8 +11,8 @@ var (
 	query    = regexp.MustCompile(`(://[^?\s]*)\?[^\s'"]*`)
 )
 
-// URLs returns s without the user, password and query of any URL in it.
-func URLs(s string) string {
+// Redact returns s without the user, password and query of any URL in it.
+func Redact(s string) string {
 	if !strings.ContainsAny(s, "@?") {
 		return s
 	}

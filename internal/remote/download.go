@@ -1,5 +1,5 @@
-// Package download fetches files whose contents are known in advance into a cache that processes share.
-package download
+// Package remote fetches bytes from servers, and keeps the secrets in URLs out of messages.
+package remote
 
 import (
 	"cmp"
@@ -28,8 +28,8 @@ type File struct {
 	SHA256 string
 }
 
-// A Fetcher says where files come from.
-type Fetcher struct {
+// A Downloader says where files come from.
+type Downloader struct {
 	Mirrors  []string      // URLs of folders, tried in order
 	Stall    time.Duration // the longest silence from a server; 0 means 30 s
 	Progress func(f File, done int64)
@@ -49,7 +49,7 @@ func CacheDir() (string, error) {
 
 // Fetch makes sure that dir holds a file. It appears only when it is whole and verified, and processes that
 // ask at the same time fetch it once.
-func (d Fetcher) Fetch(ctx context.Context, dir string, f File) error {
+func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 	path := filepath.Join(dir, f.Name)
 	if f.isAt(path) {
 		return nil
@@ -76,7 +76,7 @@ func (d Fetcher) Fetch(ctx context.Context, dir string, f File) error {
 	return fmt.Errorf("cannot download %s", strings.Join(failures, "; nor "))
 }
 
-func (d Fetcher) get(ctx context.Context, address, path string, f File) error {
+func (d Downloader) get(ctx context.Context, address, path string, f File) error {
 	stall := cmp.Or(d.Stall, 30*time.Second)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
