@@ -81,10 +81,10 @@ func (c *Config) complete(samples int) error {
 func rescheduled(o optim.Optimizer, change func(optim.Schedule) optim.Schedule) optim.Optimizer {
 	switch o := o.(type) {
 	case optim.SGD:
-		o.Schedule = change(o.Schedule)
+		o.Schedule = change(scheduleValue(o.Schedule))
 		return o
 	case optim.AdamW:
-		o.Schedule = change(o.Schedule)
+		o.Schedule = change(scheduleValue(o.Schedule))
 		return o
 	case *optim.SGD:
 		return rescheduled(*o, change)

@@ -102,6 +102,7 @@ func (f *folder) newest(notice func(string)) (*checkpoint, []byte, error) {
 
 // changes names the first weights only if nothing that they follow from has changed.
 func (f *folder) changes(stored settings) string {
+	stored = withValueSchedule(stored, f.settings)
 	rest := settings{}
 	maps.Copy(rest, stored)
 	rest["init"] = f.settings["init"]

@@ -95,7 +95,7 @@ func (s settings) setOptimizer(o optim.Optimizer) error {
 			s.set("schedule", "cosine down to", schedule.Floor)
 			s.set("warmup-steps", schedule.WarmUp)
 		default:
-			s["schedule"] = fmt.Sprintf("%T", schedule)
+			s["schedule"] = scheduleType(schedule)
 		}
 		return nil
 	}).Rule(0)
