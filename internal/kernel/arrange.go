@@ -30,23 +30,23 @@ func (s Set) Pack(dst, src []float32, rows []int32, cols, panel, panelStep int) 
 	}
 }
 
-// A Mix describes sums of a few arrays, with weights from a small matrix. They are the transforms of Winograd's
+// A Transform describes sums of a few arrays, with weights from a small matrix. They are the transforms of Winograd's
 // convolution. For each repeat t < Count and each j < Length:
 //
 //	dst[i][t·DstStep + j] = Σ over k of Matrix[i·len(src) + k] × src[k][t·SrcStep + j]
-type Mix struct {
+type Transform struct {
 	Matrix           []float32
 	Length, Count    int
 	DstStep, SrcStep int
 }
 
-// MostMixed is the most arrays on either side of a Mix.
-const MostMixed = 6
+// MaxTransformSide is the most arrays on either side of a Transform.
+const MaxTransformSide = 6
 
-var mixes = [MostMixed + 1]routine{2: mix2, 3: mix3, 4: mix4, 6: mix6}
+var mixes = [MaxTransformSide + 1]routine{2: mix2, 3: mix3, 4: mix4, 6: mix6}
 
-// Mix computes m. No destination may overlap a source.
-func (s Set) Mix(dst, src [][]float32, m *Mix) {
+// Transform computes m. No destination may overlap a source.
+func (s Set) Transform(dst, src [][]float32, m *Transform) {
 	if len(dst) == 0 || m.Length == 0 || m.Count == 0 {
 		return
 	}
@@ -55,7 +55,7 @@ func (s Set) Mix(dst, src [][]float32, m *Mix) {
 		o := operands{sizes: [5]int{m.Count, m.Length, len(dst), 4 * m.DstStep, 4 * m.SrcStep}}
 		o.with(0, len(dst)*len(src), m.Matrix)
 		o.with(1, (m.Count-1)*m.SrcStep+m.Length, src...)
-		o.with(1+MostMixed, (m.Count-1)*m.DstStep+m.Length, dst...)
+		o.with(1+MaxTransformSide, (m.Count-1)*m.DstStep+m.Length, dst...)
 		s.run(mixes[len(src)], &o)
 		return
 	}

@@ -16,8 +16,8 @@ func (s Set) check() error {
 	for i := range offsets {
 		offsets[i] = int32(3 * i)
 	}
-	product := Product{Rows: offsets, Cols: cols - Lanes, Taps: []Tap{{0, 0}, {5, 8}}, Depth: 3, AStep: 2, BStep: cols, CStep: cols}
-	product.Addend, product.Rectify = y, true
+	product := GEMM{Rows: offsets, Cols: cols - Lanes, Taps: []Tap{{0, 0}, {5, 8}}, Depth: 3, AStep: 2, BStep: cols, CStep: cols}
+	product.Addend, product.ReLU = y, true
 	interleaved := product
 	interleaved.Interleave = s.Width()
 	pool := Pool{Corners: []int32{0, 64}, Taps: []int32{0, 32}, Channels: 32}
@@ -26,26 +26,28 @@ func (s Set) check() error {
 		name string
 		run  func(s Set, dst []float32)
 	}{
-		{"matrix product", func(s Set, dst []float32) { s.Product(dst, x, y, x, &product) }},
-		{"interleaved product", func(s Set, dst []float32) { s.Product(dst, x, y, x, &interleaved) }},
+		{"matrix product", func(s Set, dst []float32) { s.GEMM(dst, x, y, x, &product) }},
+		{"interleaved product", func(s Set, dst []float32) { s.GEMM(dst, x, y, x, &interleaved) }},
 		{"ReLU", func(s Set, dst []float32) { s.ReLU(dst, x) }},
 		{"ReLU gradient", func(s Set, dst []float32) { s.ReLUGrad(dst, x, y) }},
 		{"add", func(s Set, dst []float32) { s.Add(dst, x, y) }},
 		{"SGD", func(s Set, dst []float32) {
 			copy(dst, y)
-			s.SGD(dst, slices.Clone(x), y, &SGD{Scale: 2, Decay: 2, Momentum: 0.25, OfVelocity: 0.5, OfGradient: 4})
+			s.SGD(dst, slices.Clone(x), y, &SGD{Scale: 2, Decay: 2, Momentum: 0.25, VelocityRate: 0.5, GradientRate: 4})
 		}},
 		{"Adam", func(s Set, dst []float32) {
 			copy(dst, y)
-			s.Adam(dst, slices.Clone(x), make([]float32, size), y, &Adam{Scale: 1, Keep: 0.5, Beta1: 0.5, Rest1: 0.5, Rest2: 0.25, Root: 2, Eps: 1, Step: 2})
+			s.Adam(dst, slices.Clone(x), make([]float32, size), y, &Adam{Scale: 1, WeightScale: 0.5, Beta1: 0.5, OneMinusBeta1: 0.5, OneMinusBeta2: 0.25, RootScale: 2, Eps: 1, StepSize: 2})
 		}},
 		{"scale and shift", func(s Set, dst []float32) { s.Affine(dst, x, y, x[:cols], y[:cols], true) }},
 		{"moments", func(s Set, dst []float32) { s.Moments(dst[:cols], dst[cols:], x) }},
-		{"gate", func(s Set, dst []float32) { s.Gate(dst[2*cols:], dst[:cols], dst[cols:], x, y, x, x[1:], y[2:], x[3:]) }},
+		{"gate", func(s Set, dst []float32) {
+			s.NormGradSums(dst[2*cols:], dst[:cols], dst[cols:], x, y, x, x[1:], y[2:], x[3:])
+		}},
 		{"batch norm gradient", func(s Set, dst []float32) { s.NormGrad(dst, x, y, x[:cols], y[1:], x[2:], y[3:]) }},
 		{"packing", func(s Set, dst []float32) { s.Pack(dst, x, offsets, 48, 32, 32*rows) }},
 		{"mixing", func(s Set, dst []float32) {
-			s.Mix([][]float32{dst, dst[32:]}, [][]float32{x, y, x[5:]}, &Mix{Matrix: y, Length: 32, Count: 3, DstStep: 64, SrcStep: 7})
+			s.Transform([][]float32{dst, dst[32:]}, [][]float32{x, y, x[5:]}, &Transform{Matrix: y, Length: 32, Count: 3, DstStep: 64, SrcStep: 7})
 		}},
 		{"byte scaling", func(s Set, dst []float32) { s.ScaleBytes(dst, bytes, 2, -3) }},
 		{"transpose", func(s Set, dst []float32) { s.Transpose(dst, x, 16, 24, 16, 24) }},

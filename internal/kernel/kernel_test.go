@@ -62,9 +62,9 @@ func equal(t rapid.TB, what string, got, want []float32) {
 }
 
 func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
-	p := &Product{
+	p := &GEMM{
 		Rows: guarded(t, ascending(r, rows, 200)), Cols: cols, Depth: 1 + r.IntN(7),
-		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), Rectify: r.IntN(3) == 0,
+		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), ReLU: r.IntN(3) == 0,
 		Interleave: []int{1, 1, 1, s.Width(), s.Width(), 8, 3}[r.IntN(7)],
 	}
 	n := 1 + r.IntN(4)
@@ -77,7 +77,7 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	b := guarded(t, integers(r, int(rights[n-1])+(p.Depth-1)*p.BStep+cols))
 	want := integers(r, (rows-1)*p.CStep+cols)
 	got := guarded(t, want)
-	p.Addend, p.Ahead = [][]float32{nil, got, guarded(t, integers(r, len(got)))}[r.IntN(3)], b[r.IntN(len(b)+1):]
+	p.Addend, p.Prefetch = [][]float32{nil, got, guarded(t, integers(r, len(got)))}[r.IntN(3)], b[r.IntN(len(b)+1):]
 	var bias []float32
 	if r.IntN(2) == 0 {
 		bias = guarded(t, integers(r, cols))
@@ -96,12 +96,12 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 					*sum += a[int(row+tap.A)+k*p.AStep+j%p.Interleave] * b[int(tap.B)+k*p.BStep+j]
 				}
 			}
-			if p.Rectify {
+			if p.ReLU {
 				*sum = max(*sum, 0)
 			}
 		}
 	}
-	s.Product(got, a, b, bias, p)
+	s.GEMM(got, a, b, bias, p)
 	equal(t, "product", got, want)
 }
 
@@ -116,9 +116,9 @@ func TestProduct(t *testing.T) {
 
 func TestRectifiedProductPassesNaN(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
-		p := Product{Rows: []int32{0, 1}, Cols: 48, Taps: []Tap{{}}, Depth: 1, CStep: 48, Rectify: true, Interleave: []int{1, s.Width()}[r.IntN(2)]}
+		p := GEMM{Rows: []int32{0, 1}, Cols: 48, Taps: []Tap{{}}, Depth: 1, CStep: 48, ReLU: true, Interleave: []int{1, s.Width()}[r.IntN(2)]}
 		arrays := [][]float32{integers(r, 2*48), awkward(r, 48), awkward(r, 48), awkward(r, 48)}
-		likePlain(t, s, "product", arrays, func(s Set, a [][]float32) { s.Product(a[0], a[1], a[2], a[3], &p) })
+		likePlain(t, s, "product", arrays, func(s Set, a [][]float32) { s.GEMM(a[0], a[1], a[2], a[3], &p) })
 	})
 }
 
@@ -126,9 +126,9 @@ func TestProductOfNothingIsItsStart(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		cols := 1 + r.IntN(40)
 		c, bias := integers(r, cols), integers(r, cols)
-		s.Product(c, nil, nil, bias, &Product{Rows: []int32{0}, Cols: cols, Taps: []Tap{{}}})
+		s.GEMM(c, nil, nil, bias, &GEMM{Rows: []int32{0}, Cols: cols, Taps: []Tap{{}}})
 		equal(t, "with a bias", c, bias)
-		s.Product(c, nil, nil, nil, &Product{Rows: []int32{0}, Cols: cols, Depth: 3})
+		s.GEMM(c, nil, nil, nil, &GEMM{Rows: []int32{0}, Cols: cols, Depth: 3})
 		equal(t, "without", c, make([]float32, cols))
 	})
 }
@@ -161,7 +161,7 @@ func TestSGD(t *testing.T) {
 		n := r.IntN(100)
 		w, v, g := integers(r, n), integers(r, n), guarded(t, awkward(r, n))
 		gotW, gotV := guarded(t, w), guarded(t, v)
-		s.SGD(gotW, gotV, g, &SGD{Scale: 2, Decay: 0.25, Momentum: 0.5, OfVelocity: 0.125, OfGradient: 4})
+		s.SGD(gotW, gotV, g, &SGD{Scale: 2, Decay: 0.25, Momentum: 0.5, VelocityRate: 0.125, GradientRate: 4})
 		for i := range w {
 			g := 2*g[i] + w[i]/4
 			v[i] = v[i]/2 + g

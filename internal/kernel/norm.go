@@ -54,9 +54,9 @@ func (s Set) Moments(sums, squares, x []float32) {
 	}
 }
 
-// Gate sets dst to grad where key × scale + shift is positive or NaN, and to zero elsewhere.
+// NormGradSums sets dst to grad where key × scale + shift is positive or NaN, and to zero elsewhere.
 // For each channel, it sums dst into sums, and dst × (x − mean) into products.
-func (s Set) Gate(dst, sums, products, grad, x, key, scale, shift, mean []float32) {
+func (s Set) NormGradSums(dst, sums, products, grad, x, key, scale, shift, mean []float32) {
 	channels := len(sums)
 	clear(sums)
 	clear(products[:channels])

@@ -17,43 +17,43 @@ func flush(x float32) float32 {
 //
 //	g = Scale × grad + Decay × weight
 //	velocity = Momentum × velocity + g
-//	weight -= OfVelocity × velocity + OfGradient × g
-type SGD struct{ Scale, Decay, Momentum, OfVelocity, OfGradient float32 }
+//	weight -= VelocityRate × velocity + GradientRate × g
+type SGD struct{ Scale, Decay, Momentum, VelocityRate, GradientRate float32 }
 
 // SGD takes a step.
 func (s Set) SGD(weight, velocity, grad []float32, r *SGD) {
 	n := s.whole(len(weight))
 	if n > 0 {
-		o := operands{sizes: [5]int{n}, scalars: [10]float32{Negligible, r.Scale, r.Decay, r.Momentum, r.OfVelocity, r.OfGradient}}
+		o := operands{sizes: [5]int{n}, scalars: [10]float32{Negligible, r.Scale, r.Decay, r.Momentum, r.VelocityRate, r.GradientRate}}
 		o.with(0, n, weight, velocity, grad)
 		s.run(sgd, &o)
 	}
 	for i := n; i < len(weight); i++ {
 		g := r.Scale*grad[i] + r.Decay*weight[i]
 		velocity[i] = flush(r.Momentum*velocity[i] + g)
-		weight[i] = weight[i] - r.OfVelocity*velocity[i] - r.OfGradient*g
+		weight[i] = weight[i] - r.VelocityRate*velocity[i] - r.GradientRate*g
 	}
 }
 
 // An Adam holds the numbers of one step of AdamW:
 //
 //	g = Scale × grad
-//	mean = Beta1 × mean + Rest1 × g
-//	square = Beta2 × square + Rest2 × g²
-//	weight = Keep × weight − Step × mean / (Root × √square + Eps)
-type Adam struct{ Scale, Beta1, Rest1, Beta2, Rest2, Keep, Step, Root, Eps float32 }
+//	mean = Beta1 × mean + OneMinusBeta1 × g
+//	square = Beta2 × square + OneMinusBeta2 × g²
+//	weight = WeightScale × weight − StepSize × mean / (RootScale × √square + Eps)
+type Adam struct{ Scale, Beta1, OneMinusBeta1, Beta2, OneMinusBeta2, WeightScale, StepSize, RootScale, Eps float32 }
 
 // Adam takes a step.
 func (s Set) Adam(weight, mean, square, grad []float32, r *Adam) {
 	n := s.whole(len(weight))
 	if n > 0 {
-		o := operands{sizes: [5]int{n}, scalars: [10]float32{Negligible, r.Scale, r.Beta1, r.Rest1, r.Beta2, r.Rest2, r.Keep, r.Step, r.Root, r.Eps}}
+		o := operands{sizes: [5]int{n}, scalars: [10]float32{Negligible, r.Scale, r.Beta1, r.OneMinusBeta1, r.Beta2, r.OneMinusBeta2, r.WeightScale, r.StepSize, r.RootScale, r.Eps}}
 		o.with(0, n, weight, mean, square, grad)
 		s.run(adam, &o)
 	}
 	for i := n; i < len(weight); i++ {
 		g := r.Scale * grad[i]
-		mean[i], square[i] = flush(r.Beta1*mean[i]+r.Rest1*g), flush(r.Beta2*square[i]+r.Rest2*(g*g))
-		weight[i] = r.Keep*weight[i] - r.Step*(mean[i]/(r.Root*float32(math.Sqrt(float64(square[i])))+r.Eps))
+		mean[i], square[i] = flush(r.Beta1*mean[i]+r.OneMinusBeta1*g), flush(r.Beta2*square[i]+r.OneMinusBeta2*(g*g))
+		weight[i] = r.WeightScale*weight[i] - r.StepSize*(mean[i]/(r.RootScale*float32(math.Sqrt(float64(square[i])))+r.Eps))
 	}
 }

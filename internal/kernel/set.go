@@ -22,7 +22,7 @@ type Set uint8
 // The instruction sets.
 const (
 	Portable Set = iota
-	NEON         // has vector code for only Product, Mix and Affine; a vector is a pair of registers
+	NEON         // has vector code for only GEMM, Transform and Affine; a vector is a pair of registers
 	AVX2
 	AVX512
 )

@@ -120,7 +120,7 @@ func convert[To, From float32 | float64 | int32 | int](dst []To, src []From) {
 // batchNormSums returns the gradient from before any ReLU.
 func (l *lowering) batchNormSums(n *graph.Node, grad, x *value) *value {
 	s := l.norms[n.Of]
-	if n.Of.Rectifies {
+	if n.Of.ReLU {
 		grad = reluGrad(grad, l.values[n.Of])
 	}
 	sums, products := channelSums(grad), channelSums(grad.mul(s.centred(x))).mul(s.inverse)

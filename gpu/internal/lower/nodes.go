@@ -143,7 +143,7 @@ func fused(n *graph.Node, y *value, in []*value) *value {
 	if n.Adds {
 		y = y.add(in[len(in)-1])
 	}
-	if n.Rectifies {
+	if n.ReLU {
 		y = y.atLeast(0)
 	}
 	return y

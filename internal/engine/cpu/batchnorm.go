@@ -131,7 +131,7 @@ func (c *compiler) batchNorm(n *graph.Node, x, addend *value) *value {
 
 func (c *compiler) normalise(out, x, addend *value, s *norm) *value {
 	c.addPixels(x.layout, func(lo, hi int) {
-		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.Rectifies)
+		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.ReLU)
 	})
 	return out
 }
@@ -142,11 +142,11 @@ func (c *compiler) batchNormSums(n *graph.Node, grad, x, result *value) *value {
 	key, scale, shift := x, s.scale, s.shift
 	if ones, zeros := slices.Repeat(one, x.pitch), make([]float32, x.pitch); result != nil {
 		key, scale, shift = result, ones, zeros
-	} else if !s.Rectifies {
+	} else if !s.ReLU {
 		scale, shift = zeros, ones
 	}
 	totals := c.sumChannels(x.layout, nil, func(sums, products []float32, lo, hi int) {
-		c.set.Gate(out.pixelRange(lo, hi), sums, products, grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
+		c.set.NormGradSums(out.pixelRange(lo, hi), sums, products, grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
 	})
 	sums, products := totals[:x.channels], totals[x.pitch:][:x.channels]
 	c.setGradient(n.Bias, func(i int) float64 { return sums[i] })

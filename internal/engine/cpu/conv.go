@@ -48,7 +48,7 @@ func (c *compiler) conv(n *graph.Node, x, addend *value) *value {
 	if c.narrow && len(n.Shape) > 1 {
 		return c.narrowConv(n, x)
 	}
-	out, b, f := c.result(n), bundlingOf(n), finish{c.weight(n.Bias), addend, n.Rectifies}
+	out, b, f := c.result(n), bundlingOf(n), finish{c.weight(n.Bias), addend, n.ReLU}
 	key := derivation{weight: n.Weight}
 	var affine *buffer
 	if n.Norm != nil {

@@ -27,7 +27,7 @@ var (
 
 // sumRows sums count rows of x, which lie step apart, into dst.
 func sumRows(set kernel.Set, dst, x []float32, count, step int, accumulate bool) {
-	set.Product(dst, one, x, nil, &kernel.Product{
+	set.GEMM(dst, one, x, nil, &kernel.GEMM{
 		Rows: oneRow, Cols: len(dst), Taps: oneTap, Depth: count, BStep: step, Addend: when(accumulate, dst),
 	})
 }

@@ -32,7 +32,7 @@ func (c *compiler) matmul(l layout, x *value, matrix *buffer, bias []float32) *v
 				bias = bias[first:]
 			}
 			for row := 0; row < rows; row += len(starts) {
-				c.set.Product(out.blocks(row, rows)[first:], x.blocks(row, rows), matrix.data[first:], bias, &kernel.Product{
+				c.set.GEMM(out.blocks(row, rows)[first:], x.blocks(row, rows), matrix.data[first:], bias, &kernel.GEMM{
 					Rows: starts[:min(len(starts), rows-row)], Cols: min(hi*panel, l.pitch) - first, Taps: oneTap, Depth: x.channels,
 					AStep: 1, BStep: l.pitch, CStep: l.pitch,
 				})
@@ -50,7 +50,7 @@ func (c *compiler) linearWeightGrad(n *graph.Node, grad, x *value) {
 		run: func(_, lo, hi int) {
 			rows := c.batch.Rows
 			part := dst.data[lo*grad.pitch:]
-			c.set.Product(part, x.blocks(0, rows), grad.blocks(0, rows), nil, &kernel.Product{
+			c.set.GEMM(part, x.blocks(0, rows), grad.blocks(0, rows), nil, &kernel.GEMM{
 				Rows: features[lo:hi], Cols: grad.pitch, Taps: oneTap, Depth: rows,
 				AStep: x.pitch, BStep: grad.pitch, CStep: grad.pitch, Addend: when(accumulate, part),
 			})

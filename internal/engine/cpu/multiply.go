@@ -87,7 +87,7 @@ type product struct {
 	bundling    bundling
 	depth, cols int
 	panel       int
-	chunks      []kernel.Product // each is a part of the sum, short enough for its share of a panel to stay in the cache
+	chunks      []kernel.GEMM // each is a part of the sum, short enough for its share of a panel to stay in the cache
 }
 
 func newProduct(set kernel.Set, p patch, b bundling) *product {
@@ -101,7 +101,7 @@ func newProduct(set kernel.Set, p patch, b bundling) *product {
 	for first := 0; first < len(p.runs); first += together {
 		for part := range parts {
 			lo, hi := part*p.depth/parts, (part+1)*p.depth/parts
-			chunk := kernel.Product{Depth: hi - lo, AStep: 1, BStep: m.panel}
+			chunk := kernel.GEMM{Depth: hi - lo, AStep: 1, BStep: m.panel}
 			for i := first; i < min(first+together, len(p.runs)); i++ {
 				chunk.Taps = append(chunk.Taps, kernel.Tap{A: p.runs[i] + int32(lo), B: int32((i*p.depth + lo) * m.panel)})
 			}
@@ -152,7 +152,7 @@ func (m *product) run(t *task) {
 	width := len(t.rows) / len(lines)
 	for chunk, p := range m.chunks {
 		last := chunk == len(m.chunks)-1
-		p.CStep, p.Rectify = t.step, t.rectify && last
+		p.CStep, p.ReLU = t.step, t.rectify && last
 		for panel := t.lo; panel < t.hi; panel++ {
 			ahead := piece(chunk, panel+1)
 			if panel+1 == t.hi && last {
@@ -169,11 +169,11 @@ func (m *product) run(t *task) {
 			src := t.src[min(first/m.bundling.out, m.bundling.count-1)*m.bundling.in:]
 			p.Cols = min(m.panel, m.cols-first)
 			for i, line := range lines {
-				p.Rows, p.Ahead = t.rows[i*width:][:width], ahead[i*len(ahead)/len(lines):(i+1)*len(ahead)/len(lines)]
+				p.Rows, p.Prefetch = t.rows[i*width:][:width], ahead[i*len(ahead)/len(lines):(i+1)*len(ahead)/len(lines)]
 				if p.Addend = nil; addend != nil {
 					p.Addend = addend[int(line)+first:]
 				}
-				m.set.Product(t.dst[int(line)+first:], src, t.weights[panel*m.depth*m.panel:], bias, &p)
+				m.set.GEMM(t.dst[int(line)+first:], src, t.weights[panel*m.depth*m.panel:], bias, &p)
 			}
 		}
 	}

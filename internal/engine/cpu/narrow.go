@@ -53,7 +53,7 @@ func (c *compiler) narrowPadded(x *value, border int) *value {
 func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
 	l, w := c.layoutOf(n), n.Window
 	x = c.narrowPadded(x, w.Padding)
-	product := kernel.Product{
+	product := kernel.GEMM{
 		Rows: grid(l.height, l.width, w.Stride*x.line(), w.Stride*x.pitch), Cols: l.pitch,
 		Depth: x.channels, AStep: l.rows, BStep: l.pitch, CStep: l.pitch, Interleave: l.rows,
 	}
@@ -69,7 +69,7 @@ func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
 
 	if c.onlyReadBy(n, graph.MaxPool) && len(c.users[n]) == 1 && l.size() <= deferLimit {
 		return c.deferred(l, x.cost+l.height*lineCost, func(dst []float32, worker, block int) {
-			c.set.Product(dst, x.block(worker, block), weight.data, bias.values(), &product)
+			c.set.GEMM(dst, x.block(worker, block), weight.data, bias.values(), &product)
 		}, x)
 	}
 	out := c.stored(l)
@@ -79,7 +79,7 @@ func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
 			runs(lo, hi, l.height, func(block, top, bottom int) {
 				part := product
 				part.Rows = part.Rows[top*l.width : bottom*l.width]
-				c.set.Product(out.blocks(block, block+1)[top*l.line():], x.block(worker, block), weight.data, bias.values(), &part)
+				c.set.GEMM(out.blocks(block, block+1)[top*l.line():], x.block(worker, block), weight.data, bias.values(), &part)
 			})
 		},
 	})
@@ -91,7 +91,7 @@ func (c *compiler) narrowInputGrad(n *graph.Node, grad *value) *value {
 	l, w := c.layoutOf(n), n.Window
 	weight, wide := c.like(l, c.transposed(n.Of.Weight)), l.bordered(w.Padding)
 	taps, sums := grid(w.Size, w.Size, wide.line(), l.pitch), c.scratch(wide.size())
-	product := kernel.Product{
+	product := kernel.GEMM{
 		Rows: offsets(grad.width, grad.pitch), Cols: l.pitch, Taps: oneTap, Depth: grad.channels,
 		AStep: l.rows, BStep: l.pitch, CStep: w.Stride * l.pitch, Interleave: l.rows,
 	}
@@ -102,7 +102,7 @@ func (c *compiler) narrowInputGrad(n *graph.Node, grad *value) *value {
 			for y := range grad.height {
 				part := product
 				part.Addend = sum[y*w.Stride*wide.line()+int(tap):]
-				c.set.Product(part.Addend, src[y*grad.line():], weight.data[i*grad.channels*l.pitch:], nil, &part)
+				c.set.GEMM(part.Addend, src[y*grad.line():], weight.data[i*grad.channels*l.pitch:], nil, &part)
 			}
 		}
 		for y := range l.height {
@@ -122,7 +122,7 @@ func (c *compiler) narrowWeightGrad(n *graph.Node, grad, x *value) {
 	)
 	w := n.Window
 	x = c.narrowPadded(x, w.Padding)
-	product := kernel.Product{
+	product := kernel.GEMM{
 		Cols: grad.pitch, Depth: grad.width, AStep: w.Stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
 	}
 	for _, tap := range grid(w.Size, w.Size, x.line(), x.pitch) {
@@ -147,7 +147,7 @@ func (c *compiler) narrowWeightGrad(n *graph.Node, grad, x *value) {
 				part, dst := product, parts.data[group*size+lo*slice*grad.pitch:]
 				part.Rows = part.Rows[lo*slice : min(hi*slice, len(part.Rows))]
 				for block := group * blocks / count; block < (group+1)*blocks/count; block++ {
-					c.set.Product(dst, x.block(worker, block), grad.block(worker, block), nil, &part)
+					c.set.GEMM(dst, x.block(worker, block), grad.block(worker, block), nil, &part)
 					part.Addend = dst
 				}
 			})

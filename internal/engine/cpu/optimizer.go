@@ -51,7 +51,7 @@ func (c *compiler) planUpdate() {
 func sumSquares(set kernel.Set, x []float32) (sum float64) {
 	var lanes [cacheLine]float32
 	width := set.Width()
-	set.Product(lanes[:], x, x, nil, &kernel.Product{Rows: oneRow, Cols: width, Taps: oneTap, Depth: len(x) / width, AStep: width, BStep: width, Interleave: width})
+	set.GEMM(lanes[:], x, x, nil, &kernel.GEMM{Rows: oneRow, Cols: width, Taps: oneTap, Depth: len(x) / width, AStep: width, BStep: width, Interleave: width})
 	for _, lane := range lanes {
 		sum += float64(lane)
 	}
@@ -68,17 +68,17 @@ func (p *plan) Update(r update.Rule) error {
 		}
 		scale = float32(min(1, r.Clip/(math.Sqrt(sum)+1e-6)))
 	}
-	p.sgd = kernel.SGD{Scale: scale, Decay: float32(r.WeightDecay), Momentum: float32(r.Momentum), OfVelocity: float32(r.LR)}
+	p.sgd = kernel.SGD{Scale: scale, Decay: float32(r.WeightDecay), Momentum: float32(r.Momentum), VelocityRate: float32(r.LR)}
 	if r.Nesterov {
-		p.sgd.OfVelocity, p.sgd.OfGradient = float32(r.LR*r.Momentum), float32(r.LR)
+		p.sgd.VelocityRate, p.sgd.GradientRate = float32(r.LR*r.Momentum), float32(r.LR)
 	}
 	if p.isAdam = r.Adam; r.Adam {
 		steps := float64(r.Step + 1)
 		p.array(1)
 		p.adam = kernel.Adam{
-			Scale: scale, Beta1: float32(r.Momentum), Rest1: float32(1 - r.Momentum), Beta2: float32(r.Beta2), Rest2: float32(1 - r.Beta2),
-			Keep: float32(1 - r.LR*r.WeightDecay), Step: float32(r.LR / (1 - math.Pow(r.Momentum, steps))),
-			Root: float32(1 / math.Sqrt(1-math.Pow(r.Beta2, steps))), Eps: float32(r.Eps),
+			Scale: scale, Beta1: float32(r.Momentum), OneMinusBeta1: float32(1 - r.Momentum), Beta2: float32(r.Beta2), OneMinusBeta2: float32(1 - r.Beta2),
+			WeightScale: float32(1 - r.LR*r.WeightDecay), StepSize: float32(r.LR / (1 - math.Pow(r.Momentum, steps))),
+			RootScale: float32(1 / math.Sqrt(1-math.Pow(r.Beta2, steps))), Eps: float32(r.Eps),
 		}
 	}
 	p.team.run(p.apply, 0)

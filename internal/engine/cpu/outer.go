@@ -78,7 +78,7 @@ func (o *outer) run(worker int, tables *tables, dst []float32, block *outerBlock
 	panelStep, panels := (o.points+1)*o.panel, ceilDiv(block.cols, o.panel)
 	right, left := o.room[worker].data, o.room[worker].data[panels*panelStep:]
 	dst = dst[block.first*o.pitch+block.column:]
-	p := kernel.Product{Rows: block.rows, Taps: oneTap, AStep: cacheLine, BStep: o.panel, CStep: o.pitch}
+	p := kernel.GEMM{Rows: block.rows, Taps: oneTap, AStep: cacheLine, BStep: o.panel, CStep: o.pitch}
 	for chunks := ceilDiv(hi-lo, min(x.reach(o.points), grad.reach(o.points))); chunks > 0; chunks, lo, accumulate = chunks-1, lo+p.Depth, true {
 		p.Depth = ceilDiv(hi-lo, chunks)
 		rows := tables[0][:p.Depth]
@@ -108,8 +108,8 @@ func (o *outer) run(worker int, tables *tables, dst []float32, block *outerBlock
 			column := panel * o.panel
 			to := dst[min(first*o.pitch+column, len(dst)):]
 			p.Rows, p.Cols, p.Addend = block.rows[first:end], min(o.panel, block.cols-column), when(accumulate, to)
-			p.Ahead = shareOf(ahead, call, calls)
-			o.set.Product(to, left, right[panel*panelStep:], nil, &p)
+			p.Prefetch = shareOf(ahead, call, calls)
+			o.set.GEMM(to, left, right[panel*panelStep:], nil, &p)
 		}
 	}
 }

@@ -105,7 +105,7 @@ func (c *compiler) sumBins(n *graph.Node, x *value) *value {
 	c.addUnits(func(rows int) int { return rows * len(bins) }, moveCost*x.size()/len(bins), func(worker, unit int) {
 		b, dst, src := &bins[unit%len(bins)], out.pixelRange(unit, unit+1), x.block(worker, unit/len(bins))
 		for y := b.top; y < b.bottom; y++ {
-			c.set.Product(dst, b.scale[:], src[y*x.line()+b.left*x.pitch:], nil, &kernel.Product{
+			c.set.GEMM(dst, b.scale[:], src[y*x.line()+b.left*x.pitch:], nil, &kernel.GEMM{
 				Rows: oneRow, Cols: x.pitch, Taps: oneTap, Depth: b.right - b.left, BStep: x.pitch, Addend: when(y > b.top, dst),
 			})
 		}
@@ -122,7 +122,7 @@ func (c *compiler) spreadBins(n *graph.Node, x *value) *value {
 			b := &bins[i]
 			for y := b.top; y < b.bottom; y++ {
 				line := dst[y*l.line()+b.left*l.pitch:]
-				c.set.Product(line, b.scale[:], x.block(worker, row)[i*x.pitch:], nil, &kernel.Product{
+				c.set.GEMM(line, b.scale[:], x.block(worker, row)[i*x.pitch:], nil, &kernel.GEMM{
 					Rows: rows[:b.right-b.left], Cols: l.pitch, Taps: oneTap, Depth: 1, CStep: l.pitch, Addend: line,
 				})
 			}

@@ -76,7 +76,7 @@ func (c *compiler) eachChunk(t *tiled, add func()) {
 	}})
 }
 
-type arrays = [kernel.MostMixed][]float32
+type arrays = [kernel.MaxTransformSide][]float32
 
 // spread appends a step that transforms the squares of x, which overlap if the matrix has more than m columns.
 // It mixes whole lines of the image, and then the pixels of each of those.
@@ -99,7 +99,7 @@ func (c *compiler) spread(t *tiled, matrix []float32, x *value, border int) *buf
 			clear(mixed(i)[:border*x.pitch])
 			clear(dst[i][length:])
 		}
-		c.set.Mix(dst[:t.side], src[:size], &kernel.Mix{Matrix: matrix, Length: length, Count: 1})
+		c.set.Transform(dst[:t.side], src[:size], &kernel.Transform{Matrix: matrix, Length: length, Count: 1})
 		for i := range t.side {
 			for k := range size {
 				src[k] = mixed(i)[k*x.pitch:]
@@ -107,7 +107,7 @@ func (c *compiler) spread(t *tiled, matrix []float32, x *value, border int) *buf
 			for j := range t.side {
 				dst[j] = out.data[(i*t.side+j)*stride+unit*t.across*x.pitch:]
 			}
-			c.set.Mix(dst[:t.side], src[:size], &kernel.Mix{Matrix: matrix, Length: x.pitch, Count: t.across, DstStep: x.pitch, SrcStep: t.m * x.pitch})
+			c.set.Transform(dst[:t.side], src[:size], &kernel.Transform{Matrix: matrix, Length: x.pitch, Count: t.across, DstStep: x.pitch, SrcStep: t.m * x.pitch})
 		}
 	})
 	return out
@@ -127,7 +127,7 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 			for k := range t.m {
 				dst[k] = mixed(i)[k*out.pitch:]
 			}
-			c.set.Mix(dst[:t.m], src[:t.side], &kernel.Mix{Matrix: t.at, Length: out.pitch, Count: t.across, DstStep: t.m * out.pitch, SrcStep: out.pitch})
+			c.set.Transform(dst[:t.m], src[:t.side], &kernel.Transform{Matrix: t.at, Length: out.pitch, Count: t.across, DstStep: t.m * out.pitch, SrcStep: out.pitch})
 		}
 		top := (t.first + unit) % t.down * t.m
 		lines, start := min(t.m, out.height-top), ((t.first+unit)/t.down*out.height+top)*out.line()
@@ -139,7 +139,7 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 				dst[k] = out.from(start + k*out.line())
 			}
 		}
-		c.set.Mix(dst[:lines], src[:t.side], &kernel.Mix{Matrix: t.at, Length: out.line(), Count: 1})
+		c.set.Transform(dst[:lines], src[:t.side], &kernel.Transform{Matrix: t.at, Length: out.line(), Count: 1})
 		bias := zeros
 		if f.bias != nil {
 			bias = f.bias.data
@@ -153,14 +153,14 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 // mixPlanes transforms a square of planes, by one matrix along each side. Each plane has length elements.
 func mixPlanes(set kernel.Set, matrix []float32, from, to, length int, room []float32, dst []float32, dstStep int, src []float32, srcStep int) {
 	var out, in arrays
-	m := kernel.Mix{Matrix: matrix, Length: length, Count: from, DstStep: length, SrcStep: srcStep}
+	m := kernel.Transform{Matrix: matrix, Length: length, Count: from, DstStep: length, SrcStep: srcStep}
 	for k := range from {
 		in[k] = src[k*from*srcStep:]
 	}
 	for i := range to {
 		out[i] = room[i*from*length:]
 	}
-	set.Mix(out[:to], in[:from], &m)
+	set.Transform(out[:to], in[:from], &m)
 	for k := range from {
 		in[k] = room[k*length:]
 	}
@@ -168,7 +168,7 @@ func mixPlanes(set kernel.Set, matrix []float32, from, to, length int, room []fl
 		out[j] = dst[j*dstStep:]
 	}
 	m.Count, m.DstStep, m.SrcStep = to, to*dstStep, from*length
-	set.Mix(out[:to], in[:from], &m)
+	set.Transform(out[:to], in[:from], &m)
 }
 
 // winograd appends the steps of a convolution. If it is flipped, its window is turned half round.

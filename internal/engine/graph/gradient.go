@@ -73,7 +73,7 @@ func (b backward) node(n, grad *Node) {
 		back(x, LinearInputGrad, grad)
 	case BatchNorm:
 		sums := b.Append(Node{Op: BatchNormSums, Name: n.Name, In: []*Node{grad, x}, Shape: n.Shape, Of: n})
-		if sums.Weight, sums.Bias = b.trained(n); n.Adds && n.Rectifies {
+		if sums.Weight, sums.Bias = b.trained(n); n.Adds && n.ReLU {
 			sums.In = append(sums.In, n)
 		}
 		back(x, BatchNormInputGrad, sums, x)

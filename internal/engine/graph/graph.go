@@ -117,7 +117,7 @@ type Node struct {
 	Span         int
 
 	// A fused node adds its last input to its result, and then applies ReLU.
-	Adds, Rectifies bool
+	Adds, ReLU bool
 	// Fixed is whether a BatchNorm uses its running statistics, and leaves them alone.
 	Fixed bool
 	Of    *Node

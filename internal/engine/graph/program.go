@@ -71,7 +71,7 @@ func (g *Graph) fuse(inference bool) *Graph {
 	}
 	// A merger delays a node, so it could reorder the updates of a batch norm that is used twice.
 	open := func(n *Node) bool {
-		return len(users[n]) == 1 && !n.Rectifies && (n.Op == BatchNorm && updates[n.Norm.Mean] < 2 || inference && n.Op == Conv && !n.Narrow())
+		return len(users[n]) == 1 && !n.ReLU && (n.Op == BatchNorm && updates[n.Norm.Mean] < 2 || inference && n.Op == Conv && !n.Narrow())
 	}
 	for _, n := range g.Nodes {
 		if len(n.In) == 0 {
@@ -82,7 +82,7 @@ func (g *Graph) fuse(inference bool) *Graph {
 		case n.Op == BatchNorm && x.Op == Conv && open(n.In[0]) && x.Norm == nil && !x.Adds:
 			x.Norm = n.Norm
 		case n.Op == ReLU && open(n.In[0]):
-			x.Rectifies = true
+			x.ReLU = true
 		case n.Op == Add:
 			i := slices.IndexFunc(n.In, func(in *Node) bool { return open(in) && !in.Adds })
 			if i < 0 {

@@ -4,24 +4,24 @@ import "unsafe"
 
 const cacheLine = 64 // bytes
 
-// A Product describes a matrix product whose left operand is reached through tables of offsets:
+// A GEMM describes a matrix product whose left operand is reached through tables of offsets:
 //
 //	c[m·CStep + n] = bias[n] + addend[m·CStep + n] + Σ over t in Taps, k < Depth of a[Rows[m] + t.A + k·AStep] × b[t.B + k·BStep + n]
 //
 // So one kernel serves linear layers and convolutions, forward and backward, without copying patches.
 // Each element is summed in the order shown, whatever the number of rows and columns around it.
 // Offsets and steps count elements and are not negative. Rows ascends, and so do both halves of Taps.
-type Product struct {
+type GEMM struct {
 	Rows                []int32
 	Cols                int
 	Taps                []Tap
 	Depth               int
 	AStep, BStep, CStep int
 	Addend              []float32 // laid out as c, which it may be; nil means zeros
-	Rectify             bool      // apply ReLU to the result
+	ReLU                bool      // apply ReLU to the result
 
-	// Ahead is memory to bring into the cache meanwhile.
-	Ahead []float32
+	// Prefetch is memory to bring into the cache meanwhile.
+	Prefetch []float32
 
 	// Interleave, if above 1, computes that many independent products, whose elements alternate in memory:
 	// column n reads a at n mod Interleave past the place shown. It is fast if it is the set's Width.
@@ -31,8 +31,8 @@ type Product struct {
 // A Tap is where one run of a sum begins in each operand.
 type Tap struct{ A, B int32 }
 
-// Product computes p into c. A nil bias means zeros.
-func (s Set) Product(c, a, b, bias []float32, p *Product) {
+// GEMM computes p into c. A nil bias means zeros.
+func (s Set) GEMM(c, a, b, bias []float32, p *GEMM) {
 	if len(p.Rows) == 0 || p.Cols == 0 {
 		return
 	}
@@ -65,7 +65,7 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 				Portable.Add(sums[:width], sums[:width], p.Addend[m*p.CStep+n:])
 			}
 			p.plain(&sums, width, a, b, int(row), n)
-			if p.Rectify {
+			if p.ReLU {
 				Portable.ReLU(sums[:], sums[:])
 			}
 			copy(c[m*p.CStep+n:], sums[:width])
@@ -74,7 +74,7 @@ func (s Set) Product(c, a, b, bias []float32, p *Product) {
 }
 
 // plain adds to width sums of one row, from column n on.
-func (p *Product) plain(sums *[Lanes]float32, width int, a, b []float32, row, n int) {
+func (p *GEMM) plain(sums *[Lanes]float32, width int, a, b []float32, row, n int) {
 	if width == Lanes && (p.Interleave <= 1 || p.Interleave == Lanes) {
 		p.unrolled(sums, a, b, row, n)
 		return
@@ -89,7 +89,7 @@ func (p *Product) plain(sums *[Lanes]float32, width int, a, b []float32, row, n 
 }
 
 // unrolled is plain for the usual cases. The compiler keeps variables in registers, but not arrays.
-func (p *Product) unrolled(sums *[Lanes]float32, a, b []float32, row, n int) {
+func (p *GEMM) unrolled(sums *[Lanes]float32, a, b []float32, row, n int) {
 	s0, s1, s2, s3, s4, s5, s6, s7 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7]
 	aStep, bStep := p.AStep, p.BStep
 	for _, t := range p.Taps {
@@ -128,7 +128,7 @@ type tile struct {
 // tileRows gives the most rows in a tile that is 1, 2, … vectors wide. It follows the generator.
 var tileRows = [...][]int{NEON: {9, 6}, AVX2: {9, 6, 4}, AVX512: {9, 9, 8, 6}}
 
-// Panel returns the width of the right operand for which Product is fastest.
+// Panel returns the width of the right operand for which GEMM is fastest.
 func (s Set) Panel() int {
 	if s == AVX512 {
 		return 64
@@ -137,13 +137,13 @@ func (s Set) Panel() int {
 }
 
 // tileColumns computes the columns from n on that fill whole vectors, and returns the first one left.
-func (s Set) tileColumns(c, a, b, bias []float32, p *Product, n int) int {
+func (s Set) tileColumns(c, a, b, bias []float32, p *GEMM, n int) int {
 	t := tile{
 		a: &a[0], taps: &p.Taps[0], tapCount: len(p.Taps), depth: p.Depth,
 		aStep: p.AStep, bStep: 4 * p.BStep, cStep: 4 * p.CStep,
 		ahead: uintptr(unsafe.Pointer(&b[0])),
 	}
-	if p.Rectify {
+	if p.ReLU {
 		t.rectify = 1
 	}
 	for left := (p.Cols - n) / s.Width(); left > 0; {
@@ -153,8 +153,8 @@ func (s Set) tileColumns(c, a, b, bias []float32, p *Product, n int) int {
 		if t.b = &b[n]; bias != nil {
 			t.bias = &bias[n]
 		}
-		if terms := len(p.Taps) * p.Depth; n == 0 && len(p.Ahead) > 0 {
-			t.ahead, t.aheadStep = uintptr(unsafe.Pointer(&p.Ahead[0])), uintptr(min(cacheLine, ceilDiv(4*len(p.Ahead), tiles*terms)))
+		if terms := len(p.Taps) * p.Depth; n == 0 && len(p.Prefetch) > 0 {
+			t.ahead, t.aheadStep = uintptr(unsafe.Pointer(&p.Prefetch[0])), uintptr(min(cacheLine, ceilDiv(4*len(p.Prefetch), tiles*terms)))
 		}
 		for m := 0; tiles > 0; tiles -= t.count {
 			rows := ceilDiv(len(p.Rows)-m, tiles)
