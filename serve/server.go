@@ -118,9 +118,9 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	failed := make(chan error, 1)
 	go func() {
 		if s.TLS != nil {
-			failed <- server.ServeTLS(lazyListener{l}, "", "")
+			failed <- server.ServeTLS(l, "", "")
 		} else {
-			failed <- server.Serve(lazyListener{l})
+			failed <- server.Serve(l)
 		}
 	}()
 	select {
