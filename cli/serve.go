@@ -9,7 +9,6 @@ import (
 	"log"
 	"net"
 	"os"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -89,10 +88,6 @@ func (s *serving) secure() error {
 }
 
 func (s *serving) run(ctx context.Context, a *app) error {
-	// A small model's heap is so small that it would be collected 40 times a second under load. These untouched bytes
-	// make that rarer, and unlike a higher GOGC they cost a large model no more than a small one.
-	ballast := make([]byte, 4<<20)
-	defer runtime.KeepAlive(ballast)
 	names, err := registryNames(s.registry)
 	if err = cmp.Or(err, s.secure()); err != nil {
 		return err
