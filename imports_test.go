@@ -26,7 +26,7 @@ var mayImport = map[string]string{
 	"serve":    "registry models nn vision tensor",
 }
 
-var notLibrary = []string{"internal", "cli", "tools", "cmd", "bench", "interop", "examples", "python"}
+var notLibrary = []string{"internal", "cli", "tools", "cmd", "bench", "interop", "compat", "examples", "python"}
 
 func row(pkg string) string { return strings.Split(strings.TrimPrefix(pkg, module), "/")[0] }
 

@@ -1,0 +1,48 @@
+// User is a program written against the release, with its public packages alone. Built against the release, it wrote
+// the checksums and some of the fixtures. The tests build it against this tree.
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/models"
+)
+
+var commands = map[string]func(){
+	"weights": printWeights,
+}
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
+		log.Fatalf("usage: user COMMAND, which is one of %v", slices.Sorted(maps.Keys(commands)))
+	}
+	commands[os.Args[1]]()
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// checksum returns the SHA-256 of the names, shapes and bytes of a model's weights, in order of name.
+func checksum(m *models.Model) string {
+	weights := must(m.Net.Weights())
+	hash := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		fmt.Fprintln(hash, name, weights[name].Shape())
+		hash.Write(weights[name].Bytes())
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
