@@ -2,9 +2,13 @@ package tune
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
 func TestEachTrialStartsInAnEmptyFolderAndOnlyTheBestKeepOne(t *testing.T) {
@@ -33,5 +37,27 @@ func TestEachTrialStartsInAnEmptyFolderAndOnlyTheBestKeepOne(t *testing.T) {
 		if _, err := os.Stat(result.Dir); err != nil || len(left) != study.Keep {
 			t.Errorf("%d at a time left %v, and the winner's folder: %v", parallel, left, err)
 		}
+	}
+}
+
+// A search that was killed may hold the empty folder of a trial that had lost, or of one that had not ended.
+func TestAResumedSearchRemovesLeftOverFolders(t *testing.T) {
+	kept := func(dir string) []string {
+		names := Must(filepath.Glob(filepath.Join(dir, "trial-*")))
+		for i, name := range names {
+			names[i] = filepath.Base(name)
+		}
+		return names
+	}
+	unbroken, resumed := durable(t.TempDir()), durable(t.TempDir())
+	unbroken.Trials, resumed.Trials = 8, 8
+	OK(os.CopyFS(resumed.Dir, os.DirFS("testdata/format1"))) // in which six trials have ended
+	for n := 1; n <= 7; n++ {
+		OK(os.Mkdir(filepath.Join(resumed.Dir, fmt.Sprintf("trial-%04d", n)), 0o777))
+	}
+	Must(unbroken.Run(t.Context(), climb))
+	Must(resumed.Run(t.Context(), climb))
+	if got, want := kept(resumed.Dir), kept(unbroken.Dir); !slices.Equal(got, want) || len(got) != resumed.Keep {
+		t.Errorf("the folders left are %v, want %v", got, want)
 	}
 }

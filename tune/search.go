@@ -12,6 +12,7 @@ import (
 
 // A search is the state that a study's trials share.
 type search struct {
+	dir                  string
 	maxSteps, keep       int
 	minimize, repeatable bool
 	draw                 func(trial int, picks map[string]float64) *Draw
@@ -27,7 +28,6 @@ type search struct {
 	running  []*trialState
 	ranking  []*trialState // of the trials that succeeded, best first
 	failed   []*trialState
-	folders
 }
 
 type trialState struct {
@@ -88,7 +88,7 @@ func (s *search) begin(t *trialState) error {
 	if err := s.journal.append(event{Event: started, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
 		return err
 	}
-	if err := s.makeDir(t.Trial); err != nil {
+	if err := s.makeTrialDir(t.Trial); err != nil {
 		return err
 	}
 	s.changed(t)
@@ -111,7 +111,7 @@ func (s *search) abandon(t *trialState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.trials, t.Trial); s.keep > 0 && t.BestStep == 0 {
-		_ = s.discardDir(t.Trial) // or else the next run will
+		_ = s.removeTrialDir(t.Trial) // or else the next run will
 	}
 }
 
@@ -195,5 +195,5 @@ func (s *search) settle(t *trialState, end event) error {
 			return err
 		}
 	}
-	return s.discardDir(loser.Trial)
+	return s.removeTrialDir(loser.Trial)
 }

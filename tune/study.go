@@ -70,8 +70,6 @@ func (s Study[P]) Run(ctx context.Context, objective func(context.Context, *Tria
 		return Result[P]{}, err
 	}
 	defer search.journal.close()
-	search.reuse = true
-	defer search.dropSpare()
 	return s.run(ctx, search, objective)
 }
 
