@@ -159,7 +159,13 @@ func (s *search) end(t *trialState, verdict string, failure error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := cmp.Or(s.journal.append(e), s.journal.syncSoon(), s.settle(t, e)); err != nil {
+	if err := s.journal.append(e); err != nil {
+		return err
+	}
+	if err := s.journal.syncSoon(); err != nil {
+		return err
+	}
+	if err := s.settle(t, e); err != nil {
 		return err
 	}
 	// A trial that is still running may be the one to succeed, if it has a score or a lower number.
