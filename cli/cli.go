@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/launch"
 	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
@@ -39,7 +39,7 @@ type app struct {
 //
 // In a build that can drive GPUs, openGPU is gpu.Open. In any other it is nil.
 func Main(openGPU func(number int) (nn.Device, error)) int {
-	launch.Supervise() // "gaggle run" starts this program again to guard its ranks
+	proc.Supervise() // on a host with no shell, this program is started again as a watchdog
 
 	args := os.Args[1:]
 	a := &app{args: args, stdout: os.Stdout, stderr: os.Stderr, display: term.New(os.Stderr), openGPU: openGPU}

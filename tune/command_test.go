@@ -89,8 +89,10 @@ func TestAHungTrialAndItsChildrenAreEnded(t *testing.T) {
 
 	study.Trials, study.Parallel, study.Timeout = 9, 1, 50*time.Millisecond
 	WantError(t, Err(study.RunCommand(t.Context(), hang)), "the first 5 trials all failed", "it timed out after 50ms")
-	if n := proc.KillMarked(mark); n > 0 {
-		t.Errorf("%d processes were left", n)
+	for _, process := range Must(filepath.Glob("/proc/[0-9]*")) {
+		if strings.Contains(left(process, "environ"), mark) {
+			t.Errorf("%s was left", process)
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/dist/store"
+	"github.com/gaggle-ml/gaggle/internal/proc"
 )
 
 // statusSaved is the exit status of a rank that was told to stop, and saved its work first.
@@ -41,7 +42,7 @@ type attempt struct {
 	out     *output
 	signals <-chan os.Signal
 
-	guard *guard
+	guard *proc.Guard
 	ranks []*rank
 
 	failed     []*rank // by themselves, in order
@@ -63,24 +64,25 @@ func (a *attempt) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.guard, err = startGuard(job); err != nil {
+	a.guard, err = proc.NewGuard(proc.KillAtOnce)
+	if err != nil {
 		return err
 	}
+	a.guard.AdoptOrphans()
 	exits := make(chan *rank, a.Ranks)
 	for number := range a.Ranks {
 		var r *rank
-		if r, err = startRank(number, a.Command, env, a.out, exits); err != nil {
-			a.guard.signal(syscall.SIGKILL)
+		if r, err = startRank(a.guard, number, a.Command, env, a.out, exits); err != nil {
+			a.guard.Signal(syscall.SIGKILL)
 			break
 		}
 		a.ranks = append(a.ranks, r)
-		a.guard.watch(r.pid())
 	}
 	a.watch(ctx, exits)
 	if (a.signalled || a.canceled) && slices.ContainsFunc(a.ranks, func(r *rank) bool { return r.status > 128 }) {
-		a.guard.linger(orphanTime, a.signals)
+		a.guard.WaitForGroups(orphanTime, a.signals)
 	}
-	a.guard.finish()
+	a.guard.Close()
 	for _, r := range a.ranks {
 		r.drain()
 	}
@@ -107,7 +109,7 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 		case r := <-exits:
 			running--
 			r.exited = true
-			a.guard.prune()
+			a.guard.Prune()
 			switch {
 			case r.status == statusSaved && (!a.terminated || a.canceled):
 				a.stopping = true
@@ -119,8 +121,8 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 					settle, failedAt = time.After(settleTime), time.Now()
 				}
 			}
-		case <-a.guard.childExits:
-			a.guard.reap()
+		case <-a.guard.ChildExits():
+			a.guard.ReapOrphans()
 		case s := <-a.signals:
 			if s == os.Interrupt && a.signalled {
 				s = syscall.SIGKILL // the user insists
@@ -128,13 +130,13 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 			if stops(s) {
 				a.stopping, a.signalled = true, true
 			}
-			a.guard.signal(s)
+			a.guard.Signal(s)
 		case <-done:
 			a.stopping, done, echo = true, nil, time.After(echoTime)
 		case <-echo:
 			if !a.signalled && !a.terminated {
 				a.canceled, a.terminated, kill = true, true, time.After(saveTime)
-				a.guard.signal(syscall.SIGTERM)
+				a.guard.Signal(syscall.SIGTERM)
 			}
 		case <-settle:
 			switch {
@@ -145,11 +147,11 @@ func (a *attempt) watch(ctx context.Context, exits <-chan *rank) {
 				settle = time.After(settleTime / 10)
 			default:
 				a.terminated, kill = true, time.After(killTime)
-				a.guard.signal(syscall.SIGTERM)
+				a.guard.Signal(syscall.SIGTERM)
 			}
 		case <-kill:
 			a.terminated = true
-			a.guard.signal(syscall.SIGKILL)
+			a.guard.Signal(syscall.SIGKILL)
 		}
 	}
 }

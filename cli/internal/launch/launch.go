@@ -69,7 +69,7 @@ func (a *attempt) environment(server *store.Server, job string) ([]string, error
 		"WORLD_SIZE="+size, "LOCAL_WORLD_SIZE="+size, "GROUP_RANK=0",
 		"MASTER_ADDR="+host, "MASTER_PORT="+port, "TORCHELASTIC_USE_AGENT_STORE=True",
 		"TORCHELASTIC_RESTART_COUNT="+strconv.Itoa(a.restart), "TORCHELASTIC_MAX_RESTARTS="+strconv.Itoa(a.Restarts),
-		"GAGGLE_JOB="+job, "GAGGLE_TOKEN="+cmp.Or(os.Getenv("GAGGLE_TOKEN"), rand.Text()), marker(job),
+		"GAGGLE_JOB="+job, "GAGGLE_TOKEN="+cmp.Or(os.Getenv("GAGGLE_TOKEN"), rand.Text()),
 	)
 	cores := runtime.GOMAXPROCS(0)        // which respects a container's limit
 	own := os.Getenv("GAGGLE_TRIAL_CPUS") // a tuner sets these variables for the whole job, and not for each rank
@@ -83,7 +83,3 @@ func (a *attempt) environment(server *store.Server, job string) ([]string, error
 	}
 	return env, err
 }
-
-// marker is a variable by which a job's descendants are found. The job is in its name,
-// so a launcher within a job adds to the markers instead of replacing them.
-func marker(job string) string { return "GAGGLE_RUN_" + job + "=1" }

@@ -21,9 +21,8 @@ import (
 	"github.com/gaggle-ml/gaggle/dist"
 )
 
-// TestMain lets this program be a helper, a launcher or a rank.
+// TestMain lets this program be a launcher or a rank.
 func TestMain(m *testing.M) {
-	Supervise()
 	settleTime, killTime = 200*time.Millisecond, 200*time.Millisecond
 	ctx := context.Background()
 	var err error
@@ -192,7 +191,7 @@ func TestDaemonsAreReapedAndEnded(t *testing.T) {
 		t.Skip("only Linux lets the launcher adopt them")
 	}
 	bystander := exec.Command("sleep", "40")
-	bystander.SysProcAttr = ownGroup()
+	bystander.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := bystander.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+
+	"github.com/gaggle-ml/gaggle/internal/proc"
 )
 
 // A Failure is the rank whose failure ended a job.
@@ -42,10 +44,9 @@ type rank struct {
 	how    string
 }
 
-func startRank(number int, command, env []string, out *output, exits chan<- *rank) (*rank, error) {
+func startRank(guard *proc.Guard, number int, command, env []string, out *output, exits chan<- *rank) (*rank, error) {
 	r := &rank{number: number, cmd: exec.Command(command[0], command[1:]...)}
 	r.cmd.Env = append(slices.Clip(env), fmt.Sprint("RANK=", number), fmt.Sprint("LOCAL_RANK=", number))
-	r.cmd.SysProcAttr = ownGroup()
 	prefix := fmt.Sprintf("[rank %d] ", number)
 	var outErr, errErr error
 	r.stdout, outErr = newStream(out.line)
@@ -56,7 +57,7 @@ func startRank(number int, command, env []string, out *output, exits chan<- *ran
 	err := errors.Join(outErr, errErr)
 	if err == nil {
 		r.cmd.Stdout, r.cmd.Stderr = r.stdout.w, r.stderr.w
-		err = r.cmd.Start()
+		err = guard.Start(r.cmd)
 	}
 	r.stdout.handedOver()
 	r.stderr.handedOver()
@@ -81,8 +82,6 @@ func outcome(state *os.ProcessState, err error) (status int, how string) {
 	}
 	return state.ExitCode(), fmt.Sprint("exited with status ", state.ExitCode())
 }
-
-func (r *rank) pid() int { return r.cmd.Process.Pid }
 
 // drain passes on the rest of the rank's output.
 func (r *rank) drain() {
