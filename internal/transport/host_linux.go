@@ -6,9 +6,7 @@ import (
 	"math/big"
 	"net"
 	"os"
-	"runtime"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,46 +35,6 @@ func allowedCores() []byte {
 }
 
 func yieldThread() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
-func currentCore() int {
-	var core uint32
-	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
-	return int(core)
-}
-
-// moveThread puts the calling thread on a core, if it is allowed there.
-func moveThread(core int) {
-	if currentCore() == core {
-		return
-	}
-	moveWithin(func(allowed unix.CPUSet) (one unix.CPUSet) {
-		if allowed.IsSet(core) {
-			one.Set(core)
-		}
-		return one
-	})
-}
-
-// leaveCore puts the calling thread on any other core that it is allowed.
-func leaveCore() {
-	moveWithin(func(allowed unix.CPUSet) unix.CPUSet {
-		allowed.Clear(currentCore())
-		return allowed
-	})
-}
-
-// moveWithin puts the calling thread on one of the chosen cores, if there are any, and leaves it free to move on.
-func moveWithin(choose func(allowed unix.CPUSet) unix.CPUSet) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var allowed unix.CPUSet
-	if unix.SchedGetaffinity(0, &allowed) != nil {
-		return
-	}
-	if chosen := choose(allowed); unix.SchedSetaffinity(0, &chosen) == nil {
-		_ = unix.SchedSetaffinity(0, &allowed) // it was valid a moment ago
-	}
-}
 
 // offerSegment makes shared memory and passes it over conn. The memory has no name, so it needs
 // no room in /dev/shm and goes with its last user. If there is none to be had, both ends get nil.

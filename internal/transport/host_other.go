@@ -26,9 +26,6 @@ func allowedCores() []byte {
 
 func yieldThread() { runtime.Gosched() }
 
-func moveThread(int) {}
-func leaveCore()     {}
-
 func offerSegment(*net.UnixConn, int) ([]byte, error)  { return nil, errors.ErrUnsupported }
 func acceptSegment(*net.UnixConn, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 func unmapSegment([]byte) error                        { return nil }

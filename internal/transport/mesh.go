@@ -33,8 +33,6 @@ type Mesh struct {
 	peers   []*peer // this rank's own entry has no connections
 	chunk   int
 	pace    pace
-	crowd   crowd
-	sharing sharing
 	poller  *poller
 
 	// These belong to the goroutine that runs a collective.
@@ -85,7 +83,7 @@ func newMesh(rank int, cards []Card, timeout time.Duration) *Mesh {
 	n := len(cards)
 	m := &Mesh{
 		rank: rank, cards: cards, timeout: timeout,
-		chunk: hostChunk(cards, rank), pace: hostPace(cards, rank), crowd: newCrowd(cards, rank),
+		chunk: hostChunk(cards, rank), pace: hostPace(cards, rank),
 		step: make([]transfer, 0, 2*n), dozing: make([]*peer, 0, n), interests: make([]interest, 0, n),
 		disarm: func() bool { return false },
 		broken: make(chan struct{}), stopped: make(chan struct{}), answers: make(chan answer, n),

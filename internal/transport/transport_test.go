@@ -256,13 +256,3 @@ func FuzzFrames(f *testing.F) {
 		}
 	})
 }
-
-func TestACrowdSpreadsOverItsCores(t *testing.T) {
-	some := Card{Cores: []byte{1, 0b101}}
-	cards := []Card{some, {Host: "far", Cores: some.Cores}, some, {Cores: []byte{2}}, some, some}
-	for rank, want := range []int{0, 0, 2, -1, 8, 0} {
-		if got := newCrowd(cards, rank).home; got != want {
-			t.Errorf("rank %d settles on core %d, want %d", rank, got, want)
-		}
-	}
-}

@@ -68,7 +68,7 @@ func (m *Mesh) drive() error {
 			if err := m.sleep(time.Now().Add(m.timeout - waited)); err != nil {
 				return err
 			}
-			tries, since, m.crowd.yields = 0, 0, 0
+			tries, since = 0, 0
 		}
 	}
 }
@@ -77,17 +77,10 @@ func (m *Mesh) drive() error {
 func (m *Mesh) stamp() { m.movedAt.Store(int64(clock())) }
 
 func (m *Mesh) yield() {
-	switch m.pace {
-	case paceGoroutine:
+	if m.pace == paceGoroutine {
 		runtime.Gosched()
-	case paceYield:
-		m.crowd.yield()
-	default:
-		before := clock()
+	} else {
 		yieldThread()
-		if m.sharing.persists(clock() - before) {
-			leaveCore()
-		}
 	}
 }
 
