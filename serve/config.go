@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"crypto/tls"
 	"log"
 	"time"
@@ -9,7 +8,15 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// Config says how to serve.
+// Config says how to serve. Its zero value works.
+//
+// A [Handler] and a [Server] each hold a copy, whose fields can be set after construction, within these rules:
+//
+//   - Token, Timeout, Queue and MaxBody are read by each request, so set them while none is being served.
+//     [Server.Serve] reads TLS, and Timeout for its connections, when it is called.
+//   - MaxBatch and Device are read when a version is loaded. On a Handler they apply from the next [Handler.Swap].
+//   - A Server loads versions in the background from the moment that [New] is called. So give New its MaxBatch,
+//     Device, Modules, Poll and Log, and do not change those afterwards.
 type Config struct {
 	// Timeout bounds a request, from its arrival to the start of its last computation. 0 means 30 seconds.
 	Timeout time.Duration
@@ -43,9 +50,41 @@ const (
 	maxTop     = 100
 )
 
-func (c Config) complete() Config {
-	c.Timeout, c.Poll = cmp.Or(max(c.Timeout, 0), 30*time.Second), cmp.Or(max(c.Poll, 0), 100*time.Millisecond)
-	c.Queue, c.MaxBatch, c.MaxBody, c.Log = max(c.Queue, 0), max(c.MaxBatch, 0), cmp.Or(max(c.MaxBody, 0), 256<<20), cmp.Or(c.Log, log.Default())
-	c.Timeout, c.MaxBody = min(c.Timeout, 1<<60), min(c.MaxBody, 1<<60) // so that no sum overflows
+// unlimited caps Timeout and MaxBody, so that sums with them cannot overflow.
+const unlimited = 1 << 60
+
+// withDefaults returns c with each default filled in, but for Queue's and MaxBatch's, which depend on the model.
+func (c Config) withDefaults() Config {
+	c.Timeout = c.timeout()
+	c.Queue = max(c.Queue, 0)
+	c.MaxBatch = max(c.MaxBatch, 0)
+	c.MaxBody = c.maxBody()
+	if c.Poll <= 0 {
+		c.Poll = 100 * time.Millisecond
+	}
+	c.Log = c.logger()
 	return c
+}
+
+// The methods below apply a default at each use, since a program may clear a field of a Handler or Server.
+
+func (c *Config) timeout() time.Duration {
+	if c.Timeout <= 0 {
+		return 30 * time.Second
+	}
+	return min(c.Timeout, unlimited)
+}
+
+func (c *Config) maxBody() int64 {
+	if c.MaxBody <= 0 {
+		return 256 << 20
+	}
+	return min(c.MaxBody, unlimited)
+}
+
+func (c *Config) logger() *log.Logger {
+	if c.Log == nil {
+		return log.Default()
+	}
+	return c.Log
 }

@@ -19,14 +19,13 @@ import (
 // shared is what the models of one server have in common.
 type shared struct {
 	Config
-	token    [sha256.Size]byte
 	buffered atomic.Int64  // the bytes of the bodies in memory
 	decoding chan struct{} // bounds the image files in memory
 	metrics  *metrics
 }
 
 func newShared(c Config) *shared {
-	return &shared{Config: c.complete(), token: sha256.Sum256([]byte(c.Token)), decoding: make(chan struct{}, runtime.GOMAXPROCS(0)), metrics: newMetrics()}
+	return &shared{Config: c.withDefaults(), decoding: make(chan struct{}, runtime.GOMAXPROCS(0)), metrics: newMetrics()}
 }
 
 // admits answers 401 unless the request has any token that is needed.
@@ -35,12 +34,20 @@ func (s *shared) admits(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if given := sha256.Sum256([]byte(strings.TrimSpace(token))); strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(given[:], s.token[:]) == 1 {
+	if strings.EqualFold(scheme, "Bearer") && sameToken(strings.TrimSpace(token), s.Token) {
 		return true
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	fail(w, statusf(http.StatusUnauthorized, `expected the server's token, as "Authorization: Bearer TOKEN"`))
 	return false
+}
+
+// sameToken compares digests, so that its time reveals neither how much of a guess is right nor whether its length is.
+func sameToken(given, want string) bool {
+	var buf [256]byte // so that a token of any usual length is hashed without allocating
+	givenSum := sha256.Sum256(append(buf[:0], given...))
+	wantSum := sha256.Sum256(append(buf[:0], want...))
+	return subtle.ConstantTimeCompare(givenSum[:], wantSum[:]) == 1
 }
 
 // A Handler answers for one model, at whatever path it is mounted: a POST as a [Server] answers POST /NAME,
@@ -51,7 +58,7 @@ type Handler struct {
 	name   string
 	meters *meters
 
-	limit, rows, waiting atomic.Int64 // the most images that may be admitted, those that are, and their requests
+	defaultQueue, rows, waiting atomic.Int64 // the most images that may be admitted by default, those that are, and their requests
 
 	mu       sync.RWMutex
 	live     *version // nil until one has loaded
@@ -104,7 +111,7 @@ func (h *Handler) set(v *version, problem error) bool {
 	if h.retiring.Go(old.retire); v != nil {
 		h.swaps++
 		v.number = cmp.Or(v.number, h.swaps)
-		h.limit.Store(int64(cmp.Or(h.Queue, max(128, 64e6/4/v.rowSize))))
+		h.defaultQueue.Store(int64(max(128, 64e6/4/v.rowSize)))
 		h.meters.version.Set(float64(v.number))
 	}
 	return true

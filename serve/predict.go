@@ -48,7 +48,7 @@ const statusLeft = 499
 func (h *Handler) predict(w http.ResponseWriter, r *http.Request, d dialect) {
 	const worthKeeping = 8 << 20
 	x, arrived := exchanges.Get().(*exchange), time.Now()
-	x.name, x.job.ctx, x.job.deadline = h.name, r.Context(), arrived.Add(h.Timeout)
+	x.name, x.job.ctx, x.job.deadline = h.name, r.Context(), arrived.Add(h.timeout())
 	err := h.answer(x, w, r, d)
 	h.admit(x, 0)
 	if err == nil {
@@ -68,7 +68,7 @@ func (h *Handler) predict(w http.ResponseWriter, r *http.Request, d dialect) {
 func (h *Handler) explain(err error) error {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return statusf(http.StatusGatewayTimeout, "%s could not be run within %v of the request's arrival", h.name, h.Timeout)
+		return statusf(http.StatusGatewayTimeout, "%s could not be run within %v of the request's arrival", h.name, h.timeout())
 	case errors.Is(err, context.Canceled):
 		return statusError{statusLeft, err}
 	case errors.Is(err, tensorjson.ErrTooMany):
@@ -82,7 +82,7 @@ func (h *Handler) explain(err error) error {
 func (h *Handler) answer(x *exchange, w http.ResponseWriter, r *http.Request, d dialect) error {
 	if h.full(h.rows.Load()) {
 		if r.Header.Get("Expect") == "" { // or the client might never get to read the refusal
-			_, _ = io.CopyN(io.Discard, r.Body, h.MaxBody)
+			_, _ = io.CopyN(io.Discard, r.Body, h.maxBody())
 		}
 		return h.busy()
 	}
@@ -130,42 +130,50 @@ func (h *Handler) admit(x *exchange, rows int) (others int64) {
 	return others
 }
 
+// queueLimit returns how many images may wait.
+func (h *Handler) queueLimit() int64 {
+	if h.Queue > 0 {
+		return int64(h.Queue)
+	}
+	return h.defaultQueue.Load()
+}
+
 // full reports whether the others' rows leave no room. Any request fits in a queue that is not full.
 func (h *Handler) full(others int64) bool {
-	return others >= max(h.limit.Load(), 1) || h.waiting.Load() > maxWaiting
+	return others >= max(h.queueLimit(), 1) || h.waiting.Load() > maxWaiting
 }
 
 func (h *Handler) busy() error {
-	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d images is full", h.name, h.limit.Load())
+	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d images is full", h.name, h.queueLimit())
 }
 
 // read takes memory as the body arrives, and not on a header's word.
 func (h *Handler) read(x *exchange, r *http.Request) error {
 	const first = 64 << 10
 	x.body = x.body[:0]
-	for r.ContentLength <= h.MaxBody && int64(len(x.body)) <= h.MaxBody {
+	for r.ContentLength <= h.maxBody() && int64(len(x.body)) <= h.maxBody() {
 		if int64(len(x.body)) == x.charged {
-			room := min(max(4*x.charged, first), h.MaxBody+1)
+			room := min(max(4*x.charged, first), h.maxBody()+1)
 			if r.ContentLength >= x.charged {
 				room = min(room, r.ContentLength+1)
 			}
 			total := h.buffered.Add(room - x.charged)
-			if x.charged = room; total > 2*max(h.MaxBody, 128<<20) {
+			if x.charged = room; total > 2*max(h.maxBody(), 128<<20) {
 				return statusf(http.StatusServiceUnavailable, "the server is busy: its memory for requests is full")
 			}
 			x.body = slices.Grow(x.body, int(room)-len(x.body))
 		}
 		n, err := r.Body.Read(x.body[len(x.body):x.charged])
 		switch x.body = x.body[:len(x.body)+n]; {
-		case err == io.EOF && int64(len(x.body)) <= h.MaxBody:
+		case err == io.EOF && int64(len(x.body)) <= h.maxBody():
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded), err == nil && n < first && len(x.body) < int(r.ContentLength) && time.Now().After(x.job.deadline):
-			return statusf(http.StatusRequestTimeout, "the body did not arrive within %v", h.Timeout)
+			return statusf(http.StatusRequestTimeout, "the body did not arrive within %v", h.timeout())
 		case err != nil && err != io.EOF:
 			return statusf(http.StatusBadRequest, "the body cannot be read: %w", err)
 		}
 	}
-	return statusf(http.StatusRequestEntityTooLarge, "a request may take up to %d bytes", h.MaxBody)
+	return statusf(http.StatusRequestEntityTooLarge, "a request may take up to %d bytes", h.maxBody())
 }
 
 // classify queues a batch at a time, so that a large request lets others pass.

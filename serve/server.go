@@ -50,7 +50,8 @@ func New(r registry.Registry, c Config) (*Server, error) {
 	s.followers.Store(&map[string]*follower{})
 	s.route()
 	s.refresh()
-	s.watchers.Go(func() { every(ctx, s.Poll, func(time.Duration) { s.refresh() }) })
+	poll := s.Poll
+	s.watchers.Go(func() { every(ctx, poll, func(time.Duration) { s.refresh() }) })
 	s.watchers.Go(func() {
 		every(ctx, time.Second, func(length time.Duration) {
 			for _, f := range s.all() {
@@ -112,8 +113,8 @@ func (s *Server) Handle(pattern string, h http.Handler) {
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	const slack = 30 * time.Second // for the last computation, and to write the reply
 	server := &http.Server{
-		Handler: s, ErrorLog: s.Log, TLSConfig: s.TLS.Clone(), MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: min(10*time.Second, s.Timeout), ReadTimeout: s.Timeout, WriteTimeout: s.Timeout + slack, IdleTimeout: 5 * time.Minute,
+		Handler: s, ErrorLog: s.logger(), TLSConfig: s.TLS.Clone(), MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: min(10*time.Second, s.timeout()), ReadTimeout: s.timeout(), WriteTimeout: s.timeout() + slack, IdleTimeout: 5 * time.Minute,
 	}
 	failed := make(chan error, 1)
 	go func() {
@@ -128,7 +129,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Timeout+slack)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout()+slack)
 	defer cancel()
 	if err := server.Shutdown(grace); err != nil {
 		return errors.Join(errors.New("requests were still in flight long after their deadlines"), server.Close())

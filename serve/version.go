@@ -51,7 +51,7 @@ func newVersion(m *models.Model, number int, c *Config) (v *version, err error) 
 	if err := m.Net.MoveTo(c.Device); err != nil {
 		return nil, err
 	}
-	v = &version{number: number, model: m, input: m.Net.Input(), rowSize: graph.Size(m.Net.Input()), classes: m.Architecture.Classes, maxBatch: cmp.Or(c.MaxBatch, 32)}
+	v = &version{number: number, model: m, input: m.Net.Input(), rowSize: graph.Size(m.Net.Input()), classes: m.Architecture.Classes, maxBatch: cmp.Or(max(c.MaxBatch, 0), 32)}
 	for class := range v.classes {
 		v.labels = append(v.labels, string(appendString(nil, m.Label(class))))
 	}
@@ -61,7 +61,7 @@ func newVersion(m *models.Model, number int, c *Config) (v *version, err error) 
 		workers = (cores-1)/coresEach + 1
 	}
 	if flops > largeFlops {
-		v.maxBatch, threads = cmp.Or(c.MaxBatch, 8), cores/workers
+		v.maxBatch, threads = cmp.Or(max(c.MaxBatch, 0), 8), cores/workers
 	}
 	for len(v.idle) < workers && err == nil {
 		w := &worker{input: make([]float32, v.maxBatch*v.rowSize), output: make([]float32, v.maxBatch*v.classes)}

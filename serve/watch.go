@@ -66,12 +66,12 @@ func (s *Server) follow(f *follower, number int, problem error) {
 		f.failed = stamp{} // after a rollback, a version that is promoted again is tried at once
 	}
 	if v != f.live {
-		s.Log.Printf("serving %s version %d", f.name, v.number)
+		s.logger().Printf("serving %s version %d", f.name, v.number)
 	}
 	if problem == nil {
 		f.meters.loadProblem.Set(0)
 	} else if f.meters.loadProblem.Set(1); fmt.Sprint(problem) != fmt.Sprint(f.problem) {
-		s.Log.Printf("%s: %v", f.name, problem)
+		s.logger().Printf("%s: %v", f.name, problem)
 	}
 	f.set(v, problem)
 }
