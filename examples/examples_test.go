@@ -48,7 +48,8 @@ func TestExamples(t *testing.T) {
 		}
 	}
 	check("Rank 0 has data 1; Rank 0 started receiving; Rank 0 started sending", 1, "collectives --world_size 1")
-	check("Rank 0 has data 1; Rank 0 started sending; Rank 1 has data 1; Rank 1 started receiving; Rank 2 has data 0", 1, "collectives --world_size 3")
+	check("Rank 0 has data 1; Rank 0 started sending; Rank 1 has data 1; Rank 1 started receiving; Rank 2 has data 0",
+		1, "collectives --world_size 3")
 	check("Rank 0 has data 2; Rank 1 has data 2", 1, "collectives --example all_reduce")
 	check("Rank 0 has data 3; Rank 1 has data 3; Rank 2 has data 3", 3, "collectives --example all_reduce")
 	for range 2 {
@@ -58,7 +59,10 @@ func TestExamples(t *testing.T) {
 	check("Sums of the rows, from 1"+sums, 1, "scatter")
 	check("Sums of the rows, from 4"+sums, 4, "scatter")
 	WantError(t, exec.Command(filepath.Join(bin, "collectives"), "--example", "other").Run(), "status 2")
-	for _, env := range []string{"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NODELIST=a"} {
+	for _, env := range []string{
+		"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1",
+		"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NODELIST=a",
+	} {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "collectives"), "--example", "all_reduce")
 		cmd.Env = append(cmd.Environ(), strings.Fields(env)...)
 		if out, err := cmd.Output(); err != nil || string(out) != "Rank 0 has data 1\n" {

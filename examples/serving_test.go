@@ -55,7 +55,8 @@ func TestServingExamples(t *testing.T) {
 		defer response.Body.Close()
 		return string(Must(io.ReadAll(response.Body)))
 	}
-	if before, swap, after := post("/classify"), post("/swap"), post("/classify"); !strings.Contains(before, `"version":1`) || !strings.Contains(after, `"version":2`) {
+	before, swap, after := post("/classify"), post("/swap"), post("/classify")
+	if !strings.Contains(before, `"version":1`) || !strings.Contains(after, `"version":2`) {
 		t.Errorf("got %q, %q and %q", before, swap, after)
 	}
 }

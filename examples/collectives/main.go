@@ -23,6 +23,7 @@ import (
 	"github.com/gaggle-ml/gaggle/dist/store"
 )
 
+// examples are the jobs, by name. Each returns what its rank ends up with.
 var examples = map[string]func(context.Context, *dist.Group) (float32, error){
 	"non_blocking": nonBlocking,
 	"all_reduce":   allReduce,
@@ -30,15 +31,18 @@ var examples = map[string]func(context.Context, *dist.Group) (float32, error){
 
 // nonBlocking sends a 1 from rank 0 to rank 1, or to itself if it is alone.
 func nonBlocking(ctx context.Context, g *dist.Group) (float32, error) {
-	receiver, x := 1%g.Size(), []float32{0}
+	const tag = 0
+	receiver := 1 % g.Size()
+	x := []float32{0}
 	var works []*dist.Work
 	if g.Rank() == 0 {
 		x[0] = 1
-		works = append(works, dist.Isend(ctx, g, []float32{x[0]}, receiver, 0))
+		message := []float32{x[0]} // a copy, because a lone rank also receives into x
+		works = append(works, dist.Isend(ctx, g, message, receiver, tag))
 		fmt.Println("Rank 0 started sending")
 	}
 	if g.Rank() == receiver {
-		works = append(works, dist.Irecv(ctx, g, x, 0, 0))
+		works = append(works, dist.Irecv(ctx, g, x, 0, tag))
 		fmt.Printf("Rank %d started receiving\n", receiver)
 	}
 	for _, w := range works {
@@ -77,20 +81,24 @@ func run(ctx context.Context, name string, size int) error {
 		return err
 	}
 	defer g.Close()
+
+	// Without a launcher, Join gives a group of one. This process then starts the ranks, and is none of them.
 	if g.Size() == 1 && size > 1 && !launched() {
 		return startRanks(ctx, size)
 	}
+
 	value, err := examples[name](ctx, g)
-	if err == nil {
-		fmt.Printf("Rank %d has data %v\n", g.Rank(), value)
+	if err != nil {
+		return err
 	}
-	return err
+	fmt.Printf("Rank %d has data %v\n", g.Rank(), value)
+	return nil
 }
 
 // launched reports whether a launcher started this process, which may be its only rank.
 func launched() bool {
-	return slices.ContainsFunc([]string{"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_STEP_NODELIST", "JOB_COMPLETION_INDEX"},
-		func(name string) bool { return os.Getenv(name) != "" })
+	variables := []string{"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_STEP_NODELIST", "JOB_COMPLETION_INDEX"}
+	return slices.ContainsFunc(variables, func(name string) bool { return os.Getenv(name) != "" })
 }
 
 // startRanks is a small launcher. It serves the store on a free port, and the first rank to fail ends the others.
@@ -104,14 +112,23 @@ func startRanks(ctx context.Context, size int) error {
 		return err
 	}
 	defer func() { _ = server.Close() }()
-	host, port, _ := net.SplitHostPort(server.Addr())
-	token := rand.Text()
+	host, port, err := net.SplitHostPort(server.Addr())
+	if err != nil {
+		return err
+	}
+
+	shared := []string{
+		fmt.Sprint("WORLD_SIZE=", size),
+		"MASTER_ADDR=" + host,
+		"MASTER_PORT=" + port,
+		"TORCHELASTIC_USE_AGENT_STORE=True", // the launcher serves the store, so rank 0 must not
+		"GAGGLE_TOKEN=" + rand.Text(),       // a secret by which the ranks know each other
+	}
 	ranks, ctx := errgroup.WithContext(ctx)
 	for rank := range size {
 		cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		cmd.Env = append(os.Environ(), fmt.Sprint("RANK=", rank), fmt.Sprint("WORLD_SIZE=", size),
-			"MASTER_ADDR="+host, "MASTER_PORT="+port, "TORCHELASTIC_USE_AGENT_STORE=True", "GAGGLE_TOKEN="+token)
+		cmd.Env = slices.Concat(os.Environ(), shared, []string{fmt.Sprint("RANK=", rank)})
 		ranks.Go(func() error {
 			if err := cmd.Run(); err != nil {
 				return fmt.Errorf("rank %d: %w", rank, err)

@@ -23,7 +23,8 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// A Block is a depthwise convolution whose channels are weighed by the whole image, added to its input.
+// A Block is a residual block: a depthwise convolution, a squeeze-and-excitation gate, and a pointwise convolution.
+// Package nn finds its layers through its exported fields.
 type Block struct {
 	Depthwise, Gate, Pointwise *nn.Conv2d
 	Norm                       *nn.BatchNorm
@@ -32,10 +33,11 @@ type Block struct {
 // Forward only describes the computation. It runs once, and nn reports any shape that does not fit.
 func (b *Block) Forward(x nn.Value) nn.Value {
 	y := b.Norm.Forward(b.Depthwise.Forward(x)).ReLU()
-	y = y.Mul(b.Gate.Forward(y.AdaptiveAvgPool2d(1, 1)).Sigmoid())
-	return x.Add(b.Pointwise.Forward(y))
+	gate := b.Gate.Forward(y.AdaptiveAvgPool2d(1, 1)).Sigmoid()
+	return x.Add(b.Pointwise.Forward(y.Mul(gate)))
 }
 
+// network classifies images of 32×32, which its first convolution and its pool shrink to 4×4.
 func network(classes int) nn.Module {
 	const width = 32
 	return nn.Sequential{
@@ -64,35 +66,53 @@ func main() {
 func run(images, out string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+
 	group, err := dist.Join(ctx, dist.Config{})
 	if err != nil {
 		return err
 	}
 	defer group.Close()
-	d, err := folder.Open(images)
-	if err != nil {
-		return err
-	}
-	module, preprocess := network(len(d.Labels())), vision.ImageNet()
-	preprocess.Resize, preprocess.Crop = 32, 32
-	m, err := models.Custom("gated", module, preprocess, 0)
-	if err != nil {
-		return err
-	}
-	m.Labels = d.Labels()
 
-	status, err := train.Run(ctx, m, d, train.Config{
-		Epochs: 10, Optimizer: optim.AdamW{LR: 0.003, WeightDecay: 0.01, Schedule: optim.Cosine{WarmUp: 5}},
-		Workers: 2, Group: group, Dir: out,
-	})
-	if err != nil || group.Rank() > 0 {
+	dataset, err := folder.Open(images)
+	if err != nil {
 		return err
 	}
+
+	module := network(len(dataset.Labels()))
+	preprocess := vision.ImageNet()
+	preprocess.Resize = 32
+	preprocess.Crop = 32
+	const seed = 0
+	model, err := models.Custom("gated", module, preprocess, seed)
+	if err != nil {
+		return err
+	}
+	model.Labels = dataset.Labels()
+
+	status, err := train.Run(ctx, model, dataset, train.Config{
+		Epochs:    10,
+		Optimizer: optim.AdamW{LR: 0.003, WeightDecay: 0.01, Schedule: optim.Cosine{WarmUp: 5}},
+		Workers:   2,
+		Group:     group,
+		Dir:       out,
+	})
+	if err != nil {
+		return err
+	}
+	if group.Rank() > 0 {
+		return nil
+	}
+
+	// The folder holds the weights but not the network's code, so loading it takes the module again.
 	saved, err := models.LoadInto(out, module)
 	if err != nil {
 		return err
 	}
-	score, err := train.Evaluate(ctx, saved, d, train.EvalConfig{})
-	fmt.Printf("After %d steps, %s classifies %.0f%% of its training images rightly.\n", status.Steps, out, 100*score.Accuracy)
-	return err
+	score, err := train.Evaluate(ctx, saved, dataset, train.EvalConfig{})
+	if err != nil {
+		return err
+	}
+	fmt.Printf("After %d steps, %s classifies %.0f%% of its training images rightly.\n",
+		status.Steps, out, 100*score.Accuracy)
+	return nil
 }

@@ -17,25 +17,31 @@ import (
 )
 
 func main() {
-	rank, size := flag.Int("rank", 0, "this process's rank"), flag.Int("size", 1, "the number of ranks")
+	rank := flag.Int("rank", 0, "this process's rank")
+	size := flag.Int("size", 1, "the number of ranks")
 	dir := flag.String("dir", "meet", "the folder in which they meet")
 	flag.Parse()
 	log.SetFlags(0)
-	err := run(context.Background(), dist.Config{
-		Rank: *rank, Size: *size, Algorithm: dist.Ring, Timeout: time.Minute,
-		Store: store.Prefix{Name: "example", Store: store.File{Dir: *dir}},
-	})
-	if err != nil {
+
+	config := dist.Config{
+		Rank:      *rank,
+		Size:      *size,
+		Store:     store.Prefix{Name: "example", Store: store.File{Dir: *dir}},
+		Algorithm: dist.Ring,
+		Timeout:   time.Minute,
+	}
+	if err := run(context.Background(), config); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, c dist.Config) error {
-	g, err := dist.Join(ctx, c)
+func run(ctx context.Context, config dist.Config) error {
+	g, err := dist.Join(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
+
 	x := []float32{1, 2, 3, 1, 2, 3}
 	if err := dist.AllReduce(ctx, g, x, dist.Sum); err != nil {
 		return err

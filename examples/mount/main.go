@@ -20,33 +20,52 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// newModel stands for training one, or for models.LoadInto.
-func newModel() *models.Model {
+// newModel returns an untrained model. A real program would train one, or call models.LoadInto.
+func newModel() (*models.Model, error) {
 	network := nn.Sequential{nn.Func(nn.Value.Flatten), &nn.Linear{In: 16 * 16, Out: 3}}
-	m, err := models.Custom("linear", network, vision.Preprocess{Crop: 16, Mean: []float64{0.5}, Std: []float64{0.25}}, rand.Uint64())
-	if err != nil {
-		log.Fatal(err)
-	}
-	return m
+	preprocess := vision.Preprocess{Crop: 16, Mean: []float64{0.5}, Std: []float64{0.25}} // grey, 16×16
+	return models.Custom("linear", network, preprocess, rand.Uint64())
 }
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "where to listen")
 	flag.Parse()
-	h, err := serve.NewHandler(newModel(), serve.Config{})
+	log.Fatal(run(*addr))
+}
+
+// run returns only if serving fails.
+func run(addr string) error {
+	model, err := newModel()
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-	http.Handle("/classify", h)
-	http.HandleFunc("POST /swap", func(w http.ResponseWriter, _ *http.Request) {
-		if err := h.Swap(newModel()); err != nil {
+	handler, err := serve.NewHandler(model, serve.Config{})
+	if err != nil {
+		return err
+	}
+
+	mux := http.NewServeMux()
+	mux.Handle("/classify", handler)
+	mux.HandleFunc("POST /swap", func(w http.ResponseWriter, _ *http.Request) {
+		if err := swap(handler); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	listener, err := net.Listen("tcp", *addr)
+
+	listener, err := net.Listen("tcp", addr)
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
 	fmt.Printf("Listening on http://%s\n", listener.Addr())
-	log.Fatal((&http.Server{ReadTimeout: 30 * time.Second}).Serve(listener))
+	server := &http.Server{Handler: mux, ReadTimeout: 30 * time.Second}
+	return server.Serve(listener)
+}
+
+// swap makes a new model the one that answers.
+func swap(handler *serve.Handler) error {
+	model, err := newModel()
+	if err != nil {
+		return err
+	}
+	return handler.Swap(model)
 }

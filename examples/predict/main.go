@@ -16,19 +16,30 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: predict MODEL IMAGE")
 	}
-	m, err := registry.Load(os.Args[1])
-	check(err)
-	file, err := os.ReadFile(os.Args[2])
-	check(err)
-	var image vision.Image
-	check(vision.Decode(&image, file))
-	predictions, err := m.Predict(&image)
-	check(err)
-	fmt.Printf("%s, with probability %.2f\n", predictions[0].Label, predictions[0].Probability)
-}
-
-func check(err error) {
-	if err != nil {
+	if err := run(os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func run(modelPath, imagePath string) error {
+	model, err := registry.Load(modelPath)
+	if err != nil {
+		return err
+	}
+
+	file, err := os.ReadFile(imagePath)
+	if err != nil {
+		return err
+	}
+	var image vision.Image
+	if err := vision.Decode(&image, file); err != nil {
+		return err
+	}
+
+	predictions, err := model.Predict(&image) // one for each image
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s, with probability %.2f\n", predictions[0].Label, predictions[0].Probability)
+	return nil
 }

@@ -22,21 +22,39 @@ func main() {
 	if len(os.Args) != 4 {
 		log.Fatal("usage: publish TRAINING VALIDATION REGISTRY")
 	}
-	ctx := context.Background()
-	training, validation := must(folder.Open(os.Args[1])), must(folder.Open(os.Args[2]))
-	network := nn.Sequential{nn.Func(nn.Value.Flatten), &nn.Linear{In: 16 * 16, Out: len(training.Labels())}}
-	m := must(models.Custom("linear", network, vision.Preprocess{Crop: 16, Mean: []float64{0.5}, Std: []float64{0.25}}, 0))
-	m.Labels = training.Labels()
-	must(train.Run(ctx, m, training, train.Config{Validation: validation}))
-
-	rule := registry.Rule{Compare: train.ByAccuracy(validation, train.EvalConfig{})}
-	outcome := must(registry.Registry{Dir: os.Args[3]}.Publish(ctx, "photos", m, rule))
-	fmt.Printf("Version %d is stored. Live: %v\n", outcome.Version, outcome.Promoted)
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
+	if err := run(context.Background(), os.Args[1], os.Args[2], os.Args[3]); err != nil {
 		log.Fatal(err)
 	}
-	return v
+}
+
+func run(ctx context.Context, trainingDir, validationDir, registryDir string) error {
+	training, err := folder.Open(trainingDir)
+	if err != nil {
+		return err
+	}
+	validation, err := folder.Open(validationDir)
+	if err != nil {
+		return err
+	}
+
+	network := nn.Sequential{nn.Func(nn.Value.Flatten), &nn.Linear{In: 16 * 16, Out: len(training.Labels())}}
+	preprocess := vision.Preprocess{Crop: 16, Mean: []float64{0.5}, Std: []float64{0.25}} // grey, 16×16
+	const seed = 0
+	model, err := models.Custom("linear", network, preprocess, seed)
+	if err != nil {
+		return err
+	}
+	model.Labels = training.Labels()
+	if _, err := train.Run(ctx, model, training, train.Config{Validation: validation}); err != nil {
+		return err
+	}
+
+	// The rule scores the new model and the live one on the same images.
+	rule := registry.Rule{Compare: train.ByAccuracy(validation, train.EvalConfig{})}
+	outcome, err := registry.Registry{Dir: registryDir}.Publish(ctx, "photos", model, rule)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Version %d is stored. Live: %v\n", outcome.Version, outcome.Promoted)
+	return nil
 }

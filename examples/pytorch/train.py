@@ -15,6 +15,7 @@ CLASSES = 3
 
 
 def spirals(count: int) -> tuple[Tensor, Tensor]:
+    """Returns noisy points in the plane, and the spiral that each lies on."""
     labels = torch.randint(CLASSES, (count,))
     radius = torch.rand(count)
     angle = 2 * math.pi * (radius + labels / CLASSES) + 0.2 * torch.randn(count)
@@ -42,7 +43,7 @@ def main() -> None:
             optimizer.step()
         with torch.no_grad():
             accuracy = (model(val_points).argmax(dim=1) == val_labels).float().mean().item()
-        print(f'{{"accuracy": {accuracy}}}')  # the only change
+        print(f'{{"accuracy": {accuracy}}}')  # the line that gaggle tune reads
 
 
 if __name__ == "__main__":

@@ -26,33 +26,48 @@ func run(ctx context.Context) error {
 	}
 	defer g.Close()
 
+	const root = 0
 	var table tensor.Tensor
-	if g.Rank() == 0 {
-		values := make([]float64, 10*3)
-		for i := range values {
-			values[i] = float64(i)
-		}
-		table = tensor.Of(values, 10, 3)
+	if g.Rank() == root {
+		table = countingTable(10, 3)
 	}
-	share, err := dist.ScatterRows(ctx, g, table, 0)
+	share, err := dist.ScatterRows(ctx, g, table, root)
 	if err != nil {
 		return err
 	}
 
-	values, err := tensor.Values[float64](share)
+	sums, err := sumRows(share)
 	if err != nil {
 		return err
 	}
-	sums, columns := make([]float64, share.Shape()[0]), share.Shape()[1]
+
+	gathered, err := dist.GatherRows(ctx, g, tensor.Of(sums), root)
+	if err != nil {
+		return err
+	}
+	allSums, _ := tensor.Values[float64](gathered)                       // only the root has them
+	g.Printf("Sums of the rows, from %d ranks: %v\n", g.Size(), allSums) // prints only on rank 0
+	return nil
+}
+
+// countingTable returns a table that holds 0, 1, 2 and so on.
+func countingTable(rows, columns int) tensor.Tensor {
+	values := make([]float64, rows*columns)
+	for i := range values {
+		values[i] = float64(i)
+	}
+	return tensor.Of(values, rows, columns)
+}
+
+func sumRows(table tensor.Tensor) ([]float64, error) {
+	values, err := tensor.Values[float64](table)
+	if err != nil {
+		return nil, err
+	}
+	rows, columns := table.Shape()[0], table.Shape()[1]
+	sums := make([]float64, rows)
 	for i, v := range values {
 		sums[i/columns] += v
 	}
-
-	all, err := dist.GatherRows(ctx, g, tensor.Of(sums), 0)
-	if err != nil {
-		return err
-	}
-	sums, _ = tensor.Values[float64](all) // only rank 0 has them, and only it prints
-	g.Printf("Sums of the rows, from %d ranks: %v\n", g.Size(), sums)
-	return nil
+	return sums, nil
 }
