@@ -1,4 +1,7 @@
-"""Builds the wheel for pip: the package, and the Go library beside it. It needs only Go and a C compiler."""
+"""The build backend (PEP 517) for pip. The wheel holds the package, and the Go library beside it.
+
+It needs only Go and a C compiler, and no Python package.
+"""
 
 import base64
 import hashlib
@@ -16,44 +19,65 @@ HERE = Path(__file__).parent
 
 
 def setting(name: str) -> str:
-    """Reads a line of pyproject.toml, for which Python 3.10 has no parser."""
-    (value,) = re.findall(rf"^{name} = (.*)$", (HERE / "pyproject.toml").read_text(), re.MULTILINE)
+    """Reads a string, or a list of one string, from pyproject.toml. Python 3.10 has no TOML parser."""
+    text = (HERE / "pyproject.toml").read_text()
+    (value,) = re.findall(rf"^{name} = (.*)$", text, re.MULTILINE)
     return str(json.loads(value.strip("[]")))
 
 
-def library() -> bytes:
+def build_library() -> bytes:
+    """Compiles capi/ as a C shared library."""
     if not shutil.which("go"):
         raise SystemExit("Building gaggle needs Go and a C compiler. A wheel that was built elsewhere needs neither.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "libgaggle.so")
-        command = ["go", "build", "-buildmode=c-shared", "-buildvcs=false", "-ldflags=-s -w", "-o", str(path), "./capi"]
-        subprocess.run(command, cwd=HERE, env={**os.environ, "CGO_ENABLED": "1"}, check=True)
+        flags = ["-buildmode=c-shared", "-buildvcs=false", "-ldflags=-s -w"]
+        environment = {**os.environ, "CGO_ENABLED": "1"}
+        subprocess.run(["go", "build", *flags, "-o", str(path), "./capi"], cwd=HERE, env=environment, check=True)
         return path.read_bytes()
 
 
+def metadata() -> str:
+    """Returns the wheel's METADATA file."""
+    return (
+        "Metadata-Version: 2.1\n"
+        f"Name: {setting('name')}\n"
+        f"Version: {setting('version')}\n"
+        f"Summary: {setting('description')}\n"
+        f"Requires-Python: {setting('requires-python')}\n"
+        f"Requires-Dist: {setting('dependencies')}\n"
+    )
+
+
+def record(files: dict[str, bytes], own_name: str) -> str:
+    """Returns the wheel's RECORD file, which lists each file's hash and size, and itself without them."""
+    lines = []
+    for name, data in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        lines.append(f"{name},sha256={digest},{len(data)}\n")
+    lines.append(f"{own_name},,\n")
+    return "".join(lines)
+
+
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
+    """Writes the wheel, and returns its name."""
     release = f"{setting('name')}-{setting('version')}"
-    tag = "py3-none-" + re.sub("[-.]", "_", sysconfig.get_platform())
-    fields = {"Name": "name", "Version": "version", "Summary": "description"}
-    fields |= {"Requires-Python": "requires-python", "Requires-Dist": "dependencies"}
-    metadata = "Metadata-Version: 2.1\n" + "".join(f"{field}: {setting(name)}\n" for field, name in fields.items())
     info = f"{release}.dist-info"
-    files = {f"gaggle/{path.name}": path.read_bytes() for path in sorted(HERE.glob("gaggle/*.py"))} | {
-        "gaggle/py.typed": b"",
-        "gaggle/libgaggle.so": library(),
-        f"{info}/METADATA": metadata.encode(),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: gaggle\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
-    }
-    record = "".join(f"{name},sha256={digest(data)},{len(data)}\n" for name, data in files.items())
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    with zipfile.ZipFile(Path(wheel_directory, f"{release}-{tag}.whl"), "w", zipfile.ZIP_DEFLATED) as wheel:
+    # The library is loaded by ctypes, so it depends on the platform and not on the version of Python.
+    tag = "py3-none-" + re.sub("[-.]", "_", sysconfig.get_platform())
+
+    files = {f"gaggle/{path.name}": path.read_bytes() for path in sorted(HERE.glob("gaggle/*.py"))}
+    files["gaggle/py.typed"] = b""
+    files["gaggle/libgaggle.so"] = build_library()
+    files[f"{info}/METADATA"] = metadata().encode()
+    files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: gaggle\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
+    files[f"{info}/RECORD"] = record(files, f"{info}/RECORD").encode()
+
+    wheel_name = f"{release}-{tag}.whl"
+    with zipfile.ZipFile(Path(wheel_directory, wheel_name), "w", zipfile.ZIP_DEFLATED) as wheel:
         for name, data in files.items():
             wheel.writestr(name, data)
-    return f"{release}-{tag}.whl"
-
-
-def digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    return wheel_name
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from . import _library as c
-from ._arrays import Array, Pieces, adopt, common_dtype, dtype_number, places, readable, split, writable
+from ._arrays import Array, Pieces, buffers, common_dtype, dtype_number, readable, result_array, split, writable
 from ._native import Error, Member, Work, process
 from ._stores import AnyStore, describe
 
@@ -36,7 +36,7 @@ def join(
     job keeps apart the groups that meet at one store, and addr is where other hosts can reach this one.
     timeout bounds, in seconds, each wait in which nothing moves. algorithm is that of every all-reduce.
     """
-    settings, own_store = describe(store)
+    settings, python_store = describe(store)
     if rank is not None and size is not None and size > 0:
         settings |= {"rank": operator.index(rank), "size": operator.index(size)}
     elif rank is not None or size is not None:
@@ -44,27 +44,32 @@ def join(
     if timeout is not None:
         if not timeout > 0:
             raise ValueError(f"expected a positive timeout, found {timeout}")
-        settings["timeout"] = max(1, int(min(timeout, 1e9) * 1e9))
-    settings |= {"job": job, "addr": addr, "algorithm": _choose("algorithm", algorithm, get_args(Algorithm))}
-    return Group(Member.join(settings, own_store))
+        settings["timeout"] = max(1, int(min(timeout, 1e9) * 1e9))  # in nanoseconds, which must fit 64 bits
+    settings |= {"job": job, "addr": addr, "algorithm": _index_of("algorithm", algorithm, get_args(Algorithm))}
+    return Group(Member.join(settings, python_store))
 
 
-def _choose(what: str, name: str, names: Sequence[str]) -> int:
+def _index_of(what: str, name: str, names: Sequence[str]) -> int:
+    """Returns the library's number for the name of an op or an algorithm."""
     if name not in names:
         raise ValueError(f"expected an {what} among {', '.join(names)}, found {name!r}")
     return names.index(name)
 
 
 class _Call(NamedTuple):
+    """A request for the library, and the arrays that it points into, which must outlive it."""
+
     request: bytes
-    arrays: list[Array]  # which must outlive it
+    arrays: list[Array]
 
 
-def _call(
+def _prepare(
     call: int, writes: list[Array], reads: list[Array], op: Op = "sum", rank: int = 0, tag: int = 0, weight: float = 0
 ) -> _Call:
-    arrays, number = writes + reads, _choose("op", op, c.OPS)
-    return _Call(c.request(call, common_dtype(arrays), places(writes), places(reads), number, rank, tag, weight), arrays)
+    arrays = writes + reads
+    op_number = _index_of("op", op, c.OPS)
+    request = c.request(call, common_dtype(arrays), buffers(writes), buffers(reads), op_number, rank, tag, weight)
+    return _Call(request, arrays)
 
 
 class Group:
@@ -102,19 +107,20 @@ class Group:
     def sub(self, ranks: Sequence[int]) -> "Group":
         """Returns a group in which ranks[i] becomes rank i. Only they call it."""
         members = (ctypes.c_int64 * len(ranks))(*ranks)
-        return Group(Member(Work(process.library().gaggle_sub(self._member.handle, members, len(ranks)))._wait(None, None)))
+        work = Work(process.library().gaggle_sub(self._member.handle, members, len(ranks)))
+        return Group(Member(work._wait(None, None)))
 
     def barrier(self) -> None:
         """Returns once every rank has called it."""
-        self._run(_call(c.BARRIER, [], []))
+        self._run(_prepare(c.BARRIER, [], []))
 
     def all_reduce(self, x: Array, op: Op = "sum") -> None:
         """Replaces x with the combination of every rank's x."""
-        self._run(_call(c.ALL_REDUCE, [writable(x)], [], op))
+        self._run(_prepare(c.ALL_REDUCE, [writable(x)], [], op))
 
     def reduce(self, x: Array, op: Op = "sum", root: int = 0) -> None:
         """Replaces the root's x with the combination of every rank's x."""
-        self._run(_call(c.REDUCE, [writable(x)], [], op, root))
+        self._run(_prepare(c.REDUCE, [writable(x)], [], op, root))
 
     def broadcast(self, x: Array, root: int = 0) -> None:
         """Copies the root's x into every other rank's."""
@@ -122,23 +128,23 @@ class Group:
 
     def all_gather(self, dst: Pieces, src: Array) -> None:
         """Copies rank r's src into piece r of every rank's dst."""
-        self._run(_call(c.ALL_GATHER, self._written(dst), [readable(src)]))
+        self._run(_prepare(c.ALL_GATHER, self._write_pieces(dst), [readable(src)]))
 
     def gather(self, dst: Pieces | None, src: Array, root: int = 0) -> None:
         """Copies rank r's src into piece r of the root's dst. The other ranks' dst is ignored."""
-        self._run(_call(c.GATHER, self._written(dst, root), [readable(src)], rank=root))
+        self._run(_prepare(c.GATHER, self._write_pieces(dst, root), [readable(src)], rank=root))
 
     def scatter(self, dst: Array, src: Pieces | None, root: int = 0) -> None:
         """Copies piece r of the root's src into rank r's dst. The other ranks' src is ignored."""
-        self._run(_call(c.SCATTER, [writable(dst)], self._read(src, root), rank=root))
+        self._run(_prepare(c.SCATTER, [writable(dst)], self._read_pieces(src, root), rank=root))
 
     def reduce_scatter(self, dst: Array, src: Pieces, op: Op = "sum") -> None:
         """Sets rank r's dst to the combination of piece r of every rank's src."""
-        self._run(_call(c.REDUCE_SCATTER, [writable(dst)], self._read(src), op))
+        self._run(_prepare(c.REDUCE_SCATTER, [writable(dst)], self._read_pieces(src), op))
 
     def all_to_all(self, dst: Pieces, src: Pieces) -> None:
         """Copies piece b of rank a's src into piece a of rank b's dst."""
-        self._run(_call(c.ALL_TO_ALL, self._written(dst), self._read(src)))
+        self._run(_prepare(c.ALL_TO_ALL, self._write_pieces(dst), self._read_pieces(src)))
 
     def send(self, x: Array, to: int, tag: int = 0) -> None:
         """Gives x to a rank that receives the same type and length under the same tag, and waits for it to."""
@@ -151,68 +157,87 @@ class Group:
         return work.source
 
     def ibarrier(self) -> Work:
-        return self._start(_call(c.BARRIER, [], []))
+        """Starts barrier in the background."""
+        return self._start(_prepare(c.BARRIER, [], []))
 
     def iall_reduce(self, x: Array, op: Op = "sum") -> Work:
-        return self._start(_call(c.ALL_REDUCE, [writable(x)], [], op))
+        """Starts all_reduce in the background."""
+        return self._start(_prepare(c.ALL_REDUCE, [writable(x)], [], op))
 
     def ireduce(self, x: Array, op: Op = "sum", root: int = 0) -> Work:
-        return self._start(_call(c.REDUCE, [writable(x)], [], op, root))
+        """Starts reduce in the background."""
+        return self._start(_prepare(c.REDUCE, [writable(x)], [], op, root))
 
     def ibroadcast(self, x: Array, root: int = 0) -> Work:
+        """Starts broadcast in the background."""
         return self._start(self._broadcast(x, root))
 
     def iall_gather(self, dst: Pieces, src: Array) -> Work:
-        return self._start(_call(c.ALL_GATHER, self._written(dst), [readable(src)]))
+        """Starts all_gather in the background."""
+        return self._start(_prepare(c.ALL_GATHER, self._write_pieces(dst), [readable(src)]))
 
     def igather(self, dst: Pieces | None, src: Array, root: int = 0) -> Work:
-        return self._start(_call(c.GATHER, self._written(dst, root), [readable(src)], rank=root))
+        """Starts gather in the background."""
+        return self._start(_prepare(c.GATHER, self._write_pieces(dst, root), [readable(src)], rank=root))
 
     def iscatter(self, dst: Array, src: Pieces | None, root: int = 0) -> Work:
-        return self._start(_call(c.SCATTER, [writable(dst)], self._read(src, root), rank=root))
+        """Starts scatter in the background."""
+        return self._start(_prepare(c.SCATTER, [writable(dst)], self._read_pieces(src, root), rank=root))
 
     def ireduce_scatter(self, dst: Array, src: Pieces, op: Op = "sum") -> Work:
-        return self._start(_call(c.REDUCE_SCATTER, [writable(dst)], self._read(src), op))
+        """Starts reduce_scatter in the background."""
+        return self._start(_prepare(c.REDUCE_SCATTER, [writable(dst)], self._read_pieces(src), op))
 
     def iall_to_all(self, dst: Pieces, src: Pieces) -> Work:
-        return self._start(_call(c.ALL_TO_ALL, self._written(dst), self._read(src)))
+        """Starts all_to_all in the background."""
+        return self._start(_prepare(c.ALL_TO_ALL, self._write_pieces(dst), self._read_pieces(src)))
 
     def isend(self, x: Array, to: int, tag: int = 0) -> Work:
-        return self._start(_call(c.SEND, [], [readable(x)], rank=to, tag=tag))
+        """Starts send in the background."""
+        return self._start(_prepare(c.SEND, [], [readable(x)], rank=to, tag=tag))
 
     def irecv(self, x: Array, source: int = ANY_RANK, tag: int = 0) -> Work:
-        return self._start(_call(c.RECV, [writable(x)], [], rank=source, tag=tag))
+        """Starts recv in the background."""
+        return self._start(_prepare(c.RECV, [writable(x)], [], rank=source, tag=tag))
 
     def weighted_average(self, weight: float, *arrays: Array) -> None:
         """Replaces each array with its average over the ranks, in which this rank counts by weight."""
-        self._run(_call(c.WEIGHTED_AVERAGE, [writable(x) for x in arrays or [np.empty(0)]], [], weight=weight))
+        writes = [writable(x) for x in arrays or [np.empty(0)]]  # the call needs a floating type even with no arrays
+        self._run(_prepare(c.WEIGHTED_AVERAGE, writes, [], weight=weight))
 
     def broadcast_array(self, x: Array | None, root: int = 0) -> Array:
         """Returns the root's x. The other ranks pass None, and learn its type and shape."""
-        made = self._array(c.BROADCAST_ARRAY, self._roots(x, root), root)
+        made = self._array_call(c.BROADCAST_ARRAY, self._root_only(x, root), root)
         assert made is not None
         return made
 
     def scatter_rows(self, x: Array | None, root: int = 0) -> Array:
         """Returns this rank's run of the rows of the root's x: 10 rows over 4 are 2, 2, 3, 3. The others pass None."""
-        made = self._array(c.SCATTER_ROWS, self._roots(x, root), root)
+        made = self._array_call(c.SCATTER_ROWS, self._root_only(x, root), root)
         assert made is not None
         return made
 
     def gather_rows(self, x: Array, root: int = 0) -> Array | None:
         """Returns, on the root, the rows of every rank's x in rank order; and on the others, None."""
-        return self._array(c.GATHER_ROWS, readable(x), root)
+        return self._array_call(c.GATHER_ROWS, readable(x), root)
 
     def scatter_hdf5(self, path: str | os.PathLike[str], *keys: str, root: int = 0) -> Array:
-        """Returns this rank's rows of the first of keys that a file has. Only the root reads it, but all raise its error."""
-        whole, problem = None, ""
+        """Returns this rank's rows of the first of keys that a file has.
+
+        Only the root reads the file, but every rank raises its error.
+        """
+        whole = None
+        problem = ""
         if self.rank == root:
             names = (ctypes.c_char_p * len(keys))(*map(str.encode, keys))
             try:
-                whole = adopt(Work(process.library().gaggle_read_hdf5(os.fsencode(path), names, len(keys))))
+                whole = result_array(Work(process.library().gaggle_read_hdf5(os.fsencode(path), names, len(keys))))
             except Error as error:
                 problem = f"rank {root} cannot read: {error}"
-        if problem := self.broadcast_array(np.frombuffer(problem.encode(), np.uint8), root).tobytes().decode():
+
+        encoded = np.frombuffer(problem.encode(), np.uint8)
+        problem = self.broadcast_array(encoded, root).tobytes().decode()
+        if problem:
             raise Error(problem)
         return self.scatter_rows(whole, root)
 
@@ -229,21 +254,26 @@ class Group:
 
     def _broadcast(self, x: Array, root: int) -> _Call:
         writes, reads = ([], [readable(x)]) if self.rank == root else ([writable(x)], [])
-        return _call(c.BROADCAST, writes, reads, rank=root)
+        return _prepare(c.BROADCAST, writes, reads, rank=root)
 
-    def _written(self, pieces: Any, root: int | None = None) -> list[Array]:
+    def _write_pieces(self, pieces: Any, root: int | None = None) -> list[Array]:
+        """Returns a piece to write for each rank. Given a root, only that rank has any."""
         return split(pieces, self.size, write=True) if root in (None, self.rank) else []
 
-    def _read(self, pieces: Any, root: int | None = None) -> list[Array]:
+    def _read_pieces(self, pieces: Any, root: int | None = None) -> list[Array]:
+        """Returns a piece to read for each rank. Given a root, only that rank has any."""
         return split(pieces, self.size, write=False) if root in (None, self.rank) else []
 
-    def _roots(self, x: Any, root: int) -> Array | None:
+    def _root_only(self, x: Any, root: int) -> Array | None:
         return readable(x) if self.rank == root else None
 
-    def _array(self, call: int, x: Array | None, root: int) -> Array | None:
-        given = (0, None, 0, None) if x is None else (dtype_number(x.dtype), x.ctypes.shape_as(ctypes.c_int64), x.ndim, x.ctypes.data)
+    def _array_call(self, call: int, x: Array | None, root: int) -> Array | None:
+        """Runs one of the calls whose result the library allocates. x is None on a rank that gives no array."""
+        given: tuple[Any, ...] = (0, None, 0, None)  # type, shape, dimensions and data
+        if x is not None:
+            given = (dtype_number(x.dtype), x.ctypes.shape_as(ctypes.c_int64), x.ndim, x.ctypes.data)
         work = Work(process.library().gaggle_array(self._member.handle, call, operator.index(root), *given), x)
         if call == c.BROADCAST_ARRAY and x is not None:
             work.wait()
             return x  # the library's result is a view of it
-        return adopt(work)
+        return result_array(work)

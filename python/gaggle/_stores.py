@@ -49,21 +49,24 @@ AnyStore = FileStore | TCPStore | RedisStore | PrefixStore | Store
 
 
 def describe(store: AnyStore | None) -> tuple[dict[str, Any], Store | None]:
-    """Returns the library's settings for a store, and the store itself if Python keeps it."""
+    """Returns the library's settings for a store, and the store itself if it is one that Python must serve."""
     match store:
         case None:
             return {}, None
         case FileStore(folder):
             return {"kind": "file", "address": os.path.abspath(folder)}, None
         case TCPStore(address, serve):
-            if not address.startswith(("/", "@")) and not address.rpartition(":")[2].isdigit():
+            is_unix_socket = address.startswith(("/", "@"))
+            port = address.rpartition(":")[2]
+            if not is_unix_socket and not port.isdigit():
                 raise ValueError(f"expected a store at HOST:PORT, found {address!r}")
             return {"kind": "tcp", "address": address, "serve": bool(serve)}, None
         case RedisStore(address):
             return {"kind": "redis", "address": address}, None
         case PrefixStore(name, inner) if inner is not None:
-            settings, own = describe(inner)
-            return settings | {"prefixes": [*settings.get("prefixes", []), str(name)]}, own
+            settings, python_store = describe(inner)
+            prefixes = [*settings.get("prefixes", []), str(name)]
+            return settings | {"prefixes": prefixes}, python_store
     if not (hasattr(store, "set") and hasattr(store, "get")):
         raise TypeError(f"expected a store, such as gaggle.FileStore(folder), found {store!r}")
     return {"kind": "caller"}, store

@@ -12,12 +12,21 @@ from ._native import Error, Member
 
 
 def join(store: dist.Store, rank: int, size: int, timeout: float) -> Member:
-    addr = _address(store, rank, size, timeout) if size > 1 else ""
-    settings = {"kind": "caller", "job": "torch", "rank": rank, "size": size, "addr": addr}
-    return Member.join(settings | {"timeout": int(min(timeout, 1e9) * 1e9)}, _Store(store))
+    """Meets the other ranks. timeout is in seconds."""
+    settings = {
+        "kind": "caller",
+        "job": "torch",
+        "rank": rank,
+        "size": size,
+        "addr": _address(store, rank, size, timeout) if size > 1 else "",
+        "timeout": int(min(timeout, 1e9) * 1e9),  # in nanoseconds, which must fit 64 bits
+    }
+    return Member.join(settings, _Store(store))
 
 
 class _Store:
+    """PyTorch's store as a gaggle.Store, whose get must not wait."""
+
     def __init__(self, store: dist.Store) -> None:
         self.store = store
 
@@ -30,29 +39,47 @@ class _Store:
 
 def _address(store: dist.Store, rank: int, size: int, timeout: float) -> str:
     """Returns the address at which the other ranks can reach this one, or "" for loopback."""
-    host, (near, far) = socket.gethostname(), _route(store)
-    store.set(f"gaggle/host/{rank}", json.dumps([host, far]))
+    host = socket.gethostname()
+    local, remote = _route(store)
+    store.set(_host_key(rank), json.dumps([host, remote]))
     if chosen := os.environ.get("GAGGLE_ADDR"):
         return chosen
-    if near and not _is_loopback(near):
-        return near
-    # This is the store's own host, or the store has none. What the others see of it tells whether they are elsewhere.
-    deadline, pause, elsewhere = time.monotonic() + timeout, 0.001, False
+    if local and not _is_loopback(local):
+        return local
+
+    # Either this is the store's own host, or the store is not reached over TCP. In the first case, a rank on another
+    # host has published the address at which it reaches this one. Failing that, the host's name has to serve.
+    deadline = time.monotonic() + timeout
+    several_hosts = False
     for other in range(size):
-        while not store.check([f"gaggle/host/{other}"]):
-            if time.monotonic() > deadline:
-                late = [str(r) for r in range(size) if not store.check([f"gaggle/host/{r}"])] or [str(other)]
-                raise Error(f"rank {', rank '.join(late)} did not join the group within {timeout:g} s")
-            time.sleep(pause := min(2 * pause, 0.05))
-        their_host, seen = json.loads(store.get(f"gaggle/host/{other}"))
-        if seen and not _is_loopback(seen):
-            return str(seen)
-        elsewhere = elsewhere or their_host != host
-    return host if elsewhere else ""
+        if not _wait_for_key(store, _host_key(other), deadline):
+            late = [str(r) for r in range(size) if not store.check([_host_key(r)])] or [str(other)]
+            raise Error(f"rank {', rank '.join(late)} did not join the group within {timeout:g} s")
+        their_host, their_remote = json.loads(store.get(_host_key(other)))
+        if their_remote and not _is_loopback(their_remote):
+            return str(their_remote)
+        several_hosts = several_hosts or their_host != host
+    return host if several_hosts else ""
+
+
+def _host_key(rank: int) -> str:
+    """Returns the key under which a rank publishes its host's name, and its address for the store."""
+    return f"gaggle/host/{rank}"
+
+
+def _wait_for_key(store: dist.Store, key: str, deadline: float) -> bool:
+    """Polls until a key is set, and tells whether it was by the deadline."""
+    pause = 0.001
+    while not store.check([key]):
+        if time.monotonic() > deadline:
+            return False
+        pause = min(2 * pause, 0.05)
+        time.sleep(pause)
+    return True
 
 
 def _route(store: dist.Store) -> tuple[str, str]:
-    """Returns this host's end of the route to a TCP store, and the store's."""
+    """Returns the local and the remote address of the route to a TCP store, or "" twice if there is none."""
     while isinstance(store, dist.PrefixStore):
         store = store.underlying_store
     if isinstance(store, dist.TCPStore):

@@ -10,10 +10,12 @@ import torch.distributed as dist
 
 from . import _native
 
-Copies = Sequence[tuple[torch.Tensor, torch.Tensor]]  # each a strided tensor, and the dense one that stands in for it
+# The library writes only contiguous memory. Each pair is a caller's tensor, and the contiguous copy that it writes.
+Copies = Sequence[tuple[torch.Tensor, torch.Tensor]]
 
 
 def copy_back(copies: Copies) -> None:
+    """Moves the results of a call into the caller's tensors."""
     for strided, dense in copies:
         with torch.inference_mode(strided.is_inference()):
             strided.data.copy_(dense)
@@ -22,10 +24,14 @@ def copy_back(copies: Copies) -> None:
 class Work(dist.Work):
     """Some calls of the library, and the tensors that they write. With none, it is done."""
 
-    def __init__(self, works: Sequence[_native.Work] = (), results: Sequence[torch.Tensor] = (), copies: Copies = ()) -> None:
+    def __init__(
+        self, works: Sequence[_native.Work] = (), results: Sequence[torch.Tensor] = (), copies: Copies = ()
+    ) -> None:
         super().__init__()
-        self._works, self._results, self._copies = works, list(results), copies
-        self._lock = threading.Lock()
+        self._works = works
+        self._results = list(results)
+        self._copies = copies  # emptied once they are copied back
+        self._lock = threading.Lock()  # so that only one thread copies them
         self._future: torch.futures.Future[Any] | None = None
 
     def wait(self, timeout: datetime.timedelta = datetime.timedelta(0)) -> bool:
@@ -38,8 +44,9 @@ class Work(dist.Work):
         return True
 
     def is_completed(self) -> bool:
-        if done := all(work.done() for work in self._works):
-            self.exception()
+        done = all(work.done() for work in self._works)
+        if done:
+            self.exception()  # copies the results back, without raising
         return done
 
     def exception(self) -> Exception | None:
@@ -77,6 +84,7 @@ class Work(dist.Work):
         return self._future
 
     def _complete(self, ended: torch.futures.Future[None]) -> None:
+        """Waits for the calls, and then runs the future's callbacks."""
         try:
             self.wait()
         except _native.Error:

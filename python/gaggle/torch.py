@@ -1,5 +1,7 @@
 """A torch.distributed backend for dense CPU tensors. Importing this module registers it.
 
+For example:
+
     import gaggle.torch
     torch.distributed.init_process_group("gaggle")
 """
@@ -18,21 +20,25 @@ from torch import Tensor
 
 from . import _library as c
 from . import _native, _torch_store
+from ._group import ANY_RANK
 from ._torch_work import Work, copy_back
 
 __all__: list[str] = []
 
+# The library's numbers for PyTorch's types and ops. A complex number travels as two reals.
 _DTYPES = {getattr(torch, name): number for number, name in enumerate(c.DTYPES, 1) if hasattr(torch, name)}
 _COMPLEX = {torch.complex32: torch.float16, torch.complex64: torch.float32, torch.complex128: torch.float64}
 _OPS = {getattr(dist.ReduceOp, name): i for i, name in enumerate("SUM PRODUCT MIN MAX AVG BAND BOR BXOR".split())}
 _SUM, _AVG = _OPS[dist.ReduceOp.SUM], _OPS[dist.ReduceOp.AVG]
-_DONE = Work()
+
+_DONE = Work()  # what a blocking call returns
 
 # Pieces are tensors, one for each rank; or one tensor, with the number of rows for each rank if they differ.
 _Pieces = Sequence[Tensor] | tuple[Tensor, Sequence[int]]
 
 
 def _one(tensors: Any) -> Any:
+    """Returns the only item of a list, which is how PyTorch passes one tensor, or a bare tensor as it is."""
     if isinstance(tensors, Tensor):
         return tensors
     if len(tensors) != 1:
@@ -46,6 +52,7 @@ def _each(pieces: Any) -> Any:
 
 
 def _op(opts: Any) -> int:
+    """Returns the library's number for an op, given as a call's options, a ReduceOp, or its kind."""
     if opts is None:
         return _SUM
     kind = getattr(opts, "reduceOp", opts)
@@ -56,6 +63,7 @@ def _op(opts: Any) -> int:
 
 
 def _root(opts: Any, root: int) -> int:
+    """Returns the root, given in a call's options, in their place, or by keyword."""
     return root if opts is None else getattr(opts, "rootRank", opts)
 
 
@@ -71,33 +79,36 @@ def _element(dtype: torch.dtype, op: int | None) -> tuple[int, int]:
 
 
 class _Call:
-    """A request, with the tensors that must outlive it."""
+    """A request for the library, and the tensors that it points into, which must outlive it."""
 
     def __init__(
         self, call: int, writes: _Pieces, reads: _Pieces, ranks: int, op: int | None = None, rank: int = 0, tag: int = 0
     ) -> None:
         self.dtype = (writes or reads)[0].dtype if writes or reads else torch.uint8
-        self.results: list[Tensor] = []
-        self.kept: list[Tensor] = []
-        self.copies: list[tuple[Tensor, Tensor]] = []
-        number, self.width = _element(self.dtype, op)
-        written, read = self._places(writes, ranks, True), self._places(reads, ranks, False)
-        self.request = c.request(call, number, written, read, op or 0, rank, tag)
+        self.results: list[Tensor] = []  # the caller's tensors that it writes
+        self.kept: list[Tensor] = []  # the contiguous tensors that the request points into
+        self.copies: list[tuple[Tensor, Tensor]] = []  # for copy_back
+        dtype_number, self.width = _element(self.dtype, op)
+        written = self._buffers(writes, ranks, write=True)
+        read = self._buffers(reads, ranks, write=False)
+        self.request = c.request(call, dtype_number, written, read, op or 0, rank, tag)
 
-    def _places(self, pieces: Any, ranks: int, write: bool) -> list[int]:
-        places: list[int] = []
+    def _buffers(self, pieces: Any, ranks: int, write: bool) -> list[int]:
+        """Returns each piece's address and length in turn, as _library.request takes them."""
+        buffers: list[int] = []
         if len(pieces) == 2 and not isinstance(pieces[1], Tensor):
             whole, rows = pieces
             address = self._address(whole, write)
             for length in _lengths(whole, rows, ranks):
-                places += address, length * self.width
+                buffers += address, length * self.width
                 address += length * self.dtype.itemsize
         else:
             for tensor in pieces:
-                places += self._address(tensor, write), tensor.numel() * self.width
-        return places
+                buffers += self._address(tensor, write), tensor.numel() * self.width
+        return buffers
 
     def _address(self, tensor: Tensor, write: bool) -> int:
+        """Returns the address of a tensor's memory, or of a contiguous copy, and keeps that alive."""
         if not tensor.is_cpu or tensor.layout is not torch.strided:
             raise ValueError(f"the gaggle backend takes dense CPU tensors, found {tensor.layout} on {tensor.device}")
         if tensor.dtype is not self.dtype:
@@ -112,18 +123,21 @@ class _Call:
         self.kept.append(dense)
         address = dense.data_ptr()
         if not address and dense.numel():
-            raise ValueError(f"the gaggle backend takes tensors with memory of their own, found a {type(tensor).__name__}")
+            kind = type(tensor).__name__
+            raise ValueError(f"the gaggle backend takes tensors with memory of their own, found a {kind}")
         return address
 
 
 def _lengths(whole: Tensor, rows: Sequence[int], ranks: int) -> list[int]:
+    """Returns how many elements each rank's piece has, given its rows. With none given, the pieces are equal."""
     if not rows:
         if whole.numel() % ranks:
             raise ValueError(f"a tensor of {whole.numel()} elements does not divide among {ranks} ranks")
         return [whole.numel() // ranks] * ranks
     if len(rows) != ranks or min(rows) < 0 or sum(rows) != len(whole):
         raise ValueError(f"expected split sizes for {ranks} ranks that add up to {len(whole)}, found {list(rows)}")
-    return [n * (whole.numel() // max(len(whole), 1)) for n in rows]
+    row_length = whole.numel() // max(len(whole), 1)
+    return [n * row_length for n in rows]
 
 
 class _ProcessGroup(dist.ProcessGroup):
@@ -132,17 +146,23 @@ class _ProcessGroup(dist.ProcessGroup):
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]  # the form with a store cannot be subclassed
         self._member = _torch_store.join(store, rank, size, timeout.total_seconds())
-        self._ranks, self._store, self._name, self._description = size, store, "", ""
-        self._newest: _native.Work | None = None  # of the collectives in the background
+        self._ranks = size
+        self._store = store
+        self._name = ""
+        self._description = ""
+        self._newest: _native.Work | None = None  # the last collective that was started in the background
 
     def _run(self, opts: Any, *calls: _Call, message: bool = False) -> Work:
+        """Starts the calls in the background, unless the options ask it to block. A message is a send or a receive."""
         if opts is None or getattr(opts, "asyncOp", True):
             # Storage is kept, because a tensor can be given other memory while a call runs.
             works = [self._member.start(call.request, [x.untyped_storage() for x in call.kept]) for call in calls]
             if works and not message:
                 self._newest = works[-1]
             results = [tensor for call in calls for tensor in call.results or call.kept]
-            return Work(works, results, [pair for call in calls for pair in call.copies])
+            copies = [pair for call in calls for pair in call.copies]
+            return Work(works, results, copies)
+
         for call in calls:
             self._member.run(call.request)
             if call.copies:
@@ -153,17 +173,19 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.BARRIER, (), (), self._ranks))
 
     def allreduce(self, tensors: Any, opts: Any = None, *, op: Any = None) -> Work:
-        return self._run(opts, _Call(c.ALL_REDUCE, [_one(tensors)], (), self._ranks, _op(opts if op is None else op)))
+        op_number = _op(opts if op is None else op)
+        return self._run(opts, _Call(c.ALL_REDUCE, [_one(tensors)], (), self._ranks, op_number))
 
     def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> Work:
         return self._run(opts, *[_Call(c.ALL_REDUCE, [tensor], (), self._ranks, _op(opts)) for tensor in tensors])
 
     def reduce(self, tensors: Any, opts: Any = None, op: Any = None, *, root: int = 0) -> Work:
-        how = _op(opts if isinstance(opts, dist.ReduceOptions) else op)
-        return self._run(opts, _Call(c.REDUCE, [_one(tensors)], (), self._ranks, how, _root(opts, root)))
+        op_number = _op(opts if isinstance(opts, dist.ReduceOptions) else op)
+        return self._run(opts, _Call(c.REDUCE, [_one(tensors)], (), self._ranks, op_number, _root(opts, root)))
 
     def broadcast(self, tensors: Any, opts: Any = None, *, root: int = 0) -> Work:
-        root, tensors = _root(opts, root), [_one(tensors)]
+        root = _root(opts, root)
+        tensors = [_one(tensors)]
         writes, reads = ([], tensors) if root == self._member.rank else (tensors, [])
         return self._run(opts, _Call(c.BROADCAST, writes, reads, self._ranks, rank=root))
 
@@ -171,15 +193,18 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.ALL_GATHER, _each(outputs), [_one(inputs)], self._ranks))
 
     def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
-        columns = zip(zip(*outputs, strict=True), inputs, strict=True)
-        return self._run(opts, *[_Call(c.ALL_GATHER, pieces, [tensor], self._ranks) for pieces, tensor in columns])
+        outputs_by_input = zip(*outputs, strict=True)  # outputs is by rank, and then by input
+        pairs = zip(outputs_by_input, inputs, strict=True)
+        calls = [_Call(c.ALL_GATHER, pieces, [tensor], self._ranks) for pieces, tensor in pairs]
+        return self._run(opts, *calls)
 
     def _allgather_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.allgather_into_tensor_coalesced([output], [input], opts)
 
     def allgather_into_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs, strict=True)
-        return self._run(opts, *[_Call(c.ALL_GATHER, (output, ()), [input], self._ranks) for output, input in pairs])
+        calls = [_Call(c.ALL_GATHER, (output, ()), [input], self._ranks) for output, input in pairs]
+        return self._run(opts, *calls)
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = None, *, root: int = 0) -> Work:
         return self._run(opts, _Call(c.GATHER, _each(outputs), [_one(inputs)], self._ranks, rank=_root(opts, root)))
@@ -188,15 +213,16 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(opts, _Call(c.SCATTER, [_one(outputs)], _each(inputs), self._ranks, rank=_root(opts, root)))
 
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, *, op: Any = None) -> Work:
-        how = _op(opts if op is None else op)
-        return self._run(opts, _Call(c.REDUCE_SCATTER, [_one(outputs)], _each(inputs), self._ranks, how))
+        op_number = _op(opts if op is None else op)
+        return self._run(opts, _Call(c.REDUCE_SCATTER, [_one(outputs)], _each(inputs), self._ranks, op_number))
 
     def _reduce_scatter_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.reduce_scatter_tensor_coalesced([output], [input], opts)
 
     def reduce_scatter_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs, strict=True)
-        return self._run(opts, *[_Call(c.REDUCE_SCATTER, [output], (input, ()), self._ranks, _op(opts)) for output, input in pairs])
+        calls = [_Call(c.REDUCE_SCATTER, [output], (input, ()), self._ranks, _op(opts)) for output, input in pairs]
+        return self._run(opts, *calls)
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         return self._run(opts, _Call(c.ALL_TO_ALL, outputs, inputs, self._ranks))
@@ -211,7 +237,7 @@ class _ProcessGroup(dist.ProcessGroup):
         return self._run(None, _Call(c.RECV, [_one(tensors)], (), self._ranks, rank=source, tag=tag), message=True)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Work:
-        return self.recv(tensors, -1, tag)
+        return self.recv(tensors, ANY_RANK, tag)
 
     def shutdown(self) -> None:
         """Like Gloo, it first finishes the collectives that nobody waited for, as other ranks may need them."""
