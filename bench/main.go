@@ -1,70 +1,135 @@
 // Bench measures Gaggle beside its peers, alternating between them, and prints both figures and their ratio.
 //
-//	bench/peers/setup       # once
-//	go run ./bench          # everything on the CPU
-//	go run ./bench train    # or some of the suites
-//	go run ./bench gpu      # on a machine with a GPU: see docs/gpu.md
+//	bench/peers/setup           # once
+//	go run ./bench              # every suite but gpu
+//	go run ./bench train serve  # some of the suites
+//	go run ./bench -rounds 1    # quicker and noisier
+//	go run ./bench gpu          # on a machine with a GPU: see docs/gpu.md
 //
-// It exits with status 1 if a target is missed. Run it on a machine that is doing nothing else.
+// Each row goes to standard output as soon as it is measured, and each round's readings to standard error.
+// A suite that fails does not stop the others. The exit status is 1 if a suite failed or a target was missed.
+// Run it on a machine that is doing nothing else. docs/performance.md describes each suite.
 package main
 
 import (
 	"context"
-	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 )
 
+// A suite is a set of measurements that can be run alone. Its targets are set beside its code.
 type suite struct {
 	name string
 	run  func(*bench) error
 }
 
+// suites always run in this order. Linux counts this process's peak memory towards that of each child, so
+// overload, which builds a ResNet-50 here, comes after the suites that measure a small child's.
 var suites = []suite{
-	{"train", (*bench).train}, {"tune", (*bench).tune}, {"allreduce", (*bench).allReduce}, {"loader", (*bench).loader},
-	{"resnet", (*bench).resNet}, {"infer", (*bench).infer}, {"learn", (*bench).learn}, {"ddp", (*bench).ddp},
-	{"python", (*bench).python}, {"serve", (*bench).serve}, {"overload", (*bench).overload}, {"search", (*bench).search},
+	{"train", (*bench).train},
+	{"tune", (*bench).tune},
+	{"allreduce", (*bench).allReduce},
+	{"loader", (*bench).loader},
+	{"resnet", (*bench).resNet},
+	{"infer", (*bench).infer},
+	{"learn", (*bench).learn},
+	{"ddp", (*bench).ddp},
+	{"python", (*bench).pythonBackend},
+	{"serve", (*bench).serve},
+	{"overload", (*bench).overload},
+	{"search", (*bench).search},
 	{"gpu", (*bench).gpu},
 }
 
+// A bench holds what the suites of one run share.
 type bench struct {
-	ctx    context.Context
-	dir    string // for scratch files
-	gaggle string
-	rows   []row
+	ctx       context.Context
+	dir       string // for scratch files
+	binary    string // the gaggle command, built from this checkout
+	maxRounds int    // or 0 for no limit
+	report    *report
 }
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	maxRounds := flag.Int("rounds", 0, "take at most this many readings for each figure (default: each suite's own)")
+	flag.Parse()
+	if err := run(flag.Args(), *maxRounds); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(names []string) (err error) {
-	for _, name := range names {
-		if !slices.ContainsFunc(suites, func(s suite) bool { return s.name == name }) {
-			return fmt.Errorf("there is no suite named %q", name)
-		}
+func run(names []string, maxRounds int) error {
+	if maxRounds < 0 {
+		return fmt.Errorf("expected a positive number of rounds, found %d", maxRounds)
 	}
+	chosen, err := chooseSuites(names)
+	if err != nil {
+		return err
+	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	b := &bench{ctx: ctx}
-	if b.dir, err = os.MkdirTemp("", "gaggle-bench-"); err != nil {
+
+	dir, err := os.MkdirTemp("", "gaggle-bench-")
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.dir)
-	if b.gaggle, err = peers.BuildGaggle(b.dir); err != nil {
+	defer os.RemoveAll(dir)
+
+	binary, err := peers.BuildGaggle(dir)
+	if err != nil {
 		return err
 	}
+	b := &bench{ctx: ctx, dir: dir, binary: binary, maxRounds: maxRounds, report: newReport(os.Stdout)}
+	return b.runSuites(chosen)
+}
+
+// chooseSuites returns the named suites or, given no names, all that need no GPU.
+func chooseSuites(names []string) ([]suite, error) {
+	var known []string
+	var chosen []suite
 	for _, s := range suites {
-		if len(names) == 0 && s.name != "gpu" || slices.Contains(names, s.name) {
-			err = errors.Join(err, s.run(b))
+		known = append(known, s.name)
+		byDefault := len(names) == 0 && s.name != "gpu"
+		if byDefault || slices.Contains(names, s.name) {
+			chosen = append(chosen, s)
 		}
 	}
-	return errors.Join(err, b.report())
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no suite named %q: expected %s", name, strings.Join(known, ", "))
+		}
+	}
+	return chosen, nil
+}
+
+// runSuites runs each suite whatever became of the one before, until it is interrupted, and prints the summary.
+func (b *bench) runSuites(chosen []suite) error {
+	for _, s := range chosen {
+		start := time.Now()
+		if err := s.run(b); err != nil {
+			b.report.suiteFailed(s.name, err)
+		}
+		progress("%s took %v", s.name, time.Since(start).Round(time.Second))
+		if b.ctx.Err() != nil {
+			break
+		}
+	}
+	if err := b.report.summarize(); err != nil {
+		return err
+	}
+	return b.ctx.Err()
+}
+
+// progress prints a line that is no part of the report.
+func progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, format+"\n", args...)
 }

@@ -5,6 +5,8 @@ import (
 	"syscall"
 )
 
+// peakBytes returns the peak resident memory of a process that has exited, or of its largest descendant.
 func peakBytes(s *os.ProcessState) float64 {
-	return 1024 * float64(s.SysUsage().(*syscall.Rusage).Maxrss)
+	kibibytes := s.SysUsage().(*syscall.Rusage).Maxrss
+	return 1024 * float64(kibibytes)
 }

@@ -2,8 +2,8 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"path/filepath"
 	"sync"
@@ -12,97 +12,147 @@ import (
 	"github.com/gaggle-ml/gaggle/data/wds"
 )
 
-var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}, Timeout: time.Minute}
-
-func post(url string, body []byte) (status int, err error) {
-	response, err := client.Post(url, "", bytes.NewReader(body))
+// overload offers ResNet-50 ten times the photographs that it can classify.
+func (b *bench) overload() error {
+	const (
+		rounds              = 3
+		rateTarget          = 0.8 // of its peak rate
+		refusalTargetMillis = 100
+		memoryTargetMB      = 1500
+	)
+	photo, err := b.onePhoto()
 	if err != nil {
-		return 0, err
+		return err
 	}
-	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
-	return response.StatusCode, err
+	registryDir, err := b.newRegistry("resnet50")
+	if err != nil {
+		return err
+	}
+	server, err := b.startServer(registryDir)
+	if err != nil {
+		return err
+	}
+	defer server.stop()
+
+	var peakRates, overloadedRates, refusalMillis []float64
+	for round := range b.rounds(rounds) {
+		peak := closedLoop(server.predictURL, photo, 16)
+		overloaded := openLoop(server.predictURL, photo, 10*peak.rate())
+		if failed := peak.failed + overloaded.failed; failed > 0 {
+			return fmt.Errorf("%d requests got neither an answer nor a 503", failed)
+		}
+		peakRates = append(peakRates, peak.rate())
+		overloadedRates = append(overloadedRates, overloaded.rate())
+		refusalMillis = append(refusalMillis, overloaded.refusalMillis...)
+		progress("Overload, round %d: %.1f images/s at its peak; %.1f overloaded", round+1, peak.rate(), overloaded.rate())
+	}
+	if len(refusalMillis) == 0 {
+		return errors.New("no request got a 503, so the server was not overloaded")
+	}
+	peakMB, err := server.peakMB()
+	if err != nil {
+		return err
+	}
+
+	rate := rateRow("resnet50 overloaded tenfold, images/s (its peak)", median(overloadedRates), median(peakRates))
+	b.report.add(rate.ratioAtLeast(rateTarget))
+	b.report.add(soloRow("  its median 503, ms", median(refusalMillis)).below(refusalTargetMillis))
+	b.report.add(soloRow("  its peak memory, MB", peakMB).below(memoryTargetMB))
+	return nil
 }
 
-// A traffic counts the answers that came while it was open.
-type traffic struct {
-	sync.Mutex
-	from, until    time.Time
-	served, failed int
-	refusals       []float64 // how long each took, in ms
+// onePhoto returns an ImageNet-sized JPEG file.
+func (b *bench) onePhoto() ([]byte, error) {
+	dir, err := b.photos(1)
+	if err != nil {
+		return nil, err
+	}
+	shards, err := wds.Open(b.ctx, filepath.Join(dir, photoIndex), wds.Config{})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = shards.Close() }()
+
+	var sample wds.Sample
+	if err := shards.Read(b.ctx, 0, &sample); err != nil {
+		return nil, err
+	}
+	photo, ok := sample.Get("jpg")
+	if !ok {
+		return nil, fmt.Errorf("%s: the first sample has no jpg", dir)
+	}
+	return bytes.Clone(photo), nil
 }
 
-func (t *traffic) send(url string, body []byte) {
+// Requests are sent through both periods, and answers are counted only in the second.
+const (
+	warmUpPeriod  = time.Second
+	countedPeriod = 5 * time.Second
+)
+
+// A tally counts the replies to a stream of requests.
+type tally struct {
+	from, until time.Time // the counted period
+
+	mu            sync.Mutex
+	answered      int
+	failed        int       // got neither an answer nor a 503
+	refusalMillis []float64 // how long each 503 took
+}
+
+func newTally(start time.Time) *tally {
+	from := start.Add(warmUpPeriod)
+	return &tally{from: from, until: from.Add(countedPeriod)}
+}
+
+// send makes one request, and counts its reply.
+func (t *tally) send(url string, body []byte) {
 	start := time.Now()
-	status, _ := post(url, body)
-	t.Lock()
-	defer t.Unlock()
-	switch now := time.Now(); {
+	status, err := post(url, body)
+	end := time.Now()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
 	case status == http.StatusServiceUnavailable:
-		t.refusals = append(t.refusals, 1e3*now.Sub(start).Seconds())
-	case status != http.StatusOK:
+		t.refusalMillis = append(t.refusalMillis, 1e3*end.Sub(start).Seconds())
+	case status != http.StatusOK || err != nil:
 		t.failed++
-	case now.After(t.from) && now.Before(t.until):
-		t.served++
+	case end.After(t.from) && end.Before(t.until):
+		t.answered++
 	}
 }
 
-// offer sends requests at a steady rate, whatever becomes of them, or with a rate of 0, as fast as 16 clients can.
-func offer(url string, body []byte, rate float64) (t *traffic, servedRate float64) {
-	const warmUp, length = time.Second, 5 * time.Second
-	start := time.Now()
-	t = &traffic{from: start.Add(warmUp), until: start.Add(warmUp + length)}
-	var clients sync.WaitGroup
-	for i := 0; i < 16 && rate == 0; i++ {
-		clients.Go(func() {
+// rate returns the answers a second, once all requests have ended.
+func (t *tally) rate() float64 {
+	return float64(t.answered) / countedPeriod.Seconds()
+}
+
+// closedLoop has each client send its next request as soon as its last is answered.
+func closedLoop(url string, body []byte, clients int) *tally {
+	t := newTally(time.Now())
+	var wg sync.WaitGroup
+	for range clients {
+		wg.Go(func() {
 			for time.Now().Before(t.until) {
 				t.send(url, body)
 			}
 		})
 	}
-	for i := 0.0; i < rate*(warmUp+length).Seconds(); i++ {
-		time.Sleep(time.Until(start.Add(time.Duration(i / rate * 1e9))))
-		clients.Go(func() { t.send(url, body) })
-	}
-	clients.Wait()
-	return t, float64(t.served) / length.Seconds()
+	wg.Wait()
+	return t
 }
 
-// overload offers ResNet-50 ten times the photographs that it can classify.
-func (b *bench) overload() error {
-	const rounds = 3
-	dir, err := b.photos(1)
-	if err != nil {
-		return err
+// openLoop sends requests at a steady rate, whatever becomes of them.
+func openLoop(url string, body []byte, perSecond float64) *tally {
+	start := time.Now()
+	t := newTally(start)
+	var wg sync.WaitGroup
+	for i := range int(perSecond * t.until.Sub(start).Seconds()) {
+		due := start.Add(time.Duration(float64(i) / perSecond * float64(time.Second)))
+		time.Sleep(time.Until(due))
+		wg.Go(func() { t.send(url, body) })
 	}
-	shards, err := wds.Open(b.ctx, filepath.Join(dir, "photos.json"), wds.Config{})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = shards.Close() }()
-	var sample wds.Sample
-	if err := shards.Read(b.ctx, 0, &sample); err != nil {
-		return err
-	}
-	photo, _ := sample.Get("jpg")
-	s, err := b.startServer("resnet50")
-	if err != nil {
-		return err
-	}
-	var peaks, served, refusals []float64
-	failed := 0
-	for round := 1; round <= rounds; round++ {
-		_, peak := offer(s.url+"/m", photo, 0)
-		t, rate := offer(s.url+"/m", photo, 10*peak)
-		peaks, served, refusals, failed = append(peaks, peak), append(served, rate), append(refusals, t.refusals...), failed+t.failed
-		progress("overload, round %d: %.1f images/s at its peak, and %.1f overloaded, in %.0f MB", round, peak, rate, s.resident())
-	}
-	megabytes, x, y := s.stop(), median(served), median(peaks)
-	if failed > 0 || len(refusals) == 0 {
-		return fmt.Errorf("under overload, %d requests failed, and %d got 503", failed, len(refusals))
-	}
-	b.speedUp("resnet50 overloaded tenfold, images/s (its peak)", fmt.Sprintf("%.1f", x), fmt.Sprintf("%.1f", y), x/y, 0.8)
-	b.below("  its median 503, ms", median(refusals), 100)
-	b.below("  its peak memory, MB", megabytes, 1500)
-	return nil
+	wg.Wait()
+	return t
 }

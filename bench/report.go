@@ -3,45 +3,72 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"slices"
+	"io"
+	"math"
 	"strings"
-	"text/tabwriter"
 )
 
-// A row is one line of the report.
-type row struct {
-	what, ours, peer, ratio, target string
-	met                             bool
+// rowFormat has fixed widths, because a row is printed before the later ones are known.
+const rowFormat = "%-72s %9s %9s %8s  %-8s %s\n"
+
+// A report prints each row as it is added, and keeps count for the summary.
+type report struct {
+	out      io.Writer
+	writeErr error // the first
+	counts   map[verdict]int
+	failed   []string // the names of suites
 }
 
-func median(x []float64) float64 {
-	sorted := slices.Sorted(slices.Values(x))
-	return (sorted[(len(x)-1)/2] + sorted[len(x)/2]) / 2
+// newReport prints the table's heading.
+func newReport(out io.Writer) *report {
+	r := &report{out: out, counts: map[verdict]int{}}
+	r.printf(rowFormat, "", "Gaggle", "peer", "ratio", "target", "verdict")
+	return r
 }
 
-// speedUp adds a row whose target is how many times faster Gaggle must be.
-func (b *bench) speedUp(what, ours, peer string, ratio, target float64) {
-	b.rows = append(b.rows, row{what, ours, peer, fmt.Sprintf("%.3g×", ratio), fmt.Sprintf("≥ %v×", target), ratio >= target})
-}
-
-// below adds a row whose target is a bound.
-func (b *bench) below(what string, x, bound float64) {
-	b.rows = append(b.rows, row{what, fmt.Sprintf("%.4g", x), "", "", fmt.Sprint("< ", bound), x < bound})
-}
-
-func (b *bench) report() error {
-	var text strings.Builder
-	var missed error
-	text.WriteString("\tGaggle\tpeer\tratio\ttarget\t\n")
-	for _, r := range b.rows {
-		verdict := "met"
-		if !r.met {
-			verdict, missed = "MISSED", errors.New("a target was missed")
-		}
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\n", r.what, r.ours, r.peer, r.ratio, r.target, verdict)
+func (r *report) add(row row) {
+	r.counts[row.verdict]++
+	ratio := formatFigure(row.ratio)
+	if ratio != "" {
+		ratio += "×"
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	_, err := fmt.Fprint(w, text.String())
-	return errors.Join(err, w.Flush(), missed)
+	r.printf(rowFormat, row.what, formatFigure(row.ours), formatFigure(row.peer), ratio, row.target, row.verdict)
+}
+
+// suiteFailed records that a suite ended early. The rows that it had added stand.
+func (r *report) suiteFailed(name string, err error) {
+	r.failed = append(r.failed, name)
+	r.printf("%s FAILED: %v\n", name, err)
+}
+
+// summarize prints the counts, and returns an error if a suite failed or a target was missed.
+func (r *report) summarize() error {
+	r.printf("\n%d met, %d missed, %d without a target\n", r.counts[met], r.counts[missed], r.counts[noTarget])
+
+	problems := []error{r.writeErr}
+	if len(r.failed) > 0 {
+		problems = append(problems, fmt.Errorf("these suites failed: %s", strings.Join(r.failed, ", ")))
+	}
+	if r.counts[missed] > 0 {
+		problems = append(problems, errors.New("a target was missed"))
+	}
+	return errors.Join(problems...)
+}
+
+func (r *report) printf(format string, args ...any) {
+	if _, err := fmt.Fprintf(r.out, format, args...); err != nil && r.writeErr == nil {
+		r.writeErr = err
+	}
+}
+
+// formatFigure keeps four significant digits, or the whole part if that is longer.
+func formatFigure(x float64) string {
+	switch {
+	case math.IsNaN(x):
+		return ""
+	case math.Abs(x) >= 1000:
+		return fmt.Sprintf("%.0f", x)
+	default:
+		return fmt.Sprintf("%.4g", x)
+	}
 }

@@ -1,33 +1,43 @@
-"""DistributedDataParallel's training speed on Gloo, with one thread a rank and tensors already in memory.
+"""DistributedDataParallel's training speed on Gloo, with one thread a rank and a batch in memory.
 
 Usage: ddp_torch.py convnet|resnet50 GLOBAL_BATCH STEPS, as each rank of a job.
 """
+
 import json
-import statistics
 import sys
-import time
 
 import torch
 import torch.distributed as dist
+from allocator import require_jemalloc
+from timing import median_seconds
+from torch.nn.parallel import DistributedDataParallel
 from torchvision.models import resnet50
 from train_torch import training_step
 
 from models import ConvNet
 
-name, batch, steps = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-torch.set_num_threads(1)
-dist.init_process_group("gloo")
-rows = batch // dist.get_world_size()
-if name == "convnet":
-    net, images, classes = ConvNet(), torch.randn(rows, 1, 28, 28), 10
-else:
-    layout = torch.channels_last
-    net, images, classes = resnet50().to(memory_format=layout), torch.randn(rows, 3, 224, 224).to(memory_format=layout), 1000
-step, times = training_step(torch.nn.parallel.DistributedDataParallel(net), images, classes), []
-for _ in range(steps + 2):
-    start = time.perf_counter()
-    step()
-    times.append(time.perf_counter() - start)
-if dist.get_rank() == 0:
-    print(json.dumps({"peer": "pytorch", "case": f"{name} ddp", "images_per_s": batch / statistics.median(times[2:])}))
-dist.destroy_process_group()
+
+def main(name: str, global_batch: int, steps: int) -> None:
+    require_jemalloc()
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo")
+
+    rows = global_batch // dist.get_world_size()
+    if name == "convnet":
+        model = ConvNet()
+        images = torch.randn(rows, 1, 28, 28)
+        classes = 10
+    else:
+        model = resnet50().to(memory_format=torch.channels_last)
+        images = torch.randn(rows, 3, 224, 224).to(memory_format=torch.channels_last)
+        classes = 1000
+
+    step = training_step(DistributedDataParallel(model), images, classes)
+    rate = global_batch / median_seconds(step, steps, warm_up=2)
+    if dist.get_rank() == 0:
+        print(json.dumps({"peer": "pytorch", "case": f"{name} ddp", "images_per_s": rate}))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], global_batch=int(sys.argv[2]), steps=int(sys.argv[3]))

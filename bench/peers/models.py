@@ -1,4 +1,5 @@
 """The ConvNet in PyTorch, and the IDX reader that the peer scripts share."""
+
 import gzip
 from pathlib import Path
 
@@ -26,9 +27,10 @@ class ConvNet(nn.Module):
 def read_idx(split: str, folder: Path = FASHION) -> tuple[torch.Tensor, torch.Tensor]:
     """Normalised images [N,1,28,28] and labels [N] of the split "train" or "t10k"."""
 
-    def body(name: str, header: int) -> torch.Tensor:
+    def body(name: str, header_bytes: int) -> torch.Tensor:
         raw = gzip.decompress((folder / name).read_bytes())
-        return torch.from_numpy(np.frombuffer(raw, np.uint8, offset=header).copy())
+        return torch.from_numpy(np.frombuffer(raw, np.uint8, offset=header_bytes).copy())
 
     images = body(f"{split}-images-idx3-ubyte.gz", 16).view(-1, 1, 28, 28) / 255
-    return (images - 0.1307) / 0.3081, body(f"{split}-labels-idx1-ubyte.gz", 8).long()
+    labels = body(f"{split}-labels-idx1-ubyte.gz", 8).long()
+    return (images - 0.1307) / 0.3081, labels

@@ -1,6 +1,11 @@
--- For wrk. Posts the file $BODY, with any $JSON_LENGTH as the length of its JSON, and prints the result as JSON.
+-- A script for wrk, which posts one body again and again, and prints the result as a line of JSON.
+--
+--   $BODY         the file to post
+--   $JSON_LENGTH  if the body is a binary tensor, the length of the JSON before it
+--   $LABEL        if set, it is copied to the result
 local file = assert(io.open(os.getenv("BODY"), "rb"))
-wrk.method, wrk.body = "POST", file:read("*a")
+wrk.method = "POST"
+wrk.body = file:read("*a")
 wrk.headers["Content-Type"] = "application/json"
 if os.getenv("JSON_LENGTH") then
   wrk.headers["Content-Type"] = "application/octet-stream"
@@ -8,7 +13,9 @@ if os.getenv("JSON_LENGTH") then
 end
 
 function done(summary, latency)
-  local e = summary.errors
-  print(string.format('{"requests": %d, "per_s": %f, "median_us": %d, "failed": %d}', summary.requests,
-    summary.requests / summary.duration * 1e6, latency:percentile(50), e.connect + e.read + e.write + e.status + e.timeout))
+  local errors = summary.errors
+  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
+  local per_s = summary.requests / summary.duration * 1e6
+  print(string.format('{"label": "%s", "requests": %d, "per_s": %f, "median_us": %d, "failed": %d}',
+    os.getenv("LABEL") or "", summary.requests, per_s, latency:percentile(50), failed))
 end

@@ -1,7 +1,8 @@
 """One ResNet's training speed on a GPU in eager PyTorch, in the faster of its two layouts.
 
-Usage: resnet_cuda.py MODEL BATCH SIDE
+Usage: resnet_cuda.py MODEL BATCH IMAGE_SIZE
 """
+
 import json
 import os
 import sys
@@ -11,22 +12,37 @@ import torch
 from torchvision.models import get_model
 from train_torch import training_step
 
+WARM_UP_STEPS = 10  # in which cuDNN chooses its algorithms
+TIMED_STEPS = 50
 
-def images_per_s(name: str, batch: int, side: int, layout: torch.memory_format) -> float:
-    net = get_model(name).to("cuda", memory_format=layout)
-    step = training_step(net, torch.randn(batch, 3, side, side).to("cuda", memory_format=layout), 1000)
-    for steps in (10, 50):  # the first round warms up, and lets cuDNN choose its algorithms
+
+def images_per_s(name: str, batch: int, image_size: int, layout: torch.memory_format) -> float:
+    model = get_model(name).to("cuda", memory_format=layout)
+    images = torch.randn(batch, 3, image_size, image_size).to("cuda", memory_format=layout)
+    step = training_step(model, images, classes=1000)
+
+    def seconds(steps: int) -> float:
         start = time.perf_counter()
         for _ in range(steps):
             step()
         torch.cuda.synchronize()
-    return batch * steps / (time.perf_counter() - start)
+        return time.perf_counter() - start
+
+    seconds(WARM_UP_STEPS)
+    return batch * TIMED_STEPS / seconds(TIMED_STEPS)
 
 
-if not torch.cuda.is_available():
-    sys.exit(f"the PyTorch of {sys.executable} finds no GPU")
-torch.backends.cudnn.benchmark = True
-torch.backends.cudnn.allow_tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
-torch.backends.cuda.matmul.allow_tf32 = False
-rates = [images_per_s(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), layout) for layout in (torch.contiguous_format, torch.channels_last)]
-print(json.dumps({"peer": "pytorch", "device": torch.cuda.get_device_name(), "images_per_s": round(max(rates), 2)}))
+def main(name: str, batch: int, image_size: int) -> None:
+    if not torch.cuda.is_available():
+        sys.exit(f"the PyTorch of {sys.executable} finds no GPU")
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+    layouts = (torch.contiguous_format, torch.channels_last)
+    rate = max(images_per_s(name, batch, image_size, layout) for layout in layouts)
+    print(json.dumps({"peer": "pytorch", "device": torch.cuda.get_device_name(), "images_per_s": round(rate, 2)}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], batch=int(sys.argv[2]), image_size=int(sys.argv[3]))

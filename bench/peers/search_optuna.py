@@ -1,6 +1,6 @@
-"""Optuna's side of the search suite. The functions are those of bench/search.go.
+"""Optuna's side of the search suite. The functions are those of bench/objectives.go.
 
-search_optuna.py quality FUNCTION SEEDS    the median best value of 100 trials of the default sampler, TPE
+search_optuna.py quality FUNCTION SEEDS    the median best value of 100 trials, for independent and multivariate TPE
 search_optuna.py journal FILE TRIALS       the seconds that a random search takes, with a journal
 """
 
@@ -9,12 +9,14 @@ import math
 import statistics
 import sys
 import time
+import warnings
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-HEIGHTS = [1.0, 1.2, 3.0, 3.2]
-WIDTHS = [
+# The four wells of the Hartmann-6 function.
+DEPTHS = [1.0, 1.2, 3.0, 3.2]
+SCALES = [
     [10, 3, 17, 3.5, 1.7, 8],
     [0.05, 10, 17, 0.1, 8, 14],
     [3, 3.5, 1.7, 10, 17, 8],
@@ -29,17 +31,19 @@ CENTRES = [
 
 
 def branin(trial: optuna.Trial) -> float:
-    x, y = trial.suggest_float("x", -5, 10), trial.suggest_float("y", 0, 15)
+    x = trial.suggest_float("x", -5, 10)
+    y = trial.suggest_float("y", 0, 15)
     valley = y - 5.1 * x * x / (4 * math.pi**2) + 5 * x / math.pi - 6
     return valley**2 + 10 * (1 - 1 / (8 * math.pi)) * math.cos(x) + 10
 
 
 def hartmann(trial: optuna.Trial) -> float:
     point = [trial.suggest_float(f"x{i}", 0, 1) for i in range(6)]
-    return -sum(
-        height * math.exp(-sum(w * (x - c) ** 2 for w, x, c in zip(widths, point, centres, strict=True)))
-        for height, widths, centres in zip(HEIGHTS, WIDTHS, CENTRES, strict=True)
-    )
+    wells = []
+    for depth, scales, centre in zip(DEPTHS, SCALES, CENTRES, strict=True):
+        distance = sum(scale * (x - c) ** 2 for scale, x, c in zip(scales, point, centre, strict=True))
+        wells.append(depth * math.exp(-distance))
+    return -sum(wells)
 
 
 def mixed(trial: optuna.Trial) -> float:
@@ -55,23 +59,34 @@ def mixed(trial: optuna.Trial) -> float:
     )
 
 
-def quality(function: str, seeds: int) -> float:
+def median_best(function: str, seeds: int, multivariate: bool) -> float:
+    """Returns the median, over seeds, of the least value that TPE finds in 100 trials."""
+    objective = {"branin": branin, "hartmann": hartmann, "mixed": mixed}[function]
     best = []
     for seed in range(seeds):
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-        study.optimize({"branin": branin, "hartmann": hartmann, "mixed": mixed}[function], n_trials=100)
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, multivariate=multivariate))
+        study.optimize(objective, n_trials=100)
         best.append(study.best_value)
     return statistics.median(best)
 
 
-def journal(path: str, trials: int) -> float:
+def quality(function: str, seeds: int) -> dict[str, float]:
+    return {
+        "independent": median_best(function, seeds, multivariate=False),
+        "multivariate": median_best(function, seeds, multivariate=True),
+    }
+
+
+def journal(path: str, trials: int) -> dict[str, float]:
     start = time.perf_counter()
     storage = JournalStorage(JournalFileBackend(path))
     study = optuna.create_study(storage=storage, sampler=optuna.samplers.RandomSampler(seed=0))
     study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=trials)
-    return time.perf_counter() - start
+    return {"seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    print(json.dumps({"value": {"quality": quality, "journal": journal}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))}))
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)  # which multivariate TPE gives
+    measure = {"quality": quality, "journal": journal}[sys.argv[1]]
+    print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
