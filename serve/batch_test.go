@@ -153,11 +153,11 @@ func TestNoWorkForClientsThatLeft(t *testing.T) {
 	v.requests.Done()
 	Eventually(t, "both to queue", func() bool { return v.queued() == 2 })
 	stays := f.enqueue(t, good)
-	if held := f.buffered.Load(); held < 3*int64(len(good)) {
+	if held := f.bodyBytes.Load(); held < 3*int64(len(good)) {
 		t.Errorf("three bodies in the queue count for %d bytes", held)
 	}
 	OK(errors.Join(gone.Close(), half.CloseWrite()))
-	if a := hear(half); a.status != statusLeft {
+	if a := hear(half); a.status != statusClientLeft {
 		t.Errorf("a client that still listens got %v", a)
 	}
 	f.wantMetrics(t, map[string]float64{"requests_total 499": 2, "queued_images": 1})

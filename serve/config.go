@@ -25,10 +25,11 @@ type Config struct {
 	Queue int
 	// MaxBatch is the most images that a worker takes at once. 0 means 32, or 8 for a large model.
 	MaxBatch int
-	// MaxBody bounds a request's bytes. 0 means 256 MiB. All bodies together may take twice as much, or 256 MiB.
+	// MaxBody bounds the bytes of a request's body. 0 means 256 MiB.
+	// All the bodies in memory together may take twice MaxBody, and at least 256 MiB.
 	MaxBody int64
 	// Token, if set, must come with each request as "Authorization: Bearer TOKEN".
-	// Only the checks of health and the page's own files do without.
+	// Only the health checks and the page's static files are served without it.
 	Token string
 	// Device is where the models run. Nil means the CPU.
 	Device nn.Device
@@ -36,18 +37,18 @@ type Config struct {
 	// These concern only a [Server].
 
 	TLS     *tls.Config          // if set, Serve speaks HTTPS
-	Modules map[string]nn.Module // by the name of each custom architecture in the registry
-	Poll    time.Duration        // between looks at the registry; 0 means 100 ms
-	Log     *log.Logger          // for switches and failures to load; nil means the standard logger
+	Modules map[string]nn.Module // the module of each custom architecture in the registry, by the architecture's name
+	Poll    time.Duration        // how often the registry is checked for a new live version; 0 means 100 ms
+	Log     *log.Logger          // for switches of version and failures to load; nil means the standard logger
 }
 
 // These limits are fixed.
 const (
-	maxNumbers = 1 << 25 // in a request's images, once they are prepared
-	maxPixels  = 1 << 26 // in an image file
-	maxWaiting = 4096    // requests for each model
-	mostFiles  = 1 << 16 // in a request
-	maxTop     = 100
+	maxNumbers        = 1 << 25 // in all the images of a request, after preprocessing
+	maxPixels         = 1 << 26 // in one image file
+	maxQueuedRequests = 4096    // for each model
+	maxFiles          = 1 << 16 // in a request
+	maxTop            = 100     // the largest K in ?top=K
 )
 
 // unlimited caps Timeout and MaxBody, so that sums with them cannot overflow.

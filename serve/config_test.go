@@ -41,7 +41,7 @@ func TestTokenSetAfterConstruction(t *testing.T) {
 func TestLimitsSetAfterConstruction(t *testing.T) {
 	h := Must(NewHandler(always(1), Config{Queue: 100}))
 	defer h.Close()
-	h.rows.Add(2) // as if two images were waiting
+	h.queuedRows.Add(2) // as if two images were waiting
 	for _, c := range []struct {
 		config Config
 		status int

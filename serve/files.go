@@ -8,77 +8,99 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// A file is an image that is yet to be decoded.
+// A file is an image of a request that is yet to be decoded.
 type file struct {
-	name    string
+	name    string // from a form, for messages; it may be empty
 	content []byte
 }
 
-var errManyFiles = statusf(http.StatusRequestEntityTooLarge, "more than %d files", mostFiles)
+var errTooManyFiles = statusf(http.StatusRequestEntityTooLarge, "more than %d files", maxFiles)
 
-// formFiles takes every part of a form that has a file's name, or is an image.
-func (x *exchange) formFiles(contentType string) error {
+// readForm sets x.files from a multipart body. It takes each part that has a file name or whose content is an image.
+func (x *exchange) readForm(contentType string) error {
 	_, params, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		return fmt.Errorf("the form cannot be read: %w", err)
+	}
+
 	form := multipart.NewReader(bytes.NewReader(x.body), params["boundary"])
-	for parts := 0; err == nil; parts++ {
-		var part *multipart.Part
-		var content []byte
-		if part, err = form.NextPart(); err == nil {
-			content, err = io.ReadAll(part)
+	for parts := 0; ; parts++ {
+		f, err := nextPart(form)
+		if parts == maxFiles {
+			return errTooManyFiles
 		}
-		if parts == mostFiles {
-			return errManyFiles
-		} else if err == nil && (part.FileName() != "" || vision.IsImage(content)) {
-			x.files = append(x.files, file{part.FileName(), content})
+		if err == io.EOF {
+			break
+		}
+		if err != nil {
+			return fmt.Errorf("the form cannot be read: %w", err)
+		}
+		if f.name != "" || vision.IsImage(f.content) {
+			x.files = append(x.files, f)
 		}
 	}
-	switch {
-	case err != io.EOF:
-		return fmt.Errorf("the form cannot be read: %w", err)
-	case len(x.files) == 0:
+
+	if len(x.files) == 0 {
 		return errors.New("the form has no image file: with curl, that is -F a=@FILE")
 	}
 	return nil
 }
 
-// prepare turns any files into images, as the model was trained to see them.
-func (h *Handler) prepare(x *exchange, v *version) error {
+// nextPart reads the next part of a form. After the last, it returns io.EOF.
+func nextPart(form *multipart.Reader) (file, error) {
+	part, err := form.NextPart()
+	if err != nil {
+		return file{}, err
+	}
+	content, err := io.ReadAll(part)
+	return file{name: part.FileName(), content: content}, err
+}
+
+// decodeFiles turns the request's files, if it has any, into x.images, with the model's own preprocessing.
+func (h *Handler) decodeFiles(x *exchange, v *version) error {
 	if len(x.files) == 0 {
 		return nil
 	}
-	x.images.Values = slices.Grow(x.images.Values[:0], len(x.files)*v.rowSize)[:len(x.files)*v.rowSize]
+	x.images.Values = resize(x.images.Values, len(x.files)*v.rowSize)
 	for i, f := range x.files {
-		if err := h.decodeFile(&x.job, v, x.images.Values[i*v.rowSize:], f.content); err != nil && f.name != "" {
-			return badRequest(fmt.Errorf("image %d, %.80q: %w", i, f.name, err))
-		} else if err != nil {
-			return badRequest(fmt.Errorf("image %d: %w", i, err))
+		err := h.decodeFile(&x.job, v, x.images.Values[i*v.rowSize:], f.content)
+		if err == nil {
+			continue
 		}
+		if f.name != "" {
+			return badRequest(fmt.Errorf("image %d, %.80q: %w", i, f.name, err))
+		}
+		return badRequest(fmt.Errorf("image %d: %w", i, err))
 	}
 	return nil
 }
 
-// decodeFile takes a turn for one file, so that a request with many lets others pass.
+// decodeFile decodes and preprocesses one image into dst. It holds a decoding slot for this file alone,
+// so that a request with many files does not hold up the others.
 func (h *Handler) decodeFile(j *job, v *version, dst []float32, content []byte) error {
 	width, height, err := vision.DecodeSize(content)
 	if err != nil {
 		return err
-	} else if float64(width)*float64(height) > maxPixels {
-		return statusf(http.StatusRequestEntityTooLarge, "it is %d×%d, and an image may have up to %d pixels", width, height, maxPixels)
 	}
+	if float64(width)*float64(height) > maxPixels {
+		return statusf(http.StatusRequestEntityTooLarge,
+			"it is %d×%d, and an image may have up to %d pixels", width, height, maxPixels)
+	}
+
 	select {
-	case h.decoding <- struct{}{}:
-		defer func() { <-h.decoding }()
-	case <-j.ctx.Done():
+	case h.decodeSlots <- struct{}{}:
+		defer func() { <-h.decodeSlots }()
+	case <-j.ctx.Done(): // expired reports it
 	}
 	if err := j.expired(time.Now()); err != nil {
 		return err
 	}
+
 	var image vision.Image
 	if err := vision.Decode(&image, content); err != nil {
 		return err

@@ -15,20 +15,20 @@ import (
 )
 
 // fuzzed answers with a model of 1×2×2 images. It checks that the client alone is blamed, and that replies are JSON.
-func fuzzed(f *testing.F, d dialect) func(t *testing.T, body []byte, header, value string) answer {
+func fuzzed(f *testing.F, p protocol) func(t *testing.T, body []byte, header, value string) answer {
 	h := Must(NewHandler(custom(), Config{}))
 	f.Cleanup(h.Close)
 	return func(t *testing.T, body []byte, header, value string) answer {
 		r, w := httptest.NewRequest("POST", "/", bytes.NewReader(body)), httptest.NewRecorder()
 		r.Header.Set(header, value)
-		h.predict(w, r, d)
+		h.predict(w, r, p)
 		a := receive(w.Result())
 		text := a.body
 		if length, err := strconv.Atoi(a.header.Get(lengthHeader)); err == nil {
 			text = text[:length]
 		}
-		if !json.Valid(text) || a.status != 200 && (a.status != 400 && a.status != 413 || a.Error == "") || h.rows.Load() != 0 || h.buffered.Load() != 0 {
-			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.rows.Load(), h.buffered.Load())
+		if !json.Valid(text) || a.status != 200 && (a.status != 400 && a.status != 413 || a.Error == "") || h.queuedRows.Load() != 0 || h.bodyBytes.Load() != 0 {
+			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.queuedRows.Load(), h.bodyBytes.Load())
 		}
 		return a
 	}

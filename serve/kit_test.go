@@ -102,9 +102,9 @@ func open(t testing.TB, c Config, dir string) fixture {
 		stop()
 		OK(<-stopped)
 		f.Close()
-		for _, h := range f.all() {
-			if h.rows.Load() != 0 || h.waiting.Load() != 0 || h.buffered.Load() != 0 {
-				t.Errorf("%d rows, %d requests and %d bytes were never given back", h.rows.Load(), h.waiting.Load(), h.buffered.Load())
+		for _, h := range f.sortedFollowers() {
+			if h.queuedRows.Load() != 0 || h.queuedRequests.Load() != 0 || h.bodyBytes.Load() != 0 {
+				t.Errorf("%d rows, %d requests and %d bytes were never given back", h.queuedRows.Load(), h.queuedRequests.Load(), h.bodyBytes.Load())
 			}
 		}
 	})
@@ -126,7 +126,7 @@ func (f fixture) publishBroken(class int) (mend func()) {
 	return func() { OK(os.WriteFile(path, whole, 0o666)) }
 }
 
-func (f fixture) model() *Handler { return (*f.followers.Load())["mnist"].Handler }
+func (f fixture) model() *Handler { return f.follower("mnist").Handler }
 
 // hold takes every worker, as long computations would, until release.
 func (f fixture) hold(t *testing.T) (release func()) {

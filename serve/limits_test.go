@@ -36,7 +36,7 @@ func TestSlowClientsTakeNoPlaceAndLittleMemory(t *testing.T) {
 	for range 4 {
 		f.dial(t, 200<<20, "{")
 	}
-	Eventually(t, "a first buffer for each", func() bool { return f.buffered.Load() == 4*64<<10 })
+	Eventually(t, "a first buffer for each", func() bool { return f.bodyBytes.Load() == 4*64<<10 })
 	if a := f.post(good); a.status != 200 {
 		t.Errorf("got %v", a)
 	}
@@ -57,11 +57,11 @@ func TestBodyLimits(t *testing.T) {
 	if a := f.post(good, "X-Long", strings.Repeat("x", 80<<10)); a.status != 431 {
 		t.Errorf("long headers got %v", a)
 	}
-	f.buffered.Add(256 << 20)
+	f.bodyBytes.Add(256 << 20)
 	if a := f.post(good); !a.is(503, "memory") {
 		t.Errorf("with no memory left, got %v", a)
 	}
-	f.buffered.Add(-256 << 20)
+	f.bodyBytes.Add(-256 << 20)
 	if a := start(t, Config{MaxBody: math.MaxInt64, Timeout: math.MaxInt64}, always(2)).post(good); a.status != 200 {
 		t.Errorf("with no limits, got %v", a)
 	}
@@ -96,7 +96,7 @@ func TestContentLimits(t *testing.T) {
 			t.Errorf("got %v, want %d with %q", a, c.status, c.want)
 		}
 	}
-	for files, want := range map[int]string{42_800: "up to 42799 images", mostFiles + 1: "more than 65536 files"} {
+	for files, want := range map[int]string{42_800: "up to 42799 images", maxFiles + 1: "more than 65536 files"} {
 		if a := f.infer(binaryInput("BYTES", make([]byte, 4*files), files)); !a.is(413, want) {
 			t.Errorf("%d files got %v", files, a)
 		}
@@ -105,7 +105,7 @@ func TestContentLimits(t *testing.T) {
 
 func TestToken(t *testing.T) {
 	f := start(t, Config{Token: "secret"}, always(2))
-	f.Handle("GET /_/own", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { reply(w, 1) }))
+	f.Handle("GET /_/own", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeOK(w, 1) }))
 	for route, status := range map[string]int{
 		"POST /mnist": 200, "GET /mnist": 200, "GET /metrics": 200, "GET /_/status": 200, "GET /_/own": 200, "GET /v2": 200, "GET /other": 404, "GET /a/b": 404,
 		"GET /v2/models/mnist": 200, "GET /v2/models/mnist/ready": 200, "POST /v2/models/mnist/infer": 400,

@@ -3,7 +3,6 @@ package serve
 import (
 	"net/http"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,78 +11,104 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// metrics are those of all the models of a server.
-type metrics struct {
-	registry                        *prometheus.Registry
-	requests, images, loadFailures  *prometheus.CounterVec
-	latency, queue, compute, batch  *prometheus.HistogramVec
-	version, loadProblem, queuedNow *prometheus.GaugeVec
+// serverMetrics holds the Prometheus metrics of all the models of a server. Each has the label "model".
+type serverMetrics struct {
+	registry *prometheus.Registry
+
+	requests, images, loadFailures                          *prometheus.CounterVec
+	requestSeconds, queueSeconds, computeSeconds, batchSize *prometheus.HistogramVec
+	version, loadProblem, queuedImages                      *prometheus.GaugeVec
 }
 
-func newMetrics() *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	auto, model := promauto.With(m.registry), []string{"model"}
-	counter := func(name, help string, more ...string) *prometheus.CounterVec {
-		return auto.NewCounterVec(prometheus.CounterOpts{Namespace: "gaggle", Name: name, Help: help}, append(model, more...))
+func newServerMetrics() *serverMetrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	const namespace = "gaggle"
+	factory := promauto.With(registry)
+	counter := func(name, help string, moreLabels ...string) *prometheus.CounterVec {
+		opts := prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}
+		return factory.NewCounterVec(opts, append([]string{"model"}, moreLabels...))
 	}
 	histogram := func(name, help string, buckets []float64) *prometheus.HistogramVec {
-		return auto.NewHistogramVec(prometheus.HistogramOpts{Namespace: "gaggle", Name: name, Help: help, Buckets: buckets}, model)
+		opts := prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets}
+		return factory.NewHistogramVec(opts, []string{"model"})
 	}
 	gauge := func(name, help string) *prometheus.GaugeVec {
-		return auto.NewGaugeVec(prometheus.GaugeOpts{Namespace: "gaggle", Name: name, Help: help}, model)
+		opts := prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}
+		return factory.NewGaugeVec(opts, []string{"model"})
 	}
-	seconds := prometheus.ExponentialBuckets(16e-6, 2, 22)
-	m.requests = counter("requests_total", "Requests for predictions, by HTTP status; 499 means that the client left.", "code")
-	m.images = counter("images_total", "Images that were classified.")
-	m.loadFailures = counter("load_failures_total", "Attempts to load a version that failed.")
-	m.latency = histogram("request_seconds", "Time from a request's arrival to its answer.", seconds)
-	m.queue = histogram("queue_seconds", "Time that a request waited for a worker.", seconds)
-	m.compute = histogram("compute_seconds", "Time that the batches which held a request took.", seconds)
-	m.batch = histogram("batch_size", "Images in a batch.", prometheus.ExponentialBuckets(1, 2, 8))
-	m.version = gauge("model_version", "The version that is being served, or 0.")
-	m.loadProblem = gauge("load_problem", "1 while the version that should be live cannot be loaded.")
-	m.queuedNow = gauge("queued_images", "Images that are waiting or being computed.")
-	return m
+
+	seconds := prometheus.ExponentialBuckets(16e-6, 2, 22) // from 16 µs to 34 s
+	sizes := prometheus.ExponentialBuckets(1, 2, 8)        // from 1 to 128
+	return &serverMetrics{
+		registry: registry,
+
+		requests: counter("requests_total",
+			"Requests for predictions, by HTTP status; 499 means that the client left.", "code"),
+		images:       counter("images_total", "Images that were classified."),
+		loadFailures: counter("load_failures_total", "Attempts to load a version that failed."),
+
+		requestSeconds: histogram("request_seconds", "Time from a request's arrival to its answer.", seconds),
+		queueSeconds:   histogram("queue_seconds", "Time that a request waited for a worker.", seconds),
+		computeSeconds: histogram("compute_seconds", "Time that the batches which held a request took.", seconds),
+		batchSize:      histogram("batch_size", "Images in a batch.", sizes),
+
+		version:      gauge("model_version", "The version that is being served, or 0."),
+		loadProblem:  gauge("load_problem", "1 while the version that should be live cannot be loaded."),
+		queuedImages: gauge("queued_images", "Images that are waiting or being computed."),
+	}
 }
 
-// meters are the metrics of one model.
-type meters struct {
-	requests                       *prometheus.CounterVec
-	ok, images, loadFailures       prometheus.Counter
-	latency, queue, compute, batch prometheus.Observer
-	version, loadProblem, queued   prometheus.Gauge
+// modelMetrics holds the metrics of one model, with their labels resolved once rather than for each request.
+type modelMetrics struct {
+	requests   *prometheus.CounterVec // by status
+	requestsOK prometheus.Counter     // those with status 200
 
-	total, failures atomic.Int64
-	recent          recent
+	images, loadFailures                                    prometheus.Counter
+	requestSeconds, queueSeconds, computeSeconds, batchSize prometheus.Observer
+	version, loadProblem, queuedImages                      prometheus.Gauge
 
-	mu      sync.Mutex
-	history []second
+	// These are for the server's page.
+	total, failures atomic.Int64 // counts of requests
+	history         history
 }
 
-func (m *metrics) of(name string) *meters {
+// forModel returns the metrics that are labelled with a model's name.
+func (m *serverMetrics) forModel(name string) *modelMetrics {
 	requests := m.requests.MustCurryWith(prometheus.Labels{"model": name})
-	return &meters{
-		requests: requests, ok: requests.WithLabelValues("200"), images: m.images.WithLabelValues(name), loadFailures: m.loadFailures.WithLabelValues(name),
-		latency: m.latency.WithLabelValues(name), queue: m.queue.WithLabelValues(name), compute: m.compute.WithLabelValues(name), batch: m.batch.WithLabelValues(name),
-		version: m.version.WithLabelValues(name), loadProblem: m.loadProblem.WithLabelValues(name), queued: m.queuedNow.WithLabelValues(name),
+	return &modelMetrics{
+		requests:       requests,
+		requestsOK:     requests.WithLabelValues("200"),
+		images:         m.images.WithLabelValues(name),
+		loadFailures:   m.loadFailures.WithLabelValues(name),
+		requestSeconds: m.requestSeconds.WithLabelValues(name),
+		queueSeconds:   m.queueSeconds.WithLabelValues(name),
+		computeSeconds: m.computeSeconds.WithLabelValues(name),
+		batchSize:      m.batchSize.WithLabelValues(name),
+		version:        m.version.WithLabelValues(name),
+		loadProblem:    m.loadProblem.WithLabelValues(name),
+		queuedImages:   m.queuedImages.WithLabelValues(name),
 	}
 }
 
-func (m *meters) answered(status int, took time.Duration) {
+// recordRequest counts a request that has been answered. Latency is recorded only for a success.
+func (m *modelMetrics) recordRequest(status int, latency time.Duration) {
 	m.total.Add(1)
 	if status != http.StatusOK {
 		m.failures.Add(1)
 		m.requests.WithLabelValues(strconv.Itoa(status)).Inc()
 		return
 	}
-	m.ok.Inc()
-	m.latency.Observe(took.Seconds())
-	m.recent.add(took)
+	m.requestsOK.Inc()
+	m.requestSeconds.Observe(latency.Seconds())
+	m.history.add(latency)
 }
 
-func (m *meters) computed(rows int, queued, computing time.Duration) {
+// recordInference counts the images of a request, and how long they waited for a worker and took to compute.
+func (m *modelMetrics) recordInference(rows int, queued, computing time.Duration) {
 	m.images.Add(float64(rows))
-	m.queue.Observe(queued.Seconds())
-	m.compute.Observe(computing.Seconds())
+	m.queueSeconds.Observe(queued.Seconds())
+	m.computeSeconds.Observe(computing.Seconds())
 }

@@ -15,102 +15,120 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// plain is the dialect of POST /NAME. It goes by a body's content, since curl and others mislabel it.
+// plain is the protocol of POST /NAME. The body is an image file, a multipart form of them, or {"images": […]}.
 type plain struct{}
 
-func (plain) decode(x *exchange, v *version, r *http.Request) (err error) {
-	if x.top = 0; r.URL.RawQuery != "" && r.URL.Query().Has("top") {
-		if x.top, err = strconv.Atoi(r.URL.Query().Get("top")); err != nil || x.top < 1 || x.top > maxTop {
-			return fmt.Errorf("expected top to be from 1 to %d", maxTop)
-		}
+func (plain) decode(x *exchange, v *version, r *http.Request) error {
+	top, err := parseTop(r)
+	if err != nil {
+		return err
 	}
+	x.top = top
+
+	// An image is also recognised by its content, since curl and others label any body as a URL-encoded form.
 	contentType := r.Header.Get("Content-Type")
-	switch kind := strings.ToLower(contentType); {
-	case strings.HasPrefix(kind, "multipart/"):
-		return x.formFiles(contentType)
-	case strings.HasPrefix(kind, "image/"), vision.IsImage(x.body):
+	mediaType := strings.ToLower(contentType)
+	switch {
+	case strings.HasPrefix(mediaType, "multipart/"):
+		return x.readForm(contentType)
+	case strings.HasPrefix(mediaType, "image/"), vision.IsImage(x.body):
 		x.files = append(x.files, file{content: x.body})
 		return nil
 	}
-	if err = x.readImages(); err == nil && (len(x.images.Values) == 0 || !slices.Equal(x.images.Shape[1:], v.input)) {
-		err = fmt.Errorf("shape %s", tensorjson.Brackets(x.images.Shape))
-	}
-	if err != nil {
-		return fmt.Errorf(`expected an image file, or JSON with "images" of shape [N]%s; found %w`, tensorjson.Brackets(v.input), err)
+
+	if err := x.readImages(v.inputShape); err != nil {
+		shape := tensorjson.Brackets(v.inputShape)
+		return fmt.Errorf(`expected an image file, or JSON with "images" of shape [N]%s; found %w`, shape, err)
 	}
 	return nil
 }
 
-func (x *exchange) readImages() error {
-	p, found := &x.parser, false
-	if p.Reset(x.body); p.End() == nil {
+// parseTop returns the K of ?top=K, or 0 if the request has none.
+func parseTop(r *http.Request) (int, error) {
+	if r.URL.RawQuery == "" { // the usual case, in which Query would allocate for nothing
+		return 0, nil
+	}
+	query := r.URL.Query()
+	if !query.Has("top") {
+		return 0, nil
+	}
+	top, err := strconv.Atoi(query.Get("top"))
+	if err != nil || top < 1 || top > maxTop {
+		return 0, fmt.Errorf("expected top to be from 1 to %d", maxTop)
+	}
+	return top, nil
+}
+
+// readImages sets x.images from a body of {"images": […]}, and checks the shape of each image.
+// Its errors name what was found, to follow the word "found".
+func (x *exchange) readImages(imageShape []int) error {
+	p := &x.parser
+	p.Reset(x.body)
+	if p.End() == nil {
 		return errors.New("an empty body")
 	}
+
+	found := false
 	err := p.Object(func(key []byte) error {
 		if string(key) != "images" {
 			return p.Skip()
-		} else if found {
+		}
+		if found {
 			return errors.New("a duplicate of that key")
 		}
 		found = true
 		return p.Array(&x.images, maxNumbers)
 	})
-	if err == nil {
-		err = p.End()
+	if err != nil {
+		return err
 	}
-	if err == nil && !found {
+	if err := p.End(); err != nil {
+		return err
+	}
+
+	if !found {
 		return errors.New("no such key")
 	}
-	return err
+	if len(x.images.Values) == 0 || !slices.Equal(x.images.Shape[1:], imageShape) {
+		return fmt.Errorf("shape %s", tensorjson.Brackets(x.images.Shape))
+	}
+	return nil
 }
 
 func (plain) encode(x *exchange, v *version, header http.Header) {
 	header["Content-Type"] = jsonType
-	b := appendEach(append(x.reply, `{"result":`...), x.outputs, v, appendClass)
-	b = appendEach(append(b, `,"labels":`...), x.outputs, v, appendLabel)
-	b = appendEach(append(b, `,"probabilities":`...), x.outputs, v, appendProbability)
+
+	b := append(x.reply, `{"result":`...)
+	b = appendRows(b, x.outputs, v, appendClass)
+	b = append(b, `,"labels":`...)
+	b = appendRows(b, x.outputs, v, appendLabel)
+	b = append(b, `,"probabilities":`...)
+	b = appendRows(b, x.outputs, v, appendProbability)
 	if x.top > 0 {
-		b = appendEach(append(b, `,"top":`...), x.outputs, v, x.appendTop)
+		b = append(b, `,"top":`...)
+		b = appendRows(b, x.outputs, v, x.appendTop)
 	}
-	x.reply = append(strconv.AppendInt(append(b, `,"version":`...), int64(v.number), 10), "}\n"...)
+	b = append(b, `,"version":`...)
+	b = appendInt(b, v.number)
+	x.reply = append(b, "}\n"...)
 }
 
-// appendEach appends a JSON list of something about each row of outputs.
-func appendEach(b []byte, outputs []float32, v *version, one func([]byte, []float32, *version) []byte) []byte {
-	for at, mark := 0, byte('['); at < len(outputs); at, mark = at+v.classes, ',' {
-		b = one(append(b, mark), outputs[at:][:v.classes], v)
-	}
-	return append(b, ']')
-}
-
-func appendClass(b []byte, row []float32, _ *version) []byte {
-	return strconv.AppendInt(b, int64(scores.Best(row)), 10)
-}
-
-func appendLabel(b []byte, row []float32, v *version) []byte {
-	return append(b, v.labels[scores.Best(row)]...)
-}
-
-// probability returns that of a row's best class.
-func probability(row []float32) float32 {
-	return float32(math.Exp(float64(row[scores.Best(row)]) - scores.LogSumExp(row)))
-}
-
-func appendProbability(b []byte, row []float32, _ *version) []byte {
-	return appendFloat(b, probability(row))
-}
-
-func appendFloat(b []byte, x float32) []byte { return strconv.AppendFloat(b, float64(x), 'g', -1, 32) }
-
+// appendTop appends a JSON list of the x.top likeliest classes of a row, best first.
 func (x *exchange) appendTop(b []byte, row []float32, v *version) []byte {
-	classes, total, mark := make([]int, len(row)), scores.LogSumExp(row), '['
+	classes := make([]int, len(row))
 	for class := range classes {
 		classes[class] = class
 	}
 	slices.SortStableFunc(classes, func(a, b int) int { return cmp.Compare(row[b], row[a]) })
-	for _, class := range classes[:min(x.top, len(row))] {
-		b = fmt.Appendf(b, `%c{"class":%d,"label":%s,"probability":%g}`, mark, class, v.labels[class], float32(math.Exp(float64(row[class])-total)))
-		mark = ','
+
+	logTotal := scores.LogSumExp(row)
+	b = append(b, '[')
+	for i, class := range classes[:min(x.top, len(row))] {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		probability := float32(math.Exp(float64(row[class]) - logTotal))
+		b = fmt.Appendf(b, `{"class":%d,"label":%s,"probability":%g}`, class, v.jsonLabels[class], probability)
 	}
 	return append(b, ']')
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// A statusError is an error with the HTTP status that it gets. Any other gets 500.
+// A statusError is an error with the HTTP status to answer it with. Any other error is answered with 500.
 type statusError struct {
 	status int
 	error
@@ -16,20 +16,23 @@ type statusError struct {
 
 func (e statusError) Unwrap() error { return e.error }
 
+// statusf is like [fmt.Errorf], for an error with an HTTP status.
 func statusf(status int, format string, args ...any) error {
 	return statusError{status, fmt.Errorf(format, args...)}
 }
 
+// statusOf returns the HTTP status for an error, or 200 for nil.
 func statusOf(err error) int {
 	if err == nil {
 		return http.StatusOK
-	} else if e, ok := errors.AsType[statusError](err); ok {
+	}
+	if e, ok := errors.AsType[statusError](err); ok {
 		return e.status
 	}
 	return http.StatusInternalServerError
 }
 
-// badRequest blames the client for an error that has no status yet.
+// badRequest gives status 400 to an error that has no status yet.
 func badRequest(err error) error {
 	if statusOf(err) == http.StatusInternalServerError {
 		return statusError{http.StatusBadRequest, err}
@@ -37,36 +40,47 @@ func badRequest(err error) error {
 	return err
 }
 
-var jsonType = []string{"application/json"}
+// These values of Content-Type are shared by all replies, since Header.Set would allocate a slice for each.
+var (
+	jsonType   = []string{"application/json"}
+	binaryType = []string{"application/octet-stream"}
+)
 
-func send(w http.ResponseWriter, status int, body []byte) {
-	if len(body) > 1024 { // net/http counts a short one itself
+// writeBody writes a whole reply, with its length.
+func writeBody(w http.ResponseWriter, status int, body []byte) {
+	if len(body) > 1024 { // net/http sets the length of a short body itself
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // it fails only if the client has left
 }
 
-func sendJSON(w http.ResponseWriter, status int, body any) {
+// writeJSON writes a reply of JSON. If body cannot be encoded, it writes that error instead, with status 500.
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	text, err := json.Marshal(body)
 	if err != nil {
-		status, text = http.StatusInternalServerError, append(appendString([]byte(`{"error":`), err.Error()), '}')
+		status = http.StatusInternalServerError
+		text = []byte(`{"error":` + jsonString(err.Error()) + `}`)
 	}
 	w.Header()["Content-Type"] = jsonType
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	send(w, status, append(text, '\n'))
+	writeBody(w, status, append(text, '\n'))
 }
 
-func reply(w http.ResponseWriter, body any) { sendJSON(w, http.StatusOK, body) }
+// writeOK writes a reply of JSON with status 200.
+func writeOK(w http.ResponseWriter, body any) { writeJSON(w, http.StatusOK, body) }
 
-func fail(w http.ResponseWriter, err error) {
-	if statusOf(err) == http.StatusServiceUnavailable {
+// writeError writes {"error": "…"} with the error's status.
+func writeError(w http.ResponseWriter, err error) {
+	status := statusOf(err)
+	if status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	sendJSON(w, statusOf(err), map[string]string{"error": err.Error()})
+	writeJSON(w, status, map[string]string{"error": err.Error()})
 }
 
-func appendString(b []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // no string fails
-	return append(b, quoted...)
+// jsonString returns text as a JSON string, with its quotes.
+func jsonString(text string) string {
+	quoted, _ := json.Marshal(text) // any string can be encoded
+	return string(quoted)
 }

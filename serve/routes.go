@@ -10,76 +10,92 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/web"
 )
 
-func (s *Server) route() {
+// addRoutes registers every built-in route with the mux.
+func (s *Server) addRoutes() {
 	handle := s.mux.HandleFunc
-	for _, path := range []string{"/{name}", "/{name}/{$}"} {
-		handle(path, s.named((*Handler).ServeHTTP))
-	}
+	handle("/{name}", s.withModel((*Handler).ServeHTTP))
+	handle("/{name}/{$}", s.withModel((*Handler).ServeHTTP))
+
 	for _, model := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
-		handle("GET "+model, s.named((*Handler).v2Metadata))
-		handle("GET "+model+"/ready", s.named((*Handler).v2Ready))
-		handle("POST "+model+"/infer", s.named((*Handler).v2Infer))
+		handle("GET "+model, s.withModel((*Handler).v2Metadata))
+		handle("GET "+model+"/ready", s.withModel((*Handler).v2Ready))
+		handle("POST "+model+"/infer", s.withModel((*Handler).v2Infer))
 	}
-	handle("GET /v2", s.guarded(v2Server))
-	handle("GET /v2/{$}", s.guarded(v2Server))
-	handle("GET /v2/health/live", func(w http.ResponseWriter, _ *http.Request) { reply(w, map[string]bool{"live": true}) })
-	handle("GET /v2/health/ready", s.ready)
+	handle("GET /v2", s.requireToken(v2ServerMetadata))
+	handle("GET /v2/{$}", s.requireToken(v2ServerMetadata))
+	handle("GET /v2/health/live", serveLive)
+	handle("GET /v2/health/ready", s.serveReady)
 
-	metrics := promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{DisableCompression: true})
-	handle("GET /metrics", s.guarded(func(w http.ResponseWriter, r *http.Request) {
-		for _, f := range s.all() {
-			f.meters.queued.Set(float64(f.rows.Load()))
-		}
-		metrics.ServeHTTP(w, r)
-	}))
+	handle("GET /metrics", s.requireToken(s.metricsHandler()))
 	handle("GET /{$}", web.Page)
-	handle("GET /_/status", s.guarded(s.status))
-	assets := http.StripPrefix("/_/assets/", web.Assets())
-	handle("/", func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/_/assets/") {
-			assets.ServeHTTP(w, r)
-		} else if s.admits(w, r) {
-			fail(w, statusf(http.StatusNotFound, "there is no route %.20s %.80q: expected POST /NAME, or POST /v2/models/NAME/infer", r.Method, r.URL.Path))
-		}
-	})
+	handle("GET /_/status", s.requireToken(s.serveStatus))
+	handle("/", s.fallbackHandler())
 }
 
-func (s *Server) guarded(handle http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if s.admits(w, r) {
-			handle(w, r)
-		}
-	}
-}
-
-// named passes a request to the handler of the name in its path.
-func (s *Server) named(handle func(*Handler, http.ResponseWriter, *http.Request)) http.HandlerFunc {
-	return s.guarded(func(w http.ResponseWriter, r *http.Request) {
+// withModel checks the token, and passes a request to the Handler of the model that its path names.
+func (s *Server) withModel(handle func(*Handler, http.ResponseWriter, *http.Request)) http.HandlerFunc {
+	return s.requireToken(func(w http.ResponseWriter, r *http.Request) {
 		name := r.PathValue("name")
-		if f := (*s.followers.Load())[name]; f != nil {
+		if f := s.follower(name); f != nil {
 			handle(f.Handler, w, r)
 			return
 		}
+
 		var names []string
-		for _, f := range s.all() {
+		for _, f := range s.sortedFollowers() {
 			names = append(names, f.name)
 		}
-		fail(w, statusf(http.StatusNotFound, "no model is named %.80q: the live ones are %s", name, cmp.Or(strings.Join(names, ", "), "none yet")))
+		live := cmp.Or(strings.Join(names, ", "), "none yet")
+		writeError(w, statusf(http.StatusNotFound, "no model is named %.80q: the live ones are %s", name, live))
 	})
 }
 
-// ready says yes once any model can answer, so that one bad name does not take the others out of service.
-func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
-	why := statusf(http.StatusServiceUnavailable, "no model is live yet")
-	for _, f := range s.all() {
-		_, err := f.describe()
-		if err == nil {
-			reply(w, map[string]bool{"ready": true})
+// metricsHandler serves the metrics to Prometheus.
+func (s *Server) metricsHandler() http.HandlerFunc {
+	exporter := promhttp.HandlerFor(s.allMetrics.registry, promhttp.HandlerOpts{DisableCompression: true})
+	return func(w http.ResponseWriter, r *http.Request) {
+		// This gauge is set at each scrape, so that requests need not update it.
+		for _, f := range s.sortedFollowers() {
+			f.metrics.queuedImages.Set(float64(f.queuedRows.Load()))
+		}
+		exporter.ServeHTTP(w, r)
+	}
+}
+
+// fallbackHandler serves the page's assets, which need no token, and answers 404 to whatever else no route matches.
+func (s *Server) fallbackHandler() http.HandlerFunc {
+	const assetsPath = "/_/assets/"
+	assets := http.StripPrefix(assetsPath, web.Assets())
+	return func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, assetsPath) {
+			assets.ServeHTTP(w, r)
 			return
 		}
-		if why = err; s.Token != "" { // anyone may ask
-			why = statusf(http.StatusServiceUnavailable, "no model can be loaded")
+		if s.authorize(w, r) {
+			const format = "there is no route %.20s %.80q: expected POST /NAME, or POST /v2/models/NAME/infer"
+			writeError(w, statusf(http.StatusNotFound, format, r.Method, r.URL.Path))
 		}
 	}
-	fail(w, why)
+}
+
+func serveLive(w http.ResponseWriter, _ *http.Request) {
+	writeOK(w, map[string]bool{"live": true})
+}
+
+// serveReady answers 200 once any model can answer, so that one broken model does not take the others out of service.
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	reason := statusf(http.StatusServiceUnavailable, "no model is live yet")
+	for _, f := range s.sortedFollowers() {
+		_, err := f.describe()
+		if err == nil {
+			writeOK(w, map[string]bool{"ready": true})
+			return
+		}
+		reason = err
+		if s.Token != "" {
+			// This route needs no token, so it must not give away names and paths.
+			reason = statusf(http.StatusServiceUnavailable, "no model can be loaded")
+		}
+	}
+	writeError(w, reason)
 }

@@ -29,14 +29,17 @@ import (
 )
 
 // A Server is an [http.Handler] for a registry. It only reads the registry, so any number may share one.
+// [Config] says which of its fields may be set after New.
 type Server struct {
 	*shared
-	registry registry.Registry
-	mux      *http.ServeMux
-	stop     context.CancelFunc
-	watchers sync.WaitGroup
+	registry   registry.Registry
+	mux        *http.ServeMux
+	stop       context.CancelFunc // ends the background goroutines
+	background sync.WaitGroup
 
-	followers atomic.Pointer[map[string]*follower] // the watcher replaces the map, and never changes it
+	// followers has one follower for each name in the registry. The watcher replaces the map and never modifies it,
+	// so requests read it without a lock.
+	followers atomic.Pointer[map[string]*follower]
 }
 
 // New loads the live models, and watches for changes until Close. The registry's folder must exist, and may be
@@ -45,77 +48,106 @@ func New(r registry.Registry, c Config) (*Server, error) {
 	if _, err := os.ReadDir(r.Dir); err != nil {
 		return nil, err
 	}
+
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{shared: newShared(c), registry: r, mux: http.NewServeMux(), stop: stop}
 	s.followers.Store(&map[string]*follower{})
-	s.route()
+	s.addRoutes()
 	s.refresh()
+
 	poll := s.Poll
-	s.watchers.Go(func() { every(ctx, poll, func(time.Duration) { s.refresh() }) })
-	s.watchers.Go(func() {
-		every(ctx, time.Second, func(length time.Duration) {
-			for _, f := range s.all() {
-				f.meters.tick(time.Now(), length)
-			}
-		})
+	s.background.Go(func() {
+		every(ctx, poll, func(time.Duration) { s.refresh() })
+	})
+	s.background.Go(func() {
+		every(ctx, time.Second, s.recordHistory)
 	})
 	return s, nil
 }
 
-func every(ctx context.Context, period time.Duration, do func(since time.Duration)) {
+// every calls do once a period until ctx is done, with the time that has really passed since the call before.
+func every(ctx context.Context, period time.Duration, do func(elapsed time.Duration)) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	for last := time.Now(); ; {
+	last := time.Now()
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			since := time.Since(last)
-			last = last.Add(since)
-			do(since)
+			now := time.Now()
+			do(now.Sub(last))
+			last = now
 		}
 	}
 }
 
-// all returns the followers in order of name.
-func (s *Server) all() []*follower {
-	return slices.SortedFunc(maps.Values(*s.followers.Load()), func(a, b *follower) int { return strings.Compare(a.name, b.name) })
+// recordHistory adds a point to each model's charts.
+func (s *Server) recordHistory(elapsed time.Duration) {
+	for _, f := range s.sortedFollowers() {
+		f.metrics.history.endInterval(time.Now(), elapsed)
+	}
+}
+
+// follower returns the follower of a name, or nil.
+func (s *Server) follower(name string) *follower { return (*s.followers.Load())[name] }
+
+// sortedFollowers returns the followers in order of name.
+func (s *Server) sortedFollowers() []*follower {
+	return slices.SortedFunc(maps.Values(*s.followers.Load()), func(a, b *follower) int {
+		return strings.Compare(a.name, b.name)
+	})
 }
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if f, d := s.shortcut(r); f == nil {
+	f, p := s.matchPrediction(r)
+	if f == nil {
 		s.mux.ServeHTTP(w, r)
-	} else if s.admits(w, r) {
-		f.predict(w, r, d)
+		return
+	}
+	if s.authorize(w, r) {
+		f.predict(w, r, p)
 	}
 }
 
-// shortcut finds the model of a request for predictions, if its path has the usual form. The mux would, more slowly.
-func (s *Server) shortcut(r *http.Request) (*follower, dialect) {
+// matchPrediction routes POST /NAME and POST /v2/models/NAME/infer, which are nearly all of the traffic, faster than
+// the mux would. For any other request, or an unknown name, the follower is nil.
+func (s *Server) matchPrediction(r *http.Request) (*follower, protocol) {
 	if r.Method != http.MethodPost {
 		return nil, nil
 	}
-	if rest, ok := strings.CutPrefix(r.URL.Path, "/v2/models/"); ok && strings.HasSuffix(rest, "/infer") {
-		return (*s.followers.Load())[strings.TrimSuffix(rest, "/infer")], v2{}
+	if rest, ok := strings.CutPrefix(r.URL.Path, "/v2/models/"); ok {
+		if name, ok := strings.CutSuffix(rest, "/infer"); ok {
+			return s.follower(name), v2{}
+		}
 	}
-	return (*s.followers.Load())[strings.TrimPrefix(r.URL.Path, "/")], plain{}
+	return s.follower(strings.TrimPrefix(r.URL.Path, "/")), plain{}
 }
 
 // Handle adds a route of the program's own, as [http.ServeMux.Handle] does. The token guards it too.
-// No model's name can begin with an underscore.
+// No model's name can begin with an underscore, so a path that does hides no model.
 func (s *Server) Handle(pattern string, h http.Handler) {
-	s.mux.Handle(pattern, s.guarded(h.ServeHTTP))
+	s.mux.Handle(pattern, s.requireToken(h.ServeHTTP))
 }
 
 // Serve answers on a listener until ctx is done, and then lets the requests in flight finish.
 // A client has 10 seconds to send up to 64 KiB of headers, and the Timeout for the whole request.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	const slack = 30 * time.Second // for the last computation, and to write the reply
+	// A request that starts its last computation just within the timeout still has to finish it and write the reply.
+	const slack = 30 * time.Second
+	timeout := s.timeout()
 	server := &http.Server{
-		Handler: s, ErrorLog: s.logger(), TLSConfig: s.TLS.Clone(), MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: min(10*time.Second, s.timeout()), ReadTimeout: s.timeout(), WriteTimeout: s.timeout() + slack, IdleTimeout: 5 * time.Minute,
+		Handler:           s,
+		ErrorLog:          s.logger(),
+		TLSConfig:         s.TLS.Clone(),
+		MaxHeaderBytes:    64 << 10,
+		ReadHeaderTimeout: min(10*time.Second, timeout),
+		ReadTimeout:       timeout,
+		WriteTimeout:      timeout + slack,
+		IdleTimeout:       5 * time.Minute,
 	}
+
 	failed := make(chan error, 1)
 	go func() {
 		if s.TLS != nil {
@@ -129,10 +161,12 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout()+slack)
+
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout+slack)
 	defer cancel()
 	if err := server.Shutdown(grace); err != nil {
-		return errors.Join(errors.New("requests were still in flight long after their deadlines"), server.Close())
+		closeErr := server.Close()
+		return errors.Join(errors.New("requests were still in flight long after their deadlines"), closeErr)
 	}
 	return nil
 }
@@ -140,8 +174,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 // Close stops watching, and frees each model once its requests have been answered.
 func (s *Server) Close() {
 	s.stop()
-	s.watchers.Wait()
-	for _, f := range s.all() {
+	s.background.Wait()
+	for _, f := range s.sortedFollowers() {
 		f.Close()
 	}
 }

@@ -40,11 +40,11 @@ func (f fixture) infer(q inference) answer {
 	return ask("POST", f.url+"/v2/models/mnist/infer", strings.NewReader(q.text+q.raw), header...)
 }
 
-func pack(v any) []byte { return Must(binary.Append(nil, le, v)) }
+func pack(v any) []byte { return Must(binary.Append(nil, binary.LittleEndian, v)) }
 
 func packEach[T string | []byte](elements ...T) (b []byte) {
 	for _, e := range elements {
-		b = append(le.AppendUint32(b, uint32(len(e))), e...)
+		b = append(binary.LittleEndian.AppendUint32(b, uint32(len(e))), e...)
 	}
 	return b
 }

@@ -1,10 +1,8 @@
 package serve
 
 import (
-	"cmp"
 	"errors"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -13,90 +11,139 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// A version is a model that has been warmed up, with its workers and the jobs that wait for them.
+// A version is a model that is ready to serve, with its workers and the jobs that wait for them.
 type version struct {
-	number           int
-	model            *models.Model
-	input            []int
-	rowSize, classes int
-	labels           []string // as JSON
-	maxBatch         int
-	requests         sync.WaitGroup
+	number     int
+	model      *models.Model
+	inputShape []int    // of one image
+	rowSize    int      // the numbers in one image
+	classes    int      // the scores for one image
+	jsonLabels []string // each class's label as a JSON string
+	maxBatch   int      // in images
 
-	mu       sync.Mutex
-	idle     []*worker
-	waiting  []*job
-	sweeping bool // a sweep is due
+	requests sync.WaitGroup // the users of this version, which retire waits for
+
+	mu             sync.Mutex
+	idle           []*worker
+	waiting        []*job // oldest first; empty while any worker is idle
+	sweepScheduled bool
 }
 
-// A worker is plans, and room for a batch. It has no goroutine: a request that finds one idle runs it.
+// A worker is what it takes to compute one batch: compiled plans, and buffers.
+// It has no goroutine: the request that holds it runs it.
 type worker struct {
-	few, many     *nn.Inference // a tiny model's plan for many rows is slower on a few
-	input, output []float32
-	batch         []*job
+	plan          *nn.Inference // for up to maxBatch rows
+	smallPlan     *nn.Inference // for up to smallBatch rows; nil but for a tiny model, where it is faster than plan
+	input, output []float32     // room for maxBatch rows
+	batch         []*job        // the jobs that it is computing, the leader first
 }
 
 const (
-	fewRows = 3
-	// A tiny model takes less time than the HTTP around it, and a large one has work for several threads in one image.
-	// Either gets a worker for every few cores: the first so that its batches fill.
-	tinyFlops, largeFlops = 1e6, 2e8
-	coresEach             = 4
+	smallBatch = 3 // the most rows for a worker's smallPlan
+
+	// A model is tiny below, and large above, these numbers of operations for one image.
+	tinyFlops  = 1e6
+	largeFlops = 2e8
+
+	coresPerWorker = 4 // for a tiny or a large model
 )
+
+// sizeWorkers returns how many workers a model gets, the threads of each, and the default for Config.MaxBatch.
+func sizeWorkers(m *models.Model) (workers, threads, maxBatch int) {
+	cores := runtime.GOMAXPROCS(0)
+	fewWorkers := (cores + coresPerWorker - 1) / coresPerWorker
+	switch flops := m.Net.Flops(); {
+	case flops < tinyFlops:
+		// It takes less time than the HTTP around it. With few workers, its batches fill.
+		return fewWorkers, 1, 32
+	case flops > largeFlops:
+		// Even one image has work for several threads.
+		return fewWorkers, cores / fewWorkers, 8
+	}
+	return cores, 1, 32
+}
 
 var errNotFinite = errors.New("the model's outputs are not finite")
 
-// newVersion returns a version each of whose plans has answered once.
-func newVersion(m *models.Model, number int, c *Config) (v *version, err error) {
+// newVersion moves a model to the configured device, and compiles and warms up its workers.
+func newVersion(m *models.Model, number int, c *Config) (*version, error) {
 	if err := m.Net.MoveTo(c.Device); err != nil {
 		return nil, err
 	}
-	v = &version{number: number, model: m, input: m.Net.Input(), rowSize: graph.Size(m.Net.Input()), classes: m.Architecture.Classes, maxBatch: cmp.Or(max(c.MaxBatch, 0), 32)}
+	workers, threads, maxBatch := sizeWorkers(m)
+	if c.MaxBatch > 0 {
+		maxBatch = c.MaxBatch
+	}
+
+	v := &version{
+		number:     number,
+		model:      m,
+		inputShape: m.Net.Input(),
+		rowSize:    graph.Size(m.Net.Input()),
+		classes:    m.Architecture.Classes,
+		maxBatch:   maxBatch,
+	}
 	for class := range v.classes {
-		v.labels = append(v.labels, string(appendString(nil, m.Label(class))))
+		v.jsonLabels = append(v.jsonLabels, jsonString(m.Label(class)))
 	}
-	cores, flops := runtime.GOMAXPROCS(0), m.Net.Flops()
-	workers, threads := cores, 1
-	if flops < tinyFlops || flops > largeFlops {
-		workers = (cores-1)/coresEach + 1
-	}
-	if flops > largeFlops {
-		v.maxBatch, threads = cmp.Or(max(c.MaxBatch, 0), 8), cores/workers
-	}
-	for len(v.idle) < workers && err == nil {
-		w := &worker{input: make([]float32, v.maxBatch*v.rowSize), output: make([]float32, v.maxBatch*v.classes)}
-		v.idle = append(v.idle, w)
-		if w.many, err = w.compile(v, v.maxBatch, threads); err == nil && flops < tinyFlops {
-			w.few, err = w.compile(v, fewRows, threads)
+	for range workers {
+		if err := v.addWorker(threads); err != nil {
+			v.retire()
+			return nil, err
 		}
-	}
-	if err != nil {
-		v.retire()
-		return nil, err
 	}
 	return v, nil
 }
 
-func (w *worker) compile(v *version, rows, threads int) (*nn.Inference, error) {
+// addWorker adds an idle worker. After an error the worker is incomplete, and retire frees the plans that it has.
+func (v *version) addWorker(threads int) error {
+	w := &worker{
+		input:  make([]float32, v.maxBatch*v.rowSize),
+		output: make([]float32, v.maxBatch*v.classes),
+	}
+	v.idle = append(v.idle, w)
+
+	var err error
+	w.plan, err = v.compile(w, v.maxBatch, threads)
+	if err != nil {
+		return err
+	}
+	if v.model.Net.Flops() < tinyFlops {
+		w.smallPlan, err = v.compile(w, smallBatch, threads)
+	}
+	return err
+}
+
+// compile returns a plan for up to a number of rows. It runs the plan once in the worker's buffers, on an image of
+// zeros, to warm it up and to refuse a model whose outputs are not finite.
+func (v *version) compile(w *worker, rows, threads int) (*nn.Inference, error) {
 	plan, err := v.model.Net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: threads})
 	if err != nil {
 		return nil, err
 	}
-	if err = plan.Run(w.output, w.input[:v.rowSize]); err == nil && !scores.Finite(w.output[:v.classes]) {
-		err = errNotFinite
+	if err := plan.Run(w.output, w.input[:v.rowSize]); err != nil {
+		plan.Close()
+		return nil, err
 	}
-	return plan, err
+	if !scores.Finite(w.output[:v.classes]) {
+		plan.Close()
+		return nil, errNotFinite
+	}
+	return plan, nil
 }
 
-// retire frees a version that can get no new requests, once it has answered those it has.
+// maxRequestRows returns the most images that one request may hold.
+func (v *version) maxRequestRows() int { return max(1, maxNumbers/v.rowSize) }
+
+// retire waits for a version's requests to be answered, and frees its plans. The version must not be live.
 func (v *version) retire() {
-	if v == nil {
-		return
-	}
-	v.requests.Wait()
+	v.requests.Wait() // after which every worker is idle
 	for _, w := range v.idle {
-		for _, plan := range slices.DeleteFunc([]*nn.Inference{w.few, w.many}, func(p *nn.Inference) bool { return p == nil }) {
-			plan.Close()
+		if w.smallPlan != nil {
+			w.smallPlan.Close()
+		}
+		if w.plan != nil {
+			w.plan.Close()
 		}
 	}
 }

@@ -5,33 +5,41 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
-// A follower keeps a handler at the live version of its name.
+// A follower is a Handler that a Server keeps at the live version of one name in the registry.
+//
+// Only the watcher, which is the goroutine that calls refresh, sets its version. So the watcher may read the Handler's
+// live and problem without the lock.
 type follower struct {
 	*Handler
+	stored versionCache
 
 	// These belong to the watcher.
-	served, failed stamp
-	retry          time.Time
-	patience       time.Duration
-
-	listing sync.Mutex
-	listed  []storedVersion
+	loaded  versionID     // the last live version that loaded
+	failed  versionID     // the live version, if it failed to load
+	retryAt time.Time     // when to try the failed version again
+	backoff time.Duration // the wait that led to retryAt
 }
 
-// A stamp tells versions apart. The number alone does not, if the registry was made anew.
-type stamp struct {
+// A versionID identifies a stored version. The number alone does not, since a registry may be deleted and made anew.
+type versionID struct {
 	number  int
-	changed int64
+	modTime int64 // of its folder, in Unix nanoseconds
 }
 
-// refresh never stops serving a name, even if the registry has vanished: it may be on a flaky network disk.
+// These bound the wait before a version that failed is tried again. Each try reads all its weights.
+const (
+	minBackoff = time.Second
+	maxBackoff = 15 * time.Second
+)
+
+// refresh brings every name up to date with the registry. It never stops serving a name, even if the name or the whole
+// registry has vanished: that may be on a flaky network disk.
 func (s *Server) refresh() {
 	names, _ := s.registry.Names()
 	for _, name := range names {
@@ -39,12 +47,13 @@ func (s *Server) refresh() {
 		if errors.Is(err, registry.ErrNoLive) { // as in the middle of the first Publish
 			continue
 		}
-		f := (*s.followers.Load())[name]
-		if f != nil {
+		if f := s.follower(name); f != nil {
 			s.follow(f, number, err)
 			continue
 		}
-		f = &follower{Handler: s.handler(name)}
+
+		// Requests see a new name only once it has a version, or a problem to report.
+		f := &follower{Handler: s.newHandler(name)}
 		s.follow(f, number, err)
 		followers := maps.Clone(*s.followers.Load())
 		followers[name] = f
@@ -52,54 +61,84 @@ func (s *Server) refresh() {
 	}
 }
 
-func (s *Server) follow(f *follower, number int, problem error) {
-	want, v := stamp{number, f.served.changed}, f.live
+// follow switches a follower to the live version, given what [registry.Registry.Live] returned for its name.
+func (s *Server) follow(f *follower, number int, liveErr error) {
+	if liveErr != nil {
+		s.update(f, f.live, liveErr)
+		return
+	}
+
+	// If the folder cannot be examined, go by the number alone.
+	want := versionID{number: number, modTime: f.loaded.modTime}
 	if folder, err := os.Stat(s.registry.Path(f.name, number)); err == nil {
-		want.changed = folder.ModTime().UnixNano()
+		want.modTime = folder.ModTime().UnixNano()
 	}
-	if problem == nil && want != f.served {
-		if want == f.failed && time.Now().Before(f.retry) {
-			return
-		}
-		v, problem = s.change(f, want)
-	} else if problem == nil {
-		f.failed = stamp{} // after a rollback, a version that is promoted again is tried at once
+	if want == f.loaded {
+		f.failed = versionID{} // after a rollback, a version that is promoted again is tried at once
+		s.update(f, f.live, nil)
+		return
 	}
+	if want == f.failed && time.Now().Before(f.retryAt) {
+		return
+	}
+
+	v, err := s.load(f.name, number)
+	if err != nil {
+		f.recordFailure(want)
+		s.update(f, s.fallback(f), fmt.Errorf("version %d cannot be loaded: %w", number, err))
+		return
+	}
+	if number <= f.loaded.number {
+		f.stored.clear() // the registry may have been made anew, with other models under the same numbers
+	}
+	f.loaded = want
+	f.failed = versionID{}
+	s.update(f, v, nil)
+}
+
+// recordFailure counts a failure to load a version, and schedules the next try with exponential backoff.
+func (f *follower) recordFailure(id versionID) {
+	f.metrics.loadFailures.Inc()
+	if id == f.failed {
+		f.backoff = min(2*f.backoff, maxBackoff)
+	} else {
+		f.failed = id
+		f.backoff = minBackoff
+	}
+	f.retryAt = time.Now().Add(f.backoff)
+}
+
+// fallback returns the version to serve while the live one cannot be loaded: the one that is being served, or, on a
+// server that has just started, the one that the live version replaced. It returns nil if there is none that loads.
+func (s *Server) fallback(f *follower) *version {
+	if f.live != nil {
+		return f.live
+	}
+	previous, _ := s.registry.Previous(f.name)
+	if previous == 0 {
+		return nil
+	}
+	v, _ := s.load(f.name, previous) // the live version's error is the one to report
+	return v
+}
+
+// update sets a follower's version and problem, and logs each of them that has changed.
+func (s *Server) update(f *follower, v *version, problem error) {
 	if v != f.live {
 		s.logger().Printf("serving %s version %d", f.name, v.number)
 	}
 	if problem == nil {
-		f.meters.loadProblem.Set(0)
-	} else if f.meters.loadProblem.Set(1); fmt.Sprint(problem) != fmt.Sprint(f.problem) {
-		s.logger().Printf("%s: %v", f.name, problem)
-	}
-	f.set(v, problem)
-}
-
-// change returns the version to serve. If the one that is wanted fails, that is the one before, even just after a start.
-func (s *Server) change(f *follower, want stamp) (*version, error) {
-	v, err := s.load(f.name, want.number)
-	if err == nil {
-		if want.number <= f.served.number {
-			f.listing.Lock()
-			f.listed = nil
-			f.listing.Unlock()
+		f.metrics.loadProblem.Set(0)
+	} else {
+		f.metrics.loadProblem.Set(1)
+		if f.problem == nil || f.problem.Error() != problem.Error() {
+			s.logger().Printf("%s: %v", f.name, problem)
 		}
-		f.served, f.failed = want, stamp{}
-		return v, nil
 	}
-	if f.meters.loadFailures.Inc(); want != f.failed {
-		f.patience = 0
-	}
-	f.patience = min(max(2*f.patience, time.Second), 15*time.Second) // each try reads all the weights
-	f.failed, f.retry, v = want, time.Now().Add(f.patience), f.live
-	if before, _ := s.registry.Previous(f.name); v == nil && before != 0 {
-		v, _ = s.load(f.name, before)
-	}
-	return v, fmt.Errorf("version %d cannot be loaded: %w", want.number, err)
+	f.setLive(v, problem)
 }
 
-// load returns a version that has been verified and warmed up.
+// load reads a version from the registry, verifies its checksum, and warms it up.
 func (s *Server) load(name string, number int) (*version, error) {
 	dir := s.registry.Path(name, number)
 	info, err := models.ReadInfo(dir)

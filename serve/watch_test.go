@@ -95,7 +95,7 @@ func TestAVersionThatFailedIsTriedAgain(t *testing.T) {
 	mend := f.publishBroken(2)
 	f.refresh()
 	mend()
-	f.all()[0].retry = time.Now().Add(-time.Second)
+	f.sortedFollowers()[0].retryAt = time.Now().Add(-time.Second)
 	if f.refresh(); f.post(good).Version != 2 || f.get("/mnist").Problem != "" {
 		t.Errorf("got %v", f.get("/mnist"))
 	}

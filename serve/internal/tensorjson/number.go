@@ -7,82 +7,126 @@ import (
 	"strconv"
 )
 
-var (
-	tens   = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
-	tenths = func() (powers [38]float64) { // all are normal as float32s
-		for i := range powers {
-			powers[i] = math.Pow10(-i)
-		}
-		return powers
-	}()
-)
+// powersOfTen[n] is 10ⁿ.
+var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
-// digits appends the digits from text[at] on to a number, which may overflow, and returns where they end.
-func digits(text []byte, at int, n uint64) (uint64, int) {
-	for ; at+8 <= len(text); at += 8 {
-		word := binary.LittleEndian.Uint64(text[at:]) ^ 0x3030303030303030
-		count := bits.TrailingZeros64((word+0x7676767676767676|word)&0x8080808080808080) / 8
-		// The digits move to the top, and then pairs, fours and all eight are combined.
+// negativePowersOfTen[n] is 10⁻ⁿ. It ends before the subnormal float32s, which round at another bit.
+var negativePowersOfTen = func() (powers [38]float64) {
+	for n := range powers {
+		powers[n] = math.Pow10(-n)
+	}
+	return powers
+}()
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// parseDigits continues the decimal number n with the digits from text[pos] on. It returns the number, which wraps
+// around if it overflows, and the position after the last digit.
+//
+// While eight bytes remain, it converts them all at once as the lanes of one word, a technique known as SWAR.
+func parseDigits(text []byte, pos int, n uint64) (uint64, int) {
+	for ; pos+8 <= len(text); pos += 8 {
+		// Each digit's byte becomes its value. Any other byte becomes 10 or more, so that its top bit is set either
+		// already or by adding 0x76. A carry can spoil only the bytes after the first that is no digit.
+		word := binary.LittleEndian.Uint64(text[pos:]) ^ 0x3030303030303030
+		nonDigits := ((word + 0x7676767676767676) | word) & 0x8080808080808080
+		count := bits.TrailingZeros64(nonDigits) / 8
+
+		// The shift drops what follows the digits, and gives them leading zeros. Each multiplication then joins
+		// neighbouring lanes: into numbers of two digits, of four, and of eight.
 		word <<= 64 - 8*uint(count)
 		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
 		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
-		if n = n*tens[count] + word*(10000<<32+1)>>32; count < 8 {
-			return n, at + count
+		word = word * (10000<<32 + 1) >> 32
+
+		n = n*powersOfTen[count] + word
+		if count < 8 {
+			return n, pos + count
 		}
 	}
-	for ; at < len(text) && text[at]-'0' <= 9; at++ {
-		n = 10*n + uint64(text[at]-'0')
+	for ; pos < len(text) && isDigit(text[pos]); pos++ {
+		n = 10*n + uint64(text[pos]-'0')
 	}
-	return n, at
+	return n, pos
 }
 
-// number returns the float32 nearest to the JSON number at text[start], and where that ends: at start, if there is none.
-func number(text []byte, start int) (float32, int) {
-	at, sign := start, uint64(0)
-	if at < len(text) && text[at] == '-' {
-		at, sign = at+1, 1<<63
+// parseNumber returns the float32 nearest to the JSON number at text[start], and the position after that number.
+// If there is no valid number, the position is start. A number that is too large for a float32 is infinite.
+//
+// It reads the number as mantissa × 10^-places. If the mantissa fits in a uint64 and the power is in the table, one
+// multiplication of float64s gives the answer. Any other number goes to strconv, whose result is always the same.
+func parseNumber(text []byte, start int) (float32, int) {
+	pos := start
+	var signBit uint64
+	if pos < len(text) && text[pos] == '-' {
+		pos++
+		signBit = 1 << 63
 	}
-	first, mantissa, places := at, uint64(0), 0
-	for ; at < len(text) && text[at]-'0' <= 9; at++ {
-		mantissa = 10*mantissa + uint64(text[at]-'0')
+
+	// The integer part is usually one digit, for which parseDigits would be slower.
+	first := pos
+	var mantissa uint64
+	for ; pos < len(text) && isDigit(text[pos]); pos++ {
+		mantissa = 10*mantissa + uint64(text[pos]-'0')
 	}
-	count := at - first
-	if count == 0 || count > 1 && text[first] == '0' {
+	integerDigits := pos - first
+	if integerDigits == 0 || integerDigits > 1 && text[first] == '0' {
 		return 0, start
 	}
-	if mantissa == 0 && count == 1 {
-		count = 0
+	if mantissa == 0 && integerDigits == 1 {
+		integerDigits = 0 // a lone zero takes no room in the mantissa
 	}
-	if at < len(text) && text[at] == '.' {
-		point := at + 1
-		if mantissa, at = digits(text, point, mantissa); at == point {
+
+	places := 0
+	if pos < len(text) && text[pos] == '.' {
+		fraction := pos + 1
+		mantissa, pos = parseDigits(text, fraction, mantissa)
+		if pos == fraction {
 			return 0, start
 		}
-		places = at - point
+		places = pos - fraction
 	}
-	exact := count+places <= 19
-	if at < len(text) && text[at]|0x20 == 'e' {
-		from, negative := at+1, false
+	fits := integerDigits+places <= 19 // nothing has overflowed
+
+	if pos < len(text) && text[pos]|0x20 == 'e' { // in either case
+		from := pos + 1
+		negative := false
 		if from < len(text) && (text[from] == '-' || text[from] == '+') {
-			from, negative = from+1, text[from] == '-'
+			negative = text[from] == '-'
+			from++
 		}
 		var exponent uint64
-		if exponent, at = digits(text, from, 0); at == from {
+		exponent, pos = parseDigits(text, from, 0)
+		if pos == from {
 			return 0, start
 		}
-		if exact = exact && at-from < 4; negative {
+		fits = fits && pos-from < 4
+		if negative {
 			places += int(exponent)
 		} else {
 			places -= int(exponent)
 		}
 	}
-	if exact && uint(places) < uint(len(tenths)) {
-		// This is within a few units of float64's last place, so it rounds as the true value does unless it is all but a tie.
-		x := math.Float64bits(float64(mantissa) * tenths[places])
-		if (x+8)&(1<<29-1)-1<<28 > 16 {
-			return float32(math.Float64frombits(x | sign)), at
+
+	if fits && uint(places) < uint(len(negativePowersOfTen)) {
+		// The product is within a few units in the last place of the true value. So both round to the same float32,
+		// unless the product is almost halfway between two.
+		product := math.Float64bits(float64(mantissa) * negativePowersOfTen[places])
+		if !nearHalfway(product) {
+			return float32(math.Float64frombits(product | signBit)), pos
 		}
 	}
-	x, _ := strconv.ParseFloat(string(text[start:at]), 32) // one that is too large comes back infinite
-	return float32(x), at
+	x, _ := strconv.ParseFloat(string(text[start:pos]), 32) // the only error left is one of range
+	return float32(x), pos
+}
+
+// nearHalfway reports whether the float64 with these bits is within 8 units in the last place of a point that is
+// halfway between two float32s.
+func nearHalfway(float uint64) bool {
+	const (
+		dropped = 1<<29 - 1 // the bits of the fraction that a float32 lacks
+		halfway = 1 << 28
+		margin  = 8
+	)
+	return ((float+margin)&dropped)-halfway <= 2*margin // below halfway, the subtraction wraps around
 }

@@ -19,7 +19,7 @@ func TestNumbersRoundAsTheStandardLibraryDoes(t *testing.T) {
 		}
 		text := strconv.FormatFloat(x, "efg"[r.IntN(3)], r.IntN(24)-1, 64)
 		want, _ := strconv.ParseFloat(text, 32)
-		if got, end := number([]byte(text+", 123456789"[:r.IntN(12)]), 0); math.Float32bits(got) != math.Float32bits(float32(want)) || end != len(text) {
+		if got, end := parseNumber([]byte(text+", 123456789"[:r.IntN(12)]), 0); math.Float32bits(got) != math.Float32bits(float32(want)) || end != len(text) {
 			t.Fatalf("%s gave %v after %d bytes, want %v", text, got, end, float32(want))
 		}
 	}
@@ -55,7 +55,7 @@ func FuzzArray(f *testing.F) {
 		d.UseNumber()
 		valid := json.Valid(text) && d.Decode(&v) == nil
 		shape, values, ok := flatten(v)
-		if valid = valid && ok && len(shape) > 0 && len(shape) <= maxDimensions; accepted != valid && (valid || len(a.Values) > 0 || !json.Valid(text)) {
+		if valid = valid && ok && len(shape) > 0 && len(shape) <= MaxDimensions; accepted != valid && (valid || len(a.Values) > 0 || !json.Valid(text)) {
 			t.Fatalf("accepted is %v, and the standard decoder says %v", accepted, valid)
 		}
 		if valid && (!slices.Equal(a.Shape, shape) || !slices.Equal(a.Values, values)) {

@@ -1,0 +1,128 @@
+package serve
+
+// Two limits keep an overloaded server's memory bounded, and each answers 503 at once: one on the images that are
+// queued for each model, and one on the bytes of all request bodies.
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+)
+
+// defaultQueueFor returns how many images of rowSize float32s may be queued if Config.Queue is 0.
+func defaultQueueFor(rowSize int) int64 {
+	const minImages, queueBytes = 128, 64_000_000
+	return int64(max(minImages, queueBytes/4/rowSize))
+}
+
+// queueLimit returns how many images may be queued.
+func (h *Handler) queueLimit() int64 {
+	if h.Queue > 0 {
+		return int64(h.Queue)
+	}
+	return h.defaultQueue.Load()
+}
+
+// admit makes a request count for a number of rows in the queue, and returns an error if the queue was already full.
+// Either way, the caller must later give the rows back with setQueuedRows(x, 0).
+func (h *Handler) admit(x *exchange, rows int) error {
+	otherRows := h.setQueuedRows(x, rows)
+	if h.queueFull(otherRows) {
+		return h.queueFullError()
+	}
+	return nil
+}
+
+// setQueuedRows sets how many rows a request counts for in the queue, and returns the rows of all other requests.
+// One atomic addition does both, so of two requests that join at once only the later sees the other's rows, and they
+// cannot both be refused on each other's account.
+func (h *Handler) setQueuedRows(x *exchange, rows int) (otherRows int64) {
+	before, after := x.queuedRows, int64(rows)
+	switch {
+	case before == 0 && after > 0:
+		h.queuedRequests.Add(1)
+	case before > 0 && after == 0:
+		h.queuedRequests.Add(-1)
+	}
+	x.queuedRows = after
+	return h.queuedRows.Add(after-before) - after
+}
+
+// queueFull reports whether the rows of other requests leave no room. A request's own rows do not count,
+// or one that is larger than the limit could never be served.
+func (h *Handler) queueFull(otherRows int64) bool {
+	limit := max(h.queueLimit(), 1) // the default is 0 until a version has loaded
+	return otherRows >= limit || h.queuedRequests.Load() > maxQueuedRequests
+}
+
+func (h *Handler) queueFullError() error {
+	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d images is full", h.name, h.queueLimit())
+}
+
+// firstBodyBuffer is the most memory that a body gets before any of it has arrived.
+const firstBodyBuffer = 64 << 10
+
+// readBody reads a request's whole body into x.body. The caller must call releaseBody, even after an error.
+func (h *Handler) readBody(x *exchange, r *http.Request) error {
+	limit := h.maxBody()
+	if r.ContentLength > limit {
+		return bodyTooLargeError(limit)
+	}
+
+	x.body = x.body[:0]
+	for {
+		if int64(len(x.body)) == x.reservedBytes {
+			if err := h.growBody(x, r.ContentLength, limit); err != nil {
+				return err
+			}
+		}
+		n, err := r.Body.Read(x.body[len(x.body):x.reservedBytes])
+		x.body = x.body[:len(x.body)+n]
+
+		// The http.Server that a Handler is mounted in may have no ReadTimeout,
+		// so a body that arrives in small pieces is also checked against the request's own deadline.
+		trickling := err == nil && n < firstBodyBuffer && len(x.body) < int(r.ContentLength)
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded), trickling && time.Now().After(x.job.deadline):
+			return statusf(http.StatusRequestTimeout, "the body did not arrive within %v", h.timeout())
+		case err != nil && err != io.EOF:
+			return statusf(http.StatusBadRequest, "the body cannot be read: %w", err)
+		case int64(len(x.body)) > limit:
+			return bodyTooLargeError(limit)
+		case err == io.EOF:
+			return nil
+		}
+	}
+}
+
+// growBody reserves more memory for a body that has filled what it had. The memory grows fourfold as the body arrives,
+// so a client cannot take much merely by announcing a large Content-Length.
+func (h *Handler) growBody(x *exchange, contentLength, limit int64) error {
+	// The extra byte leaves room for the read that finds the end, or finds that the body is too large.
+	size := max(4*x.reservedBytes, firstBodyBuffer)
+	size = min(size, limit+1)
+	if contentLength >= x.reservedBytes { // it is -1 if the length is unknown
+		size = min(size, contentLength+1)
+	}
+
+	total := h.bodyBytes.Add(size - x.reservedBytes)
+	x.reservedBytes = size
+	if total > max(2*limit, 256<<20) {
+		return statusf(http.StatusServiceUnavailable, "the server is busy: its memory for requests is full")
+	}
+	x.body = slices.Grow(x.body, int(size)-len(x.body))
+	return nil
+}
+
+// releaseBody gives back what readBody reserved.
+func (h *Handler) releaseBody(x *exchange) {
+	h.bodyBytes.Add(-x.reservedBytes)
+	x.reservedBytes = 0
+}
+
+func bodyTooLargeError(limit int64) error {
+	return statusf(http.StatusRequestEntityTooLarge, "a request may take up to %d bytes", limit)
+}
