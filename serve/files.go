@@ -31,11 +31,11 @@ func (x *exchange) readForm(contentType string) error {
 	form := multipart.NewReader(bytes.NewReader(x.body), params["boundary"])
 	for parts := 0; ; parts++ {
 		f, err := nextPart(form)
-		if parts == maxFiles {
-			return errTooManyFiles
-		}
 		if err == io.EOF {
 			break
+		}
+		if parts == maxFiles {
+			return errTooManyFiles
 		}
 		if err != nil {
 			return fmt.Errorf("the form cannot be read: %w", err)

@@ -3,6 +3,7 @@ package serve
 import (
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"io"
 	"math"
@@ -135,5 +136,15 @@ func TestTLS(t *testing.T) {
 	}
 	if a := f.get("/mnist"); a.status != 400 {
 		t.Errorf("plain HTTP got %v", a)
+	}
+}
+
+func TestAFormMayHaveExactlyTheMostParts(t *testing.T) {
+	for parts, want := range map[int]error{maxFiles: nil, maxFiles + 1: errTooManyFiles} {
+		body, kind := form(make([][]byte, parts-1)...) // which adds a field
+		x := exchange{body: []byte(body)}
+		if err := x.readForm(kind); !errors.Is(err, want) {
+			t.Errorf("%d parts gave %v, want %v", parts, err, want)
+		}
 	}
 }
