@@ -30,7 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	firstPause = time.Millisecond
+	client.Pause = time.Millisecond
 	if len(os.Args) == 4 && os.Args[1] == "read" {
 		d := Must(Open(context.Background(), os.Args[2], Config{CacheDir: os.Args[3]}))
 		for i := range d.Len() {
@@ -195,7 +195,7 @@ func cacheUse(dir string) (size int64, whole int) {
 }
 
 func shortenStall(t *testing.T, limit time.Duration) {
-	old := stallLimit
-	stallLimit = limit
-	t.Cleanup(func() { stallLimit = old })
+	old := client.Stall
+	client.Stall = limit
+	t.Cleanup(func() { client.Stall = old })
 }

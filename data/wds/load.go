@@ -41,7 +41,7 @@ func newLoader(c Config) *loader {
 		dir, l.cacheErr = remote.CacheDir()
 		dir = filepath.Join(dir, "shards")
 	}
-	l.cache = &shardcache.Cache{Dir: dir, Limit: cmp.Or(c.CacheSize, DefaultCacheSize), Patience: stallLimit}
+	l.cache = &shardcache.Cache{Dir: dir, Limit: cmp.Or(c.CacheSize, DefaultCacheSize), Patience: client.Stall}
 	return l
 }
 

@@ -14,6 +14,9 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
+// client fetches all URLs and runs all commands. Tests shorten its waits.
+var client = remote.Client{Stall: remote.DefaultStall}
+
 type kind uint8
 
 const (
@@ -44,7 +47,7 @@ func locate(s string) (location, error) {
 		return location{}, fmt.Errorf("%s is not a valid URL", remote.Redact(s))
 	case u.Scheme == "file":
 		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
-	case u.Scheme != "http" && u.Scheme != "https":
+	case !remote.Supports(u.Scheme):
 		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", remote.Redact(s), scheme)
 	}
 	return location{web, s, remote.Redact(s)}, nil
@@ -88,9 +91,14 @@ type source struct {
 func (l location) open(ctx context.Context, version string) (source, error) {
 	switch l.kind {
 	case web:
-		return openURL(ctx, l.address, version)
+		r, err := client.Open(ctx, l.address, version)
+		if err != nil {
+			return source{}, err
+		}
+		return source{r, r.Size()}, nil
 	case pipe:
-		return openPipe(ctx, l.address)
+		r, err := client.OpenCommand(ctx, l.address)
+		return source{r, unknown}, err
 	}
 	file, info, err := openRegular(l.address)
 	if err != nil {

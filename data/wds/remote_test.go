@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
@@ -72,7 +73,7 @@ func TestNothingWrongIsCached(t *testing.T) {
 		d := open(t, folderOf(t, map[string][]byte{indexName: indexOf(entryOf(address, 2, shard))}), Config{CacheDir: cache})
 		err := d.Read(t.Context(), 0, new(Sample))
 		WantError(t, err, s.url+"0.tar", want)
-		if size, _ := cacheUse(cache); size > 0 || s.fetches() > maxTries || strings.Contains(err.Error(), "secret") || errors.Is(err, data.ErrDamaged) {
+		if size, _ := cacheUse(cache); size > 0 || s.fetches() > remote.DefaultTries || strings.Contains(err.Error(), "secret") || errors.Is(err, data.ErrDamaged) {
 			t.Errorf("%d fetches left %d bytes, and gave %v", s.fetches(), size, err)
 		}
 	}

@@ -36,7 +36,8 @@ func (s *shard) failed(err error) error { return fmt.Errorf("shard %s: %w", s.na
 // revalidate learns what tells the present content of an unindexed shard from an earlier one.
 func (s *shard) revalidate(ctx context.Context) (err error) {
 	if s.kind == web {
-		s.version, s.size, err = statURL(ctx, s.address)
+		s.version, s.size, err = client.Stat(ctx, s.address)
+		s.size = max(s.size, 0)
 	}
 	s.fresh = s.kind != local && s.version == "" && s.size == 0
 	return err

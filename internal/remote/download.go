@@ -1,15 +1,12 @@
-// Package remote fetches bytes from servers, and keeps the secrets in URLs out of messages.
 package remote
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,35 +17,26 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 )
 
-// A File is served as Name + ".gz", and stored as Name. Its size and checksum are those of the content,
-// since mirrors compress it in different ways.
+// triesPerMirror is how many times a Downloader goes through its mirrors.
+const triesPerMirror = 2
+
+// A File is one whose content is known in advance. It is served as Name + ".gz", and stored decompressed as Name.
+// The size and checksum are those of the decompressed content, since mirrors compress it in different ways.
 type File struct {
 	Name   string
 	Size   int64
-	SHA256 string
+	SHA256 string // in lower-case hexadecimal
 }
 
-// A Downloader says where files come from.
+// A Downloader copies files from any of several mirrors into a folder that processes share.
 type Downloader struct {
-	Mirrors  []string      // URLs of folders, tried in order
-	Stall    time.Duration // the longest silence from a server; 0 means 30 s
-	Progress func(f File, done int64)
+	Mirrors  []string                 // URLs of folders, tried in order
+	Stall    time.Duration            // as in Client
+	Progress func(f File, done int64) // told how many of f.Size bytes have come; may be nil
 }
 
-// CacheDir returns the root of the download cache.
-func CacheDir() (string, error) {
-	if dir := os.Getenv("GAGGLE_CACHE"); dir != "" {
-		return dir, nil
-	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no place for downloads: %w; set GAGGLE_CACHE to a folder", err)
-	}
-	return filepath.Join(dir, "gaggle"), nil
-}
-
-// Fetch makes sure that dir holds a file. It appears only when it is whole and verified, and processes that
-// ask at the same time fetch it once.
+// Fetch makes sure that dir holds a sound copy of f. The copy appears only when it is whole and verified, and
+// processes that ask at the same time download it once.
 func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 	path := filepath.Join(dir, f.Name)
 	if f.isAt(path) {
@@ -59,61 +47,54 @@ func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 		return err
 	}
 	defer unlock()
-	if f.isAt(path) {
+	if f.isAt(path) { // another process fetched it while this one waited for the lock
 		return nil
 	}
-	const rounds = 2
-	failures := make([]string, len(d.Mirrors))
-	for try := range rounds * len(d.Mirrors) {
-		i := try % len(d.Mirrors)
-		url := strings.TrimSuffix(d.Mirrors[i], "/") + "/" + f.Name + ".gz"
-		err := d.get(ctx, url, path, f)
-		if err == nil || ctx.Err() != nil {
-			return context.Cause(ctx)
+
+	failures := make([]string, len(d.Mirrors)) // the latest of each mirror
+	for range triesPerMirror {
+		for i, mirror := range d.Mirrors {
+			url := strings.TrimSuffix(mirror, "/") + "/" + f.Name + ".gz"
+			err := d.download(ctx, url, path, f)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if err == nil {
+				return nil
+			}
+			failures[i] = fmt.Sprintf("%s: %v", url, err)
 		}
-		failures[i] = fmt.Sprintf("%s: %v", url, err)
 	}
 	return fmt.Errorf("cannot download %s", strings.Join(failures, "; nor "))
 }
 
-func (d Downloader) get(ctx context.Context, address, path string, f File) error {
-	stall := cmp.Or(d.Stall, 30*time.Second)
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(stall, func() { cancel(fmt.Errorf("the server sent nothing for %v", stall)) })
-	defer watchdog.Stop()
-
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+// download makes one try at replacing path with the decompressed content of url.
+func (d Downloader) download(ctx context.Context, url, path string, f File) error {
+	client := Client{Stall: d.Stall, Tries: 1} // the next mirror is a better bet than a retry
+	body, err := client.Open(ctx, url, "")
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Accept-Encoding", "identity") // or a server that labels .gz files as encoded has them unpacked for us
-	response, err := http.DefaultClient.Do(request)
+	defer func() { _ = body.Close() }()
+
+	// No real gzip file nears this limit. It ends a stream of empty blocks, which neither stalls nor gives content.
+	content, err := gzip.NewReader(io.LimitReader(body, 2*f.Size+1<<20))
+	if errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("the reply is not a gzip file: %w", err)
+	}
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), errors.Unwrap(err))
+		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the server answered %s", response.Status)
-	}
-	content, err := gzip.NewReader(response.Body)
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), fmt.Errorf("the reply is not a gzip file: %w", err))
-	}
-	err = atomicfile.Write(path, func(w io.Writer) error {
-		return f.verify(io.TeeReader(content, &meter{w: w, moved: func(done int64) {
-			watchdog.Reset(stall)
-			if d.Progress != nil {
-				d.Progress(f, done)
-			}
-		}}))
+
+	return atomicfile.Write(path, func(w io.Writer) error {
+		if d.Progress != nil {
+			w = &progressWriter{w: w, report: func(done int64) { d.Progress(f, done) }}
+		}
+		return f.verify(io.TeeReader(content, w))
 	})
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	return nil
 }
 
+// isAt reports whether the file at path has f's content.
 func (f File) isAt(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -123,6 +104,7 @@ func (f File) isAt(path string) bool {
 	return f.verify(file) == nil
 }
 
+// verify reads content, up to one byte beyond f.Size, and compares its checksum with f's.
 func (f File) verify(content io.Reader) error {
 	hash := sha256.New()
 	n, err := io.Copy(hash, io.LimitReader(content, f.Size+1))
@@ -135,15 +117,16 @@ func (f File) verify(content io.Reader) error {
 	return nil
 }
 
-type meter struct {
-	w     io.Writer
-	done  int64
-	moved func(done int64)
+// A progressWriter reports the running total of the bytes written through it.
+type progressWriter struct {
+	w      io.Writer
+	done   int64
+	report func(done int64)
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	n, err := m.w.Write(p)
-	m.done += int64(n)
-	m.moved(m.done)
+func (p *progressWriter) Write(b []byte) (int, error) {
+	n, err := p.w.Write(b)
+	p.done += int64(n)
+	p.report(p.done)
 	return n, err
 }

@@ -41,6 +41,11 @@ func mirrors(t *testing.T) (url string, served *atomic.Int32) {
 			body = Gzip(bytes.Repeat(content, 50))
 		case "/half":
 			body = packed[:len(packed)/2]
+		case "/empty": // a gzip header, and then empty stored blocks without end
+			_, err := w.Write(packed[:10])
+			for blocks := bytes.Repeat([]byte{0, 0, 0, 0xff, 0xff}, 1000); err == nil; {
+				_, err = w.Write(blocks)
+			}
 		case "/stall":
 			_, _ = w.Write(packed[:100])
 			_ = http.NewResponseController(w).Flush()
@@ -58,7 +63,7 @@ func TestNothingWrongIsCached(t *testing.T) {
 	url, _ := mirrors(t)
 	for folder, want := range map[string]string{
 		"/page": "not a gzip file", "/other": "wrong checksum", "/endless": "wrong checksum",
-		"/half": "unexpected EOF", "/stall": "sent nothing", "/absent": "404",
+		"/half": "unexpected EOF", "/stall": "sent nothing", "/absent": "404", "/empty": "after 0 of",
 	} {
 		dir, fetcher := t.TempDir(), remote.Downloader{Mirrors: []string{url + folder}}
 		if folder == "/stall" {
@@ -74,7 +79,10 @@ func TestNothingWrongIsCached(t *testing.T) {
 func TestAFileIsFetchedOnceFromTheMirrorThatWorks(t *testing.T) {
 	url, served := mirrors(t)
 	var shown atomic.Int64
-	fetcher := remote.Downloader{Mirrors: []string{url + "/half", url + "/good/"}, Progress: func(_ remote.File, done int64) { shown.Store(done) }}
+	fetcher := remote.Downloader{
+		Mirrors:  []string{url + "/half", url + "/good/"},
+		Progress: func(_ remote.File, done int64) { shown.Store(done) },
+	}
 	dir := t.TempDir()
 	path := WriteFile(filepath.Join(dir, file.Name), content[1:]) // a damaged copy is replaced
 	var all sync.WaitGroup

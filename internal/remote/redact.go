@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// These find what may be secret in any text that holds URLs, well-formed or not.
+// These match the parts of a URL that may be secret, in any text that holds URLs, well-formed or not.
 var (
 	userInfo = regexp.MustCompile(`://[^/\s]*@`)
 	query    = regexp.MustCompile(`(://[^?\s]*)\?[^\s'"]*`)
@@ -16,5 +16,6 @@ func Redact(s string) string {
 	if !strings.ContainsAny(s, "@?") {
 		return s
 	}
-	return query.ReplaceAllString(userInfo.ReplaceAllString(s, "://"), "$1")
+	s = userInfo.ReplaceAllString(s, "://")
+	return query.ReplaceAllString(s, "$1")
 }
