@@ -62,7 +62,7 @@ func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 			if err == nil {
 				return nil
 			}
-			failures[i] = fmt.Sprintf("%s: %v", url, err)
+			failures[i] = fmt.Sprintf("%s: %v", Redact(url), err)
 		}
 	}
 	return fmt.Errorf("cannot download %s", strings.Join(failures, "; nor "))

@@ -94,3 +94,13 @@ func TestAFileIsFetchedOnceFromTheMirrorThatWorks(t *testing.T) {
 		t.Errorf("fetched %d times, with progress up to %d", served.Load(), shown.Load())
 	}
 }
+
+func TestAFailureLeavesOutTheMirrorsPassword(t *testing.T) {
+	url, _ := mirrors(t)
+	fetcher := remote.Downloader{Mirrors: []string{strings.Replace(url, "//", "//me:secret@", 1) + "/absent"}}
+	err := fetcher.Fetch(t.Context(), t.TempDir(), file)
+	WantError(t, err, url+"/absent/file.gz", "404")
+	if strings.Contains(err.Error(), "secret") {
+		t.Errorf("the password is in %q", err)
+	}
+}
