@@ -1,11 +1,12 @@
 package kernel
 
-// In these kernels, the first slice gives the length. It may be the very same as another, but not overlap one.
+// In these kernels, dst gives the length. It may be the same slice as a source, but must not otherwise overlap one.
+// Each begins by cutting its sources to that length, which panics if one is too short.
 
 // ReLU sets dst to x where that is positive or NaN, and to zero elsewhere.
 func (s Set) ReLU(dst, x []float32) {
 	x = x[:len(dst):len(x)]
-	n := s.whole(len(dst))
+	n := s.vectorPart(len(dst))
 	if n > 0 {
 		s.relu(&dst[0], &x[0], n)
 	}
@@ -17,7 +18,7 @@ func (s Set) ReLU(dst, x []float32) {
 // ReLUGrad sets dst to grad where ReLU's result y is positive or NaN, and to zero elsewhere.
 func (s Set) ReLUGrad(dst, grad, y []float32) {
 	grad, y = grad[:len(dst):len(grad)], y[:len(dst):len(y)]
-	n := s.whole(len(dst))
+	n := s.vectorPart(len(dst))
 	if n > 0 {
 		s.reluGrad(&dst[0], &grad[0], &y[0], n)
 	}
@@ -33,7 +34,7 @@ func (s Set) ReLUGrad(dst, grad, y []float32) {
 // Add sets dst to x + y.
 func (s Set) Add(dst, x, y []float32) {
 	x, y = x[:len(dst):len(x)], y[:len(dst):len(y)]
-	n := s.whole(len(dst))
+	n := s.vectorPart(len(dst))
 	if n > 0 {
 		s.add(&dst[0], &x[0], &y[0], n)
 	}
@@ -45,11 +46,11 @@ func (s Set) Add(dst, x, y []float32) {
 // ScaleBytes sets dst to src × scale + shift, with the same bits on every set.
 func (s Set) ScaleBytes(dst []float32, src []byte, scale, shift float32) {
 	src = src[:len(dst):len(src)]
-	n := s.whole(len(dst))
+	n := s.vectorPart(len(dst))
 	if n > 0 {
 		s.scaleBytes(&dst[0], &src[0], n, scale, shift)
 	}
 	for i := n; i < len(dst); i++ {
-		dst[i] = float32(float32(src[i])*scale) + shift // the conversion forbids fusing
+		dst[i] = float32(float32(src[i])*scale) + shift // the conversion forbids a fused multiply-add
 	}
 }

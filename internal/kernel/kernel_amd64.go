@@ -26,13 +26,13 @@ func routinesAVX2(number int, operands *struct{})
 func scaleBytesAVX2(dst *float32, src *byte, n int, scale float32, shift float32)
 
 //go:noescape
-func maxPoolAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
-func maxPoolGradAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolGradAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
-func maxPoolGradSumAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolGradSumAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
 func tilesAVX512(t *struct{}, rows int, vectors int)
@@ -56,13 +56,13 @@ func routinesAVX512(number int, operands *struct{})
 func scaleBytesAVX512(dst *float32, src *byte, n int, scale float32, shift float32)
 
 //go:noescape
-func maxPoolAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
-func maxPoolGradAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolGradAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
-func maxPoolGradSumAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+func maxPoolGradSumAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
 func transposeAVX2(dst *float32, src *float32, n int, dstStep int, srcStep int)

@@ -78,7 +78,7 @@ tile9x1:
 nobias9x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart9x1
+	JZ         noaddend9x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -117,7 +117,7 @@ nobias9x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart9x1:
+noaddend9x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -206,7 +206,7 @@ depth9x1:
 	JCS          tap9x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify9x1
+	JZ           norelu9x1
 	VXORPS       Y9, Y9, Y9
 	VMAXPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y9, Y1
@@ -218,7 +218,7 @@ depth9x1:
 	VMAXPS       Y7, Y9, Y7
 	VMAXPS       Y8, Y9, Y8
 
-norectify9x1:
+norelu9x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -273,7 +273,7 @@ tile8x1:
 nobias8x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart8x1
+	JZ         noaddend8x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -308,7 +308,7 @@ nobias8x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart8x1:
+noaddend8x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -390,7 +390,7 @@ depth8x1:
 	JCS          tap8x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify8x1
+	JZ           norelu8x1
 	VXORPS       Y8, Y8, Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -401,7 +401,7 @@ depth8x1:
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
 
-norectify8x1:
+norelu8x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -452,7 +452,7 @@ tile7x1:
 nobias7x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart7x1
+	JZ         noaddend7x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -483,7 +483,7 @@ nobias7x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart7x1:
+noaddend7x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -558,7 +558,7 @@ depth7x1:
 	JCS          tap7x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify7x1
+	JZ           norelu7x1
 	VXORPS       Y7, Y7, Y7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -568,7 +568,7 @@ depth7x1:
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
 
-norectify7x1:
+norelu7x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -615,7 +615,7 @@ tile6x1:
 nobias6x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x1
+	JZ         noaddend6x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -642,7 +642,7 @@ nobias6x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart6x1:
+noaddend6x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -710,7 +710,7 @@ depth6x1:
 	JCS          tap6x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x1
+	JZ           norelu6x1
 	VXORPS       Y6, Y6, Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -719,7 +719,7 @@ depth6x1:
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
 
-norectify6x1:
+norelu6x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -762,7 +762,7 @@ tile5x1:
 nobias5x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x1
+	JZ         noaddend5x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -785,7 +785,7 @@ nobias5x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart5x1:
+noaddend5x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -846,7 +846,7 @@ depth5x1:
 	JCS          tap5x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x1
+	JZ           norelu5x1
 	VXORPS       Y5, Y5, Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -854,7 +854,7 @@ depth5x1:
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
 
-norectify5x1:
+norelu5x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -893,7 +893,7 @@ tile4x1:
 nobias4x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x1
+	JZ         noaddend4x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -912,7 +912,7 @@ nobias4x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart4x1:
+noaddend4x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -966,14 +966,14 @@ depth4x1:
 	JCS          tap4x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x1
+	JZ           norelu4x1
 	VXORPS       Y4, Y4, Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
 
-norectify4x1:
+norelu4x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -1008,7 +1008,7 @@ tile3x1:
 nobias3x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x1
+	JZ         noaddend3x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -1023,7 +1023,7 @@ nobias3x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart3x1:
+noaddend3x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1070,13 +1070,13 @@ depth3x1:
 	JCS          tap3x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x1
+	JZ           norelu3x1
 	VXORPS       Y3, Y3, Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 
-norectify3x1:
+norelu3x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -1107,7 +1107,7 @@ tile2x1:
 nobias2x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x1
+	JZ         noaddend2x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Y1, Y1
@@ -1118,7 +1118,7 @@ nobias2x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart2x1:
+noaddend2x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1158,12 +1158,12 @@ depth2x1:
 	JCS          tap2x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x1
+	JZ           norelu2x1
 	VXORPS       Y2, Y2, Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 
-norectify2x1:
+norelu2x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -1190,14 +1190,14 @@ tile1x1:
 nobias1x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x1
+	JZ         noaddend1x1
 	VADDPS     (CX), Y0, Y0
 	ADDQ       96(SP), CX
 	MOVQ       CX, 32(SP)
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart1x1:
+noaddend1x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1230,11 +1230,11 @@ depth1x1:
 	JCS          tap1x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x1
+	JZ           norelu1x1
 	VXORPS       Y1, Y1, Y1
 	VMAXPS       Y0, Y1, Y0
 
-norectify1x1:
+norelu1x1:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	ADDQ    96(SP), CX
@@ -1284,7 +1284,7 @@ tile6x2:
 nobias6x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x2
+	JZ         noaddend6x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1317,7 +1317,7 @@ nobias6x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart6x2:
+noaddend6x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1392,7 +1392,7 @@ depth6x2:
 	JCS          tap6x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x2
+	JZ           norelu6x2
 	VXORPS       Y12, Y12, Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -1407,7 +1407,7 @@ depth6x2:
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
 
-norectify6x2:
+norelu6x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1466,7 +1466,7 @@ tile5x2:
 nobias5x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x2
+	JZ         noaddend5x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1494,7 +1494,7 @@ nobias5x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart5x2:
+noaddend5x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1561,7 +1561,7 @@ depth5x2:
 	JCS          tap5x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x2
+	JZ           norelu5x2
 	VXORPS       Y10, Y10, Y10
 	VMAXPS       Y0, Y10, Y0
 	VMAXPS       Y1, Y10, Y1
@@ -1574,7 +1574,7 @@ depth5x2:
 	VMAXPS       Y8, Y10, Y8
 	VMAXPS       Y9, Y10, Y9
 
-norectify5x2:
+norelu5x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1626,7 +1626,7 @@ tile4x2:
 nobias4x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x2
+	JZ         noaddend4x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1649,7 +1649,7 @@ nobias4x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart4x2:
+noaddend4x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1708,7 +1708,7 @@ depth4x2:
 	JCS          tap4x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x2
+	JZ           norelu4x2
 	VXORPS       Y8, Y8, Y8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -1719,7 +1719,7 @@ depth4x2:
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
 
-norectify4x2:
+norelu4x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1764,7 +1764,7 @@ tile3x2:
 nobias3x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x2
+	JZ         noaddend3x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1782,7 +1782,7 @@ nobias3x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart3x2:
+noaddend3x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1833,7 +1833,7 @@ depth3x2:
 	JCS          tap3x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x2
+	JZ           norelu3x2
 	VXORPS       Y6, Y6, Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -1842,7 +1842,7 @@ depth3x2:
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
 
-norectify3x2:
+norelu3x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1880,7 +1880,7 @@ tile2x2:
 nobias2x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x2
+	JZ         noaddend2x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1893,7 +1893,7 @@ nobias2x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart2x2:
+noaddend2x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -1936,14 +1936,14 @@ depth2x2:
 	JCS          tap2x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x2
+	JZ           norelu2x2
 	VXORPS       Y4, Y4, Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
 
-norectify2x2:
+norelu2x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -1974,7 +1974,7 @@ tile1x2:
 nobias1x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x2
+	JZ         noaddend1x2
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	ADDQ       96(SP), CX
@@ -1982,7 +1982,7 @@ nobias1x2:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart1x2:
+noaddend1x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -2017,12 +2017,12 @@ depth1x2:
 	JCS          tap1x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x2
+	JZ           norelu1x2
 	VXORPS       Y2, Y2, Y2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 
-norectify1x2:
+norelu1x2:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2073,7 +2073,7 @@ tile4x3:
 nobias4x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x3
+	JZ         noaddend4x3
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	VADDPS     64(CX), Y2, Y2
@@ -2104,7 +2104,7 @@ nobias4x3:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart4x3:
+noaddend4x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -2172,7 +2172,7 @@ depth4x3:
 	JCS          tap4x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x3
+	JZ           norelu4x3
 	VXORPS       Y12, Y12, Y12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -2187,7 +2187,7 @@ depth4x3:
 	VMAXPS       Y10, Y12, Y10
 	VMAXPS       Y11, Y12, Y11
 
-norectify4x3:
+norelu4x3:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2242,7 +2242,7 @@ tile3x3:
 nobias3x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x3
+	JZ         noaddend3x3
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	VADDPS     64(CX), Y2, Y2
@@ -2266,7 +2266,7 @@ nobias3x3:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart3x3:
+noaddend3x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -2324,7 +2324,7 @@ depth3x3:
 	JCS          tap3x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x3
+	JZ           norelu3x3
 	VXORPS       Y9, Y9, Y9
 	VMAXPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y9, Y1
@@ -2336,7 +2336,7 @@ depth3x3:
 	VMAXPS       Y7, Y9, Y7
 	VMAXPS       Y8, Y9, Y8
 
-norectify3x3:
+norelu3x3:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2381,7 +2381,7 @@ tile2x3:
 nobias2x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x3
+	JZ         noaddend2x3
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	VADDPS     64(CX), Y2, Y2
@@ -2398,7 +2398,7 @@ nobias2x3:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart2x3:
+noaddend2x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -2446,7 +2446,7 @@ depth2x3:
 	JCS          tap2x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x3
+	JZ           norelu2x3
 	VXORPS       Y6, Y6, Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -2455,7 +2455,7 @@ depth2x3:
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
 
-norectify2x3:
+norelu2x3:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2490,7 +2490,7 @@ tile1x3:
 nobias1x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x3
+	JZ         noaddend1x3
 	VADDPS     (CX), Y0, Y0
 	VADDPS     32(CX), Y1, Y1
 	VADDPS     64(CX), Y2, Y2
@@ -2500,7 +2500,7 @@ nobias1x3:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart1x3:
+noaddend1x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -2538,13 +2538,13 @@ depth1x3:
 	JCS          tap1x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x3
+	JZ           norelu1x3
 	VXORPS       Y3, Y3, Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 
-norectify1x3:
+norelu1x3:
 	MOVQ    (SP), CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
@@ -2634,7 +2634,7 @@ tile9x1:
 nobias9x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart9x1
+	JZ     noaddend9x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -2655,7 +2655,7 @@ nobias9x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart9x1:
+noaddend9x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -2723,7 +2723,7 @@ depth9x1:
 	JCS         tap9x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify9x1
+	JZ          norelu9x1
 	VXORPS      Y9, Y9, Y9
 	VMAXPS      Y0, Y9, Y0
 	VMAXPS      Y1, Y9, Y1
@@ -2735,7 +2735,7 @@ depth9x1:
 	VMAXPS      Y7, Y9, Y7
 	VMAXPS      Y8, Y9, Y8
 
-norectify9x1:
+norelu9x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -2790,7 +2790,7 @@ tile8x1:
 nobias8x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart8x1
+	JZ     noaddend8x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -2809,7 +2809,7 @@ nobias8x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart8x1:
+noaddend8x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -2872,7 +2872,7 @@ depth8x1:
 	JCS         tap8x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify8x1
+	JZ          norelu8x1
 	VXORPS      Y8, Y8, Y8
 	VMAXPS      Y0, Y8, Y0
 	VMAXPS      Y1, Y8, Y1
@@ -2883,7 +2883,7 @@ depth8x1:
 	VMAXPS      Y6, Y8, Y6
 	VMAXPS      Y7, Y8, Y7
 
-norectify8x1:
+norelu8x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -2934,7 +2934,7 @@ tile7x1:
 nobias7x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart7x1
+	JZ     noaddend7x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -2951,7 +2951,7 @@ nobias7x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart7x1:
+noaddend7x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3009,7 +3009,7 @@ depth7x1:
 	JCS         tap7x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify7x1
+	JZ          norelu7x1
 	VXORPS      Y7, Y7, Y7
 	VMAXPS      Y0, Y7, Y0
 	VMAXPS      Y1, Y7, Y1
@@ -3019,7 +3019,7 @@ depth7x1:
 	VMAXPS      Y5, Y7, Y5
 	VMAXPS      Y6, Y7, Y6
 
-norectify7x1:
+norelu7x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3066,7 +3066,7 @@ tile6x1:
 nobias6x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x1
+	JZ     noaddend6x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -3081,7 +3081,7 @@ nobias6x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x1:
+noaddend6x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3134,7 +3134,7 @@ depth6x1:
 	JCS         tap6x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x1
+	JZ          norelu6x1
 	VXORPS      Y6, Y6, Y6
 	VMAXPS      Y0, Y6, Y0
 	VMAXPS      Y1, Y6, Y1
@@ -3143,7 +3143,7 @@ depth6x1:
 	VMAXPS      Y4, Y6, Y4
 	VMAXPS      Y5, Y6, Y5
 
-norectify6x1:
+norelu6x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3186,7 +3186,7 @@ tile5x1:
 nobias5x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x1
+	JZ     noaddend5x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -3199,7 +3199,7 @@ nobias5x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x1:
+noaddend5x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3247,7 +3247,7 @@ depth5x1:
 	JCS         tap5x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x1
+	JZ          norelu5x1
 	VXORPS      Y5, Y5, Y5
 	VMAXPS      Y0, Y5, Y0
 	VMAXPS      Y1, Y5, Y1
@@ -3255,7 +3255,7 @@ depth5x1:
 	VMAXPS      Y3, Y5, Y3
 	VMAXPS      Y4, Y5, Y4
 
-norectify5x1:
+norelu5x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3294,7 +3294,7 @@ tile4x1:
 nobias4x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x1
+	JZ     noaddend4x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -3305,7 +3305,7 @@ nobias4x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x1:
+noaddend4x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3348,14 +3348,14 @@ depth4x1:
 	JCS         tap4x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x1
+	JZ          norelu4x1
 	VXORPS      Y4, Y4, Y4
 	VMAXPS      Y0, Y4, Y0
 	VMAXPS      Y1, Y4, Y1
 	VMAXPS      Y2, Y4, Y2
 	VMAXPS      Y3, Y4, Y3
 
-norectify4x1:
+norelu4x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3390,7 +3390,7 @@ tile3x1:
 nobias3x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x1
+	JZ     noaddend3x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
@@ -3399,7 +3399,7 @@ nobias3x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x1:
+noaddend3x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3437,13 +3437,13 @@ depth3x1:
 	JCS         tap3x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x1
+	JZ          norelu3x1
 	VXORPS      Y3, Y3, Y3
 	VMAXPS      Y0, Y3, Y0
 	VMAXPS      Y1, Y3, Y1
 	VMAXPS      Y2, Y3, Y2
 
-norectify3x1:
+norelu3x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3474,14 +3474,14 @@ tile2x1:
 nobias2x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x1
+	JZ     noaddend2x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Y1, Y1
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x1:
+noaddend2x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3514,12 +3514,12 @@ depth2x1:
 	JCS         tap2x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x1
+	JZ          norelu2x1
 	VXORPS      Y2, Y2, Y2
 	VMAXPS      Y0, Y2, Y0
 	VMAXPS      Y1, Y2, Y1
 
-norectify2x1:
+norelu2x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3546,12 +3546,12 @@ tile1x1:
 nobias1x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x1
+	JZ     noaddend1x1
 	VADDPS (AX), Y0, Y0
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x1:
+noaddend1x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -3579,11 +3579,11 @@ depth1x1:
 	JCS         tap1x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x1
+	JZ          norelu1x1
 	VXORPS      Y1, Y1, Y1
 	VMAXPS      Y0, Y1, Y0
 
-norectify1x1:
+norelu1x1:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    96(SP), AX
@@ -3633,7 +3633,7 @@ tile6x2:
 nobias6x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x2
+	JZ     noaddend6x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
@@ -3654,7 +3654,7 @@ nobias6x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x2:
+noaddend6x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3714,7 +3714,7 @@ depth6x2:
 	JCS         tap6x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x2
+	JZ          norelu6x2
 	VXORPS      Y12, Y12, Y12
 	VMAXPS      Y0, Y12, Y0
 	VMAXPS      Y1, Y12, Y1
@@ -3729,7 +3729,7 @@ depth6x2:
 	VMAXPS      Y10, Y12, Y10
 	VMAXPS      Y11, Y12, Y11
 
-norectify6x2:
+norelu6x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -3788,7 +3788,7 @@ tile5x2:
 nobias5x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x2
+	JZ     noaddend5x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
@@ -3806,7 +3806,7 @@ nobias5x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x2:
+noaddend5x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3860,7 +3860,7 @@ depth5x2:
 	JCS         tap5x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x2
+	JZ          norelu5x2
 	VXORPS      Y10, Y10, Y10
 	VMAXPS      Y0, Y10, Y0
 	VMAXPS      Y1, Y10, Y1
@@ -3873,7 +3873,7 @@ depth5x2:
 	VMAXPS      Y8, Y10, Y8
 	VMAXPS      Y9, Y10, Y9
 
-norectify5x2:
+norelu5x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -3925,7 +3925,7 @@ tile4x2:
 nobias4x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x2
+	JZ     noaddend4x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
@@ -3940,7 +3940,7 @@ nobias4x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x2:
+noaddend4x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -3988,7 +3988,7 @@ depth4x2:
 	JCS         tap4x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x2
+	JZ          norelu4x2
 	VXORPS      Y8, Y8, Y8
 	VMAXPS      Y0, Y8, Y0
 	VMAXPS      Y1, Y8, Y1
@@ -3999,7 +3999,7 @@ depth4x2:
 	VMAXPS      Y6, Y8, Y6
 	VMAXPS      Y7, Y8, Y7
 
-norectify4x2:
+norelu4x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4044,7 +4044,7 @@ tile3x2:
 nobias3x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x2
+	JZ     noaddend3x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
@@ -4056,7 +4056,7 @@ nobias3x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x2:
+noaddend3x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -4098,7 +4098,7 @@ depth3x2:
 	JCS         tap3x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x2
+	JZ          norelu3x2
 	VXORPS      Y6, Y6, Y6
 	VMAXPS      Y0, Y6, Y0
 	VMAXPS      Y1, Y6, Y1
@@ -4107,7 +4107,7 @@ depth3x2:
 	VMAXPS      Y4, Y6, Y4
 	VMAXPS      Y5, Y6, Y5
 
-norectify3x2:
+norelu3x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4145,7 +4145,7 @@ tile2x2:
 nobias2x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x2
+	JZ     noaddend2x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
@@ -4154,7 +4154,7 @@ nobias2x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x2:
+noaddend2x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -4190,14 +4190,14 @@ depth2x2:
 	JCS         tap2x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x2
+	JZ          norelu2x2
 	VXORPS      Y4, Y4, Y4
 	VMAXPS      Y0, Y4, Y0
 	VMAXPS      Y1, Y4, Y1
 	VMAXPS      Y2, Y4, Y2
 	VMAXPS      Y3, Y4, Y3
 
-norectify2x2:
+norelu2x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4228,13 +4228,13 @@ tile1x2:
 nobias1x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x2
+	JZ     noaddend1x2
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x2:
+noaddend1x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -4264,12 +4264,12 @@ depth1x2:
 	JCS         tap1x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x2
+	JZ          norelu1x2
 	VXORPS      Y2, Y2, Y2
 	VMAXPS      Y0, Y2, Y0
 	VMAXPS      Y1, Y2, Y1
 
-norectify1x2:
+norelu1x2:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4320,7 +4320,7 @@ tile4x3:
 nobias4x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x3
+	JZ     noaddend4x3
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	VADDPS 64(AX), Y2, Y2
@@ -4339,7 +4339,7 @@ nobias4x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x3:
+noaddend4x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -4392,7 +4392,7 @@ depth4x3:
 	JCS         tap4x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x3
+	JZ          norelu4x3
 	VXORPS      Y12, Y12, Y12
 	VMAXPS      Y0, Y12, Y0
 	VMAXPS      Y1, Y12, Y1
@@ -4407,7 +4407,7 @@ depth4x3:
 	VMAXPS      Y10, Y12, Y10
 	VMAXPS      Y11, Y12, Y11
 
-norectify4x3:
+norelu4x3:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4462,7 +4462,7 @@ tile3x3:
 nobias3x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x3
+	JZ     noaddend3x3
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	VADDPS 64(AX), Y2, Y2
@@ -4477,7 +4477,7 @@ nobias3x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x3:
+noaddend3x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -4523,7 +4523,7 @@ depth3x3:
 	JCS         tap3x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x3
+	JZ          norelu3x3
 	VXORPS      Y9, Y9, Y9
 	VMAXPS      Y0, Y9, Y0
 	VMAXPS      Y1, Y9, Y1
@@ -4535,7 +4535,7 @@ depth3x3:
 	VMAXPS      Y7, Y9, Y7
 	VMAXPS      Y8, Y9, Y8
 
-norectify3x3:
+norelu3x3:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4580,7 +4580,7 @@ tile2x3:
 nobias2x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x3
+	JZ     noaddend2x3
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	VADDPS 64(AX), Y2, Y2
@@ -4591,7 +4591,7 @@ nobias2x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x3:
+noaddend2x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -4630,7 +4630,7 @@ depth2x3:
 	JCS         tap2x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x3
+	JZ          norelu2x3
 	VXORPS      Y6, Y6, Y6
 	VMAXPS      Y0, Y6, Y0
 	VMAXPS      Y1, Y6, Y1
@@ -4639,7 +4639,7 @@ depth2x3:
 	VMAXPS      Y4, Y6, Y4
 	VMAXPS      Y5, Y6, Y5
 
-norectify2x3:
+norelu2x3:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -4674,14 +4674,14 @@ tile1x3:
 nobias1x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x3
+	JZ     noaddend1x3
 	VADDPS (AX), Y0, Y0
 	VADDPS 32(AX), Y1, Y1
 	VADDPS 64(AX), Y2, Y2
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x3:
+noaddend1x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -4713,13 +4713,13 @@ depth1x3:
 	JCS         tap1x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x3
+	JZ          norelu1x3
 	VXORPS      Y3, Y3, Y3
 	VMAXPS      Y0, Y3, Y0
 	VMAXPS      Y1, Y3, Y1
 	VMAXPS      Y2, Y3, Y2
 
-norectify1x3:
+norelu1x3:
 	MOVQ    (SP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -5350,11 +5350,11 @@ next:
 	VZEROUPPER
 	RET
 
-// func maxPoolAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX
 TEXT ·maxPoolAVX2(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI
@@ -5403,11 +5403,11 @@ tap:
 DATA bitsff800000<>+0(SB)/4, $0xff800000
 GLOBL bitsff800000<>(SB), RODATA|NOPTR, $4
 
-// func maxPoolGradAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolGradAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX2
 TEXT ·maxPoolGradAVX2(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI
@@ -5448,11 +5448,11 @@ tap:
 	VZEROUPPER
 	RET
 
-// func maxPoolGradSumAVX2(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolGradSumAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX2
 TEXT ·maxPoolGradSumAVX2(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI
@@ -5568,7 +5568,7 @@ tile9x1:
 nobias9x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart9x1
+	JZ         noaddend9x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -5607,7 +5607,7 @@ nobias9x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart9x1:
+noaddend9x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -5696,7 +5696,7 @@ depth9x1:
 	JCS          tap9x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify9x1
+	JZ           norelu9x1
 	VPXORD       Z11, Z11, Z11
 	VMAXPS       Z0, Z11, Z0
 	VMAXPS       Z1, Z11, Z1
@@ -5708,7 +5708,7 @@ depth9x1:
 	VMAXPS       Z7, Z11, Z7
 	VMAXPS       Z8, Z11, Z8
 
-norectify9x1:
+norelu9x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -5763,7 +5763,7 @@ tile8x1:
 nobias8x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart8x1
+	JZ         noaddend8x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -5798,7 +5798,7 @@ nobias8x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart8x1:
+noaddend8x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -5880,7 +5880,7 @@ depth8x1:
 	JCS          tap8x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify8x1
+	JZ           norelu8x1
 	VPXORD       Z10, Z10, Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -5891,7 +5891,7 @@ depth8x1:
 	VMAXPS       Z6, Z10, Z6
 	VMAXPS       Z7, Z10, Z7
 
-norectify8x1:
+norelu8x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -5942,7 +5942,7 @@ tile7x1:
 nobias7x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart7x1
+	JZ         noaddend7x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -5973,7 +5973,7 @@ nobias7x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart7x1:
+noaddend7x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6048,7 +6048,7 @@ depth7x1:
 	JCS          tap7x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify7x1
+	JZ           norelu7x1
 	VPXORD       Z9, Z9, Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -6058,7 +6058,7 @@ depth7x1:
 	VMAXPS       Z5, Z9, Z5
 	VMAXPS       Z6, Z9, Z6
 
-norectify7x1:
+norelu7x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6105,7 +6105,7 @@ tile6x1:
 nobias6x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x1
+	JZ         noaddend6x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -6132,7 +6132,7 @@ nobias6x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart6x1:
+noaddend6x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6200,7 +6200,7 @@ depth6x1:
 	JCS          tap6x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x1
+	JZ           norelu6x1
 	VPXORD       Z8, Z8, Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -6209,7 +6209,7 @@ depth6x1:
 	VMAXPS       Z4, Z8, Z4
 	VMAXPS       Z5, Z8, Z5
 
-norectify6x1:
+norelu6x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6252,7 +6252,7 @@ tile5x1:
 nobias5x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x1
+	JZ         noaddend5x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -6275,7 +6275,7 @@ nobias5x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart5x1:
+noaddend5x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6336,7 +6336,7 @@ depth5x1:
 	JCS          tap5x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x1
+	JZ           norelu5x1
 	VPXORD       Z7, Z7, Z7
 	VMAXPS       Z0, Z7, Z0
 	VMAXPS       Z1, Z7, Z1
@@ -6344,7 +6344,7 @@ depth5x1:
 	VMAXPS       Z3, Z7, Z3
 	VMAXPS       Z4, Z7, Z4
 
-norectify5x1:
+norelu5x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6383,7 +6383,7 @@ tile4x1:
 nobias4x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x1
+	JZ         noaddend4x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -6402,7 +6402,7 @@ nobias4x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart4x1:
+noaddend4x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6456,14 +6456,14 @@ depth4x1:
 	JCS          tap4x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x1
+	JZ           norelu4x1
 	VPXORD       Z6, Z6, Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 
-norectify4x1:
+norelu4x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6498,7 +6498,7 @@ tile3x1:
 nobias3x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x1
+	JZ         noaddend3x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -6513,7 +6513,7 @@ nobias3x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart3x1:
+noaddend3x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6560,13 +6560,13 @@ depth3x1:
 	JCS          tap3x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x1
+	JZ           norelu3x1
 	VPXORD       Z5, Z5, Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
 	VMAXPS       Z2, Z5, Z2
 
-norectify3x1:
+norelu3x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6597,7 +6597,7 @@ tile2x1:
 nobias2x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x1
+	JZ         noaddend2x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	VADDPS     (CX), Z1, Z1
@@ -6608,7 +6608,7 @@ nobias2x1:
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart2x1:
+noaddend2x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6648,12 +6648,12 @@ depth2x1:
 	JCS          tap2x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x1
+	JZ           norelu2x1
 	VPXORD       Z4, Z4, Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 
-norectify2x1:
+norelu2x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6680,14 +6680,14 @@ tile1x1:
 nobias1x1:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x1
+	JZ         noaddend1x1
 	VADDPS     (CX), Z0, Z0
 	ADDQ       96(SP), CX
 	MOVQ       CX, 32(SP)
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
 
-nostart1x1:
+noaddend1x1:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	ADDQ       96(SP), CX
@@ -6720,11 +6720,11 @@ depth1x1:
 	JCS          tap1x1
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x1
+	JZ           norelu1x1
 	VPXORD       Z3, Z3, Z3
 	VMAXPS       Z0, Z3, Z0
 
-norectify1x1:
+norelu1x1:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	ADDQ    96(SP), CX
@@ -6786,7 +6786,7 @@ tile9x2:
 nobias9x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart9x2
+	JZ         noaddend9x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -6843,7 +6843,7 @@ nobias9x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart9x2:
+noaddend9x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -6951,7 +6951,7 @@ depth9x2:
 	JCS          tap9x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify9x2
+	JZ           norelu9x2
 	VPXORD       Z21, Z21, Z21
 	VMAXPS       Z0, Z21, Z0
 	VMAXPS       Z1, Z21, Z1
@@ -6972,7 +6972,7 @@ depth9x2:
 	VMAXPS       Z16, Z21, Z16
 	VMAXPS       Z17, Z21, Z17
 
-norectify9x2:
+norelu9x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -7052,7 +7052,7 @@ tile8x2:
 nobias8x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart8x2
+	JZ         noaddend8x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -7103,7 +7103,7 @@ nobias8x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart8x2:
+noaddend8x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -7202,7 +7202,7 @@ depth8x2:
 	JCS          tap8x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify8x2
+	JZ           norelu8x2
 	VPXORD       Z19, Z19, Z19
 	VMAXPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z19, Z1
@@ -7221,7 +7221,7 @@ depth8x2:
 	VMAXPS       Z14, Z19, Z14
 	VMAXPS       Z15, Z19, Z15
 
-norectify8x2:
+norelu8x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -7294,7 +7294,7 @@ tile7x2:
 nobias7x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart7x2
+	JZ         noaddend7x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -7339,7 +7339,7 @@ nobias7x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart7x2:
+noaddend7x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -7429,7 +7429,7 @@ depth7x2:
 	JCS          tap7x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify7x2
+	JZ           norelu7x2
 	VPXORD       Z17, Z17, Z17
 	VMAXPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z17, Z1
@@ -7446,7 +7446,7 @@ depth7x2:
 	VMAXPS       Z12, Z17, Z12
 	VMAXPS       Z13, Z17, Z13
 
-norectify7x2:
+norelu7x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -7512,7 +7512,7 @@ tile6x2:
 nobias6x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x2
+	JZ         noaddend6x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -7551,7 +7551,7 @@ nobias6x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart6x2:
+noaddend6x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -7632,7 +7632,7 @@ depth6x2:
 	JCS          tap6x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x2
+	JZ           norelu6x2
 	VPXORD       Z15, Z15, Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -7647,7 +7647,7 @@ depth6x2:
 	VMAXPS       Z10, Z15, Z10
 	VMAXPS       Z11, Z15, Z11
 
-norectify6x2:
+norelu6x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -7706,7 +7706,7 @@ tile5x2:
 nobias5x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x2
+	JZ         noaddend5x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -7739,7 +7739,7 @@ nobias5x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart5x2:
+noaddend5x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -7811,7 +7811,7 @@ depth5x2:
 	JCS          tap5x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x2
+	JZ           norelu5x2
 	VPXORD       Z13, Z13, Z13
 	VMAXPS       Z0, Z13, Z0
 	VMAXPS       Z1, Z13, Z1
@@ -7824,7 +7824,7 @@ depth5x2:
 	VMAXPS       Z8, Z13, Z8
 	VMAXPS       Z9, Z13, Z9
 
-norectify5x2:
+norelu5x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -7876,7 +7876,7 @@ tile4x2:
 nobias4x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x2
+	JZ         noaddend4x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -7903,7 +7903,7 @@ nobias4x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart4x2:
+noaddend4x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -7966,7 +7966,7 @@ depth4x2:
 	JCS          tap4x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x2
+	JZ           norelu4x2
 	VPXORD       Z11, Z11, Z11
 	VMAXPS       Z0, Z11, Z0
 	VMAXPS       Z1, Z11, Z1
@@ -7977,7 +7977,7 @@ depth4x2:
 	VMAXPS       Z6, Z11, Z6
 	VMAXPS       Z7, Z11, Z7
 
-norectify4x2:
+norelu4x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8022,7 +8022,7 @@ tile3x2:
 nobias3x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x2
+	JZ         noaddend3x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -8043,7 +8043,7 @@ nobias3x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart3x2:
+noaddend3x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -8097,7 +8097,7 @@ depth3x2:
 	JCS          tap3x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x2
+	JZ           norelu3x2
 	VPXORD       Z9, Z9, Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -8106,7 +8106,7 @@ depth3x2:
 	VMAXPS       Z4, Z9, Z4
 	VMAXPS       Z5, Z9, Z5
 
-norectify3x2:
+norelu3x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8144,7 +8144,7 @@ tile2x2:
 nobias2x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x2
+	JZ         noaddend2x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -8159,7 +8159,7 @@ nobias2x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart2x2:
+noaddend2x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -8204,14 +8204,14 @@ depth2x2:
 	JCS          tap2x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x2
+	JZ           norelu2x2
 	VPXORD       Z7, Z7, Z7
 	VMAXPS       Z0, Z7, Z0
 	VMAXPS       Z1, Z7, Z1
 	VMAXPS       Z2, Z7, Z2
 	VMAXPS       Z3, Z7, Z3
 
-norectify2x2:
+norelu2x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8242,7 +8242,7 @@ tile1x2:
 nobias1x2:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x2
+	JZ         noaddend1x2
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	ADDQ       96(SP), CX
@@ -8251,7 +8251,7 @@ nobias1x2:
 	PREFETCHT1 64(CX)
 	ADDQ       96(SP), CX
 
-nostart1x2:
+noaddend1x2:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -8287,12 +8287,12 @@ depth1x2:
 	JCS          tap1x2
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x2
+	JZ           norelu1x2
 	VPXORD       Z5, Z5, Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
 
-norectify1x2:
+norelu1x2:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8367,7 +8367,7 @@ tile8x3:
 nobias8x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart8x3
+	JZ         noaddend8x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -8434,7 +8434,7 @@ nobias8x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart8x3:
+noaddend8x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -8550,7 +8550,7 @@ depth8x3:
 	JCS          tap8x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify8x3
+	JZ           norelu8x3
 	VPXORD       Z28, Z28, Z28
 	VMAXPS       Z0, Z28, Z0
 	VMAXPS       Z1, Z28, Z1
@@ -8577,7 +8577,7 @@ depth8x3:
 	VMAXPS       Z22, Z28, Z22
 	VMAXPS       Z23, Z28, Z23
 
-norectify8x3:
+norelu8x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8672,7 +8672,7 @@ tile7x3:
 nobias7x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart7x3
+	JZ         noaddend7x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -8731,7 +8731,7 @@ nobias7x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart7x3:
+noaddend7x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -8836,7 +8836,7 @@ depth7x3:
 	JCS          tap7x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify7x3
+	JZ           norelu7x3
 	VPXORD       Z25, Z25, Z25
 	VMAXPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z25, Z1
@@ -8860,7 +8860,7 @@ depth7x3:
 	VMAXPS       Z19, Z25, Z19
 	VMAXPS       Z20, Z25, Z20
 
-norectify7x3:
+norelu7x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -8945,7 +8945,7 @@ tile6x3:
 nobias6x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x3
+	JZ         noaddend6x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -8996,7 +8996,7 @@ nobias6x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart6x3:
+noaddend6x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9090,7 +9090,7 @@ depth6x3:
 	JCS          tap6x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x3
+	JZ           norelu6x3
 	VPXORD       Z22, Z22, Z22
 	VMAXPS       Z0, Z22, Z0
 	VMAXPS       Z1, Z22, Z1
@@ -9111,7 +9111,7 @@ depth6x3:
 	VMAXPS       Z16, Z22, Z16
 	VMAXPS       Z17, Z22, Z17
 
-norectify6x3:
+norelu6x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9186,7 +9186,7 @@ tile5x3:
 nobias5x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x3
+	JZ         noaddend5x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -9229,7 +9229,7 @@ nobias5x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart5x3:
+noaddend5x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9312,7 +9312,7 @@ depth5x3:
 	JCS          tap5x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x3
+	JZ           norelu5x3
 	VPXORD       Z19, Z19, Z19
 	VMAXPS       Z0, Z19, Z0
 	VMAXPS       Z1, Z19, Z1
@@ -9330,7 +9330,7 @@ depth5x3:
 	VMAXPS       Z13, Z19, Z13
 	VMAXPS       Z14, Z19, Z14
 
-norectify5x3:
+norelu5x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9395,7 +9395,7 @@ tile4x3:
 nobias4x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x3
+	JZ         noaddend4x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -9430,7 +9430,7 @@ nobias4x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart4x3:
+noaddend4x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9502,7 +9502,7 @@ depth4x3:
 	JCS          tap4x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x3
+	JZ           norelu4x3
 	VPXORD       Z16, Z16, Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -9517,7 +9517,7 @@ depth4x3:
 	VMAXPS       Z10, Z16, Z10
 	VMAXPS       Z11, Z16, Z11
 
-norectify4x3:
+norelu4x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9572,7 +9572,7 @@ tile3x3:
 nobias3x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x3
+	JZ         noaddend3x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -9599,7 +9599,7 @@ nobias3x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart3x3:
+noaddend3x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9660,7 +9660,7 @@ depth3x3:
 	JCS          tap3x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x3
+	JZ           norelu3x3
 	VPXORD       Z13, Z13, Z13
 	VMAXPS       Z0, Z13, Z0
 	VMAXPS       Z1, Z13, Z1
@@ -9672,7 +9672,7 @@ depth3x3:
 	VMAXPS       Z7, Z13, Z7
 	VMAXPS       Z8, Z13, Z8
 
-norectify3x3:
+norelu3x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9717,7 +9717,7 @@ tile2x3:
 nobias2x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x3
+	JZ         noaddend2x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -9736,7 +9736,7 @@ nobias2x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart2x3:
+noaddend2x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9786,7 +9786,7 @@ depth2x3:
 	JCS          tap2x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x3
+	JZ           norelu2x3
 	VPXORD       Z10, Z10, Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -9795,7 +9795,7 @@ depth2x3:
 	VMAXPS       Z4, Z10, Z4
 	VMAXPS       Z5, Z10, Z5
 
-norectify2x3:
+norelu2x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9830,7 +9830,7 @@ tile1x3:
 nobias1x3:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x3
+	JZ         noaddend1x3
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -9841,7 +9841,7 @@ nobias1x3:
 	PREFETCHT1 128(CX)
 	ADDQ       96(SP), CX
 
-nostart1x3:
+noaddend1x3:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -9880,13 +9880,13 @@ depth1x3:
 	JCS          tap1x3
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x3
+	JZ           norelu1x3
 	VPXORD       Z7, Z7, Z7
 	VMAXPS       Z0, Z7, Z0
 	VMAXPS       Z1, Z7, Z1
 	VMAXPS       Z2, Z7, Z2
 
-norectify1x3:
+norelu1x3:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -9962,7 +9962,7 @@ tile6x4:
 nobias6x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart6x4
+	JZ         noaddend6x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -10025,7 +10025,7 @@ nobias6x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart6x4:
+noaddend6x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -10132,7 +10132,7 @@ depth6x4:
 	JCS          tap6x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify6x4
+	JZ           norelu6x4
 	VPXORD       Z29, Z29, Z29
 	VMAXPS       Z0, Z29, Z0
 	VMAXPS       Z1, Z29, Z1
@@ -10159,7 +10159,7 @@ depth6x4:
 	VMAXPS       Z22, Z29, Z22
 	VMAXPS       Z23, Z29, Z23
 
-norectify6x4:
+norelu6x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -10250,7 +10250,7 @@ tile5x4:
 nobias5x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart5x4
+	JZ         noaddend5x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -10303,7 +10303,7 @@ nobias5x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart5x4:
+noaddend5x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -10397,7 +10397,7 @@ depth5x4:
 	JCS          tap5x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify5x4
+	JZ           norelu5x4
 	VPXORD       Z25, Z25, Z25
 	VMAXPS       Z0, Z25, Z0
 	VMAXPS       Z1, Z25, Z1
@@ -10420,7 +10420,7 @@ depth5x4:
 	VMAXPS       Z18, Z25, Z18
 	VMAXPS       Z19, Z25, Z19
 
-norectify5x4:
+norelu5x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -10498,7 +10498,7 @@ tile4x4:
 nobias4x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart4x4
+	JZ         noaddend4x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -10541,7 +10541,7 @@ nobias4x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart4x4:
+noaddend4x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -10622,7 +10622,7 @@ depth4x4:
 	JCS          tap4x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify4x4
+	JZ           norelu4x4
 	VPXORD       Z21, Z21, Z21
 	VMAXPS       Z0, Z21, Z0
 	VMAXPS       Z1, Z21, Z1
@@ -10641,7 +10641,7 @@ depth4x4:
 	VMAXPS       Z14, Z21, Z14
 	VMAXPS       Z15, Z21, Z15
 
-norectify4x4:
+norelu4x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -10706,7 +10706,7 @@ tile3x4:
 nobias3x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart3x4
+	JZ         noaddend3x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -10739,7 +10739,7 @@ nobias3x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart3x4:
+noaddend3x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -10807,7 +10807,7 @@ depth3x4:
 	JCS          tap3x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify3x4
+	JZ           norelu3x4
 	VPXORD       Z17, Z17, Z17
 	VMAXPS       Z0, Z17, Z0
 	VMAXPS       Z1, Z17, Z1
@@ -10822,7 +10822,7 @@ depth3x4:
 	VMAXPS       Z10, Z17, Z10
 	VMAXPS       Z11, Z17, Z11
 
-norectify3x4:
+norelu3x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -10874,7 +10874,7 @@ tile2x4:
 nobias2x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart2x4
+	JZ         noaddend2x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -10897,7 +10897,7 @@ nobias2x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart2x4:
+noaddend2x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -10952,7 +10952,7 @@ depth2x4:
 	JCS          tap2x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify2x4
+	JZ           norelu2x4
 	VPXORD       Z13, Z13, Z13
 	VMAXPS       Z0, Z13, Z0
 	VMAXPS       Z1, Z13, Z1
@@ -10963,7 +10963,7 @@ depth2x4:
 	VMAXPS       Z6, Z13, Z6
 	VMAXPS       Z7, Z13, Z7
 
-norectify2x4:
+norelu2x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -11002,7 +11002,7 @@ tile1x4:
 nobias1x4:
 	MOVQ       32(SP), CX
 	TESTQ      CX, CX
-	JZ         nostart1x4
+	JZ         noaddend1x4
 	VADDPS     (CX), Z0, Z0
 	VADDPS     64(CX), Z1, Z1
 	VADDPS     128(CX), Z2, Z2
@@ -11015,7 +11015,7 @@ nobias1x4:
 	PREFETCHT1 192(CX)
 	ADDQ       96(SP), CX
 
-nostart1x4:
+noaddend1x4:
 	MOVQ       (SP), CX
 	PREFETCHT1 (CX)
 	PREFETCHT1 64(CX)
@@ -11057,14 +11057,14 @@ depth1x4:
 	JCS          tap1x4
 	MOVQ         104(SP), CX
 	TESTQ        CX, CX
-	JZ           norectify1x4
+	JZ           norelu1x4
 	VPXORD       Z9, Z9, Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
 	VMAXPS       Z2, Z9, Z2
 	VMAXPS       Z3, Z9, Z3
 
-norectify1x4:
+norelu1x4:
 	MOVQ    (SP), CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -11155,7 +11155,7 @@ tile9x1:
 nobias9x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart9x1
+	JZ     noaddend9x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11176,7 +11176,7 @@ nobias9x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart9x1:
+noaddend9x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11244,7 +11244,7 @@ depth9x1:
 	JCS         tap9x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify9x1
+	JZ          norelu9x1
 	VPXORD      Z11, Z11, Z11
 	VMAXPS      Z0, Z11, Z0
 	VMAXPS      Z1, Z11, Z1
@@ -11256,7 +11256,7 @@ depth9x1:
 	VMAXPS      Z7, Z11, Z7
 	VMAXPS      Z8, Z11, Z8
 
-norectify9x1:
+norelu9x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11311,7 +11311,7 @@ tile8x1:
 nobias8x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart8x1
+	JZ     noaddend8x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11330,7 +11330,7 @@ nobias8x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart8x1:
+noaddend8x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11393,7 +11393,7 @@ depth8x1:
 	JCS         tap8x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify8x1
+	JZ          norelu8x1
 	VPXORD      Z10, Z10, Z10
 	VMAXPS      Z0, Z10, Z0
 	VMAXPS      Z1, Z10, Z1
@@ -11404,7 +11404,7 @@ depth8x1:
 	VMAXPS      Z6, Z10, Z6
 	VMAXPS      Z7, Z10, Z7
 
-norectify8x1:
+norelu8x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11455,7 +11455,7 @@ tile7x1:
 nobias7x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart7x1
+	JZ     noaddend7x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11472,7 +11472,7 @@ nobias7x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart7x1:
+noaddend7x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11530,7 +11530,7 @@ depth7x1:
 	JCS         tap7x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify7x1
+	JZ          norelu7x1
 	VPXORD      Z9, Z9, Z9
 	VMAXPS      Z0, Z9, Z0
 	VMAXPS      Z1, Z9, Z1
@@ -11540,7 +11540,7 @@ depth7x1:
 	VMAXPS      Z5, Z9, Z5
 	VMAXPS      Z6, Z9, Z6
 
-norectify7x1:
+norelu7x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11587,7 +11587,7 @@ tile6x1:
 nobias6x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x1
+	JZ     noaddend6x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11602,7 +11602,7 @@ nobias6x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x1:
+noaddend6x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11655,7 +11655,7 @@ depth6x1:
 	JCS         tap6x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x1
+	JZ          norelu6x1
 	VPXORD      Z8, Z8, Z8
 	VMAXPS      Z0, Z8, Z0
 	VMAXPS      Z1, Z8, Z1
@@ -11664,7 +11664,7 @@ depth6x1:
 	VMAXPS      Z4, Z8, Z4
 	VMAXPS      Z5, Z8, Z5
 
-norectify6x1:
+norelu6x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11707,7 +11707,7 @@ tile5x1:
 nobias5x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x1
+	JZ     noaddend5x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11720,7 +11720,7 @@ nobias5x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x1:
+noaddend5x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11768,7 +11768,7 @@ depth5x1:
 	JCS         tap5x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x1
+	JZ          norelu5x1
 	VPXORD      Z7, Z7, Z7
 	VMAXPS      Z0, Z7, Z0
 	VMAXPS      Z1, Z7, Z1
@@ -11776,7 +11776,7 @@ depth5x1:
 	VMAXPS      Z3, Z7, Z3
 	VMAXPS      Z4, Z7, Z4
 
-norectify5x1:
+norelu5x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11815,7 +11815,7 @@ tile4x1:
 nobias4x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x1
+	JZ     noaddend4x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11826,7 +11826,7 @@ nobias4x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x1:
+noaddend4x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11869,14 +11869,14 @@ depth4x1:
 	JCS         tap4x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x1
+	JZ          norelu4x1
 	VPXORD      Z6, Z6, Z6
 	VMAXPS      Z0, Z6, Z0
 	VMAXPS      Z1, Z6, Z1
 	VMAXPS      Z2, Z6, Z2
 	VMAXPS      Z3, Z6, Z3
 
-norectify4x1:
+norelu4x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11911,7 +11911,7 @@ tile3x1:
 nobias3x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x1
+	JZ     noaddend3x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
@@ -11920,7 +11920,7 @@ nobias3x1:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x1:
+noaddend3x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -11958,13 +11958,13 @@ depth3x1:
 	JCS         tap3x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x1
+	JZ          norelu3x1
 	VPXORD      Z5, Z5, Z5
 	VMAXPS      Z0, Z5, Z0
 	VMAXPS      Z1, Z5, Z1
 	VMAXPS      Z2, Z5, Z2
 
-norectify3x1:
+norelu3x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -11995,14 +11995,14 @@ tile2x1:
 nobias2x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x1
+	JZ     noaddend2x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	VADDPS (AX), Z1, Z1
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x1:
+noaddend2x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12035,12 +12035,12 @@ depth2x1:
 	JCS         tap2x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x1
+	JZ          norelu2x1
 	VPXORD      Z4, Z4, Z4
 	VMAXPS      Z0, Z4, Z0
 	VMAXPS      Z1, Z4, Z1
 
-norectify2x1:
+norelu2x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -12067,12 +12067,12 @@ tile1x1:
 nobias1x1:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x1
+	JZ     noaddend1x1
 	VADDPS (AX), Z0, Z0
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x1:
+noaddend1x1:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -12100,11 +12100,11 @@ depth1x1:
 	JCS         tap1x1
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x1
+	JZ          norelu1x1
 	VPXORD      Z3, Z3, Z3
 	VMAXPS      Z0, Z3, Z0
 
-norectify1x1:
+norelu1x1:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    96(SP), AX
@@ -12166,7 +12166,7 @@ tile9x2:
 nobias9x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart9x2
+	JZ     noaddend9x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -12196,7 +12196,7 @@ nobias9x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart9x2:
+noaddend9x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12274,7 +12274,7 @@ depth9x2:
 	JCS         tap9x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify9x2
+	JZ          norelu9x2
 	VPXORD      Z21, Z21, Z21
 	VMAXPS      Z0, Z21, Z0
 	VMAXPS      Z1, Z21, Z1
@@ -12295,7 +12295,7 @@ depth9x2:
 	VMAXPS      Z16, Z21, Z16
 	VMAXPS      Z17, Z21, Z17
 
-norectify9x2:
+norelu9x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12375,7 +12375,7 @@ tile8x2:
 nobias8x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart8x2
+	JZ     noaddend8x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -12402,7 +12402,7 @@ nobias8x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart8x2:
+noaddend8x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12474,7 +12474,7 @@ depth8x2:
 	JCS         tap8x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify8x2
+	JZ          norelu8x2
 	VPXORD      Z19, Z19, Z19
 	VMAXPS      Z0, Z19, Z0
 	VMAXPS      Z1, Z19, Z1
@@ -12493,7 +12493,7 @@ depth8x2:
 	VMAXPS      Z14, Z19, Z14
 	VMAXPS      Z15, Z19, Z15
 
-norectify8x2:
+norelu8x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12566,7 +12566,7 @@ tile7x2:
 nobias7x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart7x2
+	JZ     noaddend7x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -12590,7 +12590,7 @@ nobias7x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart7x2:
+noaddend7x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12656,7 +12656,7 @@ depth7x2:
 	JCS         tap7x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify7x2
+	JZ          norelu7x2
 	VPXORD      Z17, Z17, Z17
 	VMAXPS      Z0, Z17, Z0
 	VMAXPS      Z1, Z17, Z1
@@ -12673,7 +12673,7 @@ depth7x2:
 	VMAXPS      Z12, Z17, Z12
 	VMAXPS      Z13, Z17, Z13
 
-norectify7x2:
+norelu7x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12739,7 +12739,7 @@ tile6x2:
 nobias6x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x2
+	JZ     noaddend6x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -12760,7 +12760,7 @@ nobias6x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x2:
+noaddend6x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12820,7 +12820,7 @@ depth6x2:
 	JCS         tap6x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x2
+	JZ          norelu6x2
 	VPXORD      Z15, Z15, Z15
 	VMAXPS      Z0, Z15, Z0
 	VMAXPS      Z1, Z15, Z1
@@ -12835,7 +12835,7 @@ depth6x2:
 	VMAXPS      Z10, Z15, Z10
 	VMAXPS      Z11, Z15, Z11
 
-norectify6x2:
+norelu6x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -12894,7 +12894,7 @@ tile5x2:
 nobias5x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x2
+	JZ     noaddend5x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -12912,7 +12912,7 @@ nobias5x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x2:
+noaddend5x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -12966,7 +12966,7 @@ depth5x2:
 	JCS         tap5x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x2
+	JZ          norelu5x2
 	VPXORD      Z13, Z13, Z13
 	VMAXPS      Z0, Z13, Z0
 	VMAXPS      Z1, Z13, Z1
@@ -12979,7 +12979,7 @@ depth5x2:
 	VMAXPS      Z8, Z13, Z8
 	VMAXPS      Z9, Z13, Z9
 
-norectify5x2:
+norelu5x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13031,7 +13031,7 @@ tile4x2:
 nobias4x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x2
+	JZ     noaddend4x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -13046,7 +13046,7 @@ nobias4x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x2:
+noaddend4x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13094,7 +13094,7 @@ depth4x2:
 	JCS         tap4x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x2
+	JZ          norelu4x2
 	VPXORD      Z11, Z11, Z11
 	VMAXPS      Z0, Z11, Z0
 	VMAXPS      Z1, Z11, Z1
@@ -13105,7 +13105,7 @@ depth4x2:
 	VMAXPS      Z6, Z11, Z6
 	VMAXPS      Z7, Z11, Z7
 
-norectify4x2:
+norelu4x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13150,7 +13150,7 @@ tile3x2:
 nobias3x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x2
+	JZ     noaddend3x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -13162,7 +13162,7 @@ nobias3x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x2:
+noaddend3x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13204,7 +13204,7 @@ depth3x2:
 	JCS         tap3x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x2
+	JZ          norelu3x2
 	VPXORD      Z9, Z9, Z9
 	VMAXPS      Z0, Z9, Z0
 	VMAXPS      Z1, Z9, Z1
@@ -13213,7 +13213,7 @@ depth3x2:
 	VMAXPS      Z4, Z9, Z4
 	VMAXPS      Z5, Z9, Z5
 
-norectify3x2:
+norelu3x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13251,7 +13251,7 @@ tile2x2:
 nobias2x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x2
+	JZ     noaddend2x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
@@ -13260,7 +13260,7 @@ nobias2x2:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x2:
+noaddend2x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13296,14 +13296,14 @@ depth2x2:
 	JCS         tap2x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x2
+	JZ          norelu2x2
 	VPXORD      Z7, Z7, Z7
 	VMAXPS      Z0, Z7, Z0
 	VMAXPS      Z1, Z7, Z1
 	VMAXPS      Z2, Z7, Z2
 	VMAXPS      Z3, Z7, Z3
 
-norectify2x2:
+norelu2x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13334,13 +13334,13 @@ tile1x2:
 nobias1x2:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x2
+	JZ     noaddend1x2
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x2:
+noaddend1x2:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -13370,12 +13370,12 @@ depth1x2:
 	JCS         tap1x2
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x2
+	JZ          norelu1x2
 	VPXORD      Z5, Z5, Z5
 	VMAXPS      Z0, Z5, Z0
 	VMAXPS      Z1, Z5, Z1
 
-norectify1x2:
+norelu1x2:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13450,7 +13450,7 @@ tile8x3:
 nobias8x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart8x3
+	JZ     noaddend8x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -13485,7 +13485,7 @@ nobias8x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart8x3:
+noaddend8x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13566,7 +13566,7 @@ depth8x3:
 	JCS         tap8x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify8x3
+	JZ          norelu8x3
 	VPXORD      Z28, Z28, Z28
 	VMAXPS      Z0, Z28, Z0
 	VMAXPS      Z1, Z28, Z1
@@ -13593,7 +13593,7 @@ depth8x3:
 	VMAXPS      Z22, Z28, Z22
 	VMAXPS      Z23, Z28, Z23
 
-norectify8x3:
+norelu8x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13688,7 +13688,7 @@ tile7x3:
 nobias7x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart7x3
+	JZ     noaddend7x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -13719,7 +13719,7 @@ nobias7x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart7x3:
+noaddend7x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13793,7 +13793,7 @@ depth7x3:
 	JCS         tap7x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify7x3
+	JZ          norelu7x3
 	VPXORD      Z25, Z25, Z25
 	VMAXPS      Z0, Z25, Z0
 	VMAXPS      Z1, Z25, Z1
@@ -13817,7 +13817,7 @@ depth7x3:
 	VMAXPS      Z19, Z25, Z19
 	VMAXPS      Z20, Z25, Z20
 
-norectify7x3:
+norelu7x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -13902,7 +13902,7 @@ tile6x3:
 nobias6x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x3
+	JZ     noaddend6x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -13929,7 +13929,7 @@ nobias6x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x3:
+noaddend6x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -13996,7 +13996,7 @@ depth6x3:
 	JCS         tap6x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x3
+	JZ          norelu6x3
 	VPXORD      Z22, Z22, Z22
 	VMAXPS      Z0, Z22, Z0
 	VMAXPS      Z1, Z22, Z1
@@ -14017,7 +14017,7 @@ depth6x3:
 	VMAXPS      Z16, Z22, Z16
 	VMAXPS      Z17, Z22, Z17
 
-norectify6x3:
+norelu6x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14092,7 +14092,7 @@ tile5x3:
 nobias5x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x3
+	JZ     noaddend5x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14115,7 +14115,7 @@ nobias5x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x3:
+noaddend5x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -14175,7 +14175,7 @@ depth5x3:
 	JCS         tap5x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x3
+	JZ          norelu5x3
 	VPXORD      Z19, Z19, Z19
 	VMAXPS      Z0, Z19, Z0
 	VMAXPS      Z1, Z19, Z1
@@ -14193,7 +14193,7 @@ depth5x3:
 	VMAXPS      Z13, Z19, Z13
 	VMAXPS      Z14, Z19, Z14
 
-norectify5x3:
+norelu5x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14258,7 +14258,7 @@ tile4x3:
 nobias4x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x3
+	JZ     noaddend4x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14277,7 +14277,7 @@ nobias4x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x3:
+noaddend4x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -14330,7 +14330,7 @@ depth4x3:
 	JCS         tap4x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x3
+	JZ          norelu4x3
 	VPXORD      Z16, Z16, Z16
 	VMAXPS      Z0, Z16, Z0
 	VMAXPS      Z1, Z16, Z1
@@ -14345,7 +14345,7 @@ depth4x3:
 	VMAXPS      Z10, Z16, Z10
 	VMAXPS      Z11, Z16, Z11
 
-norectify4x3:
+norelu4x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14400,7 +14400,7 @@ tile3x3:
 nobias3x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x3
+	JZ     noaddend3x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14415,7 +14415,7 @@ nobias3x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x3:
+noaddend3x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -14461,7 +14461,7 @@ depth3x3:
 	JCS         tap3x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x3
+	JZ          norelu3x3
 	VPXORD      Z13, Z13, Z13
 	VMAXPS      Z0, Z13, Z0
 	VMAXPS      Z1, Z13, Z1
@@ -14473,7 +14473,7 @@ depth3x3:
 	VMAXPS      Z7, Z13, Z7
 	VMAXPS      Z8, Z13, Z8
 
-norectify3x3:
+norelu3x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14518,7 +14518,7 @@ tile2x3:
 nobias2x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x3
+	JZ     noaddend2x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14529,7 +14529,7 @@ nobias2x3:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x3:
+noaddend2x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -14568,7 +14568,7 @@ depth2x3:
 	JCS         tap2x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x3
+	JZ          norelu2x3
 	VPXORD      Z10, Z10, Z10
 	VMAXPS      Z0, Z10, Z0
 	VMAXPS      Z1, Z10, Z1
@@ -14577,7 +14577,7 @@ depth2x3:
 	VMAXPS      Z4, Z10, Z4
 	VMAXPS      Z5, Z10, Z5
 
-norectify2x3:
+norelu2x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14612,14 +14612,14 @@ tile1x3:
 nobias1x3:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x3
+	JZ     noaddend1x3
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x3:
+noaddend1x3:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -14651,13 +14651,13 @@ depth1x3:
 	JCS         tap1x3
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x3
+	JZ          norelu1x3
 	VPXORD      Z7, Z7, Z7
 	VMAXPS      Z0, Z7, Z0
 	VMAXPS      Z1, Z7, Z1
 	VMAXPS      Z2, Z7, Z2
 
-norectify1x3:
+norelu1x3:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14733,7 +14733,7 @@ tile6x4:
 nobias6x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart6x4
+	JZ     noaddend6x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14766,7 +14766,7 @@ nobias6x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart6x4:
+noaddend6x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -14840,7 +14840,7 @@ depth6x4:
 	JCS         tap6x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify6x4
+	JZ          norelu6x4
 	VPXORD      Z29, Z29, Z29
 	VMAXPS      Z0, Z29, Z0
 	VMAXPS      Z1, Z29, Z1
@@ -14867,7 +14867,7 @@ depth6x4:
 	VMAXPS      Z22, Z29, Z22
 	VMAXPS      Z23, Z29, Z23
 
-norectify6x4:
+norelu6x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -14958,7 +14958,7 @@ tile5x4:
 nobias5x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart5x4
+	JZ     noaddend5x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -14986,7 +14986,7 @@ nobias5x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart5x4:
+noaddend5x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -15052,7 +15052,7 @@ depth5x4:
 	JCS         tap5x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify5x4
+	JZ          norelu5x4
 	VPXORD      Z25, Z25, Z25
 	VMAXPS      Z0, Z25, Z0
 	VMAXPS      Z1, Z25, Z1
@@ -15075,7 +15075,7 @@ depth5x4:
 	VMAXPS      Z18, Z25, Z18
 	VMAXPS      Z19, Z25, Z19
 
-norectify5x4:
+norelu5x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -15153,7 +15153,7 @@ tile4x4:
 nobias4x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart4x4
+	JZ     noaddend4x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -15176,7 +15176,7 @@ nobias4x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart4x4:
+noaddend4x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -15234,7 +15234,7 @@ depth4x4:
 	JCS         tap4x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify4x4
+	JZ          norelu4x4
 	VPXORD      Z21, Z21, Z21
 	VMAXPS      Z0, Z21, Z0
 	VMAXPS      Z1, Z21, Z1
@@ -15253,7 +15253,7 @@ depth4x4:
 	VMAXPS      Z14, Z21, Z14
 	VMAXPS      Z15, Z21, Z15
 
-norectify4x4:
+norelu4x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -15318,7 +15318,7 @@ tile3x4:
 nobias3x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart3x4
+	JZ     noaddend3x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -15336,7 +15336,7 @@ nobias3x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart3x4:
+noaddend3x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -15386,7 +15386,7 @@ depth3x4:
 	JCS         tap3x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify3x4
+	JZ          norelu3x4
 	VPXORD      Z17, Z17, Z17
 	VMAXPS      Z0, Z17, Z0
 	VMAXPS      Z1, Z17, Z1
@@ -15401,7 +15401,7 @@ depth3x4:
 	VMAXPS      Z10, Z17, Z10
 	VMAXPS      Z11, Z17, Z11
 
-norectify3x4:
+norelu3x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -15453,7 +15453,7 @@ tile2x4:
 nobias2x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart2x4
+	JZ     noaddend2x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -15466,7 +15466,7 @@ nobias2x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart2x4:
+noaddend2x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), CX
 	SHLQ    $0x02, CX
@@ -15508,7 +15508,7 @@ depth2x4:
 	JCS         tap2x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify2x4
+	JZ          norelu2x4
 	VPXORD      Z13, Z13, Z13
 	VMAXPS      Z0, Z13, Z0
 	VMAXPS      Z1, Z13, Z1
@@ -15519,7 +15519,7 @@ depth2x4:
 	VMAXPS      Z6, Z13, Z6
 	VMAXPS      Z7, Z13, Z7
 
-norectify2x4:
+norelu2x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -15558,7 +15558,7 @@ tile1x4:
 nobias1x4:
 	MOVQ   32(SP), AX
 	TESTQ  AX, AX
-	JZ     nostart1x4
+	JZ     noaddend1x4
 	VADDPS (AX), Z0, Z0
 	VADDPS 64(AX), Z1, Z1
 	VADDPS 128(AX), Z2, Z2
@@ -15566,7 +15566,7 @@ nobias1x4:
 	ADDQ   96(SP), AX
 	MOVQ   AX, 32(SP)
 
-nostart1x4:
+noaddend1x4:
 	MOVQ    40(SP), AX
 	MOVLQSX (AX), AX
 	SHLQ    $0x02, AX
@@ -15600,14 +15600,14 @@ depth1x4:
 	JCS         tap1x4
 	MOVQ        104(SP), AX
 	TESTQ       AX, AX
-	JZ          norectify1x4
+	JZ          norelu1x4
 	VPXORD      Z9, Z9, Z9
 	VMAXPS      Z0, Z9, Z0
 	VMAXPS      Z1, Z9, Z1
 	VMAXPS      Z2, Z9, Z2
 	VMAXPS      Z3, Z9, Z3
 
-norectify1x4:
+norelu1x4:
 	MOVQ    (SP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -16236,11 +16236,11 @@ next:
 	VZEROUPPER
 	RET
 
-// func maxPoolAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX512F
 TEXT ·maxPoolAVX512(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI
@@ -16286,11 +16286,11 @@ tap:
 	VZEROUPPER
 	RET
 
-// func maxPoolGradAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolGradAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX512F
 TEXT ·maxPoolGradAVX512(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI
@@ -16331,11 +16331,11 @@ tap:
 	VZEROUPPER
 	RET
 
-// func maxPoolGradSumAVX512(pooled *float32, winners *int32, image *float32, corners []int32, taps []int32, channels int)
+// func maxPoolGradSumAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 // Requires: AVX, AVX512F
 TEXT ·maxPoolGradSumAVX512(SB), NOSPLIT, $0-80
 	MOVQ pooled+0(FP), AX
-	MOVQ winners+8(FP), CX
+	MOVQ argmax+8(FP), CX
 	MOVQ image+16(FP), DX
 	MOVQ channels+72(FP), BX
 	MOVQ corners_base+24(FP), SI

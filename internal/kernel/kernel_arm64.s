@@ -14,11 +14,11 @@ TEXT ·tilesNEON(SB), NOSPLIT, $0-24
 	CMP $9, R1
 	BNE shorter9x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -48,7 +48,7 @@ nobias9x1:
 	VMOV V1.B16, V15.B16
 	VMOV V0.B16, V16.B16
 	VMOV V1.B16, V17.B16
-	CBZ R2, nostart9x1
+	CBZ R2, noaddend9x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -105,7 +105,7 @@ nobias9x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart9x1:
+noaddend9x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -191,8 +191,8 @@ depth9x1:
 	BNE depth9x1
 	SUBS $1, R11
 	BNE tap9x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify9x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu9x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -213,7 +213,7 @@ depth9x1:
 	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
 	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
 
-norectify9x1:
+norelu9x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -240,11 +240,11 @@ shorter9x1:
 	CMP $8, R1
 	BNE shorter8x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -272,7 +272,7 @@ nobias8x1:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	CBZ R2, nostart8x1
+	CBZ R2, noaddend8x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -323,7 +323,7 @@ nobias8x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart8x1:
+noaddend8x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -402,8 +402,8 @@ depth8x1:
 	BNE depth8x1
 	SUBS $1, R11
 	BNE tap8x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify8x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu8x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -422,7 +422,7 @@ depth8x1:
 	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
 	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
 
-norectify8x1:
+norelu8x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -447,11 +447,11 @@ shorter8x1:
 	CMP $7, R1
 	BNE shorter7x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -477,7 +477,7 @@ nobias7x1:
 	VMOV V1.B16, V11.B16
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
-	CBZ R2, nostart7x1
+	CBZ R2, noaddend7x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -522,7 +522,7 @@ nobias7x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart7x1:
+noaddend7x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -594,8 +594,8 @@ depth7x1:
 	BNE depth7x1
 	SUBS $1, R11
 	BNE tap7x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify7x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu7x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -612,7 +612,7 @@ depth7x1:
 	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
 	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
 
-norectify7x1:
+norelu7x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -635,11 +635,11 @@ shorter7x1:
 	CMP $6, R1
 	BNE shorter6x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -663,7 +663,7 @@ nobias6x1:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
-	CBZ R2, nostart6x1
+	CBZ R2, noaddend6x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -702,7 +702,7 @@ nobias6x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart6x1:
+noaddend6x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -767,8 +767,8 @@ depth6x1:
 	BNE depth6x1
 	SUBS $1, R11
 	BNE tap6x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify6x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu6x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -783,7 +783,7 @@ depth6x1:
 	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
 	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
 
-norectify6x1:
+norelu6x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -804,11 +804,11 @@ shorter6x1:
 	CMP $5, R1
 	BNE shorter5x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -830,7 +830,7 @@ nobias5x1:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
-	CBZ R2, nostart5x1
+	CBZ R2, noaddend5x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -863,7 +863,7 @@ nobias5x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart5x1:
+noaddend5x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -921,8 +921,8 @@ depth5x1:
 	BNE depth5x1
 	SUBS $1, R11
 	BNE tap5x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify5x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu5x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -935,7 +935,7 @@ depth5x1:
 	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
 	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
 
-norectify5x1:
+norelu5x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -954,11 +954,11 @@ shorter5x1:
 	CMP $4, R1
 	BNE shorter4x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -978,7 +978,7 @@ nobias4x1:
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
-	CBZ R2, nostart4x1
+	CBZ R2, noaddend4x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -1005,7 +1005,7 @@ nobias4x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart4x1:
+noaddend4x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1056,8 +1056,8 @@ depth4x1:
 	BNE depth4x1
 	SUBS $1, R11
 	BNE tap4x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify4x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu4x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -1068,7 +1068,7 @@ depth4x1:
 	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
 	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
 
-norectify4x1:
+norelu4x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -1085,11 +1085,11 @@ shorter4x1:
 	CMP $3, R1
 	BNE shorter3x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1107,7 +1107,7 @@ nobias3x1:
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
-	CBZ R2, nostart3x1
+	CBZ R2, noaddend3x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -1128,7 +1128,7 @@ nobias3x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart3x1:
+noaddend3x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1172,8 +1172,8 @@ depth3x1:
 	BNE depth3x1
 	SUBS $1, R11
 	BNE tap3x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify3x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu3x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -1182,7 +1182,7 @@ depth3x1:
 	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
 	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
 
-norectify3x1:
+norelu3x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -1197,11 +1197,11 @@ shorter3x1:
 	CMP $2, R1
 	BNE shorter2x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1217,7 +1217,7 @@ tile2x1:
 nobias2x1:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	CBZ R2, nostart2x1
+	CBZ R2, noaddend2x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -1232,7 +1232,7 @@ nobias2x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart2x1:
+noaddend2x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1269,15 +1269,15 @@ depth2x1:
 	BNE depth2x1
 	SUBS $1, R11
 	BNE tap2x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify2x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu2x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
 
-norectify2x1:
+norelu2x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -1290,11 +1290,11 @@ shorter2x1:
 	CMP $1, R1
 	BNE shorter1x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1308,7 +1308,7 @@ tile1x1:
 	FLDPQ 0(R15), (F0, F1)
 
 nobias1x1:
-	CBZ R2, nostart1x1
+	CBZ R2, noaddend1x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -1317,7 +1317,7 @@ nobias1x1:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart1x1:
+noaddend1x1:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1347,13 +1347,13 @@ depth1x1:
 	BNE depth1x1
 	SUBS $1, R11
 	BNE tap1x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify1x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu1x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 
-norectify1x1:
+norelu1x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	SUBS $1, R4
@@ -1368,11 +1368,11 @@ wider1:
 	CMP $6, R1
 	BNE shorter6x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1409,7 +1409,7 @@ nobias6x2:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
-	CBZ R2, nostart6x2
+	CBZ R2, noaddend6x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -1466,7 +1466,7 @@ nobias6x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart6x2:
+noaddend6x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1544,8 +1544,8 @@ depth6x2:
 	BNE depth6x2
 	SUBS $1, R11
 	BNE tap6x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify6x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu6x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -1572,7 +1572,7 @@ depth6x2:
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 
-norectify6x2:
+norelu6x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -1599,11 +1599,11 @@ shorter6x2:
 	CMP $5, R1
 	BNE shorter5x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1636,7 +1636,7 @@ nobias5x2:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
-	CBZ R2, nostart5x2
+	CBZ R2, noaddend5x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -1684,7 +1684,7 @@ nobias5x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart5x2:
+noaddend5x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1753,8 +1753,8 @@ depth5x2:
 	BNE depth5x2
 	SUBS $1, R11
 	BNE tap5x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify5x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu5x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -1777,7 +1777,7 @@ depth5x2:
 	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
 	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
 
-norectify5x2:
+norelu5x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -1801,11 +1801,11 @@ shorter5x2:
 	CMP $4, R1
 	BNE shorter4x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -1834,7 +1834,7 @@ nobias4x2:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
-	CBZ R2, nostart4x2
+	CBZ R2, noaddend4x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -1873,7 +1873,7 @@ nobias4x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart4x2:
+noaddend4x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -1933,8 +1933,8 @@ depth4x2:
 	BNE depth4x2
 	SUBS $1, R11
 	BNE tap4x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify4x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu4x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -1953,7 +1953,7 @@ depth4x2:
 	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
 	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
 
-norectify4x2:
+norelu4x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -1974,11 +1974,11 @@ shorter4x2:
 	CMP $3, R1
 	BNE shorter3x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2003,7 +2003,7 @@ nobias3x2:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
-	CBZ R2, nostart3x2
+	CBZ R2, noaddend3x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -2033,7 +2033,7 @@ nobias3x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart3x2:
+noaddend3x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -2084,8 +2084,8 @@ depth3x2:
 	BNE depth3x2
 	SUBS $1, R11
 	BNE tap3x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify3x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu3x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2100,7 +2100,7 @@ depth3x2:
 	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
 	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
 
-norectify3x2:
+norelu3x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -2118,11 +2118,11 @@ shorter3x2:
 	CMP $2, R1
 	BNE shorter2x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2143,7 +2143,7 @@ nobias2x2:
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
-	CBZ R2, nostart2x2
+	CBZ R2, noaddend2x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -2164,7 +2164,7 @@ nobias2x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart2x2:
+noaddend2x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -2206,8 +2206,8 @@ depth2x2:
 	BNE depth2x2
 	SUBS $1, R11
 	BNE tap2x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify2x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu2x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2218,7 +2218,7 @@ depth2x2:
 	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
 	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
 
-norectify2x2:
+norelu2x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -2233,11 +2233,11 @@ shorter2x2:
 	CMP $1, R1
 	BNE shorter1x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2254,7 +2254,7 @@ tile1x2:
 	FLDPQ 32(R15), (F2, F3)
 
 nobias1x2:
-	CBZ R2, nostart1x2
+	CBZ R2, noaddend1x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -2266,7 +2266,7 @@ nobias1x2:
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
 
-nostart1x2:
+noaddend1x2:
 	MOVD R1, R15
 	PRFM (R15), PLDL2KEEP
 	ADD R9, R15
@@ -2299,15 +2299,15 @@ depth1x2:
 	BNE depth1x2
 	SUBS $1, R11
 	BNE tap1x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify1x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu1x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
 
-norectify1x2:
+norelu1x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -2329,11 +2329,11 @@ TEXT ·interleavedTilesNEON(SB), NOSPLIT, $0-24
 	CMP $9, R1
 	BNE shorter9x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2363,7 +2363,7 @@ nobias9x1:
 	VMOV V1.B16, V15.B16
 	VMOV V0.B16, V16.B16
 	VMOV V1.B16, V17.B16
-	CBZ R2, nostart9x1
+	CBZ R2, noaddend9x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -2401,7 +2401,7 @@ nobias9x1:
 	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
 	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
 
-nostart9x1:
+noaddend9x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -2475,8 +2475,8 @@ depth9x1:
 	BNE depth9x1
 	SUBS $1, R11
 	BNE tap9x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify9x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu9x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2497,7 +2497,7 @@ depth9x1:
 	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
 	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
 
-norectify9x1:
+norelu9x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -2524,11 +2524,11 @@ shorter9x1:
 	CMP $8, R1
 	BNE shorter8x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2556,7 +2556,7 @@ nobias8x1:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	CBZ R2, nostart8x1
+	CBZ R2, noaddend8x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -2590,7 +2590,7 @@ nobias8x1:
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
 	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
 
-nostart8x1:
+noaddend8x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -2658,8 +2658,8 @@ depth8x1:
 	BNE depth8x1
 	SUBS $1, R11
 	BNE tap8x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify8x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu8x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2678,7 +2678,7 @@ depth8x1:
 	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
 	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
 
-norectify8x1:
+norelu8x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -2703,11 +2703,11 @@ shorter8x1:
 	CMP $7, R1
 	BNE shorter7x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2733,7 +2733,7 @@ nobias7x1:
 	VMOV V1.B16, V11.B16
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
-	CBZ R2, nostart7x1
+	CBZ R2, noaddend7x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -2763,7 +2763,7 @@ nobias7x1:
 	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
 	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
 
-nostart7x1:
+noaddend7x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -2825,8 +2825,8 @@ depth7x1:
 	BNE depth7x1
 	SUBS $1, R11
 	BNE tap7x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify7x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu7x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2843,7 +2843,7 @@ depth7x1:
 	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
 	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
 
-norectify7x1:
+norelu7x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -2866,11 +2866,11 @@ shorter7x1:
 	CMP $6, R1
 	BNE shorter6x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -2894,7 +2894,7 @@ nobias6x1:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
-	CBZ R2, nostart6x1
+	CBZ R2, noaddend6x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -2920,7 +2920,7 @@ nobias6x1:
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
 
-nostart6x1:
+noaddend6x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -2976,8 +2976,8 @@ depth6x1:
 	BNE depth6x1
 	SUBS $1, R11
 	BNE tap6x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify6x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu6x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -2992,7 +2992,7 @@ depth6x1:
 	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
 	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
 
-norectify6x1:
+norelu6x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -3013,11 +3013,11 @@ shorter6x1:
 	CMP $5, R1
 	BNE shorter5x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3039,7 +3039,7 @@ nobias5x1:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
-	CBZ R2, nostart5x1
+	CBZ R2, noaddend5x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -3061,7 +3061,7 @@ nobias5x1:
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
 	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
 
-nostart5x1:
+noaddend5x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3111,8 +3111,8 @@ depth5x1:
 	BNE depth5x1
 	SUBS $1, R11
 	BNE tap5x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify5x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu5x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -3125,7 +3125,7 @@ depth5x1:
 	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
 	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
 
-norectify5x1:
+norelu5x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -3144,11 +3144,11 @@ shorter5x1:
 	CMP $4, R1
 	BNE shorter4x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3168,7 +3168,7 @@ nobias4x1:
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
-	CBZ R2, nostart4x1
+	CBZ R2, noaddend4x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -3186,7 +3186,7 @@ nobias4x1:
 	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
 	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
 
-nostart4x1:
+noaddend4x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3230,8 +3230,8 @@ depth4x1:
 	BNE depth4x1
 	SUBS $1, R11
 	BNE tap4x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify4x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu4x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -3242,7 +3242,7 @@ depth4x1:
 	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
 	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
 
-norectify4x1:
+norelu4x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -3259,11 +3259,11 @@ shorter4x1:
 	CMP $3, R1
 	BNE shorter3x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3281,7 +3281,7 @@ nobias3x1:
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
-	CBZ R2, nostart3x1
+	CBZ R2, noaddend3x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -3295,7 +3295,7 @@ nobias3x1:
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
 
-nostart3x1:
+noaddend3x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3333,8 +3333,8 @@ depth3x1:
 	BNE depth3x1
 	SUBS $1, R11
 	BNE tap3x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify3x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu3x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -3343,7 +3343,7 @@ depth3x1:
 	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
 	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
 
-norectify3x1:
+norelu3x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -3358,11 +3358,11 @@ shorter3x1:
 	CMP $2, R1
 	BNE shorter2x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3378,7 +3378,7 @@ tile2x1:
 nobias2x1:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	CBZ R2, nostart2x1
+	CBZ R2, noaddend2x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -3388,7 +3388,7 @@ nobias2x1:
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
 
-nostart2x1:
+noaddend2x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3420,15 +3420,15 @@ depth2x1:
 	BNE depth2x1
 	SUBS $1, R11
 	BNE tap2x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify2x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu2x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
 
-norectify2x1:
+norelu2x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	FSTPQ (F2, F3), 0(R1)
@@ -3441,11 +3441,11 @@ shorter2x1:
 	CMP $1, R1
 	BNE shorter1x1
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3459,13 +3459,13 @@ tile1x1:
 	FLDPQ 0(R15), (F0, F1)
 
 nobias1x1:
-	CBZ R2, nostart1x1
+	CBZ R2, noaddend1x1
 	FLDPQ 0(R2), (F24, F25)
 	ADD R9, R2
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
 
-nostart1x1:
+noaddend1x1:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3491,13 +3491,13 @@ depth1x1:
 	BNE depth1x1
 	SUBS $1, R11
 	BNE tap1x1
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify1x1
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu1x1
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 
-norectify1x1:
+norelu1x1:
 	FSTPQ (F0, F1), 0(R1)
 	ADD R9, R1
 	SUBS $1, R4
@@ -3512,11 +3512,11 @@ wider1:
 	CMP $6, R1
 	BNE shorter6x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3553,7 +3553,7 @@ nobias6x2:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
-	CBZ R2, nostart6x2
+	CBZ R2, noaddend6x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -3597,7 +3597,7 @@ nobias6x2:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-nostart6x2:
+noaddend6x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3666,8 +3666,8 @@ depth6x2:
 	BNE depth6x2
 	SUBS $1, R11
 	BNE tap6x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify6x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu6x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -3694,7 +3694,7 @@ depth6x2:
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 
-norectify6x2:
+norelu6x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -3721,11 +3721,11 @@ shorter6x2:
 	CMP $5, R1
 	BNE shorter5x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3758,7 +3758,7 @@ nobias5x2:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
-	CBZ R2, nostart5x2
+	CBZ R2, noaddend5x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -3795,7 +3795,7 @@ nobias5x2:
 	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
 	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
 
-nostart5x2:
+noaddend5x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -3856,8 +3856,8 @@ depth5x2:
 	BNE depth5x2
 	SUBS $1, R11
 	BNE tap5x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify5x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu5x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -3880,7 +3880,7 @@ depth5x2:
 	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
 	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
 
-norectify5x2:
+norelu5x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -3904,11 +3904,11 @@ shorter5x2:
 	CMP $4, R1
 	BNE shorter4x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -3937,7 +3937,7 @@ nobias4x2:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
-	CBZ R2, nostart4x2
+	CBZ R2, noaddend4x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -3967,7 +3967,7 @@ nobias4x2:
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 
-nostart4x2:
+noaddend4x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -4020,8 +4020,8 @@ depth4x2:
 	BNE depth4x2
 	SUBS $1, R11
 	BNE tap4x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify4x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu4x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -4040,7 +4040,7 @@ depth4x2:
 	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
 	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
 
-norectify4x2:
+norelu4x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -4061,11 +4061,11 @@ shorter4x2:
 	CMP $3, R1
 	BNE shorter3x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -4090,7 +4090,7 @@ nobias3x2:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
-	CBZ R2, nostart3x2
+	CBZ R2, noaddend3x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -4113,7 +4113,7 @@ nobias3x2:
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
 	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
 
-nostart3x2:
+noaddend3x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -4158,8 +4158,8 @@ depth3x2:
 	BNE depth3x2
 	SUBS $1, R11
 	BNE tap3x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify3x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu3x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -4174,7 +4174,7 @@ depth3x2:
 	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
 	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
 
-norectify3x2:
+norelu3x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -4192,11 +4192,11 @@ shorter3x2:
 	CMP $2, R1
 	BNE shorter2x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -4217,7 +4217,7 @@ nobias2x2:
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
-	CBZ R2, nostart2x2
+	CBZ R2, noaddend2x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -4233,7 +4233,7 @@ nobias2x2:
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
 	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 
-nostart2x2:
+noaddend2x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -4270,8 +4270,8 @@ depth2x2:
 	BNE depth2x2
 	SUBS $1, R11
 	BNE tap2x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify2x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu2x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -4282,7 +4282,7 @@ depth2x2:
 	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
 	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
 
-norectify2x2:
+norelu2x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -4297,11 +4297,11 @@ shorter2x2:
 	CMP $1, R1
 	BNE shorter1x2
 	MOVD tile_c(R0), R1
-	MOVD tile_start(R0), R2
+	MOVD tile_addend(R0), R2
 	MOVD tile_rows(R0), R3
 	MOVD tile_count(R0), R4
-	MOVD tile_ahead(R0), R5
-	MOVD tile_aheadStep(R0), R6
+	MOVD tile_prefetch(R0), R5
+	MOVD tile_prefetchStep(R0), R6
 	MOVD tile_aStep(R0), R7
 	MOVD tile_bStep(R0), R8
 	MOVD tile_cStep(R0), R9
@@ -4318,7 +4318,7 @@ tile1x2:
 	FLDPQ 32(R15), (F2, F3)
 
 nobias1x2:
-	CBZ R2, nostart1x2
+	CBZ R2, noaddend1x2
 	FLDPQ 0(R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R9, R2
@@ -4327,7 +4327,7 @@ nobias1x2:
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 
-nostart1x2:
+noaddend1x2:
 	MOVD tile_a(R0), R15
 	MOVW.P 4(R3), R16
 	ADD R16<<2, R15, R16
@@ -4356,15 +4356,15 @@ depth1x2:
 	BNE depth1x2
 	SUBS $1, R11
 	BNE tap1x2
-	MOVD tile_rectify(R0), R15
-	CBZ R15, norectify1x2
+	MOVD tile_relu(R0), R15
+	CBZ R15, norelu1x2
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
 
-norectify1x2:
+norelu1x2:
 	FSTPQ (F0, F1), 0(R1)
 	FSTPQ (F2, F3), 32(R1)
 	ADD R9, R1
@@ -4443,7 +4443,7 @@ channel:
 done:
 	RET
 
-TEXT ·mix2NEON(SB), NOSPLIT, $0-8
+TEXT ·transform2NEON(SB), NOSPLIT, $0-8
 	MOVD o+0(FP), R0
 	MOVD (operands_arrays+8)(R0), R11
 	MOVD (operands_arrays+16)(R0), R12
@@ -4498,7 +4498,7 @@ sum:
 	BNE repeat
 	RET
 
-TEXT ·mix3NEON(SB), NOSPLIT, $0-8
+TEXT ·transform3NEON(SB), NOSPLIT, $0-8
 	MOVD o+0(FP), R0
 	MOVD (operands_arrays+8)(R0), R11
 	MOVD (operands_arrays+16)(R0), R12
@@ -4562,7 +4562,7 @@ sum:
 	BNE repeat
 	RET
 
-TEXT ·mix4NEON(SB), NOSPLIT, $0-8
+TEXT ·transform4NEON(SB), NOSPLIT, $0-8
 	MOVD o+0(FP), R0
 	MOVD (operands_arrays+8)(R0), R11
 	MOVD (operands_arrays+16)(R0), R12
@@ -4635,7 +4635,7 @@ sum:
 	BNE repeat
 	RET
 
-TEXT ·mix6NEON(SB), NOSPLIT, $0-8
+TEXT ·transform6NEON(SB), NOSPLIT, $0-8
 	MOVD o+0(FP), R0
 	MOVD (operands_arrays+8)(R0), R11
 	MOVD (operands_arrays+16)(R0), R12

@@ -61,7 +61,7 @@ func equal(t rapid.TB, what string, got, want []float32) {
 	}
 }
 
-func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
+func checkGEMM(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 	p := &GEMM{
 		Rows: guarded(t, ascending(r, rows, 200)), Cols: cols, Depth: 1 + r.IntN(7),
 		AStep: r.IntN(5), BStep: cols + r.IntN(5), CStep: cols + r.IntN(5), ReLU: r.IntN(3) == 0,
@@ -102,27 +102,27 @@ func checkProduct(t *rapid.T, s Set, r *rand.Rand, rows, cols int) {
 		}
 	}
 	s.GEMM(got, a, b, bias, p)
-	equal(t, "product", got, want)
+	equal(t, "GEMM", got, want)
 }
 
-func TestProduct(t *testing.T) {
+func TestGEMM(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
-		checkProduct(t, s, r, 1+r.IntN(40), 1+r.IntN(150))
+		checkGEMM(t, s, r, 1+r.IntN(40), 1+r.IntN(150))
 		for vectors := 1; vectors <= 4; vectors++ { // reaches every shape of tile
-			checkProduct(t, s, r, 1+r.IntN(9), vectors*s.Width())
+			checkGEMM(t, s, r, 1+r.IntN(9), vectors*s.Width())
 		}
 	})
 }
 
-func TestRectifiedProductPassesNaN(t *testing.T) {
+func TestGEMMWithReLUPassesNaN(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		p := GEMM{Rows: []int32{0, 1}, Cols: 48, Taps: []Tap{{}}, Depth: 1, CStep: 48, ReLU: true, Interleave: []int{1, s.Width()}[r.IntN(2)]}
 		arrays := [][]float32{integers(r, 2*48), awkward(r, 48), awkward(r, 48), awkward(r, 48)}
-		likePlain(t, s, "product", arrays, func(s Set, a [][]float32) { s.GEMM(a[0], a[1], a[2], a[3], &p) })
+		likePlain(t, s, "GEMM", arrays, func(s Set, a [][]float32) { s.GEMM(a[0], a[1], a[2], a[3], &p) })
 	})
 }
 
-func TestProductOfNothingIsItsStart(t *testing.T) {
+func TestGEMMOfNothingIsItsStart(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		cols := 1 + r.IntN(40)
 		c, bias := integers(r, cols), integers(r, cols)

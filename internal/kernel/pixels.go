@@ -5,7 +5,8 @@ package kernel
 // WeightBits is the number of fractional bits in the weights of [Set.Blend], as in Pillow.
 const WeightBits = 22
 
-// Blend sets dst[i] to the sum over k of weights[k] × src[k·step + i], rounded, and capped at 255.
+// Blend computes one line of a resized image, as a weighted sum of lines that lie step bytes apart.
+// It sets dst[i] to the sum over k of weights[k] × src[k·step + i], rounded, and capped at 255.
 // There is at least one weight, none is negative, and they add up to less than 2.
 func (s Set) Blend(dst, src []byte, step int, weights []int32) {
 	if len(dst) == 0 {
@@ -17,7 +18,8 @@ func (s Set) Blend(dst, src []byte, step int, weights []int32) {
 		return
 	}
 	for i := range dst {
-		sum, from := int32(1)<<(WeightBits-1), i
+		sum := int32(1) << (WeightBits - 1) // one half, to round to nearest
+		from := i
 		for _, w := range weights {
 			sum += w * int32(src[from])
 			from += step
@@ -35,7 +37,7 @@ func (s Set) TransposeBytes(dst, src []byte, rows, cols, dstStep, srcStep int) {
 	const side = 16
 	if s >= AVX2 && min(rows, cols) >= side {
 		for r := 0; r < rows; r += side {
-			r := min(r, rows-side)
+			r := min(r, rows-side) // the last block may overlap the one before
 			transposeBytes16(&dst[r], &src[r*srcStep], cols, dstStep, srcStep)
 		}
 		return
@@ -49,9 +51,11 @@ func (s Set) TransposeBytes(dst, src []byte, rows, cols, dstStep, srcStep int) {
 	}
 }
 
-// Upsample doubles a line of colour samples, near, in both directions. It writes the 2·len(near) samples of
-// the new line on the side of the line far. Each is a 9:3:3:1 mix of the four closest, in sixteenths, to which
-// even or odd, below 16, is added before rounding down: decoders differ in only these.
+// Upsample is JPEG's triangle filter, which doubles the width and height of a chroma plane. It writes one output line
+// of 2·len(near) samples, where near is the closest input line and far the next closest.
+//
+// Each output is a 9:3:3:1 mix of the four closest inputs, in sixteenths. Before that is rounded down, a bias below 16
+// is added: even at even places, and odd at odd ones. Decoders differ only in these biases.
 func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 	n := len(near)
 	dst, far = dst[:2*n:len(dst)], far[:n:len(far)]
@@ -76,9 +80,15 @@ func (s Set) RGB(dst, y, cb, cr []byte) {
 		rgb8(&dst[0], &y[0], &cb[0], &cr[0], n)
 		return
 	}
+
+	// The coefficients are JFIF's, with 16 fractional bits.
 	clamp := func(x int32) byte { return byte(min(max(x>>16, 0), 255)) }
 	for i := range y {
-		luma, blue, red, pixel := int32(y[i])<<16+1<<15, int32(cb[i])-128, int32(cr[i])-128, dst[3*i:][:3]
-		pixel[0], pixel[1], pixel[2] = clamp(luma+91881*red), clamp(luma-22554*blue-46802*red), clamp(luma+116130*blue)
+		luma := int32(y[i])<<16 + 1<<15 // and one half, to round to nearest
+		blue, red := int32(cb[i])-128, int32(cr[i])-128
+		pixel := dst[3*i:][:3]
+		pixel[0] = clamp(luma + 91881*red)
+		pixel[1] = clamp(luma - 22554*blue - 46802*red)
+		pixel[2] = clamp(luma + 116130*blue)
 	}
 }

@@ -30,11 +30,11 @@ func several(r *rand.Rand, count, n int) (arrays [][]float32) {
 func TestNormKernels(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		channels := []int{1, 5, 8, 16, 24, 40, 64}[r.IntN(7)]
-		n, rectify := channels*(1+r.IntN(6)), r.IntN(2) == 0
+		n, relu := channels*(1+r.IntN(6)), r.IntN(2) == 0
 		arrays := append(append(several(r, 5, channels), several(r, 3, n)...), awkward(r, n))
 		for name, run := range map[string]func(Set, [][]float32){
-			"Affine":         func(s Set, a [][]float32) { s.Affine(a[5], a[8], nil, a[0], a[1], rectify) },
-			"Affine and add": func(s Set, a [][]float32) { s.Affine(a[5], a[8], a[5], a[0], a[1], rectify) },
+			"Affine":         func(s Set, a [][]float32) { s.Affine(a[5], a[8], nil, a[0], a[1], relu) },
+			"Affine and add": func(s Set, a [][]float32) { s.Affine(a[5], a[8], a[5], a[0], a[1], relu) },
 			"Moments":        func(s Set, a [][]float32) { s.Moments(a[0], a[1], a[5]) },
 			"NormGradSums":   func(s Set, a [][]float32) { s.NormGradSums(a[5], a[0], a[1], a[6], a[7], a[8], a[2], a[3], a[4]) },
 			"NormGrad":       func(s Set, a [][]float32) { s.NormGrad(a[5], a[5], a[8], a[0], a[1], a[2], a[3]) },
@@ -72,12 +72,12 @@ func TestPack(t *testing.T) {
 	})
 }
 
-func TestMix(t *testing.T) {
+func TestTransform(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		in, out := 1+r.IntN(MaxTransformSide), 1+r.IntN(MaxTransformSide)
 		m := Transform{Matrix: guarded(t, integers(r, in*out)), Length: (1 + r.IntN(5)) * []int{1, 16, 32}[r.IntN(3)], Count: 1 + r.IntN(3), SrcStep: r.IntN(40)}
 		m.DstStep = m.Length + r.IntN(5)
 		arrays := append(several(r, out, (m.Count-1)*m.DstStep+m.Length), several(r, in, (m.Count-1)*m.SrcStep+m.Length)...)
-		likePlain(t, s, "mixed", arrays, func(s Set, a [][]float32) { s.Transform(a[:out], a[out:], &m) })
+		likePlain(t, s, "transformed", arrays, func(s Set, a [][]float32) { s.Transform(a[:out], a[out:], &m) })
 	})
 }

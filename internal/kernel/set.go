@@ -2,6 +2,8 @@
 //
 // A kernel is a method of [Set]. It serves any shape: vector code takes the whole vectors, and the plain Go
 // that defines the kernel takes the rest. Like indexing, a kernel panics if a slice is too short. None allocates.
+//
+// The program in _asm generates the assembly. The vector_*.go files connect it to the kernels, for each architecture.
 package kernel
 
 //go:generate go run -C _asm . -out ../kernel_amd64.s -stubs ../kernel_amd64.go -pkg kernel
@@ -16,7 +18,7 @@ import (
 	"sync"
 )
 
-// A Set is an instruction set. The later of two is the more capable.
+// A Set is an instruction set. Of two that one machine can run, the greater is the more capable.
 type Set uint8
 
 // The instruction sets.
@@ -30,6 +32,11 @@ const (
 // Lanes is the width, in float32s, of the narrowest vector. Kernels are fastest on multiples of it.
 const Lanes = 8
 
+const (
+	floatBytes     = 4
+	cacheLineBytes = 64
+)
+
 var setNames = []string{"portable", "neon", "avx2", "avx512"}
 
 func (s Set) String() string { return setNames[s] }
@@ -42,7 +49,7 @@ func (s Set) narrower() Set {
 	return Portable
 }
 
-// Offered returns the sets that this machine and build can run, plainest first.
+// Offered returns the sets that this machine and build can run, from Portable to the widest.
 func Offered() []Set {
 	sets := []Set{Portable}
 	for s := widest(); s > Portable; s = s.narrower() {
@@ -52,15 +59,17 @@ func Offered() []Set {
 }
 
 // Select returns the widest set that the machine offers, that GAGGLE_CPU allows, and that passes a quick check.
-// Beside an error it returns Portable.
+// If GAGGLE_CPU is not valid, it returns Portable with the error.
 func Select() (Set, error) { return selected() }
 
 var selected = sync.OnceValues(func() (Set, error) {
 	return choose(widest(), os.Getenv("GAGGLE_CPU"), Set.check, log.Printf)
 })
 
+// choose narrows s to the set that limit names, if any, and then to one that passes the check.
 func choose(s Set, limit string, check func(Set) error, warn func(string, ...any)) (Set, error) {
-	if name := strings.ToLower(strings.TrimSpace(limit)); name != "" {
+	name := strings.ToLower(strings.TrimSpace(limit))
+	if name != "" {
 		i := slices.Index(setNames, strings.ReplaceAll(name, "-", ""))
 		if i < 0 {
 			return Portable, fmt.Errorf("GAGGLE_CPU is %q: expected avx512, avx2, neon or portable", limit)
@@ -86,13 +95,22 @@ func (s Set) checked(check func(Set) error, warn func(string, ...any)) Set {
 	return s
 }
 
-// Width returns the float32s in one of the set's vectors. The plain kernels count as having the narrowest.
+// Width returns the number of float32s in one of the set's vectors: 16 for AVX512, and else Lanes.
 func (s Set) Width() int { return Lanes << (max(s, AVX2) - AVX2) }
 
-// whole returns how many of n elements fill whole vectors, for the kernels that have no code for NEON.
-func (s Set) whole(n int) int {
+// vectorPart returns how many of n elements fill whole vectors. It is for kernels that have vector code only on amd64,
+// so it returns 0 for NEON.
+func (s Set) vectorPart(n int) int {
 	if s < AVX2 {
 		return 0
 	}
 	return n &^ (s.Width() - 1)
+}
+
+// widestDividing returns the widest set up to s whose Width divides n, or else Portable.
+func (s Set) widestDividing(n int) Set {
+	for s > Portable && n&(s.Width()-1) != 0 {
+		s = s.narrower()
+	}
+	return s
 }

@@ -6,12 +6,14 @@ func (s Set) Transpose(dst, src []float32, rows, cols, dstStep, srcStep int) {
 		return
 	}
 	_, _ = dst[(cols-1)*dstStep+rows-1], src[(rows-1)*srcStep+cols-1]
-	s = min(s, AVX2)
-	wholeRows, wholeCols := s.whole(rows), s.whole(cols)
+
+	s = min(s, AVX2) // memory bounds it, so there is no wider version
+	wholeRows, wholeCols := s.vectorPart(rows), s.vectorPart(cols)
 	for r := 0; r < wholeRows && wholeCols > 0; r += Lanes {
-		transpose8(&dst[r], &src[r*srcStep], wholeCols, 4*dstStep, 4*srcStep)
+		transpose8(&dst[r], &src[r*srcStep], wholeCols, floatBytes*dstStep, floatBytes*srcStep)
 	}
-	// What is left is thin, so each loop runs along its length.
+
+	// A strip is left at the right, and one at the bottom. Each inner loop runs along its strip's long side.
 	for c := wholeCols; c < cols; c++ {
 		line, from := dst[c*dstStep:][:wholeRows], c
 		for r := range line {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
+// widest returns the most capable set that the processor has.
 func widest() Set {
 	switch {
 	case !cpu.X86.HasAVX2 || !cpu.X86.HasFMA:
@@ -18,10 +19,12 @@ func widest() Set {
 	return AVX2
 }
 
-// These branch, since a call through a table would move the caller's arguments to the heap.
+// These functions pick a set's assembly by branching, since a call through a table of functions would move the caller's
+// arguments to the heap. Structs are passed as *struct{}, since the generator does not know this package's types.
 
 func (s Set) tiles(t *tile, rows, vectors int, interleaved bool) {
-	switch opaque := (*struct{})(unsafe.Pointer(t)); {
+	opaque := (*struct{})(unsafe.Pointer(t))
+	switch {
 	case s == AVX512 && interleaved:
 		interleavedTilesAVX512(opaque, rows, vectors)
 	case s == AVX512:
@@ -58,7 +61,8 @@ func (s Set) add(dst, x, y *float32, n int) {
 }
 
 func (s Set) run(r routine, o *operands) {
-	if opaque := (*struct{})(unsafe.Pointer(o)); s == AVX512 {
+	opaque := (*struct{})(unsafe.Pointer(o))
+	if s == AVX512 {
 		routinesAVX512(int(r), opaque)
 	} else {
 		routinesAVX2(int(r), opaque)
@@ -73,26 +77,28 @@ func (s Set) scaleBytes(dst *float32, src *byte, n int, scale, shift float32) {
 	}
 }
 
-func (s Set) maxPool(pooled *float32, winners *int32, image *float32, p *Pool) {
+func (s Set) maxPool(pooled *float32, argmax *int32, image *float32, p *Pool) {
 	if s == AVX512 {
-		maxPoolAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolAVX512(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	} else {
-		maxPoolAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolAVX2(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	}
 }
 
-func (s Set) maxPoolGrad(pooled *float32, winners *int32, image *float32, p *Pool) {
+func (s Set) maxPoolGrad(pooled *float32, argmax *int32, image *float32, p *Pool) {
 	switch {
 	case s == AVX512 && p.Overlap:
-		maxPoolGradSumAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolGradSumAVX512(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	case s == AVX512:
-		maxPoolGradAVX512(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolGradAVX512(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	case p.Overlap:
-		maxPoolGradSumAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolGradSumAVX2(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	default:
-		maxPoolGradAVX2(pooled, winners, image, p.Corners, p.Taps, p.Channels)
+		maxPoolGradAVX2(pooled, argmax, image, p.Corners, p.Taps, p.Channels)
 	}
 }
+
+// The rest have only an AVX2 version. The number in a name is the size of the block that it works on.
 
 func transpose8(dst, src *float32, n, dstStep, srcStep int) {
 	transposeAVX2(dst, src, n, dstStep, srcStep)

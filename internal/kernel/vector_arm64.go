@@ -18,14 +18,14 @@ func (Set) run(r routine, o *operands) {
 		affineNEON(o)
 	case affineAdd:
 		affineAddNEON(o)
-	case mix2:
-		mix2NEON(o)
-	case mix3:
-		mix3NEON(o)
-	case mix4:
-		mix4NEON(o)
-	case mix6:
-		mix6NEON(o)
+	case transform2:
+		transform2NEON(o)
+	case transform3:
+		transform3NEON(o)
+	case transform4:
+		transform4NEON(o)
+	case transform6:
+		transform6NEON(o)
 	default:
 		panic(noVectors)
 	}
@@ -44,13 +44,13 @@ func affineNEON(o *operands)
 func affineAddNEON(o *operands)
 
 //go:noescape
-func mix2NEON(o *operands)
+func transform2NEON(o *operands)
 
 //go:noescape
-func mix3NEON(o *operands)
+func transform3NEON(o *operands)
 
 //go:noescape
-func mix4NEON(o *operands)
+func transform4NEON(o *operands)
 
 //go:noescape
-func mix6NEON(o *operands)
+func transform6NEON(o *operands)

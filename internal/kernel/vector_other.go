@@ -2,6 +2,8 @@
 
 package kernel
 
+// These stand in for the vector code that only amd64 has. No set that this build offers calls them.
+
 const noVectors = "kernel: this build has no vector code for this kernel"
 
 func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }

@@ -9,10 +9,11 @@ import (
 
 func (s isa) relu() {
 	s.begin("relu", "func(dst, x *float32, n int)")
-	dst, x, zero := argument("dst"), argument("x"), s.zero(s.vec())
+	dst, x := argument("dst"), argument("x")
+	zero := s.zero(s.vec())
 	loop("next", s.lanes, argument("n"), func(i reg.Register) {
 		v := s.vec()
-		VMAXPS(at(x, i), zero, v) // in this order, a NaN passes
+		VMAXPS(at(x, i), zero, v) // with the operands in this order, a NaN is kept
 		VMOVUPS(v, at(dst, i))
 	})
 	end()
@@ -20,10 +21,11 @@ func (s isa) relu() {
 
 func (s isa) reluGrad() {
 	s.begin("reluGrad", "func(dst, grad, y *float32, n int)")
-	dst, grad, y, zero := argument("dst"), argument("grad"), argument("y"), s.zero(s.vec())
+	dst, grad, y := argument("dst"), argument("grad"), argument("y")
+	zero := s.zero(s.vec())
 	loop("next", s.lanes, argument("n"), func(i reg.Register) {
-		open := s.compare(s.load(at(y, i)), notAtMost, zero)
-		VMOVUPS(s.keep(s.load(at(grad, i)), open), at(dst, i))
+		positive := s.compare(s.load(at(y, i)), notLessOrEqual, zero)
+		VMOVUPS(s.masked(s.load(at(grad, i)), positive), at(dst, i))
 	})
 	end()
 }

@@ -8,33 +8,38 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// An isa holds all that differs between the instruction sets.
+// An isa holds all that differs between the x86 instruction sets. Its methods emit code for that set.
+// A method that returns a register emits the instructions that fill it.
 type isa struct {
-	name     string
-	lanes    int // float32s in a vector
-	vec      func() reg.VecVirtual
-	opmasks  bool  // comparisons write mask registers, not vectors
-	tileRows []int // the most rows in a tile that is 1, 2, … vectors wide
+	name        string
+	lanes       int // float32s in a vector
+	vec         func() reg.VecVirtual
+	opmasks     bool  // comparisons write mask registers, not vectors
+	maxTileRows []int // the most rows in a tile that is 1, 2, … vectors wide
 }
 
 // A tile's rows are bounded by the vector registers, and by the general ones, since each row has a pointer.
 var (
-	avx2   = isa{name: "AVX2", lanes: 8, vec: YMM, tileRows: []int{9, 6, 4}}
-	avx512 = isa{name: "AVX512", lanes: 16, vec: ZMM, opmasks: true, tileRows: []int{9, 9, 8, 6}}
+	avx2   = isa{name: "AVX2", lanes: 8, vec: YMM, maxTileRows: []int{9, 6, 4}}
+	avx512 = isa{name: "AVX512", lanes: 16, vec: ZMM, opmasks: true, maxTileRows: []int{9, 9, 8, 6}}
 )
 
+// bytes returns the size of a vector.
 func (s isa) bytes() int { return 4 * s.lanes }
 
+// begin starts a function, whose name it ends with the set's.
 func (s isa) begin(name, signature string) {
 	TEXT(name+s.name, NOSPLIT, signature)
 	Pragma("noescape")
 }
 
+// end returns from a function. It clears the upper halves of the registers, which would slow later SSE code.
 func end() {
 	VZEROUPPER()
 	RET()
 }
 
+// argument loads an integer or pointer argument into a register.
 func argument(name string) reg.Register { return Load(Param(name), GP64()) }
 
 func (s isa) zero(v reg.VecVirtual) reg.VecVirtual {
@@ -58,6 +63,7 @@ func (s isa) broadcast(m Mem) reg.VecVirtual {
 	return v
 }
 
+// constants holds the data symbols emitted so far, by their bits.
 var constants = map[uint32]Mem{}
 
 // constant returns a vector with the same bits in each lane.
@@ -82,11 +88,12 @@ func argumentAddress(name string) Mem {
 type predicate = U8
 
 const (
-	unordered predicate = 0x03
-	notAtMost predicate = 0x16 // greater, or either is NaN
-	greater   predicate = 0x1e
+	unordered      predicate = 0x03
+	notLessOrEqual predicate = 0x16 // greater, or either is NaN
+	greater        predicate = 0x1e
 )
 
+// mask allocates a register for the result of a comparison.
 func (s isa) mask() reg.Register {
 	if s.opmasks {
 		return K()
@@ -108,8 +115,8 @@ func (s isa) sameBits(a, b reg.Register) reg.Register {
 	return mask
 }
 
-// keep returns the marked lanes of v, and zero in the others.
-func (s isa) keep(v, mask reg.Register) reg.VecVirtual {
+// masked returns the marked lanes of v, and zero in the others.
+func (s isa) masked(v, mask reg.Register) reg.VecVirtual {
 	kept := s.vec()
 	if s.opmasks {
 		VMOVAPS_Z(v, mask, kept)
@@ -119,8 +126,8 @@ func (s isa) keep(v, mask reg.Register) reg.VecVirtual {
 	return kept
 }
 
-// replace copies the marked lanes of src to dst.
-func (s isa) replace(dst, mask, src reg.Register) {
+// maskedMove copies the marked lanes of src to dst.
+func (s isa) maskedMove(dst, mask, src reg.Register) {
 	if s.opmasks {
 		VMOVAPS(src, mask, dst)
 	} else {
@@ -128,11 +135,11 @@ func (s isa) replace(dst, mask, src reg.Register) {
 	}
 }
 
-// spreadNaN makes dst NaN wherever src is.
-func (s isa) spreadNaN(dst, src reg.Register) {
+// propagateNaN makes dst NaN wherever src is.
+func (s isa) propagateNaN(dst, src reg.Register) {
 	mask := s.compare(src, unordered, src)
 	if s.opmasks {
-		s.replace(dst, mask, src)
+		s.maskedMove(dst, mask, src)
 	} else {
 		VORPS(mask, dst, dst) // all ones is a NaN, and this is cheaper than a blend
 	}
@@ -152,7 +159,7 @@ func loop(label string, step int, limit Op, body func(i reg.Register)) {
 // at addresses element i of an array of 4-byte elements.
 func at(base, i reg.Register) Mem { return Mem{Base: base, Index: i, Scale: 4} }
 
-// element returns the address of the element of base whose int32 index is in memory.
+// element returns the address of a 4-byte element of the array at base. Its index is an int32 in memory.
 func element(base Op, index Mem) reg.Register {
 	p := GP64()
 	MOVLQSX(index, p)
@@ -161,4 +168,5 @@ func element(base Op, index Mem) reg.Register {
 	return p
 }
 
+// byteAt addresses element i of an array of bytes.
 func byteAt(base, i reg.Register) Mem { return Mem{Base: base, Index: i, Scale: 1} }

@@ -33,6 +33,7 @@ func main() {
 	build.Generate()
 }
 
+// kernels emits the amd64 assembly of package kernel.
 func kernels() {
 	for _, s := range []isa{avx2, avx512} {
 		s.tiles("tiles", s.broadcast, true)

@@ -8,13 +8,14 @@ import (
 
 // Lines of pixels are short, so AVX-512 shares these routines.
 
-// blend emits a routine that sums n ≥ 32 bytes, over at least one tap.
+// blend emits Set.Blend for n ≥ 32 bytes and at least one weight.
 func blend() {
 	avx2.begin("blend", "func(dst, src *byte, n, step int, weights []int32)")
 	dst, src, step := argument("dst"), argument("src"), argument("step")
 	weights, taps := Load(Param("weights").Base(), GP64()), Load(Param("weights").Len(), GP64())
-	half, order := avx2.constant(1<<21), table("packedOrder", 0, 4, 1, 5, 2, 6, 3, 7)
-	cover("block", 32, argument("n"), func(i reg.Register) {
+	half := avx2.constant(1 << 21)                        // in fixed point, to round to nearest
+	order := table("packedOrder", 0, 4, 1, 5, 2, 6, 3, 7) // undoes the interleaving of halves that packing leaves
+	overlappingLoop("block", 32, argument("n"), func(i reg.Register) {
 		var sums [4]reg.VecVirtual
 		for v := range sums {
 			sums[v] = YMM()
@@ -49,7 +50,7 @@ func transposeBytes() {
 	avx2.begin("transposeBytes", "func(dst, src *byte, n, dstStep, srcStep int)")
 	dst, src := argument("dst"), argument("src")
 	dstStep, srcStep := argument("dstStep"), argument("srcStep")
-	cover("block", 16, argument("n"), func(i reg.Register) {
+	overlappingLoop("block", 16, argument("n"), func(i reg.Register) {
 		var v [8]reg.VecVirtual // rows r and r+8
 		row := GP64()
 		LEAQ(byteAt(src, i), row)
@@ -81,14 +82,14 @@ func transposeBytes() {
 	end()
 }
 
-// upsample emits a routine that doubles n ≥ 16 samples. It reads one more on each side.
+// upsample emits Set.Upsample for n ≥ 16 inner samples: it reads one more on each side.
 func upsample() {
 	avx2.begin("upsample", "func(dst, near, far *byte, n int, even, odd uint16)")
 	dst, near, far := argument("dst"), argument("near"), argument("far")
 	even, odd, three := YMM(), YMM(), avx2.constant(3<<16|3)
 	VPBROADCASTW(argumentAddress("even"), even)
 	VPBROADCASTW(argumentAddress("odd"), odd)
-	cover("block", 16, argument("n"), func(i reg.Register) {
+	overlappingLoop("block", 16, argument("n"), func(i reg.Register) {
 		column := func(offset int) reg.VecVirtual {
 			a, b := YMM(), YMM()
 			VPMOVZXBW(byteAt(near, i).Offset(offset), a)
@@ -113,16 +114,18 @@ func upsample() {
 	end()
 }
 
-// rgb emits a routine that converts n ≥ 8 pixels.
+// rgb emits Set.RGB for n ≥ 8 pixels.
 func rgb() {
 	avx2.begin("rgb", "func(dst, y, cb, cr *byte, n int)")
 	dst, y, cb, cr := argument("dst"), argument("y"), argument("cb"), argument("cr")
 	signed := func(x int32) reg.VecVirtual { return avx2.constant(uint32(x)) }
 	middle, half := signed(128), signed(1<<15)
 	crToR, cbToG, crToG, cbToB := signed(91881), signed(-22554), signed(-46802), signed(116130)
+	// Each half of a vector ends up with the reds, greens and blues of four pixels.
+	// byPixel interleaves them into 12 bytes, and closed removes the gap between the halves.
 	byPixel := table("byPixel", 0x01080400, 0x06020905, 0x0b07030a, 0, 0x01080400, 0x06020905, 0x0b07030a, 0)
 	closed := table("closed", 0, 1, 2, 4, 5, 6, 0, 0)
-	cover("block", 8, argument("n"), func(i reg.Register) {
+	overlappingLoop("block", 8, argument("n"), func(i reg.Register) {
 		luma, blue, red := YMM(), YMM(), YMM()
 		VPMOVZXBD(byteAt(y, i), luma)
 		VPMOVZXBD(byteAt(cb, i), blue)
@@ -155,8 +158,8 @@ func rgb() {
 	end()
 }
 
-// cover runs body for i = 0, size, …, and last for n − size, where the block may overlap the one before.
-func cover(label string, size int, n reg.Register, body func(i reg.Register)) {
+// overlappingLoop runs body for i = 0, size, …, and last for n − size, so the last block may overlap the one before.
+func overlappingLoop(label string, size int, n reg.Register, body func(i reg.Register)) {
 	last := GP64()
 	LEAQ(Mem{Base: n, Disp: -size}, last)
 	loop(label, size, n, func(i reg.Register) {

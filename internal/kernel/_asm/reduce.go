@@ -9,16 +9,18 @@ import (
 // A binary is an instruction that sets its last operand from the other two.
 type binary func(...Op)
 
-// An operation emits what it needs before the loop, and returns its work on a pair of vectors, whose result is in a.
+// An operation emits any setup that belongs before the loop. It returns a function that emits the loop's work on two
+// vectors, and leaves the result in a.
 type operation func() func(a, b reg.VecVirtual)
 
+// plain is the operation of a single instruction.
 func plain(instruction binary) operation {
 	return func() func(a, b reg.VecVirtual) { return func(a, b reg.VecVirtual) { instruction(b, a, a) } }
 }
 
-// least is Go's min. The instruction returns its second operand if there is a NaN or a tie of zeros,
-// so the bits of both orders together hold the NaN or the minus sign.
-func (s isa) least(instruction binary) operation {
+// minimum is Go's min, from VMINPS or VMINPD. Those return their second operand if either is NaN or both are zeros.
+// So it takes both orders and ORs them, which keeps a NaN or a minus sign.
+func (s isa) minimum(instruction binary) operation {
 	return func() func(a, b reg.VecVirtual) {
 		return func(a, b reg.VecVirtual) {
 			other := s.vec()
@@ -29,38 +31,49 @@ func (s isa) least(instruction binary) operation {
 	}
 }
 
-// greatest is Go's max: the negative of the least of the negatives.
-func (s isa) greatest(instruction binary, wide bool) operation {
+// maximum is Go's max, as −min(−a, −b). If wide is set, the elements are float64.
+func (s isa) maximum(instruction binary, wide bool) operation {
 	return func() func(a, b reg.VecVirtual) {
-		sign, least := s.constant(1<<31), s.least(instruction)()
+		sign, minimum := s.constant(1<<31), s.minimum(instruction)()
 		if wide {
 			VPSLLQ(U8(32), sign, sign)
 		}
 		return func(a, b reg.VecVirtual) {
 			VXORPS(sign, a, a)
 			VXORPS(sign, b, b)
-			least(a, b)
+			minimum(a, b)
 			VXORPS(sign, a, a)
 		}
 	}
 }
 
-// A format moves elements between memory and the lanes of a vector.
+// A format moves elements between memory and the lanes of a vector. Like an operation, store has two stages.
 type format struct {
 	step  int // in bytes
 	load  func(Mem) reg.VecVirtual
 	store func() func(reg.VecVirtual, Mem)
 }
 
-func (s isa) whole() format {
-	return format{s.bytes(), s.load, func() func(reg.VecVirtual, Mem) { return func(v reg.VecVirtual, m Mem) { VMOVUPS(v, m) } }}
+// fullWidth is the format of elements that need no conversion.
+func (s isa) fullWidth() format {
+	return format{
+		step: s.bytes(),
+		load: s.load,
+		store: func() func(reg.VecVirtual, Mem) {
+			return func(v reg.VecVirtual, m Mem) { VMOVUPS(v, m) }
+		},
+	}
 }
 
 func (s isa) float16() format {
 	const nearestEven = U8(0)
 	return format{
 		step: s.bytes() / 2,
-		load: func(m Mem) reg.VecVirtual { v := s.vec(); VCVTPH2PS(m, v); return v },
+		load: func(m Mem) reg.VecVirtual {
+			v := s.vec()
+			VCVTPH2PS(m, v)
+			return v
+		},
 		store: func() func(reg.VecVirtual, Mem) {
 			return func(v reg.VecVirtual, m Mem) { VCVTPS2PH(nearestEven, v, m) }
 		},
@@ -78,7 +91,8 @@ func (s isa) bfloat16() format {
 		},
 		store: func() func(reg.VecVirtual, Mem) {
 			one, almostHalf := s.constant(1), s.constant(0x7fff)
-			return func(v reg.VecVirtual, m Mem) { // a NaN has no low bits here, so rounding leaves it one
+			return func(v reg.VecVirtual, m Mem) {
+				// Round to nearest, with ties to even. The low half of a NaN is zero here, so it stays a NaN.
 				odd := s.vec()
 				VPSRLD(U8(16), v, odd)
 				VANDPS(one, odd, odd)
@@ -98,22 +112,22 @@ func (s isa) bfloat16() format {
 	}
 }
 
-// reductions emits routines that set dst from a and b, over n bytes, which is a positive multiple of a vector's.
+// reductions emits package reduce's kernels, for each type and operation.
 func (s isa) reductions() {
 	for _, t := range []struct {
-		name                 string
-		format               format
-		add, mul, div, least binary
+		name                   string
+		format                 format
+		add, mul, div, minimum binary
 	}{
-		{"F32", s.whole(), VADDPS, VMULPS, VDIVPS, VMINPS},
-		{"F64", s.whole(), VADDPD, VMULPD, VDIVPD, VMINPD},
+		{"F32", s.fullWidth(), VADDPS, VMULPS, VDIVPS, VMINPS},
+		{"F64", s.fullWidth(), VADDPD, VMULPD, VDIVPD, VMINPD},
 		{"F16", s.float16(), VADDPS, VMULPS, VDIVPS, VMINPS},
 		{"BF16", s.bfloat16(), VADDPS, VMULPS, VDIVPS, VMINPS},
 	} {
 		s.reduction("sum"+t.name, t.format, plain(t.add))
 		s.reduction("product"+t.name, t.format, plain(t.mul))
-		s.reduction("min"+t.name, t.format, s.least(t.least))
-		s.reduction("max"+t.name, t.format, s.greatest(t.least, t.name == "F64"))
+		s.reduction("min"+t.name, t.format, s.minimum(t.minimum))
+		s.reduction("max"+t.name, t.format, s.maximum(t.minimum, t.name == "F64"))
 		s.divide("divide"+t.name, t.format, t.div)
 	}
 	for _, k := range []struct {
@@ -121,14 +135,18 @@ func (s isa) reductions() {
 		instruction binary
 	}{
 		{"and", VANDPS}, {"or", VORPS}, {"xor", VXORPS},
-		{"sum8", VPADDB}, {"sum16", VPADDW}, {"sum32", VPADDD}, {"sum64", VPADDQ}, {"product16", VPMULLW}, {"product32", VPMULLD},
-		{"minI8", VPMINSB}, {"minI16", VPMINSW}, {"minI32", VPMINSD}, {"minU8", VPMINUB}, {"minU16", VPMINUW}, {"minU32", VPMINUD},
-		{"maxI8", VPMAXSB}, {"maxI16", VPMAXSW}, {"maxI32", VPMAXSD}, {"maxU8", VPMAXUB}, {"maxU16", VPMAXUW}, {"maxU32", VPMAXUD},
+		{"sum8", VPADDB}, {"sum16", VPADDW}, {"sum32", VPADDD}, {"sum64", VPADDQ},
+		{"product16", VPMULLW}, {"product32", VPMULLD},
+		{"minI8", VPMINSB}, {"minI16", VPMINSW}, {"minI32", VPMINSD},
+		{"minU8", VPMINUB}, {"minU16", VPMINUW}, {"minU32", VPMINUD},
+		{"maxI8", VPMAXSB}, {"maxI16", VPMAXSW}, {"maxI32", VPMAXSD},
+		{"maxU8", VPMAXUB}, {"maxU16", VPMAXUW}, {"maxU32", VPMAXUD},
 	} {
-		s.reduction(k.name, s.whole(), plain(k.instruction))
+		s.reduction(k.name, s.fullWidth(), plain(k.instruction))
 	}
 }
 
+// reduction emits a function that sets dst to op(a, b), over n bytes, which is a positive multiple of a vector's.
 func (s isa) reduction(name string, f format, op operation) {
 	s.begin(name, "func(dst, a, b *byte, n int)")
 	dst, a, b := argument("dst"), argument("a"), argument("b")
@@ -141,7 +159,8 @@ func (s isa) reduction(name string, f format, op operation) {
 	end()
 }
 
-// divide's divisor is 8 bytes that are repeated across a vector: one float64, or a float32 twice.
+// divide emits a function that divides n bytes of x in place.
+// The divisor is 8 bytes that are repeated across a vector: one float64, or a float32 twice.
 func (s isa) divide(name string, f format, instruction binary) {
 	s.begin(name, "func(x *byte, n int, divisor uint64)")
 	x, divisor, store := argument("x"), s.vec(), f.store()

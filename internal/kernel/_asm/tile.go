@@ -11,39 +11,30 @@ import (
 
 // tileFields are the words of the kernel package's tile struct, in order.
 var tileFields = []string{
-	"c", "a", "b", "bias", "start", "rows", "taps", "count", "tapCount", "depth", "aStep", "bStep", "cStep", "rectify", "ahead", "aheadStep",
+	"c", "a", "b", "bias", "addend", "rows", "taps",
+	"count", "tapCount", "depth", "aStep", "bStep", "cStep", "relu", "prefetch", "prefetchStep",
 }
 
-// An operand turns an element of the left operand into a vector.
-type operand func(Mem) reg.VecVirtual
+// A leftLoader reads the left operand of a GEMM into a vector: one element in every lane, or if the GEMM is
+// interleaved, a lane each.
+type leftLoader func(Mem) reg.VecVirtual
 
-// tiles emits one routine with a loop for each shape of tile.
-func (s isa) tiles(name string, left operand, prefetch bool) {
+// tiles emits the GEMM microkernel: one function with a loop for each shape of tile, which its arguments choose.
+func (s isa) tiles(name string, loadLeft leftLoader, prefetches bool) {
 	s.begin(name, "func(t *struct{}, rows, vectors int)")
-
-	// The arguments move to the frame, which leaves the general registers to the rows.
-	t, arg := argument("t"), frame{}
-	for i, name := range tileFields {
-		word := GP64()
-		arg[name] = AllocLocal(8)
-		MOVQ(Mem{Base: t, Disp: 8 * i}, word)
-		MOVQ(word, arg[name])
-	}
-	last := GP64()
-	arg["tapsEnd"] = AllocLocal(8)
-	LEAQ(Mem{Base: arg.fetch("taps"), Index: arg.fetch("tapCount"), Scale: 8}, last)
-	MOVQ(last, arg["tapsEnd"])
+	fields := copyTileToStack(argument("t"))
 
 	rows, vectors := argument("rows"), argument("vectors")
-	for i, most := range s.tileRows {
+	for i, maxRows := range s.maxTileRows {
 		wider := fmt.Sprint("wider", i+1)
 		CMPQ(vectors, U8(i+1))
 		JNE(LabelRef(wider))
-		for n := most; n >= 1; n-- {
+		for n := maxRows; n >= 1; n-- {
 			shorter := fmt.Sprintf("shorter%dx%d", n, i+1)
 			CMPQ(rows, U8(n))
 			JNE(LabelRef(shorter))
-			s.tile(arg, n, i+1, left, prefetch)
+			t := tileLoop{isa: s, fields: fields, rows: n, vectors: i + 1, loadLeft: loadLeft, prefetches: prefetches}
+			t.emit()
 			end()
 			Label(shorter)
 		}
@@ -55,112 +46,157 @@ func (s isa) tiles(name string, left operand, prefetch bool) {
 // A frame gives the place on the stack of each named word.
 type frame map[string]Mem
 
-func (f frame) fetch(name string) reg.Register {
-	r := GP64()
-	MOVQ(f[name], r)
-	return r
+func (f frame) load(name string) reg.Register { return loadWord(f[name]) }
+
+// copyTileToStack copies the fields of the tile struct at t, which leaves the general registers free for the rows.
+// It adds "tapsEnd", the address after the last tap.
+func copyTileToStack(t reg.Register) frame {
+	fields := frame{}
+	for i, name := range tileFields {
+		fields[name] = AllocLocal(8)
+		MOVQ(loadWord(Mem{Base: t, Disp: 8 * i}), fields[name])
+	}
+
+	tapsEnd := GP64()
+	fields["tapsEnd"] = AllocLocal(8)
+	LEAQ(Mem{Base: fields.load("taps"), Index: fields.load("tapCount"), Scale: 8}, tapsEnd)
+	MOVQ(tapsEnd, fields["tapsEnd"])
+	return fields
 }
 
-// tile emits a loop down a column of tiles, each summed wholly in registers.
-func (s isa) tile(arg frame, rows, vectors int, left operand, prefetch bool) {
-	label := func(name string) string { return fmt.Sprintf("%s%dx%d", name, rows, vectors) }
-	sums := make([][]reg.VecVirtual, rows)
-	for m := range sums {
-		for range vectors {
-			sums[m] = append(sums[m], s.vec())
+// A tileLoop emits a loop down a column of tiles of one shape, each summed wholly in registers.
+type tileLoop struct {
+	isa
+	fields        frame
+	rows, vectors int
+	loadLeft      leftLoader
+	prefetches    bool
+	sums          [][]reg.VecVirtual // by row, and then by vector
+}
+
+func (t *tileLoop) emit() {
+	t.sums = make([][]reg.VecVirtual, t.rows)
+	for m := range t.sums {
+		for range t.vectors {
+			t.sums[m] = append(t.sums[m], t.vec())
 		}
-	}
-	walk := func(pointer reg.Register, visit func(sum reg.VecVirtual, m Mem)) {
-		for _, row := range sums {
-			for v, sum := range row {
-				visit(sum, Mem{Base: pointer, Disp: v * s.bytes()})
-			}
-			ADDQ(arg["cStep"], pointer)
-		}
-	}
-	// The rows of a tile lie too far apart for the processor to see them coming.
-	fetch := func(pointer reg.Register) {
-		walk(pointer, func(_ reg.VecVirtual, m Mem) {
-			if m.Disp%64 == 0 {
-				PREFETCHT1(m)
-			}
-		})
-	}
-	// when emits body, to be run with a pointer that is not nil.
-	when := func(name string, body func(pointer reg.Register)) {
-		pointer := arg.fetch(name)
-		TESTQ(pointer, pointer)
-		JZ(LabelRef(label("no" + name)))
-		body(pointer)
-		Label(label("no" + name))
 	}
 
-	ahead := arg.fetch("ahead")
-	Label(label("tile"))
-	for _, sum := range slices.Concat(sums...) {
-		s.zero(sum)
+	prefetch := t.fields.load("prefetch")
+	Label(t.label("tile"))
+	t.initSums()
+	t.accumulate(prefetch)
+	t.storeSums()
+	DECQ(t.fields["count"])
+	JNZ(LabelRef(t.label("tile")))
+}
+
+// initSums sets the sums to the bias plus the addend.
+func (t *tileLoop) initSums() {
+	for _, sum := range slices.Concat(t.sums...) {
+		t.zero(sum)
 	}
-	when("bias", func(bias reg.Register) {
-		for _, row := range sums {
+	t.ifNotZero("bias", func(bias reg.Register) {
+		for _, row := range t.sums {
 			for v, sum := range row {
-				VMOVUPS(Mem{Base: bias, Disp: v * s.bytes()}, sum)
+				VMOVUPS(Mem{Base: bias, Disp: v * t.bytes()}, sum)
 			}
 		}
 	})
-	when("start", func(start reg.Register) {
-		walk(start, func(sum reg.VecVirtual, m Mem) { VADDPS(m, sum, sum) })
-		MOVQ(start, arg["start"])
-		if prefetch {
-			fetch(start)
+	t.ifNotZero("addend", func(addend reg.Register) {
+		t.eachSum(addend, func(sum reg.VecVirtual, m Mem) { VADDPS(m, sum, sum) })
+		MOVQ(addend, t.fields["addend"])
+		if t.prefetches {
+			t.prefetchRows(addend) // the next tile's
 		}
 	})
-	if prefetch {
-		fetch(arg.fetch("c"))
+	if t.prefetches {
+		t.prefetchRows(t.fields.load("c"))
 	}
+}
 
-	table, a := arg.fetch("rows"), make([]reg.Register, rows)
+// accumulate emits the loops over taps and depth. Each step loads one row of b, and multiplies it by an element of
+// each row of a.
+func (t *tileLoop) accumulate(prefetch reg.Register) {
+	offsets := t.fields.load("rows")
+	a := make([]reg.Register, t.rows)
 	for m := range a {
-		a[m] = element(arg["a"], Mem{Base: table, Disp: 4 * m})
+		a[m] = element(t.fields["a"], Mem{Base: offsets, Disp: 4 * m})
 	}
-	ADDQ(U8(4*rows), arg["rows"])
+	ADDQ(U8(4*t.rows), t.fields["rows"])
 
-	tap := arg.fetch("taps")
-	Label(label("tap"))
-	offset := GP64()
+	tap := t.fields.load("taps")
+	Label(t.label("tap"))
+	offset := GP64() // in each row of a
 	MOVLQSX(Mem{Base: tap}, offset)
-	b, steps := element(arg["b"], Mem{Base: tap, Disp: 4}), arg.fetch("depth")
-	Label(label("depth"))
-	right := make([]reg.VecVirtual, vectors)
+	b := element(t.fields["b"], Mem{Base: tap, Disp: 4})
+	steps := t.fields.load("depth")
+
+	Label(t.label("depth"))
+	right := make([]reg.VecVirtual, t.vectors)
 	for v := range right {
-		right[v] = s.load(Mem{Base: b, Disp: v * s.bytes()})
+		right[v] = t.load(Mem{Base: b, Disp: v * t.bytes()})
 	}
-	for m, row := range sums {
-		x := left(at(a[m], offset))
+	for m, row := range t.sums {
+		left := t.loadLeft(at(a[m], offset))
 		for v, sum := range row {
-			VFMADD231PS(right[v], x, sum)
+			VFMADD231PS(right[v], left, sum)
 		}
 	}
-	if prefetch {
-		PREFETCHT1(Mem{Base: ahead})
-		ADDQ(arg["aheadStep"], ahead)
+	if t.prefetches {
+		PREFETCHT1(Mem{Base: prefetch})
+		ADDQ(t.fields["prefetchStep"], prefetch)
 	}
-	ADDQ(arg["aStep"], offset)
-	ADDQ(arg["bStep"], b)
+	ADDQ(t.fields["aStep"], offset)
+	ADDQ(t.fields["bStep"], b)
 	DECQ(steps)
-	JNZ(LabelRef(label("depth")))
-	ADDQ(U8(8), tap)
-	CMPQ(tap, arg["tapsEnd"])
-	JCS(LabelRef(label("tap")))
+	JNZ(LabelRef(t.label("depth")))
 
-	when("rectify", func(reg.Register) {
-		zero := s.zero(s.vec())
-		for _, sum := range slices.Concat(sums...) {
-			VMAXPS(sum, zero, sum) // in this order, a NaN passes
+	ADDQ(U8(8), tap)
+	CMPQ(tap, t.fields["tapsEnd"])
+	JCS(LabelRef(t.label("tap")))
+}
+
+// storeSums applies any ReLU, writes the tile to c, and moves c on to the next tile.
+func (t *tileLoop) storeSums() {
+	t.ifNotZero("relu", func(reg.Register) {
+		zero := t.zero(t.vec())
+		for _, sum := range slices.Concat(t.sums...) {
+			VMAXPS(sum, zero, sum) // with the operands in this order, a NaN is kept
 		}
 	})
-	c := arg.fetch("c")
-	walk(c, func(sum reg.VecVirtual, m Mem) { VMOVUPS(sum, m) })
-	MOVQ(c, arg["c"])
-	DECQ(arg["count"])
-	JNZ(LabelRef(label("tile")))
+	c := t.fields.load("c")
+	t.eachSum(c, func(sum reg.VecVirtual, m Mem) { VMOVUPS(sum, m) })
+	MOVQ(c, t.fields["c"])
+}
+
+// label makes a label's name unique to this shape of tile.
+func (t *tileLoop) label(name string) string { return fmt.Sprintf("%s%dx%d", name, t.rows, t.vectors) }
+
+// eachSum visits each sum with its place in an array that is laid out as c. It leaves pointer at the next tile.
+func (t *tileLoop) eachSum(pointer reg.Register, visit func(sum reg.VecVirtual, m Mem)) {
+	for _, row := range t.sums {
+		for v, sum := range row {
+			visit(sum, Mem{Base: pointer, Disp: v * t.bytes()})
+		}
+		ADDQ(t.fields["cStep"], pointer)
+	}
+}
+
+// prefetchRows prefetches each cache line of a tile, whose rows lie too far apart for the hardware to predict.
+func (t *tileLoop) prefetchRows(pointer reg.Register) {
+	t.eachSum(pointer, func(_ reg.VecVirtual, m Mem) {
+		if m.Disp%64 == 0 {
+			PREFETCHT1(m)
+		}
+	})
+}
+
+// ifNotZero emits body, which is given a field's value, and a jump over it for when that is zero.
+func (t *tileLoop) ifNotZero(field string, body func(value reg.Register)) {
+	value := t.fields.load(field)
+	TESTQ(value, value)
+	JZ(LabelRef(t.label("no" + field)))
+	body(value)
+	Label(t.label("no" + field))
 }

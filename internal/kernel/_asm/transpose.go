@@ -20,20 +20,29 @@ func transpose() {
 			v[r] = avx2.load(Mem{Base: row})
 			ADDQ(srcStep, row)
 		}
-		// exchange mixes each pair of rows that lie a distance apart.
-		exchange := func(distance int, mix func(a, b, low, high Op)) {
+		// exchange shuffles together each pair of rows that lie a distance apart.
+		exchange := func(distance int, shuffle func(a, b, low, high Op)) {
 			for r := range v {
 				if r&distance == 0 {
 					low, high := YMM(), YMM()
-					mix(v[r], v[r+distance], low, high)
+					shuffle(v[r], v[r+distance], low, high)
 					v[r], v[r+distance] = low, high
 				}
 			}
 		}
-		exchange(1, func(a, b, low, high Op) { VUNPCKLPS(b, a, low); VUNPCKHPS(b, a, high) })
-		exchange(2, func(a, b, low, high Op) { VUNPCKLPD(b, a, low); VUNPCKHPD(b, a, high) })
-		exchange(4, func(a, b, low, high Op) { VPERM2F128(U8(0x20), b, a, low); VPERM2F128(U8(0x31), b, a, high) })
-		for _, r := range []int{0, 2, 1, 3, 4, 6, 5, 7} {
+		exchange(1, func(a, b, low, high Op) { // single elements
+			VUNPCKLPS(b, a, low)
+			VUNPCKHPS(b, a, high)
+		})
+		exchange(2, func(a, b, low, high Op) { // pairs
+			VUNPCKLPD(b, a, low)
+			VUNPCKHPD(b, a, high)
+		})
+		exchange(4, func(a, b, low, high Op) { // halves
+			VPERM2F128(U8(0x20), b, a, low)
+			VPERM2F128(U8(0x31), b, a, high)
+		})
+		for _, r := range []int{0, 2, 1, 3, 4, 6, 5, 7} { // the order in which the exchanges leave the columns
 			VMOVUPS(v[r], Mem{Base: dst})
 			ADDQ(dstStep, dst)
 		}
