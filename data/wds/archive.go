@@ -12,26 +12,33 @@ import (
 )
 
 const (
-	blockSize = 512
-	maxName   = 4096
-	maxMember = 1 << 50 // keeps offsets from overflowing
+	blockSize   = 512     // a tar file is made of blocks: each header is one, and content is padded to whole ones
+	maxName     = 4096    // bytes in the name of a member
+	maxFileSize = 1 << 50 // of a shard or a member; it keeps offsets from overflowing
 )
 
-// Places in a header.
-const sizeAt, checksumAt, typeAt, prefixAt = 124, 148, 156, 345
+// The offsets and lengths of the fields of a tar header. The name comes first.
+const (
+	nameLen    = 100
+	sizeAt     = 124
+	sizeLen    = 12
+	checksumAt = 148
+	typeflagAt = 156
+	prefixAt   = 345 // of the first part of a name that is longer than nameLen
+)
 
-var zeroBlock [blockSize]byte
+var zeroBlock [blockSize]byte // marks the end of a tar file
 
-// An archive steps through the members of a plain tar file, and knows where each lies.
+// An archive steps through the members of a plain tar file. Unlike a [tar.Reader], it knows at which offset each lies.
 type archive struct {
 	r      *bufio.Reader
-	file   *io.SectionReader // under r, if content can be skipped unread
-	offset int64             // of what r gives next
+	file   *io.SectionReader // what r reads, if content can be skipped by seeking; nil for a stream
+	offset int64             // of the next byte of r
 
 	// The current member.
-	name       []byte
-	kind       byte // its tar type
-	start, end int64
+	name       []byte // valid until the next call of next
+	typeflag   byte
+	start, end int64 // the offsets of its content
 }
 
 func streamArchive(r io.Reader) *archive { return &archive{r: bufio.NewReaderSize(r, 256<<10)} }
@@ -41,98 +48,127 @@ func fileArchive(r io.ReaderAt, size int64) *archive {
 	return &archive{r: bufio.NewReaderSize(file, 16<<10), file: file}
 }
 
-// Read reads on from the current place, without regard to members.
+// size returns the size of the current member's content.
+func (a *archive) size() int64 { return a.end - a.start }
+
+// Read reads on from the current offset, without regard to members.
 func (a *archive) Read(p []byte) (int, error) {
 	n, err := a.r.Read(p)
 	a.offset += int64(n)
 	return n, err
 }
 
-// next moves to the next member, or returns io.EOF.
+// next moves to the start of the next member's content, or returns io.EOF.
 func (a *archive) next() error {
-	if err := a.skipTo((a.end + blockSize - 1) &^ (blockSize - 1)); err != nil {
-		return a.cut(err)
+	headerAt := (a.end + blockSize - 1) &^ (blockSize - 1)
+	if err := a.skipTo(headerAt); err != nil {
+		return a.explainEOF(err)
 	}
-	at := a.offset
+
 	block, err := a.r.Peek(blockSize)
 	switch {
 	case err != nil && err != io.EOF:
 		return err
-	case len(block) == 0 && at > 0, bytes.Equal(block, zeroBlock[:]):
+	case bytes.Equal(block, zeroBlock[:]):
 		return io.EOF
-	case at == 0 && !isHeader(block):
+	case len(block) == 0 && headerAt > 0: // some writers leave out the end marker
+		return io.EOF
+	case headerAt == 0 && !isHeader(block):
 		return fmt.Errorf("not a tar file: it begins %.40q", block)
 	case len(block) < blockSize:
-		return fmt.Errorf("truncated in the header at byte %d", at)
+		return fmt.Errorf("truncated in the header at byte %d", headerAt)
 	}
-	size, ok := a.plainHeader()
+
+	size, ok := a.readHeaderFast()
 	if !ok {
-		if size, err = a.anyHeader(); err != nil {
-			return fmt.Errorf("the header at byte %d: %w", at, err)
+		size, err = a.readHeader()
+		if err != nil {
+			return fmt.Errorf("the header at byte %d: %w", headerAt, err)
 		}
 	}
-	a.start, a.end = a.offset, a.offset+size
+	a.start = a.offset
+	a.end = a.offset + size
 	return nil
 }
 
-// plainHeader reads the header of a regular file that has no extensions of consequence. Nearly all are such, and
-// archive/tar would take several times as long over them, which shows when the first batch waits for sixteen shards.
-func (a *archive) plainHeader() (size int64, ok bool) {
+// readHeaderFast is readHeader for a regular file whose name and size are all in its own header. For any other member,
+// it reads nothing and returns false. Nearly all members are such files, and archive/tar takes several times as long
+// over them, which shows when the first batch waits for sixteen shards.
+func (a *archive) readHeaderFast() (size int64, ok bool) {
 	blocks, _ := a.r.Peek(blockSize)
-	if blocks[typeAt] == tar.TypeXHeader { // webdataset gives each file one, for a fractional time
-		if blocks, _ = a.r.Peek(3 * blockSize); len(blocks) < 3*blockSize || !isIdlePax(blocks) {
+	if blocks[typeflagAt] == tar.TypeXHeader {
+		// Python's webdataset gives each file a pax header, for a fractional time. That and its records are two blocks.
+		blocks, _ = a.r.Peek(3 * blockSize)
+		if len(blocks) < 3*blockSize || !canIgnorePax(blocks) {
 			return 0, false
 		}
 	}
-	block := blocks[len(blocks)-blockSize:]
-	size, ok = octal(block[sizeAt:][:12])
-	if !ok || block[typeAt] != tar.TypeReg || block[prefixAt] != 0 || !isHeader(block) {
+
+	header := blocks[len(blocks)-blockSize:]
+	size, ok = parseOctal(header[sizeAt:][:sizeLen])
+	if !ok || header[typeflagAt] != tar.TypeReg || header[prefixAt] != 0 || !isHeader(header) {
 		return 0, false
 	}
-	name, _, _ := bytes.Cut(block[:100], []byte{0})
-	a.name, a.kind = append(a.name[:0], name...), tar.TypeReg
-	return size, a.skipTo(a.offset+int64(len(blocks))) == nil
+	name, _, _ := bytes.Cut(header[:nameLen], []byte{0})
+	a.name = append(a.name[:0], name...)
+	a.typeflag = tar.TypeReg
+	err := a.skipTo(a.offset + int64(len(blocks)))
+	return size, err == nil
 }
 
-// isIdlePax reports whether a pax header has one block of records, which change neither a name nor where content lies.
-func isIdlePax(blocks []byte) bool {
-	size, ok := octal(blocks[sizeAt:][:12])
+// canIgnorePax reports whether blocks begins with a pax header that has one block of records, none of which changes
+// the next member's name or where its content lies.
+func canIgnorePax(blocks []byte) bool {
+	size, ok := parseOctal(blocks[sizeAt:][:sizeLen])
 	if !ok || size == 0 || size > blockSize || !isHeader(blocks) {
 		return false
 	}
 	records := blocks[blockSize:][:size]
-	return !bytes.Contains(records, []byte("path=")) && !bytes.Contains(records, []byte("size=")) && !bytes.Contains(records, []byte("GNU."))
+	return !bytes.Contains(records, []byte("path=")) &&
+		!bytes.Contains(records, []byte("size=")) &&
+		!bytes.Contains(records, []byte("GNU."))
 }
 
-func (a *archive) anyHeader() (size int64, err error) {
+// readHeader reads a member's header, with any extensions before it, and sets a.name and a.typeflag. It returns the
+// size of the content.
+func (a *archive) readHeader() (size int64, err error) {
 	h, err := tar.NewReader(a).Next()
 	if err == io.EOF {
 		return 0, io.ErrUnexpectedEOF // an extension with no member after it
-	} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // nothing is extracted
-		return 0, err
 	}
-	sparse := h.Typeflag == tar.TypeGNUSparse
-	for key := range h.PAXRecords {
-		sparse = sparse || strings.HasPrefix(key, "GNU.sparse.")
+	if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // no path is insecure, since nothing is extracted
+		return 0, err
 	}
 	switch {
 	case len(h.Name) > maxName:
 		return 0, fmt.Errorf("a name has %d bytes, and the limit is %d", len(h.Name), maxName)
-	case sparse:
+	case isSparse(h):
 		return 0, fmt.Errorf("%s is stored as a sparse file, which cannot be read in place", h.Name)
-	case h.Size > maxMember:
+	case h.Size > maxFileSize:
 		return 0, fmt.Errorf("%s claims %d bytes", h.Name, h.Size)
 	}
-	a.name, a.kind = append(a.name[:0], h.Name...), h.Typeflag
+
+	a.name = append(a.name[:0], h.Name...)
+	a.typeflag = h.Typeflag
 	switch h.Typeflag {
 	case tar.TypeLink, tar.TypeSymlink, tar.TypeChar, tar.TypeBlock, tar.TypeDir, tar.TypeFifo:
-		return 0, nil
+		return 0, nil // these have no content, whatever size they give
 	case tar.TypeCont:
-		a.kind = tar.TypeReg
+		a.typeflag = tar.TypeReg
 	}
 	return h.Size, nil
 }
 
+func isSparse(h *tar.Header) bool {
+	for key := range h.PAXRecords {
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return true
+		}
+	}
+	return h.Typeflag == tar.TypeGNUSparse
+}
+
+// skipTo moves forward to an offset. It seeks if it can and the offset is beyond the buffer.
 func (a *archive) skipTo(offset int64) error {
 	if a.file != nil && offset-a.offset > int64(a.r.Buffered()) {
 		if offset > a.file.Size() {
@@ -145,51 +181,61 @@ func (a *archive) skipTo(offset int64) error {
 	}
 	for a.offset < offset {
 		n, err := a.r.Discard(int(min(offset-a.offset, 1<<30)))
-		if a.offset += int64(n); err != nil {
+		a.offset += int64(n)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// content reads the current member into buf, which grows only as bytes arrive.
-func (a *archive) content(buf []byte) ([]byte, error) {
-	if a.end-a.start > maxSample {
-		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d", a.name, a.end-a.start, maxSample)
+// readContent reads the current member into buf. That grows only as bytes arrive, so a false size takes no memory.
+func (a *archive) readContent(buf []byte) ([]byte, error) {
+	if a.size() > maxSampleBytes {
+		return nil, fmt.Errorf("%s has %d bytes, and the limit is %d", a.name, a.size(), maxSampleBytes)
 	}
 	b := bytes.NewBuffer(buf[:0])
-	_, err := io.CopyN(b, a, a.end-a.start)
-	return b.Bytes(), a.cut(err)
+	_, err := io.CopyN(b, a, a.size())
+	return b.Bytes(), a.explainEOF(err)
 }
 
-// cut explains an early end of the file.
-func (a *archive) cut(err error) error {
+// explainEOF turns an end of the file within the current member into an error that names it.
+func (a *archive) explainEOF(err error) error {
 	if err == io.EOF || err == io.ErrUnexpectedEOF {
 		return fmt.Errorf("truncated in %s, which should end at byte %d", a.name, a.end)
 	}
 	return err
 }
 
+// isTar reports whether a file that begins with head is a plain tar file, which may be empty.
+func isTar(head []byte) bool { return isHeader(head) || bytes.Equal(head, zeroBlock[:]) }
+
 // isHeader reports whether block begins with a tar header that has the right checksum.
 func isHeader(block []byte) bool {
 	if len(block) < blockSize {
 		return false
 	}
-	want, ok := octal(block[checksumAt:typeAt])
+	field := block[checksumAt:typeflagAt]
+	want, ok := parseOctal(field)
+
+	// The checksum is the sum of all bytes. They are added eight at a time into four 16-bit lanes, each of which takes
+	// 128 bytes and so cannot overflow.
 	const evenBytes = 0x00ff00ff00ff00ff
-	var lanes uint64 // four sums of 16 bits, none above 128 × 255
+	var lanes uint64
 	for b := block[:blockSize]; len(b) >= 8; b = b[8:] {
 		word := binary.LittleEndian.Uint64(b)
 		lanes += word&evenBytes + word>>8&evenBytes
 	}
 	sum := int64(lanes&0xffff + lanes>>16&0xffff + lanes>>32&0xffff + lanes>>48)
-	for _, b := range block[checksumAt:typeAt] { // the checksum counts as spaces
+
+	for _, b := range field { // the checksum's own field counts as spaces
 		sum += ' ' - int64(b)
 	}
 	return ok && sum == want
 }
 
-func octal(field []byte) (n int64, ok bool) {
+// parseOctal parses a number in a tar header, which may be padded with spaces or NULs.
+func parseOctal(field []byte) (n int64, ok bool) {
 	digits := bytes.Trim(field, " \x00")
 	for _, d := range digits {
 		if d < '0' || d > '7' {
@@ -200,8 +246,9 @@ func octal(field []byte) (n int64, ok bool) {
 	return n, len(digits) > 0
 }
 
-// splitName returns the key and field of a file, or false if it is no part of a sample. Hidden files never are, which
-// covers what macOS leaves in archives.
+// splitName splits a member's name, at the first dot of its last part, into a key and a field. It returns false if the
+// member is no part of a sample: if it has no such dot, lies under a name like __meta__, or is hidden, as are the files
+// that macOS adds to archives.
 func splitName(name []byte) (key, field []byte, ok bool) {
 	top, _, _ := bytes.Cut(name, []byte("/"))
 	if len(top) >= 4 && bytes.HasPrefix(top, []byte("__")) && bytes.HasSuffix(top, []byte("__")) {

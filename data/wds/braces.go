@@ -10,6 +10,8 @@ import (
 const (
 	maxPattern  = 4096     // bytes in a brace pattern
 	maxExpanded = 64 << 20 // bytes in all its names
+
+	tooMany = maxShards + 1 // counts of names stop here, so that they cannot overflow
 )
 
 var (
@@ -21,66 +23,84 @@ var (
 func expandBraces(pattern string) ([]string, error) {
 	if !strings.Contains(pattern, "{") {
 		return []string{pattern}, nil
-	} else if len(pattern) > maxPattern {
+	}
+	if len(pattern) > maxPattern {
 		return nil, fmt.Errorf("a pattern has %d bytes, and the limit is %d", len(pattern), maxPattern)
 	}
-	w := parseWord(pattern)
-	count := w.count()
+	parsed := parsePattern(pattern)
+	count := parsed.count()
 	if count > maxShards || count*len(pattern) > maxExpanded {
 		return nil, errTooMany
 	}
 	names := make([]string, count)
 	for i := range names {
-		names[i] = string(w.appendAt(nil, i))
+		names[i] = string(parsed.appendName(nil, i))
 	}
 	return names, nil
 }
 
-// A word is a parsed pattern, which can be measured before it is expanded.
-type word []piece
+// A bracePattern is a parsed pattern: segments that follow one another. Its names can be counted before any is made.
+type bracePattern []segment
 
-// A piece is text, followed by one of count choices: words if there are any, or else numbers if width is not 0.
-type piece struct {
-	text               string
-	count              int // at most maxShards+1
-	words              []word
+// A segment is literal text, followed by a list such as {a,b}, by a range such as {1..9}, or by nothing.
+type segment struct {
+	text  string
+	count int // of the strings that it stands for, up to tooMany
+
+	alternatives []bracePattern // of a list
+
+	// A range is count numbers from first on, each padded with zeros to width digits. If there is none, width is 0.
 	first, step, width int
 }
 
-func parseWord(pattern string) (w word) {
-	for open := 0; open < len(pattern); open++ {
-		if pattern[open] != '{' {
+func parsePattern(s string) bracePattern {
+	var pattern bracePattern
+	textStart := 0
+	for i := 0; i < len(s); i++ {
+		if s[i] != '{' {
 			continue
 		}
-		parts, end := splitGroup(pattern[open:])
-		var p piece
-		if len(parts) == 1 {
-			p = parseRange(parts[0])
-		} else {
-			for _, part := range parts {
-				choice := parseWord(part)
-				p.words, p.count = append(p.words, choice), min(p.count+choice.count(), maxShards+1)
-			}
+		group, length := parseGroup(s[i:])
+		if group.count == 0 {
+			continue // the brace is literal text
 		}
-		if p.count > 0 {
-			p.text = pattern[:open]
-			w, pattern, open = append(w, p), pattern[open+end:], -1
-		}
+		group.text = s[textStart:i]
+		pattern = append(pattern, group)
+		textStart = i + length
+		i = textStart - 1
 	}
-	return append(w, piece{text: pattern, count: 1})
+	return append(pattern, segment{text: s[textStart:], count: 1})
 }
 
-// splitGroup returns the parts between the commas of the group that begins s, and its length, if it is closed.
-func splitGroup(s string) (parts []string, end int) {
+// parseGroup parses the list or range with which s begins, and returns its length. If s begins with neither, the
+// segment's count is 0.
+func parseGroup(s string) (group segment, length int) {
+	parts, length := splitGroup(s)
+	if len(parts) == 1 {
+		return parseRange(parts[0]), length
+	}
+	for _, part := range parts {
+		alternative := parsePattern(part)
+		group.alternatives = append(group.alternatives, alternative)
+		group.count = min(group.count+alternative.count(), tooMany)
+	}
+	return group, length
+}
+
+// splitGroup returns the parts between the commas of the group with which s begins, and the group's length with its
+// braces. It returns no parts if the group is not closed.
+func splitGroup(s string) (parts []string, length int) {
 	depth, start := 0, 1
 	for i := range len(s) {
 		switch {
 		case s[i] == '{':
 			depth++
 		case s[i] == ',' && depth == 1:
-			parts, start = append(parts, s[start:i]), i+1
+			parts = append(parts, s[start:i])
+			start = i + 1
 		case s[i] == '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return append(parts, s[start:i]), i + 1
 			}
 		}
@@ -88,53 +108,59 @@ func splitGroup(s string) (parts []string, end int) {
 	return nil, 0
 }
 
-func parseRange(s string) piece {
-	m := numberRange.FindStringSubmatch(s)
-	if m == nil {
-		return piece{}
+// parseRange parses FIRST..LAST or FIRST..LAST..STEP. For anything else, the segment's count is 0.
+func parseRange(s string) segment {
+	match := numberRange.FindStringSubmatch(s)
+	if match == nil {
+		return segment{}
 	}
-	first, err1 := strconv.Atoi(m[1])
-	last, err2 := strconv.Atoi(m[2])
-	if err1 != nil || err2 != nil {
-		return piece{count: maxShards + 1}
+	firstText, lastText, stepText := match[1], match[2], match[3]
+	first, firstErr := strconv.Atoi(firstText)
+	last, lastErr := strconv.Atoi(lastText)
+	if firstErr != nil || lastErr != nil { // out of range
+		return segment{count: tooMany}
 	}
-	step, _ := strconv.Atoi(m[3])
-	p := piece{first: first, step: max(step, 1), width: 1}
+	step, _ := strconv.Atoi(stepText) // 0 if there is none
+
+	r := segment{first: first, step: max(step, 1), width: 1}
 	if last < first {
-		p.step = -p.step
+		r.step = -r.step
 	}
-	p.count = min((last-first)/p.step, maxShards) + 1
-	if len(m[1]) > 1 && m[1][0] == '0' || len(m[2]) > 1 && m[2][0] == '0' {
-		p.width = max(len(m[1]), len(m[2]))
+	r.count = min((last-first)/r.step, tooMany-1) + 1
+	if isZeroPadded(firstText) || isZeroPadded(lastText) {
+		r.width = max(len(firstText), len(lastText))
 	}
-	return p
+	return r
 }
 
-// count returns the number of names, or maxShards+1 if there are more.
-func (w word) count() int {
+func isZeroPadded(number string) bool { return len(number) > 1 && number[0] == '0' }
+
+// count returns the number of names, up to tooMany.
+func (p bracePattern) count() int {
 	n := int64(1)
-	for _, p := range w {
-		n = min(n*int64(p.count), maxShards+1)
+	for _, seg := range p {
+		n = min(n*int64(seg.count), tooMany)
 	}
 	return int(n)
 }
 
-// appendAt appends name i. The last piece varies fastest.
-func (w word) appendAt(dst []byte, i int) []byte {
-	rest := w.count()
-	for _, p := range w {
-		rest /= p.count
-		choice := i / rest % p.count
-		dst = append(dst, p.text...)
-		if p.width > 0 {
-			dst = fmt.Appendf(dst, "%0*d", p.width, p.first+choice*p.step)
+// appendName appends name i. It reads i as a number with one digit for each segment, so the last varies fastest.
+func (p bracePattern) appendName(dst []byte, i int) []byte {
+	placeValue := p.count()
+	for _, seg := range p {
+		placeValue /= seg.count
+		choice := i / placeValue % seg.count
+
+		dst = append(dst, seg.text...)
+		if seg.width > 0 {
+			dst = fmt.Appendf(dst, "%0*d", seg.width, seg.first+choice*seg.step)
 		}
-		for _, w := range p.words {
-			if choice < w.count() {
-				dst = w.appendAt(dst, choice)
+		for _, alternative := range seg.alternatives {
+			if choice < alternative.count() {
+				dst = alternative.appendName(dst, choice)
 				break
 			}
-			choice -= w.count()
+			choice -= alternative.count()
 		}
 	}
 	return dst

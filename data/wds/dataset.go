@@ -5,6 +5,15 @@
 // Plain local shards are read in place, and all others through a cache that processes share.
 package wds
 
+// The way from a name to a sample:
+//
+//	resolver (spec.go, folder.go, index.go)   turns what the user names into a catalog of shards
+//	pool (pool.go, schedule.go)               decides which shards are open
+//	opener (opener.go, stream.go)             opens one, in place or by fetching it into the cache
+//	table (table.go, archive.go)              says where in it each sample lies
+//
+// [Check] and [WriteIndex] need no random access, and go from the catalog straight to a sampleWalker (walk.go).
+
 import (
 	"context"
 	"crypto/sha256"
@@ -21,8 +30,10 @@ import (
 // DefaultCacheSize is the size of the cache if none is given: 32 GiB.
 const DefaultCacheSize = 32 << 30
 
-// maxUnindexed is how many remote shards Open will fetch just to count their samples.
-const maxUnindexed = 16
+const (
+	maxUnindexed  = 16 // how many remote shards Open will fetch just to count their samples
+	parallelScans = 4  // how many shards Open and WriteIndex read at once
+)
 
 // A Config says how shards are reached.
 type Config struct {
@@ -34,15 +45,17 @@ type Config struct {
 	Progress func(shard string, done, total int64)
 }
 
-// serial returns c with a Progress that many goroutines may call.
-func (c Config) serial() Config {
-	progress, mu := c.Progress, new(sync.Mutex)
+// withSerialProgress returns c with a Progress that many goroutines may call at once.
+func (c Config) withSerialProgress() Config {
+	progress := c.Progress
+	if progress == nil {
+		return c
+	}
+	var mu sync.Mutex
 	c.Progress = func(shard string, done, total int64) {
-		if progress != nil {
-			mu.Lock()
-			defer mu.Unlock()
-			progress(shard, done, total)
-		}
+		mu.Lock()
+		defer mu.Unlock()
+		progress(shard, done, total)
 	}
 	return c
 }
@@ -50,8 +63,8 @@ func (c Config) serial() Config {
 // A Dataset is the samples of a list of shards. It is a [data.Dataset] and [data.Sharded], and safe for concurrent use.
 type Dataset struct {
 	catalog
-	edges []int
-	shelf *shelf
+	edges []int // the number of each shard's first sample, and then the length
+	pool  *pool
 }
 
 // Open opens the shards that spec names. That is a path or an HTTP(S) URL of a wids index or a tar file, a folder,
@@ -63,53 +76,62 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if c.CacheSize < 0 {
 		return nil, fmt.Errorf("the cache size must not be negative, found %d", c.CacheSize)
 	}
-	cat, err := (&resolver{allowPipe: c.AllowPipe}).resolve(ctx, spec)
+	r := &resolver{allowPipe: c.AllowPipe}
+	cat, err := r.resolve(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{catalog: cat, shelf: newShelf(cat.shards, c.serial())}
-	if err := d.count(ctx); err != nil {
+	d := &Dataset{catalog: cat, pool: newPool(cat.shards, c.withSerialProgress())}
+	if err := d.findEdges(ctx); err != nil {
 		_ = d.Close()
 		return nil, err
 	}
 	return d, nil
 }
 
-// count finds the edges, reading the shards that no index has counted.
-func (d *Dataset) count(ctx context.Context) error {
-	remote := 0
+// findEdges sets d.edges. It first reads the shards that no index has counted.
+func (d *Dataset) findEdges(ctx context.Context) error {
+	unindexedURLs := 0
 	for _, s := range d.shards {
-		if s.samples == unknown && s.kind == web {
-			remote++
+		if s.samples == unknown && s.kind == kindURL {
+			unindexedURLs++
 		}
 	}
-	if remote > maxUnindexed {
-		return fmt.Errorf("%d remote shards have no index, and only %d are fetched to count their samples: make an index with `gaggle data index`", remote, maxUnindexed)
+	if unindexedURLs > maxUnindexed {
+		return fmt.Errorf("%d remote shards have no index, and only %d are fetched to count their samples: "+
+			"make an index with `gaggle data index`", unindexedURLs, maxUnindexed)
 	}
+
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(4)
+	group.SetLimit(parallelScans)
 	for i := range d.shards {
-		if s := &d.shards[i]; s.samples == unknown {
-			group.Go(func() error {
-				if err := s.revalidate(ctx); err != nil {
-					return s.failed(err)
-				}
-				open, err := d.shelf.borrow(ctx, i)
-				if err == nil {
-					s.samples = len(open.table.samples)
-					d.shelf.giveBack(open)
-				}
-				return err
-			})
+		if d.shards[i].samples == unknown {
+			group.Go(func() error { return d.countSamples(ctx, i) })
 		}
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
+
 	d.edges = make([]int, len(d.shards)+1)
 	for i, s := range d.shards {
 		d.edges[i+1] = d.edges[i] + s.samples
 	}
+	return nil
+}
+
+// countSamples opens a shard that no index lists, and records the number of its samples.
+func (d *Dataset) countSamples(ctx context.Context, number int) error {
+	shard := &d.shards[number]
+	if err := shard.revalidate(ctx); err != nil {
+		return shard.wrap(err)
+	}
+	s, err := d.pool.acquire(ctx, number)
+	if err != nil {
+		return err
+	}
+	defer d.pool.release(s)
+	shard.samples = len(s.table.samples)
 	return nil
 }
 
@@ -121,25 +143,26 @@ func (d *Dataset) Read(ctx context.Context, i int, dst *Sample) error {
 	if i < 0 || i >= d.Len() {
 		return fmt.Errorf("there is no sample %d among %d", i, d.Len())
 	}
-	n := sort.SearchInts(d.edges, i+1) - 1
-	open, err := d.shelf.borrow(ctx, n)
+	number := sort.SearchInts(d.edges, i+1) - 1
+	s, err := d.pool.acquire(ctx, number)
 	if err != nil {
 		return err
 	}
-	defer d.shelf.giveBack(open)
-	dst.Shard = d.shards[n].name
-	return open.table.read(open.file, i-d.edges[n], dst)
+	defer d.pool.release(s)
+
+	dst.Shard = d.shards[number].name
+	return s.table.read(s.file, i-d.edges[number], dst)
 }
 
 // Edges implements [data.Sharded].
 func (d *Dataset) Edges() []int { return d.edges }
 
-// Prefetch implements [data.Sharded]. The shards of now stay in the cache until a later hint leaves them out.
+// Prefetch implements [data.Sharded]. The shards of now stay in the cache until a later call leaves them out.
 // Those of next are fetched after them, if there is room.
-func (d *Dataset) Prefetch(now, next []int) error { return d.shelf.hint(now, next) }
+func (d *Dataset) Prefetch(now, next []int) error { return d.pool.schedule(now, next) }
 
 // Close stops fetching, and closes the shards.
-func (d *Dataset) Close() error { return d.shelf.close() }
+func (d *Dataset) Close() error { return d.pool.close() }
 
 // Classes returns the number of classes that the index records, or 0.
 func (d *Dataset) Classes() int { return d.classes }
@@ -148,11 +171,11 @@ func (d *Dataset) Classes() int { return d.classes }
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 
 // Describes reports whether Classes and Labels are those of f's label, and not of another field.
-func (d *Dataset) Describes(f Fields) bool { return f.isLabel(d.field) }
+func (d *Dataset) Describes(f Fields) bool { return f.isLabel(d.labelField) }
 
 // Remote reports whether any shard is not a local file.
 func (d *Dataset) Remote() bool {
-	return slices.ContainsFunc(d.shards, func(s shard) bool { return s.kind != local })
+	return slices.ContainsFunc(d.shards, func(s shard) bool { return s.kind != kindLocal })
 }
 
 // Digest identifies the content without reading it: by the shards' counts, sizes and checksums. Where they lie plays
@@ -161,8 +184,10 @@ func (d *Dataset) Digest() string {
 	hash := sha256.New()
 	for _, s := range d.shards {
 		size := s.size
-		if info, err := os.Stat(s.address); s.kind == local && err == nil {
-			size = info.Size()
+		if s.kind == kindLocal {
+			if info, err := os.Stat(s.address); err == nil {
+				size = info.Size()
+			}
 		}
 		_, _ = fmt.Fprintf(hash, "%d %d %q\n", s.samples, size, s.md5)
 	}

@@ -136,8 +136,8 @@ func TestLocalShardsAreReadInPlace(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() { OK(d.Read(t.Context(), 7, &s)) }); n > 0 {
 		t.Errorf("a read allocates %v times", n)
 	}
-	if len(d.shelf.slots) > maxIdle || exists(cache) {
-		t.Errorf("%d shards are open, or a cache was made", len(d.shelf.slots))
+	if len(d.pool.slots) > maxIdle || exists(cache) {
+		t.Errorf("%d shards are open, or a cache was made", len(d.pool.slots))
 	}
 	WantError(t, d.Read(t.Context(), d.Len(), &s), "no sample")
 	WantError(t, d.Prefetch([]int{-1}, nil), "no shard")

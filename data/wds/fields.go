@@ -2,7 +2,6 @@ package wds
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -15,7 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// maxClasses keeps a stray number from sizing a model.
+// maxClasses bounds a label, so that one stray number does not give a model a huge output layer.
 const maxClasses = 1 << 24
 
 // Fields names the fields that hold a sample's image and its label. The errors of its methods are [data.ErrDamaged].
@@ -30,7 +29,8 @@ func (f Fields) Example(src *Sample, dst *data.Example) error {
 	if err != nil {
 		return err
 	}
-	if dst.Label, err = f.Class(src); err != nil {
+	dst.Label, err = f.Class(src)
+	if err != nil {
 		return err
 	}
 	if err := image.decodeImage(&dst.Image); err != nil {
@@ -41,103 +41,122 @@ func (f Fields) Example(src *Sample, dst *data.Example) error {
 
 // ImageField returns the field that holds a sample's image.
 func (f Fields) ImageField(src *Sample) (Field, error) {
-	i := f.image(src.Fields)
+	i := f.imageIndex(src.Fields)
 	if i < 0 {
-		return Field{}, src.lacks("image", f.Image)
+		return Field{}, src.missingField("image", f.Image)
 	}
 	return src.Fields[i], nil
 }
 
 // Class returns a sample's label, which may be decimal text, a JSON number or an npy array of one element.
 func (f Fields) Class(src *Sample) (int, error) {
-	i := f.label(src.Fields)
+	i := f.labelIndex(src.Fields)
 	if i < 0 {
-		return 0, src.lacks("label", f.Label)
+		return 0, src.missingField("label", f.Label)
 	}
-	class, err := src.Fields[i].class()
+	class, err := src.Fields[i].decodeClass()
 	if err != nil {
 		return 0, src.damaged(src.Fields[i].Name, err)
 	}
 	return class, nil
 }
 
-// image returns the place of the image among fields, or -1.
-func (f Fields) image(fields []Field) int {
+// imageIndex returns the index of the image in fields, or -1.
+func (f Fields) imageIndex(fields []Field) int {
 	if f.Image != "" {
-		return find(fields, fieldName(f.Image))
+		return fieldIndex(fields, fieldName(f.Image))
 	}
 	if i := slices.IndexFunc(fields, func(f Field) bool { return slices.Contains(imageExts, f.Name) }); i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(fields, func(f Field) bool { return slices.Contains(imageExts, extension(f.Name)) })
+	return slices.IndexFunc(fields, func(f Field) bool { return hasImageExtension(f.Name) })
 }
 
-// label returns the place of the label among fields, or -1.
-func (f Fields) label(fields []Field) int {
+// labelIndex returns the index of the label in fields, or -1.
+func (f Fields) labelIndex(fields []Field) int {
 	if f.Label != "" {
-		return find(fields, fieldName(f.Label))
+		return fieldIndex(fields, fieldName(f.Label))
 	}
 	for _, name := range integerExts {
-		if i := find(fields, name); i >= 0 {
+		if i := fieldIndex(fields, name); i >= 0 {
 			return i
 		}
 	}
 	return -1
 }
 
-// isLabel reports whether the field that an index names, or the usual one if it names none, is f's label.
-func (f Fields) isLabel(field string) bool { return f.recorded() == (Fields{Label: field}).recorded() }
+// fieldIndex returns the index of the field with a name, gzipped or not, or -1.
+func fieldIndex(fields []Field, name string) int {
+	return slices.IndexFunc(fields, func(f Field) bool {
+		return f.Name == name || strings.TrimSuffix(f.Name, ".gz") == name
+	})
+}
 
-// recorded returns how an index names the label's field.
-func (f Fields) recorded() string {
+// canBeImage reports whether a field of that name is the image of a sample that has no better one.
+func (f Fields) canBeImage(name string) bool { return f.imageIndex([]Field{{Name: name}}) == 0 }
+
+// canBeLabel reports whether a field of that name is the label of a sample that has no better one.
+func (f Fields) canBeLabel(name string) bool { return f.labelIndex([]Field{{Name: name}}) == 0 }
+
+// recordedLabel returns the name that an index records for the label's field. It is empty for the usual one, cls.
+func (f Fields) recordedLabel() string {
 	if name := fieldName(f.Label); name != integerExts[0] {
 		return name
 	}
 	return ""
 }
 
-// find returns the place of the field with a name, gzipped or not, or -1.
-func find(fields []Field, name string) int {
-	return slices.IndexFunc(fields, func(f Field) bool { return f.Name == name || strings.TrimSuffix(f.Name, ".gz") == name })
+// isLabel reports whether the field whose classes an index records is f's label.
+func (f Fields) isLabel(recorded string) bool {
+	return f.recordedLabel() == Fields{Label: recorded}.recordedLabel()
 }
 
-func (s *Sample) lacks(role, name string) error {
-	return data.Damaged(fmt.Errorf("shard %s, key %s: %s", s.Shard, s.Key, lacking(role, name, s.Fields)))
-}
-
-func lacking(role, name string, fields []Field) string {
-	return fmt.Sprintf("there is no %s among the fields %s", strings.TrimSpace(role+" field "+name), strings.Join(names(fields), ", "))
-}
-
-func names(fields []Field) []string {
-	names := make([]string, len(fields))
-	for i, f := range fields {
-		names[i] = f.Name
+// impliedClasses returns one more than a sample's label, or 0 if that is missing or bad.
+func (f Fields) impliedClasses(s *Sample) int {
+	i := f.labelIndex(s.Fields)
+	if i < 0 {
+		return 0
 	}
-	return names
+	class, err := s.Fields[i].decodeClass()
+	if err != nil {
+		return 0
+	}
+	return class + 1
+}
+
+// missingField returns the error for a sample that has no field for a role, with arguments as for describeMissing.
+func (s *Sample) missingField(role, name string) error {
+	return data.Damaged(fmt.Errorf("shard %s, key %s: %s", s.Shard, s.Key, describeMissing(role, name, s.Fields)))
+}
+
+// describeMissing says that none of fields has a role, "image" or "label". The name is that which the user gave for
+// the field, if any.
+func describeMissing(role, name string, fields []Field) string {
+	wanted := strings.TrimSpace(role + " field " + name)
+	return fmt.Sprintf("there is no %s among the fields %s", wanted, strings.Join(fieldNames(fields), ", "))
 }
 
 func (f Field) decodeImage(dst *vision.Image) error {
-	content, err := f.content()
+	content, err := f.decompressed()
 	if err != nil {
 		return err
 	}
 	return vision.Decode(dst, content)
 }
 
-func (f Field) class() (int, error) {
-	content, err := f.content()
+// decodeClass decodes the field as a label.
+func (f Field) decodeClass() (int, error) {
+	content, err := f.decompressed()
 	if err != nil {
 		return 0, err
 	}
 	var value float64
 	if extension(f.Name) == "npy" {
-		if value, err = scalar(content); err != nil {
-			return 0, err
-		}
-	} else if n, err := parseInteger(content); err == nil {
-		value = float64(n)
-	} else if value, err = jsonNumber(content, err); err != nil {
+		value, err = npyScalar(content)
+	} else {
+		value, err = parseNumber(content)
+	}
+	if err != nil {
 		return 0, err
 	}
 	if value != math.Trunc(value) || value < 0 || value >= maxClasses {
@@ -146,36 +165,68 @@ func (f Field) class() (int, error) {
 	return int(value), nil
 }
 
-// jsonNumber returns the number that text holds, or else the given error.
-func jsonNumber(text []byte, otherwise error) (float64, error) {
-	var n *float64
-	if json.Unmarshal(bytes.TrimPrefix(text, bom), &n) != nil || n == nil {
-		return 0, otherwise
+// parseNumber parses a decimal integer or a JSON number.
+func parseNumber(text []byte) (float64, error) {
+	integer, err := parseInteger(text)
+	if err == nil {
+		return float64(integer), nil
 	}
-	return *n, nil
+	var number *float64 // stays nil for JSON's null
+	if json.Unmarshal(bytes.TrimPrefix(text, bom), &number) != nil || number == nil {
+		return 0, err // which says what a label should be
+	}
+	return *number, nil
 }
 
-// scalar returns the only element of an npy file.
-func scalar(file []byte) (float64, error) {
+// npyScalar returns the only element of an npy file.
+func npyScalar(file []byte) (float64, error) {
 	t, err := npy.Decode(file)
 	if err != nil {
 		return 0, err
-	} else if t.Len() != 1 {
+	}
+	if t.Len() != 1 {
 		return 0, fmt.Errorf("a label is one number, found %v", t)
 	}
-	if half, err := tensor.Values[tensor.Float16](t); err == nil {
-		return float64(half[0].Float32()), nil
-	} else if t.DType() == tensor.Bool {
+
+	switch t.DType() {
+	case tensor.Bool, tensor.U8:
 		return float64(t.Bytes()[0]), nil
+	case tensor.U16:
+		return firstValue[uint16](t)
+	case tensor.U32:
+		return firstValue[uint32](t)
+	case tensor.U64:
+		return firstValue[uint64](t)
+	case tensor.I8:
+		return firstValue[int8](t)
+	case tensor.I16:
+		return firstValue[int16](t)
+	case tensor.I32:
+		return firstValue[int32](t)
+	case tensor.I64:
+		return firstValue[int64](t)
+	case tensor.F16:
+		values, err := tensor.Values[tensor.Float16](t)
+		if err != nil {
+			return 0, err
+		}
+		return float64(values[0].Float32()), nil
+	case tensor.F32:
+		return firstValue[float32](t)
 	}
-	return cmp.Or(first[int8](t), first[int16](t), first[int32](t), first[int64](t), first[uint8](t), first[uint16](t),
-		first[uint32](t), first[uint64](t), first[float32](t), first[float64](t)), nil
+	return firstValue[float64](t)
 }
 
-// first returns the first element of t, or 0 if that is not a T.
-func first[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64](t tensor.Tensor) float64 {
-	if values, err := tensor.Values[T](t); err == nil {
-		return float64(values[0])
+// A numeric is an element type that converts directly to a float64.
+type numeric interface {
+	int8 | int16 | int32 | int64 | uint16 | uint32 | uint64 | float32 | float64
+}
+
+// firstValue returns the first element of a tensor of Ts.
+func firstValue[T numeric](t tensor.Tensor) (float64, error) {
+	values, err := tensor.Values[T](t)
+	if err != nil {
+		return 0, err
 	}
-	return 0
+	return float64(values[0]), nil
 }

@@ -45,12 +45,12 @@ func FuzzIndex(f *testing.F) {
 	f.Add(indexOf(entry{"../a%.tar", 1, 2, "AB"}, entry{URL: "/etc/0.tar"}))
 	f.Add([]byte(`{"wids_version":1,"gaggle":{"classes":1,"labels":["a"]},"datasets":[{"base":"b?q","shardlist":[{"url":"0","nsamples":1}]}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		r := &resolver{nested: maxIndexes} // so that nothing is fetched
-		if r.addIndexText(t.Context(), text, Must(locate("http://127.0.0.1/a/index.json")), nil, 0) != nil {
+		r := &resolver{nestedIndexes: maxIndexes} // so that nothing is fetched
+		if r.addIndexText(t.Context(), text, Must(parseLocation("http://127.0.0.1/a/index.json")), nil, 0) != nil {
 			return
 		}
 		for _, s := range r.shards {
-			if s.kind != web || s.samples < 0 || s.size < 0 {
+			if s.kind != kindURL || s.samples < 0 || s.size < 0 {
 				t.Fatalf("a remote index gives %+v", s)
 			}
 		}
@@ -70,7 +70,8 @@ func FuzzScan(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		content := bytes.NewReader(file)
 		table, err := scan(fileArchive(content, content.Size()), unknown)
-		streamed, streamErr := survey{wants: func(string) bool { return true }, visit: func(*Sample, []string) {}}.walk(streamArchive(bytes.NewReader(file)))
+		walker := sampleWalker{wants: func(string) bool { return true }, visit: func(*Sample, []string) {}}
+		streamed, streamErr := walker.walk(streamArchive(bytes.NewReader(file)))
 		if (err == nil) != (streamErr == nil) || err == nil && streamed != len(table.samples) {
 			t.Fatalf("a file gives %v, and a stream %d samples and %v", err, streamed, streamErr)
 		} else if err != nil {

@@ -7,45 +7,52 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"slices"
+	"path/filepath"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 const (
-	maxShards     = 1 << 20
-	maxSamples    = min(1<<44, math.MaxInt)
-	maxIndexBytes = 64 << 20 // in all the indexes of a dataset, unpacked
-	maxIndexes    = 1 << 12  // that other indexes name
-	maxNesting    = 8
-
+	indexName   = "index.json" // the usual name of a folder's index
 	indexKind   = "wids-shard-index-v1"
-	indexFormat = 1 // of what Gaggle adds to an index
+	indexFormat = 1           // the version of indexClasses
+	maxURL      = 4 * maxName // bytes in an entry's url
 )
 
+// bom is UTF-8's byte order mark, with which some editors begin a JSON file.
 var bom = []byte("\xef\xbb\xbf")
 
-// An index is a wids index file.
+// errNotIndex means that a file that might have been an index is a tar file.
+var errNotIndex = errors.New("not an index")
+
+// An index is a wids index file, as it is read.
 type index struct {
-	Kind     string   `json:"__kind__"`
-	Version  int      `json:"wids_version"`
-	Gaggle   *classes `json:"gaggle,omitempty"`
-	Shards   []entry  `json:"shardlist"`
-	Datasets []child  `json:"datasets,omitempty"`
-	base     string   // wids ignores it, except in a nested dataset
+	Kind     string          `json:"__kind__"`
+	Version  int             `json:"wids_version"`
+	Base     string          `json:"base"` // the folder of its shards; it counts only if the index is nested
+	Gaggle   *indexClasses   `json:"gaggle,omitempty"`
+	Shards   []entry         `json:"shardlist"`
+	Datasets []nestedDataset `json:"datasets,omitempty"`
 }
 
-// classes is what Gaggle adds to an index.
-type classes struct {
+// indexClasses is what Gaggle adds to an index.
+type indexClasses struct {
 	Format int      `json:"format"`
 	Count  int      `json:"classes"`
 	Labels []string `json:"labels,omitempty"`
-	Field  string   `json:"field,omitempty"`
+	Field  string   `json:"field,omitempty"` // as Fields.recordedLabel returns it
 }
 
+// newIndexClasses describes the classes of f's label. There are count of them, or as many as there are labels if that
+// is more.
+func newIndexClasses(count int, labels []string, f Fields) indexClasses {
+	return indexClasses{Format: indexFormat, Count: max(count, len(labels)), Labels: labels, Field: f.recordedLabel()}
+}
+
+// An entry describes one shard in an index.
 type entry struct {
 	URL     string `json:"url"`
 	Samples int    `json:"nsamples"`
@@ -53,90 +60,101 @@ type entry struct {
 	MD5     string `json:"md5sum,omitempty"`
 }
 
-// A child is a nested dataset.
-type child struct {
+// A nestedDataset is a dataset within an index. It names another index, or lists its shards itself.
+type nestedDataset struct {
 	Source string  `json:"source_url"`
 	Base   string  `json:"base"`
 	Shards []entry `json:"shardlist"`
 }
 
-// UnmarshalJSON stops at the first bad entry, before a long list of empty ones can take memory.
+// UnmarshalJSON checks each entry as it is decoded, so that a long list of empty ones is refused before it takes
+// much memory.
 func (e *entry) UnmarshalJSON(text []byte) error {
-	type plain entry
+	type plain entry // without this method
 	e.Samples = unknown
 	if err := json.Unmarshal(text, (*plain)(e)); err != nil {
 		return err
 	}
 	e.MD5 = strings.ToLower(e.MD5)
-	if e.URL == "" || len(e.URL) > 4*maxName || e.Samples < 0 || e.Samples > maxMembers || e.Size < 0 || e.Size > maxMember {
+
+	validURL := e.URL != "" && len(e.URL) <= maxURL
+	validSamples := e.Samples >= 0 && e.Samples <= maxMembers
+	validSize := e.Size >= 0 && e.Size <= maxFileSize
+	if !validURL || !validSamples || !validSize {
 		return fmt.Errorf("a shard needs a url, nsamples from 0 to %d, and a possible filesize; found %.80q with %d and %d",
 			maxMembers, remote.Redact(e.URL), e.Samples, e.Size)
 	}
 	return nil
 }
 
-func (c *child) UnmarshalJSON(text []byte) error {
-	type plain child
-	if err := json.Unmarshal(text, (*plain)(c)); err != nil {
+// UnmarshalJSON refuses an empty dataset as it is decoded, for the same reason as an entry's does.
+func (d *nestedDataset) UnmarshalJSON(text []byte) error {
+	type plain nestedDataset // without this method
+	if err := json.Unmarshal(text, (*plain)(d)); err != nil {
 		return err
-	} else if c.Source == "" && len(c.Shards) == 0 {
+	}
+	if d.Source == "" && len(d.Shards) == 0 {
 		return errors.New("a nested dataset needs a source_url or a shardlist")
 	}
 	return nil
 }
 
 func parseIndex(text []byte) (*index, error) {
-	var file struct {
-		index
-		Base string `json:"base"`
-	}
-	if err := json.Unmarshal(text, &file); err != nil {
+	x := new(index)
+	if err := json.Unmarshal(text, x); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+			line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))
+			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 		return nil, err
 	}
-	x := &file.index
-	x.base = file.Base
-	switch g := x.Gaggle; {
-	case x.Version != 1:
+
+	if x.Version != 1 {
 		return nil, fmt.Errorf("expected a wids_version of 1, found %d", x.Version)
-	case len(x.Shards)+len(x.Datasets) == 0:
+	}
+	if len(x.Shards)+len(x.Datasets) == 0 {
 		return nil, errors.New("it lists no shards")
-	case g != nil && g.Format > indexFormat:
-		return nil, fmt.Errorf("its classes are in format %d, and the newest known is %d: %w", g.Format, indexFormat, jsonfile.ErrNewer)
-	case g != nil && (g.Count < len(g.Labels) || g.Count > maxClasses):
-		return nil, fmt.Errorf("it records %d classes and %d labels", g.Count, len(g.Labels))
+	}
+	if c := x.Gaggle; c != nil {
+		if c.Format > indexFormat {
+			return nil, fmt.Errorf("its classes are in format %d, and the newest known is %d: %w",
+				c.Format, indexFormat, jsonfile.ErrNewer)
+		}
+		if c.Count < len(c.Labels) || c.Count > maxClasses {
+			return nil, fmt.Errorf("it records %d classes and %d labels", c.Count, len(c.Labels))
+		}
 	}
 	return x, nil
 }
 
-var errNotIndex = errors.New("not an index")
-
-// readIndexText returns up to limit bytes of JSON, unpacked, or errNotIndex if the file begins as a tar does.
+// readIndexText returns the JSON at a location, decompressed, and fails if there are more than limit bytes of it.
+// If the location holds a tar file, the error is errNotIndex.
 func readIndexText(ctx context.Context, at location, limit int) ([]byte, error) {
-	src, err := at.open(ctx, "")
+	raw, err := at.open(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	defer src.Close()
-	r, done, err := unpack(src)
+	defer raw.Close()
+	r, release, err := decompress(raw)
 	if err != nil {
 		return nil, err
 	}
-	defer done()
+	defer release()
+
 	head, err := r.Peek(blockSize)
-	if err != nil && err != io.EOF {
+	switch {
+	case err != nil && err != io.EOF:
 		return nil, err
-	} else if isTar(head) {
+	case isTar(head):
 		return nil, errNotIndex
-	} else if bytes.HasPrefix(head, []byte("\x89HDF")) {
+	case bytes.HasPrefix(head, []byte("\x89HDF")):
 		return nil, errors.New("an HDF5 file is read only from disk: download it first")
-	} else if !isJSON(head) {
+	case !isJSON(head):
 		return nil, fmt.Errorf("neither a tar file nor a wids index: it begins %.40q", head)
 	}
+
 	tooLong := fmt.Errorf("the index passes the limit of %d MiB, with any that it names", maxIndexBytes>>20)
-	if src.size > int64(limit) {
+	if raw.size > int64(limit) {
 		return nil, tooLong
 	}
 	text, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
@@ -146,108 +164,47 @@ func readIndexText(ctx context.Context, at location, limit int) ([]byte, error) 
 	return bytes.TrimPrefix(text, bom), err
 }
 
+// isJSON reports whether a file that begins with head looks like a JSON object.
 func isJSON(head []byte) bool {
-	return bytes.HasPrefix(bytes.TrimSpace(bytes.TrimPrefix(head, bom)), []byte("{"))
+	head = bytes.TrimSpace(bytes.TrimPrefix(head, bom))
+	return bytes.HasPrefix(head, []byte("{"))
 }
 
-// addIndex adds the shards of the index at a location. A nested one has the base that its parent gives it, if any.
-func (r *resolver) addIndex(ctx context.Context, at location, base *location, depth int) error {
-	text, err := readIndexText(ctx, at, maxIndexBytes-r.indexBytes)
-	if err == nil {
-		r.indexBytes += len(text)
-		err = r.addIndexText(ctx, text, at, base, depth)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", at.name, err)
-	}
-	return nil
-}
-
-func (r *resolver) addIndexText(ctx context.Context, text []byte, at location, base *location, depth int) error {
-	x, err := parseIndex(text)
-	if err != nil {
-		return err
-	}
-	if base == nil && depth > 0 {
-		if base, err = at.rebased(x.base); err != nil {
-			return err
+// saveIndex writes an index of some entries. If old is not nil, it is an index by key: the entries follow its own, and
+// whatever other tools have put in it is kept.
+func saveIndex(path string, old map[string]json.RawMessage, entries []entry, c indexClasses) error {
+	var shards []any
+	if old != nil {
+		var listed []json.RawMessage
+		if err := json.Unmarshal(old["shardlist"], &listed); err != nil {
+			return fmt.Errorf("%s: shardlist: %w", path, err)
+		}
+		for _, e := range listed {
+			shards = append(shards, e)
 		}
 	}
-	outer := r.counted
-	defer func() { r.counted = outer }()
-	if x.Gaggle != nil {
-		if err := r.addClasses(x.Gaggle); err != nil {
-			return err
-		}
-	}
-	if err := r.addEntries(x.Shards, at, base); err != nil {
-		return err
-	}
-	for _, c := range x.Datasets {
-		if err := r.addChild(ctx, c, at, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *resolver) addChild(ctx context.Context, c child, parent location, depth int) error {
-	base, err := parent.rebased(c.Base)
-	if err != nil {
-		return err
-	} else if c.Source == "" {
-		return r.addEntries(c.Shards, parent, base)
-	}
-	if r.nested++; depth > maxNesting || r.nested > maxIndexes {
-		return fmt.Errorf("indexes nest beyond the limit of %d deep, or of %d in all", maxNesting, maxIndexes)
-	}
-	at, err := parent.follow(c.Source)
-	if err != nil {
-		return err
-	}
-	if at.kind == web && base != nil && base.kind == local {
-		return fmt.Errorf("%s: a remote index may not name local files", at.name)
-	}
-	return r.addIndex(ctx, at, base, depth)
-}
-
-// rebased returns a location inside the folder that an index at l gives as a base, or nil if it gives none.
-func (l location) rebased(base string) (*location, error) {
-	if base == "" {
-		return nil, nil
-	}
-	base, _, _ = strings.Cut(base, "?")
-	inside, err := l.follow(strings.TrimSuffix(base, "/") + "/index")
-	return &inside, err
-}
-
-func (r *resolver) addEntries(entries []entry, from location, base *location) error {
-	if base != nil {
-		from = *base
-	}
-	r.shards = slices.Grow(r.shards, len(entries))
 	for _, e := range entries {
-		at, err := from.follow(e.URL)
-		if err == nil {
-			err = r.add(shard{location: at, samples: e.Samples, size: e.Size, md5: e.MD5})
-		}
-		if err != nil {
-			return err
-		}
+		shards = append(shards, e)
 	}
-	return nil
-}
 
-func (r *resolver) addClasses(c *classes) error {
-	if r.classes > 0 && c.Field != r.field { // the two say nothing of each other
-		r.counted = false
-		return nil
+	object := map[string]any{"__kind__": indexKind, "wids_version": 1}
+	for key, value := range old {
+		object[key] = value
 	}
-	if n := min(len(r.labels), len(c.Labels)); !slices.Equal(r.labels[:n], c.Labels[:n]) {
-		return errors.New("its labels differ from those of an earlier index")
-	} else if len(c.Labels) > n {
-		r.labels = c.Labels
+	object["shardlist"] = shards
+	if c.Count > 0 {
+		object["gaggle"] = c
 	}
-	r.classes, r.field, r.counted = max(r.classes, c.Count), c.Field, c.Count > 0
-	return nil
+
+	text, err := json.MarshalIndent(object, "", " ")
+	if err != nil {
+		return err
+	}
+	if len(text) >= maxIndexBytes {
+		return fmt.Errorf("%s would pass the limit of %d MiB", path, maxIndexBytes>>20)
+	}
+	if err := atomicfile.MkdirAll(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(path, append(text, '\n'))
 }

@@ -168,7 +168,7 @@ func wantSamples(t *testing.T, d *Dataset, want string) {
 		if err := d.Read(t.Context(), i, &s); err != nil {
 			t.Fatal(err)
 		}
-		found = append(found, s.Key+":"+strings.Join(names(s.Fields), ","))
+		found = append(found, s.Key+":"+strings.Join(fieldNames(s.Fields), ","))
 	}
 	if got := strings.Join(found, " "); got != want {
 		t.Errorf("found the samples %q, want %q", got, want)

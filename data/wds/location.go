@@ -17,58 +17,66 @@ import (
 // client fetches all URLs and runs all commands. Tests shorten its waits.
 var client = remote.Client{Stall: remote.DefaultStall}
 
-type kind uint8
+// A locationKind says how the address of a location is read.
+type locationKind uint8
 
 const (
-	local kind = iota
-	web
-	pipe
+	kindLocal locationKind = iota // a path
+	kindURL
+	kindPipe // a shell command, whose output is the file
 )
 
 // A location is where a shard or an index comes from.
 type location struct {
-	kind    kind
-	address string // a path, URL or command
-	name    string // for messages
+	kind    locationKind
+	address string // a path, URL or command; it may hold secrets
+	name    string // for messages, without secrets
 }
 
-// locate returns the location that a user means.
-func locate(s string) (location, error) {
+func localPath(path string) location { return location{kindLocal, path, path} }
+
+// parseLocation parses a path, a URL or "pipe:COMMAND".
+func parseLocation(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
-		return location{pipe, command, remote.Redact(s)}, nil
+		return location{kindPipe, command, remote.Redact(s)}, nil
 	}
 	scheme, _, ok := strings.Cut(s, "://")
 	if !ok || strings.Contains(scheme, "/") {
-		return location{local, s, s}, nil
+		return localPath(s), nil
 	}
+
+	name := remote.Redact(s)
 	u, err := url.Parse(s)
 	switch {
 	case err != nil:
-		return location{}, fmt.Errorf("%s is not a valid URL", remote.Redact(s))
+		return location{}, fmt.Errorf("%s is not a valid URL", name)
 	case u.Scheme == "file":
-		return location{local, filepath.FromSlash(u.Path), u.Path}, nil
+		return location{kindLocal, filepath.FromSlash(u.Path), u.Path}, nil
 	case !remote.Supports(u.Scheme):
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", remote.Redact(s), scheme)
+		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", name, scheme)
 	}
-	return location{web, s, remote.Redact(s)}, nil
+	return location{kindURL, s, name}, nil
 }
 
-// follow returns the location that an index at l means by ref.
-func (l location) follow(ref string) (location, error) {
-	to, err := locate(ref)
+// resolve returns the location that an index at l means by ref. An index is not trusted: it may not name a command,
+// nor, if it is remote, a local file.
+func (l location) resolve(ref string) (location, error) {
+	to, err := parseLocation(ref)
 	switch {
-	case err != nil || to.kind == web:
-		return to, err
-	case to.kind == pipe:
-		return location{}, fmt.Errorf("%s: an index may not name a command", to.name)
-	case l.kind == local && filepath.IsAbs(to.address):
+	case err != nil:
+		return location{}, err
+	case to.kind == kindURL:
 		return to, nil
-	case l.kind == local:
-		path := filepath.Join(filepath.Dir(l.address), to.address)
-		return location{local, path, path}, nil
-	case to.address != ref:
+	case to.kind == kindPipe:
+		return location{}, fmt.Errorf("%s: an index may not name a command", to.name)
+	case l.kind == kindLocal && filepath.IsAbs(to.address):
+		return to, nil
+	case l.kind == kindLocal:
+		return localPath(filepath.Join(filepath.Dir(l.address), to.address)), nil
+	case to.address != ref: // a file: URL
 		return location{}, fmt.Errorf("%s: a remote index may not name a local file", ref)
 	}
+
 	base, err := url.Parse(l.address)
 	if err != nil {
 		return location{}, fmt.Errorf("%s is not a valid URL", l.name)
@@ -78,46 +86,104 @@ func (l location) follow(ref string) (location, error) {
 		relative = &url.URL{Path: ref}
 	}
 	address := base.ResolveReference(relative).String()
-	return location{web, address, remote.Redact(address)}, nil
+	return location{kindURL, address, remote.Redact(address)}, nil
 }
 
-// A source is the bytes at a location, as they are stored.
-type source struct {
+// resolveBase returns what stands in for an index at l that gives base as the folder of its shards: a location in that
+// folder, against which their names are resolved. It returns nil if base is empty.
+func (l location) resolveBase(base string) (*location, error) {
+	if base == "" {
+		return nil, nil
+	}
+	folder, _, _ := strings.Cut(base, "?")
+	inside, err := l.resolve(strings.TrimSuffix(folder, "/") + "/index")
+	return &inside, err
+}
+
+// relativeTo returns the name by which an index at indexPath refers to l. It undoes resolve.
+func (l location) relativeTo(indexPath string) (string, error) {
+	switch l.kind {
+	case kindPipe:
+		return "", errors.New("an index may not name a command")
+	case kindURL:
+		return l.address, nil
+	}
+	from, err := filepath.Abs(indexPath)
+	if err != nil {
+		return "", err
+	}
+	to, err := filepath.Abs(l.address)
+	if err != nil {
+		return "", err
+	}
+	if from == to {
+		return "", errors.New("the index would replace it")
+	}
+
+	relative, err := filepath.Rel(filepath.Dir(from), to)
+	if err != nil { // it is on another drive
+		return filepath.ToSlash(to), nil
+	}
+	if strings.HasPrefix(relative, "pipe:") { // a file name that would be taken for a command
+		relative = "./" + relative
+	}
+	return filepath.ToSlash(relative), nil
+}
+
+// A rawFile is the bytes at a location as they are stored, which may be compressed.
+type rawFile struct {
 	io.ReadCloser
 	size int64 // or unknown
 }
 
 // open begins to read a location. If version is not empty, a server must still have that one.
-func (l location) open(ctx context.Context, version string) (source, error) {
+func (l location) open(ctx context.Context, version string) (rawFile, error) {
 	switch l.kind {
-	case web:
-		r, err := client.Open(ctx, l.address, version)
+	case kindURL:
+		body, err := client.Open(ctx, l.address, version)
 		if err != nil {
-			return source{}, err
+			return rawFile{}, err
 		}
-		return source{r, r.Size()}, nil
-	case pipe:
-		r, err := client.OpenCommand(ctx, l.address)
-		return source{r, unknown}, err
+		return rawFile{body, body.Size()}, nil
+	case kindPipe:
+		output, err := client.OpenCommand(ctx, l.address)
+		if err != nil {
+			return rawFile{}, err
+		}
+		return rawFile{output, unknown}, nil
 	}
 	file, info, err := openRegular(l.address)
 	if err != nil {
-		return source{}, err
+		return rawFile{}, err
 	}
-	return source{file, info.Size()}, nil
+	return rawFile{file, info.Size()}, nil
 }
 
-// openRegular refuses what is not a regular file: opening a FIFO would hang. Its errors leave the path to the caller.
-func openRegular(path string) (file *os.File, info fs.FileInfo, err error) {
-	if info, err = os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		err = errors.New("not a regular file")
-	} else if err == nil {
-		file, err = os.Open(path)
+// openRegular opens a regular file, and refuses any other, since opening a FIFO would hang. Its errors leave out the
+// path, which callers add.
+func openRegular(path string) (*os.File, fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, nil, withoutPath(err)
 	}
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err
+	if !info.Mode().IsRegular() {
+		return nil, nil, errors.New("not a regular file")
 	}
-	return file, info, err
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, withoutPath(err)
+	}
+	return file, info, nil
 }
 
-func fileVersion(info fs.FileInfo) string { return fmt.Sprint(info.Size(), info.ModTime().UnixNano()) }
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

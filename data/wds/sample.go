@@ -16,9 +16,10 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// maxGunzipped bounds a ".gz" field once it is unwrapped.
+// maxGunzipped bounds a ".gz" field once it is decompressed.
 const maxGunzipped = 256 << 20
 
+// The extensions of each type of field. Those of integers are in order of preference as a label.
 var (
 	imageExts   = []string{"jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "img", "image"}
 	integerExts = []string{"cls", "cls2", "index", "inx", "id"}
@@ -50,12 +51,38 @@ func (s *Sample) Get(name string) ([]byte, bool) {
 	return nil, false
 }
 
-// fieldName also accepts a name as wids spells it.
+// addField appends an empty field. Its Data keeps the capacity of the field that was last in that place.
+func (s *Sample) addField(name string) *Field {
+	n := len(s.Fields)
+	s.Fields = slices.Grow(s.Fields, 1)[:n+1]
+	f := &s.Fields[n]
+	f.Name = name
+	f.Data = f.Data[:0]
+	return f
+}
+
+// wrap adds the names of the shard, the sample and a field to an error.
+func (s *Sample) wrap(field string, err error) error {
+	return fmt.Errorf("shard %s, key %s, field %s: %w", s.Shard, s.Key, field, err)
+}
+
+// damaged is like wrap, for a fault of the sample itself, which a loader may then skip.
+func (s *Sample) damaged(field string, err error) error { return data.Damaged(s.wrap(field, err)) }
+
+// fieldName returns a user's name for a field as Field.Name has it. It drops a leading dot, which wids writes.
 func fieldName(name string) string { return strings.ToLower(strings.TrimPrefix(name, ".")) }
 
-// damaged blames a field of the sample.
-func (s *Sample) damaged(field string, err error) error {
-	return data.Damaged(fmt.Errorf("shard %s, key %s, field %s: %w", s.Shard, s.Key, field, err))
+// hasField reports whether one of fields has exactly that name.
+func hasField(fields []Field, name string) bool {
+	return slices.ContainsFunc(fields, func(f Field) bool { return f.Name == name })
+}
+
+func fieldNames(fields []Field) []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return names
 }
 
 // Decode returns the value of a field, by its last extension. A final ".gz" is unwrapped first.
@@ -67,24 +94,28 @@ func (s *Sample) damaged(field string, err error) error {
 //	npy                                            tensor.Tensor
 //	any other                                      []byte, which may be Data itself
 func (f Field) Decode() (any, error) {
-	content, err := f.content()
+	content, err := f.decompressed()
 	if err != nil {
 		return nil, err
 	}
-	var value any = content
-	switch ext := extension(f.Name); {
+
+	var value any
+	ext := extension(f.Name)
+	switch {
 	case slices.Contains(imageExts, ext):
 		image := new(vision.Image)
-		value, err = image, vision.Decode(image, content)
+		err = vision.Decode(image, content)
+		value = image
 	case slices.Contains(integerExts, ext):
 		value, err = parseInteger(content)
 	case slices.Contains(textExts, ext):
 		value = string(content)
 	case slices.Contains(jsonExts, ext):
-		value = nil
 		err = json.Unmarshal(bytes.TrimPrefix(content, bom), &value)
 	case ext == "npy":
 		value, err = npy.Decode(content)
+	default:
+		value = content
 	}
 	if err != nil {
 		return nil, err
@@ -98,12 +129,16 @@ func extension(name string) string {
 	return name[strings.LastIndexByte(name, '.')+1:]
 }
 
-// content returns the field's data, unwrapped.
-func (f Field) content() ([]byte, error) {
+// hasImageExtension reports whether a field's name says that it holds an image.
+func hasImageExtension(name string) bool { return slices.Contains(imageExts, extension(name)) }
+
+// decompressed returns the field's Data, decompressed if its name ends in "gz".
+func (f Field) decompressed() ([]byte, error) {
 	if f.Name != "gz" && !strings.HasSuffix(f.Name, ".gz") {
 		return f.Data, nil
 	}
-	// Measuring first costs a second pass, and spares the memory that a bomb would take.
+
+	// Measuring first costs a second pass, and spares the memory that a decompression bomb would take.
 	z, err := gzip.NewReader(bytes.NewReader(f.Data))
 	if err != nil {
 		return nil, fmt.Errorf("gunzip: %w", err)
@@ -111,13 +146,16 @@ func (f Field) content() ([]byte, error) {
 	size, err := io.Copy(io.Discard, io.LimitReader(z, maxGunzipped+1))
 	if err != nil {
 		return nil, fmt.Errorf("gunzip: %w", err)
-	} else if size > maxGunzipped {
+	}
+	if size > maxGunzipped {
 		return nil, fmt.Errorf("it unpacks to more than the limit of %d MiB", maxGunzipped>>20)
 	}
-	content := make([]byte, size)
-	if err = z.Reset(bytes.NewReader(f.Data)); err == nil {
-		_, err = io.ReadFull(z, content)
+
+	if err := z.Reset(bytes.NewReader(f.Data)); err != nil {
+		return nil, err
 	}
+	content := make([]byte, size)
+	_, err = io.ReadFull(z, content)
 	return content, err
 }
 

@@ -3,7 +3,6 @@ package wds
 import (
 	"archive/tar"
 	"bufio"
-	"cmp"
 	"crypto/md5"
 	"encoding/hex"
 	"fmt"
@@ -29,8 +28,8 @@ func shardNumber(name string) (number int) {
 // A shardWriter writes one tar file. Headers carry no time or owner, so the same samples give the same bytes.
 type shardWriter struct {
 	file    *os.File
-	buffer  *bufio.Writer
-	tar     *tar.Writer
+	buffer  *bufio.Writer // writes to file
+	tar     *tar.Writer   // writes to the shardWriter itself
 	hash    hash.Hash
 	samples int
 	size    int64
@@ -46,16 +45,17 @@ func createShard(path string) (*shardWriter, error) {
 	return w, nil
 }
 
-// Write takes the bytes of the tar file.
+// Write hashes, counts and buffers the bytes that w.tar produces.
 func (w *shardWriter) Write(p []byte) (int, error) {
 	w.hash.Write(p)
 	w.size += int64(len(p))
 	return w.buffer.Write(p)
 }
 
-func (w *shardWriter) write(s *Sample) error {
+func (w *shardWriter) writeSample(s *Sample) error {
 	for _, f := range s.Fields {
-		if err := w.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: s.Key + "." + f.Name, Size: int64(len(f.Data)), Mode: 0o644}); err != nil {
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: s.Key + "." + f.Name, Size: int64(len(f.Data)), Mode: 0o644}
+		if err := w.tar.WriteHeader(header); err != nil {
 			return err
 		}
 		if _, err := w.tar.Write(f.Data); err != nil {
@@ -63,20 +63,46 @@ func (w *shardWriter) write(s *Sample) error {
 		}
 	}
 	w.samples++
-	return w.tar.Flush()
+	return w.tar.Flush() // writes the padding, so that w.size is exact
 }
 
+// close finishes the file, and returns its entry for an index in the same folder. It closes the file even if it fails.
 func (w *shardWriter) close() (entry, error) {
-	err := cmp.Or(w.tar.Close(), w.buffer.Flush(), w.file.Sync(), w.file.Close())
-	return entry{filepath.Base(w.file.Name()), w.samples, w.size, hex.EncodeToString(w.hash.Sum(nil))}, err
+	if err := w.finish(); err != nil {
+		w.file.Close()
+		return entry{}, err
+	}
+	if err := w.file.Close(); err != nil {
+		return entry{}, err
+	}
+	return entry{
+		URL:     filepath.Base(w.file.Name()),
+		Samples: w.samples,
+		Size:    w.size,
+		MD5:     hex.EncodeToString(w.hash.Sum(nil)),
+	}, nil
 }
 
-// memberSize returns the most bytes that a file takes in a shard.
-func memberSize(name string, size int) int64 {
-	blocks := func(n int) int64 { return (int64(n) + blockSize - 1) / blockSize }
-	n := 1 + blocks(size)
-	if len(name) > 100 || strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-		n += 1 + blocks(len("9999 path=\n")+len(name)) // a pax record
+// finish writes the end marker, and syncs the file.
+func (w *shardWriter) finish() error {
+	if err := w.tar.Close(); err != nil {
+		return err
 	}
-	return n * blockSize
+	if err := w.buffer.Flush(); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// memberSize returns the most bytes that a file with a name and a size takes in a shard.
+func memberSize(name string, size int) int64 {
+	blocksFor := func(bytes int) int64 { return (int64(bytes) + blockSize - 1) / blockSize }
+	blocks := 1 + blocksFor(size)
+
+	// A name that does not suit the header takes a pax header and a record.
+	notASCII := strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
+	if len(name) > nameLen || notASCII {
+		blocks += 1 + blocksFor(len("9999 path=\n")+len(name))
+	}
+	return blocks * blockSize
 }

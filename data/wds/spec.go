@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -11,33 +12,49 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
+// Limits on a whole dataset.
+const (
+	maxShards       = 1 << 20
+	maxSamples      = min(1<<44, math.MaxInt)
+	maxAddressBytes = 256 << 20 // in the paths and URLs of its shards
+	maxIndexBytes   = 64 << 20  // in all its indexes, decompressed
+	maxIndexes      = 1 << 12   // that other indexes name
+	maxNesting      = 8         // of indexes that name indexes
+)
+
 // A catalog is what is known of a dataset before any shard is read.
 type catalog struct {
-	shards  []shard
-	classes int
-	labels  []string
-	field   string // whose classes those are; empty means the usual one
+	shards     []shard
+	classes    int      // 0 if not known
+	labels     []string // the names of the classes, or nil
+	labelField string   // the field whose classes those are; empty means the usual one
 }
 
-// forget drops the classes unless they are those of f's label.
-func (c *catalog) forget(f Fields) {
-	if !f.isLabel(c.field) {
+// keepClassesOf drops the classes unless they are those of f's label.
+func (c *catalog) keepClassesOf(f Fields) {
+	if !f.isLabel(c.labelField) {
 		c.classes, c.labels = 0, nil
 	}
 }
 
-// A resolver makes a catalog from what a user names.
+// A resolver makes a catalog from what a user names. It reads indexes and lists folders, and reads no more of a shard
+// than it needs to tell it from an index.
 type resolver struct {
 	catalog
 	allowPipe bool
-	replacing string // the path of an index that is being written
+	replacing string // the path of the index that WriteIndex is about to write, or empty
 
-	counted   bool // the index being read records its classes
-	uncounted bool // some shard is under no such index
+	classesKnown   bool // the index being read, or one that it is nested in, records its classes
+	classesMissing bool // some shard was added while classesKnown was false
 
-	samples, nameBytes, indexBytes, nested int // so far, against their limits
+	// Totals so far, to compare with the limits.
+	samples       int
+	addressBytes  int
+	indexBytes    int
+	nestedIndexes int
 }
 
+// resolve returns the catalog of the shards that specs name, each as for [Open].
 func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error) {
 	for _, spec := range specs {
 		names, err := expand(spec)
@@ -52,25 +69,32 @@ func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error
 	}
 	if len(r.shards) == 0 {
 		return catalog{}, errors.New("no shards are named")
-	} else if r.uncounted && r.replacing == "" {
+	}
+
+	// Classes that describe only some shards would mislead. WriteIndex keeps the labels, and counts classes itself.
+	if r.classesMissing && r.replacing == "" {
 		r.classes, r.labels = 0, nil
 	}
 	return r.catalog, nil
 }
 
 // expand splits a list and expands its patterns, except where a file has that very name.
-func expand(spec string) (names []string, err error) {
+func expand(spec string) ([]string, error) {
 	if exists(spec) {
 		return []string{spec}, nil
 	}
+	var names []string
 	for _, part := range splitList(spec) {
-		more := []string{part}
-		if !exists(part) {
-			if more, err = expandBraces(part); err != nil {
+		if exists(part) {
+			names = append(names, part)
+		} else {
+			expanded, err := expandBraces(part)
+			if err != nil {
 				return nil, err
 			}
+			names = append(names, expanded...)
 		}
-		if names = append(names, more...); len(names) > maxShards {
+		if len(names) > maxShards {
 			return nil, errTooMany
 		}
 	}
@@ -80,8 +104,8 @@ func expand(spec string) (names []string, err error) {
 // splitList splits at "::", except within the brackets of an IPv6 address.
 func splitList(spec string) (parts []string) {
 	for part := range strings.SplitSeq(spec, "::") {
-		if n := len(parts) - 1; n >= 0 && strings.Contains(parts[n], "://") && strings.LastIndex(parts[n], "[") > strings.LastIndex(parts[n], "]") {
-			parts[n] += "::" + part
+		if last := len(parts) - 1; last >= 0 && endsInIPv6(parts[last]) {
+			parts[last] += "::" + part
 		} else {
 			parts = append(parts, part)
 		}
@@ -89,50 +113,171 @@ func splitList(spec string) (parts []string) {
 	return parts
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// endsInIPv6 reports whether s is the start of a URL with a bracket that is not yet closed.
+func endsInIPv6(s string) bool {
+	return strings.Contains(s, "://") && strings.LastIndex(s, "[") > strings.LastIndex(s, "]")
 }
 
+// addName adds the shards of one name: a shard, an index or a folder. If alone, it is the only name in its spec.
 func (r *resolver) addName(ctx context.Context, name string, alone bool) (err error) {
-	at := location{local, name, name}
+	at := localPath(name)
 	if !exists(name) {
-		if at, err = locate(name); err != nil {
+		at, err = parseLocation(name)
+		if err != nil {
 			return err
 		}
 	}
+
 	maybeIndex := false
 	switch at.kind {
-	case pipe:
+	case kindPipe:
 		if !r.allowPipe {
 			return fmt.Errorf("%s would run a command, and pipes are not allowed without --allow-pipe", at.name)
 		}
-	case web: // a look at the content costs a request
+	case kindURL:
 		if strings.HasSuffix(at.address, "/") && !strings.Contains(at.address, "?") {
-			at.address, at.name = at.address+indexName, at.name+indexName
+			at.address += indexName
+			at.name += indexName
 		}
+		// A look at the content costs a request, so among many URLs the name decides.
 		maybeIndex = hasSuffix(at.name, ".json", ".json.gz") || alone && !hasTarSuffix(at.name)
-	case local:
+	case kindLocal:
 		if info, err := os.Stat(at.address); err == nil && info.IsDir() {
 			return r.addFolder(ctx, at.address)
 		}
 		maybeIndex = isJSON(readHead(at.address, blockSize))
 	}
+
 	if maybeIndex {
-		nested := r.nested // what an index names as an index must be one
-		if err := r.addIndex(ctx, at, nil, 0); !errors.Is(err, errNotIndex) || r.nested > nested {
+		nestedBefore := r.nestedIndexes
+		err := r.addIndex(ctx, at, nil, 0)
+		// If a nested index was reached, errNotIndex is about that one, and is a real error.
+		isShard := errors.Is(err, errNotIndex) && r.nestedIndexes == nestedBefore
+		if !isShard {
 			return err
 		}
 	}
-	return r.add(shard{location: at, samples: unknown})
+	return r.addShard(shard{location: at, samples: unknown})
 }
 
-func (r *resolver) add(s shard) error {
-	r.nameBytes += len(s.address)
-	if len(r.shards) == maxShards || r.nameBytes > 4*maxExpanded || s.samples > maxSamples-r.samples {
-		return fmt.Errorf("the dataset passes the limit of %d shards, %d MiB of their names, or %d samples", maxShards, 4*maxExpanded>>20, maxSamples)
+func (r *resolver) addShard(s shard) error {
+	r.addressBytes += len(s.address)
+	if len(r.shards) == maxShards || r.addressBytes > maxAddressBytes || s.samples > maxSamples-r.samples {
+		return fmt.Errorf("the dataset passes the limit of %d shards, %d MiB of their names, or %d samples",
+			maxShards, maxAddressBytes>>20, maxSamples)
 	}
-	r.shards, r.samples, r.uncounted = append(r.shards, s), r.samples+max(s.samples, 0), r.uncounted || !r.counted
+	r.shards = append(r.shards, s)
+	r.samples += max(s.samples, 0)
+	if !r.classesKnown {
+		r.classesMissing = true
+	}
+	return nil
+}
+
+// addIndex adds the shards of the index at a location, which is nested in depth others. If its parent gives it a base,
+// that is as [location.resolveBase] returns it.
+func (r *resolver) addIndex(ctx context.Context, at location, base *location, depth int) error {
+	text, err := readIndexText(ctx, at, maxIndexBytes-r.indexBytes)
+	if err != nil {
+		return fmt.Errorf("%s: %w", at.name, err)
+	}
+	r.indexBytes += len(text)
+	if err := r.addIndexText(ctx, text, at, base, depth); err != nil {
+		return fmt.Errorf("%s: %w", at.name, err)
+	}
+	return nil
+}
+
+// addIndexText is addIndex, once the index has been read.
+func (r *resolver) addIndexText(ctx context.Context, text []byte, at location, base *location, depth int) error {
+	x, err := parseIndex(text)
+	if err != nil {
+		return err
+	}
+	if base == nil && depth > 0 { // wids ignores the base of a top-level index
+		base, err = at.resolveBase(x.Base)
+		if err != nil {
+			return err
+		}
+	}
+
+	outer := r.classesKnown
+	defer func() { r.classesKnown = outer }()
+	if x.Gaggle != nil {
+		if err := r.addClasses(x.Gaggle); err != nil {
+			return err
+		}
+	}
+
+	if err := r.addEntries(x.Shards, at, base); err != nil {
+		return err
+	}
+	for _, nested := range x.Datasets {
+		if err := r.addNested(ctx, nested, at, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addNested adds the shards of a dataset that is nested in the index at parent.
+func (r *resolver) addNested(ctx context.Context, d nestedDataset, parent location, depth int) error {
+	base, err := parent.resolveBase(d.Base)
+	if err != nil {
+		return err
+	}
+	if d.Source == "" {
+		return r.addEntries(d.Shards, parent, base)
+	}
+
+	r.nestedIndexes++
+	if depth > maxNesting || r.nestedIndexes > maxIndexes {
+		return fmt.Errorf("indexes nest beyond the limit of %d deep, or of %d in all", maxNesting, maxIndexes)
+	}
+	at, err := parent.resolve(d.Source)
+	if err != nil {
+		return err
+	}
+	if at.kind == kindURL && base != nil && base.kind == kindLocal {
+		return fmt.Errorf("%s: a remote index may not name local files", at.name)
+	}
+	return r.addIndex(ctx, at, base, depth)
+}
+
+// addEntries adds the shards that an index at from lists. Their names are relative to base, if that is not nil.
+func (r *resolver) addEntries(entries []entry, from location, base *location) error {
+	if base != nil {
+		from = *base
+	}
+	r.shards = slices.Grow(r.shards, len(entries))
+	for _, e := range entries {
+		at, err := from.resolve(e.URL)
+		if err != nil {
+			return err
+		}
+		if err := r.addShard(shard{location: at, samples: e.Samples, size: e.Size, md5: e.MD5}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addClasses merges an index's classes with those of the earlier ones. One list of labels must begin with the other.
+func (r *resolver) addClasses(c *indexClasses) error {
+	if r.classes > 0 && c.Field != r.labelField { // classes of different fields cannot be merged
+		r.classesKnown = false
+		return nil
+	}
+	common := min(len(r.labels), len(c.Labels))
+	if !slices.Equal(r.labels[:common], c.Labels[:common]) {
+		return errors.New("its labels differ from those of an earlier index")
+	}
+	if len(c.Labels) > common {
+		r.labels = c.Labels
+	}
+	r.classes = max(r.classes, c.Count)
+	r.labelField = c.Field
+	r.classesKnown = c.Count > 0
 	return nil
 }
 
@@ -140,6 +285,8 @@ func hasTarSuffix(name string) bool {
 	return hasSuffix(name, ".tar", ".tgz", ".tar.gz", ".tzst", ".tar.zst", ".tar.zstd")
 }
 
+// hasSuffix reports whether name, in any case, ends with one of some lower-case suffixes.
 func hasSuffix(name string, suffixes ...string) bool {
-	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(strings.ToLower(name), suffix) })
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }

@@ -11,85 +11,99 @@ import (
 )
 
 const (
-	maxSample   = 1 << 30 // bytes in a sample
-	maxFields   = 1 << 12 // in a sample
-	maxMembers  = 1 << 24 // in a shard
-	maxKeyBytes = 1 << 30 // in a shard
+	maxSampleBytes = 1 << 30
+	maxFields      = 1 << 12 // in a sample
+	maxMembers     = 1 << 24 // in a shard
+	maxKeyBytes    = 1 << 30 // in a shard
 )
 
 var errRepeated = errors.New("the name is repeated")
 
-// A table says where the samples of one plain tar file lie.
+// A table says where the samples of one plain tar file lie. Many tables are in memory at once, so each is a few flat
+// arrays, with no pointer for each sample or file.
 type table struct {
-	keys    string // end to end
+	keys    string // those of all samples, end to end
 	samples []sampleStart
-	members []member
-	fields  []string // each name once
+	members []member // the files of all samples, in order
+	fields  []string // the names of fields, in lower case, which members share
 }
 
+// A sampleStart says where a sample begins in a table's keys and members. It ends where the next begins.
 type sampleStart struct{ key, member int32 }
 
+// A member is one file in a tar file.
 type member struct {
-	offset int64
-	size   int32 // at most maxSample+1
-	field  int32
+	offset int64 // of its content
+	size   int32 // maxSampleBytes+1 stands for any greater size
+	field  int32 // an index into the table's fields
 }
 
-// scan reads the headers of an archive. The expected number of samples only saves memory.
+// scan reads the headers of an archive, and returns its table. The expected number of samples, which may be unknown,
+// only sets the first capacity.
 func scan(a *archive, expected int) (*table, error) {
 	expected = min(max(expected, 0), 1<<14)
 	t := &table{samples: make([]sampleStart, 0, expected), members: make([]member, 0, 2*expected)}
-	var keys, last []byte
-	numbers := map[string]int32{}
+	var keys, lastKey []byte
+	fieldNumbers := map[string]int32{}
 	for {
-		if err := a.next(); err == io.EOF {
+		err := a.next()
+		if err == io.EOF {
 			t.keys = string(keys)
 			return t, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		key, field, ok := splitName(a.name)
-		if !ok || a.kind != tar.TypeReg {
+		if !ok || a.typeflag != tar.TypeReg {
 			continue
 		}
 		if len(t.members) == maxMembers || len(keys) > maxKeyBytes {
 			return nil, fmt.Errorf("it passes the limit of %d files, or of %d bytes of keys", maxMembers, maxKeyBytes)
 		}
-		if !bytes.Equal(key, last) {
-			t.samples = append(t.samples, sampleStart{int32(len(keys)), int32(len(t.members))})
+
+		if !bytes.Equal(key, lastKey) {
+			t.samples = append(t.samples, sampleStart{key: int32(len(keys)), member: int32(len(t.members))})
 			keys = append(keys, key...)
-			last = keys[len(keys)-len(key):]
+			lastKey = keys[len(keys)-len(key):]
 		}
-		number, ok := numbers[string(field)]
+		number, ok := fieldNumbers[string(field)]
 		if !ok {
 			number = int32(len(t.fields))
-			numbers[string(field)], t.fields = number, append(t.fields, strings.ToLower(string(field)))
+			fieldNumbers[string(field)] = number
+			t.fields = append(t.fields, strings.ToLower(string(field)))
 		}
-		t.members = append(t.members, member{a.start, int32(min(a.end-a.start, maxSample+1)), number})
+		size := int32(min(a.size(), maxSampleBytes+1))
+		t.members = append(t.members, member{offset: a.start, size: size, field: number})
 	}
 }
 
-// read sets the key and fields of dst to those of sample i.
+// read sets the key and fields of dst to those of sample i, reusing dst's memory.
 func (t *table) read(file io.ReaderAt, i int, dst *Sample) error {
-	start, end := t.samples[i], sampleStart{int32(len(t.keys)), int32(len(t.members))}
+	start := t.samples[i]
+	end := sampleStart{key: int32(len(t.keys)), member: int32(len(t.members))}
 	if i+1 < len(t.samples) {
 		end = t.samples[i+1]
 	}
-	dst.Key, dst.Fields = t.keys[start.key:end.key], dst.Fields[:0]
-	room := maxSample
-	for n, m := range t.members[start.member:end.member] {
+	dst.Key = t.keys[start.key:end.key]
+	dst.Fields = dst.Fields[:0]
+
+	bytesLeft := maxSampleBytes
+	for _, m := range t.members[start.member:end.member] {
 		name := t.fields[m.field]
-		if room -= int(m.size); room < 0 || n == maxFields {
-			return dst.damaged(name, fmt.Errorf("the sample passes the limit of %d bytes, or of %d fields", maxSample, maxFields))
+		bytesLeft -= int(m.size)
+		if bytesLeft < 0 || len(dst.Fields) == maxFields {
+			err := fmt.Errorf("the sample passes the limit of %d bytes, or of %d fields", maxSampleBytes, maxFields)
+			return dst.damaged(name, err)
 		}
-		if slices.ContainsFunc(dst.Fields, func(f Field) bool { return f.Name == name }) {
+		if hasField(dst.Fields, name) {
 			return dst.damaged(name, errRepeated)
 		}
-		dst.Fields = slices.Grow(dst.Fields, 1)[:n+1]
-		f := &dst.Fields[n]
-		f.Name, f.Data = name, slices.Grow(f.Data[:0], int(m.size))[:m.size]
+
+		f := dst.addField(name)
+		f.Data = slices.Grow(f.Data, int(m.size))[:m.size]
 		if n, err := file.ReadAt(f.Data, m.offset); n < len(f.Data) {
-			return fmt.Errorf("shard %s, key %s, field %s: %w", dst.Shard, dst.Key, name, err)
+			return dst.wrap(name, err)
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 // stagingName is the folder in which new shards wait for Close, out of sight of patterns and listings.
 const stagingName = ".packing"
 
-var errFinished = errors.New("the writer is closed")
+var errWriterClosed = errors.New("the writer is closed")
 
 // A WriterConfig says how samples are divided among shards.
 type WriterConfig struct {
@@ -30,85 +30,112 @@ type WriterConfig struct {
 // A Writer adds samples to a folder of shards with a wids index. Readers see none of them until it is closed.
 // One goroutine uses it at a time.
 type Writer struct {
-	dir, index string
-	config     WriterConfig
-	unlock     func()
-	err        error // the first failure to write, or errFinished
+	dir       string
+	indexPath string
+	config    WriterConfig
+	unlock    func()
+	err       error // the first failure to write, or errWriterClosed
 
-	old       map[string]json.RawMessage // the index that is appended to
-	oldLabels []string
-	uncounted bool // it does not record its classes
+	// The index that is appended to, if there is one.
+	oldIndex       map[string]json.RawMessage // by key
+	oldLabels      []string
+	oldLackClasses bool // it does not record its classes
 
-	samples, classes int
-	labels           []string
-	entries          []entry      // of the new shards
-	shard            *shardWriter // nil between shards
-	number           int          // of the next shard
-	lastKey          string
+	// The whole dataset, old samples included.
+	samples int
+	classes int
+	labels  []string
+
+	entries   []entry      // of the new shards that are finished
+	shard     *shardWriter // nil between shards
+	nextShard int          // the least number that the next shard may have
+	lastKey   string
 }
 
 // Create returns the only writer of a folder, which it makes if need be. If the folder has an index, the new samples
 // follow the old, whose shards are left as they are.
 func Create(dir string, c WriterConfig) (*Writer, error) {
 	if c.MaxSamples < 0 || c.MaxBytes < 0 {
-		return nil, fmt.Errorf("a shard's limits must not be negative, found %d samples and %d bytes", c.MaxSamples, c.MaxBytes)
+		return nil, fmt.Errorf("a shard's limits must not be negative, found %d samples and %d bytes",
+			c.MaxSamples, c.MaxBytes)
 	}
-	c.MaxSamples, c.MaxBytes = cmp.Or(c.MaxSamples, 10_000), cmp.Or(c.MaxBytes, 256<<20)
+	c.MaxSamples = cmp.Or(c.MaxSamples, 10_000)
+	c.MaxBytes = cmp.Or(c.MaxBytes, 256<<20)
+
 	unlock, err := atomicfile.TryLock(dir)
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{dir: dir, config: c, unlock: unlock}
-	if err = w.readIndex(); err == nil {
-		err = os.RemoveAll(w.staged(""))
-	}
-	if err == nil {
-		err = os.Mkdir(w.staged(""), 0o777)
-	}
-	if err != nil {
+	if err := w.prepare(); err != nil {
 		unlock()
 		return nil, err
 	}
-	if w.labels = w.oldLabels; c.Labels != nil {
+
+	w.labels = w.oldLabels
+	if c.Labels != nil {
 		w.SetLabels(c.Labels)
 	}
 	return w, nil
 }
 
-func (w *Writer) readIndex() error {
+// prepare reads the folder's index, if it has one, and makes an empty staging folder.
+func (w *Writer) prepare() error {
 	path, tars, err := listFolder(w.dir)
-	w.index = cmp.Or(path, filepath.Join(w.dir, indexName))
 	if err != nil {
 		return err
-	} else if path == "" && len(tars) > 0 {
-		return fmt.Errorf("%s holds tar files and no index: make one with `gaggle data index`, or use another folder", w.dir)
-	} else if !exists(w.index) {
-		return nil
 	}
-	var x *index
-	text, err := readIndexText(context.Background(), location{local, w.index, w.index}, maxIndexBytes)
-	if err == nil {
-		x, err = parseIndex(text)
+	if path == "" {
+		if len(tars) > 0 {
+			return fmt.Errorf("%s holds tar files and no index: make one with `gaggle data index`, or use another folder",
+				w.dir)
+		}
+		path = filepath.Join(w.dir, indexName)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", w.index, err)
-	} else if len(x.Datasets) > 0 {
-		return fmt.Errorf("%s has nested datasets, whose rows would move if shards were added", w.index)
-	}
-	for _, e := range x.Shards {
-		w.samples += e.Samples
-		w.number = max(w.number+1, shardNumber(e.URL)+1)
-	}
-	if w.uncounted = x.Gaggle == nil; !w.uncounted {
-		w.classes, w.oldLabels = x.Gaggle.Count, x.Gaggle.Labels
-		if !w.config.Fields.isLabel(x.Gaggle.Field) {
-			return fmt.Errorf("%s records the classes of the field %s, so that must be the label field", w.index, cmp.Or(x.Gaggle.Field, integerExts[0]))
+	w.indexPath = path
+	if exists(path) { // an index.json that is not a wids index is refused here, and not replaced
+		if err := w.readOldIndex(); err != nil {
+			return err
 		}
 	}
-	return json.Unmarshal(text, &w.old)
+
+	if err := os.RemoveAll(w.stagingDir()); err != nil { // a killed writer may have left one
+		return err
+	}
+	return os.Mkdir(w.stagingDir(), 0o777)
 }
 
-func (w *Writer) staged(name string) string { return filepath.Join(w.dir, stagingName, name) }
+// readOldIndex reads the index that is appended to, and checks that it can be.
+func (w *Writer) readOldIndex() error {
+	text, err := readIndexText(context.Background(), localPath(w.indexPath), maxIndexBytes)
+	if err != nil {
+		return fmt.Errorf("%s: %w", w.indexPath, err)
+	}
+	x, err := parseIndex(text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", w.indexPath, err)
+	}
+	if len(x.Datasets) > 0 {
+		return fmt.Errorf("%s has nested datasets, whose rows would move if shards were added", w.indexPath)
+	}
+
+	for _, e := range x.Shards {
+		w.samples += e.Samples
+		w.nextShard = max(w.nextShard+1, shardNumber(e.URL)+1)
+	}
+	w.oldLackClasses = x.Gaggle == nil
+	if c := x.Gaggle; c != nil {
+		if !w.config.Fields.isLabel(c.Field) {
+			return fmt.Errorf("%s records the classes of the field %s, so that must be the label field",
+				w.indexPath, cmp.Or(c.Field, integerExts[0]))
+		}
+		w.classes = c.Count
+		w.oldLabels = c.Labels
+	}
+	return json.Unmarshal(text, &w.oldIndex)
+}
+
+func (w *Writer) stagingDir() string { return filepath.Join(w.dir, stagingName) }
 
 // Len returns the number of samples, with those that the folder already held.
 func (w *Writer) Len() int { return w.samples }
@@ -125,124 +152,138 @@ func (w *Writer) Write(s *Sample) error {
 	if w.err != nil {
 		return w.err
 	}
-	size, err := w.admit(s)
+	size, err := w.validate(s)
 	if err != nil {
 		return fmt.Errorf("key %.200q: %w", s.Key, err)
 	}
-	if w.shard != nil && (w.shard.samples == w.config.MaxSamples || w.shard.size+size+2*blockSize > w.config.MaxBytes) {
-		w.err = w.endShard()
-	}
-	if w.err == nil && w.shard == nil {
-		for exists(filepath.Join(w.dir, shardName(w.number))) { // a file that the index does not list is not ours to replace
-			w.number++
-		}
-		w.shard, w.err = createShard(w.staged(shardName(w.number)))
-		w.number++
-	}
-	if w.err == nil {
-		w.err = w.shard.write(s)
-	}
-	if w.err == nil {
-		w.samples, w.classes, w.lastKey = w.samples+1, max(w.classes, w.config.Fields.classesOf(s)), s.Key
-	}
+	w.err = w.write(s, size)
 	return w.err
 }
 
-// admit checks that a sample will read back as it is, and returns the most bytes that it can take in a shard.
-func (w *Writer) admit(s *Sample) (size int64, err error) {
+// validate checks that a sample will read back as it is, and returns the most bytes that it can take in a shard.
+func (w *Writer) validate(s *Sample) (size int64, err error) {
 	if len(s.Fields) == 0 || len(s.Fields) > maxFields {
 		return 0, fmt.Errorf("a sample has from 1 to %d fields, found %d", maxFields, len(s.Fields))
-	} else if s.Key == w.lastKey && s.Key != "" {
+	}
+	if s.Key == w.lastKey && s.Key != "" {
 		return 0, errors.New("the sample before has the same key")
 	}
+
 	for i, f := range s.Fields {
 		name := s.Key + "." + f.Name
-		if key, _, ok := splitName([]byte(name)); !ok || string(key) != s.Key || f.Name == "" || len(name) > maxName || strings.Contains(name, "\x00") {
+		key, _, ok := splitName([]byte(name))
+		if !ok || string(key) != s.Key || f.Name == "" || len(name) > maxName || strings.Contains(name, "\x00") {
 			return 0, fmt.Errorf("a file named %.200q would not be read as the field %.40q of that key", name, f.Name)
-		} else if slices.ContainsFunc(s.Fields[:i], func(g Field) bool { return strings.ToLower(g.Name) == strings.ToLower(f.Name) }) { //nolint:staticcheck // readers lower, and do not fold
-			return 0, fmt.Errorf("field %s: %w", f.Name, errRepeated)
 		}
-		if size += memberSize(name, len(f.Data)); size > maxSample {
-			return 0, fmt.Errorf("the sample passes the limit of %d bytes", maxSample)
+
+		lower := strings.ToLower(f.Name) // as readers do, which is not quite what strings.EqualFold does
+		for _, earlier := range s.Fields[:i] {
+			if strings.ToLower(earlier.Name) == lower {
+				return 0, fmt.Errorf("field %s: %w", f.Name, errRepeated)
+			}
+		}
+
+		size += memberSize(name, len(f.Data))
+		if size > maxSampleBytes {
+			return 0, fmt.Errorf("the sample passes the limit of %d bytes", maxSampleBytes)
 		}
 	}
 	return size, nil
 }
 
+// write adds a valid sample of up to size bytes to the current shard or, if that is full, to a new one.
+func (w *Writer) write(s *Sample, size int64) error {
+	if w.shard != nil && !w.fits(size) {
+		if err := w.endShard(); err != nil {
+			return err
+		}
+	}
+	if w.shard == nil {
+		if err := w.beginShard(); err != nil {
+			return err
+		}
+	}
+	if err := w.shard.writeSample(s); err != nil {
+		return err
+	}
+
+	w.samples++
+	w.classes = max(w.classes, w.config.Fields.impliedClasses(s))
+	w.lastKey = s.Key
+	return nil
+}
+
+// fits reports whether the current shard can take one more sample of size bytes.
+func (w *Writer) fits(size int64) bool {
+	const endMarker = 2 * blockSize
+	return w.shard.samples < w.config.MaxSamples && w.shard.size+size+endMarker <= w.config.MaxBytes
+}
+
+func (w *Writer) beginShard() error {
+	// A file that the index does not list must not be replaced.
+	for exists(filepath.Join(w.dir, shardName(w.nextShard))) {
+		w.nextShard++
+	}
+	shard, err := createShard(filepath.Join(w.stagingDir(), shardName(w.nextShard)))
+	if err != nil {
+		return err
+	}
+	w.shard = shard
+	w.nextShard++
+	return nil
+}
+
 func (w *Writer) endShard() error {
 	e, err := w.shard.close()
-	w.shard, w.entries = nil, append(w.entries, e)
-	return err
+	w.shard = nil
+	if err != nil {
+		return err
+	}
+	w.entries = append(w.entries, e)
+	return nil
 }
 
 // Close makes the new samples part of the dataset, all at once, by replacing its index. If it fails, none are.
 func (w *Writer) Close() error {
 	defer w.Abort()
-	if w.err == nil && w.shard != nil {
-		w.err = w.endShard()
-	}
-	switch n := len(w.oldLabels); {
-	case w.err != nil:
+	if w.err != nil {
 		return w.err
-	case w.old == nil && len(w.entries) == 0:
-		return fmt.Errorf("there are no samples to write to %s", w.dir)
-	case len(w.labels) < n || !slices.Equal(w.labels[:n], w.oldLabels):
-		return fmt.Errorf("the labels must begin with the %d that %s has, or its samples would change class", n, w.index)
 	}
-	for _, e := range w.entries {
-		if err := atomicfile.Rename(w.staged(e.URL), filepath.Join(w.dir, e.URL)); err != nil {
+	if w.shard != nil {
+		if err := w.endShard(); err != nil {
 			return err
 		}
 	}
-	if w.uncounted && len(w.labels) == 0 { // the old samples may have classes that the new ones lack
-		w.classes = 0
+	if w.oldIndex == nil && len(w.entries) == 0 {
+		return fmt.Errorf("there are no samples to write to %s", w.dir)
 	}
-	return saveIndex(w.index, w.old, w.entries, classes{indexFormat, max(w.classes, len(w.labels)), w.labels, w.config.Fields.recorded()})
+	if n := len(w.oldLabels); len(w.labels) < n || !slices.Equal(w.labels[:n], w.oldLabels) {
+		return fmt.Errorf("the labels must begin with the %d that %s has, or its samples would change class",
+			n, w.indexPath)
+	}
+
+	for _, e := range w.entries {
+		staged := filepath.Join(w.stagingDir(), e.URL)
+		if err := atomicfile.Rename(staged, filepath.Join(w.dir, e.URL)); err != nil {
+			return err
+		}
+	}
+	classes := w.classes
+	if w.oldLackClasses && len(w.labels) == 0 {
+		classes = 0 // not known, since the old samples may have classes that the new ones lack
+	}
+	return saveIndex(w.indexPath, w.oldIndex, w.entries, newIndexClasses(classes, w.labels, w.config.Fields))
 }
 
 // Abort discards the new samples. After Close, it does nothing.
 func (w *Writer) Abort() {
-	if w.err == errFinished {
+	if w.err == errWriterClosed {
 		return
 	}
 	if w.shard != nil {
 		w.shard.file.Close()
 	}
-	os.RemoveAll(w.staged(""))
+	os.RemoveAll(w.stagingDir())
 	w.unlock()
-	w.err = errFinished
-}
-
-// saveIndex writes an index with the keys and shards of an old one, if there is one, and then more shards.
-func saveIndex(path string, old map[string]json.RawMessage, entries []entry, c classes) error {
-	keys := map[string]any{"__kind__": indexKind, "wids_version": 1}
-	for key, value := range old {
-		keys[key] = value
-	}
-	var shards []any
-	if old != nil {
-		var listed []json.RawMessage
-		if err := json.Unmarshal(old["shardlist"], &listed); err != nil {
-			return fmt.Errorf("%s: shardlist: %w", path, err)
-		}
-		for _, e := range listed {
-			shards = append(shards, e)
-		}
-	}
-	for _, e := range entries {
-		shards = append(shards, e)
-	}
-	if keys["shardlist"] = shards; c.Count > 0 {
-		keys["gaggle"] = c
-	}
-	text, err := json.MarshalIndent(keys, "", " ")
-	if err != nil {
-		return err
-	} else if len(text) >= maxIndexBytes {
-		return fmt.Errorf("%s would pass the limit of %d MiB", path, maxIndexBytes>>20)
-	}
-	if err := atomicfile.MkdirAll(filepath.Dir(path)); err != nil {
-		return err
-	}
-	return atomicfile.WriteBytes(path, append(text, '\n'))
+	w.err = errWriterClosed
 }

@@ -1,8 +1,16 @@
 // Package shardcache keeps files in a folder of bounded size, which processes share.
 //
-// An entry is NAME.tar once it is whole, and NAME.part until then. A part is as long as the room reserved for it, so
-// a listing gives the room in use. NAME.lock is held alone by the entry's maker, and shared by its readers. Entries
-// and their locks are taken, renamed and removed only under the folder's lock, so that nobody locks a removed file.
+// An entry has up to three files, whose NAME is a hash of its key:
+//
+//	NAME.part   the content while it is being written
+//	NAME.tar    the content once it is whole; its modification time is when it was last opened
+//	NAME.lock   locked exclusively by the entry's writer, and shared by its readers
+//
+// A partial file is as long as the space reserved for it, so a listing of the folder gives the space in use. An entry
+// is evicted only if its lock is free, and the system frees the locks of a process that dies.
+//
+// One more file, folder.lock, guards the folder. Entries are locked, renamed and removed only while it is held, so
+// that no process locks a file that another has just removed.
 package shardcache
 
 import (
@@ -23,25 +31,31 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
-const wholeExt, partExt, lockExt = ".tar", ".part", ".lock"
+// The extensions of an entry's files.
+const (
+	wholeExt = ".tar"
+	partExt  = ".part"
+	lockExt  = ".lock"
+)
 
-// A Cache is a folder, which is made when it is first needed.
+// A Cache is a folder of entries, which is made when it is first needed. It is safe for concurrent use.
 type Cache struct {
-	Dir      string
-	Limit    int64         // on the bytes in all entries, whole or not
-	Patience time.Duration // how long to wait for room, or for a process that makes no progress
+	Dir     string
+	Limit   int64         // on the bytes in all entries, whole or not
+	Timeout time.Duration // on a wait for space or for the folder's lock; a stalled writer gets five times as long
 
-	turn sync.Mutex // spares this process's goroutines from polling for the folder's lock
+	mu sync.Mutex // held with the folder's lock, so that this process's goroutines queue for it and need not poll
 }
 
-// A Request describes an entry, and how to make it.
+// A Request names an entry, and says how to create it if it is missing.
 type Request struct {
-	Key  string // any text
-	Size int64  // the room to reserve at first
-	Fill func(w io.Writer) error
-	// Crowded is called again and again while entries in use leave no room for size bytes.
-	// It may close some, or give up.
-	Crowded func(size int64) error
+	Key  string                  // any text
+	Size int64                   // the space to reserve at first; more is reserved as Fill writes
+	Fill func(w io.Writer) error // writes the content; if it fails, nothing is kept
+
+	// OnFull is called repeatedly while entries in use leave no space for the size bytes that this one needs so far.
+	// It may close some of those, or end the wait with an error.
+	OnFull func(size int64) error
 }
 
 // A File is an open entry. No process evicts it until it is closed.
@@ -50,36 +64,21 @@ type File struct {
 	lock *flock.Flock
 }
 
-// Close lets the entry be evicted.
+// Close closes the file, and lets the entry be evicted.
 func (f *File) Close() error { return errors.Join(f.File.Close(), f.lock.Unlock()) }
 
-// Open opens an entry. If it is missing, one of those who ask makes it, and the others wait.
+// Open opens an entry. If it is missing, one of the callers in all processes creates it, and the others wait.
 func (c *Cache) Open(ctx context.Context, r Request) (*File, error) {
 	stem := c.stem(r.Key)
 	f := &File{lock: newLock(stem)}
-	var written time.Time
-	progressed := time.Now()
-	err := poll.Until(ctx, func() (held bool, err error) {
-		err = c.locked(ctx, func() (err error) {
-			held, err = f.take(stem)
-			return err
-		})
-		if held || err != nil {
-			return held, err
-		}
-		if part, err := os.Stat(stem + partExt); err == nil && !part.ModTime().Equal(written) {
-			written, progressed = part.ModTime(), time.Now()
-		} else if limit := 5 * c.Patience; time.Since(progressed) > limit { // its retries take a while
-			return false, fmt.Errorf("another process is fetching it into %s, and has added nothing for %v", c.Dir, limit)
-		}
-		return false, nil
-	})
+	err := c.acquire(ctx, f, stem)
 	if err == nil && f.File == nil {
-		err = c.make(ctx, f, stem, r)
+		err = c.create(ctx, f, stem, r)
 	}
 	if err != nil {
-		made := f.lock.Locked()
-		if _ = f.lock.Unlock(); made {
+		wasWriter := f.lock.Locked()
+		_ = f.lock.Unlock()
+		if wasWriter {
 			_ = c.Remove(context.WithoutCancel(ctx), r.Key)
 		}
 		return nil, err
@@ -87,54 +86,104 @@ func (c *Cache) Open(ctx context.Context, r Request) (*File, error) {
 	return f, nil
 }
 
-// take opens an entry that is whole, or else tries to become its maker.
-func (f *File) take(stem string) (held bool, err error) {
-	if _, err := os.Stat(stem + wholeExt); errors.Is(err, fs.ErrNotExist) {
+// acquire waits until f.tryAcquire succeeds. It gives up if the entry's writer stops adding to it.
+func (c *Cache) acquire(ctx context.Context, f *File, stem string) error {
+	stallLimit := 5 * c.Timeout // the writer may be sitting through several retries
+	var modified time.Time      // of the partial file, by the file system's clock
+	lastProgress := time.Now()
+
+	return poll.Until(ctx, func() (held bool, err error) {
+		err = c.withFolderLock(ctx, func() (err error) {
+			held, err = f.tryAcquire(stem)
+			return err
+		})
+		if held || err != nil {
+			return held, err
+		}
+
+		if info, err := os.Stat(stem + partExt); err == nil && !info.ModTime().Equal(modified) {
+			modified = info.ModTime()
+			lastProgress = time.Now()
+		} else if time.Since(lastProgress) > stallLimit {
+			return false, fmt.Errorf("another process is fetching it into %s, and has added nothing for %v",
+				c.Dir, stallLimit)
+		}
+		return false, nil
+	})
+}
+
+// tryAcquire tries to lock an entry. If the entry is whole, the lock is shared and f.File is opened. Otherwise the
+// lock is exclusive, f.File stays nil, and the caller must create the entry. The folder's lock must be held.
+func (f *File) tryAcquire(stem string) (held bool, err error) {
+	path := stem + wholeExt
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return f.lock.TryLock()
 	}
 	if held, err := f.lock.TryRLock(); !held {
 		return false, err
 	}
-	_ = os.Chtimes(stem+wholeExt, time.Time{}, time.Now()) // the order of eviction; another user's file keeps its time
-	f.File, err = os.Open(stem + wholeExt)
+
+	// This sets the order of eviction. It fails for another user's file, which then only goes sooner.
+	_ = os.Chtimes(path, time.Time{}, time.Now())
+	f.File, err = os.Open(path)
 	return true, err
 }
 
-func (c *Cache) make(ctx context.Context, f *File, stem string, r Request) error {
-	_ = os.Remove(stem + partExt) // a killed process left it
-	file, err := os.Create(stem + partExt)
+// create writes the entry whose lock f holds exclusively, and then opens it in f with the lock shared.
+func (c *Cache) create(ctx context.Context, f *File, stem string, r Request) error {
+	if err := c.writePart(ctx, stem+partExt, r); err != nil {
+		return err
+	}
+
+	// The folder's lock keeps the entry from being evicted while its own lock is briefly free.
+	return c.withFolderLock(ctx, func() error {
+		if err := os.Rename(stem+partExt, stem+wholeExt); err != nil {
+			return err
+		}
+		if err := f.lock.Unlock(); err != nil {
+			return err
+		}
+		if _, err := f.tryAcquire(stem); err != nil {
+			return err
+		}
+		if f.File == nil {
+			return fmt.Errorf("%s vanished", stem+wholeExt)
+		}
+		return nil
+	})
+}
+
+// writePart writes an entry's content to its partial file, and syncs it.
+func (c *Cache) writePart(ctx context.Context, path string, r Request) (err error) {
+	_ = os.Remove(path) // a killed process may have left one
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	p := &part{ctx: ctx, cache: c, file: file, crowded: r.Crowded}
-	if err = p.reserve(r.Size); err == nil {
-		err = r.Fill(p)
+	defer func() { err = errors.Join(err, file.Close()) }()
+
+	w := &partWriter{ctx: ctx, cache: c, file: file, onFull: r.OnFull}
+	if err := w.reserve(r.Size); err != nil {
+		return err
 	}
-	if err == nil {
-		err = errors.Join(file.Truncate(p.written), file.Sync())
+	if err := r.Fill(w); err != nil {
+		return err
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = c.locked(ctx, func() error {
-			if err := errors.Join(os.Rename(stem+partExt, stem+wholeExt), f.lock.Unlock()); err != nil {
-				return err
-			}
-			if _, err := f.take(stem); err != nil || f.File != nil {
-				return err
-			}
-			return fmt.Errorf("%s vanished", stem+wholeExt)
-		})
+	if err := file.Truncate(w.written); err != nil { // gives back the space that was not used
+		return err
 	}
-	return err
+	return file.Sync()
 }
 
 // Remove evicts an entry, unless it is in use.
 func (c *Cache) Remove(ctx context.Context, key string) error {
-	return c.locked(ctx, func() error {
+	return c.withFolderLock(ctx, func() error {
 		evict(c.stem(key))
 		return nil
 	})
 }
 
+// stem returns the path of an entry's files, without their extensions.
 func (c *Cache) stem(key string) string {
 	sum := sha256.Sum256([]byte(key))
 	return filepath.Join(c.Dir, hex.EncodeToString(sum[:16]))
@@ -145,14 +194,16 @@ func newLock(stem string) *flock.Flock {
 	return flock.New(stem+lockExt, flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 }
 
-// locked calls f, which must be brief, under the folder's lock.
-func (c *Cache) locked(ctx context.Context, f func() error) error {
-	c.turn.Lock()
-	defer c.turn.Unlock()
+// withFolderLock calls f, which must be brief, while it holds the folder's lock.
+func (c *Cache) withFolderLock(ctx context.Context, f func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err := os.MkdirAll(c.Dir, 0o777); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Patience, fmt.Errorf("another process has kept %s locked for %v", c.Dir, c.Patience))
+
+	timedOut := fmt.Errorf("another process has kept %s locked for %v", c.Dir, c.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, timedOut)
 	defer cancel()
 	lock := newLock(filepath.Join(c.Dir, "folder"))
 	if held, err := lock.TryLockContext(ctx, time.Millisecond); !held {
@@ -161,5 +212,7 @@ func (c *Cache) locked(ctx context.Context, f func() error) error {
 		}
 		return err
 	}
-	return errors.Join(f(), lock.Unlock())
+
+	err := f()
+	return errors.Join(err, lock.Unlock())
 }

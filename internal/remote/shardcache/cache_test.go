@@ -14,14 +14,14 @@ import (
 
 // request is for an entry that holds its key, and whose size is not known in advance.
 func request(key string, made *[]string) Request {
-	return Request{Key: key, Crowded: func(int64) error { return nil }, Fill: func(w io.Writer) error {
+	return Request{Key: key, OnFull: func(int64) error { return nil }, Fill: func(w io.Writer) error {
 		*made = append(*made, key)
 		return Err(io.WriteString(w, key))
 	}}
 }
 
 func TestTheLeastRecentlyOpenedGoesFirst(t *testing.T) {
-	c := &Cache{Dir: t.TempDir(), Limit: 2, Patience: time.Minute}
+	c := &Cache{Dir: t.TempDir(), Limit: 2, Timeout: time.Minute}
 	foreign := WriteFile(filepath.Join(c.Dir, "mine.tar"), []byte("not an entry"))
 	var made []string
 	for _, key := range strings.Split("abacab", "") {
@@ -37,7 +37,7 @@ func TestTheLeastRecentlyOpenedGoesFirst(t *testing.T) {
 }
 
 func TestWaitsEnd(t *testing.T) {
-	c := &Cache{Dir: t.TempDir(), Limit: 3, Patience: 20 * time.Millisecond}
+	c := &Cache{Dir: t.TempDir(), Limit: 3, Timeout: 20 * time.Millisecond}
 	var made []string
 	held := Must(c.Open(t.Context(), request("aa", &made)))
 	defer func() { OK(held.Close()) }()

@@ -1,0 +1,174 @@
+package wds
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/gaggle-ml/gaggle/internal/remote"
+	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
+)
+
+// An openShard is a plain tar file that is open, and the table of its samples.
+type openShard struct {
+	file interface {
+		io.ReaderAt
+		io.Closer
+	}
+	table     *table
+	cacheSize int64 // the bytes that it takes in the cache; 0 if it is read in place
+}
+
+// An opener opens shards for random access: plain local ones in place, and all others through the cache.
+type opener struct {
+	config   Config
+	cache    *shardcache.Cache
+	cacheErr error // why there is no cache folder; it is reported only if a shard needs one
+
+	// The key of an unversioned shard includes the nonce, so that no other opener uses its copy.
+	nonce       string
+	privateKeys sync.Map // those keys, as a set
+}
+
+func newOpener(c Config) *opener {
+	o := &opener{config: c, nonce: rand.Text()}
+	dir := c.CacheDir
+	if dir == "" {
+		dir, o.cacheErr = remote.CacheDir()
+		dir = filepath.Join(dir, "shards")
+	}
+	o.cache = &shardcache.Cache{Dir: dir, Limit: cmp.Or(c.CacheSize, DefaultCacheSize), Timeout: client.Stall}
+	return o
+}
+
+// open opens a shard. The function onFull is as in [shardcache.Request].
+//
+// A shard's key in the cache holds all that is known of its content, so a changed shard gets a new entry. The keys'
+// formats must stay as they are, or the copies that users have would be fetched again.
+func (o *opener) open(ctx context.Context, s *shard, onFull func(int64) error) (openShard, error) {
+	if s.kind == kindLocal {
+		return o.openLocal(ctx, s, onFull)
+	}
+	key := fmt.Sprintf("%q %d %q %q", s.address, s.size, s.md5, s.version)
+	if s.unversioned {
+		key += o.nonce
+		o.privateKeys.Store(key, nil)
+	}
+	return o.openCached(ctx, s, key, onFull)
+}
+
+func (o *opener) openLocal(ctx context.Context, s *shard, onFull func(int64) error) (openShard, error) {
+	file, info, err := openRegular(s.address)
+	if err != nil {
+		return openShard{}, err
+	}
+
+	head := make([]byte, blockSize)
+	n, _ := file.ReadAt(head, 0)
+	if !isTar(head[:n]) { // it may be compressed
+		file.Close()
+		path, err := filepath.Abs(s.address)
+		if err != nil {
+			return openShard{}, err
+		}
+		key := fmt.Sprintf("%q %d %d %q", path, info.Size(), info.ModTime().UnixNano(), s.md5)
+		return o.openCached(ctx, s, key, onFull)
+	}
+
+	t, err := s.scanFile(file, info.Size(), info.Size())
+	if err != nil {
+		file.Close()
+		return openShard{}, err
+	}
+	return openShard{file: file, table: t}, nil
+}
+
+// openCached opens a shard's entry in the cache, and fetches it first if it is missing. An entry that turns out to be
+// unlike the shard is fetched once more: it was damaged in the cache, or the shard has changed since.
+func (o *opener) openCached(ctx context.Context, s *shard, key string, onFull func(int64) error) (openShard, error) {
+	if o.cacheErr != nil {
+		return openShard{}, o.cacheErr
+	}
+	for retried := false; ; retried = true {
+		var t *table // set if this call fetches the shard
+		fill := func(w io.Writer) (err error) {
+			t, err = o.fetch(ctx, s, w)
+			return err
+		}
+		file, err := o.cache.Open(ctx, shardcache.Request{Key: key, Size: s.size, Fill: fill, OnFull: onFull})
+		if err != nil {
+			return openShard{}, err
+		}
+
+		info, err := file.Stat()
+		if err == nil && t == nil {
+			t, err = s.scanFile(file.File, info.Size(), unknown)
+		}
+		if err == nil {
+			return openShard{file: file, table: t, cacheSize: info.Size()}, nil
+		}
+
+		closeErr := file.Close()
+		removeErr := o.cache.Remove(ctx, key)
+		if retried || closeErr != nil || removeErr != nil {
+			return openShard{}, fmt.Errorf("the copy in %s: %w", file.Name(), err)
+		}
+	}
+}
+
+// fetch writes a shard to w, decompressed, and builds its table on the way. It fails if the shard is not as expected.
+func (o *opener) fetch(ctx context.Context, s *shard, w io.Writer) (*table, error) {
+	stream, err := s.openStream(ctx, o.config, s.md5 != "")
+	if err != nil {
+		return nil, err
+	}
+	defer stream.close()
+
+	var t *table
+	found, err := stream.readAll(w, func(a *archive) (samples int, err error) {
+		// Refuse a wrong size before the transfer. If this is not even a tar file, though, scan's error says more.
+		if head, _ := a.r.Peek(blockSize); isTar(head) {
+			if err := s.verify(shardStats{samples: unknown, size: stream.raw.size}); err != nil {
+				return 0, err
+			}
+		}
+		t, err = scan(a, s.samples)
+		if err != nil {
+			return 0, err
+		}
+		return len(t.samples), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, s.verify(found)
+}
+
+// removePrivate removes the copies of unversioned shards, which nothing will ask for again.
+func (o *opener) removePrivate() error {
+	var errs []error
+	for key := range o.privateKeys.Range {
+		errs = append(errs, o.cache.Remove(context.Background(), key.(string)))
+		o.privateKeys.Delete(key)
+	}
+	return errors.Join(errs...)
+}
+
+// scanFile builds the table of a plain copy of the shard, which has size bytes, and fails if the shard is not as
+// expected. The shard's own size, before any decompression, is storedSize, which may be unknown.
+func (s *shard) scanFile(file *os.File, size, storedSize int64) (*table, error) {
+	if err := s.verify(shardStats{samples: unknown, size: storedSize}); err != nil {
+		return nil, err
+	}
+	t, err := scan(fileArchive(file, size), s.samples)
+	if err != nil {
+		return nil, err
+	}
+	return t, s.verify(shardStats{samples: len(t.samples), size: unknown})
+}
