@@ -13,8 +13,8 @@ type Device = executor.Device
 // Device returns where the Net keeps its weights and runs its plans. A new Net is on the CPU.
 func (n *Net) Device() Device { return n.device }
 
-// MoveTo moves the weights to a device, on which all later plans run. Close any earlier plans first: they stay behind,
-// with the old weights. If it fails, nothing changes.
+// MoveTo moves the weights to a device, on which all later plans run. Close any earlier plans first: they
+// stay on the old device, with the old weights. If it fails, nothing changes.
 func (n *Net) MoveTo(d Device) error {
 	if d == n.device {
 		return nil
@@ -36,6 +36,7 @@ func (n *Net) MoveTo(d Device) error {
 	return nil
 }
 
+// newExecutor returns an executor on d, or on the CPU if d is nil.
 func newExecutor(d Device, params []*graph.Param) (executor.Executor, error) {
 	if d != nil {
 		return d.NewExecutor(params)

@@ -10,21 +10,25 @@ import (
 
 // A layer is a Module that has weights.
 type layer interface {
+	// weights declares the layer's arrays, under names without its path, and says whether training leaves them alone.
 	weights() (declared []weight, frozen bool)
 }
 
-// A weight is an array of a layer, and how it starts: the same everywhere, or else at random.
+// A weight is an array of a layer, and the distribution of its initial values.
 type weight struct {
 	graph.Param
-	constant, bound, deviation float64
+	deviation       float64 // if above 0, the values are normal, with a mean of 0 and this standard deviation
+	constant, bound float64 // otherwise they are uniform within bound of constant
 }
 
-func vector(name string, role graph.Role, constant float64, shape ...int) weight {
-	return weight{Param: graph.Param{Name: name, Shape: shape, Role: role}, constant: constant}
+// constantWeight declares an array whose elements all start at one value.
+func constantWeight(name string, role graph.Role, value float64, shape ...int) weight {
+	return weight{Param: graph.Param{Name: name, Shape: shape, Role: role}, constant: value}
 }
 
-// product returns the weights of a convolution or a linear layer, as PyTorch starts them.
-func product(noBias bool, shape ...int) []weight {
+// weightAndBias declares the arrays of a convolution or a linear layer, whose weight has the given shape.
+// As in PyTorch, both start uniform within 1/√(fan-in) of zero.
+func weightAndBias(noBias bool, shape ...int) []weight {
 	bound := 1 / math.Sqrt(float64(graph.Size(shape[1:])))
 	all := []weight{{Param: graph.Param{Name: "weight", Shape: shape, Role: graph.Matrix}, bound: bound}}
 	if !noBias {
@@ -42,12 +46,14 @@ type Conv2d struct {
 	Dilation int // 0 means 1
 	Groups   int // 0 means 1
 	NoBias   bool
-	Kaiming  bool // start the weight normal, with variance 2 / (Out × Kernel²), as torchvision's ResNets do
+	Kaiming  bool // draw the weight from a normal of variance 2 / (Out × Kernel²), as torchvision's ResNets do
 	Frozen   bool // leave the weights as they are in training
 }
 
 func (l *Conv2d) weights() ([]weight, bool) {
-	all := product(l.NoBias, l.Out, max(l.In/max(l.Groups, 1), min(l.In, 1)), l.Kernel, l.Kernel)
+	// Too many groups must not make the shape empty, so that Forward can report them as the cause.
+	inPerGroup := max(l.In/max(l.Groups, 1), min(l.In, 1))
+	all := weightAndBias(l.NoBias, l.Out, inPerGroup, l.Kernel, l.Kernel)
 	if l.Kaiming {
 		all[0].deviation = math.Sqrt(2 / float64(l.Out*l.Kernel*l.Kernel))
 	}
@@ -60,11 +66,14 @@ func (l *Conv2d) Forward(x Value) Value {
 	if !ok {
 		return Value{trace: x.trace}
 	}
-	shape, groups := x.Shape(), cmp.Or(l.Groups, 1)
+
+	shape := x.Shape()
+	groups := cmp.Or(l.Groups, 1)
 	w := graph.Window{Size: l.Kernel, Stride: cmp.Or(l.Stride, 1), Padding: l.Padding, Dilation: cmp.Or(l.Dilation, 1)}
 	switch {
 	case min(l.Stride, l.Padding, l.Dilation) < 0 || max(l.Stride, l.Padding, l.Dilation) > 1<<12:
-		return x.fail(p.name, "stride, padding and dilation must be from 0 to 4096, found %d, %d and %d", l.Stride, l.Padding, l.Dilation)
+		return x.fail(p.name, "stride, padding and dilation must be from 0 to 4096, found %d, %d and %d",
+			l.Stride, l.Padding, l.Dilation)
 	case groups < 0 || l.In%groups != 0 || l.Out%groups != 0:
 		return x.fail(p.name, "%d groups do not divide %d and %d channels", groups, l.In, l.Out)
 	case len(shape) != 3 || shape[0] != l.In:
@@ -72,10 +81,12 @@ func (l *Conv2d) Forward(x Value) Value {
 	case w.Count(min(shape[1], shape[2])) == 0:
 		return x.fail(p.name, "a %d×%d kernel does not fit images of shape %v", l.Kernel, l.Kernel, shape)
 	}
-	if err := checkShape("its padded input", []int{l.In, shape[1] + 2*l.Padding, shape[2] + 2*l.Padding}); err != nil {
+	padded := []int{l.In, shape[1] + 2*l.Padding, shape[2] + 2*l.Padding}
+	if err := checkShape("its padded input", padded); err != nil {
 		return x.fail(p.name, "%v", err)
 	}
-	return x.then(graph.Node{
+
+	return x.appendNode(graph.Node{
 		Op: graph.Conv, Window: w, Groups: groups, Weight: p.param("weight"), Bias: p.param("bias"),
 		Shape: []int{l.Out, w.Count(shape[1]), w.Count(shape[2])},
 	})
@@ -88,7 +99,7 @@ type Linear struct {
 	Frozen  bool
 }
 
-func (l *Linear) weights() ([]weight, bool) { return product(l.NoBias, l.Out, l.In), l.Frozen }
+func (l *Linear) weights() ([]weight, bool) { return weightAndBias(l.NoBias, l.Out, l.In), l.Frozen }
 
 // Forward applies the layer to vectors.
 func (l *Linear) Forward(x Value) Value {
@@ -99,11 +110,14 @@ func (l *Linear) Forward(x Value) Value {
 	if shape := x.Shape(); len(shape) != 1 || shape[0] != l.In {
 		return x.fail(p.name, "expected vectors of shape [%d], found %v", l.In, shape)
 	}
-	return x.then(graph.Node{Op: graph.Linear, Weight: p.param("weight"), Bias: p.param("bias"), Shape: []int{l.Out}})
+	return x.appendNode(graph.Node{
+		Op: graph.Linear, Weight: p.param("weight"), Bias: p.param("bias"),
+		Shape: []int{l.Out},
+	})
 }
 
 // BatchNorm normalises each channel of images, or each element of vectors, as torch.nn.BatchNorm2d and BatchNorm1d.
-// Training uses the batch's statistics, unless it has only one value a channel. Inference uses the running ones.
+// Training uses the batch's statistics, unless it has only one value per channel. Inference uses the running ones.
 type BatchNorm struct {
 	Channels int
 	Eps      float64 // 0 means 1e-5
@@ -113,8 +127,10 @@ type BatchNorm struct {
 
 func (l *BatchNorm) weights() ([]weight, bool) {
 	return []weight{
-		vector("weight", graph.Vector, 1, l.Channels), vector("bias", graph.Vector, 0, l.Channels),
-		vector("running_mean", graph.Running, 0, l.Channels), vector("running_var", graph.Running, 1, l.Channels),
+		constantWeight("weight", graph.Vector, 1, l.Channels),
+		constantWeight("bias", graph.Vector, 0, l.Channels),
+		constantWeight("running_mean", graph.Running, 0, l.Channels),
+		constantWeight("running_var", graph.Running, 1, l.Channels),
 	}, l.Frozen
 }
 
@@ -127,12 +143,19 @@ func (l *BatchNorm) Forward(x Value) Value {
 	case x.Shape()[0] != l.Channels:
 		return x.fail(p.name, "expected %d channels, found shape %v", l.Channels, x.Shape())
 	case !(l.Eps >= 0 && l.Momentum >= 0 && l.Momentum <= 1):
-		return x.fail(p.name, "expected an Eps that is not negative and a Momentum from 0 to 1, found %v and %v", l.Eps, l.Momentum)
+		return x.fail(p.name, "expected an Eps that is not negative and a Momentum from 0 to 1, found %v and %v",
+			l.Eps, l.Momentum)
 	}
-	return x.then(graph.Node{Op: graph.BatchNorm, Shape: x.Shape(), Norm: &graph.Norm{
-		Scale: p.param("weight"), Shift: p.param("bias"), Mean: p.param("running_mean"), Var: p.param("running_var"),
-		Eps: cmp.Or(l.Eps, 1e-5), Momentum: cmp.Or(l.Momentum, 0.1),
-	}})
+
+	norm := &graph.Norm{
+		Scale:    p.param("weight"),
+		Shift:    p.param("bias"),
+		Mean:     p.param("running_mean"),
+		Var:      p.param("running_var"),
+		Eps:      cmp.Or(l.Eps, 1e-5),
+		Momentum: cmp.Or(l.Momentum, 0.1),
+	}
+	return x.appendNode(graph.Node{Op: graph.BatchNorm, Shape: x.Shape(), Norm: norm})
 }
 
 // LayerNorm normalises each row over its last axes, as torch.nn.LayerNorm.
@@ -143,7 +166,10 @@ type LayerNorm struct {
 }
 
 func (l *LayerNorm) weights() ([]weight, bool) {
-	return []weight{vector("weight", graph.Vector, 1, l.Shape...), vector("bias", graph.Vector, 0, l.Shape...)}, l.Frozen
+	return []weight{
+		constantWeight("weight", graph.Vector, 1, l.Shape...),
+		constantWeight("bias", graph.Vector, 0, l.Shape...),
+	}, l.Frozen
 }
 
 // Forward applies the layer.
@@ -158,10 +184,13 @@ func (l *LayerNorm) Forward(x Value) Value {
 	case !(l.Eps >= 0):
 		return x.fail(p.name, "expected an Eps that is not negative, found %v", l.Eps)
 	}
-	return x.Flatten().then(graph.Node{
+
+	// The graph's layer norm takes a vector, and normalises each run of Span elements.
+	flat := x.Flatten().appendNode(graph.Node{
 		Op: graph.LayerNorm, Shape: []int{graph.Size(shape)}, Span: graph.Size(l.Shape), Amount: cmp.Or(l.Eps, 1e-5),
 		Weight: p.param("weight"), Bias: p.param("bias"),
-	}).Reshape(shape...)
+	})
+	return flat.Reshape(shape...)
 }
 
 // Sequential applies modules in turn. As in PyTorch, they are named by their indices.

@@ -19,10 +19,12 @@ type PlanConfig struct {
 
 // plan is what the two kinds of plan share.
 type plan struct {
-	compiled          executor.Plan // nil once closed
-	maxBatch, rowSize int
+	compiled executor.Plan // nil once closed
+	maxBatch int
+	rowSize  int // of the input
 }
 
+// compile makes a plan of a program. It completes config, which has any settings for training, from c.
 func (n *Net) compile(program *graph.Graph, c PlanConfig, config executor.Config) (plan, error) {
 	if c.MaxBatch < 0 || c.MaxBatch > 1<<20 {
 		return plan{}, fmt.Errorf("the batch size must be from 1 to %d, found %d", 1<<20, c.MaxBatch)
@@ -30,13 +32,20 @@ func (n *Net) compile(program *graph.Graph, c PlanConfig, config executor.Config
 	if c.Threads < 0 || c.Threads > 1<<10 {
 		return plan{}, fmt.Errorf("the thread count must be from 1 to %d, found %d", 1<<10, c.Threads)
 	}
-	config.MaxRows, config.Threads, config.Profile = max(c.MaxBatch, 1), cmp.Or(c.Threads, runtime.GOMAXPROCS(0)), c.Profile
+
+	config.MaxRows = max(c.MaxBatch, 1)
+	config.Threads = cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
+	config.Profile = c.Profile
 	compiled, err := n.executor.Compile(program, config)
-	return plan{compiled, config.MaxRows, graph.Size(n.Input())}, err
+	if err != nil {
+		return plan{}, err
+	}
+	return plan{compiled: compiled, maxBatch: config.MaxRows, rowSize: graph.Size(n.Input())}, nil
 }
 
 var errClosed = errors.New("the plan is closed")
 
+// rows returns the number of rows in an input, or an error if the plan cannot run it.
 func (p *plan) rows(x []float32) (int, error) {
 	rows := len(x) / p.rowSize
 	switch {
@@ -60,7 +69,7 @@ func (p *plan) close() {
 // An Inference computes a Net's outputs, from its current weights. One goroutine uses it at a time.
 type Inference struct {
 	plan
-	outputSize int
+	outputSize int // of a row
 }
 
 // Inference compiles a plan that computes outputs, unless it would not fit in memory. Close it to end its threads.
@@ -69,7 +78,7 @@ func (n *Net) Inference(c PlanConfig) (*Inference, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Inference{p, graph.Size(n.Output())}, nil
+	return &Inference{plan: p, outputSize: graph.Size(n.Output())}, nil
 }
 
 // Run writes the output for each row of x to the start of dst.

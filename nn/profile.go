@@ -7,7 +7,8 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// A Timing is the cost of one pass through a layer, or a pool, with any other operations that follow it and have no weights.
+// A Timing is the cost of one pass through a layer, or a pool. It includes any other operations that follow it
+// and have no weights.
 type Timing struct {
 	Layer string
 	Pass  string        // "forward", "backward" (to its input), "weights" (their gradient) or "update"
@@ -21,36 +22,48 @@ func (p *plan) Profile() (timings []Timing) {
 		return nil
 	}
 	for _, step := range p.compiled.Profile() {
-		t := describe(step.Node)
-		i := slices.IndexFunc(timings, func(other Timing) bool { return other.Layer == t.Layer && other.Pass == t.Pass })
+		t := timingOf(step.Node)
+		i := slices.IndexFunc(timings, func(other Timing) bool {
+			return other.Layer == t.Layer && other.Pass == t.Pass
+		})
 		if i < 0 {
-			i, timings = len(timings), append(timings, Timing{Layer: t.Layer, Pass: t.Pass})
+			i = len(timings)
+			timings = append(timings, Timing{Layer: t.Layer, Pass: t.Pass})
 		}
-		timings[i].Time, timings[i].Flops = timings[i].Time+step.Time, timings[i].Flops+t.Flops
+		timings[i].Time += step.Time
+		timings[i].Flops += t.Flops
 	}
 	return timings
 }
 
-func describe(n *graph.Node) Timing {
+// timingOf returns the layer, pass and operations of a node, with no time. A nil node stands for the optimizer.
+func timingOf(n *graph.Node) Timing {
 	if n == nil {
 		return Timing{Layer: "optimizer", Pass: "update"}
 	}
-	t, product := Timing{Layer: n.Name, Pass: "forward"}, n
+
+	t := Timing{Layer: n.Name, Pass: "forward"}
+	forward := n
 	if n.Of != nil {
-		t.Pass, product = "backward", n.Of
+		t.Pass = "backward"
+		forward = n.Of
 	}
-	if n.Shape == nil {
+	if n.Shape == nil { // only a weight's gradient has no result
 		t.Pass = "weights"
 	}
-	switch product.Op {
+
+	switch forward.Op {
 	case graph.MaxPool:
 		t.Layer = "max pool after " + t.Layer
 	case graph.AvgPool:
 		t.Layer = "mean pool after " + t.Layer
 	}
+
 	switch n.Op {
-	case graph.Conv, graph.Linear, graph.ConvInputGrad, graph.LinearInputGrad, graph.ConvWeightGrad, graph.LinearWeightGrad:
-		t.Flops = 2 * graph.Size(product.Weight.Shape) * graph.Size(product.Shape[1:])
+	case graph.Conv, graph.ConvInputGrad, graph.ConvWeightGrad,
+		graph.Linear, graph.LinearInputGrad, graph.LinearWeightGrad:
+		// Each weight is multiplied and added once for each pixel of the output.
+		t.Flops = 2 * graph.Size(forward.Weight.Shape) * graph.Size(forward.Shape[1:])
 	}
 	return t
 }
@@ -58,7 +71,7 @@ func describe(n *graph.Node) Timing {
 // Flops returns the floating-point operations in the convolutions and matrix products of one row's inference.
 func (n *Net) Flops() (flops int) {
 	for _, node := range n.graph.Nodes {
-		flops += describe(node).Flops
+		flops += timingOf(node).Flops
 	}
 	return flops
 }

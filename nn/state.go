@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,9 +23,14 @@ func (p *Training) State() (map[string]tensor.Tensor, error) {
 	if p.compiled == nil {
 		return nil, errClosed
 	}
-	state := map[string]tensor.Tensor{"steps": tensor.Scalar(int64(p.steps)), "rows": tensor.Scalar(int64(p.rowsSeen))}
+	state := map[string]tensor.Tensor{
+		"steps": tensor.Scalar(int64(p.steps)),
+		"rows":  tensor.Scalar(int64(p.rowsSeen)),
+	}
 	for i, array := range stateArrays(p.adam) {
-		all, err := copyOut(p.trained, func(param *graph.Param, dst []float32) error { return p.compiled.State(param, i, dst) })
+		all, err := readTensors(p.trained, func(param *graph.Param, dst []float32) error {
+			return p.compiled.State(param, i, dst)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -42,24 +46,35 @@ func (p *Training) SetState(state map[string]tensor.Tensor) error {
 	if p.compiled == nil {
 		return errClosed
 	}
-	adam := false
-	for name := range state {
-		adam = adam || strings.HasPrefix(name, stateArrays(true)[0])
-	}
+	adam := isAdamState(state)
 	if err := p.checkState(state, adam); err != nil {
 		return err
 	}
 	for i, array := range stateArrays(adam) {
 		for _, param := range p.trained {
-			if err := p.compiled.SetState(param, i, float32s(state[array+"."+param.Name])); err != nil {
+			values := float32s(state[array+"."+param.Name])
+			if err := p.compiled.SetState(param, i, values); err != nil {
 				return err
 			}
 		}
 	}
-	p.steps, p.rowsSeen, p.adam = int(count(state["steps"])), int(count(state["rows"])), adam
+	p.steps = int(scalarCount(state["steps"]))
+	p.rowsSeen = int(scalarCount(state["rows"]))
+	p.adam = adam
 	return nil
 }
 
+// isAdamState reports whether a state has AdamW's arrays.
+func isAdamState(state map[string]tensor.Tensor) bool {
+	for name := range state {
+		if strings.HasPrefix(name, stateArrays(true)[0]) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkState returns an error unless a state has both counts, and the optimizer's arrays for each trained weight.
 func (p *Training) checkState(state map[string]tensor.Tensor, adam bool) error {
 	for _, name := range []string{"steps", "rows"} {
 		if values, _ := tensor.Values[int64](state[name]); len(values) != 1 || values[0] < 0 {
@@ -68,7 +83,8 @@ func (p *Training) checkState(state map[string]tensor.Tensor, adam bool) error {
 	}
 	for _, array := range stateArrays(adam) {
 		for _, param := range p.trained {
-			if t := state[array+"."+param.Name]; t.DType() != tensor.F32 || !slices.Equal(t.Shape(), param.Shape) {
+			t := state[array+"."+param.Name]
+			if t.DType() != tensor.F32 || !slices.Equal(t.Shape(), param.Shape) {
 				return fmt.Errorf("the optimizer's state has no %s.%s of shape %v", array, param.Name, param.Shape)
 			}
 		}
@@ -79,26 +95,37 @@ func (p *Training) checkState(state map[string]tensor.Tensor, adam bool) error {
 // Statistics returns a copy of batch norm's running statistics, end to end, for ranks to share.
 func (n *Net) Statistics() (all []float32, err error) {
 	for _, p := range n.params {
-		if size := graph.Size(p.Shape); p.Role == graph.Running && err == nil {
-			all = append(all, make([]float32, size)...)
-			err = n.executor.Read(p, all[len(all)-size:])
+		if p.Role != graph.Running {
+			continue
+		}
+		start := len(all)
+		all = append(all, make([]float32, graph.Size(p.Shape))...)
+		if err := n.executor.Read(p, all[start:]); err != nil {
+			return nil, err
 		}
 	}
-	return all, err
+	return all, nil
 }
 
 // SetStatistics copies in the Statistics of a Net of the same model.
 func (n *Net) SetStatistics(all []float32) error {
-	if own, err := n.Statistics(); err != nil || len(own) != len(all) {
-		return cmp.Or(err, fmt.Errorf("expected %d running statistics, found %d", len(own), len(all)))
+	own, err := n.Statistics()
+	if err != nil {
+		return err
 	}
+	if len(own) != len(all) {
+		return fmt.Errorf("expected %d running statistics, found %d", len(own), len(all))
+	}
+
 	for _, p := range n.params {
-		if p.Role == graph.Running {
-			if err := n.executor.Write(p, all[:graph.Size(p.Shape)]); err != nil {
-				return err
-			}
-			all = all[graph.Size(p.Shape):]
+		if p.Role != graph.Running {
+			continue
 		}
+		size := graph.Size(p.Shape)
+		if err := n.executor.Write(p, all[:size]); err != nil {
+			return err
+		}
+		all = all[size:]
 	}
 	return nil
 }

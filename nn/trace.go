@@ -18,40 +18,42 @@ const maxElements = 1 << 28
 
 // layerParams are the name and parameters of one layer.
 type layerParams struct {
-	path, name string // they differ if the layer is the whole model
-	weights    []weight
-	frozen     bool
-	batches    int64 // on which a batch norm has been trained
+	path    string // of fields from the model, such as "layer1.0.conv1"; empty if the layer is the whole model
+	name    string // for errors and profiles: the path, or if that is empty, the layer's type
+	weights []weight
+	frozen  bool
+	batches int64 // how many a batch norm has been trained on: PyTorch's num_batches_tracked
 }
 
-// param returns nil if the layer has no such weight.
+// param returns the layer's weight of a name such as "bias", or nil if it has none.
 func (p *layerParams) param(name string) *graph.Param {
 	for i := range p.weights {
-		if w := &p.weights[i]; w.Name == join(p.path, name) {
+		if w := &p.weights[i]; w.Name == joinPath(p.path, name) {
 			return &w.Param
 		}
 	}
 	return nil
 }
 
-// counter returns the name that PyTorch gives to batches, or "" if the layer is not a batch norm.
-func (p *layerParams) counter() string {
+// counterName returns the name of batches in a state dict, or "" if the layer is not a batch norm.
+func (p *layerParams) counterName() string {
 	if p.param("running_mean") == nil {
 		return ""
 	}
-	return join(p.path, "num_batches_tracked")
+	return joinPath(p.path, "num_batches_tracked")
 }
 
 // A trace records one call of a model's Forward.
 type trace struct {
-	graph  graph.Graph
-	layers map[layer]*layerParams
-	all    []*layerParams // as declared
-	used   []*layerParams // in order of first use
-	latest string         // the name of the last layer entered
-	err    error
+	graph     graph.Graph
+	layers    map[layer]*layerParams
+	all       []*layerParams // as declared
+	used      []*layerParams // in order of first use
+	lastLayer string         // the name of the last layer entered, which later nodes and errors take
+	err       error          // the first
 }
 
+// traceModel finds a model's layers by reflection, and records the graph that its Forward makes of an input.
 func traceModel(m Module, input []int) (*trace, error) {
 	if err := checkShape("the input", input); err != nil {
 		return nil, err
@@ -63,7 +65,9 @@ func traceModel(m Module, input []int) (*trace, error) {
 	if err := t.walk(reflect.ValueOf(m), "", map[any]bool{}); err != nil {
 		return nil, err
 	}
-	out := m.Forward(Value{t, t.graph.Append(graph.Node{Op: graph.Input, Name: "input", Shape: slices.Clone(input)})})
+
+	in := t.graph.Append(graph.Node{Op: graph.Input, Name: "input", Shape: slices.Clone(input)})
+	out := m.Forward(Value{trace: t, node: in})
 	if t.err != nil {
 		return nil, t.err
 	}
@@ -71,21 +75,26 @@ func traceModel(m Module, input []int) (*trace, error) {
 		return nil, errors.New("the model's Forward returned a value that does not come from its input")
 	}
 	t.graph.Output = out.node
+
+	// As in PyTorch, a layer that Forward never calls has weights all the same.
 	for _, p := range t.all {
 		t.use(p)
 	}
 	return t, nil
 }
 
+// checkShape returns an error, which begins with what, if a shape is empty or too large.
 func checkShape(what string, shape []int) error {
 	size, err := tensor.ByteSize(tensor.U8, shape)
 	if err != nil || len(shape) == 0 || size == 0 || size > maxElements {
-		return fmt.Errorf("%s has shape %v: expected sizes of at least 1, and at most %d elements", what, shape, maxElements)
+		return fmt.Errorf("%s has shape %v: expected sizes of at least 1, and at most %d elements",
+			what, shape, maxElements)
 	}
 	return nil
 }
 
-// enter returns a layer's parameters, unless there has been an error.
+// enter begins a layer's Forward, and returns its parameters. It returns false after an error, which it records itself
+// if the layer is no part of the model.
 func (x Value) enter(l layer) (*layerParams, bool) {
 	if x.node == nil {
 		return nil, false
@@ -96,31 +105,34 @@ func (x Value) enter(l layer) (*layerParams, bool) {
 		return nil, false
 	}
 	x.trace.use(p)
-	x.trace.latest = p.name
+	x.trace.lastLayer = p.name
 	return p, true
 }
 
+// use adds a layer to those used, unless it is there.
 func (t *trace) use(p *layerParams) {
 	if !slices.Contains(t.used, p) {
 		t.used = append(t.used, p)
 	}
 }
 
-func join(path, name string) string {
+// joinPath joins two parts of a name with a dot. Either may be empty.
+func joinPath(path, name string) string {
 	if path == "" || name == "" {
 		return path + name
 	}
 	return path + "." + name
 }
 
-// walk names the layers within v.
+// walk declares the layers within v, whose own name is path. seen has a pointer to each struct visited, so that cycles
+// end, and a layer that two fields share takes the first name.
 func (t *trace) walk(v reflect.Value, path string, seen map[any]bool) error {
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
 		return t.walk(v.Elem(), path, seen)
 	case reflect.Slice, reflect.Array:
 		for i := range v.Len() {
-			if err := t.walk(v.Index(i), join(path, strconv.Itoa(i)), seen); err != nil {
+			if err := t.walk(v.Index(i), joinPath(path, strconv.Itoa(i)), seen); err != nil {
 				return err
 			}
 		}
@@ -130,6 +142,7 @@ func (t *trace) walk(v reflect.Value, path string, seen map[any]bool) error {
 	return nil
 }
 
+// walkStruct declares v if it is a layer, and else walks its fields, by the rules of [Module].
 func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) error {
 	if v.CanAddr() {
 		pointer := reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Interface() // reaches unexported fields too
@@ -142,6 +155,7 @@ func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) erro
 			return t.declare(l, path)
 		}
 	}
+
 	for field, value := range v.Fields() {
 		name, tagged := field.Tag.Lookup("nn")
 		if name == "-" || !tagged && !field.IsExported() && !field.Anonymous {
@@ -150,13 +164,14 @@ func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) erro
 		if !tagged && !field.Anonymous {
 			name = strings.ToLower(field.Name)
 		}
-		if err := t.walk(value, join(path, name), seen); err != nil {
+		if err := t.walk(value, joinPath(path, name), seen); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// declare records a layer, and gives its weights their full names.
 func (t *trace) declare(l layer, path string) error {
 	p := &layerParams{path: path, name: cmp.Or(path, reflect.TypeOf(l).Elem().Name())}
 	if slices.ContainsFunc(t.all, func(other *layerParams) bool { return other.path == path }) {
@@ -165,11 +180,13 @@ func (t *trace) declare(l layer, path string) error {
 	p.weights, p.frozen = l.weights()
 	for i := range p.weights {
 		w := &p.weights[i]
-		w.Name, w.Shape = join(path, w.Name), slices.Clone(w.Shape)
+		w.Name = joinPath(path, w.Name)
+		w.Shape = slices.Clone(w.Shape)
 		if err := checkShape(w.Name, w.Shape); err != nil {
 			return err
 		}
 	}
-	t.layers[l], t.all = p, append(t.all, p)
+	t.layers[l] = p
+	t.all = append(t.all, p)
 	return nil
 }

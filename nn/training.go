@@ -26,7 +26,7 @@ type Ranks interface {
 	Wait() error
 }
 
-// A Loss is what training lowers. Each is a mean, as its namesake in PyTorch is by default.
+// A Loss is what training minimises. Each is a mean, as its namesake in PyTorch is by default.
 type Loss uint8
 
 // The losses.
@@ -42,7 +42,7 @@ type TrainingConfig struct {
 	Loss           Loss
 	LabelSmoothing float64  // of CrossEntropy, from 0 to 1
 	Freeze         []string // more layers to freeze, or parts of the model that hold them, such as "layer1"
-	Ranks          Ranks    // nil if each batch is all here
+	Ranks          Ranks    // nil if this process has each whole batch
 	SyncBatchNorm  bool     // take batch norm's statistics from the rows of all ranks
 }
 
@@ -51,66 +51,107 @@ type Training struct {
 	plan
 	net        *Net
 	loss       Loss
-	trained    []*graph.Param
-	counted    []*layerParams // the batch norms that it changes
-	outputSize int
-	keys       []uint64
+	trained    []*graph.Param // those that have a gradient
+	batchNorms []*layerParams // those that are not frozen, once for each time that Forward applies one
+	outputSize int            // of a row
+	keys       []uint64       // room for the keys of a Batch that has none
 
-	steps, rowsSeen int
-	adam            bool // whether the optimizer's state is AdamW's
+	steps    int  // of the optimizer
+	rowsSeen int  // by Backward, from which the default keys of dropout come
+	adam     bool // whether the optimizer's state is AdamW's
 }
+
+// lossOps gives the graph's operation for each Loss.
+var lossOps = [...]graph.Op{CrossEntropy: graph.CrossEntropy, NLL: graph.NLL, MSE: graph.MSE}
 
 // Training compiles a plan that computes gradients, unless it would not fit in memory. Close it to end its threads.
 func (n *Net) Training(c TrainingConfig) (*Training, error) {
-	switch {
-	case c.Loss > MSE:
-		return nil, fmt.Errorf("there is no loss %d", c.Loss)
-	case c.Loss != MSE && len(n.Output()) != 1:
-		return nil, fmt.Errorf("the loss expects a vector of scores from each row, found shape %v", n.Output())
-	case !(c.LabelSmoothing >= 0 && c.LabelSmoothing <= 1) || c.LabelSmoothing > 0 && c.Loss != CrossEntropy:
-		return nil, fmt.Errorf("label smoothing is for cross-entropy, and from 0 to 1: found %v", c.LabelSmoothing)
+	if err := n.checkLoss(c.Loss, c.LabelSmoothing); err != nil {
+		return nil, err
 	}
-	frozen, err := n.frozen(c.Freeze)
+	frozen, err := n.frozenParams(c.Freeze)
 	if err != nil {
 		return nil, err
 	}
+
 	t := &Training{net: n, loss: c.Loss, outputSize: graph.Size(n.Output())}
-	program := n.graph.Training([]graph.Op{graph.CrossEntropy, graph.NLL, graph.MSE}[c.Loss], c.LabelSmoothing, frozen)
-	t.trained = slices.DeleteFunc(slices.Clone(n.params), func(p *graph.Param) bool { return frozen[p] || p.Role == graph.Running })
+	for _, p := range n.params {
+		if !frozen[p] && p.Role != graph.Running {
+			t.trained = append(t.trained, p)
+		}
+	}
 	if len(t.trained) == 0 {
 		return nil, errors.New("there is nothing to train: the model has no weights, or all are frozen")
 	}
+
+	program := n.graph.Training(lossOps[c.Loss], c.LabelSmoothing, frozen)
 	for _, node := range program.Nodes {
 		if node.Op == graph.BatchNorm && !node.Fixed {
-			t.counted = append(t.counted, n.layers[slices.IndexFunc(n.layers, func(l *layerParams) bool { return l.param("running_mean") == node.Norm.Mean })])
+			t.batchNorms = append(t.batchNorms, n.layerOf(node.Norm))
 		}
 	}
-	if t.plan, err = n.compile(program, c.PlanConfig, executor.Config{Ranks: c.Ranks, SyncNorm: c.SyncBatchNorm && c.Ranks != nil}); err != nil {
+
+	config := executor.Config{Ranks: c.Ranks, SyncNorm: c.SyncBatchNorm && c.Ranks != nil}
+	t.plan, err = n.compile(program, c.PlanConfig, config)
+	if err != nil {
 		return nil, err
 	}
 	t.keys = make([]uint64, t.maxBatch)
 	return t, nil
 }
 
-func (n *Net) frozen(names []string) (map[*graph.Param]bool, error) {
-	within := func(l *layerParams, name string) bool { return strings.HasPrefix(l.path+".", name+".") }
+// checkLoss returns an error unless a loss suits the Net's output and the label smoothing.
+func (n *Net) checkLoss(loss Loss, smoothing float64) error {
+	switch {
+	case loss > MSE:
+		return fmt.Errorf("there is no loss %d", loss)
+	case loss != MSE && len(n.Output()) != 1:
+		return fmt.Errorf("the loss expects a vector of scores from each row, found shape %v", n.Output())
+	case !(smoothing >= 0 && smoothing <= 1) || smoothing > 0 && loss != CrossEntropy:
+		return fmt.Errorf("label smoothing is for cross-entropy, and from 0 to 1: found %v", smoothing)
+	}
+	return nil
+}
+
+// layerOf returns the layer that declared a batch norm's parameters.
+func (n *Net) layerOf(norm *graph.Norm) *layerParams {
+	i := slices.IndexFunc(n.layers, func(l *layerParams) bool { return l.param("running_mean") == norm.Mean })
+	return n.layers[i]
+}
+
+// frozenParams says of each parameter whether its layer is frozen: by its own setting, or by being within a name.
+func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(n.layers, func(l *layerParams) bool { return within(l, name) }) {
-			var parts []string
-			for _, l := range n.layers {
-				part, _, _ := strings.Cut(l.path, ".")
-				parts = append(parts, part)
-			}
-			return nil, fmt.Errorf("there is no layer %q to freeze: %s", name, strings.Join(list("the model has", slices.Compact(parts)), ""))
+		if !slices.ContainsFunc(n.layers, func(l *layerParams) bool { return l.within(name) }) {
+			return nil, n.noSuchLayer(name)
 		}
 	}
+
 	frozen := map[*graph.Param]bool{}
 	for _, l := range n.layers {
+		isFrozen := l.frozen || slices.ContainsFunc(names, l.within)
 		for i := range l.weights {
-			frozen[&l.weights[i].Param] = l.frozen || slices.ContainsFunc(names, func(name string) bool { return within(l, name) })
+			frozen[&l.weights[i].Param] = isFrozen
 		}
 	}
 	return frozen, nil
+}
+
+// within reports whether name is the path of the layer, or of a part of the model that holds it.
+func (p *layerParams) within(name string) bool { return strings.HasPrefix(p.path+".", name+".") }
+
+// noSuchLayer returns the error for a name that cannot be frozen. It lists the top-level parts of the model.
+func (n *Net) noSuchLayer(name string) error {
+	var parts []string
+	for _, l := range n.layers {
+		part, _, _ := strings.Cut(l.path, ".")
+		parts = append(parts, part)
+	}
+	known := "no layers"
+	if len(parts) > 0 {
+		known = shortList(slices.Compact(parts))
+	}
+	return fmt.Errorf("there is no layer %q to freeze: the model has %s", name, known)
 }
 
 // A Batch is this process's share of the rows of one step, or of a part of one.
@@ -138,12 +179,13 @@ type Score struct {
 // Backward runs a batch forward and backward, and keeps the gradients in place of the last step's.
 func (p *Training) Backward(b Batch) (Score, error) {
 	rows, err := p.rows(b.Input)
-	if err == nil {
-		err = p.check(b, rows)
-	}
 	if err != nil {
 		return Score{}, err
 	}
+	if err := p.checkBatch(b, rows); err != nil {
+		return Score{}, err
+	}
+
 	if b.Keys == nil {
 		b.Keys = p.keys[:rows]
 		for row := range rows {
@@ -151,17 +193,20 @@ func (p *Training) Backward(b Batch) (Score, error) {
 		}
 	}
 	p.rowsSeen += rows
-	for _, l := range p.counted {
+	for _, l := range p.batchNorms {
 		l.batches++
 	}
+
 	total := cmp.Or(b.Total, rows)
 	totals, err := p.compiled.Run(executor.Batch{
-		Rows: rows, Input: b.Input, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys, Total: total, More: b.More, Next: b.Next,
+		Rows: rows, Input: b.Input, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
+		Total: total, More: b.More, Next: b.Next,
 	})
-	return Score{totals.Loss / float64(max(total, 1)), totals.Correct}, err
+	return Score{Loss: totals.Loss / float64(max(total, 1)), Correct: totals.Correct}, err
 }
 
-func (p *Training) check(b Batch, rows int) error {
+// checkBatch returns an error unless the rest of a batch agrees with its rows of input.
+func (p *Training) checkBatch(b Batch, rows int) error {
 	switch {
 	case cmp.Or(b.Total, rows) < rows || b.More && b.Total == 0:
 		return fmt.Errorf("the batch has %d rows, and its step a total of %d", rows, b.Total)
@@ -197,7 +242,8 @@ func (p *Training) Update(o update.Optimizer) error {
 	if p.steps > 0 && rule.Adam != p.adam {
 		return errors.New("a plan cannot change between SGD and AdamW, since it holds the optimizer's state")
 	}
-	p.steps, p.adam = p.steps+1, rule.Adam
+	p.steps++
+	p.adam = rule.Adam
 	return p.compiled.Update(rule)
 }
 
@@ -206,7 +252,7 @@ func (p *Training) Gradients() (map[string]tensor.Tensor, error) {
 	if p.compiled == nil {
 		return nil, errClosed
 	}
-	return copyOut(p.trained, p.compiled.Gradient)
+	return readTensors(p.trained, p.compiled.Gradient)
 }
 
 // Close ends the plan's threads, and frees its memory.

@@ -31,30 +31,31 @@ func (x Value) Shape() []int {
 	return slices.Clone(x.node.Shape)
 }
 
-func (x Value) each(op graph.Op) Value { return x.then(graph.Node{Op: op, Shape: x.Shape()}) }
+// unary appends an operation that keeps the shape.
+func (x Value) unary(op graph.Op) Value { return x.appendNode(graph.Node{Op: op, Shape: x.Shape()}) }
 
 // ReLU replaces negative elements with zero.
-func (x Value) ReLU() Value { return x.each(graph.ReLU) }
+func (x Value) ReLU() Value { return x.unary(graph.ReLU) }
 
-// GELU multiplies each element by the chance that a standard normal is below it: the exact form, with erf.
-func (x Value) GELU() Value { return x.each(graph.GELU) }
+// GELU multiplies each element by the standard normal CDF of it: the exact form, with erf.
+func (x Value) GELU() Value { return x.unary(graph.GELU) }
 
 // SiLU multiplies each element by its sigmoid.
-func (x Value) SiLU() Value { return x.each(graph.SiLU) }
+func (x Value) SiLU() Value { return x.unary(graph.SiLU) }
 
 // Sigmoid takes 1 / (1 + exp(−x)) of each element.
-func (x Value) Sigmoid() Value { return x.each(graph.Sigmoid) }
+func (x Value) Sigmoid() Value { return x.unary(graph.Sigmoid) }
 
 // Tanh takes the hyperbolic tangent of each element.
-func (x Value) Tanh() Value { return x.each(graph.Tanh) }
+func (x Value) Tanh() Value { return x.unary(graph.Tanh) }
 
 // Softmax turns scores into probabilities along a row's first axis, which is PyTorch's dim=1.
-func (x Value) Softmax() Value { return x.each(graph.Softmax) }
+func (x Value) Softmax() Value { return x.unary(graph.Softmax) }
 
 // LogSoftmax is the logarithm of Softmax.
-func (x Value) LogSoftmax() Value { return x.each(graph.LogSoftmax) }
+func (x Value) LogSoftmax() Value { return x.unary(graph.LogSoftmax) }
 
-// Dropout zeroes each element with chance p in training, and scales the others up to make good. Inference ignores it.
+// Dropout zeroes each element with probability p in training, and scales the others by 1/(1−p). Inference ignores it.
 func (x Value) Dropout(p float64) Value {
 	if !(p >= 0 && p <= 1) {
 		return x.failOp("Dropout", "expected a chance from 0 to 1, found %v", p)
@@ -62,7 +63,9 @@ func (x Value) Dropout(p float64) Value {
 	if p == 0 || x.node == nil {
 		return x
 	}
-	return x.then(graph.Node{Op: graph.Dropout, Shape: x.Shape(), Amount: p, Span: len(x.trace.graph.Nodes)})
+	// The node's index is hashed into its mask, so that two dropouts of one row draw different masks.
+	index := len(x.trace.graph.Nodes)
+	return x.appendNode(graph.Node{Op: graph.Dropout, Shape: x.Shape(), Amount: p, Span: index})
 }
 
 // Flatten makes each row a vector.
@@ -70,14 +73,15 @@ func (x Value) Flatten() Value {
 	if len(x.Shape()) <= 1 {
 		return x
 	}
-	return x.then(graph.Node{Op: graph.Reshape, Shape: []int{graph.Size(x.Shape())}})
+	return x.appendNode(graph.Node{Op: graph.Reshape, Shape: []int{graph.Size(x.Shape())}})
 }
 
 // Reshape gives each row another shape, with its elements in the same order. One size may be -1, meaning the rest.
 func (x Value) Reshape(shape ...int) Value {
-	size, want := graph.Size(x.Shape()), slices.Clone(shape)
+	size := graph.Size(x.Shape())
+	want := slices.Clone(shape)
 	if i := slices.Index(want, -1); i >= 0 && graph.Size(want) != 0 {
-		want[i] = size / -graph.Size(want)
+		want[i] = size / -graph.Size(want) // the -1 makes the product of the sizes negative
 	}
 	switch {
 	case checkShape("", want) != nil || graph.Size(want) != size:
@@ -87,28 +91,32 @@ func (x Value) Reshape(shape ...int) Value {
 	case len(want) == 1:
 		return x.Flatten()
 	}
-	return x.Flatten().then(graph.Node{Op: graph.Reshape, Shape: want})
+	// The graph reshapes only to or from a vector.
+	return x.Flatten().appendNode(graph.Node{Op: graph.Reshape, Shape: want})
 }
 
-// Add returns the sum of two values of one shape. Beside images, either may instead have one pixel.
-func (x Value) Add(y Value) Value { return x.combine(y, graph.Add, "Add") }
+// Add returns the sum of two values of one shape.
+// If they are images, either may instead have a single pixel, which is broadcast over the other.
+func (x Value) Add(y Value) Value { return x.binary(y, graph.Add, "Add") }
 
 // Mul is like Add, for the product of each pair of elements.
-func (x Value) Mul(y Value) Value { return x.combine(y, graph.Mul, "Mul") }
+func (x Value) Mul(y Value) Value { return x.binary(y, graph.Mul, "Mul") }
 
-func (x Value) combine(y Value, op graph.Op, name string) Value {
+// binary appends an elementwise operation on two values. Errors call it by name.
+func (x Value) binary(y Value, op graph.Op, name string) Value {
 	x, y = x.broadcast(y.Shape()), y.broadcast(x.Shape())
 	if y.trace != x.trace || !slices.Equal(x.Shape(), y.Shape()) {
 		return x.failOp(name, "expected two values of one shape, found %v and %v", x.Shape(), y.Shape())
 	}
-	return x.then(graph.Node{Op: op, In: []*graph.Node{y.node}, Shape: x.Shape()})
+	return x.appendNode(graph.Node{Op: op, In: []*graph.Node{y.node}, Shape: x.Shape()})
 }
 
+// broadcast repeats x to fill an image's shape, if x is one pixel with the same channels. Otherwise it returns x.
 func (x Value) broadcast(shape []int) Value {
 	if len(shape) != 3 || shape[1]*shape[2] == 1 || !slices.Equal(x.Shape(), []int{shape[0], 1, 1}) {
 		return x
 	}
-	return x.then(graph.Node{Op: graph.Broadcast, Shape: shape})
+	return x.appendNode(graph.Node{Op: graph.Broadcast, Shape: shape})
 }
 
 // Concat joins values along a row's first axis, which is the channels of images, as torch.cat with dim=1.
@@ -116,26 +124,30 @@ func (x Value) Concat(others ...Value) Value {
 	n := graph.Node{Op: graph.Concat, Shape: x.Shape()}
 	for _, y := range others {
 		if x.node == nil || y.node == nil || y.trace != x.trace || !slices.Equal(x.Shape()[1:], y.Shape()[1:]) {
-			return x.failOp("Concat", "expected shapes that differ only in their first size, found %v and %v", x.Shape(), y.Shape())
+			return x.failOp("Concat", "expected shapes that differ only in their first size, found %v and %v",
+				x.Shape(), y.Shape())
 		}
-		n.In, n.Shape[0] = append(n.In, y.node), n.Shape[0]+y.Shape()[0]
+		n.In = append(n.In, y.node)
+		n.Shape[0] += y.Shape()[0]
 	}
-	return x.then(n)
+	return x.appendNode(n)
 }
 
-// then appends a node whose first input is x.
-func (x Value) then(n graph.Node) Value {
+// appendNode adds n to the graph, with x before any inputs that n has, and returns its value.
+// After an error it does nothing.
+func (x Value) appendNode(n graph.Node) Value {
 	if x.node == nil {
 		return x
 	}
 	if err := checkShape("its output", n.Shape); err != nil {
-		return x.fail(x.trace.latest, "%v", err)
+		return x.fail(x.trace.lastLayer, "%v", err)
 	}
-	n.Name, n.In = cmp.Or(x.trace.latest, "input"), append([]*graph.Node{x.node}, n.In...)
-	return Value{x.trace, x.trace.graph.Append(n)}
+	n.Name = cmp.Or(x.trace.lastLayer, "input")
+	n.In = append([]*graph.Node{x.node}, n.In...)
+	return Value{trace: x.trace, node: x.trace.graph.Append(n)}
 }
 
-// fail records an error, unless there is an earlier one.
+// fail records an error in the layer named where, unless there is an earlier one. It returns a value with no node.
 func (x Value) fail(where, format string, args ...any) Value {
 	if x.trace != nil && x.trace.err == nil {
 		x.trace.err = fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...))
@@ -145,8 +157,8 @@ func (x Value) fail(where, format string, args ...any) Value {
 
 // failOp records an error in an operation that has no name of its own, so the layer before it is named.
 func (x Value) failOp(op, format string, args ...any) Value {
-	if x.trace != nil && x.trace.latest != "" {
-		op += " after " + x.trace.latest
+	if x.trace != nil && x.trace.lastLayer != "" {
+		op += " after " + x.trace.lastLayer
 	}
 	return x.fail(op, format, args...)
 }

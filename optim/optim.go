@@ -11,7 +11,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
-// An Optimizer is one of this package's descriptions of an update.
+// An Optimizer is an [SGD] or an [AdamW], or a pointer to one.
 type Optimizer = update.Optimizer
 
 // SGD is stochastic gradient descent, with the arithmetic of torch.optim.SGD:
@@ -32,13 +32,21 @@ func (o SGD) Rule(step int) (update.Rule, error) {
 	if o.Nesterov && o.Momentum == 0 {
 		return update.Rule{}, errors.New("the Nesterov update needs a momentum above 0")
 	}
-	return scheduled(update.Rule{LR: cmp.Or(o.LR, 0.01), Momentum: o.Momentum, WeightDecay: o.WeightDecay, Nesterov: o.Nesterov, Clip: o.Clip, Step: step}, o.Schedule)
+	rule := update.Rule{
+		LR:          cmp.Or(o.LR, 0.01),
+		Momentum:    o.Momentum,
+		WeightDecay: o.WeightDecay,
+		Nesterov:    o.Nesterov,
+		Clip:        o.Clip,
+		Step:        step,
+	}
+	return scheduled(rule, o.Schedule)
 }
 
 // AdamW has the arithmetic of torch.optim.AdamW. Unlike there, the weight decay is 0 unless it is given.
 type AdamW struct {
 	LR           float64 // 0 means 0.001
-	Beta1, Beta2 float64 // 0 means 0.9, and 0.999
+	Beta1, Beta2 float64 // 0 means 0.9 for the first, and 0.999 for the second
 	Eps          float64 // 0 means 1e-8
 	WeightDecay  float64
 	Clip         float64 // as for SGD
@@ -50,28 +58,44 @@ func (o AdamW) Rule(step int) (update.Rule, error) {
 	if o.Beta1 >= 1 || o.Beta2 >= 1 {
 		return update.Rule{}, fmt.Errorf("the betas must be below 1, found %v and %v", o.Beta1, o.Beta2)
 	}
-	return scheduled(update.Rule{
-		Adam: true, LR: cmp.Or(o.LR, 0.001), Momentum: cmp.Or(o.Beta1, 0.9), Beta2: cmp.Or(o.Beta2, 0.999), Eps: cmp.Or(o.Eps, 1e-8),
-		WeightDecay: o.WeightDecay, Clip: o.Clip, Step: step,
-	}, o.Schedule)
+	rule := update.Rule{
+		Adam:        true,
+		LR:          cmp.Or(o.LR, 0.001),
+		Momentum:    cmp.Or(o.Beta1, 0.9),
+		Beta2:       cmp.Or(o.Beta2, 0.999),
+		Eps:         cmp.Or(o.Eps, 1e-8),
+		WeightDecay: o.WeightDecay,
+		Clip:        o.Clip,
+		Step:        step,
+	}
+	return scheduled(rule, o.Schedule)
 }
 
+// scheduled checks a rule's numbers, and scales its learning rate by the schedule's factor for its step.
 func scheduled(r update.Rule, s Schedule) (update.Rule, error) {
 	factor := 1.0
 	if s != nil {
 		factor = s.Factor(r.Step)
 	}
-	for _, s := range [...]struct {
+
+	settings := [...]struct {
 		name  string
 		value float64
 	}{
-		{"learning rate", r.LR}, {"momentum", r.Momentum}, {"weight decay", r.WeightDecay}, {"norm to clip to", r.Clip},
-		{"second beta", r.Beta2}, {"epsilon", r.Eps}, {"schedule's factor", factor},
-	} {
-		if !(s.value >= 0 && s.value <= math.MaxFloat32) {
-			return update.Rule{}, fmt.Errorf("the %s must be finite and not negative, found %v", s.name, s.value)
+		{"learning rate", r.LR},
+		{"momentum", r.Momentum},
+		{"weight decay", r.WeightDecay},
+		{"norm to clip to", r.Clip},
+		{"second beta", r.Beta2},
+		{"epsilon", r.Eps},
+		{"schedule's factor", factor},
+	}
+	for _, setting := range settings {
+		if !(setting.value >= 0 && setting.value <= math.MaxFloat32) { // in this form, a NaN fails too
+			return update.Rule{}, fmt.Errorf("the %s must be finite and not negative, found %v", setting.name, setting.value)
 		}
 	}
+
 	r.LR *= factor
 	return r, nil
 }

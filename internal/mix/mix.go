@@ -15,18 +15,18 @@ func Hash(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// Key derives a seed from another and a number. Unlike a sum, it shares nothing between neighbouring seeds.
+// Key derives a seed from another and a number. Unlike with seed+n, neighbouring seeds share no keys.
 func Key(seed, n uint64) uint64 { return Hash(Hash(seed) ^ n) }
 
 // Rand returns a generator that depends on the seed and the name alone.
 func Rand(seed uint64, name string) *rand.Rand {
-	return rand.New(rand.NewPCG(Hash(seed), Key(seed, fold(name))))
+	return rand.New(rand.NewPCG(Hash(seed), Key(seed, fnv1a(name))))
 }
 
 // Text is Hash of the 64-bit FNV-1a of text.
-func Text(text string) uint64 { return Hash(fold(text)) }
+func Text(text string) uint64 { return Hash(fnv1a(text)) }
 
-func fold(text string) uint64 {
+func fnv1a(text string) uint64 {
 	h := fnv.New64a()
 	h.Write([]byte(text))
 	return h.Sum64()

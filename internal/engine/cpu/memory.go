@@ -17,7 +17,7 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 // aligned returns n zeros that start a cache line.
 func aligned(n int) []float32 {
 	x := make([]float32, n+cacheLine)
-	memory.Enlarge(x)
+	memory.AdviseHugePages(x)
 	skip := int(-uintptr(unsafe.Pointer(&x[0])) / 4 % cacheLine)
 	return x[skip:][:n:n]
 }

@@ -26,6 +26,7 @@ var ErrNoGPU = errors.New("no usable GPU")
 // An Executor holds one model's weights, and compiles programs that use them.
 // Plans that only read the weights may run at the same time.
 type Executor interface {
+	// Read and Write copy all of one parameter's values.
 	Read(p *graph.Param, dst []float32) error
 	Write(p *graph.Param, src []float32) error
 	// Compile leaves the program as it is, and may reuse its work if it is given the same one again.
@@ -34,9 +35,9 @@ type Executor interface {
 
 // Config says how a program will be run.
 type Config struct {
-	MaxRows int
+	MaxRows int // the most rows in one Batch
 	Threads int
-	Ranks   Ranks // nil if the whole batch is here
+	Ranks   Ranks // nil if this process has the whole batch
 
 	SyncNorm bool // batch norm takes its statistics from the rows of all ranks
 	Profile  bool // time each node
@@ -61,23 +62,23 @@ type Batch struct {
 	Output []float32 // for inference
 
 	// The rest is for training.
-	Labels  []int
-	Targets []float32
-	Keys    []uint64 // of each row's randomness
-	Total   int      // the rows on all ranks and in all parts, over which the loss is averaged
+	Labels  []int     // each row's class
+	Targets []float32 // for MSE, in place of Labels
+	Keys    []uint64  // each row's seed for dropout
+	Total   int       // the rows on all ranks and in all parts, over which the loss is averaged
 	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.
 	More bool
 	// Next, if not nil, is likely to be the next run's Input, and does not change before that run ends.
 	Next []float32
 }
 
-// Totals are sums over the rows of a step's parts so far: on all ranks, once there are no more.
+// Totals are sums over the rows of a step's parts so far. After the last part, they cover all ranks.
 type Totals struct {
 	Loss    float64
 	Correct int
 }
 
-// A Timing is what one node has cost in all runs so far. The optimizer's has no node.
+// A Timing is what one node has cost in all runs so far. A nil Node stands for the optimizer.
 type Timing struct {
 	Node *graph.Node
 	Time time.Duration
@@ -85,13 +86,17 @@ type Timing struct {
 
 // A Plan is a compiled program, with its memory. One goroutine uses it at a time.
 type Plan interface {
+	// Run computes a batch's outputs, or for training, its gradients. Inference returns zero Totals.
 	Run(b Batch) (Totals, error)
 	// Gradient and Update use the gradients of the last Run of a program for training.
 	Gradient(p *graph.Param, dst []float32) error
 	Update(r update.Rule) error
 	// State and SetState copy one of the optimizer's arrays for a parameter.
+	// Array 0 is SGD's velocity or AdamW's first moment, and array 1 is AdamW's second.
 	State(p *graph.Param, array int, dst []float32) error
 	SetState(p *graph.Param, array int, src []float32) error
+	// Profile returns the timings in the order of the work, if Config asked for them.
 	Profile() []Timing
+	// Close ends the plan's threads, and frees its memory.
 	Close()
 }

@@ -7,44 +7,54 @@ import (
 	"unsafe"
 )
 
-// large is the size, in bytes, from which a block is worth asking the system about.
+// large is the size, in bytes, from which a block is checked against the available memory, and mapped outside the heap.
 const large = 8 << 20
 
-// Check returns an error unless so many more bytes fit in memory. It names what needs them.
+// Check returns an error unless so many more bytes fit in memory. The error begins with what, which needs them.
 func Check(what string, bytes int) error {
 	if bytes < large {
 		return nil
 	}
 	if free, known := available(); known && bytes > free {
-		return fmt.Errorf("%s needs %.1f GB of memory, and %.1f GB is available", what, float64(bytes)/1e9, float64(free)/1e9)
+		return fmt.Errorf("%s needs %.1f GB of memory, and %.1f GB is available", what, gigabytes(bytes), gigabytes(free))
 	}
 	return nil
 }
 
-// A Block is zeros that start a cache line. A large one lies outside Go's heap, where it would let as much
-// garbage again pile up between collections.
+func gigabytes(bytes int) float64 { return float64(bytes) / 1e9 }
+
+// A Block is zeroed memory that is aligned to a cache line. A large one lies outside Go's heap. Inside, it would count
+// as live data, and the collector would let as much garbage again pile up before it ran.
 type Block struct {
 	Floats []float32
 	free   func()
 }
 
-// Map returns a block of n floats.
+// Map returns a block of n floats. An error begins with what, as in Check.
 func Map(what string, n int) (*Block, error) {
-	const line = 16
-	if err := Check(what, 4*n); err != nil {
+	size := 4 * n
+	if err := Check(what, size); err != nil {
 		return nil, err
 	}
-	if 4*n < large || !canMap {
-		x := make([]float32, n+line)
-		return &Block{x[int(-uintptr(unsafe.Pointer(&x[0]))/4%line):][:n], func() {}}, nil
+	if size < large || !canMap {
+		return &Block{Floats: aligned(n), free: func() {}}, nil
 	}
-	bytes, unmap, err := mapped(4 * n)
+
+	bytes, unmap, err := mmap(size)
 	if err != nil {
-		return nil, fmt.Errorf("%s needs %.1f GB of memory: %w", what, float64(4*n)/1e9, err)
+		return nil, fmt.Errorf("%s needs %.1f GB of memory: %w", what, gigabytes(size), err)
 	}
-	b := &Block{unsafe.Slice((*float32)(unsafe.Pointer(&bytes[0])), n), sync.OnceFunc(unmap)}
-	Enlarge(b.Floats)
-	return b, nil
+	floats := unsafe.Slice((*float32)(unsafe.Pointer(&bytes[0])), n)
+	AdviseHugePages(floats)
+	return &Block{Floats: floats, free: sync.OnceFunc(unmap)}, nil
+}
+
+// aligned returns n floats on the heap that begin at a cache line.
+func aligned(n int) []float32 {
+	const lineFloats = 16
+	x := make([]float32, n+lineFloats)
+	skip := int(-uintptr(unsafe.Pointer(&x[0])) / 4 % lineFloats)
+	return x[skip:][:n]
 }
 
 // Free gives the block back. Calling it again does nothing.

@@ -12,47 +12,73 @@ import (
 
 const canMap = true
 
-func mapped(size int) (bytes []byte, unmap func(), err error) {
+// mmap maps size bytes of zeros.
+func mmap(size int) (bytes []byte, unmap func(), err error) {
 	bytes, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	return bytes, func() { _ = unix.Munmap(bytes) }, err
 }
 
-// Enlarge asks for x to be backed by huge pages, which spare the processor most of its address translations.
-func Enlarge(x []float32) {
-	const huge = 2 << 20
-	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x))
-	if skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(x))) % huge); len(bytes) >= skip+huge {
-		_ = unix.Madvise(bytes[skip:][:(len(bytes)-skip)/huge*huge], unix.MADV_HUGEPAGE) // it is only advice
+// AdviseHugePages asks for the whole huge pages within x to be backed as such, which avoids most TLB misses.
+func AdviseHugePages(x []float32) {
+	const hugePage = 2 << 20
+	start := unsafe.Pointer(unsafe.SliceData(x))
+	bytes := unsafe.Slice((*byte)(start), 4*len(x))
+	skip := int(-uintptr(start) % hugePage)
+	if pages := (len(bytes) - skip) / hugePage; pages > 0 {
+		_ = unix.Madvise(bytes[skip:][:pages*hugePage], unix.MADV_HUGEPAGE) // it is only advice
 	}
+}
+
+// A cgroupLayout says where one version of Linux's control groups reports memory.
+type cgroupLayout struct {
+	root                string
+	limitFile, usedFile string
+	cacheKey            string // of the page cache, in memory.stat
+}
+
+// cgroupLayouts is keyed by the controller in a line of /proc/self/cgroup: none in version 2, and memory in version 1.
+var cgroupLayouts = map[string]cgroupLayout{
+	"":       {"/sys/fs/cgroup", "memory.max", "memory.current", "file"},
+	"memory": {"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"},
 }
 
 // available returns the least of what the machine has left, and what each control group above this process has.
 func available() (bytes int, known bool) {
-	kilobytes, known := number("/proc/meminfo", "MemAvailable:")
+	kilobytes, known := readNumber("/proc/meminfo", "MemAvailable:")
 	bytes = kilobytes << 10
-	groups, _ := os.ReadFile("/proc/self/cgroup")
+
+	groups, _ := os.ReadFile("/proc/self/cgroup") // without it, there are no limits
 	for line := range strings.Lines(string(groups)) {
-		root, limitFile, usedFile, cacheKey := "/sys/fs/cgroup", "memory.max", "memory.current", "file"
+		// A line is ID:CONTROLLER:PATH.
 		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
 		controller, group, _ := strings.Cut(rest, ":")
-		if controller == "memory" {
-			root, limitFile, usedFile, cacheKey = root+"/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"
-		} else if controller != "" {
+		layout, ok := cgroupLayouts[controller]
+		if !ok {
 			continue
 		}
-		for dir := path.Join(root, group); strings.HasPrefix(dir, root); dir = path.Dir(dir) {
-			if limit, ok := number(path.Join(dir, limitFile), ""); ok {
-				used, _ := number(path.Join(dir, usedFile), "")
-				cache, _ := number(path.Join(dir, "memory.stat"), cacheKey)
-				bytes = min(bytes, limit-max(used-cache, 0))
+		for dir := path.Join(layout.root, group); strings.HasPrefix(dir, layout.root); dir = path.Dir(dir) {
+			if free, limited := layout.available(dir); limited {
+				bytes = min(bytes, free)
 			}
 		}
 	}
 	return bytes, known
 }
 
-// number returns the number that follows a word in a file, or with no word, the file's first.
-func number(file, word string) (int, bool) {
+// available returns what the group in dir has left, if it has a limit.
+// The page cache counts as free, since the kernel gives it up when memory is needed.
+func (l cgroupLayout) available(dir string) (bytes int, limited bool) {
+	limit, limited := readNumber(path.Join(dir, l.limitFile), "")
+	if !limited {
+		return 0, false
+	}
+	used, _ := readNumber(path.Join(dir, l.usedFile), "")
+	cache, _ := readNumber(path.Join(dir, "memory.stat"), l.cacheKey)
+	return limit - max(used-cache, 0), true
+}
+
+// readNumber returns the number that follows a word in a file, or if word is empty, that begins the file.
+func readNumber(file, word string) (int, bool) {
 	text, _ := os.ReadFile(file)
 	words := append([]string{""}, strings.Fields(string(text))...)
 	for i, w := range words[:len(words)-1] {

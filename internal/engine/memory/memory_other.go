@@ -6,9 +6,9 @@ import "errors"
 
 const canMap = false
 
-func mapped(int) ([]byte, func(), error) { return nil, nil, errors.ErrUnsupported }
+func mmap(int) ([]byte, func(), error) { return nil, nil, errors.ErrUnsupported }
 
-// Enlarge does nothing: only Linux is asked for huge pages.
-func Enlarge([]float32) {}
+// AdviseHugePages does nothing: only Linux is asked for huge pages.
+func AdviseHugePages([]float32) {}
 
 func available() (int, bool) { return 0, false }

@@ -18,9 +18,10 @@ func Best(scores []float32) int {
 	return best
 }
 
-// LogSumExp returns the log of the sum of the exponentials. A score less this is its class's log probability.
+// LogSumExp returns the log of the sum of the exponentials. A score minus this is its class's log probability.
 func LogSumExp(scores []float32) float64 {
-	top, sum := float64(scores[Best(scores)]), 0.0
+	top := float64(scores[Best(scores)]) // subtracted, so that no exponential overflows
+	sum := 0.0
 	for _, s := range scores {
 		sum += math.Exp(float64(s) - top)
 	}
@@ -29,10 +30,16 @@ func LogSumExp(scores []float32) float64 {
 
 // Finite reports whether no score is infinite or NaN.
 func Finite(scores []float32) bool {
-	// Only an exponent of all ones carries into the sign. Each word holds two scores.
-	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
+	// A float32 is infinite or NaN if its exponent is all ones. Adding 1 to the exponent alone then carries into the
+	// sign bit. This tests two scores in each 64-bit word, and ORs the results, with no branch for each score.
+	const (
+		exponents = 0x7f800000_7f800000
+		ones      = 0x00800000_00800000 // the lowest bit of each exponent
+		signs     = 0x80000000_80000000
+	)
 	b := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(scores))), 4*len(scores))
 	carry := func(word []byte) uint64 { return binary.NativeEndian.Uint64(word)&exponents + ones }
+
 	var carried uint64
 	for ; len(b) >= 32; b = b[32:] {
 		carried |= carry(b) | carry(b[8:]) | carry(b[16:]) | carry(b[24:])

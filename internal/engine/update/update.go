@@ -1,16 +1,16 @@
-// Package update is the language in which optimizers tell executors how to change weights.
+// Package update describes one step of an optimizer. Package optim makes such rules, and executors apply them.
 package update
 
 // A Rule is one step of SGD or AdamW, as PyTorch takes it.
 type Rule struct {
 	LR, Momentum, WeightDecay float64
 	Nesterov                  bool
-	Clip                      float64 // the greatest norm of all gradients together; 0 means any
+	Clip                      float64 // scale the gradients down if the norm of all together exceeds this; 0 means never
 
 	// For AdamW, Momentum is the first beta.
 	Adam       bool
 	Beta2, Eps float64
-	Step       int // from 0
+	Step       int // from 0; AdamW's bias correction depends on it
 }
 
 // An Optimizer gives the rule for each step.

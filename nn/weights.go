@@ -1,0 +1,137 @@
+package nn
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// Weights returns a copy of the weights, with the names and layouts of a PyTorch state dict.
+// They are float32, but for each batch norm's num_batches_tracked.
+func (n *Net) Weights() (map[string]tensor.Tensor, error) {
+	all, err := readTensors(n.params, n.executor.Read)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range n.layers {
+		if name := l.counterName(); name != "" {
+			all[name] = tensor.Scalar(l.batches)
+		}
+	}
+	return all, nil
+}
+
+// readTensors calls read for each parameter, and returns the results by name.
+func readTensors(params []*graph.Param, read func(*graph.Param, []float32) error) (map[string]tensor.Tensor, error) {
+	all := make(map[string]tensor.Tensor, len(params))
+	for _, p := range params {
+		values := make([]float32, graph.Size(p.Shape))
+		if err := read(p, values); err != nil {
+			return nil, err
+		}
+		all[p.Name] = tensor.Of(values, p.Shape...)
+	}
+	return all, nil
+}
+
+// SetWeights copies in a state dict of any floating-point type. Unless it has exactly the Net's names and
+// shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
+// As in PyTorch, num_batches_tracked may be left out.
+func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
+	values, err := n.matchWeights(weights)
+	if err != nil {
+		return err
+	}
+	for i, p := range n.params {
+		if err := n.executor.Write(p, values[i]); err != nil {
+			return err
+		}
+	}
+	for _, l := range n.layers {
+		l.batches = scalarCount(weights[l.counterName()])
+	}
+	return nil
+}
+
+// matchWeights returns the values that a state dict has for each of n.params, or an error unless it fits exactly.
+func (n *Net) matchWeights(weights map[string]tensor.Tensor) ([][]float32, error) {
+	var missing, misshapen []string
+	unexpected := maps.Clone(weights)
+	values := make([][]float32, len(n.params))
+	for i, p := range n.params {
+		t, ok := unexpected[p.Name]
+		if !ok {
+			missing = append(missing, p.Name)
+			continue
+		}
+		delete(unexpected, p.Name)
+
+		values[i] = float32s(t)
+		if values[i] == nil || !slices.Equal(t.Shape(), p.Shape) {
+			misshapen = append(misshapen, fmt.Sprintf("%s (expected float32%v, found %v)", p.Name, p.Shape, t))
+		}
+	}
+	for _, l := range n.layers {
+		if name := l.counterName(); name != "" {
+			delete(unexpected, name)
+		}
+	}
+
+	var problems []string
+	report := func(kind string, names []string) {
+		if len(names) > 0 {
+			problems = append(problems, kind+" "+shortList(names))
+		}
+	}
+	report("missing", missing)
+	report("unexpected", slices.Sorted(maps.Keys(unexpected)))
+	report("misshapen", misshapen)
+	if len(problems) > 0 {
+		return nil, fmt.Errorf("the weights do not fit the model: %s", strings.Join(problems, "; "))
+	}
+	return values, nil
+}
+
+// scalarCount returns the number in a tensor of one int64, or else 0.
+func scalarCount(t tensor.Tensor) int64 {
+	if values, _ := tensor.Values[int64](t); len(values) == 1 {
+		return values[0]
+	}
+	return 0
+}
+
+// shortList joins the first few names, and counts the rest.
+func shortList(names []string) string {
+	const shown = 8
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// float32s converts the values of t. It returns nil unless t is of a floating-point type.
+func float32s(t tensor.Tensor) []float32 {
+	switch t.DType() {
+	case tensor.F16:
+		return convert(t, tensor.Float16.Float32)
+	case tensor.BF16:
+		return convert(t, tensor.BFloat16.Float32)
+	case tensor.F64:
+		return convert(t, func(v float64) float32 { return float32(v) })
+	}
+	values, _ := tensor.Values[float32](t)
+	return values
+}
+
+func convert[T tensor.Element](t tensor.Tensor, f func(T) float32) []float32 {
+	from, _ := tensor.Values[T](t)
+	to := make([]float32, len(from))
+	for i, v := range from {
+		to[i] = f(v)
+	}
+	return to
+}
