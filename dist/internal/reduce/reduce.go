@@ -1,4 +1,6 @@
 // Package reduce combines arrays element by element, for collectives that see only bytes.
+//
+// The loops of plain.go define each reduction. On amd64, vector.go puts generated assembly in front of them.
 package reduce
 
 import (
@@ -40,12 +42,16 @@ type Func func(dst, a, b []byte)
 type Kernel struct {
 	Combine Func
 	// Divide turns the sum over n ranks into their average. It is nil for other reductions.
-	Divide func(x []byte, n int)
+	Divide divideFunc
 }
 
+// A divideFunc divides each element of x by n.
+type divideFunc func(x []byte, n int)
+
+// A table holds every kernel, by element type and then by Op. Combine is nil where there is no such reduction.
 type table [tensor.F64 + 1][numOps]Kernel
 
-// fastest returns the kernels of the widest set that is allowed and passes its checks.
+// fastest returns the kernels of the widest instruction set that is allowed and agrees with the plain loops.
 var fastest = sync.OnceValue(func() *table {
 	set, _ := kernel.Select() // a bad GAGGLE_CPU leaves the plain ones
 	return kernelsFor(set.Checked(check))

@@ -2,9 +2,10 @@
 
 package reduce
 
+// This build has no assembly, so the tables of table_amd64.go are empty.
 var (
 	vectorAnd, vectorOr, vectorXor routines
 
 	combiners [len(table{})][numOps]routines
-	dividers  [len(table{})][2]func(x *byte, n int, divisor uint64)
+	dividers  [len(table{})][2]vectorDivide
 )
