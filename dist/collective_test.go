@@ -259,7 +259,7 @@ func TestSub(t *testing.T) {
 	})
 }
 
-// More ranks and hosts than meet in one round make the opening a tree.
+// More ranks and hosts than meet in one round make the header exchange a tree.
 func TestManyRanks(t *testing.T) {
 	for _, host := range []func(int) int{together, func(rank int) int { return max(rank-9, 0) }} {
 		network{host: host}.run(t, 19, func(ctx context.Context, g *Group) error {

@@ -48,60 +48,104 @@ type Config struct {
 type settings struct {
 	transport.Config
 	algorithm Algorithm
-	addr      string
+	addr      string // as Config.Addr
+	oneHost   bool   // all ranks are known to be on this host, so they need listen only on loopback
 
-	store store.Store
-	// Without a store, there is one at master.
-	master  string
-	served  bool // by the launcher
-	oneHost bool
+	store store.Store // the caller's own, or nil
+
+	// Without the caller's store, the ranks meet at one that rank 0 or the launcher serves.
+	storeAddr      string
+	launcherServes bool
 }
 
-func (c Config) resolve(env environment) (s settings, err error) {
-	s = settings{
+// resolve fills in what c leaves out from env, and checks the result.
+func (c Config) resolve(env environment) (settings, error) {
+	s := settings{
 		Config: transport.Config{
-			Rank: c.Rank, Size: c.Size, Timeout: c.Timeout,
-			Job: cmp.Or(c.Job, env("GAGGLE_JOB")), Token: env("GAGGLE_TOKEN"),
+			Rank:    c.Rank,
+			Size:    c.Size,
+			Timeout: c.Timeout,
+			Job:     cmp.Or(c.Job, env("GAGGLE_JOB")),
+			Token:   env("GAGGLE_TOKEN"),
 		},
-		algorithm: c.Algorithm, addr: cmp.Or(c.Addr, env("GAGGLE_ADDR")), store: c.Store,
+		algorithm: c.Algorithm,
+		addr:      cmp.Or(c.Addr, env("GAGGLE_ADDR")),
+		store:     c.Store,
 	}
+
 	l := env.launcher()
 	if s.Size == 0 {
-		if err := s.askPlace(env, l); err != nil {
+		if err := s.readRankAndSize(env, l); err != nil {
 			return s, err
 		}
 	}
-	if size, _ := env.number(l.size, ""); size == s.Size {
-		s.askJob(env, l)
+	if launched, _ := env.number(l.sizeVar, ""); launched == s.Size {
+		s.readJob(env, l)
 	} else {
-		l = launcher{} // the group is not its job, and other launchers may have started the rest
+		l = launcher{} // the group is not its job, and other launchers may have started the other ranks
 	}
-	switch name := env("GAGGLE_TRANSPORT"); strings.ToLower(strings.TrimSpace(name)) {
+
+	if err := s.readTransport(env); err != nil {
+		return s, err
+	}
+	if err := s.readTimeout(env); err != nil {
+		return s, err
+	}
+	if err := s.check(); err != nil {
+		return s, err
+	}
+	if s.Size > 1 && s.store == nil {
+		if err := s.chooseStoreAddr(env, l); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (s *settings) readTransport(env environment) error {
+	name := env("GAGGLE_TRANSPORT")
+	switch strings.ToLower(strings.TrimSpace(name)) {
 	case "", "auto":
 	case "tcp":
 		s.TCPOnly = true
 	default:
-		return s, fmt.Errorf("GAGGLE_TRANSPORT: expected auto or tcp, found %q", name)
+		return fmt.Errorf("GAGGLE_TRANSPORT: expected auto or tcp, found %q", name)
 	}
-	if text := env("GAGGLE_TIMEOUT"); s.Timeout == 0 && text != "" {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
-		}
-		if s.Timeout, err = time.ParseDuration(text); err != nil || s.Timeout <= 0 {
-			return s, fmt.Errorf("GAGGLE_TIMEOUT: expected a positive duration such as 30s, found %q", text)
-		}
+	return nil
+}
+
+// readTimeout sets the timeout, unless the caller has.
+func (s *settings) readTimeout(env environment) error {
+	if s.Timeout != 0 {
+		return nil
 	}
-	switch s.Timeout = cmp.Or(s.Timeout, defaultTimeout); {
+	text := env("GAGGLE_TIMEOUT")
+	if text == "" {
+		s.Timeout = defaultTimeout
+		return nil
+	}
+
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s" // a bare number is in seconds
+	}
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout <= 0 {
+		return fmt.Errorf("GAGGLE_TIMEOUT: expected a positive duration such as 30s, found %q", text)
+	}
+	s.Timeout = timeout
+	return nil
+}
+
+func (s *settings) check() error {
+	switch {
 	case s.Timeout < 0:
-		return s, fmt.Errorf("expected a positive timeout, found %v", s.Timeout)
+		return fmt.Errorf("expected a positive timeout, found %v", s.Timeout)
 	case s.Size < 1 || s.Size > maxSize:
-		return s, fmt.Errorf("expected 1 to %d ranks, found %d", maxSize, s.Size)
+		return fmt.Errorf("expected 1 to %d ranks, found %d", maxSize, s.Size)
 	case s.Rank < 0 || s.Rank >= s.Size:
-		return s, fmt.Errorf("expected a rank from 0 to %d, found %d", s.Size-1, s.Rank)
+		return fmt.Errorf("expected a rank from 0 to %d, found %d", s.Size-1, s.Rank)
 	case s.algorithm > Halving:
-		return s, fmt.Errorf("there is no %v", s.algorithm)
-	case s.Size > 1 && s.store == nil:
-		err = s.findMaster(env, l)
+		return fmt.Errorf("there is no %v", s.algorithm)
 	}
-	return s, err
+	return nil
 }

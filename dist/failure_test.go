@@ -64,7 +64,8 @@ func TestMismatchedMessageFailsBothEnds(t *testing.T) {
 	groups := joinAll(t, 3, shm.settings(3))
 	w := Isend(t.Context(), groups[0], make([]int8, 3), 1, 9)
 	_, err := Recv(t.Context(), groups[1], make([]int8, 4), 0, 9)
-	allMention(t, []error{err, w.Wait(t.Context()), groups[2].Barrier(t.Context())}, "tag 9", "rank 0 sent int8[3]", "rank 1 expected int8[4]")
+	errs := []error{err, w.Wait(t.Context()), groups[2].Barrier(t.Context())}
+	allMention(t, errs, "tag 9", "rank 0 sent int8[3]", "rank 1 expected int8[4]")
 }
 
 func TestSharedMistakeLeavesTheGroupWhole(t *testing.T) {
@@ -74,7 +75,8 @@ func TestSharedMistakeLeavesTheGroupWhole(t *testing.T) {
 			_, recv := Recv(ctx, g, []bool{true}, -2, 0)
 			_, twice := g.Sub(ctx, []int{0, 0})
 			_, outside := g.Sub(ctx, nil)
-			allMention(t, []error{broadcasting(size)(ctx, g), scatter, recv, twice, Isend(ctx, g, []bool{true}, AnyRank, 0).Wait(ctx)}, "expected")
+			errs := []error{broadcasting(size)(ctx, g), scatter, recv, twice, Isend(ctx, g, []bool{true}, AnyRank, 0).Wait(ctx)}
+			allMention(t, errs, "expected")
 			allMention(t, []error{outside}, "only members")
 			allMention(t, []error{allReducing[bool](1, Avg)(ctx, g)}, "no avg of bool")
 			return sumRanks(ctx, g)

@@ -29,20 +29,25 @@ type Group struct {
 	mesh      *transport.Mesh
 	algorithm Algorithm
 
-	last atomic.Pointer[Work] // the newest asynchronous collective, until another has waited for it
-	turn sync.Mutex           // held while a collective runs
-	comm *collective.Comm
-	// These spare the collective that has the turn an allocation.
-	dst, src [][]byte
-	sums     [4]float64
+	// Collectives run one at a time, in the order of their calls. A mutex alone would not keep that order, since an
+	// asynchronous collective takes it on a goroutine of its own. So each collective first waits for lastAsync.
+	lastAsync atomic.Pointer[Work] // the newest asynchronous collective, until a blocking one has waited for it
 
-	closing sync.Once
+	mu       sync.Mutex // held while a collective runs; guards comm and the buffers
+	comm     *collective.Comm
+	dst, src [][]byte   // buffers for piecesOf
+	sums     [4]float64 // a buffer for WeightedAverage
+
+	closeOnce sync.Once
 }
 
 func newGroup(mesh *transport.Mesh, a Algorithm) *Group {
 	return &Group{
-		mesh: mesh, algorithm: a, comm: collective.New(mesh, collective.Algorithm(a)),
-		dst: make([][]byte, mesh.Size()), src: make([][]byte, mesh.Size()),
+		mesh:      mesh,
+		algorithm: a,
+		comm:      collective.New(mesh, collective.Algorithm(a)),
+		dst:       make([][]byte, mesh.Size()),
+		src:       make([][]byte, mesh.Size()),
 	}
 }
 
@@ -54,7 +59,7 @@ func (g *Group) Size() int { return g.mesh.Size() }
 
 // Barrier returns once every rank has called it.
 func (g *Group) Barrier(ctx context.Context) error {
-	return g.inTurn(ctx, func() error { return g.comm.Barrier(ctx) })
+	return g.runInOrder(ctx, func() error { return g.comm.Barrier(ctx) })
 }
 
 // Sub returns a group of some ranks of g, in which ranks[i] becomes rank i. Only they call it,
@@ -69,8 +74,9 @@ func (g *Group) Sub(ctx context.Context, ranks []int) (*Group, error) {
 	if !slices.Contains(ranks, g.Rank()) {
 		return nil, fmt.Errorf("dist: Sub(%v): only members call it, and rank %d is not one", ranks, g.Rank())
 	}
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
+
+	g.lockInOrder(ctx)
+	defer g.mu.Unlock()
 	mesh, err := g.mesh.Sub(ctx, ranks)
 	if err != nil {
 		return nil, err
@@ -81,33 +87,34 @@ func (g *Group) Sub(ctx context.Context, ranks []int) (*Group, error) {
 // Close leaves the group, and fails this rank's calls that are in progress. What it has sent still
 // arrives, and the other ranks carry on unless they need it. Closing again does nothing.
 func (g *Group) Close() (err error) {
-	g.closing.Do(func() {
-		g.mesh.Leave()
-		g.turn.Lock()
-		defer g.turn.Unlock()
+	g.closeOnce.Do(func() {
+		g.mesh.Leave() // ends the collective in progress, which holds g.mu
+		g.mu.Lock()
+		defer g.mu.Unlock()
 		err = g.mesh.Close()
 	})
 	return err
 }
 
-// takeTurn locks g.turn after the asynchronous collectives that were called before.
-func (g *Group) takeTurn(ctx context.Context) {
-	if w := g.last.Load(); w != nil {
-		g.await(ctx, w)
-		g.last.CompareAndSwap(w, nil)
+// lockInOrder locks g.mu once the asynchronous collectives that were called before have ended.
+func (g *Group) lockInOrder(ctx context.Context) {
+	if w := g.lastAsync.Load(); w != nil {
+		g.awaitEarlier(ctx, w)
+		g.lastAsync.CompareAndSwap(w, nil)
 	}
-	g.turn.Lock()
+	g.mu.Lock()
 }
 
-func (g *Group) inTurn(ctx context.Context, run func() error) error {
-	g.takeTurn(ctx)
-	defer g.turn.Unlock()
+// runInOrder runs a blocking collective, in its place in the order of calls.
+func (g *Group) runInOrder(ctx context.Context, run func() error) error {
+	g.lockInOrder(ctx)
+	defer g.mu.Unlock()
 	return run()
 }
 
-// await waits for an earlier collective. If ctx ends first it breaks the group, which ends that one
-// and fails the next.
-func (g *Group) await(ctx context.Context, w *Work) {
+// awaitEarlier waits for an earlier collective. If ctx ends first it breaks the group, which ends the
+// earlier collective and makes the caller's fail.
+func (g *Group) awaitEarlier(ctx context.Context, w *Work) {
 	select {
 	case <-w.done:
 	case <-ctx.Done():
@@ -116,16 +123,16 @@ func (g *Group) await(ctx context.Context, w *Work) {
 	}
 }
 
-// start runs a collective in the background, in its place in the order of calls.
-func (g *Group) start(ctx context.Context, run func() error) *Work {
+// startInOrder runs a collective in the background, in its place in the order of calls.
+func (g *Group) startInOrder(ctx context.Context, run func() error) *Work {
 	w := newWork(g)
-	before := g.last.Swap(w)
+	earlier := g.lastAsync.Swap(w)
 	go func() {
-		if before != nil {
-			g.await(ctx, before)
+		if earlier != nil {
+			g.awaitEarlier(ctx, earlier)
 		}
-		g.turn.Lock()
-		defer g.turn.Unlock()
+		g.mu.Lock()
+		defer g.mu.Unlock()
 		w.finish(AnyRank, run())
 	}()
 	return w

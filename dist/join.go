@@ -16,8 +16,9 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
-// storeTries is how many reads in a row, over about half a second, show that a caller's own store is broken.
-const storeTries = 10
+// maxStoreFailures is how many failed reads in a row, over about half a second, show that a caller's own store
+// is broken.
+const maxStoreFailures = 10
 
 // Join meets the other ranks of the job, and returns once it is connected to all of them.
 // With no launcher and a zero Config it returns a group of one. ctx governs only the joining.
@@ -29,43 +30,55 @@ func Join(ctx context.Context, c Config) (*Group, error) {
 	return s.join(ctx)
 }
 
-func (s settings) join(ctx context.Context) (g *Group, err error) {
-	key, err := s.key()
-	if err != nil {
-		return nil, fmt.Errorf("dist: %w", err)
-	}
-	var mesh *transport.Mesh
-	switch deadline := time.Now().Add(s.Timeout); {
-	case s.Size == 1:
-		mesh, err = transport.Alone(s.Timeout), ctx.Err()
-	case s.Rank == 0:
-		mesh, err = s.convene(ctx, key, deadline)
-	default:
-		mesh, err = s.enrol(ctx, key, deadline)
-	}
+func (s settings) join(ctx context.Context) (*Group, error) {
+	mesh, err := s.connect(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("dist: %w", err)
 	}
 	return newGroup(mesh, s.algorithm), nil
 }
 
-// key is where rank 0 leaves its invitation. Jobs with different tokens have different keys.
+// connect returns the mesh of the whole job. The store serves only to pass rank 0's invitation, which is its address,
+// to the others. They do the rest through package transport.
+func (s settings) connect(ctx context.Context) (*transport.Mesh, error) {
+	if s.Size == 1 {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		return transport.Alone(s.Timeout), nil
+	}
+
+	key, err := s.invitationKey()
+	if err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(s.Timeout)
+	if s.Rank == 0 {
+		return s.connectAsRank0(ctx, key, deadline)
+	}
+	return s.connectToRank0(ctx, key, deadline)
+}
+
+// invitationKey returns the key in the store of rank 0's invitation. Jobs with different tokens have different keys.
 // Anyone may read the store, so the token's hash is slow to compute, and cut short.
-func (s settings) key() (string, error) {
+func (s settings) invitationKey() (string, error) {
 	key := "gaggle/" + s.Job + "/invitation"
-	if s.Token == "" || s.Size == 1 {
+	if s.Token == "" {
 		return key, nil
 	}
 	hash, err := pbkdf2.Key(sha256.New, s.Token, []byte(key), 100_000, sha256.Size)
-	return fmt.Sprintf("%s/%.4x", key, hash), err
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s/%x", key, hash[:4]), nil
 }
 
-// convene is rank 0's way to join.
-func (s settings) convene(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
-	if s.store == nil && !s.served {
-		addr := s.master
+// connectAsRank0 serves the store if nobody else does, publishes the invitation, and waits for the other ranks.
+func (s settings) connectAsRank0(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
+	if s.store == nil && !s.launcherServes {
+		addr := s.storeAddr
 		if _, port, err := net.SplitHostPort(addr); err == nil && !s.oneHost {
-			addr = ":" + port
+			addr = ":" + port // on every interface
 		}
 		server, err := store.Listen(addr)
 		if err != nil {
@@ -73,113 +86,140 @@ func (s settings) convene(ctx context.Context, key string, deadline time.Time) (
 		}
 		defer func() { _ = server.Close() }()
 	}
-	var node *transport.Node
-	err := retry(ctx, deadline, func(ctx context.Context) (err error) {
-		node, err = s.visit(ctx, func(st store.Store, n *transport.Node) error {
-			invitation, err := n.Invitation()
-			if err == nil {
-				err = st.Set(ctx, key, invitation)
-			}
-			if err != nil && s.store != nil && ctx.Err() == nil { // the caller's own store is not one that is still starting
-				return transport.Refusal(fmt.Sprint("rank 0 cannot write to the store: ", err))
-			}
+
+	publish := func(tryCtx context.Context, st store.Store, node *transport.Node) error {
+		invitation, err := node.Invitation()
+		if err != nil {
 			return err
-		})
+		}
+		err = st.Set(tryCtx, key, invitation)
+		if err != nil && s.store != nil && tryCtx.Err() == nil {
+			// A launcher's store may still be starting, but the caller's own should work at once.
+			return transport.PermanentError(fmt.Sprint("rank 0 cannot write to the store: ", err))
+		}
 		return err
-	})
-	if isRefusal(err) {
+	}
+	node, err := s.startNode(ctx, deadline, publish)
+	if isPermanent(err) {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("rank 0 cannot reach the store: %w", err)
 	}
 	defer node.Close()
-	roster, err := node.Convene(ctx, deadline)
+
+	roster, err := node.CollectRoster(ctx, deadline)
 	if err != nil {
 		return nil, err
 	}
 	return node.Connect(ctx, roster)
 }
 
-// enrol is every other rank's way. The store may not be up yet, or may hold an invitation from a
+// connectToRank0 is how every other rank joins. The store may not be up yet, or may hold an invitation from a
 // job that has ended, so it tries until rank 0 answers.
-func (s settings) enrol(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
-	var node *transport.Node
-	var roster []transport.Card
-	failures := 0
-	err := retry(ctx, deadline, func(bounded context.Context) (err error) {
-		node, err = s.visit(bounded, func(st store.Store, n *transport.Node) error {
-			invitation, err := st.Get(bounded, key)
-			if err == nil {
-				failures = 0
-				roster, err = n.Enrol(ctx, invitation, deadline)
-			} else if failures++; s.store != nil && failures == storeTries && bounded.Err() == nil {
-				return transport.Refusal(fmt.Sprintf("rank %d cannot read the store: %v", s.Rank, err))
+func (s settings) connectToRank0(ctx context.Context, key string, deadline time.Time) (*transport.Mesh, error) {
+	var roster []transport.Endpoint
+	storeFailures := 0 // in a row
+	requestRoster := func(tryCtx context.Context, st store.Store, node *transport.Node) error {
+		invitation, err := st.Get(tryCtx, key)
+		if err != nil {
+			storeFailures++
+			if s.store != nil && storeFailures == maxStoreFailures && tryCtx.Err() == nil {
+				return transport.PermanentError(fmt.Sprintf("rank %d cannot read the store: %v", s.Rank, err))
 			}
 			return err
-		})
+		}
+		storeFailures = 0
+
+		// Not tryCtx: rank 0's word on who is missing comes just after the deadline.
+		roster, err = node.RequestRoster(ctx, invitation, deadline)
 		return err
-	})
-	switch {
-	case err == nil:
-		defer node.Close()
-		return node.Connect(ctx, roster)
-	case isRefusal(err):
-		return nil, err
-	case ctx.Err() != nil:
-		return nil, fmt.Errorf("rank %d gave up Join: %w", s.Rank, err)
 	}
-	return nil, fmt.Errorf("rank 0 did not reach Join within %v, or has another GAGGLE_JOB or GAGGLE_TOKEN: %w", s.Timeout, err)
+
+	node, err := s.startNode(ctx, deadline, requestRoster)
+	switch {
+	case isPermanent(err):
+		return nil, err
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("rank %d gave up Join: %w", s.Rank, err)
+	case err != nil:
+		return nil, fmt.Errorf("rank 0 did not reach Join within %v, or has another GAGGLE_JOB or GAGGLE_TOKEN: %w",
+			s.Timeout, err)
+	}
+	defer node.Close()
+	return node.Connect(ctx, roster)
 }
 
-// visit reaches the store, starts a node on the route to it, and returns the node if f succeeds.
-func (s settings) visit(ctx context.Context, f func(store.Store, *transport.Node) error) (node *transport.Node, err error) {
+// A meetFunc is one attempt to meet the other ranks, through a store and a node that is listening.
+type meetFunc func(context.Context, store.Store, *transport.Node) error
+
+// startNode returns a node with which meet has succeeded. It tries until the deadline or a permanent error.
+func (s settings) startNode(ctx context.Context, deadline time.Time, meet meetFunc) (*transport.Node, error) {
+	var node *transport.Node
+	err := retry(ctx, deadline, func(ctx context.Context) (err error) {
+		node, err = s.tryNode(ctx, meet)
+		return err
+	})
+	return node, err
+}
+
+// tryNode reaches the store, starts a node on the route to it, and returns the node if meet succeeds.
+func (s settings) tryNode(ctx context.Context, meet meetFunc) (*transport.Node, error) {
 	st := s.store
 	if st == nil {
-		client, err := store.Dial(ctx, s.master)
+		client, err := store.Dial(ctx, s.storeAddr)
 		if err != nil {
 			return nil, err
 		}
 		defer func() { _ = client.Close() }()
 		st = client
 	}
-	route, err := s.route(ctx, st)
-	if err == nil {
-		node, err = transport.Listen(s.Config, route)
-	}
+
+	node, err := s.listen(ctx, st)
 	if err != nil {
-		return nil, transport.Refusal(fmt.Sprintf("rank %d cannot listen: %v", s.Rank, err))
+		return nil, transport.PermanentError(fmt.Sprintf("rank %d cannot listen: %v", s.Rank, err))
 	}
-	if err := f(st, node); err != nil {
+	if err := meet(ctx, st, node); err != nil {
 		node.Close()
 		return nil, err
 	}
 	return node, nil
 }
 
-// route chooses this rank's address. The one from which it reached the store is known to work,
-// whatever its host's name resolves to.
+func (s settings) listen(ctx context.Context, st store.Store) (*transport.Node, error) {
+	route, err := s.route(ctx, st)
+	if err != nil {
+		return nil, err
+	}
+	return transport.Listen(s.Config, route)
+}
+
+// A networkStore is a store that is reached over a connection.
+type networkStore interface {
+	LocalAddr() net.Addr
+	RemoteAddr() net.Addr
+}
+
+// route chooses this rank's address. Unless the caller gave one, it is the one from which the rank reached the store:
+// that is known to work, whatever its host's name resolves to.
 func (s settings) route(ctx context.Context, st store.Store) (transport.Route, error) {
 	r := transport.Route{Self: netip.AddrFrom4([4]byte{127, 0, 0, 1})}
-	for {
-		view, ok := st.(interface{ Unwrap() store.Store })
-		if !ok {
-			break
-		}
-		st = view.Unwrap()
+	if s.oneHost {
+		return r, nil
 	}
-	if remote, ok := st.(interface {
-		LocalAddr() net.Addr
-		RemoteAddr() net.Addr
-	}); ok && !s.oneHost {
-		self, _ := netip.ParseAddrPort(remote.LocalAddr().String())
-		far, _ := netip.ParseAddrPort(remote.RemoteAddr().String())
-		if self.IsValid() {
-			r.Self, r.Store = self.Addr(), far.Addr()
+
+	if conn, ok := unwrapStore(st).(networkStore); ok {
+		local, _ := netip.ParseAddrPort(conn.LocalAddr().String()) // invalid for a Unix socket
+		remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+		if local.IsValid() {
+			r.Self = local.Addr()
+			r.Store = remote.Addr()
 		}
-		// On MASTER_ADDR's own host that may be loopback, and others then dial the store's address.
+		// On MASTER_ADDR's own host that may be loopback, and other hosts then dial the store's address instead.
 		r.Everywhere = s.store == nil && r.Self.IsLoopback()
 	}
-	if s.addr != "" && !s.oneHost {
+
+	if s.addr != "" {
 		addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", s.addr)
 		if err != nil {
 			return r, err
@@ -190,16 +230,28 @@ func (s settings) route(ctx context.Context, st store.Store) (transport.Route, e
 	return r, nil
 }
 
-func isRefusal(err error) bool { return errors.As(err, new(transport.Refusal)) }
+// unwrapStore returns the store beneath any wrappers, such as [store.Prefix].
+func unwrapStore(st store.Store) store.Store {
+	for {
+		wrapper, ok := st.(interface{ Unwrap() store.Store })
+		if !ok {
+			return st
+		}
+		st = wrapper.Unwrap()
+	}
+}
 
-// retry calls try until it succeeds or is refused, and at the deadline returns its last error.
+func isPermanent(err error) bool { return errors.As(err, new(transport.PermanentError)) }
+
+// retry calls try until it succeeds or fails permanently. At the deadline it returns try's last error,
+// and if ctx ends first, ctx's.
 func retry(ctx context.Context, deadline time.Time, try func(context.Context) error) error {
-	bounded, cancel := context.WithDeadline(ctx, deadline)
+	tryCtx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	var last error
-	err := poll.Until(bounded, func() (bool, error) {
-		last = try(bounded)
-		return last == nil || isRefusal(last), nil
+	err := poll.Until(tryCtx, func() (bool, error) {
+		last = try(tryCtx)
+		return last == nil || isPermanent(last), nil
 	})
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()

@@ -71,7 +71,8 @@ func TestEnvironment(t *testing.T) {
 		"GAGGLE_TRANSPORT=udp":                  "GAGGLE_TRANSPORT: expected",
 	} {
 		s, err := Config{}.resolve(variables(env))
-		got := fmt.Sprintf("%d/%d %s %v oneHost=%v served=%v tcp=%v job=%s", s.Rank, s.Size, s.master, s.Timeout, s.oneHost, s.served, s.TCPOnly, s.Job)
+		got := fmt.Sprintf("%d/%d %s %v oneHost=%v served=%v tcp=%v job=%s",
+			s.Rank, s.Size, s.storeAddr, s.Timeout, s.oneHost, s.launcherServes, s.TCPOnly, s.Job)
 		if err != nil {
 			got = err.Error()
 		}
@@ -90,7 +91,7 @@ func TestExplicitRankKeepsTheLaunchersJob(t *testing.T) {
 		"RANK=x WORLD_SIZE=y MASTER_ADDR=a MASTER_PORT=5":                    "1/2 a:5 oneHost=false job=.",
 	} {
 		s, err := Config{Rank: 1, Size: 2}.resolve(variables(env))
-		if got := fmt.Sprintf("%d/%d %s oneHost=%v job=%s.", s.Rank, s.Size, s.master, s.oneHost, s.Job); got != want || err != nil {
+		if got := fmt.Sprintf("%d/%d %s oneHost=%v job=%s.", s.Rank, s.Size, s.storeAddr, s.oneHost, s.Job); got != want || err != nil {
 			t.Errorf("%s gives %q and error %v, want %q", env, got, err, want)
 		}
 	}
@@ -200,7 +201,8 @@ func TestAStoreFolderIsReused(t *testing.T) {
 func TestJobsOnOneHostNeedNoAddress(t *testing.T) {
 	t.Parallel()
 	succeed(t, each(6, func(i int) error {
-		return joinAndSum(t.Context(), fmt.Sprintf("OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 OMPI_COMM_WORLD_RANK=%d PMIX_NAMESPACE=%d.%d", i/2, os.Getpid(), i%2))
+		const env = "OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 OMPI_COMM_WORLD_RANK=%d PMIX_NAMESPACE=%d.%d"
+		return joinAndSum(t.Context(), fmt.Sprintf(env, i/2, os.Getpid(), i%2))
 	})...)
 }
 

@@ -21,33 +21,50 @@ func Local(ctx context.Context, n int, f func(context.Context, *Group) error) er
 		return fmt.Errorf("dist: %w", err)
 	}
 	s.oneHost = true
-	return runLocal(ctx, n, func(rank int) settings { s := s; s.Rank = rank; return s }, f)
+
+	settingsOf := func(rank int) settings {
+		own := s
+		own.Rank = rank
+		return own
+	}
+	return runLocal(ctx, n, settingsOf, f)
 }
 
-func runLocal(ctx context.Context, n int, settingsOf func(rank int) settings, f func(context.Context, *Group) error) error {
+// A rankFunc is the work of one rank of a local group.
+type rankFunc = func(context.Context, *Group) error
+
+// runLocal is Local, with each rank joining by its own settings.
+func runLocal(ctx context.Context, n int, settingsOf func(rank int) settings, f rankFunc) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var first error
+
+	var firstErr error
 	var once sync.Once
+	// fail records a rank's error before it stops the others, whose errors only follow from that one.
+	// g is nil if the rank could not join.
+	fail := func(rank int, g *Group, err error) {
+		once.Do(func() { firstErr = err })
+		err = fmt.Errorf("rank %d failed: %w", rank, err)
+		if g != nil {
+			_ = g.mesh.Fail(err)
+		}
+		cancel(err)
+	}
+
 	var ranks sync.WaitGroup
 	for rank := range n {
 		ranks.Go(func() {
 			g, err := settingsOf(rank).join(ctx)
-			if err == nil {
-				defer func() { _ = g.Close() }()
-				err = f(ctx, g)
-			}
-			if err == nil {
+			if err != nil {
+				fail(rank, nil, err)
 				return
 			}
-			once.Do(func() { first = err })
-			err = fmt.Errorf("rank %d failed: %w", rank, err)
-			if g != nil {
-				_ = g.mesh.Fail(err)
+			defer func() { _ = g.Close() }()
+			if err := f(ctx, g); err != nil {
+				fail(rank, g, err)
 			}
-			cancel(err)
 		})
 	}
 	ranks.Wait()
-	return first
+	return firstErr
 }

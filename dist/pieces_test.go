@@ -173,7 +173,8 @@ func TestRandomPiecesOnRandomHosts(t *testing.T) {
 			return r.IntN(1 << r.IntN(17))
 		}
 		root := random.IntN(len(hosts))
-		network{tcpOnly: seed%4 == 0, host: func(rank int) int { return hosts[rank] }}.run(t, len(hosts), func(ctx context.Context, g *Group) error {
+		nw := network{tcpOnly: seed%4 == 0, host: func(rank int) int { return hosts[rank] }}
+		nw.run(t, len(hosts), func(ctx context.Context, g *Group) error {
 			for _, name := range operationNames {
 				if err := checkOperation(ctx, g, name, size, root); err != nil {
 					return fmt.Errorf("seed %d: %w", seed, err)
@@ -189,7 +190,8 @@ func TestAveragesAreDividedOnce(t *testing.T) {
 		for _, n := range []int{3, 40_000} {
 			x, share := slices.Repeat([]float64{float64(2 * g.Rank())}, n*g.Size()), make([]float64, n)
 			err := errors.Join(ReduceScatter(ctx, g, share, Split(x, g.Size()), Avg), Reduce(ctx, g, x, Avg, 0))
-			if want := float64(g.Size() - 1); err != nil || slices.Min(share) != want || slices.Max(share) != want || g.Rank() == 0 && x[len(x)-1] != want {
+			want := float64(g.Size() - 1)
+			if err != nil || slices.Min(share) != want || slices.Max(share) != want || g.Rank() == 0 && x[len(x)-1] != want {
 				return fmt.Errorf("got %v and %v, want %v, with error %v", share[0], x[0], want, err)
 			}
 		}
@@ -244,7 +246,9 @@ func TestPiecesThatDisagreeAreShownToAll(t *testing.T) {
 func TestBroadcastTensor(t *testing.T) {
 	scalar, _ := tensor.FromBytes(tensor.U8, nil, []byte{7})
 	eachGroup(t, func(ctx context.Context, g *Group) error {
-		for i, want := range []tensor.Tensor{scalar, tensor.Of([]bool{}, 2, 0), tensor.Of([]tensor.BFloat16{1, 2}), tensor.Of(ramp(1, 150_000), 3, 50_000)} {
+		for i, want := range []tensor.Tensor{
+			scalar, tensor.Of([]bool{}, 2, 0), tensor.Of([]tensor.BFloat16{1, 2}), tensor.Of(ramp(1, 150_000), 3, 50_000),
+		} {
 			given := tensor.Of([]int8{1})
 			if g.Rank() == i%g.Size() {
 				given = want

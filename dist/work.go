@@ -5,8 +5,10 @@ import "context"
 // A Work is a call that proceeds in the background, under the context that started it and the
 // group's timeout. It completes whether or not anyone waits.
 type Work struct {
-	group  *Group
-	done   chan struct{}
+	group *Group
+	done  chan struct{}
+
+	// These are set before done is closed.
 	source int
 	err    error
 }
@@ -14,7 +16,8 @@ type Work struct {
 func newWork(g *Group) *Work { return &Work{group: g, done: make(chan struct{})} }
 
 func (w *Work) finish(source int, err error) {
-	w.source, w.err = source, err
+	w.source = source
+	w.err = err
 	close(w.done)
 }
 
@@ -37,7 +40,7 @@ func (w *Work) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 		if !w.isDone() {
 			err := w.group.mesh.Cancel(ctx, "waiting for a call in the background")
-			<-w.done
+			<-w.done // the broken group ends the work, and only then is its buffer free
 			return err
 		}
 	}

@@ -11,193 +11,251 @@ import (
 	"time"
 )
 
+// A meshSpec describes a mesh that is to be connected.
+type meshSpec struct {
+	call      string // "Join" or "Sub(…)", for errors
+	id        id
+	rank      int
+	endpoints []Endpoint
+
+	// These are set only for a subgroup.
+	parentPeers  []*peer         // each of its ranks, as a peer in the parent
+	parentBroken <-chan struct{} // abandons the connecting
+}
+
+func (spec meshSpec) isSubgroup() bool { return spec.parentPeers != nil }
+
 // Connect returns the mesh of the whole job, given its roster.
-func (n *Node) Connect(ctx context.Context, roster []Card) (*Mesh, error) {
-	return n.connect(ctx, "Join", id(roster[0].ID), n.card.Rank, roster, nil, nil)
+func (n *Node) Connect(ctx context.Context, roster []Endpoint) (*Mesh, error) {
+	return n.connect(ctx, meshSpec{call: "Join", id: id(roster[0].ID), rank: n.endpoint.Rank, endpoints: roster})
 }
 
 // Sub returns a new mesh of some distinct ranks of m, this one among them. Only they call it.
 // If it cannot form, m breaks; once it has, each fails and closes without the other.
 func (m *Mesh) Sub(ctx context.Context, ranks []int) (*Mesh, error) {
-	what := fmt.Sprintf("Sub(%v)", ranks)
+	spec := meshSpec{call: fmt.Sprintf("Sub(%v)", ranks), rank: slices.Index(ranks, m.rank), parentBroken: m.broken}
 	if err := m.Err(); err != nil {
 		return nil, err
 	}
 	if ctx.Err() != nil {
-		return nil, m.Cancel(ctx, what)
+		return nil, m.Cancel(ctx, spec.call)
 	}
-	cards, known := make([]Card, len(ranks)), make([]*peer, len(ranks))
-	for i, r := range ranks {
-		cards[i], known[i] = m.cards[r], m.peers[r]
-	}
-	if len(cards) == 1 {
-		return newMesh(0, cards, m.timeout), nil
-	}
-	members := m.id.derive(ranks)
-	m.mu.Lock()
-	m.children[members]++
-	group := members.derive(m.children[members])
-	m.mu.Unlock()
 
-	sub, err := m.node.connect(ctx, what, group, slices.Index(ranks, m.rank), cards, known, m.broken)
+	for _, r := range ranks {
+		spec.endpoints = append(spec.endpoints, m.endpoints[r])
+		spec.parentPeers = append(spec.parentPeers, m.peers[r])
+	}
+	if len(ranks) == 1 {
+		return newMesh(0, spec.endpoints, m.timeout), nil
+	}
+
+	spec.id = m.nextSubgroupID(ranks)
+	sub, err := m.node.connect(ctx, spec)
 	if err != nil {
 		return nil, m.Fail(err)
 	}
 	return sub, nil
 }
 
-// connect joins this rank to each of the others at once, unless abandon is closed first.
-// For a subgroup, known has each rank as a peer in the parent.
-func (n *Node) connect(ctx context.Context, what string, group id, rank int, cards []Card, known []*peer, abandon <-chan struct{}) (*Mesh, error) {
-	m := newMesh(rank, cards, n.config.Timeout)
-	var err error
-	if m.poller, err = newPoller(); err != nil {
-		return nil, fmt.Errorf("rank %d cannot wait for others: %w", n.card.Rank, err)
-	}
-	m.node, m.id = n, group
-	n.users.Add(1)
+// nextSubgroupID derives an id from m's, the list of ranks, and how many subgroups that list has had.
+// All members thus find the same id without talking, whatever other subgroups they belong to.
+func (m *Mesh) nextSubgroupID(ranks []int) id {
+	members := m.id.derive(ranks)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.subgroups[members]++
+	return members.derive(m.subgroups[members])
+}
 
-	pairing, stop := context.WithTimeout(ctx, m.timeout)
-	defer stop()
-	go func() {
-		select {
-		case <-abandon:
-			stop()
-		case <-pairing.Done():
-		}
-	}()
-	errs := make([]error, len(cards))
-	var wg sync.WaitGroup
-	for _, p := range m.peers {
-		if p.rank != rank {
-			wg.Go(func() {
-				if known == nil {
-					errs[p.rank] = m.pair(pairing, p)
-				} else {
-					errs[p.rank] = m.pairKnown(pairing, p, known[p.rank])
-				}
-				if errs[p.rank] != nil {
-					stop()
-				}
-			})
-		}
+// connect builds a mesh, and starts to serve its control connections.
+func (n *Node) connect(ctx context.Context, spec meshSpec) (*Mesh, error) {
+	poller, err := newPoller()
+	if err != nil {
+		return nil, fmt.Errorf("rank %d cannot wait for others: %w", n.endpoint.Rank, err)
 	}
-	wg.Wait()
-	if err = m.explain(ctx, what, known != nil, errs); err != nil {
+	m := newMesh(spec.rank, spec.endpoints, n.config.Timeout)
+	m.poller = poller
+	m.id = spec.id
+	m.node = n
+	n.refs.Add(1)
+
+	errs := m.connectPeers(ctx, spec)
+	if err := m.connectError(ctx, spec, errs); err != nil {
 		m.abortf("%w", err)
-		m.tellPaired(errs)
+		// The peers that did connect may take the mesh to be whole, and no writer runs to tell them otherwise.
+		for _, p := range m.peers {
+			if p.control != nil && errs[p.rank] == nil {
+				_, _ = p.control.Write(lastFrame(*m.failure.Load()))
+			}
+		}
 		return nil, errors.Join(err, m.Close())
 	}
 	m.serve()
 	return m, nil
 }
 
-// tellPaired passes the failure to ranks that may think the mesh whole.
-func (m *Mesh) tellPaired(errs []error) {
-	for _, p := range m.peers {
-		if p.control != nil && errs[p.rank] == nil {
-			_, _ = p.control.Write(farewell(*m.failure.Load()))
+// connectPeers connects to all peers at once, and returns the error of each by rank. The first cancels the rest.
+func (m *Mesh) connectPeers(ctx context.Context, spec meshSpec) []error {
+	ctx, cancel := context.WithTimeout(ctx, m.timeout)
+	defer cancel()
+	go func() {
+		select {
+		case <-spec.parentBroken:
+			cancel()
+		case <-ctx.Done():
 		}
+	}()
+
+	errs := make([]error, len(m.peers))
+	var wg sync.WaitGroup
+	for r, p := range m.peers {
+		if r == m.rank {
+			continue
+		}
+		wg.Go(func() {
+			if spec.isSubgroup() {
+				errs[r] = m.connectSubgroupPeer(ctx, p, spec.parentPeers[r])
+			} else {
+				errs[r] = m.connectPeer(ctx, p)
+			}
+			if errs[r] != nil {
+				cancel()
+			}
+		})
 	}
+	wg.Wait()
+	return errs
 }
 
-// explain turns the outcomes of pairing into one error, which numbers ranks as the job does.
-func (m *Mesh) explain(ctx context.Context, what string, sub bool, errs []error) error {
-	name := func(r int) string { return fmt.Sprint("rank ", m.cards[r].Rank) }
+// connectError turns the results of connectPeers into one error, or nil. It numbers ranks as the whole job does.
+func (m *Mesh) connectError(ctx context.Context, spec meshSpec, errs []error) error {
+	name := func(r int) string { return fmt.Sprint("rank ", m.endpoints[r].Rank) }
+
+	// A peer whose connecting was only cancelled is blamed only if no other has an error of its own.
 	var absent []int
 	for r, err := range errs {
+		if err == nil {
+			continue
+		}
 		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 			absent = append(absent, r)
-		} else if fate, ok := errors.AsType[departure](err); ok {
-			return fmt.Errorf("%s %w before finishing %s", name(r), fate, what)
-		} else if err != nil {
-			return fmt.Errorf("%s could not be connected to %s in %s: %w", name(r), name(m.rank), what, err)
+			continue
 		}
+		if exit, ok := errors.AsType[exitError](err); ok {
+			return fmt.Errorf("%s %w before finishing %s", name(r), exit, spec.call)
+		}
+		return fmt.Errorf("%s could not be connected to %s in %s: %w", name(r), name(m.rank), spec.call, err)
 	}
 	if absent == nil {
 		return nil
 	}
-	err := fmt.Errorf("%s did not reach %s within %v", listRanks(absent, name), what, m.timeout)
+
+	who := listRanks(absent, name)
+	err := fmt.Errorf("%s did not reach %s within %v", who, spec.call, m.timeout)
 	if ctx.Err() != nil {
-		err = fmt.Errorf("%s had not reached %s when %s gave up: %w", listRanks(absent, name), what, name(m.rank), whyDone(ctx))
-	} else if sub {
+		err = fmt.Errorf("%s had not reached %s when %s gave up: %w", who, spec.call, name(m.rank), contextError(ctx))
+	} else if spec.isSubgroup() {
 		err = fmt.Errorf("%w, or gave it another list, or made its calls in another order", err)
 	}
-	return m.node.excuse(err)
+	return m.node.withAcceptError(err)
 }
 
-// A departure is the fate of a rank that left the parent before its subgroup formed.
-type departure string
+// An exitError is the exitReason of a rank that left the parent before its subgroup formed.
+type exitError string
 
-func (d departure) Error() string { return string(d) }
+func (e exitError) Error() string { return string(e) }
 
-// pairKnown is pair, but gives up on a rank that has left the parent.
-func (m *Mesh) pairKnown(ctx context.Context, p, inParent *peer) error {
+// connectSubgroupPeer is connectPeer, but gives up on a rank that has left the parent, in which it is inParent.
+func (m *Mesh) connectSubgroupPeer(ctx context.Context, p, inParent *peer) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
 		select {
-		case <-inParent.gone: // it may have done its part first, so let that arrive
-			time.AfterFunc(deathGrace, func() { cancel(departure(inParent.fate)) })
+		case <-inParent.gone:
+			// It may have done its part before it left, so give that time to arrive.
+			time.AfterFunc(deathGrace, func() { cancel(exitError(inParent.exitReason)) })
 		case <-ctx.Done():
 		}
 	}()
-	err := m.pair(ctx, p)
-	if fate, ok := errors.AsType[departure](context.Cause(ctx)); ok && err != nil {
-		return fate
+
+	err := m.connectPeer(ctx, p)
+	if exit, ok := errors.AsType[exitError](context.Cause(ctx)); ok && err != nil {
+		return exit
 	}
 	return err
 }
 
-// pair makes both connections to p. The higher rank dials. The lower then says one byte over the
-// link, to show that it has asked for this mesh too, and with it passes the memory to share.
-func (m *Mesh) pair(ctx context.Context, p *peer) (err error) {
-	dialing := m.rank > p.rank
-	open := func(why purpose) (net.Conn, error) {
-		if dialing {
-			return m.node.dial(ctx, m.cards[p.rank], ticket{m.id, uint32(m.rank), why})
-		}
-		return m.node.await(ctx, ticket{m.id, uint32(p.rank), why})
-	}
-	if p.control, err = open(forControl); err != nil {
+// dials reports whether this rank dials p, rather than waiting to be dialed. The higher rank dials.
+func (m *Mesh) dials(p *peer) bool { return m.rank > p.rank }
+
+// connectPeer makes both connections to p.
+func (m *Mesh) connectPeer(ctx context.Context, p *peer) error {
+	control, err := m.openConn(ctx, p, connControl)
+	if err != nil {
 		return err
 	}
-	conn, err := open(forLink)
+	p.control = control // Mesh.Close closes it, even if the link fails
+
+	conn, err := m.openConn(ctx, p, connLink)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }() // the link has its own descriptor
+	return m.makeLink(ctx, p, conn)
+}
+
+func (m *Mesh) openConn(ctx context.Context, p *peer, kind connKind) (net.Conn, error) {
+	if m.dials(p) {
+		return m.node.dial(ctx, m.endpoints[p.rank], connKey{group: m.id, rank: uint32(m.rank), kind: kind})
+	}
+	return m.node.awaitConn(ctx, connKey{group: m.id, rank: uint32(p.rank), kind: kind})
+}
+
+// makeLink turns conn into p's link: a shmLink, with conn as its doorbell, if the two can share memory,
+// and else a socketLink.
+func (m *Mesh) makeLink(ctx context.Context, p *peer, conn net.Conn) error {
 	var segment []byte
-	err = converse(ctx, conn, func() (err error) {
-		local, isLocal := conn.(*net.UnixConn)
-		switch {
-		case isLocal && dialing:
-			segment, err = acceptSegment(local, segmentSize(m.chunk))
-		case isLocal:
-			segment, err = offerSegment(local, segmentSize(m.chunk))
-		case dialing:
-			_, err = io.ReadFull(conn, make([]byte, 1))
-		default:
-			_, err = conn.Write([]byte{0})
-		}
+	err := runOrClose(ctx, conn, func() (err error) {
+		segment, err = m.confirmLink(p, conn)
 		return err
 	})
-	var fd int
-	if err == nil {
-		fd, err = detach(conn)
-	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return errors.Join(err, unmapSegment(segment))
-	case segment == nil:
-		p.link = &socketLink{fd: fd}
-	default:
-		end := 0
-		if dialing {
-			end = 1
-		}
-		l := newShmLink(segment, end, fd)
-		p.link, p.inTrays, p.outTrays = l, l.in.trays, l.out.trays
 	}
+	fd, err := detach(conn)
+	if err != nil {
+		return errors.Join(err, unmapSegment(segment))
+	}
+
+	if segment == nil {
+		p.link = &socketLink{fd: fd}
+		return nil
+	}
+	end := 0
+	if m.dials(p) {
+		end = 1
+	}
+	l := newShmLink(segment, end, fd)
+	p.link = l
+	p.inStaging, p.outStaging = l.in.staging, l.out.staging
 	return nil
+}
+
+// confirmLink passes one byte from the rank that was dialed to the dialer. A node completes any valid handshake,
+// so only this shows that its rank has asked for the mesh too. On a Unix socket the byte brings a segment
+// of shared memory with it, if one can be made, and confirmLink returns that.
+func (m *Mesh) confirmLink(p *peer, conn net.Conn) (segment []byte, err error) {
+	if local, ok := conn.(*net.UnixConn); ok {
+		if m.dials(p) {
+			return receiveSegment(local, segmentSize(m.chunk))
+		}
+		return sendSegment(local, segmentSize(m.chunk))
+	}
+
+	if m.dials(p) {
+		_, err = io.ReadFull(conn, make([]byte, 1))
+	} else {
+		_, err = conn.Write([]byte{0})
+	}
+	return nil, err
 }

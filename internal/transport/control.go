@@ -2,209 +2,173 @@ package transport
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"time"
-
-	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-type frameKind uint8
+// Each control connection has one goroutine that writes and one that reads. Anyone may queue a frame for the writer.
+// The reader never writes, and neither holds Mesh.mu during I/O, so two ranks cannot block each other with full
+// sockets. The writer sends a long message a chunk at a time, and puts the queued frames before each chunk.
 
-const (
-	frameOffer   frameKind = iota + 1 // letter number, of size bytes of dtype, waits under tag
-	frameAccept                       // send letter number
-	frameData                         // size bytes follow, of the oldest letter accepted
-	frameTray                         // as frameData, but the bytes are in tray number
-	frameEmptied                      // the oldest tray may be filled again
-	frameAsk                          // how many collectives have you begun?
-	frameAnswer                       // number, and they last moved bytes size milliseconds ago
-	frameAbort                        // size bytes follow, which say what broke the group
-	frameGoodbye                      // the sender has closed the group
-)
+// maxInline is the most data that is written together with its frame, in one system call.
+const maxInline = 8 << 10
 
-const (
-	frameSize = 32
-	// maxData keeps a long message from delaying news of a failure.
-	maxData   = 256 << 10
-	maxReason = 4 << 10
-	// maxInline is the most data that is written with its frame, in one system call.
-	maxInline = 8 << 10
-)
-
-// A frame is the unit of a control connection.
-type frame struct {
-	kind   frameKind
-	dtype  tensor.DType
-	number uint64
-	tag    int
-	size   int
-}
-
-func (f frame) append(b []byte) []byte {
-	for _, word := range [...]uint64{uint64(f.kind) | uint64(f.dtype)<<8, f.number, uint64(f.tag), uint64(f.size)} {
-		b = binary.LittleEndian.AppendUint64(b, word)
+// serve starts the goroutines of the control connections.
+func (m *Mesh) serve() {
+	m.serving.Add(1) // a reader may abort, and so wait on serving, before the last goroutine has started
+	defer m.serving.Done()
+	for _, p := range m.peers {
+		if p.control != nil {
+			m.serving.Go(func() { m.runReader(p) })
+			m.serving.Go(func() { m.runWriter(p) })
+		}
 	}
-	return b
 }
 
-var errProtocol = errors.New("broke the protocol")
-
-func parseFrame(b *[frameSize]byte) (frame, error) {
-	le := binary.LittleEndian
-	f := frame{frameKind(b[0]), tensor.DType(b[1]), le.Uint64(b[8:]), int(le.Uint64(b[16:])), int(le.Uint64(b[24:]))}
-	if f.kind < frameOffer || f.kind > frameGoodbye || f.size < 0 ||
-		f.kind == frameData && f.size > maxData || f.kind == frameAbort && f.size > maxReason {
-		return frame{}, errProtocol
-	}
-	return f, nil
-}
-
-// post queues a frame for p. Mesh.mu must be held.
-func (p *peer) post(f frame) {
+// queueFrame gives a frame to p's writer. Mesh.mu must be held.
+func (p *peer) queueFrame(f frame) {
 	p.frames = append(p.frames, f)
-	p.kickWriter()
+	p.wakeWriter()
 }
 
-func (p *peer) kickWriter() {
+func (p *peer) wakeWriter() {
 	select {
-	case p.kick <- struct{}{}:
+	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-// serve starts the goroutines of the control connections.
-func (m *Mesh) serve() {
-	m.serving.Add(1) // a reader may abort before the last has started
-	defer m.serving.Done()
-	for _, p := range m.peers {
-		if p.control != nil {
-			m.serving.Go(func() { m.read(p) })
-			m.serving.Go(func() { m.write(p) })
-		}
-	}
-}
-
-// write serves p until one of the two ranks stops, and then gives up what it could not send.
-func (m *Mesh) write(p *peer) {
-	m.writeFrames(p)
-	select {
-	case <-m.broken:
-	case <-p.gone:
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.undeliverable(p, p.sending)
-	}
-}
-
-// writeFrames sends p its frames, and at last the reason for stopping. It leaves errors to the reader.
-func (m *Mesh) writeFrames(p *peer) {
-	var out []byte
-	for {
-		select {
-		case <-p.kick:
-		case <-p.gone:
-			return
-		case <-m.broken:
-			_, _ = p.control.Write(farewell(*m.failure.Load()))
-			return
-		}
-		var l *Letter
-		var data, tray []byte
-		out, l, data, tray = m.outgoing(p, out[:0])
-		rest := data
-		if tray != nil {
-			rest = data[copy(tray, data):]
-		} else if len(data) <= maxInline {
-			out, rest = append(out, data...), nil
-		}
-		for _, b := range [...][]byte{out, rest} {
-			if len(b) == 0 {
-				continue // the peer may have hung up, having all that it needs
-			}
-			if _, err := p.control.Write(b); err != nil {
-				return
-			}
-		}
-		if l != nil {
-			m.moved(l, &p.sending, len(data))
-			p.kickWriter()
-		}
-	}
-}
-
-// outgoing encodes p's queued frames. If a letter is on its way, the last announces its next data,
-// which belongs in tray if that is not nil.
-func (m *Mesh) outgoing(p *peer, out []byte) (_ []byte, l *Letter, data, tray []byte) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, f := range p.frames {
-		out = f.append(out)
-	}
-	p.frames = p.frames[:0]
-	if len(p.sending) == 0 {
-		return out, nil, nil, nil
-	}
-	l = p.sending[0]
-	data = l.data[l.moved:]
-	switch {
-	case p.outTrays == nil || len(data) <= maxInline:
-		data = data[:min(len(data), maxData)]
-		return frame{kind: frameData, size: len(data)}.append(out), l, data, nil
-	case p.filled-p.emptied == trays:
-		return out, nil, nil, nil
-	}
-	number := p.filled % trays
-	p.filled, tray = p.filled+1, p.outTrays[number]
-	data = data[:min(len(data), len(tray))]
-	return frame{kind: frameTray, number: number, size: len(data)}.append(out), l, data, tray
-}
-
-func farewell(failure error) []byte {
-	if failure == ErrClosed {
-		return frame{kind: frameGoodbye}.append(nil)
-	}
-	reason := failure.Error()
-	reason = reason[:min(len(reason), maxReason)]
-	return append(frame{kind: frameAbort, size: len(reason)}.append(nil), reason...)
-}
-
-// read handles p's frames until there are no more, and then records its fate.
-func (m *Mesh) read(p *peer) {
-	err := m.readFrames(p, bufio.NewReaderSize(p.control, 1024))
-	if m.failure.Load() != nil {
-		return // the writer has yet to say why
-	}
-	fate := "closed the group"
-	switch {
-	case errors.Is(err, errProtocol):
-		m.abortf("%s %w", m.Name(p.rank), err)
-		return
-	case err != nil:
-		fate = "died or lost its connection"
-		time.AfterFunc(deathGrace, func() { m.abortf("%s %s", m.Name(p.rank), fate) })
-	}
-	p.hangUp() // a rank that is leaving waits for this
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p.fate = fate
-	close(p.gone)
-	m.mail.forget(p.rank)
-	m.checkDeliverable()
-}
-
-// hangUp ends the control connection even if a forked child has a copy of its descriptor.
-func (p *peer) hangUp() {
+// closeControl ends the control connection even if a forked child has a copy of its descriptor.
+func (p *peer) closeControl() {
 	if conn, ok := p.control.(interface{ CloseWrite() error }); ok {
 		_ = conn.CloseWrite()
 	}
 	_ = p.control.Close()
 }
 
-// readFrames returns nil after p's last word.
+// runWriter writes to p until one of the two ranks stops. If p went with a message unsent, it breaks the mesh.
+func (m *Mesh) runWriter(p *peer) {
+	m.writeFrames(p)
+	select {
+	case <-m.broken:
+	case <-p.gone:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if len(p.sending) > 0 {
+			m.abortUndeliverable(p, p.sending[0])
+		}
+	}
+}
+
+// writeFrames sends p its frames and messages, and the last frame once the mesh breaks.
+// If a write fails it just returns: the reader sees the connection end too, and reports that.
+func (m *Mesh) writeFrames(p *peer) {
+	var frames []byte
+	for {
+		select {
+		case <-p.wake:
+		case <-p.gone:
+			return
+		case <-m.broken:
+			_, _ = p.control.Write(lastFrame(*m.failure.Load()))
+			return
+		}
+
+		var next outgoingChunk
+		frames, next = m.encodeOutgoing(p, frames[:0])
+		var separate []byte // data that gets a write of its own
+		switch {
+		case next.staging != nil:
+			copy(next.staging, next.data)
+		case len(next.data) <= maxInline:
+			frames = append(frames, next.data...)
+		default:
+			separate = next.data
+		}
+
+		for _, b := range [...][]byte{frames, separate} {
+			if len(b) == 0 {
+				continue // even an empty write fails if the peer, having all that it needs, has closed its end
+			}
+			if _, err := p.control.Write(b); err != nil {
+				return
+			}
+		}
+		if next.message != nil {
+			m.recordMoved(next.message, &p.sending, len(next.data))
+			p.wakeWriter() // for the next chunk
+		}
+	}
+}
+
+// An outgoingChunk is the next bytes of a message that is being sent. Its zero value stands for none.
+type outgoingChunk struct {
+	message *Message
+	data    []byte
+	staging []byte // the shared buffer into which to copy data, or nil to write data to the connection
+}
+
+// encodeOutgoing appends p's queued frames to b. If a chunk of a message can be sent, it returns that chunk,
+// and appends the frame that announces it.
+func (m *Mesh) encodeOutgoing(p *peer, b []byte) ([]byte, outgoingChunk) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, f := range p.frames {
+		b = f.append(b)
+	}
+	p.frames = p.frames[:0]
+	if len(p.sending) == 0 {
+		return b, outgoingChunk{}
+	}
+
+	msg := p.sending[0]
+	data := msg.data[msg.moved:]
+	if p.outStaging == nil || len(data) <= maxInline {
+		data = data[:min(len(data), maxData)]
+		b = frame{kind: frameData, size: len(data)}.append(b)
+		return b, outgoingChunk{message: msg, data: data}
+	}
+
+	if p.filled-p.drained == stagingBuffers {
+		return b, outgoingChunk{} // the next frameDrained wakes the writer
+	}
+	index := p.filled % stagingBuffers
+	p.filled++
+	staging := p.outStaging[index]
+	data = data[:min(len(data), len(staging))]
+	b = frame{kind: frameStaged, number: index, size: len(data)}.append(b)
+	return b, outgoingChunk{message: msg, data: data, staging: staging}
+}
+
+// runReader handles p's frames until there are no more, and then records how p went.
+func (m *Mesh) runReader(p *peer) {
+	err := m.readFrames(p, bufio.NewReaderSize(p.control, 1024))
+	if m.failure.Load() != nil {
+		return // leave the connection open, since the writer may have yet to send the failure
+	}
+
+	reason := "closed the group"
+	switch {
+	case errors.Is(err, errProtocol):
+		m.abortf("%s %w", m.Name(p.rank), err)
+		return
+	case err != nil:
+		reason = "died or lost its connection"
+		time.AfterFunc(deathGrace, func() { m.abortf("%s %s", m.Name(p.rank), reason) })
+	}
+	p.closeControl() // a rank that is leaving waits for this
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p.exitReason = reason
+	close(p.gone)
+	m.mailbox.dropOffersFrom(p.rank)
+	m.checkDeliverable()
+}
+
+// readFrames handles the frames that p sends through r. It returns nil after a goodbye or an abort.
 func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 	var b [frameSize]byte
 	for {
@@ -215,37 +179,27 @@ func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 		if err != nil {
 			return err
 		}
+
 		switch f.kind {
 		case frameOffer:
 			m.mu.Lock()
-			m.offered(offer{from: p.rank, frame: f})
+			m.handleOffer(offer{from: p.rank, frame: f})
 			m.mu.Unlock()
 		case frameAccept:
-			err = m.accepted(p, f.number)
-		case frameData, frameTray:
-			err = m.receive(p, r, f)
-		case frameEmptied:
+			err = m.handleAccept(p, f.number)
+		case frameData, frameStaged:
+			err = m.receiveChunk(p, r, f)
+		case frameDrained:
 			m.mu.Lock()
-			p.emptied = min(p.emptied+1, p.filled)
+			p.drained = min(p.drained+1, p.filled)
 			m.mu.Unlock()
-			p.kickWriter()
-		case frameAsk:
-			movedAt := time.Duration(m.movedAt.Load())
-			quiet := min((clock()-movedAt).Milliseconds()+1, math.MaxInt32)
-			m.mu.Lock()
-			p.post(frame{kind: frameAnswer, number: m.begun.Load(), size: int(quiet)})
-			m.mu.Unlock()
-		case frameAnswer:
-			select {
-			case m.answers <- answer{p.rank, f.number, time.Duration(f.size) * time.Millisecond}:
-			default:
-			}
+			p.wakeWriter()
+		case frameQuery:
+			m.sendReport(p)
+		case frameReport:
+			m.receiveReport(p, f)
 		case frameAbort:
-			reason := make([]byte, f.size)
-			if _, err = io.ReadFull(r, reason); err == nil {
-				m.abort(errors.New(string(reason)))
-			}
-			return err
+			return m.receiveAbort(r, f)
 		case frameGoodbye:
 			return nil
 		}
@@ -255,28 +209,41 @@ func (m *Mesh) readFrames(p *peer, r io.Reader) error {
 	}
 }
 
-// receive puts the data that f announces straight into the letter that is arriving from p.
-func (m *Mesh) receive(p *peer, r io.Reader, f frame) error {
-	var l *Letter
+// receiveAbort breaks the mesh with the failure that follows f.
+func (m *Mesh) receiveAbort(r io.Reader, f frame) error {
+	reason := make([]byte, f.size)
+	if _, err := io.ReadFull(r, reason); err != nil {
+		return err
+	}
+	m.abort(errors.New(string(reason)))
+	return nil
+}
+
+// receiveChunk puts the data that f announces straight into the message that is arriving from p.
+func (m *Mesh) receiveChunk(p *peer, r io.Reader, f frame) error {
+	var msg *Message
 	var space []byte
 	m.mu.Lock()
 	if len(p.receiving) > 0 {
-		l = p.receiving[0]
-		space = l.data[l.moved:]
+		msg = p.receiving[0]
+		space = msg.data[msg.moved:]
 	}
 	m.mu.Unlock()
-	inTray := f.kind == frameTray
-	if l == nil || f.size > len(space) || inTray && (f.number >= uint64(len(p.inTrays)) || f.size > len(p.inTrays[0])) {
+
+	staged := f.kind == frameStaged
+	outsideStaging := staged && (f.number >= uint64(len(p.inStaging)) || f.size > len(p.inStaging[0]))
+	if msg == nil || f.size > len(space) || outsideStaging {
 		return fmt.Errorf("%w: it sent data that was not asked for", errProtocol)
 	}
-	if inTray {
-		copy(space[:f.size], p.inTrays[f.number])
+
+	if staged {
+		copy(space[:f.size], p.inStaging[f.number])
 		m.mu.Lock()
-		p.post(frame{kind: frameEmptied})
+		p.queueFrame(frame{kind: frameDrained})
 		m.mu.Unlock()
 	} else if _, err := io.ReadFull(r, space[:f.size]); err != nil {
 		return err
 	}
-	m.moved(l, &p.receiving, f.size)
+	m.recordMoved(msg, &p.receiving, f.size)
 	return nil
 }

@@ -9,15 +9,23 @@ import (
 	"time"
 )
 
+// A mesh breaks once, and keeps its first failure. Whichever goroutine finds one calls abort, which closes
+// Mesh.broken, wakes the sleeping collective and puts deadlines on the control connections. Each writer then sends its
+// peer the error's text as a last frame, and the peer aborts with that text, so the cause reaches every rank. Once all
+// readers and writers have ended, Mesh.stopped is closed. Calls report the failure only after that: the process may
+// then exit without leaving its peers to guess why, and no goroutine still uses the caller's memory.
+//
+// Leaving is a failure with ErrClosed, but its last frame is a goodbye, which breaks only the peers that still need
+// this rank. A rank that dies sends nothing. Its peers see the connection end, and break at once if they need it, or
+// else after deathGrace. A rank that is alive but makes no progress is found by stall.go.
+
 const (
-	// noticeTimeout bounds the telling of a failure to a rank that has stopped reading.
-	noticeTimeout = 500 * time.Millisecond
+	// abortTimeout bounds the sending of a failure to a rank that has stopped reading.
+	abortTimeout = 500 * time.Millisecond
 	// leaveTimeout bounds the wait for other ranks to take in all that a leaving rank sent.
 	leaveTimeout = 2 * time.Second
 	// deathGrace lets ranks finish a call that a rank completed before it exited without closing.
 	deathGrace = time.Second
-	// answerTimeout is how long a rank may take to say where it is before it counts as frozen.
-	answerTimeout = time.Second
 )
 
 // ErrClosed is the failure of a mesh that this rank has left.
@@ -41,13 +49,13 @@ func (m *Mesh) Fail(err error) error {
 	return m.Err()
 }
 
-// Cancel fails because ctx, which governed the call described, has ended.
-func (m *Mesh) Cancel(ctx context.Context, what string) error {
-	return m.Fail(fmt.Errorf("%s gave up %s: %w", m.Name(m.rank), what, whyDone(ctx)))
+// Cancel breaks the mesh because ctx, which governed the described call, has ended.
+func (m *Mesh) Cancel(ctx context.Context, call string) error {
+	return m.Fail(fmt.Errorf("%s gave up %s: %w", m.Name(m.rank), call, contextError(ctx)))
 }
 
-// whyDone returns an error that matches both ctx's error and its cause.
-func whyDone(ctx context.Context) error {
+// contextError returns an error that matches both ctx's error and its cause.
+func contextError(ctx context.Context) error {
 	err, cause := ctx.Err(), context.Cause(ctx)
 	if errors.Is(cause, err) {
 		return cause
@@ -57,25 +65,28 @@ func whyDone(ctx context.Context) error {
 
 func (m *Mesh) abortf(format string, args ...any) { m.abort(fmt.Errorf("dist: "+format, args...)) }
 
-// abort starts to break the mesh. It does not wait, so the goroutines that serve peers can call it.
+// abort starts to break the mesh. Unlike Fail it does not wait, so the readers and writers can call it.
 func (m *Mesh) abort(err error) {
 	if !m.failure.CompareAndSwap(nil, &err) {
 		return
 	}
+
 	now := time.Now()
-	readBy, writeBy := now, now.Add(noticeTimeout)
+	readBy, writeBy := now, now.Add(abortTimeout)
 	if err == ErrClosed {
-		// Read until each peer hangs up: closing with bytes unread would reset the connection,
+		// Read until each peer closes its end: closing with bytes unread would reset the connection,
 		// and could destroy a message still on its way.
-		readBy, writeBy = now.Add(leaveTimeout), now.Add(leaveTimeout)
+		readBy = now.Add(leaveTimeout)
+		writeBy = readBy
 	}
 	for _, p := range m.peers {
 		if p.control != nil {
-			// These fail only if the connection is closed, which also ends its calls.
+			// These fail only if the connection is closed, which also ends its reads and writes.
 			_ = p.control.SetReadDeadline(readBy)
 			_ = p.control.SetWriteDeadline(writeBy)
 		}
 	}
+
 	close(m.broken)
 	if m.poller != nil {
 		m.poller.wake()
@@ -86,119 +97,38 @@ func (m *Mesh) abort(err error) {
 	}()
 }
 
-// linkFailed explains why a link ended. The reason comes over the control connection, perhaps later.
+// linkFailed breaks the mesh because the link to p failed with err. The reason is likely to come over the control
+// connection, perhaps a little later, so it waits for that first.
 func (m *Mesh) linkFailed(p *peer, err error) error {
 	select {
 	case <-p.gone:
 	case <-m.broken:
-	case <-time.After(answerTimeout):
+	case <-time.After(responseTimeout):
 	}
+
 	m.mu.Lock()
-	fate := p.fate
+	reason := p.exitReason
 	m.mu.Unlock()
-	if fate == "" {
-		return m.Fail(fmt.Errorf("%s was cut off during %v: %w", m.Name(p.rank), m.what, err))
+	if reason == "" {
+		return m.Fail(fmt.Errorf("%s was cut off during %v: %w", m.Name(p.rank), m.call, err))
 	}
-	return m.Fail(fmt.Errorf("%s %s before finishing %v", m.Name(p.rank), fate, m.what))
+	return m.Fail(fmt.Errorf("%s %s before finishing %v", m.Name(p.rank), reason, m.call))
 }
 
-// An answer is a rank's word on how many collectives it has begun, and how long ago they last moved bytes.
-type answer struct {
-	rank  int
-	begun uint64
-	quiet time.Duration
-}
-
-// inquire finds the ranks that say nothing, and those yet to begin this rank's last collective.
-// The rank that a stalled one waits for is often itself waiting, so all are asked.
-// It also finds for how long, up to the timeout, no rank's collectives have moved.
-func (m *Mesh) inquire() (silent, behind []int, quiet time.Duration) {
-	quiet = m.timeout
-	m.mu.Lock()
-	for _, p := range m.peers {
-		if p.control != nil && p.fate == "" {
-			silent = append(silent, p.rank)
-			p.post(frame{kind: frameAsk})
-		}
-	}
-	m.mu.Unlock()
-	expired := time.After(answerTimeout)
-	for len(silent) > 0 {
-		select {
-		case a := <-m.answers:
-			silent = slices.DeleteFunc(silent, func(r int) bool { return r == a.rank })
-			quiet = min(quiet, a.quiet)
-			if a.begun < m.begun.Load() {
-				behind = append(behind, a.rank)
-			}
-		case <-expired:
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			// A rank that left before it could answer was not stalled.
-			if silent = slices.DeleteFunc(silent, func(r int) bool { return m.peers[r].fate != "" }); len(silent) == 0 {
-				quiet = 0
-			}
-			return silent, behind, quiet
-		case <-m.broken:
-			return nil, nil, m.timeout
-		}
-	}
-	return nil, behind, quiet
-}
-
-// collectiveStalled returns a later deadline if bytes still move between other ranks, and else fails.
-func (m *Mesh) collectiveStalled() (time.Time, error) {
-	m.inquiry.Lock()
-	defer m.inquiry.Unlock()
-	silent, behind, quiet := m.inquire()
-	if len(silent) == 0 && quiet < m.timeout {
-		return time.Now().Add(m.timeout - quiet), nil
-	}
-	var found []string
-	if len(silent) > 0 {
-		found = append(found, fmt.Sprintf("%s stopped responding and did not reach the end of %v", m.names(silent), m.what))
-	}
-	if len(behind) > 0 {
-		found = append(found, fmt.Sprintf("%s did not reach %v", m.names(behind), m.what))
-	}
-	if found == nil {
-		var awaited []int
-		for _, p := range m.dozing {
-			awaited = append(awaited, p.rank)
-		}
-		found = append(found, fmt.Sprintf("%s exchanged nothing with %s in %v", m.names(awaited), m.Name(m.rank), m.what))
-	}
-	return time.Time{}, m.Fail(fmt.Errorf("%s within %v", strings.Join(found, ", and "), m.timeout))
-}
-
-func (m *Mesh) letterStalled(what string, rank int, matched bool) error {
-	m.inquiry.Lock()
-	defer m.inquiry.Unlock()
-	who := "no rank matched"
-	if rank != AnyRank {
-		who = m.Name(rank) + " did not match"
-	}
-	err := fmt.Errorf("%s %s on %s within %v", who, what, m.Name(m.rank), m.timeout)
-	if matched {
-		err = fmt.Errorf("%s matched %s on %s, but nothing moved for %v", m.Name(rank), what, m.Name(m.rank), m.timeout)
-	}
-	if silent, _, _ := m.inquire(); len(silent) > 0 {
-		err = fmt.Errorf("%s stopped responding: %w", m.names(silent), err)
-	}
-	return m.Fail(err)
-}
-
+// names lists some ranks of the mesh, for an error.
 func (m *Mesh) names(ranks []int) string { return listRanks(ranks, m.Name) }
 
-// listRanks names the first few of some ranks.
+// listRanks names the lowest few of some ranks, as in "rank 1, rank 2 and rank 5", and counts the rest.
 func listRanks(ranks []int, name func(int) string) string {
-	const most = 8
+	const maxNamed = 8
+	sorted := slices.Sorted(slices.Values(ranks))
+
 	var names []string
-	for _, r := range slices.Sorted(slices.Values(ranks))[:min(len(ranks), most)] {
+	for _, r := range sorted[:min(len(sorted), maxNamed)] {
 		names = append(names, name(r))
 	}
-	if len(ranks) > most {
-		names = append(names, fmt.Sprintf("%d more", len(ranks)-most))
+	if len(ranks) > maxNamed {
+		names = append(names, fmt.Sprintf("%d more", len(ranks)-maxNamed))
 	}
 	if last := len(names) - 1; last > 0 {
 		return strings.Join(names[:last], ", ") + " and " + names[last]

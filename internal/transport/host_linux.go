@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const canShare = true
+const canShareMemory = true
 
 // hostName tells apart machines, and network namespaces within one. What cannot be read is left out.
 func hostName() string {
@@ -21,34 +21,35 @@ func hostName() string {
 	return name + " " + strings.TrimSpace(string(boot)) + " " + network
 }
 
-func allowedCores() []byte {
+// cpuAffinity returns the cores that this process may run on, as for [Endpoint.Cores].
+func cpuAffinity() []byte {
 	var set unix.CPUSet
 	_ = unix.SchedGetaffinity(0, &set) // with no cores known, a rank yields instead of spinning
-	cores := new(big.Int)
+	mask := new(big.Int)
 	for core, left := 0, set.Count(); left > 0; core++ {
 		if set.IsSet(core) {
-			cores.SetBit(cores, core, 1)
+			mask.SetBit(mask, core, 1)
 			left--
 		}
 	}
-	return cores.Bytes()
+	return mask.Bytes()
 }
 
+// yieldThread offers this thread's core to any other thread that is ready to run.
 func yieldThread() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// offerSegment makes shared memory and passes it over conn. The memory has no name, so it needs
-// no room in /dev/shm and goes with its last user. If there is none to be had, both ends get nil.
-func offerSegment(conn *net.UnixConn, size int) ([]byte, error) {
-	var segment, rights []byte
-	if fd, err := unix.MemfdCreate("gaggle", unix.MFD_CLOEXEC); err == nil {
-		defer func() { _ = closeFD(fd) }()
-		if unix.Ftruncate(fd, int64(size)) == nil {
-			if segment, err = mapSegment(fd, size); err == nil {
-				rights = unix.UnixRights(fd)
-			}
-		}
+// sendSegment makes shared memory, and passes its descriptor over conn with one byte. The memory has no name,
+// so it needs no room in /dev/shm and goes with its last user. If none can be made or passed, it sends
+// the byte alone, and both ends get a nil segment.
+func sendSegment(conn *net.UnixConn, size int) ([]byte, error) {
+	var rights []byte
+	segment, fd, err := createSegment(size)
+	if err == nil {
+		defer func() { _ = unix.Close(fd) }()
+		rights = unix.UnixRights(fd)
 	}
-	_, _, err := conn.WriteMsgUnix([]byte{0}, rights, nil)
+
+	_, _, err = conn.WriteMsgUnix([]byte{0}, rights, nil)
 	if errors.Is(err, unix.ETOOMANYREFS) { // too many descriptors are in flight on this host
 		_, err = conn.Write([]byte{0})
 		return nil, errors.Join(err, unmapSegment(segment))
@@ -56,23 +57,44 @@ func offerSegment(conn *net.UnixConn, size int) ([]byte, error) {
 	return segment, err
 }
 
-func acceptSegment(conn *net.UnixConn, size int) ([]byte, error) {
-	rights := make([]byte, unix.CmsgSpace(4))
+// createSegment returns zeroed shared memory, and a descriptor by which another process can map it.
+func createSegment(size int) (segment []byte, fd int, err error) {
+	fd, err = unix.MemfdCreate("gaggle", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, -1, err
+	}
+	if err := unix.Ftruncate(fd, int64(size)); err != nil {
+		return nil, -1, errors.Join(err, unix.Close(fd))
+	}
+	segment, err = mapSegment(fd, size)
+	if err != nil {
+		return nil, -1, errors.Join(err, unix.Close(fd))
+	}
+	return segment, fd, nil
+}
+
+// receiveSegment maps the memory that sendSegment passed, or returns nil if it passed none.
+func receiveSegment(conn *net.UnixConn, size int) ([]byte, error) {
+	rights := make([]byte, unix.CmsgSpace(4)) // room for one descriptor
 	_, n, flags, _, err := conn.ReadMsgUnix(make([]byte, 1), rights)
-	if err == nil && flags&unix.MSG_CTRUNC != 0 {
-		err = unix.EMFILE
-	}
-	if err != nil || n == 0 {
+	switch {
+	case err != nil:
 		return nil, err
+	case flags&unix.MSG_CTRUNC != 0: // the kernel dropped the descriptor, since this process may open no more
+		return nil, unix.EMFILE
+	case n == 0:
+		return nil, nil
 	}
+
 	header, data, _, err := unix.ParseOneSocketControlMessage(rights[:n])
 	if err != nil {
 		return nil, err
 	}
 	fds, err := unix.ParseUnixRights(&unix.SocketControlMessage{Header: header, Data: data})
 	for _, fd := range fds {
-		defer func() { _ = closeFD(fd) }()
+		defer func() { _ = unix.Close(fd) }()
 	}
+
 	var stat unix.Stat_t
 	if err != nil || len(fds) != 1 || unix.Fstat(fds[0], &stat) != nil || stat.Size != int64(size) {
 		return nil, fmt.Errorf("expected %d bytes of shared memory, found %d", size, stat.Size)
@@ -84,6 +106,7 @@ func mapSegment(fd, size int) ([]byte, error) {
 	return unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
+// unmapSegment does nothing to a nil segment.
 func unmapSegment(segment []byte) error {
 	if segment == nil {
 		return nil

@@ -11,14 +11,15 @@ import (
 )
 
 // Ranks on this system talk only over TCP.
-const canShare = false
+const canShareMemory = false
 
 func hostName() string {
 	name, _ := os.Hostname() // without one, all ranks count as one host, which is only slower
 	return name
 }
 
-func allowedCores() []byte {
+// cpuAffinity returns a mask of all cores, as for [Endpoint.Cores].
+func cpuAffinity() []byte {
 	one := big.NewInt(1)
 	cores := new(big.Int).Lsh(one, uint(runtime.NumCPU()))
 	return cores.Sub(cores, one).Bytes()
@@ -26,6 +27,6 @@ func allowedCores() []byte {
 
 func yieldThread() { runtime.Gosched() }
 
-func offerSegment(*net.UnixConn, int) ([]byte, error)  { return nil, errors.ErrUnsupported }
-func acceptSegment(*net.UnixConn, int) ([]byte, error) { return nil, errors.ErrUnsupported }
-func unmapSegment([]byte) error                        { return nil }
+func sendSegment(*net.UnixConn, int) ([]byte, error)    { return nil, errors.ErrUnsupported }
+func receiveSegment(*net.UnixConn, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func unmapSegment([]byte) error                         { return nil }

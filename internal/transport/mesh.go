@@ -1,13 +1,3 @@
-// Package transport connects the ranks of a group, moves their bytes, and finds out which one failed.
-//
-// A [Node] is a rank's presence in a job: it listens, meets the others, and connects a [Mesh] for each
-// group. In a mesh every pair of ranks has two connections:
-//
-//   - A link, for collectives: shared memory on one host, and TCP otherwise. The goroutine that
-//     calls a collective drives its links itself, and sleeps only after spinning.
-//   - A control connection, served by goroutines, so that it works whatever the rank is doing.
-//     It carries point-to-point messages (on one host, their bytes go through shared memory), news of
-//     a failure, and questions about progress.
 package transport
 
 import (
@@ -20,83 +10,97 @@ import (
 	"time"
 )
 
-// MinChunk is the most that can be borrowed from any rank at all.
+// MinChunk is the number of bytes that [Mesh.Borrow] can take from any rank, on this host or another.
 const MinChunk = 16 << 10
 
 // A Mesh is one rank's connections to the others of a group.
 type Mesh struct {
-	node    *Node
-	id      id
-	rank    int
-	cards   []Card
-	timeout time.Duration
-	peers   []*peer // this rank's own entry has no connections
-	chunk   int
-	pace    pace
-	poller  *poller
+	node      *Node // nil in a mesh of one
+	id        id    // the same on every rank of the group
+	rank      int
+	endpoints []Endpoint // by rank
+	peers     []*peer    // by rank; this rank's own entry has no connections
+	timeout   time.Duration
+	chunk     int
+	waitMode  waitMode
+	poller    *poller // nil in a mesh of one
 
 	// These belong to the goroutine that runs a collective.
-	ctx       context.Context
-	what      fmt.Stringer
-	step      []transfer
-	moves     uint
-	dozing    []*peer
-	interests []interest
-	armed     <-chan struct{}
-	disarm    func() bool
+	ctx         context.Context // of the current collective
+	call        fmt.Stringer    // describes the current collective in errors
+	step        []transfer      // the transfers that the next Wait completes
+	moves       uint            // how many passes over a step have moved bytes
+	awaited     []*peer         // the peers that the rank last slept on
+	interests   []interest      // what it slept on, one for each of awaited
+	watchedDone <-chan struct{} // of the context whose end wakes the poller
+	unwatch     func() bool     // stops watching that context
 
-	begun   atomic.Uint64 // collectives
+	// These tell a stall from slow progress. See stall.go.
+	begun   atomic.Uint64 // how many collectives this rank has begun
 	movedAt atomic.Int64  // about when a collective last moved bytes, by clock
-	failure atomic.Pointer[error]
-	broken  chan struct{} // closed once failure is set
-	stopped chan struct{} // closed once the peers were told, and no goroutine holds a caller's memory
-	serving sync.WaitGroup
-	inquiry sync.Mutex
-	answers chan answer
+	queryMu sync.Mutex    // held while asking the peers for their progress
+	reports chan progressReport
 
-	mu       sync.Mutex // guards what follows, and the like part of each peer
-	mail     mailbox
-	children map[id]int // how many subgroups each list of ranks has had
+	// These hold the mesh's failure. See failure.go.
+	failure atomic.Pointer[error] // the first one
+	broken  chan struct{}         // closed once failure is set
+	stopped chan struct{}         // closed once the peers were told, and no goroutine holds a caller's memory
+	serving sync.WaitGroup        // the readers and writers of the control connections
+
+	mu        sync.Mutex // guards what follows, and the marked fields of each peer and Message
+	mailbox   mailbox
+	subgroups map[id]int // how many subgroups each list of ranks has had
 }
 
+// A peer is this rank's state for one rank of the mesh.
 type peer struct {
 	rank    int
 	link    link
 	control net.Conn
-	kick    chan struct{} // tells the writer that there is something to write
-	gone    chan struct{} // closed once nothing more will be read from control
+	wake    chan struct{} // tells the writer of control that there is something to write
+	gone    chan struct{} // closed once exitReason is set; nothing more is then read from control
 
-	inTrays, outTrays [][]byte // shared memory for the bytes of letters, used in turn; nil if there is none
+	// The staging buffers are shared memory for the bytes of messages, used in turn. They are nil if link is a socket.
+	inStaging, outStaging [][]byte
 
-	loan      []byte
-	dozeIndex int
+	// These belong to the goroutine that runs a collective.
+	borrowed     []byte // the result of the last Borrow
+	awaitedIndex int    // this peer's index in Mesh.awaited, if it is there
 
 	// Guarded by Mesh.mu.
-	fate               string // how it went, such as "died"
-	filled, emptied    uint64 // outTrays so far
-	frames             []frame
-	movedAt            time.Duration // when a letter last moved either way, by clock
-	sending, receiving []*Letter     // matched, in the order in which their bytes travel
+	exitReason         string        // how the peer went, such as "closed the group"; empty until it does
+	filled, drained    uint64        // how many of outStaging this rank has filled, and the peer has read
+	frames             []frame       // waiting for the writer
+	movedAt            time.Duration // when a message last moved either way, by clock
+	sending, receiving []*Message    // matched, in the order in which their bytes travel
 }
 
-func newMesh(rank int, cards []Card, timeout time.Duration) *Mesh {
-	n := len(cards)
+// newMesh returns a mesh with no connections.
+func newMesh(rank int, endpoints []Endpoint, timeout time.Duration) *Mesh {
+	n := len(endpoints)
 	m := &Mesh{
-		rank: rank, cards: cards, timeout: timeout,
-		chunk: hostChunk(cards, rank), pace: hostPace(cards, rank),
-		step: make([]transfer, 0, 2*n), dozing: make([]*peer, 0, n), interests: make([]interest, 0, n),
-		disarm: func() bool { return false },
-		broken: make(chan struct{}), stopped: make(chan struct{}), answers: make(chan answer, n),
-		children: map[id]int{},
+		rank:      rank,
+		endpoints: endpoints,
+		timeout:   timeout,
+		chunk:     hostChunk(endpoints, rank),
+		waitMode:  chooseWaitMode(endpoints, rank),
+		step:      make([]transfer, 0, 2*n),
+		awaited:   make([]*peer, 0, n),
+		interests: make([]interest, 0, n),
+		unwatch:   func() bool { return false },
+		reports:   make(chan progressReport, n),
+		broken:    make(chan struct{}),
+		stopped:   make(chan struct{}),
+		subgroups: map[id]int{},
 	}
 	for r := range n {
-		m.peers = append(m.peers, &peer{rank: r, kick: make(chan struct{}, 1), gone: make(chan struct{})})
+		m.peers = append(m.peers, &peer{rank: r, wake: make(chan struct{}, 1), gone: make(chan struct{})})
 	}
 	return m
 }
 
 // Alone returns a mesh of one rank. It holds no descriptor and runs no goroutine.
-func Alone(timeout time.Duration) *Mesh { return newMesh(0, []Card{{}}, timeout) }
+func Alone(timeout time.Duration) *Mesh { return newMesh(0, []Endpoint{{}}, timeout) }
 
 // Rank returns this rank's number in the mesh.
 func (m *Mesh) Rank() int { return m.rank }
@@ -105,14 +109,14 @@ func (m *Mesh) Rank() int { return m.rank }
 func (m *Mesh) Size() int { return len(m.peers) }
 
 // Host returns a name that the ranks of one host share, whichever transport joins them.
-func (m *Mesh) Host(rank int) string { return m.cards[rank].Host }
+func (m *Mesh) Host(rank int) string { return m.endpoints[rank].Host }
 
-// Chunk returns the most that the ranks of this host can borrow from each other.
+// Chunk returns the number of bytes that [Mesh.Borrow] can take from a rank of this host.
 func (m *Mesh) Chunk() int { return m.chunk }
 
 // Name returns what errors call a rank.
 func (m *Mesh) Name(rank int) string {
-	if inJob := m.cards[rank].Rank; inJob != rank {
+	if inJob := m.endpoints[rank].Rank; inJob != rank {
 		return fmt.Sprintf("rank %d (rank %d of the job)", rank, inJob)
 	}
 	return fmt.Sprintf("rank %d", rank)
@@ -128,14 +132,15 @@ func (m *Mesh) Leave() {
 // Close leaves, and frees the mesh. It must be called once, with no collective running.
 func (m *Mesh) Close() error {
 	m.Leave()
-	m.disarm()
+	m.unwatch()
+
 	var err error
 	for _, p := range m.peers {
 		if p.link != nil {
 			err = errors.Join(err, p.link.close())
 		}
 		if p.control != nil {
-			p.hangUp() // its reader may have done so
+			p.closeControl() // its reader may have done so already
 		}
 	}
 	if m.poller != nil {

@@ -12,22 +12,24 @@ import (
 	"time"
 )
 
-// admitTimeout is how long a stranger may hold a connection without proving itself.
-const admitTimeout = 30 * time.Second
+// handshakeTimeout is how long an accepted connection may take to complete the handshake.
+const handshakeTimeout = 30 * time.Second
 
 // A Config describes one rank of a job.
 type Config struct {
 	Rank, Size int
-	Job, Token string
+	Job, Token string        // together, the secret of the handshake
 	Timeout    time.Duration // of any wait for other ranks
-	TCPOnly    bool
-	Host       string // ranks with the same are on one host; empty asks the system
+	TCPOnly    bool          // share no memory, even on one host
+	Host       string        // equal for the ranks of one host; if empty, the system is asked
 }
 
 // A Route is a rank's place in the network.
 type Route struct {
-	Self netip.Addr // what other ranks dial
-	// Store, if valid, is the store's host. A rank that reached the store over loopback is there.
+	// Self is the address that other ranks dial.
+	Self netip.Addr
+	// Store, if valid, is the address of the store's host. A rank of another host that gives a loopback address
+	// reached the store over loopback, and so is dialed at this one.
 	Store netip.Addr
 	// Everywhere listens on all interfaces, not only on Self.
 	Everywhere bool
@@ -35,21 +37,21 @@ type Route struct {
 
 // A Node is a rank's listeners. It lives until it and all of its meshes are closed.
 type Node struct {
-	config Config
-	route  Route
-	card   Card
-	secret secret
+	config   Config
+	route    Route
+	endpoint Endpoint
+	secret   secret
 
-	users     atomic.Int32
-	listeners []net.Listener
-	closed    context.Context
-	close     context.CancelFunc
-	running   sync.WaitGroup
-	deaf      atomic.Pointer[error] // why the last Accept failed, if it did
-	enrolled  chan struct{}         // closed once this node takes no enrolments
+	refs           atomic.Int32 // one for the caller of Listen, and one for each mesh
+	listeners      []net.Listener
+	ctx            context.Context // ends with the last Close
+	cancel         context.CancelFunc
+	running        sync.WaitGroup        // the accept loops, and a goroutine for each connection not yet claimed
+	acceptErr      atomic.Pointer[error] // why the last Accept failed, if it did
+	rendezvousOver chan struct{}         // closed once rank 0 takes no more join requests
 
 	mu       sync.Mutex
-	arrivals map[ticket]chan net.Conn
+	incoming map[connKey]chan net.Conn // hands each accepted connection to the goroutine that awaits its key
 }
 
 // Listen starts a node.
@@ -62,133 +64,169 @@ func Listen(c Config, route Route) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	self := randomID()
+	port := uint16(tcp.Addr().(*net.TCPAddr).Port)
 	n := &Node{
-		config: c, route: route, secret: newSecret(c.Job, c.Token), listeners: []net.Listener{tcp},
-		enrolled: make(chan struct{}), arrivals: map[ticket]chan net.Conn{},
-		card: Card{
-			ID: self[:], Rank: c.Rank, Host: cmp.Or(c.Host, hostName()), Process: thisProcess, Cores: allowedCores(),
-			Addr: netip.AddrPortFrom(route.Self, uint16(tcp.Addr().(*net.TCPAddr).Port)),
+		config: c,
+		route:  route,
+		endpoint: Endpoint{
+			ID:      self[:],
+			Rank:    c.Rank,
+			Addr:    netip.AddrPortFrom(route.Self, port),
+			Host:    cmp.Or(c.Host, hostName()),
+			Process: thisProcess,
+			Cores:   cpuAffinity(),
 		},
+		secret:         newSecret(c.Job, c.Token),
+		listeners:      []net.Listener{tcp},
+		rendezvousOver: make(chan struct{}),
+		incoming:       map[connKey]chan net.Conn{},
 	}
-	if canShare && !c.TCPOnly {
-		if local, err := net.Listen("unix", n.card.localName()); err == nil { // else TCP serves
-			n.listeners, n.card.Shares = append(n.listeners, local), true
+	if canShareMemory && !c.TCPOnly {
+		// Shared memory is passed over a Unix socket. Without one, TCP serves.
+		if local, err := net.Listen("unix", n.endpoint.unixAddr()); err == nil {
+			n.listeners = append(n.listeners, local)
+			n.endpoint.Shares = true
 		}
 	}
-	n.users.Store(1)
-	n.closed, n.close = context.WithCancel(context.Background())
+
+	n.refs.Store(1)
+	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, l := range n.listeners {
-		n.running.Go(func() { n.accept(l) })
+		n.running.Go(func() { n.acceptLoop(l) })
 	}
 	return n, nil
 }
 
-// Close gives up one use of the node.
+// Close gives up one reference to the node. The last closes its listeners.
 func (n *Node) Close() {
-	if n.users.Add(-1) > 0 {
+	if n.refs.Add(-1) > 0 {
 		return
 	}
 	for _, l := range n.listeners {
 		_ = l.Close()
 	}
-	n.close()
+	n.cancel()
 	n.running.Wait()
 }
 
-func (n *Node) accept(l net.Listener) {
+func (n *Node) acceptLoop(l net.Listener) {
 	for {
 		conn, err := l.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			n.deaf.Store(&err)
-			time.Sleep(50 * time.Millisecond) // out of descriptors, until some stranger leaves
+			// The process is probably out of descriptors, which may pass.
+			n.acceptErr.Store(&err)
+			time.Sleep(50 * time.Millisecond)
 		default:
-			n.deaf.Store(nil)
-			n.running.Go(func() { n.admit(conn) })
+			n.acceptErr.Store(nil)
+			n.running.Go(func() { n.handleConn(conn) })
 		}
 	}
 }
 
-// excuse puts the absence of other ranks down to this one, if it cannot let them in.
-func (n *Node) excuse(absence error) error {
-	if err := n.deaf.Load(); err != nil {
-		return fmt.Errorf("rank %d cannot accept connections (%w), so %w", n.card.Rank, *err, absence)
+// withAcceptError takes an error that says that other ranks are absent. If this rank cannot accept connections,
+// it adds that as the cause.
+func (n *Node) withAcceptError(absence error) error {
+	if err := n.acceptErr.Load(); err != nil {
+		return fmt.Errorf("rank %d cannot accept connections (%w), so %w", n.endpoint.Rank, *err, absence)
 	}
 	return absence
 }
 
-// admit holds a connection that proves itself until this rank asks for it.
-func (n *Node) admit(conn net.Conn) {
-	ctx, cancel := context.WithTimeout(n.closed, admitTimeout)
+// handleConn runs the handshake on an accepted connection, and then holds it until this rank asks for its key.
+func (n *Node) handleConn(conn net.Conn) {
+	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
-	var t ticket
-	if converse(ctx, conn, func() (err error) { t, err = n.secret.admit(conn, id(n.card.ID)); return err }) != nil {
+	var key connKey
+	err := runOrClose(ctx, conn, func() (err error) {
+		key, err = n.secret.listenerHandshake(conn, id(n.endpoint.ID))
+		return err
+	})
+	if err != nil {
 		return
 	}
+
 	var tooLate chan struct{}
-	if t.purpose == forEnrolment {
-		tooLate = n.enrolled
+	if key.kind == connRendezvous {
+		tooLate = n.rendezvousOver
 	}
 	select {
-	case n.arrival(t) <- conn:
+	case n.incomingFor(key) <- conn:
 		return
 	case <-tooLate:
-	case <-n.closed.Done():
+	case <-n.ctx.Done():
 	}
 	_ = conn.Close()
 }
 
-func (n *Node) arrival(t ticket) chan net.Conn {
+// incomingFor returns the channel for connections with a key. Either its sender or its receiver may come first.
+func (n *Node) incomingFor(key connKey) chan net.Conn {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.arrivals[t] == nil {
-		n.arrivals[t] = make(chan net.Conn)
+	if n.incoming[key] == nil {
+		n.incoming[key] = make(chan net.Conn)
 	}
-	return n.arrivals[t]
+	return n.incoming[key]
 }
 
-// await returns the one connection that will come with ticket t.
-func (n *Node) await(ctx context.Context, t ticket) (net.Conn, error) {
+// awaitConn returns the one connection that will come with a key.
+func (n *Node) awaitConn(ctx context.Context, key connKey) (net.Conn, error) {
 	select {
-	case conn := <-n.arrival(t):
+	case conn := <-n.incomingFor(key):
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		delete(n.arrivals, t)
+		delete(n.incoming, key)
 		return conn, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// dial connects to a node: by a Unix socket if the two can share memory, and else by TCP.
-func (n *Node) dial(ctx context.Context, to Card, t ticket) (conn net.Conn, err error) {
-	var dialer net.Dialer
-	sameHost := to.Host == n.card.Host
-	if sameHost && to.Shares && n.card.Shares {
-		conn, _ = dialer.DialContext(ctx, "unix", to.localName()) // a sandbox may forbid it
+// dial connects to a node, and runs the handshake.
+func (n *Node) dial(ctx context.Context, to Endpoint, key connKey) (net.Conn, error) {
+	conn, err := n.dialSocket(ctx, to)
+	if err != nil {
+		return nil, err
 	}
-	if conn == nil {
-		addr := to.Addr
-		if !sameHost && addr.Addr().IsLoopback() && n.route.Store.IsValid() {
-			addr = netip.AddrPortFrom(n.route.Store, addr.Port())
-		}
-		if conn, err = dialer.DialContext(ctx, "tcp", addr.String()); err != nil {
-			if !sameHost && to.Addr.Addr().IsLoopback() {
-				err = fmt.Errorf("%w (it gave a loopback address: set GAGGLE_ADDR on its host)", err)
-			}
-			return nil, err
-		}
+	handshake := func() error { return n.secret.dialerHandshake(conn, id(to.ID), key) }
+	if err := runOrClose(ctx, conn, handshake); err != nil {
+		return nil, err
 	}
-	return conn, converse(ctx, conn, func() error { return n.secret.introduce(conn, id(to.ID), t) })
+	return conn, nil
 }
 
-// converse runs talk until ctx ends. On failure it closes conn.
-func converse(ctx context.Context, conn net.Conn, talk func() error) error {
+// dialSocket connects to a node by a Unix socket if the two can share memory, and else by TCP.
+func (n *Node) dialSocket(ctx context.Context, to Endpoint) (net.Conn, error) {
+	var dialer net.Dialer
+	sameHost := to.Host == n.endpoint.Host
+	if sameHost && to.Shares && n.endpoint.Shares {
+		// A sandbox may forbid this, and still allow TCP.
+		if conn, err := dialer.DialContext(ctx, "unix", to.unixAddr()); err == nil {
+			return conn, nil
+		}
+	}
+
+	addr := to.Addr
+	remoteLoopback := !sameHost && addr.Addr().IsLoopback()
+	if remoteLoopback && n.route.Store.IsValid() {
+		addr = netip.AddrPortFrom(n.route.Store, addr.Port())
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
+	if err != nil && remoteLoopback {
+		return nil, fmt.Errorf("%w (it gave a loopback address: set GAGGLE_ADDR on its host)", err)
+	}
+	return conn, err
+}
+
+// runOrClose runs f, which does I/O on conn. If ctx ends first, it closes conn to interrupt f.
+// Whenever it returns an error, conn is closed.
+func runOrClose(ctx context.Context, conn net.Conn, f func() error) error {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err := talk()
+	err := f()
 	if !stop() {
 		return ctx.Err()
 	}

@@ -9,30 +9,37 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A poller sleeps on descriptors. They go into an epoll set, and the runtime watches the set,
+// A poller sleeps on descriptors. They go into an epoll set, and Go's runtime watches the set's own descriptor,
 // so a sleeping rank holds no thread and keeps no goroutine from running.
 type poller struct {
-	alarm
-	fd     int
-	file   *os.File
-	raw    syscall.RawConn
-	ready  func(uintptr) bool // made once, as a closure allocates
-	events [1]unix.EpollEvent
+	wakePipe
+	fd     int                // of the epoll set
+	file   *os.File           // fd, as the runtime knows it
+	raw    syscall.RawConn    // of file
+	ready  func(uintptr) bool // reports whether the set has an event; made once, as a closure allocates
+	events [1]unix.EpollEvent // scratch for system calls
 }
 
 func newPoller() (*poller, error) {
 	p := new(poller)
-	err := p.open()
-	if err != nil {
+	if err := p.open(); err != nil {
 		return nil, err
 	}
-	if p.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		return nil, errors.Join(err, p.alarm.close())
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, errors.Join(err, p.wakePipe.close())
 	}
-	blocking := unix.SetNonblock(p.fd, true) // or the runtime would not watch it
-	p.file = os.NewFile(uintptr(p.fd), "epoll")
+	if err := unix.SetNonblock(fd, true); err != nil { // the runtime watches only non-blocking descriptors
+		return nil, errors.Join(err, unix.Close(fd), p.wakePipe.close())
+	}
+
+	p.fd = fd
+	p.file = os.NewFile(uintptr(fd), "epoll")
 	p.raw, err = p.file.SyscallConn()
-	if err := errors.Join(blocking, err, p.add(interest{fd: p.fds[0], read: true})); err != nil {
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	if err := p.add(interest{fd: p.readFD, read: true}); err != nil {
 		return nil, errors.Join(err, p.close())
 	}
 	p.ready = func(uintptr) bool {
@@ -53,25 +60,27 @@ func (p *poller) add(in interest) error {
 	return unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, in.fd, &p.events[0])
 }
 
-// sleep returns when an interest is ready, the alarm is woken, or the deadline passes.
+// sleep returns when an interest is ready, wake is called, or the deadline passes.
 func (p *poller) sleep(interests []interest, deadline time.Time) error {
 	for _, in := range interests {
 		if err := p.add(in); err != nil {
 			return err
 		}
 	}
+
 	if err := p.file.SetReadDeadline(deadline); err != nil {
 		return err
 	}
 	if err := p.raw.Read(p.ready); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
+
 	for _, in := range interests {
 		if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, in.fd, nil); err != nil {
 			return err
 		}
 	}
-	return p.reset()
+	return p.drain()
 }
 
-func (p *poller) close() error { return errors.Join(p.file.Close(), p.alarm.close()) }
+func (p *poller) close() error { return errors.Join(p.file.Close(), p.wakePipe.close()) }

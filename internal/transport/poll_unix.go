@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A poller sleeps on descriptors.
+// A poller sleeps on descriptors, with poll(2).
 type poller struct {
-	alarm
-	set []unix.PollFd
+	wakePipe
+	set []unix.PollFd // kept between sleeps, so that they do not allocate
 }
 
 func newPoller() (*poller, error) {
@@ -22,9 +22,9 @@ func newPoller() (*poller, error) {
 	return p, nil
 }
 
-// sleep returns when an interest is ready, the alarm is woken, or the deadline passes.
+// sleep returns when an interest is ready, wake is called, or the deadline passes.
 func (p *poller) sleep(interests []interest, deadline time.Time) error {
-	p.set = append(p.set[:0], unix.PollFd{Fd: int32(p.fds[0]), Events: unix.POLLIN})
+	p.set = append(p.set[:0], unix.PollFd{Fd: int32(p.readFD), Events: unix.POLLIN})
 	for _, in := range interests {
 		entry := unix.PollFd{Fd: int32(in.fd)}
 		if in.read {
@@ -35,9 +35,11 @@ func (p *poller) sleep(interests []interest, deadline time.Time) error {
 		}
 		p.set = append(p.set, entry)
 	}
+
 	wait := min(max(time.Until(deadline), 0), time.Hour)
-	if _, err := tried(unix.Poll(p.set, int(wait.Milliseconds())+1)); err != nil {
+	milliseconds := int(wait.Milliseconds()) + 1 // rounded up
+	if _, err := ignoreTemporary(unix.Poll(p.set, milliseconds)); err != nil {
 		return err
 	}
-	return p.reset()
+	return p.drain()
 }

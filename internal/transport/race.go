@@ -6,6 +6,6 @@ import "sync/atomic"
 
 var raceClock atomic.Uint64
 
-// raceSync tells the race detector, which cannot see mapped memory, that a message orders its
+// raceSync tells the race detector, which cannot see mapped memory, that a packet orders its
 // sender before its receiver. Ranks that are goroutines can then rely on a barrier.
 func raceSync() { raceClock.Add(1) }

@@ -3,10 +3,10 @@ package transport
 // socketChunk bounds one system call, so that reads and writes take turns.
 const socketChunk = 1 << 20
 
-// A socketLink is a link over a stream socket. The bytes travel bare, with no frames.
+// A socketLink is a link over a non-blocking stream socket. The bytes travel bare, with no frames.
 type socketLink struct {
 	fd     int
-	peeked []byte
+	peeked []byte // read from the socket, and not yet released
 }
 
 func (l *socketLink) send(p []byte) (int, error) { return tryWrite(l.fd, p[:min(len(p), socketChunk)]) }
@@ -15,7 +15,8 @@ func (l *socketLink) recv(p []byte) (int, error) { return tryRead(l.fd, p[:min(l
 func (l *socketLink) peek(n int) ([]byte, error) {
 	have := len(l.peeked)
 	if cap(l.peeked) < n {
-		l.peeked = append(alignedBytes(min(2*n, socketChunk))[:0], l.peeked...)
+		grown := alignedBytes(min(2*n, socketChunk))
+		l.peeked = append(grown[:0], l.peeked...)
 	}
 	got, err := tryRead(l.fd, l.peeked[have:n])
 	l.peeked = l.peeked[:have+got]
@@ -30,15 +31,15 @@ func (l *socketLink) reply(p []byte) (int, error) {
 	return l.send(p)
 }
 
-func (l *socketLink) reclaim(p []byte) (int, error) { return l.recv(p) }
+func (l *socketLink) recvReply(p []byte) (int, error) { return l.recv(p) }
 
-func (l *socketLink) doze(sending bool) interest {
+func (l *socketLink) prepareSleep(sending bool) interest {
 	return interest{fd: l.fd, read: !sending, write: sending}
 }
 
-func (l *socketLink) rouse()       {}
+func (l *socketLink) finishSleep() {}
 func (l *socketLink) close() error { return closeSocket(l.fd) }
 
-// alignedBytes returns at least n bytes that can hold any element: the allocator aligns
-// whole cache lines.
+// alignedBytes returns at least n bytes, aligned for any element type. It rounds n up to whole cache lines,
+// because the allocator aligns a block of such a size.
 func alignedBytes(n int) []byte { return make([]byte, (n+cacheLine-1)&^(cacheLine-1)) }

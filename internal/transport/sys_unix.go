@@ -12,84 +12,97 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// detach returns a non-blocking copy of conn's descriptor that the runtime does not watch.
-// Were it watched, every message would wake a thread for nothing.
-func detach(conn net.Conn) (fd int, err error) {
+// detach returns a non-blocking copy of conn's descriptor that Go's runtime does not watch.
+// Were it watched, everything that arrived would wake a thread for nothing.
+func detach(conn net.Conn) (int, error) {
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return -1, err
 	}
-	if err := raw.Control(func(s uintptr) { fd, err = unix.FcntlInt(s, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+
+	var fd int
+	var dupErr error
+	err = raw.Control(func(original uintptr) {
+		fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
+	})
+	if err != nil {
 		return -1, err
 	}
-	return fd, err
+	return fd, dupErr
 }
 
+// tryRead reads from a non-blocking descriptor. It returns 0 and no error if there is nothing to read yet.
 func tryRead(fd int, p []byte) (int, error) {
 	n, err := unix.Read(fd, p)
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
-	return tried(n, err)
+	return ignoreTemporary(n, err)
 }
 
-func tryWrite(fd int, p []byte) (int, error) { return tried(unix.Write(fd, p)) }
+// tryWrite writes to a non-blocking descriptor. It returns 0 and no error if there is no room yet.
+func tryWrite(fd int, p []byte) (int, error) { return ignoreTemporary(unix.Write(fd, p)) }
 
-func tried(n int, err error) (int, error) {
+// ignoreTemporary takes a system call's results, and turns "try again" into a count of 0 with no error.
+func ignoreTemporary(n int, err error) (int, error) {
 	if err == unix.EAGAIN || err == unix.EINTR {
 		err = nil
 	}
 	return max(n, 0), err
 }
 
-func closeFD(fd int) error { return unix.Close(fd) }
-
 // closeSocket ends a connection even if a forked child, such as one of Python's, has a copy of its descriptor.
 func closeSocket(fd int) error {
 	_ = unix.Shutdown(fd, unix.SHUT_RDWR) // the peer may have gone
-	return closeFD(fd)
+	return unix.Close(fd)
 }
 
-// An alarm is a pipe that any goroutine can make readable, even while it is being closed.
-type alarm struct {
-	mu     sync.Mutex
+// A wakePipe lets any goroutine wake a poller, which always waits on the pipe's read end too.
+// wake is safe to call even during or after close.
+type wakePipe struct {
+	readFD, writeFD int
+	scratch         [16]byte // for drain
+
+	mu     sync.Mutex // keeps wake from writing to a descriptor that has been closed, and perhaps reused
 	closed bool
-	fds    [2]int
-	scrap  [16]byte
 }
 
-func (a *alarm) open() error {
-	syscall.ForkLock.RLock()
+func (w *wakePipe) open() error {
+	syscall.ForkLock.RLock() // so that no child inherits the pipe before it is marked close-on-exec
 	defer syscall.ForkLock.RUnlock()
-	if err := unix.Pipe(a.fds[:]); err != nil {
+
+	var fds [2]int
+	if err := unix.Pipe(fds[:]); err != nil {
 		return err
 	}
-	for _, fd := range a.fds {
+	w.readFD, w.writeFD = fds[0], fds[1]
+	for _, fd := range fds {
 		unix.CloseOnExec(fd)
 		if err := unix.SetNonblock(fd, true); err != nil {
-			return errors.Join(err, a.close())
+			return errors.Join(err, w.close())
 		}
 	}
 	return nil
 }
 
 // wake ends the sleep in progress, or else the next.
-func (a *alarm) wake() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.closed {
-		_, _ = tryWrite(a.fds[1], []byte{0}) // a full pipe is readable already
+func (w *wakePipe) wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.closed {
+		_, _ = tryWrite(w.writeFD, []byte{0}) // a full pipe is readable already
 	}
 }
 
-func (a *alarm) reset() error {
-	_, err := tryRead(a.fds[0], a.scrap[:])
+// drain consumes pending wake-ups.
+func (w *wakePipe) drain() error {
+	_, err := tryRead(w.readFD, w.scratch[:])
 	return err
 }
 
-func (a *alarm) close() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.closed = true
-	return errors.Join(closeFD(a.fds[0]), closeFD(a.fds[1]))
+func (w *wakePipe) close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	return errors.Join(unix.Close(w.readFD), unix.Close(w.writeFD))
 }

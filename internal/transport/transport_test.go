@@ -32,9 +32,9 @@ func listen(t *testing.T, c Config) *Node {
 }
 
 func connectAll(t *testing.T, nodes ...*Node) []*Mesh {
-	var roster []Card
+	var roster []Endpoint
 	for _, n := range nodes {
-		roster = append(roster, n.card)
+		roster = append(roster, n.endpoint)
 	}
 	meshes := make([]*Mesh, len(nodes))
 	var all errgroup.Group
@@ -53,7 +53,7 @@ func connectAll(t *testing.T, nodes ...*Node) []*Mesh {
 }
 
 func TestOnlyOneHostSharesMemory(t *testing.T) {
-	for other, want := range map[Config]bool{{Rank: 1}: canShare, {Rank: 1, Host: "far"}: false, {Rank: 1, TCPOnly: true}: false} {
+	for other, want := range map[Config]bool{{Rank: 1}: canShareMemory, {Rank: 1, Host: "far"}: false, {Rank: 1, TCPOnly: true}: false} {
 		for rank, m := range connectAll(t, listen(t, Config{}), listen(t, other)) {
 			if _, shares := m.peers[1-rank].link.(*shmLink); shares != want {
 				t.Errorf("with %+v, sharing on rank %d is %v", other, rank, shares)
@@ -65,7 +65,7 @@ func TestOnlyOneHostSharesMemory(t *testing.T) {
 func TestStrangersDisturbNothing(t *testing.T) {
 	a, b := listen(t, Config{TCPOnly: true}), listen(t, Config{Rank: 1})
 	for _, words := range []string{"", "GET / HTTP/1.1\r\n\r\n", string(make([]byte, 500))} {
-		conn, err := net.Dial("tcp", a.card.Addr.String())
+		conn, err := net.Dial("tcp", a.endpoint.Addr.String())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -74,12 +74,12 @@ func TestStrangersDisturbNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	stale := a.card
-	stale.ID = b.card.ID
-	if _, err := b.dial(t.Context(), stale, ticket{}); !errors.Is(err, errStranger) {
-		t.Errorf("a stale card gave %v", err)
+	stale := a.endpoint
+	stale.ID = b.endpoint.ID
+	if _, err := b.dial(t.Context(), stale, connKey{}); !errors.Is(err, errWrongNode) {
+		t.Errorf("a stale endpoint gave %v", err)
 	}
-	if _, err := listen(t, Config{Job: "other"}).dial(t.Context(), a.card, ticket{}); !errors.Is(err, errRefused) {
+	if _, err := listen(t, Config{Job: "other"}).dial(t.Context(), a.endpoint, connKey{}); !errors.Is(err, errWrongSecret) {
 		t.Errorf("another job got %v", err)
 	}
 	connectAll(t, a, b)
@@ -102,10 +102,10 @@ func (l *fullListener) Accept() (net.Conn, error) {
 func TestAcceptErrorIsTheCause(t *testing.T) {
 	a, b := listen(t, Config{}), listen(t, Config{Rank: 1})
 	a.config.Timeout = time.Millisecond
-	a.accept(new(fullListener))
-	_, convening := a.Convene(t.Context(), time.Now())
-	_, connecting := a.Connect(t.Context(), []Card{a.card, b.card})
-	for _, err := range []error{convening, connecting} {
+	a.acceptLoop(new(fullListener))
+	_, collecting := a.CollectRoster(t.Context(), time.Now())
+	_, connecting := a.Connect(t.Context(), []Endpoint{a.endpoint, b.endpoint})
+	for _, err := range []error{collecting, connecting} {
 		if !errors.Is(err, syscall.EMFILE) || !strings.HasPrefix(err.Error(), "rank 0 cannot accept") {
 			t.Errorf("got %v", err)
 		}
@@ -148,9 +148,9 @@ func TestIdleRankWaitsWhileOthersMove(t *testing.T) {
 	}
 }
 
-func TestLetterWaitsBehindAnother(t *testing.T) {
+func TestMessageWaitsBehindAnother(t *testing.T) {
 	t.Parallel()
-	m := newMesh(0, []Card{{}, {Rank: 1}}, short)
+	m := newMesh(0, []Endpoint{{}, {Rank: 1}}, short)
 	const size = 150
 	long, queued := m.Post(false, 1, 0, tensor.U8, make([]byte, size)), m.Post(false, 1, 0, tensor.U8, []byte{0})
 	arrive := func(b []byte) { _ = m.readFrames(m.peers[1], bytes.NewReader(b)) }
@@ -175,7 +175,7 @@ func TestLetterWaitsBehindAnother(t *testing.T) {
 func TestRingKeepsOrderWhenFull(t *testing.T) {
 	segment := alignedBytes(segmentSize(4096))
 	from, to := newShmLink(segment, 0, -1), newShmLink(segment, 1, -1)
-	// Start just short of where a stamp's count wraps.
+	// Start just short of where a header's sequence number wraps.
 	const start = 1<<32 - 20
 	from.sent, to.received = start, start
 	from.out.released.Store(start)
@@ -193,14 +193,14 @@ func TestRingKeepsOrderWhenFull(t *testing.T) {
 	}
 }
 
-func TestPace(t *testing.T) {
-	for want, cards := range map[pace][]Card{
-		paceSpin:      {{Process: "a", Cores: []byte{1}}, {Process: "b", Cores: []byte{1, 0}}, {Process: "c", Host: "far"}},
-		paceYield:     {{Process: "a", Cores: []byte{3}}, {Process: "b", Cores: []byte{3}}, {Process: "c", Cores: []byte{3}}},
-		paceGoroutine: {{Process: "a"}, {Process: "a"}},
+func TestWaitMode(t *testing.T) {
+	for want, endpoints := range map[waitMode][]Endpoint{
+		waitSpin:    {{Process: "a", Cores: []byte{1}}, {Process: "b", Cores: []byte{1, 0}}, {Process: "c", Host: "far"}},
+		waitYield:   {{Process: "a", Cores: []byte{3}}, {Process: "b", Cores: []byte{3}}, {Process: "c", Cores: []byte{3}}},
+		waitGosched: {{Process: "a"}, {Process: "a"}},
 	} {
-		if got := hostPace(cards, 0); got != want {
-			t.Errorf("%v wait at pace %d, want %d", cards, got, want)
+		if got := chooseWaitMode(endpoints, 0); got != want {
+			t.Errorf("%v wait in mode %d, want %d", endpoints, got, want)
 		}
 	}
 }
@@ -214,29 +214,29 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(append([]byte(magic), make([]byte, 100)...))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		s := newSecret("job", "token")
-		if _, err := s.admit(scripted{bytes.NewReader(b), io.Discard}, id{}); err == nil {
+		if _, err := s.listenerHandshake(scripted{bytes.NewReader(b), io.Discard}, id{}); err == nil {
 			t.Error("admitted a stranger")
 		}
-		if s.introduce(scripted{bytes.NewReader(b), io.Discard}, id{}, ticket{}) == nil {
+		if s.dialerHandshake(scripted{bytes.NewReader(b), io.Discard}, id{}, connKey{}) == nil {
 			t.Error("trusted a stranger")
 		}
 	})
 }
 
-func FuzzNotes(f *testing.F) {
-	var note bytes.Buffer
-	card := Card{ID: make([]byte, 16), Addr: netip.MustParseAddrPort("127.0.0.1:1")}
-	if err := writeNote(&note, verdict{Roster: []Card{card}}); err != nil {
+func FuzzRendezvous(f *testing.F) {
+	var encoded bytes.Buffer
+	endpoint := Endpoint{ID: make([]byte, 16), Addr: netip.MustParseAddrPort("127.0.0.1:1")}
+	if err := writeJSON(&encoded, joinReply{Roster: []Endpoint{endpoint}}); err != nil {
 		f.Fatal(err)
 	}
-	f.Add(note.Bytes())
+	f.Add(encoded.Bytes())
 	f.Fuzz(func(t *testing.T, b []byte) {
-		var g guest
-		if n := (&Node{config: Config{Size: 2}}); readNote(bytes.NewReader(b), &g.enrolment) == nil && n.objection(g, nil) == "" && g.Card.Rank != 1 {
-			t.Errorf("enrolled %+v", g)
+		var request joinRequest
+		if readJSON(bytes.NewReader(b), &request) == nil && request.check(2, nil) == nil && request.Endpoint.Rank != 1 {
+			t.Errorf("admitted %+v", request)
 		}
-		var v verdict
-		if readNote(bytes.NewReader(b), &v) == nil && v.check(1) == nil && newMesh(0, v.Roster, time.Second).Chunk() < MinChunk {
+		var v joinReply
+		if readJSON(bytes.NewReader(b), &v) == nil && v.check(1) == nil && newMesh(0, v.Roster, time.Second).Chunk() < MinChunk {
 			t.Errorf("accepted %+v", v)
 		}
 	})
@@ -245,9 +245,9 @@ func FuzzNotes(f *testing.F) {
 func FuzzFrames(f *testing.F) {
 	offered := frame{frameOffer, tensor.U8, 1, 0, 4}.append(nil)
 	f.Add(append(frame{kind: frameData, size: 4}.append(offered), "abcd"...))
-	f.Add(farewell(errors.New("why")))
+	f.Add(lastFrame(errors.New("why")))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		m, buffer := newMesh(0, make([]Card, 2), time.Minute), make([]byte, 8)
+		m, buffer := newMesh(0, make([]Endpoint, 2), time.Minute), make([]byte, 8)
 		m.Post(false, AnyRank, 0, tensor.U8, buffer[:4])
 		m.Post(true, 1, 0, tensor.U8, buffer[:4])
 		_ = m.readFrames(m.peers[1], bytes.NewReader(b))

@@ -47,11 +47,11 @@ func TestRanksOnOneCoreProgressWithoutBurningIt(t *testing.T) {
 		// A rank that spun while the other was late, or for a time slice in each exchange, would use more.
 		budget = lateness / 2
 	)
-	for name, pace := range map[string]pace{"spin": paceSpin, "yield": paceYield} {
+	for name, mode := range map[string]waitMode{"spin": waitSpin, "yield": waitYield} {
 		t.Run(name, func(t *testing.T) {
 			var ranks errgroup.Group
 			for rank, m := range connectAll(t, listen(t, Config{}), listen(t, Config{Rank: 1})) {
-				m.pace = pace
+				m.waitMode = mode
 				m.Begin(t.Context(), tensor.U8)
 				ranks.Go(func() error {
 					spent, err := cpuTimeOnFirstCore(func() error {

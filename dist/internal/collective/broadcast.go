@@ -8,56 +8,64 @@ import (
 )
 
 const (
-	// maxSpread is the longest array to or from a root that travels with the header, for which every rank sends as much.
-	maxSpread = 1 << 10
-	// stageSize is how much of a longer broadcast a rank receives before it passes that on.
-	stageSize = 512 << 10
+	// maxInlineRooted is the longest array that a broadcast or a reduce sends as the payload of the header exchange.
+	// It is small because every rank then both sends and receives that much, where a tree would need one of the two.
+	maxInlineRooted = 1 << 10
+	// broadcastChunk is how much of a longer broadcast a rank receives before it passes that on.
+	broadcastChunk = 512 << 10
 )
 
 // Broadcast copies the root's x to every rank.
 func (c *Comm) Broadcast(ctx context.Context, x []byte, dtype tensor.DType, root int) error {
-	what := call{kind: broadcast, dtype: dtype, root: root, size: len(x)}
-	if len(x) <= maxSpread {
-		return c.openFromRoot(ctx, what, x)
+	next := call{kind: broadcast, dtype: dtype, root: root, size: len(x)}
+	if len(x) <= maxInlineRooted {
+		return c.beginFromRoot(ctx, next, x)
 	}
-	if err := c.openFromRoot(ctx, what, nil); err != nil {
+	if err := c.beginFromRoot(ctx, next, nil); err != nil {
 		return err
 	}
-	return c.sendDownTree(x, root)
+	return c.treeBroadcast(x, root)
 }
 
-func (c *Comm) sendDownTree(x []byte, root int) error {
-	parent, children := c.relatives(root, c.children)
-	var last []byte
-	for at := 0; at < len(x) || len(last) > 0; at += stageSize {
+// beginFromRoot begins a collective that has a root, checks the root, and copies the root's short x to every rank.
+// The header exchange can only combine payloads, so the other ranks give zeros and it combines them by bitwise or.
+func (c *Comm) beginFromRoot(ctx context.Context, next call, x []byte) error {
+	payload := c.payloadBuffer(len(x))
+	if c.rank == next.root {
+		copy(payload, x)
+	} else {
+		clear(payload)
+	}
+
+	or := reduce.For(tensor.U8, reduce.Or).Combine
+	if err := c.begin(ctx, next, payload, or); err != nil {
+		return err
+	}
+	if err := c.checkRoot(); err != nil {
+		return err
+	}
+	if c.rank != next.root {
+		copy(x, payload)
+	}
+	return nil
+}
+
+// treeBroadcast sends x down the tree of [layout.treeLinks] as a pipeline. In each step a rank receives one chunk from
+// its parent while it sends the chunk before to its children, so all levels of the tree work at once.
+func (c *Comm) treeBroadcast(x []byte, root int) error {
+	parent, children := c.treeLinks(root, c.children)
+	var received []byte // in the step before
+	for offset := 0; offset < len(x) || len(received) > 0; offset += broadcastChunk {
 		for _, child := range children {
-			c.mesh.Send(child, last)
+			c.mesh.Send(child, received)
 		}
-		last = chunk(x, at, stageSize)
+		received = chunk(x, offset, broadcastChunk)
 		if parent >= 0 {
-			c.mesh.Recv(parent, last)
+			c.mesh.Recv(parent, received)
 		}
 		if err := c.mesh.Wait(); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// openFromRoot opens a collective that has a root, and gives every rank the root's short x.
-func (c *Comm) openFromRoot(ctx context.Context, what call, x []byte) error {
-	payload := c.payload(len(x))
-	if c.rank == what.root {
-		copy(payload, x)
-	} else {
-		clear(payload)
-	}
-	err := c.open(ctx, what, payload, reduce.For(tensor.U8, reduce.Or).Combine) // the others give zeros
-	if err == nil {
-		err = c.checkRoot()
-	}
-	if err == nil && c.rank != what.root {
-		copy(x, payload)
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
+// A kind says which collective a call is. The values cross the wire.
 type kind uint8
 
 const (
@@ -29,7 +30,7 @@ const (
 // kinds says what each collective is called, and which of a call's fields it uses.
 var kinds = map[kind]struct {
 	name                          string
-	typed, sized, reduces, rooted bool
+	typed, sized, reduces, rooted bool // dtype, size, op and root, in that order
 }{
 	barrier:     {name: "Barrier"},
 	allReduce:   {name: "AllReduce", typed: true, sized: true, reduces: true},
@@ -64,7 +65,8 @@ func (a Algorithm) String() string {
 	return [...]string{"auto", "direct", "ring", "halving"}[a]
 }
 
-// headerSize leaves room for 32 bytes of payload in the header's cache line.
+// headerSize is the length of an encoded call. A packet of shared memory holds 56 bytes in its own cache line,
+// so 32 bytes of payload fit there too.
 const headerSize = 24
 
 // A call is all that the ranks must agree on about a collective.
@@ -73,23 +75,32 @@ type call struct {
 	op        reduce.Op
 	dtype     tensor.DType
 	algorithm Algorithm
-	number    uint32
+	number    uint32 // how many collectives the group has begun, with this one
 	root      int
 	size      int // in bytes
 }
 
-func (c *call) put(b []byte) {
-	b[0], b[1], b[2], b[3] = byte(c.kind), byte(c.op), byte(c.dtype), byte(c.algorithm)
+// putHeader encodes c into the first headerSize bytes of b.
+func (c *call) putHeader(b []byte) {
+	b[0] = byte(c.kind)
+	b[1] = byte(c.op)
+	b[2] = byte(c.dtype)
+	b[3] = byte(c.algorithm)
 	binary.LittleEndian.PutUint32(b[4:], c.number)
 	binary.LittleEndian.PutUint64(b[8:], uint64(c.root))
 	binary.LittleEndian.PutUint64(b[16:], uint64(c.size))
 }
 
-func parseCall(b [headerSize]byte) *call {
-	le := binary.LittleEndian
+// parseHeader decodes any bytes at all, since its result only goes into an error.
+func parseHeader(b [headerSize]byte) *call {
 	return &call{
-		kind(b[0]), reduce.Op(b[1]), tensor.DType(b[2]), Algorithm(b[3]),
-		le.Uint32(b[4:]), int(le.Uint64(b[8:])), int(le.Uint64(b[16:])),
+		kind:      kind(b[0]),
+		op:        reduce.Op(b[1]),
+		dtype:     tensor.DType(b[2]),
+		algorithm: Algorithm(b[3]),
+		number:    binary.LittleEndian.Uint32(b[4:]),
+		root:      int(binary.LittleEndian.Uint64(b[8:])),
+		size:      int(binary.LittleEndian.Uint64(b[16:])),
 	}
 }
 
@@ -99,9 +110,11 @@ func (c *call) String() string {
 	if !ok {
 		return fmt.Sprintf("unknown collective %d", c.kind)
 	}
+
 	var args []string
 	if k.sized {
-		args = append(args, fmt.Sprintf("%v[%d]", c.dtype, c.size/max(c.dtype.Size(), 1)))
+		length := c.size / max(c.dtype.Size(), 1) // a peer may name an unknown type, whose size is 0
+		args = append(args, fmt.Sprintf("%v[%d]", c.dtype, length))
 	} else if k.typed {
 		args = append(args, c.dtype.String())
 	}

@@ -27,7 +27,7 @@ func eachPlacement(t *testing.T, test func(t *testing.T, layouts []layout)) {
 	}
 }
 
-func TestOpeningCombinesEveryRankOnceInOneOrder(t *testing.T) {
+func TestHeaderExchangeCombinesEveryRankOnceInOneOrder(t *testing.T) {
 	eachPlacement(t, func(t *testing.T, layouts []layout) {
 		wires := map[[2]int]chan []int{}
 		for _, l := range layouts {
@@ -61,8 +61,8 @@ func TestOpeningCombinesEveryRankOnceInOneOrder(t *testing.T) {
 			}()
 		}
 		for range layouts {
-			if got := <-results; !slices.Equal(got, layouts[0].ring) {
-				t.Errorf("a rank combined %v, want %v", got, layouts[0].ring)
+			if got := <-results; !slices.Equal(got, layouts[0].all) {
+				t.Errorf("a rank combined %v, want %v", got, layouts[0].all)
 			}
 		}
 	})
@@ -74,9 +74,9 @@ func TestBroadcastEntersEachHostOnce(t *testing.T) {
 		reached, crossings := []int{root}, 0
 		for i := 0; i < len(reached) && i <= len(layouts); i++ {
 			l := layouts[reached[i]]
-			_, children := l.relatives(root, nil)
+			_, children := l.treeLinks(root, nil)
 			for _, child := range children {
-				if parent, _ := layouts[child].relatives(root, nil); parent != l.rank {
+				if parent, _ := layouts[child].treeLinks(root, nil); parent != l.rank {
 					t.Errorf("rank %d sends to %d, which listens to %d", l.rank, child, parent)
 				}
 				if l.hostOf[child] != l.hostOf[l.rank] {
@@ -96,20 +96,21 @@ func FuzzCall(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var header, again [headerSize]byte
 		copy(header[:], b)
-		c := parseCall(header)
-		if c.put(again[:]); again != header || c.String() == "" {
+		c := parseHeader(header)
+		if c.putHeader(again[:]); again != header || c.String() == "" {
 			t.Errorf("%x became %x", header, again)
 		}
 	})
 }
 
-func FuzzForm(f *testing.F) {
-	f.Add(form{tensor.F32, []int{3, 4}}.encode())
+func FuzzSpec(f *testing.F) {
+	f.Add(tensorSpec{tensor.F32, []int{3, 4}}.encode())
 	f.Fuzz(func(t *testing.T, b []byte) {
-		var described [formSize]byte
-		copy(described[:], b)
-		got, err := parseForm(described, 1)
-		if end := 16 + 8*len(got.shape); err == nil && (slices.Min(got.shape) < 0 || !bytes.Equal(got.encode()[8:end], described[8:end])) {
+		var encoded [specSize]byte
+		copy(encoded[:], b)
+		got, err := parseSpec(encoded, 1)
+		end := 16 + 8*len(got.shape)
+		if err == nil && (slices.Min(got.shape) < 0 || !bytes.Equal(got.encode()[8:end], encoded[8:end])) {
 			t.Errorf("accepted %v", got)
 		}
 	})

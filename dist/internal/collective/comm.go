@@ -1,9 +1,17 @@
 // Package collective holds the algorithms that ranks run together. They see bytes, a reduction's
-// kernel and the placement of ranks on hosts, and nothing of the transport.
+// kernel and the placement of ranks on hosts, and never which transport joins two ranks.
+//
+// Every collective starts with the header exchange of header.go, which checks that all ranks made the same call, and
+// combines a short payload on the way. That is all that a barrier or a short array needs. The others go on in steps:
+// each queues transfers on the [transport.Mesh], and then waits for them.
+//
+// Three words name runs of bytes. A piece is what a caller gives to one rank or expects from one, as in a gather.
+// A part is one of n nearly equal runs of an array. A chunk is as much of either as one step handles.
+//
+// The order in which values are combined decides the bits of a floating-point result, so it must not change.
 package collective
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -11,113 +19,58 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
-// maxCarried is the longest payload that travels with the header.
-const maxCarried = transport.MinChunk / 2
-
-// A Comm runs one rank's collectives, one at a time. They allocate nothing but their results.
+// A Comm runs one rank's collectives, one at a time. Those on slices allocate nothing.
 type Comm struct {
 	layout
 	mesh      *transport.Mesh
 	algorithm Algorithm
 
-	call     call
-	message  []byte // the header and payload of the opening
-	scratch  []byte // for fold
-	partial  []byte
-	to, from [][]byte // the pieces of the open call, by rank
-	children []int
+	call     call     // the collective in progress
+	to, from [][]byte // its pieces: what this rank sends to each rank, and what it receives from each
+
+	// These buffers are reused by every call.
+	exchanged []byte // the header and payload of the header exchange
+	scratch   []byte // fold's running total
+	partial   []byte // a partial result that this rank will pass on
+	children  []int  // this rank's children in a tree
 }
 
 // New returns the Comm of a mesh.
 func New(mesh *transport.Mesh, algorithm Algorithm) *Comm {
+	size := mesh.Size()
 	c := &Comm{
-		layout: newLayout(mesh.Rank(), mesh.Size(), mesh.Host), mesh: mesh, algorithm: algorithm,
-		message: make([]byte, transport.MinChunk), children: make([]int, 0, 4),
-		to: make([][]byte, mesh.Size()), from: make([][]byte, mesh.Size()),
+		layout:    newLayout(mesh.Rank(), size, mesh.Host),
+		mesh:      mesh,
+		algorithm: algorithm,
+		to:        make([][]byte, size),
+		from:      make([][]byte, size),
+		exchanged: make([]byte, transport.MinChunk),
+		children:  make([]int, 0, maxChildren),
 	}
-	if mesh.Size() > 1 {
+	if size > 1 {
 		c.partial = make([]byte, partialSize)
 	}
-	if mesh.Size() > 2 {
+	if size > 2 { // with two ranks, fold never needs it
 		c.scratch = make([]byte, mesh.Chunk())
 	}
 	return c
 }
 
 // Barrier returns once every rank has called it.
-func (c *Comm) Barrier(ctx context.Context) error { return c.open(ctx, call{kind: barrier}, nil, nil) }
+func (c *Comm) Barrier(ctx context.Context) error { return c.begin(ctx, call{kind: barrier}, nil, nil) }
 
-// open starts every collective, and returns once all ranks are known to have made the same call.
-// On the way it combines their payloads with f, and leaves the result in payload.
-//
-// Arguments are judged only after this. So if all ranks make one bad call, all get an error and the
-// group survives; and a rank alone in its mistake does not leave the others waiting.
-func (c *Comm) open(ctx context.Context, what call, payload []byte, f reduce.Func) error {
-	c.call = what
-	c.call.number = uint32(c.mesh.Begin(ctx, &c.call))
-	if err := c.mesh.Check(); err != nil {
-		return err
-	}
-	message := c.message[:headerSize+len(payload)]
-	c.call.put(message)
-	copy(message[headerSize:], payload)
-	if err := c.exchange(message, f); err != nil {
-		return err
-	}
-	copy(payload, message[headerSize:])
-	return nil
-}
-
-// agree returns once every rank has come this far in the open collective.
-func (c *Comm) agree() error { return c.exchange(c.message[:headerSize], nil) }
-
-// exchange follows the same rounds whatever the call, so ranks that disagree still meet.
-func (c *Comm) exchange(message []byte, f reduce.Func) error {
-	header := message[:headerSize]
-	for _, r := range c.rounds {
-		for _, to := range r.to {
-			c.mesh.Send(to, message)
-		}
-		for _, from := range r.from {
-			if from != c.rank {
-				c.mesh.Borrow(from, len(message), header)
-			}
-		}
-		if err := c.mesh.Wait(); err != nil {
-			return err
-		}
-		for _, from := range r.from {
-			if from != c.rank && !bytes.HasPrefix(c.mesh.Borrowed(from), header) {
-				return c.disagree(from, "called", &c.call, parseCall([headerSize]byte(c.mesh.Borrowed(from))))
-			}
-		}
-		c.fold(message[headerSize:], r.from, headerSize, f)
-		c.release(r.from)
-	}
-	return nil
-}
-
-// disagree breaks the group, in words that do not depend on which of the two ranks noticed.
-func (c *Comm) disagree(other int, verb string, ours, theirs fmt.Stringer) error {
-	a, b := c.rank, other
-	if a > b {
-		a, b, ours, theirs = b, a, theirs, ours
-	}
-	return c.mesh.Fail(fmt.Errorf("ranks disagree: %s %s %v, but %s %s %v", c.mesh.Name(a), verb, ours, c.mesh.Name(b), verb, theirs))
-}
-
-// fold sets own to the values of ranks, combined from left to right. This rank's is own,
-// and another's is its loan, after skip bytes.
+// fold sets own to the values of ranks, combined by f from left to right. This rank's value is own,
+// and another's is what was borrowed from it, after skip bytes. This rank need not be among ranks.
 func (c *Comm) fold(own []byte, ranks []int, skip int, f reduce.Func) {
 	if len(own) == 0 || len(ranks) == 0 {
 		return
 	}
 	var total []byte
-	spent := false // whether own has been read, and may be written
+	reachedOwn := false // until then own must not be overwritten, so the total goes to scratch
 	for i, r := range ranks {
 		value := own
 		if r == c.rank {
-			spent = true
+			reachedOwn = true
 		} else {
 			value = c.mesh.Borrowed(r)[skip:]
 		}
@@ -125,18 +78,20 @@ func (c *Comm) fold(own []byte, ranks []int, skip int, f reduce.Func) {
 			total = value
 			continue
 		}
+
 		dst := own
-		if !spent {
+		if !reachedOwn {
 			dst = c.scratch[:len(own)]
 		}
 		f(dst, total, value)
 		total = dst
 	}
-	if !spent {
+	if !reachedOwn {
 		copy(own, total)
 	}
 }
 
+// release gives up what was borrowed from the others among ranks.
 func (c *Comm) release(ranks []int) {
 	for _, r := range ranks {
 		if r != c.rank {
@@ -145,11 +100,25 @@ func (c *Comm) release(ranks []int) {
 	}
 }
 
-// payload returns n bytes where the opening keeps its payload, which spares it a copy.
-func (c *Comm) payload(n int) []byte { return c.message[headerSize:][:n] }
+// kernel returns the current call's reduction, or an error if its type has no such operation.
+func (c *Comm) kernel() (*reduce.Kernel, error) {
+	k := reduce.For(c.call.dtype, c.call.op)
+	if k == nil {
+		return nil, fmt.Errorf("dist: %v: there is no %v of %v", &c.call, c.call.op, c.call.dtype)
+	}
+	return k, nil
+}
+
+// divideIfAvg turns x, which holds the combination of all ranks, into the result. Only an average needs that.
+func (c *Comm) divideIfAvg(x []byte, k *reduce.Kernel) {
+	if k.Divide != nil && len(c.all) > 1 {
+		k.Divide(x, len(c.all))
+	}
+}
 
 func (c *Comm) isRank(r int) bool { return r >= 0 && r < c.mesh.Size() }
 
+// checkRoot returns an error if the current call's root is no rank.
 func (c *Comm) checkRoot() error {
 	if !c.isRank(c.call.root) {
 		return fmt.Errorf("dist: %v: expected a root from 0 to %d", &c.call, c.mesh.Size()-1)

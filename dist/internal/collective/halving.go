@@ -7,55 +7,77 @@ import (
 	"github.com/gaggle-ml/gaggle/dist/internal/reduce"
 )
 
-// ringPiece is the least that a step of a ring should move. Below it, the steps cost more than the bytes.
-const ringPiece = 256 << 10
+// minRingStep is the fewest bytes that a step of a ring should move. Below it, the steps cost more than the bytes.
+const minRingStep = 256 << 10
 
-// halves reports whether n ranks reduce size bytes sooner by halving than around a ring.
-func halves(size, n int) bool { return n >= 4 && size/n < ringPiece }
+// preferHalving reports whether n ranks all-reduce size bytes sooner by halving than around a ring.
+func preferHalving(size, n int) bool { return n >= 4 && size/n < minRingStep }
 
-// halvingAllReduce pairs ranks ever closer, each keeping half of what it had to reduce, and then retraces
-// those steps to share the results. Ranks beyond a power of two have a partner act for them.
+// halvingAllReduce all-reduces x among ranks by recursive halving and doubling, in a logarithmic number of steps.
+//
+// Two partners each send the other one half of x, and combine what they receive into the half that they keep. Each
+// repeats this on that half with a partner half as far away, until it holds a run that all ranks have gone into. Then
+// they retrace those steps, swapping finished runs that double in length, until each has the whole result.
+//
+// That needs a power of two of ranks. Each rank beyond the largest such number, n, first hands its array to
+// the rank n places before it, its proxy, and at the end gets the result back from it.
 func (c *Comm) halvingAllReduce(x []byte, ranks []int, k *reduce.Kernel) error {
-	me, n := slices.Index(ranks, c.rank), 1<<(bits.Len(uint(len(ranks)))-1)
-	if me >= n {
-		c.mesh.Send(ranks[me-n], x)
+	self := slices.Index(ranks, c.rank)
+	n := 1 << (bits.Len(uint(len(ranks))) - 1)
+	if self >= n {
+		proxy := ranks[self-n]
+		c.mesh.Send(proxy, x)
 		if err := c.mesh.Wait(); err != nil {
 			return err
 		}
-		c.mesh.Recv(ranks[me-n], x)
+		c.mesh.Recv(proxy, x)
 		return c.mesh.Wait()
 	}
-	acts := me+n < len(ranks)
-	if acts {
-		c.mesh.Combine(ranks[me+n], x, k.Combine)
-	}
-	err := c.mesh.Wait()
-	if err == nil {
-		err = c.halve(x, ranks, me, n/2, k)
-	}
-	if err != nil || !acts {
-		return err
-	}
-	c.mesh.Send(ranks[me+n], x)
-	return c.mesh.Wait()
-}
 
-func (c *Comm) halve(x []byte, ranks []int, me, distance int, k *reduce.Kernel) error {
-	if distance == 0 {
-		c.finish(x, k)
-		return nil
+	isProxy := self+n < len(ranks)
+	if !isProxy {
+		return c.halveAndDouble(x, ranks, self, n/2, k)
 	}
-	partner, side := ranks[me^distance], min(me&distance, 1)
-	mine, theirs := part(x, c.call.dtype.Size(), side, 2), part(x, c.call.dtype.Size(), 1-side, 2)
-	c.mesh.Send(partner, theirs)
-	c.mesh.Combine(partner, mine, k.Combine)
+
+	extra := ranks[self+n]
+	c.mesh.Combine(extra, x, k.Combine)
 	if err := c.mesh.Wait(); err != nil {
 		return err
 	}
-	if err := c.halve(mine, ranks, me, distance/2, k); err != nil {
+	if err := c.halveAndDouble(x, ranks, self, n/2, k); err != nil {
 		return err
 	}
-	c.mesh.Send(partner, mine)
-	c.mesh.Recv(partner, theirs)
+	c.mesh.Send(extra, x)
+	return c.mesh.Wait()
+}
+
+// halveAndDouble all-reduces x with the partner at distance, which is a power of two, and with all nearer ones.
+// self is this rank's index in ranks.
+func (c *Comm) halveAndDouble(x []byte, ranks []int, self, distance int, k *reduce.Kernel) error {
+	if distance == 0 {
+		c.divideIfAvg(x, k)
+		return nil
+	}
+
+	// The partner with the lower index keeps the first half.
+	partner := ranks[self^distance]
+	kept := part(x, c.call.dtype.Size(), 0, 2)
+	given := x[len(kept):]
+	if self&distance != 0 {
+		kept, given = given, kept
+	}
+
+	c.mesh.Send(partner, given)
+	c.mesh.Combine(partner, kept, k.Combine)
+	if err := c.mesh.Wait(); err != nil {
+		return err
+	}
+
+	if err := c.halveAndDouble(kept, ranks, self, distance/2, k); err != nil {
+		return err
+	}
+
+	c.mesh.Send(partner, kept)
+	c.mesh.Recv(partner, given)
 	return c.mesh.Wait()
 }

@@ -2,131 +2,120 @@ package collective
 
 import "slices"
 
-// radix is the most ranks that meet in one round of the opening.
-const radix = 8
-
 // A layout is what one rank derives from the placement of ranks on hosts. It alone, and never the
 // transport, decides who combines what in which order.
 type layout struct {
-	rank   int
-	hosts  [][]int // each host's ranks in order, and the hosts in order of their first rank
-	hostOf []int   // index into hosts, by rank
-	local  []int   // this host's ranks
-	place  int     // this rank's index in local
-	ring   []int   // all ranks, host by host
-	// The first owners ranks of each host each reduce one part of an array. If this rank is one,
-	// across holds the owner of the same part on every host.
-	owners      int
-	across      []int
-	largestHost int // in ranks
-	rounds      []round
+	rank        int
+	hosts       [][]int // each host's ranks in order, and the hosts in order of their first rank
+	hostOf      []int   // index into hosts, by rank
+	all         []int   // all ranks, host by host
+	local       []int   // this host's ranks
+	localIndex  int     // this rank's index in local
+	largestHost int     // in ranks
+
+	// An all-reduce cuts its array into as many parts as the smallest host has ranks. On every host,
+	// the i-th rank owns the i-th part: it is the one that reduces it.
+	owners   int   // the number of parts
+	coOwners []int // the owner of this rank's part on every host; nil if this rank owns none
+
+	rounds []round // this rank's steps of the header exchange
 }
 
-// A round is one step of the opening. Afterwards a rank holds the values of from, combined in
-// that order. It may be one of them; with none, it keeps what it had.
-type round struct{ to, from []int }
-
-func newLayout(rank, size int, host func(rank int) string) layout {
+func newLayout(rank, size int, hostName func(rank int) string) layout {
 	l := layout{rank: rank, hostOf: make([]int, size), owners: size}
-	index := map[string]int{}
+	hostIndex := map[string]int{}
 	for r := range size {
-		h, ok := index[host(r)]
+		name := hostName(r)
+		h, ok := hostIndex[name]
 		if !ok {
-			h, index[host(r)], l.hosts = len(l.hosts), len(l.hosts), append(l.hosts, nil)
+			h = len(l.hosts)
+			hostIndex[name] = h
+			l.hosts = append(l.hosts, nil)
 		}
-		l.hostOf[r], l.hosts[h] = h, append(l.hosts[h], r)
+		l.hostOf[r] = h
+		l.hosts[h] = append(l.hosts[h], r)
 	}
-	l.local, l.ring = l.hosts[l.hostOf[rank]], slices.Concat(l.hosts...)
+
+	l.all = slices.Concat(l.hosts...)
+	l.local = l.hosts[l.hostOf[rank]]
+	l.localIndex = slices.Index(l.local, rank)
 	for _, ranks := range l.hosts {
-		l.owners, l.largestHost = min(l.owners, len(ranks)), max(l.largestHost, len(ranks))
+		l.owners = min(l.owners, len(ranks))
+		l.largestHost = max(l.largestHost, len(ranks))
 	}
-	if l.place = slices.Index(l.local, rank); l.place < l.owners {
+	if l.localIndex < l.owners {
 		for _, ranks := range l.hosts {
-			l.across = append(l.across, ranks[l.place])
+			l.coOwners = append(l.coOwners, ranks[l.localIndex])
 		}
 	}
-	l.rounds = openingRounds(rank, l.hosts)
+	l.rounds = planRounds(rank, l.hosts)
 	return l
 }
 
-// hostAt returns the ranks of the host that lies d after this one, around the circle of hosts.
-func (l *layout) hostAt(d int) []int { return l.hosts[(l.hostOf[l.rank]+d+len(l.hosts))%len(l.hosts)] }
-
-// openingRounds plans a tree. Teams report to their first rank, within a host until one rank
-// speaks for it. The last few tell each other, and the result goes back down.
-func openingRounds(rank int, sets [][]int) []round {
-	all := slices.Concat(sets...)
-	if len(all) == len(sets) {
-		sets = [][]int{all}
-	}
-	if len(all) == 1 {
-		return nil
-	}
-	if len(sets) == 1 && len(all) <= radix {
-		return []round{{to: without(all, rank), from: all}}
-	}
-	var team []int
-	leaders := make([][]int, len(sets))
-	for i, set := range sets {
-		for t := range slices.Chunk(set, radix) {
-			leaders[i] = append(leaders[i], t[0])
-			if slices.Contains(t, rank) {
-				team = t
-			}
-		}
-	}
-	switch {
-	case team[0] != rank:
-		return []round{{to: team[:1], from: team[:1]}}
-	case len(team) == 1:
-		return openingRounds(rank, leaders)
-	}
-	return slices.Concat([]round{{from: team}}, openingRounds(rank, leaders), []round{{to: team[1:]}})
+// hostAt returns the ranks of the host that lies shift places after this one, around the circle of hosts.
+// shift may be negative, down to minus the number of hosts.
+func (l *layout) hostAt(shift int) []int {
+	n := len(l.hosts)
+	return l.hosts[(l.hostOf[l.rank]+shift+n)%n]
 }
 
-func without(ranks []int, rank int) []int {
-	return slices.DeleteFunc(slices.Clone(ranks), func(r int) bool { return r == rank })
-}
+// maxChildren is the most children that a rank has in treeLinks: two on other hosts, and two on its own.
+const maxChildren = 4
 
-// relatives returns this rank's parent, or -1, and appends its children in a broadcast from root.
-// One binary tree joins the hosts and another the ranks of each, so data enters a host once.
-func (l *layout) relatives(root int, children []int) (int, []int) {
-	entry := func(host int) int {
-		if host == l.hostOf[root] {
+// treeLinks returns this rank's parent in a broadcast from root, or -1, and appends its children to buffer.
+//
+// Each host has one gateway: the root on the root's host, and the first rank on any other. One binary tree joins the
+// gateways, and another on each host joins its ranks below its gateway. So data enters each host once.
+func (l *layout) treeLinks(root int, buffer []int) (parent int, children []int) {
+	rootHost, ownHost := l.hostOf[root], l.hostOf[l.rank]
+	gatewayOf := func(host int) int {
+		if host == rootHost {
 			return root
 		}
 		return l.hosts[host][0]
 	}
-	home, parent := l.hostOf[l.rank], -1
-	if l.rank == entry(home) {
-		parent, children = binaryTree(len(l.hosts), l.hostOf[root], home, entry, children)
+	localRank := func(i int) int { return l.local[i] }
+
+	gateway := gatewayOf(ownHost)
+	if l.rank != gateway {
+		return binaryTree(len(l.local), slices.Index(l.local, gateway), l.localIndex, localRank, buffer)
 	}
-	up, children := binaryTree(len(l.local), slices.Index(l.local, entry(home)), l.place,
-		func(i int) int { return l.local[i] }, children)
-	return max(parent, up), children
+	parent, children = binaryTree(len(l.hosts), rootHost, ownHost, gatewayOf, buffer)
+	_, children = binaryTree(len(l.local), l.localIndex, l.localIndex, localRank, children)
+	return parent, children
 }
 
-// binaryTree arranges n places with top at the root, and returns the ranks around place i.
-func binaryTree(n, top, i int, rankAt func(int) int, children []int) (parent int, _ []int) {
-	i, parent = (i-top+n)%n, -1
-	if i > 0 {
-		parent = rankAt(((i-1)/2 + top) % n)
+// binaryTree arranges the indices below n as a binary heap, rotated so that top is its root. It returns the rank at the
+// parent of index i, or -1, and appends the ranks at i's children to buffer.
+func binaryTree(n, top, i int, rankAt func(index int) int, buffer []int) (parent int, children []int) {
+	position := (i - top + n) % n // in the heap
+
+	parent = -1
+	if position > 0 {
+		parent = rankAt(((position-1)/2 + top) % n)
 	}
-	for child := 2*i + 1; child < min(2*i+3, n); child++ {
+	children = buffer
+	for child := 2*position + 1; child <= 2*position+2 && child < n; child++ {
 		children = append(children, rankAt((child+top)%n))
 	}
 	return parent, children
 }
 
-// part returns the i-th of n runs of x, whose lengths differ by at most one element.
-// The longer ones come last.
+// PartBounds returns the bounds of the i-th of n parts of count elements. The lengths of the parts differ
+// by at most one, and the longer ones come last.
+func PartBounds(count, i, n int) (start, end int) {
+	length := count / n
+	shortParts := n - count%n
+	start = i*length + max(i-shortParts, 0)
+	end = (i+1)*length + max(i+1-shortParts, 0)
+	return start, end
+}
+
+// part returns the i-th of n parts of x, as PartBounds cuts its elements.
 func part(x []byte, elementSize, i, n int) []byte {
-	start, end := Span(len(x)/elementSize, i, n)
+	start, end := PartBounds(len(x)/elementSize, i, n)
 	return x[start*elementSize : end*elementSize]
 }
 
-// Span returns the bounds of the i-th of n runs of count elements, as part cuts them.
-func Span(count, i, n int) (start, end int) {
-	each, short := count/n, n-count%n
-	return i*each + max(i-short, 0), (i+1)*each + max(i+1-short, 0)
-}
+// chunk returns size bytes of x from offset on, or as many of those as x has.
+func chunk(x []byte, offset, size int) []byte { return x[min(offset, len(x)):min(offset+size, len(x))] }

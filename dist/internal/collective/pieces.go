@@ -11,18 +11,19 @@ import (
 )
 
 // In these collectives, a rank has a piece for some ranks and expects one from some, each of any length.
-// Comm.to and Comm.from list them by rank, whichever way they then travel.
+// Each collective lists them by rank in Comm.to and Comm.from, whatever route they then take, and calls runWithPieces.
 
 // Gather puts each rank's src in the root's dst.
 func (c *Comm) Gather(ctx context.Context, dst [][]byte, src []byte, dtype tensor.DType, root int) error {
 	if c.isRank(root) {
 		c.to[root] = src
 	}
-	count := len(c.from)
+	count := c.mesh.Size()
 	if c.rank == root {
-		count = list(c.from, dst)
+		copy(c.from, dst)
+		count = len(dst)
 	}
-	return c.withPieces(ctx, call{kind: gather, dtype: dtype, root: root}, count, (*Comm).sendDirectly)
+	return c.runWithPieces(ctx, call{kind: gather, dtype: dtype, root: root}, count, (*Comm).sendDirectly)
 }
 
 // Scatter gives each rank its piece of the root's src.
@@ -30,70 +31,81 @@ func (c *Comm) Scatter(ctx context.Context, dst []byte, src [][]byte, dtype tens
 	if c.isRank(root) {
 		c.from[root] = dst
 	}
-	count := len(c.to)
+	count := c.mesh.Size()
 	if c.rank == root {
-		count = list(c.to, src)
+		copy(c.to, src)
+		count = len(src)
 	}
-	return c.withPieces(ctx, call{kind: scatter, dtype: dtype, root: root}, count, (*Comm).sendDirectly)
+	return c.runWithPieces(ctx, call{kind: scatter, dtype: dtype, root: root}, count, (*Comm).sendDirectly)
 }
 
 // AllToAll sends src[r] to rank r, and receives dst[r] from it.
 func (c *Comm) AllToAll(ctx context.Context, dst, src [][]byte, dtype tensor.DType) error {
-	count := list(c.from, dst)
-	if n := list(c.to, src); n != len(c.to) {
-		count = n
+	copy(c.to, src)
+	copy(c.from, dst)
+	count := len(dst)
+	if len(src) != c.mesh.Size() { // report whichever is wrong
+		count = len(src)
 	}
-	return c.withPieces(ctx, call{kind: allToAll, dtype: dtype}, count, (*Comm).sendDirectly)
+	return c.runWithPieces(ctx, call{kind: allToAll, dtype: dtype}, count, (*Comm).sendDirectly)
 }
 
 // AllGather puts each rank's src in every rank's dst.
 func (c *Comm) AllGather(ctx context.Context, dst [][]byte, src []byte, dtype tensor.DType) error {
-	repeat(c.to, src)
-	return c.withPieces(ctx, call{kind: allGather, dtype: dtype}, list(c.from, dst), (*Comm).shareByHost)
+	fill(c.to, src)
+	copy(c.from, dst)
+	return c.runWithPieces(ctx, call{kind: allGather, dtype: dtype}, len(dst), (*Comm).allGatherByHost)
 }
 
-// list copies pieces, and returns how many were given.
-func list(dst, pieces [][]byte) int {
-	copy(dst, pieces)
-	return len(pieces)
-}
-
-func repeat(dst [][]byte, piece []byte) {
-	for r := range dst {
-		dst[r] = piece
+// fill sets every element of pieces to piece.
+func fill(pieces [][]byte, piece []byte) {
+	for r := range pieces {
+		pieces[r] = piece
 	}
 }
 
-// withPieces opens a collective, and moves its pieces if every rank gave the right count and all lengths agree.
+// runWithPieces begins a collective, and calls move if every rank gave one piece for each rank and all lengths agree.
+// count is how many pieces this rank's caller gave.
 //
-// The lengths are checked at no cost in steps. Each rank adds a hash of what it sends, and takes away a hash of
-// what it expects. The opening sums these, and only if they fail to cancel is the pair at fault looked for.
-func (c *Comm) withPieces(ctx context.Context, what call, count int, move func(*Comm) error) error {
+// The lengths are checked at no cost in steps. Each rank adds up a hash of each length that it sends, and subtracts a
+// hash of each that it expects. The header exchange sums these checksums, which cancel if all pairs agree.
+// Only if they do not is the pair at fault looked for.
+func (c *Comm) runWithPieces(ctx context.Context, next call, count int, move func(*Comm) error) error {
 	defer clear(c.to)
 	defer clear(c.from)
-	var balance, miscounts uint64
+	size := c.mesh.Size()
+
+	var checksum uint64
 	for r := range c.to {
-		balance += pieceHash(c.rank, r, len(c.to[r])) - pieceHash(r, c.rank, len(c.from[r]))
+		checksum += pieceHash(c.rank, r, len(c.to[r])) - pieceHash(r, c.rank, len(c.from[r]))
 	}
-	if count != len(c.to) {
-		miscounts = 1
+	var wrongCounts uint64
+	if count != size {
+		wrongCounts = 1
 	}
-	le := binary.LittleEndian
-	sums := le.AppendUint64(le.AppendUint64(c.payload(0), balance), miscounts)
-	if err := c.open(ctx, what, sums, reduce.For(tensor.U64, reduce.Sum).Combine); err != nil {
+
+	payload := c.payloadBuffer(16)
+	binary.LittleEndian.PutUint64(payload, checksum)
+	binary.LittleEndian.PutUint64(payload[8:], wrongCounts)
+	if err := c.begin(ctx, next, payload, reduce.For(tensor.U64, reduce.Sum).Combine); err != nil {
 		return err
 	}
 	if err := c.checkRoot(); err != nil {
 		return err
 	}
-	switch balance, all := le.Uint64(sums), le.Uint64(sums[8:]); {
-	case all == uint64(len(c.to)):
-		return fmt.Errorf("dist: %v: expected %d pieces, one for each rank, found %d", &c.call, len(c.to), count)
-	case miscounts > 0:
-		return c.mesh.Fail(fmt.Errorf("%s gave %v %d pieces: expected %d, one for each rank", c.mesh.Name(c.rank), &c.call, count, len(c.to)))
-	case all > 0:
-		return c.agree() // which ends with that rank's failure
-	case balance != 0:
+	checksum = binary.LittleEndian.Uint64(payload)
+	wrongCounts = binary.LittleEndian.Uint64(payload[8:])
+
+	switch {
+	case wrongCounts == uint64(size): // every rank returns this error, so the group stays whole
+		return fmt.Errorf("dist: %v: expected %d pieces, one for each rank, found %d", &c.call, size, count)
+	case count != size:
+		err := fmt.Errorf("%s gave %v %d pieces: expected %d, one for each rank",
+			c.mesh.Name(c.rank), &c.call, count, size)
+		return c.mesh.Fail(err)
+	case wrongCounts > 0:
+		return c.sync() // which ends with the failure of the rank at fault
+	case checksum != 0:
 		return c.findMismatch()
 	}
 	return move(c)
@@ -102,66 +114,85 @@ func (c *Comm) withPieces(ctx context.Context, what call, count int, move func(*
 func pieceHash(from, to, size int) uint64 { return mix.Key(uint64(from)<<32|uint64(to), uint64(size)) }
 
 // findMismatch breaks the group, naming a sender and a receiver that differ on a length.
+// Every rank tells every other how long its piece for that one is.
 func (c *Comm) findMismatch() error {
-	sizes := make([][8]byte, len(c.to))
-	for r := range sizes {
-		size := binary.LittleEndian.AppendUint64(nil, uint64(len(c.to[r])))
+	lengths := make([][8]byte, len(c.to)) // of each rank's piece for this one
+	for r := range lengths {
+		length := binary.LittleEndian.AppendUint64(nil, uint64(len(c.to[r])))
 		if r == c.rank {
-			sizes[r] = [8]byte(size)
+			lengths[r] = [8]byte(length)
 		} else {
-			c.mesh.Send(r, size)
-			c.mesh.Recv(r, sizes[r][:])
+			c.mesh.Send(r, length)
+			c.mesh.Recv(r, lengths[r][:])
 		}
 	}
 	if err := c.mesh.Wait(); err != nil {
 		return err
 	}
-	for r, size := range sizes {
-		if sent, element := int(binary.LittleEndian.Uint64(size[:])), c.call.dtype.Size(); sent != len(c.from[r]) {
-			return c.mesh.Fail(fmt.Errorf("ranks disagree in %v: %s sends %v[%d], but %s expects %v[%d] from it", &c.call,
-				c.mesh.Name(r), c.call.dtype, sent/element, c.mesh.Name(c.rank), c.call.dtype, len(c.from[r])/element))
+
+	dtype := c.call.dtype
+	for r, length := range lengths {
+		sent := int(binary.LittleEndian.Uint64(length[:]))
+		if expected := len(c.from[r]); sent != expected {
+			err := fmt.Errorf("ranks disagree in %v: %s sends %v[%d], but %s expects %v[%d] from it",
+				&c.call, c.mesh.Name(r), dtype, sent/dtype.Size(), c.mesh.Name(c.rank), dtype, expected/dtype.Size())
+			return c.mesh.Fail(err)
 		}
 	}
-	return c.agree() // which ends with the failure that another rank has found
+	return c.sync() // which ends with the failure that another rank has found
 }
 
-// sendDirectly moves all pieces at once, each straight to its rank.
+// sendDirectly moves all pieces in one step, each straight to its rank.
 func (c *Comm) sendDirectly() error {
-	for i := 1; i < len(c.to); i++ { // ranks start with different neighbours, so none is swamped
-		next, previous := (c.rank+i)%len(c.to), (c.rank+len(c.to)-i)%len(c.to)
-		c.mesh.Send(next, c.to[next])
-		c.mesh.Recv(previous, c.from[previous])
+	n := len(c.to)
+	for shift := 1; shift < n; shift++ { // ranks start with different neighbours, so that none is swamped
+		target := (c.rank + shift) % n
+		source := (c.rank - shift + n) % n
+		c.mesh.Send(target, c.to[target])
+		c.mesh.Recv(source, c.from[source])
 	}
 	copy(c.from[c.rank], c.to[c.rank])
 	return c.mesh.Wait()
 }
 
-// shareByHost is an all-gather in which a piece enters each host once, at a rank that passes it on there.
-// In turn d, each host gets the pieces of the host that lies d before it.
-func (c *Comm) shareByHost() error {
+// allGatherByHost is an all-gather in which each piece crosses the network to each host once.
+//
+// For each shift from 0 up, a host gets the pieces of the host that lies shift places before it. The piece of that
+// host's i-th rank arrives at this host's i-th, counting around if this host has fewer, and that rank then passes it
+// to the others here. At shift 0 the pieces are the host's own, and need only that second step.
+func (c *Comm) allGatherByHost() error {
 	own := c.from[c.rank]
 	copy(own, c.to[c.rank])
-	for d := range c.hosts {
-		sources, targets := c.hostAt(-d), c.hostAt(d)
-		if d > 0 {
-			c.mesh.Send(targets[c.place%len(targets)], own)
-			for i := c.place; i < len(sources); i += len(c.local) {
+	for shift := range c.hosts {
+		sources, targets := c.hostAt(-shift), c.hostAt(shift)
+		if shift > 0 {
+			c.mesh.Send(targets[c.localIndex%len(targets)], own)
+			for i := c.localIndex; i < len(sources); i += len(c.local) {
 				c.mesh.Recv(sources[i], c.from[sources[i]])
 			}
 			if err := c.mesh.Wait(); err != nil {
 				return err
 			}
 		}
-		for first := 0; first < len(sources); first += len(c.local) {
-			for i, r := range c.local {
-				if r != c.rank {
-					c.mesh.Send(r, pieceOf(c.from, sources, first+c.place))
-					c.mesh.Recv(r, pieceOf(c.from, sources, first+i))
-				}
+		if err := c.shareOnHost(sources); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shareOnHost gives every rank of this host the pieces of sources. Before, the host's i-th rank has those
+// of sources[i], sources[i+len(c.local)], and so on.
+func (c *Comm) shareOnHost(sources []int) error {
+	for first := 0; first < len(sources); first += len(c.local) {
+		for i, r := range c.local {
+			if r != c.rank {
+				c.mesh.Send(r, pieceOf(c.from, sources, first+c.localIndex))
+				c.mesh.Recv(r, pieceOf(c.from, sources, first+i))
 			}
-			if err := c.mesh.Wait(); err != nil {
-				return err
-			}
+		}
+		if err := c.mesh.Wait(); err != nil {
+			return err
 		}
 	}
 	return nil
