@@ -2,10 +2,8 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -21,16 +19,16 @@ type Rule struct {
 	// worse. If Compare is nil or fails, or the live version cannot be read, the new one is only stored.
 	Compare func(ctx context.Context, candidate, live *models.Model) (candidateScore, liveScore float64, err error)
 	Force   bool // go live whatever Compare says
-	// Once spares a repeated job from piling up copies: a model that does not go live is not stored again if the
-	// newest version, which is not live either, has the same weights.
+	// Once keeps a job that is repeated from storing copies. If the model does not go live, and the newest version is
+	// not live either and has the same weights, Publish stores nothing and returns that version.
 	Once bool
 }
 
 // An Outcome says what Publish did.
 type Outcome struct {
-	Version  int
-	Promoted bool
-	Previous int // the version that was live, or 0
+	Version  int  // the number that the model is stored under
+	Promoted bool // whether that version went live
+	Previous int  // the version that was live, or 0
 
 	// If a version was live, either Compare gave these scores, or NotCompared says why it did not.
 	Score, PreviousScore float64
@@ -48,139 +46,88 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 		return Outcome{}, err
 	}
 	defer unlock()
+
 	versions, err := r.Versions(name)
 	if err != nil {
 		return Outcome{}, err
 	}
-	live, err := readPointer(filepath.Join(r.Dir, name))
-	if errors.Is(err, jsonfile.ErrNewer) {
-		return Outcome{}, err
+	live, liveErr := readPointer(r.nameDir(name))
+	if errors.Is(liveErr, jsonfile.ErrNewer) {
+		return Outcome{}, liveErr
 	}
-	first := errors.Is(err, ErrNoLive)
-	o := Outcome{Version: slices.Max(slices.Concat(versions, live.Earlier, []int{live.Version, live.Newest})) + 1, Previous: live.Version}
-	if err == nil {
-		o.Score, o.PreviousScore, o.NotCompared = r.compare(ctx, name, m, live.Version, rule)
-	} else if !first {
-		live, o.NotCompared = pointer{}, err
+	newest := highestVersion(versions, live)
+	outcome := Outcome{Version: newest + 1, Previous: live.Version}
+
+	promote := rule.Force
+	switch {
+	case errors.Is(liveErr, ErrNoLive):
+		promote = true
+	case liveErr != nil:
+		outcome.NotCompared = liveErr
+		live = pointer{} // a forced promotion replaces the damaged pointer
+	default:
+		outcome.Score, outcome.PreviousScore, outcome.NotCompared = r.compare(ctx, name, m, live.Version, rule)
+		if outcome.NotCompared == nil && outcome.Score >= outcome.PreviousScore {
+			promote = true
+		}
 	}
 	if ctx.Err() != nil {
 		return Outcome{}, context.Cause(ctx)
 	}
 
-	promote := first || rule.Force || o.NotCompared == nil && o.Score >= o.PreviousScore
-	if newest := o.Version - 1; rule.Once && !promote && newest != live.Version && r.holds(name, newest, m) {
-		o.Version = newest
-		return o, nil
+	if rule.Once && !promote && newest != live.Version && r.hasSameWeights(name, newest, m) {
+		outcome.Version = newest
+		return outcome, nil
 	}
+
 	stored := *m
 	stored.Published = time.Now().UTC().Truncate(time.Second)
-	if err := atomicfile.WriteDir(r.Path(name, o.Version), stored.Save); err != nil {
+	if err := atomicfile.WriteDir(r.Path(name, outcome.Version), stored.Save); err != nil {
 		return Outcome{}, err
 	}
-	if promote {
-		if err := r.point(name, live.next(o.Version)); err != nil {
-			return o, fmt.Errorf("version %d is stored, but not live: %w", o.Version, err)
-		}
-		o.Promoted = true
+	if !promote {
+		return outcome, nil
 	}
-	return o, nil
+	if err := writePointer(r.nameDir(name), live.promoted(outcome.Version)); err != nil {
+		return outcome, fmt.Errorf("version %d is stored, but not live: %w", outcome.Version, err)
+	}
+	outcome.Promoted = true
+	return outcome, nil
 }
 
-// holds reports whether a version has m's weights.
-func (r Registry) holds(name string, version int, m *models.Model) bool {
+// highestVersion returns the highest number that a name has used, or 0.
+// The pointer may remember versions that are not stored any more.
+func highestVersion(stored []int, live pointer) int {
+	return slices.Max(slices.Concat(stored, live.Earlier, []int{live.Version, live.Newest}))
+}
+
+// hasSameWeights reports whether a stored version can be loaded, and has m's weights.
+func (r Registry) hasSameWeights(name string, version int, m *models.Model) bool {
 	stored, err := m.LoadLike(r.Path(name, version))
 	if err != nil {
 		return false
 	}
-	a, errA := stored.Net.Weights()
-	b, errB := m.Net.Weights()
-	return errA == nil && errB == nil && reflect.DeepEqual(a, b)
+	storedWeights, err := stored.Net.Weights()
+	if err != nil {
+		return false
+	}
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return false
+	}
+	return reflect.DeepEqual(storedWeights, weights)
 }
 
-func (r Registry) compare(ctx context.Context, name string, m *models.Model, version int, rule Rule) (float64, float64, error) {
+// compare loads the live version, and scores it and the candidate with the rule's Compare.
+func (r Registry) compare(
+	ctx context.Context, name string, candidate *models.Model, liveVersion int, rule Rule,
+) (candidateScore, liveScore float64, err error) {
 	if rule.Compare == nil {
 		return 0, 0, errors.New("there is nothing to compare them on")
 	}
-	live, err := m.LoadLike(r.Path(name, version))
+	live, err := candidate.LoadLike(r.Path(name, liveVersion))
 	if err != nil {
 		return 0, 0, err
 	}
-	return rule.Compare(ctx, m, live)
-}
-
-// Promote makes a stored version live, once it has checked that the version loads and answers.
-func (r Registry) Promote(ctx context.Context, name string, version int) error {
-	_, err := r.repoint(ctx, name, func(live pointer, _ error) (pointer, error) { return live.next(version), nil })
-	return err
-}
-
-// Rollback makes live again the version that the live one replaced, and returns it.
-func (r Registry) Rollback(ctx context.Context, name string) (int, error) {
-	return r.repoint(ctx, name, func(live pointer, err error) (pointer, error) {
-		n := len(live.Earlier)
-		if err != nil {
-			return live, err
-		} else if n == 0 {
-			return live, fmt.Errorf("no version of %s was live before version %d", name, live.Version)
-		}
-		return pointer{Version: live.Earlier[n-1], Earlier: live.Earlier[:n-1], Newest: live.Newest}, nil
-	})
-}
-
-// repoint gives change the current pointer, or the zero one and the reason that it cannot be read.
-func (r Registry) repoint(ctx context.Context, name string, change func(pointer, error) (pointer, error)) (int, error) {
-	versions, err := r.Versions(name)
-	if err != nil {
-		return 0, err
-	} else if len(versions) == 0 {
-		return 0, fmt.Errorf("there is no model named %s in %s", name, r.Dir)
-	}
-	unlock, err := r.lock(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	defer unlock()
-	live, err := readPointer(filepath.Join(r.Dir, name))
-	if errors.Is(err, jsonfile.ErrNewer) {
-		return 0, err
-	} else if err != nil {
-		live = pointer{}
-	}
-	if live, err = change(live, err); err != nil {
-		return 0, err
-	}
-	m, err := models.Load(r.Path(name, live.Version))
-	if err != nil && !slices.Contains(versions, live.Version) {
-		err = fmt.Errorf("it is not stored, and the newest is %d", versions[len(versions)-1])
-	} else if err == nil {
-		err = m.Check()
-	}
-	if err != nil && !errors.Is(err, models.ErrCustom) {
-		return 0, fmt.Errorf("version %d of %s cannot go live: %w", live.Version, name, err)
-	}
-	return live.Version, r.point(name, live)
-}
-
-func (r Registry) lock(ctx context.Context, name string) (unlock func(), err error) {
-	if err := CheckName(name); err != nil {
-		return nil, err
-	}
-	return atomicfile.Lock(ctx, filepath.Join(r.Dir, name))
-}
-
-func (p pointer) next(version int) pointer {
-	if p.Version != 0 && p.Version != version {
-		p.Earlier = append(p.Earlier, p.Version)
-	}
-	p.Version = version
-	return p
-}
-
-func (r Registry) point(name string, p pointer) error {
-	p.Format = format
-	text, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	return atomicfile.WriteBytes(filepath.Join(r.Dir, name, liveFile), append(text, '\n'))
+	return rule.Compare(ctx, candidate, live)
 }

@@ -6,6 +6,7 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,7 +16,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -29,10 +30,11 @@ var ErrNoLive = errors.New("no live model")
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// CheckName reports whether a model may have a name, which is both a folder and a path in a URL.
+// CheckName returns an error if a model may not have a name. The name is used as a folder and as a path in URLs.
 func CheckName(name string) error {
 	if !namePattern.MatchString(name) {
-		return fmt.Errorf("the name %q is not valid: expected up to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit", name)
+		return fmt.Errorf("the name %q is not valid: "+
+			"expected up to 64 letters, digits, dots, dashes and underscores, beginning with a letter or digit", name)
 	}
 	if name == "v2" || name == "metrics" {
 		return fmt.Errorf("the name %q is kept for the server's own routes", name)
@@ -57,12 +59,13 @@ func (r Registry) Versions(name string) ([]int, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(filepath.Join(r.Dir, name))
+	entries, err := os.ReadDir(r.nameDir(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	var versions []int
 	for _, e := range entries {
+		// Only the spelling that Path gives counts, so not "01" or "+1".
 		if v, _ := strconv.Atoi(e.Name()); v > 0 && strconv.Itoa(v) == e.Name() {
 			versions = append(versions, v)
 		}
@@ -76,37 +79,15 @@ func (r Registry) Path(name string, version int) string {
 	return filepath.Join(r.Dir, name, strconv.Itoa(version))
 }
 
-const (
-	format   = 1
-	liveFile = "live.json"
-)
+// nameDir returns the folder that holds a name's versions and its pointer.
+func (r Registry) nameDir(name string) string { return filepath.Join(r.Dir, name) }
 
-// pointer is the content of liveFile.
-type pointer struct {
-	Format  int   `json:"format"`
-	Version int   `json:"version"`
-	Earlier []int `json:"earlier,omitempty"` // the versions that were live before, oldest first
-	Newest  int   `json:"newest,omitempty"`  // when it was last pruned
-}
-
-// previous returns the version that the live one replaced, or 0.
-func (p pointer) previous() int {
-	if len(p.Earlier) == 0 {
-		return 0
+// lock waits to become the only writer of a name's folder, which it makes if need be.
+func (r Registry) lock(ctx context.Context, name string) (unlock func(), err error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
 	}
-	return p.Earlier[len(p.Earlier)-1]
-}
-
-func readPointer(dir string) (pointer, error) {
-	var p pointer
-	path := filepath.Join(dir, liveFile)
-	err := jsonfile.Read(path, format, &p)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w in %s", ErrNoLive, dir)
-	} else if err == nil && p.Version < 1 {
-		err = fmt.Errorf("%s: damaged: it names no version", path)
-	}
-	return p, err
+	return atomicfile.Lock(ctx, r.nameDir(name))
 }
 
 // Live returns the live version of a name. If there is none, the error is [ErrNoLive].
@@ -114,7 +95,7 @@ func (r Registry) Live(name string) (int, error) {
 	if err := CheckName(name); err != nil {
 		return 0, err
 	}
-	p, err := readPointer(filepath.Join(r.Dir, name))
+	p, err := readPointer(r.nameDir(name))
 	return p.Version, err
 }
 
@@ -123,27 +104,35 @@ func (r Registry) Previous(name string) (int, error) {
 	if err := CheckName(name); err != nil {
 		return 0, err
 	}
-	p, err := readPointer(filepath.Join(r.Dir, name))
+	p, err := readPointer(r.nameDir(name))
 	return p.previous(), err
 }
 
 // Load opens a model folder, or the live version in a name's folder of a registry.
 func Load(dir string) (*models.Model, error) {
-	p, err := readPointer(dir)
-	if err == nil {
-		return models.Load(filepath.Join(dir, strconv.Itoa(p.Version)))
+	live, pointerErr := readPointer(dir)
+	if pointerErr == nil {
+		return models.Load(filepath.Join(dir, strconv.Itoa(live.Version)))
 	}
-	if info, statErr := os.Stat(dir); statErr != nil {
-		return nil, statErr
-	} else if !info.IsDir() {
-		return nil, fmt.Errorf("%s is a file: expected a model folder, which gaggle models import makes from a file of weights", dir)
-	}
-	if !errors.Is(err, ErrNoLive) {
+
+	info, err := os.Stat(dir)
+	if err != nil {
 		return nil, err
 	}
+	if !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file: "+
+			"expected a model folder, which gaggle models import makes from a file of weights", dir)
+	}
+	if !errors.Is(pointerErr, ErrNoLive) {
+		return nil, pointerErr
+	}
+
 	m, err := models.Load(dir)
-	if names, _ := (Registry{dir}).Names(); errors.Is(err, fs.ErrNotExist) && len(names) > 0 {
-		return nil, fmt.Errorf("%s is a whole registry: name a model in it, such as %s", dir, filepath.Join(dir, names[0]))
+	if errors.Is(err, fs.ErrNotExist) {
+		if names, _ := (Registry{Dir: dir}).Names(); len(names) > 0 {
+			example := filepath.Join(dir, names[0])
+			return nil, fmt.Errorf("%s is a whole registry: name a model in it, such as %s", dir, example)
+		}
 	}
 	return m, err
 }
