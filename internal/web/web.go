@@ -13,24 +13,26 @@ import (
 //go:embed index.html assets
 var files embed.FS
 
-// policy lets a page load only its own files, and makes the browser refuse to parse a string as markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+// contentSecurityPolicy lets a page load only its own files, and makes the browser refuse to parse a string as markup.
+const contentSecurityPolicy = "default-src 'none'; " +
+	"script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // Page serves the server's page. Its URLs are relative: it expects [Assets] at _/assets/ and the status at _/status.
 func Page(w http.ResponseWriter, r *http.Request) { ServeFile(w, r, files, "index.html") }
 
-// Assets serves styles and scripts by their bare names.
+// Assets serves the styles and scripts, at paths such as /base.css.
 func Assets() http.Handler { return Folder(files, "assets") }
 
 // Folder serves the files in a folder of fsys, and does not list them.
 func Folder(fsys fs.FS, dir string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ServeFile(w, r, fsys, dir+path.Clean("/"+r.URL.Path))
+		name := path.Clean("/" + r.URL.Path) // rooted, so that ".." cannot leave dir
+		ServeFile(w, r, fsys, dir+name)
 	})
 }
 
-// ServeFile serves a page, or a part of one, under a strict content security policy.
+// ServeFile serves a page or an asset from fsys, under a strict content security policy.
 func ServeFile(w http.ResponseWriter, r *http.Request, fsys fs.FS, name string) {
 	content, err := fs.ReadFile(fsys, name)
 	if err != nil {
@@ -38,7 +40,7 @@ func ServeFile(w http.ResponseWriter, r *http.Request, fsys fs.FS, name string) 
 		return
 	}
 	h := w.Header()
-	h.Set("Content-Security-Policy", policy)
+	h.Set("Content-Security-Policy", contentSecurityPolicy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-cache")
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))

@@ -1,4 +1,7 @@
-// Package atomicfile makes files and folders appear whole or not at all: write aside, sync, rename.
+// Package atomicfile makes files and folders appear whole or not at all, even after a kill or a power cut.
+//
+// Each is written under a temporary name in the same folder, synced, and renamed. A writer that is killed leaves its
+// temporary behind, and the next [Lock] or [TryLock] of the folder removes it.
 package atomicfile
 
 import (
@@ -14,36 +17,43 @@ import (
 	"strings"
 )
 
-const asidePrefix = ".partial-"
+// tempPrefix begins the name of anything that is being written or removed.
+const tempPrefix = ".partial-"
 
-func aside(path string) string { return filepath.Join(filepath.Dir(path), asidePrefix+rand.Text()) }
+// tempPath returns an unused path in the same folder as path, and so on the same file system.
+func tempPath(path string) string { return filepath.Join(filepath.Dir(path), tempPrefix+rand.Text()) }
 
-// Write replaces path with what write produces. If anything fails, path is as it was.
+// Write replaces path with what write produces. Whatever fails, path holds either all of that or what it held before.
 func Write(path string, write func(io.Writer) error) error {
-	temp := aside(path)
+	temp := tempPath(path)
 	err := create(temp, write)
 	if err == nil {
 		err = Rename(temp, path)
 	}
-	if err != nil {
-		_ = os.Remove(temp)
-		if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Path == temp {
-			return fmt.Errorf("write %s: %w", path, cause.Err)
-		}
+	if err == nil {
+		return nil
+	}
+
+	_ = os.Remove(temp)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok && cause.Path == temp {
+		return fmt.Errorf("write %s: %w", path, cause.Err) // the temporary name would mean nothing to the user
 	}
 	return err
 }
 
+// create writes a new file, and syncs and closes it.
 func create(path string, write func(io.Writer) error) (err error) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if closeErr := f.Close(); err == nil {
+		closeErr := f.Close()
+		if err == nil {
 			err = closeErr
 		}
 	}()
+
 	w := bufio.NewWriter(f)
 	if err := write(w); err != nil {
 		return err
@@ -62,9 +72,10 @@ func WriteBytes(path string, data []byte) error {
 	})
 }
 
-// WriteDir makes a new folder at path, with the files that fill writes through this package.
+// WriteDir makes a new folder at path, with the files that fill writes in dir.
+// Fill must write them through this package, since WriteDir itself does not sync them.
 func WriteDir(path string, fill func(dir string) error) error {
-	temp := aside(path)
+	temp := tempPath(path)
 	if err := os.Mkdir(temp, 0o777); err != nil {
 		return err
 	}
@@ -78,7 +89,7 @@ func WriteDir(path string, fill func(dir string) error) error {
 	return err
 }
 
-// Rename moves a file within its folder, so that the move outlasts a power cut.
+// Rename renames a file or folder within its parent, and syncs the parent so that the change survives a power cut.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
@@ -86,7 +97,7 @@ func Rename(from, to string) error {
 	return syncDir(filepath.Dir(to))
 }
 
-// MkdirAll makes a folder and its parents, so that they outlast a power cut.
+// MkdirAll is like [os.MkdirAll], but syncs the parent of each folder that it makes, so that it survives a power cut.
 func MkdirAll(dir string) error {
 	dir = filepath.Clean(dir)
 	if info, err := os.Stat(dir); err == nil && info.IsDir() {
@@ -103,6 +114,7 @@ func MkdirAll(dir string) error {
 	return syncDir(filepath.Dir(dir))
 }
 
+// syncDir flushes a folder's entries to disk, where the system can.
 func syncDir(dir string) error {
 	if runtime.GOOS == "windows" { // which cannot sync a folder
 		return nil
@@ -115,24 +127,26 @@ func syncDir(dir string) error {
 	if errors.Is(err, errors.ErrUnsupported) { // as on some network file systems
 		err = nil
 	}
-	return errors.Join(err, f.Close())
+	closeErr := f.Close()
+	return errors.Join(err, closeErr)
 }
 
-// sweep removes what killed writers left in dir.
-func sweep(dir string) {
+// removeTemporaries removes what killed writers left in dir. Only the holder of dir's lock may call it.
+func removeTemporaries(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), asidePrefix) {
+		if strings.HasPrefix(e.Name(), tempPrefix) {
 			_ = os.RemoveAll(filepath.Join(dir, e.Name()))
 		}
 	}
 }
 
-// RemoveAll removes a folder, which is never seen in part. The next Lock of its parent finishes what a kill cuts short.
+// RemoveAll removes a folder. It renames the folder first, so that no reader finds it half removed.
+// If the process is killed meanwhile, the next Lock of the parent finishes the job.
 func RemoveAll(dir string) error {
-	aside := filepath.Join(filepath.Dir(dir), asidePrefix+"removed-"+filepath.Base(dir))
-	if err := Rename(dir, aside); err != nil {
+	temp := filepath.Join(filepath.Dir(dir), tempPrefix+"removed-"+filepath.Base(dir))
+	if err := Rename(dir, temp); err != nil {
 		return err
 	}
-	return os.RemoveAll(aside)
+	return os.RemoveAll(temp)
 }

@@ -10,24 +10,32 @@ import (
 )
 
 // Lock makes dir if need be, waits to become its only writer, and removes what killed writers left there.
-// The lock never outlives the process.
+// The lock is the operating system's, on the file dir/.lock, so it never outlives the process.
 func Lock(ctx context.Context, dir string) (unlock func(), err error) {
-	return lock(dir, func(l *flock.Flock) (bool, error) { return l.TryLockContext(ctx, 10*time.Millisecond) })
+	const retryInterval = 10 * time.Millisecond
+	return lock(dir, func(l *flock.Flock) (bool, error) {
+		return l.TryLockContext(ctx, retryInterval)
+	})
 }
 
 // TryLock is like Lock, but fails at once if dir has another writer.
 func TryLock(dir string) (unlock func(), err error) { return lock(dir, (*flock.Flock).TryLock) }
 
-func lock(dir string, try func(*flock.Flock) (bool, error)) (func(), error) {
+// lock implements Lock and TryLock. acquire reports whether it got the lock.
+func lock(dir string, acquire func(*flock.Flock) (bool, error)) (unlock func(), err error) {
 	if err := MkdirAll(dir); err != nil {
 		return nil, err
 	}
+
 	l := flock.New(filepath.Join(dir, ".lock"), flock.SetPermissions(0o666))
-	if ok, err := try(l); err != nil {
+	locked, err := acquire(l)
+	if err != nil {
 		return nil, err
-	} else if !ok {
+	}
+	if !locked {
 		return nil, fmt.Errorf("%s is in use by another run", dir)
 	}
-	sweep(dir)
+
+	removeTemporaries(dir)
 	return func() { _ = l.Unlock() }, nil
 }

@@ -9,7 +9,8 @@ import (
 	"os"
 )
 
-// ErrNewer marks a file that is not damaged, and must not be written over.
+// ErrNewer is wrapped by the error for a file that a later version of Gaggle wrote in a newer format.
+// Unlike a damaged file, such a file must not be overwritten.
 var ErrNewer = errors.New("upgrade Gaggle")
 
 // Read decodes a file into v, if its "format" is from 1 to newest.
@@ -26,7 +27,9 @@ func Read(path string, newest int, v any) error {
 
 // Decode is like Read, for text in memory.
 func Decode(text []byte, newest int, v any) error {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	text = bytes.TrimPrefix(text, []byte("\ufeff")) // some editors add a byte order mark
+
+	// The format is read first, since a newer one may not fit v.
 	var head struct{ Format int }
 	if err := json.Unmarshal(text, &head); err != nil {
 		return fmt.Errorf("damaged: %w", err)
@@ -37,6 +40,7 @@ func Decode(text []byte, newest int, v any) error {
 	if head.Format < 1 {
 		return fmt.Errorf("not a file of Gaggle's: expected a format from 1 to %d, found %d", newest, head.Format)
 	}
+
 	if err := json.Unmarshal(text, v); err != nil {
 		return fmt.Errorf("damaged: %w", err)
 	}
