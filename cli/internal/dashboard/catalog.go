@@ -10,98 +10,136 @@ import (
 	"time"
 )
 
-// kinds gives the kind of folder that each file marks, and what reads it.
-var kinds = map[string]struct {
-	name string
-	new  func() reader
-}{
-	"metrics.jsonl": {"run", func() reader { return new(run) }},
-	"journal.jsonl": {"search", func() reader { return &search{trials: map[int]*trial{}} }},
+// A kind is a kind of folder that the dashboard shows.
+type kind struct {
+	name       string // as the API has it
+	newSummary func() summary
 }
+
+// kinds gives the kind of a folder by the name of the log file in it.
+var kinds = map[string]kind{
+	"metrics.jsonl": {name: "run", newSummary: func() summary { return new(run) }},
+	"journal.jsonl": {name: "search", newSummary: func() summary { return &search{trials: map[int]*trial{}} }},
+}
+
+// kindOf returns the kind that a log file marks.
+func kindOf(path string) kind { return kinds[filepath.Base(path)] }
 
 // An entry is a run or a search in the index.
 type entry struct {
 	Kind     string    `json:"kind"`
-	Name     string    `json:"name"`
+	Name     string    `json:"name"` // unique within its kind
 	Modified time.Time `json:"modified"`
-	path     string
+	path     string    // of its log file
 }
 
-// A catalog finds the runs and searches below some folders. A request can name only what it has found.
+// A catalog finds the runs and searches in and below some folders.
+// A request names an entry and never a path, so it can reach only what the catalog has found.
 type catalog struct {
 	dirs []string
 
-	mu      sync.Mutex
-	entries []entry            // newest first
-	sources map[string]*source // by path, for those that have been asked for
-	expires time.Time
+	mu       sync.Mutex
+	entries  []entry          // newest first; replaced, never modified
+	tails    map[string]*tail // by path, for the entries that have been asked for
+	nextScan time.Time
 }
 
-// list returns the entries. The longer that finding them takes, the less often it looks again.
+// list returns the entries. After a scan it reuses the result for ten times as long as the scan took,
+// so that a large tree does not keep the machine busy.
 func (c *catalog) list() []entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if start := time.Now(); !start.Before(c.expires) {
+	start := time.Now()
+	if !start.Before(c.nextScan) {
 		c.scan()
-		c.expires = time.Now().Add(10 * time.Since(start))
+		c.nextScan = time.Now().Add(10 * time.Since(start))
 	}
 	return c.entries
 }
 
+// scan finds the entries anew, and drops the tails of files that have gone. The caller holds c.mu.
 func (c *catalog) scan() {
-	found, seen, sources := []entry{}, map[string]bool{}, map[string]*source{}
+	type entryID struct{ kind, name string }
+	entries := []entry{}
+	tails := map[string]*tail{}
+	seenPaths := map[string]bool{}
+	taken := map[entryID]bool{}
+
 	for _, dir := range c.dirs {
 		root, err := filepath.Abs(dir)
 		if err != nil {
 			continue
 		}
 		walk(root, func(path string, modified time.Time) {
-			if seen[path] { // one of the folders is inside another
+			if seenPaths[path] { // one of c.dirs is inside another
 				return
 			}
-			name := filepath.Dir(path[len(root):])
-			if len(c.dirs) > 1 {
-				name = filepath.Join(dir, name)
-			} else {
-				name = strings.TrimPrefix(name, string(filepath.Separator))
+			seenPaths[path] = true
+
+			id := entryID{kind: kindOf(path).name, name: c.entryName(dir, root, path)}
+			for taken[id] {
+				id.name += "'"
 			}
-			if name == "" || name == "." {
-				name = filepath.Base(root)
-			}
-			kind := kinds[filepath.Base(path)].name
-			for name = filepath.ToSlash(strings.ToValidUTF8(name, "?")); seen[kind+":"+name]; {
-				name += "'"
-			}
-			seen[path], seen[kind+":"+name] = true, true
-			found = append(found, entry{kind, name, modified, path})
-			if s := c.sources[path]; s != nil {
-				sources[path] = s
+			taken[id] = true
+
+			entries = append(entries, entry{Kind: id.kind, Name: id.name, Modified: modified, path: path})
+			if t := c.tails[path]; t != nil {
+				tails[path] = t
 			}
 		})
 	}
-	slices.SortFunc(found, func(a, b entry) int { return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Name, b.Name)) })
-	c.entries, c.sources = found, sources
+
+	slices.SortFunc(entries, func(a, b entry) int {
+		if order := b.Modified.Compare(a.Modified); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.Name, b.Name)
+	})
+	c.entries = entries
+	c.tails = tails
 }
 
-// walk visits the files that mark a run or a search. It passes over what it cannot read, links to folders, and
-// hidden folders other than a registry's searches.
+// entryName names the folder of a log file that was found under dir, whose absolute path is root.
+// The name is relative to dir, and begins with dir only if the catalog has several.
+func (c *catalog) entryName(dir, root, path string) string {
+	name := filepath.Dir(path[len(root):])
+	if len(c.dirs) > 1 {
+		name = filepath.Join(dir, name)
+	} else {
+		name = strings.TrimPrefix(name, string(filepath.Separator))
+	}
+	if name == "" || name == "." {
+		name = filepath.Base(root)
+	}
+	name = strings.ToValidUTF8(name, "?") // or it would not survive JSON
+	return filepath.ToSlash(name)
+}
+
+// walk visits the log files in and below dir. It skips what it cannot read, links to folders, and hidden folders
+// other than a registry's .searches.
 func walk(dir string, visit func(path string, modified time.Time)) {
 	children, _ := os.ReadDir(dir)
 	for _, child := range children {
 		name := child.Name()
-		if child.IsDir() && (!strings.HasPrefix(name, ".") || name == ".searches") {
+		hidden := strings.HasPrefix(name, ".") && name != ".searches"
+		if child.IsDir() && !hidden {
 			walk(filepath.Join(dir, name), visit)
-		} else if _, marks := kinds[name]; marks {
-			if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
-				visit(filepath.Join(dir, name), info.ModTime())
-			}
+			continue
+		}
+		if _, isLog := kinds[name]; !isLog {
+			continue
+		}
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			visit(path, info.ModTime())
 		}
 	}
 }
 
-// source returns what reads an entry, or nil if there is no such entry.
-func (c *catalog) source(kind, name string) *source {
-	c.list()
+// find returns the tail of an entry's log file, or nil if there is no such entry.
+func (c *catalog) find(kind, name string) *tail {
+	c.list() // to scan, if one is due
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.entries, func(e entry) bool { return e.Kind == kind && e.Name == name })
@@ -109,8 +147,8 @@ func (c *catalog) source(kind, name string) *source {
 		return nil
 	}
 	path := c.entries[i].path
-	if c.sources[path] == nil {
-		c.sources[path] = &source{path: path, new: kinds[filepath.Base(path)].new}
+	if c.tails[path] == nil {
+		c.tails[path] = &tail{path: path, newSummary: kindOf(path).newSummary}
 	}
-	return c.sources[path]
+	return c.tails[path]
 }

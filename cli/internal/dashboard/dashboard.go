@@ -15,44 +15,65 @@ import (
 //go:embed index.html assets
 var files embed.FS
 
-// readBudget is how long a request reads before it answers with what it has.
+// readBudget is how long a request may read a log file before it answers with what it has. The next request reads on.
 const readBudget = 250 * time.Millisecond
 
 // Config says what a dashboard shows.
 type Config struct {
-	Dirs   []string // searched with all that is below them
+	Dirs   []string // the folders to look in, and below
 	Server string   // the URL of a model server's page to link to, if there is one
 }
 
 // New returns the handler of a dashboard. It may be mounted under any prefix that ends in a slash.
 func New(c Config) http.Handler {
-	all := &catalog{dirs: c.Dirs}
+	d := &dashboard{catalog: catalog{dirs: c.Dirs}, serverURL: c.Server}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { web.ServeFile(w, r, files, "index.html") })
+	mux.HandleFunc("GET /{$}", servePage)
 	mux.Handle("GET /assets/", http.StripPrefix("/assets", web.Folder(files, "assets")))
 	mux.Handle("GET /web/", http.StripPrefix("/web", web.Assets()))
-	mux.HandleFunc("GET /api/index", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, map[string]any{"server": c.Server, "entries": all.list()})
-	})
-	mux.HandleFunc("GET /api/{kind}", func(w http.ResponseWriter, r *http.Request) {
-		s := all.source(r.PathValue("kind"), r.URL.Query().Get("name"))
-		if s == nil {
-			reply(w, http.StatusNotFound, map[string]string{"error": "there is no such run or search"})
-			return
-		}
-		reply(w, http.StatusOK, s.read(parseQuery(r.URL.Query()), time.Now().Add(readBudget)))
-	})
+	mux.HandleFunc("GET /api/index", d.serveIndex)
+	mux.HandleFunc("GET /api/{kind}", d.serveEntry)
 	return mux
 }
 
-func parseQuery(values url.Values) query {
-	page, _ := strconv.Atoi(values.Get("page")) // anything else is the first
-	return query{sort: values.Get("sort"), reverse: values.Get("reverse") == "true", state: values.Get("state"), page: page}
+func servePage(w http.ResponseWriter, r *http.Request) { web.ServeFile(w, r, files, "index.html") }
+
+// A dashboard serves the API that the page polls.
+type dashboard struct {
+	catalog   catalog
+	serverURL string
 }
 
-func reply(w http.ResponseWriter, status int, body any) {
+// serveIndex lists the runs and searches.
+func (d *dashboard) serveIndex(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, http.StatusOK, map[string]any{"server": d.serverURL, "entries": d.catalog.list()})
+}
+
+// serveEntry answers /api/run?name=NAME and /api/search?name=NAME with a snapshot.
+func (d *dashboard) serveEntry(w http.ResponseWriter, r *http.Request) {
+	params := r.URL.Query()
+	t := d.catalog.find(r.PathValue("kind"), params.Get("name"))
+	if t == nil {
+		writeJSON(w, http.StatusNotFound, map[string]string{"error": "there is no such run or search"})
+		return
+	}
+	deadline := time.Now().Add(readBudget)
+	writeJSON(w, http.StatusOK, t.read(parseQuery(params), deadline))
+}
+
+func parseQuery(params url.Values) query {
+	page, _ := strconv.Atoi(params.Get("page")) // what is not a number means the first page
+	return query{
+		sort:    params.Get("sort"),
+		reverse: params.Get("reverse") == "true",
+		state:   params.Get("state"),
+		page:    page,
+	}
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // only a client that has gone makes it fail
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
 }

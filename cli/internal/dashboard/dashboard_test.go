@@ -15,13 +15,13 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
-func follow(t testing.TB, file, content string) *source {
-	return &source{path: WriteFile(filepath.Join(t.TempDir(), file), []byte(content)), new: kinds[file].new}
+func follow(t testing.TB, file, content string) *tail {
+	return &tail{path: WriteFile(filepath.Join(t.TempDir(), file), []byte(content)), newSummary: kinds[file].newSummary}
 }
 
-func (s *source) all(q query) snapshot { return s.read(q, time.Now().Add(time.Hour)) }
+func (s *tail) all(q query) snapshot { return s.read(q, time.Now().Add(time.Hour)) }
 
-func (s *source) append(text string) {
+func (s *tail) append(text string) {
 	f := Must(os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND, 0))
 	Must(f.WriteString(text))
 	OK(f.Close())
@@ -66,7 +66,7 @@ func TestALongRunIsThinnedAndReadInParts(t *testing.T) {
 		t.Errorf("past its deadline, a read got to %v", p)
 	}
 	points := s.all(query{}).Data.(runView).Curves["loss"]
-	if len(points) < runSpans/2 || len(points) > runSpans || points[len(points)-1][0] != steps {
+	if len(points) < maxRunPoints/2 || len(points) > maxRunPoints || points[len(points)-1][0] != steps {
 		t.Fatalf("got %d points, up to %v", len(points), points[len(points)-1])
 	}
 	i := slices.IndexFunc(points, func(p []float64) bool { return p[0] >= spike })
@@ -202,7 +202,7 @@ func FuzzSource(f *testing.F) {
 		cut %= uint(len(text) + 1)
 		q := query{sort: "config.lr"}
 		for _, kind := range kinds {
-			parts, whole := &source{path: path, new: kind.new}, &source{path: path, new: kind.new}
+			parts, whole := &tail{path: path, newSummary: kind.newSummary}, &tail{path: path, newSummary: kind.newSummary}
 			WriteFile(path, []byte(text[:cut]))
 			parts.all(q)
 			parts.append(text[cut:])

@@ -3,67 +3,69 @@ package dashboard
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 )
 
 const (
-	maxLine  = 1 << 20 // a longer line is skipped
-	markSize = 512
+	maxLine    = 1 << 20 // in bytes; a longer line is skipped
+	recentSize = 512     // the most bytes in tail.recent
 )
 
-// A reader sums up the lines of a file.
-type reader interface {
+// A summary accumulates the lines of a log file, in far less memory than the file takes: it is a run or a search.
+type summary interface {
+	// add takes in the next line, and reports whether it could be parsed.
 	add(line []byte) (ok bool)
-	view(query) any // which shares nothing that add changes
+	// view returns what the page shows, to be encoded as JSON. It shares no memory that add modifies.
+	view(query) any
 }
 
-// A source follows a file of JSON lines, which may grow, be cut short or be replaced.
-type source struct {
-	path string
-	new  func() reader
+// A tail follows a file of JSON lines, as tail -F does, and feeds them to a summary.
+// If the file is truncated, rewritten or replaced, it starts again. It is safe for concurrent use.
+type tail struct {
+	path       string
+	newSummary func() summary
 
 	mu      sync.Mutex
-	reader  reader
-	file    fs.FileInfo
-	offset  int64  // just after the last whole line that was read
-	mark    []byte // the bytes before the offset: if they change, the file was rewritten
-	skipped int
+	summary summary
+	file    fs.FileInfo // to tell whether the file has been replaced
+	offset  int64       // just after the last whole line that was read
+	recent  []byte      // the bytes just before offset, to tell whether the file has been rewritten in place
+	skipped int         // lines that were damaged or too long
 }
 
-// A snapshot is what a source has read so far.
+// A snapshot is what a tail has read so far, as the API returns it.
 type snapshot struct {
-	Data     any     `json:"data"`
+	Data     any     `json:"data"` // the summary's view
 	Offset   int64   `json:"offset"`
 	Progress float64 `json:"progress"` // below 1 if there is more to read
-	Skipped  int     `json:"skipped"`  // damaged lines
+	Skipped  int     `json:"skipped"`
 	Problem  string  `json:"problem,omitempty"`
 }
 
-// read takes in the lines that are new, until the deadline.
-func (s *source) read(q query, deadline time.Time) snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.reader == nil {
-		s.reader = s.new()
+// read takes in the lines that are new, until the deadline, and returns the result.
+func (t *tail) read(q query, deadline time.Time) snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.summary == nil {
+		t.summary = t.newSummary()
 	}
-	progress, err := s.follow(deadline)
-	snap := snapshot{Data: s.reader.view(q), Offset: s.offset, Progress: progress, Skipped: s.skipped}
+	progress, err := t.catchUp(deadline)
+	snap := snapshot{Data: t.summary.view(q), Offset: t.offset, Progress: progress, Skipped: t.skipped}
 	if err != nil {
 		snap.Problem = err.Error()
 	}
 	return snap
 }
 
-func (s *source) follow(deadline time.Time) (progress float64, err error) {
-	f, err := os.Open(s.path)
+// catchUp reads lines until the end of the file or the deadline. It returns the fraction of the file that has been
+// read, or 1 if reading on at once would bring no more.
+func (t *tail) catchUp(deadline time.Time) (progress float64, err error) {
+	f, err := os.Open(t.path)
 	if err != nil {
 		return 1, err
 	}
@@ -72,66 +74,68 @@ func (s *source) follow(deadline time.Time) (progress float64, err error) {
 	if err != nil {
 		return 1, err
 	}
-	if !os.SameFile(info, s.file) || !s.unchanged(f) {
-		s.reader, s.file, s.offset, s.mark, s.skipped = s.new(), info, 0, nil, 0
+	if !os.SameFile(info, t.file) || t.rewritten(f) {
+		t.restart(info)
 	}
 
-	rest := info.Size() - s.offset
-	lines := bufio.NewReaderSize(io.NewSectionReader(f, s.offset, rest), int(min(rest+1, maxLine)))
-	for length := 0; ; {
-		line, err := lines.ReadSlice('\n')
-		length += len(line)
-		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
-			continue
-		case errors.Is(err, io.EOF): // a torn line is left until it is whole
+	unread := info.Size() - t.offset
+	bufferSize := int(min(unread+1, maxLine))
+	lines := bufio.NewReaderSize(io.NewSectionReader(f, t.offset, unread), bufferSize)
+	for {
+		err := t.readLine(lines)
+		if errors.Is(err, io.EOF) { // a line that is still being written is left until it is whole
 			return 1, nil
-		case err != nil:
+		}
+		if err != nil {
 			return 1, err
-		case length > len(line) || len(bytes.TrimSpace(line)) > 0 && !s.reader.add(line):
-			s.skipped++
 		}
-		if length > len(line) {
-			s.mark = nil
-		}
-		s.mark = append(s.mark, line...)
-		s.mark = s.mark[max(len(s.mark)-markSize, 0):]
-		s.offset, length = s.offset+int64(length), 0
 		if time.Now().After(deadline) {
-			return float64(s.offset) / float64(info.Size()), nil
+			return float64(t.offset) / float64(info.Size()), nil
 		}
 	}
 }
 
-// unchanged reports whether the file still has the mark.
-func (s *source) unchanged(f *os.File) bool {
-	now := make([]byte, len(s.mark))
-	n, _ := f.ReadAt(now, s.offset-int64(len(now))) // a short read is a change
-	return bytes.Equal(now[:n], s.mark)
+// rewritten reports whether the bytes that were read last are no longer where they were.
+func (t *tail) rewritten(f *os.File) bool {
+	current := make([]byte, len(t.recent))
+	n, _ := f.ReadAt(current, t.offset-int64(len(current))) // a short read counts as a change
+	return !bytes.Equal(current[:n], t.recent)
 }
 
-// decode parses a line. It passes over any value of an unexpected type, which a later Gaggle may have written.
-func decode(line []byte, into any) bool {
-	err := json.Unmarshal(line, into)
-	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	return err == nil || ok && mismatch.Field != ""
+// restart forgets all that has been read, to follow a file from its beginning.
+func (t *tail) restart(file fs.FileInfo) {
+	t.summary = t.newSummary()
+	t.file = file
+	t.offset = 0
+	t.recent = nil
+	t.skipped = 0
 }
 
-// A number is a JSON value that counts only if it is a finite number.
-type number struct {
-	value  float64
-	finite bool
-}
-
-func (n *number) UnmarshalJSON(text []byte) error {
-	v, err := strconv.ParseFloat(string(text), 64)
-	*n = number{v, err == nil && !math.IsInf(v, 0) && !math.IsNaN(v)}
-	return nil
-}
-
-func (n number) MarshalJSON() ([]byte, error) {
-	if !n.finite {
-		return []byte("null"), nil
+// readLine takes in one whole line. After an error, such as io.EOF within a line, the tail is unchanged.
+func (t *tail) readLine(lines *bufio.Reader) error {
+	dropped := 0 // the bytes at the start of a line that is too long for the buffer
+	line, err := lines.ReadSlice('\n')
+	for errors.Is(err, bufio.ErrBufferFull) {
+		dropped += len(line)
+		line, err = lines.ReadSlice('\n')
 	}
-	return strconv.AppendFloat(nil, n.value, 'g', -1, 64), nil
+	if err != nil {
+		return err
+	}
+
+	if dropped > 0 {
+		t.skipped++
+		t.recent = nil // those bytes are not adjacent to the end of this line
+	} else if len(bytes.TrimSpace(line)) > 0 {
+		if ok := t.summary.add(line); !ok {
+			t.skipped++
+		}
+	}
+
+	t.offset += int64(dropped + len(line))
+	t.recent = append(t.recent, line...)
+	if excess := len(t.recent) - recentSize; excess > 0 {
+		t.recent = t.recent[excess:]
+	}
+	return nil
 }
