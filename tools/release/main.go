@@ -9,7 +9,6 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"debug/buildinfo"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -23,12 +22,17 @@ import (
 	"time"
 )
 
+// A platform is a GOOS and a GOARCH.
 type platform struct{ os, arch string }
+
+// binaryName is the command's name in an archive.
+const binaryName = "gaggle"
 
 func main() {
 	out := flag.String("o", "release", "the folder to write to")
 	flag.Parse()
 	log.SetFlags(0)
+
 	platforms := flag.Args()
 	if len(platforms) == 0 {
 		platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64"}
@@ -38,74 +42,95 @@ func main() {
 	}
 }
 
+// release writes an archive for each platform to the folder out, and then SHA256SUMS.
 func release(out string, platforms []string) error {
 	if err := os.MkdirAll(out, 0o777); err != nil {
 		return err
 	}
 	var sums []byte
 	for _, target := range platforms {
-		var p platform
-		if p.os, p.arch, _ = strings.Cut(target, "/"); p.arch == "" {
+		goos, goarch, _ := strings.Cut(target, "/")
+		if goarch == "" {
 			return fmt.Errorf("expected a platform such as linux/amd64, found %q", target)
 		}
-		files, version, err := p.files()
+		name, content, err := platform{os: goos, arch: goarch}.archive()
 		if err != nil {
 			return err
 		}
-		folder := fmt.Sprintf("gaggle_%s_%s_%s", version, p.os, p.arch)
-		packed, err := pack(folder, files)
-		if err != nil {
+
+		file := filepath.Join(out, name)
+		if err := os.WriteFile(file, content, 0o666); err != nil {
 			return err
 		}
-		name := folder + ".tar.gz"
-		if err := os.WriteFile(filepath.Join(out, name), packed, 0o666); err != nil {
-			return err
-		}
-		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(packed), name)
-		fmt.Println(filepath.Join(out, name))
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(content), name)
+		fmt.Println(file)
 	}
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums, 0o666)
 }
 
-// files returns what a platform's archive holds.
-func (p platform) files() (files map[string][]byte, version string, err error) {
-	files = map[string][]byte{}
-	if files["gaggle"], err = p.build(); err != nil {
-		return nil, "", err
-	}
-	info, err := buildinfo.Read(bytes.NewReader(files["gaggle"]))
+// archive returns the file name and content of a platform's archive: the command, the manual and the licences.
+func (p platform) archive() (name string, content []byte, err error) {
+	binary, err := p.build()
 	if err != nil {
-		return nil, "", err
+		return "", nil, err
 	}
-	if files["THIRD_PARTY_LICENSES.txt"], err = p.licences(); err != nil {
-		return nil, "", err
+	info, err := buildinfo.Read(bytes.NewReader(binary))
+	if err != nil {
+		return "", nil, err
 	}
-	pages, _ := filepath.Glob("docs/*.md")
-	images, _ := filepath.Glob("docs/images/*")
-	for _, name := range slices.Concat([]string{"README.md"}, pages, images) {
-		if files[filepath.ToSlash(name)], err = os.ReadFile(name); err != nil {
-			return nil, "", err
-		}
+	licences, err := p.licences()
+	if err != nil {
+		return "", nil, err
 	}
-	return files, strings.Trim(info.Main.Version, "()"), nil
+	files, err := readManual()
+	if err != nil {
+		return "", nil, err
+	}
+	files[binaryName] = binary
+	files["THIRD_PARTY_LICENSES.txt"] = licences
+
+	version := strings.Trim(info.Main.Version, "()") // Go takes it from git, and without git says "(devel)"
+	folder := fmt.Sprintf("gaggle_%s_%s_%s", version, p.os, p.arch)
+	content, err = pack(folder, files)
+	return folder + ".tar.gz", content, err
 }
 
+// readManual returns the README, and the pages and images of the docs, by their slash-separated paths.
+func readManual() (map[string][]byte, error) {
+	pages, _ := filepath.Glob("docs/*.md") // Glob fails only for a malformed pattern
+	images, _ := filepath.Glob("docs/images/*")
+	files := map[string][]byte{}
+	for _, name := range slices.Concat([]string{"README.md"}, pages, images) {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		files[filepath.ToSlash(name)] = content
+	}
+	return files, nil
+}
+
+// build compiles the command, and returns the binary.
 func (p platform) build() ([]byte, error) {
 	dir, err := os.MkdirTemp("", "gaggle-release-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "gaggle")
-	if _, err := p.goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, "./cmd/gaggle"); err != nil {
+
+	binary := filepath.Join(dir, binaryName)
+	_, err = p.goCommand("build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", binary, "./cmd/gaggle")
+	if err != nil {
 		return nil, err
 	}
 	return os.ReadFile(binary)
 }
 
+// goCommand runs the go command for the platform, without cgo, and returns its output.
 func (p platform) goCommand(args ...string) (string, error) {
 	cmd := exec.Command("go", args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch), os.Stderr
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
+	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("go %s for %s/%s: %w", args[0], p.os, p.arch, err)
@@ -113,16 +138,20 @@ func (p platform) goCommand(args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// pack gives the same bytes for the same files, so that anyone can check a release against its source.
+// pack returns a gzipped tar of the files, inside one folder. Their order and times are fixed, so the same files give
+// the same bytes, and anyone can check a release against its source.
 func pack(folder string, files map[string][]byte) ([]byte, error) {
 	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	archive := tar.NewWriter(zipper)
+	compressor := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		header := tar.Header{
-			Name: path.Join(folder, name), Size: int64(len(files[name])), Mode: 0o644, ModTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
+			Name:    path.Join(folder, name),
+			Size:    int64(len(files[name])),
+			Mode:    0o644,
+			ModTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC),
 		}
-		if name == "gaggle" {
+		if name == binaryName {
 			header.Mode = 0o755
 		}
 		if err := archive.WriteHeader(&header); err != nil {
@@ -132,6 +161,12 @@ func pack(folder string, files map[string][]byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err := errors.Join(archive.Close(), zipper.Close())
-	return packed.Bytes(), err
+
+	if err := archive.Close(); err != nil {
+		return nil, err
+	}
+	if err := compressor.Close(); err != nil {
+		return nil, err
+	}
+	return packed.Bytes(), nil
 }
