@@ -1,12 +1,19 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"image/jpeg"
+	"os"
+	"path/filepath"
 
 	"github.com/gaggle-ml/gaggle/data"
 )
 
 const classes = 3
+
+var labels = []string{"cyan", "magenta", "yellow"}
 
 // bands is a dataset of that many noisy 40×32 colour images. The place and colour of a bright band give the class.
 type bands int
@@ -27,4 +34,21 @@ func (bands) Read(_ context.Context, row int, dst *data.Example) error {
 		dst.Image.Pix[i] = value
 	}
 	return nil
+}
+
+// writePhotos writes the images as JPEG files, in a subfolder for each class: 60 in photos, and 30 more in later.
+func writePhotos() {
+	var example data.Example
+	for row := range 90 {
+		check(bands(90).Read(context.Background(), row, &example))
+		var file bytes.Buffer
+		check(jpeg.Encode(&file, example.Image.Standard(), &jpeg.Options{Quality: 40}))
+
+		dir := filepath.Join("photos", labels[example.Label])
+		if row >= 60 {
+			dir = filepath.Join("later", labels[example.Label])
+		}
+		check(os.MkdirAll(dir, 0o755))
+		check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%02d.jpg", row)), file.Bytes(), 0o644))
+	}
 }

@@ -9,17 +9,25 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/models"
 )
 
 var commands = map[string]func(){
-	"weights": printWeights,
+	"weights":     printWeights,
+	"photos":      writePhotos,
+	"save":        saveOwn,
+	"load":        loadOwn,
+	"start":       startRun,
+	"finish":      finishRun,
+	"trial":       trial,
+	"environment": saveEnvironment,
 }
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 || commands[os.Args[1]] == nil {
+	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
 		log.Fatalf("usage: user COMMAND, which is one of %v", slices.Sorted(maps.Keys(commands)))
 	}
 	commands[os.Args[1]]()
@@ -45,4 +53,15 @@ func checksum(m *models.Model) string {
 		hash.Write(weights[name].Bytes())
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// saveEnvironment writes the names of its environment variables to a file, and reports as a trial does.
+func saveEnvironment() {
+	var names []string
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	check(os.WriteFile(os.Args[2], []byte(strings.Join(names, "\n")), 0o644))
+	fmt.Println(`{"loss": 0}`)
 }

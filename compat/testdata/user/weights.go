@@ -14,9 +14,9 @@ import (
 
 // printWeights prints the checksum of each model as it starts, and after some short runs.
 func printWeights() {
-	fmt.Println("convnet-initial", checksum(convNet()))
-	fmt.Println("own-initial", checksum(ownModel()))
-	fmt.Println("resnet18-initial", checksum(resNet()))
+	fmt.Println("convnet-initial exact", checksum(convNet()))
+	fmt.Println("own-initial exact", checksum(ownModel()))
+	fmt.Println("resnet18-initial exact", checksum(resNet()))
 
 	sgd := optim.SGD{LR: 0.02, Momentum: 0.9, WeightDecay: 5e-4}
 	adamW := optim.AdamW{LR: 0.003, WeightDecay: 0.01, Schedule: optim.Cosine{WarmUp: 2}}
@@ -64,7 +64,7 @@ func run(name string, newModel func() *models.Model, ranks int, config train.Con
 			return err
 		}
 		if group.Rank() == 0 {
-			fmt.Println(name, checksum(m))
+			fmt.Println(name, "exact", checksum(m))
 		}
 		return nil
 	}))
