@@ -19,8 +19,8 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// maxFile bounds what is read into memory for one image.
-const maxFile = 512 << 20
+// maxFileBytes bounds what is read into memory for one image.
+const maxFileBytes = 512 << 20
 
 // ErrEmpty means that a folder holds no class.
 var ErrEmpty = errors.New("has no subfolder with images in it")
@@ -29,13 +29,13 @@ var ErrEmpty = errors.New("has no subfolder with images in it")
 type Dataset struct {
 	dir     string
 	labels  []string
-	files   []file
+	files   []imageFile
 	ignored int
-	buffers sync.Pool
+	buffers sync.Pool // of *bytes.Buffer, for the content of files
 }
 
-type file struct {
-	path  string
+type imageFile struct {
+	path  string // within dir, with forward slashes
 	class int
 }
 
@@ -53,36 +53,45 @@ func Open(dir string) (*Dataset, error) {
 	return d, nil
 }
 
-// list adds the images below a folder, unless a link has led back to one of the folders above it.
-func (d *Dataset) list(folder string, above []fs.FileInfo) error {
-	info, err := os.Stat(d.file(folder))
-	if err != nil || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
-		return err
-	}
-	entries, err := os.ReadDir(d.file(folder))
+// list adds the images in and below a folder, whose path within the dataset is "" for the top. The folders above it
+// are its ancestors: if a link has led back to one of them, it adds nothing.
+func (d *Dataset) list(folder string, ancestors []fs.FileInfo) error {
+	info, err := os.Stat(d.fullPath(folder))
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(ancestors, func(a fs.FileInfo) bool { return os.SameFile(a, info) }) {
+		return nil
+	}
+	entries, err := os.ReadDir(d.fullPath(folder))
+	if err != nil {
+		return err
+	}
+
+	atTop := folder == ""
 	for _, e := range entries {
-		name, mode := path.Join(folder, e.Name()), e.Type()
+		name := path.Join(folder, e.Name())
+		mode := e.Type()
 		if mode&fs.ModeSymlink != 0 {
-			if target, err := os.Stat(d.file(name)); err == nil {
+			if target, err := os.Stat(d.fullPath(name)); err == nil {
 				mode = target.Mode()
 			}
 		}
+
 		switch {
-		case isLitter(e.Name()):
+		case isHidden(e.Name()):
 			d.ignored++
 		case mode.IsDir():
 			before := len(d.files)
-			if err := d.list(name, append(above, info)); err != nil {
+			if err := d.list(name, append(ancestors, info)); err != nil {
 				return err
 			}
-			if folder == "" && len(d.files) > before {
+			if atTop && len(d.files) > before {
 				d.labels = append(d.labels, name)
 			}
-		case folder != "" && mode.IsRegular() && isImage(d.file(name)):
-			d.files = append(d.files, file{name, len(d.labels)})
+		case !atTop && mode.IsRegular() && isImage(d.fullPath(name)):
+			// The label of this class is appended once its folder has been listed, so it will be the next.
+			d.files = append(d.files, imageFile{path: name, class: len(d.labels)})
 		default:
 			d.ignored++
 		}
@@ -90,17 +99,20 @@ func (d *Dataset) list(folder string, above []fs.FileInfo) error {
 	return nil
 }
 
-func isLitter(name string) bool {
+// isHidden reports whether a name is that of a dot file, or of a folder of metadata that macOS or a Synology NAS adds.
+func isHidden(name string) bool {
 	return strings.HasPrefix(name, ".") || name == "__MACOSX" || name == "@eaDir"
 }
 
-// isImage takes a usual extension at its word, so that a large folder is listed without opening its files,
-// and a damaged image is reported and not passed over.
+// isImage reports whether a file is an image. It trusts a usual extension, so that a large folder is listed without
+// opening its files, and a damaged image is reported when it is read and not passed over. Other files are told by their
+// first bytes.
 func isImage(path string) bool {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff":
 		return true
 	}
+
 	f, err := os.Open(path)
 	if err != nil {
 		return false
@@ -111,7 +123,8 @@ func isImage(path string) bool {
 	return vision.IsImage(head[:n])
 }
 
-func (d *Dataset) file(path string) string { return filepath.Join(d.dir, filepath.FromSlash(path)) }
+// fullPath turns a path within the dataset into one that can be opened.
+func (d *Dataset) fullPath(path string) string { return filepath.Join(d.dir, filepath.FromSlash(path)) }
 
 // Len returns the number of images.
 func (d *Dataset) Len() int { return len(d.files) }
@@ -130,7 +143,7 @@ func (d *Dataset) Path(i int) string { return d.files[i].path }
 
 // FileSize returns the size of image i's file, or 0 if it has gone.
 func (d *Dataset) FileSize(i int) int64 {
-	info, err := os.Stat(d.file(d.Path(i)))
+	info, err := os.Stat(d.fullPath(d.Path(i)))
 	if err != nil {
 		return 0
 	}
@@ -145,16 +158,17 @@ func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
 	if i < 0 || i >= d.Len() {
 		return fmt.Errorf("there is no sample %d: they are numbered 0 to %d", i, d.Len()-1)
 	}
-	f, err := os.Open(d.file(d.Path(i)))
+	f, err := os.Open(d.fullPath(d.Path(i)))
 	if err != nil {
 		return data.Damaged(err) // it was there, so it has been removed or made unreadable
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > maxFile {
-		return data.Damaged(fmt.Errorf("%s: an image file may take up to %d MiB", f.Name(), maxFile>>20))
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+		return data.Damaged(fmt.Errorf("%s: an image file may take up to %d MiB", f.Name(), maxFileBytes>>20))
 	}
+
 	dst.Reset()
-	_, err = dst.ReadFrom(io.LimitReader(f, maxFile))
+	_, err = dst.ReadFrom(io.LimitReader(f, maxFileBytes))
 	return err
 }
 
@@ -166,7 +180,7 @@ func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
 		return err
 	}
 	if err := vision.Decode(&dst.Image, content.Bytes()); err != nil {
-		return data.Damaged(&fs.PathError{Op: "decode", Path: d.file(d.Path(i)), Err: err})
+		return data.Damaged(&fs.PathError{Op: "decode", Path: d.fullPath(d.Path(i)), Err: err})
 	}
 	dst.Label = d.Class(i)
 	return nil

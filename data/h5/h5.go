@@ -22,10 +22,10 @@ type Config struct {
 // A Dataset holds the labels in memory, and reads each image when it is asked for.
 type Dataset struct {
 	file     *hdf5.File
-	images   *images
+	images   *imageReader
 	labelKey string
 	labels   []int32
-	edges    []int
+	edges    []int // as Edges returns them
 }
 
 // Open opens a file's images and labels.
@@ -45,55 +45,71 @@ func Open(path string, c Config) (*Dataset, error) {
 	return d, nil
 }
 
+// load finds the two arrays in d.file, whose path is for messages. It reads the labels, and prepares to read images.
 func (d *Dataset) load(path string, c Config) error {
-	pixels, err := d.array("image", c.ImageKey, imageKeys(c.Test))
+	pixels, err := d.openArray("image", c.ImageKey, imageKeys(c.Test))
 	if err != nil {
 		return err
 	}
-	if d.images, err = newImages(source{pixels, path}); err != nil {
-		return err
-	}
-	labels, err := d.array("label", c.LabelKey, labelKeys(pixels.Key()))
+	d.images, err = newImageReader(array{pixels, path})
 	if err != nil {
 		return err
 	}
-	if d.labels, err = readLabels(source{labels, path}, d.images.source); err != nil {
+
+	labels, err := d.openArray("label", c.LabelKey, labelKeys(pixels.Key()))
+	if err != nil {
+		return err
+	}
+	d.labels, err = readLabels(array{labels, path}, d.images.array)
+	if err != nil {
 		return err
 	}
 	d.labelKey = labels.Key()
-	d.shard()
-	return d.images.findScale()
+
+	d.planShards()
+	return d.images.findWhite()
 }
 
-// array opens the array with a key or, if that is empty, the first of the usual ones.
-func (d *Dataset) array(what, key string, usual []string) (*hdf5.Array, error) {
+// openArray opens the array with a key or, if that is empty, the first present of the usual ones. Its role is "image"
+// or "label".
+func (d *Dataset) openArray(role, key string, usual []string) (*hdf5.Array, error) {
 	if key != "" {
 		return d.file.Array(key)
 	}
 	a, err := d.file.Array(usual...)
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = d.file.Array(usual[0]) // for an error that does not recite every name
-		return nil, fmt.Errorf("%w; none has another usual name, so name the key of the %ss with --%[2]s-key", err, what)
+		return nil, fmt.Errorf("%w; none has another usual name, so name the key of the %ss with --%[2]s-key", err, role)
 	}
 	return a, err
 }
 
-// The bounds of the memory for decoded chunks.
-var leastCache, mostCache = 256 << 20, 4 << 30
+// The bounds of the file's cache of decoded chunks, in bytes. Tests lower them.
+var minCache, maxCache = 256 << 20, 4 << 30
 
-// shard makes a shard of each run of rows that must be decoded together, unless they can all stay decoded.
-func (d *Dataset) shard() {
-	const runsInUse = 24 // the lanes of a data.Order, and some that are moving on to their next
-	rows, rowBytes := min(d.images.RowsPerChunk(), d.Len()), d.images.rowBytes
-	cache := leastCache
-	if rows > 1 {
-		cache = max(cache, min(rows*rowBytes, mostCache/runsInUse)*runsInUse)
+// planShards sizes the file's cache of decoded chunks, and sets d.edges.
+//
+// To read one row of a compressed array, all the rows of its chunk must be decoded. If chunks are single rows, or the
+// whole array fits in the cache, any order is as cheap as any other, and the dataset is one shard. Otherwise the rows
+// of each chunk are a shard, so that a loader draws from only a few chunks at a time, which the cache can hold.
+func (d *Dataset) planShards() {
+	const shardsInUse = 24 // the lanes of a data.Order, and some that are moving on to their next shard
+	chunkRows := min(d.images.RowsPerChunk(), d.Len())
+	rowBytes := d.images.rowBytes
+
+	cache := minCache
+	if chunkRows > 1 {
+		shardBytes := min(chunkRows*rowBytes, maxCache/shardsInUse)
+		cache = max(cache, shardBytes*shardsInUse)
 	}
 	d.file.SetCacheSize(cache)
-	if rows == 1 || d.Len() <= cache/rowBytes*3/4 { // chunks that overhang the array take room too
-		rows = d.Len()
+
+	shardRows := chunkRows
+	allFit := d.Len() <= cache/rowBytes*3/4 // chunks that overhang the array take space too
+	if chunkRows == 1 || allFit {
+		shardRows = d.Len()
 	}
-	for edge := 0; edge < d.Len(); edge += rows {
+	for edge := 0; edge < d.Len(); edge += shardRows {
 		d.edges = append(d.edges, edge)
 	}
 	d.edges = append(d.edges, d.Len())

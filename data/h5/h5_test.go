@@ -114,12 +114,12 @@ func TestCorruptChunkDamagesOnlyItsRows(t *testing.T) {
 func TestShardsOnlyWhatTheCacheCannotHold(t *testing.T) {
 	check := func(key string, want ...int) {
 		if got := open(t, fixture, Config{ImageKey: key}).Edges(); !slices.Equal(got, want) {
-			t.Errorf("with up to %d bytes, %s has the edges %v, want %v", mostCache, key, got, want)
+			t.Errorf("with up to %d bytes, %s has the edges %v, want %v", maxCache, key, got, want)
 		}
 	}
 	check("chunked", 0, 4)
-	defer func(least, most int) { leastCache, mostCache = least, most }(leastCache, mostCache)
-	leastCache, mostCache = 100, 100
+	defer func(least, most int) { minCache, maxCache = least, most }(minCache, maxCache)
+	minCache, maxCache = 100, 100
 	check("chunked", 0, 3, 4)
 	check("images", 0, 4)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 )
 
+// The usual names of the two arrays, in order of preference.
 var (
 	imageNames = []string{"images", "image", "x", "X", "data"}
 	labelNames = []string{"labels", "label", "y", "Y", "targets"}
@@ -23,6 +24,7 @@ func inSplit(split string, names []string) []string {
 	return keys
 }
 
+// imageKeys returns the usual keys of images, in order of preference. The argument is as in Config.
 func imageKeys(test bool) []string {
 	if test {
 		return slices.Concat(inSplit("test", imageNames), inSplit("val", imageNames), imageNames)
@@ -30,7 +32,8 @@ func imageKeys(test bool) []string {
 	return slices.Concat(imageNames, inSplit("train", imageNames))
 }
 
-// labelKeys returns the usual keys in the images' own group and split. Another split's labels might fit by chance.
+// labelKeys returns the usual keys of the labels that go with some images. Only those of the images' own group and
+// split count, since another split's labels might have the right length by chance.
 func labelKeys(imageKey string) []string {
 	group, name := path.Split(imageKey)
 	split := ""
@@ -39,6 +42,7 @@ func labelKeys(imageKey string) []string {
 			split = word
 		}
 	}
+
 	var keys []string
 	for _, key := range inSplit(split, labelNames) {
 		keys = append(keys, group+key)

@@ -23,16 +23,19 @@ const (
 
 // A Dataset holds grey images of one size, and their labels, in memory.
 type Dataset struct {
-	pix, labels   []byte
+	pix           []byte // all images, end to end
+	labels        []byte
 	width, height int
 }
 
 // Open reads a split from a folder, where the files may be gzipped or not. They may also lie in raw/ or
 // NAME/raw/ below it, as torchvision leaves them. A file may hold up to 8 GiB.
 func Open(dir string, split Split) (*Dataset, error) {
-	if info, err := os.Stat(dir); err != nil {
+	info, err := os.Stat(dir)
+	if err != nil {
 		return nil, err
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: expected a folder of IDX files", dir)
 	}
 	return open(os.DirFS(dir), dir, split)
@@ -41,6 +44,7 @@ func Open(dir string, split Split) (*Dataset, error) {
 // OpenFS is like Open, for the root of a file system.
 func OpenFS(fsys fs.FS, split Split) (*Dataset, error) { return open(fsys, ".", split) }
 
+// open reads a split from fsys, whose root is called dir in messages.
 func open(fsys fs.FS, dir string, split Split) (*Dataset, error) {
 	imageFile, labelFile, err := find(fsys, split)
 	if err != nil {
@@ -55,7 +59,8 @@ func open(fsys fs.FS, dir string, split Split) (*Dataset, error) {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, imageFile), err)
 	}
 	if shape[0] != len(labels) {
-		return nil, fmt.Errorf("%s has %d images, but %s has %d labels", filepath.Join(dir, imageFile), shape[0], labelFile, len(labels))
+		return nil, fmt.Errorf("%s has %d images, but %s has %d labels",
+			filepath.Join(dir, imageFile), shape[0], labelFile, len(labels))
 	}
 	return &Dataset{pix: pix, labels: labels, height: shape[1], width: shape[2]}, nil
 }

@@ -9,18 +9,19 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
 
-// A source is an array, and the path of its file.
-type source struct {
+// An array is an HDF5 array, and the path of its file, for messages.
+type array struct {
 	*hdf5.Array
 	path string
 }
 
-func (s source) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %s: %s", s.path, s.Key(), fmt.Sprintf(format, args...))
+// errorf returns an error that names the file and the array.
+func (a array) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %s: %s", a.path, a.Key(), fmt.Sprintf(format, args...))
 }
 
-// number returns element i of b.
-func number(dtype tensor.DType, b []byte, i int) float64 {
+// element returns element i of b, which holds values of a type in this machine's byte order.
+func element(dtype tensor.DType, b []byte, i int) float64 {
 	order := binary.NativeEndian
 	switch dtype {
 	case tensor.I8:
@@ -46,5 +47,5 @@ func number(dtype tensor.DType, b []byte, i int) float64 {
 	case tensor.F64:
 		return math.Float64frombits(order.Uint64(b[8*i:]))
 	}
-	return float64(b[i])
+	return float64(b[i]) // U8 or Bool
 }
