@@ -14,7 +14,9 @@ import (
 
 func TestOpen(t *testing.T) {
 	dir, image := t.TempDir(), Stripes(0).PNG(0)
-	for _, name := range []string{"dog/b.JPG", "dog/deep/no extension", "cat/a.png", "cat/._a.png", ".cache/x.png", "loose.png", "__MACOSX/cat/a.png"} {
+	for _, name := range []string{
+		"dog/b.JPG", "dog/deep/no extension", "cat/a.png", "cat/._a.png", ".cache/x.png", "loose.png", "__MACOSX/cat/a.png",
+	} {
 		WriteFile(filepath.Join(dir, name), image)
 	}
 	WriteFile(filepath.Join(dir, "ant/notes.txt"), []byte("no images here"))

@@ -38,7 +38,8 @@ func TestLayouts(t *testing.T) {
 				want = append(want, byte(60*row+20*(i%channels)+i/channels))
 			}
 			OK(d.Read(t.Context(), row, &e))
-			if m := e.Image; m.Width != 5 || m.Height != 2 || m.Channels != channels || !bytes.Equal(m.Pix, want) || e.Label != label || d.Class(row) != label {
+			if m := e.Image; m.Width != 5 || m.Height != 2 || m.Channels != channels || !bytes.Equal(m.Pix, want) ||
+				e.Label != label || d.Class(row) != label {
 				t.Errorf("%s: row %d is %+v", key, row, e)
 			}
 		}

@@ -29,13 +29,15 @@ func open(t *testing.T, split idx.Split, content files) (*idx.Dataset, error) {
 
 func TestLayouts(t *testing.T) {
 	for name, content := range map[string]files{
-		"plain":       {imageFile: images, labelFile: labels, "._" + imageFile: nil, "t10k-images-idx3-ubyte": nil},
-		"Debian":      {imageFile + ".gz": Gzip(images), labelFile + ".gz": Gzip(labels)},
-		"torchvision": {"MNIST/raw/" + imageFile: images, "MNIST/raw/" + imageFile + ".gz": nil, "MNIST/raw/" + labelFile + ".gz": Gzip(labels)},
-		"its inside":  {"raw/" + imageFile: images, "raw/" + labelFile: labels},
-		"dots":        {"train-images.idx3-ubyte": images, "Train-Labels.IDX1-UBYTE": labels, imageFile + "/" + imageFile: nil},
-		"misnamed":    {imageFile + ".gz": images, labelFile: Gzip(labels)},
-		"prefixed":    {"emnist-digits-" + imageFile: images, "emnist-digits-" + labelFile: labels},
+		"plain":  {imageFile: images, labelFile: labels, "._" + imageFile: nil, "t10k-images-idx3-ubyte": nil},
+		"Debian": {imageFile + ".gz": Gzip(images), labelFile + ".gz": Gzip(labels)},
+		"torchvision": {
+			"MNIST/raw/" + imageFile: images, "MNIST/raw/" + imageFile + ".gz": nil, "MNIST/raw/" + labelFile + ".gz": Gzip(labels),
+		},
+		"its inside": {"raw/" + imageFile: images, "raw/" + labelFile: labels},
+		"dots":       {"train-images.idx3-ubyte": images, "Train-Labels.IDX1-UBYTE": labels, imageFile + "/" + imageFile: nil},
+		"misnamed":   {imageFile + ".gz": images, labelFile: Gzip(labels)},
+		"prefixed":   {"emnist-digits-" + imageFile: images, "emnist-digits-" + labelFile: labels},
 	} {
 		d, err := open(t, idx.Train, content)
 		if err != nil {

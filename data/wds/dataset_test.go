@@ -46,8 +46,9 @@ func TestSources(t *testing.T) {
 	files := map[string][]byte{
 		"s/08.tar": a, "s/09.tar": b, "s/10.tar": c, "s/notes.txt": []byte("notes"), "x{1,2}.tar": a, "empty.tar": tarOf(),
 		"a/0.tar": a, "b/0.tar": tarOf("b.txt", "2"),
-		"twins.json":   Gzip(indexOf(entry{URL: "a/0.tar", Samples: 1}, entry{URL: "empty.tar"}, entry{URL: "b/0.tar", Samples: 1})),
-		"one/mine":     []byte("\ufeff{\r\n\"wids_version\": 1, \"base\": \"ignored\", \"shardlist\": [{\"url\": \"../s/10.tar\", \"nsamples\": 1}]}\r\n"),
+		"twins.json": Gzip(indexOf(entry{URL: "a/0.tar", Samples: 1}, entry{URL: "empty.tar"}, entry{URL: "b/0.tar", Samples: 1})),
+		"one/mine": []byte("\ufeff{\r\n\"wids_version\": 1, \"base\": \"ignored\", " +
+			"\"shardlist\": [{\"url\": \"../s/10.tar\", \"nsamples\": 1}]}\r\n"),
 		"based/i.json": []byte(`{"wids_version": 1, "base": "../s", "shardlist": [{"url": "08.tar", "nsamples": 1}]}`),
 		"nested.json": []byte(`{"wids_version": 1, "shardlist": [{"url": "a/0.tar", "nsamples": 1}], "datasets": [
 			{"base": "s", "shardlist": [{"url": "09.tar", "nsamples": 1}]}, {"source_url": "twins.json"}, {"source_url": "based/i.json"}]}`),
@@ -69,12 +70,15 @@ func TestSources(t *testing.T) {
 			}
 		}
 	}
-	for spec, want := range map[string]string{"s": "a:txt b:txt c:txt", "one": "c:txt", "x{1,2}.tar": "a:txt", "twins.json": "a:txt b:txt", "s/10.tar": "c:txt"} {
+	for spec, want := range map[string]string{
+		"s": "a:txt b:txt c:txt", "one": "c:txt", "x{1,2}.tar": "a:txt", "twins.json": "a:txt b:txt", "s/10.tar": "c:txt",
+	} {
 		if wantSamples(t, open(t, dir+spec, Config{}), want); !Sniff(dir + spec) {
 			t.Errorf("%s is not recognised", spec)
 		}
 	}
-	if Sniff(dir+"s/notes.txt") || Sniff(dir+"missing") || Sniff(folderOf(t, map[string][]byte{"a.json": []byte("{}"), "b.gz": Gzip(make([]byte, 999))})) {
+	others := folderOf(t, map[string][]byte{"a.json": []byte("{}"), "b.gz": Gzip(make([]byte, 999))})
+	if Sniff(dir+"s/notes.txt") || Sniff(dir+"missing") || Sniff(others) {
 		t.Error("something else is taken for shards")
 	}
 }
@@ -173,9 +177,20 @@ func TestLabels(t *testing.T) {
 	class := func(name string, content []byte) (int, error) {
 		return Fields{Label: name}.Class(&Sample{Key: "k", Shard: "s", Fields: []Field{{"png", nil}, {name, content}}})
 	}
-	for name, content := range map[string][]byte{"txt": []byte("3\n"), "json": []byte("3.0"), "npy": npyOf(tensor.Of([]uint8{3})), "cls.gz": Gzip([]byte("3"))} {
+	for name, content := range map[string][]byte{
+		"txt": []byte("3\n"), "json": []byte("3.0"), "npy": npyOf(tensor.Of([]uint8{3})), "cls.gz": Gzip([]byte("3")),
+	} {
 		if n, err := class(name, content); n != 3 {
 			t.Errorf("%s gives %d and %v", name, n, err)
+		}
+	}
+	for _, one := range []tensor.Tensor{
+		tensor.Of([]bool{true}), tensor.Of([]tensor.Float16{0x3c00}), tensor.Of([]float32{1}), tensor.Of([]float64{1}),
+		tensor.Of([]int8{1}), tensor.Of([]int16{1}), tensor.Of([]int32{1}), tensor.Of([]int64{1}),
+		tensor.Of([]uint16{1}), tensor.Of([]uint32{1}), tensor.Of([]uint64{1}),
+	} {
+		if n, err := class("npy", npyOf(one)); n != 1 {
+			t.Errorf("%v gives %d and %v", one, n, err)
 		}
 	}
 	for _, bad := range []string{"-1", "1.5", "cat", "null", "", "99999999999"} {
@@ -203,7 +218,8 @@ func TestATruncatedImageIsNamedOrSkipped(t *testing.T) {
 		var failure error
 		steps, rows := 0, 0
 		for rank := range 2 {
-			for b, err := range (&data.Loader{Dataset: d, Preprocess: tiny, BatchSize: 10, Rank: rank, Ranks: 2, MaxSkips: skips}).Epoch(t.Context(), 0) {
+			l := &data.Loader{Dataset: d, Preprocess: tiny, BatchSize: 10, Rank: rank, Ranks: 2, MaxSkips: skips}
+			for b, err := range l.Epoch(t.Context(), 0) {
 				if failure = errors.Join(failure, err); err == nil {
 					steps, rows = steps+1, rows+len(b.Samples)
 				}

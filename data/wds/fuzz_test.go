@@ -43,7 +43,8 @@ func FuzzBraces(f *testing.F) {
 
 func FuzzIndex(f *testing.F) {
 	f.Add(indexOf(entry{"../a%.tar", 1, 2, "AB"}, entry{URL: "/etc/0.tar"}))
-	f.Add([]byte(`{"wids_version":1,"gaggle":{"classes":1,"labels":["a"]},"datasets":[{"base":"b?q","shardlist":[{"url":"0","nsamples":1}]}]}`))
+	f.Add([]byte(`{"wids_version":1,"gaggle":{"classes":1,"labels":["a"]},` +
+		`"datasets":[{"base":"b?q","shardlist":[{"url":"0","nsamples":1}]}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r := &resolver{nestedIndexes: maxIndexes} // so that nothing is fetched
 		if r.addIndexText(t.Context(), text, Must(parseLocation("http://127.0.0.1/a/index.json")), nil, 0) != nil {

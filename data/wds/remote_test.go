@@ -42,7 +42,8 @@ func TestATransferResumes(t *testing.T) {
 		})
 		var done, total int64
 		wantSamples(t, open(t, s.url+indexName, Config{Progress: func(_ string, d, t int64) { done, total = d, t }}), "0:gif,cls 1:gif,cls")
-		if h := <-asked; h.Get("Range") != fmt.Sprintf("bytes=%d-", len(shard)/2) || h.Get("If-Range") == "" || done != total || done != int64(len(shard)) {
+		if h := <-asked; h.Get("Range") != fmt.Sprintf("bytes=%d-", len(shard)/2) || h.Get("If-Range") == "" ||
+			done != total || done != int64(len(shard)) {
 			t.Errorf("%s: asked for %v, and progress ended at %d of %d", fault, h, done, total)
 		}
 	}
@@ -73,7 +74,8 @@ func TestNothingWrongIsCached(t *testing.T) {
 		d := open(t, folderOf(t, map[string][]byte{indexName: indexOf(entryOf(address, 2, shard))}), Config{CacheDir: cache})
 		err := d.Read(t.Context(), 0, new(Sample))
 		WantError(t, err, s.url+"0.tar", want)
-		if size, _ := cacheUse(cache); size > 0 || s.fetches() > remote.DefaultTries || strings.Contains(err.Error(), "secret") || errors.Is(err, data.ErrDamaged) {
+		size, _ := cacheUse(cache)
+		if size > 0 || s.fetches() > remote.DefaultTries || strings.Contains(err.Error(), "secret") || errors.Is(err, data.ErrDamaged) {
 			t.Errorf("%d fetches left %d bytes, and gave %v", s.fetches(), size, err)
 		}
 	}
@@ -227,7 +229,8 @@ func TestRanksFetchLittleMoreThanTheirShare(t *testing.T) {
 		var seen [4][]int
 		var ranks sync.WaitGroup
 		for rank := range seen {
-			l := &data.Loader{Dataset: examples(open(t, s.url+indexName, Config{})), Preprocess: tiny, BatchSize: 64, Rank: rank, Ranks: 4, Workers: 2}
+			d := examples(open(t, s.url+indexName, Config{}))
+			l := &data.Loader{Dataset: d, Preprocess: tiny, BatchSize: 64, Rank: rank, Ranks: 4, Workers: 2}
 			ranks.Go(func() {
 				for b, err := range l.Epoch(t.Context(), 0) {
 					OK(err)
