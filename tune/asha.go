@@ -9,32 +9,33 @@ import (
 
 // A Scheduler decides which trials to stop early. [ASHA] is one.
 type Scheduler interface {
-	newJudge() (judge, error)
+	newPruner() (pruner, error)
 }
 
-// A judge is a scheduler's state in one search. Its String goes in the journal.
-type judge interface {
-	fmt.Stringer
-	// limit returns the most steps that a trial may take, or 0.
-	limit() int
-	// judges reports whether a trial can be stopped at a step.
-	judges(trial, step int) bool
-	// judge records a score, of which more is better, and returns the one that it had to reach.
-	// If it is repeatable, only the trials with lower numbers count.
-	judge(trial, step int, score float64, repeatable bool) (cutoff float64)
+// A pruner is a scheduler's state in one search. To a pruner, a higher score is always better.
+type pruner interface {
+	// String describes the scheduler in the journal's header. It must never change, or stored searches are refused.
+	String() string
+	// maxSteps returns the most steps that a trial may take, or 0 if there is no limit.
+	maxSteps() int
+	// mayStop reports whether a trial can be stopped at a step.
+	mayStop(trial, step int) bool
+	// record takes a trial's score at a step, and returns the cutoff below which the trial should stop.
+	// If repeatable is set, only trials with lower numbers count towards the cutoff.
+	record(trial, step int, score float64, repeatable bool) (cutoff float64)
 	// forget drops the scores of a trial that begins again.
 	forget(trial int)
 }
 
-// patient stops no trial.
-type patient struct{}
+// noPruner is the scheduler of a study that has none. It stops no trial.
+type noPruner struct{}
 
-func (p patient) newJudge() (judge, error)            { return p, nil }
-func (patient) String() string                        { return "none" }
-func (patient) limit() int                            { return 0 }
-func (patient) judge(int, int, float64, bool) float64 { return math.Inf(-1) }
-func (patient) judges(int, int) bool                  { return false }
-func (patient) forget(int)                            {}
+func (p noPruner) newPruner() (pruner, error)           { return p, nil }
+func (noPruner) String() string                         { return "none" }
+func (noPruner) maxSteps() int                          { return 0 }
+func (noPruner) mayStop(int, int) bool                  { return false }
+func (noPruner) record(int, int, float64, bool) float64 { return math.Inf(-1) }
+func (noPruner) forget(int)                             {}
 
 // ASHA is asynchronous successive halving, with the rule and the defaults of Ray Tune's ASHAScheduler.
 //
@@ -46,92 +47,108 @@ type ASHA struct {
 	Factor float64 // at least 1.01; 0 means 4
 }
 
-type rung struct {
-	step   float64
-	scores []float64 // in order, without NaNs
-	trials map[int]float64
-	last   int // the highest of those
-}
-
-type ladder struct {
+// An ashaPruner is an ASHA, with its defaults filled in, and its rungs.
+type ashaPruner struct {
 	ASHA
-	rungs []*rung
+	rungs []*rung // lowest first
 }
 
-func (a ASHA) newJudge() (judge, error) {
-	l := &ladder{ASHA: ASHA{cmp.Or(a.Grace, 1), cmp.Or(a.Max, 100), cmp.Or(a.Factor, 4)}}
-	if l.Grace < 1 || l.Max < l.Grace || !(l.Factor >= 1.01) {
-		return nil, fmt.Errorf("expected 1 ≤ grace ≤ max and a factor of at least 1.01, found %v", l)
+// A rung is a step at which trials are compared, with the scores that they had there.
+type rung struct {
+	step      float64         // not whole if the factor is not
+	byTrial   map[int]float64 // each trial's score
+	sorted    []float64       // the same scores in ascending order, without NaNs
+	lastTrial int             // the highest trial number that has reached the rung
+}
+
+func (a ASHA) newPruner() (pruner, error) {
+	p := &ashaPruner{ASHA: ASHA{Grace: cmp.Or(a.Grace, 1), Max: cmp.Or(a.Max, 100), Factor: cmp.Or(a.Factor, 4)}}
+	if p.Grace < 1 || p.Max < p.Grace || math.IsNaN(p.Factor) || p.Factor < 1.01 {
+		return nil, fmt.Errorf("expected 1 ≤ grace ≤ max and a factor of at least 1.01, found %v", p)
 	}
-	for step := float64(l.Grace); step < float64(l.Max); step *= l.Factor {
-		l.rungs = append(l.rungs, &rung{step: step, trials: map[int]float64{}})
+	for step := float64(p.Grace); step < float64(p.Max); step *= p.Factor {
+		p.rungs = append(p.rungs, &rung{step: step, byTrial: map[int]float64{}})
 	}
-	return l, nil
+	return p, nil
 }
 
-func (l *ladder) String() string {
-	return fmt.Sprintf("asha(grace %d, max %d, factor %v)", l.Grace, l.Max, l.Factor)
+func (p *ashaPruner) String() string {
+	return fmt.Sprintf("asha(grace %d, max %d, factor %v)", p.Grace, p.Max, p.Factor)
 }
 
-func (l *ladder) limit() int { return l.Max }
+func (p *ashaPruner) maxSteps() int { return p.Max }
 
-// rung returns the highest that a trial has reached and is not yet on, or nil.
-func (l *ladder) rung(trial, step int) *rung {
-	for _, r := range slices.Backward(l.rungs) {
-		if _, on := r.trials[trial]; !on && r.step <= float64(step) && step < l.Max {
+// rungAt returns the highest rung that a trial has reached at a step and has no score on yet, or nil.
+func (p *ashaPruner) rungAt(trial, step int) *rung {
+	if step >= p.Max {
+		return nil
+	}
+	for _, r := range slices.Backward(p.rungs) {
+		if _, scored := r.byTrial[trial]; !scored && r.step <= float64(step) {
 			return r
 		}
 	}
 	return nil
 }
 
-func (l *ladder) judges(trial, step int) bool { return l.rung(trial, step) != nil }
+func (p *ashaPruner) mayStop(trial, step int) bool { return p.rungAt(trial, step) != nil }
 
-func (l *ladder) judge(trial, step int, score float64, repeatable bool) float64 {
-	r := l.rung(trial, step)
+func (p *ashaPruner) record(trial, step int, score float64, repeatable bool) float64 {
+	r := p.rungAt(trial, step)
 	if r == nil {
 		return math.Inf(-1)
 	}
-	rivals := r.scores
-	if repeatable && r.last > trial { // as after a kill, or a retry
+
+	rivals := r.sorted
+	if repeatable && r.lastTrial > trial { // later trials got here first, as after a kill or a retry
 		rivals = slices.Clone(rivals)
-		for later := trial + 1; later <= r.last; later++ {
-			rivals = r.without(rivals, later)
+		for later := trial + 1; later <= r.lastTrial; later++ {
+			rivals = r.deleteScore(rivals, later)
 		}
 	}
-	cutoff := quantile(rivals, 1-1/l.Factor)
-	if r.trials[trial], r.last = score, max(r.last, trial); !math.IsNaN(score) {
-		i, _ := slices.BinarySearch(r.scores, score)
-		r.scores = slices.Insert(r.scores, i, score)
+	cutoff := quantile(rivals, 1-1/p.Factor)
+
+	r.byTrial[trial] = score
+	r.lastTrial = max(r.lastTrial, trial)
+	if !math.IsNaN(score) {
+		i, _ := slices.BinarySearch(r.sorted, score)
+		r.sorted = slices.Insert(r.sorted, i, score)
 	}
 	return cutoff
 }
 
-// without removes a trial's score, if it has one, from some that are in order.
-func (r *rung) without(scores []float64, trial int) []float64 {
-	score, on := r.trials[trial]
-	if i, found := slices.BinarySearch(scores, score); on && found {
-		return slices.Delete(scores, i, i+1)
-	}
-	return scores
-}
-
-func (l *ladder) forget(trial int) {
-	for _, r := range l.rungs {
-		r.scores = r.without(r.scores, trial)
-		delete(r.trials, trial)
+func (p *ashaPruner) forget(trial int) {
+	for _, r := range p.rungs {
+		r.sorted = r.deleteScore(r.sorted, trial)
+		delete(r.byTrial, trial)
 	}
 }
 
-// quantile interpolates as NumPy does, from the nearer neighbour.
+// deleteScore deletes from sorted the score that a trial has on the rung, if it has one.
+func (r *rung) deleteScore(sorted []float64, trial int) []float64 {
+	score, scored := r.byTrial[trial]
+	if !scored {
+		return sorted
+	}
+	i, found := slices.BinarySearch(sorted, score)
+	if !found { // it is NaN
+		return sorted
+	}
+	return slices.Delete(sorted, i, i+1)
+}
+
+// quantile returns the q-quantile of sorted, or -Inf if that is empty.
+// It interpolates from the nearer neighbour, as NumPy does, so that ties fall as they do in Ray Tune.
 func quantile(sorted []float64, q float64) float64 {
 	if len(sorted) == 0 {
 		return math.Inf(-1)
 	}
-	whole, part := math.Modf(q * float64(len(sorted)-1))
-	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
-	if part >= 0.5 {
-		return above - (above-below)*(1-part)
+	last := len(sorted) - 1
+	index, fraction := math.Modf(q * float64(last))
+	below := sorted[int(index)]
+	above := sorted[min(int(index)+1, last)]
+	if fraction >= 0.5 {
+		return above - (above-below)*(1-fraction)
 	}
-	return below + (above-below)*part
+	return below + (above-below)*fraction
 }

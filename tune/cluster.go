@@ -13,46 +13,60 @@ const clusterParallel = 8
 
 // These are variables so that tests can shorten them.
 var (
-	patience   = 2 * time.Minute // with a cluster that does not answer
+	// outageLimit is how long to keep trying a cluster that does not answer.
+	outageLimit = 2 * time.Minute
+	// retryPause is the time between tries. The intervals for polling a cluster derive from it.
 	retryPause = time.Second
 )
 
-// A passing error may be gone at the next try.
-type passing struct{ error }
+// A transientError is one that may be gone at the next try. It is recognised only if it is not wrapped.
+type transientError struct{ error }
 
-// An outage is shared by the jobs of a search, so that the user hears of it once.
-type outage struct {
-	cluster string
-	notice  func(string)
-	told    atomic.Int64 // when, in Unix nanoseconds
+// A retrier repeats requests while a cluster is out. The jobs of a search share one, so that the user hears of an
+// outage once, and not once for each job.
+type retrier struct {
+	cluster    string // its name, for messages
+	notice     func(string)
+	lastNotice atomic.Int64 // when, in Unix nanoseconds
 }
 
-// retry calls try until its error is not a passing one. If patience runs out first, the error is fatal.
-func (o *outage) retry(ctx context.Context, try func() error) error {
-	var since time.Time
+// retry calls try until it returns anything but a transientError. After the outageLimit, it returns a fatalError.
+func (r *retrier) retry(ctx context.Context, try func() error) error {
+	var outageBegan time.Time
 	for {
-		began := time.Now()
+		tryBegan := time.Now()
 		err := try()
-		trouble, ok := err.(passing)
+		transient, ok := err.(transientError)
 		switch {
 		case !ok:
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case since.IsZero() || time.Since(began) > patience: // it was waiting in a queue, so this outage is new
-			since = time.Now()
-		case time.Since(since) > patience:
-			return fatal{fmt.Errorf("gave up on %s after %v: %w", o.cluster, patience, trouble.error)}
+		case outageBegan.IsZero() || time.Since(tryBegan) > outageLimit:
+			// A try that lasted so long was waiting in the cluster's queue, so this outage is a new one.
+			outageBegan = time.Now()
+		case time.Since(outageBegan) > outageLimit:
+			return fatalError{fmt.Errorf("gave up on %s after %v: %w", r.cluster, outageLimit, transient.error)}
 		}
-		if last := o.told.Load(); time.Since(time.Unix(0, last)) > patience && o.told.CompareAndSwap(last, time.Now().UnixNano()) {
-			o.notice(fmt.Sprintf("Trying %s again for up to %v: %v", o.cluster, patience, err))
-		}
+		r.announce(err)
 		if err := sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}
 }
 
+// announce tells the user of an outage, unless some job has done so within the outageLimit.
+func (r *retrier) announce(err error) {
+	last := r.lastNotice.Load()
+	if time.Since(time.Unix(0, last)) <= outageLimit {
+		return
+	}
+	if r.lastNotice.CompareAndSwap(last, time.Now().UnixNano()) {
+		r.notice(fmt.Sprintf("Trying %s again for up to %v: %v", r.cluster, outageLimit, err))
+	}
+}
+
+// shellQuote returns text that a POSIX shell reads as exactly these words.
 func shellQuote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
@@ -61,6 +75,7 @@ func shellQuote(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
+// sleep waits for d, or returns the error of ctx if that ends first.
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

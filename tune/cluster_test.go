@@ -12,13 +12,13 @@ import (
 )
 
 func hurryClusters(t *testing.T) {
-	oldPatience, oldPause := patience, retryPause
-	t.Cleanup(func() { patience, retryPause = oldPatience, oldPause })
+	oldLimit, oldPause := outageLimit, retryPause
+	t.Cleanup(func() { outageLimit, retryPause = oldLimit, oldPause })
 	retryPause = time.Millisecond
 }
 
 func openCluster(t *testing.T, on Runner) (session, error) {
-	return on.open(t.Context(), site{Command: Command{Notice: func(text string) { t.Log(text) }}, id: "search"})
+	return on.open(t.Context(), sessionConfig{Command: Command{Notice: func(text string) { t.Log(text) }}, id: "search"})
 }
 
 // runOnCluster returns the output of a job, whose variable V is its last argument.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,88 +24,71 @@ type Command struct {
 	Notice     func(string) // if set, it is told of trouble that was overcome
 }
 
-// A Runner runs commands somewhere: [Local], [Slurm] or [Ray].
-type Runner interface {
-	// open checks that the command can run, and ends any jobs that a killed run of this search left.
-	open(ctx context.Context, s site) (session, error)
-}
-
-// A site is what a runner knows of a search.
-type site struct {
-	Command
-	id       string // begins the name of each of its jobs
-	dir      string // its folder
-	parallel int    // as asked; 0 leaves it to the runner
-}
-
-// A session runs the jobs of one search.
-type session interface {
-	// parallel returns how many jobs may run at once.
-	parallel() int
-	// run returns once a job has ended, and all its output has been written. When ctx ends, it stops the job.
-	// Its error says how the job failed, or is fatal if no job could succeed.
-	run(ctx context.Context, j job) error
-}
-
-// A fatal error ends the search, and is not held against the trial.
-type fatal struct{ error }
-
-// A job is one attempt at a trial.
-type job struct {
-	name           string
-	args, env      []string
-	stdout, stderr io.Writer // they never block; a runner that cannot tell the two apart uses stdout
-	started        func()    // to be called once it has a machine, and may be called again
-}
-
 // RunCommand is like Run, but each trial is a run of a program, whose output is kept in the folder logs.
 // The study needs a Dir and a Metric. A trial that is stopped gets SIGTERM, and ten seconds later SIGKILL.
 func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err error) {
-	switch {
-	case len(c.Args) == 0 || s.Dir == "" || s.Metric == "":
+	if len(c.Args) == 0 || s.Dir == "" || s.Metric == "" {
 		return Result[P]{}, errors.New("tuning a command needs its Args, and a study with a Dir and a Metric")
-	case !(c.CPUs >= 0 && c.CPUs < 1<<20 && c.GPUs >= 0 && c.GPUs < 1<<20) || c.GPUs > 1 && c.GPUs != float64(int(c.GPUs)):
-		return Result[P]{}, fmt.Errorf("expected CPUs that are not negative, and a share of one GPU or a whole number of them, found %v and %v", c.CPUs, c.GPUs)
+	}
+	if err := c.checkResources(); err != nil {
+		return Result[P]{}, err
 	}
 	if c.Notice == nil {
 		c.Notice = func(string) {}
 	}
-	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
+	s.Dir, err = filepath.Abs(s.Dir) // a trial may run in another working folder
+	if err != nil {
 		return Result[P]{}, err
 	}
+
 	search, err := s.open()
 	if err != nil {
 		return Result[P]{}, err
 	}
 	defer search.journal.close()
+
 	id := "gaggle-" + search.journal.id
-	session, err := cmp.Or[Runner](c.On, Local{}).open(ctx, site{c, id, s.Dir, s.Parallel})
-	if err = cmp.Or(err, os.MkdirAll(filepath.Join(s.Dir, "logs"), 0o777)); err != nil {
+	runner := cmp.Or[Runner](c.On, Local{})
+	session, err := runner.open(ctx, sessionConfig{Command: c, id: id, dir: s.Dir, parallel: s.Parallel})
+	if err != nil {
 		return Result[P]{}, err
 	}
+	if err := os.MkdirAll(filepath.Join(s.Dir, logFolder), 0o777); err != nil {
+		return Result[P]{}, err
+	}
+
 	s.Parallel = session.parallel()
 	return s.run(ctx, search, func(ctx context.Context, t *Trial[P]) error {
 		j := job{
-			name: fmt.Sprint(id, "-", t.Number), args: c.Expand(t.state.Status, t.Dir, search.maxSteps),
-			env: []string{
-				"GAGGLE_CONFIG=" + text(t.state.Config), "GAGGLE_TRIAL=" + text(t.Number), "GAGGLE_TRIAL_DIR=" + t.Dir,
-				"GAGGLE_TRIAL_SEED=" + text(t.Seed), "PYTHONUNBUFFERED=1",
-			},
+			name: fmt.Sprintf("%s-%d", id, t.Number),
+			args: c.Expand(t.state.Status, t.Dir, search.maxSteps),
+			env:  t.variables(c.GPUs),
 		}
-		if c.GPUs > 0 && c.GPUs < 1 {
-			j.env = append(j.env, "GAGGLE_GPU_SHARE="+text(c.GPUs))
-		}
-		return t.follow(ctx, session, j, s.Metric)
+		return t.runJob(ctx, session, j, s.Metric)
 	})
+}
+
+// checkResources checks CPUs and GPUs, without asking what any machine has.
+func (c Command) checkResources() error {
+	inRange := func(x float64) bool { return x >= 0 && x < 1<<20 } // false for NaN
+	shareOrWhole := c.GPUs <= 1 || c.GPUs == math.Trunc(c.GPUs)
+	if inRange(c.CPUs) && inRange(c.GPUs) && shareOrWhole {
+		return nil
+	}
+	return fmt.Errorf("expected CPUs that are not negative, and a share of one GPU or a whole number of them, "+
+		"found %v and %v", c.CPUs, c.GPUs)
 }
 
 // Expand returns the arguments of a trial.
 func (c Command) Expand(trial Status, dir string, steps int) []string {
+	// The settings come first, so that one named "epochs" outranks the placeholder of that name.
 	var pairs []string
 	for name, value := range trial.Config {
-		pairs = append(pairs, "{"+name+"}", text(value))
+		pairs = append(pairs, "{"+name+"}", formatValue(value))
 	}
-	replacer := strings.NewReplacer(append(pairs, "{trial}", text(trial.Trial), "{trial_dir}", dir, "{epochs}", text(steps))...)
+	pairs = append(pairs, "{trial}", formatValue(trial.Trial), "{trial_dir}", dir, "{epochs}", formatValue(steps))
+	replacer := strings.NewReplacer(pairs...)
+
 	args := make([]string, len(c.Args))
 	for i, arg := range c.Args {
 		args[i] = replacer.Replace(arg)
@@ -113,43 +96,78 @@ func (c Command) Expand(trial Status, dir string, steps int) []string {
 	return args
 }
 
-// follow runs a job, and reports what it prints. After its last step the job may finish saving, unless it goes on.
-func (t *Trial[P]) follow(ctx context.Context, on session, j job, metric string) error {
-	path := filepath.Join(t.search.dir, "logs", filepath.Base(t.Dir)+".log")
+// variables returns the environment variables that describe the trial to a command which needs so many GPUs.
+func (t *Trial[P]) variables(gpus float64) []string {
+	env := []string{
+		"GAGGLE_CONFIG=" + formatValue(t.state.Config),
+		"GAGGLE_TRIAL=" + formatValue(t.Number),
+		"GAGGLE_TRIAL_DIR=" + t.Dir,
+		"GAGGLE_TRIAL_SEED=" + formatValue(t.Seed),
+		"PYTHONUNBUFFERED=1", // or else its reports would come only at its end
+	}
+	if gpus > 0 && gpus < 1 {
+		env = append(env, "GAGGLE_GPU_SHARE="+formatValue(gpus))
+	}
+	return env
+}
+
+// logFolder, in the study's Dir, has a file for the output of each trial.
+const logFolder = "logs"
+
+// openLog opens the trial's log for appending. It marks where the output of any earlier attempt ends.
+func (t *Trial[P]) openLog() (*os.File, error) {
+	path := filepath.Join(t.search.dir, logFolder, filepath.Base(t.Dir)+".log")
 	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
-		t.err = err
-		return err
+		return nil, err
 	}
-	defer log.Close()
 	if info, err := log.Stat(); err == nil && info.Size() > 0 {
 		_, _ = log.WriteString("\ngaggle: the trial begins again\n") // if the disk is full, the journal will say so
 	}
-	out := newOutput(log, metric)
-	t.clock.pause()
-	j.stdout, j.stderr, j.started = out.stream(true), out.stream(false), sync.OnceFunc(t.clock.resume)
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() { out.end(on.run(running, j)) }()
+	return log, nil
+}
 
-	enough := false
+// runJob is the objective of a command's trial: it runs a job to its end, and reports the scores that it prints.
+// After its last step the job is left to finish, since it may be saving, but it is stopped if it reports again.
+func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string) error {
+	log, err := t.openLog()
+	if err != nil {
+		t.fatal = err
+		return err
+	}
+	defer log.Close()
+
+	out := newOutput(log, metric)
+	j.stdout = out.newStream(true)
+	j.stderr = out.newStream(false)
+	t.timer.pause() // until the job has a machine
+	j.started = sync.OnceFunc(t.timer.resume)
+
+	jobCtx, stopJob := context.WithCancel(ctx)
+	defer stopJob()
+	go func() { out.end(on.run(jobCtx, j)) }()
+
+	stopped := false // on purpose, so that the job's error is no failure
 	for score := range out.scores {
-		enough = enough || t.over() && t.cause == nil
-		if t.Report(score); enough || t.verdict != "" || t.err != nil {
-			enough = true
-			stop()
+		surplus := t.checkDone() && t.cause == nil
+		t.Report(score)
+		if surplus || t.stopReason != "" || t.fatal != nil {
+			stopped = true
+			stopJob()
 		}
 	}
-	t.lastWords, err = out.lastWords(), out.err
+
+	t.outputTail = out.tail()
+	err = out.err
 	switch {
-	case errors.As(err, new(fatal)):
-		t.err = err
-	case enough:
+	case isFatal(err):
+		t.fatal = err
+	case stopped:
 		return nil
 	case err == nil && t.state.Steps == 0:
 		err = fmt.Errorf("it printed no line such as {%q: 0.9}", metric)
 	case err == nil:
 		return nil
 	}
-	return fmt.Errorf("%w%s", err, t.lastWords)
+	return fmt.Errorf("%w%s", err, t.outputTail)
 }

@@ -38,7 +38,7 @@ func TestPlaceholders(t *testing.T) {
 	study.Space = func(d *Draw) float64 { Choice(d, "s", awkward); Choice(d, "empty", ""); return Choice(d, "x", 1e-4) }
 	r := Must(study.RunCommand(t.Context(), script(`printf '%s|' "$@" "$GAGGLE_CONFIG" $PYTHONUNBUFFERED >args; say 1`,
 		"{s}", "{empty}", "--x={x}", "{trial}/{epochs}", "{trial_dir}", "{other}")))
-	if got, want := left(r.Dir, "args"), awkward+"||--x=0.0001|1/3|"+r.Dir+"|{other}|"+text(r.Config)+"|1|"; got != want {
+	if got, want := left(r.Dir, "args"), awkward+"||--x=0.0001|1/3|"+r.Dir+"|{other}|"+formatValue(r.Config)+"|1|"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -57,12 +57,16 @@ func TestHowCommandsEnd(t *testing.T) {
 	if r.Trial != 1 || r.Score != 0.9 || r.BestStep != 2 || left(r.Dir, "model") != "saved\n" {
 		t.Errorf("the best is %+v", r.Status)
 	}
-	for i, want := range []string{"finished 3", "finished 3", "failed 1 exit status 3", "failed 0 it printed no line", "failed 1 it reported no finite score; its last output", "finished 1"} {
+	for i, want := range []string{
+		"finished 3", "finished 3", "failed 1 exit status 3", "failed 0 it printed no line",
+		"failed 1 it reported no finite score; its last output", "finished 1",
+	} {
 		if got := fmt.Sprintln(r.Trials[i].State, r.Trials[i].Steps, r.Trials[i].Reason); !strings.HasPrefix(got, want) {
 			t.Errorf("trial %d: got %q, want %q", i+1, got, want)
 		}
 	}
-	if log := left(study.Dir, "logs/trial-0003.log"); strings.Count(log, "no memory") != 2 || strings.Count(log, "begins again") != 1 || !strings.Contains(r.Trials[2].Reason, "no memory") {
+	log := left(study.Dir, "logs/trial-0003.log")
+	if strings.Count(log, "no memory") != 2 || strings.Count(log, "begins again") != 1 || !strings.Contains(r.Trials[2].Reason, "no memory") {
 		t.Errorf("the crash left the log %q and the reason %q", log, r.Trials[2].Reason)
 	}
 }

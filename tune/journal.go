@@ -2,13 +2,11 @@ package tune
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,8 +19,11 @@ import (
 )
 
 const (
-	format      = 1
-	journalFile = "journal.jsonl"
+	journalFormat = 1
+	journalFile   = "journal.jsonl"
+
+	// syncInterval is the least time between the syncs that follow the ends of trials.
+	syncInterval = 100 * time.Millisecond
 )
 
 // A header is a journal's first line: what must stay the same for the search to resume.
@@ -40,58 +41,78 @@ type header struct {
 	ID         string   `json:"id,omitempty"` // random, to name its jobs on a cluster
 }
 
-// differs names the first setting that is not as in h.
-func (h header) differs(now header) error {
-	for _, s := range []struct {
-		name     string
-		was, now any
+// checkSame returns an error that names the first setting in which a stored header and the current one differ.
+func checkSame(stored, current header) error {
+	settings := []struct {
+		name            string
+		stored, current any
 	}{
-		{"key", h.Key, now.Key}, {"seed", h.Seed, now.Seed}, {"minimize", h.Minimize, now.Minimize},
-		{"scheduler", h.Scheduler, now.Scheduler}, {"steps", h.Steps, now.Steps},
-		{"metric", h.Metric, now.Metric}, {"searcher", h.Searcher, now.Searcher}, {"repeatable", h.Repeatable, now.Repeatable},
-	} {
-		if s.was != s.now {
-			return fmt.Errorf("it holds a search with %s %v, and this one has %v: use another folder", s.name, s.was, s.now)
+		{"key", stored.Key, current.Key},
+		{"seed", stored.Seed, current.Seed},
+		{"minimize", stored.Minimize, current.Minimize},
+		{"scheduler", stored.Scheduler, current.Scheduler},
+		{"steps", stored.Steps, current.Steps},
+		{"metric", stored.Metric, current.Metric},
+		{"searcher", stored.Searcher, current.Searcher},
+		{"repeatable", stored.Repeatable, current.Repeatable},
+	}
+	for _, s := range settings {
+		if s.stored != s.current {
+			return fmt.Errorf("it holds a search with %s %v, and this one has %v: use another folder",
+				s.name, s.stored, s.current)
 		}
 	}
 	return nil
 }
 
-// The kinds of event.
+// The kinds of event, as they are stored.
 const (
-	started  = "start" // it also discards an earlier, unfinished run of the trial
-	reported = "report"
-	retried  = "retry"
-	ended    = "end"
+	eventStart  = "start" // it also discards an earlier, unfinished run of the trial
+	eventReport = "report"
+	eventRetry  = "retry"
+	eventEnd    = "end"
 )
 
-// An event is any later line.
+// An event is a line of the journal after the header.
 type event struct {
 	Event  string             `json:"event"`
 	Trial  int                `json:"trial"`
 	Config json.RawMessage    `json:"config,omitempty"`
-	Picks  map[string]float64 `json:"picks,omitempty"` // what a searcher that learns chose
+	Picks  map[string]float64 `json:"picks,omitempty"` // under TPE, the Draw's picks behind Config
 	Step   int                `json:"step,omitempty"`
 	Score  *number            `json:"score,omitempty"`
 	State  State              `json:"state,omitempty"`
 	Reason string             `json:"reason,omitempty"`
 }
 
+// valid reports whether e is of a known kind, and has what that kind needs.
 func (e event) valid() bool {
-	return e.Trial >= 1 && e.Trial <= maxTrials && (e.Event == started || e.Event == retried || e.Event == reported && e.Score != nil ||
-		e.Event == ended && slices.Contains([]State{Finished, Stopped, Failed}, e.State))
+	if e.Trial < 1 || e.Trial > maxTrials {
+		return false
+	}
+	switch e.Event {
+	case eventStart, eventRetry:
+		return true
+	case eventReport:
+		return e.Score != nil
+	case eventEnd:
+		return e.State == Finished || e.State == Stopped || e.State == Failed
+	}
+	return false
 }
 
-func (e event) succeeded() bool { return e.Event == ended && e.State != Failed }
+// succeeded reports whether e is the end of a trial that did not fail.
+func (e event) succeeded() bool { return e.Event == eventEnd && e.State != Failed }
 
-// A number is written as a string if it is not finite, since JSON has no other way.
+// A number is a score in the journal. It is written as a string if it is not finite, since JSON has no other way.
 type number float64
 
 func (n number) MarshalJSON() ([]byte, error) {
-	if f := float64(n); math.IsNaN(f) || math.IsInf(f, 0) {
-		return json.Marshal(fmt.Sprint(f))
+	x := float64(n)
+	if !isFinite(x) {
+		return json.Marshal(fmt.Sprint(x))
 	}
-	return json.Marshal(float64(n))
+	return json.Marshal(x)
 }
 
 func (n *number) UnmarshalJSON(text []byte) error {
@@ -100,18 +121,19 @@ func (n *number) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// A journal is an append-only file of JSON lines. A nil journal stores nothing.
+// A journal is the record of a search: an append-only file of JSON lines, a header and then events.
+// A nil journal stores nothing. It is not safe for concurrent use.
 type journal struct {
 	file   *os.File
-	unlock func()
-	id     string
-	synced time.Time
-	err    error // a failed write may have torn a line, so nothing may follow it
+	unlock func()    // releases the search's folder
+	id     string    // from the header
+	synced time.Time // when it last was
+	err    error     // of a write, which may have torn a line, so that nothing may follow it
 }
 
-// openJournal becomes the only user of dir, and returns the events that are already there.
-// A journal in which no trial has succeeded begins again.
-func openJournal(dir string, h header) (_ *journal, past []event, err error) {
+// openJournal locks dir, opens the journal in it for appending, and returns the events that are already there.
+// If dir is "", the journal is nil.
+func openJournal(dir string, h header) (*journal, []event, error) {
 	if dir == "" {
 		return nil, nil, nil
 	}
@@ -119,61 +141,74 @@ func openJournal(dir string, h header) (_ *journal, past []event, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	defer func() {
-		if err != nil {
-			unlock()
-		}
-	}()
 	path := filepath.Join(dir, journalFile)
-	var was header
-	text, err := os.ReadFile(path)
-	if err == nil {
-		text = text[:bytes.LastIndexByte(text, '\n')+1] // a kill can tear the last line
-		if was, past, err = parseJournal(text); err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", path, err)
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
-	}
-	h.ID = cmp.Or(was.ID, strings.ToLower(rand.Text()[:10]))
-	if !slices.ContainsFunc(past, event.succeeded) { // nothing is lost, and a mistyped command can be mended
-		first, _ := json.Marshal(h) // a header always encodes
-		past, err = nil, atomicfile.WriteBytes(path, append(first, '\n'))
-	} else if err = was.differs(h); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	} else {
-		err = os.Truncate(path, int64(len(text)))
-	}
+	id, past, err := prepareJournal(path, h)
 	if err != nil {
+		unlock()
 		return nil, nil, err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
+		unlock()
 		return nil, nil, err
 	}
-	return &journal{file: file, unlock: unlock, id: h.ID, synced: time.Now()}, past, nil
+	return &journal{file: file, unlock: unlock, id: id, synced: time.Now()}, past, nil
 }
 
+// prepareJournal leaves at path a journal with the settings of h that ends in a whole line.
+// It returns the search's ID and its events so far.
+func prepareJournal(path string, h header) (id string, past []event, err error) {
+	var stored header
+	text, err := os.ReadFile(path)
+	switch {
+	case err == nil:
+		text = text[:bytes.LastIndexByte(text, '\n')+1] // a kill can tear the last line
+		stored, past, err = parseJournal(text)
+		if err != nil {
+			return "", nil, fmt.Errorf("%s: %w", path, err)
+		}
+	case !errors.Is(err, fs.ErrNotExist):
+		return "", nil, err
+	}
+	// The ID survives a new beginning, so that jobs which an earlier run left can still be found.
+	h.ID = stored.ID
+	if h.ID == "" {
+		h.ID = strings.ToLower(rand.Text()[:10])
+	}
+
+	// If no trial has succeeded, beginning again loses nothing, and lets a mistyped command be mended.
+	if !slices.ContainsFunc(past, event.succeeded) {
+		line, _ := json.Marshal(h) // a header always encodes
+		return h.ID, nil, atomicfile.WriteBytes(path, append(line, '\n'))
+	}
+	if err := checkSame(stored, h); err != nil {
+		return "", nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return h.ID, past, os.Truncate(path, int64(len(text)))
+}
+
+// parseJournal decodes a journal's text. It checks each line, but not their order.
 func parseJournal(text []byte) (h header, events []event, err error) {
 	first, rest, _ := bytes.Cut(text, []byte("\n"))
-	if err := jsonfile.Decode(first, format, &h); err != nil {
+	if err := jsonfile.Decode(first, journalFormat, &h); err != nil {
 		return h, nil, err
 	}
-	number := 1
+	lineNumber := 1
 	for line := range bytes.Lines(rest) {
-		number++
+		lineNumber++
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		var e event
 		if err := json.Unmarshal(line, &e); err != nil || !e.valid() {
-			return h, nil, fmt.Errorf("line %d is damaged", number)
+			return h, nil, fmt.Errorf("line %d is damaged", lineNumber)
 		}
 		events = append(events, e)
 	}
 	return h, events, nil
 }
 
+// append writes an event, without syncing. After one failure, every call fails.
 func (j *journal) append(e event) error {
 	if j == nil {
 		return nil
@@ -192,17 +227,22 @@ func (j *journal) sync() error {
 	return j.file.Sync()
 }
 
-// syncSoon syncs unless it did a moment ago. A kill loses nothing either way, and a power cut only that moment.
-func (j *journal) syncSoon() error {
-	if j == nil || time.Since(j.synced) < 100*time.Millisecond {
+// syncIfDue syncs unless the journal was synced within the syncInterval, which keeps quick trials cheap.
+// A kill loses nothing either way, and a power cut only the trials that ended since the last sync.
+func (j *journal) syncIfDue() error {
+	if j == nil || time.Since(j.synced) < syncInterval {
 		return nil
 	}
 	return j.sync()
 }
 
+// close syncs the journal and unlocks its folder.
 func (j *journal) close() {
-	if j != nil {
-		_, _ = j.file.Sync(), j.file.Close() // at worst, a power cut repeats the last trials
-		j.unlock()
+	if j == nil {
+		return
 	}
+	// If these fail, at worst a power cut makes the last trials run again.
+	_ = j.file.Sync()
+	_ = j.file.Close()
+	j.unlock()
 }

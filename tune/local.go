@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -19,81 +18,79 @@ import (
 // Its GPUs are the entries of CUDA_VISIBLE_DEVICES, or if that is not set, all of NVIDIA's.
 type Local struct{}
 
+// A localSession runs each job as a child of this process.
 type localSession struct {
-	id    string
-	most  int
-	env   []string
-	slots chan string // each is a trial's CUDA_VISIBLE_DEVICES; nil if trials ask for no GPU
+	id          string // of the search
+	maxParallel int
+	env         []string    // of every job
+	freeGPUs    chan string // each is a CUDA_VISIBLE_DEVICES for one job; nil if trials ask for no GPU
 }
 
-func (Local) open(_ context.Context, s site) (session, error) {
+func (Local) open(_ context.Context, c sessionConfig) (session, error) {
 	cores := runtime.GOMAXPROCS(0)
-	if s.CPUs > float64(cores) {
-		return nil, fmt.Errorf("a trial asks for %v CPUs, and this machine has %d", s.CPUs, cores)
+	if c.CPUs > float64(cores) {
+		return nil, fmt.Errorf("a trial asks for %v CPUs, and this machine has %d", c.CPUs, cores)
 	}
-	if _, err := exec.LookPath(s.Args[0]); err != nil && !strings.Contains(s.Args[0], "{") {
-		return nil, err
+	if program := c.Args[0]; !strings.Contains(program, "{") { // or else it differs from trial to trial
+		if _, err := exec.LookPath(program); err != nil {
+			return nil, err
+		}
 	}
-	l := &localSession{id: s.id, most: cmp.Or(s.parallel, cores)}
-	if s.CPUs > 0 {
-		fit := int(min(float64(cores)/s.CPUs+1e-9, 1<<16))
-		l.most = min(cmp.Or(s.parallel, fit), fit)
+
+	s := &localSession{id: c.id, maxParallel: cmp.Or(c.parallel, cores)}
+	if c.CPUs > 0 {
+		capacity := wholeTrials(float64(cores)/c.CPUs, 1<<16)
+		s.maxParallel = min(cmp.Or(c.parallel, capacity), capacity)
 	}
-	if s.GPUs > 0 {
+	if c.GPUs > 0 {
 		devices := nvidia.Visible()
-		slots := gpuSlots(devices, s.GPUs)
+		slots := gpuSlots(devices, c.GPUs)
 		if len(slots) == 0 {
-			return nil, fmt.Errorf("a trial asks for %v GPUs, and this machine shows %d", s.GPUs, len(devices))
+			return nil, fmt.Errorf("a trial asks for %v GPUs, and this machine shows %d", c.GPUs, len(devices))
 		}
-		l.most, l.slots = min(l.most, len(slots)), make(chan string, len(slots))
+		s.maxParallel = min(s.maxParallel, len(slots))
+		s.freeGPUs = make(chan string, len(slots))
 		for _, slot := range slots {
-			l.slots <- slot
+			s.freeGPUs <- slot
 		}
 	}
-	l.env = threadEnviron(cmp.Or(int(math.Ceil(s.CPUs)), cores/l.most, 1), s.CPUs > 0)
-	if l.most < s.parallel {
-		s.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", l.most, s.parallel))
+	threads := cmp.Or(int(math.Ceil(c.CPUs)), cores/s.maxParallel, 1)
+	s.env = environWithThreads(threads, c.CPUs > 0)
+
+	if s.maxParallel < c.parallel {
+		c.Notice(fmt.Sprintf("This machine has room for %d trials at once, and not %d.", s.maxParallel, c.parallel))
 	}
-	if n := proc.KillTagged(s.id); n > 0 {
-		s.Notice(fmt.Sprintf("Ended %d processes that an earlier run of this search had left.", n))
+	killed := proc.KillTagged(c.id)
+	if killed > 0 {
+		c.Notice(fmt.Sprintf("Ended %d processes that an earlier run of this search had left.", killed))
 	}
-	return l, nil
+	return s, nil
 }
 
-// gpuSlots gives each device a first trial before any gets a second.
-func gpuSlots(devices []string, each float64) (slots []string) {
-	if each < 1 {
-		return slices.Repeat(devices, int(min(1/each+1e-9, 1<<10)))
+// gpuSlots returns a CUDA_VISIBLE_DEVICES for each trial that fits on the devices.
+// Where trials share a device, each device comes once before any comes again.
+func gpuSlots(devices []string, perTrial float64) []string {
+	if perTrial < 1 {
+		return slices.Repeat(devices, wholeTrials(1/perTrial, 1<<10))
 	}
-	for n := int(each); len(devices) >= n; devices = devices[n:] {
+	var slots []string
+	for n := int(perTrial); len(devices) >= n; devices = devices[n:] {
 		slots = append(slots, strings.Join(devices[:n], ","))
 	}
 	return slots
 }
 
-func (l *localSession) parallel() int { return l.most }
+func (s *localSession) parallel() int { return s.maxParallel }
 
-func (l *localSession) run(ctx context.Context, j job) error {
+func (s *localSession) run(ctx context.Context, j job) error {
 	cmd := exec.Command(j.args[0], j.args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(l.env, j.env), j.stdout, j.stderr
-	if l.slots != nil {
-		slot := <-l.slots
-		defer func() { l.slots <- slot }()
+	cmd.Env = slices.Concat(s.env, j.env)
+	cmd.Stdout, cmd.Stderr = j.stdout, j.stderr
+	if s.freeGPUs != nil {
+		slot := <-s.freeGPUs
+		defer func() { s.freeGPUs <- slot }()
 		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+slot)
 	}
 	j.started()
-	return proc.Run(ctx, cmd, l.id)
-}
-
-// threadEnviron adds threadVariables to this process's. They outrank what was inherited only if they were asked for.
-func threadEnviron(threads int, asked bool) []string {
-	if asked { // the last of a name counts
-		return append(os.Environ(), threadVariables(threads)...)
-	}
-	return append(threadVariables(threads), os.Environ()...)
-}
-
-// threadVariables keep a trial to its cores. The last tells gaggle run that they are its own to share out.
-func threadVariables(threads int) []string {
-	return []string{fmt.Sprint("OMP_NUM_THREADS=", threads), fmt.Sprint("GOMAXPROCS=", threads), fmt.Sprint("GAGGLE_TRIAL_CPUS=", threads)}
+	return proc.Run(ctx, cmd, s.id)
 }

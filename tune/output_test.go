@@ -21,7 +21,7 @@ var reports = map[string]string{
 // scoresOf writes a job's output in pieces.
 func scoresOf(printed []byte, piece int) string {
 	out := newOutput(io.Discard, "m")
-	stdout := out.stream(true)
+	stdout := out.newStream(true)
 	for part := range slices.Chunk(printed, piece) {
 		_, _ = stdout.Write(part)
 	}

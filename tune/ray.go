@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -25,12 +24,13 @@ type Ray struct {
 	WorkingDir string
 }
 
+// A raySession submits each job to a Ray cluster, and polls it to its end.
 type raySession struct {
-	site
-	api    *rayAPI
-	most   int
-	upload *rayPackage // or nil
-	folder string      // to run in, if there is no upload
+	config      sessionConfig
+	api         *rayAPI
+	maxParallel int
+	upload      *rayPackage // the folder in which jobs run, or nil
+	workingDir  string      // where they run if there is no upload
 }
 
 // A rayJob is what Ray tells of a job.
@@ -39,204 +39,288 @@ type rayJob struct {
 	Status   string `json:"status"`
 	Message  string `json:"message"`
 	Error    string `json:"error_type"`
-	ExitCode *int   `json:"driver_exit_code"`
+	ExitCode *int   `json:"driver_exit_code"` // nil unless its command has run and exited
+}
+
+// began reports whether the job's command is known to have run, so that it has a log.
+func (j rayJob) began() bool {
+	return j.Status == "RUNNING" || j.Status == "SUCCEEDED" || j.ExitCode != nil
 }
 
 func (j rayJob) ended() bool {
-	return slices.Contains([]string{"SUCCEEDED", "FAILED", "STOPPED"}, j.Status)
+	return j.Status == "SUCCEEDED" || j.Status == "FAILED" || j.Status == "STOPPED"
 }
 
-func (c Ray) open(ctx context.Context, s site) (_ session, err error) {
-	s.CPUs = cmp.Or(s.CPUs, 1) // Ray would put any number of jobs that need nothing on its head node
-	r := &raySession{site: s}
-	if r.api, err = newRayAPI(c, s.Notice); err != nil {
+func (ray Ray) open(ctx context.Context, c sessionConfig) (session, error) {
+	c.CPUs = cmp.Or(c.CPUs, 1) // Ray would put any number of jobs that need nothing on its head node
+	api, err := newRayAPI(ray, c.Notice)
+	if err != nil {
 		return nil, err
 	}
-	if c.WorkingDir == "" {
-		r.folder, err = os.Getwd()
+	s := &raySession{config: c, api: api}
+	if ray.WorkingDir == "" {
+		s.workingDir, err = os.Getwd()
 	} else {
-		r.upload, err = packFolder(c.WorkingDir, s.dir)
+		s.upload, err = packFolder(ray.WorkingDir, c.dir)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var jobs []rayJob
-	if err := r.api.try(ctx, "GET", "/api/jobs/", nil, &jobs); err != nil { // only once, since the address may be wrong
-		return nil, fmt.Errorf("listing Ray's jobs: %w", err)
+	if err := s.stopLeftovers(ctx); err != nil {
+		return nil, err
 	}
-	jobs = slices.DeleteFunc(jobs, func(j rayJob) bool { return j.ended() || !strings.HasPrefix(j.ID, s.id+"-") })
-	for _, j := range jobs {
-		if err := r.stop(ctx, j.ID); err != nil {
-			return nil, err
+
+	capacity, known := s.capacity(ctx)
+	if known && capacity == 0 {
+		if c.parallel == 0 {
+			return nil, fmt.Errorf("no node of the Ray cluster has %v CPUs and %v GPUs; "+
+				"if it grows on demand, say how many trials to run in parallel", c.CPUs, c.GPUs)
 		}
+		c.Notice(fmt.Sprintf("No node of the Ray cluster has %v CPUs and %v GPUs. "+
+			"Unless it grows, Ray will refuse the trials, by default after 15 minutes.", c.CPUs, c.GPUs))
 	}
-	if len(jobs) > 0 {
-		s.Notice(fmt.Sprintf("Stopped %d Ray jobs that an earlier run of this search had left.", len(jobs)))
-	}
-	fit, known := r.room(ctx)
-	if known && fit == 0 {
-		if s.parallel == 0 {
-			return nil, fmt.Errorf("no node of the Ray cluster has %v CPUs and %v GPUs; if it grows on demand, say how many trials to run in parallel", s.CPUs, s.GPUs)
-		}
-		s.Notice(fmt.Sprintf("No node of the Ray cluster has %v CPUs and %v GPUs. Unless it grows, Ray will refuse the trials, by default after 15 minutes.", s.CPUs, s.GPUs))
-	}
-	r.most = cmp.Or(s.parallel, fit, clusterParallel)
-	return r, nil
+	s.maxParallel = cmp.Or(c.parallel, capacity, clusterParallel)
+	return s, nil
 }
 
-func (r *raySession) parallel() int { return r.most }
+func (s *raySession) parallel() int { return s.maxParallel }
 
-// room returns how many trials fit on the cluster as it is now. A proxy may not pass on the question.
-func (r *raySession) room(ctx context.Context) (fit int, known bool) {
+// stopLeftovers stops the jobs that an earlier run of this search left.
+func (s *raySession) stopLeftovers(ctx context.Context) error {
+	// This is the first request, so it is not retried: the address may be wrong.
+	var jobs []rayJob
+	if err := s.api.callOnce(ctx, "GET", "/api/jobs/", nil, &jobs); err != nil {
+		return fmt.Errorf("listing Ray's jobs: %w", err)
+	}
+	stopped := 0
+	for _, j := range jobs {
+		if j.ended() || !strings.HasPrefix(j.ID, s.config.id+"-") {
+			continue
+		}
+		if err := s.stop(ctx, j.ID); err != nil {
+			return err
+		}
+		stopped++
+	}
+	if stopped > 0 {
+		s.config.Notice(fmt.Sprintf("Stopped %d Ray jobs that an earlier run of this search had left.", stopped))
+	}
+	return nil
+}
+
+// capacity returns how many trials fit on the nodes that the cluster has at the moment, however busy they are.
+// That may be unknown, since it is not part of the Jobs API, which is all that some proxies pass on.
+func (s *raySession) capacity(ctx context.Context) (trials int, known bool) {
+	type node struct {
+		State     string
+		Resources struct{ CPU, GPU float64 } `json:"resources_total"`
+	}
 	var reply struct {
 		Data struct {
-			Result struct {
-				Result []struct {
-					State string
-					Has   struct{ CPU, GPU float64 } `json:"resources_total"`
-				}
-			}
+			Result struct{ Result []node }
 		}
 	}
-	if r.api.try(ctx, "GET", "/api/v0/nodes?limit=10000", nil, &reply) != nil {
+	if err := s.api.callOnce(ctx, "GET", "/api/v0/nodes?limit=10000", nil, &reply); err != nil {
 		return 0, false
 	}
 	for _, node := range reply.Data.Result.Result {
-		n := node.Has.CPU / r.CPUs
-		if r.GPUs > 0 {
-			n = min(n, node.Has.GPU/r.GPUs)
+		if node.State != "ALIVE" {
+			continue
 		}
-		if node.State == "ALIVE" {
-			fit += int(min(n+1e-9, 1<<12))
+		fit := node.Resources.CPU / s.config.CPUs
+		if s.config.GPUs > 0 {
+			fit = min(fit, node.Resources.GPU/s.config.GPUs)
 		}
+		trials += wholeTrials(fit, 1<<12)
 	}
-	return fit, true
+	return trials, true
 }
 
-func (r *raySession) run(ctx context.Context, j job) error {
+func (s *raySession) run(ctx context.Context, j job) error {
 	for {
-		end, err := r.attempt(ctx, j)
+		final, err := s.runOnce(ctx, j)
 		switch {
 		case err != nil:
 			return err
-		case end.Status == "SUCCEEDED":
+		case final.Status == "SUCCEEDED":
 			return nil
-		case end.Status == "STOPPED":
-			return fmt.Errorf("the Ray job %s was stopped from outside", end.ID)
-		case end.ExitCode != nil:
-			return fmt.Errorf("exit status %d", *end.ExitCode)
-		case end.Error != "JOB_SUPERVISOR_ACTOR_START_TIMEOUT":
-			return fmt.Errorf("the Ray job %s failed: %s", end.ID, brief(end.Message))
+		case final.Status == "STOPPED":
+			return fmt.Errorf("the Ray job %s was stopped from outside", final.ID)
+		case final.ExitCode != nil:
+			return fmt.Errorf("exit status %d", *final.ExitCode)
+		case final.Error != "JOB_SUPERVISOR_ACTOR_START_TIMEOUT":
+			return fmt.Errorf("the Ray job %s failed: %s", final.ID, messageTail(final.Message))
 		}
-		// Ray lets no job queue for long. It is worth queueing again only if the cluster is merely busy.
-		if fit, _ := r.room(ctx); fit == 0 && ctx.Err() == nil {
-			return fatal{fmt.Errorf("no node of the Ray cluster took a trial of %v CPUs and %v GPUs", r.CPUs, r.GPUs)}
+		// The job queued for longer than Ray allows. It is worth queueing again only if the cluster is merely busy.
+		capacity, _ := s.capacity(ctx)
+		if capacity == 0 && ctx.Err() == nil {
+			return fatalError{fmt.Errorf("no node of the Ray cluster took a trial of %v CPUs and %v GPUs",
+				s.config.CPUs, s.config.GPUs)}
 		}
 	}
 }
 
-// attempt submits a job and follows it. If it returns an error, it has stopped the job.
-func (r *raySession) attempt(ctx context.Context, j job) (end rayJob, err error) {
-	env := map[string]any{"env_vars": map[string]string{"RAY_JOB_STOP_WAIT_TIME_S": fmt.Sprint(math.Ceil(proc.Grace.Seconds()))}}
-	if r.upload != nil {
-		if env["working_dir"], err = r.upload.send(ctx, r.api); err != nil {
-			return end, err
-		}
+// runOnce submits a job and follows it to its final status. If it returns an error, it has tried to stop the job.
+func (s *raySession) runOnce(ctx context.Context, j job) (rayJob, error) {
+	runtimeEnv, err := s.runtimeEnv(ctx)
+	if err != nil {
+		return rayJob{}, err
 	}
-	id, entrypoint := j.name+"-"+strings.ToLower(rand.Text()[:8]), r.entrypoint(j)
-	log := rayLog{api: r.api, id: id, to: j.stdout, echo: "Running entrypoint for job " + id + ": " + entrypoint + "\n"}
-	defer func() {
-		if err == nil {
-			return
-		}
-		limit := patience
-		if errors.As(err, new(fatal)) { // there has been waiting enough
-			limit = 5 * retryPause
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-		defer cancel()
-		if err := r.stop(ctx, id); err != nil {
-			r.Notice(fmt.Sprintf("The Ray job %s may still be running, until this search is resumed: %v", id, err))
-		} else if log.copied > 0 {
-			_ = log.copy(ctx) // its last words are not worth an error
-		}
-	}()
+	id := j.name + "-" + strings.ToLower(rand.Text()[:8]) // Ray takes no id twice
+	entrypoint := s.entrypoint(j)
+	log := &rayLog{api: s.api, id: id, to: j.stdout, echo: "Running entrypoint for job " + id + ": " + entrypoint + "\n"}
 
-	err = r.api.retry(ctx, func() error {
-		// An abandoned request could make its job after the request to stop it.
-		err := r.api.try(context.WithoutCancel(ctx), "POST", "/api/jobs/", map[string]any{
-			"submission_id": id, "entrypoint": entrypoint, "runtime_env": env, "entrypoint_num_cpus": r.CPUs, "entrypoint_num_gpus": r.GPUs,
-		}, nil)
+	if err := s.submit(ctx, id, entrypoint, runtimeEnv); err != nil {
+		s.abort(ctx, id, log, err) // it may have arrived all the same
+		return rayJob{}, err
+	}
+	final, err := s.poll(ctx, id, log, j.started)
+	if err != nil {
+		s.abort(ctx, id, log, err)
+		return rayJob{}, err
+	}
+	return final, nil
+}
+
+// runtimeEnv returns a job's runtime_env, after any upload that it needs.
+func (s *raySession) runtimeEnv(ctx context.Context) (map[string]any, error) {
+	grace := fmt.Sprint(math.Ceil(proc.Grace.Seconds()))
+	env := map[string]any{"env_vars": map[string]string{"RAY_JOB_STOP_WAIT_TIME_S": grace}}
+	if s.upload != nil {
+		uri, err := s.upload.send(ctx, s.api)
+		if err != nil {
+			return nil, err
+		}
+		env["working_dir"] = uri
+	}
+	return env, nil
+}
+
+// entrypoint returns a job as a shell command.
+// That sets the variables itself, since Ray would expand any $ in those of a runtime_env.
+func (s *raySession) entrypoint(j job) string {
+	threads := int(math.Ceil(s.config.CPUs))
+	env := slices.Concat(threadVariables(threads), j.env)
+	script := "export " + shellQuote(env...) + `; mkdir -p "$GAGGLE_TRIAL_DIR"; `
+	if s.workingDir != "" {
+		script += "cd " + shellQuote(s.workingDir) + " 2>/dev/null; "
+	}
+	return script + "exec " + shellQuote(j.args...)
+}
+
+// submit makes a job, exactly once even if the request has to be repeated.
+func (s *raySession) submit(ctx context.Context, id, entrypoint string, runtimeEnv map[string]any) error {
+	request := map[string]any{
+		"submission_id":       id,
+		"entrypoint":          entrypoint,
+		"runtime_env":         runtimeEnv,
+		"entrypoint_num_cpus": s.config.CPUs,
+		"entrypoint_num_gpus": s.config.GPUs,
+	}
+	return s.api.retry(ctx, func() error {
+		// The request is never abandoned, since it could then make its job after the request to stop that job.
+		err := s.api.callOnce(context.WithoutCancel(ctx), "POST", "/api/jobs/", request, nil)
 		if err != nil && strings.Contains(err.Error(), "already exists") { // only the reply to an earlier try was lost
 			return nil
 		}
 		return err
 	})
-	for began := time.Now(); err == nil && !end.ended(); {
+}
+
+// poll copies a job's log until the job has ended, and returns its final status.
+func (s *raySession) poll(ctx context.Context, id string, log *rayLog, started func()) (rayJob, error) {
+	submitted := time.Now()
+	var status rayJob
+	for !status.ended() {
 		// Each poll fetches the whole log, so a long job is polled less often.
-		if err = sleep(ctx, min(retryPause/5+time.Since(began)/50, 5*retryPause)); err != nil {
-			break
+		pause := min(retryPause/5+time.Since(submitted)/50, 5*retryPause)
+		if err := sleep(ctx, pause); err != nil {
+			return rayJob{}, err
 		}
-		if err = r.api.call(ctx, "GET", "/api/jobs/"+id, nil, &end); isNotFound(err) {
-			return end, fmt.Errorf("the Ray cluster has lost the job %s", id)
+
+		err := s.api.call(ctx, "GET", "/api/jobs/"+id, nil, &status)
+		if isNotFound(err) {
+			return rayJob{}, fmt.Errorf("the Ray cluster has lost the job %s", id)
 		}
-		if err == nil && (end.Status == "RUNNING" || end.Status == "SUCCEEDED" || end.ExitCode != nil) {
-			j.started()
-			err = log.copy(ctx)
+		if err != nil {
+			return rayJob{}, err
+		}
+		if status.began() {
+			started()
+			if err := log.copyNew(ctx); err != nil {
+				return rayJob{}, err
+			}
 		}
 	}
-	return end, err
+	return status, nil
 }
 
-// entrypoint returns a job as a shell command. It sets the variables itself, since Ray would expand any $ in them.
-func (r *raySession) entrypoint(j job) string {
-	env := slices.Concat(threadVariables(int(math.Ceil(r.CPUs))), j.env)
-	script := "export " + shellQuote(env...) + `; mkdir -p "$GAGGLE_TRIAL_DIR"; `
-	if r.folder != "" {
-		script += "cd " + shellQuote(r.folder) + " 2>/dev/null; "
+// abort stops a job that cannot be followed because of cause, even if ctx has ended, and copies the rest of its log.
+func (s *raySession) abort(ctx context.Context, id string, log *rayLog, cause error) {
+	timeout := outageLimit
+	if isFatal(cause) { // the cluster may have been out for that long already
+		timeout = 5 * retryPause
 	}
-	return script + "exec " + shellQuote(j.args...)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+
+	if err := s.stop(ctx, id); err != nil {
+		s.config.Notice(fmt.Sprintf("The Ray job %s may still be running, until this search is resumed: %v", id, err))
+		return
+	}
+	if log.copied > 0 {
+		_ = log.copyNew(ctx) // its last lines are not worth an error
+	}
 }
 
-// stop waits for a job to end, unless it is queued: Ray stops such a job only when its turn comes.
-func (r *raySession) stop(ctx context.Context, id string) error {
+// stop asks Ray to stop a job, and waits until that is not running.
+// It does not wait for a queued job, which Ray stops only when its turn comes.
+func (s *raySession) stop(ctx context.Context, id string) error {
 	for {
-		var j rayJob
-		err := r.api.call(ctx, "POST", "/api/jobs/"+id+"/stop", nil, nil)
+		var status rayJob
+		err := s.api.call(ctx, "POST", "/api/jobs/"+id+"/stop", nil, nil)
 		if err == nil {
-			err = r.api.call(ctx, "GET", "/api/jobs/"+id, nil, &j)
+			err = s.api.call(ctx, "GET", "/api/jobs/"+id, nil, &status)
 		}
-		if isNotFound(err) || err == nil && j.Status != "RUNNING" {
+		switch {
+		case isNotFound(err):
+			return nil
+		case err != nil:
+			return err
+		case status.Status != "RUNNING":
 			return nil
 		}
-		if err = cmp.Or(err, sleep(ctx, retryPause/5)); err != nil {
+		if err := sleep(ctx, retryPause/5); err != nil {
 			return err
 		}
 	}
 }
 
-// A rayLog copies what is new in a job's log.
+// A rayLog copies a job's log as it grows. Ray serves only the whole of it.
 type rayLog struct {
 	api    *rayAPI
-	id     string
+	id     string // of the job
 	to     io.Writer
-	echo   string // Ray's copy of the command, in which a value could pass for a report
-	copied int
+	echo   string // Ray's copy of the command, which is left out, since a value in it could pass for a report
+	copied int    // bytes so far
 }
 
-// newlines changes text as Python does when it reads a log.
-var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// universalNewlines changes text as Python does when it reads a log.
+var universalNewlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func (l *rayLog) copy(ctx context.Context) error {
+// copyNew copies what has been added to the log since the last call.
+func (l *rayLog) copyNew(ctx context.Context) error {
 	var reply struct{ Logs string }
 	if err := l.api.call(ctx, "GET", "/api/jobs/"+l.id+"/logs", nil, &reply); err != nil {
-		if isNotFound(err) || strings.Contains(err.Error(), "UnicodeDecodeError") { // which other trials may escape
+		if isNotFound(err) || strings.Contains(err.Error(), "UnicodeDecodeError") {
+			// Other trials may not meet this, so the error is not wrapped, which would make it fatal.
 			return fmt.Errorf("the Ray cluster cannot read the log of %s: %v", l.id, err)
 		}
 		return err
 	}
-	if text := strings.Replace(reply.Logs, newlines.Replace(l.echo), "", 1); len(text) > l.copied {
-		_, _ = io.WriteString(l.to, text[l.copied:])
+	text := strings.Replace(reply.Logs, universalNewlines.Replace(l.echo), "", 1)
+	if len(text) > l.copied {
+		_, _ = io.WriteString(l.to, text[l.copied:]) // a job's writers do not fail
 		l.copied = len(text)
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -75,7 +74,8 @@ func (f *fakeRay) answer(r *http.Request) (code int, reply any) {
 	id, action, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/jobs/"), "/")
 	switch j := f.jobs[id]; {
 	case r.URL.Path == "/api/v0/nodes":
-		return 200, json.RawMessage(`{"data": {"result": {"result": [{"state": "ALIVE", "resources_total": {"GPU": 1, "CPU": ` + text(f.cpus) + `}}]}}}`)
+		node := `{"state": "ALIVE", "resources_total": {"GPU": 1, "CPU": ` + formatValue(f.cpus) + `}}`
+		return 200, json.RawMessage(`{"data": {"result": {"result": [` + node + `]}}}`)
 	case r.Method == "PUT":
 		f.packages = append(f.packages, Must(io.ReadAll(r.Body)))
 	case strings.HasPrefix(r.URL.Path, "/api/packages/") && f.packages != nil:
@@ -137,7 +137,8 @@ func TestRayRunsAJobOnceThroughLostReplies(t *testing.T) {
 	f := &fakeRay{cpus: 3}
 	s := Must(openCluster(t, f.start(t)))
 	f.flaky = true
-	out, err := runOnCluster(t.Context(), t, s, func() {}, "sh", "-c", `cd "$GAGGLE_TRIAL_DIR" && printf '%s|' "$@" "$V"; exit 3`, "sh", "", value)
+	out, err := runOnCluster(t.Context(), t, s, func() {},
+		"sh", "-c", `cd "$GAGGLE_TRIAL_DIR" && printf '%s|' "$@" "$V"; exit 3`, "sh", "", value)
 	if WantError(t, err, "exit status 3"); out != "|"+value+"|"+value+"|" || len(f.jobs) != 1 || s.parallel() != 3 {
 		t.Errorf("got %q from %d jobs, with room for %d", out, len(f.jobs), s.parallel())
 	}
@@ -146,8 +147,8 @@ func TestRayRunsAJobOnceThroughLostReplies(t *testing.T) {
 func TestALongOutageOfRayIsFatal(t *testing.T) {
 	f := &fakeRay{cpus: 1}
 	s := Must(openCluster(t, f.start(t)))
-	f.down, patience = true, 50*time.Millisecond
-	if _, err := runOnCluster(t.Context(), t, s, func() {}, "true"); !errors.As(err, new(fatal)) {
+	f.down, outageLimit = true, 50*time.Millisecond
+	if _, err := runOnCluster(t.Context(), t, s, func() {}, "true"); !isFatal(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -155,8 +156,8 @@ func TestALongOutageOfRayIsFatal(t *testing.T) {
 func TestRayQueuesAgainOnlyWhatFits(t *testing.T) {
 	for cpus := range 2 {
 		ray := (&fakeRay{cpus: cpus, timeouts: 2}).start(t)
-		s := Must(ray.open(t.Context(), site{Command: Command{Notice: func(string) {}}, parallel: 1}))
-		if _, err := runOnCluster(t.Context(), t, s, func() {}, "true"); cpus == 0 && !errors.As(err, new(fatal)) || cpus == 1 && err != nil {
+		s := Must(ray.open(t.Context(), sessionConfig{Command: Command{Notice: func(string) {}}, parallel: 1}))
+		if _, err := runOnCluster(t.Context(), t, s, func() {}, "true"); cpus == 0 && !isFatal(err) || cpus == 1 && err != nil {
 			t.Errorf("with %d CPUs, got %v", cpus, err)
 		}
 	}
@@ -177,7 +178,7 @@ func TestAJobInRaysQueueHasNotStarted(t *testing.T) {
 
 func TestRayIsAskedForFractions(t *testing.T) {
 	f := &fakeRay{cpus: 4}
-	s := Must(f.start(t).open(t.Context(), site{Command: Command{CPUs: 0.5, GPUs: 0.25}}))
+	s := Must(f.start(t).open(t.Context(), sessionConfig{Command: Command{CPUs: 0.5, GPUs: 0.25}}))
 	if Must(runOnCluster(t.Context(), t, s, func() {}, "true")); f.asked != [2]float64{0.5, 0.25} || s.parallel() != 4 {
 		t.Errorf("it was asked for %v, with room for %d", f.asked, s.parallel())
 	}
@@ -222,7 +223,7 @@ func TestRayUploadsAFolderOnce(t *testing.T) {
 	for _, name := range []string{"train.py", "lib/net.py", "lib/__pycache__/net.pyc", ".git/HEAD", "search/journal"} {
 		WriteFile(filepath.Join(ray.WorkingDir, name), nil)
 	}
-	s := Must(ray.open(t.Context(), site{Command: Command{Notice: func(string) {}}, dir: filepath.Join(ray.WorkingDir, "search")}))
+	s := Must(ray.open(t.Context(), sessionConfig{Command: Command{Notice: func(string) {}}, dir: filepath.Join(ray.WorkingDir, "search")}))
 	for range 2 {
 		Must(runOnCluster(t.Context(), t, s, func() {}, "true"))
 	}

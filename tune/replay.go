@@ -1,47 +1,69 @@
 package tune
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
 )
 
-// replay restores the trials that ended, and their scores at each rung.
+// replay restores from a journal's events the trials that ended, and their scores at each rung.
+// Only a trial's last attempt counts, and only if it ended: any other trial will run again from its first step.
 func (s *search) replay(past []event) error {
-	lastStart, done := map[int]int{}, map[int]bool{}
+	lastStart := map[int]int{} // by trial, an index in past
+	ended := map[int]bool{}
 	for i, e := range past {
 		switch e.Event {
-		case started:
-			lastStart[e.Trial], done[e.Trial] = i, false
-		case ended:
-			done[e.Trial] = true
+		case eventStart:
+			lastStart[e.Trial] = i
+			ended[e.Trial] = false
+		case eventEnd:
+			ended[e.Trial] = true
 		}
 	}
+
 	for i, e := range past {
-		if !done[e.Trial] || i < lastStart[e.Trial] {
+		if !ended[e.Trial] || i < lastStart[e.Trial] {
 			continue
 		}
-		switch t := s.trials[e.Trial]; {
-		case e.Event == started:
-			if t = s.add(e.Trial, s.draw(e.Trial, e.Picks)); !sameJSON(e.Config, t.Config) {
-				return fmt.Errorf("the search in %s has another space: its trial %d had the settings %s", s.dir, e.Trial, e.Config)
-			}
-		case t == nil || t.State != Running || e.Event == retried:
-			return fmt.Errorf("the journal in %s is damaged: trial %d has a %q event out of turn", s.dir, e.Trial, e.Event)
-		case e.Event == reported:
-			s.record(t, float64(*e.Score))
-		default:
-			if err := s.settle(t, e); err != nil {
-				return err
-			}
+		if err := s.replayEvent(e); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// replayEvent applies an event of a trial's last attempt.
+func (s *search) replayEvent(e event) error {
+	if e.Event == eventStart {
+		// A space is a function and cannot be stored, so a change in it shows only in what it draws.
+		t := s.add(e.Trial, s.draw(e.Trial, e.Picks))
+		if !sameJSON(e.Config, t.Config) {
+			return fmt.Errorf("the search in %s has another space: its trial %d had the settings %s",
+				s.dir, e.Trial, e.Config)
+		}
+		return nil
+	}
+
+	t := s.trials[e.Trial]
+	if t == nil || t.State != Running || e.Event == eventRetry {
+		return fmt.Errorf("the journal in %s is damaged: trial %d has a %q event out of turn", s.dir, e.Trial, e.Event)
+	}
+	if e.Event == eventReport {
+		s.addScore(t, float64(*e.Score))
+		return nil
+	}
+	return s.markEnded(t, e.State, e.Reason)
+}
+
+// sameJSON reports whether text is JSON for v, whatever the order of its keys and the spelling of its numbers.
 func sameJSON(text []byte, v any) bool {
-	var a, b any
 	encoded, err := json.Marshal(v)
-	return cmp.Or(err, json.Unmarshal(text, &a), json.Unmarshal(encoded, &b)) == nil && reflect.DeepEqual(a, b)
+	if err != nil {
+		return false
+	}
+	var stored, current any
+	if json.Unmarshal(text, &stored) != nil || json.Unmarshal(encoded, &current) != nil {
+		return false
+	}
+	return reflect.DeepEqual(stored, current)
 }

@@ -42,6 +42,7 @@ type Result[P any] struct {
 	Trials []Status // all that have ended
 }
 
+// result describes a search in which no trial is running.
 func (s Study[P]) result(search *search) (r Result[P], err error) {
 	for _, n := range slices.Sorted(maps.Keys(search.trials)) {
 		r.Trials = append(r.Trials, search.trials[n].Status)
@@ -53,7 +54,8 @@ func (s Study[P]) result(search *search) (r Result[P], err error) {
 		return r, fmt.Errorf("no trial succeeded; trial %d: %s", r.Trials[0].Trial, r.Trials[0].Reason)
 	}
 	best := search.ranking[0]
-	r.Status, r.Dir = best.Status, search.trialDir(best.Trial)
+	r.Status = best.Status
+	r.Dir = search.trialDir(best.Trial)
 	r.Params, _ = s.draw(best.Trial, best.picks)
 	return r, nil
 }
@@ -64,40 +66,59 @@ func (r Result[P]) WriteCSV(w io.Writer) error {
 	for _, t := range r.Trials {
 		maps.Copy(settings, t.Config)
 	}
-	names, out := slices.Sorted(maps.Keys(settings)), csv.NewWriter(w)
-	write := func(cells ...string) {
-		for i, cell := range cells {
-			if _, err := strconv.ParseFloat(cell, 64); err != nil && strings.IndexAny(cell, "=+-@\t\r") == 0 {
-				cells[i] = "'" + cell
-			}
-		}
-		_ = out.Write(cells) // Error reports it
-	}
-	write(slices.Concat([]string{"trial", "state", "score", "step", "steps"}, names, []string{"reason"})...)
+	names := slices.Sorted(maps.Keys(settings))
+
+	rows := [][]string{slices.Concat([]string{"trial", "state", "score", "step", "steps"}, names, []string{"reason"})}
 	for _, t := range r.Trials {
-		cells := []string{text(t.Trial), string(t.State), "", "", text(t.Steps)}
-		if t.BestStep > 0 {
-			cells[2], cells[3] = text(t.Score), text(t.BestStep)
-		}
-		for _, name := range names {
-			if cells = append(cells, ""); t.Config[name] != nil {
-				cells[len(cells)-1] = text(t.Config[name])
-			}
-		}
-		write(append(cells, t.Reason)...)
+		rows = append(rows, csvRow(t, names))
 	}
-	out.Flush()
-	return out.Error()
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = escapeFormula(cell)
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// text writes a string as it is, and anything else as JSON.
-func text(value any) string {
+// csvRow returns the cells of a trial, with those of the named settings.
+func csvRow(t Status, names []string) []string {
+	var score, bestStep string
+	if t.BestStep > 0 {
+		score = formatValue(t.Score)
+		bestStep = formatValue(t.BestStep)
+	}
+	row := []string{formatValue(t.Trial), string(t.State), score, bestStep, formatValue(t.Steps)}
+	for _, name := range names {
+		cell := ""
+		if value := t.Config[name]; value != nil {
+			cell = formatValue(value)
+		}
+		row = append(row, cell)
+	}
+	return append(row, t.Reason)
+}
+
+// escapeFormula puts an apostrophe before a cell that a spreadsheet would run as a formula.
+func escapeFormula(cell string) string {
+	if strings.IndexAny(cell, "=+-@\t\r") != 0 {
+		return cell
+	}
+	if _, err := strconv.ParseFloat(cell, 64); err == nil { // such as -1
+		return cell
+	}
+	return "'" + cell
+}
+
+// formatValue returns a string as it is, and anything else as JSON. It returns "" for what JSON cannot hold.
+func formatValue(value any) string {
 	if s, ok := value.(string); ok {
 		return s
 	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // the journal has encoded it already
+	if err := encoder.Encode(value); err != nil {
+		return ""
+	}
 	return strings.TrimSpace(out.String())
 }

@@ -10,190 +10,228 @@ import (
 	"sync"
 )
 
-// A search is the state that a study's trials share.
-type search struct {
-	dir                  string
-	maxSteps, keep       int
-	minimize, repeatable bool
-	draw                 func(trial int, picks map[string]float64) *Draw
-	observe              func(Status)
+// maxEarlyFailures is how many failures end a search in which nothing has succeeded.
+const maxEarlyFailures = 5
 
-	mu       sync.Mutex
-	progress sync.Cond // of any trial
+// A search is the state that a study's trials share.
+//
+// The workers call startNext, waitForEarlier, report, retry, abandon, succeed and fail, which take the lock.
+// The other methods that use the guarded fields need it held, except in replay, when there are no workers yet.
+type search struct {
+	// These do not change once the search is open. Most are the Study's fields of the same name.
+	dir        string
+	maxSteps   int
+	keep       int
+	minimize   bool
+	repeatable bool
+	draw       func(trial int, picks map[string]float64) *Draw
+	observe    func(Status)
+
+	mu       sync.Mutex // guards the rest
+	progress sync.Cond  // signals a change in any trial
 	journal  *journal
-	judge    judge
-	tpe      *tpe // nil under other searchers
-	newest   int  // the last trial that this run has looked at
-	trials   map[int]*trialState
+	pruner   pruner
+	tpe      *tpe                // nil under other searchers
+	cursor   int                 // the last trial number that startNext has considered
+	trials   map[int]*trialState // those that are running or have ended, by number
 	running  []*trialState
-	ranking  []*trialState // of the trials that succeeded, best first
-	failed   []*trialState
+	ranking  []*trialState // those that succeeded, best first
+	failed   []*trialState // in order of failure
 }
 
+// A trialState is a search's record of a trial. Only that trial's worker changes it, and does so under the lock,
+// so that worker alone may read it without.
 type trialState struct {
 	Status
-	picks map[string]float64
+	picks map[string]float64 // from which its settings can be drawn again; nil but under TPE
 }
 
-func newSearch(j judge, draw func(int, map[string]float64) *Draw) *search {
-	s := &search{judge: j, draw: draw, trials: map[int]*trialState{}}
+func newSearch(p pruner, draw func(int, map[string]float64) *Draw) *search {
+	s := &search{pruner: p, draw: draw, trials: map[int]*trialState{}}
 	s.progress.L = &s.mu
 	return s
 }
 
-// merit turns a score into one of which more is better, and back.
-func (s *search) merit(score float64) float64 {
+// signed negates a score if the search minimizes, so that higher is always better. It is its own inverse.
+func (s *search) signed(score float64) float64 {
 	if s.minimize {
 		return -score
 	}
 	return score
 }
 
-func (s *search) changed(t *trialState) {
-	if s.progress.Broadcast(); s.observe != nil {
+// notify announces a change in t to the trials that wait for others, and to the observer.
+func (s *search) notify(t *trialState) {
+	s.progress.Broadcast()
+	if s.observe != nil {
 		s.observe(t.Status)
 	}
 }
 
-// next starts the lowest trial that has not run, or returns nil if all have.
-func (s *search) next(total int) (*trialState, error) {
+// startNext starts the lowest trial that has not run, or returns nil if all of the first total have.
+func (s *search) startNext(total int) (*trialState, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.newest++; s.trials[s.newest] != nil; {
-		s.newest++
+	s.cursor++
+	for s.trials[s.cursor] != nil { // it ended in an earlier run
+		s.cursor++
 	}
-	if s.newest > total {
+	if s.cursor > total {
 		return nil, nil
 	}
-	d := s.draw(s.newest, s.tpe.suggest(s.newest, s.ranking))
+
+	suggested := s.tpe.suggest(s.cursor, s.ranking)
+	d := s.draw(s.cursor, suggested)
 	if d.err != nil {
 		return nil, d.err
 	}
-	t := s.add(s.newest, d)
-	return t, s.begin(t)
+	t := s.add(s.cursor, d)
+	return t, s.beginAttempt(t)
 }
 
+// add enters trial n as running, with the settings that were drawn.
 func (s *search) add(n int, d *Draw) *trialState {
-	t := &trialState{Status{Trial: n, Config: d.config, State: Running}, d.picks}
-	s.trials[n], s.running = t, append(s.running, t)
+	t := &trialState{Status: Status{Trial: n, Config: d.config, State: Running}, picks: d.picks}
+	s.trials[n] = t
+	s.running = append(s.running, t)
 	s.tpe.add(t, d.domains)
 	return t
 }
 
-func (s *search) begin(t *trialState) error {
+// beginAttempt writes the start of a trial to the journal, and gives the trial an empty folder.
+func (s *search) beginAttempt(t *trialState) error {
 	config, err := json.Marshal(t.Config)
 	if err != nil {
 		return fmt.Errorf("trial %d's settings: %w", t.Trial, err)
 	}
-	if err := s.journal.append(event{Event: started, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
+	if err := s.journal.append(event{Event: eventStart, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
 		return err
 	}
 	if err := s.makeTrialDir(t.Trial); err != nil {
 		return err
 	}
-	s.changed(t)
+	s.notify(t)
 	return nil
 }
 
+// retry drops the scores of a trial that failed, and begins another attempt.
 func (s *search) retry(t *trialState, failure error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.judge.forget(t.Trial)
+	s.pruner.forget(t.Trial)
 	t.Status = Status{Trial: t.Trial, Config: t.Config, State: Running, Reason: failure.Error()}
-	if err := s.journal.append(event{Event: retried, Trial: t.Trial, Reason: t.Reason}); err != nil {
+	if err := s.journal.append(event{Event: eventRetry, Trial: t.Trial, Reason: t.Reason}); err != nil {
 		return err
 	}
-	return s.begin(t)
+	return s.beginAttempt(t)
 }
 
-// abandon forgets a trial that was cut short. Its folder stays if it has a score, whose checkpoint may be wanted.
+// abandon leaves a trial that was interrupted out of the result.
+// Its folder stays if it has a score, whose checkpoint may be wanted.
 func (s *search) abandon(t *trialState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.trials, t.Trial); s.keep > 0 && t.BestStep == 0 {
+	delete(s.trials, t.Trial)
+	if s.keep > 0 && t.BestStep == 0 {
 		_ = s.removeTrialDir(t.Trial) // or else the next run will
 	}
 }
 
-// awaitEarlier waits, if t's next step will be judged, until each trial with a lower number has taken it or ended.
-func (s *search) awaitEarlier(ctx context.Context, t *trialState) {
-	defer context.AfterFunc(ctx, func() {
+// waitForEarlier waits, if t could be stopped at its next step, until each trial with a lower number has taken that
+// step or ended. That is what makes a search repeatable. It also returns when ctx ends.
+func (s *search) waitForEarlier(ctx context.Context, t *trialState) {
+	stop := context.AfterFunc(ctx, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.progress.Broadcast()
-	})()
+	})
+	defer stop()
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	behind := func(other *trialState) bool { return other.Trial < t.Trial && other.Steps <= t.Steps }
-	for s.judge.judges(t.Trial, t.Steps+1) && slices.ContainsFunc(s.running, behind) && ctx.Err() == nil {
+	for s.pruner.mayStop(t.Trial, t.Steps+1) && slices.ContainsFunc(s.running, behind) && ctx.Err() == nil {
 		s.progress.Wait()
 	}
 }
 
-// report returns the reason to stop the trial, if there is one.
-func (s *search) report(t *trialState, score float64) (verdict string, err error) {
+// report records the score of a trial's next step, and returns the reason to stop the trial, if there is one.
+func (s *search) report(t *trialState, score float64) (stopReason string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cutoff := s.record(t, score); s.merit(score) < cutoff && t.Steps < s.maxSteps {
-		verdict = fmt.Sprintf("%.4g at step %d is worse than the cutoff %.4g", score, t.Steps, s.merit(cutoff))
+	cutoff := s.addScore(t, score)
+	if s.signed(score) < cutoff && t.Steps < s.maxSteps {
+		stopReason = fmt.Sprintf("%.4g at step %d is worse than the cutoff %.4g", score, t.Steps, s.signed(cutoff))
 	}
-	s.changed(t)
-	return verdict, s.journal.append(event{Event: reported, Trial: t.Trial, Step: t.Steps, Score: (*number)(&score)})
+	s.notify(t)
+	err = s.journal.append(event{Event: eventReport, Trial: t.Trial, Step: t.Steps, Score: (*number)(&score)})
+	return stopReason, err
 }
 
-func (s *search) record(t *trialState, score float64) (cutoff float64) {
+// addScore counts a step of t, and returns the pruner's cutoff for it, which is signed.
+func (s *search) addScore(t *trialState, score float64) (cutoff float64) {
 	t.Steps++
-	if finite := !math.IsNaN(score) && !math.IsInf(score, 0); finite && (t.BestStep == 0 || s.merit(score) > s.merit(t.Score)) {
+	better := t.BestStep == 0 || s.signed(score) > s.signed(t.Score)
+	if better && isFinite(score) {
 		t.Score, t.BestStep = score, t.Steps
 	}
-	return s.judge.judge(t.Trial, t.Steps, s.merit(score), s.repeatable)
+	return s.pruner.record(t.Trial, t.Steps, s.signed(score), s.repeatable)
 }
 
-func (s *search) end(t *trialState, verdict string, failure error) error {
-	e := event{Event: ended, Trial: t.Trial, State: Finished}
-	switch {
-	case failure != nil:
-		e.State, e.Reason = Failed, failure.Error()
-	case verdict != "":
-		e.State, e.Reason = Stopped, verdict
+func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// succeed ends a trial that has a score: as Stopped if there is a reason, and else as Finished.
+func (s *search) succeed(t *trialState, stopReason string) error {
+	if stopReason != "" {
+		return s.end(t, Stopped, stopReason)
 	}
+	return s.end(t, Finished, "")
+}
+
+// fail ends a trial as Failed. Like succeed, it returns an error only if the whole search must end.
+func (s *search) fail(t *trialState, failure error) error {
+	return s.end(t, Failed, failure.Error())
+}
+
+// end takes the lock, and does the work of succeed and fail.
+func (s *search) end(t *trialState, state State, reason string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.journal.append(e); err != nil {
+	if err := s.journal.append(event{Event: eventEnd, Trial: t.Trial, State: state, Reason: reason}); err != nil {
 		return err
 	}
-	if err := s.journal.syncSoon(); err != nil {
+	if err := s.journal.syncIfDue(); err != nil {
 		return err
 	}
-	if err := s.settle(t, e); err != nil {
+	if err := s.markEnded(t, state, reason); err != nil {
 		return err
 	}
-	// A trial that is still running may be the one to succeed, if it has a score or a lower number.
-	hopeful := func(other *trialState) bool { return other.BestStep > 0 || other.Trial <= hopeless }
-	if len(s.ranking) == 0 && len(s.failed) >= hopeless && !slices.ContainsFunc(s.running, hopeful) {
-		return fmt.Errorf("the first %d trials all failed; trial %d: %s", len(s.failed), s.failed[0].Trial, s.failed[0].Reason)
-	}
-	return nil
+	return s.checkEarlyFailures()
 }
 
-// settle ranks a trial that has ended, and removes the folder of the one that it leaves out of the best few.
-func (s *search) settle(t *trialState, end event) error {
-	t.State, t.Reason = end.State, end.Reason
-	s.running = slices.DeleteFunc(s.running, func(other *trialState) bool { return other == t })
-	s.changed(t)
-	loser := t
-	if t.State == Failed || t.BestStep == 0 {
-		s.failed = append(s.failed, t)
-	} else {
-		place, _ := slices.BinarySearchFunc(s.ranking, t, func(a, b *trialState) int {
-			return cmp.Or(cmp.Compare(s.merit(b.Score), s.merit(a.Score)), a.Trial-b.Trial)
-		})
-		if s.ranking = slices.Insert(s.ranking, place, t); len(s.ranking) <= s.keep {
+// checkEarlyFailures returns an error if the first trials have all failed, which suggests that every trial would.
+func (s *search) checkEarlyFailures() error {
+	if len(s.ranking) > 0 || len(s.failed) < maxEarlyFailures {
+		return nil
+	}
+	for _, t := range s.running {
+		if t.BestStep > 0 || t.Trial <= maxEarlyFailures { // it may be the one to succeed
 			return nil
 		}
-		loser = s.ranking[max(place, s.keep)]
 	}
-	if s.dir == "" || s.keep == 0 {
+	first := s.failed[0]
+	return fmt.Errorf("the first %d trials all failed; trial %d: %s", len(s.failed), first.Trial, first.Reason)
+}
+
+// markEnded gives a trial its final state, ranks it, and removes the folder of any trial that this leaves outside
+// the best s.keep.
+func (s *search) markEnded(t *trialState, state State, reason string) error {
+	t.State, t.Reason = state, reason
+	s.running = slices.DeleteFunc(s.running, func(other *trialState) bool { return other == t })
+	s.notify(t)
+
+	loser := s.rank(t)
+	if loser == nil || s.dir == "" || s.keep == 0 {
 		return nil
 	}
 	if loser != t { // the journal must hold the better trial before a worse one's folder goes
@@ -202,4 +240,27 @@ func (s *search) settle(t *trialState, end event) error {
 		}
 	}
 	return s.removeTrialDir(loser.Trial)
+}
+
+// rank puts a trial that has ended in the ranking, or among the failed. It returns the trial that this leaves outside
+// the best s.keep, which is t itself or the one that t displaces, or nil if there is room for all.
+func (s *search) rank(t *trialState) (loser *trialState) {
+	if t.State == Failed || t.BestStep == 0 {
+		s.failed = append(s.failed, t)
+		return t
+	}
+	place, _ := slices.BinarySearchFunc(s.ranking, t, s.compare)
+	s.ranking = slices.Insert(s.ranking, place, t)
+	if len(s.ranking) <= s.keep {
+		return nil
+	}
+	return s.ranking[max(place, s.keep)]
+}
+
+// compare orders trials from best to worst, and equals by number.
+func (s *search) compare(a, b *trialState) int {
+	if order := cmp.Compare(s.signed(b.Score), s.signed(a.Score)); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.Trial, b.Trial)
 }

@@ -80,7 +80,8 @@ func TestTimeoutAndBudget(t *testing.T) {
 		for _, s := range Must(study.Run(t.Context(), hang)).Trials {
 			got = append(got, string(s.State)+": "+s.Reason)
 		}
-		if want := []string{"failed: it timed out after 1m0s", "stopped: it timed out after 1m0s", "stopped: the search's time ran out"}; !slices.Equal(got, want) {
+		want := []string{"failed: it timed out after 1m0s", "stopped: it timed out after 1m0s", "stopped: the search's time ran out"}
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		study.Budget = time.Second
@@ -108,7 +109,8 @@ func TestCSV(t *testing.T) {
 		{Trial: 1, State: Finished, Score: -0.5, BestStep: 2, Steps: 3, Config: map[string]any{"a": "=1+1", "b": []int{1, 2}}},
 		{Trial: 2, State: Failed, Reason: `no "b"`, Config: map[string]any{"a": -1}},
 	}}.WriteCSV(&got))
-	if want := "trial,state,score,step,steps,a,b,reason\n1,finished,-0.5,2,3,'=1+1,\"[1,2]\",\n2,failed,,,0,-1,,\"no \"\"b\"\"\"\n"; got.String() != want {
+	want := "trial,state,score,step,steps,a,b,reason\n1,finished,-0.5,2,3,'=1+1,\"[1,2]\",\n2,failed,,,0,-1,,\"no \"\"b\"\"\"\n"
+	if got.String() != want {
 		t.Errorf("got %q, want %q", &got, want)
 	}
 }
@@ -123,7 +125,8 @@ func TestTPEBeatsRandom(t *testing.T) {
 	total := map[Searcher]float64{}
 	for _, searcher := range []Searcher{TPE, Random} {
 		for seed := range uint64(10) {
-			total[searcher] += Must(Study[float64]{Space: bowl, Searcher: searcher, Trials: 60, Parallel: 1, Minimize: true, Seed: seed}.Run(t.Context(), climb)).Score
+			study := Study[float64]{Space: bowl, Searcher: searcher, Trials: 60, Parallel: 1, Minimize: true, Seed: seed}
+			total[searcher] += Must(study.Run(t.Context(), climb)).Score
 		}
 	}
 	if total[TPE] > total[Random]/2 {

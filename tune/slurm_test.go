@@ -4,7 +4,6 @@ package tune
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,8 +51,8 @@ func TestAJobThatEndsInAnOutageGivesBackItsAllocation(t *testing.T) {
 
 func TestALongOutageOfSlurmIsFatal(t *testing.T) {
 	fakeSlurm(t, noController, noController)
-	patience = 50 * time.Millisecond
-	if _, err := runOnCluster(t.Context(), t, Must(openCluster(t, Slurm{})), func() {}, "true"); !errors.As(err, new(fatal)) {
+	outageLimit = 50 * time.Millisecond
+	if _, err := runOnCluster(t.Context(), t, Must(openCluster(t, Slurm{})), func() {}, "true"); !isFatal(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -62,7 +61,7 @@ func TestSlurmIsAskedForWholeUnits(t *testing.T) {
 	fakeSlurm(t, `echo "$@"`, "")
 	notice := ""
 	command := Command{CPUs: 1.5, GPUs: 0.5, Notice: func(text string) { notice += text }}
-	s := Must(Slurm{Options: []string{"--mem=1G"}}.open(t.Context(), site{Command: command}))
+	s := Must(Slurm{Options: []string{"--mem=1G"}}.open(t.Context(), sessionConfig{Command: command}))
 	got := Must(runOnCluster(t.Context(), t, s, func() {}, "/bin/sh", "-c", ":")) + notice
 	for _, want := range []string{"--cpus-per-task=2", "--gres=gpu:1", "--mem=1G", "whole GPUs"} {
 		if !strings.Contains(got, want) {

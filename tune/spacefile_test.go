@@ -40,7 +40,7 @@ func TestDiscreteKinds(t *testing.T) {
 	} {
 		seen := map[string]bool{}
 		for _, config := range drawn("x: "+spec, Random, 200) {
-			seen[text(config["x"])] = true
+			seen[formatValue(config["x"])] = true
 		}
 		if got := strings.Join(slices.Sorted(maps.Keys(seen)), " "); got != want {
 			t.Errorf("%s drew %s, want %s", spec, got, want)
@@ -71,7 +71,7 @@ func TestGrids(t *testing.T) {
 	} {
 		var got []string
 		for _, config := range drawn(space, searcher, 7) {
-			got = append(got, text(config["a"])+text(config["b"]))
+			got = append(got, formatValue(config["a"])+formatValue(config["b"]))
 		}
 		cells := Must(Study[map[string]any]{Space: Must(parseSpace([]byte(space))), Searcher: searcher}.Cells())
 		if want := strings.Fields("1x 2x 1y 2y 1z 2z 1x"); !slices.Equal(got, want) || cells != 6 {

@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"sync"
 	"time"
 )
 
@@ -57,9 +55,8 @@ const (
 )
 
 const (
-	maxTrials = 10_000_000
-	// hopeless is how many failures end a search in which nothing has succeeded.
-	hopeless = 5
+	defaultTrials = 8
+	maxTrials     = 10_000_000
 )
 
 // Run calls objective for each trial that the journal lacks, and returns the best. A trial that returns an error
@@ -82,24 +79,41 @@ func (s Study[P]) Cells() (int, error) {
 	return d.cells, d.err
 }
 
+// draw calls Space for a trial. Where there are suggested picks, it takes them in place of random ones.
 func (s Study[P]) draw(trial int, suggested map[string]float64) (P, *Draw) {
-	d := &Draw{seed: trialSeed(s.Seed, trial), cell: trial - 1, cells: 1, allGrid: s.Searcher == Exhaustive, suggested: suggested, config: map[string]any{}}
+	d := &Draw{
+		seed:      trialSeed(s.Seed, trial),
+		cell:      trial - 1,
+		cells:     1,
+		allGrid:   s.Searcher == Exhaustive,
+		suggested: suggested,
+		config:    map[string]any{},
+	}
 	if s.Searcher == TPE {
-		d.picks, d.domains = map[string]float64{}, map[string]domain{}
+		d.picks = map[string]float64{}
+		d.domains = map[string]domain{}
 	}
 	return s.Space(d), d
 }
 
-func (s *Study[P]) check() error {
+// validate checks the study's settings, and gives Trials its default.
+func (s *Study[P]) validate() error {
 	cells, err := s.Cells()
-	if s.Trials == 0 && cells > 1 {
-		s.Trials = cells
-	}
-	switch s.Trials = cmp.Or(s.Trials, 8); {
-	case err != nil:
+	if err != nil {
 		return err
-	case s.Trials > maxTrials || min(s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries) < 0 || min(s.Timeout, s.Budget) < 0:
-		return fmt.Errorf("expected up to %d trials and nothing negative, found Trials %d, Steps %d, Parallel %d, Keep %d, Retries %d, Timeout %v and Budget %v",
+	}
+	if s.Trials == 0 {
+		s.Trials = defaultTrials
+		if cells > 1 {
+			s.Trials = cells
+		}
+	}
+
+	negative := min(s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries) < 0 || min(s.Timeout, s.Budget) < 0
+	switch {
+	case s.Trials > maxTrials || negative:
+		return fmt.Errorf("expected up to %d trials and nothing negative, "+
+			"found Trials %d, Steps %d, Parallel %d, Keep %d, Retries %d, Timeout %v and Budget %v",
 			maxTrials, s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries, s.Timeout, s.Budget)
 	case s.Searcher != Random && s.Searcher != Exhaustive && s.Searcher != TPE:
 		return fmt.Errorf("there is no searcher %q", s.Searcher)
@@ -109,23 +123,41 @@ func (s *Study[P]) check() error {
 	return nil
 }
 
+// open validates the study, and returns its search with the trials restored that the journal has.
+// The caller must close the search's journal.
 func (s *Study[P]) open() (*search, error) {
-	if err := s.check(); err != nil {
+	if err := s.validate(); err != nil {
 		return nil, err
 	}
-	judge, err := cmp.Or[Scheduler](s.Scheduler, patient{}).newJudge()
+	pruner, err := cmp.Or[Scheduler](s.Scheduler, noPruner{}).newPruner()
 	if err != nil {
 		return nil, err
 	}
-	search := newSearch(judge, func(trial int, picks map[string]float64) *Draw { _, d := s.draw(trial, picks); return d })
-	search.dir, search.minimize, search.repeatable, search.keep, search.observe = s.Dir, s.Minimize, s.Repeatable, s.Keep, s.Observe
-	search.maxSteps = min(cmp.Or(s.Steps, judge.limit(), 1), cmp.Or(judge.limit(), s.Steps, 1))
+
+	search := newSearch(pruner, func(trial int, picks map[string]float64) *Draw {
+		_, d := s.draw(trial, picks)
+		return d
+	})
+	search.dir = s.Dir
+	search.maxSteps = stepLimit(s.Steps, pruner.maxSteps())
+	search.keep = s.Keep
+	search.minimize = s.Minimize
+	search.repeatable = s.Repeatable
+	search.observe = s.Observe
 	if s.Searcher == TPE {
 		search.tpe = &tpe{seed: s.Seed}
 	}
+
 	journal, past, err := openJournal(s.Dir, header{
-		Format: format, Seed: s.Seed, Minimize: s.Minimize, Scheduler: judge.String(), Steps: search.maxSteps, Key: s.Key,
-		Metric: s.Metric, Searcher: s.Searcher, Repeatable: s.Repeatable,
+		Format:     journalFormat,
+		Seed:       s.Seed,
+		Minimize:   s.Minimize,
+		Scheduler:  pruner.String(),
+		Steps:      search.maxSteps,
+		Key:        s.Key,
+		Metric:     s.Metric,
+		Searcher:   s.Searcher,
+		Repeatable: s.Repeatable,
 	})
 	if err != nil {
 		return nil, err
@@ -138,66 +170,10 @@ func (s *Study[P]) open() (*search, error) {
 	return search, nil
 }
 
-var (
-	errBudget  = errors.New("the search's time ran out")
-	errTimeout = errors.New("it timed out")
-)
-
-func (s Study[P]) run(ctx context.Context, search *search, objective func(context.Context, *Trial[P]) error) (Result[P], error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if s.Budget > 0 {
-		defer time.AfterFunc(s.Budget, func() { cancel(errBudget) }).Stop()
+// stepLimit returns the lower of two limits on a trial's steps, where 0 means none. With neither, it is one step.
+func stepLimit(a, b int) int {
+	if a > 0 && b > 0 {
+		return min(a, b)
 	}
-	var workers sync.WaitGroup
-	for range min(cmp.Or(s.Parallel, runtime.GOMAXPROCS(0)), s.Trials) {
-		workers.Go(func() {
-			for ctx.Err() == nil {
-				state, err := search.next(s.Trials)
-				if state == nil && err == nil {
-					return
-				} else if err == nil {
-					err = s.runTrial(ctx, search, state, objective)
-				}
-				if err != nil {
-					cancel(err)
-				}
-			}
-		})
-	}
-	workers.Wait()
-	if err := context.Cause(ctx); err != nil && err != errBudget {
-		return Result[P]{}, err
-	}
-	return s.result(search)
-}
-
-// runTrial returns an error only if the whole search cannot go on. A trial that is cut short stays unfinished in the journal.
-func (s Study[P]) runTrial(ctx context.Context, search *search, state *trialState, objective func(context.Context, *Trial[P]) error) error {
-	for attempt := 0; ; attempt++ {
-		t := &Trial[P]{Number: state.Trial, Seed: trialSeed(s.Seed, state.Trial), Dir: search.trialDir(state.Trial), search: search, state: state}
-		t.Params, _ = s.draw(state.Trial, state.picks)
-		failure := t.call(ctx, s.Timeout, objective)
-		switch cause := t.cause; {
-		case t.err != nil:
-			return t.err
-		case t.verdict != "" && failure == nil, cause == nil && (failure == nil || attempt == s.Retries):
-			if failure == nil && state.BestStep == 0 {
-				failure = errors.New("it reported no finite score" + t.lastWords)
-			}
-			return search.end(state, t.verdict, failure)
-		case cause == errTimeout && state.BestStep == 0:
-			return search.end(state, "", fmt.Errorf("%w after %v%s", cause, s.Timeout, t.lastWords))
-		case cause == errTimeout:
-			return search.end(state, fmt.Sprintf("%v after %v", cause, s.Timeout), nil)
-		case cause == errBudget && state.BestStep > 0:
-			return search.end(state, cause.Error(), nil)
-		case cause != nil:
-			search.abandon(state)
-			return nil
-		}
-		if err := search.retry(state, failure); err != nil {
-			return err
-		}
-	}
+	return cmp.Or(a, b, 1)
 }

@@ -51,7 +51,8 @@ func TestASHA(t *testing.T) {
 	if want := []int{10, 1, 2, 4, 10, 10}; !slices.Equal(steps, want) {
 		t.Errorf("the trials took %v steps, want %v", steps, want)
 	}
-	if r.Trial != 5 || r.Score != 9 || r.BestStep != 2 || r.State != Finished || r.Trials[1].Reason != "2 at step 1 is worse than the cutoff 4" {
+	if r.Trial != 5 || r.Score != 9 || r.BestStep != 2 || r.State != Finished ||
+		r.Trials[1].Reason != "2 at step 1 is worse than the cutoff 4" {
 		t.Errorf("the result is %+v", r)
 	}
 }
@@ -93,7 +94,8 @@ func TestSettingsDependOnlyOnSeedTrialAndName(t *testing.T) {
 func TestTrialsRunAtOnce(t *testing.T) {
 	var started sync.WaitGroup
 	started.Add(3)
-	r := Must(Study[float64]{Space: unit, Trials: 3, Parallel: 3, Minimize: true}.Run(t.Context(), func(ctx context.Context, t *Trial[float64]) error {
+	study := Study[float64]{Space: unit, Trials: 3, Parallel: 3, Minimize: true}
+	r := Must(study.Run(t.Context(), func(ctx context.Context, t *Trial[float64]) error {
 		started.Done()
 		started.Wait()
 		return climb(ctx, t)
@@ -105,7 +107,8 @@ func TestTrialsRunAtOnce(t *testing.T) {
 
 func TestFailures(t *testing.T) {
 	study := Study[float64]{Space: unit, Trials: 4, Dir: t.TempDir()}
-	WantError(t, Err(study.Run(t.Context(), func(context.Context, *Trial[float64]) error { return errors.New("no disk") })), "no trial succeeded", "no disk")
+	fail := func(context.Context, *Trial[float64]) error { return errors.New("no disk") }
+	WantError(t, Err(study.Run(t.Context(), fail)), "no trial succeeded", "no disk")
 
 	r := Must(study.Run(t.Context(), func(_ context.Context, t *Trial[float64]) error { // the same folder can be tried again
 		t.Report([]float64{9, 9, math.Inf(1), 1}[t.Number-1])
@@ -148,7 +151,7 @@ func TestAJournalCutAnywhereResumesToTheSameResult(t *testing.T) {
 		WriteFile(filepath.Join(dir, journalFile), journal[:cut])
 		got := Must(durable(dir).Run(t.Context(), climb))
 		_, events, err := parseJournal(Must(os.ReadFile(filepath.Join(dir, journalFile))))
-		ends := slices.DeleteFunc(events, func(e event) bool { return e.Event != ended })
+		ends := slices.DeleteFunc(events, func(e event) bool { return e.Event != eventEnd })
 		if !reflect.DeepEqual(got.Trials, want.Trials) || got.Trial != want.Trial || len(ends) != 6 || err != nil {
 			t.Fatalf("cut at byte %d: got %+v with %d ends and %v, want %+v", cut, got, len(ends), err, want)
 		}
@@ -201,7 +204,8 @@ func TestFormat1ResumesOnlyAsTheSameSearch(t *testing.T) {
 func TestFormat1KeepsPicksRetriesAndFailures(t *testing.T) {
 	study := Study[float64]{Space: unit, Searcher: TPE, Trials: 2, Steps: 2, Metric: "loss", Minimize: true, Dir: t.TempDir()}
 	OK(os.CopyFS(study.Dir, os.DirFS("testdata/format1-tpe")))
-	if r := Must(study.Run(t.Context(), climb)); r.Params != 0.25 || r.Score != 0.75 || r.BestStep != 2 || r.Trials[1].Reason != "exit status 3" {
+	r := Must(study.Run(t.Context(), climb))
+	if r.Params != 0.25 || r.Score != 0.75 || r.BestStep != 2 || r.Trials[1].Reason != "exit status 3" {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -210,7 +214,10 @@ func FuzzJournal(f *testing.F) {
 	f.Add(Must(os.ReadFile("testdata/format1/" + journalFile)))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_, events, err := parseJournal(text)
-		s := newSearch(Must(ASHA{}.newJudge()), func(trial int, picks map[string]float64) *Draw { _, d := durable("").draw(trial, picks); return d })
+		s := newSearch(Must(ASHA{}.newPruner()), func(trial int, picks map[string]float64) *Draw {
+			_, d := durable("").draw(trial, picks)
+			return d
+		})
 		if err != nil || s.replay(events) != nil {
 			return
 		}

@@ -10,21 +10,26 @@ import (
 )
 
 // A tpe is a tree-structured Parzen estimator, over all settings jointly. It fits one density to the best trials and
-// another to the rest, draws candidates from the first, and takes the one that the first most favours over the second.
+// another to the rest, samples candidates from the first, and suggests the one with the highest ratio of the first
+// density to the second. Trials that are running or have failed count among the rest, which spreads parallel trials.
+//
+// A nil tpe suggests nothing.
 type tpe struct {
-	seed    uint64
-	domains map[string]domain
-	recent  []*trialState // those that are running or have failed count among the rest, which spreads parallel trials
+	seed    uint64            // the study's
+	domains map[string]domain // of each setting that any trial has had
+	recent  []*trialState     // the last trials to start
 }
 
 const (
-	tpeRandom     = 10   // trials, before it begins to learn
-	tpeCandidates = 32   // for each trial
-	tpeMostGood   = 25   // and at most a tenth
-	tpeMostRecent = 300  // so that a suggestion's cost does not grow
-	tpeWidth      = 0.06 // of a kernel, as a share of the span, before more trials narrow it
+	tpeStartupTrials = 10   // must succeed before it suggests anything
+	tpeCandidates    = 32   // are sampled for each suggestion
+	tpeMaxGood       = 25   // bounds the best trials, which are otherwise a tenth
+	tpeMaxRecent     = 300  // bounds the rest, so that the cost of a suggestion does not grow
+	tpeBandwidth     = 0.06 // of a kernel, as a share of the interval, before more trials narrow it
+	tpeRepeatPenalty = 1e6  // is taken from the log ratio of a candidate that was tried, which would teach nothing
 )
 
+// add takes note of a trial that starts, and of its settings' domains.
 func (t *tpe) add(trial *trialState, domains map[string]domain) {
 	if t == nil {
 		return
@@ -33,139 +38,219 @@ func (t *tpe) add(trial *trialState, domains map[string]domain) {
 		t.domains = map[string]domain{}
 	}
 	maps.Copy(t.domains, domains)
-	t.recent = append(t.recent[max(len(t.recent)+1-tpeMostRecent, 0):], trial)
+	if len(t.recent) == tpeMaxRecent {
+		t.recent = t.recent[1:]
+	}
+	t.recent = append(t.recent, trial)
 }
 
-// suggest returns the picks for a trial, given the successful ones in order, or nil to leave them to chance.
-func (t *tpe) suggest(trial int, ranking []*trialState) (best map[string]float64) {
-	if t == nil || len(ranking) < tpeRandom {
+// suggest returns the picks for a trial, given the successful ones from best to worst, or nil to leave them to chance.
+func (t *tpe) suggest(trial int, ranking []*trialState) map[string]float64 {
+	if t == nil || len(ranking) < tpeStartupTrials {
 		return nil
 	}
-	names := slices.Sorted(maps.Keys(t.domains))
-	top := ranking[:min((len(ranking)+9)/10, tpeMostGood)]
+	tenth := (len(ranking) + 9) / 10
+	top := ranking[:min(tenth, tpeMaxGood)]
 	rest := slices.DeleteFunc(slices.Clone(t.recent), func(other *trialState) bool { return slices.Contains(top, other) })
-	good, bad := t.fit(names, top, true), t.fit(names, rest, false)
-	r, most := mix.Rand(trialSeed(t.seed, trial), "tpe"), math.Inf(-1)
+
+	names := slices.Sorted(maps.Keys(t.domains))
+	good := t.fit(names, top, true)
+	bad := t.fit(names, rest, false)
+
+	r := mix.Rand(trialSeed(t.seed, trial), "tpe")
+	var best map[string]float64
+	bestRatio := math.Inf(-1)
 	for range tpeCandidates {
-		picks, place := good.draw(r)
-		gain := good.logDensity(place) - bad.logDensity(place)
-		if gain > most && slices.ContainsFunc(t.recent, func(other *trialState) bool { return maps.Equal(other.picks, picks) }) {
-			gain -= 1e6 // the same settings again would teach nothing
+		picks, point := good.sample(r)
+		logRatio := good.logDensity(point) - bad.logDensity(point)
+		if logRatio > bestRatio && t.wasTried(picks) {
+			logRatio -= tpeRepeatPenalty
 		}
-		if gain > most {
-			best, most = picks, gain
+		if logRatio > bestRatio {
+			best, bestRatio = picks, logRatio
 		}
 	}
 	return best
 }
 
-// A density is a mixture with a kernel for each of some trials, and a last one that is flat. A number's place runs
-// from 0 to 1 over its span, and an option's is its index.
-type density struct {
-	names   []string
-	domains []domain
-	centres [][]float64 // NaN where a kernel is flat
-	weights []float64
-	peaks   []float64 // the logarithm of each kernel's weighted density at its centre, relative to a flat one's
-	widths  []float64 // the deviation of a kernel, for each number
-	stray   float64   // the chance that an option's kernel gives any option
+// wasTried reports whether a recent trial had exactly these picks.
+func (t *tpe) wasTried(picks map[string]float64) bool {
+	return slices.ContainsFunc(t.recent, func(other *trialState) bool { return maps.Equal(other.picks, picks) })
 }
 
-func (d domain) place(x float64) float64 {
+// A mixture is a probability density over points, which have a coordinate for each setting. It is a weighted sum of
+// kernels: one centred on each of some trials, and a last one, the prior, that is uniform.
+//
+// A kernel is the product of a factor for each setting. For a range, that is a Gaussian truncated to [0, 1]. For
+// options, it gives a uniform choice with the probability smoothing, and else the trial's own. Where the trial did not
+// have the setting, it is uniform. Densities are relative to the uniform one, so such a factor is 1.
+type mixture struct {
+	// For each setting.
+	names      []string
+	domains    []domain
+	bandwidths []float64 // the Gaussian's standard deviation
+
+	// For each kernel.
+	centres  [][]float64 // a point, with NaN where the kernel is uniform
+	weights  []float64   // they add up to 1
+	logPeaks []float64   // the logarithm of its weighted density at its centre
+
+	smoothing float64
+}
+
+// coordinate returns where a pick lies in a mixture: for an option its index, and for a number its place in the
+// domain's interval, from 0 to 1. It is NaN if that interval is a single point.
+func (d domain) coordinate(x float64) float64 {
 	if d.options > 0 {
 		return x
-	} else if d.log {
+	}
+	if d.log {
 		x = math.Log(x)
 	}
-	low, high := d.span()
-	return (x - low) / (high - low) // NaN, and so flat, if there is only one value
+	low, high := d.interval()
+	return (x - low) / (high - low)
 }
 
-func (t *tpe) fit(names []string, trials []*trialState, ranked bool) *density {
-	n, total := float64(len(trials)), 0.0
-	d := &density{names: names, stray: 1 / (1 + (n+1)/4)}
-	width := max(tpeWidth*math.Pow(n+1, -1/float64(len(names)+4)), 0.5/(n+2)) // Scott's rule, but wide while there are few
+// fit returns the mixture of some trials over the named settings.
+// If byRank is set, the trials are from best to worst, and their weights fall in that order.
+func (t *tpe) fit(names []string, trials []*trialState, byRank bool) *mixture {
+	n := float64(len(trials))
+	m := &mixture{names: names, smoothing: 1 / (1 + (n+1)/4)}
+
+	// The bandwidth follows Scott's rule, but is wide while there are few trials,
+	// and always reaches half-way to the next value of a range with a step.
+	scott := tpeBandwidth * math.Pow(n+1, -1/float64(len(names)+4))
+	bandwidth := max(scott, 0.5/(n+2))
 	for _, name := range names {
 		from := t.domains[name]
-		reach := from.step / (from.high - from.low + from.step + math.SmallestNonzeroFloat64) / 2 // to the next of few values
-		d.domains, d.widths = append(d.domains, from), append(d.widths, max(width, reach))
+		width := from.high - from.low + from.step + math.SmallestNonzeroFloat64 // never 0
+		halfStep := from.step / width / 2
+		m.domains = append(m.domains, from)
+		m.bandwidths = append(m.bandwidths, max(bandwidth, halfStep))
 	}
-	for i, trial := range append(slices.Clip(trials), &trialState{}) {
-		centre, weight := make([]float64, len(names)), 1.0
-		for j, name := range names {
-			if x, ok := trial.picks[name]; ok && d.domains[j].holds(x) {
-				centre[j] = d.domains[j].place(x)
-			} else {
-				centre[j] = math.NaN()
-			}
+
+	for i, trial := range trials {
+		weight := 1.0
+		if byRank {
+			weight = 2 * (n - float64(i)) / (n + 1) // whose mean is 1
 		}
-		if ranked && i < len(trials) {
-			weight = 2 * (n - float64(i)) / (n + 1)
-		}
-		d.centres, d.weights, total = append(d.centres, centre), append(d.weights, weight), total+weight
+		m.addKernel(trial.picks, weight)
 	}
-	for i := range d.weights {
-		d.weights[i] /= total
-		d.peaks = append(d.peaks, math.Log(d.weights[i])+d.logPeak(d.centres[i]))
+	m.addKernel(nil, 1) // the prior
+
+	total := 0.0
+	for _, weight := range m.weights {
+		total += weight
 	}
-	return d
+	for i, centre := range m.centres {
+		m.weights[i] /= total
+		m.logPeaks = append(m.logPeaks, math.Log(m.weights[i])+m.logPeak(centre))
+	}
+	return m
 }
 
-func (d *density) logPeak(centres []float64) (sum float64) {
-	for j, centre := range centres {
-		switch options, width := float64(d.domains[j].options), d.widths[j]; {
-		case math.IsNaN(centre):
-		case options > 0:
-			sum += math.Log(d.stray + (1-d.stray)*options)
-		default:
-			within := (math.Erf((1-centre)/width/math.Sqrt2) + math.Erf(centre/width/math.Sqrt2)) / 2
-			sum -= math.Log(width * within * math.Sqrt2 * math.SqrtPi)
+// addKernel adds a kernel that is centred on some picks.
+func (m *mixture) addKernel(picks map[string]float64, weight float64) {
+	centre := make([]float64, len(m.names))
+	for j, name := range m.names {
+		centre[j] = math.NaN()
+		if x, ok := picks[name]; ok && m.domains[j].contains(x) {
+			centre[j] = m.domains[j].coordinate(x)
 		}
+	}
+	m.centres = append(m.centres, centre)
+	m.weights = append(m.weights, weight)
+}
+
+// logPeak returns the logarithm of a kernel's density at its centre.
+func (m *mixture) logPeak(centre []float64) float64 {
+	sum := 0.0
+	for j, x := range centre {
+		if math.IsNaN(x) {
+			continue
+		}
+		if options := m.domains[j].options; options > 0 {
+			sum += math.Log(m.optionPeak(options))
+			continue
+		}
+		sigma := m.bandwidths[j]
+		mass := (math.Erf((1-x)/sigma/math.Sqrt2) + math.Erf(x/sigma/math.Sqrt2)) / 2 // of the Gaussian, within [0, 1]
+		sum -= math.Log(sigma * mass * math.Sqrt2 * math.SqrtPi)
 	}
 	return sum
 }
 
-func (d *density) draw(r *rand.Rand) (picks map[string]float64, place []float64) {
-	kernel := 0
-	for u := r.Float64() - d.weights[0]; u > 0 && kernel+1 < len(d.weights); u -= d.weights[kernel] {
-		kernel++
-	}
+// optionPeak returns a kernel's factor at its own option, of so many. At any other, the factor is m.smoothing.
+func (m *mixture) optionPeak(options int) float64 {
+	return m.smoothing + (1-m.smoothing)*float64(options)
+}
+
+// sample returns random picks, and their point.
+func (m *mixture) sample(r *rand.Rand) (picks map[string]float64, point []float64) {
 	picks = map[string]float64{}
-	for j, centre := range d.centres[kernel] {
-		from := d.domains[j]
-		x := from.random(r)
+	for j, centre := range m.centres[m.sampleKernel(r)] {
+		from := m.domains[j]
+		x := from.random(r) // which stays if the kernel is uniform, or smoothing applies
 		switch {
 		case math.IsNaN(centre):
 		case from.options == 0:
-			u := -1.0
-			for u < 0 || u > 1 {
-				u = centre + d.widths[j]*r.NormFloat64()
-			}
-			low, high := from.span()
+			u := truncatedNormal(r, centre, m.bandwidths[j])
+			low, high := from.interval()
 			x = from.value(low + u*(high-low))
-		case r.Float64() > d.stray:
+		case r.Float64() > m.smoothing:
 			x = centre
 		}
-		picks[d.names[j]], place = x, append(place, from.place(x))
+		picks[m.names[j]] = x
+		point = append(point, from.coordinate(x))
 	}
-	return picks, place
+	return picks, point
 }
 
-func (d *density) logDensity(place []float64) float64 {
-	logs := slices.Clone(d.peaks)
-	for j, from := range d.domains {
-		miss := math.Log(d.stray / (d.stray + (1-d.stray)*float64(from.options)))
-		for kernel, centres := range d.centres {
-			switch z := (place[j] - centres[j]) / d.widths[j]; {
-			case math.IsNaN(z):
+// sampleKernel returns the index of a random kernel, by weight.
+func (m *mixture) sampleKernel(r *rand.Rand) int {
+	u := r.Float64()
+	for kernel, weight := range m.weights {
+		u -= weight
+		if u <= 0 {
+			return kernel
+		}
+	}
+	return len(m.weights) - 1 // by rounding, the weights add up to just under u
+}
+
+// truncatedNormal samples a Gaussian until the result is within [0, 1].
+func truncatedNormal(r *rand.Rand, mean, sigma float64) float64 {
+	u := -1.0
+	for u < 0 || u > 1 {
+		u = mean + sigma*r.NormFloat64()
+	}
+	return u
+}
+
+// logDensity returns the logarithm of the mixture's density at a point.
+func (m *mixture) logDensity(point []float64) float64 {
+	// Each kernel begins at its peak, and falls for each coordinate in which the point is off its centre.
+	logs := slices.Clone(m.logPeaks)
+	for j, from := range m.domains {
+		otherOption := math.Log(m.smoothing / m.optionPeak(from.options))
+		for kernel, centre := range m.centres {
+			z := (point[j] - centre[j]) / m.bandwidths[j]
+			switch {
+			case math.IsNaN(z): // the kernel is uniform
 			case from.options == 0:
 				logs[kernel] -= z * z / 2
 			case z != 0:
-				logs[kernel] += miss
+				logs[kernel] += otherOption
 			}
 		}
 	}
-	top, sum := slices.Max(logs), 0.0
+	return logSumExp(logs)
+}
+
+// logSumExp returns the logarithm of the sum of the exponentials of logs, without overflow.
+func logSumExp(logs []float64) float64 {
+	top := slices.Max(logs)
+	sum := 0.0
 	for _, x := range logs {
 		sum += math.Exp(x - top)
 	}

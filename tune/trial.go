@@ -16,26 +16,32 @@ type Trial[P any] struct {
 	Seed   uint64 // for the objective's own randomness
 	Dir    string // an empty folder of its own, if the Study has a Dir
 
-	ctx       context.Context
-	clock     clock
-	search    *search
-	state     *trialState
-	verdict   string // why the scheduler stopped it
-	cause     error  // why its context ended, if that cut it short
-	lastWords string // of a command
-	err       error  // which ends the search
+	ctx    context.Context
+	timer  pausableTimer // ends ctx at the Study's Timeout
+	search *search
+	state  *trialState
+
+	stopReason string // why the scheduler stopped it, if it did
+	cause      error  // why ctx ended, if that cut the trial short
+	outputTail string // the end of a command's output, worded to follow the reason for a failure
+	fatal      error  // an error that ends the whole search
 }
 
 // Steps counts from 1. It ends at the last step, when the scheduler stops this trial, or when its context ends.
 func (t *Trial[P]) Steps() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for step := 1; step <= t.search.maxSteps && !t.over() && yield(step); step++ {
+		for step := 1; step <= t.search.maxSteps; step++ {
+			if t.checkDone() || !yield(step) {
+				return
+			}
 		}
 	}
 }
 
-func (t *Trial[P]) over() bool {
-	if t.verdict != "" || t.state.Steps >= t.search.maxSteps || t.err != nil {
+// checkDone reports whether the trial may take no more steps.
+// If that is only because its context has ended, it records the cause.
+func (t *Trial[P]) checkDone() bool {
+	if t.stopReason != "" || t.state.Steps >= t.search.maxSteps || t.fatal != nil {
 		return true
 	}
 	t.cause = context.Cause(t.ctx)
@@ -45,63 +51,82 @@ func (t *Trial[P]) over() bool {
 // Report records the score of the next step, unless the steps have ended. It returns whether that is the trial's
 // best so far, which is the moment to keep a checkpoint. A trial scores its best finite report.
 func (t *Trial[P]) Report(score float64) (best bool) {
-	if t.search.repeatable && !t.over() {
-		t.clock.pause()
-		t.search.awaitEarlier(t.ctx, t.state)
-		t.clock.resume()
+	if t.search.repeatable && !t.checkDone() {
+		t.timer.pause()
+		t.search.waitForEarlier(t.ctx, t.state)
+		t.timer.resume()
 	}
-	if t.over() {
+	if t.checkDone() {
 		return false
 	}
-	t.verdict, t.err = t.search.report(t.state, score)
+	t.stopReason, t.fatal = t.search.report(t.state, score)
 	return t.state.BestStep == t.state.Steps
 }
 
 // Config returns a copy of the trial's settings, by name.
 func (t *Trial[P]) Config() map[string]any { return maps.Clone(t.state.Config) }
 
-func (t *Trial[P]) call(ctx context.Context, timeout time.Duration, objective func(context.Context, *Trial[P]) error) (err error) {
-	var cancel context.CancelCauseFunc
-	if t.ctx = ctx; timeout > 0 {
-		t.ctx, cancel = context.WithCancelCause(ctx)
+// call runs the objective under a timeout, unless that is 0, and turns a panic into an error.
+func (t *Trial[P]) call(ctx context.Context, timeout time.Duration, objective objectiveFunc[P]) (err error) {
+	if timeout > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
-		t.clock.left, t.clock.since, t.clock.timer = timeout, time.Now(), time.AfterFunc(timeout, func() { cancel(errTimeout) })
-		defer t.clock.timer.Stop()
+		t.timer.start(timeout, func() { cancel(errTimeout) })
+		defer t.timer.stop()
 	}
+	t.ctx = ctx
+
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
 		}
-		if t.over(); err != nil {
-			t.cause = context.Cause(t.ctx)
+		// An error is put down to the end of the context even if all steps were taken. A success is not.
+		if err != nil {
+			t.cause = context.Cause(ctx)
+		} else {
+			t.checkDone()
 		}
 	}()
-	return objective(t.ctx, t)
+	return objective(ctx, t)
 }
 
-// A clock counts down a trial's time, but not while the trial waits for a machine or for other trials.
-type clock struct {
-	mu     sync.Mutex
-	timer  *time.Timer // nil if there is no timeout
-	left   time.Duration
-	since  time.Time
-	pauses int
+// A pausableTimer counts down a trial's time, but not while the trial waits for a machine or for other trials.
+// Pauses may overlap, and come from any goroutine. If the timer was never started, they do nothing.
+type pausableTimer struct {
+	mu        sync.Mutex
+	timer     *time.Timer
+	remaining time.Duration // as of resumed
+	resumed   time.Time
+	pauses    int // those in progress
 }
 
-func (c *clock) pause() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.pauses++; c.pauses == 1 && c.timer != nil {
-		c.timer.Stop()
-		c.left -= time.Since(c.since)
+// start arranges to call expire once the timer has run for d. It must come before any pause.
+func (p *pausableTimer) start(d time.Duration, expire func()) {
+	p.remaining = d
+	p.resumed = time.Now()
+	p.timer = time.AfterFunc(d, expire)
+}
+
+// stop ends a timer that was started.
+func (p *pausableTimer) stop() { p.timer.Stop() }
+
+func (p *pausableTimer) pause() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pauses++
+	if p.pauses == 1 && p.timer != nil {
+		p.timer.Stop()
+		p.remaining -= time.Since(p.resumed)
 	}
 }
 
-func (c *clock) resume() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.pauses--; c.pauses == 0 && c.timer != nil {
-		c.since = time.Now()
-		c.timer.Reset(c.left)
+func (p *pausableTimer) resume() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pauses--
+	if p.pauses == 0 && p.timer != nil {
+		p.resumed = time.Now()
+		p.timer.Reset(p.remaining)
 	}
 }
