@@ -1,6 +1,6 @@
 #!/bin/sh
 # Ends the processes of a guard once standard input closes. The arguments are the guard's marker and its policy.
-# It finds the same processes as Guard.members, but for adopted ones, which have lost their parent again.
+# It finds the same processes as Guard.members, except by adoption: the process that adopted them is dead.
 #
 # Lists of numbers are split into words on purpose.
 # shellcheck disable=SC2046,SC2086

@@ -1,4 +1,5 @@
 // Package launch starts the ranks of a job on this host, watches over them, and leaves nothing running.
+// For the last it relies on a [proc.Guard].
 package launch
 
 import (
@@ -13,8 +14,6 @@ import (
 	"os/signal"
 	"runtime"
 	"strconv"
-
-	"github.com/gaggle-ml/gaggle/dist/store"
 )
 
 // A Config describes a job.
@@ -29,6 +28,8 @@ type Config struct {
 
 // Run runs a job to its end, and passes on to the ranks the signals that this process gets meanwhile.
 // The end of ctx is passed on as SIGTERM. If a rank fails, the error is a [*Failure].
+//
+// While it runs, the program must run no other job or trial: see [proc.Guard.AdoptOrphans].
 func Run(ctx context.Context, c Config) error {
 	switch {
 	case c.Ranks < 1:
@@ -38,13 +39,15 @@ func Run(ctx context.Context, c Config) error {
 	case len(c.Command) == 0:
 		return errors.New("no command to run")
 	}
+
 	signals := make(chan os.Signal, 8)
 	for _, s := range forwarded {
-		if !signal.Ignored(s) { // as under nohup
+		if !signal.Ignored(s) { // one that is ignored, as under nohup, stays so
 			signal.Notify(signals, s)
 		}
 	}
 	defer signal.Stop(signals)
+
 	out := &output{stdout: cmp.Or(c.Stdout, io.Discard), stderr: cmp.Or(c.Stderr, io.Discard)}
 	for restart := 0; ; restart++ {
 		if err := ctx.Err(); err != nil {
@@ -52,34 +55,65 @@ func Run(ctx context.Context, c Config) error {
 		}
 		a := &attempt{Config: c, restart: restart, out: out, signals: signals}
 		err := a.run(ctx)
-		var failure *Failure
-		if !errors.As(err, &failure) || a.stopping || restart == c.Restarts {
-			return cmp.Or(err, out.failure())
+		if err == nil {
+			return out.writeError()
 		}
-		out.note(fmt.Sprintf("%v; restarting (%d of %d)", failure, restart+1, c.Restarts))
+		failure, rankFailed := errors.AsType[*Failure](err)
+		if !rankFailed || a.stopping || restart == c.Restarts {
+			return err
+		}
+		out.printStderr(fmt.Sprintf("%v; restarting (%d of %d)", failure, restart+1, c.Restarts))
 	}
 }
 
-// environment returns what all ranks of an attempt are told. It is what torchrun tells its own,
-// so PyTorch programs run too. The launcher holds the store, so no port has to be guessed.
-func (a *attempt) environment(server *store.Server, job string) ([]string, error) {
-	host, port, err := net.SplitHostPort(server.Addr())
+// environment returns the environment that all ranks of an attempt share, given the address of its store.
+// It has torchrun's variables, so PyTorch programs run too. The launcher holds the store, so no port has to be guessed.
+func (a *attempt) environment(storeAddr string) ([]string, error) {
+	host, port, err := net.SplitHostPort(storeAddr)
+	if err != nil {
+		return nil, err
+	}
+	token := os.Getenv("GAGGLE_TOKEN")
+	if token == "" {
+		token = rand.Text()
+	}
 	size := strconv.Itoa(a.Ranks)
 	env := append(os.Environ(),
-		"WORLD_SIZE="+size, "LOCAL_WORLD_SIZE="+size, "GROUP_RANK=0",
-		"MASTER_ADDR="+host, "MASTER_PORT="+port, "TORCHELASTIC_USE_AGENT_STORE=True",
-		"TORCHELASTIC_RESTART_COUNT="+strconv.Itoa(a.restart), "TORCHELASTIC_MAX_RESTARTS="+strconv.Itoa(a.Restarts),
-		"GAGGLE_JOB="+job, "GAGGLE_TOKEN="+cmp.Or(os.Getenv("GAGGLE_TOKEN"), rand.Text()),
+		"WORLD_SIZE="+size,
+		"LOCAL_WORLD_SIZE="+size,
+		"GROUP_RANK=0",
+		"MASTER_ADDR="+host,
+		"MASTER_PORT="+port,
+		"TORCHELASTIC_USE_AGENT_STORE=True",
+		"TORCHELASTIC_RESTART_COUNT="+strconv.Itoa(a.restart),
+		"TORCHELASTIC_MAX_RESTARTS="+strconv.Itoa(a.Restarts),
+		"GAGGLE_JOB="+rand.Text(),
+		"GAGGLE_TOKEN="+token,
 	)
-	cores := runtime.GOMAXPROCS(0)        // which respects a container's limit
-	own := os.Getenv("GAGGLE_TRIAL_CPUS") // a tuner sets these variables for the whole job, and not for each rank
-	if set := os.Getenv("GOMAXPROCS"); set != "" && set != own {
+	return append(env, threadVariables(a.Ranks)...), nil
+}
+
+// threadVariables returns the environment variables that share out the cores among so many ranks.
+// It leaves out any that the user has set.
+func threadVariables(ranks int) []string {
+	// A tuner sets them too, but for the whole job and not for each rank. It says so by giving this the same value.
+	trialCPUs := os.Getenv("GAGGLE_TRIAL_CPUS")
+	setByUser := func(name string) bool {
+		value := os.Getenv(name)
+		return value != "" && value != trialCPUs
+	}
+
+	cores := runtime.GOMAXPROCS(0) // which respects a container's limit
+	if setByUser("GOMAXPROCS") {   // then it is meant for each rank, and says nothing of the host
 		cores = runtime.NumCPU()
 	}
+	threads := strconv.Itoa(max(cores/ranks, 1))
+
+	var env []string
 	for _, name := range []string{"GOMAXPROCS", "OMP_NUM_THREADS"} {
-		if set := os.Getenv(name); set == "" || set == own {
-			env = append(env, name+"="+strconv.Itoa(max(cores/a.Ranks, 1)))
+		if !setByUser(name) {
+			env = append(env, name+"="+threads)
 		}
 	}
-	return env, err
+	return env
 }

@@ -17,7 +17,7 @@ func TestLastMessage(t *testing.T) {
 		"Traceback (most recent call last):\n  File \"a.py\"\nValueError: no\n":                     "ValueError: no",
 	} {
 		var last lastMessage
-		if eachLine(strings.NewReader(stderr), last.see); last.text != want {
+		if eachLine(strings.NewReader(stderr), last.update); last.text != want {
 			t.Errorf("%q ends with %q, want %q", stderr, last.text, want)
 		}
 	}
@@ -48,7 +48,7 @@ func FuzzLines(f *testing.F) {
 		var last lastMessage
 		eachLine(strings.NewReader(in), func(line []byte) {
 			out += string(line)
-			last.see(line)
+			last.update(line)
 		})
 		if out != in && out != in+"\n" || strings.ContainsAny(last.text, "\r\n") {
 			t.Errorf("%q became %q, with last message %q", in, out, last.text)

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,7 +16,8 @@ import (
 // A Failure is the rank whose failure ended a job.
 type Failure struct {
 	rank, status int
-	how, message string
+	how          string // such as "exited with status 1"
+	message      string // its last on standard error, if any
 }
 
 // Error names the rank and gives its own last message, in one line.
@@ -34,46 +34,62 @@ func (f *Failure) ExitCode() int { return f.status }
 // A rank is a running command, in a process group of its own.
 type rank struct {
 	number         int
-	cmd            *exec.Cmd
 	stdout, stderr *stream
-	last           lastMessage
-	exited         bool // and was received from exits
+	last           lastMessage // of its standard error
+	exited         bool        // the attempt has learnt of its exit
 
-	// Set before the rank is sent on exits.
+	// As in a Failure. These are set before the rank is sent on exits.
 	status int
 	how    string
 }
 
-func startRank(guard *proc.Guard, number int, command, env []string, out *output, exits chan<- *rank) (*rank, error) {
-	r := &rank{number: number, cmd: exec.Command(command[0], command[1:]...)}
-	r.cmd.Env = append(slices.Clip(env), fmt.Sprint("RANK=", number), fmt.Sprint("LOCAL_RANK=", number))
-	prefix := fmt.Sprintf("[rank %d] ", number)
-	var outErr, errErr error
-	r.stdout, outErr = newStream(out.line)
-	r.stderr, errErr = newStream(func(line []byte) {
-		r.last.see(line)
-		out.note(prefix + string(line[:len(line)-1]))
-	})
-	err := errors.Join(outErr, errErr)
-	if err == nil {
-		r.cmd.Stdout, r.cmd.Stderr = r.stdout.w, r.stderr.w
-		err = guard.Start(r.cmd)
+// start starts the rank's command under a guard, and sends the rank on exits when that has exited.
+func (r *rank) start(guard *proc.Guard, command, env []string, out *output, exits chan<- *rank) error {
+	if err := r.openStreams(out); err != nil {
+		return err
 	}
-	r.stdout.handedOver()
-	r.stderr.handedOver()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env = slices.Concat(env, []string{fmt.Sprint("RANK=", r.number), fmt.Sprint("LOCAL_RANK=", r.number)})
+	cmd.Stdout, cmd.Stderr = r.stdout.w, r.stderr.w
+	err := guard.Start(cmd)
+	r.stdout.closeWriter()
+	r.stderr.closeWriter()
 	if err != nil {
 		r.drain()
-		return nil, fmt.Errorf("cannot start rank %d: %w", number, err)
+		return err
 	}
+
 	go func() {
-		err := r.cmd.Wait()
-		r.status, r.how = outcome(r.cmd.ProcessState, err)
+		err := cmd.Wait()
+		r.status, r.how = describeExit(cmd.ProcessState, err)
 		exits <- r
 	}()
-	return r, nil
+	return nil
 }
 
-func outcome(state *os.ProcessState, err error) (status int, how string) {
+// openStreams makes the pipes that lead from the rank to out.
+func (r *rank) openStreams(out *output) error {
+	stdout, err := newStream(out.writeStdout)
+	if err != nil {
+		return err
+	}
+	prefix := fmt.Sprintf("[rank %d] ", r.number)
+	stderr, err := newStream(func(line []byte) {
+		r.last.update(line)
+		out.printStderr(prefix + string(line[:len(line)-1]))
+	})
+	if err != nil {
+		stdout.closeWriter()
+		stdout.drain()
+		return err
+	}
+	r.stdout, r.stderr = stdout, stderr
+	return nil
+}
+
+// describeExit returns the exit status of a process, as a shell would give it, and words for how it ended.
+// The error is that of waiting for it.
+func describeExit(state *os.ProcessState, err error) (status int, how string) {
 	if state == nil {
 		return 1, fmt.Sprintf("was lost (%v)", err)
 	}
@@ -89,22 +105,29 @@ func (r *rank) drain() {
 	r.stderr.drain()
 }
 
-func (r *rank) failure() *Failure { return &Failure{r.number, r.status, r.how, r.last.String()} }
+func (r *rank) failure() *Failure {
+	return &Failure{rank: r.number, status: r.status, how: r.how, message: r.last.String()}
+}
 
 // blame matches the errors of package dist that put a failure down to some rank.
+// In a subgroup they give its rank there, and then its rank in the job.
 var blame = regexp.MustCompile(`dist: rank (\d+)(?: \(rank (\d+) of the job\))?`)
 
 // blames reports whether r's last message puts its failure down to other.
 func (r *rank) blames(other *rank) bool {
 	match := blame.FindStringSubmatch(r.last.String())
-	return match != nil && cmp.Or(match[2], match[1]) == strconv.Itoa(other.number)
+	if match == nil {
+		return false
+	}
+	rankInJob := cmp.Or(match[2], match[1])
+	return rankInJob == strconv.Itoa(other.number)
 }
 
-// firstCause picks from ranks that failed, in order of exit. The rank that broke a group is often
-// slower to exit than those that noticed, so if the first blames another that failed, that is the one.
+// firstCause returns the rank that is most likely at fault, of some that failed, in order of exit. The rank that broke
+// a group is often slower to exit than those that noticed, so it follows the chain of blame from the first.
 func firstCause(failed []*rank) *rank {
 	cause := failed[0]
-	for range failed {
+	for range failed { // a bound, since ranks may blame each other
 		i := slices.IndexFunc(failed, cause.blames)
 		if i < 0 {
 			break
