@@ -19,6 +19,7 @@ type File struct {
 	Dir string
 }
 
+// path returns the file of a key. It is named by a hash, since a key may have any length and any characters.
 func (f File) path(key string) string {
 	return filepath.Join(f.Dir, fmt.Sprintf("%x", sha256.Sum256([]byte(key))))
 }
@@ -34,9 +35,11 @@ func (f File) Set(_ context.Context, key string, value []byte) error {
 // Get waits until key has a file, and returns its content.
 func (f File) Get(ctx context.Context, key string) (value []byte, err error) {
 	err = poll.Until(ctx, func() (bool, error) {
-		if value, err = os.ReadFile(f.path(key)); errors.Is(err, fs.ErrNotExist) {
+		content, err := os.ReadFile(f.path(key))
+		if errors.Is(err, fs.ErrNotExist) {
 			return false, nil
 		}
+		value = content
 		return true, err
 	})
 	if err != nil {

@@ -10,19 +10,19 @@ import (
 	"time"
 )
 
-// validateTimeout is how long a stranger may hold a connection without speaking the protocol.
+// validateTimeout is how long a client may hold a connection without showing that it speaks the protocol.
 const validateTimeout = 30 * time.Second
 
 // A Server holds a store for [TCP] clients and PyTorch's. A client that breaks the protocol,
 // or stops reading, harms only its own connection.
 type Server struct {
 	listener net.Listener
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	stop     context.CancelFunc // ends every connection
+	running  sync.WaitGroup     // counts its goroutines
 
 	mu      sync.Mutex
 	table   *table
-	waiting map[chan struct{}][]string // closed and removed once all of the keys exist
+	waiting map[chan struct{}][]string // each channel is closed and removed once all of its keys exist
 }
 
 // Listen starts a server at a TCP address, such as "127.0.0.1:29500". Port 0 picks a free one.
@@ -49,6 +49,7 @@ func (s *Server) Close() error {
 	return err
 }
 
+// accept serves each client that connects, until the listener is closed.
 func (s *Server) accept(ctx context.Context) {
 	for {
 		conn, err := s.listener.Accept()
@@ -63,20 +64,20 @@ func (s *Server) accept(ctx context.Context) {
 	}
 }
 
+// serve answers a client's requests, until the client leaves or breaks the protocol, or ctx ends.
 func (s *Server) serve(ctx context.Context, conn net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
-	// Requests are read apart from the replies, since one of them cancels a wait.
+	// Another goroutine reads the requests, since one may arrive during a wait, to cancel it.
 	requests := make(chan request)
 	s.running.Go(func() { readRequests(ctx, conn, requests) })
 
-	var ready chan struct{} // of the wait in progress
-	defer func() { s.forget(ready) }()
+	var ready chan struct{} // closed when the wait in progress is over; nil if there is none
+	defer func() { s.unwatch(ready) }()
 	for {
 		var reply []byte
-		var err error
 		select {
 		case <-ready:
 			ready, reply = nil, []byte{replyReady}
@@ -86,34 +87,42 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 			}
 			switch q.op {
 			case opWait:
-				s.forget(ready)
-				if ready = s.watch(q.keys); ready == nil {
+				s.unwatch(ready)
+				ready = s.watch(q.keys)
+				if ready == nil {
 					reply = []byte{replyReady}
 				}
 			case opCancelWait:
-				s.forget(ready)
+				s.unwatch(ready)
 				ready, reply = nil, []byte{replyCanceled}
 			default:
-				reply, err = s.apply(q)
+				answer, err := s.apply(q)
+				if err != nil { // for which the protocol has no reply
+					return
+				}
+				reply = answer
 			}
 		}
-		if err == nil && len(reply) > 0 {
-			_, err = conn.Write(reply)
+		if len(reply) == 0 {
+			continue
 		}
-		if err != nil {
+		if _, err := conn.Write(reply); err != nil {
 			return
 		}
 	}
 }
 
+// readRequests checks a client's first message, and passes on those that follow. It closes requests at any error.
 func readRequests(ctx context.Context, conn net.Conn, requests chan<- request) {
 	defer close(requests)
 	r := bufio.NewReader(conn)
 	_ = conn.SetReadDeadline(time.Now().Add(validateTimeout)) // on a closed connection, the read fails too
-	if d := (decoder{r: r}); d.fixed(1) != uint64(opValidate) || d.fixed(4) != magic {
+	d := decoder{r: r}
+	if d.fixed(1) != uint64(opValidate) || d.fixed(4) != magic {
 		return
 	}
 	_ = conn.SetReadDeadline(time.Time{})
+
 	for {
 		q, err := readRequest(r)
 		if err != nil {
@@ -127,11 +136,13 @@ func readRequests(ctx context.Context, conn net.Conn, requests chan<- request) {
 	}
 }
 
+// apply carries out a request that does not wait, and ends the waits that it satisfies.
 func (s *Server) apply(q request) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	reply, err := s.table.apply(q)
-	if len(q.values) > 0 || q.op == opAdd {
+	mayAddKey := len(q.values) > 0 || q.op == opAdd
+	if mayAddKey {
 		for ready, keys := range s.waiting {
 			if s.table.has(keys) {
 				close(ready)
@@ -142,7 +153,7 @@ func (s *Server) apply(q request) ([]byte, error) {
 	return reply, err
 }
 
-// watch returns a channel that is closed once all of the keys exist, or nil if they do now.
+// watch returns a channel that is closed once all of the keys exist, or nil if they already do.
 func (s *Server) watch(keys []string) chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,7 +165,8 @@ func (s *Server) watch(keys []string) chan struct{} {
 	return ready
 }
 
-func (s *Server) forget(ready chan struct{}) {
+// unwatch withdraws a channel that watch returned, which may be nil.
+func (s *Server) unwatch(ready chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.waiting, ready)

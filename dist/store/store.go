@@ -1,8 +1,8 @@
 // Package store is how the ranks of a job meet: a small map that all of them can reach.
 //
 // Ranks can also meet in a folder ([File]), or at a Redis server (the package below this one).
-// [TCP] and [Server] speak the protocol of PyTorch's TCPStore, so either works with PyTorch's
-// other half. That protocol is neither authenticated nor encrypted: keep no secret in a store.
+// [TCP] and [Server] speak the protocol of PyTorch's TCPStore, so either works with its
+// counterpart in PyTorch. That protocol is neither authenticated nor encrypted: keep no secret in a store.
 package store
 
 import (
@@ -51,6 +51,7 @@ func (m *Memory) Get(ctx context.Context, key string) ([]byte, error) {
 		}
 		changed := m.changed
 		m.mu.Unlock()
+
 		if ok {
 			return slices.Clone(value), nil
 		}

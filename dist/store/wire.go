@@ -8,6 +8,7 @@ import (
 )
 
 // The requests of PyTorch's TCPStore. Each is this byte and its arguments, with no frame around them.
+// Numbers are little-endian. A key or a value is a blob: a length of 8 bytes, and then so many bytes.
 const (
 	opValidate byte = iota
 	opSet
@@ -30,15 +31,17 @@ const (
 )
 
 const (
+	// magic is the argument of opValidate, with which a connection must begin.
 	magic = 0x3C85F7CE
 
-	replyReady    = 0
-	replyNotReady = 1
-	replyCanceled = 1
+	// The replies of one byte.
+	replyReady    = 0 // to opCheck or opWait
+	replyNotReady = 1 // to opCheck
+	replyCanceled = 1 // to opCancelWait
 
-	maxKey   = 8 << 10
-	maxValue = 8 << 20
-	maxKeys  = 128 << 10
+	maxKey   = 8 << 10   // bytes
+	maxValue = 8 << 20   // bytes
+	maxKeys  = 128 << 10 // in one request
 	// maxHeld bounds a request, a reply and the whole store, so that no client can exhaust memory.
 	maxHeld = 256 << 20
 )
@@ -52,10 +55,11 @@ func appendBlob[T string | []byte](b []byte, blob T) []byte {
 // A decoder reads the fields of one message. After an error it yields only zeros.
 type decoder struct {
 	r    io.Reader
-	size int64
+	size int64 // of the blobs so far
 	err  error
 }
 
+// fixed reads a number of n bytes, which is at most 8.
 func (d *decoder) fixed(n int) uint64 {
 	var b [8]byte
 	if d.err == nil {
@@ -67,6 +71,7 @@ func (d *decoder) fixed(n int) uint64 {
 	return binary.LittleEndian.Uint64(b[:])
 }
 
+// count reads a length, and fails if that is over the limit.
 func (d *decoder) count(limit int64) int64 {
 	n := d.fixed(8)
 	if n > uint64(limit) {
@@ -76,7 +81,7 @@ func (d *decoder) count(limit int64) int64 {
 	return int64(n)
 }
 
-// blob takes memory as bytes arrive, not as they are promised.
+// blob reads a blob of up to limit bytes. It allocates as they arrive, so that a false length costs nothing.
 func (d *decoder) blob(limit int64) []byte {
 	n := d.count(min(limit, maxHeld-d.size))
 	if d.err != nil {
@@ -85,20 +90,23 @@ func (d *decoder) blob(limit int64) []byte {
 	d.size += n
 	var b bytes.Buffer
 	_, d.err = io.CopyN(&b, d.r, n)
-	return bytes.Clone(b.Bytes())
+	return bytes.Clone(b.Bytes()) // without the buffer's spare capacity
 }
 
+// A request is a message from a client.
 type request struct {
 	op     byte
-	number int64
+	number int64 // the argument of opValidate, opPing or opAdd
 	keys   []string
-	values [][]byte
+	values [][]byte // one for each key, if op takes any; for opCompareSet, the expected and the desired
 }
 
+// readRequest reads one request. After an error, r cannot be read on, since messages have no frames.
 func readRequest(r io.Reader) (request, error) {
 	d := decoder{r: r}
 	q := request{op: byte(d.fixed(1))}
-	entries := func(n int64, valuesEach int) {
+	// readKeys reads n keys, each followed by so many values.
+	readKeys := func(n int64, valuesEach int) {
 		for ; n > 0 && d.err == nil; n-- {
 			q.keys = append(q.keys, string(d.blob(maxKey)))
 			for range valuesEach {
@@ -111,18 +119,18 @@ func readRequest(r io.Reader) (request, error) {
 	case opValidate, opPing:
 		q.number = int64(d.fixed(4))
 	case opGet, opDelete, opQueuePop, opQueueLen:
-		entries(1, 0)
+		readKeys(1, 0)
 	case opSet, opAppend, opQueuePush:
-		entries(1, 1)
+		readKeys(1, 1)
 	case opCompareSet:
-		entries(1, 2)
+		readKeys(1, 2)
 	case opAdd:
-		entries(1, 0)
+		readKeys(1, 0)
 		q.number = int64(d.fixed(8))
 	case opCheck, opWait, opMultiGet:
-		entries(d.count(maxKeys), 0)
+		readKeys(d.count(maxKeys), 0)
 	case opMultiSet:
-		entries(d.count(maxKeys), 1)
+		readKeys(d.count(maxKeys), 1)
 	default:
 		return q, fmt.Errorf("unknown request %d", q.op)
 	}

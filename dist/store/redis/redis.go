@@ -1,4 +1,5 @@
-// Package redis lets ranks meet at a Redis server. It is apart from package store so that only its users link a client.
+// Package redis lets ranks meet at a Redis server.
+// It is apart from package store so that only its users link a client.
 package redis
 
 import (
@@ -16,8 +17,8 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
-// keyLife keeps a shared server from filling with the keys of jobs that are long over.
-const keyLife = 7 * 24 * time.Hour
+// keyTTL keeps a shared server from filling with the keys of jobs that are long over.
+const keyTTL = 7 * 24 * time.Hour
 
 // A Store is a [store.Store] on a Redis server. Its keys expire after a week.
 type Store struct {
@@ -25,7 +26,8 @@ type Store struct {
 	conn   atomic.Pointer[net.Conn] // the latest, for its addresses
 }
 
-// Dial connects to a server, given as HOST:PORT, or as a URL such as redis://:PASSWORD@HOST:PORT/DB, or rediss:// for TLS.
+// Dial connects to a server, given as HOST:PORT, or as a URL such as redis://:PASSWORD@HOST:PORT/DB,
+// or rediss:// for TLS.
 func Dial(ctx context.Context, address string) (*Store, error) {
 	if !strings.Contains(address, "://") {
 		address = "redis://" + address
@@ -37,7 +39,9 @@ func Dial(ctx context.Context, address string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the address of the Redis store is not valid: %w", err)
 	}
-	s, dial := &Store{}, redis.NewDialer(options)
+
+	s := &Store{}
+	dial := redis.NewDialer(options)
 	options.ContextTimeoutEnabled = true
 	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
@@ -46,12 +50,14 @@ func Dial(ctx context.Context, address string) (*Store, error) {
 		}
 		return conn, err
 	}
-	// The client would retry a failure to connect, and log each one.
+
+	// Connect once by hand first, since the client would retry a failure, and log each try.
 	probe, err := options.Dialer(ctx, options.Network, options.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("store at %s: %w", options.Addr, err)
 	}
 	_ = probe.Close()
+
 	s.client = redis.NewClient(options)
 	if err := s.client.Ping(ctx).Err(); err != nil {
 		_ = s.Close()
@@ -68,21 +74,25 @@ func (s *Store) RemoteAddr() net.Addr { return (*s.conn.Load()).RemoteAddr() }
 
 // Set gives key a value.
 func (s *Store) Set(ctx context.Context, key string, value []byte) error {
-	return s.describe("set", key, s.client.Set(ctx, key, value, keyLife).Err())
+	err := s.client.Set(ctx, key, value, keyTTL).Err()
+	return s.wrapError("set", key, err)
 }
 
 // Get waits until key has a value, and returns it.
 func (s *Store) Get(ctx context.Context, key string) (value []byte, err error) {
 	err = poll.Until(ctx, func() (bool, error) {
-		if value, err = s.client.Get(ctx, key).Bytes(); errors.Is(err, redis.Nil) {
+		reply, err := s.client.Get(ctx, key).Bytes()
+		if errors.Is(err, redis.Nil) {
 			return false, nil
 		}
+		value = reply
 		return true, err
 	})
-	return value, s.describe("get", key, err)
+	return value, s.wrapError("get", key, err)
 }
 
-func (s *Store) describe(verb, key string, err error) error {
+// wrapError adds the server, the operation and the key to an error, unless that is nil.
+func (s *Store) wrapError(verb, key string, err error) error {
 	if err == nil {
 		return nil
 	}
