@@ -1,4 +1,4 @@
-// Package poll waits for what gives no notice.
+// Package poll waits for a condition that nothing signals, such as the existence of a file, by checking repeatedly.
 package poll
 
 import (
@@ -6,9 +6,15 @@ import (
 	"time"
 )
 
-// Until calls try, ever less often, until it is done or fails, or ctx ends.
+// The pause between tries doubles from the first to the longest.
+const (
+	firstPause   = time.Millisecond
+	longestPause = 200 * time.Millisecond
+)
+
+// Until calls try until it is done or fails, or ctx ends. It calls it at least once.
 func Until(ctx context.Context, try func() (done bool, err error)) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		if done, err := try(); done || err != nil {
 			return err
 		}
