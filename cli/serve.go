@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -20,19 +19,23 @@ import (
 	"github.com/gaggle-ml/gaggle/serve"
 )
 
+// defaultAddr is where a server listens unless --addr says otherwise.
 const defaultAddr = "127.0.0.1:8000"
 
+// tokenVariable names the environment variable that gives the token, to a server and to its clients.
 const tokenVariable = "GAGGLE_SERVE_TOKEN"
 
-// A serving holds the flags of serve.
-type serving struct {
-	registry                   registry.Registry
-	config                     serve.Config
-	addr, tokenFile, cert, key string
+// serveOptions holds the flags of gaggle serve.
+type serveOptions struct {
+	registry          registry.Registry
+	config            serve.Config
+	addr              string
+	tokenFile         string
+	certFile, keyFile string
 }
 
 func (a *app) serve() *cobra.Command {
-	s := serving{config: serve.Config{Timeout: 30 * time.Second}}
+	s := serveOptions{config: serve.Config{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "serve --model-dir DIR",
 		Short: "Answer requests for a registry's live models over HTTP",
@@ -51,72 +54,51 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 		Args: arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error { return s.run(ctx, a) }),
 	}
+
 	registryFlag(cmd, &s.registry)
 	addrFlag(cmd, &s.addr)
 	a.deviceFlag(cmd)
 	durationFlag(cmd, &s.config.Timeout, "timeout", "the longest that a request may wait, from its arrival")
-	intFlag(cmd, &s.config.Queue, "queue", 1, 1<<24, "images that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
-	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12, "the most images that a worker takes at once (default 32, or 8 for a large model)")
+	intFlag(cmd, &s.config.Queue, "queue", 1, 1<<24,
+		"images that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
+	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12,
+		"the most images that a worker takes at once (default 32, or 8 for a large model)")
 	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
 	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
-	pathFlag(cmd, &s.cert, "tls-cert", "FILE", "a certificate in PEM, to serve HTTPS with")
-	pathFlag(cmd, &s.key, "tls-key", "FILE", "its private key")
+	pathFlag(cmd, &s.certFile, "tls-cert", "FILE", "a certificate in PEM, to serve HTTPS with")
+	pathFlag(cmd, &s.keyFile, "tls-key", "FILE", "its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
 
-func (s *serving) secure() error {
-	s.config.Token = strings.TrimSpace(os.Getenv(tokenVariable))
-	if s.tokenFile != "" {
-		text, err := os.ReadFile(s.tokenFile)
-		if err != nil {
-			return err
-		}
-		if s.config.Token = strings.Trim(string(text), "\ufeff \t\r\n"); s.config.Token == "" || strings.ContainsFunc(s.config.Token, unicode.IsControl) {
-			return fmt.Errorf("%s must hold a token, on one line", s.tokenFile)
-		}
-	}
-	if s.cert == "" {
-		return nil
-	}
-	certificate, err := tls.LoadX509KeyPair(s.cert, s.key)
-	if err != nil {
-		return fmt.Errorf("--tls-cert %s and --tls-key %s: %w", s.cert, s.key, err)
-	}
-	s.config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	return nil
-}
-
-func (s *serving) run(ctx context.Context, a *app) error {
+// run serves until ctx is done.
+func (s *serveOptions) run(ctx context.Context, a *app) error {
 	names, err := registryNames(s.registry)
-	if err = cmp.Or(err, s.secure()); err != nil {
+	if err != nil {
 		return err
 	}
-	if s.config.Device, err = a.openDevice(); err != nil {
+	if err := s.completeConfig(a); err != nil {
 		return err
 	}
+
+	// Listening comes first, so that a port that is taken is reported before any model is loaded.
 	listener, err := listen(s.addr)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	s.config.Log = log.New(a.display, "", log.LstdFlags)
 	server, err := serve.New(s.registry, s.config)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
+
 	if len(names) == 0 {
 		a.display.Printf("There is no model in %s yet: waiting for one.", s.registry.Dir)
 	}
+	s.warnIfExposed(a, listener)
 	url := urlOf(listener)
-	switch public := !listener.Addr().(*net.TCPAddr).IP.IsLoopback(); {
-	case public && s.config.Token == "":
-		a.display.Printf("warning: anyone who can reach this address can use the models; --token-file would stop them")
-	case public && s.cert == "":
-		a.display.Printf("warning: the token crosses the network as plain text; --tls-cert and --tls-key would hide it")
-	}
-	if s.cert != "" {
+	if s.config.TLS != nil {
 		url = "https://" + listener.Addr().String()
 	}
 	a.display.Printf("Listening on %s", url)
@@ -126,19 +108,78 @@ func (s *serving) run(ctx context.Context, a *app) error {
 	return server.Serve(ctx, listener)
 }
 
-func addrFlag(cmd *cobra.Command, p *string) {
-	*p = defaultAddr
-	addFlag(cmd, p, "addr", "HOST:PORT", "where to listen; port 0 picks a free one", func(text string) (string, error) {
-		if _, err := parseInt(text, 0, 65535); err == nil {
-			return net.JoinHostPort("127.0.0.1", text), nil
+// completeConfig fills in the settings that no flag holds directly: the token, TLS, the device and the log.
+func (s *serveOptions) completeConfig(a *app) error {
+	token, err := s.readToken()
+	if err != nil {
+		return err
+	}
+	s.config.Token = token
+
+	if s.certFile != "" {
+		certificate, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+		if err != nil {
+			return fmt.Errorf("--tls-cert %s and --tls-key %s: %w", s.certFile, s.keyFile, err)
 		}
-		if _, _, err := net.SplitHostPort(text); err != nil {
-			return "", errors.New("expected HOST:PORT, such as " + defaultAddr)
-		}
-		return text, nil
-	})
+		s.config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+
+	device, err := a.openDevice()
+	if err != nil {
+		return err
+	}
+	s.config.Device = device
+	s.config.Log = log.New(a.display, "", log.LstdFlags)
+	return nil
 }
 
+// readToken returns the token in --token-file, or else the one in the environment, which may be empty.
+func (s *serveOptions) readToken() (string, error) {
+	if s.tokenFile == "" {
+		return strings.TrimSpace(os.Getenv(tokenVariable)), nil
+	}
+	text, err := os.ReadFile(s.tokenFile)
+	if err != nil {
+		return "", err
+	}
+	token := strings.Trim(string(text), "\ufeff \t\r\n") // an editor may add a byte order mark or a newline
+	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s must hold a token, on one line", s.tokenFile)
+	}
+	return token, nil
+}
+
+// warnIfExposed warns if other machines may reach the listener, and it lacks a token or TLS.
+func (s *serveOptions) warnIfExposed(a *app, listener net.Listener) {
+	if listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		return
+	}
+	switch {
+	case s.config.Token == "":
+		a.display.Printf("warning: anyone who can reach this address can use the models; --token-file would stop them")
+	case s.config.TLS == nil:
+		a.display.Printf("warning: the token crosses the network as plain text; --tls-cert and --tls-key would hide it")
+	}
+}
+
+// addrFlag adds --addr, with its default.
+func addrFlag(cmd *cobra.Command, p *string) {
+	*p = defaultAddr
+	addFlag(cmd, p, "addr", "HOST:PORT", "where to listen; port 0 picks a free one", parseListenAddr)
+}
+
+// parseListenAddr accepts HOST:PORT, or a bare port number, which means that port on loopback.
+func parseListenAddr(text string) (string, error) {
+	if _, err := parseInt(text, 0, 65535); err == nil {
+		return net.JoinHostPort("127.0.0.1", text), nil
+	}
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return "", errors.New("expected HOST:PORT, such as " + defaultAddr)
+	}
+	return text, nil
+}
+
+// listen listens on a TCP address. If the port is taken, its error says what to do.
 func listen(addr string) (net.Listener, error) {
 	l, err := net.Listen("tcp", addr)
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok && errors.Is(err, syscall.EADDRINUSE) {
@@ -147,4 +188,5 @@ func listen(addr string) (net.Listener, error) {
 	return l, err
 }
 
+// urlOf returns the URL of a listener that speaks plain HTTP.
 func urlOf(l net.Listener) string { return "http://" + l.Addr().String() }
