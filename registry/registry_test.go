@@ -110,7 +110,8 @@ func TestPublishersTakeTurns(t *testing.T) {
 		all.Go(func() { Must(r.Publish(t.Context(), "m", scoring(float64(i)), byAccuracy)) })
 	}
 	all.Wait()
-	if versions, live := Must(r.Versions("m")), Must(registry.Load(filepath.Join(r.Dir, "m"))); len(versions) != 8 || live.Metrics["accuracy"] != 7 {
+	versions, live := Must(r.Versions("m")), Must(registry.Load(filepath.Join(r.Dir, "m")))
+	if len(versions) != 8 || live.Metrics["accuracy"] != 7 {
 		t.Errorf("the versions are %v, and the live one scores %v", versions, live.Metrics)
 	}
 }

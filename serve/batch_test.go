@@ -54,7 +54,8 @@ func TestFilesGetTheAnswersOfEvaluate(t *testing.T) {
 				}
 			}
 			if correct/rows != score.Accuracy || !slices.Equal(a.Result, classes) || !slices.Equal(a.Probabilities, probabilities) {
-				t.Errorf("%s, in batches of %d: %v correct, with %v; want %+v, with %v", how, maxBatch, correct, a.Probabilities, score, probabilities)
+				t.Errorf("%s, in batches of %d: %v correct, with %v; want %+v, with %v",
+					how, maxBatch, correct, a.Probabilities, score, probabilities)
 			}
 		}
 	}
@@ -95,7 +96,8 @@ func TestAWorkerTakesAllThatWaits(t *testing.T) {
 	release()
 	for row, reply := range replies {
 		_, _, want := stripe(row)
-		if a := <-reply; row == 4 && !a.is(400, "not finite") || row != 4 && !slices.Equal(a.Probabilities, []float32{float32(want.Probability)}) {
+		a := <-reply
+		if row == 4 && !a.is(400, "not finite") || row != 4 && !slices.Equal(a.Probabilities, []float32{float32(want.Probability)}) {
 			t.Errorf("request %d got %v, want %+v", row, a, want)
 		}
 	}
@@ -103,7 +105,9 @@ func TestAWorkerTakesAllThatWaits(t *testing.T) {
 		"batch_size_count": 2, "batch_size_sum": 10, "images_total": 9, "queued_images": 0, "model_version": 1,
 		"requests_total 200": 9, "requests_total 400": 11, "request_seconds_count": 9, "queue_seconds_count": 9, "compute_seconds_count": 9,
 	})
-	if m := f.scrape(); min(m["queue_seconds_sum"], m["compute_seconds_sum"]) <= 0 || m["queue_seconds_sum"]+m["compute_seconds_sum"] > m["request_seconds_sum"] {
+	m := f.scrape()
+	queued, computing := m["queue_seconds_sum"], m["compute_seconds_sum"]
+	if min(queued, computing) <= 0 || queued+computing > m["request_seconds_sum"] {
 		t.Errorf("the times do not add up: %v", m)
 	}
 }

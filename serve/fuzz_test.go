@@ -27,7 +27,8 @@ func fuzzed(f *testing.F, p protocol) func(t *testing.T, body []byte, header, va
 		if length, err := strconv.Atoi(a.header.Get(lengthHeader)); err == nil {
 			text = text[:length]
 		}
-		if !json.Valid(text) || a.status != 200 && (a.status != 400 && a.status != 413 || a.Error == "") || h.queuedRows.Load() != 0 || h.bodyBytes.Load() != 0 {
+		blamesClient := (a.status == 400 || a.status == 413) && a.Error != ""
+		if !json.Valid(text) || a.status != 200 && !blamesClient || h.queuedRows.Load() != 0 || h.bodyBytes.Load() != 0 {
 			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.queuedRows.Load(), h.bodyBytes.Load())
 		}
 		return a
@@ -38,7 +39,9 @@ func FuzzPlain(f *testing.F) {
 	files, kind := form(Stripes(0).PNG(0))
 	f.Add([]byte(files), kind)
 	f.Add(Stripes(0).PNG(0), "")
-	for _, body := range []string{request(zeros(2, 1, 2, 2)), `{"a":{"b":"]"}, "images": [[[[1e-3,-2],[0.5,4]]]]}`, request("[[1],2]"), request("null")} {
+	for _, body := range []string{
+		request(zeros(2, 1, 2, 2)), `{"a":{"b":"]"}, "images": [[[[1e-3,-2],[0.5,4]]]]}`, request("[[1],2]"), request("null"),
+	} {
 		f.Add([]byte(body), "application/json")
 	}
 	post := fuzzed(f, plain{})

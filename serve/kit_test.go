@@ -104,7 +104,8 @@ func open(t testing.TB, c Config, dir string) fixture {
 		f.Close()
 		for _, h := range f.sortedFollowers() {
 			if h.queuedRows.Load() != 0 || h.queuedRequests.Load() != 0 || h.bodyBytes.Load() != 0 {
-				t.Errorf("%d rows, %d requests and %d bytes were never given back", h.queuedRows.Load(), h.queuedRequests.Load(), h.bodyBytes.Load())
+				t.Errorf("%d rows, %d requests and %d bytes were never given back",
+					h.queuedRows.Load(), h.queuedRequests.Load(), h.bodyBytes.Load())
 			}
 		}
 	})

@@ -48,7 +48,8 @@ func TestBodyLimits(t *testing.T) {
 	f := start(t, Config{MaxBody: limit}, always(2))
 	for size, want := range map[int]int{64 << 10: 200, limit: 200, limit + 1: 413} {
 		body := good + strings.Repeat(" ", size-len(good))
-		if sized, chunked := f.post(body), ask("POST", f.url+"/mnist", io.MultiReader(strings.NewReader(body))); sized.status != want || chunked.status != want {
+		sized, chunked := f.post(body), ask("POST", f.url+"/mnist", io.MultiReader(strings.NewReader(body)))
+		if sized.status != want || chunked.status != want {
 			t.Errorf("%d bytes got %v, and in chunks %v", size, sized, chunked)
 		}
 	}
@@ -108,7 +109,8 @@ func TestToken(t *testing.T) {
 	f := start(t, Config{Token: "secret"}, always(2))
 	f.Handle("GET /_/own", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeOK(w, 1) }))
 	for route, status := range map[string]int{
-		"POST /mnist": 200, "GET /mnist": 200, "GET /metrics": 200, "GET /_/status": 200, "GET /_/own": 200, "GET /v2": 200, "GET /other": 404, "GET /a/b": 404,
+		"POST /mnist": 200, "GET /mnist": 200, "GET /metrics": 200, "GET /_/status": 200, "GET /_/own": 200,
+		"GET /v2": 200, "GET /other": 404, "GET /a/b": 404,
 		"GET /v2/models/mnist": 200, "GET /v2/models/mnist/ready": 200, "POST /v2/models/mnist/infer": 400,
 	} {
 		method, path, _ := strings.Cut(route, " ")

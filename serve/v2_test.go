@@ -57,7 +57,8 @@ func sameJSON(got []byte, want string) bool {
 
 func TestV2Metadata(t *testing.T) {
 	f := start(t, Config{}, always(1), always(2))
-	const metadata = `{"name":"mnist","versions":["2"],"platform":"gaggle","inputs":[{"name":"images","datatype":"FP32","shape":[-1,1,28,28]}],
+	const metadata = `{"name":"mnist","versions":["2"],"platform":"gaggle",
+		"inputs":[{"name":"images","datatype":"FP32","shape":[-1,1,28,28]}],
 		"outputs":[{"name":"scores","datatype":"FP32","shape":[-1,10]},{"name":"result","datatype":"INT64","shape":[-1]},
 		{"name":"probabilities","datatype":"FP32","shape":[-1]},{"name":"labels","datatype":"BYTES","shape":[-1]}]}`
 	for path, want := range map[string]string{
@@ -123,8 +124,10 @@ func TestV2Infer(t *testing.T) {
 		check(in.with(`"id":"a\"b","parameters":{"binary_data_output":true}`),
 			fmt.Sprintf(head+`"id":"a\"b",`+layout, size(80), size(16), size(8), size(len(labels))),
 			slices.Concat(pack(scores), pack([]int64{int64(p.Class), int64(q.Class)}), pack(probabilities), labels))
-		check(in.with(`"parameters":{"binary_data_output":true},"outputs":[{"name":"labels"},{"name":"result","parameters":{"binary_data":false}}]`),
-			fmt.Sprintf(head+`"outputs":[{"name":"labels","datatype":"BYTES","shape":[2],%s},{"name":"result","datatype":"INT64","shape":[2],%s}]}`,
+		check(in.with(`"parameters":{"binary_data_output":true},
+			"outputs":[{"name":"labels"},{"name":"result","parameters":{"binary_data":false}}]`),
+			fmt.Sprintf(head+`"outputs":[{"name":"labels","datatype":"BYTES","shape":[2],%s},
+				{"name":"result","datatype":"INT64","shape":[2],%s}]}`,
 				size(len(labels)), data([]int{p.Class, q.Class})), labels)
 	}
 	ones := f.infer(textInput("FP32", strings.ReplaceAll(zeros(784), "0", "1"), 1, 1, 28, 28))

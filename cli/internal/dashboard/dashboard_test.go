@@ -141,7 +141,8 @@ func TestALargeSearchHasASmallView(t *testing.T) {
 		t.Errorf("drew %d of %d trials, on %d pages, and the best is %+v", len(v.Drawn), v.Total, v.Pages, v.Best)
 	}
 	s.append(`{"event":"start","trial":10001}` + "\n")
-	fresh := slices.DeleteFunc(numbers(s.all(query{}).Data.(searchView).Drawn), func(n int) bool { return slices.Contains(numbers(v.Drawn), n) })
+	drawn := numbers(s.all(query{}).Data.(searchView).Drawn)
+	fresh := slices.DeleteFunc(drawn, func(n int) bool { return slices.Contains(numbers(v.Drawn), n) })
 	if !slices.Equal(fresh, []int{10001}) {
 		t.Errorf("one more trial brought %v into the sample", fresh)
 	}
@@ -166,7 +167,9 @@ func index(h http.Handler) string {
 
 func TestFindsRunsAndSearches(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, path := range []string{"a/metrics.jsonl", "a/b/c/metrics.jsonl", "a/.partial-1/metrics.jsonl", "a/d/metrics.jsonl/x", "m/.searches/s/journal.jsonl"} {
+	for _, path := range []string{
+		"a/metrics.jsonl", "a/b/c/metrics.jsonl", "a/.partial-1/metrics.jsonl", "a/d/metrics.jsonl/x", "m/.searches/s/journal.jsonl",
+	} {
 		WriteFile(path, []byte(loss(1, 1)))
 	}
 	for dirs, want := range map[string]string{

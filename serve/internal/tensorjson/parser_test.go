@@ -19,7 +19,8 @@ func TestNumbersRoundAsTheStandardLibraryDoes(t *testing.T) {
 		}
 		text := strconv.FormatFloat(x, "efg"[r.IntN(3)], r.IntN(24)-1, 64)
 		want, _ := strconv.ParseFloat(text, 32)
-		if got, end := parseNumber([]byte(text+", 123456789"[:r.IntN(12)]), 0); math.Float32bits(got) != math.Float32bits(float32(want)) || end != len(text) {
+		got, end := parseNumber([]byte(text+", 123456789"[:r.IntN(12)]), 0)
+		if math.Float32bits(got) != math.Float32bits(float32(want)) || end != len(text) {
 			t.Fatalf("%s gave %v after %d bytes, want %v", text, got, end, float32(want))
 		}
 	}
@@ -40,7 +41,10 @@ func flatten(v any) (shape []int, values []float32, ok bool) {
 }
 
 func FuzzArray(f *testing.F) {
-	for _, text := range []string{"[[1,-2.5e-3], [0.1234567890123,3E7]]", "[ ]", "[[],[]]", "[1,[2]]", "[[],[[]]]", "[01]", "[1.]", "[1e39]", "[1,]", `[null,"x"]`, "[-0,1e-46]"} {
+	for _, text := range []string{
+		"[[1,-2.5e-3], [0.1234567890123,3E7]]", "[ ]", "[[],[]]", "[1,[2]]", "[[],[[]]]",
+		"[01]", "[1.]", "[1e39]", "[1,]", `[null,"x"]`, "[-0,1e-46]",
+	} {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -55,7 +59,8 @@ func FuzzArray(f *testing.F) {
 		d.UseNumber()
 		valid := json.Valid(text) && d.Decode(&v) == nil
 		shape, values, ok := flatten(v)
-		if valid = valid && ok && len(shape) > 0 && len(shape) <= MaxDimensions; accepted != valid && (valid || len(a.Values) > 0 || !json.Valid(text)) {
+		valid = valid && ok && len(shape) > 0 && len(shape) <= MaxDimensions
+		if accepted != valid && (valid || len(a.Values) > 0 || !json.Valid(text)) {
 			t.Fatalf("accepted is %v, and the standard decoder says %v", accepted, valid)
 		}
 		if valid && (!slices.Equal(a.Shape, shape) || !slices.Equal(a.Values, values)) {
