@@ -48,7 +48,7 @@ func WantError(t testing.TB, err error, parts ...string) {
 	}
 }
 
-// Eventually waits for a condition. The limit is only there so that a failure ends.
+// Eventually polls a condition until it holds. It fails the test after 30 seconds, a limit that only ends a hang.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
@@ -76,7 +76,7 @@ func Gzip(content []byte) []byte {
 
 // IDX returns an IDX file of bytes.
 func IDX(values []byte, shape ...int) []byte {
-	file := []byte{0, 0, 8, byte(len(shape))}
+	file := []byte{0, 0, 8, byte(len(shape))} // 8 is the type of unsigned bytes
 	for _, n := range shape {
 		file = binary.BigEndian.AppendUint32(file, uint32(n))
 	}
@@ -98,14 +98,16 @@ func (Stripes) Read(_ context.Context, i int, dst *data.Example) error {
 	dst.Image.Reset(28, 28, 1)
 	for p := range dst.Image.Pix {
 		dst.Image.Pix[p] = byte(r.Uint64() % 100)
-		if p/28/5 == dst.Label%5 && p%28/14 == dst.Label/5 {
+		y, x := p/28, p%28
+		if y/5 == dst.Label%5 && x/14 == dst.Label/5 { // one of five bands, in the left half or the right
 			dst.Image.Pix[p] += 150
 		}
 	}
 	return nil
 }
 
-// WriteIDX writes the images to a folder, as both splits. If relabel is not nil, it gives each row's label.
+// WriteIDX writes the images to a folder, as both splits, and returns the folder.
+// If relabel is not nil, it gives each row's label.
 func (s Stripes) WriteIDX(dir string, relabel func(row, label int) int) string {
 	var pix, labels []byte
 	var e data.Example
@@ -114,7 +116,8 @@ func (s Stripes) WriteIDX(dir string, relabel func(row, label int) int) string {
 		if relabel != nil {
 			e.Label = relabel(row, e.Label)
 		}
-		pix, labels = append(pix, e.Image.Pix...), append(labels, byte(e.Label))
+		pix = append(pix, e.Image.Pix...)
+		labels = append(labels, byte(e.Label))
 	}
 	for _, split := range []string{"train", "t10k"} {
 		WriteFile(filepath.Join(dir, split+"-images-idx3-ubyte"), IDX(pix, s.Len(), 28, 28))

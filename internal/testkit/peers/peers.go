@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // FashionMNIST is where Debian's dataset-fashion-mnist package puts its IDX files.
@@ -54,22 +53,29 @@ func Mpirun(ctx context.Context, n int, command ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, errors.New("the peer Open MPI is not installed: run bench/peers/setup")
 	}
-	flags := strings.Fields("--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n")
-	return exec.CommandContext(ctx, path, slices.Concat(flags, []string{strconv.Itoa(n)}, command)...), nil
+	flags := []string{
+		"--allow-run-as-root", "--oversubscribe",
+		"--mca", "oob_tcp_if_include", "lo",
+		"--mca", "pml", "ob1",
+		"--mca", "btl", "self,vader",
+		"-n", strconv.Itoa(n),
+	}
+	return exec.CommandContext(ctx, path, slices.Concat(flags, command)...), nil
 }
 
-// InstallPackage builds the Python package's wheel, and installs it in dir with no Go in sight.
-// It returns the setting with which a command from [Python] finds it.
+// InstallPackage builds the Python package's wheel, and installs it in dir with no Go on the PATH.
+// It returns the PYTHONPATH setting with which a command from [Python] finds it.
 func InstallPackage(ctx context.Context, dir string) (string, error) {
 	wheels, site := filepath.Join(dir, "wheels"), filepath.Join(dir, "site")
 	for _, step := range []struct {
-		path string
+		path string // the PATH that pip gets
 		args []string
 	}{
 		{os.Getenv("PATH"), []string{"wheel", "--wheel-dir", wheels, filepath.Join(Root(), "python")}},
 		{dir, []string{"install", "--find-links", wheels, "--target", site, "gaggle"}},
 	} {
-		cmd, err := Python(ctx, "torch", slices.Concat([]string{"-m", "pip"}, step.args, []string{"--no-index", "--no-deps"})...)
+		args := slices.Concat([]string{"-m", "pip"}, step.args, []string{"--no-index", "--no-deps"})
+		cmd, err := Python(ctx, "torch", args...)
 		if err != nil {
 			return "", err
 		}
@@ -88,7 +94,8 @@ func BuildGaggle(dir string) (string, error) {
 		path = filepath.Join(dir, "gaggle")
 	}
 	cmd := exec.Command("go", "build", "-o", path, "./cmd/gaggle")
-	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Dir = Root()
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building gaggle: %w: %s", err, out)
 	}

@@ -8,152 +8,241 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// Parts are the pieces of models, by name. Each takes images and gives images. Most begin with a small convolution,
-// whose gradient shows that of their input.
+// Parts are the pieces of models, by name. Each adds steps to a model that take the images x, and returns their result,
+// which is images too. Most begin with a 1×1 convolution, whose weight's gradient depends on the input gradient of the
+// operation under test, and so checks it. A part that comes first, with an x of 0, may choose the model's input.
 var Parts = map[string]func(m *Model, x int) int{
-	"conv": func(m *Model, x int) int {
-		if !m.chance(4) {
-			x = m.project(x, m.width())
-		}
-		return m.conv(x, m.window(m.width(), 1))
-	},
-	"narrow": func(m *Model, x int) int {
-		for range 1 + m.r.IntN(3) {
-			l := m.window(1+m.r.IntN(7), 1)
-			l.Dilation = 1
-			if x = m.conv(x, l); m.chance(2) {
-				x = m.tiles(x)
-			}
-		}
-		return x
-	},
-	"broad": func(m *Model, x int) int {
-		return m.conv(m.project(x, m.pick(129, 256, 300)), &nn.Conv2d{Out: m.pick(7, 65, 257, 300), Kernel: m.pick(1, 1, 2), Stride: m.pick(1, 2)})
-	},
-	"groups": func(m *Model, x int) int {
-		groups := m.pick(2, 3, 4, 6)
-		return m.conv(m.project(x, groups*m.pick(1, 3, 4, 8, 16, 24)), m.window(groups*m.pick(1, 5, 8, 16, 24, 40), groups))
-	},
-	"depthwise": func(m *Model, x int) int {
-		c := m.pick(3, 13, 32, 40, 48, 96)
-		return m.conv(m.project(x, c), m.window(c*m.pick(1, 1, 2), c))
-	},
-	"winograd": func(m *Model, x int) int {
-		if x == 0 {
-			m.Input = []int{3, 5 + m.r.IntN(14), 5 + m.r.IntN(14)}
-		}
-		x = m.conv(m.project(x, m.pick(32, 48, 64, 80)), &nn.Conv2d{Out: m.pick(32, 48, 64, 96), Kernel: 3, Padding: m.r.IntN(3), NoBias: m.chance(2)})
-		if m.chance(4) {
-			x = m.tiles(x)
-		}
-		return x
-	},
-	"long": func(m *Model, x int) int {
-		if x != 0 {
-			return m.project(x, 9)
-		}
-		if m.Input = []int{3, 1 + m.r.IntN(4), m.pick(205, 230, 420, 850)}; m.chance(4) {
-			slices.Reverse(m.Input[1:])
-		}
-		if m.chance(3) {
-			return m.conv(m.project(x, 32), &nn.Conv2d{Out: 48, Kernel: 3, Padding: 1})
-		}
-		return m.conv(m.project(x, m.pick(3, 9)), m.window(m.pick(8, 11), 1))
-	},
-	"linear": func(m *Model, x int) int {
-		x = m.linear(m.linear(x, m.pick(1, 7, 50, 300)), m.pick(9, 64, 257, 300))
+	"conv":        convPart,
+	"narrow":      narrowPart,
+	"broad":       broadPart,
+	"groups":      groupsPart,
+	"depthwise":   depthwisePart,
+	"winograd":    winogradPart,
+	"long":        longPart,
+	"linear":      linearPart,
+	"batchnorm":   batchNormPart,
+	"layernorm":   layerNormPart,
+	"maxpool":     maxPoolPart,
+	"avgpool":     avgPoolPart,
+	"adaptive":    adaptivePart,
+	"activations": activationsPart,
+	"dropout":     dropoutPart,
+	"join":        joinPart,
+	"strided":     stridedPart,
+	"reshape":     reshapePart,
+	"residual":    residualPart,
+	"excite":      excitePart,
+	"twice":       twicePart,
+}
+
+// convPart is a convolution with any window.
+func convPart(m *Model, x int) int {
+	if !m.chance(4) {
+		x = m.project(x, m.width())
+	}
+	return m.conv(x, m.window(m.width(), 1))
+}
+
+// narrowPart has convolutions of fewer than 8 channels, for which the CPU has a layout of its own.
+func narrowPart(m *Model, x int) int {
+	for range 1 + m.r.IntN(3) {
+		l := m.window(1+m.r.IntN(7), 1)
+		l.Dilation = 1
+		x = m.conv(x, l)
 		if m.chance(2) {
-			x = m.apply("ReLU", m.norm(x))
+			x = m.tilingPool(x)
 		}
-		return m.reshape(m.linear(x, 60), 3, 4, 5)
-	},
-	"batchnorm": func(m *Model, x int) int {
-		if x = m.norm(m.project(x, m.pick(m.width(), m.width(), 300))); m.chance(2) {
+	}
+	return x
+}
+
+// broadPart is a convolution with hundreds of channels.
+func broadPart(m *Model, x int) int {
+	x = m.project(x, m.pick(129, 256, 300))
+	return m.conv(x, &nn.Conv2d{Out: m.pick(7, 65, 257, 300), Kernel: m.pick(1, 1, 2), Stride: m.pick(1, 2)})
+}
+
+func groupsPart(m *Model, x int) int {
+	groups := m.pick(2, 3, 4, 6)
+	x = m.project(x, groups*m.pick(1, 3, 4, 8, 16, 24))
+	return m.conv(x, m.window(groups*m.pick(1, 5, 8, 16, 24, 40), groups))
+}
+
+func depthwisePart(m *Model, x int) int {
+	channels := m.pick(3, 13, 32, 40, 48, 96)
+	x = m.project(x, channels)
+	return m.conv(x, m.window(channels*m.pick(1, 1, 2), channels))
+}
+
+// winogradPart is a 3×3 convolution with enough channels for Winograd's method.
+func winogradPart(m *Model, x int) int {
+	if x == 0 {
+		m.Input = []int{3, 5 + m.r.IntN(14), 5 + m.r.IntN(14)}
+	}
+	x = m.project(x, m.pick(32, 48, 64, 80))
+	x = m.conv(x, &nn.Conv2d{Out: m.pick(32, 48, 64, 96), Kernel: 3, Padding: m.r.IntN(3), NoBias: m.chance(2)})
+	if m.chance(4) {
+		x = m.tilingPool(x)
+	}
+	return x
+}
+
+// longPart, if it comes first, convolves images with one side of hundreds of pixels.
+func longPart(m *Model, x int) int {
+	if x != 0 {
+		return m.project(x, 9)
+	}
+	m.Input = []int{3, 1 + m.r.IntN(4), m.pick(205, 230, 420, 850)}
+	if m.chance(4) {
+		slices.Reverse(m.Input[1:])
+	}
+	if m.chance(3) {
+		return m.conv(m.project(x, 32), &nn.Conv2d{Out: 48, Kernel: 3, Padding: 1})
+	}
+	x = m.project(x, m.pick(3, 9))
+	return m.conv(x, m.window(m.pick(8, 11), 1))
+}
+
+func linearPart(m *Model, x int) int {
+	x = m.linear(x, m.pick(1, 7, 50, 300))
+	x = m.linear(x, m.pick(9, 64, 257, 300))
+	if m.chance(2) {
+		x = m.apply("ReLU", m.norm(x))
+	}
+	return m.reshape(m.linear(x, 60), 3, 4, 5)
+}
+
+func batchNormPart(m *Model, x int) int {
+	x = m.project(x, m.pick(m.width(), m.width(), 300))
+	x = m.norm(x)
+	if m.chance(2) {
+		x = m.apply("ReLU", x)
+	}
+	return m.project(x, m.width())
+}
+
+func layerNormPart(m *Model, x int) int { return m.layerNorm(m.project(x, m.width()), m.r.IntN(2)) }
+
+func maxPoolPart(m *Model, x int) int { return m.anyPool("MaxPool", m.project(x, m.width())) }
+
+func avgPoolPart(m *Model, x int) int { return m.anyPool("AvgPool", m.project(x, m.width())) }
+
+func adaptivePart(m *Model, x int) int {
+	x = m.project(x, m.width())
+	return m.adaptive(x, 1+m.r.IntN(7), 1+m.r.IntN(7))
+}
+
+// activationsPart applies every activation, and keeps the results of a few.
+func activationsPart(m *Model, x int) int {
+	x = m.project(x, 1+m.width())
+	var all []int
+	for _, op := range []string{"ReLU", "GELU", "SiLU", "Sigmoid", "Tanh", "Softmax", "LogSoftmax"} {
+		all = append(all, m.apply(op, x))
+	}
+	m.r.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return m.concat(all[:1+m.r.IntN(4)]...)
+}
+
+// dropoutPart puts a layer norm before the dropout, since the gradient of its bias shows the mask.
+func dropoutPart(m *Model, x int) int {
+	x = m.project(x, 1+m.width())
+	x = m.apply("Dropout", m.layerNorm(x, 0))
+	return m.project(x, m.width())
+}
+
+// joinPart is a random graph of sums and products, in which a value may have any number of readers.
+func joinPart(m *Model, x int) int {
+	channels := m.width()
+	values := []int{m.project(x, channels), m.project(x, channels)}
+	some := func() int { return values[m.r.IntN(len(values))] }
+	for range 6 {
+		var next int
+		switch m.r.IntN(4) {
+		case 0:
+			next = m.apply("Add", some(), some())
+		case 1:
+			next = m.apply("Add", len(m.Steps), some()) // the latest value
+		case 2:
+			next = m.apply("Mul", some(), m.apply("Tanh", some()))
+		case 3:
+			next = m.project(some(), channels)
+		}
+		values = append(values, next)
+	}
+	return m.concat(values[len(values)-1], x, some())
+}
+
+// stridedPart has a strided convolution whose input gradient is added to another, which is still needed afterwards.
+func stridedPart(m *Model, x int) int {
+	if x == 0 && !m.chance(4) {
+		m.Input = []int{2, 3, m.pick(620, 631)}
+	}
+	channels := m.pick(3, 8, 17)
+	other := m.project(x, channels)
+	x = m.project(x, channels)
+	y := m.conv(x, &nn.Conv2d{Out: channels + 8, Kernel: m.pick(1, 2, 3), Stride: m.pick(2, 3), Padding: m.r.IntN(2)})
+	sum := m.apply("Add", x, other)
+	return m.concat(y, m.adaptive(sum, m.shape(y)[1], m.shape(y)[2]))
+}
+
+func reshapePart(m *Model, x int) int {
+	x = m.project(x, 1+m.width())
+	s := m.shape(x)
+	x = m.apply("Softmax", m.reshape(x, s[0]*s[1], s[2]))
+	return m.reshape(x, s[2], s[0], s[1])
+}
+
+// residualPart is one or two of ResNet's basic blocks.
+func residualPart(m *Model, x int) int {
+	x = m.project(x, m.pick(5, 12, 32, 48, 64))
+	for range 1 + m.r.IntN(2) {
+		channels := m.shape(x)[0]
+		stride := m.pick(1, 1, 2)
+		y := m.conv(x, &nn.Conv2d{Out: channels, Kernel: 3, Stride: stride, Padding: 1, NoBias: true})
+		y = m.apply("ReLU", m.norm(y))
+		y = m.norm(m.conv(y, &nn.Conv2d{Out: channels, Kernel: 3, Padding: 1, NoBias: m.chance(2)}))
+
+		shortcut := x
+		if stride > 1 {
+			shortcut = m.norm(m.conv(x, &nn.Conv2d{Out: channels, Kernel: 1, Stride: stride, NoBias: true}))
+		}
+		x = m.apply("Add", y, shortcut)
+		if !m.chance(4) {
 			x = m.apply("ReLU", x)
 		}
-		return m.project(x, m.width())
-	},
-	"layernorm": func(m *Model, x int) int { return m.layerNorm(m.project(x, m.width()), m.r.IntN(2)) },
-	"maxpool":   func(m *Model, x int) int { return m.anyPool("MaxPool", m.project(x, m.width())) },
-	"avgpool":   func(m *Model, x int) int { return m.anyPool("AvgPool", m.project(x, m.width())) },
-	"adaptive": func(m *Model, x int) int {
-		return m.adaptive(m.project(x, m.width()), 1+m.r.IntN(7), 1+m.r.IntN(7))
-	},
-	"activations": func(m *Model, x int) int {
-		x = m.project(x, 1+m.width())
-		var all []int
-		for _, op := range []string{"ReLU", "GELU", "SiLU", "Sigmoid", "Tanh", "Softmax", "LogSoftmax"} {
-			all = append(all, m.apply(op, x))
-		}
-		m.r.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-		return m.concat(all[:1+m.r.IntN(4)]...)
-	},
-	"dropout": func(m *Model, x int) int { // the gradient of the norm's bias shows the mask
-		return m.project(m.apply("Dropout", m.layerNorm(m.project(x, 1+m.width()), 0)), m.width())
-	},
-	"join": func(m *Model, x int) int {
-		c := m.width()
-		values := []int{m.project(x, c), m.project(x, c)}
-		some := func() int { return values[m.r.IntN(len(values))] }
-		for range 6 {
-			values = append(values, []func() int{
-				func() int { return m.apply("Add", some(), some()) }, func() int { return m.apply("Add", len(m.Steps), some()) },
-				func() int { return m.apply("Mul", some(), m.apply("Tanh", some())) }, func() int { return m.project(some(), c) },
-			}[m.r.IntN(4)]())
-		}
-		return m.concat(values[len(values)-1], x, some())
-	},
-	"strided": func(m *Model, x int) int { // the gradient that the convolution adds to is still needed afterwards
-		if x == 0 && !m.chance(4) {
-			m.Input = []int{2, 3, m.pick(620, 631)}
-		}
-		c := m.pick(3, 8, 17)
-		other, x := m.project(x, c), m.project(x, c)
-		y := m.conv(x, &nn.Conv2d{Out: c + 8, Kernel: m.pick(1, 2, 3), Stride: m.pick(2, 3), Padding: m.r.IntN(2)})
-		return m.concat(y, m.adaptive(m.apply("Add", x, other), m.shape(y)[1], m.shape(y)[2]))
-	},
-	"reshape": func(m *Model, x int) int {
-		x = m.project(x, 1+m.width())
-		s := m.shape(x)
-		return m.reshape(m.apply("Softmax", m.reshape(x, s[0]*s[1], s[2])), s[2], s[0], s[1])
-	},
-	"residual": func(m *Model, x int) int {
-		x = m.project(x, m.pick(5, 12, 32, 48, 64))
-		for range 1 + m.r.IntN(2) {
-			c, stride, short := m.shape(x)[0], m.pick(1, 1, 2), x
-			y := m.apply("ReLU", m.norm(m.conv(x, &nn.Conv2d{Out: c, Kernel: 3, Stride: stride, Padding: 1, NoBias: true})))
-			y = m.norm(m.conv(y, &nn.Conv2d{Out: c, Kernel: 3, Padding: 1, NoBias: m.chance(2)}))
-			if stride > 1 {
-				short = m.norm(m.conv(x, &nn.Conv2d{Out: c, Kernel: 1, Stride: stride, NoBias: true}))
-			}
-			if x = m.apply("Add", y, short); !m.chance(4) {
-				x = m.apply("ReLU", x)
-			}
-		}
-		return x
-	},
-	"excite": func(m *Model, x int) int {
-		x = m.apply("SiLU", m.project(x, m.width()))
-		gate := m.project(m.apply("ReLU", m.project(m.adaptive(x, 1, 1), m.width())), m.shape(x)[0])
-		return m.apply("Add", m.apply("Mul", x, m.apply("Sigmoid", gate)), gate)
-	},
-	"twice": func(m *Model, x int) int {
-		c := m.pick(4, 12, 32, 64)
-		x = m.project(x, c)
-		l := &nn.Conv2d{Out: c, Kernel: 3, Padding: 1, Groups: m.pick(1, 1, 2, c)}
-		first := m.norm(m.conv(x, l))
-		norm := m.Layers[len(m.Layers)-1]
-		second := m.layer("BatchNorm", norm, m.conv(m.apply("Tanh", x), l), m.shape(x)...)
-		return m.conv(m.anyPool("AvgPool", m.apply("Add", first, second)), l)
-	},
+	}
+	return x
+}
+
+// excitePart is a squeeze-and-excitation block, which broadcasts one pixel over images.
+func excitePart(m *Model, x int) int {
+	x = m.apply("SiLU", m.project(x, m.width()))
+	squeezed := m.project(m.adaptive(x, 1, 1), m.width())
+	gate := m.project(m.apply("ReLU", squeezed), m.shape(x)[0])
+	gated := m.apply("Mul", x, m.apply("Sigmoid", gate))
+	return m.apply("Add", gated, gate)
+}
+
+// twicePart applies one convolution three times, and one batch norm twice.
+func twicePart(m *Model, x int) int {
+	channels := m.pick(4, 12, 32, 64)
+	x = m.project(x, channels)
+	conv := &nn.Conv2d{Out: channels, Kernel: 3, Padding: 1, Groups: m.pick(1, 1, 2, channels)}
+	first := m.norm(m.conv(x, conv))
+	norm := m.Layers[len(m.Layers)-1]
+	second := m.layer("BatchNorm", norm, m.conv(m.apply("Tanh", x), conv), m.shape(x)...)
+	sum := m.apply("Add", first, second)
+	return m.conv(m.anyPool("AvgPool", sum), conv)
 }
 
 // Names returns the names of the parts, in order.
 func Names() []string { return slices.Sorted(maps.Keys(Parts)) }
 
-// Mixed draws a model of a few parts, and avoids some.
+// Mixed draws a model of two parts. Neither is among avoid, or is one that needs large images.
 func Mixed(seed uint64, avoid ...string) *Model {
-	names := slices.DeleteFunc(Names(), func(name string) bool { return name == "long" || name == "strided" || slices.Contains(avoid, name) })
+	names := slices.DeleteFunc(Names(), func(name string) bool {
+		return name == "long" || name == "strided" || slices.Contains(avoid, name)
+	})
 	r := mix.Rand(seed, "parts")
 	return New(seed, names[seed%uint64(len(names))], names[r.IntN(len(names))])
 }
@@ -178,14 +267,22 @@ func (m *Model) Freeze(n int, only string) *Model {
 	return m
 }
 
+// width draws a count of channels, often next to a multiple of the vector width.
 func (m *Model) width() int { return m.pick(1, 2, 3, 7, 8, 9, 16, 17, 24, 31, 40, 50) }
 
+// project applies a new 1×1 convolution.
 func (m *Model) project(x, channels int) int { return m.conv(x, &nn.Conv2d{Out: channels, Kernel: 1}) }
 
+// window draws a convolution, for conv to complete.
 func (m *Model) window(out, groups int) *nn.Conv2d {
 	return &nn.Conv2d{
-		Out: out, Kernel: m.pick(1, 2, 3, 3, 4, 5), Stride: m.pick(1, 1, 2, 2, 3, 5), Padding: m.pick(0, 0, 1, 1, 2, 4),
-		Dilation: m.pick(1, 1, 2, 3), Groups: groups, NoBias: m.chance(3),
+		Out:      out,
+		Kernel:   m.pick(1, 2, 3, 3, 4, 5),
+		Stride:   m.pick(1, 1, 2, 2, 3, 5),
+		Padding:  m.pick(0, 0, 1, 1, 2, 4),
+		Dilation: m.pick(1, 1, 2, 3),
+		Groups:   groups,
+		NoBias:   m.chance(3),
 	}
 }
 
@@ -193,12 +290,13 @@ func (m *Model) layerNorm(x, firstAxis int) int {
 	return m.layer("LayerNorm", &nn.LayerNorm{Shape: m.shape(x)[firstAxis:], Eps: 1e-5}, x, m.shape(x)...)
 }
 
-// tiles is a max pool whose windows lie side by side.
-func (m *Model) tiles(x int) int {
+// tilingPool is a max pool whose windows lie side by side.
+func (m *Model) tilingPool(x int) int {
 	size := min(m.pick(2, 3), slices.Min(m.shape(x)[1:]))
 	return m.pool("MaxPool", x, nn.Pool{Size: size, Stride: size})
 }
 
+// anyPool applies a pool with a random window.
 func (m *Model) anyPool(op string, x int) int {
 	size := min(1+m.r.IntN(5), slices.Min(m.shape(x)[1:]))
 	return m.pool(op, x, nn.Pool{Size: size, Stride: 1 + m.r.IntN(3), Padding: m.r.IntN(size/2 + 1)})

@@ -17,9 +17,9 @@ import (
 type Step struct {
 	Op    string
 	In    []int
-	Layer int // its index, if Op is the name of a layer's type
-	Pool  nn.Pool
-	Shape []int // of the result
+	Layer int     // its index in Model.Layers, if Op is the name of a layer's type
+	Pool  nn.Pool // if Op is MaxPool or AvgPool
+	Shape []int   // of the result
 }
 
 // Dropped is the share of elements that each dropout zeroes.
@@ -44,7 +44,9 @@ func New(seed uint64, parts ...string) *Model {
 	for _, name := range parts {
 		x = Parts[name](m, x)
 	}
-	if m.Loss = nn.Loss(m.pick(0, 1, 2, 2)); m.Loss == nn.MSE {
+
+	m.Loss = nn.Loss(m.pick(int(nn.CrossEntropy), int(nn.NLL), int(nn.MSE), int(nn.MSE)))
+	if m.Loss == nn.MSE {
 		return m
 	}
 	x = m.linear(x, 2+m.r.IntN(20))
@@ -57,10 +59,16 @@ func New(seed uint64, parts ...string) *Model {
 	return m
 }
 
+// unary has the operations that take one value and no settings.
 var unary = map[string]func(nn.Value) nn.Value{
-	"ReLU": nn.Value.ReLU, "GELU": nn.Value.GELU, "SiLU": nn.Value.SiLU, "Sigmoid": nn.Value.Sigmoid, "Tanh": nn.Value.Tanh,
-	"Softmax": nn.Value.Softmax, "LogSoftmax": nn.Value.LogSoftmax,
-	"Dropout": func(x nn.Value) nn.Value { return x.Dropout(Dropped) },
+	"ReLU":       nn.Value.ReLU,
+	"GELU":       nn.Value.GELU,
+	"SiLU":       nn.Value.SiLU,
+	"Sigmoid":    nn.Value.Sigmoid,
+	"Tanh":       nn.Value.Tanh,
+	"Softmax":    nn.Value.Softmax,
+	"LogSoftmax": nn.Value.LogSoftmax,
+	"Dropout":    func(x nn.Value) nn.Value { return x.Dropout(Dropped) },
 }
 
 // Forward implements [nn.Module].
@@ -71,7 +79,8 @@ func (m *Model) Forward(x nn.Value) nn.Value {
 		for _, i := range s.In {
 			in = append(in, values[i])
 		}
-		switch x = in[0]; s.Op {
+		x = in[0]
+		switch s.Op {
 		case "Conv2d", "Linear", "BatchNorm", "LayerNorm":
 			x = m.Layers[s.Layer].Forward(x)
 		case "MaxPool":
@@ -116,7 +125,11 @@ func (m *Model) Net() *nn.Net {
 
 // Config returns the settings of a plan that trains the model.
 func (m *Model) Config(maxBatch, threads int) nn.TrainingConfig {
-	return nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: maxBatch, Threads: threads}, Loss: m.Loss, LabelSmoothing: m.LabelSmoothing}
+	return nn.TrainingConfig{
+		PlanConfig:     nn.PlanConfig{MaxBatch: maxBatch, Threads: threads},
+		Loss:           m.Loss,
+		LabelSmoothing: m.LabelSmoothing,
+	}
 }
 
 // OutputSize returns the elements in one row of output.
@@ -127,7 +140,8 @@ func (m *Model) Batch(lo, hi int) nn.Batch {
 	var b nn.Batch
 	for row := lo; row < hi; row++ {
 		r := mix.Rand(uint64(row), "row")
-		b.Labels, b.Keys = append(b.Labels, r.IntN(m.OutputSize())), append(b.Keys, r.Uint64())
+		b.Labels = append(b.Labels, r.IntN(m.OutputSize()))
+		b.Keys = append(b.Keys, r.Uint64())
 		for range graph.Size(m.Input) {
 			b.Input = append(b.Input, float32(r.NormFloat64()))
 		}
@@ -138,6 +152,9 @@ func (m *Model) Batch(lo, hi int) nn.Batch {
 	return b
 }
 
+// The methods below build the model. They take and return values by their numbers, as in [Step].
+
+// pick returns one of the choices at random.
 func (m *Model) pick(choices ...int) int { return choices[m.r.IntN(len(choices))] }
 
 // chance is true once in n times.
@@ -150,6 +167,7 @@ func (m *Model) shape(x int) []int {
 	return m.Steps[x-1].Shape
 }
 
+// add appends a step, and returns its value.
 func (m *Model) add(s Step) int {
 	m.Steps = append(m.Steps, s)
 	return len(m.Steps)
@@ -175,17 +193,26 @@ func (m *Model) layer(op string, l nn.Module, x int, shape ...int) int {
 // conv completes a convolution so that it fits x, and applies it.
 func (m *Model) conv(x int, l *nn.Conv2d) int {
 	in := m.shape(x)
-	l.In, l.Stride, l.Dilation, l.Groups = in[0], max(l.Stride, 1), max(l.Dilation, 1), max(l.Groups, 1)
-	l.Padding = max(l.Padding, ((l.Kernel-1)*l.Dilation+2-min(in[1], in[2]))/2)
+	l.In = in[0]
+	l.Stride = max(l.Stride, 1)
+	l.Dilation = max(l.Dilation, 1)
+	l.Groups = max(l.Groups, 1)
+
+	// Pad an image that is smaller than the dilated window.
+	reach := (l.Kernel-1)*l.Dilation + 1
+	l.Padding = max(l.Padding, (reach-min(in[1], in[2])+1)/2)
+
 	w := graph.Window{Size: l.Kernel, Stride: l.Stride, Padding: l.Padding, Dilation: l.Dilation}
 	return m.layer("Conv2d", l, x, l.Out, w.Count(in[1]), w.Count(in[2]))
 }
 
+// linear flattens x, and applies a new linear layer.
 func (m *Model) linear(x, out int) int {
 	in := graph.Size(m.shape(x))
 	return m.layer("Linear", &nn.Linear{In: in, Out: out, NoBias: m.chance(4)}, m.reshape(x, in), out)
 }
 
+// norm applies a new batch norm.
 func (m *Model) norm(x int) int {
 	l := &nn.BatchNorm{Channels: m.shape(x)[0], Eps: 1e-5, Momentum: 0.1}
 	if m.chance(4) {
@@ -195,6 +222,7 @@ func (m *Model) norm(x int) int {
 }
 
 func (m *Model) pool(op string, x int, p nn.Pool) int {
-	in, w := m.shape(x), graph.Window{Size: p.Size, Stride: p.Stride, Padding: p.Padding, Dilation: 1}
+	in := m.shape(x)
+	w := graph.Window{Size: p.Size, Stride: p.Stride, Padding: p.Padding, Dilation: 1}
 	return m.add(Step{Op: op, In: []int{x}, Pool: p, Shape: []int{in[0], w.Count(in[1]), w.Count(in[2])}})
 }
