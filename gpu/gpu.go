@@ -9,7 +9,8 @@
 //   - GAGGLE_GPU_PLUGIN is the plugin's file, if that is not where go-xla's installer puts it.
 //   - GAGGLE_GPU_SHARE is the share of the GPU's memory that this process may take, above 0 and up to 1.
 //   - CUDA_VISIBLE_DEVICES chooses and numbers the GPUs.
-//   - NVIDIA_TF32_OVERRIDE=0, with XLA_FLAGS=--xla_gpu_enable_triton_gemm=false, keeps convolutions from rounding to TF32.
+//   - NVIDIA_TF32_OVERRIDE=0, with XLA_FLAGS=--xla_gpu_enable_triton_gemm=false, keeps convolutions from rounding
+//     to TF32.
 package gpu
 
 import (
@@ -48,12 +49,14 @@ func Open(number int) (nn.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	// Given a path, go-xla neither searches nor installs. Its tf32 concerns only matrix products: with those in float32
 	// and convolutions in TF32, the precision is PyTorch's default.
 	backend, err := xla.NewWithOptions(plugin+",tf32=false", options)
-	if err != nil && strings.Contains(err.Error(), "No visible GPU devices") { // as in a job that was given none of its host's
-		return nil, fmt.Errorf("%w: NVIDIA's driver shows XLA none (nvidia-smi should list one)", ErrNoGPU)
-	} else if err != nil {
+	if err != nil {
+		if strings.Contains(err.Error(), "No visible GPU devices") { // as in a job that was given none of its host's
+			return nil, fmt.Errorf("%w: NVIDIA's driver shows XLA none (nvidia-smi should list one)", ErrNoGPU)
+		}
 		return nil, fmt.Errorf("opening cuda:%d with %s: %w", number, plugin, err)
 	}
 	if n := backend.NumDevices(); n != 1 {
@@ -63,8 +66,8 @@ func Open(number int) (nn.Device, error) {
 	return lower.NewDevice(backend, fmt.Sprint("cuda:", number)), nil
 }
 
-// choose returns the number of a GPU among so many.
-func choose(number, count int) (_ int, err error) {
+// choose resolves ByRank, and checks a GPU's number against the count of those visible.
+func choose(number, count int) (int, error) {
 	if count == 0 {
 		if list, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
 			return 0, fmt.Errorf("%w: CUDA_VISIBLE_DEVICES is %q", ErrNoGPU, list)
@@ -72,18 +75,23 @@ func choose(number, count int) (_ int, err error) {
 		return 0, fmt.Errorf("%w: NVIDIA's driver shows none in /dev (nvidia-smi should list one)", ErrNoGPU)
 	}
 	if number == ByRank {
-		number, err = localRank()
-		number %= count
+		rank, err := localRank()
+		if err != nil {
+			return 0, err
+		}
+		number = rank % count
 	}
 	if number < 0 || number >= count {
 		return 0, fmt.Errorf("there is no GPU %d: this machine shows %d, numbered from 0", number, count)
 	}
-	return number, err
+	return number, nil
 }
 
-// rankVariables has the launchers in the order that package dist asks them, which is from the innermost.
+// rankVariables hold a process's rank on its host, under torchrun or gaggle run, Open MPI, MPICH and Slurm.
+// The order is package dist's: a launcher comes before any that may have started it.
 var rankVariables = []string{"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}
 
+// localRank returns this process's rank on its host, or 0 if no launcher gave it one.
 func localRank() (int, error) {
 	for _, name := range rankVariables {
 		if text := os.Getenv(name); text != "" {
@@ -98,15 +106,20 @@ func localRank() (int, error) {
 }
 
 // clientOptions keeps XLA to one GPU, on which it takes memory as it needs it, up to this process's share.
-func clientOptions(number int) (_ pjrt.NamedValuesMap, err error) {
+func clientOptions(number int) (pjrt.NamedValuesMap, error) {
 	const usable = 0.9 // the rest is for the driver and the libraries, which XLA does not count
 	share := 1.0
 	if text := os.Getenv("GAGGLE_GPU_SHARE"); text != "" {
-		if share, err = strconv.ParseFloat(text, 64); err != nil || !(share > 0 && share <= 1) {
+		var err error
+		share, err = strconv.ParseFloat(text, 64)
+		if err != nil || !(share > 0 && share <= 1) {
 			return nil, fmt.Errorf("GAGGLE_GPU_SHARE: expected a number above 0 and up to 1, found %q", text)
 		}
 	}
 	return pjrt.NamedValuesMap{
-		"visible_devices": []int64{int64(number)}, "allocator": "bfc", "preallocate": false, "memory_fraction": float32(usable * share),
+		"visible_devices": []int64{int64(number)},
+		"allocator":       "bfc",
+		"preallocate":     false,
+		"memory_fraction": float32(usable * share),
 	}, nil
 }

@@ -18,11 +18,13 @@ type array struct {
 	buffer compute.Buffer // nil means zeros, which only an array of float32 may be when it is read
 }
 
+// array returns an array of zeros, which takes no memory until it is written or a program reads it.
 func (d *device) array(t dtypes.DType, dims ...int) *array {
 	return &array{device: d, shape: shapes.Make(t, dims...)}
 }
 
-// set frees the buffer that it replaces at once, since the garbage collector does not feel the device's memory fill.
+// set gives the array a buffer. It frees the old one at once, since the garbage collector cannot see that the device's
+// memory is filling up.
 func (a *array) set(b compute.Buffer) {
 	if old := a.take(); old != nil {
 		_ = old.Finalize() // a device that fails here fails its next use too
@@ -32,32 +34,35 @@ func (a *array) set(b compute.Buffer) {
 
 func (a *array) free() { a.set(nil) }
 
-// take makes the caller the owner of the buffer.
+// take empties the array, and returns its buffer, which the caller then owns.
 func (a *array) take() compute.Buffer {
 	b := a.buffer
 	a.buffer = nil
 	return b
 }
 
-// upload takes a slice with all of the array's elements.
+// upload copies src, a slice with all of the array's elements, to the device.
 func (a *array) upload(src any) error {
 	b, err := a.device.backend.BufferFromFlatData(0, src, a.shape)
-	if err == nil {
-		a.set(b)
+	if err != nil {
+		return a.device.wrapError(err)
 	}
-	return a.device.explain(err)
+	a.set(b)
+	return nil
 }
 
+// download copies the array to the start of dst.
 func (a *array) download(dst []float32) error {
-	if dst = dst[:a.shape.Size()]; a.buffer == nil {
+	dst = dst[:a.shape.Size()]
+	if a.buffer == nil {
 		clear(dst)
 		return nil
 	}
-	return a.device.explain(a.buffer.ToFlatData(dst))
+	return a.device.wrapError(a.buffer.ToFlatData(dst))
 }
 
-// explain names the device in a backend's error, and keeps that to one line.
-func (d *device) explain(err error) error {
+// wrapError names the device in a backend's error, and keeps that to one line.
+func (d *device) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -85,13 +90,15 @@ func (all arrays) free() {
 	}
 }
 
-// A padding lengthens slices with zeros, in memory that it reuses.
-type padding[T any] []T
+// A padBuffer lengthens slices with zeros, in memory that it reuses.
+type padBuffer[T any] []T
 
-func (p *padding[T]) extend(x []T, n int) []T {
+// extend returns x with zeros up to length n. The result is valid until the next call.
+func (p *padBuffer[T]) extend(x []T, n int) []T {
 	if len(x) == n {
 		return x
 	}
-	*p = append(append((*p)[:0], x...), make([]T, n-len(x))...)
+	*p = append((*p)[:0], x...)
+	*p = append(*p, make([]T, n-len(x))...)
 	return *p
 }

@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gomlx/compute"
@@ -10,101 +9,143 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// A norm holds what a batch norm found of each channel, for the rest of the program.
+// A norm holds what a batch norm computed for each channel, for the rest of the program.
 type norm struct {
-	mean, inverse *value // of the deviation
-	scale, shift  *value
-	share         *value // of one value in the statistics: 0 if the running ones were used, and nil if they always are
-	slope, offset *value // of the input's gradient
+	mean, invStd *value
+	scale, shift *value // the result is (x − mean) × scale + shift
+
+	// invCount is the weight of one value in the statistics. It is 0 for a batch so small that the running statistics
+	// were used, and nil for a frozen layer, which always uses them.
+	invCount *value
+
+	// The input's gradient is (grad − (x − mean) × slope − offset) × scale. batchNormSums sets these.
+	slope, offset *value
 }
 
+// newNorm returns a norm that uses the given statistics.
 func (l *lowering) newNorm(n *graph.Norm, mean, variance *value) *norm {
-	inverse := variance.plus(n.Eps).rsqrt()
-	return &norm{mean: mean, inverse: inverse, scale: l.weight(n.Scale).mul(inverse), shift: l.weight(n.Shift)}
+	invStd := variance.plus(n.Eps).rsqrt()
+	return &norm{mean: mean, invStd: invStd, scale: l.weight(n.Scale).mul(invStd), shift: l.weight(n.Shift)}
 }
 
+// runningNorm returns a norm that uses the running statistics.
 func (l *lowering) runningNorm(n *graph.Norm) *norm {
 	return l.newNorm(n, l.weight(n.Mean), l.weight(n.Var))
 }
 
-func (s *norm) centred(x *value) *value { return x.sub(s.mean.along(x, 1)) }
+func (s *norm) centred(x *value) *value { return x.sub(s.mean.broadcastLike(x, 1)) }
 
 func (s *norm) apply(x *value) *value {
-	return s.centred(x).mul(s.scale.along(x, 1)).add(s.shift.along(x, 1))
+	return s.centred(x).mul(s.scale.broadcastLike(x, 1)).add(s.shift.broadcastLike(x, 1))
 }
 
+// batchNorm is the forward pass in training. Unless the layer is frozen, it also updates the running statistics.
 func (l *lowering) batchNorm(n *graph.Node, x *value) *value {
 	if n.Fixed {
 		l.norms[n] = l.runningNorm(n.Norm)
 		return l.norms[n].apply(x)
 	}
+
+	// With fewer than two values a channel has no variance, so the running statistics are used, and left alone.
 	mean, variance, count := l.moments(x)
-	enough := count.pair(compute.Function.GreaterOrEqual, l.number(2))
-	// update moves a running statistic, and returns the one to normalise by.
+	enough := count.binary(compute.Function.GreaterOrEqual, l.scalar(2))
+
+	// update moves a running statistic towards the unbiased estimate, and returns the statistic to normalise by.
 	update := func(p *graph.Param, biased, unbiased *value) *value {
 		running, rate := l.weight(p), n.Norm.Momentum
-		l.write(l.weights[p], enough.choose(running.times(1-rate).add(unbiased.times(rate)), running))
-		return enough.choose(biased, running)
+		moved := running.times(1 - rate).add(unbiased.times(rate))
+		l.write(l.weights[p], enough.where(moved, running))
+		return enough.where(biased, running)
 	}
-	s := l.newNorm(n.Norm, update(n.Norm.Mean, mean, mean), update(n.Norm.Var, variance, variance.mul(count.div(count.plus(-1)))))
-	s.share, l.norms[n] = l.number(1).div(count).only(enough), s
-	return l.realRows(s.apply(x)) // the others are not bounded by these statistics, and could overflow in later layers
+	usedMean := update(n.Norm.Mean, mean, mean)
+	unbiasedVariance := variance.mul(count.div(count.plus(-1)))
+	usedVariance := update(n.Norm.Var, variance, unbiasedVariance)
+
+	s := l.newNorm(n.Norm, usedMean, usedVariance)
+	s.invCount = l.scalar(1).div(count).masked(enough)
+	l.norms[n] = s
+
+	// Rows of padding are not bounded by these statistics, and could overflow in later layers.
+	return l.zeroPadding(s.apply(x))
 }
 
 // moments returns each channel's mean and variance over the real rows, and the count of its values.
 // It makes one pass, over differences from the first pixel, which lose little to cancellation.
 func (l *lowering) moments(x *value) (mean, variance, count *value) {
-	pixel := slices.Repeat([]int{1}, x.shape.Rank())
-	pixel[1] = x.dim(1)
-	origin := x.corner(pixel...).reshape(x.dim(1))
-	d := l.realRows(x.sub(origin.along(x, 1)))
-	count = l.read(l.plan.rows).times(float64(graph.Size(x.dims()[2:]))).along(origin)
+	channels := x.dim(1)
+	onePixel := slices.Repeat([]int{1}, x.shape.Rank())
+	onePixel[1] = channels
+	origin := x.crop(onePixel...).reshape(channels)
+	diffs := l.zeroPadding(x.sub(origin.broadcastLike(x, 1)))
+
+	pixels := graph.Size(x.dims()[2:])
+	count = l.read(l.plan.rows).times(float64(pixels)).broadcastLike(origin)
 	divisor := count.atLeast(1)
-	offset := channelSums(d).div(divisor)
-	mean, variance = origin.add(offset), channelSums(d.square()).div(divisor).sub(offset.square()).atLeast(0)
+
+	meanDiff := channelSums(diffs).div(divisor)
+	mean = origin.add(meanDiff)
+	meanSquare := channelSums(diffs.square()).div(divisor)
+	variance = meanSquare.sub(meanDiff.square()).atLeast(0)
 	if !l.plan.SyncNorm {
 		return mean, variance, count
 	}
-	all := l.overRanks(poolMoments, mean, variance, count)
+
+	all := l.combineRanks(poolMoments, mean, variance, count)
 	return all[0], all[1], all[2]
 }
+
+// A combiner replaces one rank's numbers, x, with those of all ranks. It is given a function that sums over them.
+type combiner func(sum func([]float64) error, x []float64) error
 
 // poolMoments turns one rank's means, variances and counts into those of all ranks.
 func poolMoments(sum func([]float64) error, x []float64) error {
 	n := len(x) / 3
 	means, variances, counts := x[:n], x[n:2*n], x[2*n:]
+
+	// Sums and sums of squares can be added over ranks, as means and variances cannot.
 	for i, count := range counts {
-		means[i], variances[i] = count*means[i], count*(variances[i]+means[i]*means[i])
+		mean := means[i]
+		means[i] = count * mean
+		variances[i] = count * (variances[i] + mean*mean)
 	}
-	err := sum(x)
+	if err := sum(x); err != nil {
+		return err
+	}
 	for i, count := range counts {
 		means[i] /= max(count, 1)
 		variances[i] = max(variances[i]/max(count, 1)-means[i]*means[i], 0)
 	}
-	return err
+	return nil
 }
 
 func plainSum(sum func([]float64) error, x []float64) error { return sum(x) }
 
-// overRanks brings vectors of one length to the host, end to end, where combine replaces them with those of all ranks.
-func (l *lowering) overRanks(combine func(sum func([]float64) error, x []float64) error, vectors ...*value) (combined []*value) {
-	n, ranks := vectors[0].dim(0), l.plan.Ranks
+// combineRanks ends the stage, and brings vectors of one length to the host, end to end. There combine replaces them
+// with those of all ranks, which it returns as values of the next stage.
+func (l *lowering) combineRanks(combine combiner, vectors ...*value) (combined []*value) {
+	n := vectors[0].dim(0)
 	var rows []*value
 	for _, v := range vectors {
 		rows = append(rows, v.reshape(1, n))
 	}
 	shared := l.array(dtypes.Float32, 1, len(vectors)*n)
-	narrow, wide := make([]float32, len(vectors)*n), make([]float64, len(vectors)*n)
 	l.write(shared, l.concat(rows))
+
+	ranks := l.plan.Ranks
+	float32s := make([]float32, len(vectors)*n)
+	float64s := make([]float64, len(vectors)*n)
 	l.onHost(func() error {
-		if err := shared.download(narrow); err != nil {
+		if err := shared.download(float32s); err != nil {
 			return err
 		}
-		convert(wide, narrow)
-		err := combine(ranks.Sum, wide)
-		convert(narrow, wide)
-		return cmp.Or(err, shared.upload(narrow))
+		convert(float64s, float32s)
+		if err := combine(ranks.Sum, float64s); err != nil {
+			return err
+		}
+		convert(float32s, float64s)
+		return shared.upload(float32s)
 	})
+
 	for i := range vectors {
 		combined = append(combined, l.read(shared).slice([]int{0, i * n}, []int{1, n}).reshape(n))
 	}
@@ -117,30 +158,37 @@ func convert[To, From float32 | float64 | int32 | int](dst []To, src []From) {
 	}
 }
 
-// batchNormSums returns the gradient from before any ReLU.
+// batchNormSums is the first half of the backward pass. It records the gradients of the layer's weight and bias, and
+// what batchNormInputGrad needs. It returns grad as taken back through any fused ReLU.
 func (l *lowering) batchNormSums(n *graph.Node, grad, x *value) *value {
 	s := l.norms[n.Of]
 	if n.Of.ReLU {
 		grad = reluGrad(grad, l.values[n.Of])
 	}
-	sums, products := channelSums(grad), channelSums(grad.mul(s.centred(x))).mul(s.inverse)
+	sums := channelSums(grad)
+	products := channelSums(grad.mul(s.centred(x))).mul(s.invStd)
 	l.addGradient(n.Bias, sums)
 	l.addGradient(n.Weight, products)
-	if s.share == nil {
+	if s.invCount == nil {
 		return grad
 	}
+
 	if l.plan.SyncNorm {
-		all := l.overRanks(plainSum, sums, products)
+		all := l.combineRanks(plainSum, sums, products)
 		sums, products = all[0], all[1]
 	}
-	s.slope, s.offset = products.mul(s.inverse).mul(s.share), sums.mul(s.share)
+	s.slope = products.mul(s.invStd).mul(s.invCount)
+	s.offset = sums.mul(s.invCount)
 	return grad
 }
 
+// batchNormInputGrad is the second half of the backward pass.
 func (l *lowering) batchNormInputGrad(of *graph.Node, grad, x *value) *value {
 	s := l.norms[of]
-	if s.share != nil {
-		grad = l.realRows(grad.sub(s.centred(x).mul(s.slope.along(x, 1))).sub(s.offset.along(x, 1)))
+	if s.invCount != nil {
+		throughVariance := s.centred(x).mul(s.slope.broadcastLike(x, 1))
+		throughMean := s.offset.broadcastLike(x, 1)
+		grad = l.zeroPadding(grad.sub(throughVariance).sub(throughMean))
 	}
-	return grad.mul(s.scale.along(x, 1))
+	return grad.mul(s.scale.broadcastLike(x, 1))
 }

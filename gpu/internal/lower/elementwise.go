@@ -9,59 +9,81 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-func sigmoid(x *value) *value { return x.each(compute.Function.Logistic) }
+func sigmoid(x *value) *value { return x.unary(compute.Function.Logistic) }
 
-func tanh(x *value) *value { return x.each(compute.Function.Tanh) }
+func tanh(x *value) *value { return x.unary(compute.Function.Tanh) }
 
-func oneMinus(x *value) *value { return x.b.number(1).sub(x) }
+func oneMinus(x *value) *value { return x.b.scalar(1).sub(x) }
 
-// normalBelow is the chance that a standard normal is below x.
-func normalBelow(x *value) *value {
-	return x.times(1 / math.Sqrt2).each(compute.Function.Erf).plus(1).times(0.5)
+// normalCDF is the probability that a standard normal is below x.
+func normalCDF(x *value) *value {
+	return x.times(1 / math.Sqrt2).unary(compute.Function.Erf).plus(1).times(0.5)
 }
 
-var activations = map[graph.Op]struct{ value, slope func(x *value) *value }{
+// activations has each function but ReLU, with its derivative. Both take the function's input.
+var activations = map[graph.Op]struct{ value, derivative func(x *value) *value }{
 	graph.GELU: {
-		func(x *value) *value { return x.mul(normalBelow(x)) },
-		func(x *value) *value {
-			return normalBelow(x).add(x.mul(x.square().times(-0.5).exp()).times(1 / (math.Sqrt2 * math.SqrtPi)))
+		value: func(x *value) *value { return x.mul(normalCDF(x)) },
+		derivative: func(x *value) *value {
+			scaled := x.mul(x.square().times(-0.5).exp()).times(1 / (math.Sqrt2 * math.SqrtPi)) // x times the density
+			return normalCDF(x).add(scaled)
 		},
 	},
 	graph.SiLU: {
-		func(x *value) *value { return x.mul(sigmoid(x)) },
-		func(x *value) *value { s := sigmoid(x); return s.mul(x.mul(oneMinus(s)).plus(1)) },
+		value: func(x *value) *value { return x.mul(sigmoid(x)) },
+		derivative: func(x *value) *value {
+			s := sigmoid(x)
+			return s.mul(x.mul(oneMinus(s)).plus(1))
+		},
 	},
-	graph.Sigmoid: {sigmoid, func(x *value) *value { s := sigmoid(x); return s.mul(oneMinus(s)) }},
-	graph.Tanh:    {tanh, func(x *value) *value { return oneMinus(tanh(x).square()) }},
+	graph.Sigmoid: {
+		value: sigmoid,
+		derivative: func(x *value) *value {
+			s := sigmoid(x)
+			return s.mul(oneMinus(s))
+		},
+	},
+	graph.Tanh: {
+		value:      tanh,
+		derivative: func(x *value) *value { return oneMinus(tanh(x).square()) },
+	},
 }
 
 // reluGrad passes the gradient where the result y is positive or NaN.
 func reluGrad(grad, y *value) *value {
-	zero := y.b.number(0)
-	return y.pair(compute.Function.LessOrEqual, zero).choose(zero.along(grad), grad)
+	zero := y.b.scalar(0)
+	return y.binary(compute.Function.LessOrEqual, zero).where(zero.broadcastLike(grad), grad)
 }
 
-// dropout draws the very mask that the CPU does, from each row's key, the layer, and the index in the row.
+// dropout draws the same mask as the CPU does. It hashes each row's key, the node's Span, and the index in the row.
 func (l *lowering) dropout(n *graph.Node, x *value) *value {
 	if n.Amount == 1 {
-		return l.number(0).along(x)
+		return l.scalar(0).broadcastLike(x)
 	}
 	dims := []int{l.maxRows, graph.Size(n.Shape)}
-	keys := hash(hash(l.read(l.plan.keys)).pair(compute.Function.BitwiseXor, l.word(uint64(n.Span))))
-	draws := hash(keys.spread(dims, 0).add(l.indices(dtypes.Uint64, dims[1]).spread(dims, 1)))
-	kept := shifted(draws, 32).pair(compute.Function.GreaterOrEqual, l.word(uint64(n.Amount*(1<<32))))
-	return x.times(1 / (1 - n.Amount)).only(kept.reshape(x.dims()...))
+
+	// This is mix.Key(key, Span), for each row.
+	keys := hash(l.read(l.plan.keys))
+	keys = hash(keys.binary(compute.Function.BitwiseXor, l.scalarUint64(uint64(n.Span))))
+
+	indices := l.iota(dtypes.Uint64, dims[1])
+	draws := hash(keys.broadcast(dims, 0).add(indices.broadcast(dims, 1)))
+	threshold := l.scalarUint64(uint64(n.Amount * (1 << 32)))
+	kept := shiftRight(draws, 32).binary(compute.Function.GreaterOrEqual, threshold)
+	return x.times(1 / (1 - n.Amount)).masked(kept.reshape(x.dims()...))
 }
 
-// hash is mix.Hash.
+// hash is mix.Hash, of each element.
 func hash(x *value) *value {
-	fold := func(x *value, bits uint64) *value { return x.pair(compute.Function.BitwiseXor, shifted(x, bits)) }
-	x = x.add(x.b.word(0x9e3779b97f4a7c15))
-	x = fold(x, 30).mul(x.b.word(0xbf58476d1ce4e5b9))
-	x = fold(x, 27).mul(x.b.word(0x94d049bb133111eb))
-	return fold(x, 31)
+	xorShift := func(x *value, bits uint64) *value {
+		return x.binary(compute.Function.BitwiseXor, shiftRight(x, bits))
+	}
+	x = x.add(x.b.scalarUint64(0x9e3779b97f4a7c15))
+	x = xorShift(x, 30).mul(x.b.scalarUint64(0xbf58476d1ce4e5b9))
+	x = xorShift(x, 27).mul(x.b.scalarUint64(0x94d049bb133111eb))
+	return xorShift(x, 31)
 }
 
-func shifted(x *value, bits uint64) *value {
-	return x.pair(compute.Function.ShiftRightLogical, x.b.word(bits))
+func shiftRight(x *value, bits uint64) *value {
+	return x.binary(compute.Function.ShiftRightLogical, x.b.scalarUint64(bits))
 }

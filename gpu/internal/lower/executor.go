@@ -1,7 +1,8 @@
 // Package lower runs graphs on a backend of github.com/gomlx/compute: XLA on a GPU, or plain Go in tests.
 //
 // A backend compiles for fixed shapes, and slowly. So a plan is compiled once, for its largest batch, and fills a
-// smaller one with rows of zeros that count for nothing. Arrays keep PyTorch's layouts, and the backend picks its own.
+// smaller one with rows of zeros, the padding, which adds nothing to any loss, statistic or gradient.
+// Arrays keep PyTorch's layouts, and the backend picks its own.
 package lower
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
+// A device implements [executor.Device].
 type device struct {
 	backend compute.Backend
 	name    string
@@ -31,12 +33,17 @@ type model struct {
 	params  []*graph.Param
 	weights arrays
 
-	mu         sync.Mutex
+	mu         sync.Mutex // guards inferences
 	inferences map[inferenceKey]*inference
 }
 
 func (d *device) NewExecutor(params []*graph.Param) (executor.Executor, error) {
-	return &model{device: d, params: params, weights: d.arraysLike(params), inferences: map[inferenceKey]*inference{}}, nil
+	return &model{
+		device:     d,
+		params:     params,
+		weights:    d.arraysLike(params),
+		inferences: map[inferenceKey]*inference{},
+	}, nil
 }
 
 func (m *model) Read(p *graph.Param, dst []float32) error { return m.weights[p].download(dst) }

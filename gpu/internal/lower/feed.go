@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"cmp"
 	"sync"
 
 	"github.com/gomlx/compute/dtypes"
@@ -10,26 +9,34 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// A feed brings batches for training to the device.
+// A feed uploads batches for training, padded to the largest batch.
 type feed struct {
-	input, rows, total    *array
+	input                 *array
+	rows, total           *array // scalars: the real rows of this batch, and of the whole step
 	labels, targets, keys *array // each is nil unless the program reads it
 
-	next     *array
-	nextFrom []float32 // what next holds; nil if nothing
+	next     *array    // the prefetched input
+	nextFrom []float32 // the slice that next came from; nil if it holds nothing
 
-	floats padding[float32]
-	words  padding[uint64]
-	ints   []int32
+	floatPad   padBuffer[float32]
+	keyPad     padBuffer[uint64]
+	hostLabels []int32
 }
 
+// newFeed returns a feed with the arrays that a program reads.
 func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 	dims := batchOf(maxRows, g.Nodes[0])
-	f := feed{input: d.array(dtypes.Float32, dims...), next: d.array(dtypes.Float32, dims...), rows: d.array(dtypes.Float32), total: d.array(dtypes.Float32)}
+	f := feed{
+		input: d.array(dtypes.Float32, dims...),
+		next:  d.array(dtypes.Float32, dims...),
+		rows:  d.array(dtypes.Float32),
+		total: d.array(dtypes.Float32),
+	}
 	for _, n := range g.Nodes {
 		switch n.Op {
 		case graph.CrossEntropy, graph.NLL:
-			f.labels, f.ints = d.array(dtypes.Int32, maxRows), make([]int32, maxRows)
+			f.labels = d.array(dtypes.Int32, maxRows)
+			f.hostLabels = make([]int32, maxRows)
 		case graph.MSE:
 			f.targets = d.array(dtypes.Float32, batchOf(maxRows, n)...)
 		case graph.Dropout:
@@ -39,30 +46,51 @@ func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 	return f
 }
 
-func (f *feed) load(b executor.Batch) (err error) {
-	if len(b.Input) > 0 && len(b.Input) == len(f.nextFrom) && &b.Input[0] == &f.nextFrom[0] {
-		f.input.set(f.next.take())
-	} else {
-		err = f.uploadPadded(f.input, b.Input)
+// load puts a batch on the device.
+func (f *feed) load(b executor.Batch) error {
+	if err := f.loadInput(b.Input); err != nil {
+		return err
 	}
-	f.nextFrom = nil
-	if f.targets != nil {
-		err = cmp.Or(err, f.uploadPadded(f.targets, b.Targets))
-	} else {
-		convert(f.ints, b.Labels)
-		err = cmp.Or(err, f.labels.upload(f.ints))
+	if err := f.loadTargets(b); err != nil {
+		return err
 	}
 	if f.keys != nil {
-		err = cmp.Or(err, f.keys.upload(f.words.extend(b.Keys, f.keys.shape.Size())))
+		if err := f.keys.upload(f.keyPad.extend(b.Keys, f.keys.shape.Size())); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, f.rows.upload([]float32{float32(b.Rows)}), f.total.upload([]float32{float32(max(b.Total, 1))}))
+	if err := f.rows.upload([]float32{float32(b.Rows)}); err != nil {
+		return err
+	}
+	return f.total.upload([]float32{float32(max(b.Total, 1))})
+}
+
+// loadInput uploads an input, unless it is the very slice that was prefetched.
+func (f *feed) loadInput(input []float32) error {
+	prefetched := len(input) > 0 && len(input) == len(f.nextFrom) && &input[0] == &f.nextFrom[0]
+	f.nextFrom = nil
+	if prefetched {
+		f.input.set(f.next.take())
+		return nil
+	}
+	return f.uploadPadded(f.input, input)
+}
+
+// loadTargets uploads a batch's targets or its labels, whichever the loss reads.
+func (f *feed) loadTargets(b executor.Batch) error {
+	if f.targets != nil {
+		return f.uploadPadded(f.targets, b.Targets)
+	}
+	convert(f.hostLabels, b.Labels)
+	return f.labels.upload(f.hostLabels)
 }
 
 func (f *feed) uploadPadded(a *array, x []float32) error {
-	return a.upload(f.floats.extend(x, a.shape.Size()))
+	return a.upload(f.floatPad.extend(x, a.shape.Size()))
 }
 
 // prefetch begins to upload the next batch's input. If that fails, load tries again, and reports it.
+// The caller must wait before it calls another of the feed's methods.
 func (f *feed) prefetch(input []float32) (wait func()) {
 	var uploading sync.WaitGroup
 	if len(input) > 0 && len(input) <= f.next.shape.Size() {

@@ -14,7 +14,7 @@ import (
 // An inference is a program that all plans with one key share, and that outlives them: a trainer makes a plan for each
 // validation, and a server one for each worker. They take turns to compute, and copy their batches meanwhile.
 type inference struct {
-	mu            sync.Mutex
+	mu            sync.Mutex // held for each run
 	program       program
 	input, output *array
 }
@@ -24,27 +24,41 @@ type inferenceKey struct {
 	maxRows int
 }
 
-func (m *model) compileInference(g *graph.Graph, maxRows int) (_ *inferencePlan, err error) {
+func (m *model) compileInference(g *graph.Graph, maxRows int) (*inferencePlan, error) {
+	shared, err := m.sharedInference(g, maxRows)
+	if err != nil {
+		return nil, err
+	}
+	return &inferencePlan{
+		shared:  shared,
+		input:   m.array(dtypes.Float32, batchOf(maxRows, g.Nodes[0])...),
+		output:  m.array(dtypes.Float32, batchOf(maxRows, g.Output)...),
+		results: make([]float32, shared.output.shape.Size()),
+		rowSize: graph.Size(g.Output.Shape),
+	}, nil
+}
+
+// sharedInference returns the inference for a graph and a largest batch, which it compiles on first use.
+func (m *model) sharedInference(g *graph.Graph, maxRows int) (*inference, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	key := inferenceKey{g, maxRows}
-	shared := m.inferences[key]
-	if shared == nil {
-		shared = &inference{input: m.array(dtypes.Float32, batchOf(maxRows, g.Nodes[0])...), output: m.array(dtypes.Float32, batchOf(maxRows, g.Output)...)}
-		shared.program, err = m.build(func(b *builder) {
-			l := &lowering{builder: b, weights: m.weights, input: shared.input, maxRows: maxRows}
-			l.lowerAll(g.Nodes)
-			b.write(shared.output, l.values[g.Output])
-		})
-		if err != nil {
-			return nil, err
-		}
-		m.inferences[key] = shared
+	if shared := m.inferences[key]; shared != nil {
+		return shared, nil
 	}
-	return &inferencePlan{
-		shared: shared, input: m.array(dtypes.Float32, batchOf(maxRows, g.Nodes[0])...), output: m.array(dtypes.Float32, batchOf(maxRows, g.Output)...),
-		results: make([]float32, shared.output.shape.Size()), rowSize: graph.Size(g.Output.Shape),
-	}, nil
+
+	input := m.array(dtypes.Float32, batchOf(maxRows, g.Nodes[0])...)
+	output := m.array(dtypes.Float32, batchOf(maxRows, g.Output)...)
+	compiled, err := m.build(func(b *builder) {
+		l := &lowering{builder: b, weights: m.weights, input: input, maxRows: maxRows}
+		l.lowerAll(g.Nodes)
+		b.write(output, l.values[g.Output])
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.inferences[key] = &inference{program: compiled, input: input, output: output}
+	return m.inferences[key], nil
 }
 
 // run moves the input's buffer to the program, and the program's result to the output.
@@ -58,12 +72,13 @@ func (s *inference) run(output, input *array) error {
 	return err
 }
 
+// An inferencePlan has arrays of its own, so it can upload and download while another plan computes.
 type inferencePlan struct {
 	shared        *inference
 	input, output *array
-	padding       padding[float32]
-	results       []float32
-	rowSize       int // of the output
+	padding       padBuffer[float32]
+	results       []float32 // the output on the host, with its rows of padding
+	rowSize       int       // of the output
 }
 
 func (p *inferencePlan) Run(b executor.Batch) (none executor.Totals, err error) {

@@ -15,7 +15,7 @@ type lowering struct {
 	weights arrays
 	input   *array
 	maxRows int
-	values  map[*graph.Node]*value
+	values  map[*graph.Node]*value // of the nodes lowered so far
 
 	// Only a program for training has these.
 	plan  *training
@@ -23,8 +23,11 @@ type lowering struct {
 	grads map[*graph.Param]*value
 }
 
+// lowerAll records the operations of each node, in order.
 func (l *lowering) lowerAll(nodes []*graph.Node) {
-	l.values, l.norms, l.grads = map[*graph.Node]*value{}, map[*graph.Node]*norm{}, map[*graph.Param]*value{}
+	l.values = map[*graph.Node]*value{}
+	l.norms = map[*graph.Node]*norm{}
+	l.grads = map[*graph.Param]*value{}
 	for _, n := range nodes {
 		var in []*value
 		for _, from := range n.In {
@@ -34,6 +37,7 @@ func (l *lowering) lowerAll(nodes []*graph.Node) {
 	}
 }
 
+// lower records one node, given the values of its inputs. It returns nil for a node that only adds to a gradient.
 func (l *lowering) lower(n *graph.Node, in []*value) *value {
 	switch n.Op {
 	case graph.Input:
@@ -44,16 +48,16 @@ func (l *lowering) lower(n *graph.Node, in []*value) *value {
 		return l.concat(in)
 	case graph.Slice:
 		starts := make([]int, 1+len(n.Shape))
-		starts[1] = n.Span
+		starts[1] = n.Span // the first channel
 		return in[0].slice(starts, l.dimsOf(n))
 	case graph.Conv:
-		return fused(n, l.conv(n, in[0]), in)
+		return applyFused(n, l.conv(n, in[0]), in)
 	case graph.ConvInputGrad:
-		return fused(n, l.convInputGrad(n.Of, in[0]), in)
+		return applyFused(n, l.convInputGrad(n.Of, in[0]), in)
 	case graph.ConvWeightGrad:
 		l.addGradient(n.Weight, l.convWeightGrad(n.Of, in[0], in[1]))
 	case graph.Linear:
-		return l.biased(n, in[0].dot(1, l.weight(n.Weight), 1))
+		return l.addBias(n, in[0].dot(1, l.weight(n.Weight), 1))
 	case graph.LinearInputGrad:
 		return in[0].dot(1, l.weight(n.Of.Weight), 0)
 	case graph.LinearWeightGrad:
@@ -61,7 +65,7 @@ func (l *lowering) lower(n *graph.Node, in []*value) *value {
 	case graph.BiasGrad:
 		l.addGradient(n.Bias, channelSums(in[0]))
 	case graph.BatchNorm:
-		return fused(n, l.batchNorm(n, in[0]), in)
+		return applyFused(n, l.batchNorm(n, in[0]), in)
 	case graph.BatchNormAgain: // the backend would merge it with the first anyway
 		return l.values[n.Of]
 	case graph.BatchNormSums:
@@ -83,9 +87,9 @@ func (l *lowering) lower(n *graph.Node, in []*value) *value {
 	case graph.AvgPoolGrad:
 		return l.avgPoolGrad(n, in[0])
 	case graph.Broadcast:
-		return l.fromPixel(n, in[0])
+		return l.broadcastPixel(n, in[0])
 	case graph.BroadcastGrad:
-		return l.toPixel(n, in[0])
+		return l.sumPixels(n, in[0])
 	case graph.ReLU:
 		return in[0].atLeast(0)
 	case graph.ReLUGrad:
@@ -93,7 +97,7 @@ func (l *lowering) lower(n *graph.Node, in []*value) *value {
 	case graph.GELU, graph.SiLU, graph.Sigmoid, graph.Tanh:
 		return activations[n.Op].value(in[0])
 	case graph.ActivationGrad:
-		return in[0].mul(activations[n.Of.Op].slope(in[1]))
+		return in[0].mul(activations[n.Of.Op].derivative(in[1]))
 	case graph.Add:
 		return in[0].add(in[1])
 	case graph.Mul:
@@ -109,37 +113,40 @@ func (l *lowering) lower(n *graph.Node, in []*value) *value {
 	case graph.CrossEntropy, graph.NLL, graph.MSE:
 		return l.loss(n, in[0])
 	default:
-		panic(failure{fmt.Errorf("%s: operation %d cannot run here", n.Name, n.Op)})
+		panic(buildError{fmt.Errorf("%s: operation %d cannot run here", n.Name, n.Op)})
 	}
 	return nil
 }
 
 func (l *lowering) dimsOf(n *graph.Node) []int { return batchOf(l.maxRows, n) }
 
+// batchOf returns the shape of a batch of a node's rows.
 func batchOf(rows int, n *graph.Node) []int { return append([]int{rows}, n.Shape...) }
 
 func (l *lowering) weight(p *graph.Param) *value { return l.read(l.weights[p]) }
 
-// addGradient passes over a nil parameter, which is frozen.
+// addGradient adds to a parameter's gradient, since a layer may be used more than once.
+// It does nothing for a nil parameter, which is frozen or absent.
 func (l *lowering) addGradient(p *graph.Param, grad *value) {
 	if p == nil {
 		return
 	}
-	if grad = grad.reshape(p.Shape...); l.grads[p] != nil {
+	grad = grad.reshape(p.Shape...)
+	if l.grads[p] != nil {
 		grad = l.grads[p].add(grad)
 	}
 	l.grads[p] = grad
 	l.write(l.plan.grads[p], grad)
 }
 
-// realRows is x with zeros in the rows that only fill the batch.
-func (l *lowering) realRows(x *value) *value {
-	isReal := l.indices(dtypes.Float32, l.maxRows).pair(compute.Function.LessThan, l.read(l.plan.rows))
-	return x.only(isReal.along(x, 0))
+// zeroPadding returns x with zeros in the rows that only pad the batch.
+func (l *lowering) zeroPadding(x *value) *value {
+	isReal := l.iota(dtypes.Float32, l.maxRows).binary(compute.Function.LessThan, l.read(l.plan.rows))
+	return x.masked(isReal.broadcastLike(x, 0))
 }
 
-// fused finishes a node whose own result is y.
-func fused(n *graph.Node, y *value, in []*value) *value {
+// applyFused applies to a node's own result, y, the sum and the ReLU that the graph may have fused into it.
+func applyFused(n *graph.Node, y *value, in []*value) *value {
 	if n.Adds {
 		y = y.add(in[len(in)-1])
 	}
@@ -149,19 +156,21 @@ func fused(n *graph.Node, y *value, in []*value) *value {
 	return y
 }
 
-func (l *lowering) biased(n *graph.Node, y *value) *value {
+func (l *lowering) addBias(n *graph.Node, y *value) *value {
 	if n.Bias == nil {
 		return y
 	}
-	return y.add(l.weight(n.Bias).along(y, 1))
+	return y.add(l.weight(n.Bias).broadcastLike(y, 1))
 }
 
+// channelSums adds along every axis but the channels.
 func channelSums(x *value) *value { return x.sum(x.otherAxes(1)...) }
 
+// concat joins values along the channels.
 func (l *lowering) concat(in []*value) *value {
 	var ops []compute.Value
 	for _, v := range in {
-		ops = append(ops, v.here())
+		ops = append(ops, v.operand())
 	}
-	return l.value(l.f().Concatenate(1, ops...))
+	return l.value(l.current().Concatenate(1, ops...))
 }

@@ -10,98 +10,130 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
-// An optimizer applies a rule to the parameters that have a gradient. A rule's numbers are an input of its program,
-// so a schedule compiles nothing.
+// An optimizer applies a rule to the parameters that have a gradient. A rule's coefficients are an input of its
+// program, so a change of learning rate needs no new compilation.
 type optimizer struct {
-	state   [2]arrays
-	numbers *array
-	updates map[method]program // made on first use
+	state        [2]arrays // SGD's velocity or AdamW's first moment, and AdamW's second
+	coefficients *array
+	updates      map[updateKind]program // compiled on first use
 }
 
-type method struct{ adam, clips bool }
+// An updateKind holds the settings of a rule that change its program.
+type updateKind struct{ adam, clips bool }
 
-// The places of a rule's numbers. Both methods are:
+// The indices of a rule's coefficients. Both methods begin with:
 //
 //	g = clipped grad + decay × weight
-//	first = beta1 × first + rest1 × g
+//	first = beta1 × first + oneMinusBeta1 × g
 //
-// and then SGD takes ofFirst × first + ofGradient × g from the weight, and AdamW does:
+// For SGD, oneMinusBeta1 is 1, and it goes on:
 //
-//	second = beta2 × second + rest2 × g²
-//	weight = keep × weight − ofFirst × first / (root × √second + eps)
+//	weight -= stepSize × first + gradientRate × g
+//
+// For AdamW, decay is 0, and it goes on:
+//
+//	second = beta2 × second + oneMinusBeta2 × g²
+//	weight = weightScale × weight − stepSize × first / (rootScale × √second + eps)
 const (
 	clip = iota
 	decay
 	beta1
-	rest1
-	ofFirst
-	ofGradient
+	oneMinusBeta1
+	stepSize
+	gradientRate
 	beta2
-	rest2
-	keep
-	root
+	oneMinusBeta2
+	weightScale
+	rootScale
 	eps
-	ruleSize
+	numCoefficients
 )
 
-func numbersOf(r update.Rule) []float32 {
-	n := [ruleSize]float64{clip: r.Clip, decay: r.WeightDecay, beta1: r.Momentum, rest1: 1, ofFirst: r.LR}
-	if steps := float64(r.Step + 1); r.Adam {
-		n[decay], n[keep], n[eps] = 0, 1-r.LR*r.WeightDecay, r.Eps
-		n[rest1], n[beta2], n[rest2] = 1-r.Momentum, r.Beta2, 1-r.Beta2
-		n[ofFirst], n[root] = r.LR/(1-math.Pow(r.Momentum, steps)), 1/math.Sqrt(1-math.Pow(r.Beta2, steps))
-	} else if r.Nesterov {
-		n[ofFirst], n[ofGradient] = r.LR*r.Momentum, r.LR
+// coefficientsOf returns a rule's coefficients, by the indices above.
+func coefficientsOf(r update.Rule) []float32 {
+	c := [numCoefficients]float64{clip: r.Clip, decay: r.WeightDecay, beta1: r.Momentum, oneMinusBeta1: 1, stepSize: r.LR}
+	switch {
+	case r.Adam:
+		c[decay] = 0
+		c[weightScale] = 1 - r.LR*r.WeightDecay
+		c[oneMinusBeta1] = 1 - r.Momentum
+		c[beta2] = r.Beta2
+		c[oneMinusBeta2] = 1 - r.Beta2
+		c[eps] = r.Eps
+
+		// These correct the moments' bias towards their start at zero.
+		steps := float64(r.Step + 1)
+		c[stepSize] = r.LR / (1 - math.Pow(r.Momentum, steps))
+		c[rootScale] = 1 / math.Sqrt(1-math.Pow(r.Beta2, steps))
+	case r.Nesterov:
+		c[stepSize] = r.LR * r.Momentum
+		c[gradientRate] = r.LR
 	}
-	numbers := make([]float32, ruleSize)
-	convert(numbers, n[:])
-	return numbers
+
+	coefficients := make([]float32, numCoefficients)
+	convert(coefficients, c[:])
+	return coefficients
 }
 
 func (m *model) newOptimizer() optimizer {
-	return optimizer{[2]arrays{m.arraysLike(m.params), m.arraysLike(m.params)}, m.array(dtypes.Float32, ruleSize), map[method]program{}}
+	return optimizer{
+		state:        [2]arrays{m.arraysLike(m.params), m.arraysLike(m.params)},
+		coefficients: m.array(dtypes.Float32, numCoefficients),
+		updates:      map[updateKind]program{},
+	}
 }
 
-func (t *training) Update(r update.Rule) (err error) {
-	m := method{r.Adam, r.Clip > 0}
+func (t *training) Update(r update.Rule) error {
 	if len(t.trained) == 0 {
 		return nil
 	}
-	if t.updates[m] == nil {
-		if t.updates[m], err = t.build(func(b *builder) { t.lowerUpdate(b, m) }); err != nil {
+
+	kind := updateKind{adam: r.Adam, clips: r.Clip > 0}
+	if t.updates[kind] == nil {
+		compiled, err := t.build(func(b *builder) { t.lowerUpdate(b, kind) })
+		if err != nil {
 			return err
 		}
+		t.updates[kind] = compiled
 	}
-	if err := t.numbers.upload(numbersOf(r)); err != nil {
+
+	if err := t.coefficients.upload(coefficientsOf(r)); err != nil {
 		return err
 	}
-	return t.updates[m].run()
+	return t.updates[kind].run()
 }
 
-func (t *training) lowerUpdate(b *builder, m method) {
-	var n [ruleSize]*value
-	for i := range n {
-		n[i] = b.read(t.numbers).slice([]int{i}, []int{1}).reshape()
+// lowerUpdate records the update of every trained parameter.
+func (t *training) lowerUpdate(b *builder, kind updateKind) {
+	var c [numCoefficients]*value // scalars
+	for i := range c {
+		c[i] = b.read(t.coefficients).slice([]int{i}, []int{1}).reshape()
 	}
-	scale := b.number(1)
-	if m.clips {
-		squares := b.number(0)
+
+	scale := b.scalar(1)
+	if kind.clips {
+		squares := b.scalar(0)
 		for _, p := range t.trained {
 			squares = squares.add(b.read(t.grads[p]).square().sum())
 		}
-		scale = scale.pair(compute.Function.Min, n[clip].div(squares.sqrt().plus(1e-6)))
+		scale = scale.binary(compute.Function.Min, c[clip].div(squares.sqrt().plus(1e-6))) // as clip_grad_norm_
 	}
+
 	for _, p := range t.trained {
 		weight := b.read(t.weights[p])
-		g := b.read(t.grads[p]).mul(scale).add(weight.mul(n[decay]))
-		first := b.read(t.state[0][p]).mul(n[beta1]).add(g.mul(n[rest1]))
-		if b.write(t.state[0][p], first); !m.adam {
-			b.write(t.weights[p], weight.sub(first.mul(n[ofFirst])).sub(g.mul(n[ofGradient])))
+		g := b.read(t.grads[p]).mul(scale).add(weight.mul(c[decay]))
+		first := b.read(t.state[0][p]).mul(c[beta1]).add(g.mul(c[oneMinusBeta1]))
+		b.write(t.state[0][p], first)
+		if !kind.adam {
+			b.write(t.weights[p], weight.sub(first.mul(c[stepSize])).sub(g.mul(c[gradientRate])))
 			continue
 		}
-		second := b.read(t.state[1][p]).mul(n[beta2]).add(g.square().mul(n[rest2]))
+
+		second := b.read(t.state[1][p]).mul(c[beta2]).add(g.square().mul(c[oneMinusBeta2]))
 		b.write(t.state[1][p], second)
-		b.write(t.weights[p], weight.mul(n[keep]).sub(first.div(second.sqrt().mul(n[root]).add(n[eps])).mul(n[ofFirst])))
+		divisor := second.sqrt().mul(c[rootScale]).add(c[eps])
+		step := first.div(divisor).mul(c[stepSize])
+		b.write(t.weights[p], weight.mul(c[weightScale]).sub(step))
 	}
 }
 

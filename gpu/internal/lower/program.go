@@ -7,15 +7,16 @@ import (
 	"github.com/gomlx/compute"
 )
 
-// A program is compiled stages, between which the host has work to do. Most have one stage.
+// A program is a list of compiled stages. Most have one. Synchronised batch norm needs more, since the host must sum
+// its statistics over the ranks between them.
 type program []*stage
 
 // A stage computes new values for some arrays from others.
 type stage struct {
 	executable    compute.Executable
 	reads, writes []*array
-	spent         []*array     // those that carried values here from earlier stages, and go no further
-	then          func() error // the host's work, if any
+	lastReads     []*array     // spills of earlier stages that no later one reads, to free after this one
+	then          func() error // the host's work after this stage, if any
 }
 
 func (p program) run() error {
@@ -39,12 +40,12 @@ func (s *stage) run() error {
 	}
 	out, err := s.executable.Execute(in, nil, 0)
 	if err != nil {
-		return s.writes[0].device.explain(err)
+		return s.writes[0].device.wrapError(err)
 	}
 	for i, a := range s.writes {
 		a.set(out[i])
 	}
-	for _, a := range s.spent {
+	for _, a := range s.lastReads {
 		a.free()
 	}
 	if s.then == nil {
@@ -56,33 +57,36 @@ func (s *stage) run() error {
 func (p program) close() {
 	for _, s := range p {
 		s.executable.Finalize()
-		for _, a := range s.spent {
+		for _, a := range s.lastReads {
 			a.free()
 		}
 	}
 }
 
-// A builder records a program. Its methods, and those of its values, panic with a failure, which build recovers.
+// A builder records a program. Its methods, and those of its values, panic with a buildError, which build recovers.
+// So the code that lowers a graph reads as formulas, with no error checks.
 type builder struct {
 	*device
 	drafts  []*draft
-	written map[*array]*value
-	lastUse map[*array]*draft // of each array that carries a value between stages
+	written map[*array]*value // in the current stage
+	lastUse map[*array]*draft // the last stage that reads each spill
 }
 
-// A draft is a stage that is not compiled yet. All stay open to the end, since a later one may need any of their values.
+// A draft is a stage that is not compiled yet.
+// All stay open to the end, since a later one may need any of their values as an extra result.
 type draft struct {
 	stage
 	compute.Function
-	parameters map[*array]*value
-	results    []compute.Value // for writes
+	parameters map[*array]*value // one for each of reads
+	results    []compute.Value   // one for each of writes
 }
 
-type failure struct{ error }
+// A buildError is the panic with which recording a program fails.
+type buildError struct{ error }
 
 func must[T any](v T, err error) T {
 	if err != nil {
-		panic(failure{err})
+		panic(buildError{err})
 	}
 	return v
 }
@@ -91,48 +95,55 @@ func must[T any](v T, err error) T {
 func (d *device) build(describe func(*builder)) (p program, err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			f, ok := r.(failure)
+			f, ok := r.(buildError)
 			if !ok {
 				panic(r)
 			}
 			p.close()
-			p, err = nil, d.explain(f.error)
+			p, err = nil, d.wrapError(f.error)
 		}
 	}()
+
 	b := &builder{device: d, written: map[*array]*value{}, lastUse: map[*array]*draft{}}
 	b.begin()
 	describe(b)
+
 	for a, last := range b.lastUse {
-		last.spent = append(last.spent, a)
+		last.lastReads = append(last.lastReads, a)
 	}
 	for _, draft := range b.drafts {
-		s := must(draft.stage, draft.Return(draft.results, nil))
+		if err := draft.Return(draft.results, nil); err != nil {
+			panic(buildError{err})
+		}
+		s := draft.stage
 		s.executable = must(draft.Builder().Compile())
 		p = append(p, &s)
 	}
 	return p, nil
 }
 
+// begin starts a stage.
 func (b *builder) begin() {
 	f := b.backend.Builder(fmt.Sprint("stage", len(b.drafts))).Main()
 	b.drafts = append(b.drafts, &draft{Function: f, parameters: map[*array]*value{}})
 }
 
-// f returns the stage that is being recorded.
-func (b *builder) f() *draft { return b.drafts[len(b.drafts)-1] }
+// current returns the stage that is being recorded.
+func (b *builder) current() *draft { return b.drafts[len(b.drafts)-1] }
 
 // onHost ends the stage. The work sees what has been written so far, and later reads see what it uploads.
 func (b *builder) onHost(work func() error) {
-	b.f().then = work
+	b.current().then = work
 	clear(b.written)
 	b.begin()
 }
 
+// read returns an array's value: what this stage last wrote to it, or else a parameter of the stage.
 func (b *builder) read(a *array) *value {
 	if v := b.written[a]; v != nil {
 		return v
 	}
-	f := b.f()
+	f := b.current()
 	if f.parameters[a] == nil {
 		f.parameters[a] = b.value(f.Parameter(fmt.Sprint("arg", len(f.reads)), a.shape, nil))
 		f.reads = append(f.reads, a)
@@ -140,29 +151,33 @@ func (b *builder) read(a *array) *value {
 	return f.parameters[a]
 }
 
+// write makes v the new value of an array.
 func (b *builder) write(a *array, v *value) {
-	b.f().output(a, v.here())
+	b.current().output(a, v.operand())
 	b.written[a] = v
 }
 
+// output makes v the result of the stage that goes to an array, in place of any earlier one.
 func (d *draft) output(a *array, v compute.Value) {
 	if i := slices.Index(d.writes, a); i >= 0 {
 		d.results[i] = v
 		return
 	}
-	d.writes, d.results = append(d.writes, a), append(d.results, v)
+	d.writes = append(d.writes, a)
+	d.results = append(d.results, v)
 }
 
-// here returns the value as the current stage knows it.
-func (v *value) here() compute.Value {
+// operand returns v in a form that the current stage can use. A value from an earlier stage is spilled: it becomes
+// a result of that stage, stays on the device in an array, and is a parameter of this one.
+func (v *value) operand() compute.Value {
 	b := v.b
-	if v.draft == b.f() {
+	if v.draft == b.current() {
 		return v.op
 	}
-	if v.carrier == nil {
-		v.carrier = &array{device: b.device, shape: v.shape}
-		v.draft.output(v.carrier, v.op)
+	if v.spill == nil {
+		v.spill = &array{device: b.device, shape: v.shape}
+		v.draft.output(v.spill, v.op)
 	}
-	b.lastUse[v.carrier] = b.f()
-	return b.read(v.carrier).op
+	b.lastUse[v.spill] = b.current()
+	return b.read(v.spill).op
 }

@@ -7,47 +7,58 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// overChannels repeats, for each channel of x, a value that has x's other axes.
-func overChannels(v, x *value) *value { return v.along(x, x.otherAxes(1)...) }
+// broadcastChannels repeats, for each channel of x, a value that has x's other axes.
+func broadcastChannels(v, x *value) *value { return v.broadcastLike(x, x.otherAxes(1)...) }
 
 func logSoftmax(x *value) *value {
-	x = x.sub(overChannels(x.greatest(1), x))
-	return x.sub(overChannels(x.exp().sum(1).each(compute.Function.Log), x))
+	x = x.sub(broadcastChannels(x.reduceMax(1), x))
+	return x.sub(broadcastChannels(x.exp().sum(1).unary(compute.Function.Log), x))
 }
 
+// softmaxGrad takes grad back through op, a Softmax or a LogSoftmax, whose result was y.
 func softmaxGrad(op graph.Op, grad, y *value) *value {
 	if op == graph.Softmax {
-		return y.mul(grad.sub(overChannels(grad.mul(y).sum(1), y)))
+		return y.mul(grad.sub(broadcastChannels(grad.mul(y).sum(1), y)))
 	}
-	return grad.sub(y.exp().mul(overChannels(grad.sum(1), y)))
+	return grad.sub(y.exp().mul(broadcastChannels(grad.sum(1), y)))
 }
 
-// loss records each row's loss and whether it was right, and returns the gradient of the mean.
+// loss records each row's loss, and returns the gradient of their mean over the whole step.
 func (l *lowering) loss(n *graph.Node, x *value) *value {
 	var losses, grad *value
 	if n.Op == graph.MSE {
-		d, size := x.sub(l.read(l.plan.targets)), float64(x.dim(1))
-		losses, grad = d.square().sum(1).times(1/size), d.times(2/size)
+		diff := x.sub(l.read(l.plan.targets))
+		size := float64(x.dim(1))
+		losses = diff.square().sum(1).times(1 / size)
+		grad = diff.times(2 / size)
 	} else {
 		losses, grad = l.labelLoss(n, x)
 	}
 	l.write(l.plan.losses, losses)
-	return l.realRows(grad.div(l.read(l.plan.total)))
+	return l.zeroPadding(grad.div(l.read(l.plan.total)))
 }
 
+// labelLoss returns each row's NLL or cross-entropy, and its gradient. It records whether each row's best class is its
+// label.
 func (l *lowering) labelLoss(n *graph.Node, x *value) (losses, grad *value) {
 	labels := l.read(l.plan.labels)
-	best := l.value(l.f().ArgMinMax(x.here(), 1, dtypes.Int32, false))
-	l.write(l.plan.correct, best.pair(compute.Function.Equal, labels).convert(dtypes.Float32))
+	best := l.value(l.current().ArgMinMax(x.operand(), 1, dtypes.Int32, false))
+	l.write(l.plan.correct, best.binary(compute.Function.Equal, labels).convert(dtypes.Float32))
 
-	isLabel := l.indices(dtypes.Int32, x.dim(1)).along(x, 1).pair(compute.Function.Equal, labels.along(x, 0))
+	classes := l.iota(dtypes.Int32, x.dim(1)).broadcastLike(x, 1)
+	isLabel := classes.binary(compute.Function.Equal, labels.broadcastLike(x, 0))
 	oneHot := isLabel.convert(dtypes.Float32)
 	if n.Op == graph.NLL {
-		return x.only(isLabel).sum(1).times(-1), oneHot.times(-1)
+		return x.masked(isLabel).sum(1).times(-1), oneHot.times(-1)
 	}
-	logs, even := logSoftmax(x), n.Amount/float64(x.dim(1))
-	if losses = logs.only(isLabel).sum(1).times(n.Amount - 1); even > 0 {
-		losses = losses.sub(logs.sum(1).times(even))
+
+	// Label smoothing takes Amount from the label's target, and shares it evenly among all classes.
+	logProbs := logSoftmax(x)
+	share := n.Amount / float64(x.dim(1))
+	losses = logProbs.masked(isLabel).sum(1).times(n.Amount - 1)
+	if share > 0 {
+		losses = losses.sub(logProbs.sum(1).times(share))
 	}
-	return losses, logs.exp().sub(oneHot.times(1 - n.Amount).plus(even))
+	targets := oneHot.times(1 - n.Amount).plus(share)
+	return losses, logProbs.exp().sub(targets)
 }

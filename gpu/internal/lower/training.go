@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gomlx/compute/dtypes"
@@ -19,39 +18,50 @@ type training struct {
 	grads   arrays
 
 	feed
-	losses, correct *array // a row each
-	scores          []float32
-	totals          [2]float64
+	losses, correct *array     // for each row, its loss, and 1 if its label had the greatest score
+	hostScores      []float32  // room to download either
+	totals          [2]float64 // the sums of both over the step so far
 
 	exchange
 	optimizer
 }
 
-func (m *model) compileTraining(g *graph.Graph, c executor.Config) (t *training, err error) {
-	t = &training{
-		model: m, Config: c, grads: m.arraysLike(m.params), feed: m.newFeed(g, c.MaxRows),
-		losses: m.array(dtypes.Float32, c.MaxRows), correct: m.array(dtypes.Float32, c.MaxRows), scores: make([]float32, c.MaxRows),
-		exchange: exchange{held: m.arraysLike(m.params)}, optimizer: m.newOptimizer(),
+func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, error) {
+	t := &training{
+		model:      m,
+		Config:     c,
+		grads:      m.arraysLike(m.params),
+		feed:       m.newFeed(g, c.MaxRows),
+		losses:     m.array(dtypes.Float32, c.MaxRows),
+		correct:    m.array(dtypes.Float32, c.MaxRows),
+		hostScores: make([]float32, c.MaxRows),
+		exchange:   exchange{held: m.arraysLike(m.params)},
+		optimizer:  m.newOptimizer(),
 	}
-	t.pass, err = m.build(func(b *builder) {
+	pass, err := m.build(func(b *builder) {
 		l := &lowering{builder: b, weights: m.weights, input: t.input, maxRows: c.MaxRows, plan: t}
 		l.lowerAll(g.Nodes)
 		t.trained = slices.DeleteFunc(slices.Clone(m.params), func(p *graph.Param) bool { return l.grads[p] == nil })
 	})
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	t.pass = pass
+	return t, nil
 }
 
 func (t *training) Run(b executor.Batch) (executor.Totals, error) {
-	if !t.holding {
+	if !t.accumulating {
 		t.totals = [2]float64{}
 	}
 	err := t.runPart(b)
-	if t.holding = b.More && err == nil; t.Ranks != nil && !t.holding {
-		if err == nil {
-			err = t.sendGradients()
-		}
-		if err = cmp.Or(err, t.Ranks.Wait()); err == nil {
-			err = cmp.Or(t.Ranks.Sum(t.totals[:]), t.takeGradients())
+	t.accumulating = b.More && err == nil
+
+	if t.Ranks != nil {
+		if err != nil {
+			_ = t.Ranks.Wait() // Ranks expects this after a pass that failed, whose error is the one to report
+		} else if !b.More {
+			err = t.sumOverRanks()
 		}
 	}
 	return executor.Totals{Loss: t.totals[0], Correct: int(t.totals[1])}, err
@@ -62,15 +72,17 @@ func (t *training) runPart(b executor.Batch) error {
 	if err := t.load(b); err != nil {
 		return err
 	}
-	defer t.prefetch(b.Next)()
+	waitForPrefetch := t.prefetch(b.Next)
+	defer waitForPrefetch()
+
 	if err := t.accumulate(t.pass.run); err != nil {
 		return err
 	}
 	for i, a := range []*array{t.losses, t.correct} {
-		if err := a.download(t.scores); err != nil {
+		if err := a.download(t.hostScores); err != nil {
 			return err
 		}
-		for _, x := range t.scores[:b.Rows] {
+		for _, x := range t.hostScores[:b.Rows] {
 			t.totals[i] += float64(x)
 		}
 	}
@@ -83,14 +95,18 @@ func (t *training) Profile() []executor.Timing { return nil }
 
 func (t *training) Close() {
 	t.pass.close()
-	t.adding.close()
+	t.addHeld.close()
 	for _, p := range t.updates {
 		p.close()
 	}
 	for _, all := range []arrays{t.grads, t.held, t.state[0], t.state[1]} {
 		all.free()
 	}
-	for _, a := range []*array{t.input, t.next, t.labels, t.targets, t.keys, t.rows, t.total, t.losses, t.correct, t.numbers} {
+	singles := []*array{
+		t.input, t.next, t.labels, t.targets, t.keys, t.rows, t.total,
+		t.losses, t.correct, t.coefficients,
+	}
+	for _, a := range singles {
 		if a != nil {
 			a.free()
 		}
