@@ -29,7 +29,8 @@ func (b *block) Forward(x nn.Value) nn.Value {
 func smallResNet() *models.Model {
 	conv := func(in, out, kernel, stride int) nn.Sequential {
 		return nn.Sequential{
-			&nn.Conv2d{In: in, Out: out, Kernel: kernel, Stride: stride, Padding: kernel / 2, NoBias: true, Kaiming: true}, &nn.BatchNorm{Channels: out},
+			&nn.Conv2d{In: in, Out: out, Kernel: kernel, Stride: stride, Padding: kernel / 2, NoBias: true, Kaiming: true},
+			&nn.BatchNorm{Channels: out},
 		}
 	}
 	relu := nn.Func(nn.Value.ReLU)
@@ -120,7 +121,8 @@ func TestModelFoldersLoadOnEither(t *testing.T) {
 		Must(train.Run(t.Context(), trained, samples, c))
 		loaded, x := on(devices[1], Must(models.Load(c.Dir))), noise(trained.Net, 0, 3).Input
 		where := fmt.Sprintf("from %v to %v", devices[0], devices[1])
-		if g.values("outputs", where, outputs(loaded.Net, 4, x), outputs(trained.Net, 4, x), 0); !reflect.DeepEqual(weights(loaded), weights(trained)) {
+		g.values("outputs", where, outputs(loaded.Net, 4, x), outputs(trained.Net, 4, x), 0)
+		if !reflect.DeepEqual(weights(loaded), weights(trained)) {
 			t.Errorf("%s: the weights changed", where)
 		}
 	}
@@ -149,7 +151,11 @@ func TestTwoRanksMatchTheCPU(t *testing.T) {
 			sync       bool
 			accumulate int
 			cpus       []nn.Device
-		}{"plain": {false, 1, []nn.Device{nil, nil}}, "in parts": {false, 2, []nn.Device{nil, nil}}, "synchronised, against one rank": {true, 1, []nn.Device{nil}}} {
+		}{
+			"plain":                          {false, 1, []nn.Device{nil, nil}},
+			"in parts":                       {false, 2, []nn.Device{nil, nil}},
+			"synchronised, against one rank": {true, 1, []nn.Device{nil}},
+		} {
 			c := config()
 			c.SyncBatchNorm, c.Accumulate = v.sync, v.accumulate
 			want, wantStatus, err := onRanks(t, model, c, v.cpus...)

@@ -31,7 +31,8 @@ func TestAProcessIsKeptToItsShare(t *testing.T) {
 	for text, want := range map[string]float32{"": 0.9, "0.5": 0.45, "1": 0.9} {
 		t.Setenv("GAGGLE_GPU_SHARE", text)
 		options := Must(clientOptions(1))
-		if options["memory_fraction"] != want || options["preallocate"] != false || !slices.Equal(options["visible_devices"].([]int64), []int64{1}) {
+		if options["memory_fraction"] != want || options["preallocate"] != false ||
+			!slices.Equal(options["visible_devices"].([]int64), []int64{1}) {
 			t.Errorf("a share of %q gives %v", text, options)
 		}
 	}

@@ -121,7 +121,8 @@ func TestSetWeights(t *testing.T) {
 	weights["other"], weights["conv1.bias"] = weights["head.bias"], tensor.Of([]int64{1, 2})
 	weights["conv1.weight"], weights["head.weight"] = tensor.Of(make([]float32, 18), 2, 1, 3, 3), tensor.Of(make([]float32, 24), 8, 3)
 	delete(weights, "head.bias")
-	wantError(t, net.SetWeights(weights), "missing head.bias", "unexpected other", "found int64[2]", "head.weight (expected float32[3 8], found float32[8 3])")
+	wantError(t, net.SetWeights(weights), "missing head.bias", "unexpected other", "found int64[2]",
+		"head.weight (expected float32[3 8], found float32[8 3])")
 	if !reflect.DeepEqual(must(net.Weights()), good) {
 		t.Error("a refused state dict changed the weights")
 	}

@@ -145,7 +145,8 @@ func TestWideLayersMatchTheReference(t *testing.T) {
 		if !near(score.Loss, before, 1e-6) {
 			t.Errorf("%+v: the loss is %v, want %v", l, score.Loss, before)
 		}
-		if !slices.EqualFunc(outputs(inference(t, net, rows, 0), b), run(w, false), func(g float32, w float64) bool { return near(float64(g), w, 2e-5) }) {
+		same := func(g float32, w float64) bool { return near(float64(g), w, 2e-5) }
+		if !slices.EqualFunc(outputs(inference(t, net, rows, 0), b), run(w, false), same) {
 			t.Errorf("%+v: the outputs differ", l)
 		}
 		const step = 1e-8

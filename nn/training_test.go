@@ -113,7 +113,8 @@ func TestSyncBatchNormEqualsOneProcess(t *testing.T) {
 func TestOneValueAChannelUsesTheRunningStatistics(t *testing.T) {
 	model := nn.Sequential{&nn.Linear{In: 3, Out: 9}, &nn.BatchNorm{Channels: 9}, &nn.Linear{In: 9, Out: 2}}
 	net, b := must(nn.New(model, nn.Config{Input: []int{3}})), nn.Batch{Input: []float32{1, -2, 3}, Labels: []int{1}}
-	plan, frozen := training(t, net, nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 2}}), training(t, net, nn.TrainingConfig{Freeze: []string{"1"}})
+	plan := training(t, net, nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 2}})
+	frozen := training(t, net, nn.TrainingConfig{Freeze: []string{"1"}})
 	must(plan.Backward(nn.Batch{Input: []float32{4, 5, 6, 0, 1, 0}, Labels: []int{0, 1}}))
 	before := must(net.Weights())
 	if got, want := must(plan.Backward(b)), must(frozen.Backward(b)); got != want {

@@ -51,7 +51,10 @@ func TestAdam(t *testing.T) {
 			arrays[2][i] = 6 * g * g // which makes the new average a square
 		}
 		likePlain(t, s, "Adam", arrays, func(s Set, a [][]float32) {
-			s.Adam(a[0], a[1], a[2], a[3], &Adam{Scale: 2, Beta1: 0.75, OneMinusBeta1: 0.25, Beta2: 0.5, OneMinusBeta2: 0.25, WeightScale: 0.5, StepSize: 2, RootScale: 4, Eps: 1})
+			s.Adam(a[0], a[1], a[2], a[3], &Adam{
+				Scale: 2, Beta1: 0.75, OneMinusBeta1: 0.25, Beta2: 0.5, OneMinusBeta2: 0.25,
+				WeightScale: 0.5, StepSize: 2, RootScale: 4, Eps: 1,
+			})
 		})
 	})
 }
@@ -75,7 +78,10 @@ func TestPack(t *testing.T) {
 func TestTransform(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		in, out := 1+r.IntN(MaxTransformSide), 1+r.IntN(MaxTransformSide)
-		m := Transform{Matrix: guarded(t, integers(r, in*out)), Length: (1 + r.IntN(5)) * []int{1, 16, 32}[r.IntN(3)], Count: 1 + r.IntN(3), SrcStep: r.IntN(40)}
+		m := Transform{
+			Matrix: guarded(t, integers(r, in*out)), Length: (1 + r.IntN(5)) * []int{1, 16, 32}[r.IntN(3)],
+			Count: 1 + r.IntN(3), SrcStep: r.IntN(40),
+		}
 		m.DstStep = m.Length + r.IntN(5)
 		arrays := append(several(r, out, (m.Count-1)*m.DstStep+m.Length), several(r, in, (m.Count-1)*m.SrcStep+m.Length)...)
 		likePlain(t, s, "transformed", arrays, func(s Set, a [][]float32) { s.Transform(a[:out], a[out:], &m) })
