@@ -5,129 +5,163 @@ import (
 	"sync"
 )
 
-// A piece is the part of one chunk that lies within a range of rows.
-type piece struct {
-	place    place
-	extent   [maxRank]int // in elements
-	firstRow int
-	bytes    int
-	overhang bool // the chunk reaches past the array
-	whole    bool // no other rows need the chunk
+// A chunkPart is the part of one chunk that lies within both the array and a range of rows. It also serves as an
+// iterator over all such parts, in row-major order:
+//
+//	var p chunkPart
+//	for more := a.firstPart(&p, start, end); more; more = a.nextPart(&p, start, end) {
+type chunkPart struct {
+	coords   chunkCoords
+	shape    [maxRank]int // in elements
+	firstRow int          // counted from the start of the array
+	bytes    int          // that the part's elements take
+	atEdge   bool         // the chunk reaches past the array in some dimension
+	allRows  bool         // the range has every row of the array that crosses the chunk
 }
 
-func (a *Array) firstPiece(p *piece, start, end int) bool {
-	p.place[0] = start / a.chunk[0]
-	a.measure(p, start, end)
+// firstPart sets p, which must be zero, to the first part of a range of rows. It reports whether there is one.
+func (a *Array) firstPart(p *chunkPart, start, end int) bool {
+	p.coords[0] = start / a.chunkShape[0]
+	a.measurePart(p, start, end)
 	return start < end
 }
 
-func (a *Array) nextPiece(p *piece, start, end int) bool {
-	d := len(a.chunk) - 1
-	for ; d > 0 && (p.place[d]+1)*a.chunk[d] >= a.shape[d]; d-- {
-		p.place[d] = 0
+// nextPart advances p, and reports whether it is still within the range of rows.
+func (a *Array) nextPart(p *chunkPart, start, end int) bool {
+	// Count like an odometer: each dimension that is at its last chunk goes back to 0, and carries.
+	d := len(a.chunkShape) - 1
+	for d > 0 && (p.coords[d]+1)*a.chunkShape[d] >= a.shape[d] {
+		p.coords[d] = 0
+		d--
 	}
-	p.place[d]++
-	a.measure(p, start, end)
-	return p.extent[0] > 0
+	p.coords[d]++
+	a.measurePart(p, start, end)
+	return p.shape[0] > 0
 }
 
-func (a *Array) measure(p *piece, start, end int) {
-	p.bytes, p.overhang = a.dtype.Size(), false
-	for d, n := range a.chunk {
-		origin := p.place[d] * n
-		p.extent[d] = min(n, a.shape[d]-origin)
-		p.overhang = p.overhang || p.extent[d] < n
+// measurePart sets the other fields of p from its coords.
+func (a *Array) measurePart(p *chunkPart, start, end int) {
+	p.bytes = a.dtype.Size()
+	p.atEdge = false
+	for d, n := range a.chunkShape {
+		origin := p.coords[d] * n
+		length := min(n, a.shape[d]-origin)
+		if length < n {
+			p.atEdge = true
+		}
 		if d == 0 {
 			p.firstRow = max(start, origin)
 			rows := min(end, origin+n) - p.firstRow
-			p.extent[0], p.whole = rows, rows == p.extent[0]
+			p.allRows = rows == length
+			length = rows
 		}
-		p.bytes *= p.extent[d]
+		p.shape[d] = length
+		p.bytes *= length
 	}
 }
 
-// find returns a piece's chunk, having checked that its stored bytes could decode to a whole one.
-func (a *Array) find(p *piece) (chunk, error) {
-	c, err := a.index(p.place)
-	if err != nil || c.at == undefined {
-		return unwritten, err
+// findChunk returns the record of a part's chunk, or unwrittenChunk. It checks that the stored bytes lie within the
+// file and could decode to a whole chunk, so that a corrupt record cannot cause a large allocation.
+func (a *Array) findChunk(p *chunkPart) (chunkRecord, error) {
+	c, err := a.index(p.coords)
+	if err != nil || c.addr == undefined {
+		return unwrittenChunk, err
 	}
-	if a.rawEdges && p.overhang {
-		c.mask = -1
+	if a.unfilteredEdges && p.atEdge {
+		c.filterMask = skipAllFilters
 	}
-	least, most := a.chunkBytes, a.chunkBytes+4
-	if a.applies(filterGzip, c) {
-		least, most = a.chunkBytes/maxInflation, 2*a.chunkBytes+1024
+
+	minSize, maxSize := a.chunkBytes, a.chunkBytes+checksumSize
+	if a.wasApplied(filterDeflate, c) {
+		minSize = a.chunkBytes / maxDeflateRatio
+		maxSize = 2*a.chunkBytes + 1024 // ample for data that does not compress
 	}
-	if c.size < least || c.size > most {
-		return c, corrupt("the chunk at %d cannot hold %d bytes in %d", c.at, a.chunkBytes, c.size)
+	if c.size < minSize || c.size > maxSize {
+		return c, corrupt("the chunk at %d cannot hold %d bytes in %d", c.addr, a.chunkBytes, c.size)
 	}
-	return c, a.f.within("chunk", c.at, uint64(c.size))
+	return c, a.f.checkBounds("chunk", c.addr, uint64(c.size))
 }
 
-var scratch = sync.Pool{New: func() any { return new([]byte) }}
+// readBuffers holds the buffers into which unfiltered chunks are read.
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// readChunks fills dst with a range of a chunked array's rows, in the stored byte order.
 func (a *Array) readChunks(dst []byte, start, end int) error {
-	buffer := scratch.Get().(*[]byte)
-	defer scratch.Put(buffer)
-	var p piece
-	for more := a.firstPiece(&p, start, end); more; more = a.nextPiece(&p, start, end) {
+	buffer := readBuffers.Get().(*[]byte)
+	defer readBuffers.Put(buffer)
+
+	var p chunkPart
+	for more := a.firstPart(&p, start, end); more; more = a.nextPart(&p, start, end) {
 		src, err := a.chunkRows(&p, buffer)
 		if err != nil {
 			return err
 		}
-		a.copyPiece(dst[(p.firstRow-start)*a.rowBytes:], src, &p, 0)
+		offset := (p.firstRow - start) * a.rowBytes
+		a.copyPart(dst[offset:], src, &p, 0)
 	}
 	return nil
 }
 
-// chunkRows returns a piece's chunk from the piece's first row on, or nil if it was never written.
-func (a *Array) chunkRows(p *piece, buffer *[]byte) ([]byte, error) {
-	c, err := a.find(p)
-	if err != nil || c.at == undefined {
+// chunkRows returns the elements of a part's chunk from the part's first row on, or nil if the chunk was never
+// written. The result may lie in *buffer or in the cache, and must not be changed.
+func (a *Array) chunkRows(p *chunkPart, buffer *[]byte) ([]byte, error) {
+	c, err := a.findChunk(p)
+	if err != nil || c.addr == undefined {
 		return nil, err
 	}
-	rowBytes := a.chunkBytes / a.chunk[0]
-	skip := p.firstRow % a.chunk[0] * rowBytes
-	if len(a.filters) == 0 {
-		n := p.extent[0] * rowBytes
+	chunkRowBytes := a.chunkBytes / a.chunkShape[0]
+	offset := (p.firstRow % a.chunkShape[0]) * chunkRowBytes
+
+	if len(a.filters) == 0 { // only the rows that are wanted need be read
+		n := p.shape[0] * chunkRowBytes
 		*buffer = slices.Grow((*buffer)[:0], n)[:n]
-		return *buffer, a.f.readInto("chunk", *buffer, c.at+uint64(skip))
-	} else if p.whole { // keeping it would only push out chunks that are half read
-		return a.decode(c)
+		return *buffer, a.f.readInto("chunk", *buffer, c.addr+uint64(offset))
 	}
-	// The header is part of the key because in a corrupt file, arrays with chunks of different sizes can share one.
-	b, err := cached(&a.f.chunks, cacheKey{at: a.header, n: int(c.at)}, func() ([]byte, int, error) {
-		b, err := a.decode(c)
-		return b, len(b), err
+	if p.allRows { // no other rows need the chunk, so caching it would only evict some that are half read
+		return a.decodeChunk(c)
+	}
+
+	// The key includes the array because in a corrupt file, arrays with chunks of different sizes can share a chunk.
+	key := cacheKey{addr: a.headerAddr, n: int(c.addr)}
+	decoded, err := cached(&a.f.chunks, key, func() ([]byte, int, error) {
+		decoded, err := a.decodeChunk(c)
+		return decoded, len(decoded), err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return b[skip:], nil
+	return decoded[offset:], nil
 }
 
-// copyPiece copies dimensions d onwards of a piece. They span the array in dst and the chunk in src, which is nil
-// for the fill value.
-func (a *Array) copyPiece(dst, src []byte, p *piece, d int) {
-	size := a.dtype.Size()
-	dstStride, srcStride, dense := size, size, true
-	for inner := d + 1; inner < len(a.chunk); inner++ {
-		dstStride, srcStride = dstStride*a.shape[inner], srcStride*a.chunk[inner]
-		dense = dense && a.shape[inner] == a.chunk[inner]
+// copyPart copies a part's dimensions from d onwards. In dst those dimensions have the array's lengths, and in src
+// the chunk's. A nil src stands for the fill value.
+func (a *Array) copyPart(dst, src []byte, p *chunkPart, d int) {
+	// The strides are those of dimension d, in bytes.
+	dstStride := a.dtype.Size()
+	srcStride := dstStride
+	contiguous := true // the chunk is as wide as the array in every later dimension
+	for inner := d + 1; inner < len(a.chunkShape); inner++ {
+		dstStride *= a.shape[inner]
+		srcStride *= a.chunkShape[inner]
+		contiguous = contiguous && a.shape[inner] == a.chunkShape[inner]
 	}
-	if d > 0 {
-		dst = dst[p.place[d]*a.chunk[d]*dstStride:]
+	if d > 0 { // for rows, the caller has done this
+		dst = dst[p.coords[d]*a.chunkShape[d]*dstStride:]
 	}
-	switch n := p.extent[d]; {
-	case dense && src == nil:
-		a.fillIn(dst[:n*dstStride])
-	case dense:
+
+	n := p.shape[d]
+	switch {
+	case contiguous && src == nil:
+		a.fill(dst[:n*dstStride])
+	case contiguous:
 		copy(dst[:n*dstStride], src)
-	case src != nil && srcStride == 1: // h5py likes to cut images into their channels
-		for inner, stride := d+1, dstStride; inner < len(a.chunk); inner++ {
-			stride /= a.shape[inner]
-			dst = dst[p.place[inner]*stride:]
+	case src != nil && srcStride == 1:
+		// Each step is a single byte, as when h5py gives each channel of an image its own chunk. Scattering them
+		// here saves a call for each.
+		innerStride := dstStride
+		for inner := d + 1; inner < len(a.chunkShape); inner++ {
+			innerStride /= a.shape[inner]
+			dst = dst[p.coords[inner]*innerStride:]
 		}
 		for i, v := range src[:n] {
 			dst[i*dstStride] = v
@@ -138,7 +172,7 @@ func (a *Array) copyPiece(dst, src []byte, p *piece, d int) {
 			if src != nil {
 				from = src[i*srcStride:]
 			}
-			a.copyPiece(dst[i*dstStride:], from, p, d+1)
+			a.copyPart(dst[i*dstStride:], from, p, d+1)
 		}
 	}
 }

@@ -118,10 +118,10 @@ func TestChecksumsExposeDamage(t *testing.T) {
 	f := Must(fromBytes(content))
 	for key, want := range map[string]string{"fixed": "fletcher32", "tree": "does not inflate"} {
 		a := Must(f.Array(key))
-		WantError(t, Err(Must(fromBytes(damage(int(a.header)+30))).Array(key)), key, "header", "checksum")
-		WantError(t, Err(Must(fromBytes(damage(int(a.at)+8))).Array(key)), key, "header", "checksum")
-		first := Must(a.index(place{}))
-		a = Must(Must(fromBytes(damage(int(first.at) + first.size - 1))).Array(key))
+		WantError(t, Err(Must(fromBytes(damage(int(a.headerAddr)+30))).Array(key)), key, "header", "checksum")
+		WantError(t, Err(Must(fromBytes(damage(int(a.addr)+8))).Array(key)), key, "header", "checksum")
+		first := Must(a.index(chunkCoords{}))
+		a = Must(Must(fromBytes(damage(int(first.addr) + first.size - 1))).Array(key))
 		WantError(t, Err(a.Read()), key, want)
 		checkRows(t, a, 4, 12)
 	}
@@ -152,7 +152,7 @@ func FuzzFile(f *testing.F) {
 		f.Add(Must(os.ReadFile(path)))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if n := allocated(func() { readSome(t, content) }); n > 64<<20+2*maxInflation*uint64(len(content)) {
+		if n := allocated(func() { readSome(t, content) }); n > 64<<20+2*maxDeflateRatio*uint64(len(content)) {
 			t.Fatalf("reading allocates %d bytes", n)
 		}
 	})

@@ -5,6 +5,13 @@
 // other arrays of the file.
 package hdf5
 
+// Structures and fields are named as in the HDF5 File Format Specification. An Array is what it calls a dataset.
+//
+// The way to an array's elements is this. The superblock gives the address of the root group's object header. An
+// object header is a list of messages. A group's messages lead to its links, each of which names another object
+// header. A dataset's messages give its datatype, its dataspace (shape) and its layout. The layout leads either to
+// the elements, or to an index that gives the address of each chunk of them.
+
 import (
 	"errors"
 	"fmt"
@@ -12,19 +19,26 @@ import (
 	"os"
 )
 
-const signature = "\x89HDF\r\n\x1a\n"
+// The limits of a file's caches, in bytes.
+const (
+	metadataCacheSize     = 64 << 20
+	defaultChunkCacheSize = 256 << 20
+)
 
 // A File is an open HDF5 file. It is safe for concurrent use.
 type File struct {
-	path       string
-	r          io.ReaderAt // begins at the superblock, from which addresses count
-	closer     io.Closer
-	size       uint64
-	offsetSize int // the bytes in an address
-	lengthSize int
-	root       uint64
-	metadata   cache
-	chunks     cache
+	path   string
+	r      io.ReaderAt // begins at the superblock, from which addresses count
+	closer io.Closer
+	size   uint64 // the bytes in r
+
+	// These come from the superblock.
+	offsetSize int    // "size of offsets": the bytes in an address
+	lengthSize int    // "size of lengths": the bytes in a size
+	root       uint64 // the address of the root group's object header
+
+	metadata cache // verified blocks, and the links of groups
+	chunks   cache // decoded chunks
 }
 
 // Sniff reports whether the file at path has the signature of HDF5.
@@ -34,19 +48,9 @@ func Sniff(path string) bool {
 		return false
 	}
 	defer f.Close()
+
 	info, err := f.Stat()
 	return err == nil && findSuperblock(f, info.Size()) >= 0
-}
-
-// findSuperblock looks past a user block, whose size is a power of two. It returns -1 if there is no signature.
-func findSuperblock(r io.ReaderAt, size int64) int64 {
-	var found [len(signature)]byte
-	for at := int64(0); at < min(size, 1<<62); at = max(512, 2*at) {
-		if n, _ := r.ReadAt(found[:], at); string(found[:n]) == signature {
-			return at
-		}
-	}
-	return -1
 }
 
 // Open opens a file for reading.
@@ -69,54 +73,23 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
+// newFile reads the superblock of the size bytes in r. The path is only for errors.
 func newFile(path string, r io.ReaderAt, size int64) (*File, error) {
 	base := findSuperblock(r, size)
 	if base < 0 {
 		return nil, errors.New("not an HDF5 file")
 	}
-	f := &File{path: path, r: io.NewSectionReader(r, base, size-base), size: uint64(size - base)}
-	f.metadata.resize(64 << 20)
-	f.chunks.resize(256 << 20)
-	return f, f.readSuperblock()
-}
-
-func (f *File) readSuperblock() error {
-	b, err := f.read("superblock", 0, min(f.size, 128))
-	if err != nil {
-		return err
+	f := &File{
+		path: path,
+		r:    io.NewSectionReader(r, base, size-base),
+		size: uint64(size - base),
 	}
-	c := f.cursor("superblock", b)
-	c.skip(len(signature))
-	version := c.int(1)
-	if version > 3 {
-		return unsupported("superblock version %d", version)
-	} else if version < 2 {
-		c.skip(4)
+	f.metadata.resize(metadataCacheSize)
+	f.chunks.resize(defaultChunkCacheSize)
+	if err := f.readSuperblock(); err != nil {
+		return nil, err
 	}
-	f.offsetSize, f.lengthSize = c.int(1), c.int(1)
-	for _, n := range []int{f.offsetSize, f.lengthSize} {
-		if c.err == nil && n != 2 && n != 4 && n != 8 {
-			return unsupported("an address or length of %d bytes", n)
-		}
-	}
-	c.skip([]int{9, 13, 1, 1}[version])
-	base, _, end := c.address(), c.address(), c.address()
-	if version < 2 {
-		if c.address() != undefined && c.err == nil {
-			return unsupported("a file that is split into several by its driver")
-		}
-		c.length()
-	}
-	f.root = c.address()
-	if version >= 2 {
-		if c.skip(4); c.err == nil && !checksumHolds(b[:len(b)-len(c.b)]) {
-			return corrupt("the superblock fails its checksum")
-		}
-	}
-	if c.err == nil && end-base > f.size {
-		return fmt.Errorf("the file is truncated: expected %d bytes, found %d", end-base, f.size)
-	}
-	return c.err
+	return f, nil
 }
 
 // SetCacheSize bounds the memory that keeps decoded chunks for later reads. It is 256 MiB at first, and is shared
@@ -129,17 +102,3 @@ func (f *File) Close() error {
 	f.metadata.clear()
 	return f.closer.Close()
 }
-
-// ErrCorrupt marks an error in the contents of a file, as opposed to a failure to read it.
-var ErrCorrupt = errors.New("corrupt file")
-
-func corrupt(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
-
-type refusal string
-
-func (r refusal) Error() string { return string(r) + " is not supported" }
-func (refusal) Unwrap() error   { return errors.ErrUnsupported }

@@ -2,7 +2,6 @@ package hdf5
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -12,143 +11,194 @@ import (
 	"github.com/klauspost/compress/zlib"
 )
 
-// The filters that can be undone.
+// The identifiers of the filters that can be undone.
 const (
-	filterGzip     = 1
-	filterShuffle  = 2
-	filterFletcher = 3
+	filterDeflate    = 1 // h5py calls it gzip
+	filterShuffle    = 2
+	filterFletcher32 = 3
 )
 
-var otherFilters = map[int]string{
-	4: "szip", 5: "nbit", 6: "scaleoffset", 305: "lzo", 307: "bzip2", 32000: "lzf", 32001: "blosc", 32004: "lz4",
-	32008: "bitshuffle", 32013: "zfp", 32015: "zstd", 32026: "blosc2",
+// firstThirdPartyFilter is the least identifier that is not reserved for the HDF5 library's own filters.
+const firstThirdPartyFilter = 256
+
+// unsupportedFilters names the well-known filters that are refused.
+var unsupportedFilters = map[int]string{
+	4:     "szip",
+	5:     "nbit",
+	6:     "scaleoffset",
+	305:   "lzo",
+	307:   "bzip2",
+	32000: "lzf",
+	32001: "blosc",
+	32004: "lz4",
+	32008: "bitshuffle",
+	32013: "zfp",
+	32015: "zstd",
+	32026: "blosc2",
 }
 
-// maxInflation is the most by which deflate can shrink anything.
-const maxInflation = 1032
+// maxDeflateRatio is the most by which deflate can shrink anything.
+const maxDeflateRatio = 1032
 
+// A filter is one stage of a dataset's filter pipeline.
 type filter struct {
-	id    int
-	width int // of the elements that shuffle takes apart
+	id          int
+	elementSize int // the first value of the client data, which is used only for shuffle
 }
 
-func readFilters(c cursor) ([]filter, error) {
-	version, count := c.int(1), c.int(1)
-	if version == 1 {
-		c.skip(6)
-	} else if version != 2 {
-		return nil, cmp.Or(c.err, unsupported("filter message version %d", version))
+// readFilterPipeline reads a filter pipeline message.
+func readFilterPipeline(c cursor) ([]filter, error) {
+	version := c.int(1)
+	count := c.int(1)
+	if version != 1 && version != 2 {
+		return nil, c.fail(unsupported("filter message version %d", version))
 	}
+	if version == 1 {
+		c.skip(6) // reserved
+	}
+
 	var filters []filter
 	for range count {
-		id, nameSize := c.int(2), 0
-		if version == 1 || id >= 256 {
-			nameSize = c.int(2)
+		next, err := readFilter(&c, version)
+		if err != nil {
+			return nil, err
 		}
-		c.skip(2)
-		values := c.int(2)
-		name := bytes.TrimRight(c.bytes(nameSize), "\x00")
-		if version == 1 {
-			values += values % 2
-		}
-		settings := c.f.cursor(c.what, c.bytes(4*values))
-		switch {
-		case c.err != nil:
-			return nil, c.err
-		case otherFilters[id] != "":
-			return nil, unsupported("the %s filter", otherFilters[id])
-		case id < filterGzip || id > filterFletcher:
-			return nil, unsupported("filter %d %.40q", id, name)
-		case slices.ContainsFunc(filters, func(f filter) bool { return f.id == id }):
+		if slices.ContainsFunc(filters, func(f filter) bool { return f.id == next.id }) {
 			return nil, unsupported("a filter that is applied twice")
 		}
-		filters = append(filters, filter{id, settings.int(4)})
+		filters = append(filters, next)
 	}
 	return filters, c.err
 }
 
-// applies reports whether a chunk passed through a filter.
-func (a *Array) applies(id int, c chunk) bool {
+// readFilter reads one filter description from a pipeline message of the given version.
+func readFilter(c *cursor, version int) (filter, error) {
+	const valueSize = 4 // of each value of the client data
+	id := c.int(2)
+	nameLength := 0
+	if version == 1 || id >= firstThirdPartyFilter {
+		nameLength = c.int(2)
+	}
+	c.skip(2) // flags
+	values := c.int(2)
+	if version == 1 {
+		values += values % 2 // padding
+	}
+	name := bytes.TrimRight(c.bytes(nameLength), "\x00")
+	clientData := c.f.cursor(c.what, c.bytes(values*valueSize))
+	if c.err != nil {
+		return filter{}, c.err
+	}
+
+	switch id {
+	case filterDeflate, filterShuffle, filterFletcher32:
+		return filter{id: id, elementSize: clientData.int(valueSize)}, nil
+	}
+	if known, ok := unsupportedFilters[id]; ok {
+		return filter{}, unsupported("the %s filter", known)
+	}
+	return filter{}, unsupported("filter %d %.40q", id, name)
+}
+
+// wasApplied reports whether a chunk passed through the filter with an identifier.
+func (a *Array) wasApplied(id int, c chunkRecord) bool {
 	for i, f := range a.filters {
 		if f.id == id {
-			return c.mask>>i&1 == 0
+			return !c.skipped(i)
 		}
 	}
 	return false
 }
 
-// decode reads a chunk and undoes its filters, last first.
-func (a *Array) decode(c chunk) ([]byte, error) {
+// decodeChunk reads a chunk and undoes its filters, last first.
+func (a *Array) decodeChunk(c chunkRecord) ([]byte, error) {
 	b := make([]byte, c.size)
-	if err := a.f.readInto("chunk", b, c.at); err != nil {
+	if err := a.f.readInto("chunk", b, c.addr); err != nil {
 		return nil, err
 	}
-	summed := a.applies(filterFletcher, c)
+
+	// A checksum that has yet to be taken off was compressed along with the elements.
+	inflatedSize := a.chunkBytes
+	if a.wasApplied(filterFletcher32, c) {
+		inflatedSize += checksumSize
+	}
 	for i, f := range slices.Backward(a.filters) {
-		if c.mask>>i&1 != 0 {
+		if c.skipped(i) {
 			continue
 		}
 		switch f.id {
-		case filterGzip:
-			size := a.chunkBytes
-			if summed {
-				size += 4
+		case filterDeflate:
+			inflated, err := inflate(b, inflatedSize)
+			if err != nil {
+				return nil, corrupt("the chunk at %d does not inflate to %d bytes: %v", c.addr, inflatedSize, err)
 			}
-			var err error
-			if b, err = inflate(b, size); err != nil {
-				return nil, corrupt("the chunk at %d does not inflate to %d bytes: %v", c.at, size, err)
-			}
+			b = inflated
 		case filterShuffle:
-			b = unshuffle(b, f.width)
-		case filterFletcher:
-			n := len(b) - 4
+			b = unshuffle(b, f.elementSize)
+		case filterFletcher32:
+			n := len(b) - checksumSize
 			if n < 0 || fletcher32(b[:n]) != binary.LittleEndian.Uint32(b[n:]) {
-				return nil, corrupt("the chunk at %d fails its fletcher32 checksum", c.at)
+				return nil, corrupt("the chunk at %d fails its fletcher32 checksum", c.addr)
 			}
-			b, summed = b[:n], false
+			b = b[:n]
+			inflatedSize = a.chunkBytes
 		}
 	}
 	if len(b) != a.chunkBytes {
-		return nil, corrupt("the chunk at %d has %d bytes, expected %d", c.at, len(b), a.chunkBytes)
+		return nil, corrupt("the chunk at %d has %d bytes, expected %d", c.addr, len(b), a.chunkBytes)
 	}
 	return b, nil
 }
 
-var inflaters sync.Pool
+// zlibReaders holds idle decompressors, which are costly to make.
+var zlibReaders sync.Pool
 
-func inflate(stored []byte, size int) (b []byte, err error) {
-	z, reused := inflaters.Get().(io.Reader)
-	if reused {
-		err = z.(zlib.Resetter).Reset(bytes.NewReader(stored), nil)
-	} else {
-		z, err = zlib.NewReader(bytes.NewReader(stored))
+// newZlibReader returns a decompressor of r, from zlibReaders if there is one.
+func newZlibReader(r io.Reader) (io.Reader, error) {
+	z, ok := zlibReaders.Get().(io.Reader)
+	if !ok {
+		return zlib.NewReader(r)
 	}
+	return z, z.(zlib.Resetter).Reset(r, nil)
+}
+
+// inflate decompresses a zlib stream, which must hold exactly size bytes.
+func inflate(compressed []byte, size int) ([]byte, error) {
+	z, err := newZlibReader(bytes.NewReader(compressed))
 	if err != nil {
 		return nil, err
 	}
-	defer inflaters.Put(z)
-	b = make([]byte, size)
+	defer zlibReaders.Put(z)
+
+	b := make([]byte, size)
 	if _, err := io.ReadFull(z, b); err != nil {
 		return nil, err
 	}
 	// Only reading to the end verifies the stream's checksum.
-	if _, err := io.ReadFull(z, make([]byte, 1)); err != io.EOF {
-		return nil, cmp.Or(err, errors.New("there are more"))
+	_, err = io.ReadFull(z, make([]byte, 1))
+	if err == nil {
+		return nil, errors.New("there are more")
+	}
+	if err != io.EOF {
+		return nil, err
 	}
 	return b, nil
 }
 
-// unshuffle gathers elements whose first bytes are stored together, then their second, and so on.
-func unshuffle(b []byte, width int) []byte {
-	if width < 2 || width > len(b) {
+// unshuffle undoes the shuffle filter, which stores the first byte of every element, then the second of every
+// element, and so on. Bytes left over after the last whole element stay where they are.
+func unshuffle(b []byte, elementSize int) []byte {
+	if elementSize < 2 || elementSize > len(b) {
 		return b
 	}
-	out, n := make([]byte, len(b)), len(b)/width
-	for place := range width {
-		for i, v := range b[place*n:][:n] {
-			out[i*width+place] = v
+	out := make([]byte, len(b))
+	elements := len(b) / elementSize
+	for byteIndex := range elementSize {
+		for i, v := range b[byteIndex*elements:][:elements] {
+			out[i*elementSize+byteIndex] = v
 		}
 	}
-	copy(out[n*width:], b[n*width:])
+	end := elements * elementSize
+	copy(out[end:], b[end:])
 	return out
 }

@@ -1,178 +1,174 @@
 package hdf5
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
 
-var (
-	localHeap   = structure{"local heap", "HEAP\x00", false}
-	heapNames   = structure{"local heap's data", "", false}
-	symbolTable = structure{"symbol table node", "SNOD\x01", false}
-)
-
-// The kinds of link.
+// The types of link.
 const (
 	hardLink     = 0
 	softLink     = 1
 	externalLink = 64
 )
 
+// A link is a named member of a group.
 type link struct {
 	name   string
-	kind   int
-	at     uint64 // of a hard link's object
+	typ    int
+	addr   uint64 // of a hard link's object header
 	target string // a soft link's path
 }
+
+// linkStructSize is the memory that a link takes besides its strings, for the cache's accounts.
+const linkStructSize = 48
 
 // A group is its links, sorted by name.
 type group []link
 
 func (g group) find(name string) (link, bool) {
-	if i, found := slices.BinarySearchFunc(g, name, func(l link, name string) int { return strings.Compare(l.name, name) }); found {
-		return g[i], true
+	i, found := slices.BinarySearchFunc(g, name, func(l link, name string) int {
+		return strings.Compare(l.name, name)
+	})
+	if !found {
+		return link{}, false
 	}
-	return link{}, false
+	return g[i], true
 }
 
-// group returns the links of the object at an address. One that is not a group has none.
-func (f *File) group(at uint64) (group, error) {
-	return cached(&f.metadata, cacheKey{kind: "group", at: at}, func() (group, int, error) {
-		o, err := f.object(at)
+// group returns the links of the object at an address. An object that is not a group has none.
+func (f *File) group(addr uint64) (group, error) {
+	return cached(&f.metadata, cacheKey{kind: "group", addr: addr}, func() (group, int, error) {
 		r := groupReader{f: f}
-		switch {
-		case err != nil:
-		case o.find(msgSymbolTable) != nil:
-			err = r.readSymbolTable(f.message(o, msgSymbolTable, "symbol table message"))
-		case o.find(msgLinkInfo) != nil:
-			err = r.readLinks(o)
+		if err := r.read(addr); err != nil {
+			return nil, 0, err
 		}
 		slices.SortFunc(r.links, func(a, b link) int { return strings.Compare(a.name, b.name) })
-		return r.links, r.text + 48*len(r.links), err
+		return r.links, r.textSize + linkStructSize*len(r.links), nil
 	})
 }
 
+// A groupReader collects the links of one group.
 type groupReader struct {
-	f     *File
-	links group
-	text  int
+	f        *File
+	links    group
+	textSize int // the bytes in the links' names and targets, with a terminator for each
 }
 
+// read collects the links of the object at an address, in whichever format it keeps them.
+func (r *groupReader) read(addr uint64) error {
+	header, err := r.f.readObjectHeader(addr)
+	if err != nil {
+		return err
+	}
+	switch {
+	case header.has(msgSymbolTable):
+		return r.readSymbolTable(r.f.message(header, msgSymbolTable, "symbol table message"))
+	case header.has(msgLinkInfo):
+		return r.readLinkInfo(header)
+	}
+	return nil
+}
+
+// add checks a link and appends it.
 func (r *groupReader) add(l link) error {
-	// Links that share their bytes could otherwise take far more memory than the file.
-	if r.text += len(l.name) + len(l.target) + 2; uint64(r.text) > r.f.size {
+	// In a corrupt file many links can share one long name, and so take far more memory than the file does.
+	r.textSize += len(l.name) + len(l.target) + 2
+	if uint64(r.textSize) > r.f.size {
 		return corrupt("a group's names are longer than the file")
-	} else if l.name == "" || strings.Contains(l.name, "/") {
+	}
+	if l.name == "" || strings.Contains(l.name, "/") {
 		return corrupt("a link is named %.40q", l.name)
 	}
 	r.links = append(r.links, l)
 	return nil
 }
 
-// readSymbolTable reads a group of the original format: a B-tree of nodes, whose names lie in a heap.
-func (r *groupReader) readSymbolTable(c cursor) error {
-	f := r.f
-	root, heapAt := c.address(), c.address()
-	h := f.block(localHeap, heapAt, 3+2*f.lengthSize+f.offsetSize)
-	h.skip(3)
-	size, _, at := h.length(), h.length(), h.address()
-	names := f.block(heapNames, at, size)
-	if err := cmp.Or(c.err, h.err, names.err); err != nil {
-		return err
+// readLinkInfo reads a group of the newer format. Its link messages lie in its object header ("compact" storage),
+// or if they are many, in a fractal heap ("dense" storage).
+func (r *groupReader) readLinkInfo(header objectHeader) error {
+	const creationOrderTracked = 1 << 0
+	c := r.f.message(header, msgLinkInfo, "link info message")
+	c.skip(1) // version
+	if flags := c.int(1); flags&creationOrderTracked != 0 {
+		c.skip(8) // maximum creation index
 	}
-	seen := map[uint64]bool{}
-	var walk func(at uint64, parentLevel int) error
-	walk = func(at uint64, parentLevel int) error {
-		if seen[at] {
-			return corrupt("the B-tree node at %d is reached twice", at)
-		}
-		if seen[at] = true; parentLevel == 0 {
-			return r.readSymbols(at, names)
-		}
-		n, err := f.node1(at, 0, f.lengthSize, parentLevel)
-		for i := 0; err == nil && i < n.count; i++ {
-			e := n.entry(i)
-			e.length()
-			err = walk(e.address(), n.level)
-		}
-		return err
-	}
-	return walk(root, aboveAllLevels)
-}
-
-func (r *groupReader) readSymbols(at uint64, names cursor) error {
-	f := r.f
-	c := f.block(symbolTable, at, 3)
-	c.skip(1)
-	count := c.int(2)
-	c = f.block(symbolTable, at, 3+count*(f.lengthSize+f.offsetSize+24))
-	c.skip(3)
-	for range count {
-		name, target := names, names
-		name.skip(c.length())
-		l := link{name: name.terminated(), at: c.address()}
-		holds, _, offset := c.int(4), c.int(4), c.int(4)
-		if c.skip(12); holds == 2 {
-			target.skip(offset)
-			l.kind, l.target = softLink, target.terminated()
-		}
-		if err := cmp.Or(c.err, name.err, target.err, r.add(l)); err != nil {
-			return err
-		}
-	}
-	return c.err
-}
-
-// readLinks reads a group of the newer format, whose links lie in its header, or in a fractal heap if they are many.
-func (r *groupReader) readLinks(o object) error {
-	c := r.f.message(o, msgLinkInfo, "link info message")
-	c.skip(1)
-	c.skip(c.int(1) & 1 * 8)
-	heapAt, treeAt := c.address(), c.address()
+	heapAddr := c.address()
+	nameIndexAddr := c.address()
 	if c.err != nil {
 		return c.err
 	}
-	if heapAt == undefined {
-		for _, m := range o {
-			if m.kind != msgLink {
-				continue
-			} else if err := r.readLink(m.body); err != nil {
-				return err
-			}
+	if heapAddr != undefined {
+		return r.readDenseLinks(heapAddr, nameIndexAddr)
+	}
+
+	for _, m := range header {
+		if m.typ != msgLink {
+			continue
 		}
-		return nil
+		if err := r.readLinkMessage(m.data); err != nil {
+			return err
+		}
 	}
-	h, err := r.f.heap(heapAt)
+	return nil
+}
+
+// readDenseLinks reads the link messages in a fractal heap. The name index is a B-tree with the heap ID of each.
+func (r *groupReader) readDenseLinks(heapAddr, nameIndexAddr uint64) error {
+	heap, err := r.f.openFractalHeap(heapAddr)
 	if err != nil {
 		return err
 	}
-	t, err := r.f.tree2(treeAt)
+	nameIndex, err := r.f.openBTree2(nameIndexAddr)
 	if err != nil {
 		return err
 	}
-	return t.each(func(record cursor) error {
-		record.skip(4) // the name's hash
-		body, err := h.get(record)
+	return nameIndex.each(func(record cursor) error {
+		record.skip(4) // the hash of the name, which the heap ID follows
+		data, err := heap.object(record)
 		if err != nil {
 			return err
 		}
-		return r.readLink(body)
+		return r.readLinkMessage(data)
 	})
 }
 
-func (r *groupReader) readLink(body []byte) error {
-	c := r.f.cursor("link message", body)
-	c.skip(1)
+// The flags of a link message.
+const (
+	linkNameLengthWidth  = 0b11 // log2 of the width of the field "length of link name"
+	linkHasCreationOrder = 1 << 2
+	linkHasType          = 1 << 3
+	linkHasCharacterSet  = 1 << 4
+)
+
+// readLinkMessage adds the link that a message describes.
+func (r *groupReader) readLinkMessage(data []byte) error {
+	c := r.f.cursor("link message", data)
+	c.skip(1) // version
 	flags := c.int(1)
-	l := link{kind: c.int(flags >> 3 & 1)}
-	c.skip(flags>>2&1*8 + flags>>4&1) // the creation order and character set
-	l.name = string(c.bytes(c.int(1 << (flags & 3))))
-	switch l.kind {
-	case hardLink:
-		l.at = c.address()
-	case softLink:
-		l.target = string(c.bytes(c.int(2)))
+
+	l := link{typ: hardLink}
+	if flags&linkHasType != 0 {
+		l.typ = c.int(1)
 	}
-	return cmp.Or(c.err, r.add(l))
+	if flags&linkHasCreationOrder != 0 {
+		c.skip(8)
+	}
+	if flags&linkHasCharacterSet != 0 {
+		c.skip(1)
+	}
+	nameLength := c.int(1 << (flags & linkNameLengthWidth))
+	l.name = string(c.bytes(nameLength))
+
+	switch l.typ {
+	case hardLink:
+		l.addr = c.address()
+	case softLink:
+		targetLength := c.int(2)
+		l.target = string(c.bytes(targetLength))
+	}
+	if c.err != nil {
+		return c.err
+	}
+	return r.add(l)
 }

@@ -6,177 +6,246 @@ import (
 	"sort"
 )
 
-// The kinds of chunk index, as the layout message numbers them.
+// The chunk indexing types, as a layout message numbers them.
 const (
-	tree1Index = iota
-	singleIndex
-	implicitIndex
-	fixedIndex
-	extensibleIndex
-	tree2Index
+	btree1Index          = 0 // the only one before version 4 of the message
+	singleChunkIndex     = 1 // the address is that of the array's one chunk
+	implicitIndex        = 2 // the address is that of all the chunks, unfiltered and in order
+	fixedArrayIndex      = 3 // for no unlimited dimension
+	extensibleArrayIndex = 4 // for one
+	btree2Index          = 5 // for more
 )
 
-// A chunk says where one is stored.
-type chunk struct {
-	at   uint64
-	size int
-	mask int // bit i is set if filter i was skipped
+// The sizes of fields in an index.
+const (
+	filterMaskSize  = 4
+	chunkOffsetSize = 8 // a chunk's position along one dimension, in a B-tree's key
+)
+
+// A chunkRecord says where and how a chunk is stored.
+type chunkRecord struct {
+	addr       uint64
+	size       int // in the file, after filtering
+	filterMask int // bit i is set if the pipeline's filter i was skipped
 }
 
-var unwritten = chunk{at: undefined}
+// skipAllFilters is the filter mask with every bit set.
+const skipAllFilters = -1
 
-// A place is a chunk's position along each dimension, counted in chunks.
-type place [maxRank]int
+// skipped reports whether the pipeline's ith filter was left out for this chunk.
+func (c chunkRecord) skipped(i int) bool { return c.filterMask>>i&1 != 0 }
 
-// An index finds the chunk at a place.
-type index func(place) (chunk, error)
+// unwrittenChunk is the record of a chunk that takes no room in the file, and reads as the fill value.
+var unwrittenChunk = chunkRecord{addr: undefined}
 
-func (a *Array) openIndex() (err error) {
-	switch {
-	case a.class != chunked:
-	case a.at == undefined:
-		a.index = func(place) (chunk, error) { return unwritten, nil }
-	case a.indexKind == tree1Index:
-		a.index = a.searchTree1
-	case a.indexKind == tree2Index:
-		a.index, err = a.openTree2()
-	case a.indexKind == singleIndex:
-		only := chunk{a.at, cmp.Or(a.only.size, a.chunkBytes), a.only.mask}
-		a.index = func(p place) (chunk, error) {
-			if p != (place{}) {
-				return unwritten, corrupt("a single chunk of %v cannot hold %v", a.chunk, a.shape)
-			}
-			return only, nil
-		}
-	default:
-		a.index, err = a.openNumbered()
+// chunkCoords is a chunk's position along each dimension, counted in chunks: the specification's "scaled offsets".
+type chunkCoords [maxRank]int
+
+// A chunkIndex finds a chunk by its coordinates.
+type chunkIndex func(chunkCoords) (chunkRecord, error)
+
+// A linearIndex finds a chunk by its number. See chunkStrides.
+type linearIndex func(int) (chunkRecord, error)
+
+// openIndex opens the index of a chunked array.
+func (a *Array) openIndex() (chunkIndex, error) {
+	if a.addr == undefined {
+		return func(chunkCoords) (chunkRecord, error) { return unwrittenChunk, nil }, nil
 	}
-	return err
+	switch a.indexType {
+	case btree1Index:
+		return a.searchBTree1, nil
+	case btree2Index:
+		return a.openBTree2Index()
+	case singleChunkIndex:
+		return a.findSingleChunk, nil
+	default:
+		return a.openLinearIndex()
+	}
 }
 
-// openNumbered opens an index that numbers the chunks of the array at its greatest size, in row-major order but
-// with an unlimited dimension outermost.
-func (a *Array) openNumbered() (index, error) {
-	unlimited := slices.Index(a.limits, undefined)
-	if (unlimited >= 0) != (a.indexKind == extensibleIndex) {
-		return nil, corrupt("a chunk index of type %d does not suit the array's limits", a.indexKind)
+// findSingleChunk is the chunkIndex of an array that has one chunk.
+func (a *Array) findSingleChunk(coords chunkCoords) (chunkRecord, error) {
+	if coords != (chunkCoords{}) {
+		return unwrittenChunk, corrupt("a single chunk of %v cannot hold %v", a.chunkShape, a.shape)
 	}
-	var order []int // innermost first
-	for d := range slices.Backward(a.shape) {
-		if d != unlimited {
-			order = append(order, d)
-		}
+	return chunkRecord{
+		addr:       a.addr,
+		size:       cmp.Or(a.singleChunk.size, a.chunkBytes),
+		filterMask: a.singleChunk.filterMask,
+	}, nil
+}
+
+// openLinearIndex opens an index that goes by chunks' numbers: implicit, a fixed array or an extensible array.
+func (a *Array) openLinearIndex() (chunkIndex, error) {
+	unlimitedDim := slices.Index(a.maxShape, unlimited)
+	if (unlimitedDim >= 0) != (a.indexType == extensibleArrayIndex) {
+		return nil, corrupt("a chunk index of type %d does not suit the array's limits", a.indexType)
 	}
-	if unlimited >= 0 {
-		order = append(order, unlimited)
-	}
-	strides, total := make([]int, len(a.shape)), 1
-	for _, d := range order {
-		length := a.shape[d]
-		if d != unlimited {
-			length = int(min(a.limits[d], 1<<62))
-		}
-		n := max(1, ceilDiv(length, a.chunk[d]))
-		if total > 1<<48/n {
-			return nil, unsupported("an array with room for more than 2^48 chunks")
-		}
-		strides[d], total = total, total*n
+	strides, chunks, err := a.chunkStrides(unlimitedDim)
+	if err != nil {
+		return nil, err
 	}
 
-	var lookup func(int) (chunk, error)
-	var err error
-	switch a.indexKind {
-	case fixedIndex:
-		lookup, err = a.openFixed()
-	case extensibleIndex:
-		lookup, err = a.openExtensible()
+	var lookup linearIndex
+	switch a.indexType {
+	case fixedArrayIndex:
+		lookup, err = a.openFixedArray()
+	case extensibleArrayIndex:
+		lookup, err = a.openExtensibleArray()
 	default:
-		if a.at > a.f.size || uint64(total) > a.f.size/uint64(a.chunkBytes) {
-			return nil, corrupt("%d chunks of %d bytes at %d lie outside the file", total, a.chunkBytes, a.at)
-		}
-		lookup = func(i int) (chunk, error) {
-			return chunk{at: a.at + uint64(i*a.chunkBytes), size: a.chunkBytes}, nil
-		}
+		lookup, err = a.openImplicitIndex(chunks)
 	}
-	return func(p place) (chunk, error) {
-		i := 0
+	if err != nil {
+		return nil, err
+	}
+	return func(coords chunkCoords) (chunkRecord, error) {
+		number := 0
 		for d, stride := range strides {
-			i += p[d] * stride
+			number += coords[d] * stride
 		}
-		return lookup(i)
-	}, err
+		return lookup(number)
+	}, nil
 }
 
-// checkEntrySize checks the size of an index's entries: an address, and with filters, a size and a mask.
-func (a *Array) checkEntrySize(size int) error {
-	if extra := size - a.f.offsetSize; extra != 0 && (extra < 5 || extra > 12) || (extra == 0) != (len(a.filters) == 0) {
-		return corrupt("the chunk index has entries of %d bytes", size)
+// chunkStrides returns what a step along each dimension adds to a chunk's number, and how many numbers there are.
+//
+// Numbers must not change as an array grows. So they count, in row-major order, the chunks of the array at its
+// maximum shape, and the unlimited dimension is moved outermost. If there is none, unlimitedDim is negative.
+func (a *Array) chunkStrides(unlimitedDim int) (strides []int, chunks int, err error) {
+	var innermostFirst []int
+	for d := range slices.Backward(a.shape) {
+		if d != unlimitedDim {
+			innermostFirst = append(innermostFirst, d)
+		}
+	}
+	if unlimitedDim >= 0 {
+		innermostFirst = append(innermostFirst, unlimitedDim)
+	}
+
+	strides = make([]int, len(a.shape))
+	chunks = 1
+	for _, d := range innermostFirst {
+		length := a.shape[d]
+		if d != unlimitedDim {
+			length = int(min(a.maxShape[d], maxProduct))
+		}
+		n := max(1, ceilDiv(length, a.chunkShape[d]))
+		if chunks > maxCount/n {
+			return nil, 0, unsupported("an array with room for more than 2^%d chunks", maxCountBits)
+		}
+		strides[d] = chunks
+		chunks *= n
+	}
+	return strides, chunks, nil
+}
+
+// openImplicitIndex returns the index of so many chunks that lie one after another.
+func (a *Array) openImplicitIndex(chunks int) (linearIndex, error) {
+	if a.addr > a.f.size || uint64(chunks) > a.f.size/uint64(a.chunkBytes) {
+		return nil, corrupt("%d chunks of %d bytes at %d lie outside the file", chunks, a.chunkBytes, a.addr)
+	}
+	return func(i int) (chunkRecord, error) {
+		return chunkRecord{addr: a.addr + uint64(i*a.chunkBytes), size: a.chunkBytes}, nil
+	}, nil
+}
+
+// checkEntrySize checks the size of the entries in a fixed array, an extensible array or a version-2 B-tree. An
+// entry is a chunk's address. If the array has filters, that is followed by the chunk's size, in 1 to 8 bytes, and
+// by its filter mask.
+func (a *Array) checkEntrySize(entrySize int) error {
+	valid := entrySize == a.f.offsetSize
+	if len(a.filters) > 0 {
+		sizeWidth := entrySize - a.f.offsetSize - filterMaskSize
+		valid = 1 <= sizeWidth && sizeWidth <= 8
+	}
+	if !valid {
+		return corrupt("the chunk index has entries of %d bytes", entrySize)
 	}
 	return nil
 }
 
-// entry decodes the ith of a list of entries.
-func (a *Array) entry(c cursor, i, size int) (chunk, error) {
-	c.skip(i * size)
-	found := chunk{at: c.address(), size: a.chunkBytes}
-	if size > a.f.offsetSize {
-		found.size, found.mask = c.int(size-a.f.offsetSize-4), c.int(4)
+// readEntry decodes the ith of the entries that begin at c. See checkEntrySize for their format.
+func (a *Array) readEntry(c cursor, i, entrySize int) (chunkRecord, error) {
+	c.skip(i * entrySize)
+	record := chunkRecord{addr: c.address(), size: a.chunkBytes}
+	if entrySize > a.f.offsetSize {
+		record.size = c.int(entrySize - a.f.offsetSize - filterMaskSize)
+		record.filterMask = c.int(filterMaskSize)
 	}
-	return found, c.err
+	return record, c.err
 }
 
-// compareKey tells how a key of a B-tree stands to a place. Version 1 counts in elements, and version 2 in chunks.
-func (a *Array) compareKey(key cursor, p *place) int {
-	for d, n := range a.chunk {
-		if a.indexKind == tree2Index {
-			n = 1
+// compareOffsets compares the chunk offsets in a B-tree's key with coords, as cmp.Compare would. A version-1 B-tree
+// counts offsets in elements, and a version-2 B-tree in chunks.
+func (a *Array) compareOffsets(offsets cursor, coords *chunkCoords) int {
+	for d, length := range a.chunkShape {
+		want := coords[d]
+		if a.indexType == btree1Index {
+			want *= length
 		}
-		if order := cmp.Compare(key.uint(8), uint64(p[d]*n)); order != 0 {
+		if order := cmp.Compare(offsets.uint(chunkOffsetSize), uint64(want)); order != 0 {
 			return order
 		}
 	}
 	return 0
 }
 
-func (a *Array) searchTree1(p place) (chunk, error) {
-	keySize := 8 + 8*(len(a.chunk)+1)
-	for at, level := a.at, aboveAllLevels; ; {
-		n, err := a.f.node1(at, 1, keySize, level)
+// searchBTree1 is the chunkIndex of a version-1 B-tree. The key before each child describes the child's first
+// chunk: its size, its filter mask, and its offsets, with a last one for the dimension of an element's bytes.
+func (a *Array) searchBTree1(coords chunkCoords) (chunkRecord, error) {
+	const chunkSizeWidth = 4
+	offsetsSize := chunkOffsetSize * (len(a.chunkShape) + 1)
+	keySize := chunkSizeWidth + filterMaskSize + offsetsSize
+
+	addr, parentLevel := a.addr, aboveAllLevels
+	for {
+		node, err := a.f.readBTree1Node(addr, chunkNodeType, keySize, parentLevel)
 		if err != nil {
-			return unwritten, err
+			return unwrittenChunk, err
 		}
 		compare := func(i int) int {
-			key := n.entry(i)
-			key.skip(8)
-			return a.compareKey(key, &p)
+			key := node.entry(i)
+			key.skip(chunkSizeWidth + filterMaskSize)
+			return a.compareOffsets(key, &coords)
 		}
-		i := sort.Search(n.count, func(i int) bool { return compare(i) > 0 }) - 1
-		if i < 0 || n.level == 0 && compare(i) != 0 {
-			return unwritten, nil
+		// Take the last entry that does not begin after the chunk. In a leaf it must be the chunk itself.
+		i := sort.Search(node.entriesUsed, func(i int) bool { return compare(i) > 0 }) - 1
+		isLeaf := node.level == 0
+		if i < 0 || (isLeaf && compare(i) != 0) {
+			return unwrittenChunk, nil
 		}
-		e := n.entry(i)
-		size, mask := e.int(4), e.int(4)
-		e.skip(keySize - 8)
-		if at, level = e.address(), n.level; level == 0 {
-			return chunk{at, size, mask}, e.err
+
+		entry := node.entry(i)
+		size := entry.int(chunkSizeWidth)
+		filterMask := entry.int(filterMaskSize)
+		entry.skip(offsetsSize)
+		child := entry.address()
+		if isLeaf {
+			return chunkRecord{addr: child, size: size, filterMask: filterMask}, entry.err
 		}
+		addr, parentLevel = child, node.level
 	}
 }
 
-func (a *Array) openTree2() (index, error) {
-	t, err := a.f.tree2(a.at)
+// openBTree2Index opens a version-2 B-tree of chunks. Each record is an entry followed by the chunk's offsets.
+func (a *Array) openBTree2Index() (chunkIndex, error) {
+	tree, err := a.f.openBTree2(a.addr)
 	if err != nil {
 		return nil, err
 	}
-	size := t.recordSize - 8*len(a.chunk)
-	return func(p place) (chunk, error) {
-		record, found, err := t.find(func(key cursor) int {
-			key.skip(size)
-			return a.compareKey(key, &p)
+	entrySize := tree.recordSize - chunkOffsetSize*len(a.chunkShape)
+	if err := a.checkEntrySize(entrySize); err != nil {
+		return nil, err
+	}
+	return func(coords chunkCoords) (chunkRecord, error) {
+		record, found, err := tree.find(func(record cursor) int {
+			record.skip(entrySize)
+			return a.compareOffsets(record, &coords)
 		})
-		if !found {
-			return unwritten, err
+		if err != nil || !found {
+			return unwrittenChunk, err
 		}
-		return a.entry(record, 0, size)
-	}, a.checkEntrySize(size)
+		return a.readEntry(record, 0, entrySize)
+	}, nil
 }

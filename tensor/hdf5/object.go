@@ -2,138 +2,206 @@ package hdf5
 
 // The types of header message that matter to a reader.
 const (
-	msgDataspace    = 0x01
-	msgLinkInfo     = 0x02
-	msgDatatype     = 0x03
-	msgOldFill      = 0x04
-	msgFill         = 0x05
-	msgLink         = 0x06
-	msgExternal     = 0x07
-	msgLayout       = 0x08
-	msgFilters      = 0x0b
-	msgContinuation = 0x10
-	msgSymbolTable  = 0x11
+	msgNil            = 0x00
+	msgDataspace      = 0x01
+	msgLinkInfo       = 0x02
+	msgDatatype       = 0x03
+	msgOldFillValue   = 0x04
+	msgFillValue      = 0x05
+	msgLink           = 0x06
+	msgExternalFiles  = 0x07
+	msgLayout         = 0x08
+	msgFilterPipeline = 0x0b
+	msgContinuation   = 0x10
+	msgSymbolTable    = 0x11
+)
+
+// msgFlagShared marks a message whose data only says where the real message is.
+const msgFlagShared = 1 << 1
+
+// The flags of a version-2 object header.
+const (
+	headerChunkSizeWidth = 0b11   // log2 of the width of the field "size of chunk #0"
+	headerCreationOrder  = 1 << 2 // each message has a creation order
+	headerPhaseChange    = 1 << 4 // the prefix has the two attribute phase change values
+	headerTimes          = 1 << 5 // the prefix has four timestamps
 )
 
 var (
-	oldHeader    = structure{"object header", "", false}
-	newHeader    = structure{"version-2 object header", "OHDR\x02", true}
-	continuation = structure{"object header's continuation", "OCHK", true}
+	unframedHeader = blockType{name: "object header"} // any part of version 1, or a peek at version 2
+	headerV2       = blockType{name: "version-2 object header", signature: "OHDR\x02", checksummed: true}
+	continuationV2 = blockType{name: "object header's continuation", signature: "OCHK", checksummed: true}
 )
 
+// A message is one entry of an object header.
 type message struct {
-	kind   int
-	shared bool // the body only says where the message is
-	body   []byte
+	typ    int
+	shared bool // see msgFlagShared
+	data   []byte
 }
 
-// An object is the header of a group, a dataset or a named type.
-type object []message
+// An objectHeader is the messages that describe a group, a dataset or a committed (named) datatype.
+type objectHeader []message
 
-func (o object) find(kind int) *message {
-	for i := range o {
-		if o[i].kind == kind {
-			return &o[i]
+// find returns the first message of a type, or nil.
+func (h objectHeader) find(typ int) *message {
+	for i := range h {
+		if h[i].typ == typ {
+			return &h[i]
 		}
 	}
 	return nil
 }
 
-func (o object) isGroup() bool { return o.find(msgSymbolTable) != nil || o.find(msgLinkInfo) != nil }
+func (h objectHeader) has(typ int) bool { return h.find(typ) != nil }
 
-func (o object) isNamedType() bool {
-	return o.find(msgDatatype) != nil && o.find(msgDataspace) == nil && o.find(msgLayout) == nil
+func (h objectHeader) isGroup() bool { return h.has(msgSymbolTable) || h.has(msgLinkInfo) }
+
+func (h objectHeader) isCommittedDatatype() bool {
+	return h.has(msgDatatype) && !h.has(msgDataspace) && !h.has(msgLayout)
 }
 
-// A headerFormat says how an object's messages are framed.
-type headerFormat struct {
-	kindSize, padding int
-	continuation      structure
-	framing           int // the bytes of a continuation that are not messages
+// A messageFormat says how the messages of one object header are laid out. Each has a type, a size of two bytes,
+// a byte of flags, some padding, and its data.
+type messageFormat struct {
+	typeSize     int
+	padding      int       // reserved bytes in version 1, and the optional creation order in version 2
+	continuation blockType // of the blocks that hold further messages
 }
 
-// firstMessages reads the start of an object's header.
-func (f *File) firstMessages(at uint64) (cursor, headerFormat) {
-	c := f.block(oldHeader, at, 12)
+// prefixSize returns the bytes before a message's data.
+func (m messageFormat) prefixSize() int { return m.typeSize + 2 + 1 + m.padding }
+
+// read reads the message at c.
+func (m messageFormat) read(c *cursor) message {
+	typ := c.int(m.typeSize)
+	size := c.int(2)
+	flags := c.int(1)
+	c.skip(m.padding)
+	return message{typ: typ, shared: flags&msgFlagShared != 0, data: c.bytes(size)}
+}
+
+// readHeaderPrefix reads the start of the object header at an address, and returns a cursor over the messages in
+// its first block. A failure is left in the cursor.
+func (f *File) readHeaderPrefix(addr uint64) (cursor, messageFormat) {
+	const (
+		prefixSizeV1 = 12
+		paddedSizeV1 = 16 // messages are aligned to 8 bytes
+	)
+	c := f.block(unframedHeader, addr, prefixSizeV1)
 	if c.err != nil {
-		return c, headerFormat{}
+		return c, messageFormat{}
 	}
-	if c.b[0] == 1 {
-		c.skip(8)
-		return f.block(oldHeader, at+16, c.int(4)), headerFormat{2, 3, oldHeader, 0}
+	if version := c.b[0]; version == 1 {
+		c.skip(1 + 1 + 2 + 4) // version, reserved, number of messages, reference count
+		size := c.int(4)
+		messages := f.block(unframedHeader, addr+paddedSizeV1, size)
+		return messages, messageFormat{typeSize: 2, padding: 3, continuation: unframedHeader}
 	}
-	flags := int(c.b[5])
-	if string(c.bytes(5)) != newHeader.magic {
-		return cursor{err: corrupt("there is no object header at %d", at)}, headerFormat{}
+
+	if found := c.bytes(len(headerV2.signature)); string(found) != headerV2.signature {
+		return cursor{err: corrupt("there is no object header at %d", addr)}, messageFormat{}
 	}
-	before := 1 + flags>>5&1*16 + flags>>4&1*4 // the flags, times and limits on attributes
-	width := 1 << (flags & 3)
-	size := f.block(oldHeader, at+uint64(5+before), width)
-	if size.err != nil {
-		return size, headerFormat{}
+	flags := c.int(1)
+	format := messageFormat{typeSize: 1, continuation: continuationV2}
+	if flags&headerCreationOrder != 0 {
+		format.padding = 2
 	}
-	c = f.block(newHeader, at, before+width+size.int(width))
-	c.skip(before + width)
-	return c, headerFormat{1, flags >> 2 & 1 * 2, continuation, 8}
+
+	// The size of the messages follows the flags and the optional fields, and is needed to find the checksum.
+	sizeOffset := 1
+	if flags&headerTimes != 0 {
+		sizeOffset += 4 * 4
+	}
+	if flags&headerPhaseChange != 0 {
+		sizeOffset += 2 * 2
+	}
+	sizeWidth := 1 << (flags & headerChunkSizeWidth)
+	c = f.block(unframedHeader, addr+uint64(len(headerV2.signature)+sizeOffset), sizeWidth)
+	size := c.int(sizeWidth)
+	if c.err != nil {
+		return c, messageFormat{}
+	}
+
+	messages := f.block(headerV2, addr, sizeOffset+sizeWidth+size)
+	messages.skip(sizeOffset + sizeWidth)
+	return messages, format
 }
 
-func (f *File) object(at uint64) (object, error) {
-	type extent struct {
-		at   uint64
+// readObjectHeader returns the messages of the object header at an address, and of all its continuation blocks.
+func (f *File) readObjectHeader(addr uint64) (objectHeader, error) {
+	type continuation struct {
+		addr uint64
 		size int
 	}
 	var (
-		o       object
-		pending []extent
-		total   uint64
+		header  objectHeader
+		pending []continuation
+		total   uint64 // the bytes in all continuation blocks
 		seen    = map[uint64]bool{}
 	)
-	for c, format := f.firstMessages(at); ; pending = pending[1:] {
-		for c.err == nil && len(c.b) >= format.kindSize+3+format.padding {
-			kind, size, flags := c.int(format.kindSize), c.int(2), c.int(1)
-			c.skip(format.padding)
-			body := c.bytes(size)
-			if kind == msgContinuation {
-				next := f.cursor("continuation message", body)
-				e := extent{next.address(), next.length()}
-				if total += uint64(e.size); next.err != nil || seen[e.at] || e.size < format.framing || total > min(f.size, maxBlock) {
-					return nil, corrupt("the object header at %d has a cycle or a bad continuation", at)
+	c, format := f.readHeaderPrefix(addr)
+	overhead := format.continuation.overhead()
+	for {
+		// A block may end with a gap that is too small for a message.
+		for c.err == nil && len(c.b) >= format.prefixSize() {
+			switch m := format.read(&c); m.typ {
+			case msgNil:
+			case msgContinuation:
+				fields := f.cursor("continuation message", m.data)
+				next := continuation{addr: fields.address(), size: fields.length()}
+				total += uint64(next.size)
+				if fields.err != nil || seen[next.addr] || next.size < overhead || total > min(f.size, maxBlockSize) {
+					return nil, corrupt("the object header at %d has a cycle or a bad continuation", addr)
 				}
-				seen[e.at], pending = true, append(pending, e)
-			} else if kind != 0 {
-				o = append(o, message{kind, flags&2 != 0, body})
+				seen[next.addr] = true
+				pending = append(pending, next)
+			default:
+				header = append(header, m)
 			}
 		}
-		if c.err != nil || len(pending) == 0 {
-			return o, c.err
+		if c.err != nil {
+			return nil, c.err
 		}
-		c = f.block(format.continuation, pending[0].at, pending[0].size-format.framing)
+		if len(pending) == 0 {
+			return header, nil
+		}
+		c = f.block(format.continuation, pending[0].addr, pending[0].size-overhead)
+		pending = pending[1:]
 	}
 }
 
-// message returns a cursor over one of an object's messages, following it if it is shared.
-func (f *File) message(o object, kind int, what string) cursor {
-	fail := func(err error) cursor { return cursor{f, what, nil, err} }
-	m := o.find(kind)
+// message returns a cursor over the data of a header's message, following it if it is shared. A failure, such as
+// the lack of such a message, is left in the cursor.
+func (f *File) message(header objectHeader, typ int, what string) cursor {
+	m := header.find(typ)
 	if m != nil && m.shared {
-		c := f.cursor(what, m.body)
-		if version, place := c.int(1), c.int(1); version == 1 {
-			c.skip(6 + f.lengthSize)
-		} else if version == 3 && place == 1 {
-			return fail(unsupported("a %s in the table of shared messages", what))
-		}
-		at := c.address()
-		if c.err != nil {
-			return c
-		}
-		owner, err := f.object(at)
+		owner, err := f.readSharedMessage(f.cursor(what, m.data))
 		if err != nil {
-			return fail(err)
+			return cursor{f: f, what: what, err: err}
 		}
-		m = owner.find(kind)
+		m = owner.find(typ)
 	}
 	if m == nil || m.shared {
-		return fail(corrupt("the %s is missing", what))
+		return cursor{f: f, what: what, err: corrupt("the %s is missing", what)}
 	}
-	return f.cursor(what, m.body)
+	return f.cursor(what, m.data)
+}
+
+// readSharedMessage returns the object header to which a shared message points.
+func (f *File) readSharedMessage(c cursor) (objectHeader, error) {
+	const inSharedMessageHeap = 1 // as opposed to in another object's header
+	version := c.int(1)
+	location := c.int(1)
+	if version == 3 && location == inSharedMessageHeap {
+		return nil, unsupported("a %s in the table of shared messages", c.what)
+	}
+	if version == 1 {
+		c.skip(6 + f.lengthSize) // reserved, and the link name offset of a symbol table entry
+	}
+	addr := c.address()
+	if c.err != nil {
+		return nil, c.err
+	}
+	return f.readObjectHeader(addr)
 }
