@@ -1,22 +1,31 @@
 package torch
 
+const (
+	highestProtocol = 5
+	frameLengthSize = 8 // the bytes in the argument of FRAME
+)
+
 // The opcodes that Python writes under protocols 2 to 5, with the names in its pickle module.
 // Those for the extension registry and out-of-band buffers are absent, since torch.save uses neither.
 const (
+	// Framing.
 	opProto = 0x80
 	opFrame = 0x95
 	opStop  = '.'
 
+	// The stack.
 	opMark    = '('
 	opPop     = '0'
 	opPopMark = '1'
 
+	// The memo.
 	opBinPut     = 'q'
 	opLongBinPut = 'r'
 	opMemoize    = 0x94
 	opBinGet     = 'h'
 	opLongBinGet = 'j'
 
+	// Constants and numbers.
 	opNone     = 'N'
 	opNewTrue  = 0x88
 	opNewFalse = 0x89
@@ -28,6 +37,7 @@ const (
 	opLong4    = 0x8b
 	opBinFloat = 'G'
 
+	// Strings and bytes.
 	opShortBinString  = 'U'
 	opBinString       = 'T'
 	opShortBinUnicode = 0x8c
@@ -38,6 +48,7 @@ const (
 	opBinBytes8       = 0x8e
 	opByteArray8      = 0x96
 
+	// Containers.
 	opEmptyTuple = ')'
 	opTuple1     = 0x85
 	opTuple2     = 0x86
@@ -53,6 +64,7 @@ const (
 	opSetItem    = 's'
 	opSetItems   = 'u'
 
+	// Classes, calls and persistent IDs.
 	opGlobal      = 'c'
 	opStackGlobal = 0x93
 	opReduce      = 'R'

@@ -6,14 +6,20 @@ import (
 	"slices"
 )
 
-// An unpickler runs the stack machine of Python's pickle format. It neither recurses nor copies what the memo
-// holds, so its time and memory are in proportion to its steps.
+// An unpickler runs the stack machine of Python's pickle format, which Python's module pickletools documents. It
+// neither recurses nor copies what the memo holds, so its time and memory are in proportion to its steps.
+//
+// Like the scanner's, its methods record an error rather than return it, and are harmless to call after one.
 type unpickler struct {
 	scanner
-	stack, memo    []any
-	marks          []int     // heights of the stack
-	persistent     []*object // every reference to outside data
-	steps, objects int
+	stack []any
+	marks []int // the height of the stack at each MARK that is still open
+	memo  []any // the values that the pickle can push again, by index
+
+	// These last from one pickle to the next.
+	persistentIDs []*object // every reference to data outside the pickle
+	steps         int       // towards maxSteps
+	objects       int       // towards maxObjects
 }
 
 func newUnpickler(r io.Reader) *unpickler {
@@ -22,8 +28,12 @@ func newUnpickler(r io.Reader) *unpickler {
 
 // load returns the value of the next pickle. Pickles in a row share the limits.
 func (u *unpickler) load() (any, error) {
-	u.stack, u.memo, u.marks = nil, nil, nil
-	for u.spend(1) {
+	u.stack, u.marks, u.memo = nil, nil, nil
+	for {
+		u.countSteps(1)
+		if u.err != nil {
+			return nil, u.err
+		}
 		op := byte(u.uint(1))
 		if op == opStop {
 			value := u.pop()
@@ -31,25 +41,25 @@ func (u *unpickler) load() (any, error) {
 		}
 		u.step(op)
 	}
-	return nil, u.err
 }
 
-// spend counts steps, and reports whether the work may go on.
-func (u *unpickler) spend(steps int) bool {
-	if u.steps += steps; u.steps > maxSteps {
-		u.exceeded(maxSteps, "steps")
+// countSteps adds n steps, and fails if that passes the limit.
+func (u *unpickler) countSteps(n int) {
+	u.steps += n
+	if u.steps > maxSteps {
+		u.failOverLimit(maxSteps, "steps")
 	}
-	return u.err == nil
 }
 
+// step reads an opcode's argument, if it has one, and runs it.
 func (u *unpickler) step(op byte) {
 	switch op {
 	case opProto:
-		if version := u.uint(1); version > 5 {
-			u.damaged("protocol %d is unknown", version)
+		if version := u.uint(1); version > highestProtocol {
+			u.failDamaged("protocol %d is unknown", version)
 		}
 	case opFrame:
-		u.skip(8)
+		u.skip(frameLengthSize) // frames only help a reader to buffer
 	case opMark:
 		u.marks = append(u.marks, len(u.stack))
 	case opPop:
@@ -58,30 +68,31 @@ func (u *unpickler) step(op byte) {
 		u.popMark()
 
 	case opBinPut:
-		u.put(u.uint(1))
+		u.memoPut(u.uint(1))
 	case opLongBinPut:
-		u.put(u.uint(4))
+		u.memoPut(u.uint(4))
 	case opMemoize:
-		u.put(uint64(len(u.memo)))
+		u.memoPut(uint64(len(u.memo)))
 	case opBinGet:
-		u.get(u.uint(1))
+		u.memoGet(u.uint(1))
 	case opLongBinGet:
-		u.get(u.uint(4))
+		u.memoGet(u.uint(4))
 
 	case opEmptyTuple:
-		u.pushContainer(tupleClass, nil)
+		u.pushObject(tupleClass, nil)
 	case opTuple1, opTuple2, opTuple3:
-		u.pushContainer(tupleClass, u.popN(int(op-opTuple1)+1))
+		n := int(op-opTuple1) + 1
+		u.pushObject(tupleClass, u.popN(n))
 	case opTuple:
-		u.pushContainer(tupleClass, u.popMark())
+		u.pushObject(tupleClass, u.popMark())
 	case opEmptyList:
-		u.pushContainer(listClass, nil)
+		u.pushObject(listClass, nil)
 	case opEmptySet:
-		u.pushContainer(setClass, nil)
+		u.pushObject(setClass, nil)
 	case opFrozenSet:
-		u.pushContainer(setClass, u.popMark())
+		u.pushObject(setClass, u.popMark())
 	case opEmptyDict:
-		u.pushContainer(dictClass, nil)
+		u.pushObject(dictClass, nil)
 	case opAppend:
 		u.addItems(u.popN(1))
 	case opAppends, opAddItems:
@@ -92,7 +103,9 @@ func (u *unpickler) step(op byte) {
 		u.addPairs(u.popMark())
 
 	case opGlobal:
-		u.push(global{u.line(), u.line()})
+		module := u.line()
+		name := u.line()
+		u.push(global{module, name})
 	case opStackGlobal:
 		name, _ := u.pop().(string)
 		module, _ := u.pop().(string)
@@ -102,20 +115,26 @@ func (u *unpickler) step(op byte) {
 		fallthrough
 	case opReduce, opNewObj:
 		args := itemsOf(u.pop())
-		u.pushCall(u.pop(), args)
+		callable := u.pop()
+		u.pushCall(callable, args)
 	case opObj:
-		u.pushCall(at(u.popMark(), 0), nil)
+		class := at(u.popMark(), 0) // the arguments above it are dropped
+		u.pushCall(class, nil)
 	case opBuild:
 		state := u.pop()
-		u.top().state = state
+		u.topObject().state = state
 	case opBinPersID:
-		u.persistent = append(u.persistent, u.pushCall(persistentID, itemsOf(u.pop())))
+		id := itemsOf(u.pop())
+		reference := u.pushCall(persistentLoad, id)
+		u.persistentIDs = append(u.persistentIDs, reference)
 
 	default:
 		u.push(u.literal(op))
 	}
 }
 
+// literal returns the value of an opcode that only pushes its argument, or a constant. Any other opcode is an error.
+// Where a read is nested below, the inner one gives the length of the value.
 func (u *unpickler) literal(op byte) any {
 	switch op {
 	case opNone:
@@ -135,7 +154,7 @@ func (u *unpickler) literal(op byte) any {
 	case opLong4:
 		return u.int(u.uint(4))
 	case opBinFloat:
-		return u.inert(8)
+		return u.opaque(8)
 	case opShortBinUnicode, opShortBinString:
 		return u.string(u.uint(1))
 	case opBinUnicode, opBinString:
@@ -143,45 +162,62 @@ func (u *unpickler) literal(op byte) any {
 	case opBinUnicode8:
 		return u.string(u.uint(8))
 	case opShortBinBytes:
-		return u.inert(u.uint(1))
+		return u.opaque(u.uint(1))
 	case opBinBytes:
-		return u.inert(u.uint(4))
+		return u.opaque(u.uint(4))
 	case opBinBytes8, opByteArray8:
-		return u.inert(u.uint(8))
+		return u.opaque(u.uint(8))
 	}
-	u.damaged("opcode %#02x is unknown", op)
+	u.failDamaged("opcode %#02x is unknown", op)
 	return nil
 }
 
 func (u *unpickler) push(v any) { u.stack = append(u.stack, v) }
 
-func (u *unpickler) pushContainer(class global, items []any) *object {
-	if u.objects++; u.objects > maxObjects {
-		u.exceeded(maxObjects, "objects")
+// pushObject pushes and returns a new object with a copy of items.
+func (u *unpickler) pushObject(class global, items []any) *object {
+	u.objects++
+	if u.objects > maxObjects {
+		u.failOverLimit(maxObjects, "objects")
 	}
 	o := &object{class: class, items: slices.Clone(items)}
 	u.push(o)
 	return o
 }
 
-func (u *unpickler) pushCall(callee any, args []any) *object {
-	class, _ := callee.(global)
-	o := u.pushContainer(class, nil)
+// pushCall pushes and returns an object that stands for the result of a call.
+func (u *unpickler) pushCall(callable any, args []any) *object {
+	class, _ := callable.(global)
+	o := u.pushObject(class, nil)
 	o.args = args
-	// Python 2 passes an OrderedDict its entries, where Python 3 sets them afterwards.
-	if entries := itemsOf(at(args, 0)); class == orderedDict && u.spend(len(entries)) {
-		for _, entry := range entries {
-			o.pairs = append(o.pairs, at(itemsOf(entry), 0), at(itemsOf(entry), 1))
-		}
+	if class != orderedDictClass {
+		return o
+	}
+
+	// Python 2 passes an OrderedDict a list of its entries, where Python 3 sets them afterwards. Each counts as a
+	// step, since a pickle could pass one long list again and again.
+	entries := itemsOf(at(args, 0))
+	u.countSteps(len(entries))
+	if u.err != nil {
+		return o
+	}
+	for _, entry := range entries {
+		pair := itemsOf(entry)
+		o.pairs = append(o.pairs, at(pair, 0), at(pair, 1))
 	}
 	return o
 }
 
-// popN removes n values, which last until the next push.
+// popN removes and returns n values, none of which may lie below the last mark. The result is valid only until the
+// next push.
 func (u *unpickler) popN(n int) []any {
 	height := len(u.stack) - n
-	if height < 0 || len(u.marks) > 0 && height < u.marks[len(u.marks)-1] {
-		u.damaged("a value is missing")
+	floor := 0
+	if len(u.marks) > 0 {
+		floor = u.marks[len(u.marks)-1]
+	}
+	if height < floor {
+		u.failDamaged("a value is missing")
 		return nil
 	}
 	values := u.stack[height:]
@@ -194,7 +230,7 @@ func (u *unpickler) pop() any { return at(u.popN(1), 0) }
 // popMark removes the last mark, and returns the values above it.
 func (u *unpickler) popMark() []any {
 	if len(u.marks) == 0 {
-		u.damaged("a mark is missing")
+		u.failDamaged("a mark is missing")
 		return nil
 	}
 	height := u.marks[len(u.marks)-1]
@@ -202,40 +238,44 @@ func (u *unpickler) popMark() []any {
 	return u.popN(len(u.stack) - height)
 }
 
+// peek returns the value on top of the stack.
 func (u *unpickler) peek() any {
 	v := u.pop()
 	u.push(v)
 	return v
 }
 
-// top returns the object on top of the stack, or after an error a spare one.
-func (u *unpickler) top() *object {
+// topObject returns the object on top of the stack. If there is none, it fails and returns one to throw away.
+func (u *unpickler) topObject() *object {
 	o, ok := u.peek().(*object)
 	if !ok {
-		u.damaged("an object is missing")
+		u.failDamaged("an object is missing")
 		return new(object)
 	}
 	return o
 }
 
+// addItems appends to the list or set on top of the stack.
 func (u *unpickler) addItems(items []any) {
-	o := u.top()
+	o := u.topObject()
 	o.items = append(o.items, items...)
 }
 
+// addPairs appends keys and values, given in turn, to the dict on top of the stack.
 func (u *unpickler) addPairs(pairs []any) {
 	if len(pairs)%2 != 0 {
-		u.damaged("a key has no value")
+		u.failDamaged("a key has no value")
 		return
 	}
-	o := u.top()
+	o := u.topObject()
 	o.pairs = append(o.pairs, pairs...)
 }
 
-func (u *unpickler) put(i uint64) {
-	// Python counts from 0 or 1, so an index never runs ahead of the steps.
+// memoPut stores the value on top of the stack in the memo.
+func (u *unpickler) memoPut(i uint64) {
+	// Python hands out indexes in order, from 0 or 1, so none is ahead of the steps. That bounds the memo's size.
 	if i > uint64(u.steps) {
-		u.damaged("memo %d is out of turn", i)
+		u.failDamaged("memo %d is out of turn", i)
 		return
 	}
 	for uint64(len(u.memo)) <= i {
@@ -244,9 +284,10 @@ func (u *unpickler) put(i uint64) {
 	u.memo[i] = u.peek()
 }
 
-func (u *unpickler) get(i uint64) {
+// memoGet pushes a value from the memo.
+func (u *unpickler) memoGet(i uint64) {
 	if i >= uint64(len(u.memo)) {
-		u.damaged("memo %d is missing", i)
+		u.failDamaged("memo %d is missing", i)
 		return
 	}
 	u.push(u.memo[i])

@@ -2,6 +2,7 @@ package torch
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -13,31 +14,39 @@ import (
 // "model." for as long as every name has one, as in Lightning's files.
 // If two names would become one, all stay as they are. The map that it returns is a new one.
 func TrimPrefixes(weights map[string]tensor.Tensor) map[string]tensor.Tensor {
-	bare, common := make(map[string]string, len(weights)), -1
+	unwrapped := make(map[string]string, len(weights))
+	common := math.MaxInt // the length of the "model." prefixes that every name has
 	for name := range weights {
-		bare[name] = withoutWrappers(name)
-		if n := modelPrefixLen(bare[name]); common < 0 || n < common {
-			common = n
-		}
+		unwrapped[name] = withoutWrappers(name)
+		common = min(common, modelPrefixLen(unwrapped[name]))
 	}
+
 	trimmed := make(map[string]tensor.Tensor, len(weights))
 	for name, t := range weights {
-		trimmed[bare[name][common:]] = t
+		newName := unwrapped[name][common:]
+		trimmed[newName] = t
 	}
-	if len(trimmed) < len(weights) {
+	if len(trimmed) < len(weights) { // two names collided
 		return maps.Clone(weights)
 	}
 	return trimmed
 }
 
+// withoutWrappers removes the levels of a dotted name that DataParallel and torch.compile add.
 func withoutWrappers(name string) string {
-	isWrapper := func(level string) bool { return level == "module." || level == "_orig_mod." }
-	return strings.Join(slices.DeleteFunc(strings.SplitAfter(name, "."), isWrapper), "")
+	levels := strings.SplitAfter(name, ".")
+	levels = slices.DeleteFunc(levels, func(level string) bool {
+		return level == "module." || level == "_orig_mod."
+	})
+	return strings.Join(levels, "")
 }
 
-func modelPrefixLen(name string) (n int) {
-	for strings.HasPrefix(name[n:], "model.") {
-		n += len("model.")
+// modelPrefixLen returns how many bytes at the start of name are repetitions of "model.".
+func modelPrefixLen(name string) int {
+	const prefix = "model."
+	n := 0
+	for strings.HasPrefix(name[n:], prefix) {
+		n += len(prefix)
 	}
 	return n
 }

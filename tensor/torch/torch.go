@@ -22,18 +22,21 @@ import (
 
 // The limits in the package comment. A ResNet-152 with Adam's state takes 76,000 steps and 20,000 objects.
 const (
-	maxPickle    = 256 << 20
-	maxSteps     = 1 << 21
-	maxObjects   = 1 << 19
-	maxString    = 1024
-	maxDepth     = 16
-	maxTensors   = 1 << 16
-	maxDims      = 32
+	maxPickleSize = 256 << 20 // in bytes
+	maxSteps      = 1 << 21   // opcodes that are run, and entries that they copy
+	maxObjects    = 1 << 19
+	maxStringSize = 1024 // in bytes; a longer string is skipped
+	maxDepth      = 16   // of a state dict, in the containers around it
+	maxTensors    = 1 << 16
+	maxDims       = 32
+
+	// The tensors may take maxExpansion times the size of the file, plus extraBudget bytes.
 	maxExpansion = 16
-	spareBytes   = 256 << 20
+	extraBudget  = 256 << 20
 )
 
-const saveStateDict = "save the weights with torch.save(model.state_dict(), FILE)"
+// adviceSaveStateDict ends the errors that the user can mend by saving the file again.
+const adviceSaveStateDict = "save the weights with torch.save(model.state_dict(), FILE)"
 
 // ReadFile returns the model's state dict in a file, as [Read] does.
 func ReadFile(path string) (map[string]tensor.Tensor, error) {
@@ -66,60 +69,74 @@ func ReadFile(path string) (map[string]tensor.Tensor, error) {
 //
 // A tie is an error that lists the candidates. Only the data of the chosen dict is read.
 func Read(r io.ReaderAt, size int64) (map[string]tensor.Tensor, error) {
-	return read(r, size, maxExpansion*min(size, 1<<50)+spareBytes)
+	const maxFileSize = 1 << 50 // keeps the budget from overflowing
+	budget := maxExpansion*min(size, maxFileSize) + extraBudget
+	return read(r, size, budget)
 }
 
 // read is Read with a budget of bytes for the tensors.
 func read(r io.ReaderAt, size, budget int64) (map[string]tensor.Tensor, error) {
-	file, err := open(io.NewSectionReader(r, 0, max(size, 0)))
+	c, err := open(io.NewSectionReader(r, 0, max(size, 0)))
 	if err != nil {
 		return nil, err
 	}
-	dict, err := findStateDict(file.root)
+	dict, err := findStateDict(c.root)
 	if err != nil {
 		return nil, err
 	}
-	weights, err := file.load(dict, budget)
+	weights, err := c.load(dict, budget)
 	if err != nil {
 		return nil, err
 	}
 	return TrimPrefixes(weights), nil
 }
 
+// open tells a file's format from its first bytes, and unpickles it. It reads no tensor's data.
 func open(r *io.SectionReader) (*checkpoint, error) {
-	head := make([]byte, 512)
+	const sniffSize = 512
+	head := make([]byte, sniffSize)
 	n, err := r.ReadAt(head, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	switch head = head[:n]; {
+	head = head[:n]
+
+	switch {
 	case isZip(head):
 		return openZip(r)
 	case isLegacy(head):
 		return openLegacy(r)
 	}
-	return nil, fmt.Errorf("not a PyTorch checkpoint: %s", describe(head))
+	return nil, fmt.Errorf("not a PyTorch checkpoint: %s", describeOtherFile(head))
 }
 
-// describe says what was given in place of a checkpoint.
-func describe(head []byte) string {
+// describeOtherFile guesses from its first bytes what was given in place of a checkpoint.
+func describeOtherFile(head []byte) string {
+	const (
+		minCheckpointSize       = 32
+		safetensorsHeaderOffset = 8
+		gzipMagic               = "\x1f\x8b"
+		tarMagic                = "ustar"
+		tarMagicOffset          = 257
+	)
+	text := bytes.TrimLeft(head, "\ufeff \t\r\n") // past a byte order mark and white space
 	switch {
 	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
 		return "it is a Git LFS pointer; fetch the file with git lfs pull"
-	case bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("<")):
+	case bytes.HasPrefix(text, []byte("<")):
 		return "it is an HTML or XML page, which a failed download may have left"
 	case len(head) == 0:
 		return "it is empty"
-	case len(head) < 32:
+	case len(head) < minCheckpointSize:
 		return fmt.Sprintf("it has only %d bytes, and may be truncated", len(head))
-	case head[8] == '{':
+	case head[safetensorsHeaderOffset] == '{':
 		return "it looks like a safetensors file"
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return "it is compressed with gzip; unpack it first"
-	case len(head) > 257 && bytes.HasPrefix(head[257:], []byte("ustar")):
-		return "it is a tar archive; unpack it, or if PyTorch 0.1 wrote it, load it in PyTorch and " + saveStateDict
+	case len(head) > tarMagicOffset && bytes.HasPrefix(head[tarMagicOffset:], []byte(tarMagic)):
+		return "it is a tar archive; unpack it, or if PyTorch 0.1 wrote it, load it in PyTorch and " + adviceSaveStateDict
 	case head[0] == opProto:
-		return "it is a plain pickle; " + saveStateDict
+		return "it is a plain pickle; " + adviceSaveStateDict
 	}
 	return "it does not begin as the files of torch.save do"
 }
