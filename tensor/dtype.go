@@ -28,6 +28,7 @@ const (
 	F64
 )
 
+// dtypes has the name and the size in bytes of each valid DType.
 var dtypes = [...]struct {
 	name string
 	size int

@@ -14,7 +14,7 @@ import (
 type Tensor struct {
 	dtype DType
 	shape []int
-	data  []byte
+	data  []byte // aligned for dtype
 }
 
 // Of returns a tensor that shares data. With no shape, it has one dimension.
@@ -24,7 +24,8 @@ func Of[T Element](data []T, shape ...int) Tensor {
 		shape = []int{len(data)}
 	}
 	dtype := DTypeOf[T]()
-	t, err := FromBytes(dtype, shape, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*dtype.Size()))
+	bytes := reinterpret[byte](data, len(data)*dtype.Size())
+	t, err := FromBytes(dtype, shape, bytes)
 	if err != nil {
 		panic(err)
 	}
@@ -46,13 +47,28 @@ func FromBytes(dtype DType, shape []int, data []byte) (Tensor, error) {
 		return Tensor{}, err
 	}
 	if size != len(data) {
+		// Printing a copy keeps shape from escaping, so that a caller's literal stays on its stack.
 		return Tensor{}, fmt.Errorf("tensor: %v%v takes %d bytes, found %d", dtype, slices.Clone(shape), size, len(data))
 	}
-	if uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(dtype.Size()) != 0 {
-		words := make([]uint64, (size+7)/8)
-		data = append(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), size)[:0], data...)
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(data)))
+	if address%uintptr(dtype.Size()) != 0 {
+		data = alignedCopy(data)
 	}
-	return Tensor{dtype, slices.Clone(shape), data}, nil
+	return Tensor{dtype: dtype, shape: slices.Clone(shape), data: data}, nil
+}
+
+// alignedCopy returns a copy of data that is aligned for any element type.
+func alignedCopy(data []byte) []byte {
+	words := make([]uint64, (len(data)+7)/8)
+	aligned := reinterpret[byte](words, len(data))
+	copy(aligned, data)
+	return aligned
+}
+
+// reinterpret returns the memory of s as n values of another type. It must be large enough, and aligned for them.
+func reinterpret[To, From any](s []From, n int) []To {
+	first := unsafe.Pointer(unsafe.SliceData(s))
+	return unsafe.Slice((*To)(first), n)
 }
 
 // ByteSize returns the bytes that a tensor would take, or an error if there can be no such tensor.
@@ -62,7 +78,7 @@ func ByteSize(dtype DType, shape []int) (int, error) {
 		return 0, fmt.Errorf("tensor: %v is not an element type", dtype)
 	}
 	for _, n := range shape {
-		if n < 0 || n > 0 && size > math.MaxInt/n {
+		if n < 0 || (n > 0 && size > math.MaxInt/n) {
 			return 0, fmt.Errorf("tensor: shape %v is negative or too large", slices.Clone(shape))
 		}
 		size *= n
@@ -75,7 +91,7 @@ func Values[T Element](t Tensor) ([]T, error) {
 	if want := DTypeOf[T](); t.dtype != want {
 		return nil, fmt.Errorf("tensor: expected %v, found %v", want, t.dtype)
 	}
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(t.data))), t.Len()), nil
+	return reinterpret[T](t.data, t.Len()), nil
 }
 
 // DType returns the type of the elements.

@@ -12,12 +12,21 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
+// A file begins with a prefix: the magic string, a byte each for the major and minor version, and HEADER_LEN. That is
+// the length of the header's text, as a little-endian number of two bytes in version 1 and four in later versions.
 const (
-	magic     = "\x93NUMPY"
-	maxHeader = 1 << 16
-	maxDims   = 64 // as in NumPy
+	magic              = "\x93NUMPY"
+	majorVersionOffset = len(magic)
+	headerLenOffset    = len(magic) + 2
+	prefixSizeV1       = headerLenOffset + 2
+	prefixSizeV2       = headerLenOffset + 4
+
+	dataAlignment = 64 // the header is padded so that the elements begin at a multiple of this
+	maxHeaderLen  = 1 << 16
+	maxDims       = 64 // as in NumPy
 )
 
+// dtypes maps NumPy's type codes, which are a kind and a size in bytes, to element types.
 var dtypes = map[string]tensor.DType{
 	"b1": tensor.Bool,
 	"i1": tensor.I8, "i2": tensor.I16, "i4": tensor.I32, "i8": tensor.I64,
@@ -25,98 +34,149 @@ var dtypes = map[string]tensor.DType{
 	"f2": tensor.F16, "f4": tensor.F32, "f8": tensor.F64,
 }
 
-// The header is a Python dictionary of three entries, in any order.
+// The header's text is a Python dictionary of three entries, in any order:
+//
+//	{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+//
+// The value of descr is a mark for the byte order, followed by a type code.
 var (
-	descrEntry = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([<>|=]?)([^'"]*)['"]`)
-	orderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
-	shapeEntry = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
+	descrEntry        = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([<>|=]?)([^'"]*)['"]`)
+	fortranOrderEntry = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
+	shapeEntry        = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([^)]*)\)`)
 )
 
+// A header describes the elements that follow it.
 type header struct {
-	dtype   tensor.DType
-	shape   []int
-	swapped bool // the byte order is not this machine's
-	fortran bool
+	dtype        tensor.DType
+	shape        []int
+	byteSwapped  bool // the byte order is not this machine's
+	fortranOrder bool // the first index varies fastest
 }
 
-// byteOrders returns NumPy's marks for this machine's byte order and for the other.
-func byteOrders() (native, foreign string) {
+// byteOrderMarks returns NumPy's marks for this machine's byte order and for the other.
+func byteOrderMarks() (native, swapped string) {
 	if binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
 		return "<", ">"
 	}
 	return ">", "<"
 }
 
+// readHeader reads everything before the elements.
 func readHeader(r io.Reader) (header, error) {
-	var start [12]byte
-	if _, err := io.ReadFull(r, start[:10]); err != nil {
-		return header{}, fmt.Errorf("header: %w", unexpected(err))
+	var prefix [prefixSizeV2]byte // in version 1, the high bytes of HEADER_LEN stay zero
+	if _, err := io.ReadFull(r, prefix[:prefixSizeV1]); err != nil {
+		return header{}, fmt.Errorf("header: %w", noEOF(err))
 	}
-	if string(start[:6]) != magic {
-		return header{}, fmt.Errorf("not an array: the file begins %q", start[:6])
+	if found := prefix[:len(magic)]; string(found) != magic {
+		return header{}, fmt.Errorf("not an array: the file begins %q", found)
 	}
-	if major := start[6]; major < 1 || major > 3 {
+	major := prefix[majorVersionOffset]
+	if major < 1 || major > 3 {
 		return header{}, fmt.Errorf("version %d is not from 1 to 3", major)
-	} else if major > 1 { // the length has four bytes, not two
-		if _, err := io.ReadFull(r, start[10:]); err != nil {
-			return header{}, fmt.Errorf("header: %w", unexpected(err))
+	}
+	if major > 1 {
+		if _, err := io.ReadFull(r, prefix[prefixSizeV1:]); err != nil {
+			return header{}, fmt.Errorf("header: %w", noEOF(err))
 		}
 	}
-	length := binary.LittleEndian.Uint32(start[8:])
-	if length > maxHeader {
-		return header{}, fmt.Errorf("the header has %d bytes, and the limit is %d", length, maxHeader)
+
+	headerLen := binary.LittleEndian.Uint32(prefix[headerLenOffset:])
+	if headerLen > maxHeaderLen {
+		return header{}, fmt.Errorf("the header has %d bytes, and the limit is %d", headerLen, maxHeaderLen)
 	}
-	text := make([]byte, length)
+	text := make([]byte, headerLen)
 	if _, err := io.ReadFull(r, text); err != nil {
-		return header{}, fmt.Errorf("header: %w", unexpected(err))
+		return header{}, fmt.Errorf("header: %w", noEOF(err))
 	}
 	return parseHeader(string(text))
 }
 
+// parseHeader parses the header's dictionary.
 func parseHeader(text string) (header, error) {
-	descr, order, shape := descrEntry.FindStringSubmatch(text), orderEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
-	if order == nil || shape == nil || !strings.Contains(text, "descr") {
+	descr := descrEntry.FindStringSubmatch(text)
+	fortranOrder := fortranOrderEntry.FindStringSubmatch(text)
+	shapeTuple := shapeEntry.FindStringSubmatch(text)
+	if fortranOrder == nil || shapeTuple == nil || !strings.Contains(text, "descr") {
 		return header{}, fmt.Errorf("the header lacks descr, fortran_order or shape: %.80q", text)
 	}
-	if descr == nil {
+	if descr == nil { // it is there but is no string, so it is a list of fields
 		return header{}, errors.New("structured arrays are not supported")
 	}
-	_, foreign := byteOrders()
-	h := header{dtype: dtypes[descr[2]], swapped: descr[1] == foreign, fortran: order[1] == "True"}
-	if strings.HasPrefix(descr[2], "O") {
+
+	mark, code := descr[1], descr[2]
+	if strings.HasPrefix(code, "O") {
 		return header{}, errors.New("object arrays hold pickles, and are refused")
-	} else if h.dtype == 0 {
-		return header{}, fmt.Errorf("elements of type %.20q are not supported", descr[2])
 	}
-	for dim := range strings.FieldsSeq(strings.ReplaceAll(shape[1], ",", " ")) {
-		n, err := strconv.Atoi(strings.TrimSuffix(dim, "L")) // as Python 2 wrote it
-		if err != nil || n < 0 || len(h.shape) == maxDims {
-			return header{}, fmt.Errorf("the shape (%.80s) is not up to %d lengths", shape[1], maxDims)
-		}
-		h.shape = append(h.shape, n)
+	dtype, ok := dtypes[code]
+	if !ok {
+		return header{}, fmt.Errorf("elements of type %.20q are not supported", code)
 	}
-	return h, nil
+	shape, err := parseShape(shapeTuple[1])
+	if err != nil {
+		return header{}, err
+	}
+	_, swapped := byteOrderMarks()
+	return header{
+		dtype:        dtype,
+		shape:        shape,
+		byteSwapped:  mark == swapped,
+		fortranOrder: fortranOrder[1] == "True",
+	}, nil
 }
 
-func formatHeader(dtype tensor.DType, shape []int) ([]byte, error) {
-	code := ""
-	for c, d := range dtypes {
-		if d == dtype {
-			code = c
+// parseShape parses the inside of a Python tuple, such as "2, 3".
+func parseShape(text string) ([]int, error) {
+	var shape []int
+	for field := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
+		digits := strings.TrimSuffix(field, "L") // Python 2 marks a long integer so
+		n, err := strconv.Atoi(digits)
+		if err != nil || n < 0 || len(shape) == maxDims {
+			return nil, fmt.Errorf("the shape (%.80s) is not up to %d lengths", text, maxDims)
 		}
+		shape = append(shape, n)
 	}
-	if code == "" || len(shape) > maxDims {
+	return shape, nil
+}
+
+// formatHeader returns everything before the elements, in version 1.0.
+func formatHeader(dtype tensor.DType, shape []int) ([]byte, error) {
+	code, ok := typeCode(dtype)
+	if !ok || len(shape) > maxDims {
 		return nil, fmt.Errorf("NumPy has no array like %v%v", dtype, shape)
 	}
-	order, _ := byteOrders()
+	mark, _ := byteOrderMarks()
 	if dtype.Size() == 1 {
-		order = "|"
+		mark = "|" // byte order does not apply
 	}
-	dims := strings.ReplaceAll(strings.Trim(fmt.Sprint(shape), "[]"), " ", ", ")
-	if len(shape) == 1 {
-		dims += ","
+	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", mark, code, formatShape(shape))
+
+	// Spaces and a last newline fill the header out.
+	padding := dataAlignment - (prefixSizeV1+len(text))%dataAlignment
+	text += strings.Repeat(" ", padding-1) + "\n"
+
+	b := append([]byte(magic), 1, 0) // the version
+	b = binary.LittleEndian.AppendUint16(b, uint16(len(text)))
+	return append(b, text...), nil
+}
+
+// typeCode returns NumPy's code for an element type, if it has one.
+func typeCode(dtype tensor.DType) (code string, ok bool) {
+	for code, d := range dtypes {
+		if d == dtype {
+			return code, true
+		}
 	}
-	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s), }", order, code, dims)
-	text += strings.Repeat(" ", 63-(10+len(text))%64) + "\n" // the elements begin at a multiple of 64
-	return append(binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text))), text...), nil
+	return "", false
+}
+
+// formatShape returns the inside of a Python tuple.
+func formatShape(shape []int) string {
+	lengths := make([]string, len(shape))
+	for d, n := range shape {
+		lengths[d] = strconv.Itoa(n)
+	}
+	if len(lengths) == 1 {
+		return lengths[0] + "," // or it would be a number in parentheses
+	}
+	return strings.Join(lengths, ", ")
 }

@@ -14,68 +14,94 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// Read reads one array, and nothing beyond it. Memory is taken as elements arrive, not on the header's word.
-func Read(r io.Reader) (tensor.Tensor, error) { return read(r, 1<<20) }
+// initialReadSize is the most that Read allocates for elements before any have arrived.
+const initialReadSize = 1 << 20
+
+// Read reads one array, and nothing beyond it. It allocates memory as elements arrive, so a header that claims a
+// huge shape costs little.
+func Read(r io.Reader) (tensor.Tensor, error) { return read(r, initialReadSize) }
 
 // Decode returns the array in a file. The result does not share the file's memory.
 func Decode(file []byte) (tensor.Tensor, error) { return read(bytes.NewReader(file), len(file)) }
 
-// read allocates no more than trusted bytes before it has seen them.
-func read(r io.Reader, trusted int) (tensor.Tensor, error) {
+// read reads one array. At first it allocates at most initialSize bytes for the elements.
+func read(r io.Reader, initialSize int) (tensor.Tensor, error) {
 	h, err := readHeader(r)
 	if err != nil {
 		return tensor.Tensor{}, fmt.Errorf("npy: %w", err)
 	}
-	size, err := tensor.ByteSize(h.dtype, h.shape)
+	data, err := readData(r, h, initialSize)
 	if err != nil {
 		return tensor.Tensor{}, fmt.Errorf("npy: %w", err)
 	}
-	var elements []byte
-	for len(elements) < size {
-		have := len(elements)
-		more := min(size-have, max(have, trusted))
-		elements = slices.Grow(elements, more)[:have+more]
-		if n, err := io.ReadFull(r, elements[have:]); err != nil {
-			return tensor.Tensor{}, fmt.Errorf("npy: %v%v takes %d bytes, found %d: %w", h.dtype, h.shape, size, have+n, unexpected(err))
-		}
-	}
-	if h.swapped {
-		for element := range slices.Chunk(elements, h.dtype.Size()) {
+
+	if h.byteSwapped {
+		for element := range slices.Chunk(data, h.dtype.Size()) {
 			slices.Reverse(element)
 		}
 	}
-	if h.dtype == tensor.Bool {
-		for i, b := range elements {
-			elements[i] = min(b, 1)
+	if h.dtype == tensor.Bool { // Go's bool must be 0 or 1
+		for i, b := range data {
+			data[i] = min(b, 1)
 		}
 	}
-	if h.fortran {
-		elements = rowMajor(elements, h.shape, h.dtype.Size())
+	if h.fortranOrder {
+		data = toRowMajor(data, h.shape, h.dtype.Size())
 	}
-	return tensor.FromBytes(h.dtype, h.shape, elements)
+	return tensor.FromBytes(h.dtype, h.shape, data)
 }
 
-func unexpected(err error) error {
+// readData reads the bytes that follow a header, into a buffer that starts at initialSize and doubles as it fills.
+func readData(r io.Reader, h header, initialSize int) ([]byte, error) {
+	size, err := tensor.ByteSize(h.dtype, h.shape)
+	if err != nil {
+		return nil, err
+	}
+	var data []byte
+	for len(data) < size {
+		have := len(data)
+		more := min(size-have, max(have, initialSize))
+		data = slices.Grow(data, more)[:have+more]
+		if n, err := io.ReadFull(r, data[have:]); err != nil {
+			return nil, fmt.Errorf("%v%v takes %d bytes, found %d: %w", h.dtype, h.shape, size, have+n, noEOF(err))
+		}
+	}
+	return data, nil
+}
+
+// noEOF turns io.EOF into io.ErrUnexpectedEOF, for reads that must find something.
+func noEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
 }
 
-// rowMajor reorders elements of the given width, whose first index varies fastest, so that their last does.
-func rowMajor(src []byte, shape []int, width int) []byte {
-	dst, index, strides := make([]byte, 0, len(src)), make([]int, len(shape)), make([]int, len(shape))
-	for i, stride := 0, width; i < len(shape); i++ {
-		strides[i], stride = stride, stride*shape[i]
+// toRowMajor copies an array from Fortran order, in which the first index varies fastest, to C order, in which the
+// last does.
+func toRowMajor(src []byte, shape []int, elementSize int) []byte {
+	strides := make([]int, len(shape)) // of src, in bytes
+	stride := elementSize
+	for d, length := range shape {
+		strides[d] = stride
+		stride *= length
 	}
-	for at := 0; len(dst) < len(src); {
-		dst = append(dst, src[at:at+width]...)
-		for i := len(shape) - 1; i >= 0; i-- {
-			index[i], at = index[i]+1, at+strides[i]
-			if index[i] < shape[i] {
+
+	dst := make([]byte, 0, len(src))
+	index := make([]int, len(shape))
+	offset := 0 // of the element at index, in src
+	for len(dst) < len(src) {
+		dst = append(dst, src[offset:offset+elementSize]...)
+
+		// Step to the next index in C order, carrying from the last dimension.
+		for d := len(shape) - 1; d >= 0; d-- {
+			index[d]++
+			offset += strides[d]
+			if index[d] < shape[d] {
 				break
 			}
-			index[i], at = 0, at-shape[i]*strides[i]
+			index[d] = 0
+			offset -= shape[d] * strides[d]
 		}
 	}
 	return dst
