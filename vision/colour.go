@@ -4,62 +4,69 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-
-	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // convert turns what a decoder returns into grey or RGB, with the arithmetic of Pillow's convert.
+// It takes YCbCr to be a JPEG's.
 func convert(dst *Image, src image.Image) error {
-	lines := func(channels int, pix []byte, stride int, line func(dst, src []byte)) {
-		dst.Reset(src.Bounds().Dx(), src.Bounds().Dy(), channels)
-		n := dst.Width * channels
+	// eachLine sizes dst, and fills each of its lines from the line of pix that matches it.
+	eachLine := func(channels int, pix []byte, stride int, convertLine func(dst, src []byte)) {
+		bounds := src.Bounds()
+		dst.Reset(bounds.Dx(), bounds.Dy(), channels)
+		dstStride := dst.Width * channels
 		for y := range dst.Height {
-			line(dst.Pix[y*n:][:n], pix[y*stride:])
+			convertLine(dst.Pix[y*dstStride:][:dstStride], pix[y*stride:])
 		}
 	}
+	const (
+		straight      = false
+		premultiplied = true
+	)
+
 	switch src := src.(type) {
 	case *image.YCbCr:
-		return fromJPEG(dst, src)
+		return convertJPEG(dst, src)
 	case *image.Gray:
-		lines(1, src.Pix, src.Stride, func(dst, src []byte) { copy(dst, src) })
+		eachLine(1, src.Pix, src.Stride, func(dst, src []byte) { copy(dst, src) })
 	case *image.Gray16:
-		lines(1, src.Pix, src.Stride, func(dst, src []byte) {
-			for i := range dst {
-				dst[i] = src[2*i] // Pillow clips at 255 instead, which whitens nearly all
-			}
-		})
+		eachLine(1, src.Pix, src.Stride, grey16ToGrey)
 	case *image.NRGBA:
-		lines(3, src.Pix, src.Stride, func(dst, src []byte) { dropAlpha(dst, src, 1, false) })
+		eachLine(3, src.Pix, src.Stride, func(dst, src []byte) { rgbaToRGB(dst, src, 1, straight) })
 	case *image.RGBA:
-		lines(3, src.Pix, src.Stride, func(dst, src []byte) { dropAlpha(dst, src, 1, true) })
+		eachLine(3, src.Pix, src.Stride, func(dst, src []byte) { rgbaToRGB(dst, src, 1, premultiplied) })
 	case *image.NRGBA64:
-		lines(3, src.Pix, src.Stride, func(dst, src []byte) { dropAlpha(dst, src, 2, false) })
+		eachLine(3, src.Pix, src.Stride, func(dst, src []byte) { rgbaToRGB(dst, src, 2, straight) })
 	case *image.RGBA64:
-		lines(3, src.Pix, src.Stride, func(dst, src []byte) { dropAlpha(dst, src, 2, true) })
+		eachLine(3, src.Pix, src.Stride, func(dst, src []byte) { rgbaToRGB(dst, src, 2, premultiplied) })
 	case *image.CMYK:
-		lines(3, src.Pix, src.Stride, fromCMYK)
+		eachLine(3, src.Pix, src.Stride, cmykToRGB)
 	case *image.Paletted:
-		var colours [256]color.NRGBA
-		for i, c := range src.Palette[:min(len(src.Palette), 256)] {
-			colours[i] = color.NRGBAModel.Convert(c).(color.NRGBA)
+		var palette [256]color.NRGBA // an index beyond the file's palette is black
+		for i, c := range src.Palette[:min(len(src.Palette), len(palette))] {
+			palette[i] = color.NRGBAModel.Convert(c).(color.NRGBA)
 		}
-		lines(3, src.Pix, src.Stride, func(dst, src []byte) {
-			for i, index := range src[:len(dst)/3] {
-				c := colours[index]
-				dst[3*i], dst[3*i+1], dst[3*i+2] = c.R, c.G, c.B
-			}
-		})
+		eachLine(3, src.Pix, src.Stride, func(dst, src []byte) { indexesToRGB(dst, src, &palette) })
 	default:
-		return unsupported(fmt.Sprintf("its pixels are of the kind %T", src))
+		return unsupportedError(fmt.Sprintf("its pixels are of the kind %T", src))
 	}
 	return nil
 }
 
-// dropAlpha keeps the high bytes of red, green and blue. A sample takes size bytes.
-func dropAlpha(dst, src []byte, size int, premultiplied bool) {
-	for ; len(dst) >= 3; dst, src = dst[3:], src[4*size:] {
-		dst[0], dst[1], dst[2] = src[0], src[size], src[2*size]
-		if alpha := int(src[3*size]); premultiplied && alpha != 0 && alpha != 255 {
+// grey16ToGrey fills dst with the high byte of each big-endian sample. Pillow clips samples at 255 instead, which
+// turns nearly all of them white.
+func grey16ToGrey(dst, src []byte) {
+	for i := range dst {
+		dst[i] = src[2*i]
+	}
+}
+
+// rgbaToRGB fills dst with the high bytes of red, green and blue, from big-endian samples of sampleSize bytes. If
+// they are premultiplied by alpha, it undoes that.
+func rgbaToRGB(dst, src []byte, sampleSize int, premultiplied bool) {
+	for ; len(dst) >= 3; dst, src = dst[3:], src[4*sampleSize:] {
+		dst[0], dst[1], dst[2] = src[0], src[sampleSize], src[2*sampleSize]
+		alpha := int(src[3*sampleSize])
+		if premultiplied && alpha != 0 && alpha != 255 {
 			for c, x := range dst[:3] {
 				dst[c] = byte(min(int(x)*255/alpha, 255))
 			}
@@ -67,7 +74,8 @@ func dropAlpha(dst, src []byte, size int, premultiplied bool) {
 	}
 }
 
-func fromCMYK(dst, src []byte) {
+// cmykToRGB fills dst from pixels of four bytes. Each ink takes its share of the white that the black leaves.
+func cmykToRGB(dst, src []byte) {
 	for ; len(dst) >= 3; dst, src = dst[3:], src[4:] {
 		white := 255 - int(src[3])
 		for c, ink := range src[:3] {
@@ -76,65 +84,55 @@ func fromCMYK(dst, src []byte) {
 	}
 }
 
-// fromJPEG spreads and converts colour as libjpeg does. Repeating samples instead would be wrong by
-// tens of grey levels at coloured edges.
-func fromJPEG(dst *Image, src *image.YCbCr) error {
-	const r420, r422 = image.YCbCrSubsampleRatio420, image.YCbCrSubsampleRatio422
-	set, err := kernel.Select()
-	if err != nil {
-		return err
+// indexesToRGB fills dst with the palette's colour for each byte of src.
+func indexesToRGB(dst, src []byte, palette *[256]color.NRGBA) {
+	for i, index := range src[:len(dst)/3] {
+		c := palette[index]
+		dst[3*i], dst[3*i+1], dst[3*i+2] = c.R, c.G, c.B
 	}
-	width, ratio := src.Rect.Dx(), src.SubsampleRatio
-	half := (width + 1) / 2
-	fromYCbCr(dst, src, set.RGB, func(line, near, far []byte, y int) {
-		switch {
-		case ratio == image.YCbCrSubsampleRatio444:
-			copy(line, near)
-		case ratio == r420 && half > 2:
-			set.Upsample(line, near[:half], far, 8, 7)
-		case ratio == r422 && half > 2:
-			set.Upsample(line, near[:half], near, 4, 8)
-		case ratio == image.YCbCrSubsampleRatio440:
-			for x := range width {
-				line[x] = byte((3*int(near[x]) + int(far[x]) + 1 + y%2) >> 2)
-			}
-		default: // libjpeg does not smooth the rest
-			for x := range width {
-				line[x] = near[src.COffset(x, 0)]
-			}
-		}
-	})
-	return nil
 }
 
-// fromVP8 does as libwebp does. Unlike a JPEG's, the brightness of a lossy WebP runs from 16 to 235.
-func fromVP8(dst *Image, src *image.YCbCr) error {
-	set, err := kernel.Select()
-	if err != nil {
-		return err
-	}
-	clamp := func(x int) byte { return byte(min(max(x>>6, 0), 255)) }
-	rgb := func(dst, y, cb, cr []byte) {
-		for i := range y {
-			luma, blue, red := int(y[i])*19077>>8, int(cb[i]), int(cr[i])
-			dst[3*i] = clamp(luma + red*26149>>8 - 14234)
-			dst[3*i+1] = clamp(luma - blue*6419>>8 - red*13320>>8 + 8708)
-			dst[3*i+2] = clamp(luma + blue*33050>>8 - 17685)
-		}
-	}
-	fromYCbCr(dst, src, rgb, func(line, near, far []byte, _ int) { set.Upsample(line, near[:len(line)/2], far, 8, 8) })
-	return nil
-}
+// An upsampler fills line y of a chroma plane at the image's full size. The stored line near covers line y, and far
+// is the next closest, or near again at the top and bottom of the image.
+type upsampler func(line, near, far []byte, y int)
 
-// fromYCbCr converts line by line. spread makes line y of a colour plane from the two stored lines closest to it.
-func fromYCbCr(dst *Image, src *image.YCbCr, rgb func(dst, y, cb, cr []byte), spread func(line, near, far []byte, y int)) {
+// convertYCbCr sets dst to src in RGB. For each line it upsamples both chroma planes, and calls toRGB.
+func convertYCbCr(dst *Image, src *image.YCbCr, upsample upsampler, toRGB func(dst, y, cb, cr []byte)) {
 	width, height := src.Rect.Dx(), src.Rect.Dy()
 	dst.Reset(width, height, 3)
-	cb, cr := make([]byte, width+width%2), make([]byte, width+width%2)
+	evenWidth := width + width%2 // upsampling writes samples in pairs
+	cb := make([]byte, evenWidth)
+	cr := make([]byte, evenWidth)
+
 	for y := range height {
-		near, far := src.COffset(0, y), src.COffset(0, min(max(y-1+y%2*2, 0), height-1))
-		spread(cb, src.Cb[near:], src.Cb[far:], y)
-		spread(cr, src.Cr[near:], src.Cr[far:], y)
-		rgb(dst.Pix[3*y*width:], src.Y[y*src.YStride:][:width], cb, cr)
+		// Where two lines share their chroma, the upper also draws on the pair above, and the lower on the pair below.
+		neighbour := max(y-1, 0)
+		if y%2 == 1 {
+			neighbour = min(y+1, height-1)
+		}
+		near := src.COffset(0, y)
+		far := src.COffset(0, neighbour)
+		upsample(cb, src.Cb[near:], src.Cb[far:], y)
+		upsample(cr, src.Cr[near:], src.Cr[far:], y)
+
+		luma := src.Y[y*src.YStride:][:width]
+		toRGB(dst.Pix[3*y*width:], luma, cb, cr)
+	}
+}
+
+// toGrey converts from RGB to the luma of ITU-R BT.601, in Pillow's fixed point.
+func toGrey(dst, src *Image) {
+	const (
+		fractionBits = 16
+		half         = 1 << (fractionBits - 1)
+		redWeight    = 19595 // 0.299
+		greenWeight  = 38470 // 0.587
+		blueWeight   = 7471  // 0.114
+	)
+	dst.Reset(src.Width, src.Height, 1)
+	for i := range dst.Pix {
+		rgb := src.Pix[3*i:][:3]
+		sum := redWeight*int(rgb[0]) + greenWeight*int(rgb[1]) + blueWeight*int(rgb[2])
+		dst.Pix[i] = byte((sum + half) >> fractionBits)
 	}
 }

@@ -13,9 +13,14 @@ import (
 )
 
 const (
-	maxPixels    = 1 << 27 // bounds what a file can make Decode allocate
-	modestPixels = 1 << 22 // up to here a header is believed, however short the file
+	// maxPixels bounds the size of an image, and so what a file can make Decode allocate.
+	maxPixels = 1 << 27
+
+	// maxUncheckedPixels is the greatest size that is taken from a header without comparing it with the file's length.
+	maxUncheckedPixels = 1 << 22
 )
+
+var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
 
 // IsImage reports whether a file that begins with head is of a format that [Decode] reads.
 // The first 32 bytes are enough.
@@ -29,20 +34,17 @@ func Decode(dst *Image, file []byte) error {
 	if f == nil {
 		return errNotImage
 	}
-	err := f.decode(dst, file)
-	switch err.(type) {
-	case nil:
+	err := f.checkAndDecode(dst, file)
+	if err == nil {
 		return nil
-	case unsupported, jpeg.UnsupportedError, png.UnsupportedError, tiff.UnsupportedError:
-	default:
-		if errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF // callers must not take it for the end of their data
-		}
-		if !errors.Is(err, bmp.ErrUnsupported) {
-			return fmt.Errorf("damaged %s image: %w", f.name, err)
-		}
 	}
-	return fmt.Errorf("cannot read this %s image: %w", f.name, err)
+	if isUnsupported(err) {
+		return fmt.Errorf("cannot read this %s image: %w", f.name, err)
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // callers must not take it for the end of their data
+	}
+	return fmt.Errorf("damaged %s image: %w", f.name, err)
 }
 
 // DecodeSize returns the size that an image file claims, which is quick to read.
@@ -51,40 +53,50 @@ func DecodeSize(file []byte) (width, height int, err error) {
 	if f == nil {
 		return 0, 0, errNotImage
 	}
-	defer survive(&err)
-	c, err := f.config(bytes.NewReader(file))
+	defer recoverDecoder(&err)
+	config, err := f.decodeConfig(bytes.NewReader(file))
 	if err != nil {
-		return 0, 0, fmt.Errorf("damaged %s image: %v", f.name, err) // not an io.EOF, as for Decode
+		return 0, 0, fmt.Errorf("damaged %s image: %v", f.name, err) // not wrapped, since it may be io.EOF
 	}
-	return c.Width, c.Height, nil
+	return config.Width, config.Height, nil
 }
 
-var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
+// checkAndDecode decodes a file, once it has checked that the size in its header is safe to allocate.
+func (f *format) checkAndDecode(dst *Image, file []byte) (err error) {
+	defer recoverDecoder(&err)
+	config, err := f.decodeConfig(bytes.NewReader(file))
+	if err != nil {
+		return err
+	}
+	width, height := config.Width, config.Height
+	pixels := float64(width) * float64(height) // an int could overflow
+	if min(width, height) < 1 || pixels > maxPixels {
+		return unsupportedError(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", width, height, maxPixels))
+	}
+	if pixels > maxUncheckedPixels && pixels > f.maxPixelsPerByte(file, config)*float64(len(file)) {
+		return fmt.Errorf("%d bytes cannot hold %d×%d pixels", len(file), width, height)
+	}
+	return f.decode(dst, file, config)
+}
 
-// survive turns a panic into an error. The decoders are not ours, and one bad file must not end a night's training.
-func survive(err *error) {
+// recoverDecoder, when deferred, turns a panic into an error. The decoders come from other packages, and one bad file
+// must not end a night's training.
+func recoverDecoder(err *error) {
 	if r := recover(); r != nil {
 		*err = fmt.Errorf("the decoder failed: %v", r)
 	}
 }
 
-// An unsupported error is about a file that may well be valid.
-type unsupported string
+// An unsupportedError is about a file that this package cannot read, though it may well be valid.
+type unsupportedError string
 
-func (e unsupported) Error() string { return string(e) }
+func (e unsupportedError) Error() string { return string(e) }
 
-func (f *format) decode(dst *Image, file []byte) (err error) {
-	defer survive(&err)
-	c, err := f.config(bytes.NewReader(file))
-	if err != nil {
-		return err
+// isUnsupported reports whether err is an unsupportedError, or a decoder's own way to say the same.
+func isUnsupported(err error) bool {
+	switch err.(type) {
+	case unsupportedError, jpeg.UnsupportedError, png.UnsupportedError, tiff.UnsupportedError:
+		return true
 	}
-	pixels := float64(c.Width) * float64(c.Height)
-	if min(c.Width, c.Height) < 1 || pixels > maxPixels {
-		return unsupported(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", c.Width, c.Height, maxPixels))
-	}
-	if pixels > modestPixels && pixels > f.densest(file, c)*float64(len(file)) {
-		return fmt.Errorf("%d bytes cannot hold %d×%d pixels", len(file), c.Width, c.Height)
-	}
-	return f.read(dst, file, c)
+	return errors.Is(err, bmp.ErrUnsupported)
 }

@@ -20,8 +20,8 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if format := formatOf(file); format != nil {
 			// Decode asks for the density of large pictures only, and those are too slow to decode here.
-			if c, err := format.config(bytes.NewReader(file)); err == nil && min(c.Width, c.Height) > 0 {
-				if densest := format.densest(file, c); !(densest > 0) {
+			if c, err := format.decodeConfig(bytes.NewReader(file)); err == nil && min(c.Width, c.Height) > 0 {
+				if densest := format.maxPixelsPerByte(file, c); !(densest > 0) {
 					t.Fatalf("a byte holds at most %v pixels", densest)
 				} else if float64(c.Width)*float64(c.Height) > 1<<16 {
 					return

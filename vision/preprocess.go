@@ -14,7 +14,7 @@ type Preprocess struct {
 	Resize int       `json:"resize"` // the short side is first scaled to this; 0 means Crop
 	Crop   int       `json:"crop"`   // the side of the square that is then cut from the centre
 	Mean   []float64 `json:"mean"`   // of each channel, on a scale of 0 to 1; its length is the number of channels
-	Std    []float64 `json:"std"`
+	Std    []float64 `json:"std"`    // the standard deviation of each channel, on the same scale
 }
 
 // maxSide bounds the side of a result.
@@ -22,7 +22,12 @@ const maxSide = 1 << 13
 
 // ImageNet returns the preprocessing of torchvision's ImageNet classifiers.
 func ImageNet() Preprocess {
-	return Preprocess{Resize: 256, Crop: 224, Mean: []float64{0.485, 0.456, 0.406}, Std: []float64{0.229, 0.224, 0.225}}
+	return Preprocess{
+		Resize: 256,
+		Crop:   224,
+		Mean:   []float64{0.485, 0.456, 0.406},
+		Std:    []float64{0.229, 0.224, 0.225},
+	}
 }
 
 // Shape returns the shape of the result: channels, height and width.
@@ -30,44 +35,56 @@ func (p Preprocess) Shape() []int { return []int{len(p.Mean), p.Crop, p.Crop} }
 
 // Check reports whether the settings are valid. A side may be up to 8,192 pixels.
 func (p Preprocess) Check() error {
-	if p.Crop < 1 || max(p.Crop, p.Resize) > maxSide || p.Resize != 0 && p.Resize < p.Crop {
-		return fmt.Errorf("preprocessing: expected 1 ≤ crop ≤ resize ≤ %d, found crop %d and resize %d", maxSide, p.Crop, p.Resize)
+	if p.Crop < 1 || max(p.Crop, p.Resize) > maxSide || (p.Resize != 0 && p.Resize < p.Crop) {
+		return fmt.Errorf("preprocessing: expected 1 ≤ crop ≤ resize ≤ %d, found crop %d and resize %d",
+			maxSide, p.Crop, p.Resize)
 	}
-	if n := len(p.Mean); n != 1 && n != 3 || len(p.Std) != n {
-		return fmt.Errorf("preprocessing: expected 1 or 3 means and as many deviations, found %d and %d", n, len(p.Std))
+	channels := len(p.Mean)
+	if (channels != 1 && channels != 3) || len(p.Std) != channels {
+		return fmt.Errorf("preprocessing: expected 1 or 3 means and as many deviations, found %d and %d",
+			channels, len(p.Std))
 	}
 	for c, std := range p.Std {
-		if !(std > 0 && std < math.MaxFloat32 && math.Abs(p.Mean[c]) < math.MaxFloat32) {
-			return fmt.Errorf("preprocessing: expected a finite mean and a positive deviation, found %v and %v", p.Mean[c], std)
+		mean := p.Mean[c]
+		valid := 0 < std && std < math.MaxFloat32 && math.Abs(mean) < math.MaxFloat32 // false for a NaN
+		if !valid {
+			return fmt.Errorf("preprocessing: expected a finite mean and a positive deviation, found %v and %v", mean, std)
 		}
 	}
 	return nil
 }
 
-// Apply writes the input for an image to the start of dst, a channel after another.
+// Apply writes the input for an image to the start of dst, one channel after another.
 func (p Preprocess) Apply(dst []float32, m *Image) error {
-	set, err := p.prepare(dst, m)
+	kernels, err := p.prepare(dst, m)
 	if err != nil {
 		return err
 	}
-	short, side := max(p.Resize, p.Crop), min(m.Width, m.Height)
-	if m.Channels == 1 && m.Width == short && m.Height == short && p.Crop == short {
-		p.normalize(set, dst, m)
+	resizeTo := max(p.Resize, p.Crop)
+	if m.Channels == 1 && m.Width == p.Crop && m.Height == p.Crop && resizeTo == p.Crop {
+		p.normalize(kernels, dst, m) // the pixels are already the right ones, in the right order
 		return nil
 	}
-	centre := func(in int) span {
-		out := short * in / side
-		return span{0, in, out, int(math.RoundToEven(float64(out-p.Crop) / 2)), p.Crop}
-	}
-	p.transform(set, dst, m, centre(m.Width), centre(m.Height), false)
+
+	shortSide := min(m.Width, m.Height)
+	horizontal := centreCrop(m.Width, resizeTo*m.Width/shortSide, p.Crop)
+	vertical := centreCrop(m.Height, resizeTo*m.Height/shortSide, p.Crop)
+	p.transform(kernels, dst, m, horizontal, vertical, false)
 	return nil
+}
+
+// centreCrop describes an axis that is scaled from inSize to outSize, and then cut to the middle cropSize pixels.
+func centreCrop(inSize, outSize, cropSize int) axis {
+	margin := math.RoundToEven(float64(outSize-cropSize) / 2) // as Python's round does
+	return axis{inSize: inSize, outSize: outSize, cropStart: int(margin), cropSize: cropSize}
 }
 
 // Augment is Apply for training: a random crop and flip take the place of Resize and CenterCrop.
 // Its randomness comes from seed alone.
 func (p Preprocess) Augment(dst []float32, m *Image, a Augmentation, seed uint64) error {
-	r := newRandom(seed)
-	flip := r.below(2) == 1 && !a.NoFlip
+	r := newRNG(seed)
+	heads := r.intN(2) == 1 // drawn even with NoFlip, so that the box does not depend on that
+	flip := heads && !a.NoFlip
 	box, err := a.Crop.box(m.Width, m.Height, r)
 	if err != nil {
 		return err
@@ -78,18 +95,19 @@ func (p Preprocess) Augment(dst []float32, m *Image, a Augmentation, seed uint64
 // ApplyBox is Apply for a given part of the image. It scales the box to Crop × Crop, and mirrors it left to
 // right if flip is set. Pixels outside the box do not contribute.
 func (p Preprocess) ApplyBox(dst []float32, m *Image, box image.Rectangle, flip bool) error {
-	set, err := p.prepare(dst, m)
+	kernels, err := p.prepare(dst, m)
 	if err != nil {
 		return err
 	}
 	if err := m.checkBox(box); err != nil {
 		return err
 	}
-	across, down := spans(box, p.Crop, p.Crop)
-	p.transform(set, dst, m, across, down, flip)
+	horizontal, vertical := boxAxes(box, p.Crop, p.Crop)
+	p.transform(kernels, dst, m, horizontal, vertical, flip)
 	return nil
 }
 
+// prepare checks the settings, the image and the size of dst, and returns the kernels to use.
 func (p Preprocess) prepare(dst []float32, m *Image) (kernel.Set, error) {
 	if err := p.Check(); err != nil {
 		return 0, err
@@ -103,27 +121,33 @@ func (p Preprocess) prepare(dst []float32, m *Image) (kernel.Set, error) {
 	return kernel.Select()
 }
 
-func (p Preprocess) transform(set kernel.Set, dst []float32, m *Image, across, down span, flip bool) {
+// transform converts m to grey if the input is grey, resizes it, flips it if asked, and normalises it into dst.
+func (p Preprocess) transform(kernels kernel.Set, dst []float32, m *Image, horizontal, vertical axis, flip bool) {
 	r := resizers.Get().(*resizer)
 	defer resizers.Put(r)
 	if m.Channels > len(p.Mean) {
 		toGrey(&r.grey, m)
 		m = &r.grey
 	}
-	p.normalize(set, dst, r.resize(set, m, across, down, flip))
+	resized := r.resize(kernels, m, horizontal, vertical, flip)
+	p.normalize(kernels, dst, resized)
 }
 
-// normalize takes an image whose lines hold one channel after another. A grey one supplies every channel.
-func (p Preprocess) normalize(set kernel.Set, dst []float32, m *Image) {
+// normalize writes (pixel/255 - mean) / std to dst, one channel after another. The image must be line-planar, as
+// resizer.resize leaves it. A grey one supplies every channel.
+func (p Preprocess) normalize(kernels kernel.Set, dst []float32, m *Image) {
 	area := m.Width * m.Height
 	for c, std := range p.Std {
-		plane, scale, shift := dst[c*area:][:area], float32(1/(255*std)), float32(-p.Mean[c]/std)
+		plane := dst[c*area:][:area]
+		scale := float32(1 / (255 * std))
+		shift := float32(-p.Mean[c] / std)
 		if m.Channels == 1 {
-			set.ScaleBytes(plane, m.Pix, scale, shift)
+			kernels.ScaleBytes(plane, m.Pix, scale, shift)
 			continue
 		}
 		for y := range m.Height {
-			set.ScaleBytes(plane[y*m.Width:][:m.Width], m.Pix[(y*m.Channels+c)*m.Width:], scale, shift)
+			line := m.Pix[(y*m.Channels+c)*m.Width:]
+			kernels.ScaleBytes(plane[y*m.Width:][:m.Width], line, scale, shift)
 		}
 	}
 }

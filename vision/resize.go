@@ -1,125 +1,214 @@
 package vision
 
 import (
+	"fmt"
 	"image"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-// A span says how one axis is resized: the pixels from start on, in of them, are scaled to out, of which
-// keep are wanted, after the first skip.
-type span struct{ start, in, out, skip, keep int }
+// Resize sets dst to a box of src, scaled to width × height by Pillow's bilinear filter. Pixels outside the box
+// do not contribute, and at the box's own size this is a plain crop. dst may be src.
+func Resize(dst, src *Image, box image.Rectangle, width, height int) error {
+	if err := src.check(); err != nil {
+		return err
+	}
+	if err := src.checkBox(box); err != nil {
+		return err
+	}
+	if min(width, height) < 1 || max(width, height) > maxPixels || int64(width)*int64(height) > maxPixels {
+		return fmt.Errorf("resizing to %d×%d: expected from 1 to %d pixels", width, height, maxPixels)
+	}
+	kernels, err := kernel.Select()
+	if err != nil {
+		return err
+	}
 
-// spans scale a box to a size.
-func spans(box image.Rectangle, width, height int) (across, down span) {
-	return span{box.Min.X, box.Dx(), width, 0, width}, span{box.Min.Y, box.Dy(), height, 0, height}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	horizontal, vertical := boxAxes(box, width, height)
+	resized := r.resize(kernels, src, horizontal, vertical, false)
+
+	// The result is line-planar. Transposing each line puts a pixel's channels side by side again.
+	channels := resized.Channels
+	dst.Reset(width, height, channels)
+	for i := 0; i < len(dst.Pix); i += width * channels {
+		kernels.TransposeBytes(dst.Pix[i:], resized.Pix[i:], channels, width, channels, width)
+	}
+	return nil
 }
 
-// Filters give each pixel of an axis as a weighted sum of a run of the source's.
-type filters struct {
-	runs    []run
-	weights []int32
+// An axis says how an image's width or height is resized. A range of the source's pixels is scaled to outSize, and
+// the result is cropped. Only the pixels within the crop are computed.
+type axis struct {
+	inStart, inSize     int
+	outSize             int
+	cropStart, cropSize int // within outSize
 }
 
-type run struct{ first, count, weights int } // weights is an offset
+// boxAxes returns the axes that scale a box to width × height, and keep all of the result.
+func boxAxes(box image.Rectangle, width, height int) (horizontal, vertical axis) {
+	horizontal = axis{inStart: box.Min.X, inSize: box.Dx(), outSize: width, cropSize: width}
+	vertical = axis{inStart: box.Min.Y, inSize: box.Dy(), outSize: height, cropSize: height}
+	return horizontal, vertical
+}
 
-// reset computes Pillow's bilinear filters. The conversions forbid fusing, which would change a rounding.
-func (f *filters) reset(s span) {
-	f.runs, f.weights = f.runs[:0], f.weights[:0]
-	scale := float64(s.in) / float64(s.out)
-	support := max(scale, 1)
+// A filter gives each output pixel of one axis as a weighted sum of a window of the source's pixels.
+type filter struct {
+	windows []window // one for each output pixel
+	weights []int32  // of all the windows, with kernel.WeightBits fractional bits
+}
+
+// A window is a range of the source's pixels along one axis.
+type window struct {
+	start, size   int
+	weightsOffset int // in filter.weights
+}
+
+// reset computes Pillow's bilinear filter for an axis, reusing f's memory.
+//
+// The weights form a triangle around the output pixel's centre. When enlarging, it reaches one source pixel to each
+// side. When shrinking, it widens by the scale, so that every source pixel counts: that is Pillow's antialiasing.
+//
+// The conversions to float64 that look needless round a product. Without them, some machines would fuse it with the
+// next sum, and a weight could differ from Pillow's.
+func (f *filter) reset(a axis) {
+	f.windows = f.windows[:0]
+	f.weights = f.weights[:0]
+	scale := float64(a.inSize) / float64(a.outSize)
+	support := max(scale, 1) // half the triangle's width
 	slope := 1 / support
-	for i := range s.keep {
-		centre := float64((float64(s.skip+i) + 0.5) * scale)
-		first, end := max(int(centre-support+0.5), 0), min(int(centre+support+0.5), s.in)
-		weight := func(x int) float64 { return max(0, 1-float64(math.Abs(float64(x)-centre+0.5)*slope)) }
-		total := 0.0
-		for x := first; x < end; x++ {
-			total += weight(x)
+
+	for i := range a.cropSize {
+		centre := float64((float64(a.cropStart+i) + 0.5) * scale)
+		start := max(int(centre-support+0.5), 0)
+		end := min(int(centre+support+0.5), a.inSize)
+		f.windows = append(f.windows, window{
+			start:         a.inStart + start,
+			size:          end - start,
+			weightsOffset: len(f.weights),
+		})
+
+		triangle := func(x int) float64 {
+			distance := math.Abs(float64(x) - centre + 0.5)
+			return max(0, 1-float64(distance*slope))
 		}
-		f.runs = append(f.runs, run{s.start + first, end - first, len(f.weights)})
-		for x := first; x < end; x++ {
-			f.weights = append(f.weights, int32(weight(x)/total*(1<<kernel.WeightBits)+0.5))
+		total := 0.0
+		for x := start; x < end; x++ {
+			total += triangle(x)
+		}
+		for x := start; x < end; x++ {
+			weight := triangle(x) / total
+			f.weights = append(f.weights, int32(weight*(1<<kernel.WeightBits)+0.5))
 		}
 	}
 }
 
-// at returns the first source pixel of pixel i, and the weights of the run that it begins.
-func (f *filters) at(i int) (int, []int32) {
-	r := f.runs[i]
-	return r.first, f.weights[r.weights:][:r.count]
+// outSize returns the number of output pixels.
+func (f *filter) outSize() int { return len(f.windows) }
+
+// at returns where the window of output pixel i starts, and a weight for each of its pixels.
+func (f *filter) at(i int) (start int, weights []int32) {
+	w := f.windows[i]
+	return w.start, f.weights[w.weightsOffset:][:w.size]
 }
 
-// reach returns the range of source pixels that the filters read.
-func (f *filters) reach() (first, end int) {
-	last := f.runs[len(f.runs)-1]
-	return f.runs[0].first, last.first + last.count
+// sourceRange returns the range of source pixels that the windows cover.
+func (f *filter) sourceRange() (start, end int) {
+	last := f.windows[len(f.windows)-1]
+	return f.windows[0].start, last.start + last.size
 }
 
-// A resizer holds the working memory of one resize.
+// A resizer holds the working memory of one resize at a time.
+//
+// Its results are "line-planar": unlike in other Images, each line holds all of its red samples, then its green and
+// then its blue. The horizontal pass gives that layout at no cost, and it suits a model's input.
 type resizer struct {
-	across, down           filters
-	grey, halfway, resized Image
-	turned, blended        []byte
+	horizontal, vertical filter
+
+	grey         Image // the source, if Preprocess converts it
+	intermediate Image // between the two passes
+	result       Image
+
+	bandIn, bandOut []byte // a transposed band of lines, before and after the horizontal filter
 }
 
+// resizers lets calls reuse each other's memory.
 var resizers = sync.Pool{New: func() any { return new(resizer) }}
 
-// resize returns m resized, in r's memory. Each line of the result holds one channel after another.
-func (r *resizer) resize(set kernel.Set, m *Image, across, down span, flip bool) *Image {
-	r.across.reset(across)
-	r.down.reset(down)
-	// Each pass is rounded to bytes, so their order shows. This is Pillow's.
-	if down.in > 100*across.in && down.out < down.in {
-		r.passDown(set, &r.halfway, m, 0)
-		r.passAcross(set, &r.resized, &r.halfway, 0, down.keep, flip)
+// resize returns m resized, and mirrored left to right if flip is set. The result is line-planar, and lies in r's
+// memory.
+func (r *resizer) resize(kernels kernel.Set, m *Image, horizontal, vertical axis, flip bool) *Image {
+	r.horizontal.reset(horizontal)
+	r.vertical.reset(vertical)
+
+	// Each pass rounds to bytes, so their order shows in the result. Pillow makes the horizontal pass first, except
+	// when it shrinks the height of a very tall image.
+	const tallRatio = 100
+	if vertical.inSize > tallRatio*horizontal.inSize && vertical.outSize < vertical.inSize {
+		r.verticalPass(kernels, &r.intermediate, m, 0)
+		r.horizontalPass(kernels, &r.result, &r.intermediate, 0, vertical.cropSize, flip)
 	} else {
-		top, bottom := r.down.reach()
-		r.passAcross(set, &r.halfway, m, top, bottom, flip)
-		r.passDown(set, &r.resized, &r.halfway, top)
+		top, bottom := r.vertical.sourceRange()
+		r.horizontalPass(kernels, &r.intermediate, m, top, bottom, flip)
+		r.verticalPass(kernels, &r.result, &r.intermediate, top)
 	}
-	return &r.resized
+	return &r.result
 }
 
-// passDown resizes the columns of src, whose first line is line top of the picture.
-func (r *resizer) passDown(set kernel.Set, dst, src *Image, top int) {
-	dst.Reset(src.Width, len(r.down.runs), src.Channels)
-	line := src.Width * src.Channels
+// verticalPass sets each line of dst to a weighted sum of lines of src, whose first line is line top of the source.
+// It keeps the layout within a line, whichever that is.
+func (r *resizer) verticalPass(kernels kernel.Set, dst, src *Image, top int) {
+	dst.Reset(src.Width, r.vertical.outSize(), src.Channels)
+	stride := src.Width * src.Channels
 	for y := range dst.Height {
-		first, weights := r.down.at(y)
-		set.Blend(dst.Pix[y*line:][:line], src.Pix[(first-top)*line:], line, weights)
+		start, weights := r.vertical.at(y)
+		kernels.Blend(dst.Pix[y*stride:][:stride], src.Pix[(start-top)*stride:], stride, weights)
 	}
 }
 
-// passAcross resizes the lines of src from top to bottom. It turns a band of them on its side, so that a
-// vector holds one channel of one column. Parting the channels and flipping are then only a choice of address.
-func (r *resizer) passAcross(set kernel.Set, dst, src *Image, top, bottom int, flip bool) {
-	const widest = 96 // of bands: enough to fill vectors, and few enough to stay in the cache
-	left, right := r.across.reach()
-	width, channels := len(r.across.runs), src.Channels
+// maxBandHeight is enough lines to fill vectors, and few enough to stay in the cache.
+const maxBandHeight = 96
+
+// horizontalPass resizes the lines of src from top up to bottom, and sets dst to the line-planar result.
+//
+// Along a line every pixel has other weights, which does not suit vectors. So the pass takes a band of lines at a
+// time and transposes it. Each channel of each column is then a run of adjacent bytes, and the filter is a weighted
+// sum of such runs, as in the vertical pass. Where each sum is put decides the order within a line once the band is
+// transposed back, so separating the channels and flipping cost nothing.
+func (r *resizer) horizontalPass(kernels kernel.Set, dst, src *Image, top, bottom int, flip bool) {
+	width := r.horizontal.outSize()
+	channels := src.Channels
 	dst.Reset(width, bottom-top, channels)
-	in, out, line := (right-left)*channels, width*channels, src.Width*channels
-	bands := (dst.Height + widest - 1) / widest
-	for b := range bands {
-		y := b * dst.Height / bands
-		n := (b+1)*dst.Height/bands - y
-		r.turned, r.blended = sized(r.turned, in*n), sized(r.blended, out*n)
-		set.TransposeBytes(r.turned, src.Pix[(top+y)*line+left*channels:], n, in, n, line)
+
+	left, right := r.horizontal.sourceRange()
+	inBytes := (right - left) * channels // the part of a line that is read
+	srcStride := src.Width * channels
+	dstStride := width * channels
+
+	bands := (dst.Height + maxBandHeight - 1) / maxBandHeight
+	for band := range bands {
+		y := band * dst.Height / bands // the bands are as equal as can be
+		lines := (band+1)*dst.Height/bands - y
+		r.bandIn = reuse(r.bandIn, inBytes*lines)     // [column][channel][line]
+		r.bandOut = reuse(r.bandOut, dstStride*lines) // [channel][column][line]
+
+		corner := src.Pix[(top+y)*srcStride+left*channels:]
+		kernels.TransposeBytes(r.bandIn, corner, lines, inBytes, lines, srcStride)
 		for x := range width {
-			first, weights := r.across.at(x)
+			start, weights := r.horizontal.at(x)
+			column := x
 			if flip {
-				x = width - 1 - x
+				column = width - 1 - x
 			}
 			for c := range channels {
-				set.Blend(r.blended[(c*width+x)*n:][:n], r.turned[((first-left)*channels+c)*n:], channels*n, weights)
+				in := r.bandIn[((start-left)*channels+c)*lines:]
+				out := r.bandOut[(c*width+column)*lines:][:lines]
+				kernels.Blend(out, in, channels*lines, weights)
 			}
 		}
-		set.TransposeBytes(dst.Pix[y*out:], r.blended, out, n, out, n)
+		kernels.TransposeBytes(dst.Pix[y*dstStride:], r.bandOut, dstStride, lines, dstStride, lines)
 	}
 }
-
-// sized returns n bytes of undefined content, in the memory of b if they fit.
-func sized(b []byte, n int) []byte { return slices.Grow(b[:0], n)[:n] }
