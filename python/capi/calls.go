@@ -16,40 +16,77 @@ import (
 
 var errNoSuchCall = errors.New("there is no such call")
 
-var arrayCalls = map[C.int64_t]func(context.Context, *dist.Group, tensor.Tensor, int) (tensor.Tensor, error){
-	C.GAGGLE_BROADCAST_ARRAY: dist.BroadcastTensor, C.GAGGLE_SCATTER_ROWS: dist.ScatterRows, C.GAGGLE_GATHER_ROWS: dist.GatherRows,
+// An arrayCall is a collective whose result is a new tensor.
+type arrayCall func(ctx context.Context, g *dist.Group, input tensor.Tensor, root int) (tensor.Tensor, error)
+
+// arrayCalls has the calls that gaggle_array takes.
+var arrayCalls = map[C.int64_t]arrayCall{
+	C.GAGGLE_BROADCAST_ARRAY: dist.BroadcastTensor,
+	C.GAGGLE_SCATTER_ROWS:    dist.ScatterRows,
+	C.GAGGLE_GATHER_ROWS:     dist.GatherRows,
 }
 
-var byType = [...]func(context.Context, *dist.Group, *C.gaggle_request, bool) (*dist.Work, error){
-	tensor.Bool: typed[bool], tensor.I8: typed[int8], tensor.I16: typed[int16], tensor.I32: typed[int32], tensor.I64: typed[int64],
-	tensor.U8: typed[uint8], tensor.U16: typed[uint16], tensor.U32: typed[uint32], tensor.U64: typed[uint64],
-	tensor.F16: typed[tensor.Float16], tensor.BF16: typed[tensor.BFloat16], tensor.F32: typed[float32], tensor.F64: typed[float64],
+// A mode says whether a request is run to its end, or only started.
+type mode int
+
+const (
+	blocking mode = iota
+	background
+)
+
+// dispatchers has an instance of dispatchAs for each element type.
+var dispatchers = [...]func(context.Context, *dist.Group, *C.gaggle_request, mode) (*dist.Work, error){
+	tensor.Bool: dispatchAs[bool],
+	tensor.I8:   dispatchAs[int8],
+	tensor.I16:  dispatchAs[int16],
+	tensor.I32:  dispatchAs[int32],
+	tensor.I64:  dispatchAs[int64],
+	tensor.U8:   dispatchAs[uint8],
+	tensor.U16:  dispatchAs[uint16],
+	tensor.U32:  dispatchAs[uint32],
+	tensor.U64:  dispatchAs[uint64],
+	tensor.F16:  dispatchAs[tensor.Float16],
+	tensor.BF16: dispatchAs[tensor.BFloat16],
+	tensor.F32:  dispatchAs[float32],
+	tensor.F64:  dispatchAs[float64],
 }
 
-// dispatch runs a request, or starts it in the background.
-func dispatch(ctx context.Context, g *dist.Group, r *C.gaggle_request, background bool) (*dist.Work, error) {
-	if r.dtype < 1 || int(r.dtype) >= len(byType) {
+// dispatch hands a request to package dist. It returns a Work only in the background mode.
+func dispatch(ctx context.Context, g *dist.Group, r *C.gaggle_request, m mode) (*dist.Work, error) {
+	if r.dtype < 1 || int(r.dtype) >= len(dispatchers) {
 		return nil, fmt.Errorf("there is no type %d", r.dtype)
 	}
-	return byType[r.dtype](ctx, g, r, background)
+	return dispatchers[r.dtype](ctx, g, r, m)
 }
 
-func typed[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_request, background bool) (*dist.Work, error) {
-	all := make([][]T, r.writes+r.reads)
-	for i, p := range unsafe.Slice((*C.gaggle_piece)(unsafe.Add(unsafe.Pointer(r), C.sizeof_gaggle_request)), len(all)) {
-		all[i] = unsafe.Slice((*T)(p.data), p.length)
+// dispatchAs is dispatch for a request whose elements are of type T.
+func dispatchAs[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_request, m mode) (*dist.Work, error) {
+	pieces := piecesOf(r)
+	buffers := make([][]T, len(pieces))
+	for i, p := range pieces {
+		buffers[i] = unsafe.Slice((*T)(p.data), p.length)
 	}
-	dst, src := all[:r.writes], all[r.writes:]
-	separate(r.call, g.Rank(), dst, src)
-	if background {
-		return start(ctx, g, r, first(all), dst, src)
+	dst, src := buffers[:r.writes], buffers[r.writes:]
+	copyOverlapping(r.call, g.Rank(), dst, src)
+
+	if m == background {
+		return startCall(ctx, g, r, first(buffers), dst, src)
 	}
-	return nil, run(ctx, g, r, first(all), dst, src)
+	return nil, runCall(ctx, g, r, first(buffers), dst, src)
 }
 
-// run and start take x for the calls that have one array.
-func run[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_request, x []T, dst, src [][]T) error {
-	switch op, rank := dist.Op(r.op), int(r.rank); r.call {
+// piecesOf returns the pieces that follow a request in memory.
+func piecesOf(r *C.gaggle_request) []C.gaggle_piece {
+	end := unsafe.Add(unsafe.Pointer(r), C.sizeof_gaggle_request)
+	return unsafe.Slice((*C.gaggle_piece)(end), r.writes+r.reads)
+}
+
+// runCall runs a request. The buffers that it writes are dst, and those that it only reads are src. For a call that
+// has a single buffer, x is that one, whichever kind it is.
+func runCall[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_request, x []T, dst, src [][]T) error {
+	op := dist.Op(r.op)
+	rank := int(r.rank)
+	switch r.call {
 	case C.GAGGLE_BARRIER:
 		return g.Barrier(ctx)
 	case C.GAGGLE_ALL_REDUCE:
@@ -80,8 +117,13 @@ func run[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_reque
 	return errNoSuchCall
 }
 
-func start[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_request, x []T, dst, src [][]T) (*dist.Work, error) {
-	switch op, rank := dist.Op(r.op), int(r.rank); r.call {
+// startCall is like runCall, but starts the request in the background.
+func startCall[T tensor.Element](
+	ctx context.Context, g *dist.Group, r *C.gaggle_request, x []T, dst, src [][]T,
+) (*dist.Work, error) {
+	op := dist.Op(r.op)
+	rank := int(r.rank)
+	switch r.call {
 	case C.GAGGLE_BARRIER:
 		return g.Ibarrier(ctx), nil
 	case C.GAGGLE_ALL_REDUCE:
@@ -108,25 +150,36 @@ func start[T tensor.Element](ctx context.Context, g *dist.Group, r *C.gaggle_req
 	return nil, errNoSuchCall
 }
 
-func first[T any](pieces [][]T) []T {
-	if len(pieces) == 0 {
+// first returns the first buffer, or nil if there is none.
+func first[T any](buffers [][]T) []T {
+	if len(buffers) == 0 {
 		return nil
 	}
-	return pieces[0]
+	return buffers[0]
 }
 
-// separate copies each source that the call could overwrite before reading it. A rank's own piece may be in place.
-func separate[T any](call C.int64_t, rank int, dst, src [][]T) {
+// copyOverlapping replaces with a copy each source that overlaps a destination, since the call could overwrite it
+// before reading it. The exception is a rank's own share of an all-gather or a reduce-scatter, which package dist
+// can take in place.
+func copyOverlapping[T any](call C.int64_t, rank int, dst, src [][]T) {
 	for i, s := range src {
+		srcStart, srcEnd := addressRange(s)
 		for j, d := range dst {
-			size := unsafe.Sizeof(*new(T))
-			from, to := uintptr(unsafe.Pointer(unsafe.SliceData(s))), uintptr(unsafe.Pointer(unsafe.SliceData(d)))
-			overlap := from < to+uintptr(len(d))*size && to < from+uintptr(len(s))*size
-			own := call == C.GAGGLE_ALL_GATHER && j == rank || call == C.GAGGLE_REDUCE_SCATTER && i == rank
-			if overlap && (!own || from != to) {
+			dstStart, dstEnd := addressRange(d)
+			overlaps := srcStart < dstEnd && dstStart < srcEnd
+			ownShare := (call == C.GAGGLE_ALL_GATHER && j == rank) || (call == C.GAGGLE_REDUCE_SCATTER && i == rank)
+			inPlace := ownShare && srcStart == dstStart
+			if overlaps && !inPlace {
 				src[i] = slices.Clone(s)
 				break
 			}
 		}
 	}
+}
+
+// addressRange returns where a slice's elements begin and end in memory.
+func addressRange[T any](s []T) (start, end uintptr) {
+	var element T
+	start = uintptr(unsafe.Pointer(unsafe.SliceData(s)))
+	return start, start + uintptr(len(s))*unsafe.Sizeof(element)
 }

@@ -1,6 +1,9 @@
-// Capi is package dist as a C shared library, for the Python package beside it.
+// Capi is package dist as a C shared library, for the Python package beside it. This file has the library's
+// functions, and gaggle.h its types.
 //
-// A collective can run on the caller's thread. Any other call that may wait returns a work, for gaggle_wait.
+// gaggle_run runs a collective on the caller's thread. The functions that start something instead return at once with
+// the handle of a work, even if it has failed already. The caller passes that to gaggle_wait until the work ends,
+// and then to gaggle_free.
 package main
 
 // #include "gaggle.h"
@@ -17,25 +20,27 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
 
+// main is never run, but a shared library must have one.
 func main() {}
 
-// gaggle_join starts to join a group, with settings in JSON.
+// gaggle_join starts to join a group. The settings are a joinSettings in JSON.
 //
 //export gaggle_join
 func gaggle_join(settings *C.char) C.gaggle_handle {
-	followEnvironment()
-	return join(C.GoString(settings)).handle()
+	syncEnvironment()
+	return startJoin(C.GoString(settings)).newHandle()
 }
 
-// gaggle_sub starts to form a subgroup.
+// gaggle_sub starts to form a subgroup of n ranks.
 //
 //export gaggle_sub
 func gaggle_sub(h C.gaggle_handle, ranks *C.int64_t, n C.int64_t) C.gaggle_handle {
-	members := ints(ranks, n)
-	return goWith(h, func(ctx context.Context, g *group) (outcome, error) {
+	members := goInts(ranks, n)
+	w := startGroupWork(h, func(ctx context.Context, g *group) (outcome, error) {
 		sub, err := g.Sub(ctx, members)
 		return outcome{group: sub}, err
 	})
+	return w.newHandle()
 }
 
 // gaggle_run runs a collective. It returns NULL, or an error for gaggle_free_text. poll may be NULL, and only one
@@ -43,99 +48,102 @@ func gaggle_sub(h C.gaggle_handle, ranks *C.int64_t, n C.int64_t) C.gaggle_handl
 //
 //export gaggle_run
 func gaggle_run(h C.gaggle_handle, r *C.gaggle_request, poll C.gaggle_poll) *C.char {
-	g, err := findGroup(h)
-	if err == nil {
-		err = g.run(r, poll)
-	}
+	g, err := lookupGroup(h)
 	if err != nil {
+		return C.CString(err.Error())
+	}
+	if err := g.run(r, poll); err != nil {
 		return C.CString(err.Error())
 	}
 	return nil
 }
 
-// gaggle_start starts a collective or a message. It is done with r when it returns, but not with the pieces' data.
+// gaggle_start starts a collective, a send or a receive. The caller may free r as soon as it returns, but must keep
+// the pieces' data until the work ends.
 //
 //export gaggle_start
 func gaggle_start(h C.gaggle_handle, r *C.gaggle_request) C.gaggle_handle {
-	g, err := findGroup(h)
+	g, err := lookupGroup(h)
 	if err != nil {
-		return failed(err).handle()
+		return failedWork(err).newHandle()
 	}
-	return g.start(r).handle()
+	return g.start(r).newHandle()
 }
 
-// gaggle_array starts one of the calls that make an array. A rank that gives none has dtype 0.
+// gaggle_array starts one of the calls whose result is a new array. The last four arguments describe the array that
+// this rank gives, which it must keep until the work ends. A rank that gives none passes a dtype of 0.
 //
 //export gaggle_array
-func gaggle_array(h C.gaggle_handle, call, root, dtype C.int64_t, shape *C.int64_t, dims C.int64_t, data unsafe.Pointer) C.gaggle_handle {
-	var given tensor.Tensor
+func gaggle_array(
+	h C.gaggle_handle, call, root C.int64_t,
+	dtype C.int64_t, shape *C.int64_t, dims C.int64_t, data unsafe.Pointer,
+) C.gaggle_handle {
+	var input tensor.Tensor
 	if dtype != 0 {
-		lengths := ints(shape, dims)
-		size, err := tensor.ByteSize(tensor.DType(dtype), lengths)
-		if err == nil {
-			given, err = tensor.FromBytes(tensor.DType(dtype), lengths, unsafe.Slice((*byte)(data), size))
-		}
+		var err error
+		input, err = tensorAt(data, tensor.DType(dtype), goInts(shape, dims))
 		if err != nil {
-			return failed(err).handle()
+			return failedWork(err).newHandle()
 		}
 	}
-	run := arrayCalls[call]
-	if run == nil {
-		return failed(errNoSuchCall).handle()
+	collective, ok := arrayCalls[call]
+	if !ok {
+		return failedWork(errNoSuchCall).newHandle()
 	}
-	return goWith(h, func(ctx context.Context, g *group) (outcome, error) {
-		made, err := run(ctx, g.Group, given, int(root))
-		return outcome{array: made}, err
+	w := startGroupWork(h, func(ctx context.Context, g *group) (outcome, error) {
+		output, err := collective(ctx, g.Group, input, int(root))
+		return outcome{array: output}, err
 	})
+	return w.newHandle()
 }
 
-// gaggle_read_hdf5 starts to read the first of n keys that a file has.
+// gaggle_read_hdf5 starts to read an array from an HDF5 file: the first of n keys that the file has.
 //
 //export gaggle_read_hdf5
 func gaggle_read_hdf5(path *C.char, keys **C.char, n C.int64_t) C.gaggle_handle {
-	name, names := C.GoString(path), []string{}
+	// The caller's strings are copied now, since the work outlasts this call.
+	goPath := C.GoString(path)
+	var goKeys []string
 	for _, key := range unsafe.Slice(keys, n) {
-		names = append(names, C.GoString(key))
+		goKeys = append(goKeys, C.GoString(key))
 	}
-	return goWork(func(context.Context) (o outcome, err error) {
-		file, err := hdf5.Open(name)
-		if err != nil {
-			return o, err
-		}
-		defer func() { _ = file.Close() }()
-		array, err := file.Array(names...)
-		if err == nil {
-			o.array, err = array.Read()
-		}
-		return o, err
-	}).handle()
+	w := startWork(func(context.Context) (outcome, error) {
+		array, err := readHDF5(goPath, goKeys)
+		return outcome{array: array}, err
+	})
+	return w.newHandle()
 }
 
-// gaggle_wait returns the state of a work, once it has ended or needs the caller's store, or after some seconds.
+// gaggle_wait waits until a work ends or needs the caller's store, but for no more than some seconds. It returns the
+// work's state, and fills in result unless that is GAGGLE_RUNNING or the handle is not a work's.
 //
 //export gaggle_wait
 func gaggle_wait(h C.gaggle_handle, seconds C.double, result *C.gaggle_result) C.int {
-	w, ok := find[*work](h)
+	w, ok := lookup[*work](h)
 	if !ok {
 		return C.GAGGLE_FAILED
 	}
-	return w.wait(time.Duration(math.Min(float64(seconds), 1e6)*1e9), result)
+	const maxSeconds = 1e6 // so that infinity does not overflow a Duration
+	timeout := time.Duration(math.Min(float64(seconds), maxSeconds) * float64(time.Second))
+	return w.wait(timeout, result)
 }
 
-// gaggle_answer replies for the caller's store. value is NULL after a set, and if the key has none yet.
+// gaggle_answer replies to GAGGLE_STORE_GET or GAGGLE_STORE_SET, with a value of n bytes. That is NULL after a set,
+// and after a get whose key has no value yet.
 //
 //export gaggle_answer
 func gaggle_answer(h C.gaggle_handle, value unsafe.Pointer, n C.int) {
-	if w, ok := find[*work](h); ok {
-		w.store.answer(C.GoBytes(value, n))
+	if w, ok := lookup[*work](h); ok {
+		w.store.reply(C.GoBytes(value, n))
 	}
 }
 
-// gaggle_cancel gives up a work, which breaks its group unless it has ended. It returns once its pieces are free.
+// gaggle_cancel gives up a work, which breaks its group unless the work has ended. It returns once the work has
+// stopped using the caller's memory.
 //
 //export gaggle_cancel
 func gaggle_cancel(h C.gaggle_handle, why *C.char) {
-	if w, ok := find[*work](h); ok {
+	if w, ok := lookup[*work](h); ok {
 		w.cancel(errors.New(C.GoString(why)))
 		<-w.done
 	}
@@ -144,19 +152,42 @@ func gaggle_cancel(h C.gaggle_handle, why *C.char) {
 // gaggle_free closes a group, or frees a work that has ended. Freeing again does nothing.
 //
 //export gaggle_free
-func gaggle_free(h C.gaggle_handle) {
-	if held, ok := handles.LoadAndDelete(h); ok {
-		held.(interface{ free() }).free()
-	}
-}
+func gaggle_free(h C.gaggle_handle) { freeHandle(h) }
 
+// gaggle_free_text frees an error that gaggle_run returned.
+//
 //export gaggle_free_text
 func gaggle_free_text(text *C.char) { C.free(unsafe.Pointer(text)) }
 
-func ints(p *C.int64_t, n C.int64_t) []int {
-	all := make([]int, n)
+// goInts copies an array of n numbers.
+func goInts(p *C.int64_t, n C.int64_t) []int {
+	ints := make([]int, n)
 	for i, x := range unsafe.Slice(p, n) {
-		all[i] = int(x)
+		ints[i] = int(x)
 	}
-	return all
+	return ints
+}
+
+// tensorAt returns a tensor of the caller's elements, which it shares if they are aligned.
+func tensorAt(data unsafe.Pointer, dtype tensor.DType, shape []int) (tensor.Tensor, error) {
+	size, err := tensor.ByteSize(dtype, shape)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return tensor.FromBytes(dtype, shape, unsafe.Slice((*byte)(data), size))
+}
+
+// readHDF5 reads the whole of the first array that one of the keys names.
+func readHDF5(path string, keys []string) (tensor.Tensor, error) {
+	file, err := hdf5.Open(path)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	defer func() { _ = file.Close() }()
+
+	array, err := file.Array(keys...)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return array.Read()
 }

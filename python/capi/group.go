@@ -6,7 +6,6 @@ import "C"
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,116 +13,124 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/transport"
 )
 
-// Unlike those of runtime/cgo, these handles can be used after they are freed, as a thread may do at exit.
-var (
-	handles    sync.Map
-	lastHandle atomic.Int64
-)
-
-func newHandle(held any) C.gaggle_handle {
-	h := C.gaggle_handle(lastHandle.Add(1))
-	handles.Store(h, held)
-	return h
-}
-
-func find[T any](h C.gaggle_handle) (T, bool) {
-	held, _ := handles.Load(h)
-	found, ok := held.(T)
-	return found, ok
-}
-
-func findGroup(h C.gaggle_handle) (*group, error) {
-	if g, ok := find[*group](h); ok {
-		return g, nil
-	}
-	return nil, transport.ErrClosed
-}
-
+// A group is a dist.Group that the caller holds by a handle.
+//
+// Python runs signal handlers only on its main thread, and only when that thread asks. So while the main thread waits
+// in a collective, package dist calls back to it now and then, through interrupt. A handler may then call this
+// library from within that callback. But a group runs one collective at a time, and the interrupted one cannot end
+// until the handler returns. To avoid a deadlock, a collective that is called from a handler is refused, and closing
+// the group is left to a goroutine.
 type group struct {
 	*dist.Group
-	polled polled
-	last   atomic.Pointer[dist.Work] // the newest collective in the background
+	interrupt   pollContext
+	lastStarted atomic.Pointer[dist.Work] // the latest collective that was started in the background
 }
 
-func newGroup(g *dist.Group) *group {
-	held := &group{Group: g}
-	held.polled.Context, held.polled.cancel = context.WithCancelCause(context.Background())
-	return held
+var errInSignalHandler = errors.New("a signal handler cannot call a collective of the group that it interrupted")
+
+func newGroup(distGroup *dist.Group) *group {
+	g := &group{Group: distGroup}
+	g.interrupt.Context, g.interrupt.cancel = context.WithCancelCause(context.Background())
+	return g
 }
 
-// polled is the [transport.Polled] context of the thread that handles the caller's signals.
-type polled struct {
+// lookupGroup returns the group that a handle names. A handle that names none is taken for a closed group's.
+func lookupGroup(h C.gaggle_handle) (*group, error) {
+	g, ok := lookup[*group](h)
+	if !ok {
+		return nil, transport.ErrClosed
+	}
+	return g, nil
+}
+
+// run runs a collective on the caller's thread. If poll is not nil, it is called while the collective waits.
+func (g *group) run(r *C.gaggle_request, poll C.gaggle_poll) error {
+	ctx := context.Background()
+	if poll != nil {
+		if g.interrupt.inSignalHandler() {
+			return errInSignalHandler
+		}
+		g.interrupt.poll = poll
+		ctx = &g.interrupt
+		g.awaitStarted()
+	}
+	_, err := dispatch(ctx, g.Group, r, blocking)
+	return err
+}
+
+// awaitStarted waits for the collectives in the background, and polls meanwhile. Package dist would wait for them
+// too, but without polling. They run in order, so it is enough to wait for the last.
+func (g *group) awaitStarted() {
+	last := g.lastStarted.Swap(nil)
+	if last == nil {
+		return
+	}
+	for g.interrupt.Err() == nil {
+		select {
+		case <-last.Done():
+			return
+		case <-time.After(transport.PollEvery):
+			g.interrupt.Poll()
+		}
+	}
+}
+
+// start starts a collective, a send or a receive in the background.
+func (g *group) start(r *C.gaggle_request) *work {
+	isCollective := r.call != C.GAGGLE_SEND && r.call != C.GAGGLE_RECV
+	if isCollective && g.interrupt.inSignalHandler() {
+		return failedWork(errInSignalHandler)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	started, err := dispatch(ctx, g.Group, r, background)
+	if err != nil {
+		cancel(nil)
+		return failedWork(err)
+	}
+	if isCollective {
+		g.lastStarted.Store(started)
+	}
+
+	return &work{
+		cancel: cancel,
+		done:   started.Done(),
+		outcome: func() (outcome, error) {
+			o := outcome{source: started.Source()}
+			return o, started.Wait(context.Background())
+		},
+	}
+}
+
+// free closes the group.
+func (g *group) free() {
+	if g.interrupt.pollingThread.Load() != 0 {
+		// Close waits for the interrupted collective, which waits for the signal handler to return.
+		go func() { _ = g.Close() }()
+		return
+	}
+	_ = g.Close()
+}
+
+// A pollContext is a [transport.Polled] context that ends when the caller's poll function says to give up. Only the
+// thread that handles the caller's signals runs collectives with it.
+type pollContext struct {
 	context.Context
-	cancel context.CancelCauseFunc
-	poll   C.gaggle_poll
-	asker  atomic.Uintptr // that thread, while it runs the caller's signal handlers and has the group's turn
+	cancel        context.CancelCauseFunc
+	poll          C.gaggle_poll
+	pollingThread atomic.Uintptr // that thread while it is inside poll, and otherwise 0
 }
 
-var errInHandler = errors.New("a signal handler cannot call a collective of the group that it interrupted")
-
-// inHandler tells whether a collective called now would wait for the one that its own thread has left.
-func (p *polled) inHandler() bool {
-	asker := p.asker.Load()
-	return asker != 0 && asker == uintptr(C.gaggle_thread())
-}
-
-func (p *polled) Poll() {
-	p.asker.Store(uintptr(C.gaggle_thread()))
-	defer p.asker.Store(0)
+// Poll lets the caller run its signal handlers.
+func (p *pollContext) Poll() {
+	p.pollingThread.Store(uintptr(C.gaggle_thread()))
+	defer p.pollingThread.Store(0)
 	if C.gaggle_ask(p.poll) == 1 {
 		p.cancel(errors.New("it was interrupted"))
 	}
 }
 
-func (g *group) run(r *C.gaggle_request, poll C.gaggle_poll) error {
-	ctx := context.Background()
-	if poll != nil {
-		if g.polled.inHandler() {
-			return errInHandler
-		}
-		ctx, g.polled.poll = &g.polled, poll
-		g.awaitBackground()
-	}
-	_, err := dispatch(ctx, g.Group, r, false)
-	return err
-}
-
-// awaitBackground polls while earlier collectives run, as package dist would not.
-func (g *group) awaitBackground() {
-	for w := g.last.Swap(nil); w != nil && g.polled.Err() == nil; {
-		select {
-		case <-w.Done():
-			return
-		case <-time.After(transport.PollEvery):
-			g.polled.Poll()
-		}
-	}
-}
-
-func (g *group) start(r *C.gaggle_request) *work {
-	collective := r.call != C.GAGGLE_SEND && r.call != C.GAGGLE_RECV
-	if collective && g.polled.inHandler() {
-		return failed(errInHandler)
-	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	started, err := dispatch(ctx, g.Group, r, true)
-	if err != nil {
-		cancel(nil)
-		return failed(err)
-	}
-	if collective {
-		g.last.Store(started)
-	}
-	return &work{cancel: cancel, done: started.Done(), outcome: func() (outcome, error) {
-		return outcome{source: started.Source()}, started.Wait(context.Background())
-	}}
-}
-
-func (g *group) free() {
-	leave := func() { _ = g.Close() }
-	if g.polled.asker.Load() != 0 {
-		go leave() // it needs the turn, which the interrupted call gives up once the handler returns
-	} else {
-		leave()
-	}
+// inSignalHandler reports whether the current thread has called the library from inside poll.
+func (p *pollContext) inSignalHandler() bool {
+	thread := p.pollingThread.Load()
+	return thread != 0 && thread == uintptr(C.gaggle_thread())
 }

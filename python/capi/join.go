@@ -19,32 +19,35 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
-// dialFor is how long a rank that has set no timeout waits for another to serve a TCP store.
-const dialFor = 10 * time.Minute
+// defaultDialTimeout is how long a rank that has set no timeout waits for another to serve a TCP store.
+const defaultDialTimeout = 10 * time.Minute
 
-type settings struct {
-	dist.Config        // without its Store
-	Kind        string // of store: none, "file", "tcp", "redis", or "caller"
-	Address     string
-	Serve       bool
-	Prefixes    []string // from the innermost
+// joinSettings is the JSON that gaggle_join takes. The fields besides Config say which Store to put in it.
+type joinSettings struct {
+	dist.Config
+	Kind     string   // of store: "file", "tcp", "redis", "caller" for the caller's own, or "" for none
+	Address  string   // a folder, or a server's address
+	Serve    bool     // whether this rank runs the TCP store's server while it joins
+	Prefixes []string // to wrap the store in, innermost first
 }
 
-func join(text string) *work {
-	var s settings
-	if err := json.Unmarshal([]byte(text), &s); err != nil {
-		return failed(err)
+// startJoin starts to join the group that some joinSettings describe.
+func startJoin(settingsJSON string) *work {
+	var s joinSettings
+	if err := json.Unmarshal([]byte(settingsJSON), &s); err != nil {
+		return failedWork(err)
 	}
-	callers := relay{make(chan question), make(chan []byte, 1)}
-	w := goWork(func(ctx context.Context) (o outcome, err error) {
-		o.group, err = s.join(ctx, callers)
-		return o, err
+	callers := newCallerStore()
+	w := startWork(func(ctx context.Context) (outcome, error) {
+		g, err := s.join(ctx, callers)
+		return outcome{group: g}, err
 	})
 	w.store = callers
 	return w
 }
 
-func (s settings) join(ctx context.Context, callers relay) (*dist.Group, error) {
+// join opens the store, joins the group through it, and closes it, since a group needs it only to form.
+func (s joinSettings) join(ctx context.Context, callers callerStore) (*dist.Group, error) {
 	if s.Serve {
 		server, err := store.Listen(s.Address)
 		if err != nil {
@@ -52,13 +55,14 @@ func (s settings) join(ctx context.Context, callers relay) (*dist.Group, error) 
 		}
 		defer func() { _ = server.Close() }()
 	}
+
 	switch s.Kind {
 	case "file":
 		s.Store = store.File{Dir: s.Address}
 	case "caller":
 		s.Store = callers
 	case "tcp":
-		client, err := s.dial(ctx)
+		client, err := s.dialTCP(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -78,78 +82,49 @@ func (s settings) join(ctx context.Context, callers relay) (*dist.Group, error) 
 	return dist.Join(ctx, s.Config)
 }
 
-// dial waits for a TCP store, whose server may start after this rank.
-func (s settings) dial(ctx context.Context) (client *store.TCP, err error) {
-	limit := cmp.Or(s.Timeout, dialFor)
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// dialTCP connects to a TCP store. It retries, since the server may start after this rank.
+func (s joinSettings) dialTCP(ctx context.Context) (*store.TCP, error) {
+	timeout := cmp.Or(s.Timeout, defaultDialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if poll.Until(ctx, func() (bool, error) { client, err = store.Dial(ctx, s.Address); return err == nil, nil }) != nil {
-		return nil, fmt.Errorf("nothing served the store at %s within %v: %w", s.Address, limit, err)
+
+	var client *store.TCP
+	var dialErr error // of the latest attempt
+	err := poll.Until(ctx, func() (bool, error) {
+		client, dialErr = store.Dial(ctx, s.Address)
+		return dialErr == nil, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("nothing served the store at %s within %v: %w", s.Address, timeout, dialErr)
 	}
 	return client, nil
 }
 
-// A relay is a store that the caller keeps. Its questions are put to the thread that waits for the join.
-type relay struct {
-	questions chan question
-	answers   chan []byte
-}
-
-type question struct {
-	key   string
-	value []byte // nil for a get
-}
-
-func (r relay) Set(ctx context.Context, key string, value []byte) error {
-	_, err := r.ask(ctx, question{key, value})
-	return err
-}
-
-func (r relay) Get(ctx context.Context, key string) (value []byte, err error) {
-	err = poll.Until(ctx, func() (bool, error) {
-		value, err = r.ask(ctx, question{key: key})
-		return len(value) > 0, err
-	})
-	return value, err
-}
-
-func (r relay) ask(ctx context.Context, q question) ([]byte, error) {
-	select {
-	case r.questions <- q:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	select {
-	case value := <-r.answers:
-		return value, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (r relay) answer(value []byte) {
-	select {
-	case r.answers <- value:
-	default:
-	}
-}
-
-// followEnvironment brings Go's copy of the environment, made when the library was loaded, up to date with C's.
-func followEnvironment() {
-	now := map[string]string{}
-	for entry := C.gaggle_environ(); entry != nil && *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {
-		name, value, _ := strings.Cut(C.GoString(*entry), "=")
-		now[name] = value
-	}
-	for name, value := range now {
+// syncEnvironment brings Go's copy of the environment, made when the library was loaded, up to date with C's.
+// A Python program may have set variables such as RANK since then.
+func syncEnvironment() {
+	current := cEnvironment()
+	for name, value := range current {
 		if os.Getenv(name) != value {
 			_ = os.Setenv(name, value)
 		}
 	}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, kept := now[name]; !kept {
+		if _, ok := current[name]; !ok {
 			_ = os.Unsetenv(name)
 		}
 	}
+}
+
+// cEnvironment returns the variables in C's environ, which is an array of "NAME=value" that ends with NULL.
+func cEnvironment() map[string]string {
+	variables := map[string]string{}
+	entry := C.gaggle_environ()
+	for entry != nil && *entry != nil {
+		name, value, _ := strings.Cut(C.GoString(*entry), "=")
+		variables[name] = value
+		entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry)))
+	}
+	return variables
 }

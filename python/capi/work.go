@@ -14,26 +14,28 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// A work is a call in the background.
+// A work is a call that runs in the background, and that the caller holds by a handle.
 type work struct {
 	cancel  context.CancelCauseFunc
 	done    <-chan struct{}
-	outcome func() (outcome, error) // once done
-	store   relay
+	outcome func() (outcome, error) // may be called only once done is closed
+	store   callerStore             // zero unless the work is a join
 
-	mu     sync.Mutex
-	state  C.int
-	result C.gaggle_result
-	pins   runtime.Pinner // of what results point to
+	mu     sync.Mutex      // guards the rest
+	state  C.int           // GAGGLE_RUNNING until a wait has seen the end
+	result C.gaggle_result // set along with state
+	pinner runtime.Pinner  // holds the Go memory that the caller has been given pointers to
 }
 
+// An outcome is what a work produced. Each kind of work sets at most one field.
 type outcome struct {
-	source int
+	source int // the sender of a message that was received
 	group  *dist.Group
 	array  tensor.Tensor
 }
 
-func goWork(f func(context.Context) (outcome, error)) *work {
+// startWork runs f in a goroutine.
+func startWork(f func(context.Context) (outcome, error)) *work {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	done := make(chan struct{})
 	var o outcome
@@ -42,98 +44,133 @@ func goWork(f func(context.Context) (outcome, error)) *work {
 		defer close(done)
 		o, err = f(ctx)
 	}()
-	return &work{cancel: cancel, done: done, outcome: func() (outcome, error) { return o, err }}
+	return &work{
+		cancel:  cancel,
+		done:    done,
+		outcome: func() (outcome, error) { return o, err },
+	}
 }
 
-func goWith(h C.gaggle_handle, f func(context.Context, *group) (outcome, error)) C.gaggle_handle {
-	g, err := findGroup(h)
-	if err == nil && g.polled.inHandler() {
-		err = errInHandler
-	}
+// startGroupWork is startWork for a collective of the group that a handle names.
+func startGroupWork(h C.gaggle_handle, f func(context.Context, *group) (outcome, error)) *work {
+	g, err := lookupGroup(h)
 	if err != nil {
-		return failed(err).handle()
+		return failedWork(err)
 	}
-	return goWork(func(ctx context.Context) (outcome, error) { return f(ctx, g) }).handle()
+	if g.interrupt.inSignalHandler() {
+		return failedWork(errInSignalHandler)
+	}
+	return startWork(func(ctx context.Context) (outcome, error) { return f(ctx, g) })
 }
 
-func failed(err error) *work {
-	return goWork(func(context.Context) (outcome, error) { return outcome{}, err })
+// failedWork returns a work that only reports an error.
+func failedWork(err error) *work {
+	return startWork(func(context.Context) (outcome, error) { return outcome{}, err })
 }
 
-func (w *work) handle() C.gaggle_handle { return newHandle(w) }
+func (w *work) newHandle() C.gaggle_handle { return newHandle(w) }
 
-func (w *work) wait(limit time.Duration, result *C.gaggle_result) C.int {
+// wait is gaggle_wait.
+func (w *work) wait(timeout time.Duration, result *C.gaggle_result) C.int {
+	// A work that has ended must be reported so even with a timeout of 0, and needs no timer.
 	select {
 	case <-w.done:
+		return w.reportEnd(result)
 	default:
-		select {
-		case <-w.done:
-		case q := <-w.store.questions:
-			return w.ask(q, result)
-		case <-time.After(limit):
-			return C.GAGGLE_RUNNING
-		}
 	}
+
+	select {
+	case <-w.done:
+		return w.reportEnd(result)
+	case request := <-w.store.requests:
+		return w.reportStoreRequest(request, result)
+	case <-time.After(timeout):
+		return C.GAGGLE_RUNNING
+	}
+}
+
+// reportEnd fills in the result of a work that has ended, and returns its state. Every call gives the same.
+func (w *work) reportEnd(result *C.gaggle_result) C.int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.state == C.GAGGLE_RUNNING {
-		w.finish()
+		w.recordOutcome()
 	}
 	*result = w.result
 	return w.state
 }
 
-func (w *work) finish() {
+// recordOutcome sets state and result from the outcome. The caller holds w.mu.
+func (w *work) recordOutcome() {
 	o, err := w.outcome()
 	if err != nil {
-		w.state, w.result.text = C.GAGGLE_FAILED, w.lendText(err.Error())
+		w.state = C.GAGGLE_FAILED
+		w.result.text = w.pinString(err.Error())
 		return
 	}
-	w.state, w.result = C.GAGGLE_DONE, w.lendArray(o.array)
+	w.state = C.GAGGLE_DONE
+	w.result = w.pinArray(o.array)
 	w.result.rank = C.int64_t(o.source)
-	if g := o.group; g != nil {
-		w.result.group, w.result.rank, w.result.size = newHandle(newGroup(g)), C.int64_t(g.Rank()), C.int64_t(g.Size())
+	if o.group != nil {
+		w.result.group = newHandle(newGroup(o.group))
+		w.result.rank = C.int64_t(o.group.Rank())
+		w.result.size = C.int64_t(o.group.Size())
 	}
 }
 
-func (w *work) ask(q question, result *C.gaggle_result) C.int {
+// reportStoreRequest describes a request for the caller's store in result, and returns its kind as a state.
+func (w *work) reportStoreRequest(request storeRequest, result *C.gaggle_result) C.int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pins.Unpin() // the last question has been answered
-	*result = w.lendArray(tensor.Of(q.value))
-	if result.text = w.lendText(q.key); q.value == nil {
+	w.pinner.Unpin() // the caller has answered the previous request, and is done with its memory
+	*result = w.pinArray(tensor.Of(request.value))
+	result.text = w.pinString(request.key)
+	if request.value == nil {
 		return C.GAGGLE_STORE_GET
 	}
 	return C.GAGGLE_STORE_SET
 }
 
-func (w *work) lendText(text string) *C.char { return (*C.char)(lend(&w.pins, []byte(text+"\x00"))) }
+// pinString returns text as a C string that w owns.
+func (w *work) pinString(text string) *C.char {
+	terminated := []byte(text + "\x00")
+	return (*C.char)(pin(&w.pinner, terminated))
+}
 
-func (w *work) lendArray(t tensor.Tensor) C.gaggle_result {
+// pinArray returns a result that points to a tensor's shape and elements, which w then owns.
+func (w *work) pinArray(t tensor.Tensor) C.gaggle_result {
 	var shape []C.int64_t
 	for _, n := range t.Shape() {
 		shape = append(shape, C.int64_t(n))
 	}
 	return C.gaggle_result{
-		dtype: C.int64_t(t.DType()), dims: C.int64_t(len(shape)), shape: (*C.int64_t)(lend(&w.pins, shape)), data: lend(&w.pins, t.Bytes()),
+		dtype: C.int64_t(t.DType()),
+		dims:  C.int64_t(len(shape)),
+		shape: (*C.int64_t)(pin(&w.pinner, shape)),
+		data:  pin(&w.pinner, t.Bytes()),
 	}
 }
 
-func lend[T any](pins *runtime.Pinner, x []T) unsafe.Pointer {
-	if len(x) == 0 {
+// pin returns a pointer to the elements of s that C may keep until they are unpinned, or nil if there are none.
+func pin[T any](pinner *runtime.Pinner, s []T) unsafe.Pointer {
+	if len(s) == 0 {
 		return nil
 	}
-	pins.Pin(&x[0])
-	return unsafe.Pointer(&x[0])
+	pinner.Pin(&s[0])
+	return unsafe.Pointer(&s[0])
 }
 
+// free stops the work if it is still running, and releases the memory that its results point to.
 func (w *work) free() {
 	w.cancel(nil)
 	<-w.done
+
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pins.Unpin()
-	if o, _ := w.outcome(); o.group != nil && w.state == C.GAGGLE_RUNNING { // it formed as the caller gave up
+	w.pinner.Unpin()
+	// A group may have formed just as the caller gave up. Then it has no handle, so nothing else would close it.
+	o, _ := w.outcome()
+	if o.group != nil && w.state == C.GAGGLE_RUNNING {
 		_ = o.group.Close()
 	}
 }
