@@ -50,7 +50,8 @@ func TestFloat16RoundsToNearestEven(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		low := tensor.Float16(rapid.IntRange(0, 0x7bfe).Draw(t, "bits"))
 		middle := (low.Float32() + (low + 1).Float32()) / 2
-		got := []tensor.Float16{tensor.ToFloat16(math.Nextafter32(middle, 0)), tensor.ToFloat16(middle), tensor.ToFloat16(math.Nextafter32(middle, 1e9))}
+		below, above := math.Nextafter32(middle, 0), math.Nextafter32(middle, 1e9)
+		got := []tensor.Float16{tensor.ToFloat16(below), tensor.ToFloat16(middle), tensor.ToFloat16(above)}
 		if want := []tensor.Float16{low, low + low&1, low + 1}; !slices.Equal(got, want) {
 			t.Fatalf("around %v: got %#x, want %#x", middle, got, want)
 		}

@@ -86,7 +86,8 @@ func claiming(name string, side uint16) []byte {
 }
 
 func TestFalseSizeIsRefusedBeforeAllocating(t *testing.T) {
-	for _, name := range strings.Fields("baseline.jpeg progressive.jpeg colour.png lossy.webp extended.webp colour.bmp transparent.gif lzw.tiff fax.tiff") {
+	const names = "baseline.jpeg progressive.jpeg colour.png lossy.webp extended.webp colour.bmp transparent.gif lzw.tiff fax.tiff"
+	for _, name := range strings.Fields(names) {
 		for side, want := range map[uint16]string{11000: "cannot hold 11000×11000", 16000: "16000×16000: expected from 1 to"} {
 			file := claiming(name, side)
 			var before, after runtime.MemStats

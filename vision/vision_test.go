@@ -50,7 +50,8 @@ func TestAFlatImageStaysFlatAtAnySize(t *testing.T) {
 			m.Pix[i] = []byte{255, 51, 0}[i%3]
 		}
 		crop := side.Draw(t, "crop")
-		p := vision.Preprocess{Resize: crop + side.Draw(t, "margin") - 1, Crop: crop, Mean: []float64{0.5, 0.1, 1}, Std: []float64{0.25, 0.1, 2}}
+		resize := crop + side.Draw(t, "margin") - 1
+		p := vision.Preprocess{Resize: resize, Crop: crop, Mean: []float64{0.5, 0.1, 1}, Std: []float64{0.25, 0.1, 2}}
 		got := make([]float32, 3*crop*crop)
 		OK(p.Apply(got, &m))
 		for i, x := range got {

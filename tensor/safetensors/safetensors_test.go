@@ -46,13 +46,14 @@ func TestRoundTripAndTruncation(t *testing.T) {
 }
 
 var badFiles = map[string][]byte{
-	"only 0 bytes":           nil,
-	"torch.save":             []byte("PK\x03\x04 and more"),
-	"does not begin":         []byte("<html>not found</html>"),
-	"the header takes":       withHeader(`{"a":{}}`, 0)[:12],
-	"damaged header":         withHeader(`{"a":`, 0),
-	`unsupported type "F8"`:  withHeader(`{"a":{"dtype":"F8","shape":[1],"data_offsets":[0,1]}}`, 1),
-	"cannot lie at":          withHeader(`{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},"b":{"dtype":"U8","shape":[2],"data_offsets":[1,3]}}`, 3),
+	"only 0 bytes":          nil,
+	"torch.save":            []byte("PK\x03\x04 and more"),
+	"does not begin":        []byte("<html>not found</html>"),
+	"the header takes":      withHeader(`{"a":{}}`, 0)[:12],
+	"damaged header":        withHeader(`{"a":`, 0),
+	`unsupported type "F8"`: withHeader(`{"a":{"dtype":"F8","shape":[1],"data_offsets":[0,1]}}`, 1),
+	"cannot lie at": withHeader(`{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},`+
+		`"b":{"dtype":"U8","shape":[2],"data_offsets":[1,3]}}`, 3),
 	"expected 4000000000000": withHeader(`{"a":{"dtype":"F32","shape":[1000000,1000000],"data_offsets":[0,4000000000000]}}`, 4),
 	"3 bytes follow":         withHeader(`{"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]}}`, 4),
 }
