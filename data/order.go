@@ -27,9 +27,9 @@ type Order struct {
 type Sequence struct {
 	edges        []int
 	batch, lanes int
-	key          uint64
-	shards       []int // as laid end to end; nil without shuffling
-	ends         []int // of those shards, along the line
+	key          uint64 // of the epoch's randomness
+	shards       []int  // as laid end to end; nil without shuffling
+	ends         []int  // of those shards, along the line
 }
 
 // Epoch returns the sequence of an epoch, counted from 0.
@@ -39,13 +39,16 @@ func (o Order) Epoch(epoch int) *Sequence {
 	if o.NoShuffle || s.Len() == 0 {
 		return s
 	}
-	count, end := len(o.Edges)-1, 0
-	s.shards, s.ends = make([]int, count), make([]int, count)
+	count := len(o.Edges) - 1
+	s.shards = make([]int, count)
+	s.ends = make([]int, count)
 	order := newPermutation(count, s.key)
+	end := 0
 	for i := range count {
 		shard := order.at(i)
 		end += o.Edges[shard+1] - o.Edges[shard]
-		s.shards[i], s.ends[i] = shard, end
+		s.shards[i] = shard
+		s.ends[i] = end
 	}
 	return s
 }
@@ -63,7 +66,8 @@ func (s *Sequence) rows(offset int) int { return max(0, min(s.batch, s.Len()-off
 
 // Share returns the offsets that bound a rank's part of the batch that begins at an offset.
 func (s *Sequence) Share(offset, rank, ranks int) (start, end int) {
-	rows, ranks := s.rows(offset), max(ranks, 1)
+	rows := s.rows(offset)
+	ranks = max(ranks, 1)
 	return offset + rank*rows/ranks, offset + (rank+1)*rows/ranks
 }
 
@@ -72,18 +76,29 @@ func (s *Sequence) At(offset int) (sample, shard int) {
 	if s.shards == nil {
 		return offset, sort.SearchInts(s.edges, offset+1) - 1
 	}
-	whole, short := s.Len()/s.batch, s.Len()%s.batch
-	step, row, rows := offset/s.batch, offset%s.batch, s.batch
-	if step == whole {
-		rows = short
-	}
-	lane := ((row+1)*s.lanes - 1) / rows
-	first := func(lane, rows int) int { return lane * rows / s.lanes } // of a lane's rows in a batch
-	start := whole*first(lane, s.batch) + first(lane, short)
-	place := start + step*(first(lane+1, s.batch)-first(lane, s.batch)) + row - first(lane, rows)
-
+	place := s.placeOnLine(offset)
 	i := sort.SearchInts(s.ends, place+1)
 	shard = s.shards[i]
 	size := s.edges[shard+1] - s.edges[shard]
-	return s.edges[shard] + newPermutation(size, mix.Key(s.key, uint64(shard))).at(place-(s.ends[i]-size)), shard
+	shardStart := s.ends[i] - size
+	shuffle := newPermutation(size, mix.Key(s.key, uint64(shard)))
+	return s.edges[shard] + shuffle.at(place-shardStart), shard
+}
+
+// placeOnLine returns where the sample at an offset lies on the line of shards, which is cut into lanes.
+// A lane is as long as its rows in all the whole batches, and in the short one at the end.
+func (s *Sequence) placeOnLine(offset int) int {
+	wholeBatches, shortRows := s.Len()/s.batch, s.Len()%s.batch
+	step, row := offset/s.batch, offset%s.batch
+	rows := s.batch
+	if step == wholeBatches {
+		rows = shortRows
+	}
+	// firstRow returns the first row that a lane supplies, in a batch of so many rows.
+	firstRow := func(lane, rows int) int { return lane * rows / s.lanes }
+
+	lane := ((row+1)*s.lanes - 1) / rows
+	laneStart := wholeBatches*firstRow(lane, s.batch) + firstRow(lane, shortRows)
+	rowsPerStep := firstRow(lane+1, s.batch) - firstRow(lane, s.batch)
+	return laneStart + step*rowsPerStep + row - firstRow(lane, rows)
 }

@@ -31,7 +31,8 @@ type ChunkedSampler struct {
 
 // Epoch yields the numbers of an epoch's samples.
 func (s ChunkedSampler) Epoch(epoch int) iter.Seq[int] {
-	return shuffleRanges(chunkEdges(0, s.Samples, cmp.Or(s.ChunkSize, 2000)), s.Seed, epoch, s.ShuffleFirst, s.NoShuffle)
+	edges := chunkEdges(0, s.Samples, cmp.Or(s.ChunkSize, 2000))
+	return shuffleRanges(edges, s.Seed, epoch, s.ShuffleFirst, s.NoShuffle)
 }
 
 // A DistributedChunkedSampler gives each rank one run of the samples, for good, and reads it as a [ChunkedSampler].
@@ -67,33 +68,40 @@ func (s DistributedChunkedSampler) Epoch(epoch int) iter.Seq[int] {
 				return
 			}
 		}
-		for extra := max(start, s.Samples); extra < end && yield(extra%s.Samples); extra++ {
+		// Pad a short run with samples from the start of the dataset.
+		for extra := max(start, s.Samples); extra < end; extra++ {
+			if !yield(extra % s.Samples) {
+				return
+			}
 		}
 	}
 }
 
-func chunkEdges(start, end, size int) (edges []int) {
-	for ; start < end; start += min(max(size, 1), end-start) {
+// chunkEdges cuts the samples from start to end into chunks of one size, of which the last may be short.
+func chunkEdges(start, end, size int) []int {
+	var edges []int
+	for start < end {
 		edges = append(edges, start)
+		start += min(max(size, 1), end-start)
 	}
 	return append(edges, start)
 }
 
+// shuffleRanges yields the ranges between edges one at a time, each shuffled within.
 func shuffleRanges(edges []int, seed uint64, epoch int, shuffleFirst, noShuffle bool) iter.Seq[int] {
+	const epochStride = 1289738273 // what wids adds to the seed for each epoch
 	return func(yield func(int) bool) {
-		random := newPythonRandom(int64(seed) + 1289738273*int64(epoch))
-		count := func(dst []int, start, end int, shuffle bool) []int {
-			for dst = dst[:0]; start < end; start++ {
-				dst = append(dst, start)
-			}
-			if shuffle {
-				random.shuffle(dst)
-			}
-			return dst
+		random := newPythonRandom(int64(seed) + epochStride*int64(epoch))
+		ranges := appendRange(nil, 0, len(edges)-1)
+		if !noShuffle && (epoch > 0 || shuffleFirst) {
+			random.shuffle(ranges)
 		}
 		var samples []int
-		for _, i := range count(nil, 0, len(edges)-1, !noShuffle && (epoch > 0 || shuffleFirst)) {
-			samples = count(samples, edges[i], edges[i+1], !noShuffle)
+		for _, i := range ranges {
+			samples = appendRange(samples[:0], edges[i], edges[i+1])
+			if !noShuffle {
+				random.shuffle(samples)
+			}
 			for _, sample := range samples {
 				if !yield(sample) {
 					return
@@ -101,4 +109,12 @@ func shuffleRanges(edges []int, seed uint64, epoch int, shuffleFirst, noShuffle 
 			}
 		}
 	}
+}
+
+// appendRange appends the numbers from start up to end.
+func appendRange(dst []int, start, end int) []int {
+	for i := start; i < end; i++ {
+		dst = append(dst, i)
+	}
+	return dst
 }

@@ -7,7 +7,8 @@ import (
 	"sync"
 )
 
-// Subset returns the dataset whose sample i is sample rows[i] of d. If d is [Sharded] and rows ascends, so is the result.
+// Subset returns the dataset whose sample i is sample rows[i] of d, with the same [Labels].
+// If d is [Sharded] and rows ascends, so is the result.
 func Subset[T any](d Dataset[T], rows []int) Dataset[T] {
 	shards, ok := d.(Sharded)
 	if !ok || !slices.IsSorted(rows) {
@@ -27,6 +28,8 @@ type subset[T any] struct {
 
 func (s subset[T]) Len() int { return len(s.rows) }
 
+func (s subset[T]) Labels() []string { return Labels(s.of) }
+
 func (s subset[T]) Read(ctx context.Context, i int, dst *T) error {
 	if i < 0 || i >= len(s.rows) {
 		return fmt.Errorf("there is no sample %d among %d", i, len(s.rows))
@@ -34,11 +37,15 @@ func (s subset[T]) Read(ctx context.Context, i int, dst *T) error {
 	return s.of.Read(ctx, s.rows[i], dst)
 }
 
+// sharded is a view of a dataset, with the shards that lie under it.
 type sharded[T any] struct {
 	Dataset[T]
 	Sharded
 }
 
+func (s sharded[T]) Labels() []string { return Labels(s.Dataset) }
+
+// movedEdges gives shards the edges that they have in a subset.
 type movedEdges struct {
 	Sharded
 	edges []int
@@ -48,6 +55,7 @@ func (m movedEdges) Edges() []int { return m.edges }
 
 // Map returns the dataset whose samples are those of d after a transform. Maps chain, and stay [Sharded] if d is.
 // The transform is called concurrently. It fills dst, and must not keep src or its memory, which is used again.
+// Since it may renumber the classes, the result has no [Labels].
 func Map[From, To any](d Dataset[From], transform func(src *From, dst *To) error) Dataset[To] {
 	m := &mapped[From, To]{of: d, transform: transform}
 	m.spare.New = func() any { return new(From) }
@@ -60,7 +68,7 @@ func Map[From, To any](d Dataset[From], transform func(src *From, dst *To) error
 type mapped[From, To any] struct {
 	of        Dataset[From]
 	transform func(*From, *To) error
-	spare     sync.Pool
+	spare     sync.Pool // of *From
 }
 
 func (m *mapped[From, To]) Len() int { return m.of.Len() }
@@ -80,4 +88,13 @@ func Edges[T any](d Dataset[T]) []int {
 		return shards.Edges()
 	}
 	return []int{0, d.Len()}
+}
+
+// Labels returns the names of a dataset's classes, by number. A dataset gives them by a method
+// "Labels() []string". Without one its classes have only numbers, and the result is nil.
+func Labels[T any](d Dataset[T]) []string {
+	if named, ok := d.(interface{ Labels() []string }); ok {
+		return named.Labels()
+	}
+	return nil
 }

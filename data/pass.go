@@ -1,0 +1,159 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data/internal/prefetch"
+	"github.com/gaggle-ml/gaggle/internal/mix"
+)
+
+// A pass is one epoch of a Loader. Each batch is planned, filled and finished, and then yielded.
+type pass struct {
+	*Loader
+	sequence   *Sequence
+	prefetcher *prefetch.Prefetcher // nil unless the dataset is Sharded
+	rowSize    int                  // the input values of one image
+	offset     int                  // of the next batch to be planned
+	skipped    int                  // damaged samples so far
+}
+
+func (l *Loader) newPass(epoch, offset int) *pass {
+	order := Order{Edges: Edges(l.Dataset), BatchSize: l.BatchSize, Lanes: l.Lanes, Seed: l.Seed, NoShuffle: l.NoShuffle}
+	p := &pass{
+		Loader:   l,
+		sequence: order.Epoch(epoch),
+		rowSize:  len(l.Preprocess.Mean) * l.Preprocess.Crop * l.Preprocess.Crop,
+		offset:   offset,
+	}
+	if shards, ok := l.Dataset.(Sharded); ok && p.sequence.Len() > 0 {
+		p.prefetcher = p.newPrefetcher(shards)
+	}
+	return p
+}
+
+// newPrefetcher returns one that fetches the shards that this rank will reach half a shard later.
+func (p *pass) newPrefetcher(shards Sharded) *prefetch.Prefetcher {
+	s := p.sequence
+	count := len(s.edges) - 1
+	readAtOnce := s.lanes
+	if p.NoShuffle {
+		readAtOnce = 1
+	}
+	halfShard := 1 + s.Len()/count*readAtOnce/(2*s.batch) // in batches
+	return &prefetch.Prefetcher{
+		Prefetch:  shards.Prefetch,
+		Sequence:  s,
+		Shards:    count,
+		BatchSize: s.batch,
+		Rank:      p.Rank,
+		Ranks:     p.Ranks,
+		Lookahead: []int{halfShard},
+		Start:     p.offset + 1, // the first batch gets the network to itself
+	}
+}
+
+// runInline yields the batches that are left, reading each when it is asked for.
+func (p *pass) runInline(ctx context.Context, yield func(*Batch) bool) error {
+	b := &p.batches[0]
+	for p.offset < p.sequence.Len() {
+		if err := p.plan(b); err != nil {
+			return err
+		}
+		p.fill(ctx, b, 0, len(b.Samples), &p.example)
+		if err := p.finish(ctx, b); err != nil {
+			return err
+		}
+		if !yield(b) {
+			break
+		}
+	}
+	return nil
+}
+
+// plan chooses the samples of the next batch, and makes room for them.
+func (p *pass) plan(b *Batch) error {
+	offset := p.offset
+	start, end := p.sequence.Share(offset, p.Rank, p.Ranks)
+	rows := end - start
+	b.Total = p.sequence.rows(offset)
+	b.Samples = resized(b.Samples, rows)
+	b.Labels = resized(b.Labels, rows)
+	b.Input = resized(b.Input, rows*p.rowSize)
+	b.failures = resized(b.failures, rows)
+	b.next = nil
+	for row := range rows {
+		b.Samples[row], _ = p.sequence.At(start + row)
+	}
+	p.offset += b.Total
+
+	if p.prefetcher == nil {
+		return nil
+	}
+	return p.prefetcher.Before(offset)
+}
+
+// resized returns n elements, in x's memory if that is large enough.
+func resized[T any](x []T, n int) []T { return slices.Grow(x[:0], n)[:n] }
+
+// fill loads a range of a batch's rows, using e as a buffer. It leaves each row's error for finish.
+func (p *pass) fill(ctx context.Context, b *Batch, start, end int, e *Example) {
+	for row := start; row < end && ctx.Err() == nil; row++ {
+		b.failures[row] = p.load(ctx, b.Samples[row], e, b.Input[row*p.rowSize:])
+		b.Labels[row] = e.Label
+	}
+}
+
+// load reads a sample into e, and preprocesses its image into dst.
+func (p *pass) load(ctx context.Context, sample int, e *Example, dst []float32) error {
+	if err := p.Dataset.Read(ctx, sample, e); err != nil {
+		return err
+	}
+	if p.Augment == nil {
+		return p.Preprocess.Apply(dst, &e.Image)
+	}
+	seed := mix.Key(^p.sequence.key, uint64(sample)) // inverted, to be independent of the shuffle
+	return p.Preprocess.Augment(dst, &e.Image, *p.Augment, seed)
+}
+
+// finish drops the rows that failed, moving the later ones up. It fails at the first that may not be skipped.
+func (p *pass) finish(ctx context.Context, b *Batch) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	b.Skipped = b.Skipped[:0]
+	kept := 0
+	for row, failure := range b.failures {
+		if failure != nil {
+			if err := p.skip(b, fmt.Errorf("sample %d: %w", b.Samples[row], failure)); err != nil {
+				return err
+			}
+			continue
+		}
+		if kept < row {
+			b.Samples[kept] = b.Samples[row]
+			b.Labels[kept] = b.Labels[row]
+			copy(b.Input[kept*p.rowSize:], b.Input[row*p.rowSize:][:p.rowSize])
+		}
+		kept++
+	}
+	b.Samples = b.Samples[:kept]
+	b.Labels = b.Labels[:kept]
+	b.Input = b.Input[:kept*p.rowSize]
+	return nil
+}
+
+// skip notes that a sample is left out, or returns its failure if it may not be.
+func (p *pass) skip(b *Batch, failure error) error {
+	if !errors.Is(failure, ErrDamaged) || p.MaxSkips == 0 {
+		return failure
+	}
+	if p.skipped == p.MaxSkips {
+		return fmt.Errorf("%w (%d damaged samples were skipped already, which is the limit)", failure, p.MaxSkips)
+	}
+	p.skipped++
+	b.Skipped = append(b.Skipped, failure)
+	return nil
+}
