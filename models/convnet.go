@@ -28,19 +28,19 @@ func NewConvNet(layerSize, classes int) *ConvNet {
 // Forward implements [nn.Module].
 func (m *ConvNet) Forward(x nn.Value) nn.Value {
 	x = m.Conv1.Forward(x).MaxPool2d(3).ReLU().Flatten()
-	return m.Out.Forward(m.FC.Forward(x)).LogSoftmax()
+	x = m.FC.Forward(x)
+	return m.Out.Forward(x).LogSoftmax()
 }
+
+const convNetName = "convnet"
 
 var convNetFamily = family{
 	build: func(a *Architecture) (nn.Module, error) {
-		a.LayerSize, a.Classes = cmp.Or(a.LayerSize, 192), cmp.Or(a.Classes, 10)
+		a.LayerSize = cmp.Or(a.LayerSize, 192)
+		a.Classes = cmp.Or(a.Classes, 10)
 		return NewConvNet(a.LayerSize, a.Classes), nil
 	},
-	preprocess: func() vision.Preprocess { // MNIST's statistics
-		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
-	},
-	head: "out",
-	measure: func(a *Architecture, weights map[string]tensor.Tensor) {
+	readSizes: func(a *Architecture, weights map[string]tensor.Tensor) {
 		if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
 			a.LayerSize = shape[0]
 		}
@@ -48,4 +48,22 @@ var convNetFamily = family{
 			a.Classes = shape[0]
 		}
 	},
+	preprocess: func() vision.Preprocess { // MNIST's statistics
+		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
+	},
+	traits: func() Traits { // its images are small and centred, so they are not augmented
+		return Traits{
+			ServedAs:     "mnist",
+			FixedSize:    true,
+			TrialThreads: 1,
+			Space: Space{
+				BatchSizes: []int{16, 32, 64},
+				LayerSizes: []int{32, 64, 128, 192},
+				LR:         [2]float64{1e-4, 1e-1},
+				FineTuneLR: [2]float64{1e-4, 1e-1},
+				Momentum:   [2]float64{0.1, 0.9},
+			},
+		}
+	},
+	head: "out",
 }

@@ -40,6 +40,9 @@ func checksum(data []byte) string {
 // Save writes the model to a folder, which it makes if need be. If it is killed or fails, the folder opens as
 // either this model or the one that was there before. One process may save to a folder at a time.
 func (m *Model) Save(dir string) error {
+	if err := m.checkNet(); err != nil {
+		return err
+	}
 	if err := m.check(); err != nil {
 		return err
 	}
@@ -55,27 +58,41 @@ func (m *Model) Save(dir string) error {
 	if err != nil {
 		return err
 	}
+	return replaceFiles(dir, append(text, '\n'), encoded.Bytes())
+}
+
+// replaceFiles writes a folder's two files. The new model takes the old one's place when infoFile is replaced.
+func replaceFiles(dir string, info, weights []byte) error {
 	if err := atomicfile.MkdirAll(dir); err != nil {
 		return err
 	}
-
-	next, final := filepath.Join(dir, nextWeightsFile), filepath.Join(dir, weightsFile)
-	if old, err := readManifest(dir); err == nil { // finish a save that was cut short
-		if _, err := readChecked(next, old.SHA256); err == nil {
-			if err := atomicfile.Rename(next, final); err != nil {
-				return err
-			}
+	next := filepath.Join(dir, nextWeightsFile)
+	final := filepath.Join(dir, weightsFile)
+	if wasCutShort(dir) { // the weights of the model that is there must move out of the way first
+		if err := atomicfile.Rename(next, final); err != nil {
+			return err
 		}
 	}
-	if err := atomicfile.WriteBytes(next, encoded.Bytes()); err != nil {
+	if err := atomicfile.WriteBytes(next, weights); err != nil {
 		return err
 	}
-	if err := atomicfile.WriteBytes(filepath.Join(dir, infoFile), append(text, '\n')); err != nil {
+	if err := atomicfile.WriteBytes(filepath.Join(dir, infoFile), info); err != nil {
 		return err
 	}
 	return atomicfile.Rename(next, final)
 }
 
+// wasCutShort reports whether the last save to a folder replaced infoFile, and left its weights in nextWeightsFile.
+func wasCutShort(dir string) bool {
+	stored, err := readManifest(dir)
+	if err != nil {
+		return false
+	}
+	_, err = readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256)
+	return err == nil
+}
+
+// check reports whether the description agrees with itself.
 func (i *Info) check() error {
 	if n := len(i.Labels); n > 0 && n != i.Architecture.Classes {
 		return fmt.Errorf("there are %d labels for %d classes", n, i.Architecture.Classes)
@@ -97,9 +114,11 @@ func ReadInfo(dir string) (Info, error) {
 func readManifest(dir string) (manifest, error) {
 	var m manifest
 	path := filepath.Join(dir, infoFile)
-	if err := jsonfile.Read(path, format, &m); errors.Is(err, fs.ErrNotExist) {
+	err := jsonfile.Read(path, format, &m)
+	if errors.Is(err, fs.ErrNotExist) {
 		return m, fmt.Errorf("%s is not a model folder: %w", dir, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return m, err
 	}
 	if err := m.check(); err != nil {
@@ -111,6 +130,7 @@ func readManifest(dir string) (manifest, error) {
 // Load reads a model folder, and verifies its weights.
 func Load(dir string) (*Model, error) { return load(dir, nil) }
 
+// load builds a folder's architecture if that is built in, and else the custom module.
 func load(dir string, custom nn.Module) (*Model, error) {
 	stored, err := readManifest(dir)
 	if err != nil {
@@ -119,10 +139,12 @@ func load(dir string, custom nn.Module) (*Model, error) {
 	path := filepath.Join(dir, weightsFile)
 	encoded, err := readChecked(path, stored.SHA256)
 	if err != nil {
-		var nextErr error
-		if encoded, nextErr = readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256); nextErr != nil {
+		// A save may have been cut short.
+		next, nextErr := readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256)
+		if nextErr != nil {
 			return nil, err
 		}
+		encoded = next
 	}
 	weights, err := safetensors.Read(bytes.NewReader(encoded), int64(len(encoded)))
 	if err != nil {
@@ -135,10 +157,12 @@ func load(dir string, custom nn.Module) (*Model, error) {
 	return m, nil
 }
 
+// readChecked reads a file that must have a given checksum.
 func readChecked(path, sha string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err == nil && checksum(data) != sha {
-		return nil, fmt.Errorf("%s is truncated, damaged or replaced: its SHA-256 checksum is not the one in %s", path, infoFile)
+		return nil, fmt.Errorf("%s is truncated, damaged or replaced: its SHA-256 checksum is not the one in %s",
+			path, infoFile)
 	}
 	return data, err
 }

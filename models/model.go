@@ -7,16 +7,13 @@ package models
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -67,32 +64,6 @@ type Model struct {
 	custom nn.Module // nil if it is built in
 }
 
-// A family is a built-in architecture, at any size.
-type family struct {
-	build      func(*Architecture) (nn.Module, error) // it fills in default sizes
-	preprocess func() vision.Preprocess
-	head       string                                        // the name of the last layer
-	measure    func(*Architecture, map[string]tensor.Tensor) // it reads sizes from weights, where it can
-}
-
-var families = map[string]family{
-	"convnet": convNetFamily, "resnet18": resNetFamily(18), "resnet34": resNetFamily(34), "resnet50": resNetFamily(50),
-	"resnet101": resNetFamily(101), "resnet152": resNetFamily(152),
-}
-
-// Names returns the names of the built-in architectures.
-func Names() []string { return slices.SortedFunc(maps.Keys(families), byLength) }
-
-func byLength(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
-
-func familyOf(name string) (family, error) {
-	f, ok := families[name]
-	if !ok {
-		return f, fmt.Errorf("%q is not a built-in architecture: expected %s", name, strings.Join(Names(), ", "))
-	}
-	return f, nil
-}
-
 // New returns a built-in model with random weights, and the preprocessing that is usual for it.
 func New(a Architecture, seed uint64) (*Model, error) {
 	f, err := familyOf(a.Name)
@@ -102,78 +73,58 @@ func New(a Architecture, seed uint64) (*Model, error) {
 	return build(Info{Architecture: a, Preprocess: f.preprocess()}, nil, nn.Config{Seed: seed})
 }
 
-// build traces a built-in architecture, or else the custom module.
-func build(info Info, custom nn.Module, c nn.Config) (m *Model, err error) {
-	m, a, module := &Model{Info: info}, &info.Architecture, custom
+// build traces the built-in architecture that info names, or else the custom module. It fills in default sizes.
+func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
+	m := &Model{Info: info}
+	a := &m.Architecture
+	var module nn.Module
+	var err error
 	switch f, builtin := families[a.Name]; {
 	case builtin:
-		if module, err = f.build(a); err != nil {
-			return nil, err
-		}
+		module, err = f.build(a)
 	case custom == nil:
-		return nil, fmt.Errorf("%q is %w, so only a program that passes its module to models.LoadInto can load it", a.Name, ErrCustom)
+		err = fmt.Errorf("%q is %w, so only a program that passes its module to models.LoadInto can load it",
+			a.Name, ErrCustom)
 	default:
+		module = custom
 		m.custom = custom
-	}
-	c.Input = info.Preprocess.Shape()
-	if m.Net, err = nn.New(module, c); err != nil {
-		return nil, err
-	}
-	out := m.Net.Output()
-	if a.Classes = cmp.Or(a.Classes, out[0]); len(out) != 1 || out[0] != a.Classes {
-		return nil, fmt.Errorf("expected %s to give a score for each of %d classes, found shape %v", a.Name, a.Classes, out)
-	}
-	if m.Architecture = *a; c.Weights != nil {
-		_, err = m.finiteWeights()
 	}
 	if err != nil {
 		return nil, err
+	}
+
+	c.Input = info.Preprocess.Shape()
+	m.Net, err = nn.New(module, c)
+	if err != nil {
+		return nil, err
+	}
+	a.Classes = cmp.Or(a.Classes, m.Net.Output()[0])
+	if err := m.checkNet(); err != nil {
+		return nil, err
+	}
+	if c.Weights != nil {
+		if _, err := m.finiteWeights(); err != nil {
+			return nil, err
+		}
 	}
 	return m, nil
 }
 
-// FromWeights returns a built-in model that holds a PyTorch state dict, from which its sizes are read.
-// With no name, the architecture is told from the weights too.
-func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
-	likely, prefix := resNetOf(weights)
-	info := Info{Architecture: Architecture{Name: cmp.Or(name, likely, "convnet")}}
-	f, err := familyOf(info.Architecture.Name)
-	if err != nil {
-		return nil, err
+// checkNet reports whether Net takes the images that Preprocess makes, and gives a score for each class.
+// It may not, in a Model that was put together by hand, or whose fields were changed.
+func (m *Model) checkNet() error {
+	if m.Net == nil {
+		return errors.New("the model has no Net")
 	}
-	info.Preprocess = f.preprocess()
-	f.measure(&info.Architecture, weights)
-	m, err := build(info, nil, nn.Config{Weights: nonNil(weights)})
-	switch {
-	case err == nil:
-		return m, nil
-	case prefix != "":
-		err = fmt.Errorf("%w; they look like those of %s, if %q is taken off their names", err, likely, prefix)
-	case likely != "" && likely != info.Architecture.Name:
-		err = fmt.Errorf("%w; they look like those of %s", err, likely)
-	case likely == "" && name == "":
-		err = fmt.Errorf("%w; nor are they those of a built-in ResNet", err)
+	if in, made := m.Net.Input(), m.Preprocess.Shape(); !slices.Equal(in, made) {
+		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
+			"WithPreprocess returns a model for other images, and models.Custom one of your own network", in, made)
 	}
-	return nil, fmt.Errorf("as %s: %w", info.Architecture.Name, err)
-}
-
-// nonNil keeps a state dict with nothing in it from meaning random weights.
-func nonNil(weights map[string]tensor.Tensor) map[string]tensor.Tensor {
-	if weights == nil {
-		return map[string]tensor.Tensor{}
+	a, out := m.Architecture, m.Net.Output()
+	if len(out) != 1 || a.Classes != 0 && a.Classes != out[0] {
+		return fmt.Errorf("expected %s to give a score for each of %d classes, found shape %v", a.Name, a.Classes, out)
 	}
-	return weights
-}
-
-// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
-func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
-	weights, err := m.Net.Weights()
-	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		if values, _ := tensor.Values[float32](weights[name]); !scores.Finite(values) {
-			return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
-		}
-	}
-	return weights, err
+	return nil
 }
 
 // Clone returns a model with the same description and its own copy of the weights, on the CPU, to be trained further.
@@ -181,10 +132,15 @@ func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
 func (m *Model) Clone() (*Model, error) { return m.WithPreprocess(m.Preprocess) }
 
 // WithPreprocess is like Clone, but the result prepares images in another way, perhaps to another size.
+// A Net is traced for one size, so this is the way to change Preprocess.Crop or the number of channels.
 func (m *Model) WithPreprocess(p vision.Preprocess) (*Model, error) {
-	weights, err := m.Net.Weights()
-	if err = cmp.Or(err, p.Check()); err != nil {
+	if err := p.Check(); err != nil {
 		return nil, err
 	}
-	return build(Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}, m.custom, nn.Config{Weights: weights})
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return nil, err
+	}
+	info := Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}
+	return build(info, m.custom, nn.Config{Weights: weights})
 }

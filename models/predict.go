@@ -19,15 +19,20 @@ type Prediction struct {
 
 // Predict classifies images. It compiles a plan on each call, so pass it many at once. It is safe for concurrent use.
 func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
+	if err := m.checkNet(); err != nil {
+		return nil, err
+	}
 	plan, err := m.Net.Inference(nn.PlanConfig{})
 	if err != nil {
 		return nil, err
 	}
 	defer plan.Close()
+
 	shape := m.Net.Input()
-	input, predictions := make([]float32, shape[0]*shape[1]*shape[2]), make([]Prediction, len(images))
+	input := make([]float32, shape[0]*shape[1]*shape[2])
+	predictions := make([]Prediction, len(images))
 	for i, image := range images {
-		out := make([]float32, m.Architecture.Classes)
+		out := make([]float32, m.Net.Output()[0])
 		if err := m.Preprocess.Apply(input, image); err != nil {
 			return nil, err
 		}
@@ -38,7 +43,8 @@ func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
 			return nil, errors.New("the model's outputs are not finite")
 		}
 		class := scores.Best(out)
-		predictions[i] = Prediction{class, m.Label(class), math.Exp(float64(out[class]) - scores.LogSumExp(out)), out}
+		probability := math.Exp(float64(out[class]) - scores.LogSumExp(out))
+		predictions[i] = Prediction{Class: class, Label: m.Label(class), Probability: probability, Scores: out}
 	}
 	return predictions, nil
 }

@@ -20,49 +20,71 @@ type ResNet struct {
 	FC                             *nn.Linear
 }
 
-// resNets gives the blocks in each layer, by depth. From 50 on, they are bottlenecks.
-var resNets = map[int][4]int{18: {2, 2, 2, 2}, 34: {3, 4, 6, 3}, 50: {3, 4, 6, 3}, 101: {3, 4, 23, 3}, 152: {3, 8, 36, 3}}
+// resNetBlocks gives the number of blocks in each layer, by depth.
+var resNetBlocks = map[int][4]int{
+	18:  {2, 2, 2, 2},
+	34:  {3, 4, 6, 3},
+	50:  {3, 4, 6, 3},
+	101: {3, 4, 23, 3},
+	152: {3, 8, 36, 3},
+}
+
+const (
+	firstBottleneckDepth = 50 // ResNets from this depth on have bottleneck blocks
+	bottleneckExpansion  = 4  // a bottleneck's output channels over its width
+)
 
 // NewResNet returns a ResNet whose depth is 18, 34, 50, 101 or 152.
 func NewResNet(depth, classes int) (*ResNet, error) {
-	counts, ok := resNets[depth]
+	blocks, ok := resNetBlocks[depth]
 	if !ok {
 		return nil, fmt.Errorf("there is no ResNet of depth %d: expected 18, 34, 50, 101 or 152", depth)
 	}
-	m, channels := &ResNet{}, 64
+	m := &ResNet{}
+	channels := 64
 	m.Conv1, m.BN1 = convNorm(3, channels, 7, 2)
 	for i, layer := range []*nn.Sequential{&m.Layer1, &m.Layer2, &m.Layer3, &m.Layer4} {
-		for stride := min(i+1, 2); len(*layer) < counts[i]; stride = 1 {
-			var b *block
-			b, channels = newBlock(channels, 64<<i, stride, depth >= 50)
+		for j := range blocks[i] {
+			stride := 1
+			if i > 0 && j == 0 { // each layer after the first begins by halving the image
+				stride = 2
+			}
+			b, out := newBlock(channels, 64<<i, stride, depth >= firstBottleneckDepth)
 			*layer = append(*layer, b)
+			channels = out
 		}
 	}
 	m.FC = &nn.Linear{In: channels, Out: classes}
 	return m, nil
 }
 
+// convNorm returns a convolution that keeps an image's size but for its stride, and the batch norm that follows it.
 func convNorm(in, out, kernel, stride int) (*nn.Conv2d, *nn.BatchNorm) {
-	return &nn.Conv2d{In: in, Out: out, Kernel: kernel, Stride: stride, Padding: kernel / 2, NoBias: true, Kaiming: true}, &nn.BatchNorm{Channels: out}
+	conv := &nn.Conv2d{In: in, Out: out, Kernel: kernel, Stride: stride, Padding: kernel / 2, NoBias: true, Kaiming: true}
+	return conv, &nn.BatchNorm{Channels: out}
 }
 
 // Forward implements [nn.Module].
 func (m *ResNet) Forward(x nn.Value) nn.Value {
-	x = nn.Pool{Size: 3, Stride: 2, Padding: 1}.Max(m.BN1.Forward(m.Conv1.Forward(x)).ReLU())
+	x = m.BN1.Forward(m.Conv1.Forward(x)).ReLU()
+	x = nn.Pool{Size: 3, Stride: 2, Padding: 1}.Max(x)
 	x = nn.Sequential{m.Layer1, m.Layer2, m.Layer3, m.Layer4}.Forward(x)
 	return m.FC.Forward(x.AdaptiveAvgPool2d(1, 1).Flatten())
 }
 
-// A block has a third convolution if it is a bottleneck.
+// A block is a residual block. It has a third convolution if it is a bottleneck.
 type block struct {
 	Conv1, Conv2, Conv3 *nn.Conv2d
 	BN1, BN2, BN3       *nn.BatchNorm
-	Downsample          nn.Sequential
+	Downsample          nn.Sequential // empty if the input has the output's shape already
 }
 
-func newBlock(in, width, stride int, bottleneck bool) (b *block, out int) {
-	if b, out = new(block), width; bottleneck {
-		out = 4 * width
+// newBlock returns a block, and the channels of its output.
+func newBlock(in, width, stride int, bottleneck bool) (*block, int) {
+	b := new(block)
+	out := width
+	if bottleneck {
+		out = bottleneckExpansion * width
 		b.Conv1, b.BN1 = convNorm(in, width, 1, 1)
 		b.Conv2, b.BN2 = convNorm(width, width, 3, stride)
 		b.Conv3, b.BN3 = convNorm(width, out, 1, 1)
@@ -78,32 +100,52 @@ func newBlock(in, width, stride int, bottleneck bool) (b *block, out int) {
 }
 
 func (b *block) Forward(x nn.Value) nn.Value {
-	y := b.BN2.Forward(b.Conv2.Forward(b.BN1.Forward(b.Conv1.Forward(x)).ReLU()))
+	y := b.BN1.Forward(b.Conv1.Forward(x)).ReLU()
+	y = b.BN2.Forward(b.Conv2.Forward(y))
 	if b.Conv3 != nil {
 		y = b.BN3.Forward(b.Conv3.Forward(y.ReLU()))
 	}
 	return y.Add(b.Downsample.Forward(x)).ReLU()
 }
 
+func resNetName(depth int) string { return fmt.Sprint("resnet", depth) }
+
 func resNetFamily(depth int) family {
 	return family{
 		build: func(a *Architecture) (nn.Module, error) {
-			if a.Classes = cmp.Or(a.Classes, 1000); a.LayerSize != 0 {
+			if a.LayerSize != 0 {
 				return nil, fmt.Errorf("only convnet has a layer size, and %s was given %d", a.Name, a.LayerSize)
 			}
+			a.Classes = cmp.Or(a.Classes, 1000)
 			return NewResNet(depth, a.Classes)
 		},
-		preprocess: vision.ImageNet,
-		head:       "fc",
-		measure: func(a *Architecture, weights map[string]tensor.Tensor) {
+		readSizes: func(a *Architecture, weights map[string]tensor.Tensor) {
 			if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
 				a.Classes = shape[0]
 			}
 		},
+		preprocess: vision.ImageNet,
+		traits: func() Traits {
+			return Traits{
+				ServedAs:   resNetName(depth),
+				Augment:    true,
+				Pretrained: true,
+				Space: Space{
+					BatchSizes:       []int{16, 32},
+					LR:               [2]float64{1e-3, 1e-1},
+					FineTuneLR:       [2]float64{3e-4, 1e-2},
+					Momentum:         [2]float64{0.8, 0.95},
+					WeightDecay:      [2]float64{1e-5, 1e-3},
+					AdamWWeightDecay: [2]float64{1e-3, 1e-1}, // AdamW scales it by a small rate, and by nothing else
+				},
+			}
+		},
+		head: "fc",
 	}
 }
 
-// resNetOf returns the name of the ResNet that has as many blocks as some weights, or "", and what precedes their names.
+// resNetOf returns the name of the ResNet that has as many blocks as a state dict, or "".
+// It also returns what precedes the usual names of its weights, such as "backbone.".
 func resNetOf(weights map[string]tensor.Tensor) (name, prefix string) {
 	var prefixes []string
 	for key := range weights {
@@ -115,14 +157,37 @@ func resNetOf(weights map[string]tensor.Tensor) (name, prefix string) {
 		return "", ""
 	}
 	prefix = slices.MinFunc(prefixes, byLength)
+
+	// The length of the third layer, and the kind of its blocks, tell the depths apart.
 	has := func(block int, conv string) bool {
 		_, ok := weights[fmt.Sprintf("%slayer3.%d.%s.weight", prefix, block, conv)]
 		return ok
 	}
-	for depth, counts := range resNets {
-		if has(counts[2]-1, "conv1") && !has(counts[2], "conv1") && has(0, "conv3") == (depth >= 50) {
-			return fmt.Sprint("resnet", depth), prefix
+	for depth, blocks := range resNetBlocks {
+		sameLength := has(blocks[2]-1, "conv1") && !has(blocks[2], "conv1")
+		sameKind := has(0, "conv3") == (depth >= firstBottleneckDepth)
+		if sameLength && sameKind {
+			return resNetName(depth), prefix
 		}
 	}
 	return "", ""
+}
+
+// AddHead gives a backbone that was saved without its last layer a blank one of one class, so that [FromWeights]
+// takes it, and reports whether it did. [Model.WithClasses] then makes a layer to train.
+func AddHead(weights map[string]tensor.Tensor) bool {
+	has := func(name string) bool {
+		_, ok := weights[name]
+		return ok
+	}
+	if has("fc.weight") || has("fc.bias") || !has("layer4.0.conv1.weight") {
+		return false
+	}
+	features := 512
+	if has("layer4.0.conv3.weight") {
+		features *= bottleneckExpansion
+	}
+	weights["fc.weight"] = tensor.Of(make([]float32, features), 1, features)
+	weights["fc.bias"] = tensor.Of([]float32{0})
+	return true
 }

@@ -1,0 +1,62 @@
+package models
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// FromWeights returns a built-in model that holds a PyTorch state dict, from which its sizes are read.
+// With no name, the architecture is told from the weights too.
+func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
+	likely, prefix := resNetOf(weights)
+	a := Architecture{Name: cmp.Or(name, likely, Default)}
+	f, err := familyOf(a.Name)
+	if err != nil {
+		return nil, err
+	}
+	f.readSizes(&a, weights)
+	m, err := build(Info{Architecture: a, Preprocess: f.preprocess()}, nil, nn.Config{Weights: nonNil(weights)})
+	if err == nil {
+		return m, nil
+	}
+
+	hint := ""
+	switch {
+	case prefix != "":
+		hint = fmt.Sprintf("; they look like those of %s, if %q is taken off their names", likely, prefix)
+	case likely != "" && likely != a.Name:
+		hint = "; they look like those of " + likely
+	case likely == "" && name == "":
+		hint = "; nor are they those of a built-in ResNet"
+	}
+	return nil, fmt.Errorf("as %s: %w%s", a.Name, err, hint)
+}
+
+// nonNil keeps a state dict with nothing in it from meaning random weights.
+func nonNil(weights map[string]tensor.Tensor) map[string]tensor.Tensor {
+	if weights == nil {
+		return map[string]tensor.Tensor{}
+	}
+	return weights
+}
+
+// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
+func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		values, _ := tensor.Values[float32](weights[name]) // nil for batch norm's counter
+		if !scores.Finite(values) {
+			return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
+		}
+	}
+	return weights, nil
+}
