@@ -14,6 +14,7 @@ linters:
         - (net.Conn).Close
         - (net.Listener).Close
         - (*github.com/gaggle-ml/gaggle/dist.Group).Close
+        - (*github.com/gaggle-ml/gaggle/data/source.Dataset).Close
         - os.RemoveAll
     staticcheck:
       dot-import-whitelist:

@@ -66,7 +66,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 		Example: "  gaggle bench " + name + " --model convnet --batch-size 64 --threads 1\n  gaggle bench " + name + " --model resnet50 --profile",
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			architecture.Name = cmp.Or(architecture.Name, "convnet")
+			architecture.Name = cmp.Or(architecture.Name, models.Default)
 			m, err := models.New(architecture, 0)
 			if err == nil {
 				m, err = images.Apply(m)
@@ -103,7 +103,7 @@ func (a *app) benchModel(name, short string, compile stepper) *cobra.Command {
 				"%s %s, batch %d, %s: %.1f images/s", architecture.Name, name, config.MaxBatch, where, rate)
 		}),
 	}
-	modelFlag(cmd, &architecture.Name, "convnet")
+	modelFlag(cmd, &architecture.Name, models.Default)
 	intFlag(cmd, &config.MaxBatch, "batch-size", 1, 1<<16, "rows in a step")
 	a.deviceFlag(cmd)
 	threadsFlag(cmd, &config.Threads)

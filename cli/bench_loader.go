@@ -8,7 +8,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -24,12 +23,12 @@ func (a *app) benchLoader() *cobra.Command {
 		Example: "  gaggle bench loader --data shards/index.json --workers 2",
 		Args:    arguments(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			d, err := a.open(ctx, spec, idx.Train)
+			d, err := a.open(ctx, spec, trainingImages)
 			if err != nil {
 				return err
 			}
 			defer d.Close()
-			loader.Dataset, loader.Workers, loader.MaxSkips, loader.Augment = d.Examples, load.WorkersOr(d.Workers()), load.MaxSkips, augmenting.Chosen(true)
+			loader.Dataset, loader.Workers, loader.MaxSkips, loader.Augment = d, load.WorkersOr(d.Workers()), load.MaxSkips, augmenting.Chosen(true)
 			loader.Preprocess.Resize = loader.Preprocess.Crop * 8 / 7
 			images, took, err := timeLoader(ctx, &loader, seconds)
 			if err != nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/proc"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -29,7 +29,7 @@ type app struct {
 	display        *term.Display
 	args           []string
 	json           bool
-	sources        source.Options
+	sources        source.Config
 	openGPU        gpuOpener // nil in the plain build
 	deviceChoice   deviceChoice
 	started        bool // whether a command got past its flags and arguments

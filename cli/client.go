@@ -25,7 +25,8 @@ type client struct {
 	described bool // by the server
 }
 
-// newClient asks the server how its model wants images. One that cannot say is taken to serve a ConvNet.
+// newClient asks the server how its model wants images. One that cannot say is taken to serve
+// the default architecture.
 func newClient(ctx context.Context, url string) (*client, error) {
 	c := &client{url: url}
 	if err := c.call(ctx, http.MethodGet, nil, &c.info); err == nil && c.info.Preprocess.Check() == nil {
@@ -34,7 +35,7 @@ func newClient(ctx context.Context, url string) (*client, error) {
 	} else if errors.Is(err, errUnreachable) {
 		return nil, err
 	}
-	m, err := models.New(models.Architecture{Name: "convnet"}, 0)
+	m, err := models.New(models.Architecture{Name: models.Default}, 0)
 	if err != nil {
 		return nil, err
 	}

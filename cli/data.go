@@ -10,9 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
@@ -49,20 +48,13 @@ func (c *dataCommand) outFlag(cmd *cobra.Command, kind, usage string) {
 	require(cmd, "out")
 }
 
-func (c *dataCommand) split() idx.Split {
-	if c.test {
-		return idx.Test
-	}
-	return idx.Train
-}
-
 // onSource is the action of a command whose first argument is a dataset.
-func (c *dataCommand) onSource(run func(ctx context.Context, d *source.Source) error) func(*cobra.Command, []string) error {
+func (c *dataCommand) onSource(run func(ctx context.Context, d *source.Dataset) error) func(*cobra.Command, []string) error {
 	return c.action(func(ctx context.Context, args []string) error { return c.with(ctx, args[0], run) })
 }
 
-func (c *dataCommand) with(ctx context.Context, spec string, run func(context.Context, *source.Source) error) error {
-	d, err := c.open(ctx, spec, c.split())
+func (c *dataCommand) with(ctx context.Context, spec string, run func(context.Context, *source.Dataset) error) error {
+	d, err := c.open(ctx, spec, c.test)
 	if err != nil {
 		return err
 	}
@@ -86,14 +78,14 @@ func (c *dataCommand) list() *cobra.Command {
 			if isHDF5(args[0]) {
 				return c.listArrays(args[0], limit)
 			}
-			return c.with(ctx, args[0], func(ctx context.Context, d *source.Source) error { return c.listSamples(ctx, d, limit) })
+			return c.with(ctx, args[0], func(ctx context.Context, d *source.Dataset) error { return c.listSamples(ctx, d, limit) })
 		}),
 	}
 	intFlag(cmd, &limit, "limit", 1, math.MaxInt, "list only the first samples (default all)")
 	return c.withFlags(cmd)
 }
 
-func (c *dataCommand) listSamples(ctx context.Context, d *source.Source, limit int) error {
+func (c *dataCommand) listSamples(ctx context.Context, d *source.Dataset, limit int) error {
 	for sample, err := range d.Samples(ctx) {
 		sizes, text := map[string]int{}, []string{sample.Key}
 		line := fields{"key": sample.Key, "fields": sizes}
@@ -153,14 +145,14 @@ func (c *dataCommand) get() *cobra.Command {
 			if isHDF5(args[0]) {
 				return c.getArray(args[0], args[1])
 			}
-			return c.with(ctx, args[0], func(ctx context.Context, d *source.Source) error { return c.getField(ctx, d, args[1]) })
+			return c.with(ctx, args[0], func(ctx context.Context, d *source.Dataset) error { return c.getField(ctx, d, args[1]) })
 		}),
 	}
 	c.outFlag(cmd, "FILE", "the file to write, or - for standard output")
 	return c.withFlags(cmd)
 }
 
-func (c *dataCommand) getField(ctx context.Context, d *source.Source, name string) error {
+func (c *dataCommand) getField(ctx context.Context, d *source.Dataset, name string) error {
 	var near []string // the fields of a sample with the right key
 	for sample, err := range d.Samples(ctx) {
 		field, ok := strings.CutPrefix(name+".", sample.Key+".")
@@ -177,9 +169,9 @@ func (c *dataCommand) getField(ctx context.Context, d *source.Source, name strin
 		}
 	}
 	if near != nil {
-		return fmt.Errorf("%s has no %s, but it has %s", d.Spec, name, strings.Join(near, ", "))
+		return fmt.Errorf("%s has no %s, but it has %s", d, name, strings.Join(near, ", "))
 	}
-	return fmt.Errorf("%s has no %s: expected KEY.FIELD, as gaggle data ls lists them", d.Spec, name)
+	return fmt.Errorf("%s has no %s: expected KEY.FIELD, as gaggle data ls lists them", d, name)
 }
 
 func (c *dataCommand) getArray(path, key string) error {
@@ -220,7 +212,7 @@ func (c *dataCommand) check() *cobra.Command {
 		RunE: c.action(func(ctx context.Context, args []string) error {
 			problems := 0
 			var printErr error
-			samples, err := source.Check(ctx, args[0], c.split(), c.sourceOptions(), func(p wds.Problem) {
+			samples, err := source.Check(ctx, args[0], c.sourceConfig(c.test), func(p wds.Problem) {
 				problems++
 				c.display.Show("")
 				place := strings.TrimSuffix(p.Shard+": "+p.Member, ": ")

@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 func (c *dataCommand) pack() *cobra.Command {
 	var config wds.WriterConfig
-	var seed uint64
-	var noShuffle, appends bool
+	var order source.PackConfig
+	var appends bool
 	cmd := &cobra.Command{
 		Use:   "pack D --out DIR",
 		Short: "Shuffle a dataset into tar shards, with an index",
@@ -26,7 +26,7 @@ func (c *dataCommand) pack() *cobra.Command {
 If DIR has an index already, the samples are appended: the old rows keep their numbers, and classes match by name.`,
 		Example: "  gaggle data pack photos --out shards",
 		Args:    arguments("D"),
-		RunE: c.onSource(func(ctx context.Context, d *source.Source) error {
+		RunE: c.onSource(func(ctx context.Context, d *source.Dataset) error {
 			config.Fields = c.sources.Fields
 			w, err := wds.Create(c.out, config)
 			if err != nil {
@@ -36,7 +36,7 @@ If DIR has an index already, the samples are appended: the old rows keep their n
 			if before > 0 && !appends {
 				err = fmt.Errorf("%s holds %s already", c.out, count(before, "sample"))
 			} else {
-				err = d.Pack(ctx, w, seed, !noShuffle)
+				err = d.Pack(ctx, w, order)
 			}
 			if err != nil {
 				w.Abort()
@@ -57,8 +57,8 @@ If DIR has an index already, the samples are appended: the old rows keep their n
 	c.outFlag(cmd, "DIR", "the folder of the shards")
 	intFlag(cmd, &config.MaxSamples, "shard-samples", 1, math.MaxInt32, "the most samples in a shard (default 10000)")
 	sizeFlag(cmd, &config.MaxBytes, "shard-size", "the most bytes in a shard (default 256MiB)")
-	cmd.Flags().Uint64Var(&seed, "seed", 0, "fixes the order")
-	cmd.Flags().BoolVar(&noShuffle, "no-shuffle", false, "keep the dataset's own order")
+	cmd.Flags().Uint64Var(&order.Seed, "seed", 0, "fixes the order")
+	cmd.Flags().BoolVar(&order.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
 	cmd.Flags().BoolVar(&appends, "append", true, "append to a dataset that is there; --append=false refuses to")
 	return c.withFlags(cmd)
 }
@@ -70,7 +70,7 @@ func (c *dataCommand) index() *cobra.Command {
 		Example: "  gaggle data index 'shards/part-{000..127}.tar' -o shards/index.json",
 		Args:    arguments("TAR…"),
 		RunE: c.action(func(ctx context.Context, args []string) error {
-			samples, err := wds.WriteIndex(ctx, c.out, args, c.sourceOptions().ShardConfig(), c.sources.Fields)
+			samples, err := wds.WriteIndex(ctx, c.out, args, c.sourceConfig(trainingImages).Shards, c.sources.Fields)
 			if err != nil {
 				return err
 			}

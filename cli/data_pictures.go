@@ -12,8 +12,8 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/picture"
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -26,15 +26,15 @@ func (c *dataCommand) show() *cobra.Command {
 		Short:   "Draw the first training batch, cropped and flipped at random, with its labels",
 		Example: "  gaggle data show photos -o batch.png",
 		Args:    arguments("D"),
-		RunE: c.onSource(func(ctx context.Context, d *source.Source) error {
-			loader.Dataset, loader.Augment, loader.Preprocess.Resize = d.Examples, augmenting.Chosen(true), loader.Preprocess.Crop*8/7
+		RunE: c.onSource(func(ctx context.Context, d *source.Dataset) error {
+			loader.Dataset, loader.Augment, loader.Preprocess.Resize = d, augmenting.Chosen(true), loader.Preprocess.Crop*8/7
 			for batch, err := range loader.Epoch(ctx, 0) {
 				if err != nil {
 					return err
 				}
 				var captions []string
 				for _, label := range batch.Labels {
-					captions = append(captions, className(&models.Info{Labels: d.Labels}, label))
+					captions = append(captions, className(&models.Info{Labels: d.Labels()}, label))
 				}
 				sheet, err := picture.Sheet(batch.Input, loader.Preprocess.Crop, captions)
 				if err != nil {
@@ -73,13 +73,13 @@ func (c *dataCommand) order() *cobra.Command {
 		Example: `  gaggle data order shards/index.json --ranks 4 -o order.png
   gaggle data order shards/index.json --sampler chunked --chunk-size 1000 --limit 2500 -o order.png`,
 		Args: arguments("D"),
-		RunE: c.onSource(func(ctx context.Context, d *source.Source) error {
+		RunE: c.onSource(func(ctx context.Context, d *source.Dataset) error {
 			if o.ranks > 1 && (o.sampler == "sharded" || o.sampler == "chunked") {
 				return usagef("the %s sampler has no ranks", o.sampler)
 			} else if d.Len() == 0 {
 				return errNoSamples
 			}
-			o.Edges = data.Edges(d.Examples)
+			o.Edges = d.Edges()
 			plot := picture.Order{Title: fmt.Sprintf("The %s order of epoch %d: %d samples in %s", o.sampler, o.epoch, d.Len(), count(len(o.Edges)-1, "shard")), Edges: o.Edges}
 			for rank := range o.ranks {
 				plot.Ranks = append(plot.Ranks, o.samples(rank))

@@ -17,8 +17,7 @@ import (
 	"github.com/gaggle-ml/gaggle/cli/internal/dashboard"
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
-	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/serve"
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -57,24 +56,24 @@ type demo struct {
 	*app
 	exit    bool
 	job     retrain.Job
-	test    *source.Source
+	test    *source.Dataset
 	client  *client
 	queries int
 }
 
 func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
 	start := time.Now()
-	if d.job.Data, err = d.open(ctx, source.Sample, idx.Train); err != nil {
+	if d.job.Data, err = d.open(ctx, source.Sample, trainingImages); err != nil {
 		return err
 	}
-	if d.test, err = d.open(ctx, source.Sample, idx.Test); err != nil {
+	if d.test, err = d.open(ctx, source.Sample, testImages); err != nil {
 		return err
 	}
 	if d.job.Registry.Dir, err = os.MkdirTemp("", "gaggle-demo-"); err != nil {
 		return err
 	}
 	defer os.RemoveAll(d.job.Registry.Dir)
-	d.job.Name = convNetName
+	d.job.Name = defaultName
 	d.display.Printf("The daily cycle, on %d images of Fashion-MNIST (© Zalando SE, MIT licence).", d.job.Data.Len())
 	if _, err := d.day(ctx, 0); err != nil {
 		return err

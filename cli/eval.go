@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/train"
 )
@@ -32,12 +31,12 @@ func (a *app) eval() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			d, err := a.open(ctx, spec, idx.Test)
+			d, err := a.open(ctx, spec, testImages)
 			if err != nil {
 				return err
 			}
 			defer d.Close()
-			examples, err := d.For(&m.Info)
+			examples, err := recipe.Examples(ctx, d, &m.Info, a.notice)
 			if err != nil {
 				return err
 			}

@@ -105,14 +105,12 @@ func nameFlag(cmd *cobra.Command, p *string, byDefault string) {
 	})
 }
 
-const convNetName = "mnist"
+// defaultName is the name that a model of the default architecture is published under.
+var defaultName = nameFor("", models.Default)
 
-// nameFor returns the name that a model is published under.
+// nameFor returns the name that a model is published under: the one that was given, or else its architecture's.
 func nameFor(name, architecture string) string {
-	if architecture == "convnet" || architecture == "" {
-		architecture = convNetName
-	}
-	return cmp.Or(name, architecture)
+	return cmp.Or(name, models.Architecture{Name: architecture}.Traits().ServedAs)
 }
 
 func require(cmd *cobra.Command, names ...string) {

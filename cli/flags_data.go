@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"math"
 	"regexp"
@@ -9,9 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
-	"github.com/gaggle-ml/gaggle/data/idx"
 )
 
 const dataHelp = `D is sample, mnist or fashion-mnist; a folder with a subfolder a class, or of IDX files; a wids index,
@@ -33,18 +29,8 @@ func (a *app) sourceFlags(cmd *cobra.Command) {
 	f.BoolVar(&o.Shards.AllowPipe, "allow-pipe", false, "run the shell command of a pipe: source")
 	f.StringVar(&o.Fields.Image, "image-field", "", "the `FIELD` of a shard's samples that holds the image (default the first image)")
 	f.StringVar(&o.Fields.Label, "label-field", "", "the `FIELD` that holds the class (default cls)")
-	f.StringVar(&o.Keys.ImageKey, "image-key", "", "the `KEY` of an HDF5 file's images (default a usual one, such as images)")
-	f.StringVar(&o.Keys.LabelKey, "label-key", "", "the `KEY` of its classes (default a usual one, such as labels)")
-}
-
-func (a *app) sourceOptions() source.Options {
-	o := a.sources
-	o.Display = a.display
-	return o
-}
-
-func (a *app) open(ctx context.Context, spec string, split idx.Split) (*source.Source, error) {
-	return source.Open(ctx, spec, split, a.sourceOptions())
+	f.StringVar(&o.ImageKey, "image-key", "", "the `KEY` of an HDF5 file's images (default a usual one, such as images)")
+	f.StringVar(&o.LabelKey, "label-key", "", "the `KEY` of its classes (default a usual one, such as labels)")
 }
 
 func sizeFlag(cmd *cobra.Command, p *int64, name, usage string) {

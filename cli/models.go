@@ -143,7 +143,7 @@ func metric(m *models.Info, name string) any {
 	return nil
 }
 
-const onlyName = "the registry's only name, or else " + convNetName
+var onlyName = "the registry's only name, or else " + defaultName
 
 func (c *modelsCommand) promote() *cobra.Command {
 	return c.withFlags(onlyName, &cobra.Command{
@@ -184,7 +184,7 @@ func (c *modelsCommand) chosenName() string {
 	if names, _ := c.Names(); c.name == "" && len(names) == 1 {
 		return names[0]
 	}
-	return cmp.Or(c.name, convNetName)
+	return cmp.Or(c.name, defaultName)
 }
 
 func (c *modelsCommand) report(version int, live bool) error {

@@ -21,7 +21,7 @@ type importing struct {
 func (c *modelsCommand) importModel() *cobra.Command {
 	var i importing
 	var promote bool
-	cmd := c.withFlags(convNetName+" for convnet, or else the architecture's", &cobra.Command{
+	cmd := c.withFlags(defaultName+" for convnet, or else the architecture's", &cobra.Command{
 		Use:   "import PATH --model-dir DIR",
 		Short: "Store a model folder or PyTorch's weights as a new version",
 		Long: `Store a model folder, a checkpoint from torch.save or a safetensors file as a new version.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/train"
 )
 
 func (a *app) query() *cobra.Command {
@@ -39,7 +39,7 @@ Without --data, the image is from the built-in dataset that the served model was
 			if spec == "" {
 				spec = a.dataOf(c)
 			}
-			d, err := a.open(ctx, spec, idx.Test)
+			d, err := a.open(ctx, spec, testImages)
 			if err != nil {
 				return err
 			}
@@ -52,7 +52,7 @@ Without --data, the image is from the built-in dataset that the served model was
 		}),
 	}
 	dataFlag(cmd, &spec, "data", "the data")
-	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means its only model, or else /"+convNetName, modelURL)
+	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means its only model, or else /"+defaultName, modelURL)
 	a.sourceFlags(cmd)
 	return cmd
 }
@@ -63,7 +63,7 @@ func modelURL(text string) (string, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", errors.New("expected a URL such as http://" + defaultAddr + "/" + convNetName)
+		return "", errors.New("expected a URL such as http://" + defaultAddr + "/" + defaultName)
 	}
 	if strings.Trim(u.Path, "/") == "" {
 		u.Path = ""
@@ -81,12 +81,15 @@ func withModel(ctx context.Context, endpoint string) string {
 	if err := (&client{url: u.JoinPath("_", "status").String()}).call(ctx, http.MethodGet, nil, &index); err == nil && len(index.Models) == 1 {
 		return u.JoinPath(index.Models[0].Name).String()
 	}
-	return u.JoinPath(convNetName).String()
+	return u.JoinPath(defaultName).String()
 }
 
 func (a *app) dataOf(c *client) string {
-	if seen := c.info.Seen; len(seen) > 0 && source.IsBuiltin(seen[len(seen)-1].Name) {
-		return seen[len(seen)-1].Name
+	if seen := c.info.Seen; len(seen) > 0 {
+		name := seen[len(seen)-1].Name // from the server, so it must not be taken for a path or a URL
+		if kind, _ := source.KindOf(name); kind == source.Builtin {
+			return name
+		}
 	}
 	if c.described {
 		a.display.Printf("Using the Fashion-MNIST images of --data sample, since the model names no built-in dataset.")
@@ -100,14 +103,14 @@ type answered struct {
 	example, label, response, version int
 }
 
-func ask(ctx context.Context, c *client, d *source.Source, n int) (q answered, err error) {
+func ask(ctx context.Context, c *client, d *source.Dataset, n int) (q answered, err error) {
 	var e data.Example
-	examples := d.Examples
+	var examples data.Dataset[data.Example] = d
 	if c.described {
-		examples = d.Lenient(&c.info)
+		examples = train.MatchKnownClasses(d, &c.info)
 	}
 	if err := examples.Read(ctx, n, &e); err != nil {
-		return q, fmt.Errorf("the test images of %s: %w", d.Spec, err)
+		return q, fmt.Errorf("the test images of %s: %w", d, err)
 	}
 	q = answered{client: c, example: n, label: e.Label}
 	q.response, q.version, err = c.classify(ctx, &e.Image)

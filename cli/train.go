@@ -13,11 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/h5"
-	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/dist"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
@@ -31,7 +30,7 @@ type trainJob struct {
 	valKeys   h5.Config
 	own       train.Config // the settings that are not in the recipe
 
-	source, valSource *source.Source
+	source, valSource *source.Dataset
 }
 
 func (a *app) train() *cobra.Command {
@@ -88,7 +87,7 @@ func (j *trainJob) run(ctx context.Context) error {
 	if group.Rank() > 0 {
 		j.app = &app{stdout: io.Discard, display: term.New(io.Discard), sources: j.sources, openGPU: j.openGPU, deviceChoice: j.deviceChoice}
 	}
-	defer func() { j.source.Close(); j.valSource.Close() }()
+	defer j.closeData()
 	bar := &trainBar{Display: j.display, epochs: j.recipe.Epochs}
 	begin, err := j.prepare(ctx, bar)
 	if err = agreeToBegin(ctx, group, err); err != nil {
@@ -121,6 +120,15 @@ func (j *trainJob) run(ctx context.Context) error {
 	result["time"], result["images_per_s"] = bar.end(s)
 	result["seconds"], result["ranks"] = time.Since(start).Seconds(), group.Size()
 	return j.print(result, "Saved %s after %d steps in %.1f s: %s.", out, s.Steps, result["seconds"], accuracyText(s))
+}
+
+// closeData closes the datasets that were opened.
+func (j *trainJob) closeData() {
+	for _, d := range []*source.Dataset{j.source, j.valSource} {
+		if d != nil {
+			d.Close()
+		}
+	}
 }
 
 var errNotBegun = savedError{errors.New("stopped before the first step: the same command resumes")}
@@ -157,7 +165,7 @@ func (j *trainJob) prepare(ctx context.Context, bar *trainBar) (begin func() (*t
 	if err != nil {
 		return nil, err
 	}
-	if j.source, err = j.open(ctx, j.data, idx.Train); err != nil {
+	if j.source, err = j.open(ctx, j.data, trainingImages); err != nil {
 		return nil, err
 	}
 	m, change, err := j.recipe.Model(ctx, j.source, from)
@@ -167,7 +175,7 @@ func (j *trainJob) prepare(ctx context.Context, bar *trainBar) (begin func() (*t
 	if err != nil {
 		return nil, err
 	}
-	examples, err := j.source.For(&m.Info)
+	examples, err := recipe.Examples(ctx, j.source, &m.Info, j.notice)
 	if err != nil {
 		return nil, err
 	}
@@ -191,17 +199,17 @@ func (j *trainJob) validation(ctx context.Context, m *models.Model) (_ data.Data
 	if j.val == "" {
 		return nil, nil
 	}
-	o := j.sourceOptions()
+	o := j.sourceConfig(testImages)
 	if j.val == j.data || j.valKeys != (h5.Config{}) { // in the same file, --image-key names the training images
-		o.Keys = j.valKeys
+		o.ImageKey, o.LabelKey = j.valKeys.ImageKey, j.valKeys.LabelKey
 	}
-	if j.valSource, err = source.Open(ctx, j.val, idx.Test, o); err != nil {
+	if j.valSource, err = source.Open(ctx, j.val, o); err != nil {
 		if kind, _ := source.KindOf(j.val); kind == source.HDF5 && errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w (for --val, the flags are --val-image-key and --val-label-key)", err)
 		}
 		return nil, err
 	}
-	return j.valSource.For(&m.Info)
+	return recipe.Examples(ctx, j.valSource, &m.Info, j.notice)
 }
 
 func (j *trainJob) describe(ctx context.Context, info *models.Info, s train.Status) {
@@ -211,7 +219,7 @@ func (j *trainJob) describe(ctx context.Context, info *models.Info, s train.Stat
 	if s.Samples >= rows {
 		seen = rows
 	}
-	if err := j.source.Record(context.WithoutCancel(ctx), info, seen, rows); err != nil { // no reason to lose the weights
+	if err := recipe.Record(context.WithoutCancel(ctx), j.source, info, seen, rows); err != nil { // no reason to lose the weights
 		j.display.Printf("warning: the model does not record this data as seen: %v", err)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
-	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -23,7 +22,7 @@ func (t *tuning) retrainFlags(cmd *cobra.Command) {
 	job := &t.job
 	dataFlag(cmd, &t.data, "data", "the data to search for a model of")
 	pathFlag(cmd, &job.Registry.Dir, "model-dir", "DIR", "the registry's folder")
-	nameFlag(cmd, &job.Name, convNetName+" for convnet, or else the architecture's")
+	nameFlag(cmd, &job.Name, defaultName+" for convnet, or else the architecture's")
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
 	for _, name := range drawn {
 		f := cmd.Flags().Lookup(name)
@@ -94,7 +93,7 @@ func (t *tuning) runRetrain(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if t.job.Data, err = t.open(ctx, t.data, idx.Train); err != nil {
+	if t.job.Data, err = t.open(ctx, t.data, trainingImages); err != nil {
 		return err
 	}
 	defer t.job.Data.Close()
@@ -167,8 +166,8 @@ func (a *app) retrain(ctx context.Context, job retrain.Job, csv string) (fields,
 			plan.Live, len(plan.Train)-plan.Replayed, plan.Replayed, len(plan.Validation))
 		result["replayed"] = plan.Replayed
 	}
-	if plan.Change != "" {
-		a.display.Printf("%s", plan.Change)
+	if plan.Note != "" {
+		a.display.Printf("%s", plan.Note)
 	}
 	r, err := plan.Run(ctx)
 	if table.close(); err == nil && csv != "" {

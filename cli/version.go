@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/source"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
@@ -28,7 +28,7 @@ func (a *app) version() *cobra.Command {
 		Args:    arguments(),
 		RunE: a.action(func(context.Context, []string) error {
 			if licence {
-				_, err := fmt.Fprint(a.stdout, source.Licence())
+				_, err := fmt.Fprint(a.stdout, source.SampleLicence())
 				return err
 			}
 			set, _ := kernel.Select()

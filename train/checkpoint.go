@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -31,11 +33,14 @@ type record struct {
 	Metrics  int64    `json:"metrics"` // the bytes of the metrics file that it accounts for
 }
 
+// A checkpoint is all that a run resumes from.
 type checkpoint struct {
 	record
-	weights, optimizer map[string]tensor.Tensor
+	weights   map[string]tensor.Tensor
+	optimizer map[string]tensor.Tensor // its state; empty before the first step
 }
 
+// checksum covers the name, type, shape and content of each tensor.
 func checksum(tensors map[string]tensor.Tensor) []byte {
 	h := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
@@ -45,51 +50,62 @@ func checksum(tensors map[string]tensor.Tensor) []byte {
 	return h.Sum(nil)
 }
 
-func (c *checkpoint) tensors() (map[string]tensor.Tensor, error) {
+// write writes the checkpoint's file.
+func (c *checkpoint) write(w io.Writer) error {
 	text, err := json.Marshal(c.record)
+	if err != nil {
+		return err
+	}
 	all := map[string]tensor.Tensor{recordName: tensor.Of(text)}
-	for prefix, part := range map[string]map[string]tensor.Tensor{weightPrefix: c.weights, optimizerPrefix: c.optimizer} {
-		for name, t := range part {
-			all[prefix+name] = t
-		}
+	for name, t := range c.weights {
+		all[weightPrefix+name] = t
+	}
+	for name, t := range c.optimizer {
+		all[optimizerPrefix+name] = t
 	}
 	all[checksumName] = tensor.Of(checksum(all))
-	return all, err
+	return safetensors.Write(w, all)
 }
 
+// parseCheckpoint reads a checkpoint's file, and verifies it.
 func parseCheckpoint(file []byte) (*checkpoint, error) {
 	all, err := safetensors.Read(bytes.NewReader(file), int64(len(file)))
 	if err != nil {
 		return nil, err
 	}
 	want := all[checksumName].Bytes()
-	if delete(all, checksumName); !bytes.Equal(want, checksum(all)) {
+	delete(all, checksumName)
+	if !bytes.Equal(want, checksum(all)) {
 		return nil, errors.New("its checksum is wrong")
 	}
 	c := &checkpoint{weights: map[string]tensor.Tensor{}, optimizer: map[string]tensor.Tensor{}}
 	for name, t := range all {
-		if name, ok := strings.CutPrefix(name, weightPrefix); ok {
-			c.weights[name] = t
-		} else if name, ok := strings.CutPrefix(name, optimizerPrefix); ok {
-			c.optimizer[name] = t
+		if rest, ok := strings.CutPrefix(name, weightPrefix); ok {
+			c.weights[rest] = t
+		} else if rest, ok := strings.CutPrefix(name, optimizerPrefix); ok {
+			c.optimizer[rest] = t
 		}
 	}
 	return c, jsonfile.Decode(all[recordName].Bytes(), checkpointFormat, &c.record)
 }
 
 // snapshot returns the run as it stands, unless it has diverged.
-func (t *Trainer) snapshot() (c *checkpoint, err error) {
-	c = &checkpoint{record: record{Format: checkpointFormat, Position: t.at}}
-	if c.weights, err = t.model.Net.Weights(); err != nil {
+func (t *Trainer) snapshot() (*checkpoint, error) {
+	weights, err := t.model.Net.Weights()
+	if err != nil {
 		return nil, err
 	}
-	if c.optimizer, err = t.plan.State(); err != nil {
+	optimizer, err := t.plan.State()
+	if err != nil {
 		return nil, err
 	}
-	if err := t.checkFinite(c.weights); err != nil {
+	if err := t.checkFinite(weights); err != nil {
 		return nil, err
 	}
-	return c, t.checkFinite(c.optimizer)
+	if err := t.checkFinite(optimizer); err != nil {
+		return nil, err
+	}
+	return &checkpoint{record{Format: checkpointFormat, Position: t.at}, weights, optimizer}, nil
 }
 
 // checkpoint saves the run. Every rank calls it, so that none says that the work is safe before it is.
@@ -106,45 +122,60 @@ func (t *Trainer) checkpoint() error {
 	})
 }
 
-// begin gives every rank the newest checkpoint, or else the weights of rank 0. Only rank 0 needs to see the folder.
-func (t *Trainer) begin(s settings) error {
+// restore gives every rank the newest checkpoint, or else the weights of rank 0. Only rank 0 needs to see the folder.
+func (t *Trainer) restore(s settings) error {
 	var c *checkpoint
 	var file []byte
 	err := t.ranks.onLeader(func() (err error) {
-		if t.config.Dir != "" {
-			t.folder, c, file, err = openFolder(t.config.Dir, s, t.config.Notice)
-		}
-		if err != nil || c != nil || t.ranks.size == 1 {
-			return err
-		}
-		first := &checkpoint{record: record{Format: checkpointFormat}}
-		if first.weights, err = t.model.Net.Weights(); err == nil {
-			file, err = first.encode()
-		}
+		c, file, err = t.startingPoint(s)
 		return err
 	})
-	if err == nil {
-		file, err = t.ranks.share(file, 0)
+	if err != nil {
+		return err
 	}
-	if err == nil && t.ranks.rank > 0 {
+	file, err = t.ranks.broadcast(file, 0)
+	if err != nil {
+		return err
+	}
+	if t.ranks.rank > 0 {
 		c, err = parseCheckpoint(file)
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil || c == nil {
+	if c == nil { // rank 0 of a new run has its weights already
+		return nil
+	}
+
+	if err := t.model.Net.SetWeights(c.weights); err != nil {
 		return err
 	}
-	if err := t.model.Net.SetWeights(c.weights); err != nil || len(c.optimizer) == 0 {
-		return err
+	if len(c.optimizer) == 0 {
+		return nil
 	}
 	t.at = c.Position
 	return t.plan.SetState(c.optimizer)
 }
 
-func (c *checkpoint) encode() ([]byte, error) {
-	all, err := c.tensors()
-	if err != nil {
-		return nil, err
+// startingPoint opens the run's folder on rank 0. It returns the checkpoint to resume from, or nil, and the file to
+// send to any other ranks: that checkpoint, or else one that holds only the first weights.
+func (t *Trainer) startingPoint(s settings) (*checkpoint, []byte, error) {
+	if t.config.Dir != "" {
+		t.folder = &runFolder{dir: t.config.Dir, settings: s, saved: time.Now()}
+		c, file, err := t.folder.open(t.config.Notice)
+		if err != nil || c != nil {
+			return c, file, err
+		}
 	}
+	if t.ranks.size == 1 {
+		return nil, nil, nil
+	}
+	weights, err := t.model.Net.Weights()
+	if err != nil {
+		return nil, nil, err
+	}
+	first := checkpoint{record: record{Format: checkpointFormat}, weights: weights}
 	var file bytes.Buffer
-	err = safetensors.Write(&file, all)
-	return file.Bytes(), err
+	err = first.write(&file)
+	return nil, file.Bytes(), err
 }

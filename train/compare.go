@@ -8,8 +8,10 @@ import (
 )
 
 // ByAccuracy returns a comparison of two models on the same samples, for a registry's rule of promotion.
-// Both models must number their classes as the dataset does.
-func ByAccuracy(d data.Dataset[data.Example], c EvalConfig) func(ctx context.Context, a, b *models.Model) (float64, float64, error) {
+// Each is scored by [Evaluate], so it must have every class of the dataset.
+func ByAccuracy(
+	d data.Dataset[data.Example], c EvalConfig,
+) func(ctx context.Context, a, b *models.Model) (float64, float64, error) {
 	return func(ctx context.Context, a, b *models.Model) (float64, float64, error) {
 		first, err := Evaluate(ctx, a, d, c)
 		if err != nil {

@@ -28,7 +28,7 @@ type Config struct {
 	Seed           uint64               // fixes the order of the samples, their crops and dropout
 	NoShuffle      bool                 // keep the dataset's own order
 	Lanes          int                  // of the order: see [data.Order]
-	DataID         string               // tells this data from other; by default, its first samples do
+	DataID         string               // identifies the data; by default, a checksum of its first samples
 
 	// It may change these.
 
@@ -49,14 +49,16 @@ type Config struct {
 	LogEvery           int           // steps between lines of metrics; 0 means 50
 
 	Progress func(Status)               // called after each step
-	Notice   func(string)               // told of a resumption, and of each sample or checkpoint that is passed over
+	Notice   func(string)               // told of a resumption, a skipped sample or checkpoint, and other warnings
 	Describe func(*models.Info, Status) // may add to what is saved with the model
 }
 
 // complete checks the settings, and fills in the defaults.
 func (c *Config) complete(samples int) error {
-	if min(c.Epochs, c.MaxSteps, c.BatchSize, c.Accumulate, c.CheckpointEvery, c.LogEvery) < 0 || c.CheckpointInterval < 0 {
-		return fmt.Errorf("epochs, steps, batch size, parts and intervals must not be negative, found %d, %d, %d, %d, %d, %d and %v",
+	least := min(c.Epochs, c.MaxSteps, c.BatchSize, c.Accumulate, c.CheckpointEvery, c.LogEvery)
+	if least < 0 || c.CheckpointInterval < 0 {
+		return fmt.Errorf("epochs, steps, batch size, parts and intervals must not be negative, "+
+			"found %d, %d, %d, %d, %d, %d and %v",
 			c.Epochs, c.MaxSteps, c.BatchSize, c.Accumulate, c.CheckpointEvery, c.LogEvery, c.CheckpointInterval)
 	}
 	if samples == 0 {
@@ -65,8 +67,13 @@ func (c *Config) complete(samples int) error {
 	if c.Validation != nil && c.Validation.Len() == 0 {
 		return errors.New("there are no samples to validate on")
 	}
-	c.Epochs, c.BatchSize, c.Lanes = cmp.Or(c.Epochs, 3), cmp.Or(c.BatchSize, 32), cmp.Or(c.Lanes, 16)
-	c.Accumulate, c.LogEvery, c.CheckpointInterval = cmp.Or(c.Accumulate, 1), cmp.Or(c.LogEvery, 50), cmp.Or(c.CheckpointInterval, 5*time.Minute)
+
+	c.Epochs = cmp.Or(c.Epochs, 3)
+	c.BatchSize = cmp.Or(c.BatchSize, 32)
+	c.Lanes = cmp.Or(c.Lanes, 16)
+	c.Accumulate = cmp.Or(c.Accumulate, 1)
+	c.LogEvery = cmp.Or(c.LogEvery, 50)
+	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 5*time.Minute)
 	if c.Optimizer == nil {
 		c.Optimizer = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 5e-4}
 	}
@@ -75,23 +82,6 @@ func (c *Config) complete(samples int) error {
 	}
 	_, err := c.Optimizer.Rule(0)
 	return err
-}
-
-// rescheduled returns an optimizer whose schedule has been passed through a function.
-func rescheduled(o optim.Optimizer, change func(optim.Schedule) optim.Schedule) optim.Optimizer {
-	switch o := o.(type) {
-	case optim.SGD:
-		o.Schedule = change(scheduleValue(o.Schedule))
-		return o
-	case optim.AdamW:
-		o.Schedule = change(scheduleValue(o.Schedule))
-		return o
-	case *optim.SGD:
-		return rescheduled(*o, change)
-	case *optim.AdamW:
-		return rescheduled(*o, change)
-	}
-	return o
 }
 
 // A Status says how far training has come. But for Spent, it is the same on every rank.

@@ -3,6 +3,8 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
@@ -21,32 +23,54 @@ type Score struct {
 }
 
 // Finite reports whether the loss is a number, which it is unless the model's outputs have overflowed.
-func (s Score) Finite() bool { return s.Loss-s.Loss == 0 }
+func (s Score) Finite() bool { return isFinite(s.Loss) }
 
-// A tally holds the sums behind a Score, in a form that ranks can add.
+func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// A tally holds the sums behind a Score. It is an array so that ranks can add it, and checkpoints store it as one.
 type tally [4]float64
 
-func (t *tally) add(samples int, loss float64, correct, nearly int) {
-	t[0], t[1], t[2], t[3] = t[0]+float64(samples), t[1]+loss, t[2]+float64(correct), t[3]+float64(nearly)
+// The elements of a tally.
+const (
+	tallySamples = iota
+	tallyLoss
+	tallyTop1
+	tallyTop5
+)
+
+func (t *tally) add(samples int, loss float64, top1, top5 int) {
+	t[tallySamples] += float64(samples)
+	t[tallyLoss] += loss
+	t[tallyTop1] += float64(top1)
+	t[tallyTop5] += float64(top5)
 }
 
 func (t *tally) score() Score {
-	n := max(t[0], 1)
-	return Score{int(t[0]), t[1] / n, t[2] / n, t[3] / n}
+	n := max(t[tallySamples], 1)
+	return Score{
+		Samples:  int(t[tallySamples]),
+		Loss:     t[tallyLoss] / n,
+		Accuracy: t[tallyTop1] / n,
+		Top5:     t[tallyTop5] / n,
+	}
 }
 
 // addRow scores one row's outputs. Of equal scores, the first counts as the greater.
 func (t *tally) addRow(out []float32, label int) {
-	above, correct, nearly := 0, 0, 0
+	above := 0 // the classes that beat the label
 	for class, score := range out {
 		if score > out[label] || score == out[label] && class < label {
 			above++
 		}
 	}
+	top1, top5 := 0, 0
 	if above < 5 && scores.Finite(out) {
-		correct, nearly = 1-min(above, 1), 1
+		top5 = 1
+		if above == 0 {
+			top1 = 1
+		}
 	}
-	t.add(1, scores.LogSumExp(out)-float64(out[label]), correct, nearly)
+	t.add(1, scores.LogSumExp(out)-float64(out[label]), top1, top5)
 }
 
 // EvalConfig says how to evaluate.
@@ -58,29 +82,42 @@ type EvalConfig struct {
 }
 
 // Evaluate scores each sample once. Every rank gets the same result, or [ErrStopped] if the context of any ends.
+// If the model and the dataset both name their classes, those match by name: see [MatchClasses].
 func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c EvalConfig) (Score, error) {
-	const mostRows, mostValues = 64, 1 << 21 // on each rank; large images gain nothing from a large batch
+	const maxRows, maxValues = 64, 1 << 21 // in a rank's batch; large images gain nothing from a large one
 	if d.Len() == 0 {
 		return Score{}, errors.New("there are no samples to score")
 	}
-	r, rows := newRanks(ctx, c.Group), min(max(mostValues/graph.Size(m.Net.Input()), 1), mostRows, d.Len())
-	loader := r.loader(m, d, rows*r.size)
-	// In lanes, a rank fetches only its own shards.
-	loader.Workers, loader.MaxSkips, loader.Lanes, loader.NoShuffle = c.Workers, c.MaxSkips, r.size, r.size == 1
+	if err := checkInput(m); err != nil {
+		return Score{}, err
+	}
+	d, err := matchNamed(d, m, nil)
+	if err != nil {
+		return Score{}, err
+	}
+	rows := min(max(maxValues/graph.Size(m.Net.Input()), 1), maxRows, d.Len())
 	plan, err := m.Net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: c.Threads})
 	if err != nil {
 		return Score{}, err
 	}
 	defer plan.Close()
 
+	r := newRanks(ctx, c.Group)
+	loader := r.loader(m, d, rows*r.size)
+	loader.Workers = c.Workers
+	loader.MaxSkips = c.MaxSkips
+	// With a shuffled lane for each rank, a rank fetches only its own shards.
+	loader.Lanes = r.size
+	loader.NoShuffle = r.size == 1
+
 	var sums tally
 	classes := m.Architecture.Classes
 	outputs := make([]float32, rows*classes)
-	for batch, err := range loader.Epoch(ctx, 0) {
-		if _, err = r.vote(ctx, batch, err, m, false); err == nil {
-			err = plan.Run(outputs, batch.Input)
+	for batch, loadErr := range loader.Epoch(ctx, 0) {
+		if _, err := r.vote(ctx, batch, loadErr, classes, false); err != nil {
+			return Score{}, err
 		}
-		if err != nil {
+		if err := plan.Run(outputs, batch.Input); err != nil {
 			return Score{}, err
 		}
 		for row, label := range batch.Labels {
@@ -91,4 +128,16 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 		return Score{}, err
 	}
 	return sums.score(), nil
+}
+
+// checkInput reports whether a model's Net takes as many values as its Preprocess makes of an image.
+func checkInput(m *models.Model) error {
+	if m.Net == nil {
+		return errors.New("the model has no Net")
+	}
+	if in, made := m.Net.Input(), m.Preprocess.Shape(); graph.Size(in) != graph.Size(made) {
+		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
+			"WithPreprocess returns a model for other images", in, made)
+	}
+	return nil
 }

@@ -1,10 +1,8 @@
 package train
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
-	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
 
 const (
@@ -24,65 +21,73 @@ const (
 	bestDir           = "best"
 )
 
-// A folder is rank 0's hold on the folder of a run.
-type folder struct {
+// A runFolder is the folder of a run, which rank 0 keeps locked while it trains.
+type runFolder struct {
 	dir      string
-	settings settings
+	settings settings // that its checkpoints must have
 	unlock   []func()
 	metrics  *metrics
-	saved    time.Time
+	saved    time.Time // when the last checkpoint was written, or else the run began
 }
 
-// openFolder takes a run's folder, and returns its newest whole checkpoint, parsed and as a file, if it has one.
-func openFolder(dir string, s settings, notice func(string)) (f *folder, c *checkpoint, file []byte, err error) {
-	f = &folder{dir: dir, settings: s, saved: time.Now()}
-	for _, sub := range []string{"", checkpointsDir} { // which also clears what a kill left in each
-		unlock, err := atomicfile.TryLock(filepath.Join(dir, sub))
+// open locks the folder, and returns its newest whole checkpoint, parsed and as a file, if it has one.
+// Call close even if it fails.
+func (f *runFolder) open(notice func(string)) (*checkpoint, []byte, error) {
+	for _, dir := range []string{f.dir, filepath.Join(f.dir, checkpointsDir)} {
+		unlock, err := atomicfile.TryLock(dir) // which also clears the partial files that a kill left there
 		if err != nil {
-			return f, nil, nil, err
+			return nil, nil, err
 		}
 		f.unlock = append(f.unlock, unlock)
 	}
-	if c, file, err = f.newest(notice); err != nil {
-		return f, nil, nil, err
+	c, file, err := f.newest(notice)
+	if err != nil {
+		return nil, nil, err
 	}
 	if c == nil {
-		f.metrics, err = openMetrics(dir, 0, 0)
-		return f, nil, nil, err
+		f.metrics, err = openMetrics(f.dir, 0, 0)
+		return nil, nil, err
 	}
-	notice(fmt.Sprintf("Resuming %s after step %d, in epoch %d.", dir, c.Position.Steps, c.Position.Epoch))
-	f.metrics, err = openMetrics(dir, c.Metrics, c.Position.Steps)
-	return f, c, file, err
+	notice(fmt.Sprintf("Resuming %s after step %d, in epoch %d.", f.dir, c.Position.Steps, c.Position.Epoch))
+	f.metrics, err = openMetrics(f.dir, c.Metrics, c.Position.Steps)
+	return c, file, err
 }
 
 // checkpoints returns their paths, newest first.
-func (f *folder) checkpoints() (paths []string, err error) {
-	entries, err := os.ReadDir(filepath.Join(f.dir, checkpointsDir))
+func (f *runFolder) checkpoints() ([]string, error) {
+	dir := filepath.Join(f.dir, checkpointsDir)
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
 	for _, e := range slices.Backward(entries) {
 		var step int
-		if _, err := fmt.Sscanf(e.Name(), checkpointPattern, &step); err == nil && e.Name() == fmt.Sprintf(checkpointPattern, step) {
-			paths = append(paths, filepath.Join(f.dir, checkpointsDir, e.Name()))
+		_, err := fmt.Sscanf(e.Name(), checkpointPattern, &step)
+		if err == nil && e.Name() == fmt.Sprintf(checkpointPattern, step) {
+			paths = append(paths, filepath.Join(dir, e.Name()))
 		}
 	}
-	return paths, err
+	return paths, nil
 }
 
-func (f *folder) newest(notice func(string)) (*checkpoint, []byte, error) {
+// newest returns the newest checkpoint that is whole, or nil if the folder has none at all.
+// It fails if all are damaged, or if they are of another run.
+func (f *runFolder) newest(notice func(string)) (*checkpoint, []byte, error) {
 	paths, err := f.checkpoints()
 	if err != nil || len(paths) == 0 {
 		return nil, nil, err
 	}
 	afresh := fmt.Sprintf("to start afresh, use another folder or remove %s", filepath.Join(f.dir, checkpointsDir))
-	var damage []error
+	var damage []error // of the first paths
 	for _, path := range paths {
-		file, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrPermission) {
+		c, file, err := readCheckpoint(path)
+		switch {
+		case errors.Is(err, fs.ErrPermission):
 			return nil, nil, err
-		}
-		c, parseErr := parseCheckpoint(file)
-		if err = cmp.Or(err, parseErr); errors.Is(err, jsonfile.ErrNewer) {
+		case errors.Is(err, jsonfile.ErrNewer):
 			return nil, nil, fmt.Errorf("%s: %w", path, err)
-		} else if err != nil {
+		case err != nil:
 			damage = append(damage, fmt.Errorf("the checkpoint %s is damaged: %w", path, err))
 			continue
 		}
@@ -100,52 +105,73 @@ func (f *folder) newest(notice func(string)) (*checkpoint, []byte, error) {
 	return nil, nil, fmt.Errorf("%w, and no earlier one is whole; %s", damage[0], afresh)
 }
 
-// changes names the first weights only if nothing that they follow from has changed.
-func (f *folder) changes(stored settings) string {
-	stored = withValueSchedule(stored, f.settings)
-	rest := settings{}
-	maps.Copy(rest, stored)
-	rest["init"] = f.settings["init"]
-	return cmp.Or(f.settings.differences(rest, "there", "now"), f.settings.differences(stored, "there", "now"))
+func readCheckpoint(path string) (*checkpoint, []byte, error) {
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := parseCheckpoint(file)
+	return c, file, err
 }
 
-// due reports whether so long has passed since the last checkpoint. It never has without a folder.
-func (f *folder) due(interval time.Duration) bool { return f != nil && time.Since(f.saved) >= interval }
+// changes says how a checkpoint's settings differ from this run's, or returns "".
+// The first weights follow from the seed and the architecture, so it names them only if nothing else differs.
+func (f *runFolder) changes(stored settings) string {
+	stored = withValueSchedule(stored, f.settings)
+	butInit := settings{}
+	maps.Copy(butInit, stored)
+	butInit["init"] = f.settings["init"]
+	if found := f.settings.differences(butInit, "there", "now"); found != "" {
+		return found
+	}
+	return f.settings.differences(stored, "there", "now")
+}
+
+// due reports whether an interval has passed since the last checkpoint. It is false without a folder.
+func (f *runFolder) due(interval time.Duration) bool {
+	return f != nil && time.Since(f.saved) >= interval
+}
 
 // save writes a checkpoint, and only then removes the oldest.
-func (f *folder) save(c *checkpoint) (err error) {
-	c.Settings = f.settings
-	if c.Metrics, err = f.metrics.sync(); err != nil {
-		return err
-	}
-	all, err := c.tensors()
+func (f *runFolder) save(c *checkpoint) error {
+	size, err := f.metrics.sync()
 	if err != nil {
 		return err
 	}
+	c.Settings = f.settings
+	c.Metrics = size
 	path := filepath.Join(f.dir, checkpointsDir, fmt.Sprintf(checkpointPattern, c.Position.Steps))
-	if err := atomicfile.Write(path, func(w io.Writer) error { return safetensors.Write(w, all) }); err != nil {
+	if err := atomicfile.Write(path, c.write); err != nil {
 		return fmt.Errorf("cannot save a checkpoint: %w", err)
 	}
 	f.saved = time.Now()
+
 	paths, err := f.checkpoints()
-	for _, old := range paths[min(len(paths), keptCheckpoints):] {
-		err = cmp.Or(err, os.Remove(old))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, old := range paths[min(len(paths), keptCheckpoints):] {
+		if err := os.Remove(old); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (f *folder) close() {
+// close unlocks the folder. It may be called again, and on nil.
+func (f *runFolder) close() {
 	if f == nil {
 		return
 	}
 	f.metrics.close()
+	f.metrics = nil
 	for _, unlock := range f.unlock {
 		unlock()
 	}
-	f.metrics, f.unlock = nil, nil
+	f.unlock = nil
 }
 
-// saveEpoch writes the model, and the epoch's metrics.
+// saveEpoch writes the model and the epoch's metrics, and a copy of the model if it is the best so far.
 func (t *Trainer) saveEpoch(best bool) error {
 	if best {
 		dir := filepath.Join(t.config.Dir, bestDir)
@@ -164,11 +190,19 @@ func (t *Trainer) saveEpoch(best bool) error {
 	return t.logEpoch()
 }
 
+// saveModel writes the model to a folder, with its latest metrics.
 func (t *Trainer) saveModel(dir string) error {
 	s, m := t.at.Status, t.model
-	m.Metrics = map[string]float64{"train_loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "steps": float64(s.Steps), "epochs": float64(s.Epoch)}
+	m.Metrics = map[string]float64{
+		"train_loss":     s.Train.Loss,
+		"train_accuracy": s.Train.Accuracy,
+		"steps":          float64(s.Steps),
+		"epochs":         float64(s.Epoch),
+	}
 	if v := s.Validation; v.Samples > 0 {
-		m.Metrics["loss"], m.Metrics["accuracy"], m.Metrics["top5"] = v.Loss, v.Accuracy, v.Top5
+		m.Metrics["loss"] = v.Loss
+		m.Metrics["accuracy"] = v.Accuracy
+		m.Metrics["top5"] = v.Top5
 	}
 	if t.config.Describe != nil {
 		t.config.Describe(&m.Info, s)

@@ -10,10 +10,16 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
 
+func encode(c *checkpoint) []byte {
+	var file bytes.Buffer
+	OK(c.write(&file))
+	return file.Bytes()
+}
+
 // Each input is tried as a file, and as the record in a file whose checksum is right.
 func FuzzParseCheckpoint(f *testing.F) {
 	f.Add(Must(os.ReadFile("testdata/format1/checkpoints/step-000000000003.safetensors")))
-	f.Add(Must((&checkpoint{record: record{Format: checkpointFormat}}).encode()))
+	f.Add(encode(&checkpoint{record: record{Format: checkpointFormat}}))
 	f.Add([]byte(`{"format":1,"settings":{"lr":"0.1"},"position":{"epoch":1,"sums":[1,2,3,4]},"metrics":9}`))
 	f.Add([]byte(`{"format":2}`))
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -26,11 +32,11 @@ func FuzzParseCheckpoint(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			first := Must(c.encode())
-			if again := Must(parseCheckpoint(first)); !bytes.Equal(Must(again.encode()), first) {
+			first := encode(c)
+			if again := Must(parseCheckpoint(first)); !bytes.Equal(encode(again), first) {
 				t.Errorf("%+v came back as %+v", c.record, again.record)
 			}
-			if f := (folder{settings: settings{"\xff": "unlike any"}}); f.changes(c.Settings) == "" {
+			if f := (runFolder{settings: settings{"\xff": "unlike any"}}); f.changes(c.Settings) == "" {
 				t.Errorf("%v matches other settings", c.Settings)
 			}
 		}

@@ -22,9 +22,9 @@ type ranks struct {
 	group      *dist.Group
 	rank, size int
 
-	pending []*dist.Work
-	ballot  [3]float64
-	waited  time.Duration
+	pending []*dist.Work        // sums of gradients that are running in the background
+	ballot  [ballotSize]float64 // a field, so that vote does not allocate
+	waited  time.Duration       // in collectives, since the trainer last took it
 }
 
 func newRanks(ctx context.Context, g *dist.Group) *ranks {
@@ -34,6 +34,7 @@ func newRanks(ctx context.Context, g *dist.Group) *ranks {
 	return &ranks{ctx: context.WithoutCancel(ctx), group: g, rank: g.Rank(), size: g.Size()}
 }
 
+// sum replaces x with its sum over the ranks.
 func sum[T tensor.Element](r *ranks, x []T) error {
 	if r.size == 1 {
 		return nil
@@ -54,52 +55,76 @@ func (r *ranks) SumGradients(bucket []float32) error {
 	return nil
 }
 
+// Sum sums statistics of a batch over the ranks.
 func (r *ranks) Sum(x []float64) error { return sum(r, x) }
 
-func (r *ranks) Wait() (err error) {
+// Wait waits for every bucket, even after one has failed, and returns the first error.
+func (r *ranks) Wait() error {
 	start := time.Now()
+	var first error
 	for _, w := range r.pending {
-		err = cmp.Or(err, w.Wait(r.ctx))
+		if err := w.Wait(r.ctx); err != nil && first == nil {
+			first = err
+		}
 	}
-	r.pending, r.waited = r.pending[:0], r.waited+time.Since(start)
-	return err
+	r.pending = r.pending[:0]
+	r.waited += time.Since(start)
+	return first
 }
+
+// The elements of a ballot, each of which is summed over the ranks.
+const (
+	ballotStop    = iota // 1 if this rank's context has ended
+	ballotSkipped        // the samples that it left out of the batch
+	ballotDue            // 1 if it wants a checkpoint
+	ballotSize
+)
 
 // A verdict is what the ranks decide before they use a batch.
 type verdict struct {
-	skipped int  // of its samples
+	skipped int  // of its samples, on all ranks
 	due     bool // whether it is time for a checkpoint
 }
 
-// vote takes what the loader gave. Its error is ErrStopped if any rank's context has ended.
-func (r *ranks) vote(ctx context.Context, b *data.Batch, err error, m *models.Model, due bool) (verdict, error) {
-	if r.ballot = [3]float64{}; ctx.Err() != nil {
-		r.ballot[0] = 1
-	} else if err != nil {
-		return verdict{}, err
-	} else if err := checkLabels(b, m); err != nil {
-		return verdict{}, err
-	} else {
-		r.ballot[1] = float64(len(b.Skipped))
+// vote takes a batch and an error as the loader gave them, and has the ranks agree on what to do next.
+// Its error is ErrStopped if any rank's context has ended, so that all stop at the same step.
+func (r *ranks) vote(ctx context.Context, b *data.Batch, loadErr error, classes int, due bool) (verdict, error) {
+	clear(r.ballot[:])
+	switch {
+	case ctx.Err() != nil:
+		r.ballot[ballotStop] = 1
+	case loadErr != nil:
+		return verdict{}, loadErr
+	default:
+		if err := checkLabels(b, classes); err != nil {
+			return verdict{}, err
+		}
+		r.ballot[ballotSkipped] = float64(len(b.Skipped))
 	}
 	if due {
-		r.ballot[2] = 1
+		r.ballot[ballotDue] = 1
 	}
 	if err := r.Sum(r.ballot[:]); err != nil {
 		return verdict{}, err
 	}
-	if r.ballot[0] > 0 {
-		return verdict{}, fmt.Errorf("%w: %w", ErrStopped, cmp.Or(context.Cause(ctx), errOtherRank))
+	if r.ballot[ballotStop] > 0 {
+		return verdict{}, fmt.Errorf("%w: %w", ErrStopped, stopCause(ctx))
 	}
-	return verdict{int(r.ballot[1]), r.ballot[2] > 0}, nil
+	return verdict{skipped: int(r.ballot[ballotSkipped]), due: r.ballot[ballotDue] > 0}, nil
 }
 
-var errOtherRank = errors.New("another rank was told to stop")
+// stopCause says why the ranks voted to stop.
+func stopCause(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return errors.New("another rank was told to stop")
+}
 
-func checkLabels(b *data.Batch, m *models.Model) error {
+func checkLabels(b *data.Batch, classes int) error {
 	for row, label := range b.Labels {
-		if label < 0 || label >= m.Architecture.Classes {
-			return fmt.Errorf("sample %d has label %d, and the model has %d classes", b.Samples[row], label, m.Architecture.Classes)
+		if label < 0 || label >= classes {
+			return fmt.Errorf("sample %d has label %d, and the model has %d classes", b.Samples[row], label, classes)
 		}
 	}
 	return nil
@@ -107,11 +132,17 @@ func checkLabels(b *data.Batch, m *models.Model) error {
 
 // loader returns a loader of this rank's share of each batch.
 func (r *ranks) loader(m *models.Model, d data.Dataset[data.Example], batchSize int) data.Loader {
-	return data.Loader{Dataset: d, Preprocess: m.Preprocess, BatchSize: min(batchSize, d.Len()), Rank: r.rank, Ranks: r.size}
+	return data.Loader{
+		Dataset:    d,
+		Preprocess: m.Preprocess,
+		BatchSize:  min(batchSize, d.Len()),
+		Rank:       r.rank,
+		Ranks:      r.size,
+	}
 }
 
-// share returns the bytes that one rank gave.
-func (r *ranks) share(b []byte, root int) ([]byte, error) {
+// broadcast returns the bytes that the rank root gave.
+func (r *ranks) broadcast(b []byte, root int) ([]byte, error) {
 	if r.size == 1 {
 		return b, nil
 	}
@@ -119,26 +150,34 @@ func (r *ranks) share(b []byte, root int) ([]byte, error) {
 	return t.Bytes(), err
 }
 
-// firstError gives every rank the error of the lowest that has one.
+// firstError gives every rank the error of the lowest that has one. If the ranks cannot be reached, it returns this
+// rank's own error, or else the group's.
 func (r *ranks) firstError(own error) error {
 	if r.size == 1 {
 		return own
 	}
-	first, text := []int32{int32(r.size)}, ""
+	lowest := []int32{int32(r.size)} // which means none
+	text := ""
 	if own != nil {
-		first[0], text = int32(r.rank), own.Error()
+		lowest[0] = int32(r.rank)
+		text = own.Error()
 	}
-	if err := dist.AllReduce(r.ctx, r.group, first, dist.Min); err != nil || int(first[0]) == r.size {
+	if err := dist.AllReduce(r.ctx, r.group, lowest, dist.Min); err != nil {
 		return cmp.Or(own, err)
 	}
-	shared, err := r.share([]byte(text), int(first[0]))
-	if err != nil || int(first[0]) == r.rank {
+	failed := int(lowest[0])
+	if failed == r.size {
+		return nil
+	}
+	received, err := r.broadcast([]byte(text), failed)
+	if err != nil || failed == r.rank {
 		return cmp.Or(own, err)
 	}
-	if rest, ok := strings.CutPrefix(string(shared), ErrDiverged.Error()); ok {
+	// Only text crosses, so the one error that callers test for is put together again.
+	if rest, ok := strings.CutPrefix(string(received), ErrDiverged.Error()); ok {
 		return fmt.Errorf("%w%s", ErrDiverged, rest)
 	}
-	return errors.New(string(shared))
+	return errors.New(string(received))
 }
 
 // onLeader runs f on rank 0, while the others wait for its result.
@@ -149,8 +188,8 @@ func (r *ranks) onLeader(f func() error) error {
 	return r.firstError(f())
 }
 
-// shareStatistics gives every rank the running statistics of rank 0.
-func (r *ranks) shareStatistics(net *nn.Net) error {
+// broadcastStatistics gives every rank the running statistics of rank 0's batch norms.
+func (r *ranks) broadcastStatistics(net *nn.Net) error {
 	if r.size == 1 {
 		return nil
 	}

@@ -8,6 +8,34 @@ import (
 	"github.com/gaggle-ml/gaggle/optim"
 )
 
+// rescheduled returns an optimizer whose schedule has been passed through a function.
+func rescheduled(o optim.Optimizer, change func(optim.Schedule) optim.Schedule) optim.Optimizer {
+	switch o := o.(type) {
+	case optim.SGD:
+		o.Schedule = change(scheduleValue(o.Schedule))
+		return o
+	case optim.AdamW:
+		o.Schedule = change(scheduleValue(o.Schedule))
+		return o
+	case *optim.SGD:
+		return rescheduled(*o, change)
+	case *optim.AdamW:
+		return rescheduled(*o, change)
+	}
+	return o
+}
+
+// withRunLength returns an optimizer whose cosine schedule, if it has one with no length, lasts for so many steps.
+func withRunLength(o optim.Optimizer, steps int) optim.Optimizer {
+	return rescheduled(o, func(s optim.Schedule) optim.Schedule {
+		if cosine, ok := s.(optim.Cosine); ok && cosine.Steps == 0 {
+			cosine.Steps = steps
+			return cosine
+		}
+		return s
+	})
+}
+
 // scheduleValue returns a copy of the built-in schedule that s points to, or else s itself.
 func scheduleValue(s optim.Schedule) optim.Schedule {
 	switch s := s.(type) {

@@ -36,7 +36,7 @@ func TestStoredSchedules(t *testing.T) {
 		if err := current.setOptimizer(optim.SGD{Schedule: c.current}); err != nil {
 			t.Fatal(err)
 		}
-		f := folder{settings: current}
+		f := runFolder{settings: current}
 		if changes := f.changes(stored); (changes == "") != c.resumes {
 			t.Errorf("from %q to %#v: the changes are %q, want to resume: %v", c.stored, c.current, changes, c.resumes)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -20,16 +21,18 @@ import (
 // settings describe a run in text, so that a difference can be named. They are stored, so names and forms must stay.
 type settings map[string]string
 
+// set stores some values, with spaces between them.
 func (s settings) set(name string, value ...any) {
 	s[name] = strings.TrimSuffix(fmt.Sprintln(value...), "\n")
 }
 
+// digest returns a short checksum of some values, as they are printed.
 func digest(parts ...any) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-// differences says how s differs from those of another, or returns "".
+// differences says how s differs from other, or returns "". The words there and here say where each of them holds.
 func (s settings) differences(other settings, there, here string) string {
 	var found []string
 	all := settings{}
@@ -37,30 +40,48 @@ func (s settings) differences(other settings, there, here string) string {
 	maps.Copy(all, s)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if s[name] != other[name] {
-			found = append(found, fmt.Sprintf("%s is %s %s, and %s %s", name, cmp.Or(other[name], "not set"), there, cmp.Or(s[name], "not set"), here))
+			theirs := cmp.Or(other[name], "not set")
+			ours := cmp.Or(s[name], "not set")
+			found = append(found, fmt.Sprintf("%s is %s %s, and %s %s", name, theirs, there, ours, here))
 		}
 	}
 	return strings.Join(found, "; ")
 }
 
-// lasting returns the settings that a resumed run must keep.
-func (t *Trainer) lasting(ctx context.Context, weights map[string]tensor.Tensor) (settings, error) {
-	c, m, d, s := &t.config, t.model, t.loader.Dataset, settings{}
+// sampleID identifies a dataset by its first samples.
+func sampleID(ctx context.Context, d data.Dataset[data.Example]) (string, error) {
+	id := ""
+	var e data.Example
+	for i := range min(d.Len(), 8) {
+		err := d.Read(ctx, i, &e)
+		if errors.Is(err, data.ErrDamaged) {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		id = digest(id, e.Label, sha256.Sum256(e.Image.Pix))
+	}
+	return id, nil
+}
+
+// fixedSettings returns the settings that a resumed run must keep.
+func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.Tensor) (settings, error) {
+	c, m, d := &t.config, t.model, t.loader.Dataset
 	id := c.DataID
 	if id == "" {
-		var e data.Example
-		for i := range min(d.Len(), 8) {
-			if err := d.Read(ctx, i, &e); err == nil {
-				id = digest(id, e.Label, sha256.Sum256(e.Image.Pix))
-			} else if !errors.Is(err, data.ErrDamaged) {
-				return nil, err
-			}
+		var err error
+		id, err = sampleID(ctx, d)
+		if err != nil {
+			return nil, err
 		}
 	}
 	var shapes []string
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		shapes = append(shapes, fmt.Sprint(name, weights[name].Shape()))
 	}
+
+	s := settings{}
 	s.set("data", d.Len(), "samples", "("+digest(id, data.Edges(d))+")")
 	s.set("model", m.Architecture.Name, "("+digest(shapes)+")")
 	s.set("classes", m.Architecture.Classes, "("+digest(m.Labels)+")")
@@ -76,7 +97,8 @@ func (t *Trainer) lasting(ctx context.Context, weights map[string]tensor.Tensor)
 	s.set("label-smoothing", c.LabelSmoothing)
 	s.set("freeze", slices.Sorted(slices.Values(c.Freeze)))
 	s.set("sync-batch-norm", c.SyncBatchNorm)
-	if s.set("augment", c.Augment != nil); c.Augment != nil && *c.Augment != (vision.Augmentation{}) {
+	s.set("augment", c.Augment != nil)
+	if c.Augment != nil && *c.Augment != (vision.Augmentation{}) {
 		s.set("crop-scale", c.Augment.Crop.Scale)
 		s.set("crop-ratio", c.Augment.Crop.Ratio)
 		s.set("no-flip", c.Augment.NoFlip)
@@ -84,8 +106,9 @@ func (t *Trainer) lasting(ctx context.Context, weights map[string]tensor.Tensor)
 	return s, s.setOptimizer(c.Optimizer)
 }
 
+// setOptimizer stores an optimizer's schedule, and the rule that it has without that schedule.
 func (s settings) setOptimizer(o optim.Optimizer) error {
-	rule, err := rescheduled(o, func(schedule optim.Schedule) optim.Schedule {
+	unscheduled := rescheduled(o, func(schedule optim.Schedule) optim.Schedule {
 		switch schedule := schedule.(type) {
 		case nil:
 		case optim.Step:
@@ -98,57 +121,84 @@ func (s settings) setOptimizer(o optim.Optimizer) error {
 			s["schedule"] = scheduleType(schedule)
 		}
 		return nil
-	}).Rule(0)
+	})
+	rule, err := unscheduled.Rule(0)
+	if err != nil {
+		return err
+	}
 	s.set("lr", rule.LR)
 	s.set("weight-decay", rule.WeightDecay)
 	s.set("clip", rule.Clip)
-	if s.set("optimizer", "sgd"); rule.Adam {
+	if rule.Adam {
 		s.set("optimizer", "adamw")
 		s.set("betas", rule.Momentum, rule.Beta2)
 		s.set("eps", rule.Eps)
 	} else {
+		s.set("optimizer", "sgd")
 		s.set("momentum", rule.Momentum)
 		s.set("nesterov", rule.Nesterov)
 	}
-	return err
+	return nil
 }
 
-// agree checks that every rank has the model, data and settings of rank 0, and returns those that last.
+// setShared stores the settings that a resumed run may change, but that all ranks must share.
+func (s settings) setShared(c *Config, m *models.Model) {
+	s.set("epochs", c.Epochs)
+	s.set("max-steps", c.MaxSteps)
+	s.set("accumulate", c.Accumulate)
+	s.set("max-skips", c.MaxSkips)
+	s.set("saving", c.Dir != "")
+	s.set("checkpoint-every", c.CheckpointEvery)
+	if m.Net.Device() == nil { // each kind of device lays its gradients out in its own way
+		s.set("device", "the CPU")
+	} else {
+		s.set("device", "a GPU")
+	}
+	if c.Validation != nil {
+		s.set("validation", c.Validation.Len(), "samples")
+	}
+}
+
+// agree checks that every rank has the model, data and settings of rank 0. It returns those that checkpoints store.
 func (t *Trainer) agree(ctx context.Context) (settings, error) {
-	c := &t.config
-	if c.Dir == "" && t.ranks.size == 1 {
-		return nil, nil
+	if t.config.Dir == "" && t.ranks.size == 1 {
+		return nil, nil // there is nothing to compare them with
 	}
 	weights, err := t.model.Net.Weights()
 	if err != nil {
 		return nil, err
 	}
-	lasting, err := t.lasting(ctx, weights)
+	fixed, err := t.fixedSettings(ctx, weights)
 	if err != nil {
 		return nil, err
 	}
-	own, leader := maps.Clone(lasting), settings{}
-	own.set("epochs", c.Epochs)
-	own.set("max-steps", c.MaxSteps)
-	own.set("accumulate", c.Accumulate)
-	own.set("max-skips", c.MaxSkips)
-	own.set("saving", c.Dir != "")
-	if own.set("device", "the CPU"); t.model.Net.Device() != nil { // each lays its gradients out in its own way
-		own.set("device", "a GPU")
-	}
-	if own.set("checkpoint-every", c.CheckpointEvery); c.Validation != nil {
-		own.set("validation", c.Validation.Len(), "samples")
-	}
-	text, err := json.Marshal(own)
-	if err == nil {
-		text, err = t.ranks.share(text, 0)
-	}
-	if err = cmp.Or(err, json.Unmarshal(text, &leader)); err != nil {
+	own := maps.Clone(fixed)
+	own.setShared(&t.config, t.model)
+	leaders, err := t.leaderSettings(own)
+	if err != nil {
 		return nil, err
 	}
-	if found := own.differences(leader, "on rank 0", fmt.Sprint("on rank ", t.ranks.rank)); found != "" {
-		err = errors.New("the ranks disagree: " + found)
+	var disagreement error
+	if found := own.differences(leaders, "on rank 0", fmt.Sprint("on rank ", t.ranks.rank)); found != "" {
+		disagreement = errors.New("the ranks disagree: " + found)
 	}
-	lasting["init"] = fmt.Sprintf("weights %x", checksum(weights)[:6])
-	return lasting, t.ranks.firstError(err)
+
+	// Ranks may start with other weights, since all get those of rank 0.
+	fixed["init"] = fmt.Sprintf("weights %x", checksum(weights)[:6])
+	return fixed, t.ranks.firstError(disagreement)
+}
+
+// leaderSettings returns the settings that rank 0 gave.
+func (t *Trainer) leaderSettings(own settings) (settings, error) {
+	text, err := json.Marshal(own)
+	if err != nil {
+		return nil, err
+	}
+	text, err = t.ranks.broadcast(text, 0)
+	if err != nil {
+		return nil, err
+	}
+	var leaders settings
+	err = json.Unmarshal(text, &leaders)
+	return leaders, err
 }

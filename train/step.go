@@ -16,48 +16,59 @@ import (
 
 // steps takes the steps that are left of this epoch.
 func (t *Trainer) steps(ctx context.Context) error {
-	if t.at.Steps >= t.at.TotalSteps {
+	if t.lastStepTaken() {
 		return nil
 	}
+	// lap adds the time since the last lap to d, but for the part that was spent waiting for other ranks.
 	spent, mark := &t.at.Spent, time.Now()
 	lap := func(d *time.Duration) {
 		now := time.Now()
 		*d += now.Sub(mark) - t.ranks.waited
 		spent.Ranks += t.ranks.waited
-		mark, t.ranks.waited = now, 0
+		t.ranks.waited = 0
+		mark = now
 	}
 	t.ranks.waited = 0
-	for batch, err := range t.loader.Resume(ctx, t.at.Epoch-1, t.at.Offset) {
+
+	for batch, loadErr := range t.loader.Resume(ctx, t.at.Epoch-1, t.at.Offset) {
 		lap(&spent.Data)
-		v, err := t.ranks.vote(ctx, batch, err, t.model, t.folder.due(t.config.CheckpointInterval))
+		due := t.folder.due(t.config.CheckpointInterval)
+		v, err := t.ranks.vote(ctx, batch, loadErr, t.model.Architecture.Classes, due)
 		if err == nil {
 			err = t.step(batch, v.skipped)
 		}
-		if lap(&spent.Compute); err != nil {
+		lap(&spent.Compute)
+		if err != nil {
 			return err
 		}
-		if err := t.afterStep(v.due); err != nil || t.at.Steps >= t.at.TotalSteps {
+		if err := t.afterStep(v.due); err != nil {
 			return err
+		}
+		if t.lastStepTaken() {
+			break
 		}
 		lap(&spent.Other)
 	}
 	return nil
 }
 
+// step trains on one batch, of which the ranks together have skipped so many samples.
 func (t *Trainer) step(batch *data.Batch, skipped int) error {
 	at, c := &t.at, &t.config
 	for _, why := range batch.Skipped {
 		c.Notice(fmt.Sprint("warning: skipped ", why))
 	}
-	if at.Skipped += skipped; at.Skipped > c.MaxSkips {
-		return fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped", at.Skipped, at.Epoch, c.MaxSkips)
+	at.Skipped += skipped
+	if at.Skipped > c.MaxSkips {
+		return fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped",
+			at.Skipped, at.Epoch, c.MaxSkips)
 	}
 	if total := batch.Total - skipped; total > 0 {
 		score, err := t.backward(batch, total)
 		if err != nil {
 			return err
 		}
-		if !(Score{Loss: score.Loss}).Finite() {
+		if !isFinite(score.Loss) {
 			return fmt.Errorf("%w: the loss is %v at step %d; try a lower learning rate", ErrDiverged, score.Loss, at.Steps+1)
 		}
 		if err := t.plan.Update(c.Optimizer); err != nil {
@@ -66,43 +77,74 @@ func (t *Trainer) step(batch *data.Batch, skipped int) error {
 		at.Sums.add(total, score.Loss*float64(total), score.Correct, 0)
 		at.Recent.add(total, score.Loss*float64(total), score.Correct, 0)
 	}
-	at.Steps, at.Samples, at.Offset = at.Steps+1, at.Samples+batch.Total, at.Offset+batch.Total
-	at.Train, at.Scored = at.Sums.score(), false
+	at.Steps++
+	at.Samples += batch.Total
+	at.Offset += batch.Total
+	at.Train = at.Sums.score()
+	at.Scored = false
 	return nil
 }
 
-// backward runs this rank's rows, in as many parts as the largest share needs.
-func (t *Trainer) backward(batch *data.Batch, total int) (score nn.Score, err error) {
-	rows, parts := len(batch.Labels), ceilDiv(ceilDiv(batch.Total, t.loader.Ranks), t.part)
-	// A part with one row may fall back on the running statistics, and a checkpoint has only rank 0's.
-	if !t.config.SyncBatchNorm && batch.Total/t.loader.Ranks-(batch.Total-total) < 2*parts {
-		if err := t.ranks.shareStatistics(t.model.Net); err != nil {
-			return score, err
+// backward computes the gradients of a batch that has total rows over all ranks.
+// Every rank cuts its rows into as many parts as the largest share needs, so that their collectives line up.
+func (t *Trainer) backward(batch *data.Batch, total int) (nn.Score, error) {
+	rows := len(batch.Labels)
+	parts := ceilDiv(ceilDiv(batch.Total, t.loader.Ranks), t.partRows)
+
+	// Batch norm uses its running statistics for a part of one row. A checkpoint holds only rank 0's, so a run
+	// would not resume to the same weights if another rank used its own.
+	fewestRows := batch.Total/t.loader.Ranks - (batch.Total - total) // that any rank may have
+	if !t.config.SyncBatchNorm && fewestRows < 2*parts {
+		if err := t.ranks.broadcastStatistics(t.model.Net); err != nil {
+			return nn.Score{}, err
 		}
 	}
-	key := mix.Key(mix.Key(t.config.Seed, mix.Text("dropout")), uint64(t.at.Epoch))
+
+	// A sample's dropout depends on the seed, the epoch and its number, and not on its rank or row.
+	epochKey := mix.Key(mix.Key(t.config.Seed, mix.Text("dropout")), uint64(t.at.Epoch))
 	for row, sample := range batch.Samples {
-		t.keys[row] = mix.Key(key, uint64(sample))
+		t.dropoutKeys[row] = mix.Key(epochKey, uint64(sample))
 	}
-	size := len(batch.Input) / max(rows, 1)
-	for part := 0; part < parts && err == nil; part++ {
-		lo, hi := part*rows/parts, (part+1)*rows/parts
-		b := nn.Batch{Input: batch.Input[lo*size : hi*size], Labels: batch.Labels[lo:hi], Keys: t.keys[lo:hi], Total: total, More: part+1 < parts}
-		switch {
-		case t.model.Net.Device() == nil:
-		case b.More:
-			b.Next = batch.Input[hi*size : (part+2)*rows/parts*size]
-		default:
-			if next := batch.NextInput(); len(next) == len(batch.Input) { // so it will be cut alike
-				b.Next = next[:rows/parts*size]
-			}
+
+	rowSize := len(batch.Input) / max(rows, 1)
+	var score nn.Score
+	for part := range parts {
+		start, end := part*rows/parts, (part+1)*rows/parts
+		b := nn.Batch{
+			Input:  batch.Input[start*rowSize : end*rowSize],
+			Labels: batch.Labels[start:end],
+			Keys:   t.dropoutKeys[start:end],
+			Total:  total,
+			More:   part+1 < parts,
 		}
-		score, err = t.plan.Backward(b)
+		if t.model.Net.Device() != nil {
+			b.Next = inputAfter(batch, part, parts)
+		}
+		var err error
+		score, err = t.plan.Backward(b) // the last part's score covers them all
+		if err != nil {
+			return nn.Score{}, err
+		}
 	}
-	return score, err
+	return score, nil
 }
 
-func (t *Trainer) afterStep(due bool) error {
+// inputAfter returns the input of the part that follows one of a batch, for a GPU to upload early, or nil.
+func inputAfter(batch *data.Batch, part, parts int) []float32 {
+	rows := len(batch.Labels)
+	rowSize := len(batch.Input) / max(rows, 1)
+	if part+1 < parts {
+		start, end := (part+1)*rows/parts, (part+2)*rows/parts
+		return batch.Input[start*rowSize : end*rowSize]
+	}
+	if next := batch.NextInput(); len(next) == len(batch.Input) { // so it will be cut alike
+		return next[:rows/parts*rowSize]
+	}
+	return nil
+}
+
+// afterStep reports progress, and writes metrics and a checkpoint if they are due.
+func (t *Trainer) afterStep(dueByTime bool) error {
 	at, c := &t.at, &t.config
 	if c.Progress != nil {
 		c.Progress(at.Status)
@@ -112,11 +154,15 @@ func (t *Trainer) afterStep(due bool) error {
 			return err
 		}
 	}
-	last := at.Steps >= at.TotalSteps || at.Offset == t.loader.Dataset.Len()
-	if due = due || c.CheckpointEvery > 0 && at.Steps%c.CheckpointEvery == 0; due && (!last || c.Validation != nil) {
-		return t.checkpoint()
+	dueByStep := c.CheckpointEvery > 0 && at.Steps%c.CheckpointEvery == 0
+	if !dueByTime && !dueByStep {
+		return nil
 	}
-	return nil
+	epochEnds := t.lastStepTaken() || at.Offset == t.loader.Dataset.Len()
+	if epochEnds && c.Validation == nil { // the epoch's own checkpoint follows at once
+		return nil
+	}
+	return t.checkpoint()
 }
 
 // checkWeights catches what the last update did, which no loss has shown yet.
@@ -128,9 +174,11 @@ func (t *Trainer) checkWeights() error {
 	return t.checkFinite(weights)
 }
 
+// checkFinite returns ErrDiverged if a tensor holds a NaN or an infinity.
 func (t *Trainer) checkFinite(tensors map[string]tensor.Tensor) error {
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		if values, _ := tensor.Values[float32](tensors[name]); !scores.Finite(values) {
+		values, _ := tensor.Values[float32](tensors[name]) // nil for a counter
+		if !scores.Finite(values) {
 			return fmt.Errorf("%w: %s is not finite after step %d; try a lower learning rate", ErrDiverged, name, t.at.Steps)
 		}
 	}

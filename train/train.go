@@ -2,6 +2,7 @@
 //
 // The weights depend on the data, the first weights and the settings, and not on threads, workers or interruptions.
 // The number of ranks changes only their rounding, and batch norm's statistics unless those are synchronised.
+// Classes match by name where the model and the data both have names: see [MatchClasses].
 // A model trains on the device that its Net is on: see [nn.Net.MoveTo].
 package train
 
@@ -16,7 +17,6 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/optim"
 )
 
 var (
@@ -34,10 +34,11 @@ type Trainer struct {
 	loader data.Loader
 	plan   *nn.Training
 	ranks  *ranks
-	keys   []uint64
-	part   int     // the most rows that the plan takes at once
-	folder *folder // on rank 0, if there is one
+	folder *runFolder // on rank 0, if there is one
 	at     position
+
+	partRows    int      // the most rows that the plan takes at once
+	dropoutKeys []uint64 // of each row of this rank's share
 }
 
 // A position is all that a run needs to go on, beside its weights and its optimizer's state.
@@ -67,53 +68,74 @@ func Run(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 
 // New prepares to train a model. It checks that the ranks agree, and gives each the weights of rank 0, or those of
 // the newest checkpoint. Close the Trainer to end its threads.
-func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (_ *Trainer, err error) {
+func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (*Trainer, error) {
 	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
-	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group)}
-	defer func() {
-		if err != nil {
-			t.Close()
-		}
-	}()
-	t.loader = t.ranks.loader(m, d, c.BatchSize)
-	t.loader.Seed, t.loader.NoShuffle, t.loader.Lanes = c.Seed, c.NoShuffle, c.Lanes
-	t.loader.Augment, t.loader.MaxSkips, t.loader.Workers = c.Augment, c.MaxSkips, c.Workers
-	share := ceilDiv(t.loader.BatchSize, t.loader.Ranks)
-	t.part, t.keys = ceilDiv(share, c.Accumulate), make([]uint64, share)
-
-	settings, err := t.agree(ctx)
+	if err := checkInput(m); err != nil {
+		return nil, err
+	}
+	d, err := matchNamed(d, m, c.Notice)
 	if err != nil {
 		return nil, err
 	}
-	config := nn.TrainingConfig{
-		PlanConfig:     nn.PlanConfig{MaxBatch: t.part, Threads: c.Threads},
-		LabelSmoothing: c.LabelSmoothing, Freeze: c.Freeze, SyncBatchNorm: c.SyncBatchNorm,
-	}
-	if t.loader.Ranks > 1 {
-		config.Ranks = t.ranks
-	}
-	if t.plan, err = m.Net.Training(config); err != nil {
-		return nil, err
-	}
-	if err := t.begin(settings); err != nil {
-		return nil, err
+	if c.Validation != nil {
+		c.Validation, err = matchNamed(c.Validation, m, c.Notice)
+		if err != nil {
+			return nil, fmt.Errorf("for validation: %w", err)
+		}
 	}
 
-	perEpoch := ceilDiv(d.Len(), t.loader.BatchSize)
-	t.at.TotalSteps = min(min(c.Epochs, math.MaxInt/perEpoch)*perEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
-	t.config.Optimizer = rescheduled(c.Optimizer, func(s optim.Schedule) optim.Schedule {
-		if cosine, ok := s.(optim.Cosine); ok && cosine.Steps == 0 {
-			cosine.Steps = t.at.TotalSteps
-			return cosine
-		}
-		return s
-	})
-	if t.Done() { // its model folder may have been removed since
-		return t, t.ranks.onLeader(func() error { return t.saveModel(t.config.Dir) })
+	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group)}
+	t.loader = t.ranks.loader(m, d, c.BatchSize)
+	t.loader.Seed = c.Seed
+	t.loader.NoShuffle = c.NoShuffle
+	t.loader.Lanes = c.Lanes
+	t.loader.Augment = c.Augment
+	t.loader.MaxSkips = c.MaxSkips
+	t.loader.Workers = c.Workers
+	share := ceilDiv(t.loader.BatchSize, t.loader.Ranks)
+	t.partRows = ceilDiv(share, c.Accumulate)
+	t.dropoutKeys = make([]uint64, share)
+	if err := t.start(ctx); err != nil {
+		t.Close()
+		return nil, err
 	}
 	return t, nil
+}
+
+// start compiles the plan, and finds the weights and the position to train from.
+func (t *Trainer) start(ctx context.Context) error {
+	c := &t.config
+	settings, err := t.agree(ctx)
+	if err != nil {
+		return err
+	}
+	config := nn.TrainingConfig{
+		PlanConfig:     nn.PlanConfig{MaxBatch: t.partRows, Threads: c.Threads},
+		LabelSmoothing: c.LabelSmoothing,
+		Freeze:         c.Freeze,
+		SyncBatchNorm:  c.SyncBatchNorm,
+	}
+	if t.ranks.size > 1 {
+		config.Ranks = t.ranks
+	}
+	t.plan, err = t.model.Net.Training(config)
+	if err != nil {
+		return err
+	}
+	if err := t.restore(settings); err != nil {
+		return err
+	}
+
+	stepsPerEpoch := ceilDiv(t.loader.Dataset.Len(), t.loader.BatchSize)
+	epochs := min(c.Epochs, math.MaxInt/stepsPerEpoch) // so that the product cannot overflow
+	t.at.TotalSteps = min(epochs*stepsPerEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
+	c.Optimizer = withRunLength(c.Optimizer, t.at.TotalSteps)
+	if t.Done() { // its model folder may have been removed since
+		return t.ranks.onLeader(func() error { return t.saveModel(c.Dir) })
+	}
+	return nil
 }
 
 func ceilDiv(a, b int) int { return (a-1)/b + 1 }
@@ -122,7 +144,9 @@ func ceilDiv(a, b int) int { return (a-1)/b + 1 }
 func (t *Trainer) Status() Status { return t.at.Status }
 
 // Done reports whether the last step has been taken, and its model validated and saved.
-func (t *Trainer) Done() bool { return t.at.Steps >= t.at.TotalSteps && t.at.Scored }
+func (t *Trainer) Done() bool { return t.lastStepTaken() && t.at.Scored }
+
+func (t *Trainer) lastStepTaken() bool { return t.at.Steps >= t.at.TotalSteps }
 
 // Epoch finishes a pass over the data, or the part of one that MaxSteps leaves, and then validates and saves.
 // When ctx ends, the ranks agree on a step at which to stop. After an error, only Close is of use.
@@ -130,8 +154,11 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 	if t.Done() {
 		return t.Status(), nil
 	}
-	if t.at.Epoch == 0 || t.at.Offset == t.loader.Dataset.Len() && t.at.Scored {
-		t.at.Epoch, t.at.Offset, t.at.Skipped, t.at.Sums = t.at.Epoch+1, 0, 0, tally{}
+	if t.at.Epoch == 0 || t.at.Offset == t.loader.Dataset.Len() && t.at.Scored { // or else one is under way
+		t.at.Epoch++
+		t.at.Offset = 0
+		t.at.Skipped = 0
+		t.at.Sums = tally{}
 	}
 	err := t.steps(ctx)
 	if err == nil {
@@ -139,45 +166,60 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 		err = t.endEpoch(ctx)
 		t.at.Spent.Other += time.Since(start)
 	}
-	if errors.Is(err, ErrStopped) {
-		if err = t.checkpoint(); err == nil {
-			err = fmt.Errorf("%w after step %d: %w", ErrStopped, t.at.Steps, cmp.Or(context.Cause(ctx), errOtherRank))
-		}
+	if !errors.Is(err, ErrStopped) {
+		return t.Status(), err
 	}
-	return t.Status(), err
+	if err := t.checkpoint(); err != nil {
+		return t.Status(), err
+	}
+	return t.Status(), fmt.Errorf("%w after step %d: %w", ErrStopped, t.at.Steps, stopCause(ctx))
 }
 
+// endEpoch validates the weights, and saves them.
 func (t *Trainer) endEpoch(ctx context.Context) error {
-	err := t.ranks.shareStatistics(t.model.Net)
-	if err == nil {
-		err = t.ranks.onLeader(t.checkWeights)
+	if err := t.ranks.broadcastStatistics(t.model.Net); err != nil {
+		return err
 	}
+	if err := t.ranks.onLeader(t.checkWeights); err != nil {
+		return err
+	}
+	best, err := t.validate(ctx)
 	if err != nil {
 		return err
 	}
-	best := false
-	if c := t.config; c.Validation != nil {
-		score, err := Evaluate(ctx, t.model, c.Validation, EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group})
-		if err != nil {
-			return err
-		}
-		if !score.Finite() {
-			return fmt.Errorf("%w: the validation loss is %v after step %d; try a lower learning rate", ErrDiverged, score.Loss, t.at.Steps)
-		}
-		// A score on another number of samples is from other data, and cannot be compared.
-		if t.at.Validation, best = score, score.Samples != t.at.Best.Samples || score.Accuracy > t.at.Best.Accuracy; best {
-			t.at.Best = score
-		}
-	} else {
-		t.at.Validation = Score{}
-	}
-	if t.at.Scored = true; t.config.Dir == "" {
+	t.at.Scored = true
+	if t.config.Dir == "" {
 		return nil
 	}
 	if err := t.ranks.onLeader(func() error { return t.saveEpoch(best) }); err != nil {
 		return err
 	}
 	return t.checkpoint()
+}
+
+// validate scores the weights on any validation data, and reports whether they are the best so far.
+func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
+	c := &t.config
+	if c.Validation == nil {
+		t.at.Validation = Score{} // a run that was resumed may have had some
+		return false, nil
+	}
+	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
+	score, err := Evaluate(ctx, t.model, c.Validation, config)
+	if err != nil {
+		return false, err
+	}
+	if !score.Finite() {
+		return false, fmt.Errorf("%w: the validation loss is %v after step %d; try a lower learning rate",
+			ErrDiverged, score.Loss, t.at.Steps)
+	}
+	t.at.Validation = score
+	// A score on another number of samples is from other data, and cannot be compared.
+	best = score.Samples != t.at.Best.Samples || score.Accuracy > t.at.Best.Accuracy
+	if best {
+		t.at.Best = score
+	}
+	return best, nil
 }
 
 // Close ends the Trainer's threads, and lets another run have its folder.

@@ -8,7 +8,7 @@ import (
 )
 
 func Example() {
-	d, err := idx.Open("../../cli/internal/source/sample", idx.Train) // a folder with train-images-idx3-ubyte.gz and its labels
+	d, err := idx.Open("../source/sample", idx.Train) // a folder with train-images-idx3-ubyte.gz and its labels
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -43,7 +43,7 @@ func (p platform) licenceFolders() (map[string][]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	folders := map[string][]string{"Go": {root}, "Fashion-MNIST": {"cli/internal/source/sample"}}
+	folders := map[string][]string{"Go": {root}, "Fashion-MNIST": {"data/source/sample"}}
 
 	// This prints a line for each package of another module.
 	const format = "{{if and .Module (not .Module.Main)}}" +

@@ -2,7 +2,6 @@ package recipe
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,19 +21,25 @@ func ReadLabels(path string) ([]string, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxLabelFile+1))
-	if err == nil && len(text) > maxLabelFile {
-		err = fmt.Errorf("it may take up to %d MiB", maxLabelFile>>20)
+	decoded := transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxLabelFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	labels, parseErr := parseLabels(string(text))
-	if err = errors.Join(err, parseErr); err != nil {
+	if len(text) > maxLabelFile {
+		return nil, fmt.Errorf("%s: it may take up to %d MiB", path, maxLabelFile>>20)
+	}
+	labels, err := parseLabels(string(text))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return labels, nil
 }
 
-func parseLabels(text string) (labels []string, err error) {
-	switch text = strings.TrimSpace(text); {
+func parseLabels(text string) ([]string, error) {
+	text = strings.TrimSpace(text)
+	var labels []string
+	switch {
 	case strings.HasPrefix(text, "{"):
 		var object map[string]any
 		if err := json.Unmarshal([]byte(text), &object); err != nil {
@@ -44,18 +49,20 @@ func parseLabels(text string) (labels []string, err error) {
 			object = inner
 		}
 		return labelsOf(object)
-	case json.Valid([]byte(text)) && strings.HasPrefix(text, "["), strings.HasPrefix(text, `["`):
-		err = json.Unmarshal([]byte(text), &labels)
+	case strings.HasPrefix(text, `["`), // a list, even if it is damaged
+		strings.HasPrefix(text, "[") && json.Valid([]byte(text)): // but a plain name may begin with a bracket
+		err := json.Unmarshal([]byte(text), &labels)
 		return labels, err
 	}
 	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" {
-			labels = append(labels, line)
+		if name := strings.TrimSpace(line); name != "" {
+			labels = append(labels, name)
 		}
 	}
 	return labels, nil
 }
 
+// labelsOf reads a JSON object from numbers to names, or from names to numbers.
 func labelsOf(object map[string]any) ([]string, error) {
 	labels := make([]string, len(object))
 	for key, value := range object {
@@ -68,7 +75,8 @@ func labelsOf(object map[string]any) ([]string, error) {
 		}
 		class, err := strconv.Atoi(key)
 		if err != nil || class < 0 || class >= len(labels) || labels[class] != "" {
-			return nil, fmt.Errorf("expected each class from 0 to %d once, found %.40q for %.40q", len(labels)-1, key, name)
+			return nil, fmt.Errorf("expected each class from 0 to %d once, found %.40q for %.40q",
+				len(labels)-1, key, name)
 		}
 		labels[class] = name
 	}

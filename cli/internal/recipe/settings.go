@@ -12,9 +12,18 @@ import (
 // tunable returns the settings that a search may draw, under their flags' names with underscores.
 func (r *Recipe) tunable() map[string]any {
 	return map[string]any{
-		"lr": &r.LR, "momentum": &r.Momentum, "weight_decay": &r.WeightDecay, "clip": &r.Clip, "label_smoothing": &r.LabelSmoothing,
-		"gamma": &r.Gamma, "lr_floor": &r.Floor, "eps": &r.Eps,
-		"batch_size": &r.BatchSize, "layer_size": &r.Architecture.LayerSize, "step_every": &r.StepEvery, "warmup_steps": &r.WarmUp,
+		"lr":              &r.LR,
+		"momentum":        &r.Momentum,
+		"weight_decay":    &r.WeightDecay,
+		"clip":            &r.Clip,
+		"label_smoothing": &r.LabelSmoothing,
+		"gamma":           &r.Gamma,
+		"lr_floor":        &r.Floor,
+		"eps":             &r.Eps,
+		"batch_size":      &r.BatchSize,
+		"layer_size":      &r.Architecture.LayerSize,
+		"step_every":      &r.StepEvery,
+		"warmup_steps":    &r.WarmUp,
 	}
 }
 
@@ -23,23 +32,20 @@ func (r Recipe) With(config map[string]any) (Recipe, error) {
 	fields := r.tunable()
 	for _, name := range slices.Sorted(maps.Keys(config)) {
 		x, err := strconv.ParseFloat(fmt.Sprint(config[name]), 64)
-		field, least := fields[strings.ReplaceAll(name, "-", "_")], 0.0
-		if _, whole := field.(*int); whole && field != &r.WarmUp {
-			least = 1
-		}
-		switch valid := err == nil && x >= least && x <= math.MaxInt32; field := field.(type) {
+		valid := err == nil && x >= 0 && x <= math.MaxInt32
+		switch field := fields[strings.ReplaceAll(name, "-", "_")].(type) {
 		case *float64:
-			if *field = x; valid {
-				continue
-			}
+			*field = x
 		case *int:
-			if *field = int(x); valid && x == math.Trunc(x) {
-				continue
-			}
+			*field = int(x)
+			valid = valid && x == math.Trunc(x) && (x >= 1 || field == &r.WarmUp)
 		default:
-			return r, fmt.Errorf("setting %q: a built-in model has only %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			known := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
+			return r, fmt.Errorf("setting %q: a built-in model has only %s", name, known)
 		}
-		return r, fmt.Errorf("setting %q cannot be %v", name, config[name])
+		if !valid {
+			return r, fmt.Errorf("setting %q cannot be %v", name, config[name])
+		}
 	}
 	return r, nil
 }

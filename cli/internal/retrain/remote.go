@@ -3,7 +3,6 @@ package retrain
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,17 +20,21 @@ import (
 // TrialFlag gives a trial the key of its search.
 const TrialFlag = "trial-of"
 
-// epochDir is where a trial saves an epoch. It learns late that it was stopped, so it keeps each that was the best so far.
+// epochDir is where a trial saves an epoch. It learns late that it was stopped, so it keeps each that was its best.
 func epochDir(dir string, epoch int) string { return filepath.Join(dir, fmt.Sprint("epoch-", epoch)) }
 
+// searchRemotely runs each trial as a command on the cluster.
 func (p *Plan) searchRemotely(ctx context.Context, s tune.Study[settings]) (tune.Result[settings], error) {
 	command := *p.Remote
 	command.Args = append(slices.Clone(command.Args), "--"+TrialFlag, s.Key)
 	best, err := s.RunCommand(ctx, command)
-	if dir := epochDir(best.Dir, best.BestStep); err == nil && !isModel(best.Dir) { // as it is if this machine ran the trial
-		best.Dir = dir
+	if err != nil {
+		return best, err
 	}
-	return best, err
+	if !isModel(best.Dir) { // it is one if the trial ran locally, before the search was resumed on a cluster
+		best.Dir = epochDir(best.Dir, best.BestStep)
+	}
+	return best, nil
 }
 
 func isModel(dir string) bool {
@@ -41,30 +44,40 @@ func isModel(dir string) bool {
 
 // RunTrial is one trial of a search on a cluster. It takes its settings from the environment, and prints its reports.
 func (p *Plan) RunTrial(ctx context.Context, key string, reports io.Writer) error {
-	var config settings
-	seed, seedErr := strconv.ParseUint(os.Getenv("GAGGLE_TRIAL_SEED"), 10, 64)
 	dir := os.Getenv("GAGGLE_TRIAL_DIR")
-	if _, err := os.Stat(dir); errors.Join(err, seedErr, json.Unmarshal([]byte(os.Getenv("GAGGLE_CONFIG")), &config)) != nil {
+	_, dirErr := os.Stat(dir)
+	seed, seedErr := strconv.ParseUint(os.Getenv("GAGGLE_TRIAL_SEED"), 10, 64)
+	var config settings
+	configErr := json.Unmarshal([]byte(os.Getenv("GAGGLE_CONFIG")), &config)
+	if dirErr != nil || seedErr != nil || configErr != nil {
 		return fmt.Errorf("a trial needs its search's variables, and its folder %q, which all machines must share", dir)
 	}
-	if own, err := p.key(ctx); err != nil {
+	own, err := p.key(ctx)
+	if err != nil {
 		return err
-	} else if own != key {
+	}
+	if own != key {
 		return fmt.Errorf("this machine finds %s, and the search is of %s", own, key)
 	}
+
 	p.Study.Parallel = 1 // the cores that this process sees are its share already
 	epochs := func(yield func(int) bool) {
-		for epoch := 1; epoch <= p.Epochs && yield(epoch); epoch++ {
+		for epoch := 1; epoch <= p.Epochs; epoch++ {
+			if !yield(epoch) {
+				return
+			}
 		}
 	}
 	epoch, best := 0, -1.0
 	return p.trial(ctx, config, seed, epochs, func(m *models.Model, score train.Score) error {
-		if epoch++; score.Accuracy > best {
+		epoch++
+		if score.Accuracy > best {
 			if err := p.save(ctx, config, m, epochDir(dir, epoch)); err != nil {
 				return err
 			}
 			best = score.Accuracy
 		}
-		return json.NewEncoder(reports).Encode(map[string]any{"step": epoch, "accuracy": score.Accuracy, "loss": score.Loss})
+		line := map[string]any{"step": epoch, "accuracy": score.Accuracy, "loss": score.Loss}
+		return json.NewEncoder(reports).Encode(line)
 	})
 }

@@ -1,49 +1,57 @@
 package retrain
 
-import "github.com/gaggle-ml/gaggle/tune"
+import (
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/tune"
+)
 
+// settings are what a trial draws, by the names that recipe.Recipe.With takes.
 type settings = map[string]any
 
-// space draws the settings that the job does not fix. Weights that are trained already want a gentler rate, and so does AdamW.
+// space draws from the architecture's space. A setting that the job fixes is a choice of one value.
 func (p *Plan) space(d *tune.Draw) settings {
-	r, config := p.Recipe, settings{}
-	whole := func(name string, given int, choices ...int) {
+	space := p.Architecture.Traits().Space
+	config := settings{}
+	choose := func(name string, given int, choices []int) {
 		if p.Fixed[name] {
 			choices = []int{given}
 		}
 		config[name] = tune.Choice(d, name, choices...)
 	}
-	number := func(name string, given float64, draw func(string, float64, float64) float64, low, high float64) {
+	draw := func(name string, given float64, from func(string, float64, float64) float64, bounds [2]float64) {
 		if p.Fixed[name] {
 			config[name] = tune.Choice(d, name, given)
 		} else {
-			config[name] = draw(name, low, high)
+			config[name] = from(name, bounds[0], bounds[1])
 		}
 	}
-	rates, momenta := [2]float64{1e-4, 1e-1}, [2]float64{0.1, 0.9}
-	if r.Architecture.Name == "convnet" {
-		whole("batch_size", r.BatchSize, 16, 32, 64)
-		if p.first == nil {
-			whole("layer_size", r.Architecture.LayerSize, 32, 64, 128, 192)
-		} else {
-			whole("layer_size", r.Architecture.LayerSize, p.first.Architecture.LayerSize)
+
+	choose("batch_size", p.BatchSize, space.BatchSizes)
+	if sizes := space.LayerSizes; sizes != nil {
+		if p.first != nil {
+			sizes = []int{p.first.Architecture.LayerSize}
 		}
-	} else {
-		whole("batch_size", r.BatchSize, 16, 32)
-		decays := [2]float64{1e-5, 1e-3}
-		if r.AdamW { // whose decay is scaled by its small rate, and by nothing else
-			decays = [2]float64{1e-3, 1e-1}
-		}
-		number("weight_decay", r.WeightDecay, d.LogUniform, decays[0], decays[1])
-		if rates, momenta = [2]float64{1e-3, 1e-1}, [2]float64{0.8, 0.95}; p.first != nil {
-			rates = [2]float64{3e-4, 1e-2}
-		}
+		choose("layer_size", p.Architecture.LayerSize, sizes)
 	}
-	if r.AdamW {
-		number("lr", r.LR, d.LogUniform, rates[0]/10, rates[1]/10)
+	if hasWeightDecay(space) {
+		decays := space.WeightDecay
+		if p.AdamW {
+			decays = space.AdamWWeightDecay
+		}
+		draw("weight_decay", p.WeightDecay, d.LogUniform, decays)
+	}
+
+	rates := space.LR
+	if p.first != nil {
+		rates = space.FineTuneLR
+	}
+	if p.AdamW { // which wants a gentler rate than SGD, and has no momentum to draw
+		draw("lr", p.LR, d.LogUniform, [2]float64{rates[0] / 10, rates[1] / 10})
 		return config
 	}
-	number("lr", r.LR, d.LogUniform, rates[0], rates[1])
-	number("momentum", r.Momentum, d.Uniform, momenta[0], momenta[1])
+	draw("lr", p.LR, d.LogUniform, rates)
+	draw("momentum", p.Momentum, d.Uniform, space.Momentum)
 	return config
 }
+
+func hasWeightDecay(s models.Space) bool { return s.WeightDecay != [2]float64{} }

@@ -2,15 +2,12 @@ package source
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/term"
-	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/testkit"
 )
@@ -26,9 +23,9 @@ func writeShards(t *testing.T, count int) string {
 	return dir
 }
 
-func openShards(t *testing.T, spec string) *Source {
-	s := testkit.Must(Open(t.Context(), spec, idx.Train, Options{Shards: wds.Config{CacheDir: t.TempDir()}, Display: term.New(io.Discard)}))
-	t.Cleanup(s.Close)
+func openShards(t *testing.T, spec string) *Dataset {
+	s := testkit.Must(Open(t.Context(), spec, Config{Shards: wds.Config{CacheDir: t.TempDir()}}))
+	t.Cleanup(func() { testkit.OK(s.Close()) })
 	return s
 }
 
@@ -54,7 +51,7 @@ func TestSamplesFetchAhead(t *testing.T) {
 
 func TestPackReadsFewShardsAtOnce(t *testing.T) {
 	s := openShards(t, writeShards(t, 2*localLanes))
-	sequence, shards := testkit.Must(s.packOrder(0, true)).Epoch(0), map[int]bool{}
+	sequence, shards := testkit.Must(s.packOrder(PackConfig{})).Epoch(0), map[int]bool{}
 	for at := range s.Len() / 2 {
 		row, _ := sequence.At(at)
 		shards[row/8] = true

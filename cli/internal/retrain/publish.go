@@ -1,0 +1,89 @@
+package retrain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/train"
+	"github.com/gaggle-ml/gaggle/tune"
+)
+
+// A Result says what a job did.
+type Result struct {
+	Winner   tune.Status
+	Trials   []tune.Status
+	Epochs   int // of all trials
+	Compared int // the rows on which the winner and the live model were scored
+	registry.Outcome
+}
+
+// Run searches, or resumes the search, and publishes the winner.
+func (p *Plan) Run(ctx context.Context) (Result, error) {
+	best, err := p.search(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	r := Result{Winner: best.Status, Trials: best.Trials}
+	for _, t := range best.Trials {
+		r.Epochs += t.Steps
+	}
+	winner, err := models.Load(best.Dir)
+	if err != nil {
+		return r, fmt.Errorf("the best trial's model: %w", err)
+	}
+
+	compare := func(ctx context.Context, winner, live *models.Model) (float64, float64, error) {
+		rows, err := p.fairRows(ctx, winner, live)
+		if err != nil {
+			return 0, 0, err
+		}
+		r.Compared = len(rows)
+		winnerScore, err := p.accuracy(ctx, winner, rows)
+		if err != nil {
+			return 0, 0, err
+		}
+		liveScore, err := p.accuracy(ctx, live, rows)
+		return winnerScore, liveScore, err
+	}
+	rule := registry.Rule{Compare: compare, Force: p.Force, Once: true}
+	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, rule)
+	return r, err
+}
+
+// fairRows returns all the validation rows to date that neither model was trained on.
+func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
+	var rows []int
+	for row := range p.Data.First(p.Exposed) {
+		if p.isValidation(row) {
+			rows = append(rows, row)
+		}
+	}
+	for _, m := range both {
+		history, err := train.HistoryOf(ctx, &m.Info, p.Data)
+		if err != nil {
+			return nil, err
+		}
+		rows = slices.DeleteFunc(rows, history.Tainted)
+	}
+	if len(rows) == 0 {
+		return nil, errors.New("it was trained on every validation row")
+	}
+	return rows, nil
+}
+
+// accuracy scores a model on some rows. A row counts as wrong if the model lacks its class.
+func (p *Plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
+	if err := m.Net.MoveTo(p.Device); err != nil {
+		return 0, err
+	}
+	examples := data.Subset(train.MatchKnownClasses(p.Data, &m.Info), rows)
+	score, err := train.Evaluate(ctx, m, examples, train.EvalConfig{Workers: p.Data.Workers(), MaxSkips: len(rows)})
+	correct := math.Round(score.Accuracy * float64(score.Samples))
+	return correct / float64(len(rows)), err
+}

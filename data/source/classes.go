@@ -1,0 +1,50 @@
+package source
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gaggle-ml/gaggle/data"
+)
+
+// Shards whose index does not count their classes are read through, if they are no more than this.
+const (
+	maxCountedSamples      = 200_000
+	maxCountedRemoteShards = 16
+)
+
+// Classes returns one more than the greatest label. It is 0 for shards whose index does not say, until
+// [Dataset.CountClasses] has read them.
+func (d *Dataset) Classes() int { return d.classes }
+
+// CountClasses is like Classes, but reads the labels of shards if it must. It returns 0 for more than 200,000
+// samples or 16 remote shards. It must not run at the same time as itself or Classes.
+func (d *Dataset) CountClasses(ctx context.Context) (int, error) {
+	if d.classes > 0 || d.shards == nil {
+		return d.classes, nil
+	}
+	if d.Len() > maxCountedSamples || d.shards.Remote() && len(d.Edges())-1 > maxCountedRemoteShards {
+		return 0, nil
+	}
+	classes := 0
+	var unlabelled error // why the first sample without a class has none
+	for sample, err := range d.Samples(ctx) {
+		if errors.Is(err, data.ErrDamaged) {
+			continue // training reports it, or skips it
+		}
+		if err != nil {
+			return 0, err
+		}
+		class, err := d.config.Fields.Class(sample)
+		if err == nil {
+			classes = max(classes, class+1)
+		} else if unlabelled == nil {
+			unlabelled = err
+		}
+	}
+	if classes == 0 {
+		return 0, unlabelled
+	}
+	d.classes = classes
+	return classes, nil
+}

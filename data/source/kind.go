@@ -1,0 +1,75 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/tensor/hdf5"
+)
+
+// A Kind is a way in which a dataset is stored.
+type Kind int
+
+// The kinds.
+const (
+	Builtin Kind = iota + 1 // "sample", "mnist" or "fashion-mnist"
+	IDX                     // a folder of IDX files, as MNIST comes in
+	Folder                  // a folder with a subfolder for each class
+	Shards                  // a wids index, a tar or a pattern of tars, by path or URL
+	HDF5
+)
+
+// expectedKinds lists the kinds in messages.
+const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, " +
+	"a wids index, tar shards or an HDF5 file"
+
+// KindOf tells a dataset's kind from its content. A folder that is named like a built-in dataset needs "./".
+func KindOf(spec string) (Kind, error) {
+	info, err := os.Stat(spec)
+	name := builtinName(spec)
+	_, builtin := builtins[name]
+	switch {
+	case builtin && (err != nil || name == spec): // another spelling, such as MNIST, yields to a file of that name
+		return Builtin, nil
+	case err != nil && isShardSpec(spec):
+		return Shards, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return 0, fmt.Errorf("the data %q does not exist: expected %s", spec, expectedKinds)
+	case err != nil:
+		return 0, err
+	case info.IsDir() && idx.Sniff(spec):
+		return IDX, nil
+	case info.IsDir() && (!wds.Sniff(spec) || hasClasses(spec)):
+		return Folder, nil
+	case info.Mode().IsRegular() && hdf5.Sniff(spec):
+		return HDF5, nil
+	case wds.Sniff(spec):
+		return Shards, nil
+
+	// A damaged file goes by its extension, so that its own reader says what is wrong with it.
+	case hasExtension(spec, ".json", ".tar", ".tgz", ".tar.gz", ".tar.zst"):
+		return Shards, nil
+	case hasExtension(spec, ".h5", ".hdf5"):
+		return HDF5, nil
+	}
+	return 0, fmt.Errorf("%s is not a dataset: expected %s", spec, expectedKinds)
+}
+
+// isShardSpec reports whether spec is a pattern, a URL, a list or a command.
+func isShardSpec(spec string) bool {
+	return strings.Contains(spec, "{") ||
+		strings.Contains(spec, "://") ||
+		strings.Contains(spec, "::") ||
+		strings.HasPrefix(spec, "pipe:")
+}
+
+func hasExtension(path string, extensions ...string) bool {
+	path = strings.ToLower(path)
+	return slices.ContainsFunc(extensions, func(e string) bool { return strings.HasSuffix(path, e) })
+}

@@ -1,0 +1,187 @@
+// Package source opens a dataset of any kind by its path, URL or name, as the command's --data does.
+//
+// It holds 7,000 small images of its own, the dataset [Sample], which add 3 MB to a program.
+package source
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/data/h5"
+	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/remote"
+)
+
+// Config says how to read a dataset. Settings for other kinds of data are ignored.
+type Config struct {
+	// Test asks for the test images. Data that does not keep them apart is read whole either way.
+	Test bool
+
+	Shards wds.Config // the cache of shards, and the progress of their downloads
+	Fields wds.Fields // of a shard's samples
+
+	ImageKey, LabelKey string // of an HDF5 file: see [h5.Config]
+
+	Notice   func(string)   // if set, it is told of downloads, of files that are ignored, and of doubts
+	Progress func(Progress) // if set, it follows the download of a built-in dataset, a check or a pack
+}
+
+// Progress says how far a long task has come.
+type Progress struct {
+	Task        string // "checking", "packing", or the name of a file that is downloaded
+	Done, Total int64
+	Bytes       bool // whether those count bytes, and not samples
+}
+
+func (c *Config) noticef(format string, args ...any) {
+	if c.Notice != nil {
+		c.Notice(fmt.Sprintf(format, args...))
+	}
+}
+
+func (c *Config) progress(p Progress) {
+	if c.Progress != nil {
+		c.Progress(p)
+	}
+}
+
+func (c *Config) split() idx.Split {
+	if c.Test {
+		return idx.Test
+	}
+	return idx.Train
+}
+
+// A Dataset holds images and their classes. It is a [data.Dataset], and is [data.Sharded].
+type Dataset struct {
+	name     string
+	kind     Kind
+	config   Config
+	examples data.Dataset[data.Example]
+	labels   []string // nil if the classes have only numbers
+	classes  int      // 0 until it is known
+
+	// The one of these that suits the kind is set. IDX files need only examples.
+	folder *folder.Dataset
+	shards *wds.Dataset
+	h5     *h5.Dataset
+}
+
+// Open opens the dataset that spec names: see [KindOf]. Close it to end any downloads.
+func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
+	kind, err := KindOf(spec)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dataset{name: spec, kind: kind, config: c}
+	switch kind {
+	case Builtin:
+		err = d.openBuiltin(ctx, builtinName(spec))
+	case IDX:
+		err = d.openIDX(spec)
+	case Folder:
+		err = d.openFolder(spec)
+	case Shards:
+		err = d.openShards(ctx, spec)
+	case HDF5:
+		err = d.openHDF5(spec)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.classes = max(d.classes, len(d.labels))
+	return d, nil
+}
+
+func (d *Dataset) openIDX(dir string) error {
+	files, err := idx.Open(dir, d.config.split())
+	if err != nil {
+		return err
+	}
+	d.examples = files
+	d.classes = files.Classes()
+	return nil
+}
+
+func (d *Dataset) openShards(ctx context.Context, spec string) error {
+	shards, err := wds.Open(ctx, spec, d.config.Shards)
+	if err != nil {
+		return err
+	}
+	d.name = remote.Redact(spec)
+	d.shards = shards
+	d.examples = data.Map(shards, d.config.Fields.Example)
+	if shards.Describes(d.config.Fields) { // or else its index counts the classes of another field
+		d.labels = shards.Labels()
+		d.classes = shards.Classes()
+	}
+	return nil
+}
+
+func (d *Dataset) openHDF5(path string) error {
+	c := &d.config
+	file, err := h5.Open(path, h5.Config{ImageKey: c.ImageKey, LabelKey: c.LabelKey, Test: c.Test})
+	if err != nil {
+		return err
+	}
+	d.h5 = file
+	d.examples = file
+	d.classes = file.Classes()
+	if key, _ := file.Keys(); c.Test && strings.Contains(strings.ToLower(key), "train") {
+		c.noticef("warning: the test images of %s are taken to be %s, as asked", path, key)
+	}
+	return nil
+}
+
+// String returns the dataset's name: as it was given, less any password, or a built-in dataset's own.
+func (d *Dataset) String() string { return d.name }
+
+// Kind returns how the dataset is stored.
+func (d *Dataset) Kind() Kind { return d.kind }
+
+// Len returns the number of samples.
+func (d *Dataset) Len() int { return d.examples.Len() }
+
+// Read implements [data.Dataset]. Classes have the dataset's own numbers.
+func (d *Dataset) Read(ctx context.Context, i int, dst *data.Example) error {
+	return d.examples.Read(ctx, i, dst)
+}
+
+// Labels returns the names of the classes, or nil if they have only numbers.
+func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
+
+// Edges implements [data.Sharded]. Data that is not in shards is one shard.
+func (d *Dataset) Edges() []int { return data.Edges(d.examples) }
+
+// Prefetch implements [data.Sharded].
+func (d *Dataset) Prefetch(now, next []int) error {
+	if d.shards == nil {
+		return nil
+	}
+	return d.shards.Prefetch(now, next)
+}
+
+// Workers returns how many workers suit a [data.Loader] of this data.
+func (d *Dataset) Workers() int {
+	if d.kind == Builtin || d.kind == IDX { // small images in memory are quicker to read than to hand over
+		return 0
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
+// Close ends any downloads, and closes the files.
+func (d *Dataset) Close() error {
+	switch d.kind {
+	case Shards:
+		return d.shards.Close()
+	case HDF5:
+		return d.h5.Close()
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package train_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/folder"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/train"
+)
+
+// photos returns a folder with 12 images for each name, of the pattern that Stripes gives to a class.
+func photos(t *testing.T, patterns map[string]int) *folder.Dataset {
+	dir, stripes := t.TempDir(), Stripes(1000)
+	for name, pattern := range patterns {
+		for row, count := 0, 0; count < 12; row++ {
+			var e data.Example
+			OK(stripes.Read(t.Context(), row, &e))
+			if e.Label == pattern {
+				WriteFile(filepath.Join(dir, name, fmt.Sprint(row, ".png")), stripes.PNG(row))
+				count++
+			}
+		}
+	}
+	return Must(folder.Open(dir))
+}
+
+// trainedOn returns a model that has learnt a folder, with its classes' names.
+func trainedOn(t *testing.T, d *folder.Dataset) *models.Model {
+	m := Must(models.New(models.Architecture{Name: "convnet", LayerSize: 20, Classes: d.Classes()}, 1))
+	m.Labels = d.Labels()
+	Must(train.Run(t.Context(), m, d, train.Config{Epochs: 15, BatchSize: 8, Threads: 1}))
+	return m
+}
+
+func accuracy(t *testing.T, m *models.Model, d data.Dataset[data.Example]) float64 {
+	return Must(train.Evaluate(t.Context(), m, d, train.EvalConfig{Threads: 1})).Accuracy
+}
+
+func TestClassesMatchByName(t *testing.T) {
+	all := photos(t, map[string]int{"bag": 0, "coat": 3, "sneaker": 6, "trouser": 9})
+	some := photos(t, map[string]int{"sneaker": 6, "trouser": 9})
+	m := trainedOn(t, all)
+	for name, d := range map[string]data.Dataset[data.Example]{"all": all, "some": some, "a subset": data.Subset(some, []int{0, 20})} {
+		if got := accuracy(t, m, d); got != 1 {
+			t.Errorf("%s: accuracy %v", name, got)
+		}
+	}
+
+	s := Must(train.Run(t.Context(), m, some, train.Config{Epochs: 2, BatchSize: 8, Threads: 1, Validation: some}))
+	lastHalf := data.Subset(all, []int{24, 30, 36, 47}) // whose numbers are the model's own
+	if s.Train.Accuracy != 1 || s.Validation.Accuracy != 1 || accuracy(t, m, lastHalf) != 1 {
+		t.Errorf("after training on some classes: %+v, and accuracy %v", s, accuracy(t, m, lastHalf))
+	}
+}
+
+func TestClassesThatDoNotMatch(t *testing.T) {
+	m := trainedOn(t, photos(t, map[string]int{"bag": 0, "coat": 5}))
+
+	withNew := photos(t, map[string]int{"coat": 5, "hat": 9})
+	WantError(t, Err(train.Evaluate(t.Context(), m, withNew, train.EvalConfig{})), "model lacks: hat")
+	WantError(t, Err(train.Run(t.Context(), m, withNew, train.Config{})), "model lacks: hat")
+	WantError(t, Err(train.Run(t.Context(), m, Stripes(1), train.Config{Validation: withNew})), "validation", "lacks: hat")
+	known := Must(train.Evaluate(t.Context(), m, train.MatchKnownClasses(withNew, &m.Info), train.EvalConfig{MaxSkips: 12}))
+	if known.Samples != 12 || known.Accuracy != 1 {
+		t.Errorf("the known class alone gave %+v", known)
+	}
+
+	others := photos(t, map[string]int{"a": 0, "b": 5, "c": 9})
+	WantError(t, Err(train.Evaluate(t.Context(), m, others, train.EvalConfig{})), "3 classes (a, b, c)", "other names")
+
+	var notices []string
+	renamed := photos(t, map[string]int{"a": 0, "b": 5})
+	s := Must(train.Run(t.Context(), m, renamed, train.Config{Epochs: 1, Notice: func(text string) { notices = append(notices, text) }}))
+	if s.Train.Accuracy != 1 || len(notices) != 1 || !strings.Contains(notices[0], "a is taken for bag") {
+		t.Errorf("by position: accuracy %v, and the notices %q", s.Train.Accuracy, notices)
+	}
+
+	m.Labels = nil // a model without names takes the data's own numbers, even if its folders are numbered otherwise
+	if got := accuracy(t, m, photos(t, map[string]int{"1": 0, "2": 5})); got != 1 {
+		t.Errorf("without names: accuracy %v", got)
+	}
+}
+
+func TestTrainingRefusesAChangedCrop(t *testing.T) {
+	m := tinyConvNet(0)
+	m.Preprocess.Crop = 20
+	WantError(t, Err(train.Run(t.Context(), m, Stripes(8), train.Config{})), "WithPreprocess")
+	WantError(t, Err(train.Evaluate(t.Context(), m, Stripes(8), train.EvalConfig{})), "WithPreprocess")
+}
