@@ -18,7 +18,7 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
-var record = flag.String("record", "", "run the release, whose source is in this `folder`, and write testdata/want from it")
+var record = flag.String("record", "", "write testdata/want from the release, whose source is in this `folder`")
 
 var (
 	tree string // the source that is being tested

@@ -82,7 +82,9 @@ func TestFolderRegistryAnswersAndRollsBack(t *testing.T) {
 
 	const image = "later/cyan/60.jpg"
 	url := w.listen("serve --model-dir folder-registry")
-	served := func() map[string]any { return jsonLines(string(request(t, "POST", url+"/mnist", w.read(image)).body))[0] }
+	served := func() map[string]any {
+		return jsonLines(string(request(t, "POST", url+"/mnist", w.read(image)).body))[0]
+	}
 	predict := func(when string) {
 		p := w.result("predict folder-registry/mnist " + image)
 		f.add("%s: predicts %s with probability %.3f", when, p["label"], p["probability"])

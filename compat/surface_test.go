@@ -231,18 +231,21 @@ func TestEnvironment(t *testing.T) {
 	w := newWorkspace(t, "space.yaml")
 	var f facts
 	w.run("gaggle run -n 1 -- user environment rank")
-	w.run("gaggle tune --space space.yaml --metric loss --mode min --trials 1 --cpus 1 --out search -- user environment trial")
+	w.run("gaggle tune --space space.yaml --metric loss --mode min --trials 1 --cpus 1 --out search " +
+		"-- user environment trial")
 	for _, who := range []string{"rank", "trial"} {
 		for _, name := range lines(w.path(who)) {
-			inherited := slices.ContainsFunc(w.env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
-			marker := strings.HasPrefix(name, "GAGGLE_RUN_") || strings.HasPrefix(name, "GAGGLE_CHILD_") // random, and private
+			inherited := slices.ContainsFunc(w.env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+			// A marker's name is random, and only for Gaggle itself.
+			marker := strings.HasPrefix(name, "GAGGLE_RUN_") || strings.HasPrefix(name, "GAGGLE_CHILD_")
 			if !inherited && !marker {
 				f.add("a %s is given %s", who, name)
 			}
 		}
 	}
 
-	quoted := regexp.MustCompile(`"((?:GAGGLE|RAY|SLURM|OMPI|PMIX?|MPI|MASTER|TORCHELASTIC|CUDA|JOB_COMPLETION|WORLD|LOCAL|NO)_[A-Z_]*[A-Z])"`)
+	const prefixes = "GAGGLE|RAY|SLURM|OMPI|PMIX?|MPI|MASTER|TORCHELASTIC|CUDA|JOB_COMPLETION|WORLD|LOCAL|NO"
+	quoted := regexp.MustCompile(`"((?:` + prefixes + `)_[A-Z_]*[A-Z])"`)
 	walk(tree, func(path string) {
 		top, _, _ := strings.Cut(filepath.ToSlash(Must(filepath.Rel(tree, path))), "/")
 		product := !slices.Contains([]string{"bench", "compat", "examples", "interop"}, top)

@@ -71,7 +71,8 @@ func load(dir string) (*api, error) {
 	for _, p := range loaded {
 		scopes[p.PkgPath] = p.Types.Scope()
 		internal := slices.Contains(strings.Split(p.PkgPath, "/"), "internal")
-		if p.Module.Main && !internal && p.Name != "main" && slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported) {
+		exports := slices.ContainsFunc(p.Types.Scope().Names(), token.IsExported)
+		if p.Module.Main && p.Name != "main" && !internal && exports {
 			a.Path = p.Module.Path
 			a.Packages = append(a.Packages, p.Types)
 		}

@@ -30,7 +30,8 @@ func loadOwn() {
 	later := must(folder.Open("later"))
 	m := must(models.LoadInto("own-network", ownNetwork()))
 	score := must(train.Evaluate(ctx, m, later, train.EvalConfig{}))
-	fmt.Printf("loaded %s %v with accuracy %.2f and loss %.2f\n", m.Architecture.Name, m.Labels, score.Accuracy, score.Loss)
+	fmt.Printf("loaded %s %v ", m.Architecture.Name, m.Labels)
+	fmt.Printf("with accuracy %.2f and loss %.2f\n", score.Accuracy, score.Loss)
 	fmt.Println("loaded weights", checksum(m))
 
 	status := must(train.Run(ctx, m, later, train.Config{BatchSize: 8}))
