@@ -1,79 +1,136 @@
 package gaggle
 
 import (
+	"os"
 	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
 )
 
 const module = "github.com/gaggle-ml/gaggle/"
 
-// mayImport is the table in docs/architecture.md. A row covers its subpackages, and what they reach through internal ones.
+// mayImport is the table in docs/architecture.md. A row covers its subpackages, and any row may import internal.
 var mayImport = map[string]string{
 	"tensor":   "",
+	"internal": "tensor",
 	"dist":     "tensor",
 	"vision":   "",
 	"data":     "tensor vision",
 	"nn":       "tensor",
 	"optim":    "tensor",
-	"models":   "nn vision tensor",
-	"train":    "tensor dist data vision nn optim models",
+	"models":   "tensor vision nn",
+	"train":    "tensor dist vision data nn optim models",
 	"tune":     "",
 	"registry": "models",
-	"serve":    "registry models nn vision tensor",
+	"serve":    "tensor vision nn models registry",
+	"cli":      "tensor dist vision data nn optim models train tune registry serve",
+	"cmd":      "cli",
+	"python":   "tensor dist",
 }
 
-var notLibrary = []string{"internal", "cli", "tools", "cmd", "bench", "interop", "compat", "examples", "python"}
+// programs are folders that may import anything, and that nothing in the table imports.
+var programs = []string{"bench", "compat", "examples", "interop", "tools"}
 
-func row(pkg string) string { return strings.Split(strings.TrimPrefix(pkg, module), "/")[0] }
-
-// list returns a field of each package below the root.
-func list(field string) map[string][]string {
-	all := map[string][]string{}
-	for line := range strings.Lines(string(Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, "./...").Output()))) {
-		if words := strings.Fields(line); strings.HasPrefix(words[0], module) {
-			all[words[0]] = words[1:]
-		}
-	}
-	return all
+// A pkg is a package of this module. Paths within the module are relative to it.
+type pkg struct {
+	path                 string
+	imports, deps, files []string
 }
 
-func TestImportTable(t *testing.T) {
-	imports := list("Imports")
-	for pkg, reached := range imports {
-		allowed, listed := mayImport[row(pkg)]
-		if !listed {
-			if !slices.Contains(notLibrary, row(pkg)) {
-				t.Errorf("%s has no row in the table", pkg)
-			}
+func row(path string) string { return strings.Split(path, "/")[0] }
+
+// product lists the packages of the library and the command. The tests' own kit is exempt from every rule.
+var product = sync.OnceValue(func() (all []pkg) {
+	const format = `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}|{{join .GoFiles " "}}`
+	for line := range strings.Lines(string(Must(exec.Command("go", "list", "-f", format, "./...").Output()))) {
+		columns := strings.Split(line, "|")
+		path, below := strings.CutPrefix(columns[0], module)
+		if !below || slices.Contains(programs, row(path)) || strings.HasPrefix(path, "internal/testkit") {
 			continue
 		}
-		for reached = slices.Clone(reached); len(reached) > 0; reached = reached[1:] {
-			switch next := reached[0]; {
-			case !strings.HasPrefix(next, module) || row(next) == row(pkg):
-			case row(next) == "internal":
-				reached = append(reached, imports[next]...)
-			case !slices.Contains(strings.Fields(allowed), row(next)):
-				t.Errorf("%s imports %s", pkg, next)
+		p := pkg{path: path, deps: strings.Fields(columns[2]), files: strings.Fields(columns[3])}
+		for _, imported := range strings.Fields(columns[1]) {
+			if own, ok := strings.CutPrefix(imported, module); ok {
+				p.imports = append(p.imports, own)
 			}
+		}
+		all = append(all, p)
+	}
+	return all
+})
+
+func TestImportsRunDownwards(t *testing.T) {
+	for _, p := range product() {
+		allowed, listed := mayImport[row(p.path)]
+		if !listed {
+			t.Errorf("%s has no row in the table", p.path)
+		}
+		rows := append(strings.Fields(allowed), row(p.path), "internal")
+		for _, imported := range p.imports {
+			if !slices.Contains(rows, row(imported)) || strings.HasPrefix(imported, "internal/testkit") {
+				t.Errorf("%s imports %s", p.path, imported)
+			}
+		}
+	}
+}
+
+// The root's internal/ is for what several packages share. One with a single user belongs under that user.
+func TestInternalHoldsOnlyWhatIsShared(t *testing.T) {
+	users := map[string]map[string]bool{}
+	for _, p := range product() {
+		for _, imported := range p.imports {
+			if rest, ok := strings.CutPrefix(imported, "internal/"); ok && !strings.HasPrefix(p.path, "internal/"+row(rest)) {
+				if users[row(rest)] == nil {
+					users[row(rest)] = map[string]bool{}
+				}
+				users[row(rest)][row(p.path)] = true
+			}
+		}
+	}
+	folders := Must(os.ReadDir("internal"))
+	if len(folders) > 12 {
+		t.Errorf("internal/ has %d folders", len(folders))
+	}
+	for _, folder := range folders {
+		if name := folder.Name(); name != "testkit" && len(users[name]) < 2 {
+			t.Errorf("internal/%s is used only by %v", name, users[name])
 		}
 	}
 }
 
 func TestLibraryUsersLinkLittle(t *testing.T) {
-	for pkg, deps := range list("Deps") {
-		if _, library := mayImport[row(pkg)]; !library {
+	for _, p := range product() {
+		if row(p.path) == "cli" || row(p.path) == "cmd" {
 			continue
 		}
-		for _, dep := range deps {
-			commandOnly := dep == module+"cli/internal/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
-			outside := strings.Contains(strings.Split(dep, "/")[0], ".") && !strings.HasPrefix(dep, module) &&
+		for _, dep := range p.deps {
+			onlyOnRequest := dep == module+"data/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
+			thirdParty := strings.Contains(row(dep), ".") && !strings.HasPrefix(dep, module) &&
 				!strings.HasPrefix(dep, "golang.org/x/") && dep != "github.com/gofrs/flock"
-			if light := pkg == module+"dist" || pkg == module+"nn"; commandOnly || light && (outside || dep == "net/http") {
-				t.Errorf("%s links %s", pkg, dep)
+			light := p.path == "dist" || p.path == "nn"
+			if onlyOnRequest || light && (thirdParty || dep == "net/http") {
+				t.Errorf("%s links %s", p.path, dep)
+			}
+		}
+	}
+}
+
+func TestOnlyModelsKnowsArchitecturesByName(t *testing.T) {
+	for _, p := range product() {
+		for _, file := range p.files {
+			source := string(Must(os.ReadFile(filepath.Join(p.path, file))))
+			for _, name := range models.Names() {
+				if p.path != "models" && strings.Contains(source, strconv.Quote(name)) {
+					t.Errorf("%s spells out %q: ask models.Architecture.Traits", path.Join(p.path, file), name)
+				}
 			}
 		}
 	}
