@@ -1,6 +1,8 @@
 package gaggle
 
 import (
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
 	"path"
@@ -84,8 +86,12 @@ func TestImportsRunDownwards(t *testing.T) {
 
 // The root's internal/ is for what several packages share. One with a single user belongs under that user.
 func TestInternalHoldsOnlyWhatIsShared(t *testing.T) {
+	gpu := pkg{path: "gpu"} // a module of its own, which this Go may be too old to list
+	for _, spec := range Must(parser.ParseFile(token.NewFileSet(), "gpu/gpu.go", nil, parser.ImportsOnly)).Imports {
+		gpu.imports = append(gpu.imports, strings.TrimPrefix(Must(strconv.Unquote(spec.Path.Value)), module))
+	}
 	users := map[string]map[string]bool{}
-	for _, p := range product() {
+	for _, p := range append(slices.Clone(product()), gpu) {
 		for _, imported := range p.imports {
 			if rest, ok := strings.CutPrefix(imported, "internal/"); ok && !strings.HasPrefix(p.path, "internal/"+row(rest)) {
 				if users[row(rest)] == nil {

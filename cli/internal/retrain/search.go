@@ -56,9 +56,7 @@ func (p *Plan) study(ctx context.Context) (tune.Study[settings], error) {
 		return s, err
 	}
 	if s.Dir == "" {
-		// The live version is part of the name, so that once its winner is live, the same command is a new search.
-		id := sha256.Sum256(fmt.Append(nil, s.Key, p.Live, p.Epochs, s.Trials, s.Scheduler, s.Searcher, s.Repeatable))
-		s.Dir = filepath.Join(p.Registry.Dir, ".searches", fmt.Sprintf("%s-%x", p.Name, id[:6]))
+		s.Dir = filepath.Join(p.Registry.Dir, ".searches", p.Name+"-"+p.searchID(s))
 	}
 	s.Metric = "accuracy"
 	s.Steps = p.Epochs
@@ -67,6 +65,19 @@ func (p *Plan) study(ctx context.Context) (tune.Study[settings], error) {
 		s.Seed = mix.Key(s.Seed, uint64(p.Exposed))
 	}
 	return s, nil
+}
+
+// searchID names a search's folder. It covers the live version, so that once its winner is live, the same command is
+// a new search. Stored searches are found by it, so the text that it hashes is spelled out, and never changes.
+func (p *Plan) searchID(s tune.Study[settings]) string {
+	scheduler := "<nil>"
+	if asha, ok := s.Scheduler.(tune.ASHA); ok {
+		scheduler = fmt.Sprintf("{%d %d %v}", asha.Grace, asha.Max, asha.Factor)
+	}
+	text := fmt.Sprintf("%s%d %d %d %s%s%t",
+		s.Key, p.Live, p.Epochs, s.Trials, scheduler, string(s.Searcher), s.Repeatable)
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:6])
 }
 
 // checkSpace draws from a space, to refuse a setting that the recipe lacks before any trial runs.
