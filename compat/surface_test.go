@@ -83,7 +83,7 @@ func (f *facts) addKeys(subject, path string, value any) {
 
 func TestResultKeys(t *testing.T) {
 	w := newWorkspace(t, "photos", "later", "shards", "space.yaml", "folder-registry")
-	w.env = append(w.env, "GAGGLE_CPU=") // the widest kernels, since no value is compared
+	w.env = append(w.env, "GAGGLE_CPU=", "GODEBUG=") // the widest kernels, since no value is compared
 	WriteFile(w.path("arrays.h5"), Must(os.ReadFile("../data/h5/testdata/layouts.h5")))
 	w.copy("later", "damaged")
 	WriteFile(w.path("damaged/cyan/60.jpg"), w.read("later/cyan/60.jpg")[:200])
