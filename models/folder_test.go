@@ -2,13 +2,11 @@ package models_test
 
 import (
 	"bytes"
-	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/data"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 )
@@ -84,16 +82,6 @@ func TestSizesAreReadFromWeights(t *testing.T) {
 	}
 	delete(weights, "out.weight")
 	WantError(t, Err(models.FromWeights("convnet", weights)), "missing out.weight")
-}
-
-func TestFormat1StillOpens(t *testing.T) {
-	m := Must(models.Load(filepath.Join("..", "registry", "testdata", "format1", "mnist", "2")))
-	var e data.Example
-	OK(Stripes(1).Read(t.Context(), 0, &e))
-	p := Must(m.Predict(&e.Image))[0]
-	if p.Label != "Sandal" || math.Abs(p.Probability-0.44442) > 1e-4 || m.Seen[0].Rows != 2220 || m.Seen[0].Tainted != 0 || *m.Day != 1 {
-		t.Errorf("got %+v from %+v", p, m.Info)
-	}
 }
 
 func TestANewClassKeepsTheOldOutputs(t *testing.T) {

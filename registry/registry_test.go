@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -150,14 +149,5 @@ func TestAKillLeavesAGoodVersionLive(t *testing.T) {
 	}
 	if litter := Must(filepath.Glob(filepath.Join(r.Dir, "m", ".partial*"))); len(litter) > 1 {
 		t.Errorf("partial files pile up: %v", litter)
-	}
-}
-
-func TestFormat1StillOpens(t *testing.T) {
-	r := registry.Registry{Dir: t.TempDir()}
-	OK(os.CopyFS(r.Dir, os.DirFS("testdata/format1")))
-	names, live := Must(r.Names()), Must(r.Live("mnist"))
-	if back := Must(r.Rollback(t.Context(), "mnist")); !slices.Equal(names, []string{"mnist"}) || live != 2 || back != 1 {
-		t.Errorf("the names are %v, version %d was live, and %d before it", names, live, back)
 	}
 }

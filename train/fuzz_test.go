@@ -18,7 +18,7 @@ func encode(c *checkpoint) []byte {
 
 // Each input is tried as a file, and as the record in a file whose checksum is right.
 func FuzzParseCheckpoint(f *testing.F) {
-	f.Add(Must(os.ReadFile("testdata/format1/checkpoints/step-000000000003.safetensors")))
+	f.Add(Must(os.ReadFile("../compat/testdata/stored/adamw-run/checkpoints/step-000000000011.safetensors")))
 	f.Add(encode(&checkpoint{record: record{Format: checkpointFormat}}))
 	f.Add([]byte(`{"format":1,"settings":{"lr":"0.1"},"position":{"epoch":1,"sums":[1,2,3,4]},"metrics":9}`))
 	f.Add([]byte(`{"format":2}`))

@@ -116,19 +116,6 @@ func TestDivergenceLeavesTheCheckpoints(t *testing.T) {
 	}
 }
 
-// The sample is the third step of this job. It must never be written again.
-func TestFormat1(t *testing.T) {
-	j := job{Config: train.Config{BatchSize: 8, Epochs: 2}, model: tinyConvNet, data: Stripes(40)}
-	want, _ := j.run(t)
-	d := &spy{Stripes: 40}
-	j.Dir, j.data = t.TempDir(), d
-	OK(os.CopyFS(j.Dir, os.DirFS("testdata/format1")))
-	const identifying = 8
-	if got, s := j.run(t); distance(got, want) > 1e-5 || s.Steps != 10 || len(d.read) != identifying+7*8 {
-		t.Errorf("after reading %d samples it is at %+v, and %v from an unbroken run", len(d.read), s, distance(got, want))
-	}
-}
-
 func TestALongRunStaysFlat(t *testing.T) {
 	type use struct{ heap, goroutines, open, files int }
 	var seen []use

@@ -51,7 +51,9 @@ func TestAResumedSearchRemovesLeftOverFolders(t *testing.T) {
 	}
 	unbroken, resumed := durable(t.TempDir()), durable(t.TempDir())
 	unbroken.Trials, resumed.Trials = 8, 8
-	OK(os.CopyFS(resumed.Dir, os.DirFS("testdata/format1"))) // in which six trials have ended
+	earlier := durable(t.TempDir()) // in which six trials end
+	Must(earlier.Run(t.Context(), climb))
+	WriteFile(filepath.Join(resumed.Dir, journalFile), Must(os.ReadFile(filepath.Join(earlier.Dir, journalFile))))
 	for n := 1; n <= 7; n++ {
 		OK(os.Mkdir(filepath.Join(resumed.Dir, fmt.Sprintf("trial-%04d", n)), 0o777))
 	}

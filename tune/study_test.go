@@ -182,9 +182,9 @@ func TestAnInterruptedTrialRunsAgain(t *testing.T) {
 	}
 }
 
-func TestFormat1ResumesOnlyAsTheSameSearch(t *testing.T) {
+func TestAJournalResumesOnlyAsTheSameSearch(t *testing.T) {
 	dir := t.TempDir()
-	OK(os.CopyFS(dir, os.DirFS("testdata/format1")))
+	Must(durable(dir).Run(t.Context(), climb))
 	for want, change := range map[string]func(*Study[float64]){
 		"seed 3, and this one has 4": func(s *Study[float64]) { s.Seed++ },
 		"key data":                   func(s *Study[float64]) { s.Key = "other" },
@@ -201,9 +201,20 @@ func TestFormat1ResumesOnlyAsTheSameSearch(t *testing.T) {
 	}
 }
 
-func TestFormat1KeepsPicksRetriesAndFailures(t *testing.T) {
+func TestAJournalKeepsPicksRetriesAndFailures(t *testing.T) {
 	study := Study[float64]{Space: unit, Searcher: TPE, Trials: 2, Steps: 2, Metric: "loss", Minimize: true, Dir: t.TempDir()}
-	OK(os.CopyFS(study.Dir, os.DirFS("testdata/format1-tpe")))
+	const journal = `{"format":1,"seed":0,"minimize":true,"scheduler":"none","steps":2,"key":"","metric":"loss","searcher":"tpe","id":"wjqq6q4qlu"}
+{"event":"start","trial":1,"config":{"x":0.25},"picks":{"x":0.25}}
+{"event":"start","trial":2,"config":{"x":0.5},"picks":{"x":0.5}}
+{"event":"report","trial":1,"step":1,"score":0}
+{"event":"retry","trial":1,"reason":"exit status 1"}
+{"event":"start","trial":1,"config":{"x":0.25},"picks":{"x":0.25}}
+{"event":"report","trial":1,"step":1,"score":"NaN"}
+{"event":"end","trial":2,"state":"failed","reason":"exit status 3"}
+{"event":"report","trial":1,"step":2,"score":0.75}
+{"event":"end","trial":1,"state":"finished"}
+`
+	WriteFile(filepath.Join(study.Dir, journalFile), []byte(journal))
 	r := Must(study.Run(t.Context(), climb))
 	if r.Params != 0.25 || r.Score != 0.75 || r.BestStep != 2 || r.Trials[1].Reason != "exit status 3" {
 		t.Errorf("got %+v", r)
@@ -211,7 +222,9 @@ func TestFormat1KeepsPicksRetriesAndFailures(t *testing.T) {
 }
 
 func FuzzJournal(f *testing.F) {
-	f.Add(Must(os.ReadFile("testdata/format1/" + journalFile)))
+	study := durable(f.TempDir())
+	Must(study.Run(f.Context(), climb))
+	f.Add(Must(os.ReadFile(filepath.Join(study.Dir, journalFile))))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_, events, err := parseJournal(text)
 		s := newSearch(Must(ASHA{}.newPruner()), func(trial int, picks map[string]float64) *Draw {

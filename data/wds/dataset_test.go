@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"image"
 	"image/jpeg"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -246,18 +245,5 @@ func TestShardsSortedByClassMix(t *testing.T) {
 	}
 	if first := epoch(0, 1); !slices.Equal(first, epoch(0, 4)) || slices.Equal(first, epoch(1, 1)) {
 		t.Error("the order should depend on the epoch, and not on the workers")
-	}
-}
-
-func TestTheStoredFormatStillOpens(t *testing.T) {
-	d := open(t, "testdata/v1", Config{})
-	wantSamples(t, d, "0:gif,cls 1:gif,cls 2:gif,cls")
-	if !slices.Equal(d.Edges(), []int{0, 2, 3}) || d.Classes() != 2 || !slices.Equal(d.Labels(), []string{"cat", "dog"}) {
-		t.Errorf("found the edges %v, %d classes and the labels %v", d.Edges(), d.Classes(), d.Labels())
-	}
-	dir := t.TempDir()
-	pack(t, dir, WriterConfig{MaxSamples: 2, Labels: []string{"cat", "dog"}}, 3)
-	if !bytes.Equal(Must(os.ReadFile(dir+"/index.json")), Must(os.ReadFile("testdata/v1/index.json"))) {
-		t.Error("the same samples now give other bytes")
 	}
 }

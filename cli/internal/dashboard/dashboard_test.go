@@ -198,7 +198,7 @@ func TestFindsRunsAndSearches(t *testing.T) {
 // Whatever a file holds, its view can be encoded, and is the same if the file arrives in two parts.
 func FuzzSource(f *testing.F) {
 	f.Add(journal, uint(100))
-	f.Add(string(Must(os.ReadFile("../../../tune/testdata/format1/journal.jsonl"))), uint(0))
+	f.Add(string(Must(os.ReadFile("../../../compat/testdata/stored/tpe-search/journal.jsonl"))), uint(0))
 	f.Add(loss(1, 1.7e308)+loss(2, -1.7e308)+`{"step":1e999}`+"\nnull\n[]\n", uint(9))
 	path := filepath.Join(f.TempDir(), "lines")
 	f.Fuzz(func(t *testing.T, text string, cut uint) {
