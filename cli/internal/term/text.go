@@ -16,6 +16,7 @@ var (
 	Faint = lipgloss.NewStyle().Faint(true)
 )
 
+// coloured returns s, without its colour if NO_COLOR is set.
 func coloured(s lipgloss.Style) lipgloss.Style {
 	if os.Getenv("NO_COLOR") != "" {
 		return s.UnsetForeground()
@@ -23,7 +24,8 @@ func coloured(s lipgloss.Style) lipgloss.Style {
 	return s
 }
 
-// Plain replaces control characters with spaces, so that a file's name or a label stays text, on one line.
+// Plain replaces control characters with spaces, so that a file's name or a label stays on one line,
+// and cannot send escape sequences to the terminal.
 func Plain(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
