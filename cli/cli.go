@@ -1,38 +1,39 @@
-// Package cli is the command line. Each command has a file.
+// Package cli is the gaggle command line. A main function calls [Main], and needs nothing else.
 package cli
 
+// Each command has a file. There, a method of app that bears the command's name declares its help and its flags.
+// The flags are parsed into a struct, whose methods do the work.
+
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
-	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/source"
-	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/proc"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
 // An app is what all commands share. Results go to stdout, and progress to the display.
 type app struct {
+	args           []string // the command line, without the program's name
 	stdout, stderr io.Writer
-	display        *term.Display
-	args           []string
-	json           bool
-	sources        source.Config
-	openGPU        gpuOpener // nil in the plain build
-	deviceChoice   deviceChoice
-	started        bool // whether a command got past its flags and arguments
+	display        *term.Display // writes to stderr
+	openGPU        gpuOpener     // nil in a build that runs only on the CPU
+
+	// Flags that many commands have.
+	json         bool
+	sources      source.Config
+	deviceChoice deviceChoice
+
+	// started is set once the flags and arguments have been accepted. Any error before that is one of usage.
+	started bool
 }
 
 // Main runs this process's command line, and returns its exit status. It is all that a main function needs.
@@ -41,34 +42,30 @@ type app struct {
 func Main(openGPU func(number int) (nn.Device, error)) int {
 	proc.Supervise() // on a host with no shell, this program is started again as a watchdog
 
-	args := os.Args[1:]
-	a := &app{args: args, stdout: os.Stdout, stderr: os.Stderr, display: term.New(os.Stderr), openGPU: openGPU}
+	a := &app{
+		args:    os.Args[1:],
+		stdout:  os.Stdout,
+		stderr:  os.Stderr,
+		display: term.New(os.Stderr),
+		openGPU: openGPU,
+	}
 	root := a.root()
-	root.SetArgs(args)
+	root.SetArgs(a.args)
 	cmd, err := root.ExecuteC()
-	if err == nil {
-		return 0
+	if err != nil {
+		return a.reportError(cmd, err)
 	}
-	status, message := 1, err.Error()
-	if coded, ok := errors.AsType[codedError](err); ok {
-		status = coded.ExitCode()
-	}
-	if skips := cmd.Flags().Lookup("max-skips"); skips != nil && !skips.Changed && errors.Is(err, data.ErrDamaged) {
-		message += "; --max-skips N leaves out up to N damaged samples"
-	}
-	if _, usage := errors.AsType[usageError](err); usage || !a.started {
-		status, message = 2, fmt.Sprintf("%s (see %s --help)", strings.Join(strings.Fields(message), " "), cmd.CommandPath())
-	}
-	a.display.Show("")
-	a.display.Printf("gaggle: %s", message)
-	return status
+	return 0
 }
 
+// root returns the tree of all commands.
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "gaggle",
-		Short:         "Train across processes, tune, publish and serve, from one binary",
-		Long:          "Train across processes, tune, publish and serve, from one binary.\n\nThe path for NVIDIA GPUs (--device cuda) has not been run on a GPU: see docs/gpu.md.",
+		Use:   "gaggle",
+		Short: "Train across processes, tune, publish and serve, from one binary",
+		Long: `Train across processes, tune, publish and serve, from one binary.
+
+The path for NVIDIA GPUs (--device cuda) has not been run on a GPU: see docs/gpu.md.`,
 		Example:       "  gaggle demo",
 		Version:       version(),
 		SilenceErrors: true,
@@ -76,84 +73,69 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "crop" {
-			return "image-size"
-		}
-		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
-	})
+	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON lines, the last of which is the result")
-	root.AddCommand(a.demo(), a.run(), a.train(), a.eval(), a.predict(), a.tune(), a.models(), a.serve(), a.dashboard(), a.query(), a.data(), a.bench(), a.version())
+	root.AddCommand(
+		a.demo(),
+		a.launcher(),
+		a.train(),
+		a.eval(),
+		a.predict(),
+		a.tune(),
+		a.models(),
+		a.serve(),
+		a.dashboard(),
+		a.query(),
+		a.data(),
+		a.bench(),
+		a.version(),
+	)
+	addCobraCommands(root)
+	return root
+}
+
+// normalizeFlag accepts _ for - in a flag's name, and --crop for --image-size.
+func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	if name == "crop" {
+		return "image-size"
+	}
+	return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+}
+
+// addCobraCommands adds cobra's own completion and help, and makes each fail on an argument that it does not know.
+func addCobraCommands(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  source <(gaggle completion bash)"
 	group(completion)
+
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Args = func(_ *cobra.Command, args []string) error {
 		_, _, err := root.Find(args)
 		return err
 	}
-	return root
 }
 
-// group makes a command that only holds others refuse an unknown one.
-func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	cmd.AddCommand(children...)
-	return cmd
-}
-
-var errInterrupted = errors.New("interrupted")
-
-// action gives a command a context that the first SIGINT or SIGTERM cancels. A second SIGINT ends the process.
-// A second SIGTERM does not, since a scheduler and a launcher may each send one while the work is being saved.
-func (a *app) action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		a.started = true
-		if _, err := kernel.Select(); err != nil {
-			return err
-		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		defer context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })()
-		err := run(ctx, args)
-		if _, coded := errors.AsType[codedError](err); err != nil && !coded && ctx.Err() != nil {
-			return errInterrupted
-		}
-		return err
-	}
-}
-
-// A codedError has an exit status of its own.
-type codedError interface {
-	error
-	ExitCode() int
-}
-
-// A savedError means that a signal stopped the work, and that the same command resumes it.
-type savedError struct{ error }
-
-func (savedError) ExitCode() int { return 75 }
-
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// fields are the keys of a JSON line.
+// fields is a JSON object: a line of results, or the settings of a trial.
 type fields = map[string]any
 
-// print writes a result: as JSON with --json, and otherwise as a line of text. Either may be empty.
+// print writes a line to standard output: result with --json, and otherwise the formatted text.
+// A nil result or an empty format means that there is no line in that form.
 func (a *app) print(result fields, format string, args ...any) error {
-	if a.json && result == nil {
-		return nil
-	} else if a.json {
+	if a.json {
+		if result == nil {
+			return nil
+		}
 		return json.NewEncoder(a.stdout).Encode(result)
 	}
 	if format == "" {
 		return nil
 	}
-	_, err := fmt.Fprintln(a.stdout, term.Plain(fmt.Sprintf(format, args...)))
+	text := fmt.Sprintf(format, args...)
+	_, err := fmt.Fprintln(a.stdout, term.Plain(text))
 	return err
 }
+
+// notice writes a line to the display. It is the Notice callback of the library's settings.
+func (a *app) notice(text string) { a.display.Printf("%s", text) }

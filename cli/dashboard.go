@@ -15,10 +15,17 @@ import (
 	"github.com/gaggle-ml/gaggle/cli/internal/dashboard"
 )
 
+// dashboardAddr is where the dashboard listens by default. It differs from defaultAddr so that a server can run too.
 const dashboardAddr = "127.0.0.1:8001"
 
+// dashboardCommand holds the flags of gaggle dashboard.
+type dashboardCommand struct {
+	*app
+	addr string
+}
+
 func (a *app) dashboard() *cobra.Command {
-	var addr string
+	c := &dashboardCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "dashboard DIR…",
 		Short: "Show training runs and searches in a browser, as they go",
@@ -26,40 +33,59 @@ func (a *app) dashboard() *cobra.Command {
 It updates while they run, and only reads their folders.`,
 		Example: "  gaggle dashboard trained models",
 		Args:    arguments("DIR…"),
-		RunE:    a.action(func(ctx context.Context, dirs []string) error { return a.serveDashboard(ctx, dirs, addr) }),
+		RunE:    a.action(c.run),
 	}
-	addrFlag(cmd, &addr)
-	addr, cmd.Flag("addr").DefValue = dashboardAddr, dashboardAddr
+	addrFlag(cmd, &c.addr)
+	c.addr = dashboardAddr
+	cmd.Flag("addr").DefValue = dashboardAddr
 	return cmd
 }
 
-func (a *app) serveDashboard(ctx context.Context, dirs []string, addr string) error {
+// run serves until ctx is done.
+func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
+	if err := c.checkDirs(dirs); err != nil {
+		return err
+	}
+	listener, err := listen(c.addr)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		c.display.Printf("warning: anyone who can reach this address can see these runs and searches")
+	}
+	url := urlOf(listener)
+	c.display.Printf("Open %s/ in a browser. Ctrl-C stops.", url)
+	if err := c.print(fields{"url": url}, ""); err != nil {
+		return err
+	}
+
+	server := &http.Server{
+		Handler:           dashboard.New(dashboard.Config{Dirs: dirs}),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       time.Minute,
+	}
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() }) // a request that is cut short loses nothing
+	defer stop()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// checkDirs refuses a file. A folder that does not exist is allowed, since a run may be about to make it.
+func (c *dashboardCommand) checkDirs(dirs []string) error {
 	for _, dir := range dirs {
-		switch info, err := os.Stat(dir); {
+		info, err := os.Stat(dir)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			a.display.Printf("There is no folder %s yet: waiting for it.", dir)
+			c.display.Printf("There is no folder %s yet: waiting for it.", dir)
 		case err != nil:
 			return err
 		case !info.IsDir():
 			return fmt.Errorf("%s is a file: name the folder of a run or a search, or one above it", dir)
 		}
-	}
-	listener, err := listen(addr)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		a.display.Printf("warning: anyone who can reach this address can see these runs and searches")
-	}
-	a.display.Printf("Open %s/ in a browser. Ctrl-C stops.", urlOf(listener))
-	if err := a.print(fields{"url": urlOf(listener)}, ""); err != nil {
-		return err
-	}
-	server := &http.Server{Handler: dashboard.New(dashboard.Config{Dirs: dirs}), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // a request that is cut short loses nothing
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
 	}
 	return nil
 }

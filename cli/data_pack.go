@@ -5,19 +5,23 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/data/wds"
-	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
+// packCommand holds the flags of gaggle data pack.
+type packCommand struct {
+	*dataCommand
+	shards    wds.WriterConfig
+	shuffling source.PackConfig
+	mayAppend bool
+}
+
 func (c *dataCommand) pack() *cobra.Command {
-	var config wds.WriterConfig
-	var order source.PackConfig
-	var appends bool
+	p := &packCommand{dataCommand: c}
 	cmd := &cobra.Command{
 		Use:   "pack D --out DIR",
 		Short: "Shuffle a dataset into tar shards, with an index",
@@ -26,62 +30,44 @@ func (c *dataCommand) pack() *cobra.Command {
 If DIR has an index already, the samples are appended: the old rows keep their numbers, and classes match by name.`,
 		Example: "  gaggle data pack photos --out shards",
 		Args:    arguments("D"),
-		RunE: c.onSource(func(ctx context.Context, d *source.Dataset) error {
-			config.Fields = c.sources.Fields
-			w, err := wds.Create(c.out, config)
-			if err != nil {
-				return err
-			}
-			before := w.Len()
-			if before > 0 && !appends {
-				err = fmt.Errorf("%s holds %s already", c.out, count(before, "sample"))
-			} else {
-				err = d.Pack(ctx, w, order)
-			}
-			if err != nil {
-				w.Abort()
-				return err
-			}
-			total, index := w.Len(), filepath.Join(c.out, "index.json")
-			if err := w.Close(); err != nil {
-				return err
-			}
-			c.display.Show("")
-			result := fields{"index": index, "samples": total, "added": total - before}
-			if before > 0 {
-				return c.print(result, "Appended %s to the %d of %s.", count(total-before, "sample"), before, index)
-			}
-			return c.print(result, "Packed %s: the dataset is %s.", count(total, "sample"), index)
-		}),
+		RunE:    c.datasetAction(p.run),
 	}
 	c.outFlag(cmd, "DIR", "the folder of the shards")
-	intFlag(cmd, &config.MaxSamples, "shard-samples", 1, math.MaxInt32, "the most samples in a shard (default 10000)")
-	sizeFlag(cmd, &config.MaxBytes, "shard-size", "the most bytes in a shard (default 256MiB)")
-	cmd.Flags().Uint64Var(&order.Seed, "seed", 0, "fixes the order")
-	cmd.Flags().BoolVar(&order.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
-	cmd.Flags().BoolVar(&appends, "append", true, "append to a dataset that is there; --append=false refuses to")
-	return c.withFlags(cmd)
+	intFlag(cmd, &p.shards.MaxSamples, "shard-samples", 1, math.MaxInt32, "the most samples in a shard (default 10000)")
+	sizeFlag(cmd, &p.shards.MaxBytes, "shard-size", "the most bytes in a shard (default 256MiB)")
+	cmd.Flags().Uint64Var(&p.shuffling.Seed, "seed", 0, "fixes the order")
+	cmd.Flags().BoolVar(&p.shuffling.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
+	cmd.Flags().BoolVar(&p.mayAppend, "append", true, "append to a dataset that is there; --append=false refuses to")
+	c.datasetFlags(cmd)
+	return cmd
 }
 
-func (c *dataCommand) index() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "index TAR… -o FILE",
-		Short:   "Write a wids index of tar shards, with their checksums and the number of classes",
-		Example: "  gaggle data index 'shards/part-{000..127}.tar' -o shards/index.json",
-		Args:    arguments("TAR…"),
-		RunE: c.action(func(ctx context.Context, args []string) error {
-			samples, err := wds.WriteIndex(ctx, c.out, args, c.sourceConfig(trainingImages).Shards, c.sources.Fields)
-			if err != nil {
-				return err
-			}
-			c.display.Show("")
-			if slices.ContainsFunc(args, func(arg string) bool { return remote.Redact(arg) != arg }) {
-				c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
-			}
-			return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)
-		}),
+func (p *packCommand) run(ctx context.Context, d *source.Dataset) error {
+	p.shards.Fields = p.sources.Fields
+	w, err := wds.Create(p.out, p.shards)
+	if err != nil {
+		return err
 	}
-	c.outFlag(cmd, "FILE", "the index to write")
-	c.sourceFlags(cmd)
-	return cmd
+	before := w.Len()
+	if before > 0 && !p.mayAppend {
+		w.Abort()
+		return fmt.Errorf("%s holds %s already", p.out, count(before, "sample"))
+	}
+	if err := d.Pack(ctx, w, p.shuffling); err != nil {
+		w.Abort()
+		return err
+	}
+	total := w.Len()
+	if err := w.Close(); err != nil {
+		return err
+	}
+
+	p.display.Clear()
+	index := filepath.Join(p.out, "index.json")
+	added := total - before
+	result := fields{"index": index, "samples": total, "added": added}
+	if before > 0 {
+		return p.print(result, "Appended %s to the %d of %s.", count(added, "sample"), before, index)
+	}
+	return p.print(result, "Packed %s: the dataset is %s.", count(total, "sample"), index)
 }

@@ -22,12 +22,23 @@ import (
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
+// demoCommand holds the flags of gaggle demo, and the state of its run.
+type demoCommand struct {
+	*app
+	cmd  *cobra.Command
+	addr string
+	exit bool
+
+	start    time.Time
+	job      retrain.Job // serves for every day
+	testData *source.Dataset
+	client   *client
+	queries  int // answered so far
+}
+
 func (a *app) demo() *cobra.Command {
-	var addr string
-	d := &demo{app: a, job: retrain.Job{Recipe: recipe.Default(10), Study: tune.Study[fields]{
-		Trials: 8, Keep: 3, Repeatable: true, Scheduler: tune.ASHA{Grace: 1, Max: 10, Factor: 2},
-	}}}
-	cmd := &cobra.Command{
+	d := &demoCommand{app: a}
+	d.cmd = &cobra.Command{
 		Use:   "demo",
 		Short: "Show the daily cycle on built-in images: search, publish, serve, retrain and swap",
 		Long: `Search for a model on day 0, publish it, serve it and query it. Then continue from it on day 1,
@@ -35,51 +46,94 @@ and swap versions while answering. It uses 6,000 Fashion-MNIST images that are b
 It keeps serving, with a page for the model and a dashboard of its searches.`,
 		Example: "  gaggle demo --exit",
 		Args:    arguments(),
+		RunE:    a.action(d.run),
 	}
-	cmd.RunE = a.action(func(ctx context.Context, _ []string) error {
-		listener, err := listen(addr)
-		if err != nil && !cmd.Flags().Changed("addr") {
-			listener, err = listen("127.0.0.1:0")
-		}
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		return d.run(ctx, listener)
-	})
-	addrFlag(cmd, &addr)
-	cmd.Flags().BoolVar(&d.exit, "exit", false, "exit at the end, and do not keep serving")
-	return cmd
+	addrFlag(d.cmd, &d.addr)
+	d.cmd.Flags().BoolVar(&d.exit, "exit", false, "exit at the end, and do not keep serving")
+	return d.cmd
 }
 
-type demo struct {
-	*app
-	exit    bool
-	job     retrain.Job
-	test    *source.Dataset
-	client  *client
-	queries int
+// run publishes day 0's model in a temporary registry, and then serves it.
+func (d *demoCommand) run(ctx context.Context, _ []string) error {
+	listener, err := d.listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	d.start = time.Now()
+	trainingData, err := d.openData(ctx, source.Sample, trainingImages)
+	if err != nil {
+		return err
+	}
+	d.testData, err = d.openData(ctx, source.Sample, testImages)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "gaggle-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+
+	d.job = demoJob(trainingData, dir)
+	d.display.Printf("The daily cycle, on %d images of Fashion-MNIST (© Zalando SE, MIT licence).", trainingData.Len())
+	if _, err := d.runDay(ctx, 0); err != nil {
+		return err
+	}
+	return d.serveAndContinue(ctx, listener)
 }
 
-func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
-	start := time.Now()
-	if d.job.Data, err = d.open(ctx, source.Sample, trainingImages); err != nil {
-		return err
+// listen listens on --addr. If that is only the default and cannot be had, it takes a free port.
+func (d *demoCommand) listen() (net.Listener, error) {
+	listener, err := listen(d.addr)
+	if err != nil && !d.cmd.Flags().Changed("addr") {
+		return listen("127.0.0.1:0")
 	}
-	if d.test, err = d.open(ctx, source.Sample, testImages); err != nil {
-		return err
-	}
-	if d.job.Registry.Dir, err = os.MkdirTemp("", "gaggle-demo-"); err != nil {
-		return err
-	}
-	defer os.RemoveAll(d.job.Registry.Dir)
-	d.job.Name = defaultName
-	d.display.Printf("The daily cycle, on %d images of Fashion-MNIST (© Zalando SE, MIT licence).", d.job.Data.Len())
-	if _, err := d.day(ctx, 0); err != nil {
-		return err
-	}
+	return listener, err
+}
 
-	d.heading("Serving at %s/%s", urlOf(listener), d.job.Name)
+// demoJob returns a search that takes seconds, and has the same winner on any number of cores.
+func demoJob(data *source.Dataset, registryDir string) retrain.Job {
+	const epochs = 10
+	job := retrain.Job{
+		Data:   data,
+		Name:   defaultName,
+		Recipe: recipe.Default(epochs),
+		Study: tune.Study[fields]{
+			Trials:     8,
+			Keep:       3,
+			Repeatable: true,
+			Scheduler:  tune.ASHA{Grace: 1, Max: epochs, Factor: 2},
+		},
+	}
+	job.Registry.Dir = registryDir
+	return job
+}
+
+func (d *demoCommand) heading(format string, args ...any) {
+	d.display.Printf("")
+	d.display.Printf("== "+format, args...)
+}
+
+// runDay searches and publishes: from scratch on day 0, and from the live model on later days.
+func (d *demoCommand) runDay(ctx context.Context, day int) (fields, error) {
+	d.heading("Day %d", day)
+	d.job.Day = &day
+	d.job.FromExisting = day > 0
+	result, summary, err := d.retrain(ctx, d.job, "")
+	if err != nil {
+		return nil, err
+	}
+	d.display.Printf("%s", summary)
+	return result, nil
+}
+
+// serveAndContinue serves the registry and its dashboard, while the rest of the demo runs.
+// It then keeps serving until ctx is done, unless --exit is given.
+func (d *demoCommand) serveAndContinue(ctx context.Context, listener net.Listener) error {
+	url := urlOf(listener)
+	d.heading("Serving at %s/%s", url, d.job.Name)
 	server, err := serve.New(d.job.Registry, serve.Config{Log: log.New(d.display, "server: ", 0)})
 	if err != nil {
 		return err
@@ -87,12 +141,13 @@ func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
 	defer server.Close()
 	searches := dashboard.New(dashboard.Config{Dirs: []string{d.job.Registry.Dir}, Server: "../../"})
 	server.Handle("/_/dashboard/", http.StripPrefix("/_/dashboard", searches))
+
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return server.Serve(ctx, listener) })
 	tasks.Go(func() error {
-		err := d.whileServing(ctx, urlOf(listener), start)
+		err := d.whileServing(ctx, url)
 		if d.exit {
 			stop()
 		}
@@ -101,84 +156,110 @@ func (d *demo) run(ctx context.Context, listener net.Listener) (err error) {
 	return tasks.Wait()
 }
 
-func (d *demo) heading(format string, args ...any) {
-	d.display.Printf("")
-	d.display.Printf("== "+format, args...)
-}
-
-func (d *demo) day(ctx context.Context, day int) (fields, error) {
-	d.heading("Day %d", day)
-	d.job.Day, d.job.FromExisting = &day, day > 0
-	result, summary, err := d.retrain(ctx, d.job, "")
-	if err == nil {
-		d.display.Printf("%s", summary)
-	}
-	return result, err
-}
-
-func (d *demo) whileServing(ctx context.Context, url string, start time.Time) (err error) {
-	if d.client, err = newClient(ctx, url+"/"+d.job.Name); err != nil {
+// whileServing shows a few queries, and then retrains and swaps versions under a stream of them.
+func (d *demoCommand) whileServing(ctx context.Context, url string) error {
+	const shownQueries = 3
+	var err error
+	d.client, err = newClient(ctx, url+"/"+d.job.Name)
+	if err != nil {
 		return err
 	}
-	for ; d.queries < 3; d.queries++ {
-		q, err := ask(ctx, d.client, d.test, d.queries)
+	for range shownQueries {
+		r, err := d.nextQuery(ctx)
 		if err != nil {
 			return err
 		}
-		d.display.Printf("%v", q)
+		d.display.Printf("%v", r)
 	}
 
-	var result fields
-	var swapped atomic.Bool
-	tasks, taskCtx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return d.queryThroughSwap(taskCtx, &swapped) })
+	var lastDay fields
+	var published atomic.Bool
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return d.queryThroughSwap(ctx, &published) })
 	tasks.Go(func() (err error) {
-		defer swapped.Store(true)
-		for day := 1; day <= 10; day++ { // a winner that is worse does not go live, so it may take another day
-			if result, err = d.day(taskCtx, day); err != nil || result["promoted"] == true {
-				return err
-			}
-		}
-		return errors.New("no day's winner was as good as the first")
+		defer published.Store(true)
+		lastDay, err = d.runUntilPromoted(ctx)
+		return err
 	})
 	if err := tasks.Wait(); err != nil {
 		return err
 	}
-
-	d.display.Printf("")
-	seconds := time.Since(start).Seconds()
-	err = d.print(fields{"accuracy": result["accuracy"], "version": result["version"], "queries": d.queries, "seconds": seconds, "url": url},
-		"Done in %.1f s: accuracy %.4f, and %d queries answered with none failed.", seconds, result["accuracy"], d.queries)
-	if !d.exit {
-		flag := ""
-		if url != "http://"+defaultAddr {
-			flag = " --url " + url
-		}
-		d.display.Printf("Open %s/ for the model, and %[1]s/_/dashboard/ for its searches.", url)
-		d.display.Printf(`Still serving. Try "gaggle query 6%s" in another terminal. Ctrl-C stops.`, flag)
-	}
-	return err
+	return d.printResult(lastDay, url)
 }
 
-// queryThroughSwap keeps asking until a new version has been published and has answered. Any failure ends the demo.
-func (d *demo) queryThroughSwap(ctx context.Context, published *atomic.Bool) error {
-	const first, pause, patience = 1, 2 * time.Millisecond, 10 * time.Second
-	deadline := time.Now().Add(patience)
+// nextQuery sends the next test image to the server.
+func (d *demoCommand) nextQuery(ctx context.Context) (queryResult, error) {
+	r, err := d.client.query(ctx, d.testData, d.queries%d.testData.Len())
+	if err != nil {
+		return queryResult{}, err
+	}
+	d.queries++
+	return r, nil
+}
+
+// runUntilPromoted runs day 1 and further days until a winner goes live, and returns that day's result.
+func (d *demoCommand) runUntilPromoted(ctx context.Context) (fields, error) {
+	const lastDay = 10 // by which all rows have arrived
+	for day := 1; day <= lastDay; day++ {
+		result, err := d.runDay(ctx, day)
+		if err != nil {
+			return nil, err
+		}
+		if result["promoted"] == true {
+			return result, nil
+		}
+	}
+	return nil, errors.New("no day's winner was as good as the first")
+}
+
+// queryThroughSwap keeps querying until a new version has been published and has answered. Any failure ends the demo.
+func (d *demoCommand) queryThroughSwap(ctx context.Context, published *atomic.Bool) error {
+	const (
+		firstVersion = 1
+		pause        = 2 * time.Millisecond
+		swapTimeout  = 10 * time.Second // from publishing
+	)
+	deadline := time.Now().Add(swapTimeout)
 	for {
-		q, err := ask(ctx, d.client, d.test, d.queries%d.test.Len())
+		r, err := d.nextQuery(ctx)
 		if err != nil {
 			return err
 		}
-		d.queries++
 		switch {
 		case !published.Load():
-			deadline = time.Now().Add(patience)
-		case q.version != first:
-			d.display.Printf("Swapped while answering: version %d now answers the queries.", q.version)
+			deadline = time.Now().Add(swapTimeout)
+		case r.version != firstVersion:
+			d.display.Printf("Swapped while answering: version %d now answers the queries.", r.version)
 			return nil
 		case time.Now().After(deadline):
-			return fmt.Errorf("the server still answers with version %d after %v", first, patience)
+			return fmt.Errorf("the server still answers with version %d after %v", firstVersion, swapTimeout)
 		}
 		time.Sleep(pause)
 	}
+}
+
+// printResult prints the demo's result and, if it keeps serving, what to try next.
+func (d *demoCommand) printResult(lastDay fields, url string) error {
+	d.display.Printf("")
+	seconds := time.Since(d.start).Seconds()
+	result := fields{
+		"accuracy": lastDay["accuracy"],
+		"version":  lastDay["version"],
+		"queries":  d.queries,
+		"seconds":  seconds,
+		"url":      url,
+	}
+	err := d.print(result, "Done in %.1f s: accuracy %.4f, and %d queries answered with none failed.",
+		seconds, lastDay["accuracy"], d.queries)
+	if err != nil || d.exit {
+		return err
+	}
+
+	urlFlag := ""
+	if url != "http://"+defaultAddr {
+		urlFlag = " --url " + url
+	}
+	d.display.Printf("Open %s/ for the model, and %[1]s/_/dashboard/ for its searches.", url)
+	d.display.Printf(`Still serving. Try "gaggle query 6%s" in another terminal. Ctrl-C stops.`, urlFlag)
+	return nil
 }

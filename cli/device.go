@@ -11,15 +11,16 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// A gpuOpener opens a GPU by its number, or else the one for executor.ByRank.
+// A gpuOpener opens a GPU by its number. The number executor.ByRank means the GPU for this process's rank.
 type gpuOpener func(number int) (nn.Device, error)
 
 // A deviceChoice is the value of --device. The zero one is auto.
 type deviceChoice struct {
-	kind   string // "cpu", "cuda" or ""
-	number int
+	kind   string // "cpu", "cuda", or "" for auto
+	number int    // for cuda: the GPU's number, or executor.ByRank
 }
 
+// numbered reports whether the choice is one GPU, as in cuda:1.
 func (c deviceChoice) numbered() bool { return c.kind == "cuda" && c.number != executor.ByRank }
 
 func (c deviceChoice) String() string {
@@ -30,17 +31,20 @@ func (c deviceChoice) String() string {
 }
 
 func parseDevice(text string) (deviceChoice, error) {
-	switch text = strings.ToLower(text); text {
+	text = strings.ToLower(text)
+	switch text {
 	case "auto":
 		return deviceChoice{}, nil
 	case "cpu", "cuda":
-		return deviceChoice{text, executor.ByRank}, nil
+		return deviceChoice{kind: text, number: executor.ByRank}, nil
 	}
-	digits, numbered := strings.CutPrefix(text, "cuda:")
-	if number, err := parseInt(digits, 0, 1<<10); numbered && err == nil {
-		return deviceChoice{"cuda", number}, nil
+
+	digits, isCUDA := strings.CutPrefix(text, "cuda:")
+	number, err := parseInt(digits, 0, 1<<10)
+	if !isCUDA || err != nil {
+		return deviceChoice{}, errors.New("expected auto, cpu, cuda or cuda:N")
 	}
-	return deviceChoice{}, errors.New("expected auto, cpu, cuda or cuda:N")
+	return deviceChoice{kind: "cuda", number: number}, nil
 }
 
 func (a *app) deviceFlag(cmd *cobra.Command) {
@@ -49,10 +53,10 @@ func (a *app) deviceFlag(cmd *cobra.Command) {
 		usage += ", and needs the build in gpu/"
 	}
 	addFlag(cmd, &a.deviceChoice, "device", "DEVICE", usage, parseDevice)
-	declare(cmd.RegisterFlagCompletionFunc("device", cobra.FixedCompletions([]string{"auto", "cpu", "cuda"}, cobra.ShellCompDirectiveNoFileComp)))
+	completeWith(cmd, "device", []string{"auto", "cpu", "cuda"})
 }
 
-// checkBuild refuses a GPU that this build could not drive on any machine.
+// checkBuild refuses --device cuda in a build that runs only on the CPU.
 func (a *app) checkBuild() error {
 	if a.deviceChoice.kind != "cuda" || a.openGPU != nil {
 		return nil
@@ -61,35 +65,38 @@ func (a *app) checkBuild() error {
 		`run "GOTOOLCHAIN=go1.27.3 go install -C gpu ./cmd/gaggle" in a checkout (see docs/gpu.md)`, a.deviceChoice)
 }
 
-// openDevice returns what --device names, which is nil for the CPU. Where auto had a choice, it says what it took.
+// openDevice returns the device that --device names, which is nil for the CPU.
+// Auto falls back to the CPU if the machine has no GPU, but not if it has one that fails to open.
 func (a *app) openDevice() (nn.Device, error) {
-	c := a.deviceChoice
-	if c.kind == "cpu" || a.openGPU == nil {
+	choice := a.deviceChoice
+	if choice.kind == "cpu" || a.openGPU == nil {
 		return nil, a.checkBuild()
 	}
-	auto := c.kind == ""
+	auto := choice.kind == ""
 	if auto {
-		c.number = executor.ByRank
+		choice.number = executor.ByRank
 	}
-	d, err := a.openGPU(c.number)
+
+	device, err := a.openGPU(choice.number)
 	switch {
 	case err == nil:
-		a.display.Printf("Using %v.", d)
-		return d, nil
+		a.display.Printf("Using %v.", device)
+		return device, nil
 	case !auto:
-		return nil, fmt.Errorf("--device %v: %w", c, err)
+		return nil, fmt.Errorf("--device %v: %w", choice, err)
 	case errors.Is(err, executor.ErrNoGPU):
 		a.display.Printf("Using the CPU, since there is %v.", err)
 		return nil, nil
+	default:
+		return nil, fmt.Errorf("%w; --device cpu would do without the GPU", err)
 	}
-	return nil, fmt.Errorf("%w; --device cpu would do without the GPU", err)
 }
 
-// place moves a net to what --device names.
-func (a *app) place(net *nn.Net) error {
-	d, err := a.openDevice()
+// moveToDevice moves a net to the device that --device names.
+func (a *app) moveToDevice(net *nn.Net) error {
+	device, err := a.openDevice()
 	if err != nil {
 		return err
 	}
-	return net.MoveTo(d)
+	return net.MoveTo(device)
 }

@@ -1,46 +1,74 @@
 package cli
 
+// This file has the types of flags. Each function that adds a flag stores its value in *p, and takes what *p holds
+// at the time of the call as the default.
+
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/gaggle-ml/gaggle/models"
-	"github.com/gaggle-ml/gaggle/registry"
 )
 
-// A checked flag refuses a bad value as it is parsed, so that the error names the flag.
-type checked[T comparable] struct {
-	value *T
-	kind  string
+// A flagValue is a pflag.Value that refuses a bad value as it is parsed, so that the error names the flag.
+type flagValue[T comparable] struct {
+	p     *T
+	kind  string // what the help calls the value, such as int or DIR
 	parse func(string) (T, error)
 }
 
-func (f checked[T]) Type() string { return f.kind }
+func (f flagValue[T]) Type() string { return f.kind }
 
-func (f checked[T]) String() string {
-	if *f.value == *new(T) {
+// String is empty for the zero value, so that the help does not show that as a default.
+func (f flagValue[T]) String() string {
+	var zero T
+	if *f.p == zero {
 		return ""
 	}
-	return fmt.Sprint(*f.value)
+	return fmt.Sprint(*f.p)
 }
 
-func (f checked[T]) Set(text string) (err error) {
-	*f.value, err = f.parse(text)
-	return err
+func (f flagValue[T]) Set(text string) error {
+	value, err := f.parse(text)
+	if err != nil {
+		return err
+	}
+	*f.p = value
+	return nil
 }
 
+// addFlag adds a flag whose text goes through parse. The help calls its value kind.
 func addFlag[T comparable](cmd *cobra.Command, p *T, name, kind, usage string, parse func(string) (T, error)) {
-	cmd.Flags().Var(checked[T]{p, kind, parse}, name, usage)
+	cmd.Flags().Var(flagValue[T]{p: p, kind: kind, parse: parse}, name, usage)
 }
 
-// intFlag adds a flag that takes a whole number from least to most. Its default is *p, as for all that follow.
+// require makes flags required, and says so in their help.
+func require(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		must(cmd.MarkFlagRequired(name))
+		cmd.Flags().Lookup(name).Usage += " (required)"
+	}
+}
+
+// completeWith makes a shell complete a flag with the choices, and not with file names.
+func completeWith(cmd *cobra.Command, name string, choices []string) {
+	must(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// must panics on an error from declaring a flag, which can only be a mistake in this package.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// intFlag adds a flag that takes a whole number from least to most.
 func intFlag(cmd *cobra.Command, p *int, name string, least, most int, usage string) {
 	addFlag(cmd, p, name, "int", usage, func(text string) (int, error) { return parseInt(text, least, most) })
 }
@@ -53,25 +81,71 @@ func parseInt(text string, least, most int) (int, error) {
 	return n, nil
 }
 
-// rateFlag adds a flag that takes a finite number that is not negative.
-func rateFlag(cmd *cobra.Command, p *float64, name, usage string) {
+// floatFlag adds a flag that takes a number that is not negative, and fits in a float32.
+func floatFlag(cmd *cobra.Command, p *float64, name, usage string) {
 	addFlag(cmd, p, name, "float", usage, func(text string) (float64, error) {
 		x, err := strconv.ParseFloat(text, 64)
-		if err != nil || !(x >= 0 && x <= math.MaxFloat32) {
+		if err != nil || math.IsNaN(x) || x < 0 || x > math.MaxFloat32 {
 			return 0, errors.New("expected a finite number that is not negative")
 		}
 		return x, nil
 	})
 }
 
-// pathFlag adds a flag that refuses the empty text of an unset shell variable, which would mean the current folder.
+// pairFlag adds a flag that takes two numbers.
+func pairFlag(cmd *cobra.Command, p *[2]float64, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		numbers, err := parseNumbers(text)
+		if err != nil {
+			return err
+		}
+		if len(numbers) != 2 {
+			return errors.New("expected two numbers")
+		}
+		*p = [2]float64(numbers)
+		return nil
+	})
+}
+
+// parseNumbers parses one or more finite numbers, such as 1,2. It also takes Python's [1, 2] and (1, 2).
+func parseNumbers(text string) ([]float64, error) {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(",[]() ", r) }
+	var numbers []float64
+	for _, word := range strings.FieldsFunc(text, isSeparator) {
+		x, err := strconv.ParseFloat(word, 64)
+		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+			return nil, fmt.Errorf("expected finite numbers with commas between them, found %q", word)
+		}
+		numbers = append(numbers, x)
+	}
+	if len(numbers) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return numbers, nil
+}
+
+// choiceFlag adds a flag that takes one of some lower-case names. It ignores case, and accepts _ for -.
+func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...string) {
+	list := strings.Join(choices, ", ")
+	addFlag(cmd, p, name, "NAME", usage+": "+list, func(text string) (string, error) {
+		choice := strings.ReplaceAll(strings.ToLower(text), "_", "-")
+		if !slices.Contains(choices, choice) {
+			return "", errors.New("expected " + list)
+		}
+		return choice, nil
+	})
+	completeWith(cmd, name, choices)
+}
+
+// pathFlag adds a flag that takes a path. If kind is DIR, a shell completes only folders.
 func pathFlag(cmd *cobra.Command, p *string, name, kind, usage string) {
 	addFlag(cmd, p, name, kind, usage, parsePath)
 	if kind == "DIR" {
-		declare(cmd.MarkFlagDirname(name))
+		must(cmd.MarkFlagDirname(name))
 	}
 }
 
+// parsePath refuses the empty text of an unset shell variable, which would mean the current folder.
 func parsePath(text string) (string, error) {
 	if text == "" {
 		return "", errors.New("it is empty")
@@ -79,63 +153,48 @@ func parsePath(text string) (string, error) {
 	return text, nil
 }
 
-func modelFlag(cmd *cobra.Command, p *string, byDefault string) {
-	names := strings.Join(models.Names(), ", ")
-	addFlag(cmd, p, "model", "M", "the architecture: "+names+" (default "+byDefault+")", func(text string) (string, error) {
-		if name := strings.ToLower(text); slices.Contains(models.Names(), name) {
-			return name, nil
+// durationFlag adds a flag that takes a time such as 90s or 5m. A bare number means seconds.
+func durationFlag(cmd *cobra.Command, p *time.Duration, name, usage string) {
+	addFlag(cmd, p, name, "TIME", usage, func(text string) (time.Duration, error) {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			text += "s"
 		}
-		return "", errors.New("expected " + names)
-	})
-	declare(cmd.RegisterFlagCompletionFunc("model", cobra.FixedCompletions(models.Names(), cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func threadsFlag(cmd *cobra.Command, p *int) {
-	intFlag(cmd, p, "threads", 0, 1<<10, "threads to compute on, which never change the result (default all cores)")
-}
-
-func registryFlag(cmd *cobra.Command, r *registry.Registry) {
-	pathFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder")
-	require(cmd, "model-dir")
-}
-
-func nameFlag(cmd *cobra.Command, p *string, byDefault string) {
-	addFlag(cmd, p, "name", "NAME", "the model's name in the registry and in its URL (default "+byDefault+")", func(text string) (string, error) {
-		return text, registry.CheckName(text)
+		d, err := time.ParseDuration(text)
+		if err != nil || d <= 0 {
+			return 0, errors.New("expected a time such as 90s, 5m or 2h")
+		}
+		return d, nil
 	})
 }
 
-// defaultName is the name that a model of the default architecture is published under.
-var defaultName = nameFor("", models.Default)
-
-// nameFor returns the name that a model is published under: the one that was given, or else its architecture's.
-func nameFor(name, architecture string) string {
-	return cmp.Or(name, models.Architecture{Name: architecture}.Traits().ServedAs)
+// sizeFlag adds a flag that takes a number of bytes, such as 1e9, 500MB or 20GiB.
+func sizeFlag(cmd *cobra.Command, p *int64, name, usage string) {
+	addFlag(cmd, p, name, "SIZE", usage, parseSize)
 }
 
-func require(cmd *cobra.Command, names ...string) {
-	for _, name := range names {
-		declare(cmd.MarkFlagRequired(name))
-		cmd.Flags().Lookup(name).Usage += " (required)"
+// sizePattern captures a size's number, its unit's prefix if any, and the i that makes the prefix binary.
+var sizePattern = regexp.MustCompile(`^([0-9.]+(?:e[0-9]+)?) *(?:([kmgt])(i?))?b?$`)
+
+var errBadSize = errors.New("expected a size such as 500MB or 20GiB")
+
+func parseSize(text string) (int64, error) {
+	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if match == nil {
+		return 0, errBadSize
 	}
-}
-
-// declare checks a call that fails only if it names a flag that does not exist.
-func declare(err error) {
+	number, err := strconv.ParseFloat(match[1], 64)
 	if err != nil {
-		panic(err)
+		return 0, errBadSize
 	}
-}
 
-// arguments requires the named arguments. The last may end in "…" to mean one or more.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) < len(names) {
-			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " "))
-		}
-		if len(args) > len(names) && (len(names) == 0 || !strings.HasSuffix(names[len(names)-1], "…")) {
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		}
-		return nil
+	base := 1000.0
+	if match[3] == "i" {
+		base = 1024
 	}
+	exponent := strings.Index(" kmgt", match[2]) // 0 if there is no prefix
+	size := number * math.Pow(base, float64(exponent))
+	if size < 1 || size >= 1<<62 {
+		return 0, errBadSize
+	}
+	return int64(size), nil
 }

@@ -11,17 +11,19 @@ import (
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
-// An importing holds the flags of models import.
-type importing struct {
-	recipe.Weights
-	recipe.Images
-	architecture, labels string
+// importCommand holds the flags of gaggle models import.
+type importCommand struct {
+	*modelsCommand
+	weights      recipe.Weights
+	images       recipe.Images
+	architecture string // empty means that it is told from the weights
+	labelsFile   string
+	force        bool // --promote
 }
 
 func (c *modelsCommand) importModel() *cobra.Command {
-	var i importing
-	var promote bool
-	cmd := c.withFlags(defaultName+" for convnet, or else the architecture's", &cobra.Command{
+	i := &importCommand{modelsCommand: c}
+	cmd := &cobra.Command{
 		Use:   "import PATH --model-dir DIR",
 		Short: "Store a model folder or PyTorch's weights as a new version",
 		Long: `Store a model folder, a checkpoint from torch.save or a safetensors file as a new version.
@@ -29,45 +31,61 @@ It goes live if nothing is live, or with --promote. Nothing in the file is ever 
 		Example: `  gaggle models import trained --model-dir models --promote
   gaggle models import resnet50.pth --model resnet50 --labels classes.txt --model-dir models`,
 		Args: arguments("PATH"),
-		RunE: c.action(func(ctx context.Context, args []string) error {
-			i.Init = args[0]
-			m, err := i.model()
-			if err != nil {
-				return err
-			}
-			if err := m.Check(); err != nil {
-				return fmt.Errorf("%s: on a blank image, %w", i.Init, err)
-			}
-			c.name = nameFor(c.name, m.Architecture.Name)
-			o, err := c.Publish(ctx, c.name, m, registry.Rule{Force: promote})
-			if err != nil {
-				return err
-			}
-			p := m.Preprocess
-			c.display.Printf("A %s with %d classes. Preprocessing: resize to %d, crop to %d, mean %v, std %v.",
-				m.Architecture.Name, m.Architecture.Classes, p.Resize, p.Crop, p.Mean, p.Std)
-			return c.report(o.Version, o.Promoted)
-		}),
-	})
+		RunE: c.action(i.run),
+	}
+	c.registryFlags(cmd, nameByArchitecture)
 	modelFlag(cmd, &i.architecture, "told from the weights")
-	pathFlag(cmd, &i.labels, "labels", "FILE", "the names of the classes: one a line, or a JSON list or object")
-	imageFlags(cmd, &i.Images)
-	renameFlag(cmd, &i.Weights)
-	cmd.Flags().BoolVar(&promote, "promote", false, "make it live even if another version is")
+	pathFlag(cmd, &i.labelsFile, "labels", "FILE", "the names of the classes: one a line, or a JSON list or object")
+	imageFlags(cmd, &i.images)
+	renameFlag(cmd, &i.weights)
+	cmd.Flags().BoolVar(&i.force, "promote", false, "make it live even if another version is")
 	return cmd
 }
 
-func (i *importing) model() (*models.Model, error) {
-	loaded, err := i.Load(i.architecture)
+func (i *importCommand) run(ctx context.Context, args []string) error {
+	path := args[0]
+	m, err := i.readModel(path)
+	if err != nil {
+		return err
+	}
+	if err := m.Check(); err != nil {
+		return fmt.Errorf("%s: on a blank image, %w", path, err)
+	}
+
+	name := nameFor(i.name, m.Architecture.Name)
+	outcome, err := i.registry.Publish(ctx, name, m, registry.Rule{Force: i.force})
+	if err != nil {
+		return err
+	}
+	p := m.Preprocess
+	i.display.Printf("A %s with %d classes. Preprocessing: resize to %d, crop to %d, mean %v, std %v.",
+		m.Architecture.Name, m.Architecture.Classes, p.Resize, p.Crop, p.Mean, p.Std)
+	return i.printState(name, outcome.Version, outcome.Promoted)
+}
+
+// readModel loads the weights at path, and gives them the preprocessing and the labels that the flags say.
+func (i *importCommand) readModel(path string) (*models.Model, error) {
+	i.weights.Init = path
+	m, err := i.weights.Load(i.architecture)
 	if err != nil {
 		return nil, err
 	}
-	m, err := i.Apply(loaded)
-	if err != nil || i.labels == "" {
-		return m, err
+	m, err = i.images.Apply(m)
+	if err != nil {
+		return nil, err
 	}
-	if m.Labels, err = recipe.ReadLabels(i.labels); err == nil && len(m.Labels) != m.Architecture.Classes {
-		err = fmt.Errorf("%s names %d classes, and the model has %d", i.labels, len(m.Labels), m.Architecture.Classes)
+	if i.labelsFile == "" {
+		return m, nil
 	}
-	return m, err
+
+	labels, err := recipe.ReadLabels(i.labelsFile)
+	if err != nil {
+		return nil, err
+	}
+	if len(labels) != m.Architecture.Classes {
+		return nil, fmt.Errorf("%s names %d classes, and the model has %d",
+			i.labelsFile, len(labels), m.Architecture.Classes)
+	}
+	m.Labels = labels
+	return m, nil
 }

@@ -9,24 +9,31 @@ import (
 
 func (c *modelsCommand) prune() *cobra.Command {
 	keep := 3
-	cmd := c.withFlags(onlyName, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "prune --model-dir DIR",
 		Short:   "Remove old versions, but never the live one or the one that it replaced",
 		Example: "  gaggle models prune --keep 5 --model-dir models",
 		Args:    arguments(),
-		RunE: c.action(func(ctx context.Context, _ []string) error {
-			name := c.chosenName()
-			removed, err := c.Prune(ctx, name, keep)
-			if err != nil {
-				return err
-			}
-			left, err := c.Versions(name)
-			if err != nil {
-				return err
-			}
-			return c.print(fields{"name": name, "removed": append([]int{}, removed...), "kept": left}, "Removed %s of %s, and kept %v.", count(len(removed), "version"), name, left)
-		}),
-	})
+		RunE:    c.action(func(ctx context.Context, _ []string) error { return c.runPrune(ctx, keep) }),
+	}
+	c.registryFlags(cmd, onlyName)
 	intFlag(cmd, &keep, "keep", 0, math.MaxInt32, "how many of the newest versions to keep as well")
 	return cmd
+}
+
+func (c *modelsCommand) runPrune(ctx context.Context, keep int) error {
+	name := c.chosenName()
+	removed, err := c.registry.Prune(ctx, name, keep)
+	if err != nil {
+		return err
+	}
+	if removed == nil {
+		removed = []int{} // [] in JSON, and not null
+	}
+	kept, err := c.registry.Versions(name)
+	if err != nil {
+		return err
+	}
+	result := fields{"name": name, "removed": removed, "kept": kept}
+	return c.print(result, "Removed %s of %s, and kept %v.", count(len(removed), "version"), name, kept)
 }

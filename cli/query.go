@@ -16,9 +16,15 @@ import (
 	"github.com/gaggle-ml/gaggle/train"
 )
 
+// queryCommand holds the flags of gaggle query.
+type queryCommand struct {
+	*app
+	dataSpec string
+	url      string // of a model, or of a server alone
+}
+
 func (a *app) query() *cobra.Command {
-	var spec string
-	endpoint := "http://" + defaultAddr
+	c := &queryCommand{app: a, url: "http://" + defaultAddr}
 	cmd := &cobra.Command{
 		Use:   "query N",
 		Short: "Send a test image to a server, and check its answer",
@@ -27,42 +33,55 @@ func (a *app) query() *cobra.Command {
 Without --data, the image is from the built-in dataset that the served model was trained on, or else from sample.`,
 		Example: "  gaggle query 6\n  gaggle query 6 --data photos --url 127.0.0.1:8000/resnet18",
 		Args:    arguments("N"),
-		RunE: a.action(func(ctx context.Context, args []string) error {
-			n, err := parseInt(args[0], 0, math.MaxInt32)
-			if err != nil {
-				return usagef("N is %q: %w", args[0], err)
-			}
-			c, err := newClient(ctx, withModel(ctx, endpoint))
-			if err != nil {
-				return err
-			}
-			if spec == "" {
-				spec = a.dataOf(c)
-			}
-			d, err := a.open(ctx, spec, testImages)
-			if err != nil {
-				return err
-			}
-			defer d.Close()
-			q, err := ask(ctx, c, d, n)
-			if err != nil {
-				return err
-			}
-			return a.print(fields{"example": n, "label": q.label, "response": q.response, "correct": q.correct(), "version": q.version}, "%v", q)
-		}),
+		RunE:    a.action(c.run),
 	}
-	dataFlag(cmd, &spec, "data", "the data")
-	addFlag(cmd, &endpoint, "url", "URL", "the model's URL; a server's alone means its only model, or else /"+defaultName, modelURL)
+	dataFlag(cmd, &c.dataSpec, "data", "the data")
+	addFlag(cmd, &c.url, "url", "URL",
+		"the model's URL; a server's alone means its only model, or else /"+defaultName, parseURL)
 	a.sourceFlags(cmd)
 	return cmd
 }
 
-func modelURL(text string) (string, error) {
+func (c *queryCommand) run(ctx context.Context, args []string) error {
+	example, err := parseInt(args[0], 0, math.MaxInt32)
+	if err != nil {
+		return usagef("N is %q: %w", args[0], err)
+	}
+	model, err := newClient(ctx, modelURL(ctx, c.url))
+	if err != nil {
+		return err
+	}
+
+	if c.dataSpec == "" {
+		c.dataSpec = c.defaultData(model)
+	}
+	d, err := c.openData(ctx, c.dataSpec, testImages)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+
+	r, err := model.query(ctx, d, example)
+	if err != nil {
+		return err
+	}
+	result := fields{
+		"example":  example,
+		"label":    r.label,
+		"response": r.response,
+		"correct":  r.correct(),
+		"version":  r.version,
+	}
+	return c.print(result, "%v", r)
+}
+
+// parseURL parses --url, whose scheme may be left out. The URL of a server alone is returned with no path at all.
+func parseURL(text string) (string, error) {
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return "", errors.New("expected a URL such as http://" + defaultAddr + "/" + defaultName)
 	}
 	if strings.Trim(u.Path, "/") == "" {
@@ -71,55 +90,71 @@ func modelURL(text string) (string, error) {
 	return u.String(), nil
 }
 
-// withModel completes the URL of a server with the name of its only model, or else ConvNet's.
-func withModel(ctx context.Context, endpoint string) string {
+// modelURL completes the URL of a server with the name of its only model, or else with the default name.
+// A URL that has a path already is returned as it is.
+func modelURL(ctx context.Context, endpoint string) string {
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Path != "" {
 		return endpoint
 	}
-	var index struct{ Models []struct{ Name string } }
-	if err := (&client{url: u.JoinPath("_", "status").String()}).call(ctx, http.MethodGet, nil, &index); err == nil && len(index.Models) == 1 {
-		return u.JoinPath(index.Models[0].Name).String()
+	var status struct{ Models []struct{ Name string } }
+	err = callJSON(ctx, http.MethodGet, u.JoinPath("_", "status").String(), nil, &status)
+	if err == nil && len(status.Models) == 1 {
+		return u.JoinPath(status.Models[0].Name).String()
 	}
 	return u.JoinPath(defaultName).String()
 }
 
-func (a *app) dataOf(c *client) string {
-	if seen := c.info.Seen; len(seen) > 0 {
-		name := seen[len(seen)-1].Name // from the server, so it must not be taken for a path or a URL
+// defaultData returns the dataset that the served model was last trained on if that is built in, and else the sample.
+func (c *queryCommand) defaultData(model *client) string {
+	if seen := model.info.Seen; len(seen) > 0 {
+		name := seen[len(seen)-1].Name // from the server, so it must not be opened as a path or a URL
 		if kind, _ := source.KindOf(name); kind == source.Builtin {
 			return name
 		}
 	}
-	if c.described {
-		a.display.Printf("Using the Fashion-MNIST images of --data sample, since the model names no built-in dataset.")
+	if model.described {
+		c.display.Printf("Using the Fashion-MNIST images of --data sample, since the model names no built-in dataset.")
 	}
 	return source.Sample
 }
 
-// An answered query compares a server's response with a label.
-type answered struct {
-	client                            *client
-	example, label, response, version int
+// A queryResult is a server's response to an example, beside the example's label.
+type queryResult struct {
+	example    int      // its number in the dataset
+	label      int      // the right class
+	response   int      // the class that the server gave
+	version    int      // of the model that answered
+	classNames []string // the model's, if it has any
 }
 
-func ask(ctx context.Context, c *client, d *source.Dataset, n int) (q answered, err error) {
-	var e data.Example
+// query sends an example of d to the server. The label is numbered as the model numbers its classes.
+func (c *client) query(ctx context.Context, d *source.Dataset, example int) (queryResult, error) {
 	var examples data.Dataset[data.Example] = d
 	if c.described {
 		examples = train.MatchKnownClasses(d, &c.info)
 	}
-	if err := examples.Read(ctx, n, &e); err != nil {
-		return q, fmt.Errorf("the test images of %s: %w", d, err)
+	var e data.Example
+	if err := examples.Read(ctx, example, &e); err != nil {
+		return queryResult{}, fmt.Errorf("the test images of %s: %w", d, err)
 	}
-	q = answered{client: c, example: n, label: e.Label}
-	q.response, q.version, err = c.classify(ctx, &e.Image)
-	return q, err
+
+	class, version, err := c.classify(ctx, &e.Image)
+	if err != nil {
+		return queryResult{}, err
+	}
+	return queryResult{
+		example:    example,
+		label:      e.Label,
+		response:   class,
+		version:    version,
+		classNames: c.info.Labels,
+	}, nil
 }
 
-func (q answered) correct() bool { return q.label == q.response }
+func (r queryResult) correct() bool { return r.label == r.response }
 
-func (q answered) String() string {
+func (r queryResult) String() string {
 	return fmt.Sprintf("Example %d: label %s, response %s, correct: %v",
-		q.example, className(&q.client.info, q.label), className(&q.client.info, q.response), q.correct())
+		r.example, classText(r.classNames, r.label), classText(r.classNames, r.response), r.correct())
 }

@@ -8,47 +8,55 @@ import (
 	"github.com/gaggle-ml/gaggle/data/source"
 )
 
-// The values of open's last argument.
+// The values of the argument test of openData and sourceConfig.
 const (
 	trainingImages = false
 	testImages     = true
 )
 
-// open opens the training or the test images of a dataset, as the command's flags say.
-func (a *app) open(ctx context.Context, spec string, test bool) (*source.Dataset, error) {
-	defer a.display.Show("")
+// openData opens the training or the test images of a dataset, as the command's flags say.
+func (a *app) openData(ctx context.Context, spec string, test bool) (*source.Dataset, error) {
+	defer a.display.Clear()
 	return source.Open(ctx, spec, a.sourceConfig(test))
 }
 
-// sourceConfig returns the flags' settings for reading data, which report to the display.
+// sourceConfig returns the flags' settings for reading data, with callbacks that report to the display.
 func (a *app) sourceConfig(test bool) source.Config {
-	c := a.sources
-	c.Test = test
-	c.Notice = a.notice
-	c.Progress = a.showProgress
-	c.Shards.Progress = a.showFetch
-	return c
+	config := a.sources
+	config.Test = test
+	config.Notice = a.notice
+	config.Progress = a.showProgress
+	config.Shards.Progress = a.showFetch
+	return config
 }
 
-// notice writes a line that stays.
-func (a *app) notice(text string) { a.display.Printf("%s", text) }
-
+// showProgress shows a long task on a dataset, such as its download.
 func (a *app) showProgress(p source.Progress) {
 	if !a.display.Due() {
 		return
 	}
 	detail := fmt.Sprintf("%d of %d samples", p.Done, p.Total)
 	if p.Bytes {
-		detail = fmt.Sprintf("%.1f of %.1f MB", float64(p.Done)/1e6, float64(p.Total)/1e6)
+		detail = fmt.Sprintf("%.1f of %.1f MB", megabytes(p.Done), megabytes(p.Total))
 	}
 	a.display.Progress(p.Task, p.Done, p.Total, detail)
 }
 
-// showFetch shows the download of a shard, whose size may not be known.
+// showFetch shows the download of a shard, whose total size may not be known.
 func (a *app) showFetch(shard string, done, total int64) {
 	if done == total {
-		a.display.Show("")
-	} else if a.display.Due() {
-		a.display.Progress("fetching "+term.Plain(shard), done, max(total, done), fmt.Sprintf("%.1f MB", float64(done)/1e6))
+		a.display.Clear()
+		return
 	}
+	if a.display.Due() {
+		detail := fmt.Sprintf("%.1f MB", megabytes(done))
+		a.display.Progress("fetching "+term.Plain(shard), done, max(total, done), detail)
+	}
+}
+
+func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
+
+func isHDF5(spec string) bool {
+	kind, _ := source.KindOf(spec)
+	return kind == source.HDF5
 }

@@ -3,21 +3,50 @@ package cli
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-var plainWord = regexp.MustCompile(`^[\w./=:,+@-]+$`)
+// shellSafe matches a word that a shell takes literally.
+var shellSafe = regexp.MustCompile(`^[\w./=:,+@-]+$`)
 
-// shellWord quotes text, so that a command which holds it can be pasted.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
+// shellQuote quotes a word if it needs it, so that a command which holds it can be pasted into a shell.
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
+// shellJoin returns a command as a line for a shell.
+// A search of a command stores this line as its key, so the text must not change.
+func shellJoin(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = shellQuote(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// count returns a number with its noun: "1 sample", "2 samples".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// classText returns a class's number, with its name if labels has one.
+func classText(labels []string, class int) string {
+	if class < len(labels) {
+		return fmt.Sprintf("%d (%s)", class, labels[class])
+	}
+	return fmt.Sprint(class)
+}
+
+// settingsText returns settings as name=value, in order of name.
 func settingsText(config map[string]any) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(config)) {
@@ -26,6 +55,7 @@ func settingsText(config map[string]any) string {
 	return strings.Join(parts, " ")
 }
 
+// valueText returns a setting's value. A number that is not whole gets three significant digits.
 func valueText(v any) string {
 	if x, ok := v.(float64); ok && x != float64(int64(x)) {
 		return fmt.Sprintf("%.3g", x)
@@ -33,10 +63,11 @@ func valueText(v any) string {
 	return fmt.Sprint(v)
 }
 
-func shellLine(args []string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		words[i] = shellWord(arg)
+// metricText returns a trial's score with four decimals, or four significant digits if it is very small or large.
+func metricText(x float64) string {
+	size := math.Abs(x)
+	if size != 0 && (size < 0.01 || size >= 1e4) {
+		return fmt.Sprintf("%.4g", x)
 	}
-	return strings.Join(words, " ")
+	return fmt.Sprintf("%.4f", x)
 }

@@ -8,64 +8,84 @@ import (
 	"github.com/gaggle-ml/gaggle/train"
 )
 
-// A trainBar shows how a run is going.
-type trainBar struct {
-	*term.Display
-	epochs int
-	start  time.Time
-	first  train.Status // where this process took over
+// A trainProgress shows how a run is going. Speeds count only this process's steps, not those before a resume.
+type trainProgress struct {
+	display *term.Display
+	epochs  int
+	start   time.Time
+	first   train.Status // at start
 }
 
-func (b *trainBar) begin(s train.Status) { b.start, b.first = time.Now(), s }
+// begin starts the clock.
+func (p *trainProgress) begin(s train.Status) {
+	p.start = time.Now()
+	p.first = s
+}
 
-func (b *trainBar) show(s train.Status) {
-	if !b.Due() {
+// show draws the progress bar, if that is due. The trainer calls it after each step.
+func (p *trainProgress) show(s train.Status) {
+	if !p.display.Due() {
 		return
 	}
-	took := time.Since(b.start)
-	left := time.Duration(min(float64(took)/float64(s.Steps-b.first.Steps)*float64(s.TotalSteps-s.Steps), 1<<62))
-	gap := ", "
-	if b.IsTerminal() { // one line would not fit in 80 columns
-		gap = "\n"
+	took := time.Since(p.start)
+	rate := float64(s.Samples-p.first.Samples) / took.Seconds()
+	perStep := float64(took) / float64(s.Steps-p.first.Steps)
+	stepsLeft := float64(s.TotalSteps - s.Steps)
+	left := time.Duration(min(perStep*stepsLeft, 1<<62)) // the limit keeps it from overflowing
+
+	separator := ", "
+	if p.display.IsTerminal() { // one line would not fit in 80 columns
+		separator = "\n"
 	}
-	b.Progress(fmt.Sprintf("epoch %d of %d", s.Epoch, b.epochs), int64(s.Steps), int64(s.TotalSteps), fmt.Sprintf("%v left%s%s, %s images/s",
-		left.Round(time.Second), gap, scoreText(s.Train), rateText(float64(s.Samples-b.first.Samples)/took.Seconds())))
+	label := fmt.Sprintf("epoch %d of %d", s.Epoch, p.epochs)
+	detail := fmt.Sprintf("%v left%s%s, %s images/s",
+		left.Round(time.Second), separator, scoreText(s.Train), rateText(rate))
+	p.display.Progress(label, int64(s.Steps), int64(s.TotalSteps), detail)
 }
 
-func rateText(x float64) string {
-	if x < 100 {
-		return fmt.Sprintf("%.1f", x)
-	}
-	return fmt.Sprintf("%.0f", x)
-}
+// end shows and returns the share of the time that went to each part of the work, and the images a second of the steps.
+func (p *trainProgress) end(s train.Status) (shares map[string]float64, rate float64) {
+	spent := s.Spent
+	inSteps := spent.Data + spent.Compute + spent.Ranks
+	rate = float64(s.Samples-p.first.Samples) / max(inSteps, time.Nanosecond).Seconds()
 
-// end shows and returns the share of the time that went to each part of the work, and the speed of the steps.
-func (b *trainBar) end(s train.Status) (shares map[string]float64, rate float64) {
-	t := s.Spent
-	rate = float64(s.Samples-b.first.Samples) / max(t.Data+t.Compute+t.Ranks, 1).Seconds()
-	total := max(t.Data+t.Compute+t.Ranks+t.Other, 1).Seconds()
-	shares = map[string]float64{"data": t.Data.Seconds() / total, "compute": t.Compute.Seconds() / total, "ranks": t.Ranks.Seconds() / total, "other": t.Other.Seconds() / total}
-	if s.Steps > b.first.Steps {
-		b.Printf("%s images/s, not counting validating and saving.", rateText(rate))
-		b.Printf("Time: %.0f%% compute, %.0f%% data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
+	total := max(inSteps+spent.Other, time.Nanosecond).Seconds()
+	shares = map[string]float64{
+		"data":    spent.Data.Seconds() / total,
+		"compute": spent.Compute.Seconds() / total,
+		"ranks":   spent.Ranks.Seconds() / total,
+		"other":   spent.Other.Seconds() / total,
+	}
+
+	if s.Steps > p.first.Steps {
+		p.display.Printf("%s images/s, not counting validating and saving.", rateText(rate))
+		p.display.Printf("Time: %.0f%% compute, %.0f%% data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
 			100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])
 	}
 	return shares, rate
 }
 
+// statusFields returns an epoch's line of JSON.
 func statusFields(s train.Status) fields {
-	line := fields{"epoch": s.Epoch, "steps": s.Steps, "samples": s.Samples, "loss": s.Train.Loss, "train_accuracy": s.Train.Accuracy, "accuracy": nil}
+	line := fields{
+		"epoch":          s.Epoch,
+		"steps":          s.Steps,
+		"samples":        s.Samples,
+		"loss":           s.Train.Loss,
+		"train_accuracy": s.Train.Accuracy,
+		"accuracy":       nil,
+	}
 	if v := s.Validation; v.Samples > 0 {
-		line["accuracy"], line["top5"], line["val_loss"], line["val_samples"], line["best_accuracy"] = v.Accuracy, v.Top5, v.Loss, v.Samples, s.Best.Accuracy
+		line["accuracy"] = v.Accuracy
+		line["top5"] = v.Top5
+		line["val_loss"] = v.Loss
+		line["val_samples"] = v.Samples
+		line["best_accuracy"] = s.Best.Accuracy
 	}
 	return line
 }
 
-func scoreText(s train.Score) string {
-	return fmt.Sprintf("loss %.3f, %.1f%% right", s.Loss, 100*s.Accuracy)
-}
-
-// epochText fits in 80 columns.
+// epochText returns an epoch's line for people, which fits in 80 columns.
 func epochText(s train.Status) string {
 	text := fmt.Sprintf("epoch %d: %s", s.Epoch, scoreText(s.Train))
 	if v := s.Validation; v.Samples > 0 {
@@ -74,9 +94,21 @@ func epochText(s train.Status) string {
 	return text
 }
 
+// accuracyText gives the accuracy in validation or, if there was none, in training.
 func accuracyText(s train.Status) string {
 	if s.Validation.Samples == 0 {
 		return fmt.Sprintf("training accuracy %.4f", s.Train.Accuracy)
 	}
 	return fmt.Sprintf("accuracy %.4f, at best %.4f", s.Validation.Accuracy, s.Best.Accuracy)
+}
+
+func scoreText(s train.Score) string {
+	return fmt.Sprintf("loss %.3f, %.1f%% right", s.Loss, 100*s.Accuracy)
+}
+
+func rateText(rate float64) string {
+	if rate < 100 {
+		return fmt.Sprintf("%.1f", rate)
+	}
+	return fmt.Sprintf("%.0f", rate)
 }

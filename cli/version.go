@@ -12,13 +12,6 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
-
 func (a *app) version() *cobra.Command {
 	var licence bool
 	cmd := &cobra.Command{
@@ -31,12 +24,31 @@ func (a *app) version() *cobra.Command {
 				_, err := fmt.Fprint(a.stdout, source.SampleLicence())
 				return err
 			}
-			set, _ := kernel.Select()
-			platform := runtime.GOOS + "/" + runtime.GOARCH
-			return a.print(fields{"version": version(), "go": runtime.Version(), "platform": platform, "cpu": set.String()},
-				"gaggle %s (%s, %s, %v kernels)", version(), runtime.Version(), platform, set)
+			return a.printVersion()
 		}),
 	}
 	cmd.Flags().BoolVar(&licence, "sample-licence", false, "print instead the credit and licence of the built-in images")
 	return cmd
+}
+
+func (a *app) printVersion() error {
+	platform := runtime.GOOS + "/" + runtime.GOARCH
+	cpu := instructionSet()
+	result := fields{"version": version(), "go": runtime.Version(), "platform": platform, "cpu": cpu}
+	return a.print(result, "gaggle %s (%s, %s, %s kernels)", version(), runtime.Version(), platform, cpu)
+}
+
+// version returns the module's version that the go command recorded in the binary, or else "devel".
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Version == "" || info.Main.Version == "(devel)" {
+		return "devel"
+	}
+	return info.Main.Version
+}
+
+// instructionSet names the kernels in use.
+func instructionSet() string {
+	set, _ := kernel.Select() // action has checked the error
+	return set.String()
 }

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/remote"
+)
+
+func (c *dataCommand) index() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "index TAR… -o FILE",
+		Short:   "Write a wids index of tar shards, with their checksums and the number of classes",
+		Example: "  gaggle data index 'shards/part-{000..127}.tar' -o shards/index.json",
+		Args:    arguments("TAR…"),
+		RunE:    c.action(c.runIndex),
+	}
+	c.outFlag(cmd, "FILE", "the index to write")
+	c.sourceFlags(cmd)
+	return cmd
+}
+
+func (c *dataCommand) runIndex(ctx context.Context, tars []string) error {
+	config := c.sourceConfig(trainingImages)
+	samples, err := wds.WriteIndex(ctx, c.out, tars, config.Shards, config.Fields)
+	if err != nil {
+		return err
+	}
+
+	c.display.Clear()
+	mayHoldSecret := func(url string) bool { return remote.Redact(url) != url }
+	if slices.ContainsFunc(tars, mayHoldSecret) {
+		c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
+	}
+	return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/data"
+)
+
+// The exit statuses of a command that does not succeed.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitSaved   = 75 // EX_TEMPFAIL of sysexits.h: run the command again
+)
+
+var (
+	errInterrupted = errors.New("interrupted")
+	errNoSamples   = errors.New("the data has no samples")
+)
+
+// An exitCoder is an error with an exit status of its own, such as that of a rank that failed.
+type exitCoder interface {
+	error
+	ExitCode() int
+}
+
+func hasExitCode(err error) bool {
+	_, ok := errors.AsType[exitCoder](err)
+	return ok
+}
+
+// A savedError means that a signal stopped the work, and that the same command resumes it.
+type savedError struct{ error }
+
+func (savedError) ExitCode() int { return exitSaved }
+
+// A usageError is a mistake in the flags or arguments that is found after they have been parsed.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// reportError writes the error that ended cmd, on one line, and returns the exit status.
+func (a *app) reportError(cmd *cobra.Command, err error) int {
+	status := exitFailure
+	if coder, ok := errors.AsType[exitCoder](err); ok {
+		status = coder.ExitCode()
+	}
+
+	message := err.Error()
+	maxSkips := cmd.Flags().Lookup("max-skips")
+	if errors.Is(err, data.ErrDamaged) && maxSkips != nil && !maxSkips.Changed {
+		message += "; --max-skips N leaves out up to N damaged samples"
+	}
+	if _, isUsage := errors.AsType[usageError](err); isUsage || !a.started {
+		status = exitUsage
+		oneLine := strings.Join(strings.Fields(message), " ") // cobra's suggestions take several
+		message = fmt.Sprintf("%s (see %s --help)", oneLine, cmd.CommandPath())
+	}
+
+	a.display.Clear()
+	a.display.Printf("gaggle: %s", message)
+	return status
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/cli/internal/term"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/registry"
+)
+
+func (c *modelsCommand) list() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list --model-dir DIR",
+		Short:   "List the stored versions",
+		Example: "  gaggle models list --model-dir models",
+		Args:    arguments(),
+		RunE:    c.action(c.runList),
+	}
+	c.registryFlags(cmd, "all")
+	return cmd
+}
+
+// runList prints a line of JSON for each version as it is read, or else a table at the end.
+func (c *modelsCommand) runList(context.Context, []string) error {
+	names, err := registryNames(c.registry)
+	if err != nil {
+		return err
+	}
+	if c.name != "" {
+		names = []string{c.name}
+	}
+	if len(names) == 0 {
+		c.display.Printf("There are no models in %s.", c.registry.Dir)
+		return nil
+	}
+
+	var table strings.Builder
+	table.WriteString("NAME\tVERSION\tLIVE\tACCURACY\tDAY\tPUBLISHED\tSETTINGS\n")
+	for _, name := range names {
+		versions, err := c.readVersions(name)
+		if err != nil {
+			return err
+		}
+		for _, v := range versions {
+			table.WriteString(v.tableRow())
+			if err := c.print(v.fields(), ""); err != nil {
+				return err
+			}
+		}
+	}
+	if c.json {
+		return nil
+	}
+
+	w := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(w, table.String()); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// A storedVersion is a line of the list.
+type storedVersion struct {
+	name    string
+	version int
+	live    bool
+	info    models.Info
+	err     error // why info could not be read; such a version is still listed
+}
+
+// readVersions describes all versions of a name.
+func (c *modelsCommand) readVersions(name string) ([]storedVersion, error) {
+	numbers, err := c.registry.Versions(name)
+	if err != nil {
+		return nil, err
+	}
+	if len(numbers) == 0 {
+		return nil, fmt.Errorf("there is no model named %s in %s", name, c.registry.Dir)
+	}
+	live, err := c.registry.Live(name)
+	if err != nil && !errors.Is(err, registry.ErrNoLive) {
+		return nil, err
+	}
+
+	versions := make([]storedVersion, len(numbers))
+	for i, number := range numbers {
+		info, err := models.ReadInfo(c.registry.Path(name, number))
+		versions[i] = storedVersion{name: name, version: number, live: number == live, info: info, err: err}
+	}
+	return versions, nil
+}
+
+func (v storedVersion) fields() fields {
+	line := fields{"name": v.name, "version": v.version, "live": v.live}
+	if v.err != nil {
+		line["error"] = v.err.Error()
+		return line
+	}
+	line["accuracy"] = storedAccuracy(&v.info)
+	line["day"] = v.info.Day
+	line["config"] = v.info.Config
+	line["published"] = v.info.Published
+	return line
+}
+
+// tableRow returns a line with tabs between its cells.
+func (v storedVersion) tableRow() string {
+	live := ""
+	if v.live {
+		live = "live"
+	}
+	accuracy, day, published := "-", "-", "-"
+	var notes string
+	if v.err != nil {
+		notes = v.err.Error()
+	} else {
+		if x, ok := v.info.Metrics["accuracy"]; ok {
+			accuracy = fmt.Sprintf("%.4f", x)
+		}
+		if v.info.Day != nil {
+			day = fmt.Sprint(*v.info.Day)
+		}
+		published = v.info.Published.Local().Format(time.DateTime)
+		notes = settingsText(v.info.Config)
+	}
+	cells := []string{v.name, fmt.Sprint(v.version), live, accuracy, day, published, term.Plain(notes)}
+	return strings.Join(cells, "\t") + "\n"
+}

@@ -1,0 +1,94 @@
+package cli
+
+// This file has what the commands that use a registry share.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/registry"
+)
+
+// defaultName is the name that a model of the default architecture is published under.
+var defaultName = nameFor("", models.Default)
+
+// nameByArchitecture describes the default of --name, for the commands that publish.
+var nameByArchitecture = defaultName + " for convnet, or else the architecture's"
+
+// nameFor returns the name that a model is published under: the one that was given, or else its architecture's.
+func nameFor(name, architecture string) string {
+	if name != "" {
+		return name
+	}
+	return models.Architecture{Name: architecture}.Traits().ServedAs
+}
+
+// registryFlag adds a required --model-dir.
+func registryFlag(cmd *cobra.Command, r *registry.Registry) {
+	pathFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder")
+	require(cmd, "model-dir")
+}
+
+// nameFlag adds --name. byDefault is only for the help.
+func nameFlag(cmd *cobra.Command, p *string, byDefault string) {
+	usage := "the model's name in the registry and in its URL (default " + byDefault + ")"
+	addFlag(cmd, p, "name", "NAME", usage, func(text string) (string, error) {
+		return text, registry.CheckName(text)
+	})
+}
+
+// registryNames returns the names in a registry. It refuses a model's folder and a name's folder, which would
+// otherwise look like an empty registry.
+func registryNames(r registry.Registry) ([]string, error) {
+	names, err := r.Names()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the registry %s does not exist: gaggle tune or gaggle models import makes it", r.Dir)
+	}
+	if err != nil || len(names) > 0 {
+		return names, err
+	}
+
+	if isNameDir(r.Dir) {
+		return nil, fmt.Errorf("%s is one name in a registry: give --model-dir the folder above it", r.Dir)
+	}
+	if _, err := models.ReadInfo(r.Dir); err == nil {
+		return nil, fmt.Errorf("%s is a model folder, not a registry: gaggle models import puts it in one", r.Dir)
+	}
+	return nil, nil
+}
+
+// isNameDir reports whether dir is the folder of a name in a registry, with a live version.
+func isNameDir(dir string) bool {
+	dir, _ = filepath.Abs(dir)
+	parent := registry.Registry{Dir: filepath.Dir(dir)}
+	_, err := parent.Live(filepath.Base(dir))
+	return err == nil
+}
+
+// modelHelp explains the argument of loadModel.
+const modelHelp = "MODEL is a model folder, or a name's folder in a registry, which means its live version."
+
+// loadModel loads a model onto the device that --device names.
+func (a *app) loadModel(path string) (*models.Model, error) {
+	m, err := registry.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.moveToDevice(m.Net); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// storedAccuracy returns the accuracy that a model records, as a value for JSON: a float64, or nil if it has none.
+func storedAccuracy(info *models.Info) any {
+	if accuracy, ok := info.Metrics["accuracy"]; ok {
+		return accuracy
+	}
+	return nil
+}
