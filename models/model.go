@@ -142,5 +142,9 @@ func (m *Model) WithPreprocess(p vision.Preprocess) (*Model, error) {
 		return nil, err
 	}
 	info := Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}
-	return build(info, m.custom, nn.Config{Weights: weights})
+	result, err := build(info, m.custom, nn.Config{Weights: weights})
+	if err != nil && m.Architecture.Traits().FixedSize {
+		return nil, fmt.Errorf("%s takes images of shape %v only: %w", m.Architecture.Name, m.Net.Input(), err)
+	}
+	return result, err
 }

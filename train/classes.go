@@ -3,6 +3,8 @@ package train
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/classes"
@@ -17,7 +19,7 @@ type examples = data.Dataset[data.Example]
 // Classes match by their names, which [data.Labels] gives, and one of the model's that has none goes by its number.
 // If the two share no name they match by position. They must then be as many, and notice, unless it is nil, is warned.
 //
-// [New] and [Evaluate] call it when both the model and the dataset have names.
+// [New] and [Evaluate] call it when both the model and the dataset have names. Evaluate has nowhere to warn.
 func MatchClasses(
 	d data.Dataset[data.Example], m *models.Info, notice func(string),
 ) (data.Dataset[data.Example], error) {
@@ -53,12 +55,33 @@ func MatchKnownClasses(d data.Dataset[data.Example], m *models.Info) data.Datase
 	return renumber(d, match.Numbers, count)
 }
 
-// matchNamed matches classes by name if the model has names. One with none learns the dataset's own numbers.
-func matchNamed(d examples, m *models.Model, notice func(string)) (examples, error) {
-	if len(m.Labels) == 0 {
-		return d, nil
+// matchNamed matches a dataset's classes by name to those of a model with so many classes, if both have names.
+// It also returns the model's number for each of the dataset's classes, or nil if they all keep their own.
+func matchNamed(d examples, names []string, count int, notice func(string)) (examples, []int, error) {
+	labels := data.Labels(d)
+	if len(names) == 0 || labels == nil {
+		return d, nil, nil
 	}
-	return MatchClasses(d, &m.Info, notice)
+	// A class that is named only by its number, as WithClasses leaves one, stands for a new one in the same place.
+	names = classes.Names(names, count)
+	for class := range min(count, len(labels)) {
+		if names[class] == strconv.Itoa(class) && !slices.Contains(names, labels[class]) {
+			names[class] = labels[class]
+		}
+	}
+	m := models.Info{Architecture: models.Architecture{Classes: count}, Labels: names}
+	matched, err := MatchClasses(d, &m, notice)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w; classes match by name, so give the model the data's names in its Labels", err)
+	}
+	if match := classes.Find(labels, names); match.Found > 0 {
+		for class, number := range match.Numbers {
+			if number != class {
+				return matched, match.Numbers, nil
+			}
+		}
+	}
+	return matched, nil, nil
 }
 
 // nameOf returns what to call a dataset in a message.

@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -8,8 +9,10 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/train"
 )
 
@@ -91,4 +94,62 @@ func TestTrainingRefusesAChangedCrop(t *testing.T) {
 	m.Preprocess.Crop = 20
 	WantError(t, Err(train.Run(t.Context(), m, Stripes(8), train.Config{})), "WithPreprocess")
 	WantError(t, Err(train.Evaluate(t.Context(), m, Stripes(8), train.EvalConfig{})), "WithPreprocess")
+}
+
+func TestValidationMatchesTheTrainingDataOfAModelWithoutNames(t *testing.T) {
+	all := photos(t, map[string]int{"bag": 0, "sneaker": 6, "trouser": 9})
+	m := Must(models.New(models.Architecture{Name: "convnet", LayerSize: 20, Classes: 3}, 1))
+	c := train.Config{Epochs: 15, BatchSize: 8, Threads: 1, Validation: photos(t, map[string]int{"sneaker": 6, "trouser": 9})}
+	if s := Must(train.Run(t.Context(), m, all, c)); s.Validation.Accuracy != 1 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestAnAddedClassStandsForANewOneInItsPlace(t *testing.T) {
+	m := Must(trainedOn(t, photos(t, map[string]int{"bag": 0, "coat": 5})).WithClasses(3, 2, 0))
+	grown := photos(t, map[string]int{"bag": 0, "coat": 5, "hat": 9})
+	Must(train.Run(t.Context(), m, grown, train.Config{Epochs: 15, BatchSize: 8, Threads: 1}))
+	if got := accuracy(t, m, grown); got != 1 {
+		t.Errorf("accuracy %v", got)
+	}
+	shifted := photos(t, map[string]int{"apron": 9, "bag": 0, "coat": 5})
+	WantError(t, Err(train.Run(t.Context(), m, shifted, train.Config{})), "lacks: apron", "Labels")
+}
+
+func TestShardsMatchByName(t *testing.T) {
+	m := trainedOn(t, photos(t, map[string]int{"bag": 0, "sneaker": 6, "trouser": 9}))
+	dir, some := t.TempDir(), photos(t, map[string]int{"sneaker": 6, "trouser": 9})
+	w := Must(wds.Create(dir, wds.WriterConfig{Labels: some.Labels()}))
+	for row := range some.Len() {
+		var file bytes.Buffer
+		OK(some.ReadFile(row, &file))
+		fields := []wds.Field{{Name: "png", Data: file.Bytes()}, {Name: "cls", Data: fmt.Append(nil, some.Class(row))}}
+		OK(w.Write(&wds.Sample{Key: fmt.Sprint(row), Fields: fields}))
+	}
+	OK(w.Close())
+	shards := Must(wds.Open(t.Context(), dir, wds.Config{CacheDir: t.TempDir()}))
+	defer func() { OK(shards.Close()) }()
+	if got := accuracy(t, m, shards.Examples(wds.Fields{})); got != 1 {
+		t.Errorf("accuracy %v", got)
+	}
+}
+
+func TestARunKeepsItsMatchingOfClasses(t *testing.T) {
+	some := photos(t, map[string]int{"sneaker": 6, "trouser": 9})
+	run := func(d data.Dataset[data.Example], c train.Config) error {
+		m := Must(models.New(models.Architecture{Name: "convnet", LayerSize: 2, Classes: 3}, 1))
+		m.Labels = []string{"bag", "sneaker", "trouser"}
+		return Err(train.Run(t.Context(), m, d, c))
+	}
+	c := train.Config{Epochs: 1, Dir: t.TempDir(), DataID: "photos"}
+	OK(run(struct{ data.Dataset[data.Example] }{some}, c)) // which hides the names
+	WantError(t, run(some, c), "matching of classes is not set there, and by name")
+}
+
+func TestAModelThatCannotBeSavedIsRefusedBeforeItTrains(t *testing.T) {
+	net := Must(nn.New(&nn.Linear{In: 28 * 28, Out: 10}, nn.Config{Input: []int{28 * 28}}))
+	m := &models.Model{Net: net, Info: tinyConvNet(0).Info}
+	Must(train.Run(t.Context(), m, Stripes(8), train.Config{Epochs: 1}))
+	c := train.Config{Dir: t.TempDir(), Progress: func(train.Status) { t.Error("it took a step") }}
+	WantError(t, Err(train.Run(t.Context(), m, Stripes(8), c)), "input must match its Preprocess")
 }

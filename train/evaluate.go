@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
@@ -88,10 +89,10 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if d.Len() == 0 {
 		return Score{}, errors.New("there are no samples to score")
 	}
-	if err := checkInput(m); err != nil {
+	if err := checkInput(m, false); err != nil {
 		return Score{}, err
 	}
-	d, err := matchNamed(d, m, nil)
+	d, _, err := matchNamed(d, m.Labels, m.Architecture.Classes, nil)
 	if err != nil {
 		return Score{}, err
 	}
@@ -131,11 +132,13 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 }
 
 // checkInput reports whether a model's Net takes as many values as its Preprocess makes of an image.
-func checkInput(m *models.Model) error {
+// For the model to be saved, they must have the same shape too.
+func checkInput(m *models.Model, toSave bool) error {
 	if m.Net == nil {
 		return errors.New("the model has no Net")
 	}
-	if in, made := m.Net.Input(), m.Preprocess.Shape(); graph.Size(in) != graph.Size(made) {
+	in, made := m.Net.Input(), m.Preprocess.Shape()
+	if graph.Size(in) != graph.Size(made) || toSave && !slices.Equal(in, made) {
 		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
 			"WithPreprocess returns a model for other images", in, made)
 	}

@@ -85,6 +85,9 @@ func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.T
 	s.set("data", d.Len(), "samples", "("+digest(id, data.Edges(d))+")")
 	s.set("model", m.Architecture.Name, "("+digest(shapes)+")")
 	s.set("classes", m.Architecture.Classes, "("+digest(m.Labels)+")")
+	if t.classNumbers != nil {
+		s.set("matching of classes", "by name", "("+digest(t.classNumbers)+")")
+	}
 	s.set("image-size", m.Preprocess.Crop)
 	s.set("resize", m.Preprocess.Resize)
 	s.set("mean", m.Preprocess.Mean)

@@ -37,8 +37,9 @@ type Trainer struct {
 	folder *runFolder // on rank 0, if there is one
 	at     position
 
-	partRows    int      // the most rows that the plan takes at once
-	dropoutKeys []uint64 // of each row of this rank's share
+	partRows     int      // the most rows that the plan takes at once
+	dropoutKeys  []uint64 // of each row of this rank's share
+	classNumbers []int    // the model's for each class of the data; nil if they are the same
 }
 
 // A position is all that a run needs to go on, beside its weights and its optimizer's state.
@@ -72,21 +73,25 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
-	if err := checkInput(m); err != nil {
+	if err := checkInput(m, c.Dir != ""); err != nil {
 		return nil, err
 	}
-	d, err := matchNamed(d, m, c.Notice)
+	names := m.Labels
+	if len(names) == 0 { // it learns the training data's numbers, so the validation data must have those too
+		names = data.Labels(d)
+	}
+	d, classNumbers, err := matchNamed(d, m.Labels, m.Architecture.Classes, c.Notice)
 	if err != nil {
 		return nil, err
 	}
 	if c.Validation != nil {
-		c.Validation, err = matchNamed(c.Validation, m, c.Notice)
+		c.Validation, _, err = matchNamed(c.Validation, names, m.Architecture.Classes, c.Notice)
 		if err != nil {
 			return nil, fmt.Errorf("for validation: %w", err)
 		}
 	}
 
-	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group)}
+	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group), classNumbers: classNumbers}
 	t.loader = t.ranks.loader(m, d, c.BatchSize)
 	t.loader.Seed = c.Seed
 	t.loader.NoShuffle = c.NoShuffle

@@ -52,6 +52,7 @@ const (
 // all would take long, it covers their number and sizes, any checksums that come with them, and some of their content.
 // Checkpoints and searches store it, so it is the same in every release.
 func (d *Dataset) Digest(ctx context.Context, rows int) (string, error) {
+	rows = min(rows, d.Len())
 	h := sha256.New()
 	var err error
 	switch d.kind {
@@ -121,7 +122,7 @@ func (d *Dataset) hashHDF5(ctx context.Context, h hash.Hash, rows int) error {
 		return err
 	}
 	_, _ = io.WriteString(h, sumText(images))
-	for row := range min(rows, d.Len()) {
+	for row := range rows {
 		writeUint64(h, uint64(d.h5.Class(row)))
 	}
 	return nil

@@ -25,6 +25,17 @@ const (
 	HDF5
 )
 
+var kindNames = map[Kind]string{
+	Builtin: "built-in dataset",
+	IDX:     "IDX files",
+	Folder:  "folder of classes",
+	Shards:  "shards",
+	HDF5:    "HDF5 file",
+}
+
+// String returns the kind in words.
+func (k Kind) String() string { return kindNames[k] }
+
 // expectedKinds lists the kinds in messages.
 const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, " +
 	"a wids index, tar shards or an HDF5 file"

@@ -116,7 +116,7 @@ func (d *Dataset) openShards(ctx context.Context, spec string) error {
 	}
 	d.name = remote.Redact(spec)
 	d.shards = shards
-	d.examples = data.Map(shards, d.config.Fields.Example)
+	d.examples = shards.Examples(d.config.Fields)
 	if shards.Describes(d.config.Fields) { // or else its index counts the classes of another field
 		d.labels = shards.Labels()
 		d.classes = shards.Classes()

@@ -23,7 +23,7 @@ type Fields struct {
 	Label string // empty means the first there is of cls, cls2, index, inx and id
 }
 
-// Example decodes a sample's image and label. It is a transform for [data.Map].
+// Example decodes a sample's image and label. It is the transform of [Dataset.Examples], for [data.Map].
 func (f Fields) Example(src *Sample, dst *data.Example) error {
 	image, err := f.ImageField(src)
 	if err != nil {

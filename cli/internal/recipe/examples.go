@@ -6,6 +6,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
 )
@@ -21,7 +22,7 @@ func Examples(
 	if err := checkImageSize(ctx, d, m); err != nil {
 		return nil, err
 	}
-	if d.Labels() == nil {
+	if match := classes.Find(d.Labels(), classes.Names(m.Labels, m.Architecture.Classes)); match.Found == 0 {
 		return examples, checkClassCount(d, m)
 	}
 	return examples, nil

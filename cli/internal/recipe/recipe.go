@@ -114,7 +114,7 @@ func (r *Recipe) Digest(more ...any) string {
 	a := r.Architecture
 	text := words(
 		braces(a.Name, a.Classes, a.LayerSize),
-		braces(r.Resize, r.Images.Crop, r.Mean, r.Std),
+		braces(r.Resize, r.Crop, r.Mean, r.Std),
 		braces(r.AdamW, r.Nesterov, r.LR, r.Momentum, r.WeightDecay, r.Eps, r.Clip, r.Betas,
 			r.Schedule, r.WarmUp, r.StepEvery, r.Gamma, r.Floor),
 		braces(braces(braces(r.Augmentation.Crop.Scale, r.Augmentation.Crop.Ratio), r.NoFlip), r.Augment, r.NoAugment),

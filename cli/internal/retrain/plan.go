@@ -1,6 +1,7 @@
 package retrain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -113,8 +114,9 @@ func (p *Plan) chooseRows(history train.History) error {
 	case len(p.Train) == 0 && p.FromExisting:
 		return nil // nothing is new
 	case len(p.Train) > 0 && len(p.Validation) == 0 && anyTainted:
-		return fmt.Errorf("version %d was trained on every validation row to date, "+
-			"so none can score a search that starts from it", p.Live)
+		start := cmp.Or(p.Init, fmt.Sprint("version ", p.Live))
+		return fmt.Errorf("%s was trained on every validation row to date, "+
+			"so none can score a search that starts from it", start)
 	case len(p.Train) == 0 || len(p.Validation) == 0:
 		return fmt.Errorf("%s has too few samples to tune on: %d for training and %d for validation",
 			p.Data, len(p.Train), len(p.Validation))

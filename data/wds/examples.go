@@ -1,0 +1,25 @@
+package wds
+
+import (
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data"
+)
+
+// Examples returns the samples as images and classes, which f picks out of their fields. The result is
+// [data.Sharded]. It has the index's names for the classes, if those are of the field that f takes.
+func (d *Dataset) Examples(f Fields) data.Dataset[data.Example] {
+	e := exampleView{Dataset: data.Map(d, f.Example), Sharded: d}
+	if d.Describes(f) {
+		e.labels = d.labels
+	}
+	return e
+}
+
+type exampleView struct {
+	data.Dataset[data.Example]
+	data.Sharded
+	labels []string // nil if the classes have only numbers
+}
+
+func (e exampleView) Labels() []string { return slices.Clone(e.labels) }
