@@ -105,6 +105,7 @@ func TestImageTransformsMatchTorchvision(t *testing.T) {
 		if i%2 == 1 {
 			p, p.Resize, p.Crop = vision.ImageNet(), 50+r.IntN(20), 1+r.IntN(50)
 		}
+		p.Bicubic, p.Squash = i%3 == 0, i%7 == 0
 		w, h := 1+r.IntN(200), 1+r.IntN(200)
 		x, y := r.IntN(w), r.IntN(h)
 		box := image.Rect(x, y, x+1+r.IntN(w-x), y+1+r.IntN(h-y))

@@ -15,6 +15,13 @@ type Preprocess struct {
 	Crop   int       `json:"crop"`   // the side of the square that is then cut from the centre
 	Mean   []float64 `json:"mean"`   // of each channel, on a scale of 0 to 1; its length is the number of channels
 	Std    []float64 `json:"std"`    // the standard deviation of each channel, on the same scale
+
+	Bicubic bool `json:"bicubic,omitempty"` // scale with Pillow's bicubic filter, and not its bilinear one
+	Squash  bool `json:"squash,omitempty"`  // scale both sides to Resize, whatever that does to the proportions
+
+	// Transformers rounds as that library does, and not as Pillow and torchvision: the filter has PyTorch's weights
+	// of 16 bits, which changes some pixels by a level or so, and the crop's offsets are rounded down.
+	Transformers bool `json:"transformers,omitempty"`
 }
 
 // maxSide bounds the side of a result.
@@ -66,17 +73,23 @@ func (p Preprocess) Apply(dst []float32, m *Image) error {
 		return nil
 	}
 
-	shortSide := min(m.Width, m.Height)
-	horizontal := centreCrop(m.Width, resizeTo*m.Width/shortSide, p.Crop)
-	vertical := centreCrop(m.Height, resizeTo*m.Height/shortSide, p.Crop)
-	p.transform(kernels, dst, m, horizontal, vertical, false)
+	width, height := resizeTo, resizeTo
+	if !p.Squash {
+		shortSide := min(m.Width, m.Height)
+		width = resizeTo * m.Width / shortSide
+		height = resizeTo * m.Height / shortSide
+	}
+	p.transform(kernels, dst, m, p.centreCrop(m.Width, width), p.centreCrop(m.Height, height), false)
 	return nil
 }
 
-// centreCrop describes an axis that is scaled from inSize to outSize, and then cut to the middle cropSize pixels.
-func centreCrop(inSize, outSize, cropSize int) axis {
-	margin := math.RoundToEven(float64(outSize-cropSize) / 2) // as Python's round does
-	return axis{inSize: inSize, outSize: outSize, cropStart: int(margin), cropSize: cropSize}
+// centreCrop describes an axis that is scaled from inSize to outSize, and then cut to the middle Crop pixels.
+func (p Preprocess) centreCrop(inSize, outSize int) axis {
+	margin := (outSize - p.Crop) / 2
+	if !p.Transformers {
+		margin = int(math.RoundToEven(float64(outSize-p.Crop) / 2)) // as Python's round does
+	}
+	return axis{inSize: inSize, outSize: outSize, cropStart: margin, cropSize: p.Crop}
 }
 
 // Augment is Apply for training: a random crop and flip take the place of Resize and CenterCrop.
@@ -129,6 +142,8 @@ func (p Preprocess) transform(kernels kernel.Set, dst []float32, m *Image, horiz
 		toGrey(&r.grey, m)
 		m = &r.grey
 	}
+	horizontal.method = method{bicubic: p.Bicubic, shortWeights: p.Transformers}
+	vertical.method = horizontal.method
 	resized := r.resize(kernels, m, horizontal, vertical, flip)
 	p.normalize(kernels, dst, resized)
 }

@@ -3,7 +3,6 @@ package vision
 import (
 	"fmt"
 	"image"
-	"math"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
@@ -46,6 +45,7 @@ type axis struct {
 	inStart, inSize     int
 	outSize             int
 	cropStart, cropSize int // within outSize
+	method
 }
 
 // boxAxes returns the axes that scale a box to width × height, and keep all of the result.
@@ -53,72 +53,6 @@ func boxAxes(box image.Rectangle, width, height int) (horizontal, vertical axis)
 	horizontal = axis{inStart: box.Min.X, inSize: box.Dx(), outSize: width, cropSize: width}
 	vertical = axis{inStart: box.Min.Y, inSize: box.Dy(), outSize: height, cropSize: height}
 	return horizontal, vertical
-}
-
-// A filter gives each output pixel of one axis as a weighted sum of a window of the source's pixels.
-type filter struct {
-	windows []window // one for each output pixel
-	weights []int32  // of all the windows, with kernel.WeightBits fractional bits
-}
-
-// A window is a range of the source's pixels along one axis.
-type window struct {
-	start, size   int
-	weightsOffset int // in filter.weights
-}
-
-// reset computes Pillow's bilinear filter for an axis, reusing f's memory.
-//
-// The weights form a triangle around the output pixel's centre. When enlarging, it reaches one source pixel to each
-// side. When shrinking, it widens by the scale, so that every source pixel counts: that is Pillow's antialiasing.
-//
-// The conversions to float64 that look needless round a product. Without them, some machines would fuse it with the
-// next sum, and a weight could differ from Pillow's.
-func (f *filter) reset(a axis) {
-	f.windows = f.windows[:0]
-	f.weights = f.weights[:0]
-	scale := float64(a.inSize) / float64(a.outSize)
-	support := max(scale, 1) // half the triangle's width
-	slope := 1 / support
-
-	for i := range a.cropSize {
-		centre := float64((float64(a.cropStart+i) + 0.5) * scale)
-		start := max(int(centre-support+0.5), 0)
-		end := min(int(centre+support+0.5), a.inSize)
-		f.windows = append(f.windows, window{
-			start:         a.inStart + start,
-			size:          end - start,
-			weightsOffset: len(f.weights),
-		})
-
-		triangle := func(x int) float64 {
-			distance := math.Abs(float64(x) - centre + 0.5)
-			return max(0, 1-float64(distance*slope))
-		}
-		total := 0.0
-		for x := start; x < end; x++ {
-			total += triangle(x)
-		}
-		for x := start; x < end; x++ {
-			weight := triangle(x) / total
-			f.weights = append(f.weights, int32(weight*(1<<kernel.WeightBits)+0.5))
-		}
-	}
-}
-
-// outSize returns the number of output pixels.
-func (f *filter) outSize() int { return len(f.windows) }
-
-// at returns where the window of output pixel i starts, and a weight for each of its pixels.
-func (f *filter) at(i int) (start int, weights []int32) {
-	w := f.windows[i]
-	return w.start, f.weights[w.weightsOffset:][:w.size]
-}
-
-// sourceRange returns the range of source pixels that the windows cover.
-func (f *filter) sourceRange() (start, end int) {
-	last := f.windows[len(f.windows)-1]
-	return f.windows[0].start, last.start + last.size
 }
 
 // A resizer holds the working memory of one resize at a time.
@@ -145,9 +79,10 @@ func (r *resizer) resize(kernels kernel.Set, m *Image, horizontal, vertical axis
 	r.vertical.reset(vertical)
 
 	// Each pass rounds to bytes, so their order shows in the result. Pillow makes the horizontal pass first, except
-	// when it shrinks the height of a very tall image.
+	// when it shrinks the height of a very tall image. PyTorch always does.
 	const tallRatio = 100
-	if vertical.inSize > tallRatio*horizontal.inSize && vertical.outSize < vertical.inSize {
+	tall := vertical.inSize > tallRatio*horizontal.inSize && vertical.outSize < vertical.inSize
+	if tall && !vertical.shortWeights {
 		r.verticalPass(kernels, &r.intermediate, m, 0)
 		r.horizontalPass(kernels, &r.result, &r.intermediate, 0, vertical.cropSize, flip)
 	} else {

@@ -6,8 +6,8 @@ package kernel
 const WeightBits = 22
 
 // Blend computes one line of a resized image, as a weighted sum of lines that lie step bytes apart.
-// It sets dst[i] to the sum over k of weights[k] × src[k·step + i], rounded, and capped at 255.
-// There is at least one weight, none is negative, and they add up to less than 2.
+// It sets dst[i] to the sum over k of weights[k] × src[k·step + i], rounded, and clamped to a byte.
+// There is at least one weight, and their magnitudes add up to less than 2.
 func (s Set) Blend(dst, src []byte, step int, weights []int32) {
 	if len(dst) == 0 {
 		return
@@ -24,7 +24,7 @@ func (s Set) Blend(dst, src []byte, step int, weights []int32) {
 			sum += w * int32(src[from])
 			from += step
 		}
-		dst[i] = byte(min(sum>>WeightBits, 255))
+		dst[i] = byte(min(max(sum>>WeightBits, 0), 255))
 	}
 }
 

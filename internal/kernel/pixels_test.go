@@ -26,6 +26,9 @@ func TestPixelKernels(t *testing.T) {
 		even, odd, weights := uint16(r.IntN(16)), uint16(r.IntN(16)), make([]int32, rows)
 		for i := range weights {
 			weights[i] = r.Int32N(2 << WeightBits / int32(rows))
+			if r.IntN(4) == 0 { // as in the bicubic filter
+				weights[i] = -weights[i]
+			}
 		}
 		weights = guarded(t, weights)
 		for _, k := range []struct {

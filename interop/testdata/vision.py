@@ -109,8 +109,10 @@ def transforms(cases):
         noise(case["Width"], case["Height"], case["Mode"]).save(folder / f"{i}.png")
         image = Image.open(folder / f"{i}.png").convert("L" if len(p["mean"]) == 1 else "RGB")
         box = low["Y"], low["X"], high["Y"] - low["Y"], high["X"] - low["X"]
-        centre = functional.center_crop(functional.resize(image, p["resize"]), p["crop"])
-        cropped = functional.resized_crop(image, *box, [p["crop"]] * 2)
+        method = Image.BICUBIC if p.get("bicubic") else Image.BILINEAR
+        size = [p["resize"]] * 2 if p.get("squash") else p["resize"]
+        centre = functional.center_crop(functional.resize(image, size, method), p["crop"])
+        cropped = functional.resized_crop(image, *box, [p["crop"]] * 2, method)
         for name, x in {"centre": centre, "box": cropped, "flipped": functional.hflip(cropped)}.items():
             functional.normalize(functional.to_tensor(x), p["mean"], p["std"]).numpy().tofile(folder / f"{i}.{name}")
         functional.resized_crop(image, *box, [p["crop"], p["resize"]]).convert("RGB").save(folder / f"{i}.ppm")

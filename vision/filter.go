@@ -1,0 +1,125 @@
+package vision
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+)
+
+// A filter gives each output pixel of one axis as a weighted sum of a window of the source's pixels.
+type filter struct {
+	windows []window // one for each output pixel
+	weights []int32  // of all the windows, with kernel.WeightBits fractional bits
+
+	exact []float64 // the weights of one window, while they are computed
+}
+
+// A window is a range of the source's pixels along one axis.
+type window struct {
+	start, size   int
+	weightsOffset int // in filter.weights
+}
+
+// A method says which filter resizes an axis. The zero method is Pillow's bilinear one.
+type method struct {
+	bicubic      bool
+	shortWeights bool // round the weights to 16 bits, as PyTorch does for an image of bytes
+}
+
+// reset computes the filter for an axis, reusing f's memory.
+func (f *filter) reset(a axis) {
+	f.windows = f.windows[:0]
+	f.weights = f.weights[:0]
+	bits := kernel.WeightBits
+	if a.shortWeights {
+		bits = f.shortBits(a)
+	}
+	one := float64(int(1) << bits)
+	for i := range a.cropSize {
+		start := f.weigh(a, a.cropStart+i)
+		f.windows = append(f.windows, window{start: a.inStart + start, size: len(f.exact), weightsOffset: len(f.weights)})
+		for _, weight := range f.exact {
+			rounded := int32(weight*one + math.Copysign(0.5, weight))
+			f.weights = append(f.weights, rounded<<(kernel.WeightBits-bits))
+		}
+	}
+}
+
+// weigh sets f.exact to the weights of output pixel i, and returns the first source pixel that they are for.
+//
+// They follow a curve around the output pixel's centre. When enlarging, the bilinear one reaches one source pixel to
+// each side, and the bicubic one two. When shrinking, it widens by the scale, so that every source pixel counts:
+// that is antialiasing.
+//
+// The conversions to float64 that look needless, here and in cubic, round a product. Without them, some machines
+// would fuse it with the next sum, and a weight could differ from Pillow's.
+func (f *filter) weigh(a axis, i int) (start int) {
+	scale := float64(a.inSize) / float64(a.outSize)
+	support := max(scale, 1) // half the curve's width
+	slope := 1 / support
+	if a.bicubic {
+		support *= 2
+	}
+	centre := float64((float64(i) + 0.5) * scale)
+	start = max(int(centre-support+0.5), 0)
+	end := min(int(centre+support+0.5), a.inSize)
+
+	f.exact = f.exact[:0]
+	total := 0.0
+	for x := start; x < end; x++ {
+		distance := float64(math.Abs(float64(x)-centre+0.5) * slope)
+		weight := max(0, 1-distance)
+		if a.bicubic {
+			weight = cubic(distance)
+		}
+		f.exact = append(f.exact, weight)
+		total += weight
+	}
+	for x := range f.exact {
+		f.exact[x] /= total
+	}
+	return start
+}
+
+// shortBits returns the most fractional bits with which every weight of an axis fits in an int16.
+// Pixels outside the crop count too, since PyTorch resizes the whole image.
+func (f *filter) shortBits(a axis) int {
+	const maxWeighed = 1 << 16 // bounds the time for an image that is a long thread
+	greatest := 0.0
+	for i := range min(a.outSize, maxWeighed) {
+		f.weigh(a, i)
+		greatest = max(greatest, slices.Max(f.exact))
+	}
+	bits := 0
+	for bits < kernel.WeightBits && int(greatest*float64(int(2)<<bits)+0.5) <= math.MaxInt16 {
+		bits++
+	}
+	return bits
+}
+
+// cubic is Keys's cubic convolution kernel with a = -0.5, at a distance that is not negative.
+func cubic(x float64) float64 {
+	switch {
+	case x < 1:
+		return float64((float64(1.5*x)-2.5)*x*x) + 1
+	case x < 2:
+		return (float64((float64((x-5)*x)+8)*x) - 4) * -0.5
+	}
+	return 0
+}
+
+// outSize returns the number of output pixels.
+func (f *filter) outSize() int { return len(f.windows) }
+
+// at returns where the window of output pixel i starts, and a weight for each of its pixels.
+func (f *filter) at(i int) (start int, weights []int32) {
+	w := f.windows[i]
+	return w.start, f.weights[w.weightsOffset:][:w.size]
+}
+
+// sourceRange returns the range of source pixels that the windows cover.
+func (f *filter) sourceRange() (start, end int) {
+	last := f.windows[len(f.windows)-1]
+	return f.windows[0].start, last.start + last.size
+}
