@@ -88,7 +88,7 @@ func (d Downloader) download(ctx context.Context, url, path string, f File) erro
 
 	return atomicfile.Write(path, func(w io.Writer) error {
 		if d.Progress != nil {
-			w = &progressWriter{w: w, report: func(done int64) { d.Progress(f, done) }}
+			w = WithProgress(w, func(done int64) { d.Progress(f, done) })
 		}
 		return f.verify(io.TeeReader(content, w))
 	})
@@ -117,7 +117,11 @@ func (f File) verify(content io.Reader) error {
 	return nil
 }
 
-// A progressWriter reports the running total of the bytes written through it.
+// WithProgress returns a writer to w that reports the running total of the bytes written through it.
+func WithProgress(w io.Writer, report func(done int64)) io.Writer {
+	return &progressWriter{w: w, report: report}
+}
+
 type progressWriter struct {
 	w      io.Writer
 	done   int64

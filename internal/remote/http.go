@@ -17,6 +17,15 @@ var errChanged = errors.New("it changed on the server while it was in use")
 // A permanentError is one that a retry would not mend.
 type permanentError struct{ error }
 
+// A StatusError is a reply that does not hold the file.
+type StatusError struct {
+	Code   int
+	Status string // such as "404 Not Found"
+	Header http.Header
+}
+
+func (e *StatusError) Error() string { return "the server answered " + e.Status }
+
 // A Reader reads the file at a URL.
 //
 // Each request is a try. When one breaks or stalls, the Reader asks for the rest of the file in another, so its
@@ -33,8 +42,9 @@ type Reader struct {
 	offset  int64  // of the next byte that Read returns
 	err     error  // why the Reader gave up
 
-	failuresInRow int // since the last new byte
-	failures      int // in all
+	answered      bool // whether any try has had the file for an answer
+	failuresInRow int  // since the last new byte
+	failures      int  // in all
 
 	// The current try.
 	body      io.ReadCloser // nil between tries
@@ -51,6 +61,35 @@ func (c Client) Open(ctx context.Context, url, version string) (*Reader, error) 
 		return nil, err
 	}
 	return r, nil
+}
+
+// OpenAt is like Open, but begins at an offset. It is for resuming a download whose content the caller can verify,
+// since nothing else says that the earlier bytes were of the same file.
+func (c Client) OpenAt(ctx context.Context, url string, offset int64) (*Reader, error) {
+	r := c.newReader(ctx, url, "")
+	r.offset = offset
+	if err := r.connect(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Head returns what a URL's own host says of it. A redirect to another host is not followed, but is the answer.
+func (c Client) Head(ctx context.Context, url string) (http.Header, error) {
+	r := c.newReader(ctx, url, "")
+	defer r.endTry()
+	for {
+		response, err := r.send(http.MethodHead, stayOnHost)
+		if err == nil && response.StatusCode/100 != 3 {
+			err = statusError(response)
+		}
+		if err == nil {
+			return response.Header, nil
+		}
+		if err := r.backOff(err); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // Stat returns the version of the file at a URL, which is its ETag or date, and its size. If the server does not
@@ -159,6 +198,19 @@ func (r *Reader) backOff(err error) error {
 
 // try makes one request, and leaves r.body at r.offset. Whether it fails or not, endTry must follow.
 func (r *Reader) try(method string) error {
+	response, err := r.send(method, followWithoutToken)
+	if err != nil {
+		return err
+	}
+	start, err := r.checkResponse(response)
+	if err != nil {
+		return err
+	}
+	return r.skip(r.offset - start) // a server that ignores ranges starts again from the beginning
+}
+
+// send begins a try, and sets r.body to that of its response.
+func (r *Reader) send(method string, redirect redirectPolicy) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	r.tryCtx, r.cancelTry = ctx, cancel
 	stall := r.client.Stall
@@ -167,22 +219,19 @@ func (r *Reader) try(method string) error {
 
 	request, err := r.newRequest(ctx, method)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	client := *http.DefaultClient // whose transport a program may have replaced
+	client.CheckRedirect = redirect
+	response, err := client.Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err // the URL may hold secrets
+		return nil, withURL.Err // the URL may hold secrets
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r.body = response.Body
-
-	start, err := r.checkResponse(response)
-	if err != nil {
-		return err
-	}
-	return r.skip(r.offset - start) // a server that ignores ranges starts again from the beginning
+	return response, nil
 }
 
 // endTry releases what the current try holds. It may be called again.
@@ -205,6 +254,9 @@ func (r *Reader) newRequest(ctx context.Context, method string) (*http.Request, 
 	// Sizes, checksums and ranges are those of the stored file. Without this header, net/http would decompress
 	// a .gz file that its server labels as encoded.
 	request.Header.Set("Accept-Encoding", "identity")
+	if r.client.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.client.Token)
+	}
 	if r.offset > 0 {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.offset))
 		weak := strings.HasPrefix(r.version, "W/") // HTTP does not allow a weak ETag in If-Range
@@ -242,11 +294,12 @@ func (r *Reader) checkResponse(response *http.Response) (start int64, err error)
 		return 0, permanentError{errChanged}
 	}
 	// A whole body in place of a range may be an error page, so it must not even omit the version or the size.
-	restarted := start == 0 && r.offset > 0
+	restarted := start == 0 && r.offset > 0 && r.answered
 	if restarted && (version != r.version || size != r.size) {
 		return 0, permanentError{errChanged}
 	}
 
+	r.answered = true
 	r.version = cmp.Or(r.version, version)
 	r.size = max(r.size, size)
 	return start, nil
@@ -259,7 +312,7 @@ func statusError(response *http.Response) error {
 	if code == http.StatusOK || code == http.StatusPartialContent {
 		return nil
 	}
-	err := fmt.Errorf("the server answered %s", response.Status)
+	err := &StatusError{Code: code, Status: response.Status, Header: response.Header}
 	if code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
 		return err
 	}

@@ -3,6 +3,7 @@
 // A [Client] reads a URL or the output of a command, and holds the policy for timeouts and retries. A [Downloader]
 // uses one to keep verified copies of files whose checksums are known in advance. Package shardcache, below this one,
 // keeps copies of all other files, within a size limit. Both kinds of copy lie under [CacheDir].
+// Package hub fetches models from the Hugging Face Hub, into that Hub's own cache.
 //
 // URLs may hold secrets. A Client's errors leave the URL out, and a caller that adds it passes it through [Redact].
 package remote
@@ -33,6 +34,7 @@ type Client struct {
 	Stall time.Duration // the longest silence from a server before a try fails
 	Tries int           // how many tries in a row may bring no new byte; 1 means never to retry or resume
 	Pause time.Duration // before the first retry; it doubles with each further failure in a row
+	Token string        // if set, a bearer token for the URL's own host; a redirect to any other does not get it
 }
 
 func (c Client) withDefaults() Client {
@@ -40,6 +42,7 @@ func (c Client) withDefaults() Client {
 		Stall: cmp.Or(c.Stall, DefaultStall),
 		Tries: cmp.Or(c.Tries, DefaultTries),
 		Pause: cmp.Or(c.Pause, DefaultPause),
+		Token: c.Token,
 	}
 }
 
