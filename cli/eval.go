@@ -39,7 +39,7 @@ func (a *app) eval() *cobra.Command {
 
 func (c *evalCommand) run(ctx context.Context, args []string) error {
 	path := args[0]
-	m, err := c.loadModel(path)
+	m, err := c.loadModel(ctx, path)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,8 @@ import (
 func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, defaultWorkers string) {
 	flags := cmd.Flags()
 	modelFlag(cmd, &r.Architecture.Name, "that of the first weights, or convnet")
-	pathFlag(cmd, &r.Init, "init", "FILE", "first weights: a PyTorch checkpoint, a safetensors file or a model folder")
+	pathFlag(cmd, &r.Init, "init", "FILE",
+		"first weights: a PyTorch checkpoint, a safetensors file, a model folder or hf://OWNER/NAME")
 	renameFlag(cmd, &r.Weights)
 	intFlag(cmd, &r.Architecture.Classes, "classes", 1, 1<<20,
 		"outputs of the model; with --init, another number makes a new last layer (default from the data)")

@@ -24,13 +24,16 @@ type importCommand struct {
 func (c *modelsCommand) importModel() *cobra.Command {
 	i := &importCommand{modelsCommand: c}
 	cmd := &cobra.Command{
-		Use:   "import PATH --model-dir DIR",
-		Short: "Store a model folder or PyTorch's weights as a new version",
-		Long: `Store a model folder, a checkpoint from torch.save or a safetensors file as a new version.
-It goes live if nothing is live, or with --promote. Nothing in the file is ever run.`,
+		Use:   "import MODEL --model-dir DIR",
+		Short: "Store a model folder, PyTorch's weights or a published model as a new version",
+		Long: `Store a model as a new version. It goes live if nothing is live, or with --promote.
+Nothing in its files is ever run.
+
+` + modelHelp,
 		Example: `  gaggle models import trained --model-dir models --promote
+  gaggle models import hf://timm/resnet50.a1_in1k --model-dir models
   gaggle models import resnet50.pth --model resnet50 --labels classes.txt --model-dir models`,
-		Args: arguments("PATH"),
+		Args: arguments("MODEL"),
 		RunE: c.action(i.run),
 	}
 	c.registryFlags(cmd, nameByArchitecture)
@@ -44,7 +47,7 @@ It goes live if nothing is live, or with --promote. Nothing in the file is ever 
 
 func (i *importCommand) run(ctx context.Context, args []string) error {
 	path := args[0]
-	m, err := i.readModel(path)
+	m, err := i.readModel(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -57,16 +60,16 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	p := m.Preprocess
-	i.display.Printf("A %s with %d classes. Preprocessing: resize to %d, crop to %d, mean %v, std %v.",
-		m.Architecture.Name, m.Architecture.Classes, p.Resize, p.Crop, p.Mean, p.Std)
+	i.display.Printf("A %s with %d classes. Preprocessing: %s.",
+		m.Architecture.Name, m.Architecture.Classes, preprocessText(m.Preprocess))
 	return i.printState(name, outcome.Version, outcome.Promoted)
 }
 
 // readModel loads the weights at path, and gives them the preprocessing and the labels that the flags say.
-func (i *importCommand) readModel(path string) (*models.Model, error) {
+func (i *importCommand) readModel(ctx context.Context, path string) (*models.Model, error) {
 	i.weights.Init = path
-	m, err := i.weights.Load(i.architecture)
+	i.weights.Reports = i.modelReports()
+	m, err := i.weights.Load(ctx, i.architecture)
 	if err != nil {
 		return nil, err
 	}

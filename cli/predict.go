@@ -23,7 +23,7 @@ func (a *app) predict() *cobra.Command {
 A file that cannot be read is reported, and the others are still classified.
 
 ` + modelHelp,
-		Example: "  gaggle predict models/mnist boot.png shirt.jpg",
+		Example: "  gaggle predict models/mnist boot.png shirt.jpg\n  gaggle predict hf://microsoft/resnet-50 cat.jpg",
 		Args:    arguments("MODEL", "IMAGE…"),
 		RunE:    a.action(a.runPredict),
 	}
@@ -32,7 +32,7 @@ A file that cannot be read is reported, and the others are still classified.
 }
 
 func (a *app) runPredict(ctx context.Context, args []string) error {
-	m, err := a.loadModel(args[0])
+	m, err := a.loadModel(ctx, args[0])
 	if err != nil {
 		return err
 	}

@@ -70,21 +70,6 @@ func isNameDir(dir string) bool {
 	return err == nil
 }
 
-// modelHelp explains the argument of loadModel.
-const modelHelp = "MODEL is a model folder, or a name's folder in a registry, which means its live version."
-
-// loadModel loads a model onto the device that --device names.
-func (a *app) loadModel(path string) (*models.Model, error) {
-	m, err := registry.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := a.moveToDevice(m.Net); err != nil {
-		return nil, err
-	}
-	return m, nil
-}
-
 // storedAccuracy returns the accuracy that a model records, as a value for JSON: a float64, or nil if it has none.
 func storedAccuracy(info *models.Info) any {
 	if accuracy, ok := info.Metrics["accuracy"]; ok {

@@ -73,7 +73,8 @@ func (c *trainCommand) prepare(ctx context.Context) (*trainSetup, error) {
 	if err != nil {
 		return nil, err
 	}
-	initial, err := c.recipe.LoadInit()
+	c.recipe.Reports = c.modelReports()
+	initial, err := c.recipe.LoadInit(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err := t.checkDataFlags(); err != nil {
 		return err
 	}
-	if err := t.completeJob(); err != nil {
+	if err := t.completeJob(ctx); err != nil {
 		return err
 	}
 	if t.job.FromExisting { // fail before a download, which would be wasted
@@ -70,7 +70,7 @@ func (t *tuneCommand) checkDataFlags() error {
 }
 
 // completeJob fills in the settings of t.job that no flag holds directly, but for its data and its device.
-func (t *tuneCommand) completeJob() error {
+func (t *tuneCommand) completeJob(ctx context.Context) error {
 	job := &t.job
 	flags := t.cmd.Flags()
 	job.Study = t.study
@@ -99,7 +99,8 @@ func (t *tuneCommand) completeJob() error {
 	if err := finishRecipe(t.cmd, &job.Recipe); err != nil {
 		return err
 	}
-	name, err := publishedName(*job)
+	job.Reports = t.modelReports()
+	name, err := publishedName(ctx, *job)
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (t *tuneCommand) completeJob() error {
 
 // publishedName returns the name that a job publishes under. With neither --name nor --model, that is the registry's
 // only name if the job continues, or else it follows from the architecture of the first weights.
-func publishedName(job retrain.Job) (string, error) {
+func publishedName(ctx context.Context, job retrain.Job) (string, error) {
 	if job.Name != "" || job.Architecture.Name != "" {
 		return nameFor(job.Name, job.Architecture.Name), nil
 	}
@@ -121,7 +122,7 @@ func publishedName(job retrain.Job) (string, error) {
 	if job.Init == "" {
 		return defaultName, nil
 	}
-	m, err := job.LoadInit()
+	m, err := job.LoadInit(ctx)
 	if err != nil {
 		return "", err
 	}

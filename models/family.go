@@ -22,6 +22,9 @@ type family struct {
 	preprocess func() vision.Preprocess
 	traits     func() Traits
 	head       string // the name of the last layer
+
+	inTimm            bool                     // whether timm has it, under the same name and with the same names of weights
+	transformersNames func() map[string]string // of each layer; nil if transformers lacks it
 }
 
 var families = map[string]family{

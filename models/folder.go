@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	format      = 1
-	infoFile    = "model.json"
-	weightsFile = "model.safetensors"
+	newestFormat = 2
+	infoFile     = "model.json"
+	weightsFile  = "model.safetensors"
 	// Two files cannot be replaced at once. New weights wait under this name until infoFile names their checksum.
 	nextWeightsFile = ".next.safetensors"
 )
@@ -30,6 +30,16 @@ type manifest struct {
 	Format int `json:"format"`
 	Info
 	SHA256 string `json:"sha256"`
+}
+
+// format returns the oldest format whose readers give this model's right answers, so that servers can be upgraded
+// after trainers. A reader of format 1 would pass over the keys that format 2 adds.
+func (i *Info) format() int {
+	p := i.Preprocess
+	if p.Bicubic || p.Squash || p.Transformers || i.Architecture.layerNames() != nil {
+		return 2
+	}
+	return 1
 }
 
 func checksum(data []byte) string {
@@ -51,10 +61,10 @@ func (m *Model) Save(dir string) error {
 		return err
 	}
 	var encoded bytes.Buffer
-	if err := safetensors.Write(&encoded, weights); err != nil {
+	if err := safetensors.Write(&encoded, m.Architecture.libraryNames(weights)); err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(manifest{format, m.Info, checksum(encoded.Bytes())}, "", "  ")
+	text, err := json.MarshalIndent(manifest{m.format(), m.Info, checksum(encoded.Bytes())}, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -114,7 +124,7 @@ func ReadInfo(dir string) (Info, error) {
 func readManifest(dir string) (manifest, error) {
 	var m manifest
 	path := filepath.Join(dir, infoFile)
-	err := jsonfile.Read(path, format, &m)
+	err := jsonfile.Read(path, newestFormat, &m)
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, fmt.Errorf("%s is not a model folder: %w", dir, err)
 	}
@@ -150,7 +160,7 @@ func load(dir string, custom nn.Module) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	m, err := build(stored.Info, custom, nn.Config{Weights: nonNil(weights)})
+	m, err := build(stored.Info, custom, nn.Config{Weights: stored.Architecture.ownNames(weights)})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}

@@ -59,7 +59,7 @@ func TestBadFolders(t *testing.T) {
 	for want, damage := range map[string][3]string{
 		"checksum":                {"model.safetensors", "F32", "I32"},
 		"model.json: damaged":     {"model.json", "}", ""},
-		"upgrade Gaggle":          {"model.json", `"format": 1`, `"format": 2`},
+		"upgrade Gaggle":          {"model.json", `"format": 1`, `"format": 3`},
 		`"mine" is not a built-i`: {"model.json", "convnet", "mine"},
 		"misshapen fc.weight":     {"model.json", `"layer_size": 5`, `"layer_size": 6`},
 		"has shape [-2 5]":        {"model.json", `"classes": 2`, `"classes": -2`},

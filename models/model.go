@@ -1,8 +1,9 @@
 // Package models holds the built-in architectures, and the model folder: weights that PyTorch can load,
 // and all else that is needed to predict with them.
 //
-// [New] makes a built-in model with random weights, [FromWeights] one from a PyTorch state dict, and [Custom] one of
-// your own module. [Model.Save] and [Load] write and read the folder.
+// [Open] reads a model from a folder, a file of weights or the Hugging Face Hub. [New] makes a built-in model with
+// random weights, [FromWeights] one from a PyTorch state dict, and [Custom] one of your own module.
+// [Model.Save] and [Load] write and read the folder.
 package models
 
 import (
@@ -22,6 +23,9 @@ type Architecture struct {
 	Name      string `json:"name"`                 // one of [Names], or a custom model's
 	Classes   int    `json:"classes"`              // by default, 10 for a ConvNet and 1,000 for a ResNet
 	LayerSize int    `json:"layer_size,omitempty"` // of a ConvNet; 192 by default
+
+	// Library is "timm" or "transformers" for a model that came from one. Its weights are saved under that one's names.
+	Library string `json:"library,omitempty"`
 }
 
 // Info is all that a model folder holds beside the weights.

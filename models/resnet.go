@@ -140,7 +140,9 @@ func resNetFamily(depth int) family {
 				},
 			}
 		},
-		head: "fc",
+		head:              "fc",
+		inTimm:            true,
+		transformersNames: func() map[string]string { return transformersResNetNames(depth) },
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -15,6 +17,10 @@ import (
 // With no name, the architecture is told from the weights too.
 func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
 	likely, prefix := resNetOf(weights)
+	if _, likeConvNet := weights["conv1.weight"]; name == "" && likely == "" && !likeConvNet {
+		return nil, fmt.Errorf("the weights are of no built-in architecture: expected %s, found names such as %s",
+			strings.Join(Names(), ", "), classes.List(slices.Sorted(maps.Keys(weights))))
+	}
 	a := Architecture{Name: cmp.Or(name, likely, Default)}
 	f, err := familyOf(a.Name)
 	if err != nil {

@@ -92,6 +92,15 @@ func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.T
 	s.set("resize", m.Preprocess.Resize)
 	s.set("mean", m.Preprocess.Mean)
 	s.set("std", m.Preprocess.Std)
+	for name, on := range map[string]bool{
+		"bicubic":                m.Preprocess.Bicubic,
+		"squash":                 m.Preprocess.Squash,
+		"transformers' rounding": m.Preprocess.Transformers,
+	} {
+		if on { // and else not set, as in checkpoints from before there was a choice
+			s.set(name, on)
+		}
+	}
 	s.set("batch-size", c.BatchSize)
 	s.set("seed", c.Seed)
 	s.set("no-shuffle", c.NoShuffle)

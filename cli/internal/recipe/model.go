@@ -97,6 +97,10 @@ func adapt(
 ) (*models.Model, string, error) {
 	have := m.Architecture.Classes
 	match := classes.Find(d.Labels(), classes.Names(m.Labels, have))
+	if m.Architecture.Library != "" && len(m.Seen) == 0 && len(match.All) > have {
+		// A published model was made for another task. That it knows some of these names, such as banana, is chance.
+		match = classes.Match{}
+	}
 	want, newHead, err := classesFor(ctx, d, m, match, asked)
 	if err != nil {
 		return nil, "", err

@@ -1,67 +1,54 @@
 package recipe
 
 import (
+	"context"
 	"fmt"
-	"io"
+	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/tensor"
-	"github.com/gaggle-ml/gaggle/tensor/safetensors"
-	"github.com/gaggle-ml/gaggle/tensor/torch"
 )
 
-// Weights names a file of weights, or a model folder.
+// Weights names a model to read: anything that models.Open takes, or a name's folder in a registry.
 type Weights struct {
 	Init    string
-	Renames [][2]string // the leading parts of names, and what to put in their place
+	Renames [][2]string       // the leading parts of names, and what to put in their place
+	Reports models.OpenConfig // only its Notice and Progress are used
 }
 
 // Load reads the weights as an architecture. With no name, that is told from them.
-func (w Weights) Load(architecture string) (*models.Model, error) {
-	m, _, err := w.load(architecture, false)
-	return m, err
+func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, error) {
+	return w.load(ctx, architecture, w.rename)
 }
 
 // LoadInit returns the recipe's first weights, or nil if it has none. They may lack their last layer.
-func (r *Recipe) LoadInit() (*models.Model, error) {
+func (r *Recipe) LoadInit(ctx context.Context) (*models.Model, error) {
 	if r.Init == "" {
 		return nil, nil
 	}
-	m, headless, err := r.load(r.Architecture.Name, true)
-	r.headless = headless
-	return m, err
-}
-
-// load reads the weights, and reports whether it had to give them a blank last layer.
-func (w Weights) load(architecture string, mayLackHead bool) (m *models.Model, headless bool, err error) {
-	if info, err := os.Stat(w.Init); err == nil && info.IsDir() {
-		m, err := w.loadFolder(architecture)
-		return m, false, err
-	}
-	weights, err := readStateDict(w.Init)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, rename := range w.Renames {
-		weights, err = renamed(weights, rename[0], rename[1])
-		if err != nil {
-			return nil, false, fmt.Errorf("%s: %w", w.Init, err)
+	return r.load(ctx, r.Architecture.Name, func(weights stateDict) error {
+		if err := r.rename(weights); err != nil {
+			return err
 		}
-	}
-	if mayLackHead {
-		headless = models.AddHead(weights)
-	}
-	m, err = models.FromWeights(architecture, weights)
-	if err != nil {
-		return nil, false, fmt.Errorf("%s %w", w.Init, err)
-	}
-	return m, headless, nil
+		r.headless = models.AddHead(weights)
+		return nil
+	})
 }
 
-func (w Weights) loadFolder(architecture string) (*models.Model, error) {
+type stateDict = map[string]tensor.Tensor
+
+// load reads the weights, and passes them through edit unless they are in a model folder.
+func (w Weights) load(ctx context.Context, architecture string, edit func(stateDict) error) (*models.Model, error) {
+	if !isOwnFolder(w.Init) {
+		c := w.Reports
+		c.Architecture = architecture
+		c.Edit = edit
+		return models.Open(ctx, w.Init, c)
+	}
 	if w.Renames != nil {
 		return nil, fmt.Errorf("%s is a folder, and --rename is for a file of weights", w.Init)
 	}
@@ -75,31 +62,34 @@ func (w Weights) loadFolder(architecture string) (*models.Model, error) {
 	return m, nil
 }
 
-// readStateDict reads a file that torch.save wrote, or a safetensors file.
-func readStateDict(path string) (map[string]tensor.Tensor, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// isOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
+func isOwnFolder(path string) bool {
+	exists := func(name string) bool {
+		_, err := os.Stat(filepath.Join(path, name))
+		return err == nil
 	}
-	defer f.Close()
-	head := make([]byte, 32)
-	_, _ = io.ReadFull(f, head) // the reader of the format reports a file that is short
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir() && (exists("model.json") || !exists("config.json"))
+}
 
-	// A safetensors file has JSON from its ninth byte on. A damaged one goes by its extension.
-	zipOrPickle := string(head[:2]) == "PK" || head[0] == 0x80
-	named := strings.HasSuffix(strings.ToLower(path), ".safetensors")
-	if head[8] == '{' || named && !zipOrPickle {
-		weights, err := safetensors.ReadFile(path)
-		return torch.TrimPrefixes(weights), err
+// rename applies each of the renames in turn.
+func (w Weights) rename(weights stateDict) error {
+	for _, rename := range w.Renames {
+		result, err := renamed(weights, rename[0], rename[1])
+		if err != nil {
+			return err
+		}
+		clear(weights)
+		maps.Copy(weights, result)
 	}
-	return torch.ReadFile(path)
+	return nil
 }
 
 // renamed returns the weights with the leading part from of their names replaced by to.
-func renamed(weights map[string]tensor.Tensor, from, to string) (map[string]tensor.Tensor, error) {
+func renamed(weights stateDict, from, to string) (stateDict, error) {
 	from = strings.Trim(from, ".")
 	to = strings.Trim(to, ".")
-	result := make(map[string]tensor.Tensor, len(weights))
+	result := make(stateDict, len(weights))
 	found := false
 	for name, t := range weights {
 		if rest, ok := strings.CutPrefix(name+".", from+"."); ok {

@@ -43,7 +43,7 @@ func exposed(n int, day *int) int {
 // Plan chooses the job's first weights and its rows.
 func (j Job) Plan(ctx context.Context) (*Plan, error) {
 	p := &Plan{Job: j, Exposed: exposed(j.Data.Len(), j.Day)}
-	from, err := p.loadStart()
+	from, err := p.loadStart(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +75,10 @@ func (j Job) Plan(ctx context.Context) (*Plan, error) {
 }
 
 // loadStart returns the model that the trials start from, or nil for random weights.
-func (p *Plan) loadStart() (*models.Model, error) {
+func (p *Plan) loadStart(ctx context.Context) (*models.Model, error) {
 	if !p.FromExisting {
 		p.Live, _ = p.Registry.Live(p.Name) // Publish reports one that cannot be read
-		return p.LoadInit()
+		return p.LoadInit(ctx)
 	}
 	var err error
 	p.Live, p.Start, err = LiveModel(p.Registry, p.Name)

@@ -25,7 +25,7 @@ func Root() string {
 // Script returns the path of a file in bench/peers.
 func Script(name string) string { return filepath.Join(Root(), "bench", "peers", name) }
 
-// Python returns a command that runs the Python of the environment "torch", "ray" or "triton".
+// Python returns a command that runs the Python of the environment "torch", "ray", "triton" or "zoo".
 // Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
 func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
 	dir := os.Getenv("PEERS")
