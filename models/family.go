@@ -23,7 +23,7 @@ type family struct {
 	traits     func() Traits
 	head       string // the name of the last layer
 
-	inTimm            bool                     // whether timm has it, under the same name and with the same names of weights
+	inTimm            bool                     // whether timm has it, with the same name and names of weights
 	transformersNames func() map[string]string // of each layer; nil if transformers lacks it
 }
 
