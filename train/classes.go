@@ -55,20 +55,33 @@ func MatchKnownClasses(d data.Dataset[data.Example], m *models.Info) data.Datase
 	return renumber(d, match.Numbers, count)
 }
 
-// matchNamed matches a dataset's classes by name to those of a model with so many classes, if both have names.
-// It also returns the model's number for each of the dataset's classes, or nil if they all keep their own.
-func matchNamed(d examples, names []string, count int, notice func(string)) (examples, []int, error) {
-	labels := data.Labels(d)
-	if len(names) == 0 || labels == nil {
-		return d, nil, nil
+// namesFor returns the names by which a model's classes match a dataset's, or nil if it has none. In a model with
+// names, a class that has only its number, as WithClasses leaves one, stands for a new class in the same place.
+func namesFor(m *models.Model, d examples) []string {
+	if len(m.Labels) == 0 {
+		return nil
 	}
-	// A class that is named only by its number, as WithClasses leaves one, stands for a new one in the same place.
-	names = classes.Names(names, count)
-	for class := range min(count, len(labels)) {
+	names := classes.Names(m.Labels, m.Architecture.Classes)
+	if slices.Equal(names, classes.Names(nil, len(names))) { // they are real names, such as digits
+		return names
+	}
+	labels := data.Labels(d)
+	for class := range min(len(names), len(labels)) {
 		if names[class] == strconv.Itoa(class) && !slices.Contains(names, labels[class]) {
 			names[class] = labels[class]
 		}
 	}
+	return names
+}
+
+// matchNamed matches a dataset's classes by name to those of a model with so many classes, if both have names.
+// It also returns the model's number for each of the dataset's classes, or nil if they all keep their own.
+func matchNamed(d examples, names []string, count int, notice func(string)) (examples, []int, error) {
+	labels := data.Labels(d)
+	if names == nil || labels == nil {
+		return d, nil, nil
+	}
+	names = classes.Names(names, count)
 	m := models.Info{Architecture: models.Architecture{Classes: count}, Labels: names}
 	matched, err := MatchClasses(d, &m, notice)
 	if err != nil {

@@ -108,12 +108,16 @@ func TestValidationMatchesTheTrainingDataOfAModelWithoutNames(t *testing.T) {
 func TestAnAddedClassStandsForANewOneInItsPlace(t *testing.T) {
 	m := Must(trainedOn(t, photos(t, map[string]int{"bag": 0, "coat": 5})).WithClasses(3, 2, 0))
 	grown := photos(t, map[string]int{"bag": 0, "coat": 5, "hat": 9})
-	Must(train.Run(t.Context(), m, grown, train.Config{Epochs: 15, BatchSize: 8, Threads: 1}))
-	if got := accuracy(t, m, grown); got != 1 {
-		t.Errorf("accuracy %v", got)
+	some := photos(t, map[string]int{"coat": 5, "hat": 9})
+	s := Must(train.Run(t.Context(), m, grown, train.Config{Epochs: 15, BatchSize: 8, Threads: 1, Validation: some}))
+	if got := accuracy(t, m, grown); got != 1 || s.Validation.Accuracy != 1 {
+		t.Errorf("accuracy %v, after %+v", got, s)
 	}
 	shifted := photos(t, map[string]int{"apron": 9, "bag": 0, "coat": 5})
 	WantError(t, Err(train.Run(t.Context(), m, shifted, train.Config{})), "lacks: apron", "Labels")
+
+	m.Labels = []string{"0", "1", "2"} // digits are names like any other
+	WantError(t, Err(train.Evaluate(t.Context(), m, some, train.EvalConfig{})), "other names")
 }
 
 func TestShardsMatchByName(t *testing.T) {

@@ -92,7 +92,7 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if err := checkInput(m, false); err != nil {
 		return Score{}, err
 	}
-	d, _, err := matchNamed(d, m.Labels, m.Architecture.Classes, nil)
+	d, _, err := matchNamed(d, namesFor(m, d), m.Architecture.Classes, nil)
 	if err != nil {
 		return Score{}, err
 	}

@@ -76,16 +76,17 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err := checkInput(m, c.Dir != ""); err != nil {
 		return nil, err
 	}
-	names := m.Labels
-	if len(names) == 0 { // it learns the training data's numbers, so the validation data must have those too
-		names = data.Labels(d)
+	names := namesFor(m, d)
+	validationNames := names
+	if names == nil { // it learns the training data's numbers, so the validation data must have those too
+		validationNames = data.Labels(d)
 	}
-	d, classNumbers, err := matchNamed(d, m.Labels, m.Architecture.Classes, c.Notice)
+	d, classNumbers, err := matchNamed(d, names, m.Architecture.Classes, c.Notice)
 	if err != nil {
 		return nil, err
 	}
 	if c.Validation != nil {
-		c.Validation, _, err = matchNamed(c.Validation, names, m.Architecture.Classes, c.Notice)
+		c.Validation, _, err = matchNamed(c.Validation, validationNames, m.Architecture.Classes, c.Notice)
 		if err != nil {
 			return nil, fmt.Errorf("for validation: %w", err)
 		}
