@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/models"
@@ -17,6 +18,13 @@ or a PyTorch checkpoint or safetensors file.`
 
 // loadModel loads a model onto the device that --device names.
 func (a *app) loadModel(ctx context.Context, spec string) (*models.Model, error) {
+	if dir, name := filepath.Split(spec); name == "model.safetensors" || name == "pytorch_model.bin" {
+		for _, beside := range []string{"model.json", "config.json"} {
+			if _, err := os.Stat(filepath.Join(dir, beside)); err == nil {
+				return nil, fmt.Errorf("%s holds only weights: name its folder, whose %s says how to use them", spec, beside)
+			}
+		}
+	}
 	m, err := recipe.Weights{Init: spec, Reports: a.modelReports()}.Load(ctx, "")
 	if err != nil {
 		return nil, err

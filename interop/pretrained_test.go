@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/peers"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/serve"
 )
 
 type prediction struct {
@@ -21,9 +24,9 @@ type prediction struct {
 	Scores      []float64
 }
 
-// matchLibraries compares gaggle predict with each library's own answers. A model is a library and a name or folder.
-func matchLibraries(t *testing.T, prefix string, specs [][2]string) {
-	var theirs [][]prediction
+// matchLibraries compares gaggle predict with each library's own answers, and returns those.
+// A spec is a library, and a model's name or folder.
+func matchLibraries(t *testing.T, prefix string, specs [][2]string) (theirs [][]prediction) {
 	python(t, "zoo", "pretrained.py", specs, &theirs, "predict", t.TempDir())
 	for i, spec := range specs {
 		args := []string{"predict", "--json", prefix + spec[1]}
@@ -41,6 +44,7 @@ func matchLibraries(t *testing.T, prefix string, specs [][2]string) {
 			}
 		}
 	}
+	return theirs
 }
 
 func farthest(got, want []float64) (distance float64) {
@@ -64,7 +68,27 @@ func TestPublishedModelsGiveTheirLibrarysAnswers(t *testing.T) {
 		Must(models.Open(t.Context(), "hf://"+spec[1], models.OpenConfig{}))
 	}
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	matchLibraries(t, "hf://", specs)
+	theirs := matchLibraries(t, "hf://", specs)
+
+	// A registry keeps all that the answers depend on.
+	r := registry.Registry{Dir: t.TempDir()}
+	output(t, bounded(t, gaggle(), "models", "import", "hf://microsoft/resnet-50", "--model-dir", r.Dir))
+	server := Must(serve.New(r, serve.Config{}))
+	defer server.Close()
+	want, reply := theirs[1][0], httptest.NewRecorder()
+	server.ServeHTTP(reply, httptest.NewRequest("POST", "/resnet50", bytes.NewReader(Must(os.ReadFile(want.File)))))
+	var got struct {
+		Labels        []string
+		Probabilities []float64
+	}
+	OK(json.Unmarshal(reply.Body.Bytes(), &got))
+	total := 0.0
+	for _, score := range want.Scores {
+		total += math.Exp(score - slices.Max(want.Scores))
+	}
+	if !slices.Equal(got.Labels, []string{want.Label}) || farthest(got.Probabilities, []float64{1 / total}) > 1e-5 {
+		t.Errorf("the server answers %s, and transformers %q with probability %v", reply.Body, want.Label, 1/total)
+	}
 }
 
 func TestSavedModelsOfTimmAndTransformers(t *testing.T) {

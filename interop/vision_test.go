@@ -99,13 +99,16 @@ func TestImageTransformsMatchTorchvision(t *testing.T) {
 		{5, 700, "RGB", image.Rect(1, 3, 4, 690), vision.ImageNet()}, // Pillow takes the passes in the other order
 		{700, 5, "RGB", image.Rect(3, 1, 690, 4), vision.ImageNet()},
 	}
+	tall := cases[3]
+	tall.Preprocess.Bicubic, tall.Preprocess.Transformers = true, true // PyTorch keeps to the usual order
+	cases = append(cases, tall)
 	dir, r := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	for i := range 80 {
 		p := vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
 		if i%2 == 1 {
 			p, p.Resize, p.Crop = vision.ImageNet(), 50+r.IntN(20), 1+r.IntN(50)
 		}
-		p.Bicubic, p.Squash = i%3 == 0, i%7 == 0
+		p.Bicubic, p.Squash, p.Transformers = i%3 == 0, i%7 == 0, i%8 < 2
 		w, h := 1+r.IntN(200), 1+r.IntN(200)
 		x, y := r.IntN(w), r.IntN(h)
 		box := image.Rect(x, y, x+1+r.IntN(w-x), y+1+r.IntN(h-y))

@@ -48,7 +48,8 @@ func TestOpenATimmFolder(t *testing.T) {
 		labels     []string
 		format     string
 	}{
-		"\ufeff" + `{"architecture": "resnet18", "label_names": ["a", "b"], "pretrained_cfg": {"interpolation": "bilinear"}}`: {
+		"\ufeff" + `{"architecture": "resnet18", "label_names": ["a", "n2"], "label_descriptions": {"n2": "b"},
+			"pretrained_cfg": {"interpolation": "bilinear"}}`: {
 			imageNet, []string{"a", "b"}, "1",
 		},
 		`{"architecture": "resnet18", "input_size": [3, 64, 64], "crop_pct": 0.95, "crop_mode": "squash", "labels": {"1": "b"}}`: {

@@ -33,8 +33,9 @@ type finder func(name string) (string, error)
 
 // A description is what a library's configuration says of a model.
 type description struct {
-	Info                 // without the number of classes, which the weights give
-	names map[int]string // of the classes that have one
+	Info                   // without the number of classes, which the weights give
+	names   map[int]string // of the classes that have one
+	problem string         // what it was trained for, unless that is to choose one class
 }
 
 // openPretrained makes a model of the files that timm or transformers saved.
@@ -65,11 +66,14 @@ func openPretrained(find finder, c *OpenConfig) (*Model, error) {
 	}
 
 	f.readSizes(&d.Architecture, weights)
-	if hadHead {
+	if blankHead := !hadHead && d.Architecture.Classes == 1; !blankHead {
 		d.Labels, err = d.labels(c)
 		if err != nil {
 			return nil, err
 		}
+	}
+	if d.problem != "" {
+		c.noticef("warning: it was trained for %s, and its outputs are taken for scores of exclusive classes", d.problem)
 	}
 	return build(d.Info, nil, nn.Config{Weights: weights})
 }

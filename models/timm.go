@@ -46,6 +46,8 @@ type timmPretrained struct {
 	Std           []float64       `json:"std"`
 	LabelNames    json.RawMessage `json:"label_names"` // a list, or an object whose keys are numbers
 	Labels        json.RawMessage `json:"labels"`      // the older key for them
+
+	Descriptions map[string]string `json:"label_descriptions"` // by name, for names such as n01440764
 }
 
 func describeTimm(text []byte) (description, error) {
@@ -74,6 +76,9 @@ func describeTimm(text []byte) (description, error) {
 		return description{}, fmt.Errorf("%s: %w", configFile, err)
 	}
 	d.names, err = timmNames(c.LabelNames, c.Labels, pretrained.LabelNames, pretrained.Labels)
+	for class, name := range d.names {
+		d.names[class] = cmp.Or(c.Descriptions[name], pretrained.Descriptions[name], name)
+	}
 	return d, err
 }
 

@@ -23,10 +23,14 @@ func describeTransformers(modelType string, config []byte, find finder) (descrip
 	d := description{Info: Info{Architecture: Architecture{Name: name, Library: transformers}}}
 
 	var labels struct {
-		Names map[string]string `json:"id2label"`
+		Names   map[string]string `json:"id2label"`
+		Problem string            `json:"problem_type"`
 	}
 	if err := decodeConfig(configFile, config, &labels); err != nil {
 		return description{}, err
+	}
+	if labels.Problem != "single_label_classification" {
+		d.problem = labels.Problem
 	}
 	d.names, err = numbered(labels.Names)
 	if err != nil {
@@ -121,13 +125,13 @@ func readImageProcessor(find finder) (imageProcessor, error) {
 		Std:       perChannel{0.5, 0.5, 0.5},
 	}
 	var nested struct {
-		Settings json.RawMessage `json:"image_processor"`
+		Settings *json.RawMessage `json:"image_processor"`
 	}
 	if _, err := readConfig(find, newer, &nested); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return p, err
 	}
 	if nested.Settings != nil {
-		err := decodeConfig(newer, nested.Settings, &p)
+		err := decodeConfig(newer, *nested.Settings, &p)
 		return p, err
 	}
 	_, err := readConfig(find, older, &p)

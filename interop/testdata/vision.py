@@ -103,6 +103,7 @@ def files(paths):
 
 def transforms(cases):
     from torchvision.transforms import functional
+    from torchvision.transforms.v2 import functional as v2
 
     for i, case in enumerate(cases):
         p, (low, high) = case["Preprocess"], case["Box"].values()
@@ -113,6 +114,12 @@ def transforms(cases):
         size = [p["resize"]] * 2 if p.get("squash") else p["resize"]
         centre = functional.center_crop(functional.resize(image, size, method), p["crop"])
         cropped = functional.resized_crop(image, *box, [p["crop"]] * 2, method)
+        if p.get("transformers"):  # which resizes a tensor of bytes
+            pixels, mode = v2.pil_to_tensor(image), functional.InterpolationMode("bicubic" if p.get("bicubic") else "bilinear")
+            whole = v2.resize(pixels, size, mode)
+            top, left = ((side - p["crop"]) // 2 for side in whole.shape[1:])
+            centre = v2.to_pil_image(v2.crop(whole, top, left, p["crop"], p["crop"]))
+            cropped = v2.to_pil_image(v2.resized_crop(pixels, *box, [p["crop"]] * 2, mode))
         for name, x in {"centre": centre, "box": cropped, "flipped": functional.hflip(cropped)}.items():
             functional.normalize(functional.to_tensor(x), p["mean"], p["std"]).numpy().tofile(folder / f"{i}.{name}")
         functional.resized_crop(image, *box, [p["crop"], p["resize"]]).convert("RGB").save(folder / f"{i}.ppm")

@@ -97,10 +97,6 @@ func adapt(
 ) (*models.Model, string, error) {
 	have := m.Architecture.Classes
 	match := classes.Find(d.Labels(), classes.Names(m.Labels, have))
-	if m.Architecture.Library != "" && len(m.Seen) == 0 && len(match.All) > have {
-		// A published model was made for another task. That it knows some of these names, such as banana, is chance.
-		match = classes.Match{}
-	}
 	want, newHead, err := classesFor(ctx, d, m, match, asked)
 	if err != nil {
 		return nil, "", err
@@ -136,6 +132,12 @@ func classesFor(
 	ctx context.Context, d *source.Dataset, m *models.Model, match classes.Match, asked int,
 ) (want int, newHead bool, err error) {
 	have := m.Architecture.Classes
+	// A published model was made for another task. If the data has other classes, and only some of the model's,
+	// then it is chance that it knows a name such as banana.
+	published := m.Architecture.Library != "" && len(m.Seen) == 0
+	if published && asked == 0 && 0 < match.Found && match.Found < min(have, len(match.Numbers)) {
+		return len(match.Numbers), true, nil
+	}
 	if match.Found > 0 { // by name
 		if asked == 0 || asked == have || asked == len(match.All) {
 			return len(match.All), false, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -109,6 +110,11 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		h := sha256.New()
 		if err := safetensors.Write(h, weights); err != nil {
 			return "", err
+		}
+		if p.first.Architecture.Library != "" { // whose configuration may be corrected while the weights stay
+			if err := json.NewEncoder(h).Encode([]any{p.first.Preprocess, p.first.Labels}); err != nil {
+				return "", err
+			}
 		}
 		start = fmt.Sprintf("weights %x", h.Sum(nil)[:8])
 	}

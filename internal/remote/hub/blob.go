@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -60,7 +59,12 @@ func (r *Repo) store(ctx context.Context, b blob) error {
 		}
 	}
 	lock := flock.New(lockPath, flock.SetPermissions(0o666))
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		r.noticef("Waiting for another process to download %s of %s.", b.file, r.name)
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Unlock() }() // it ends with the process at the latest
@@ -70,13 +74,10 @@ func (r *Repo) store(ctx context.Context, b blob) error {
 			return err
 		}
 	}
-	if exists(link) { // another process made it while this one waited, or it dangled until now
-		return nil
-	}
-	if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) { // one that dangles still
+	if err := os.Symlink(filepath.Join("..", "..", "blobs", b.etag), link); err != nil && !exists(link) {
 		return err
 	}
-	return os.Symlink(filepath.Join("..", "..", "blobs", b.etag), link)
+	return nil
 }
 
 var errChecksum = errors.New("its checksum is not the one that the Hub gives")
@@ -85,63 +86,74 @@ var errChecksum = errors.New("its checksum is not the one that the Hub gives")
 // resumes it.
 func (r *Repo) download(ctx context.Context, b blob, path string) error {
 	partial := path + ".incomplete"
-	f, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	resumed := exists(partial)
+	err := r.complete(ctx, b, partial)
+	if resumed && errors.Is(err, errChecksum) { // the bytes from before may have been at fault, and are gone
+		err = r.complete(ctx, b, partial)
+	}
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.Rename(partial, path); err != nil && !exists(path) {
+		return err
+	}
+	return nil
+}
+
+// complete adds what a partial file lacks of a blob, and verifies the whole. It removes a file that is wrong.
+//
+// Some shared file systems ignore locks. So it never appends or truncates, but writes each byte at its own offset:
+// two processes then write the same bytes to the same places, even after one has renamed the file.
+func (r *Repo) complete(ctx context.Context, b blob, partial string) error {
+	f, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	have, err := f.Seek(0, io.SeekEnd)
+	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
-
-	err = r.complete(ctx, b, f, have)
-	status, _ := errors.AsType[*remote.StatusError](err)
-	beyondEnd := status != nil && status.Code == http.StatusRequestedRangeNotSatisfiable
-	if have > 0 && (beyondEnd || errors.Is(err, errChecksum)) { // the bytes from before may be at fault
-		if err := f.Truncate(0); err != nil {
+	if b.size == remote.UnknownSize || size < b.size {
+		n, err := r.fetchFrom(ctx, b, size, f)
+		if err != nil {
 			return err
 		}
-		err = r.complete(ctx, b, f, 0)
+		size += n
 	}
+	err = b.verify(io.NewSectionReader(f, 0, size), size)
 	if errors.Is(err, errChecksum) {
 		return errors.Join(err, os.Remove(partial))
 	}
 	if err != nil {
 		return err
 	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	return atomicfile.Rename(partial, path)
+	return f.Sync()
 }
 
-// complete appends what a file lacks of a blob after the bytes that it has, and verifies the whole.
-func (r *Repo) complete(ctx context.Context, b blob, f *os.File, have int64) error {
-	if have < b.size || b.size == remote.UnknownSize {
-		client := remote.Client{Stall: r.getStall, Token: r.token}
-		body, err := client.OpenAt(ctx, r.url(b.file), have)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = body.Close() }()
-
-		var content io.Reader = body
-		if b.size != remote.UnknownSize {
-			content = io.LimitReader(body, b.size-have+1) // enough to show that it is too long
-		}
-		report := func(done int64) {
-			if r.Progress != nil {
-				r.Progress(b.file, have+done, b.size)
-			}
-		}
-		n, err := io.Copy(remote.WithProgress(f, report), content)
-		if err != nil {
-			return err
-		}
-		have += n
+// fetchFrom copies a blob from an offset on, and returns how many bytes that was.
+func (r *Repo) fetchFrom(ctx context.Context, b blob, offset int64, w io.Writer) (int64, error) {
+	client := remote.Client{Stall: r.getStall, Token: r.token}
+	body, err := client.OpenAt(ctx, r.url(b.file), offset)
+	status, answered := errors.AsType[*remote.StatusError](err)
+	if answered && status.Code == http.StatusRequestedRangeNotSatisfiable {
+		return 0, nil // there is no more
 	}
-	return b.verify(io.NewSectionReader(f, 0, have), have)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = body.Close() }()
+
+	var content io.Reader = body
+	if b.size != remote.UnknownSize {
+		content = io.LimitReader(body, b.size-offset)
+	}
+	report := func(done int64) {
+		if r.Progress != nil {
+			r.Progress(b.file, offset+done, b.size)
+		}
+	}
+	return io.Copy(remote.WithProgress(w, report), content)
 }
 
 // verify checks some content against the blob's size and checksum. A mirror may have tags of another kind, and then

@@ -6,6 +6,7 @@
 //	refs/REVISION           the commit that a branch or tag had when it was last asked for
 //	blobs/ETAG              a file's content, named by its checksum
 //	snapshots/COMMIT/FILE   a link to that blob
+//	.no_exist/COMMIT/FILE   an empty mark that the commit has no such file
 package hub
 
 import (
@@ -40,7 +41,7 @@ var (
 type Repo struct {
 	// Progress, if set, follows each download. The total is remote.UnknownSize if the Hub does not give one.
 	Progress func(file string, done, total int64)
-	// Notice, if set, is told when the cache stands in for a Hub that cannot be reached.
+	// Notice, if set, is told of a wait for another process, and when the cache stands in for the Hub.
 	Notice func(string)
 
 	settings
@@ -48,6 +49,7 @@ type Repo struct {
 	revision string
 	commit   string // empty until it is known
 	dir      string // in the cache
+	hadCopy  bool   // whether the cache had the revision before any file was fetched
 	noHub    error  // why only the cache is used, if it is
 }
 
@@ -66,6 +68,7 @@ func Open(spec string) (*Repo, error) {
 	if commit.MatchString(r.revision) {
 		r.commit = r.revision
 	}
+	r.hadCopy = r.cachedCommit() != "" || r.commit != "" && exists(r.snapshot(""))
 	if s.offline {
 		r.noHub = errors.New("HF_HUB_OFFLINE is set")
 	}
@@ -78,23 +81,30 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	if r.noHub != nil {
 		return r.cached(name)
 	}
-	if r.commit != "" && exists(r.snapshot(name)) { // a commit's files never change
-		return r.snapshot(name), nil
+	if r.commit != "" { // a commit's files never change
+		if exists(r.snapshot(name)) {
+			return r.snapshot(name), nil
+		}
+		if exists(r.absenceMark(name)) {
+			return "", absent(name)
+		}
 	}
 
 	b, err := r.lookUp(ctx, name)
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
-	if isOutage(err) && r.commit == "" && r.cachedCommit() != "" {
+	if isOutage(err) && r.canFallBack() {
 		r.noHub = err
-		if r.Notice != nil {
-			r.Notice(fmt.Sprintf("warning: using the cached copy of %s, which may be old: %v", r.name, err))
-		}
+		r.noticef("warning: using the cached copy of %s, which may be old: %v", r.name, err)
 		return r.cached(name)
 	}
 	if err != nil {
-		return "", r.explain(name, err)
+		err = r.explain(name, err)
+		if errors.Is(err, fs.ErrNotExist) && r.commit != "" {
+			r.markAbsent(name)
+		}
+		return "", err
 	}
 	if err := r.store(ctx, b); err != nil {
 		return "", fmt.Errorf("downloading %s: %w", name, err)
@@ -102,13 +112,35 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	return r.snapshot(name), nil
 }
 
+// canFallBack reports whether the cache could stand in for the Hub: not once that has named a commit which it lacks.
+func (r *Repo) canFallBack() bool {
+	return r.hadCopy && (r.commit == "" || r.commit == r.revision || r.commit == r.cachedCommit())
+}
+
+// markAbsent notes that the commit has no such file. That only saves a request, so a cache may be read-only.
+func (r *Repo) markAbsent(name string) {
+	if atomicfile.MkdirAll(filepath.Dir(r.absenceMark(name))) == nil {
+		_ = os.WriteFile(r.absenceMark(name), nil, 0o666)
+	}
+}
+
+func (r *Repo) noticef(format string, args ...any) {
+	if r.Notice != nil {
+		r.Notice(fmt.Sprintf(format, args...))
+	}
+}
+
 // lookUp asks the Hub which content a file has. The first answer fixes the commit.
 func (r *Repo) lookUp(ctx context.Context, name string) (blob, error) {
 	client := remote.Client{Stall: r.headStall, Token: r.token}
-	if r.commit == "" && r.cachedCommit() != "" {
-		client.Tries = 1 // the cache can stand in at once
+	if r.canFallBack() {
+		client.Tries = 1
 	}
 	header, err := client.Head(ctx, r.url(name))
+	if moved := header.Get("Location"); moved != "" && header.Get("X-Repo-Commit") == "" {
+		client.Token = "" // a mirror has passed the question on to another host
+		header, err = client.Head(ctx, moved)
+	}
 	if err != nil {
 		return blob{}, fmt.Errorf("asking %s: %w", remote.Redact(r.endpoint), err)
 	}
@@ -145,10 +177,12 @@ func (r *Repo) explain(name string, err error) error {
 	case status.Code == http.StatusForbidden:
 		return fmt.Errorf("access is refused, perhaps because HF_TOKEN lacks permission: %w", err)
 	case status.Code == http.StatusNotFound:
-		return notFound(fmt.Sprintf("the Hub has no %s for it", name))
+		return absent(name)
 	}
 	return err
 }
+
+func absent(name string) error { return notFound("the Hub has no " + name + " for it") }
 
 // A notFound is an fs.ErrNotExist in other words.
 type notFound string
@@ -197,6 +231,10 @@ func (r *Repo) url(name string) string {
 func (r *Repo) ref() string { return filepath.Join(r.dir, "refs", filepath.FromSlash(r.revision)) }
 
 func (r *Repo) snapshot(name string) string { return filepath.Join(r.dir, "snapshots", r.commit, name) }
+
+func (r *Repo) absenceMark(name string) string {
+	return filepath.Join(r.dir, ".no_exist", r.commit, name)
+}
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

@@ -76,7 +76,10 @@ func newHub(t *testing.T) *fakeHub {
 	}))
 	t.Cleanup(cdn.Close)
 	t.Cleanup(h.Close)
-	for _, name := range []string{"HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"} {
+	for _, name := range []string{
+		"HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE",
+		"HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT",
+	} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HF_ENDPOINT", h.URL+"/")
@@ -95,7 +98,7 @@ func (h *fakeHub) partial() string {
 	return filepath.Join(h.cache, "models--o--m", "blobs", fmt.Sprintf("%x.incomplete", sha256.Sum256(weights)))
 }
 
-// fetch gets both files as a model does, and checks their content.
+// fetch gets both files as a model does, checks their content, and looks for one that is not there.
 func fetch(ctx context.Context, r *Repo) error {
 	for _, f := range []struct {
 		name string
@@ -108,6 +111,9 @@ func fetch(ctx context.Context, r *Repo) error {
 		if !bytes.Equal(Must(os.ReadFile(path)), f.want) {
 			return fmt.Errorf("%s has the wrong content", path)
 		}
+	}
+	if _, err := r.File(ctx, "optional.json"); !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("a missing file gave %v", err)
 	}
 	return r.Keep()
 }
@@ -137,8 +143,37 @@ func TestFilesComeFromOneCommitAndOnlyOnce(t *testing.T) {
 	if len(h.requests) > 0 {
 		t.Errorf("a commit that is in the cache took the requests %q", h.requests)
 	}
-	if _, err := Must(Open("hf://o/m")).File(t.Context(), "other"); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("a missing file gave %v", err)
+}
+
+func TestAMirrorMayPassRequestsOn(t *testing.T) {
+	h := newHub(t)
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, h.URL+r.URL.EscapedPath(), http.StatusPermanentRedirect)
+	}))
+	defer mirror.Close()
+	t.Setenv("HF_ENDPOINT", mirror.URL)
+	t.Setenv("HF_TOKEN", "secret")
+	OK(fetch(t.Context(), Must(Open("hf://o/m"))))
+
+	t.Setenv("HF_ENDPOINT", h.URL)
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+	OK(fetch(t.Context(), Must(Open("hf://o/m"))))
+	if requests := strings.Join(h.requests, "\n"); strings.Contains(requests, "secret") {
+		t.Errorf("the token was sent in:\n%s", requests)
+	}
+}
+
+// Two writers whose lock is ignored must still leave the right blob.
+func TestDownloadsWithoutALock(t *testing.T) {
+	h := newHub(t)
+	first, second := Must(Open("hf://o/m")), Must(Open("hf://o/m"))
+	b, path := Must(first.lookUp(t.Context(), "weights")), strings.TrimSuffix(h.partial(), ".incomplete")
+	OK(os.MkdirAll(filepath.Dir(path), 0o777))
+	overtake := sync.OnceFunc(func() { OK(second.download(t.Context(), b, path)) })
+	first.Progress = func(string, int64, int64) { overtake() }
+	OK(first.download(t.Context(), b, path))
+	if !bytes.Equal(Must(os.ReadFile(path)), weights) {
+		t.Error("the blob is wrong")
 	}
 }
 

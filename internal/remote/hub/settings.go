@@ -26,11 +26,10 @@ type settings struct {
 func readSettings() (settings, error) {
 	s := settings{
 		endpoint:  strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
-		offline:   slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
+		offline:   isOn("HF_HUB_OFFLINE") || isOn("TRANSFORMERS_OFFLINE"),
 		headStall: cmp.Or(seconds("HF_HUB_ETAG_TIMEOUT"), 10*time.Second),
 		getStall:  seconds("HF_HUB_DOWNLOAD_TIMEOUT"),
-		cache:     pathIn("HF_HUB_CACHE"),
-		token:     strings.TrimSpace(os.Getenv("HF_TOKEN")),
+		cache:     cmp.Or(pathIn("HF_HUB_CACHE"), pathIn("HUGGINGFACE_HUB_CACHE")),
 	}
 	home := homeDir()
 	if s.cache == "" {
@@ -39,6 +38,10 @@ func readSettings() (settings, error) {
 		}
 		s.cache = filepath.Join(home, "hub")
 	}
+	if isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+		return s, nil
+	}
+	s.token = strings.TrimSpace(os.Getenv("HF_TOKEN"))
 	tokenFile := pathIn("HF_TOKEN_PATH")
 	if tokenFile == "" && home != "" {
 		tokenFile = filepath.Join(home, "token")
@@ -76,6 +79,10 @@ func pathIn(variable string) string {
 		}
 	}
 	return path
+}
+
+func isOn(variable string) bool {
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv(variable)))
 }
 
 // seconds returns the duration in a variable, or 0 if it holds no positive whole number.
