@@ -18,6 +18,18 @@ or a PyTorch checkpoint or safetensors file.`
 
 // loadModel loads a model onto the device that --device names.
 func (a *app) loadModel(ctx context.Context, spec string) (*models.Model, error) {
+	m, err := a.readModel(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.moveToDevice(m.Net); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// readModel loads a model that is to be used as it is, and says what it had to assume.
+func (a *app) readModel(ctx context.Context, spec string) (*models.Model, error) {
 	if dir, name := filepath.Split(spec); name == "model.safetensors" || name == "pytorch_model.bin" {
 		for _, beside := range []string{"model.json", "config.json"} {
 			if _, err := os.Stat(filepath.Join(dir, beside)); err == nil {
@@ -32,9 +44,6 @@ func (a *app) loadModel(ctx context.Context, spec string) (*models.Model, error)
 	if info, err := os.Stat(spec); err == nil && !info.IsDir() {
 		a.display.Printf("%s does not say how images are prepared, so the usual for a %s is assumed: %s. "+
 			"gaggle models import takes flags to change that.", spec, m.Architecture.Name, preprocessText(m.Preprocess))
-	}
-	if err := a.moveToDevice(m.Net); err != nil {
-		return nil, err
 	}
 	return m, nil
 }

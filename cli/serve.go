@@ -8,6 +8,8 @@ import (
 	"log"
 	"net"
 	"os"
+	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -28,6 +30,7 @@ const tokenVariable = "GAGGLE_SERVE_TOKEN"
 // serveOptions holds the flags of gaggle serve.
 type serveOptions struct {
 	registry          registry.Registry
+	name              string // of a single model
 	config            serve.Config
 	addr              string
 	tokenFile         string
@@ -37,9 +40,10 @@ type serveOptions struct {
 func (a *app) serve() *cobra.Command {
 	s := serveOptions{config: serve.Config{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
-		Use:   "serve --model-dir DIR",
-		Short: "Answer requests for a registry's live models over HTTP",
+		Use:   "serve (--model-dir DIR | MODEL)",
+		Short: "Answer requests for a registry's live models, or for one model, over HTTP",
 		Long: `Answer requests for each live model, and switch to a new live version without failing a request.
+Given MODEL in place of a registry, answer for that one alone, under the name of its file or folder.
 
   POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats}
                  →  {"result": [class, …], "labels": […], "probabilities": […], "version": V}
@@ -48,14 +52,18 @@ func (a *app) serve() *cobra.Command {
   GET  /metrics  for Prometheus
   GET  /         a page for people
 
-With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer TOKEN".`,
+With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer TOKEN".
+
+` + modelHelp,
 		Example: `  gaggle serve --model-dir models
+  gaggle serve hf://microsoft/resnet-50 --name photos
   curl --data-binary @boot.png http://127.0.0.1:8000/mnist`,
-		Args: arguments(),
-		RunE: a.action(func(ctx context.Context, _ []string) error { return s.run(ctx, a) }),
+		Args: cobra.MaximumNArgs(1),
+		RunE: a.action(func(ctx context.Context, args []string) error { return s.run(ctx, a, args) }),
 	}
 
-	registryFlag(cmd, &s.registry)
+	pathFlag(cmd, &s.registry.Dir, "model-dir", "DIR", "the registry's folder")
+	nameFlag(cmd, &s.name, "that of MODEL's file or folder")
 	addrFlag(cmd, &s.addr)
 	a.deviceFlag(cmd)
 	durationFlag(cmd, &s.config.Timeout, "timeout", "the longest that a request may wait, from its arrival")
@@ -72,10 +80,13 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 }
 
 // run serves until ctx is done.
-func (s *serveOptions) run(ctx context.Context, a *app) error {
-	names, err := registryNames(s.registry)
-	if err != nil {
-		return err
+func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
+	single := len(args) == 1
+	switch {
+	case single == (s.registry.Dir != ""):
+		return usagef("expected either --model-dir or a MODEL")
+	case !single && s.name != "":
+		return usagef("--name is for a MODEL: a registry's models have their own names")
 	}
 	if err := s.completeConfig(a); err != nil {
 		return err
@@ -87,15 +98,17 @@ func (s *serveOptions) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer listener.Close()
-	server, err := serve.New(s.registry, s.config)
+	var server *serve.Server
+	if single {
+		server, err = s.singleServer(ctx, a, args[0])
+	} else {
+		server, err = s.registryServer(a)
+	}
 	if err != nil {
 		return err
 	}
 	defer server.Close()
 
-	if len(names) == 0 {
-		a.display.Printf("There is no model in %s yet: waiting for one.", s.registry.Dir)
-	}
 	s.warnIfExposed(a, listener)
 	url := urlOf(listener)
 	if s.config.TLS != nil {
@@ -106,6 +119,54 @@ func (s *serveOptions) run(ctx context.Context, a *app) error {
 		return err
 	}
 	return server.Serve(ctx, listener)
+}
+
+// registryServer returns a server of the registry's live models.
+func (s *serveOptions) registryServer(a *app) (*serve.Server, error) {
+	names, err := registryNames(s.registry)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		a.display.Printf("There is no model in %s yet: waiting for one.", s.registry.Dir)
+	}
+	return serve.New(s.registry, s.config)
+}
+
+// singleServer returns a server of one model.
+func (s *serveOptions) singleServer(ctx context.Context, a *app, spec string) (*serve.Server, error) {
+	m, err := a.readModel(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	name := s.name
+	if name == "" {
+		name = nameAfter(spec)
+	}
+	if err := registry.CheckName(name); err != nil {
+		return nil, usagef("%w; give another with --name", err)
+	}
+	server, err := serve.NewSingle(name, m, s.config)
+	if err != nil {
+		return nil, err
+	}
+	a.display.Printf("Serving %s as /%s", spec, name)
+	return server, nil
+}
+
+// nameAfter returns the name of a model's folder or repository, or that of its file without the extension.
+func nameAfter(spec string) string {
+	info, err := os.Stat(spec)
+	if err != nil { // it is on the Hub
+		repository, _, _ := strings.Cut(spec, "@")
+		return path.Base(repository)
+	}
+	absolute, _ := filepath.Abs(spec) // so that "." has a name
+	name := filepath.Base(absolute)
+	if info.IsDir() {
+		return name
+	}
+	return strings.TrimSuffix(name, filepath.Ext(name))
 }
 
 // completeConfig fills in the settings that no flag holds directly: the token, TLS, the device and the log.

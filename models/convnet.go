@@ -2,6 +2,7 @@ package models
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -66,4 +67,14 @@ var convNetFamily = family{
 		}
 	},
 	head: "out",
+}
+
+// hasConvNetLayer reports whether a state dict has any layer that is named as one of ConvNet's.
+func hasConvNetLayer(weights map[string]tensor.Tensor) bool {
+	for name := range weights {
+		if layer, _, _ := strings.Cut(name, "."); layer == "conv1" || layer == "fc" || layer == "out" {
+			return true
+		}
+	}
+	return false
 }

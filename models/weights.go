@@ -17,7 +17,7 @@ import (
 // With no name, the architecture is told from the weights too.
 func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) {
 	likely, prefix := resNetOf(weights)
-	if _, likeConvNet := weights["conv1.weight"]; name == "" && likely == "" && !likeConvNet {
+	if name == "" && likely == "" && !hasConvNetLayer(weights) {
 		return nil, fmt.Errorf("the weights are of no built-in architecture: expected %s, found names such as %s",
 			strings.Join(Names(), ", "), classes.List(slices.Sorted(maps.Keys(weights))))
 	}

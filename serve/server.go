@@ -9,7 +9,8 @@
 //	GET  /metrics  for Prometheus
 //	GET  /         a page for people
 //
-// A [Handler] answers in the same way for one model that the program holds. An error is {"error": "…"}.
+// [NewSingle] gives those routes to one model that the program holds, and a [Handler] answers for one at any path.
+// An error is {"error": "…"}.
 package serve
 
 import (
@@ -25,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
@@ -32,7 +34,7 @@ import (
 // [Config] says which of its fields may be set after New.
 type Server struct {
 	*shared
-	registry   registry.Registry
+	registry   *registry.Registry // nil for a single model
 	mux        *http.ServeMux
 	stop       context.CancelFunc // ends the background goroutines
 	background sync.WaitGroup
@@ -49,20 +51,43 @@ func New(r registry.Registry, c Config) (*Server, error) {
 		return nil, err
 	}
 
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{shared: newShared(c), registry: r, mux: http.NewServeMux(), stop: stop}
-	s.followers.Store(&map[string]*follower{})
-	s.addRoutes()
+	s, ctx := newServer(c)
+	s.registry = &r
 	s.refresh()
-
 	poll := s.Poll
 	s.background.Go(func() {
 		every(ctx, poll, func(time.Duration) { s.refresh() })
 	})
+	return s, nil
+}
+
+// NewSingle returns a server that has no registry, and answers on all its routes with a copy of one model,
+// as version 1 of a name. Close it to end its threads.
+func NewSingle(name string, m *models.Model, c Config) (*Server, error) {
+	if err := registry.CheckName(name); err != nil {
+		return nil, err
+	}
+	s, _ := newServer(c)
+	f := &follower{Handler: s.newHandler(name)}
+	if err := f.Swap(m); err != nil {
+		s.Close()
+		return nil, err
+	}
+	f.stored.versions = []storedVersion{describeVersion(1, &f.live.model.Info)}
+	s.followers.Store(&map[string]*follower{name: f})
+	return s, nil
+}
+
+// newServer returns a server that has no models yet, and a context that ends when it is closed.
+func newServer(c Config) (*Server, context.Context) {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{shared: newShared(c), mux: http.NewServeMux(), stop: stop}
+	s.followers.Store(&map[string]*follower{})
+	s.addRoutes()
 	s.background.Go(func() {
 		every(ctx, time.Second, s.recordHistory)
 	})
-	return s, nil
+	return s, ctx
 }
 
 // every calls do once a period until ctx is done, with the time that has really passed since the call before.

@@ -62,12 +62,17 @@ type storedVersion struct {
 	Error     string         `json:"error,omitempty"` // why its description cannot be read
 }
 
-func readStoredVersion(r registry.Registry, name string, number int) storedVersion {
-	info, err := models.ReadInfo(r.Path(name, number))
+func describeVersion(number int, info *models.Info) storedVersion {
 	v := storedVersion{Version: number, Day: info.Day, Published: info.Published, Config: info.Config}
 	if accuracy, ok := info.Metrics["accuracy"]; ok {
 		v.Accuracy = &accuracy
 	}
+	return v
+}
+
+func readStoredVersion(r *registry.Registry, name string, number int) storedVersion {
+	info, err := models.ReadInfo(r.Path(name, number))
+	v := describeVersion(number, &info)
 	if err != nil {
 		v.Error = err.Error()
 	}
@@ -81,8 +86,11 @@ type versionCache struct {
 	versions []storedVersion // in order of number; replaced, never modified
 }
 
-// list returns the versions that the registry has now, oldest first.
-func (c *versionCache) list(r registry.Registry, name string) []storedVersion {
+// list returns the versions that the registry has now, oldest first. Without a registry they never change.
+func (c *versionCache) list(r *registry.Registry, name string) []storedVersion {
+	if r == nil {
+		return c.versions
+	}
 	numbers, _ := r.Versions(name) // a folder that cannot be read is shown as having none
 
 	c.mu.Lock()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,6 +41,31 @@ func TestPruneWhileServing(t *testing.T) {
 	Eventually(t, "version 1", func() bool { return s.result("query 0 --url "+at.URL).Version == 1 })
 	s.run("models rollback --model-dir r")
 	Eventually(t, "version 6", func() bool { return s.result("query 0 --url "+at.URL).Version == 6 })
+}
+
+func TestServingOneModel(t *testing.T) {
+	s := newShell(t)
+	s.publishVersions(1)
+	WriteFile(s.path("digits.v2.safetensors"), Must(os.ReadFile(s.path("r/mnist/1/model.safetensors"))))
+	for line, name := range map[string]string{"r/mnist/": "mnist", "digits.v2.safetensors": "digits.v2", "r/mnist/1 --name own": "own"} {
+		_, at := s.listening("serve " + line)
+		if got := s.result("query 0 --url " + at.URL + "/" + name); got.Version != 1 {
+			t.Errorf("%s gave %+v", line, got)
+		}
+		for route, want := range map[string]string{"/_/status": `"versions":[{"version":1`, "/v2/models/" + name: `"images"`} {
+			reply := Must(http.Get(at.URL + route))
+			if body := Must(io.ReadAll(reply.Body)); reply.Body.Close() != nil || !strings.Contains(string(body), want) {
+				t.Errorf("%s of %s gave %s", route, line, body)
+			}
+		}
+	}
+	s.fails("serve", 2, "either --model-dir or a MODEL")
+	s.fails("serve r/mnist --model-dir r", 2, "either --model-dir or a MODEL")
+	s.fails("serve --model-dir r --name x", 2, "--name is for a MODEL")
+	s.fails("serve r --addr 127.0.0.1:0", 1, "whole registry")
+	s.fails("serve r/mnist/1/model.safetensors --addr 127.0.0.1:0", 1, "name its folder")
+	OK(os.Rename(s.path("r/mnist/1"), s.path("metrics")))
+	s.fails("serve metrics --addr 127.0.0.1:0", 2, "give another with --name")
 }
 
 func TestSIGTERMFinishesARequestInFlight(t *testing.T) {
