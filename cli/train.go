@@ -98,7 +98,7 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	defer group.Close()
 
 	// Only rank 0 shows progress and results. The trainer's notices come from every rank, as each has its own.
-	notice := c.app.notice
+	notice := c.notice
 	if group.Rank() > 0 {
 		c.app = c.silenced()
 	}
