@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // A layer is a Module that has weights.

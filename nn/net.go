@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"
 )

@@ -7,7 +7,7 @@ import (
 	"runtime"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // PlanConfig says how a plan will be run.

@@ -3,7 +3,7 @@ package nn
 import (
 	"cmp"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // A Pool is a square window that slides over each channel of images.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // A Timing is the cost of one pass through a layer, or a pool. It includes any other operations that follow it
@@ -14,6 +14,7 @@ type Timing struct {
 	Pass  string        // "forward", "backward" (to its input), "weights" (their gradient) or "update"
 	Time  time.Duration // in all runs so far
 	Flops int           // for one row, as a plain convolution or matrix product would count them
+	Plain bool          // some of it has no fast kernel, and fell back to the plain evaluation
 }
 
 // Profile returns the timings of a plan that was compiled to keep them, in the order of its work.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gomlx/compute"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // The gradients of a convolution are convolutions too, written in the forms that XLA recognises and hands to cuDNN.

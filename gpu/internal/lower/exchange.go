@@ -3,7 +3,7 @@ package lower
 import (
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // bucketSize is the least number of gradients, 4 MiB of them, in each bucket but the last.

@@ -1,6 +1,6 @@
 package lower
 
-import "github.com/gaggle-ml/gaggle/internal/engine/graph"
+import graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 
 // spanRows reshapes x to a matrix with a row for each run of Span elements, which a layer norm normalises together.
 func spanRows(n *graph.Node, x *value) *value { return x.reshape(x.shape.Size()/n.Span, n.Span) }

@@ -3,7 +3,7 @@ package lower
 import (
 	"github.com/gomlx/compute"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // poolWindow describes a window on all four axes of a batch of images.

@@ -4,7 +4,7 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // broadcastChannels repeats, for each channel of x, a value that has x's other axes.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // A norm holds what a batch norm found of each channel, for the rest of the run.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // A compiler holds what is needed only while a plan is being built.

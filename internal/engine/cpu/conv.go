@@ -3,7 +3,7 @@ package cpu
 import (
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // padded appends a step that copies x within a border of zeros.

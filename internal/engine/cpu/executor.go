@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 

@@ -3,7 +3,7 @@ package cpu
 import (
 	"math"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 )
 
 // spreadOf returns the mean of x, and the inverse of its deviation.

@@ -1,6 +1,6 @@
 package cpu
 
-import "github.com/gaggle-ml/gaggle/internal/engine/graph"
+import graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 
 // A value is the result of a node. Most are stored for the whole batch. A deferred one is instead computed
 // a block at a time by the step that reads it, and so never leaves the cache.

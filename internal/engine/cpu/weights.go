@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 

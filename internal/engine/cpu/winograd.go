@@ -3,7 +3,7 @@ package cpu
 import (
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 

@@ -1,0 +1,69 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// An Op names an entry of the table.
+type Op string
+
+// A Def defines an operation.
+type Def struct {
+	// Infer checks a node's operands and Attr, and sets its DType and Shape. An operand's size may be Unknown, and a
+	// Static operand may not be a Constant yet. It then finds what it can, but always the rank.
+	Infer func(n *Node) error
+	// Eval is the plain evaluation: the reference for tests, the constant folder, and an executor's fallback.
+	// It fills out, which starts as zeros and has the node's type and shape. Every size is known.
+	Eval func(n *Node, out tensor.Tensor, in []tensor.Tensor) error
+	// Static lists the operands whose values decide the shape. In a program they are Constants.
+	Static []int
+}
+
+// table holds every operation. Each op_*.go file adds its own.
+var table = map[Op]*Def{}
+
+func define(op Op, d Def) { table[op] = &d }
+
+// Def returns the operation's entry, or nil if there is none.
+func (op Op) Def() *Def { return table[op] }
+
+// ErrIndex means that an operation met an index out of range, which is the fault of the inputs.
+var ErrIndex = errors.New("index out of range")
+
+// MaxElements bounds any one value. Kernels hold offsets in 32 bits.
+const MaxElements = 1 << 28
+
+// checkSize returns an error if a shape has too many elements, even with its Unknown sizes at 1.
+func checkSize(shape []int) error {
+	size := 1
+	for _, d := range shape {
+		if d < Unknown || d > MaxElements || size*max(d, 1) > MaxElements {
+			return fmt.Errorf("its result has shape %v: expected at most %d elements", shape, MaxElements)
+		}
+		size *= max(d, 1)
+	}
+	return nil
+}
+
+// Eval computes a node, whose sizes are all known, by its plain evaluation.
+func (n *Node) Eval(in []tensor.Tensor) (tensor.Tensor, error) {
+	out, err := tensor.FromBytes(n.DType, n.Shape, make([]byte, n.DType.Size()*Size(n.Shape)))
+	if err != nil {
+		return out, err
+	}
+	if err := n.Op.Def().Eval(n, out, in); err != nil {
+		return out, n.Blame(err)
+	}
+	return out, nil
+}
+
+// Blame names the node in an error.
+func (n *Node) Blame(err error) error {
+	if n.Name == "" {
+		return fmt.Errorf("%s: %w", n.Op, err)
+	}
+	return fmt.Errorf("%s (%s): %w", n.Name, n.Op, err)
+}

@@ -1,0 +1,14 @@
+// Package link lets package onnx pass graphs to and from a *nn.Net, without making graphs a part of nn's API.
+// Package nn sets its variables. A net is typed any, since internal packages cannot import nn.
+package link
+
+import (
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// NewNet returns a *nn.Net that owns g. It copies each of g.Params from weights, as Net.SetWeights does.
+var NewNet func(g *graph.Graph, weights map[string]tensor.Tensor) (net any, err error)
+
+// Graph returns the graph of a *nn.Net, from before any pass. It must not be changed.
+var Graph func(net any) *graph.Graph
