@@ -36,8 +36,14 @@ var ErrIndex = errors.New("index out of range")
 // MaxElements bounds any one value. Kernels hold offsets in 32 bits.
 const MaxElements = 1 << 28
 
-// checkSize returns an error if a shape has too many elements, even with its Unknown sizes at 1.
+// MaxRank bounds the number of a value's axes.
+const MaxRank = 32
+
+// checkSize returns an error if a shape has too many axes, or too many elements even with its Unknown sizes at 1.
 func checkSize(shape []int) error {
+	if len(shape) > MaxRank {
+		return fmt.Errorf("its result has %d axes: expected at most %d", len(shape), MaxRank)
+	}
 	size := 1
 	for _, d := range shape {
 		if d < Unknown || d > MaxElements || size*max(d, 1) > MaxElements {
