@@ -36,7 +36,7 @@ type manifest struct {
 // after trainers. A reader of format 1 would pass over the keys that format 2 adds.
 func (i *Info) format() int {
 	p := i.Preprocess
-	if p.Bicubic || p.Squash || p.Transformers || i.Architecture.layerNames() != nil {
+	if i.Kind != Classifier || i.Softmax || p.Bicubic || p.Squash || p.Transformers || i.Architecture.layerNames() != nil {
 		return 2
 	}
 	return 1
@@ -111,6 +111,9 @@ func (i *Info) check() error {
 		if s.Tainted < 0 || s.Rows < 0 {
 			return fmt.Errorf("the record of data seen is not valid: %d rows, and %d tainted", s.Rows, s.Tainted)
 		}
+	}
+	if !i.TakesImages() {
+		return nil
 	}
 	return i.Preprocess.Check()
 }

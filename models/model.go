@@ -26,12 +26,25 @@ type Architecture struct {
 
 	// Library is "timm" or "transformers" for a model that came from one. Its weights are saved under that one's names.
 	Library string `json:"library,omitempty"`
+
+	own bool // it is a user's own network, though a family has its name
+}
+
+// family returns the architecture's family, if it is built in.
+func (a Architecture) family() (family, bool) {
+	if a.own {
+		return family{}, false
+	}
+	f, builtin := families[a.Name]
+	return f, builtin
 }
 
 // Info is all that a model folder holds beside the weights.
 type Info struct {
 	Architecture Architecture       `json:"architecture"`
-	Preprocess   vision.Preprocess  `json:"preprocess"`
+	Kind         Kind               `json:"kind,omitempty"`
+	Softmax      bool               `json:"softmax,omitempty"` // whether a classifier's outputs are probabilities
+	Preprocess   vision.Preprocess  `json:"preprocess,omitzero"`
 	Labels       []string           `json:"labels,omitempty"`  // the classes' names, if they have any
 	Config       map[string]any     `json:"config,omitempty"`  // the settings it was trained with
 	Metrics      map[string]float64 `json:"metrics,omitempty"` // finite numbers, such as "accuracy"
@@ -60,7 +73,7 @@ func (i *Info) Label(class int) string {
 	return strconv.Itoa(class)
 }
 
-// A Model is a classifier of images.
+// A Model is a network, and what is needed to use it. Net.Signature lists its inputs and outputs.
 type Model struct {
 	Info
 	Net *nn.Net
@@ -83,9 +96,13 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	a := &m.Architecture
 	var module nn.Module
 	var err error
-	switch f, builtin := families[a.Name]; {
+	switch f, builtin := a.family(); {
 	case builtin:
 		module, err = f.build(a)
+		m.Kind = Classifier
+		if a.Classes == 0 {
+			m.Kind = ImageModel
+		}
 	case custom == nil:
 		err = fmt.Errorf("%q is %w, so only a program that passes its module to models.LoadInto can load it",
 			a.Name, ErrCustom)
@@ -102,7 +119,9 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.Classes = cmp.Or(a.Classes, m.Net.Output()[0])
+	if m.Kind == Classifier {
+		a.Classes = cmp.Or(a.Classes, m.Net.Output()[0])
+	}
 	if err := m.checkNet(); err != nil {
 		return nil, err
 	}
@@ -119,6 +138,9 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 func (m *Model) checkNet() error {
 	if m.Net == nil {
 		return errors.New("the model has no Net")
+	}
+	if m.Kind != Classifier {
+		return nil
 	}
 	if in, made := m.Net.Input(), m.Preprocess.Shape(); !slices.Equal(in, made) {
 		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+

@@ -14,7 +14,11 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 	"github.com/gaggle-ml/gaggle/tensor/torch"
+	"github.com/gaggle-ml/gaggle/vision"
 )
+
+// errNotBuiltIn means that a library's architecture has no family here.
+var errNotBuiltIn = errors.New("not built in")
 
 // OpenConfig says how to open a model. Its zero value works.
 type OpenConfig struct {
@@ -23,6 +27,11 @@ type OpenConfig struct {
 	// Edit, if set, may change a state dict before a model is made of it, as [AddHead] does.
 	// It is not called for a folder that [Model.Save] wrote.
 	Edit func(weights map[string]tensor.Tensor) error
+
+	// Preprocess and Labels are for a file that does not give its own: a state dict, or an ONNX file from elsewhere.
+	// Each field of Preprocess that is set takes the place of the usual one.
+	Preprocess vision.Preprocess
+	Labels     []string
 
 	Notice   func(string)                         // if set, it is told of what had to be assumed
 	Progress func(file string, done, total int64) // if set, it follows downloads; total is -1 if it is unknown

@@ -3,9 +3,12 @@ package models
 import (
 	"errors"
 	"math"
+	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -19,6 +22,9 @@ type Prediction struct {
 
 // Predict classifies images. It compiles a plan on each call, so pass it many at once. It is safe for concurrent use.
 func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
+	if err := m.CheckClassifier(); err != nil {
+		return nil, err
+	}
 	if err := m.checkNet(); err != nil {
 		return nil, err
 	}
@@ -43,14 +49,37 @@ func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
 			return nil, errors.New("the model's outputs are not finite")
 		}
 		class := scores.Best(out)
-		probability := math.Exp(float64(out[class]) - scores.LogSumExp(out))
+		probability := m.Probability(out, class)
 		predictions[i] = Prediction{Class: class, Label: m.Label(class), Probability: probability, Scores: out}
 	}
 	return predictions, nil
 }
 
-// Check reports whether the model can classify a blank image. Weights that are finite may still overflow.
-func (m *Model) Check() error {
-	_, err := m.Predict(&vision.Image{Width: 1, Height: 1, Channels: 1, Pix: []byte{0}})
-	return err
+// Probability returns the probability of a class, given a classifier's outputs for one image.
+func (i *Info) Probability(outputs []float32, class int) float64 {
+	if i.Softmax {
+		return float64(outputs[class])
+	}
+	return math.Exp(float64(outputs[class]) - scores.LogSumExp(outputs))
+}
+
+// Inputs preprocesses a batch of images, for a Runner of the model's Net.
+// Unless the Net's signature is Batched, pass one image at a time.
+func (m *Model) Inputs(images ...*vision.Image) (map[string]tensor.Tensor, error) {
+	if !m.TakesImages() {
+		return nil, errors.New("the model takes tensors, and not images")
+	}
+	if err := m.checkNet(); err != nil {
+		return nil, err
+	}
+	shape := m.Preprocess.Shape()
+	size := graph.Size(shape)
+	values := make([]float32, len(images)*size)
+	for i, image := range images {
+		if err := m.Preprocess.Apply(values[i*size:], image); err != nil {
+			return nil, err
+		}
+	}
+	name := m.Net.Signature().Inputs[0].Name
+	return map[string]tensor.Tensor{name: tensor.Of(values, slices.Insert(shape, 0, len(images))...)}, nil
 }

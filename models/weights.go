@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
-	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -50,19 +49,4 @@ func nonNil(weights map[string]tensor.Tensor) map[string]tensor.Tensor {
 		return map[string]tensor.Tensor{}
 	}
 	return weights
-}
-
-// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
-func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
-	weights, err := m.Net.Weights()
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		values, _ := tensor.Values[float32](weights[name]) // nil for batch norm's counter
-		if !scores.Finite(values) {
-			return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
-		}
-	}
-	return weights, nil
 }

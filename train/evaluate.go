@@ -134,6 +134,9 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 // checkInput reports whether a model's Net takes as many values as its Preprocess makes of an image.
 // For the model to be saved, they must have the same shape too.
 func checkInput(m *models.Model, toSave bool) error {
+	if err := m.CheckClassifier(); err != nil {
+		return err
+	}
 	if m.Net == nil {
 		return errors.New("the model has no Net")
 	}

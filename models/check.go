@@ -1,0 +1,104 @@
+package models
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// Check reports whether the model answers. Weights that are finite may still overflow, so one that takes images must
+// give finite outputs for a blank one. A [TensorModel] is tried on a row of zeros, if its other sizes are fixed.
+func (m *Model) Check() error {
+	if err := m.checkNet(); err != nil {
+		return err
+	}
+	blank := &vision.Image{Width: 1, Height: 1, Channels: 1, Pix: []byte{0}}
+	switch m.Kind {
+	case Classifier:
+		_, err := m.Predict(blank)
+		return err
+	case ImageModel:
+		return m.checkImage(blank)
+	}
+	return m.checkZeros()
+}
+
+// checkImage reports whether the outputs for an image are finite.
+func (m *Model) checkImage(image *vision.Image) error {
+	inputs, err := m.Inputs(image)
+	if err != nil {
+		return err
+	}
+	outputs, err := runOnce(m.Net, inputs)
+	if err != nil {
+		return err
+	}
+	if name := firstNotFinite(outputs); name != "" {
+		return fmt.Errorf("the model's output %q is not finite", name)
+	}
+	return nil
+}
+
+// checkZeros reports whether the model runs on a row of zeros. Those may be no valid input, so it may refuse them,
+// and may give any values.
+func (m *Model) checkZeros() error {
+	inputs := map[string]tensor.Tensor{}
+	for _, p := range m.Net.Signature().Inputs {
+		shape := slices.Clone(p.Shape)
+		if len(shape) > 0 && shape[0] == graph.Unknown {
+			shape[0] = 1
+		}
+		if !graph.Known(shape) {
+			return nil
+		}
+		zeros, err := tensor.FromBytes(p.DType, shape, make([]byte, p.DType.Size()*graph.Size(shape)))
+		if err != nil {
+			return err
+		}
+		inputs[p.Name] = zeros
+	}
+	_, err := runOnce(m.Net, inputs)
+	if errors.Is(err, nn.ErrInput) {
+		return nil
+	}
+	return err
+}
+
+func runOnce(net *nn.Net, inputs map[string]tensor.Tensor) (map[string]tensor.Tensor, error) {
+	runner, err := net.Runner(nn.PlanConfig{})
+	if err != nil {
+		return nil, err
+	}
+	defer runner.Close()
+	return runner.Run(inputs)
+}
+
+// firstNotFinite returns the first name, in order, of a float32 tensor that holds an infinity or a NaN, or "".
+func firstNotFinite(tensors map[string]tensor.Tensor) string {
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		values, _ := tensor.Values[float32](tensors[name]) // nil for any other type
+		if !scores.Finite(values) {
+			return name
+		}
+	}
+	return ""
+}
+
+// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
+func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return nil, err
+	}
+	if name := firstNotFinite(weights); name != "" {
+		return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
+	}
+	return weights, nil
+}
