@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -73,16 +72,22 @@ func (b *Builder) Ints(values ...int) *Node {
 }
 
 // Add adds an operation, with the type and shape that the table infers.
+// If it is small, and Constants and known sizes decide its value, it adds that Constant instead.
 func (b *Builder) Add(op Op, attr any, in ...*Node) *Node {
 	if b.Err != nil {
 		return &Node{}
 	}
 	n := Node{Op: op, Attr: attr, Name: b.Name, In: slices.Clone(in)}
-	if op.Def() == nil {
-		return b.Fail(n.Blame(errors.New("there is no such operation")))
+	if err := n.Infer(); err != nil {
+		return b.Fail(err)
 	}
-	if err := op.Def().Infer(&n); err != nil {
-		return b.Fail(n.Blame(err))
+	budget := eagerWork
+	value, err := n.Fold(&budget)
+	switch {
+	case err != nil:
+		return b.Fail(err)
+	case value.DType() != 0:
+		return b.Const(value)
 	}
 	return b.Append(n)
 }

@@ -9,6 +9,7 @@ import (
 
 func init() {
 	define(Cast, Def{
+		Elementwise: true,
 		Infer: func(n *Node) error {
 			if err := checkOperands(n, 1, 1, allTypes); err != nil {
 				return err

@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -16,10 +17,12 @@ type Def struct {
 	// Static operand may not be a Constant yet. It then finds what it can, but always the rank.
 	Infer func(n *Node) error
 	// Eval is the plain evaluation: the reference for tests, the constant folder, and an executor's fallback.
-	// It fills out, which starts as zeros and has the node's type and shape. Every size is known.
+	// It fills out, which starts as zeros and has the node's type and shape. Every size is known, and out is not empty.
 	Eval func(n *Node, out tensor.Tensor, in []tensor.Tensor) error
 	// Static lists the operands whose values decide the shape. In a program they are Constants.
 	Static []int
+	// Elementwise is whether each element of the result depends only on the operands' at its place, as they broadcast.
+	Elementwise bool
 }
 
 // table holds every operation. Each op_*.go file adds its own.
@@ -54,10 +57,29 @@ func checkSize(shape []int) error {
 	return nil
 }
 
+// Infer checks a node against the table, and sets its type and shape.
+func (n *Node) Infer() error {
+	def := n.Op.Def()
+	if def == nil {
+		return n.Blame(errors.New("there is no such operation"))
+	}
+	err := def.Infer(n)
+	if err == nil {
+		err = checkSize(n.Shape)
+	}
+	if err == nil && !Known(n.Shape) && !slices.ContainsFunc(n.In, func(in *Node) bool { return in.Op != Constant }) {
+		err = errors.New("its operands give it no shape")
+	}
+	if err != nil {
+		return n.Blame(err)
+	}
+	return nil
+}
+
 // Eval computes a node, whose sizes are all known, by its plain evaluation.
 func (n *Node) Eval(in []tensor.Tensor) (tensor.Tensor, error) {
 	out, err := tensor.FromBytes(n.DType, n.Shape, make([]byte, n.DType.Size()*Size(n.Shape)))
-	if err != nil {
+	if err != nil || out.Len() == 0 {
 		return out, err
 	}
 	if err := n.Op.Def().Eval(n, out, in); err != nil {
