@@ -30,6 +30,9 @@ func (n *Node) Fold(budget *int) (tensor.Tensor, error) {
 		}
 		in[i] = t
 	}
+	if n.Op == Reshape || n.Op == Squeeze || n.Op == Unsqueeze {
+		return tensor.FromBytes(n.DType, n.Shape, in[0].Bytes())
+	}
 	work := n.work()
 	if work > *budget {
 		return tensor.Tensor{}, nil

@@ -105,15 +105,10 @@ func (n *Node) Const() (tensor.Tensor, bool) {
 // Ints returns the elements of n, if it is a Constant of int64s.
 func (n *Node) Ints() ([]int, bool) {
 	t, _ := n.Const()
-	values, err := tensor.Values[int64](t)
-	if err != nil {
+	if t.DType() != tensor.I64 {
 		return nil, false
 	}
-	ints := make([]int, len(values))
-	for i, v := range values {
-		ints[i] = int(v)
-	}
-	return ints, true
+	return intsOf(t), true
 }
 
 // Size returns the number of elements in a shape whose sizes are known.

@@ -124,5 +124,8 @@ func listLen(list *Node) (int, error) {
 	if list.DType != tensor.I64 || len(list.Shape) > 1 || Size(list.Shape) > 2*MaxRank {
 		return 0, fmt.Errorf("expected a list of at most %d int64s, found %v%v", 2*MaxRank, list.DType, list.Shape)
 	}
+	if values, _ := list.Ints(); slices.Contains(values, hole) {
+		return 0, fmt.Errorf("%d is out of range", hole)
+	}
 	return Size(list.Shape), nil
 }

@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -66,9 +65,6 @@ func (n *Node) Infer() error {
 	err := def.Infer(n)
 	if err == nil {
 		err = checkSize(n.Shape)
-	}
-	if err == nil && !Known(n.Shape) && !slices.ContainsFunc(n.In, func(in *Node) bool { return in.Op != Constant }) {
-		err = errors.New("its operands give it no shape")
 	}
 	if err != nil {
 		return n.Blame(err)
