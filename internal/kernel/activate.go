@@ -28,19 +28,77 @@ type Activation struct {
 }
 
 // Activate sets dst to a(x). dst gives the length, and may be x.
+//
+// Vector code is accurate to two millionths of the result, or of x where a gate is nearly shut. It may flush what
+// is nearly subnormal to zero. AVX2 and AVX512 give the same bits, wherever an element lies.
 func (s Set) Activate(dst, x []float32, a Activation) {
-	for i, v := range x[:len(dst):len(x)] {
-		dst[i] = float32(a.of(float64(v)))
+	if a.Function == Identity {
+		copy(dst, x[:len(dst):len(x)])
+		return
 	}
+	s.activate(dst, x, 1, len(dst), 0, a)
 }
 
 // ActivateLines applies a, in place, to the first cols elements of some lines that lie step apart.
 func (s Set) ActivateLines(x []float32, lines, cols, step int, a Activation) {
-	if a.Function == Identity {
+	if cols == step {
+		lines, cols = 1, lines*cols
+	}
+	if a.Function != Identity {
+		s.activate(x, x, lines, cols, step, a)
+	}
+}
+
+func (s Set) activate(dst, x []float32, lines, cols, step int, a Activation) {
+	if lines == 0 || cols == 0 {
 		return
 	}
-	for i := range lines {
-		s.Activate(x[i*step:][:cols], x[i*step:], a)
+	if s < AVX2 {
+		for i := range lines {
+			a.portable(dst[i*step:][:cols], x[i*step:])
+		}
+		return
+	}
+
+	done := 0 // columns
+	for ; s >= AVX2; s = s.narrower() {
+		n := s.vectorPart(cols - done)
+		if n > 0 {
+			s.activateVectors(dst[done:], x[done:], lines, n, step, a)
+		}
+		done += n
+	}
+	for i := 0; i < lines && done < cols; i++ {
+		var tail [Lanes]float32 // goes through the vector code too, to be rounded alike
+		copy(tail[:], x[i*step:][done:cols])
+		AVX2.activateVectors(tail[:], tail[:], 1, Lanes, 0, a)
+		copy(dst[i*step:][done:cols], tail[:])
+	}
+}
+
+// activateVectors takes lines of whole vectors. The routine is fast only on several vectors at once, so if the lines
+// are short, its inner loop runs down them.
+func (s Set) activateVectors(dst, x []float32, lines, cols, step int, a Activation) {
+	vectors, vectorBytes := cols/s.Width(), floatBytes*s.Width()
+	o := operands{
+		sizes:   [maxSizes]int{lines, floatBytes * step, vectors, vectorBytes},
+		scalars: [maxScalars]float32{a.Min, a.Max},
+	}
+	if vectors < min(lines, 16) && vectors%4 != 0 {
+		o.sizes = [maxSizes]int{vectors, vectorBytes, lines, floatBytes * step}
+	}
+	n := (lines-1)*step + cols
+	o.arrays[0], o.arrays[1] = startOf(dst, n), startOf(x, n)
+	s.run(activations+routine(a.Function-ReLU), &o)
+}
+
+func (a Activation) portable(dst, x []float32) {
+	if a.Function == ReLU {
+		Portable.ReLU(dst, x)
+		return
+	}
+	for i, v := range x[:len(dst):len(x)] {
+		dst[i] = float32(a.of(float64(v)))
 	}
 }
 

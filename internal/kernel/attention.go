@@ -13,33 +13,131 @@ type Attention struct {
 	DstStep, QStep, KStep, VStep, MaskStep int
 }
 
+// keyChunk is the most keys whose scores are held at once.
+const keyChunk = 256
+
 // AttentionScratch returns the room that [Set.Attention] needs, in elements. It does not depend on Queries.
-func (s Set) AttentionScratch(p *Attention) int { return p.Keys }
+func (s Set) AttentionScratch(p *Attention) int {
+	return p.Keys*p.ValueDepth + s.Panel()*(p.Depth+p.ValueDepth+min(p.Keys, keyChunk)+3)
+}
 
 // Attention computes p into dst. A nil mask means zeros.
+//
+// It takes a panel of queries at a time, with a query in each lane, so that the softmax never sums across a vector and
+// any number of keys is as good as another. The keys come in chunks, and as in FlashAttention, the sums so far decay
+// whenever a greater score turns up.
 func (s Set) Attention(dst, q, k, v, mask, scratch []float32, p *Attention) {
-	for i := range p.Queries {
-		scores, top := scratch[:p.Keys], float32(math.Inf(-1))
-		for j := range scores {
-			scores[j] = 0
-			for d := range p.Depth {
-				scores[j] += q[i*p.QStep+d] * k[j*p.KStep+d] * p.Scale
-			}
+	values, scratch := scratch[:p.Keys*p.ValueDepth], scratch[p.Keys*p.ValueDepth:]
+	for key := 0; key < p.Keys && p.ValueDepth > 0; key += keyChunk {
+		keys := min(keyChunk, p.Keys-key)
+		s.Transpose(values[key*p.ValueDepth:], v[key*p.VStep:], keys, p.ValueDepth, keys, p.VStep)
+	}
+	for first := 0; first < p.Queries && p.ValueDepth > 0; first += s.Panel() {
+		a := attender{Attention: p, set: s, count: min(s.Panel(), p.Queries-first)}
+		a.begin(q[first*p.QStep:], scratch)
+		for key := 0; key < p.Keys; key += keyChunk {
+			scores := a.scores[:min(keyChunk, p.Keys-key)*a.width]
 			if mask != nil {
-				scores[j] += mask[i*p.MaskStep+j]
+				a.transpose(scores, mask[first*p.MaskStep+key:], len(scores)/a.width, p.MaskStep)
 			}
-			top = max(top, scores[j])
-		}
-		out := dst[i*p.DstStep:][:p.ValueDepth]
-		clear(out)
-		if math.IsInf(float64(top), -1) {
-			continue
-		}
-		softmaxLine(scores, scores)
-		for j, w := range scores {
-			for d := range out {
-				out[d] += w * v[j*p.VStep+d]
+			a.multiply(scores, strided{k[key*p.KStep:], p.KStep}, a.queries, mask != nil)
+			s.weighKeys(scores, a.tops, a.sums, a.decays)
+			if key > 0 {
+				s.Combine(Mul, a.results, a.results, a.decays)
 			}
+			a.multiply(a.results, strided{values[key*p.ValueDepth:], len(scores) / a.width}, scores, true)
+		}
+		a.finish(dst[first*p.DstStep:])
+	}
+}
+
+// An attender holds the state of a panel of queries. Each array has lines of width elements, with one for each query.
+type attender struct {
+	*Attention
+	set          Set
+	count, width int // of queries, and that in whole vectors
+
+	queries, scores, results []float32
+	tops, sums, decays       []float32 // one line each; see weighKeys
+}
+
+// begin shares out the scratch, and loads the queries.
+func (a *attender) begin(q, scratch []float32) {
+	a.width = ceilDiv(a.count, a.set.Width()) * a.set.Width()
+	take := func(lines int) []float32 {
+		taken := scratch[:lines*a.width]
+		scratch = scratch[len(taken):]
+		return taken
+	}
+	a.queries, a.scores, a.results = take(a.Depth), take(min(a.Keys, keyChunk)), take(a.ValueDepth)
+	a.tops, a.sums, a.decays = take(1), take(1), take(1)
+
+	a.transpose(a.queries, q, a.Depth, a.QStep)
+	a.set.Combine(Mul, a.queries, a.queries, []float32{a.Scale})
+	clear(a.results)
+	clear(a.sums)
+	for i := range a.tops {
+		a.tops[i] = -math.MaxFloat32 // finite, so that a score of −Inf less this is not NaN
+	}
+}
+
+// transpose turns a line of each query into a column of dst, and sets the spare columns to zero.
+func (a *attender) transpose(dst, src []float32, length, step int) {
+	if a.count < a.width {
+		clear(dst)
+	}
+	a.set.Transpose(dst, src, a.count, length, a.width, step)
+}
+
+// multiply sets dst to the product of left and right, or adds that to it.
+func (a *attender) multiply(dst []float32, left strided, right []float32, adds bool) {
+	const most = 72 // rows at once: whole tiles on every set
+	var rows [most]int32
+	together := min(most, math.MaxInt32/(left.step+1)+1)
+	for i := range together {
+		rows[i] = int32(i * left.step)
+	}
+	p := GEMM{Cols: a.width, Taps: []Tap{{}}, Depth: len(right) / a.width, AStep: 1, BStep: a.width, CStep: a.width}
+	for first, lines := 0, len(dst)/a.width; first < lines; first += together {
+		p.Rows = rows[:min(together, lines-first)]
+		if adds {
+			p.Addend = dst[first*a.width:]
+		}
+		a.set.GEMM(dst[first*a.width:], left.data[first*left.step:], right, nil, &p)
+	}
+}
+
+// finish divides the results by the sums of their weights, and writes them out.
+func (a *attender) finish(dst []float32) {
+	for i, sum := range a.sums {
+		a.sums[i] = 1 / max(sum, 1) // the top score weighs 1, so a lesser sum is that of no weights at all
+	}
+	a.set.Combine(Mul, a.results, a.results, a.sums)
+	a.set.Transpose(dst, a.results, a.ValueDepth, a.count, a.DstStep, a.width)
+}
+
+// weighKeys is one step of a softmax down each column of scores, which are whole vectors wide. It raises tops to the
+// greatest score so far, and replaces each score by its weight, exp(score − top). It sets decays to the factor that
+// brings earlier weights to the new top, and keeps the sum of all weights in sums.
+func (s Set) weighKeys(scores, tops, sums, decays []float32) {
+	width := len(tops)
+	if s >= AVX2 {
+		o := operands{sizes: [maxSizes]int{len(scores) / width, width, floatBytes * width}}
+		o.setArrays(0, len(scores), scores)
+		o.setArrays(1, width, tops, sums, decays)
+		s.run(weighKeys, &o)
+		return
+	}
+
+	for i, old := range tops {
+		for j := i; j < len(scores); j += width {
+			tops[i] = max(tops[i], scores[j])
+		}
+		decays[i] = flush(float32(math.Exp(float64(old - tops[i]))))
+		sums[i] *= decays[i]
+		for j := i; j < len(scores); j += width {
+			scores[j] = flush(float32(math.Exp(float64(scores[j] - tops[i]))))
+			sums[i] += scores[j]
 		}
 	}
 }

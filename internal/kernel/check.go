@@ -1,7 +1,9 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -19,7 +21,7 @@ type checkCase[T comparable] struct {
 }
 
 // check compares each of the set's kernels with its portable version, to catch a processor or an emulator that
-// claims instructions which it gets wrong. The inputs are small integers, so the results must be equal.
+// claims instructions which it gets wrong. The inputs are small integers, so most results must be equal.
 func (s Set) check() error {
 	x := make([]float32, checkSize)
 	y := make([]float32, checkSize)
@@ -30,18 +32,25 @@ func (s Set) check() error {
 		bytes[i] = byte(i * 3)
 	}
 
-	if err := compareWithPortable(s, floatCases(s.Width(), x, y, bytes)); err != nil {
-		return err
-	}
-	return compareWithPortable(s, pixelCases(bytes))
+	return errors.Join(
+		compareWithPortable(s, slices.Concat(floatCases(s.Width(), x, y, bytes), layerCases(x, y)), same),
+		compareWithPortable(s, roundedCases(x, y), nearlySame),
+		compareWithPortable(s, pixelCases(bytes), same),
+	)
 }
 
-func compareWithPortable[T comparable](s Set, cases []checkCase[T]) error {
+func same[T comparable](got, want T) bool { return got == want }
+
+func nearlySame(got, want float32) bool {
+	return math.Abs(float64(got-want)) <= 1e-5*(1+math.Abs(float64(want)))
+}
+
+func compareWithPortable[T comparable](s Set, cases []checkCase[T], agree func(got, want T) bool) error {
 	for _, c := range cases {
 		got, want := make([]T, checkSize), make([]T, checkSize)
 		c.run(s, got)
 		c.run(Portable, want)
-		if !slices.Equal(got, want) {
+		if !slices.EqualFunc(got, want, agree) {
 			return fmt.Errorf("its %s kernel gave a wrong result", c.name)
 		}
 	}
@@ -100,6 +109,47 @@ func floatCases(width int, x, y []float32, bytes []byte) []checkCase[float32] {
 			argmax := make([]int32, 64)
 			s.MaxPool(dst, argmax, x, &pool)
 			s.MaxPoolGrad(dst[64:], argmax, y, &pool)
+		}},
+	}
+}
+
+// layerCases covers the kernels of layers that are exact on integers.
+func layerCases(x, y []float32) []checkCase[float32] {
+	const channels = 24
+	return []checkCase[float32]{
+		{"arithmetic", func(s Set, dst []float32) {
+			for op := range Max + 1 {
+				s.Combine(op, dst[int(op)*checkCols:][:checkCols], x, []float32{4})
+			}
+		}},
+		{"depthwise", func(s Set, dst []float32) {
+			for size := 2; size <= 3; size++ { // without and with a routine of its own
+				p := Depthwise{
+					Y:        Slide{In: 2, Out: 1, Size: 2, Stride: 1, Dilation: 1},
+					X:        Slide{In: 10, Out: 10, Size: size, Stride: 1, Dilation: 1, Before: 1},
+					Channels: channels, SrcPixel: channels, SrcLine: 10 * channels, DstPixel: channels, WeightStep: channels,
+				}
+				s.Depthwise(dst[size*10*channels:], x, y, x, &p, 0, 1)
+			}
+		}},
+	}
+}
+
+// roundedCases covers the kernels whose vector code rounds otherwise than the plain.
+func roundedCases(x, y []float32) []checkCase[float32] {
+	const cols = 77 // which leaves a tail
+	scratch := make([]float32, checkSize)
+	return []checkCase[float32]{
+		{"activation", func(s Set, dst []float32) {
+			for f := range Erf + 1 {
+				s.Activate(dst[int(f)*cols:][:cols], x, Activation{Function: f, Min: -2, Max: 3})
+			}
+		}},
+		{"layer norm", func(s Set, dst []float32) { s.LayerNorm(dst, x, y[:cols], x, 2, checkCols, 1) }},
+		{"softmax", func(s Set, dst []float32) { s.Softmax(dst, x, 2, cols, checkCols) }},
+		{"attention", func(s Set, dst []float32) {
+			p := Attention{Queries: 3, Keys: 5, Depth: 2, ValueDepth: 2, Scale: 0.25, DstStep: 2, QStep: 2, KStep: 3, VStep: 4}
+			s.Attention(dst, x, y, x, y, scratch, &p)
 		}},
 	}
 }

@@ -1,5 +1,7 @@
 package kernel
 
+import "math"
+
 // A Slide says how a window moves along one axis of an image. The window of output i reads the inputs
 // i·Stride − Before + k·Dilation, for k < Size. Those outside [0, In) are padding.
 type Slide struct {
@@ -20,8 +22,8 @@ func (a *Slide) window(out int) (start, lo, hi int) {
 // Images are [line][pixel][channel], and weights are [tap][channel], with the taps line by line.
 //
 // To compute a range of channels, slice all operands from its first, which must be a multiple of Lanes.
-// To work on a band of an image, give its lines as Y.In, and lower Y.Before by the distance from its first line to
-// the start of the first window. Neither changes a result.
+// To read a band of an image, take the number of its first line from Y.In, and add it to Y.Before.
+// Neither changes a result.
 type Depthwise struct {
 	Y, X              Slide
 	Channels          int
@@ -33,10 +35,74 @@ type Depthwise struct {
 
 // Depthwise computes the lines of p from lo up to hi. dst begins at line lo, and src at line 0. A nil bias means zeros.
 func (s Set) Depthwise(dst, src, weights, bias []float32, p *Depthwise, lo, hi int) {
+	if p.Channels == 0 || p.X.Out == 0 {
+		return
+	}
+	// The vector code applies a ReLU as it stores.
+	floor, rest := float32(math.Inf(-1)), p.Activation
+	if rest.Function == ReLU && s >= AVX2 && p.Channels%Lanes == 0 && p.X.In > 0 {
+		floor, rest = 0, Activation{}
+	}
+
 	for y := lo; y < hi; y++ {
 		line := dst[(y-lo)*p.DstLine:]
-		p.portableLine(line, src, weights, bias, y, 0)
-		s.ActivateLines(line, p.X.Out, p.Channels, p.DstPixel, p.Activation)
+		done := 0 // channels
+		for s := s; s >= AVX2 && p.X.In > 0; s = s.narrower() {
+			n := s.vectorPart(p.Channels - done)
+			if n == 0 {
+				continue
+			}
+			o := operands{scalars: [maxScalars]float32{floor}}
+			if bias != nil {
+				o.setArrays(3, n, bias[done:])
+			}
+			s.depthwiseLine(&o, line[done:], src[min(done, len(src)):], weights[done:], p, y, n)
+			done += n
+		}
+		if done < p.Channels {
+			p.portableLine(line, src, weights, bias, y, done)
+		}
+		s.ActivateLines(line, p.X.Out, p.Channels, p.DstPixel, rest)
+	}
+}
+
+// depthwiseLine computes the sums of line y for some channels, which fill vectors. o has the bias and the floor.
+func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwise, y, channels int) {
+	const lines, inputs = 1, 6 // indices of sizes
+	x := &p.X
+	top, firstY, endY := p.Y.window(y)
+	o.sizes = [maxSizes]int{
+		channels, endY - firstY,
+		floatBytes * p.Y.Dilation * p.SrcLine, floatBytes * x.Dilation * p.SrcPixel,
+		floatBytes * x.Size * p.WeightStep, floatBytes * p.WeightStep,
+		x.In, x.Out, floatBytes * p.DstPixel, x.Before,
+	}
+
+	// read points o at the window's lines, from a pixel and a tap on, and checks that so many of each follow.
+	read := func(pixel, pixels, tap, taps int) {
+		o.sizes[lines] = 0
+		if firstY == endY || taps == 0 {
+			return
+		}
+		n := endY - firstY
+		o.sizes[lines] = n
+		start := (top+firstY*p.Y.Dilation)*p.SrcLine + pixel*p.SrcPixel
+		o.setArrays(1, (n-1)*p.Y.Dilation*p.SrcLine+(pixels-1)*p.SrcPixel+channels, src[start:])
+		o.setArrays(2, ((n-1)*x.Size+taps-1)*p.WeightStep+channels, weights[(firstY*x.Size+tap)*p.WeightStep:])
+	}
+
+	if (x.Size == 3 || x.Size == 5 || x.Size == 7) && x.Stride <= 2 && x.Dilation == 1 && x.Before < x.Size {
+		o.setArrays(0, (x.Out-1)*p.DstPixel+channels, dst)
+		read(0, x.In, 0, x.Size)
+		s.run(depthwiseLines+routine(x.Size-3+x.Stride-1), o)
+		return
+	}
+	for i := range x.Out {
+		left, firstX, endX := x.window(i)
+		o.sizes[inputs] = endX - firstX
+		o.setArrays(0, channels, dst[i*p.DstPixel:])
+		read(left+firstX*x.Dilation, (endX-firstX-1)*x.Dilation+1, firstX, endX-firstX)
+		s.run(depthwisePixel, o)
 	}
 }
 

@@ -4795,13 +4795,21 @@ next:
 	RET
 
 // func routinesAVX2(number int, operands *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, AVX2, FMA3
 TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x00
-	JNE          not0
-	VBROADCASTSS 144(CX), Y0
+	CMPQ         AX, $0x14
+	JGE          from20
+	CMPQ         AX, $0x0a
+	JGE          from10
+	CMPQ         AX, $0x05
+	JGE          from5
+	CMPQ         AX, $0x02
+	JGE          from2
+	CMPQ         AX, $0x01
+	JGE          from1
+	VBROADCASTSS 184(CX), Y0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -4828,10 +4836,8 @@ channel0:
 	VZEROUPPER
 	RET
 
-not0:
-	CMPQ         AX, $0x01
-	JNE          not1
-	VBROADCASTSS 144(CX), Y0
+from1:
+	VBROADCASTSS 184(CX), Y0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -4861,9 +4867,9 @@ channel1:
 	VZEROUPPER
 	RET
 
-not1:
-	CMPQ AX, $0x02
-	JNE  not2
+from2:
+	CMPQ AX, $0x03
+	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -4891,9 +4897,9 @@ channel2:
 	VZEROUPPER
 	RET
 
-not2:
-	CMPQ   AX, $0x03
-	JNE    not3
+from3:
+	CMPQ   AX, $0x04
+	JGE    from4
 	VXORPS Y0, Y0, Y0
 	MOVQ   (CX), AX
 	MOVQ   8(CX), DX
@@ -4936,9 +4942,7 @@ channel3:
 	VZEROUPPER
 	RET
 
-not3:
-	CMPQ AX, $0x04
-	JNE  not4
+from4:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -4971,19 +4975,21 @@ channel4:
 	VZEROUPPER
 	RET
 
-not4:
-	CMPQ         AX, $0x05
-	JNE          not5
+from5:
+	CMPQ         AX, $0x07
+	JGE          from7
+	CMPQ         AX, $0x06
+	JGE          from6
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
-	VBROADCASTSS 144(CX), Y0
+	VBROADCASTSS 184(CX), Y0
 	VBROADCASTSS bits80000000<>+0(SB), Y1
-	VBROADCASTSS 148(CX), Y2
-	VBROADCASTSS 152(CX), Y3
-	VBROADCASTSS 156(CX), Y4
-	VBROADCASTSS 160(CX), Y5
-	VBROADCASTSS 164(CX), Y6
+	VBROADCASTSS 188(CX), Y2
+	VBROADCASTSS 192(CX), Y3
+	VBROADCASTSS 196(CX), Y4
+	VBROADCASTSS 200(CX), Y5
+	VBROADCASTSS 204(CX), Y6
 	XORQ         SI, SI
 
 next5:
@@ -5005,45 +5011,43 @@ next5:
 	VZEROUPPER
 	RET
 
-not5:
-	CMPQ         AX, $0x06
-	JNE          not6
+from6:
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
 	MOVQ         24(CX), SI
-	VBROADCASTSS 144(CX), Y0
+	VBROADCASTSS 184(CX), Y0
 	VBROADCASTSS bits80000000<>+0(SB), Y1
 	XORQ         DI, DI
 
 next6:
-	VBROADCASTSS 148(CX), Y2
-	VBROADCASTSS 168(CX), Y3
+	VBROADCASTSS 188(CX), Y2
+	VBROADCASTSS 208(CX), Y3
 	VMULPS       (SI)(DI*4), Y2, Y2
-	VBROADCASTSS 152(CX), Y4
+	VBROADCASTSS 192(CX), Y4
 	VMULPS       (DX)(DI*4), Y4, Y4
-	VBROADCASTSS 156(CX), Y5
+	VBROADCASTSS 196(CX), Y5
 	VFMADD231PS  Y2, Y5, Y4
 	VANDNPS      Y4, Y1, Y5
 	VCMPPS       $0x16, Y0, Y5, Y5
 	VANDPS       Y4, Y5, Y4
 	VMOVUPS      Y4, (DX)(DI*4)
 	VMULPS       Y2, Y2, Y2
-	VBROADCASTSS 160(CX), Y5
+	VBROADCASTSS 200(CX), Y5
 	VMULPS       (BX)(DI*4), Y5, Y5
-	VBROADCASTSS 164(CX), Y6
+	VBROADCASTSS 204(CX), Y6
 	VFMADD231PS  Y2, Y6, Y5
 	VANDNPS      Y5, Y1, Y2
 	VCMPPS       $0x16, Y0, Y2, Y2
 	VANDPS       Y5, Y2, Y2
 	VMOVUPS      Y2, (BX)(DI*4)
 	VSQRTPS      Y2, Y2
-	VBROADCASTSS 180(CX), Y5
-	VBROADCASTSS 176(CX), Y6
+	VBROADCASTSS 220(CX), Y5
+	VBROADCASTSS 216(CX), Y6
 	VFMADD213PS  Y5, Y6, Y2
 	VDIVPS       Y2, Y4, Y4
 	VMULPS       (AX)(DI*4), Y3, Y3
-	VBROADCASTSS 172(CX), Y2
+	VBROADCASTSS 212(CX), Y2
 	VFNMADD231PS Y4, Y2, Y3
 	VMOVUPS      Y3, (AX)(DI*4)
 	ADDQ         $0x08, DI
@@ -5052,9 +5056,9 @@ next6:
 	VZEROUPPER
 	RET
 
-not6:
-	CMPQ AX, $0x07
-	JNE  not7
+from7:
+	CMPQ AX, $0x08
+	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -5089,9 +5093,9 @@ within7:
 	VZEROUPPER
 	RET
 
-not7:
-	CMPQ AX, $0x08
-	JNE  not8
+from8:
+	CMPQ AX, $0x09
+	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -5135,9 +5139,7 @@ sum8:
 	VZEROUPPER
 	RET
 
-not8:
-	CMPQ AX, $0x09
-	JNE  not9
+from9:
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5188,9 +5190,13 @@ sum9:
 	VZEROUPPER
 	RET
 
-not9:
-	CMPQ AX, $0x0a
-	JNE  not10
+from10:
+	CMPQ AX, $0x0f
+	JGE  from15
+	CMPQ AX, $0x0c
+	JGE  from12
+	CMPQ AX, $0x0b
+	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5248,9 +5254,7 @@ sum10:
 	VZEROUPPER
 	RET
 
-not10:
-	CMPQ AX, $0x0b
-	JNE  not11
+from11:
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5322,11 +5326,4367 @@ sum11:
 	VZEROUPPER
 	RET
 
-not11:
+from12:
+	CMPQ         AX, $0x0d
+	JGE          from13
+	MOVQ         24(CX), AX
+	MOVQ         32(CX), DX
+	VBROADCASTSS 184(CX), Y0
+	MOVQ         (CX), DX
+	MOVQ         8(CX), BX
+	XORQ         SI, SI
+
+line12:
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	VMOVUPS lanes00000000<>+0(SB), Y4
+	MOVQ    112(CX), R8
+	XORQ    DI, DI
+	CMPQ    R8, $0x20
+	JLT     sum4_12done
+
+sum4_12:
+	VADDPS (BX)(DI*4), Y1, Y1
+	VADDPS 32(BX)(DI*4), Y2, Y2
+	VADDPS 64(BX)(DI*4), Y3, Y3
+	VADDPS 96(BX)(DI*4), Y4, Y4
+	ADDQ   $0x20, DI
+	SUBQ   $0x20, R8
+	CMPQ   R8, $0x20
+	JGE    sum4_12
+
+sum4_12done:
+	CMPQ R8, $0x08
+	JLT  sum1_12done
+
+sum1_12:
+	VADDPS (BX)(DI*4), Y1, Y1
+	ADDQ   $0x08, DI
+	SUBQ   $0x08, R8
+	CMPQ   R8, $0x08
+	JGE    sum1_12
+
+sum1_12done:
+	TESTQ      R8, R8
+	JZ         sumwhole12
+	MOVQ       16(CX), R8
+	VMOVUPS    (R8), Y5
+	VCMPPS     $0x03, Y5, Y5, Y5
+	VMASKMOVPS (BX)(DI*4), Y5, Y5
+	VADDPS     Y5, Y1, Y1
+
+sumwhole12:
+	VADDPS     Y1, Y3, Y1
+	VADDPS     Y2, Y4, Y2
+	VADDPS     Y1, Y2, Y1
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERMILPS  $0x4e, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VMOVUPS    lanes00000000<>+0(SB), Y2
+	VMOVUPS    lanes00000000<>+0(SB), Y3
+	VMOVUPS    lanes00000000<>+0(SB), Y4
+	VMOVUPS    lanes00000000<>+0(SB), Y5
+	MOVQ       112(CX), R8
+	XORQ       DI, DI
+	CMPQ       R8, $0x20
+	JLT        square4_12done
+
+square4_12:
+	VSUBPS      (BX)(DI*4), Y1, Y6
+	VSUBPS      32(BX)(DI*4), Y1, Y7
+	VSUBPS      64(BX)(DI*4), Y1, Y8
+	VSUBPS      96(BX)(DI*4), Y1, Y9
+	VFMADD231PS Y6, Y6, Y2
+	VFMADD231PS Y7, Y7, Y3
+	VFMADD231PS Y8, Y8, Y4
+	VFMADD231PS Y9, Y9, Y5
+	ADDQ        $0x20, DI
+	SUBQ        $0x20, R8
+	CMPQ        R8, $0x20
+	JGE         square4_12
+
+square4_12done:
+	CMPQ R8, $0x08
+	JLT  square1_12done
+
+square1_12:
+	VSUBPS      (BX)(DI*4), Y1, Y6
+	VFMADD231PS Y6, Y6, Y2
+	ADDQ        $0x08, DI
+	SUBQ        $0x08, R8
+	CMPQ        R8, $0x08
+	JGE         square1_12
+
+square1_12done:
+	TESTQ       R8, R8
+	JZ          squarewhole12
+	MOVQ        16(CX), R8
+	VMOVUPS     (R8), Y6
+	VCMPPS      $0x03, Y6, Y6, Y6
+	VMASKMOVPS  (BX)(DI*4), Y6, Y7
+	VSUBPS      Y7, Y1, Y7
+	VMOVUPS     lanes00000000<>+0(SB), Y8
+	VBLENDVPS   Y6, Y7, Y8, Y8
+	VFMADD231PS Y8, Y8, Y2
+
+squarewhole12:
+	VADDPS       Y2, Y4, Y2
+	VADDPS       Y3, Y5, Y3
+	VADDPS       Y2, Y3, Y2
+	VPERM2F128   $0x01, Y2, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0x4e, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0xb1, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VDIVPS       Y0, Y2, Y2
+	VBROADCASTSS 188(CX), Y3
+	VADDPS       Y2, Y3, Y2
+	VSQRTPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y3
+	VDIVPS       Y2, Y3, Y3
+	MOVQ         112(CX), R8
+	XORQ         DI, DI
+	CMPQ         R8, $0x20
+	JLT          scale4_12done
+
+scale4_12:
+	VMOVUPS (BX)(DI*4), Y2
+	VSUBPS  Y1, Y2, Y2
+	VMOVUPS 32(BX)(DI*4), Y4
+	VSUBPS  Y1, Y4, Y4
+	VMOVUPS 64(BX)(DI*4), Y5
+	VSUBPS  Y1, Y5, Y5
+	VMOVUPS 96(BX)(DI*4), Y6
+	VSUBPS  Y1, Y6, Y6
+	VMULPS  Y3, Y2, Y2
+	VMULPS  Y3, Y4, Y4
+	VMULPS  Y3, Y5, Y5
+	VMULPS  Y3, Y6, Y6
+	VMULPS  (AX)(DI*4), Y2, Y2
+	VMULPS  32(AX)(DI*4), Y4, Y4
+	VMULPS  64(AX)(DI*4), Y5, Y5
+	VMULPS  96(AX)(DI*4), Y6, Y6
+	VMOVUPS Y2, (DX)(DI*4)
+	VMOVUPS Y4, 32(DX)(DI*4)
+	VMOVUPS Y5, 64(DX)(DI*4)
+	VMOVUPS Y6, 96(DX)(DI*4)
+	ADDQ    $0x20, DI
+	SUBQ    $0x20, R8
+	CMPQ    R8, $0x20
+	JGE     scale4_12
+
+scale4_12done:
+	CMPQ R8, $0x08
+	JLT  scale1_12done
+
+scale1_12:
+	VMOVUPS (BX)(DI*4), Y2
+	VSUBPS  Y1, Y2, Y2
+	VMULPS  Y3, Y2, Y2
+	VMULPS  (AX)(DI*4), Y2, Y2
+	VMOVUPS Y2, (DX)(DI*4)
+	ADDQ    $0x08, DI
+	SUBQ    $0x08, R8
+	CMPQ    R8, $0x08
+	JGE     scale1_12
+
+scale1_12done:
+	TESTQ      R8, R8
+	JZ         scalewhole12
+	MOVQ       16(CX), R8
+	VMOVUPS    (R8), Y2
+	VCMPPS     $0x03, Y2, Y2, Y2
+	VMASKMOVPS (BX)(DI*4), Y2, Y4
+	VSUBPS     Y1, Y4, Y1
+	VMULPS     Y3, Y1, Y1
+	VMASKMOVPS (AX)(DI*4), Y2, Y3
+	VMULPS     Y3, Y1, Y1
+	VMASKMOVPS Y1, Y2, (DX)(DI*4)
+
+scalewhole12:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  line12
+	VZEROUPPER
+	RET
+
+from13:
+	CMPQ         AX, $0x0e
+	JGE          from14
+	MOVQ         24(CX), AX
+	MOVQ         32(CX), DX
+	VBROADCASTSS 184(CX), Y0
+	MOVQ         (CX), BX
+	MOVQ         8(CX), SI
+	XORQ         DI, DI
+
+line13:
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	VMOVUPS lanes00000000<>+0(SB), Y4
+	MOVQ    112(CX), R9
+	XORQ    R8, R8
+	CMPQ    R9, $0x20
+	JLT     sum4_13done
+
+sum4_13:
+	VADDPS (SI)(R8*4), Y1, Y1
+	VADDPS 32(SI)(R8*4), Y2, Y2
+	VADDPS 64(SI)(R8*4), Y3, Y3
+	VADDPS 96(SI)(R8*4), Y4, Y4
+	ADDQ   $0x20, R8
+	SUBQ   $0x20, R9
+	CMPQ   R9, $0x20
+	JGE    sum4_13
+
+sum4_13done:
+	CMPQ R9, $0x08
+	JLT  sum1_13done
+
+sum1_13:
+	VADDPS (SI)(R8*4), Y1, Y1
+	ADDQ   $0x08, R8
+	SUBQ   $0x08, R9
+	CMPQ   R9, $0x08
+	JGE    sum1_13
+
+sum1_13done:
+	TESTQ      R9, R9
+	JZ         sumwhole13
+	MOVQ       16(CX), R9
+	VMOVUPS    (R9), Y5
+	VCMPPS     $0x03, Y5, Y5, Y5
+	VMASKMOVPS (SI)(R8*4), Y5, Y5
+	VADDPS     Y5, Y1, Y1
+
+sumwhole13:
+	VADDPS     Y1, Y3, Y1
+	VADDPS     Y2, Y4, Y2
+	VADDPS     Y1, Y2, Y1
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERMILPS  $0x4e, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERMILPS  $0xb1, Y1, Y2
+	VADDPS     Y2, Y1, Y1
+	VDIVPS     Y0, Y1, Y1
+	VMOVUPS    lanes00000000<>+0(SB), Y2
+	VMOVUPS    lanes00000000<>+0(SB), Y3
+	VMOVUPS    lanes00000000<>+0(SB), Y4
+	VMOVUPS    lanes00000000<>+0(SB), Y5
+	MOVQ       112(CX), R9
+	XORQ       R8, R8
+	CMPQ       R9, $0x20
+	JLT        square4_13done
+
+square4_13:
+	VSUBPS      (SI)(R8*4), Y1, Y6
+	VSUBPS      32(SI)(R8*4), Y1, Y7
+	VSUBPS      64(SI)(R8*4), Y1, Y8
+	VSUBPS      96(SI)(R8*4), Y1, Y9
+	VFMADD231PS Y6, Y6, Y2
+	VFMADD231PS Y7, Y7, Y3
+	VFMADD231PS Y8, Y8, Y4
+	VFMADD231PS Y9, Y9, Y5
+	ADDQ        $0x20, R8
+	SUBQ        $0x20, R9
+	CMPQ        R9, $0x20
+	JGE         square4_13
+
+square4_13done:
+	CMPQ R9, $0x08
+	JLT  square1_13done
+
+square1_13:
+	VSUBPS      (SI)(R8*4), Y1, Y6
+	VFMADD231PS Y6, Y6, Y2
+	ADDQ        $0x08, R8
+	SUBQ        $0x08, R9
+	CMPQ        R9, $0x08
+	JGE         square1_13
+
+square1_13done:
+	TESTQ       R9, R9
+	JZ          squarewhole13
+	MOVQ        16(CX), R9
+	VMOVUPS     (R9), Y6
+	VCMPPS      $0x03, Y6, Y6, Y6
+	VMASKMOVPS  (SI)(R8*4), Y6, Y7
+	VSUBPS      Y7, Y1, Y7
+	VMOVUPS     lanes00000000<>+0(SB), Y8
+	VBLENDVPS   Y6, Y7, Y8, Y8
+	VFMADD231PS Y8, Y8, Y2
+
+squarewhole13:
+	VADDPS       Y2, Y4, Y2
+	VADDPS       Y3, Y5, Y3
+	VADDPS       Y2, Y3, Y2
+	VPERM2F128   $0x01, Y2, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0x4e, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0xb1, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VDIVPS       Y0, Y2, Y2
+	VBROADCASTSS 188(CX), Y3
+	VADDPS       Y2, Y3, Y2
+	VSQRTPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y3
+	VDIVPS       Y2, Y3, Y3
+	MOVQ         112(CX), R9
+	XORQ         R8, R8
+	CMPQ         R9, $0x20
+	JLT          scale4_13done
+
+scale4_13:
+	VMOVUPS     (SI)(R8*4), Y2
+	VSUBPS      Y1, Y2, Y2
+	VMOVUPS     32(SI)(R8*4), Y4
+	VSUBPS      Y1, Y4, Y4
+	VMOVUPS     64(SI)(R8*4), Y5
+	VSUBPS      Y1, Y5, Y5
+	VMOVUPS     96(SI)(R8*4), Y6
+	VSUBPS      Y1, Y6, Y6
+	VMULPS      Y3, Y2, Y2
+	VMULPS      Y3, Y4, Y4
+	VMULPS      Y3, Y5, Y5
+	VMULPS      Y3, Y6, Y6
+	VMOVUPS     (AX)(R8*4), Y7
+	VMOVUPS     32(AX)(R8*4), Y8
+	VMOVUPS     64(AX)(R8*4), Y9
+	VMOVUPS     96(AX)(R8*4), Y10
+	VFMADD213PS (DX)(R8*4), Y7, Y2
+	VFMADD213PS 32(DX)(R8*4), Y8, Y4
+	VFMADD213PS 64(DX)(R8*4), Y9, Y5
+	VFMADD213PS 96(DX)(R8*4), Y10, Y6
+	VMOVUPS     Y2, (BX)(R8*4)
+	VMOVUPS     Y4, 32(BX)(R8*4)
+	VMOVUPS     Y5, 64(BX)(R8*4)
+	VMOVUPS     Y6, 96(BX)(R8*4)
+	ADDQ        $0x20, R8
+	SUBQ        $0x20, R9
+	CMPQ        R9, $0x20
+	JGE         scale4_13
+
+scale4_13done:
+	CMPQ R9, $0x08
+	JLT  scale1_13done
+
+scale1_13:
+	VMOVUPS     (SI)(R8*4), Y2
+	VSUBPS      Y1, Y2, Y2
+	VMULPS      Y3, Y2, Y2
+	VMOVUPS     (AX)(R8*4), Y4
+	VFMADD213PS (DX)(R8*4), Y4, Y2
+	VMOVUPS     Y2, (BX)(R8*4)
+	ADDQ        $0x08, R8
+	SUBQ        $0x08, R9
+	CMPQ        R9, $0x08
+	JGE         scale1_13
+
+scale1_13done:
+	TESTQ       R9, R9
+	JZ          scalewhole13
+	MOVQ        16(CX), R9
+	VMOVUPS     (R9), Y2
+	VCMPPS      $0x03, Y2, Y2, Y2
+	VMASKMOVPS  (SI)(R8*4), Y2, Y4
+	VSUBPS      Y1, Y4, Y1
+	VMULPS      Y3, Y1, Y1
+	VMASKMOVPS  (DX)(R8*4), Y2, Y3
+	VMASKMOVPS  (AX)(R8*4), Y2, Y4
+	VMOVUPS     Y4, Y4
+	VFMADD213PS Y3, Y4, Y1
+	VMASKMOVPS  Y1, Y2, (BX)(R8*4)
+
+scalewhole13:
+	ADDQ 120(CX), BX
+	ADDQ 120(CX), SI
+	ADDQ $0x01, DI
+	CMPQ DI, 104(CX)
+	JLT  line13
+	VZEROUPPER
+	RET
+
+from14:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+line14:
+	VMOVUPS lanesff800000<>+0(SB), Y0
+	VMOVUPS lanesff800000<>+0(SB), Y1
+	VMOVUPS lanesff800000<>+0(SB), Y2
+	VMOVUPS lanesff800000<>+0(SB), Y3
+	MOVQ    112(CX), DI
+	XORQ    SI, SI
+	CMPQ    DI, $0x20
+	JLT     top4_14done
+
+top4_14:
+	VMAXPS (DX)(SI*4), Y0, Y0
+	VMAXPS 32(DX)(SI*4), Y1, Y1
+	VMAXPS 64(DX)(SI*4), Y2, Y2
+	VMAXPS 96(DX)(SI*4), Y3, Y3
+	ADDQ   $0x20, SI
+	SUBQ   $0x20, DI
+	CMPQ   DI, $0x20
+	JGE    top4_14
+
+top4_14done:
+	CMPQ DI, $0x08
+	JLT  top1_14done
+
+top1_14:
+	VMAXPS (DX)(SI*4), Y0, Y0
+	ADDQ   $0x08, SI
+	SUBQ   $0x08, DI
+	CMPQ   DI, $0x08
+	JGE    top1_14
+
+top1_14done:
+	TESTQ      DI, DI
+	JZ         topwhole14
+	MOVQ       16(CX), DI
+	VMOVUPS    (DI), Y4
+	VCMPPS     $0x03, Y4, Y4, Y4
+	VMASKMOVPS (DX)(SI*4), Y4, Y5
+	VMOVUPS    lanesff800000<>+0(SB), Y6
+	VBLENDVPS  Y4, Y5, Y6, Y6
+	VMAXPS     Y6, Y0, Y0
+
+topwhole14:
+	VMAXPS     Y0, Y2, Y0
+	VMAXPS     Y1, Y3, Y1
+	VMAXPS     Y0, Y1, Y0
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VMAXPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VMAXPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VMAXPS     Y1, Y0, Y0
+	VMOVUPS    lanes00000000<>+0(SB), Y1
+	MOVQ       112(CX), DI
+	XORQ       SI, SI
+	CMPQ       DI, $0x20
+	JLT        exp4_14done
+
+exp4_14:
+	VMOVUPS     (DX)(SI*4), Y2
+	VSUBPS      Y0, Y2, Y2
+	VMOVUPS     32(DX)(SI*4), Y3
+	VSUBPS      Y0, Y3, Y3
+	VMOVUPS     64(DX)(SI*4), Y4
+	VSUBPS      Y0, Y4, Y4
+	VMOVUPS     96(DX)(SI*4), Y5
+	VSUBPS      Y0, Y5, Y5
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y6
+	VMAXPS      Y2, Y6, Y6
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y2
+	VMAXPS      Y3, Y2, Y2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
+	VMAXPS      Y4, Y3, Y3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y4
+	VMAXPS      Y5, Y4, Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y6, Y5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y2, Y7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y3, Y8
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y4, Y9
+	VSUBPS      lanes4b40007f<>+0(SB), Y5, Y10
+	VSUBPS      lanes4b40007f<>+0(SB), Y7, Y11
+	VSUBPS      lanes4b40007f<>+0(SB), Y8, Y12
+	VSUBPS      lanes4b40007f<>+0(SB), Y9, Y13
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y6, Y10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y2, Y11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y3, Y12
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y4, Y13
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3f317215<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f317215<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3f317215<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y13, Y6
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y7, Y7
+	VPSLLD      $0x17, Y8, Y8
+	VPSLLD      $0x17, Y9, Y9
+	VMULPS      Y5, Y2, Y2
+	VMULPS      Y7, Y3, Y3
+	VMULPS      Y8, Y4, Y4
+	VMULPS      Y9, Y6, Y5
+	VMOVUPS     Y2, (AX)(SI*4)
+	VMOVUPS     Y3, 32(AX)(SI*4)
+	VMOVUPS     Y4, 64(AX)(SI*4)
+	VMOVUPS     Y5, 96(AX)(SI*4)
+	VADDPS      Y2, Y4, Y2
+	VADDPS      Y3, Y5, Y3
+	VADDPS      Y2, Y3, Y2
+	VADDPS      Y2, Y1, Y1
+	ADDQ        $0x20, SI
+	SUBQ        $0x20, DI
+	CMPQ        DI, $0x20
+	JGE         exp4_14
+
+exp4_14done:
+	CMPQ DI, $0x08
+	JLT  exp1_14done
+
+exp1_14:
+	VMOVUPS     (DX)(SI*4), Y2
+	VSUBPS      Y0, Y2, Y2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
+	VMAXPS      Y2, Y3, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y3, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y4
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y3, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f317215<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y3
+	VPSLLD      $0x17, Y2, Y2
+	VMULPS      Y2, Y3, Y2
+	VMOVUPS     Y2, (AX)(SI*4)
+	VADDPS      Y2, Y1, Y1
+	ADDQ        $0x08, SI
+	SUBQ        $0x08, DI
+	CMPQ        DI, $0x08
+	JGE         exp1_14
+
+exp1_14done:
+	TESTQ       DI, DI
+	JZ          expwhole14
+	MOVQ        16(CX), DI
+	VMOVUPS     (DI), Y2
+	VCMPPS      $0x03, Y2, Y2, Y2
+	VMASKMOVPS  (DX)(SI*4), Y2, Y3
+	VSUBPS      Y0, Y3, Y0
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
+	VMAXPS      Y0, Y3, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y3, Y0
+	VSUBPS      lanes4b40007f<>+0(SB), Y0, Y4
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y3, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f317215<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y3
+	VPSLLD      $0x17, Y0, Y0
+	VMULPS      Y0, Y3, Y0
+	VMOVUPS     lanes00000000<>+0(SB), Y3
+	VBLENDVPS   Y2, Y0, Y3, Y3
+	VMASKMOVPS  Y3, Y2, (AX)(SI*4)
+	VADDPS      Y3, Y1, Y1
+
+expwhole14:
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y1
+	VPERMILPS  $0x4e, Y1, Y0
+	VADDPS     Y0, Y1, Y1
+	VPERMILPS  $0xb1, Y1, Y0
+	VADDPS     Y0, Y1, Y1
+	VMOVUPS    lanes3f800000<>+0(SB), Y0
+	VDIVPS     Y1, Y0, Y0
+	MOVQ       112(CX), DI
+	XORQ       SI, SI
+	CMPQ       DI, $0x20
+	JLT        scale4_14done
+
+scale4_14:
+	VMULPS  (AX)(SI*4), Y0, Y1
+	VMULPS  32(AX)(SI*4), Y0, Y2
+	VMULPS  64(AX)(SI*4), Y0, Y3
+	VMULPS  96(AX)(SI*4), Y0, Y4
+	VMOVUPS Y1, (AX)(SI*4)
+	VMOVUPS Y2, 32(AX)(SI*4)
+	VMOVUPS Y3, 64(AX)(SI*4)
+	VMOVUPS Y4, 96(AX)(SI*4)
+	ADDQ    $0x20, SI
+	SUBQ    $0x20, DI
+	CMPQ    DI, $0x20
+	JGE     scale4_14
+
+scale4_14done:
+	CMPQ DI, $0x08
+	JLT  scale1_14done
+
+scale1_14:
+	VMULPS  (AX)(SI*4), Y0, Y1
+	VMOVUPS Y1, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	SUBQ    $0x08, DI
+	CMPQ    DI, $0x08
+	JGE     scale1_14
+
+scale1_14done:
+	TESTQ      DI, DI
+	JZ         scalewhole14
+	MOVQ       16(CX), DI
+	VMOVUPS    (DI), Y1
+	VCMPPS     $0x03, Y1, Y1, Y1
+	VMASKMOVPS (AX)(SI*4), Y1, Y2
+	VMULPS     Y2, Y0, Y0
+	VMASKMOVPS Y0, Y1, (AX)(SI*4)
+
+scalewhole14:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DX
+	ADDQ $0x01, BX
+	CMPQ BX, 104(CX)
+	JLT  line14
+	VZEROUPPER
+	RET
+
+from15:
+	CMPQ AX, $0x11
+	JGE  from17
+	CMPQ AX, $0x10
+	JGE  from16
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 120(CX), DI
+	XORQ R8, R8
+
+queries15:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (DX)(R8*4), Y1
+	VMOVUPS (DX)(R8*4), Y2
+	VMOVUPS (DX)(R8*4), Y3
+	MOVQ    104(CX), R9
+	LEAQ    (DI)(DI*2), R10
+	MOVQ    AX, R11
+	CMPQ    R9, $0x04
+	JLT     top4_15done
+
+top4_15:
+	VMAXPS (R11), Y0, Y0
+	VMAXPS (R11)(DI*1), Y1, Y1
+	VMAXPS (R11)(DI*2), Y2, Y2
+	VMAXPS (R11)(R10*1), Y3, Y3
+	LEAQ   (R11)(DI*4), R11
+	SUBQ   $0x04, R9
+	CMPQ   R9, $0x04
+	JGE    top4_15
+
+top4_15done:
+	CMPQ R9, $0x01
+	JLT  top1_15done
+
+top1_15:
+	VMAXPS (R11), Y0, Y0
+	LEAQ   (R11)(DI*1), R11
+	SUBQ   $0x01, R9
+	CMPQ   R9, $0x01
+	JGE    top1_15
+
+top1_15done:
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y3, Y1
+	VMAXPS      Y0, Y1, Y0
+	VMOVUPS     (DX)(R8*4), Y1
+	VSUBPS      Y0, Y1, Y1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y1
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y2, Y1
+	VSUBPS      lanes4b40007f<>+0(SB), Y1, Y3
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y2, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y2
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y2
+	VPSLLD      $0x17, Y1, Y1
+	VMULPS      Y1, Y2, Y1
+	VMOVUPS     Y0, (DX)(R8*4)
+	VMOVUPS     Y1, (SI)(R8*4)
+	VMULPS      (BX)(R8*4), Y1, Y1
+	MOVQ        104(CX), R9
+	LEAQ        (DI)(DI*2), R10
+	MOVQ        AX, R11
+	CMPQ        R9, $0x04
+	JLT         exp4_15done
+
+exp4_15:
+	VMOVUPS     (R11), Y2
+	VSUBPS      Y0, Y2, Y2
+	VMOVUPS     (R11)(DI*1), Y3
+	VSUBPS      Y0, Y3, Y3
+	VMOVUPS     (R11)(DI*2), Y4
+	VSUBPS      Y0, Y4, Y4
+	VMOVUPS     (R11)(R10*1), Y5
+	VSUBPS      Y0, Y5, Y5
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y6
+	VMAXPS      Y2, Y6, Y6
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y2
+	VMAXPS      Y3, Y2, Y2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
+	VMAXPS      Y4, Y3, Y3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y4
+	VMAXPS      Y5, Y4, Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y6, Y5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y2, Y7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y3, Y8
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y4, Y9
+	VSUBPS      lanes4b40007f<>+0(SB), Y5, Y10
+	VSUBPS      lanes4b40007f<>+0(SB), Y7, Y11
+	VSUBPS      lanes4b40007f<>+0(SB), Y8, Y12
+	VSUBPS      lanes4b40007f<>+0(SB), Y9, Y13
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y6, Y10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y2, Y11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y3, Y12
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y4, Y13
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3f317215<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f317215<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3f317215<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y13, Y6
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y13, Y6
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y7, Y7
+	VPSLLD      $0x17, Y8, Y8
+	VPSLLD      $0x17, Y9, Y9
+	VMULPS      Y5, Y2, Y2
+	VMULPS      Y7, Y3, Y3
+	VMULPS      Y8, Y4, Y4
+	VMULPS      Y9, Y6, Y5
+	VMOVUPS     Y2, (R11)
+	VMOVUPS     Y3, (R11)(DI*1)
+	VMOVUPS     Y4, (R11)(DI*2)
+	VMOVUPS     Y5, (R11)(R10*1)
+	VADDPS      Y2, Y4, Y2
+	VADDPS      Y3, Y5, Y3
+	VADDPS      Y2, Y3, Y2
+	VADDPS      Y2, Y1, Y1
+	LEAQ        (R11)(DI*4), R11
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         exp4_15
+
+exp4_15done:
+	CMPQ R9, $0x01
+	JLT  exp1_15done
+
+exp1_15:
+	VMOVUPS     (R11), Y2
+	VSUBPS      Y0, Y2, Y2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
+	VMAXPS      Y2, Y3, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y3, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y4
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y3, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f317215<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y3
+	VPSLLD      $0x17, Y2, Y2
+	VMULPS      Y2, Y3, Y2
+	VMOVUPS     Y2, (R11)
+	VADDPS      Y2, Y1, Y1
+	LEAQ        (R11)(DI*1), R11
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         exp1_15
+
+exp1_15done:
+	VMOVUPS Y1, (BX)(R8*4)
+	ADDQ    $0x20, AX
+	ADDQ    $0x08, R8
+	CMPQ    R8, 112(CX)
+	JLT     queries15
+	VZEROUPPER
+	RET
+
+from16:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+channel16:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), SI
+	TESTQ   SI, SI
+	JZ      nobias16
+	VMOVUPS (SI)(BX*4), Y0
+
+nobias16:
+	LEAQ (DX)(BX*4), SI
+	MOVQ 16(CX), DI
+	LEAQ (DI)(BX*4), DI
+	MOVQ 112(CX), R8
+	CMPQ R8, $0x01
+	JLT  line16done
+
+line16:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	XORQ R11, R11
+
+tap16:
+	VMOVUPS     (R9), Y1
+	VFMADD231PS (R10), Y1, Y0
+	ADDQ        128(CX), R9
+	ADDQ        144(CX), R10
+	ADDQ        $0x01, R11
+	CMPQ        R11, 152(CX)
+	JLT         tap16
+	ADDQ        120(CX), SI
+	ADDQ        136(CX), DI
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         line16
+
+line16done:
+	VBROADCASTSS 184(CX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	CMPQ         BX, 104(CX)
+	JLT          channel16
+	VZEROUPPER
+	RET
+
+from17:
+	CMPQ  AX, $0x12
+	JGE   from18
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile17:
+	XORQ R9, R9
+
+channel17:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias17
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias17:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line17done
+
+line17:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid17
+	CMPQ        DI, $0x00
+	JGT         padding0_17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
+
+padding0_17:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid17
+	CMPQ        DI, $0x01
+	JGT         padding1_17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
+
+padding1_17:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y9, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y9, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y9, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y9, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid17
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y9, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid17
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid17
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+
+slid17:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line17
+
+line17done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored17
+	ADDQ         168(CX), R10
+
+stored17:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel17
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile17
+	VZEROUPPER
+	RET
+
+from18:
+	CMPQ  AX, $0x13
+	JGE   from19
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile18:
+	XORQ R9, R9
+
+channel18:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias18
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias18:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line18done
+
+line18:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid18
+	CMPQ        DI, $0x00
+	JGT         padding0_18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
+
+padding0_18:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid18
+	CMPQ        DI, $0x01
+	JGT         padding1_18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
+
+padding1_18:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y2
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid18
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid18
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid18
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+
+slid18:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line18
+
+line18done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored18
+	ADDQ         168(CX), R10
+
+stored18:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel18
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile18
+	VZEROUPPER
+	RET
+
+from19:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile19:
+	XORQ R9, R9
+
+channel19:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias19
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias19:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line19done
+
+line19:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid19
+	CMPQ        DI, $0x00
+	JGT         padding0_19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
+
+padding0_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid19
+	CMPQ        DI, $0x01
+	JGT         padding1_19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+
+padding1_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid19
+	CMPQ        DI, $0x02
+	JGT         padding2_19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+
+padding2_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid19
+	CMPQ        DI, $0x03
+	JGT         padding3_19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+
+padding3_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid19
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid19
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid19
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid19
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid19
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+
+slid19:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line19
+
+line19done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored19
+	ADDQ         168(CX), R10
+
+stored19:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel19
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile19
+	VZEROUPPER
+	RET
+
+from20:
+	CMPQ  AX, $0x1e
+	JGE   from30
+	CMPQ  AX, $0x19
+	JGE   from25
+	CMPQ  AX, $0x16
+	JGE   from22
+	CMPQ  AX, $0x15
+	JGE   from21
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile20:
+	XORQ R9, R9
+
+channel20:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias20
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias20:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line20done
+
+line20:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid20
+	CMPQ        DI, $0x00
+	JGT         padding0_20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
+
+padding0_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid20
+	CMPQ        DI, $0x01
+	JGT         padding1_20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+
+padding1_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid20
+	CMPQ        DI, $0x02
+	JGT         padding2_20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+
+padding2_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid20
+	CMPQ        DI, $0x03
+	JGT         padding3_20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+
+padding3_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid20
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y10, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid20
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid20
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid20
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid20
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+
+slid20:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line20
+
+line20done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored20
+	ADDQ         168(CX), R10
+
+stored20:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel20
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile20
+	VZEROUPPER
+	RET
+
+from21:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile21:
+	XORQ R9, R9
+
+channel21:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias21
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias21:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line21done
+
+line21:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid21
+	CMPQ        DI, $0x00
+	JGT         padding0_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
+
+padding0_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid21
+	CMPQ        DI, $0x01
+	JGT         padding1_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding1_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid21
+	CMPQ        DI, $0x02
+	JGT         padding2_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding2_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid21
+	CMPQ        DI, $0x03
+	JGT         padding3_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+
+padding3_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid21
+	CMPQ        DI, $0x04
+	JGT         padding4_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+
+padding4_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid21
+	CMPQ        DI, $0x05
+	JGT         padding5_21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+
+padding5_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid21
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y3
+	VFMADD231PS Y13, Y8, Y4
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y4
+	VFMADD231PS Y13, Y8, Y5
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y5
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid21:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line21
+
+line21done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored21
+	ADDQ         168(CX), R10
+
+stored21:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel21
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile21
+	VZEROUPPER
+	RET
+
+from22:
+	CMPQ  AX, $0x17
+	JGE   from23
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile22:
+	XORQ R9, R9
+
+channel22:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias22
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias22:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line22done
+
+line22:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid22
+	CMPQ        DI, $0x00
+	JGT         padding0_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
+
+padding0_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid22
+	CMPQ        DI, $0x01
+	JGT         padding1_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+
+padding1_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid22
+	CMPQ        DI, $0x02
+	JGT         padding2_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding2_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid22
+	CMPQ        DI, $0x03
+	JGT         padding3_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+
+padding3_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid22
+	CMPQ        DI, $0x04
+	JGT         padding4_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding4_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid22
+	CMPQ        DI, $0x05
+	JGT         padding5_22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+
+padding5_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y4
+	VFMADD231PS Y12, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y11, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid22
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y5
+	VFMADD231PS Y12, Y15, Y6
+	VFMADD231PS Y10, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid22
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid22:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line22
+
+line22done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored22
+	ADDQ         168(CX), R10
+
+stored22:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel22
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile22
+	VZEROUPPER
+	RET
+
+from23:
+	CMPQ AX, $0x18
+	JGE  from24
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line23:
+	XORQ R8, R8
+
+next23:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next23
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line23
+	VZEROUPPER
+	RET
+
+from24:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line24:
+	XORQ R8, R8
+
+next24:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next24
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line24
+	VZEROUPPER
+	RET
+
+from25:
+	CMPQ AX, $0x1b
+	JGE  from27
+	CMPQ AX, $0x1a
+	JGE  from26
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line25:
+	XORQ R8, R8
+
+next25:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next25
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line25
+	VZEROUPPER
+	RET
+
+from26:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line26:
+	XORQ R8, R8
+
+next26:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next26
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line26
+	VZEROUPPER
+	RET
+
+from27:
+	CMPQ AX, $0x1c
+	JGE  from28
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line27:
+	XORQ R8, R8
+
+next27:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMINPS  Y0, Y1, Y2
+	VMINPS  Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next27
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line27
+	VZEROUPPER
+	RET
+
+from28:
+	CMPQ         AX, $0x1d
+	JGE          from29
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         112(CX), SI
+	VBROADCASTSS bits80000000<>+0(SB), Y0
+	XORQ         DI, DI
+
+line28:
+	XORQ R8, R8
+
+next28:
+	VMOVUPS (DX)(R8*4), Y1
+	VMOVUPS (BX)(R8*4), Y2
+	VXORPS  Y0, Y1, Y1
+	VXORPS  Y0, Y2, Y2
+	VMINPS  Y1, Y2, Y3
+	VMINPS  Y2, Y1, Y1
+	VORPS   Y3, Y1, Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next28
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line28
+	VZEROUPPER
+	RET
+
+from29:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer29:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_29done
+
+inner4_29:
+	VMOVUPS lanes00000000<>+0(SB), Y0
+	VMAXPS  (R10), Y0, Y0
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMAXPS  (R10)(BX*1), Y1, Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMAXPS  (R10)(BX*2), Y2, Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	VMAXPS  (R10)(R8*1), Y3, Y3
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, (R9)(BX*1)
+	VMOVUPS Y2, (R9)(BX*2)
+	VMOVUPS Y3, (R9)(R8*1)
+	LEAQ    (R9)(BX*4), R9
+	LEAQ    (R10)(BX*4), R10
+	SUBQ    $0x04, DI
+	CMPQ    DI, $0x04
+	JGE     inner4_29
+
+inner4_29done:
+	CMPQ DI, $0x01
+	JLT  inner1_29done
+
+inner1_29:
+	VMOVUPS lanes00000000<>+0(SB), Y0
+	VMAXPS  (R10), Y0, Y0
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(BX*1), R9
+	LEAQ    (R10)(BX*1), R10
+	SUBQ    $0x01, DI
+	CMPQ    DI, $0x01
+	JGE     inner1_29
+
+inner1_29done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ AX, $0x23
+	JGE  from35
+	CMPQ AX, $0x20
+	JGE  from32
+	CMPQ AX, $0x1f
+	JGE  from31
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer30:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_30done
+
+inner4_30:
+	VBROADCASTSS 184(CX), Y0
+	VMAXPS       (R10), Y0, Y1
+	VMAXPS       (R10)(BX*1), Y0, Y2
+	VMAXPS       (R10)(BX*2), Y0, Y3
+	VMAXPS       (R10)(R8*1), Y0, Y0
+	VBROADCASTSS 188(CX), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VMOVUPS      Y1, (R9)
+	VMOVUPS      Y2, (R9)(BX*1)
+	VMOVUPS      Y3, (R9)(BX*2)
+	VMOVUPS      Y0, (R9)(R8*1)
+	LEAQ         (R9)(BX*4), R9
+	LEAQ         (R10)(BX*4), R10
+	SUBQ         $0x04, DI
+	CMPQ         DI, $0x04
+	JGE          inner4_30
+
+inner4_30done:
+	CMPQ DI, $0x01
+	JLT  inner1_30done
+
+inner1_30:
+	VBROADCASTSS 184(CX), Y0
+	VMAXPS       (R10), Y0, Y0
+	VBROADCASTSS 188(CX), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (R9)
+	LEAQ         (R9)(BX*1), R9
+	LEAQ         (R10)(BX*1), R10
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          inner1_30
+
+inner1_30done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer31:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_31done
+
+inner4_31:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VMAXPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VMAXPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanesc2b17218<>+0(SB), Y3
+	VMAXPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes42b00f34<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes42b00f34<>+0(SB), Y2
+	VMINPS      Y3, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y4, Y3
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y0, Y5
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y6
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y2, Y7
+	VSUBPS      lanes4b40007f<>+0(SB), Y3, Y8
+	VSUBPS      lanes4b40007f<>+0(SB), Y5, Y9
+	VSUBPS      lanes4b40007f<>+0(SB), Y6, Y10
+	VSUBPS      lanes4b40007f<>+0(SB), Y7, Y11
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y4, Y8
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y0, Y9
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y10
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y2, Y11
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f317215<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y5, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y6, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y7, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VDIVPS      Y0, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VDIVPS      Y2, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VDIVPS      Y4, Y2, Y2
+	VMOVUPS     Y3, (R9)
+	VMOVUPS     Y0, (R9)(BX*1)
+	VMOVUPS     Y1, (R9)(BX*2)
+	VMOVUPS     Y2, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_31
+
+inner4_31done:
+	CMPQ DI, $0x01
+	JLT  inner1_31done
+
+inner1_31:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y0
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y0
+	VSUBPS      lanes4b40007f<>+0(SB), Y0, Y2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VPSLLD      $0x17, Y0, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_31
+
+inner1_31done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ AX, $0x21
+	JGE  from33
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer32:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_32done
+
+inner4_32:
+	VMOVUPS     (R10), Y0
+	VMOVUPS     (R10)(BX*1), Y1
+	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(R8*1), Y3
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y2, Y2, Y2
+	VMULPS      Y3, Y3, Y3
+	VMOVUPS     lanes42a20000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes42a20000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes42a20000<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes42a20000<>+0(SB), Y2
+	VMINPS      Y3, Y2, Y2
+	VMOVUPS     lanes32656ecc<>+0(SB), Y3
+	VMOVUPS     lanes32656ecc<>+0(SB), Y5
+	VMOVUPS     lanes32656ecc<>+0(SB), Y6
+	VMOVUPS     lanes32656ecc<>+0(SB), Y7
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y4, Y3
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y0, Y5
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y1, Y6
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3b65164f<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3b65164f<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3b65164f<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3b65164f<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3e090591<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3e090591<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3e090591<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3e090591<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y7
+	VMOVUPS     lanes3550c05a<>+0(SB), Y8
+	VMOVUPS     lanes3550c05a<>+0(SB), Y9
+	VMOVUPS     lanes3550c05a<>+0(SB), Y10
+	VMOVUPS     lanes3550c05a<>+0(SB), Y11
+	VFMADD213PS lanes39ac4323<>+0(SB), Y4, Y8
+	VFMADD213PS lanes39ac4323<>+0(SB), Y0, Y9
+	VFMADD213PS lanes39ac4323<>+0(SB), Y1, Y10
+	VFMADD213PS lanes39ac4323<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y11
+	VDIVPS      Y8, Y3, Y0
+	VDIVPS      Y9, Y5, Y1
+	VDIVPS      Y10, Y6, Y2
+	VDIVPS      Y11, Y7, Y3
+	VMULPS      (R10), Y0, Y0
+	VMULPS      (R10)(BX*1), Y1, Y1
+	VMULPS      (R10)(BX*2), Y2, Y2
+	VMULPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     lanesbf800000<>+0(SB), Y4
+	VMAXPS      Y0, Y4, Y4
+	VMOVUPS     lanesbf800000<>+0(SB), Y0
+	VMAXPS      Y1, Y0, Y0
+	VMOVUPS     lanesbf800000<>+0(SB), Y1
+	VMAXPS      Y2, Y1, Y1
+	VMOVUPS     lanesbf800000<>+0(SB), Y2
+	VMAXPS      Y3, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VMINPS      Y4, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     Y3, (R9)
+	VMOVUPS     Y4, (R9)(BX*1)
+	VMOVUPS     Y0, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_32
+
+inner4_32done:
+	CMPQ DI, $0x01
+	JLT  inner1_32done
+
+inner1_32:
+	VMOVUPS     (R10), Y0
+	VMULPS      Y0, Y0, Y0
+	VMOVUPS     lanes42a20000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes32656ecc<>+0(SB), Y0
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3b65164f<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3e090591<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanes3550c05a<>+0(SB), Y2
+	VFMADD213PS lanes39ac4323<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMULPS      (R10), Y0, Y0
+	VMOVUPS     lanesbf800000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_32
+
+inner1_32done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer32
+	VZEROUPPER
+	RET
+
+from33:
+	CMPQ AX, $0x22
+	JGE  from34
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer33:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_33done
+
+inner4_33:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VMAXPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VMAXPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanesc2b17218<>+0(SB), Y3
+	VMAXPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes42b00f34<>+0(SB), Y5
+	VMINPS      Y1, Y5, Y5
+	VMOVUPS     lanes42b00f34<>+0(SB), Y6
+	VMINPS      Y2, Y6, Y6
+	VMOVUPS     lanes42b00f34<>+0(SB), Y7
+	VMINPS      Y3, Y7, Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VMOVUPS     lanes4b40007f<>+0(SB), Y10
+	VMOVUPS     lanes4b40007f<>+0(SB), Y11
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y4, Y8
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y5, Y9
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y6, Y10
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y7, Y11
+	VSUBPS      lanes4b40007f<>+0(SB), Y8, Y12
+	VSUBPS      lanes4b40007f<>+0(SB), Y9, Y13
+	VSUBPS      lanes4b40007f<>+0(SB), Y10, Y14
+	VSUBPS      lanes4b40007f<>+0(SB), Y11, Y15
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y4, Y12
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y5, Y13
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y6, Y14
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y7, Y15
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y14, Y6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y15, Y7
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y14, Y6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y15, Y7
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y14, Y6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y15, Y7
+	VFMADD213PS lanes3f317215<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3f317215<>+0(SB), Y14, Y6
+	VFMADD213PS lanes3f317215<>+0(SB), Y15, Y7
+	VFMADD213PS lanes3f800000<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3f800000<>+0(SB), Y14, Y6
+	VFMADD213PS lanes3f800000<>+0(SB), Y15, Y7
+	VPSLLD      $0x17, Y8, Y8
+	VPSLLD      $0x17, Y9, Y9
+	VPSLLD      $0x17, Y10, Y10
+	VPSLLD      $0x17, Y11, Y11
+	VFMADD213PS lanes3f800000<>+0(SB), Y8, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y9, Y5
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y6
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y7
+	VDIVPS      Y4, Y0, Y0
+	VDIVPS      Y5, Y1, Y1
+	VDIVPS      Y6, Y2, Y2
+	VDIVPS      Y7, Y3, Y3
+	VMOVUPS     Y0, (R9)
+	VMOVUPS     Y1, (R9)(BX*1)
+	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_33
+
+inner4_33done:
+	CMPQ DI, $0x01
+	JLT  inner1_33done
+
+inner1_33:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_33
+
+inner1_33done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer33
+	VZEROUPPER
+	RET
+
+from34:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer34:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_34done
+
+inner4_34:
+	VMOVUPS     lanes7fffffff<>+0(SB), Y0
+	VANDPS      (R10), Y0, Y0
+	VMOVUPS     lanes7fffffff<>+0(SB), Y1
+	VANDPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanes7fffffff<>+0(SB), Y2
+	VANDPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanes7fffffff<>+0(SB), Y3
+	VANDPS      (R10)(R8*1), Y3, Y3
+	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
+	VPMINSD     lanes42800000<>+0(SB), Y1, Y1
+	VPMINSD     lanes42800000<>+0(SB), Y2, Y2
+	VPMINSD     lanes42800000<>+0(SB), Y3, Y3
+	VMOVUPS     lanes379aaede<>+0(SB), Y4
+	VMOVUPS     lanes379aaede<>+0(SB), Y5
+	VMOVUPS     lanes379aaede<>+0(SB), Y6
+	VMOVUPS     lanes379aaede<>+0(SB), Y7
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y0, Y4
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y1, Y5
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y2, Y6
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3ddec290<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3ddec290<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3ddec290<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3ddec290<>+0(SB), Y3, Y7
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y3, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VDIVPS      Y4, Y0, Y0
+	VDIVPS      Y5, Y1, Y1
+	VDIVPS      Y6, Y2, Y2
+	VDIVPS      Y7, Y3, Y3
+	VMOVUPS     lanes00000000<>+0(SB), Y4
+	VMAXPS      (R10), Y4, Y4
+	VMOVUPS     lanes00000000<>+0(SB), Y5
+	VMAXPS      (R10)(BX*1), Y5, Y5
+	VMOVUPS     lanes00000000<>+0(SB), Y6
+	VMAXPS      (R10)(BX*2), Y6, Y6
+	VMOVUPS     lanes00000000<>+0(SB), Y7
+	VMAXPS      (R10)(R8*1), Y7, Y7
+	VSUBPS      Y0, Y4, Y0
+	VSUBPS      Y1, Y5, Y1
+	VSUBPS      Y2, Y6, Y2
+	VSUBPS      Y3, Y7, Y3
+	VMOVUPS     Y0, (R9)
+	VMOVUPS     Y1, (R9)(BX*1)
+	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_34
+
+inner4_34done:
+	CMPQ DI, $0x01
+	JLT  inner1_34done
+
+inner1_34:
+	VMOVUPS     lanes7fffffff<>+0(SB), Y0
+	VANDPS      (R10), Y0, Y0
+	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
+	VMOVUPS     lanes379aaede<>+0(SB), Y1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3ddec290<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y0, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      (R10), Y1, Y1
+	VSUBPS      Y0, Y1, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_34
+
+inner1_34done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer34
+	VZEROUPPER
+	RET
+
+from35:
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x24
+	JGE  from36
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer35:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_35done
+
+inner4_35:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VMAXPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VMAXPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanesc2b17218<>+0(SB), Y3
+	VMAXPS      (R10)(R8*1), Y3, Y3
+	VMULPS      Y0, Y0, Y4
+	VMULPS      Y1, Y1, Y5
+	VMULPS      Y2, Y2, Y6
+	VMULPS      Y3, Y3, Y7
+	VMOVUPS     lanes3d922279<>+0(SB), Y8
+	VMOVUPS     lanes3d922279<>+0(SB), Y9
+	VMOVUPS     lanes3d922279<>+0(SB), Y10
+	VMOVUPS     lanes3d922279<>+0(SB), Y11
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y5, Y9
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y6, Y10
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y7, Y11
+	VMULPS      Y8, Y0, Y4
+	VMULPS      Y9, Y1, Y5
+	VMULPS      Y10, Y2, Y6
+	VMULPS      Y11, Y3, Y7
+	VMOVUPS     lanesc2b17218<>+0(SB), Y8
+	VMAXPS      Y4, Y8, Y8
+	VMOVUPS     lanesc2b17218<>+0(SB), Y4
+	VMAXPS      Y5, Y4, Y4
+	VMOVUPS     lanesc2b17218<>+0(SB), Y5
+	VMAXPS      Y6, Y5, Y5
+	VMOVUPS     lanesc2b17218<>+0(SB), Y6
+	VMAXPS      Y7, Y6, Y6
+	VMOVUPS     lanes42b00f34<>+0(SB), Y7
+	VMINPS      Y8, Y7, Y7
+	VMOVUPS     lanes42b00f34<>+0(SB), Y8
+	VMINPS      Y4, Y8, Y8
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VMINPS      Y5, Y4, Y4
+	VMOVUPS     lanes42b00f34<>+0(SB), Y5
+	VMINPS      Y6, Y5, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VMOVUPS     lanes4b40007f<>+0(SB), Y10
+	VMOVUPS     lanes4b40007f<>+0(SB), Y11
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y7, Y6
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y8, Y9
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y4, Y10
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y5, Y11
+	VSUBPS      lanes4b40007f<>+0(SB), Y6, Y12
+	VSUBPS      lanes4b40007f<>+0(SB), Y9, Y13
+	VSUBPS      lanes4b40007f<>+0(SB), Y10, Y14
+	VSUBPS      lanes4b40007f<>+0(SB), Y11, Y15
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y7, Y12
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y8, Y13
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y4, Y14
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y5, Y15
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y8
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y14, Y7
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y15, Y8
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y14, Y7
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y15, Y8
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y14, Y7
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y15, Y8
+	VFMADD213PS lanes3f317215<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3f317215<>+0(SB), Y14, Y7
+	VFMADD213PS lanes3f317215<>+0(SB), Y15, Y8
+	VFMADD213PS lanes3f800000<>+0(SB), Y12, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y13, Y5
+	VFMADD213PS lanes3f800000<>+0(SB), Y14, Y7
+	VFMADD213PS lanes3f800000<>+0(SB), Y15, Y8
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y9, Y9
+	VPSLLD      $0x17, Y10, Y10
+	VPSLLD      $0x17, Y11, Y11
+	VFMADD213PS lanes3f800000<>+0(SB), Y6, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y9, Y5
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y7
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y8
+	VDIVPS      Y4, Y0, Y0
+	VDIVPS      Y5, Y1, Y1
+	VDIVPS      Y7, Y2, Y2
+	VDIVPS      Y8, Y3, Y3
+	VMOVUPS     Y0, (R9)
+	VMOVUPS     Y1, (R9)(BX*1)
+	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_35
+
+inner4_35done:
+	CMPQ DI, $0x01
+	JLT  inner1_35done
+
+inner1_35:
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     lanes3d922279<>+0(SB), Y2
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y1, Y2
+	VMULPS      Y2, Y0, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VMAXPS      Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_35
+
+inner1_35done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer35
+	VZEROUPPER
+	RET
+
+from36:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer36:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_36done
+
+inner4_36:
+	VMOVUPS     (R10), Y0
+	VMOVUPS     (R10)(BX*1), Y1
+	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(R8*1), Y3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y7
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f000000<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f000000<>+0(SB), Y3, Y7
+	VMOVUPS     lanes00000000<>+0(SB), Y0
+	VMAXPS      Y4, Y0, Y0
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      Y5, Y1, Y1
+	VMOVUPS     lanes00000000<>+0(SB), Y2
+	VMAXPS      Y6, Y2, Y2
+	VMOVUPS     lanes00000000<>+0(SB), Y3
+	VMAXPS      Y7, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VMINPS      Y3, Y2, Y2
+	VMOVUPS     Y4, (R9)
+	VMOVUPS     Y0, (R9)(BX*1)
+	VMOVUPS     Y1, (R9)(BX*2)
+	VMOVUPS     Y2, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_36
+
+inner4_36done:
+	CMPQ DI, $0x01
+	JLT  inner1_36done
+
+inner1_36:
+	VMOVUPS     (R10), Y0
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
+	VMOVUPS     lanes00000000<>+0(SB), Y0
+	VMAXPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     Y1, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_36
+
+inner1_36done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer36
+	VZEROUPPER
+	RET
+
+from37:
+	CMPQ AX, $0x26
+	JGE  from38
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer37:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_37done
+
+inner4_37:
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanesff7fffff<>+0(SB), Y1
+	VMAXPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanesff7fffff<>+0(SB), Y2
+	VMAXPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanesff7fffff<>+0(SB), Y3
+	VMAXPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     Y0, Y4
+	VMOVUPS     Y1, Y5
+	VMOVUPS     Y2, Y6
+	VMOVUPS     Y3, Y7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
+	VFMADD213PS lanes3f000000<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3f000000<>+0(SB), Y5, Y9
+	VFMADD213PS lanes3f000000<>+0(SB), Y6, Y10
+	VFMADD213PS lanes3f000000<>+0(SB), Y7, Y11
+	VMOVUPS     lanes00000000<>+0(SB), Y4
+	VMAXPS      Y8, Y4, Y4
+	VMOVUPS     lanes00000000<>+0(SB), Y5
+	VMAXPS      Y9, Y5, Y5
+	VMOVUPS     lanes00000000<>+0(SB), Y6
+	VMAXPS      Y10, Y6, Y6
+	VMOVUPS     lanes00000000<>+0(SB), Y7
+	VMAXPS      Y11, Y7, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VMINPS      Y4, Y8, Y8
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VMINPS      Y5, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y5
+	VMINPS      Y6, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VMINPS      Y7, Y6, Y6
+	VMULPS      Y8, Y0, Y0
+	VMULPS      Y4, Y1, Y1
+	VMULPS      Y5, Y2, Y2
+	VMULPS      Y6, Y3, Y3
+	VMOVUPS     Y0, (R9)
+	VMOVUPS     Y1, (R9)(BX*1)
+	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_37
+
+inner4_37done:
+	CMPQ DI, $0x01
+	JLT  inner1_37done
+
+inner1_37:
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     Y0, Y1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y2
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y2
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      Y2, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y2
+	VMULPS      Y2, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_37
+
+inner1_37done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer37
+	VZEROUPPER
+	RET
+
+from38:
+	CMPQ AX, $0x27
+	JGE  from39
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer38:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_38done
+
+inner4_38:
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y1
+	VMAXPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y2
+	VMAXPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y3
+	VMAXPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y2
+	VMINPS      Y3, Y2, Y2
+	VMOVUPS     lanes4b40007e<>+0(SB), Y3
+	VMOVUPS     lanes4b40007e<>+0(SB), Y5
+	VMOVUPS     lanes4b40007e<>+0(SB), Y6
+	VMOVUPS     lanes4b40007e<>+0(SB), Y7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y4, Y3
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y0, Y5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y1, Y6
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y2, Y7
+	VSUBPS      lanes4b40007e<>+0(SB), Y3, Y8
+	VSUBPS      lanes4b40007e<>+0(SB), Y5, Y9
+	VSUBPS      lanes4b40007e<>+0(SB), Y6, Y10
+	VSUBPS      lanes4b40007e<>+0(SB), Y7, Y11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y4, Y8
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y0, Y9
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y1, Y10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y2, Y11
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f317215<>+0(SB), Y11, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y8, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y9, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y10, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y11, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
+	VMULPS      Y3, Y0, Y0
+	VMULPS      Y5, Y1, Y1
+	VMULPS      Y6, Y2, Y2
+	VMULPS      Y7, Y4, Y3
+	VADDPS      Y0, Y0, Y0
+	VADDPS      Y1, Y1, Y1
+	VADDPS      Y2, Y2, Y2
+	VADDPS      Y3, Y3, Y3
+	VMOVUPS     Y0, (R9)
+	VMOVUPS     Y1, (R9)(BX*1)
+	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_38
+
+inner4_38done:
+	CMPQ DI, $0x01
+	JLT  inner1_38done
+
+inner1_38:
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
+	VMAXPS      (R10), Y0, Y0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes4b40007e<>+0(SB), Y0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y1, Y0
+	VSUBPS      lanes4b40007e<>+0(SB), Y0, Y2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y1, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VPSLLD      $0x17, Y0, Y0
+	VMULPS      Y0, Y1, Y0
+	VADDPS      Y0, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_38
+
+inner1_38done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer38
+	VZEROUPPER
+	RET
+
+from39:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer39:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_39done
+
+inner4_39:
+	VMOVUPS     (R10), Y0
+	VMOVUPS     (R10)(BX*1), Y1
+	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(R8*1), Y3
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y2, Y2, Y2
+	VMULPS      Y3, Y3, Y3
+	VMOVUPS     lanes41800000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes41800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes41800000<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     lanes41800000<>+0(SB), Y2
+	VMINPS      Y3, Y2, Y2
+	VMOVUPS     lanes360554bc<>+0(SB), Y3
+	VMOVUPS     lanes360554bc<>+0(SB), Y5
+	VMOVUPS     lanes360554bc<>+0(SB), Y6
+	VMOVUPS     lanes360554bc<>+0(SB), Y7
+	VFMADD213PS lanes399531d0<>+0(SB), Y4, Y3
+	VFMADD213PS lanes399531d0<>+0(SB), Y0, Y5
+	VFMADD213PS lanes399531d0<>+0(SB), Y1, Y6
+	VFMADD213PS lanes399531d0<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3d598134<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3d598134<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3d598134<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3d598134<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y2, Y7
+	VFMADD213PS lanes3f906eba<>+0(SB), Y4, Y3
+	VFMADD213PS lanes3f906eba<>+0(SB), Y0, Y5
+	VFMADD213PS lanes3f906eba<>+0(SB), Y1, Y6
+	VFMADD213PS lanes3f906eba<>+0(SB), Y2, Y7
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y8
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y9
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y10
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y11
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3f013e54<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3f013e54<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3f013e54<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3f013e54<>+0(SB), Y2, Y11
+	VFMADD213PS lanes3f800000<>+0(SB), Y4, Y8
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y9
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y10
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y11
+	VDIVPS      Y8, Y3, Y0
+	VDIVPS      Y9, Y5, Y1
+	VDIVPS      Y10, Y6, Y2
+	VDIVPS      Y11, Y7, Y3
+	VMULPS      (R10), Y0, Y0
+	VMULPS      (R10)(BX*1), Y1, Y1
+	VMULPS      (R10)(BX*2), Y2, Y2
+	VMULPS      (R10)(R8*1), Y3, Y3
+	VMOVUPS     lanesbf800000<>+0(SB), Y4
+	VMAXPS      Y0, Y4, Y4
+	VMOVUPS     lanesbf800000<>+0(SB), Y0
+	VMAXPS      Y1, Y0, Y0
+	VMOVUPS     lanesbf800000<>+0(SB), Y1
+	VMAXPS      Y2, Y1, Y1
+	VMOVUPS     lanesbf800000<>+0(SB), Y2
+	VMAXPS      Y3, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VMINPS      Y4, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VMINPS      Y2, Y1, Y1
+	VMOVUPS     Y3, (R9)
+	VMOVUPS     Y4, (R9)(BX*1)
+	VMOVUPS     Y0, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_39
+
+inner4_39done:
+	CMPQ DI, $0x01
+	JLT  inner1_39done
+
+inner1_39:
+	VMOVUPS     (R10), Y0
+	VMULPS      Y0, Y0, Y0
+	VMOVUPS     lanes41800000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes360554bc<>+0(SB), Y0
+	VFMADD213PS lanes399531d0<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3d598134<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3f906eba<>+0(SB), Y1, Y0
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y2
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f013e54<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMULPS      (R10), Y0, Y0
+	VMOVUPS     lanesbf800000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     Y0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_39
+
+inner1_39done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer39
+	VZEROUPPER
 	RET
 
 DATA bits80000000<>+0(SB)/4, $0x80000000
 GLOBL bits80000000<>(SB), RODATA|NOPTR, $4
+
+DATA lanes00000000<>+0(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+8(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+16(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+24(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+32(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+40(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+48(SB)/8, $0x0000000000000000
+DATA lanes00000000<>+56(SB)/8, $0x0000000000000000
+GLOBL lanes00000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f800000<>+0(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+8(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+16(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+24(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+32(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+40(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+48(SB)/8, $0x3f8000003f800000
+DATA lanes3f800000<>+56(SB)/8, $0x3f8000003f800000
+GLOBL lanes3f800000<>(SB), RODATA|NOPTR, $64
+
+DATA lanesff800000<>+0(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+8(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+16(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+24(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+32(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+40(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+48(SB)/8, $0xff800000ff800000
+DATA lanesff800000<>+56(SB)/8, $0xff800000ff800000
+GLOBL lanesff800000<>(SB), RODATA|NOPTR, $64
+
+DATA lanesc2b00f34<>+0(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+8(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+16(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+24(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+32(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+40(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+48(SB)/8, $0xc2b00f34c2b00f34
+DATA lanesc2b00f34<>+56(SB)/8, $0xc2b00f34c2b00f34
+GLOBL lanesc2b00f34<>(SB), RODATA|NOPTR, $64
+
+DATA lanes4b40007f<>+0(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+8(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+16(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+24(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+32(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+40(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+48(SB)/8, $0x4b40007f4b40007f
+DATA lanes4b40007f<>+56(SB)/8, $0x4b40007f4b40007f
+GLOBL lanes4b40007f<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3fb8aa3b<>+0(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+8(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+16(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+24(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+32(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+40(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+48(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA lanes3fb8aa3b<>+56(SB)/8, $0x3fb8aa3b3fb8aa3b
+GLOBL lanes3fb8aa3b<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3aaddd09<>+0(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+8(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+16(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+24(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+32(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+40(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+48(SB)/8, $0x3aaddd093aaddd09
+DATA lanes3aaddd09<>+56(SB)/8, $0x3aaddd093aaddd09
+GLOBL lanes3aaddd09<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3c1e7544<>+0(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+8(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+16(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+24(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+32(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+40(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+48(SB)/8, $0x3c1e75443c1e7544
+DATA lanes3c1e7544<>+56(SB)/8, $0x3c1e75443c1e7544
+GLOBL lanes3c1e7544<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3d635ba9<>+0(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+8(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+16(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+24(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+32(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+40(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+48(SB)/8, $0x3d635ba93d635ba9
+DATA lanes3d635ba9<>+56(SB)/8, $0x3d635ba93d635ba9
+GLOBL lanes3d635ba9<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3e75fcde<>+0(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+8(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+16(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+24(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+32(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+40(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+48(SB)/8, $0x3e75fcde3e75fcde
+DATA lanes3e75fcde<>+56(SB)/8, $0x3e75fcde3e75fcde
+GLOBL lanes3e75fcde<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f317215<>+0(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+8(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+16(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+24(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+32(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+40(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+48(SB)/8, $0x3f3172153f317215
+DATA lanes3f317215<>+56(SB)/8, $0x3f3172153f317215
+GLOBL lanes3f317215<>(SB), RODATA|NOPTR, $64
+
+DATA lanesc2b17218<>+0(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+8(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+16(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+24(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+32(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+40(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+48(SB)/8, $0xc2b17218c2b17218
+DATA lanesc2b17218<>+56(SB)/8, $0xc2b17218c2b17218
+GLOBL lanesc2b17218<>(SB), RODATA|NOPTR, $64
+
+DATA lanes42b00f34<>+0(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+8(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+16(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+24(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+32(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+40(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+48(SB)/8, $0x42b00f3442b00f34
+DATA lanes42b00f34<>+56(SB)/8, $0x42b00f3442b00f34
+GLOBL lanes42b00f34<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbfb8aa3b<>+0(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+8(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+16(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+24(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+32(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+40(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+48(SB)/8, $0xbfb8aa3bbfb8aa3b
+DATA lanesbfb8aa3b<>+56(SB)/8, $0xbfb8aa3bbfb8aa3b
+GLOBL lanesbfb8aa3b<>(SB), RODATA|NOPTR, $64
+
+DATA lanes42a20000<>+0(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+8(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+16(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+24(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+32(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+40(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+48(SB)/8, $0x42a2000042a20000
+DATA lanes42a20000<>+56(SB)/8, $0x42a2000042a20000
+GLOBL lanes42a20000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes32656ecc<>+0(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+8(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+16(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+24(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+32(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+40(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+48(SB)/8, $0x32656ecc32656ecc
+DATA lanes32656ecc<>+56(SB)/8, $0x32656ecc32656ecc
+GLOBL lanes32656ecc<>(SB), RODATA|NOPTR, $64
+
+DATA lanes37ace1d0<>+0(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+8(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+16(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+24(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+32(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+40(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+48(SB)/8, $0x37ace1d037ace1d0
+DATA lanes37ace1d0<>+56(SB)/8, $0x37ace1d037ace1d0
+GLOBL lanes37ace1d0<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3b65164f<>+0(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+8(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+16(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+24(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+32(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+40(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+48(SB)/8, $0x3b65164f3b65164f
+DATA lanes3b65164f<>+56(SB)/8, $0x3b65164f3b65164f
+GLOBL lanes3b65164f<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3e090591<>+0(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+8(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+16(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+24(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+32(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+40(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+48(SB)/8, $0x3e0905913e090591
+DATA lanes3e090591<>+56(SB)/8, $0x3e0905913e090591
+GLOBL lanes3e090591<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3550c05a<>+0(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+8(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+16(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+24(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+32(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+40(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+48(SB)/8, $0x3550c05a3550c05a
+DATA lanes3550c05a<>+56(SB)/8, $0x3550c05a3550c05a
+GLOBL lanes3550c05a<>(SB), RODATA|NOPTR, $64
+
+DATA lanes39ac4323<>+0(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+8(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+16(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+24(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+32(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+40(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+48(SB)/8, $0x39ac432339ac4323
+DATA lanes39ac4323<>+56(SB)/8, $0x39ac432339ac4323
+GLOBL lanes39ac4323<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3cd3fc00<>+0(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+8(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+16(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+24(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+32(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+40(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+48(SB)/8, $0x3cd3fc003cd3fc00
+DATA lanes3cd3fc00<>+56(SB)/8, $0x3cd3fc003cd3fc00
+GLOBL lanes3cd3fc00<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3eef2d6d<>+0(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+8(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+16(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+24(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+32(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+40(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+48(SB)/8, $0x3eef2d6d3eef2d6d
+DATA lanes3eef2d6d<>+56(SB)/8, $0x3eef2d6d3eef2d6d
+GLOBL lanes3eef2d6d<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbf800000<>+0(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+8(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+16(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+24(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+32(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+40(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+48(SB)/8, $0xbf800000bf800000
+DATA lanesbf800000<>+56(SB)/8, $0xbf800000bf800000
+GLOBL lanesbf800000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes42800000<>+0(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+8(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+16(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+24(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+32(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+40(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+48(SB)/8, $0x4280000042800000
+DATA lanes42800000<>+56(SB)/8, $0x4280000042800000
+GLOBL lanes42800000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes7fffffff<>+0(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+8(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+16(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+24(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+32(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+40(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+48(SB)/8, $0x7fffffff7fffffff
+DATA lanes7fffffff<>+56(SB)/8, $0x7fffffff7fffffff
+GLOBL lanes7fffffff<>(SB), RODATA|NOPTR, $64
+
+DATA lanes379aaede<>+0(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+8(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+16(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+24(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+32(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+40(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+48(SB)/8, $0x379aaede379aaede
+DATA lanes379aaede<>+56(SB)/8, $0x379aaede379aaede
+GLOBL lanes379aaede<>(SB), RODATA|NOPTR, $64
+
+DATA lanesb87bf6d8<>+0(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+8(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+16(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+24(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+32(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+40(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+48(SB)/8, $0xb87bf6d8b87bf6d8
+DATA lanesb87bf6d8<>+56(SB)/8, $0xb87bf6d8b87bf6d8
+GLOBL lanesb87bf6d8<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3a03fae0<>+0(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+8(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+16(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+24(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+32(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+40(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+48(SB)/8, $0x3a03fae03a03fae0
+DATA lanes3a03fae0<>+56(SB)/8, $0x3a03fae03a03fae0
+GLOBL lanes3a03fae0<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3a1cdbf5<>+0(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+8(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+16(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+24(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+32(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+40(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+48(SB)/8, $0x3a1cdbf53a1cdbf5
+DATA lanes3a1cdbf5<>+56(SB)/8, $0x3a1cdbf53a1cdbf5
+GLOBL lanes3a1cdbf5<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3c1e8245<>+0(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+8(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+16(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+24(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+32(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+40(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+48(SB)/8, $0x3c1e82453c1e8245
+DATA lanes3c1e8245<>+56(SB)/8, $0x3c1e82453c1e8245
+GLOBL lanes3c1e8245<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3d47aca7<>+0(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+8(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+16(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+24(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+32(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+40(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+48(SB)/8, $0x3d47aca73d47aca7
+DATA lanes3d47aca7<>+56(SB)/8, $0x3d47aca73d47aca7
+GLOBL lanes3d47aca7<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3ddec290<>+0(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+8(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+16(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+24(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+32(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+40(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+48(SB)/8, $0x3ddec2903ddec290
+DATA lanes3ddec290<>+56(SB)/8, $0x3ddec2903ddec290
+GLOBL lanes3ddec290<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f8b95c1<>+0(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+8(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+16(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+24(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+32(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+40(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+48(SB)/8, $0x3f8b95c13f8b95c1
+DATA lanes3f8b95c1<>+56(SB)/8, $0x3f8b95c13f8b95c1
+GLOBL lanes3f8b95c1<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3d922279<>+0(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+8(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+16(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+24(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+32(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+40(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+48(SB)/8, $0x3d9222793d922279
+DATA lanes3d922279<>+56(SB)/8, $0x3d9222793d922279
+GLOBL lanes3d922279<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3fcc422a<>+0(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+8(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+16(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+24(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+32(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+40(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+48(SB)/8, $0x3fcc422a3fcc422a
+DATA lanes3fcc422a<>+56(SB)/8, $0x3fcc422a3fcc422a
+GLOBL lanes3fcc422a<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3e2aaaab<>+0(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+8(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+16(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+24(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+32(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+40(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+48(SB)/8, $0x3e2aaaab3e2aaaab
+DATA lanes3e2aaaab<>+56(SB)/8, $0x3e2aaaab3e2aaaab
+GLOBL lanes3e2aaaab<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f000000<>+0(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+8(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+16(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+24(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+32(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+40(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+48(SB)/8, $0x3f0000003f000000
+DATA lanes3f000000<>+56(SB)/8, $0x3f0000003f000000
+GLOBL lanes3f000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanesff7fffff<>+0(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+8(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+16(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+24(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+32(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+40(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+48(SB)/8, $0xff7fffffff7fffff
+DATA lanesff7fffff<>+56(SB)/8, $0xff7fffffff7fffff
+GLOBL lanesff7fffff<>(SB), RODATA|NOPTR, $64
+
+DATA lanesc2aeac50<>+0(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+8(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+16(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+24(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+32(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+40(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+48(SB)/8, $0xc2aeac50c2aeac50
+DATA lanesc2aeac50<>+56(SB)/8, $0xc2aeac50c2aeac50
+GLOBL lanesc2aeac50<>(SB), RODATA|NOPTR, $64
+
+DATA lanes42b2d4fc<>+0(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+8(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+16(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+24(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+32(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+40(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+48(SB)/8, $0x42b2d4fc42b2d4fc
+DATA lanes42b2d4fc<>+56(SB)/8, $0x42b2d4fc42b2d4fc
+GLOBL lanes42b2d4fc<>(SB), RODATA|NOPTR, $64
+
+DATA lanes4b40007e<>+0(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+8(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+16(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+24(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+32(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+40(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+48(SB)/8, $0x4b40007e4b40007e
+DATA lanes4b40007e<>+56(SB)/8, $0x4b40007e4b40007e
+GLOBL lanes4b40007e<>(SB), RODATA|NOPTR, $64
+
+DATA lanes41800000<>+0(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+8(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+16(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+24(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+32(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+40(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+48(SB)/8, $0x4180000041800000
+DATA lanes41800000<>+56(SB)/8, $0x4180000041800000
+GLOBL lanes41800000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes360554bc<>+0(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+8(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+16(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+24(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+32(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+40(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+48(SB)/8, $0x360554bc360554bc
+DATA lanes360554bc<>+56(SB)/8, $0x360554bc360554bc
+GLOBL lanes360554bc<>(SB), RODATA|NOPTR, $64
+
+DATA lanes399531d0<>+0(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+8(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+16(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+24(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+32(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+40(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+48(SB)/8, $0x399531d0399531d0
+DATA lanes399531d0<>+56(SB)/8, $0x399531d0399531d0
+GLOBL lanes399531d0<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3b7e7fa4<>+0(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+8(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+16(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+24(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+32(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+40(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+48(SB)/8, $0x3b7e7fa43b7e7fa4
+DATA lanes3b7e7fa4<>+56(SB)/8, $0x3b7e7fa43b7e7fa4
+GLOBL lanes3b7e7fa4<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3d598134<>+0(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+8(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+16(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+24(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+32(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+40(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+48(SB)/8, $0x3d5981343d598134
+DATA lanes3d598134<>+56(SB)/8, $0x3d5981343d598134
+GLOBL lanes3d598134<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3e4630a5<>+0(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+8(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+16(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+24(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+32(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+40(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+48(SB)/8, $0x3e4630a53e4630a5
+DATA lanes3e4630a5<>+56(SB)/8, $0x3e4630a53e4630a5
+GLOBL lanes3e4630a5<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f906eba<>+0(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+8(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+16(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+24(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+32(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+40(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+48(SB)/8, $0x3f906eba3f906eba
+DATA lanes3f906eba<>+56(SB)/8, $0x3f906eba3f906eba
+GLOBL lanes3f906eba<>(SB), RODATA|NOPTR, $64
+
+DATA lanes381cf3aa<>+0(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+8(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+16(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+24(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+32(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+40(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+48(SB)/8, $0x381cf3aa381cf3aa
+DATA lanes381cf3aa<>+56(SB)/8, $0x381cf3aa381cf3aa
+GLOBL lanes381cf3aa<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3a9b6527<>+0(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+8(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+16(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+24(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+32(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+40(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+48(SB)/8, $0x3a9b65273a9b6527
+DATA lanes3a9b6527<>+56(SB)/8, $0x3a9b65273a9b6527
+GLOBL lanes3a9b6527<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3c7927cd<>+0(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+8(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+16(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+24(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+32(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+40(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+48(SB)/8, $0x3c7927cd3c7927cd
+DATA lanes3c7927cd<>+56(SB)/8, $0x3c7927cd3c7927cd
+GLOBL lanes3c7927cd<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3dec3c99<>+0(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+8(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+16(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+24(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+32(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+40(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+48(SB)/8, $0x3dec3c993dec3c99
+DATA lanes3dec3c99<>+56(SB)/8, $0x3dec3c993dec3c99
+GLOBL lanes3dec3c99<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f013e54<>+0(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+8(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+16(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+24(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+32(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+40(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+48(SB)/8, $0x3f013e543f013e54
+DATA lanes3f013e54<>+56(SB)/8, $0x3f013e543f013e54
+GLOBL lanes3f013e54<>(SB), RODATA|NOPTR, $64
 
 // func scaleBytesAVX2(dst *float32, src *byte, n int, scale float32, shift float32)
 // Requires: AVX, AVX2
@@ -15688,9 +20048,17 @@ next:
 TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x00
-	JNE          not0
-	VBROADCASTSS 144(CX), Z0
+	CMPQ         AX, $0x14
+	JGE          from20
+	CMPQ         AX, $0x0a
+	JGE          from10
+	CMPQ         AX, $0x05
+	JGE          from5
+	CMPQ         AX, $0x02
+	JGE          from2
+	CMPQ         AX, $0x01
+	JGE          from1
+	VBROADCASTSS 184(CX), Z0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -15717,10 +20085,8 @@ channel0:
 	VZEROUPPER
 	RET
 
-not0:
-	CMPQ         AX, $0x01
-	JNE          not1
-	VBROADCASTSS 144(CX), Z0
+from1:
+	VBROADCASTSS 184(CX), Z0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -15750,9 +20116,9 @@ channel1:
 	VZEROUPPER
 	RET
 
-not1:
-	CMPQ AX, $0x02
-	JNE  not2
+from2:
+	CMPQ AX, $0x03
+	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -15780,9 +20146,9 @@ channel2:
 	VZEROUPPER
 	RET
 
-not2:
-	CMPQ   AX, $0x03
-	JNE    not3
+from3:
+	CMPQ   AX, $0x04
+	JGE    from4
 	VPXORD Z0, Z0, Z0
 	MOVQ   (CX), AX
 	MOVQ   8(CX), DX
@@ -15825,9 +20191,7 @@ channel3:
 	VZEROUPPER
 	RET
 
-not3:
-	CMPQ AX, $0x04
-	JNE  not4
+from4:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -15860,19 +20224,21 @@ channel4:
 	VZEROUPPER
 	RET
 
-not4:
-	CMPQ         AX, $0x05
-	JNE          not5
+from5:
+	CMPQ         AX, $0x07
+	JGE          from7
+	CMPQ         AX, $0x06
+	JGE          from6
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
-	VBROADCASTSS 144(CX), Z0
+	VBROADCASTSS 184(CX), Z0
 	VBROADCASTSS bits80000000<>+0(SB), Z1
-	VBROADCASTSS 148(CX), Z2
-	VBROADCASTSS 152(CX), Z3
-	VBROADCASTSS 156(CX), Z4
-	VBROADCASTSS 160(CX), Z5
-	VBROADCASTSS 164(CX), Z6
+	VBROADCASTSS 188(CX), Z2
+	VBROADCASTSS 192(CX), Z3
+	VBROADCASTSS 196(CX), Z4
+	VBROADCASTSS 200(CX), Z5
+	VBROADCASTSS 204(CX), Z6
 	XORQ         SI, SI
 
 next5:
@@ -15894,45 +20260,43 @@ next5:
 	VZEROUPPER
 	RET
 
-not5:
-	CMPQ         AX, $0x06
-	JNE          not6
+from6:
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
 	MOVQ         24(CX), SI
-	VBROADCASTSS 144(CX), Z0
+	VBROADCASTSS 184(CX), Z0
 	VBROADCASTSS bits80000000<>+0(SB), Z1
 	XORQ         DI, DI
 
 next6:
-	VBROADCASTSS 148(CX), Z2
-	VBROADCASTSS 168(CX), Z3
+	VBROADCASTSS 188(CX), Z2
+	VBROADCASTSS 208(CX), Z3
 	VMULPS       (SI)(DI*4), Z2, Z2
-	VBROADCASTSS 152(CX), Z4
+	VBROADCASTSS 192(CX), Z4
 	VMULPS       (DX)(DI*4), Z4, Z4
-	VBROADCASTSS 156(CX), Z5
+	VBROADCASTSS 196(CX), Z5
 	VFMADD231PS  Z2, Z5, Z4
 	VANDNPS      Z4, Z1, Z5
 	VCMPPS       $0x16, Z0, Z5, K1
 	VMOVAPS.Z    Z4, K1, Z4
 	VMOVUPS      Z4, (DX)(DI*4)
 	VMULPS       Z2, Z2, Z2
-	VBROADCASTSS 160(CX), Z5
+	VBROADCASTSS 200(CX), Z5
 	VMULPS       (BX)(DI*4), Z5, Z5
-	VBROADCASTSS 164(CX), Z6
+	VBROADCASTSS 204(CX), Z6
 	VFMADD231PS  Z2, Z6, Z5
 	VANDNPS      Z5, Z1, Z2
 	VCMPPS       $0x16, Z0, Z2, K1
 	VMOVAPS.Z    Z5, K1, Z2
 	VMOVUPS      Z2, (BX)(DI*4)
 	VSQRTPS      Z2, Z2
-	VBROADCASTSS 180(CX), Z5
-	VBROADCASTSS 176(CX), Z6
+	VBROADCASTSS 220(CX), Z5
+	VBROADCASTSS 216(CX), Z6
 	VFMADD213PS  Z5, Z6, Z2
 	VDIVPS       Z2, Z4, Z4
 	VMULPS       (AX)(DI*4), Z3, Z3
-	VBROADCASTSS 172(CX), Z2
+	VBROADCASTSS 212(CX), Z2
 	VFNMADD231PS Z4, Z2, Z3
 	VMOVUPS      Z3, (AX)(DI*4)
 	ADDQ         $0x10, DI
@@ -15941,9 +20305,9 @@ next6:
 	VZEROUPPER
 	RET
 
-not6:
-	CMPQ AX, $0x07
-	JNE  not7
+from7:
+	CMPQ AX, $0x08
+	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -15978,9 +20342,9 @@ within7:
 	VZEROUPPER
 	RET
 
-not7:
-	CMPQ AX, $0x08
-	JNE  not8
+from8:
+	CMPQ AX, $0x09
+	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -16024,9 +20388,7 @@ sum8:
 	VZEROUPPER
 	RET
 
-not8:
-	CMPQ AX, $0x09
-	JNE  not9
+from9:
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -16077,9 +20439,13 @@ sum9:
 	VZEROUPPER
 	RET
 
-not9:
-	CMPQ AX, $0x0a
-	JNE  not10
+from10:
+	CMPQ AX, $0x0f
+	JGE  from15
+	CMPQ AX, $0x0c
+	JGE  from12
+	CMPQ AX, $0x0b
+	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -16137,9 +20503,7 @@ sum10:
 	VZEROUPPER
 	RET
 
-not10:
-	CMPQ AX, $0x0b
-	JNE  not11
+from11:
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -16211,7 +20575,3835 @@ sum11:
 	VZEROUPPER
 	RET
 
-not11:
+from12:
+	CMPQ         AX, $0x0d
+	JGE          from13
+	MOVQ         24(CX), AX
+	MOVQ         32(CX), DX
+	VBROADCASTSS 184(CX), Z0
+	MOVQ         (CX), DX
+	MOVQ         8(CX), BX
+	XORQ         SI, SI
+
+line12:
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	VMOVUPS lanes00000000<>+0(SB), Z4
+	MOVQ    112(CX), R8
+	XORQ    DI, DI
+	CMPQ    R8, $0x40
+	JLT     sum4_12done
+
+sum4_12:
+	VADDPS (BX)(DI*4), Z1, Z1
+	VADDPS 64(BX)(DI*4), Z2, Z2
+	VADDPS 128(BX)(DI*4), Z3, Z3
+	VADDPS 192(BX)(DI*4), Z4, Z4
+	ADDQ   $0x40, DI
+	SUBQ   $0x40, R8
+	CMPQ   R8, $0x40
+	JGE    sum4_12
+
+sum4_12done:
+	CMPQ R8, $0x10
+	JLT  sum1_12done
+
+sum1_12:
+	VADDPS (BX)(DI*4), Z1, Z1
+	ADDQ   $0x10, DI
+	SUBQ   $0x10, R8
+	CMPQ   R8, $0x10
+	JGE    sum1_12
+
+sum1_12done:
+	TESTQ     R8, R8
+	JZ        sumwhole12
+	MOVQ      16(CX), R8
+	VMOVUPS   (R8), Z5
+	VCMPPS    $0x03, Z5, Z5, K1
+	VMOVUPS.Z (BX)(DI*4), K1, Z5
+	VADDPS    Z5, Z1, Z1
+
+sumwhole12:
+	VADDPS     Z1, Z3, Z1
+	VADDPS     Z2, Z4, Z2
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VPERMILPS  $0xb1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VMOVUPS    lanes00000000<>+0(SB), Z2
+	VMOVUPS    lanes00000000<>+0(SB), Z3
+	VMOVUPS    lanes00000000<>+0(SB), Z4
+	VMOVUPS    lanes00000000<>+0(SB), Z5
+	MOVQ       112(CX), R8
+	XORQ       DI, DI
+	CMPQ       R8, $0x40
+	JLT        square4_12done
+
+square4_12:
+	VSUBPS      (BX)(DI*4), Z1, Z6
+	VSUBPS      64(BX)(DI*4), Z1, Z7
+	VSUBPS      128(BX)(DI*4), Z1, Z8
+	VSUBPS      192(BX)(DI*4), Z1, Z9
+	VFMADD231PS Z6, Z6, Z2
+	VFMADD231PS Z7, Z7, Z3
+	VFMADD231PS Z8, Z8, Z4
+	VFMADD231PS Z9, Z9, Z5
+	ADDQ        $0x40, DI
+	SUBQ        $0x40, R8
+	CMPQ        R8, $0x40
+	JGE         square4_12
+
+square4_12done:
+	CMPQ R8, $0x10
+	JLT  square1_12done
+
+square1_12:
+	VSUBPS      (BX)(DI*4), Z1, Z6
+	VFMADD231PS Z6, Z6, Z2
+	ADDQ        $0x10, DI
+	SUBQ        $0x10, R8
+	CMPQ        R8, $0x10
+	JGE         square1_12
+
+square1_12done:
+	TESTQ       R8, R8
+	JZ          squarewhole12
+	MOVQ        16(CX), R8
+	VMOVUPS     (R8), Z6
+	VCMPPS      $0x03, Z6, Z6, K1
+	VMOVUPS.Z   (BX)(DI*4), K1, Z6
+	VSUBPS      Z6, Z1, Z6
+	VMOVUPS     lanes00000000<>+0(SB), Z7
+	VMOVAPS     Z6, K1, Z7
+	VFMADD231PS Z7, Z7, Z2
+
+squarewhole12:
+	VADDPS       Z2, Z4, Z2
+	VADDPS       Z3, Z5, Z3
+	VADDPS       Z2, Z3, Z2
+	VSHUFF32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VDIVPS       Z0, Z2, Z2
+	VBROADCASTSS 188(CX), Z3
+	VADDPS       Z2, Z3, Z2
+	VSQRTPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z3
+	VDIVPS       Z2, Z3, Z3
+	MOVQ         112(CX), R8
+	XORQ         DI, DI
+	CMPQ         R8, $0x40
+	JLT          scale4_12done
+
+scale4_12:
+	VMOVUPS (BX)(DI*4), Z2
+	VSUBPS  Z1, Z2, Z2
+	VMOVUPS 64(BX)(DI*4), Z4
+	VSUBPS  Z1, Z4, Z4
+	VMOVUPS 128(BX)(DI*4), Z5
+	VSUBPS  Z1, Z5, Z5
+	VMOVUPS 192(BX)(DI*4), Z6
+	VSUBPS  Z1, Z6, Z6
+	VMULPS  Z3, Z2, Z2
+	VMULPS  Z3, Z4, Z4
+	VMULPS  Z3, Z5, Z5
+	VMULPS  Z3, Z6, Z6
+	VMULPS  (AX)(DI*4), Z2, Z2
+	VMULPS  64(AX)(DI*4), Z4, Z4
+	VMULPS  128(AX)(DI*4), Z5, Z5
+	VMULPS  192(AX)(DI*4), Z6, Z6
+	VMOVUPS Z2, (DX)(DI*4)
+	VMOVUPS Z4, 64(DX)(DI*4)
+	VMOVUPS Z5, 128(DX)(DI*4)
+	VMOVUPS Z6, 192(DX)(DI*4)
+	ADDQ    $0x40, DI
+	SUBQ    $0x40, R8
+	CMPQ    R8, $0x40
+	JGE     scale4_12
+
+scale4_12done:
+	CMPQ R8, $0x10
+	JLT  scale1_12done
+
+scale1_12:
+	VMOVUPS (BX)(DI*4), Z2
+	VSUBPS  Z1, Z2, Z2
+	VMULPS  Z3, Z2, Z2
+	VMULPS  (AX)(DI*4), Z2, Z2
+	VMOVUPS Z2, (DX)(DI*4)
+	ADDQ    $0x10, DI
+	SUBQ    $0x10, R8
+	CMPQ    R8, $0x10
+	JGE     scale1_12
+
+scale1_12done:
+	TESTQ     R8, R8
+	JZ        scalewhole12
+	MOVQ      16(CX), R8
+	VMOVUPS   (R8), Z2
+	VCMPPS    $0x03, Z2, Z2, K1
+	VMOVUPS.Z (BX)(DI*4), K1, Z2
+	VSUBPS    Z1, Z2, Z1
+	VMULPS    Z3, Z1, Z1
+	VMOVUPS.Z (AX)(DI*4), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	VMOVUPS   Z1, K1, (DX)(DI*4)
+
+scalewhole12:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  line12
+	VZEROUPPER
+	RET
+
+from13:
+	CMPQ         AX, $0x0e
+	JGE          from14
+	MOVQ         24(CX), AX
+	MOVQ         32(CX), DX
+	VBROADCASTSS 184(CX), Z0
+	MOVQ         (CX), BX
+	MOVQ         8(CX), SI
+	XORQ         DI, DI
+
+line13:
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	VMOVUPS lanes00000000<>+0(SB), Z4
+	MOVQ    112(CX), R9
+	XORQ    R8, R8
+	CMPQ    R9, $0x40
+	JLT     sum4_13done
+
+sum4_13:
+	VADDPS (SI)(R8*4), Z1, Z1
+	VADDPS 64(SI)(R8*4), Z2, Z2
+	VADDPS 128(SI)(R8*4), Z3, Z3
+	VADDPS 192(SI)(R8*4), Z4, Z4
+	ADDQ   $0x40, R8
+	SUBQ   $0x40, R9
+	CMPQ   R9, $0x40
+	JGE    sum4_13
+
+sum4_13done:
+	CMPQ R9, $0x10
+	JLT  sum1_13done
+
+sum1_13:
+	VADDPS (SI)(R8*4), Z1, Z1
+	ADDQ   $0x10, R8
+	SUBQ   $0x10, R9
+	CMPQ   R9, $0x10
+	JGE    sum1_13
+
+sum1_13done:
+	TESTQ     R9, R9
+	JZ        sumwhole13
+	MOVQ      16(CX), R9
+	VMOVUPS   (R9), Z5
+	VCMPPS    $0x03, Z5, Z5, K1
+	VMOVUPS.Z (SI)(R8*4), K1, Z5
+	VADDPS    Z5, Z1, Z1
+
+sumwhole13:
+	VADDPS     Z1, Z3, Z1
+	VADDPS     Z2, Z4, Z2
+	VADDPS     Z1, Z2, Z1
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VPERMILPS  $0x4e, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VPERMILPS  $0xb1, Z1, Z2
+	VADDPS     Z2, Z1, Z1
+	VDIVPS     Z0, Z1, Z1
+	VMOVUPS    lanes00000000<>+0(SB), Z2
+	VMOVUPS    lanes00000000<>+0(SB), Z3
+	VMOVUPS    lanes00000000<>+0(SB), Z4
+	VMOVUPS    lanes00000000<>+0(SB), Z5
+	MOVQ       112(CX), R9
+	XORQ       R8, R8
+	CMPQ       R9, $0x40
+	JLT        square4_13done
+
+square4_13:
+	VSUBPS      (SI)(R8*4), Z1, Z6
+	VSUBPS      64(SI)(R8*4), Z1, Z7
+	VSUBPS      128(SI)(R8*4), Z1, Z8
+	VSUBPS      192(SI)(R8*4), Z1, Z9
+	VFMADD231PS Z6, Z6, Z2
+	VFMADD231PS Z7, Z7, Z3
+	VFMADD231PS Z8, Z8, Z4
+	VFMADD231PS Z9, Z9, Z5
+	ADDQ        $0x40, R8
+	SUBQ        $0x40, R9
+	CMPQ        R9, $0x40
+	JGE         square4_13
+
+square4_13done:
+	CMPQ R9, $0x10
+	JLT  square1_13done
+
+square1_13:
+	VSUBPS      (SI)(R8*4), Z1, Z6
+	VFMADD231PS Z6, Z6, Z2
+	ADDQ        $0x10, R8
+	SUBQ        $0x10, R9
+	CMPQ        R9, $0x10
+	JGE         square1_13
+
+square1_13done:
+	TESTQ       R9, R9
+	JZ          squarewhole13
+	MOVQ        16(CX), R9
+	VMOVUPS     (R9), Z6
+	VCMPPS      $0x03, Z6, Z6, K1
+	VMOVUPS.Z   (SI)(R8*4), K1, Z6
+	VSUBPS      Z6, Z1, Z6
+	VMOVUPS     lanes00000000<>+0(SB), Z7
+	VMOVAPS     Z6, K1, Z7
+	VFMADD231PS Z7, Z7, Z2
+
+squarewhole13:
+	VADDPS       Z2, Z4, Z2
+	VADDPS       Z3, Z5, Z3
+	VADDPS       Z2, Z3, Z2
+	VSHUFF32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VDIVPS       Z0, Z2, Z2
+	VBROADCASTSS 188(CX), Z3
+	VADDPS       Z2, Z3, Z2
+	VSQRTPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z3
+	VDIVPS       Z2, Z3, Z3
+	MOVQ         112(CX), R9
+	XORQ         R8, R8
+	CMPQ         R9, $0x40
+	JLT          scale4_13done
+
+scale4_13:
+	VMOVUPS     (SI)(R8*4), Z2
+	VSUBPS      Z1, Z2, Z2
+	VMOVUPS     64(SI)(R8*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMOVUPS     128(SI)(R8*4), Z5
+	VSUBPS      Z1, Z5, Z5
+	VMOVUPS     192(SI)(R8*4), Z6
+	VSUBPS      Z1, Z6, Z6
+	VMULPS      Z3, Z2, Z2
+	VMULPS      Z3, Z4, Z4
+	VMULPS      Z3, Z5, Z5
+	VMULPS      Z3, Z6, Z6
+	VMOVUPS     (AX)(R8*4), Z7
+	VMOVUPS     64(AX)(R8*4), Z8
+	VMOVUPS     128(AX)(R8*4), Z9
+	VMOVUPS     192(AX)(R8*4), Z10
+	VFMADD213PS (DX)(R8*4), Z7, Z2
+	VFMADD213PS 64(DX)(R8*4), Z8, Z4
+	VFMADD213PS 128(DX)(R8*4), Z9, Z5
+	VFMADD213PS 192(DX)(R8*4), Z10, Z6
+	VMOVUPS     Z2, (BX)(R8*4)
+	VMOVUPS     Z4, 64(BX)(R8*4)
+	VMOVUPS     Z5, 128(BX)(R8*4)
+	VMOVUPS     Z6, 192(BX)(R8*4)
+	ADDQ        $0x40, R8
+	SUBQ        $0x40, R9
+	CMPQ        R9, $0x40
+	JGE         scale4_13
+
+scale4_13done:
+	CMPQ R9, $0x10
+	JLT  scale1_13done
+
+scale1_13:
+	VMOVUPS     (SI)(R8*4), Z2
+	VSUBPS      Z1, Z2, Z2
+	VMULPS      Z3, Z2, Z2
+	VMOVUPS     (AX)(R8*4), Z4
+	VFMADD213PS (DX)(R8*4), Z4, Z2
+	VMOVUPS     Z2, (BX)(R8*4)
+	ADDQ        $0x10, R8
+	SUBQ        $0x10, R9
+	CMPQ        R9, $0x10
+	JGE         scale1_13
+
+scale1_13done:
+	TESTQ       R9, R9
+	JZ          scalewhole13
+	MOVQ        16(CX), R9
+	VMOVUPS     (R9), Z2
+	VCMPPS      $0x03, Z2, Z2, K1
+	VMOVUPS.Z   (SI)(R8*4), K1, Z2
+	VSUBPS      Z1, Z2, Z1
+	VMULPS      Z3, Z1, Z1
+	VMOVUPS.Z   (DX)(R8*4), K1, Z2
+	VMOVUPS.Z   (AX)(R8*4), K1, Z3
+	VMOVUPS     Z3, Z3
+	VFMADD213PS Z2, Z3, Z1
+	VMOVUPS     Z1, K1, (BX)(R8*4)
+
+scalewhole13:
+	ADDQ 120(CX), BX
+	ADDQ 120(CX), SI
+	ADDQ $0x01, DI
+	CMPQ DI, 104(CX)
+	JLT  line13
+	VZEROUPPER
+	RET
+
+from14:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+line14:
+	VMOVUPS lanesff800000<>+0(SB), Z0
+	VMOVUPS lanesff800000<>+0(SB), Z1
+	VMOVUPS lanesff800000<>+0(SB), Z2
+	VMOVUPS lanesff800000<>+0(SB), Z3
+	MOVQ    112(CX), DI
+	XORQ    SI, SI
+	CMPQ    DI, $0x40
+	JLT     top4_14done
+
+top4_14:
+	VMAXPS (DX)(SI*4), Z0, Z0
+	VMAXPS 64(DX)(SI*4), Z1, Z1
+	VMAXPS 128(DX)(SI*4), Z2, Z2
+	VMAXPS 192(DX)(SI*4), Z3, Z3
+	ADDQ   $0x40, SI
+	SUBQ   $0x40, DI
+	CMPQ   DI, $0x40
+	JGE    top4_14
+
+top4_14done:
+	CMPQ DI, $0x10
+	JLT  top1_14done
+
+top1_14:
+	VMAXPS (DX)(SI*4), Z0, Z0
+	ADDQ   $0x10, SI
+	SUBQ   $0x10, DI
+	CMPQ   DI, $0x10
+	JGE    top1_14
+
+top1_14done:
+	TESTQ     DI, DI
+	JZ        topwhole14
+	MOVQ      16(CX), DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x03, Z4, Z4, K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z4
+	VMOVUPS   lanesff800000<>+0(SB), Z5
+	VMOVAPS   Z4, K1, Z5
+	VMAXPS    Z5, Z0, Z0
+
+topwhole14:
+	VMAXPS     Z0, Z2, Z0
+	VMAXPS     Z1, Z3, Z1
+	VMAXPS     Z0, Z1, Z0
+	VSHUFF32X4 $0x4e, Z0, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VMAXPS     Z1, Z0, Z0
+	VMOVUPS    lanes00000000<>+0(SB), Z1
+	MOVQ       112(CX), DI
+	XORQ       SI, SI
+	CMPQ       DI, $0x40
+	JLT        exp4_14done
+
+exp4_14:
+	VMOVUPS     (DX)(SI*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMOVUPS     64(DX)(SI*4), Z3
+	VSUBPS      Z0, Z3, Z3
+	VMOVUPS     128(DX)(SI*4), Z4
+	VSUBPS      Z0, Z4, Z4
+	VMOVUPS     192(DX)(SI*4), Z5
+	VSUBPS      Z0, Z5, Z5
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z6
+	VMAXPS      Z2, Z6, Z6
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z3, Z2, Z2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
+	VMAXPS      Z4, Z3, Z3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z4
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z6, Z5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z2, Z7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z3, Z8
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z4, Z9
+	VSUBPS      lanes4b40007f<>+0(SB), Z5, Z10
+	VSUBPS      lanes4b40007f<>+0(SB), Z7, Z11
+	VSUBPS      lanes4b40007f<>+0(SB), Z8, Z12
+	VSUBPS      lanes4b40007f<>+0(SB), Z9, Z13
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z6, Z10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z2, Z11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z3, Z12
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z4, Z13
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3f317215<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3f317215<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3f800000<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z13, Z6
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z7, Z7
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VMULPS      Z5, Z2, Z2
+	VMULPS      Z7, Z3, Z3
+	VMULPS      Z8, Z4, Z4
+	VMULPS      Z9, Z6, Z5
+	VMOVUPS     Z2, (AX)(SI*4)
+	VMOVUPS     Z3, 64(AX)(SI*4)
+	VMOVUPS     Z4, 128(AX)(SI*4)
+	VMOVUPS     Z5, 192(AX)(SI*4)
+	VADDPS      Z2, Z4, Z2
+	VADDPS      Z3, Z5, Z3
+	VADDPS      Z2, Z3, Z2
+	VADDPS      Z2, Z1, Z1
+	ADDQ        $0x40, SI
+	SUBQ        $0x40, DI
+	CMPQ        DI, $0x40
+	JGE         exp4_14
+
+exp4_14done:
+	CMPQ DI, $0x10
+	JLT  exp1_14done
+
+exp1_14:
+	VMOVUPS     (DX)(SI*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
+	VMAXPS      Z2, Z3, Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z3, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z4
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z3, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f317215<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f800000<>+0(SB), Z4, Z3
+	VPSLLD      $0x17, Z2, Z2
+	VMULPS      Z2, Z3, Z2
+	VMOVUPS     Z2, (AX)(SI*4)
+	VADDPS      Z2, Z1, Z1
+	ADDQ        $0x10, SI
+	SUBQ        $0x10, DI
+	CMPQ        DI, $0x10
+	JGE         exp1_14
+
+exp1_14done:
+	TESTQ       DI, DI
+	JZ          expwhole14
+	MOVQ        16(CX), DI
+	VMOVUPS     (DI), Z2
+	VCMPPS      $0x03, Z2, Z2, K1
+	VMOVUPS.Z   (DX)(SI*4), K1, Z2
+	VSUBPS      Z0, Z2, Z0
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z2, Z0
+	VSUBPS      lanes4b40007f<>+0(SB), Z0, Z3
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z2, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z2
+	VPSLLD      $0x17, Z0, Z0
+	VMULPS      Z0, Z2, Z0
+	VMOVUPS     lanes00000000<>+0(SB), Z2
+	VMOVAPS     Z0, K1, Z2
+	VMOVUPS     Z2, K1, (AX)(SI*4)
+	VADDPS      Z2, Z1, Z1
+
+expwhole14:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z1
+	VPERMILPS  $0x4e, Z1, Z0
+	VADDPS     Z0, Z1, Z1
+	VPERMILPS  $0xb1, Z1, Z0
+	VADDPS     Z0, Z1, Z1
+	VMOVUPS    lanes3f800000<>+0(SB), Z0
+	VDIVPS     Z1, Z0, Z0
+	MOVQ       112(CX), DI
+	XORQ       SI, SI
+	CMPQ       DI, $0x40
+	JLT        scale4_14done
+
+scale4_14:
+	VMULPS  (AX)(SI*4), Z0, Z1
+	VMULPS  64(AX)(SI*4), Z0, Z2
+	VMULPS  128(AX)(SI*4), Z0, Z3
+	VMULPS  192(AX)(SI*4), Z0, Z4
+	VMOVUPS Z1, (AX)(SI*4)
+	VMOVUPS Z2, 64(AX)(SI*4)
+	VMOVUPS Z3, 128(AX)(SI*4)
+	VMOVUPS Z4, 192(AX)(SI*4)
+	ADDQ    $0x40, SI
+	SUBQ    $0x40, DI
+	CMPQ    DI, $0x40
+	JGE     scale4_14
+
+scale4_14done:
+	CMPQ DI, $0x10
+	JLT  scale1_14done
+
+scale1_14:
+	VMULPS  (AX)(SI*4), Z0, Z1
+	VMOVUPS Z1, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	SUBQ    $0x10, DI
+	CMPQ    DI, $0x10
+	JGE     scale1_14
+
+scale1_14done:
+	TESTQ     DI, DI
+	JZ        scalewhole14
+	MOVQ      16(CX), DI
+	VMOVUPS   (DI), Z1
+	VCMPPS    $0x03, Z1, Z1, K1
+	VMOVUPS.Z (AX)(SI*4), K1, Z1
+	VMULPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+scalewhole14:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DX
+	ADDQ $0x01, BX
+	CMPQ BX, 104(CX)
+	JLT  line14
+	VZEROUPPER
+	RET
+
+from15:
+	CMPQ AX, $0x11
+	JGE  from17
+	CMPQ AX, $0x10
+	JGE  from16
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 120(CX), DI
+	XORQ R8, R8
+
+queries15:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (DX)(R8*4), Z1
+	VMOVUPS (DX)(R8*4), Z2
+	VMOVUPS (DX)(R8*4), Z3
+	MOVQ    104(CX), R9
+	LEAQ    (DI)(DI*2), R10
+	MOVQ    AX, R11
+	CMPQ    R9, $0x04
+	JLT     top4_15done
+
+top4_15:
+	VMAXPS (R11), Z0, Z0
+	VMAXPS (R11)(DI*1), Z1, Z1
+	VMAXPS (R11)(DI*2), Z2, Z2
+	VMAXPS (R11)(R10*1), Z3, Z3
+	LEAQ   (R11)(DI*4), R11
+	SUBQ   $0x04, R9
+	CMPQ   R9, $0x04
+	JGE    top4_15
+
+top4_15done:
+	CMPQ R9, $0x01
+	JLT  top1_15done
+
+top1_15:
+	VMAXPS (R11), Z0, Z0
+	LEAQ   (R11)(DI*1), R11
+	SUBQ   $0x01, R9
+	CMPQ   R9, $0x01
+	JGE    top1_15
+
+top1_15done:
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z3, Z1
+	VMAXPS      Z0, Z1, Z0
+	VMOVUPS     (DX)(R8*4), Z1
+	VSUBPS      Z0, Z1, Z1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z1, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z1
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z2, Z1
+	VSUBPS      lanes4b40007f<>+0(SB), Z1, Z3
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z2, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z2
+	VPSLLD      $0x17, Z1, Z1
+	VMULPS      Z1, Z2, Z1
+	VMOVUPS     Z0, (DX)(R8*4)
+	VMOVUPS     Z1, (SI)(R8*4)
+	VMULPS      (BX)(R8*4), Z1, Z1
+	MOVQ        104(CX), R9
+	LEAQ        (DI)(DI*2), R10
+	MOVQ        AX, R11
+	CMPQ        R9, $0x04
+	JLT         exp4_15done
+
+exp4_15:
+	VMOVUPS     (R11), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMOVUPS     (R11)(DI*1), Z3
+	VSUBPS      Z0, Z3, Z3
+	VMOVUPS     (R11)(DI*2), Z4
+	VSUBPS      Z0, Z4, Z4
+	VMOVUPS     (R11)(R10*1), Z5
+	VSUBPS      Z0, Z5, Z5
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z6
+	VMAXPS      Z2, Z6, Z6
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z3, Z2, Z2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
+	VMAXPS      Z4, Z3, Z3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z4
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z6, Z5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z2, Z7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z3, Z8
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z4, Z9
+	VSUBPS      lanes4b40007f<>+0(SB), Z5, Z10
+	VSUBPS      lanes4b40007f<>+0(SB), Z7, Z11
+	VSUBPS      lanes4b40007f<>+0(SB), Z8, Z12
+	VSUBPS      lanes4b40007f<>+0(SB), Z9, Z13
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z6, Z10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z2, Z11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z3, Z12
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z4, Z13
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3f317215<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3f317215<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z13, Z6
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z3
+	VFMADD213PS lanes3f800000<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z13, Z6
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z7, Z7
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VMULPS      Z5, Z2, Z2
+	VMULPS      Z7, Z3, Z3
+	VMULPS      Z8, Z4, Z4
+	VMULPS      Z9, Z6, Z5
+	VMOVUPS     Z2, (R11)
+	VMOVUPS     Z3, (R11)(DI*1)
+	VMOVUPS     Z4, (R11)(DI*2)
+	VMOVUPS     Z5, (R11)(R10*1)
+	VADDPS      Z2, Z4, Z2
+	VADDPS      Z3, Z5, Z3
+	VADDPS      Z2, Z3, Z2
+	VADDPS      Z2, Z1, Z1
+	LEAQ        (R11)(DI*4), R11
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         exp4_15
+
+exp4_15done:
+	CMPQ R9, $0x01
+	JLT  exp1_15done
+
+exp1_15:
+	VMOVUPS     (R11), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
+	VMAXPS      Z2, Z3, Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z3, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z4
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z3, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f317215<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f800000<>+0(SB), Z4, Z3
+	VPSLLD      $0x17, Z2, Z2
+	VMULPS      Z2, Z3, Z2
+	VMOVUPS     Z2, (R11)
+	VADDPS      Z2, Z1, Z1
+	LEAQ        (R11)(DI*1), R11
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         exp1_15
+
+exp1_15done:
+	VMOVUPS Z1, (BX)(R8*4)
+	ADDQ    $0x40, AX
+	ADDQ    $0x10, R8
+	CMPQ    R8, 112(CX)
+	JLT     queries15
+	VZEROUPPER
+	RET
+
+from16:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+channel16:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), SI
+	TESTQ   SI, SI
+	JZ      nobias16
+	VMOVUPS (SI)(BX*4), Z0
+
+nobias16:
+	LEAQ (DX)(BX*4), SI
+	MOVQ 16(CX), DI
+	LEAQ (DI)(BX*4), DI
+	MOVQ 112(CX), R8
+	CMPQ R8, $0x01
+	JLT  line16done
+
+line16:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	XORQ R11, R11
+
+tap16:
+	VMOVUPS     (R9), Z1
+	VFMADD231PS (R10), Z1, Z0
+	ADDQ        128(CX), R9
+	ADDQ        144(CX), R10
+	ADDQ        $0x01, R11
+	CMPQ        R11, 152(CX)
+	JLT         tap16
+	ADDQ        120(CX), SI
+	ADDQ        136(CX), DI
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         line16
+
+line16done:
+	VBROADCASTSS 184(CX), Z1
+	VMAXPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (AX)(BX*4)
+	ADDQ         $0x10, BX
+	CMPQ         BX, 104(CX)
+	JLT          channel16
+	VZEROUPPER
+	RET
+
+from17:
+	CMPQ  AX, $0x12
+	JGE   from18
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile17:
+	XORQ R9, R9
+
+channel17:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias17
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias17:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line17done
+
+line17:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid17
+	CMPQ        DI, $0x00
+	JGT         padding0_17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
+
+padding0_17:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid17
+	CMPQ        DI, $0x01
+	JGT         padding1_17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+
+padding1_17:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid17
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid17
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid17
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+
+slid17:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line17
+
+line17done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored17
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored17
+	ADDQ         168(CX), R10
+
+stored17:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel17
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile17
+	VZEROUPPER
+	RET
+
+from18:
+	CMPQ  AX, $0x13
+	JGE   from19
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile18:
+	XORQ R9, R9
+
+channel18:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias18
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias18:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line18done
+
+line18:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid18
+	CMPQ        DI, $0x00
+	JGT         padding0_18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
+
+padding0_18:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid18
+	CMPQ        DI, $0x01
+	JGT         padding1_18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
+
+padding1_18:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z2
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid18
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid18
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid18
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+
+slid18:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line18
+
+line18done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored18
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored18
+	ADDQ         168(CX), R10
+
+stored18:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel18
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile18
+	VZEROUPPER
+	RET
+
+from19:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile19:
+	XORQ R9, R9
+
+channel19:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias19
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias19:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line19done
+
+line19:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid19
+	CMPQ        DI, $0x00
+	JGT         padding0_19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
+
+padding0_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid19
+	CMPQ        DI, $0x01
+	JGT         padding1_19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+padding1_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid19
+	CMPQ        DI, $0x02
+	JGT         padding2_19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+
+padding2_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid19
+	CMPQ        DI, $0x03
+	JGT         padding3_19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+
+padding3_19:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid19
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid19
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid19
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid19
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid19
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+
+slid19:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line19
+
+line19done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored19
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored19
+	ADDQ         168(CX), R10
+
+stored19:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel19
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile19
+	VZEROUPPER
+	RET
+
+from20:
+	CMPQ  AX, $0x1e
+	JGE   from30
+	CMPQ  AX, $0x19
+	JGE   from25
+	CMPQ  AX, $0x16
+	JGE   from22
+	CMPQ  AX, $0x15
+	JGE   from21
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile20:
+	XORQ R9, R9
+
+channel20:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias20
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias20:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line20done
+
+line20:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid20
+	CMPQ        DI, $0x00
+	JGT         padding0_20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
+
+padding0_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid20
+	CMPQ        DI, $0x01
+	JGT         padding1_20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+
+padding1_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid20
+	CMPQ        DI, $0x02
+	JGT         padding2_20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+padding2_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid20
+	CMPQ        DI, $0x03
+	JGT         padding3_20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+
+padding3_20:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid20
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid20
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid20
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid20
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid20
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+
+slid20:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line20
+
+line20done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored20
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored20
+	ADDQ         168(CX), R10
+
+stored20:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel20
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile20
+	VZEROUPPER
+	RET
+
+from21:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile21:
+	XORQ R9, R9
+
+channel21:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias21
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias21:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line21done
+
+line21:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid21
+	CMPQ        DI, $0x00
+	JGT         padding0_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
+
+padding0_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid21
+	CMPQ        DI, $0x01
+	JGT         padding1_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding1_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid21
+	CMPQ        DI, $0x02
+	JGT         padding2_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding2_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid21
+	CMPQ        DI, $0x03
+	JGT         padding3_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+
+padding3_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid21
+	CMPQ        DI, $0x04
+	JGT         padding4_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+
+padding4_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid21
+	CMPQ        DI, $0x05
+	JGT         padding5_21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+
+padding5_21:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid21
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid21:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line21
+
+line21done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored21
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored21
+	ADDQ         168(CX), R10
+
+stored21:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel21
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile21
+	VZEROUPPER
+	RET
+
+from22:
+	CMPQ  AX, $0x17
+	JGE   from23
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile22:
+	XORQ R9, R9
+
+channel22:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias22
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias22:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line22done
+
+line22:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid22
+	CMPQ        DI, $0x00
+	JGT         padding0_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
+
+padding0_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid22
+	CMPQ        DI, $0x01
+	JGT         padding1_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+
+padding1_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid22
+	CMPQ        DI, $0x02
+	JGT         padding2_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding2_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid22
+	CMPQ        DI, $0x03
+	JGT         padding3_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+
+padding3_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid22
+	CMPQ        DI, $0x04
+	JGT         padding4_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding4_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid22
+	CMPQ        DI, $0x05
+	JGT         padding5_22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+
+padding5_22:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z5
+	VFMADD231PS Z12, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid22
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z5
+	VFMADD231PS Z13, Z16, Z6
+	VFMADD231PS Z11, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid22
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid22:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line22
+
+line22done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 184(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored22
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored22
+	ADDQ         168(CX), R10
+
+stored22:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel22
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile22
+	VZEROUPPER
+	RET
+
+from23:
+	CMPQ AX, $0x18
+	JGE  from24
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line23:
+	XORQ R8, R8
+
+next23:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next23
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line23
+	VZEROUPPER
+	RET
+
+from24:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line24:
+	XORQ R8, R8
+
+next24:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next24
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line24
+	VZEROUPPER
+	RET
+
+from25:
+	CMPQ AX, $0x1b
+	JGE  from27
+	CMPQ AX, $0x1a
+	JGE  from26
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line25:
+	XORQ R8, R8
+
+next25:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next25
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line25
+	VZEROUPPER
+	RET
+
+from26:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line26:
+	XORQ R8, R8
+
+next26:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next26
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line26
+	VZEROUPPER
+	RET
+
+from27:
+	CMPQ AX, $0x1c
+	JGE  from28
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line27:
+	XORQ R8, R8
+
+next27:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next27
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line27
+	VZEROUPPER
+	RET
+
+from28:
+	CMPQ         AX, $0x1d
+	JGE          from29
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         112(CX), SI
+	VBROADCASTSS bits80000000<>+0(SB), Z0
+	XORQ         DI, DI
+
+line28:
+	XORQ R8, R8
+
+next28:
+	VMOVUPS (DX)(R8*4), Z1
+	VMOVUPS (BX)(R8*4), Z2
+	VXORPS  Z0, Z1, Z1
+	VXORPS  Z0, Z2, Z2
+	VMINPS  Z1, Z2, Z3
+	VMINPS  Z2, Z1, Z1
+	VORPS   Z3, Z1, Z1
+	VXORPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next28
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line28
+	VZEROUPPER
+	RET
+
+from29:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer29:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_29done
+
+inner4_29:
+	VMOVUPS lanes00000000<>+0(SB), Z0
+	VMAXPS  (R10), Z0, Z0
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMAXPS  (R10)(BX*1), Z1, Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMAXPS  (R10)(BX*2), Z2, Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	VMAXPS  (R10)(R8*1), Z3, Z3
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, (R9)(BX*1)
+	VMOVUPS Z2, (R9)(BX*2)
+	VMOVUPS Z3, (R9)(R8*1)
+	LEAQ    (R9)(BX*4), R9
+	LEAQ    (R10)(BX*4), R10
+	SUBQ    $0x04, DI
+	CMPQ    DI, $0x04
+	JGE     inner4_29
+
+inner4_29done:
+	CMPQ DI, $0x01
+	JLT  inner1_29done
+
+inner1_29:
+	VMOVUPS lanes00000000<>+0(SB), Z0
+	VMAXPS  (R10), Z0, Z0
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(BX*1), R9
+	LEAQ    (R10)(BX*1), R10
+	SUBQ    $0x01, DI
+	CMPQ    DI, $0x01
+	JGE     inner1_29
+
+inner1_29done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ AX, $0x23
+	JGE  from35
+	CMPQ AX, $0x20
+	JGE  from32
+	CMPQ AX, $0x1f
+	JGE  from31
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer30:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_30done
+
+inner4_30:
+	VBROADCASTSS 184(CX), Z0
+	VMAXPS       (R10), Z0, Z1
+	VMAXPS       (R10)(BX*1), Z0, Z2
+	VMAXPS       (R10)(BX*2), Z0, Z3
+	VMAXPS       (R10)(R8*1), Z0, Z0
+	VBROADCASTSS 188(CX), Z4
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+	VMOVUPS      Z1, (R9)
+	VMOVUPS      Z2, (R9)(BX*1)
+	VMOVUPS      Z3, (R9)(BX*2)
+	VMOVUPS      Z0, (R9)(R8*1)
+	LEAQ         (R9)(BX*4), R9
+	LEAQ         (R10)(BX*4), R10
+	SUBQ         $0x04, DI
+	CMPQ         DI, $0x04
+	JGE          inner4_30
+
+inner4_30done:
+	CMPQ DI, $0x01
+	JLT  inner1_30done
+
+inner1_30:
+	VBROADCASTSS 184(CX), Z0
+	VMAXPS       (R10), Z0, Z0
+	VBROADCASTSS 188(CX), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (R9)
+	LEAQ         (R9)(BX*1), R9
+	LEAQ         (R10)(BX*1), R10
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          inner1_30
+
+inner1_30done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer31:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_31done
+
+inner4_31:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VMAXPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VMAXPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanesc2b17218<>+0(SB), Z3
+	VMAXPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes42b00f34<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes42b00f34<>+0(SB), Z2
+	VMINPS      Z3, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z4, Z3
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z0, Z5
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z6
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z2, Z7
+	VSUBPS      lanes4b40007f<>+0(SB), Z3, Z8
+	VSUBPS      lanes4b40007f<>+0(SB), Z5, Z9
+	VSUBPS      lanes4b40007f<>+0(SB), Z6, Z10
+	VSUBPS      lanes4b40007f<>+0(SB), Z7, Z11
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z4, Z8
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z0, Z9
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z10
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z2, Z11
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z4
+	VPSLLD      $0x17, Z3, Z3
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z5, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z6, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z7, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VDIVPS      Z0, Z3, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VDIVPS      Z2, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VDIVPS      Z4, Z2, Z2
+	VMOVUPS     Z3, (R9)
+	VMOVUPS     Z0, (R9)(BX*1)
+	VMOVUPS     Z1, (R9)(BX*2)
+	VMOVUPS     Z2, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_31
+
+inner4_31done:
+	CMPQ DI, $0x01
+	JLT  inner1_31done
+
+inner1_31:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z0
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z0
+	VSUBPS      lanes4b40007f<>+0(SB), Z0, Z2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VPSLLD      $0x17, Z0, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_31
+
+inner1_31done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ AX, $0x21
+	JGE  from33
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer32:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_32done
+
+inner4_32:
+	VMOVUPS     (R10), Z0
+	VMOVUPS     (R10)(BX*1), Z1
+	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(R8*1), Z3
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z2, Z2, Z2
+	VMULPS      Z3, Z3, Z3
+	VMOVUPS     lanes42a20000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes42a20000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes42a20000<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes42a20000<>+0(SB), Z2
+	VMINPS      Z3, Z2, Z2
+	VMOVUPS     lanes32656ecc<>+0(SB), Z3
+	VMOVUPS     lanes32656ecc<>+0(SB), Z5
+	VMOVUPS     lanes32656ecc<>+0(SB), Z6
+	VMOVUPS     lanes32656ecc<>+0(SB), Z7
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z4, Z3
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z0, Z5
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z1, Z6
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3b65164f<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3b65164f<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3b65164f<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3b65164f<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3e090591<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3e090591<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3e090591<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3e090591<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3f800000<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z7
+	VMOVUPS     lanes3550c05a<>+0(SB), Z8
+	VMOVUPS     lanes3550c05a<>+0(SB), Z9
+	VMOVUPS     lanes3550c05a<>+0(SB), Z10
+	VMOVUPS     lanes3550c05a<>+0(SB), Z11
+	VFMADD213PS lanes39ac4323<>+0(SB), Z4, Z8
+	VFMADD213PS lanes39ac4323<>+0(SB), Z0, Z9
+	VFMADD213PS lanes39ac4323<>+0(SB), Z1, Z10
+	VFMADD213PS lanes39ac4323<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3f800000<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z11
+	VDIVPS      Z8, Z3, Z0
+	VDIVPS      Z9, Z5, Z1
+	VDIVPS      Z10, Z6, Z2
+	VDIVPS      Z11, Z7, Z3
+	VMULPS      (R10), Z0, Z0
+	VMULPS      (R10)(BX*1), Z1, Z1
+	VMULPS      (R10)(BX*2), Z2, Z2
+	VMULPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     lanesbf800000<>+0(SB), Z4
+	VMAXPS      Z0, Z4, Z4
+	VMOVUPS     lanesbf800000<>+0(SB), Z0
+	VMAXPS      Z1, Z0, Z0
+	VMOVUPS     lanesbf800000<>+0(SB), Z1
+	VMAXPS      Z2, Z1, Z1
+	VMOVUPS     lanesbf800000<>+0(SB), Z2
+	VMAXPS      Z3, Z2, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VMINPS      Z4, Z3, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     Z3, (R9)
+	VMOVUPS     Z4, (R9)(BX*1)
+	VMOVUPS     Z0, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_32
+
+inner4_32done:
+	CMPQ DI, $0x01
+	JLT  inner1_32done
+
+inner1_32:
+	VMOVUPS     (R10), Z0
+	VMULPS      Z0, Z0, Z0
+	VMOVUPS     lanes42a20000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes32656ecc<>+0(SB), Z0
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3b65164f<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3e090591<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanes3550c05a<>+0(SB), Z2
+	VFMADD213PS lanes39ac4323<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z2
+	VDIVPS      Z2, Z0, Z0
+	VMULPS      (R10), Z0, Z0
+	VMOVUPS     lanesbf800000<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_32
+
+inner1_32done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer32
+	VZEROUPPER
+	RET
+
+from33:
+	CMPQ AX, $0x22
+	JGE  from34
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer33:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_33done
+
+inner4_33:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VMAXPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VMAXPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanesc2b17218<>+0(SB), Z3
+	VMAXPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes42b00f34<>+0(SB), Z5
+	VMINPS      Z1, Z5, Z5
+	VMOVUPS     lanes42b00f34<>+0(SB), Z6
+	VMINPS      Z2, Z6, Z6
+	VMOVUPS     lanes42b00f34<>+0(SB), Z7
+	VMINPS      Z3, Z7, Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VMOVUPS     lanes4b40007f<>+0(SB), Z10
+	VMOVUPS     lanes4b40007f<>+0(SB), Z11
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z4, Z8
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z5, Z9
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z6, Z10
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z7, Z11
+	VSUBPS      lanes4b40007f<>+0(SB), Z8, Z12
+	VSUBPS      lanes4b40007f<>+0(SB), Z9, Z13
+	VSUBPS      lanes4b40007f<>+0(SB), Z10, Z14
+	VSUBPS      lanes4b40007f<>+0(SB), Z11, Z15
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z4, Z12
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z5, Z13
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z6, Z14
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z7, Z15
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z14, Z6
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z15, Z7
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z14, Z6
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z15, Z7
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z14, Z6
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z15, Z7
+	VFMADD213PS lanes3f317215<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3f317215<>+0(SB), Z14, Z6
+	VFMADD213PS lanes3f317215<>+0(SB), Z15, Z7
+	VFMADD213PS lanes3f800000<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3f800000<>+0(SB), Z14, Z6
+	VFMADD213PS lanes3f800000<>+0(SB), Z15, Z7
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VPSLLD      $0x17, Z10, Z10
+	VPSLLD      $0x17, Z11, Z11
+	VFMADD213PS lanes3f800000<>+0(SB), Z8, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z9, Z5
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z6
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z7
+	VDIVPS      Z4, Z0, Z0
+	VDIVPS      Z5, Z1, Z1
+	VDIVPS      Z6, Z2, Z2
+	VDIVPS      Z7, Z3, Z3
+	VMOVUPS     Z0, (R9)
+	VMOVUPS     Z1, (R9)(BX*1)
+	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_33
+
+inner4_33done:
+	CMPQ DI, $0x01
+	JLT  inner1_33done
+
+inner1_33:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_33
+
+inner1_33done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer33
+	VZEROUPPER
+	RET
+
+from34:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer34:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_34done
+
+inner4_34:
+	VMOVUPS     lanes7fffffff<>+0(SB), Z0
+	VANDPS      (R10), Z0, Z0
+	VMOVUPS     lanes7fffffff<>+0(SB), Z1
+	VANDPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanes7fffffff<>+0(SB), Z2
+	VANDPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanes7fffffff<>+0(SB), Z3
+	VANDPS      (R10)(R8*1), Z3, Z3
+	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
+	VPMINSD     lanes42800000<>+0(SB), Z1, Z1
+	VPMINSD     lanes42800000<>+0(SB), Z2, Z2
+	VPMINSD     lanes42800000<>+0(SB), Z3, Z3
+	VMOVUPS     lanes379aaede<>+0(SB), Z4
+	VMOVUPS     lanes379aaede<>+0(SB), Z5
+	VMOVUPS     lanes379aaede<>+0(SB), Z6
+	VMOVUPS     lanes379aaede<>+0(SB), Z7
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z0, Z4
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z1, Z5
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z2, Z6
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3ddec290<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3ddec290<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3ddec290<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3ddec290<>+0(SB), Z3, Z7
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z3, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VDIVPS      Z4, Z0, Z0
+	VDIVPS      Z5, Z1, Z1
+	VDIVPS      Z6, Z2, Z2
+	VDIVPS      Z7, Z3, Z3
+	VMOVUPS     lanes00000000<>+0(SB), Z4
+	VMAXPS      (R10), Z4, Z4
+	VMOVUPS     lanes00000000<>+0(SB), Z5
+	VMAXPS      (R10)(BX*1), Z5, Z5
+	VMOVUPS     lanes00000000<>+0(SB), Z6
+	VMAXPS      (R10)(BX*2), Z6, Z6
+	VMOVUPS     lanes00000000<>+0(SB), Z7
+	VMAXPS      (R10)(R8*1), Z7, Z7
+	VSUBPS      Z0, Z4, Z0
+	VSUBPS      Z1, Z5, Z1
+	VSUBPS      Z2, Z6, Z2
+	VSUBPS      Z3, Z7, Z3
+	VMOVUPS     Z0, (R9)
+	VMOVUPS     Z1, (R9)(BX*1)
+	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_34
+
+inner4_34done:
+	CMPQ DI, $0x01
+	JLT  inner1_34done
+
+inner1_34:
+	VMOVUPS     lanes7fffffff<>+0(SB), Z0
+	VANDPS      (R10), Z0, Z0
+	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
+	VMOVUPS     lanes379aaede<>+0(SB), Z1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3ddec290<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z0, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      (R10), Z1, Z1
+	VSUBPS      Z0, Z1, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_34
+
+inner1_34done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer34
+	VZEROUPPER
+	RET
+
+from35:
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x24
+	JGE  from36
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer35:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_35done
+
+inner4_35:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VMAXPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VMAXPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanesc2b17218<>+0(SB), Z3
+	VMAXPS      (R10)(R8*1), Z3, Z3
+	VMULPS      Z0, Z0, Z4
+	VMULPS      Z1, Z1, Z5
+	VMULPS      Z2, Z2, Z6
+	VMULPS      Z3, Z3, Z7
+	VMOVUPS     lanes3d922279<>+0(SB), Z8
+	VMOVUPS     lanes3d922279<>+0(SB), Z9
+	VMOVUPS     lanes3d922279<>+0(SB), Z10
+	VMOVUPS     lanes3d922279<>+0(SB), Z11
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z5, Z9
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z6, Z10
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z7, Z11
+	VMULPS      Z8, Z0, Z4
+	VMULPS      Z9, Z1, Z5
+	VMULPS      Z10, Z2, Z6
+	VMULPS      Z11, Z3, Z7
+	VMOVUPS     lanesc2b17218<>+0(SB), Z8
+	VMAXPS      Z4, Z8, Z8
+	VMOVUPS     lanesc2b17218<>+0(SB), Z4
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     lanesc2b17218<>+0(SB), Z5
+	VMAXPS      Z6, Z5, Z5
+	VMOVUPS     lanesc2b17218<>+0(SB), Z6
+	VMAXPS      Z7, Z6, Z6
+	VMOVUPS     lanes42b00f34<>+0(SB), Z7
+	VMINPS      Z8, Z7, Z7
+	VMOVUPS     lanes42b00f34<>+0(SB), Z8
+	VMINPS      Z4, Z8, Z8
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VMINPS      Z5, Z4, Z4
+	VMOVUPS     lanes42b00f34<>+0(SB), Z5
+	VMINPS      Z6, Z5, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VMOVUPS     lanes4b40007f<>+0(SB), Z10
+	VMOVUPS     lanes4b40007f<>+0(SB), Z11
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z7, Z6
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z8, Z9
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z4, Z10
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z5, Z11
+	VSUBPS      lanes4b40007f<>+0(SB), Z6, Z12
+	VSUBPS      lanes4b40007f<>+0(SB), Z9, Z13
+	VSUBPS      lanes4b40007f<>+0(SB), Z10, Z14
+	VSUBPS      lanes4b40007f<>+0(SB), Z11, Z15
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z7, Z12
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z8, Z13
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z4, Z14
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z5, Z15
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z8
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z14, Z7
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z15, Z8
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z14, Z7
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z15, Z8
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z14, Z7
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z15, Z8
+	VFMADD213PS lanes3f317215<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3f317215<>+0(SB), Z14, Z7
+	VFMADD213PS lanes3f317215<>+0(SB), Z15, Z8
+	VFMADD213PS lanes3f800000<>+0(SB), Z12, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z13, Z5
+	VFMADD213PS lanes3f800000<>+0(SB), Z14, Z7
+	VFMADD213PS lanes3f800000<>+0(SB), Z15, Z8
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z9, Z9
+	VPSLLD      $0x17, Z10, Z10
+	VPSLLD      $0x17, Z11, Z11
+	VFMADD213PS lanes3f800000<>+0(SB), Z6, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z9, Z5
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z7
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z8
+	VDIVPS      Z4, Z0, Z0
+	VDIVPS      Z5, Z1, Z1
+	VDIVPS      Z7, Z2, Z2
+	VDIVPS      Z8, Z3, Z3
+	VMOVUPS     Z0, (R9)
+	VMOVUPS     Z1, (R9)(BX*1)
+	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_35
+
+inner4_35done:
+	CMPQ DI, $0x01
+	JLT  inner1_35done
+
+inner1_35:
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMULPS      Z0, Z0, Z1
+	VMOVUPS     lanes3d922279<>+0(SB), Z2
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z1, Z2
+	VMULPS      Z2, Z0, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VMAXPS      Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_35
+
+inner1_35done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer35
+	VZEROUPPER
+	RET
+
+from36:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer36:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_36done
+
+inner4_36:
+	VMOVUPS     (R10), Z0
+	VMOVUPS     (R10)(BX*1), Z1
+	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(R8*1), Z3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z7
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3f000000<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3f000000<>+0(SB), Z3, Z7
+	VMOVUPS     lanes00000000<>+0(SB), Z0
+	VMAXPS      Z4, Z0, Z0
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      Z5, Z1, Z1
+	VMOVUPS     lanes00000000<>+0(SB), Z2
+	VMAXPS      Z6, Z2, Z2
+	VMOVUPS     lanes00000000<>+0(SB), Z3
+	VMAXPS      Z7, Z3, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VMINPS      Z3, Z2, Z2
+	VMOVUPS     Z4, (R9)
+	VMOVUPS     Z0, (R9)(BX*1)
+	VMOVUPS     Z1, (R9)(BX*2)
+	VMOVUPS     Z2, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_36
+
+inner4_36done:
+	CMPQ DI, $0x01
+	JLT  inner1_36done
+
+inner1_36:
+	VMOVUPS     (R10), Z0
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
+	VMOVUPS     lanes00000000<>+0(SB), Z0
+	VMAXPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     Z1, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_36
+
+inner1_36done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer36
+	VZEROUPPER
+	RET
+
+from37:
+	CMPQ AX, $0x26
+	JGE  from38
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer37:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_37done
+
+inner4_37:
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanesff7fffff<>+0(SB), Z1
+	VMAXPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanesff7fffff<>+0(SB), Z2
+	VMAXPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanesff7fffff<>+0(SB), Z3
+	VMAXPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     Z0, Z4
+	VMOVUPS     Z1, Z5
+	VMOVUPS     Z2, Z6
+	VMOVUPS     Z3, Z7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
+	VFMADD213PS lanes3f000000<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3f000000<>+0(SB), Z5, Z9
+	VFMADD213PS lanes3f000000<>+0(SB), Z6, Z10
+	VFMADD213PS lanes3f000000<>+0(SB), Z7, Z11
+	VMOVUPS     lanes00000000<>+0(SB), Z4
+	VMAXPS      Z8, Z4, Z4
+	VMOVUPS     lanes00000000<>+0(SB), Z5
+	VMAXPS      Z9, Z5, Z5
+	VMOVUPS     lanes00000000<>+0(SB), Z6
+	VMAXPS      Z10, Z6, Z6
+	VMOVUPS     lanes00000000<>+0(SB), Z7
+	VMAXPS      Z11, Z7, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VMINPS      Z4, Z8, Z8
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VMINPS      Z5, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z5
+	VMINPS      Z6, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VMINPS      Z7, Z6, Z6
+	VMULPS      Z8, Z0, Z0
+	VMULPS      Z4, Z1, Z1
+	VMULPS      Z5, Z2, Z2
+	VMULPS      Z6, Z3, Z3
+	VMOVUPS     Z0, (R9)
+	VMOVUPS     Z1, (R9)(BX*1)
+	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_37
+
+inner4_37done:
+	CMPQ DI, $0x01
+	JLT  inner1_37done
+
+inner1_37:
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     Z0, Z1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z2
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z2
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      Z2, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VMINPS      Z1, Z2, Z2
+	VMULPS      Z2, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_37
+
+inner1_37done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer37
+	VZEROUPPER
+	RET
+
+from38:
+	CMPQ AX, $0x27
+	JGE  from39
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer38:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_38done
+
+inner4_38:
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z1
+	VMAXPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z2
+	VMAXPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z3
+	VMAXPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z2
+	VMINPS      Z3, Z2, Z2
+	VMOVUPS     lanes4b40007e<>+0(SB), Z3
+	VMOVUPS     lanes4b40007e<>+0(SB), Z5
+	VMOVUPS     lanes4b40007e<>+0(SB), Z6
+	VMOVUPS     lanes4b40007e<>+0(SB), Z7
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z4, Z3
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z0, Z5
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z1, Z6
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z2, Z7
+	VSUBPS      lanes4b40007e<>+0(SB), Z3, Z8
+	VSUBPS      lanes4b40007e<>+0(SB), Z5, Z9
+	VSUBPS      lanes4b40007e<>+0(SB), Z6, Z10
+	VSUBPS      lanes4b40007e<>+0(SB), Z7, Z11
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z4, Z8
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z0, Z9
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z1, Z10
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z2, Z11
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f317215<>+0(SB), Z11, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z8, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z9, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z10, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z11, Z4
+	VPSLLD      $0x17, Z3, Z3
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
+	VMULPS      Z3, Z0, Z0
+	VMULPS      Z5, Z1, Z1
+	VMULPS      Z6, Z2, Z2
+	VMULPS      Z7, Z4, Z3
+	VADDPS      Z0, Z0, Z0
+	VADDPS      Z1, Z1, Z1
+	VADDPS      Z2, Z2, Z2
+	VADDPS      Z3, Z3, Z3
+	VMOVUPS     Z0, (R9)
+	VMOVUPS     Z1, (R9)(BX*1)
+	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z3, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_38
+
+inner4_38done:
+	CMPQ DI, $0x01
+	JLT  inner1_38done
+
+inner1_38:
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
+	VMAXPS      (R10), Z0, Z0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes4b40007e<>+0(SB), Z0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z1, Z0
+	VSUBPS      lanes4b40007e<>+0(SB), Z0, Z2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z1, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VPSLLD      $0x17, Z0, Z0
+	VMULPS      Z0, Z1, Z0
+	VADDPS      Z0, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_38
+
+inner1_38done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer38
+	VZEROUPPER
+	RET
+
+from39:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 128(CX), BX
+	XORQ SI, SI
+
+outer39:
+	MOVQ 120(CX), DI
+	LEAQ (BX)(BX*2), R8
+	MOVQ AX, R9
+	MOVQ DX, R10
+	CMPQ DI, $0x04
+	JLT  inner4_39done
+
+inner4_39:
+	VMOVUPS     (R10), Z0
+	VMOVUPS     (R10)(BX*1), Z1
+	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(R8*1), Z3
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z2, Z2, Z2
+	VMULPS      Z3, Z3, Z3
+	VMOVUPS     lanes41800000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes41800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes41800000<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     lanes41800000<>+0(SB), Z2
+	VMINPS      Z3, Z2, Z2
+	VMOVUPS     lanes360554bc<>+0(SB), Z3
+	VMOVUPS     lanes360554bc<>+0(SB), Z5
+	VMOVUPS     lanes360554bc<>+0(SB), Z6
+	VMOVUPS     lanes360554bc<>+0(SB), Z7
+	VFMADD213PS lanes399531d0<>+0(SB), Z4, Z3
+	VFMADD213PS lanes399531d0<>+0(SB), Z0, Z5
+	VFMADD213PS lanes399531d0<>+0(SB), Z1, Z6
+	VFMADD213PS lanes399531d0<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3d598134<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3d598134<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3d598134<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3d598134<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z2, Z7
+	VFMADD213PS lanes3f906eba<>+0(SB), Z4, Z3
+	VFMADD213PS lanes3f906eba<>+0(SB), Z0, Z5
+	VFMADD213PS lanes3f906eba<>+0(SB), Z1, Z6
+	VFMADD213PS lanes3f906eba<>+0(SB), Z2, Z7
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z8
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z9
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z10
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z11
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3f013e54<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3f013e54<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3f013e54<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3f013e54<>+0(SB), Z2, Z11
+	VFMADD213PS lanes3f800000<>+0(SB), Z4, Z8
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z9
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z10
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z11
+	VDIVPS      Z8, Z3, Z0
+	VDIVPS      Z9, Z5, Z1
+	VDIVPS      Z10, Z6, Z2
+	VDIVPS      Z11, Z7, Z3
+	VMULPS      (R10), Z0, Z0
+	VMULPS      (R10)(BX*1), Z1, Z1
+	VMULPS      (R10)(BX*2), Z2, Z2
+	VMULPS      (R10)(R8*1), Z3, Z3
+	VMOVUPS     lanesbf800000<>+0(SB), Z4
+	VMAXPS      Z0, Z4, Z4
+	VMOVUPS     lanesbf800000<>+0(SB), Z0
+	VMAXPS      Z1, Z0, Z0
+	VMOVUPS     lanesbf800000<>+0(SB), Z1
+	VMAXPS      Z2, Z1, Z1
+	VMOVUPS     lanesbf800000<>+0(SB), Z2
+	VMAXPS      Z3, Z2, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VMINPS      Z4, Z3, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VMINPS      Z2, Z1, Z1
+	VMOVUPS     Z3, (R9)
+	VMOVUPS     Z4, (R9)(BX*1)
+	VMOVUPS     Z0, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(R8*1)
+	LEAQ        (R9)(BX*4), R9
+	LEAQ        (R10)(BX*4), R10
+	SUBQ        $0x04, DI
+	CMPQ        DI, $0x04
+	JGE         inner4_39
+
+inner4_39done:
+	CMPQ DI, $0x01
+	JLT  inner1_39done
+
+inner1_39:
+	VMOVUPS     (R10), Z0
+	VMULPS      Z0, Z0, Z0
+	VMOVUPS     lanes41800000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes360554bc<>+0(SB), Z0
+	VFMADD213PS lanes399531d0<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3d598134<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3f906eba<>+0(SB), Z1, Z0
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z2
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f013e54<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z2
+	VDIVPS      Z2, Z0, Z0
+	VMULPS      (R10), Z0, Z0
+	VMOVUPS     lanesbf800000<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     Z0, (R9)
+	LEAQ        (R9)(BX*1), R9
+	LEAQ        (R10)(BX*1), R10
+	SUBQ        $0x01, DI
+	CMPQ        DI, $0x01
+	JGE         inner1_39
+
+inner1_39done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  outer39
+	VZEROUPPER
 	RET
 
 // func scaleBytesAVX512(dst *float32, src *byte, n int, scale float32, shift float32)

@@ -19,12 +19,21 @@ const (
 	transform3
 	transform4
 	transform6
+	layerNorm
+	layerNormShift
+	softmax
+	weighKeys
+	depthwisePixel
+	depthwiseLines // the first of a family, as are the next two
+
+	combinations = depthwiseLines + 6 // for windows of 3, 5 and 7, each with strides of 1 and 2
+	activations  = combinations + routine(Max) + 1
 )
 
 // The most operands of each kind. The generator has the same constants.
 const (
 	maxArrays  = 1 + 2*MaxTransformSide
-	maxSizes   = 5
+	maxSizes   = 10
 	maxScalars = 10
 )
 
@@ -35,10 +44,16 @@ type operands struct {
 	scalars [maxScalars]float32
 }
 
-// setArrays stores arrays from index first on. It panics unless each has n elements, since assembly checks no bounds.
+// setArrays stores arrays, each of n elements, from index first on.
+// It makes them escape to the heap, so a kernel that is given arrays on the stack stores its own.
 func (o *operands) setArrays(first, n int, arrays ...[]float32) {
 	for i, a := range arrays {
-		_ = a[n-1]
-		o.arrays[first+i] = unsafe.Pointer(&a[0])
+		o.arrays[first+i] = startOf(a, n)
 	}
+}
+
+// startOf returns the address of an array. It panics unless that has n elements, since assembly checks no bounds.
+func startOf(a []float32, n int) unsafe.Pointer {
+	_ = a[n-1]
+	return unsafe.Pointer(&a[0])
 }

@@ -55,3 +55,14 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
+
+func TestLayersDoNotAllocate(t *testing.T) {
+	x, dst := uniform(checkSize), make([]float32, checkSize)
+	for _, s := range Offered() {
+		for _, c := range slices.Concat(layerCases(x, x), roundedCases(x, x)) {
+			if n := testing.AllocsPerRun(2, func() { c.run(s, dst) }); n > 0 {
+				t.Errorf("%v: %s allocates %v times", s, c.name, n)
+			}
+		}
+	}
+}

@@ -55,3 +55,28 @@ func (s isa) scaleBytes() {
 	})
 	end()
 }
+
+// combinations returns a routine for each of the kernel package's operators, in their order.
+func (s isa) combinations() (routines []func(routine)) {
+	for _, op := range []operation{
+		plain(VADDPS), plain(VSUBPS), plain(VMULPS), plain(VDIVPS), s.minimum(VMINPS), s.maximum(VMINPS, false),
+	} {
+		routines = append(routines, func(r routine) { r.combine(op) })
+	}
+	return routines
+}
+
+// combine emits an operation on lines. Arrays: dst, x, y. Sizes: lines, their length, and each array's step in bytes.
+func (r routine) combine(op operation) {
+	arrays, length, combine := r.arrays(0, 3), loadWord(r.size(1)), op()
+	loop(r.label("line"), 1, r.size(0), func(reg.Register) {
+		loop(r.label("next"), r.lanes, length, func(i reg.Register) {
+			v := r.load(at(arrays[1], i))
+			combine(v, r.load(at(arrays[2], i)))
+			VMOVUPS(v, at(arrays[0], i))
+		})
+		for i, p := range arrays {
+			ADDQ(r.size(2+i), p)
+		}
+	})
+}

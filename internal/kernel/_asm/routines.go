@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -19,7 +20,7 @@ type routine struct {
 // These match the constants of the kernel package.
 const (
 	maxArrays        = 13
-	maxSizes         = 5
+	maxSizes         = 10
 	maxTransformSide = 6
 )
 
@@ -51,7 +52,7 @@ func loadWord(m Mem) reg.Register {
 func (s isa) routines() {
 	s.begin("routines", "func(number int, operands *struct{})")
 	number, operands := argument("number"), argument("operands")
-	for i, emit := range []func(routine){
+	list := slices.Concat([]func(routine){
 		func(r routine) { r.affine(false) },
 		func(r routine) { r.affine(true) },
 		routine.moments,
@@ -64,15 +65,29 @@ func (s isa) routines() {
 		func(r routine) { r.transform(3) },
 		func(r routine) { r.transform(4) },
 		func(r routine) { r.transform(6) },
-	} {
-		r := routine{s, i, operands}
-		CMPQ(number, U8(i))
-		JNE(LabelRef(r.label("not")))
-		emit(r)
-		end()
-		Label(r.label("not"))
+		func(r routine) { r.layerNorm(false) },
+		func(r routine) { r.layerNorm(true) },
+		routine.softmax,
+		routine.weighKeys,
+		routine.depthwisePixel,
+	}, depthwiseLines(), s.combinations(), activations())
+
+	// Each branch halves the list.
+	var choose func(lo, hi int)
+	choose = func(lo, hi int) {
+		if lo+1 == hi {
+			list[lo](routine{s, lo, operands})
+			end()
+			return
+		}
+		middle := (lo + hi) / 2
+		CMPQ(number, U8(middle))
+		JGE(LabelRef(fmt.Sprint("from", middle)))
+		choose(lo, middle)
+		Label(fmt.Sprint("from", middle))
+		choose(middle, hi)
 	}
-	RET()
+	choose(0, len(list))
 }
 
 // eachPixel runs body for each vector of each pixel, with its address in each array. The first byChannel arrays have a
