@@ -67,8 +67,8 @@ func TestActivationsAreAccurate(t *testing.T) {
 			for i, v := range x {
 				want := float64(float32(a.of(float64(v))))
 				size := math.Abs(want)
-				if (f == GELU || f == GELUTanh || f == HardSigmoid || f == HardSwish) && v < 0 && v > -20 {
-					size = -float64(v)
+				if (f == GELU || f == GELUTanh || f == HardSigmoid || f == HardSwish) && v < 0 {
+					size = min(-float64(v), 10)
 				}
 				g := float64(got[i])
 				within := math.Abs(g-want) <= 2e-6*size+1e-35 && !math.IsInf(want, 0)

@@ -33,7 +33,7 @@ func (s Set) Attention(dst, q, k, v, mask, scratch []float32, p *Attention) {
 		s.Transpose(values[key*p.ValueDepth:], v[key*p.VStep:], keys, p.ValueDepth, keys, p.VStep)
 	}
 	for first := 0; first < p.Queries && p.ValueDepth > 0; first += s.Panel() {
-		a := attender{Attention: p, set: s, count: min(s.Panel(), p.Queries-first)}
+		a := attender{Attention: *p, set: s, count: min(s.Panel(), p.Queries-first)}
 		a.begin(q[first*p.QStep:], scratch)
 		for key := 0; key < p.Keys; key += keyChunk {
 			scores := a.scores[:min(keyChunk, p.Keys-key)*a.width]
@@ -53,7 +53,7 @@ func (s Set) Attention(dst, q, k, v, mask, scratch []float32, p *Attention) {
 
 // An attender holds the state of a panel of queries. Each array has lines of width elements, with one for each query.
 type attender struct {
-	*Attention
+	Attention
 	set          Set
 	count, width int // of queries, and that in whole vectors
 
