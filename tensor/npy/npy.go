@@ -1,4 +1,4 @@
-// Package npy reads and writes NumPy's files of one array.
+// Package npy reads and writes NumPy's files: .npy for one array, and .npz for an archive of named ones.
 //
 // It reads versions 1 to 3, in either byte order and either C or Fortran order. Arrays of anything but booleans,
 // integers and floats are refused, so nothing is ever unpickled.
