@@ -31,6 +31,7 @@ type app struct {
 	json         bool
 	sources      source.Config
 	deviceChoice deviceChoice
+	modelChoices modelChoices
 
 	// started is set once the flags and arguments have been accepted. Any error before that is one of usage.
 	started bool

@@ -22,13 +22,14 @@ func (a *app) eval() *cobra.Command {
 	c := &evalCommand{app: a}
 	cmd := &cobra.Command{
 		Use:     "eval MODEL --data D",
-		Short:   "Score a model on a dataset's test images",
-		Long:    "Score a model on a dataset's test images.\n\n" + modelHelp,
+		Short:   "Score a classifier on a dataset's test images",
+		Long:    "Score a classifier on a dataset's test images.\n\n" + modelHelp,
 		Example: "  gaggle eval models/mnist --data sample",
 		Args:    arguments("MODEL"),
 		RunE:    a.action(c.run),
 	}
 	dataFlag(cmd, &c.dataSpec, "data", "the data")
+	a.modelFlags(cmd)
 	a.deviceFlag(cmd)
 	threadsFlag(cmd, &c.threads)
 	loadingFlags(cmd, &c.loading, usualWorkers)
@@ -42,6 +43,9 @@ func (c *evalCommand) run(ctx context.Context, args []string) error {
 	m, err := c.loadModel(ctx, path)
 	if err != nil {
 		return err
+	}
+	if err := m.CheckClassifier(); err != nil {
+		return fmt.Errorf("%s: %w; gaggle predict runs any model", path, err)
 	}
 	d, err := c.openData(ctx, c.dataSpec, testImages)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -151,6 +153,17 @@ func parsePath(text string) (string, error) {
 		return "", errors.New("it is empty")
 	}
 	return text, nil
+}
+
+// parseNewFile accepts the path of a file to be written, so that no work is done for one that cannot be.
+func parseNewFile(text string) (string, error) {
+	if info, err := os.Stat(text); err == nil && info.IsDir() {
+		return "", errors.New("it is a folder")
+	}
+	if _, err := os.Stat(filepath.Dir(text)); err != nil {
+		return "", err
+	}
+	return parsePath(text)
 }
 
 // durationFlag adds a flag that takes a time such as 90s or 5m. A bare number means seconds.

@@ -64,12 +64,12 @@ func lanesFlag(cmd *cobra.Command, p *int) {
 
 // imageFlags adds the flags that change a model's preprocessing.
 func imageFlags(cmd *cobra.Command, images *recipe.Images) {
-	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of a ResNet's input; also --crop (default 224)")
+	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of the model's input, if it is free; also --crop (default 224)")
 	intFlag(cmd, &images.Resize, "resize", 1, 1<<13,
-		"scale an image's short side to this, before its centre is cropped (default 8/7 of a ResNet's input)")
+		"scale an image's short side to this, before its centre is cropped (default in proportion to --image-size)")
 
 	const perChannel = " of the channels `R,G,B` or one for all, on a scale of 0 to 1 " +
-		"(default ImageNet's, or MNIST's for convnet)"
+		"(default the model's own, or ImageNet's)"
 	cmd.Flags().Func("mean", "the mean"+perChannel, func(text string) (err error) {
 		images.Mean, err = parseMean(text)
 		return err

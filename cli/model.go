@@ -1,10 +1,14 @@
 package cli
 
+// This file opens the argument MODEL.
+
 import (
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/models"
@@ -12,9 +16,27 @@ import (
 )
 
 // modelHelp explains the argument of loadModel.
-const modelHelp = `MODEL is a model folder, or a name's folder in a registry, which means its live version;
-hf://OWNER/NAME[@REVISION], a ResNet of timm or transformers, or a folder with such a model;
+const modelHelp = `MODEL is an ONNX file; a model folder, or a name's folder in a registry, which means its live version;
+hf://OWNER/NAME[@REVISION], a model of timm or transformers, or a folder with such a model;
 or a PyTorch checkpoint or safetensors file.`
+
+// modelChoices say how to open a MODEL, and take the place of what it says itself.
+type modelChoices struct {
+	weights      recipe.Weights // only its Renames are set
+	architecture string         // empty means that it is told from the weights
+	images       recipe.Images
+	labelsFile   string
+	tensorsOnly  bool // no image will be prepared, so what is assumed about that goes unsaid
+}
+
+// modelFlags adds the flags for the preprocessing and the labels of a MODEL.
+func (a *app) modelFlags(cmd *cobra.Command) {
+	c := &a.modelChoices
+	pathFlag(cmd, &c.labelsFile, "labels", "FILE", "the names of the classes: one a line, or a JSON list or object")
+	imageFlags(cmd, &c.images)
+	cmd.Flags().BoolVar(&c.images.Bicubic, "bicubic", false, "resize with the bicubic filter, and not the bilinear one")
+	cmd.Flags().BoolVar(&c.images.Squash, "squash", false, "resize both sides of an image, whatever its proportions")
+}
 
 // loadModel loads a model onto the device that --device names.
 func (a *app) loadModel(ctx context.Context, spec string) (*models.Model, error) {
@@ -28,7 +50,7 @@ func (a *app) loadModel(ctx context.Context, spec string) (*models.Model, error)
 	return m, nil
 }
 
-// readModel loads a model that is to be used as it is, and says what it had to assume.
+// readModel is openModel, but it refuses a file of weights that has been parted from its folder's description.
 func (a *app) readModel(ctx context.Context, spec string) (*models.Model, error) {
 	if dir, name := filepath.Split(spec); name == "model.safetensors" || name == "pytorch_model.bin" {
 		for _, beside := range []string{"model.json", "config.json"} {
@@ -37,20 +59,64 @@ func (a *app) readModel(ctx context.Context, spec string) (*models.Model, error)
 			}
 		}
 	}
-	m, err := recipe.Weights{Init: spec, Reports: a.modelReports()}.Load(ctx, "")
+	return a.openModel(ctx, spec)
+}
+
+// openModel reads a model, gives it the preprocessing and the labels that the flags say, and says what it assumed.
+func (a *app) openModel(ctx context.Context, spec string) (*models.Model, error) {
+	c := a.modelChoices
+	var labels []string
+	var err error
+	if c.labelsFile != "" {
+		labels, err = recipe.ReadLabels(c.labelsFile)
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	c.weights.Init = spec
+	c.weights.Reports = a.modelReports()
+	c.weights.Reports.Preprocess = c.images.Given()
+	if _, err := os.Stat(spec); err == nil && c.tensorsOnly { // a download has other things to say
+		c.weights.Reports.Notice = nil
+	}
+	m, err := c.weights.Load(ctx, c.architecture)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(spec); err == nil && !info.IsDir() {
-		a.display.Printf("%s does not say how images are prepared, so the usual for a %s is assumed: %s. "+
-			"gaggle models import takes flags to change that.", spec, m.Architecture.Name, preprocessText(m.Preprocess))
+	m, err = c.images.Apply(m)
+	if err != nil || c.labelsFile == "" {
+		return m, err
 	}
+
+	if err := m.CheckClassifier(); err != nil {
+		return nil, fmt.Errorf("--labels: %w", err)
+	}
+	if len(labels) != m.Architecture.Classes {
+		return nil, fmt.Errorf("%s names %d classes, and the model has %d",
+			c.labelsFile, len(labels), m.Architecture.Classes)
+	}
+	m.Labels = labels
 	return m, nil
 }
 
 // modelReports returns the functions by which opening a model reports to the display.
 func (a *app) modelReports() models.OpenConfig {
 	return models.OpenConfig{Notice: withoutRepeats(a.notice), Progress: a.showFetch}
+}
+
+// modelText says in words what a model is, and how it prepares any images.
+func modelText(m *models.Info) string {
+	text := "Architecture: " + m.Architecture.Name
+	switch m.Kind {
+	case models.TensorModel:
+		return text + ", from tensors to tensors."
+	case models.ImageModel:
+		text += ", from an image to tensors."
+	default:
+		text += fmt.Sprintf(", a classifier of %d classes.", m.Architecture.Classes)
+	}
+	return text + " Preprocessing: " + preprocessText(m.Preprocess) + "."
 }
 
 // preprocessText says in words how images are prepared.

@@ -17,10 +17,10 @@ func (a *app) models() *cobra.Command {
 	c := &modelsCommand{app: a}
 	cmd := &cobra.Command{
 		Use:     "models",
-		Short:   "List, import, promote and prune the versions in a registry",
-		Example: "  gaggle models list --model-dir models",
+		Short:   "Show and export models, and keep their versions in a registry",
+		Example: "  gaggle models show model.onnx\n  gaggle models list --model-dir models",
 	}
-	return group(cmd, c.list(), c.importModel(), c.promote(), c.rollback(), c.prune())
+	return group(cmd, c.show(), c.export(), c.list(), c.importModel(), c.promote(), c.rollback(), c.prune())
 }
 
 // registryFlags adds --model-dir and --name. nameByDefault is only for the help.

@@ -2,94 +2,84 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/models"
-	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// maxImageFile is the most bytes that predict reads of a file.
-const maxImageFile = 512 << 20
+// predictCommand holds the flags of gaggle predict, and then the model.
+type predictCommand struct {
+	*app
+	inputsFile, outputsFile, csvFile string
+	top, threads                     int
+
+	model *models.Model
+}
 
 func (a *app) predict() *cobra.Command {
+	c := &predictCommand{app: a}
 	cmd := &cobra.Command{
-		Use:   "predict MODEL IMAGE…",
-		Short: "Classify image files",
-		Long: `Classify JPEG, PNG, WebP, BMP, GIF or TIFF files, after the preprocessing that is stored with the model.
-A file that cannot be read is reported, and the others are still classified.
+		Use:   "predict MODEL IMAGE|FOLDER… | --inputs FILE",
+		Short: "Run a model on image files, or on named tensors",
+		Long: `Run a model on JPEG, PNG, WebP, BMP, GIF or TIFF files, after its own preprocessing. A folder means all images in
+and below it. A file that cannot be read is reported, and the others are still answered.
+A classifier gives a class, and any other model its outputs, such as an embedding.
+
+With --inputs, run any model on named tensors, as they are.
 
 ` + modelHelp,
-		Example: "  gaggle predict models/mnist boot.png shirt.jpg\n  gaggle predict hf://microsoft/resnet-50 cat.jpg",
-		Args:    arguments("MODEL", "IMAGE…"),
-		RunE:    a.action(a.runPredict),
+		Example: `  gaggle predict hf://google/vit-base-patch16-224 cat.jpg --top 5
+  gaggle predict models/mnist photos --csv answers.csv
+  gaggle predict hf://facebook/dinov2-small photos --outputs embeddings.npz
+  gaggle predict encoder.onnx --inputs tokens.npz --outputs vectors.npz`,
+		Args: c.checkArguments,
+		RunE: a.action(c.run),
 	}
+	addFlag(cmd, &c.inputsFile, "inputs", "FILE", "the inputs by name, as .npz or .safetensors", parseTensorFile)
+	addFlag(cmd, &c.outputsFile, "outputs", "FILE",
+		"where to write the outputs, as .npz or .safetensors; each image is a row", parseNewTensorFile)
+	intFlag(cmd, &c.top, "top", 1, 1<<20, "give this many of the likeliest classes")
+	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write a line for each image, with its classes", parseNewFile)
+	a.modelFlags(cmd)
 	a.deviceFlag(cmd)
+	threadsFlag(cmd, &c.threads)
 	return cmd
 }
 
-func (a *app) runPredict(ctx context.Context, args []string) error {
-	m, err := a.loadModel(ctx, args[0])
+// checkArguments requires images, or else --inputs and no flag that is about images.
+func (c *predictCommand) checkArguments(cmd *cobra.Command, args []string) error {
+	if c.inputsFile == "" {
+		return arguments("MODEL", "IMAGE…")(cmd, args)
+	}
+	for _, name := range []string{"top", "csv", "labels", "image-size", "resize", "mean", "std", "bicubic", "squash"} {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s is for images, and not for --inputs", name)
+		}
+	}
+	if len(args) > 1 {
+		return errors.New("give images or --inputs, and not both")
+	}
+	return arguments("MODEL")(cmd, args)
+}
+
+func (c *predictCommand) run(ctx context.Context, args []string) (err error) {
+	c.modelChoices.tensorsOnly = c.inputsFile != ""
+	c.model, err = c.loadModel(ctx, args[0])
 	if err != nil {
 		return err
 	}
-
-	// Main reports the error that is returned. So that none is reported twice, each waits here until the next one.
-	var lastFailure error
-	for _, file := range args[1:] {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		p, err := predictFile(m, file)
-		if err != nil {
-			if lastFailure != nil {
-				a.display.Printf("gaggle: %v", lastFailure)
-			}
-			lastFailure = err
-			continue
-		}
-
-		line := fields{"file": file, "class": p.Class, "label": p.Label, "probability": p.Probability, "scores": p.Scores}
-		err = a.print(line, "%s: %s, probability %.3f", file, classText(m.Labels, p.Class), p.Probability)
-		if err != nil {
-			return err
-		}
+	if c.inputsFile != "" {
+		return c.runTensors(ctx)
 	}
-	return lastFailure
-}
-
-func predictFile(m *models.Model, file string) (models.Prediction, error) {
-	image, err := readImage(file)
-	if err != nil {
-		return models.Prediction{}, err
+	if !c.model.TakesImages() {
+		return fmt.Errorf("%s takes tensors, and not images: give them with --inputs, as gaggle models show lists them",
+			args[0])
 	}
-	predictions, err := m.Predict(image)
-	if err != nil {
-		return models.Prediction{}, fmt.Errorf("%s: %w", file, err)
+	if err := c.model.CheckClassifier(); err != nil && (c.top != 0 || c.csvFile != "") {
+		return fmt.Errorf("--top and --csv list classes, and %w; --outputs saves what it gives", err)
 	}
-	return predictions[0], nil
-}
-
-func readImage(file string) (*vision.Image, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxImageFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(content) > maxImageFile {
-		return nil, fmt.Errorf("%s: an image file may take up to %d MiB", file, maxImageFile>>20)
-	}
-
-	var image vision.Image
-	if err := vision.Decode(&image, content); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	return &image, nil
+	return c.runImages(ctx, args[1:])
 }

@@ -1,15 +1,15 @@
 package tune
 
 import (
-	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/file/sheet"
 )
 
 // A State is where a trial stands.
@@ -72,12 +72,7 @@ func (r Result[P]) WriteCSV(w io.Writer) error {
 	for _, t := range r.Trials {
 		rows = append(rows, csvRow(t, names))
 	}
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = escapeFormula(cell)
-		}
-	}
-	return csv.NewWriter(w).WriteAll(rows)
+	return sheet.WriteCSV(w, rows)
 }
 
 // csvRow returns the cells of a trial, with those of the named settings.
@@ -96,17 +91,6 @@ func csvRow(t Status, names []string) []string {
 		row = append(row, cell)
 	}
 	return append(row, t.Reason)
-}
-
-// escapeFormula puts an apostrophe before a cell that a spreadsheet would run as a formula.
-func escapeFormula(cell string) string {
-	if strings.IndexAny(cell, "=+-@\t\r") != 0 {
-		return cell
-	}
-	if _, err := strconv.ParseFloat(cell, 64); err == nil { // such as -1
-		return cell
-	}
-	return "'" + cell
 }
 
 // formatValue returns a string as it is, and anything else as JSON. It returns "" for what JSON cannot hold.

@@ -31,6 +31,7 @@ type Dataset struct {
 	labels  []string
 	files   []imageFile
 	ignored int
+	loose   bool      // images at the top, which have no class, are listed too
 	buffers sync.Pool // of *bytes.Buffer, for the content of files
 }
 
@@ -51,6 +52,23 @@ func Open(dir string) (*Dataset, error) {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
 	return d, nil
+}
+
+// Images returns the paths of the images in and below a folder, in order of name. It finds those that [Open] does, and
+// those that are in no subfolder. It is an error if there are none.
+func Images(dir string) ([]string, error) {
+	d := &Dataset{dir: dir, loose: true}
+	if err := d.list("", nil); err != nil {
+		return nil, err
+	}
+	if len(d.files) == 0 {
+		return nil, fmt.Errorf("%s has no images in or below it", dir)
+	}
+	paths := make([]string, len(d.files))
+	for i, f := range d.files {
+		paths[i] = d.fullPath(f.path)
+	}
+	return paths, nil
 }
 
 // list adds the images in and below a folder, whose path within the dataset is "" for the top. The folders above it
@@ -89,7 +107,7 @@ func (d *Dataset) list(folder string, ancestors []fs.FileInfo) error {
 			if atTop && len(d.files) > before {
 				d.labels = append(d.labels, name)
 			}
-		case !atTop && mode.IsRegular() && isImage(d.fullPath(name)):
+		case (d.loose || !atTop) && mode.IsRegular() && isImage(d.fullPath(name)):
 			// The label of this class is appended once its folder has been listed, so it will be the next.
 			d.files = append(d.files, imageFile{path: name, class: len(d.labels)})
 		default:

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,11 +15,27 @@ import (
 type Images struct {
 	Resize, Crop int
 	Mean, Std    []float64 // one value serves every channel
+
+	Bicubic, Squash bool
+}
+
+// Given returns the changes, for a model that is read from a file which has no preprocessing of its own.
+func (i Images) Given() vision.Preprocess {
+	return vision.Preprocess{Resize: i.Resize, Crop: i.Crop, Mean: i.Mean, Std: i.Std, Bicubic: i.Bicubic, Squash: i.Squash}
 }
 
 // Apply returns a model with the changes. A new crop takes the same share of an image, unless Resize is given too.
 func (i Images) Apply(m *models.Model) (*models.Model, error) {
+	if reflect.ValueOf(i).IsZero() {
+		return m, nil
+	}
+	if !m.TakesImages() {
+		return nil, errors.New("the model takes tensors, so the flags for preparing images do not apply")
+	}
+
 	p := m.Preprocess
+	p.Bicubic = p.Bicubic || i.Bicubic
+	p.Squash = p.Squash || i.Squash
 	if i.Crop != 0 {
 		p.Resize = (p.Resize*i.Crop + p.Crop/2) / p.Crop
 		p.Crop = i.Crop

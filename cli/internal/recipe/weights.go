@@ -17,7 +17,7 @@ import (
 type Weights struct {
 	Init    string
 	Renames [][2]string       // the leading parts of names, and what to put in their place
-	Reports models.OpenConfig // only its Notice and Progress are used
+	Reports models.OpenConfig // its Architecture and Edit are not used
 }
 
 // Load reads the weights as an architecture. With no name, that is told from them.

@@ -1,0 +1,121 @@
+package cli
+
+// This file has what gaggle bench train and gaggle bench infer time: a step on one batch of noise.
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/optim"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// A benchPlan is a compiled model, with the step that is to be timed.
+type benchPlan struct {
+	step    func() error
+	profile func() []nn.Timing // each layer's time, summed over all steps so far
+	close   func()
+}
+
+// A compileFunc is compileTraining or compileInference. Every size of the inputs is known.
+type compileFunc func(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error)
+
+func compileInference(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error) {
+	batch := map[string]tensor.Tensor{}
+	for _, port := range inputs {
+		t, err := benchInput(port)
+		if err != nil {
+			return benchPlan{}, err
+		}
+		batch[port.Name] = t
+	}
+	runner, err := net.Runner(config)
+	if err != nil {
+		return benchPlan{}, err
+	}
+	step := func() error {
+		_, err := runner.Run(batch)
+		return err
+	}
+	return benchPlan{step: step, profile: runner.Profile, close: runner.Close}, nil
+}
+
+func compileTraining(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error) {
+	if len(inputs) != 1 || inputs[0].DType != tensor.F32 || len(inputs[0].Shape) < 2 {
+		return benchPlan{}, errors.New("training needs a model with one input, of rows of float32; " +
+			"gaggle bench infer takes any")
+	}
+	net, err := net.WithInput(inputs[0].Shape[1:])
+	if err != nil {
+		return benchPlan{}, err
+	}
+	loss := nn.CrossEntropy
+	if len(net.Output()) != 1 {
+		loss = nn.MSE
+	}
+	plan, err := net.Training(nn.TrainingConfig{PlanConfig: config, Loss: loss})
+	if err != nil {
+		return benchPlan{}, err
+	}
+	batch := trainingBatch(net, loss, config.MaxBatch)
+
+	// Converting to the interface here keeps an allocation out of the step.
+	var sgd optim.Optimizer = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 5e-4}
+	step := func() error {
+		if _, err := plan.Backward(batch); err != nil {
+			return err
+		}
+		return plan.Update(sgd)
+	}
+	return benchPlan{step: step, profile: plan.Profile, close: plan.Close}, nil
+}
+
+// trainingBatch returns a batch of noise, which names itself as the next one.
+func trainingBatch(net *nn.Net, loss nn.Loss, rows int) nn.Batch {
+	input := noise(rows * graph.Size(net.Input()))
+	batch := nn.Batch{Input: input, Next: input}
+	outputs := graph.Size(net.Output())
+	if loss == nn.MSE {
+		batch.Targets = noise(rows * outputs)
+		return batch
+	}
+	random := mix.Rand(0, "labels")
+	for range rows {
+		batch.Labels = append(batch.Labels, random.IntN(outputs))
+	}
+	return batch
+}
+
+// benchInput returns noise for an input of float32, and ones for any other. Those serve as token IDs and as masks.
+func benchInput(port nn.Port) (tensor.Tensor, error) {
+	size, err := tensor.ByteSize(port.DType, port.Shape)
+	if err != nil {
+		return tensor.Tensor{}, fmt.Errorf("input %s: %w", port.Name, err)
+	}
+	if err := memory.Check(fmt.Sprintf("input %s of shape %v", port.Name, port.Shape), size); err != nil {
+		return tensor.Tensor{}, err
+	}
+	n := graph.Size(port.Shape)
+	if port.DType == tensor.F32 {
+		return tensor.FromBytes(port.DType, port.Shape, tensor.Of(noise(n)).Bytes())
+	}
+	one, err := cast(tensor.Scalar(true), port.DType)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return tensor.FromBytes(port.DType, port.Shape, slices.Repeat(one.Bytes(), n))
+}
+
+func noise(n int) []float32 {
+	random := mix.Rand(0, "bench")
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = float32(random.NormFloat64())
+	}
+	return values
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/cli/internal/term"
+	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
+)
+
+func (c *modelsCommand) show() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show MODEL",
+		Short:   "Describe a model's inputs, outputs and preprocessing",
+		Long:    "Describe a model's inputs, outputs and preprocessing. A size that is free has a name.\n\n" + modelHelp,
+		Example: "  gaggle models show model.onnx\n  gaggle models show hf://facebook/dinov2-small --json",
+		Args:    arguments("MODEL"),
+		RunE:    c.action(c.runShow),
+	}
+	c.modelFlags(cmd)
+	return cmd
+}
+
+func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
+	m, err := c.readModel(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return c.print(modelFields(m), "")
+	}
+
+	signature := m.Net.Signature()
+	w := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, term.Plain(modelText(&m.Info)))
+	if m.Labels != nil {
+		fmt.Fprintf(w, "Labels: %s.\n", term.Plain(classes.List(m.Labels)))
+	}
+	batching := "Its rows are independent, so requests can be batched."
+	if !signature.Batched {
+		batching = "It has no free batch of independent rows, so each request runs alone."
+	}
+	fmt.Fprintf(w, "It has %s. %s\n\n", count(countParameters(m.Net), "parameter"), batching)
+	for _, port := range signature.Inputs {
+		fmt.Fprintf(w, "input\t%s\n", portText(port))
+	}
+	for _, port := range signature.Outputs {
+		fmt.Fprintf(w, "output\t%s\n", portText(port))
+	}
+	return w.Flush()
+}
+
+// modelFields returns the result of gaggle models show.
+func modelFields(m *models.Model) fields {
+	signature := m.Net.Signature()
+	result := fields{
+		"architecture": m.Architecture.Name,
+		"kind":         m.Kind.String(),
+		"inputs":       portFields(signature.Inputs),
+		"outputs":      portFields(signature.Outputs),
+		"batched":      signature.Batched,
+		"parameters":   countParameters(m.Net),
+	}
+	if m.TakesImages() {
+		result["preprocess"] = m.Preprocess
+	}
+	if m.Labels != nil {
+		result["labels"] = m.Labels
+	}
+	return result
+}
+
+// portFields describes ports. A free size is -1 in "shape", and has its name in "symbols".
+func portFields(ports []nn.Port) []fields {
+	all := []fields{}
+	for _, port := range ports {
+		symbols := make([]string, len(port.Shape))
+		for axis, size := range port.Shape {
+			if size < 0 {
+				symbols[axis] = freeSizeName(port, axis)
+			}
+		}
+		shape := append([]int{}, port.Shape...) // a scalar's is [], and not null
+		all = append(all, fields{"name": port.Name, "dtype": port.DType.String(), "shape": shape, "symbols": symbols})
+	}
+	return all
+}
+
+// portText returns a port's name, type and shape, with tabs between them.
+func portText(port nn.Port) string {
+	sizes := make([]string, len(port.Shape))
+	for axis, size := range port.Shape {
+		sizes[axis] = fmt.Sprint(size)
+		if size < 0 {
+			sizes[axis] = freeSizeName(port, axis)
+		}
+	}
+	return fmt.Sprintf("%s\t%v\t[%s]", term.Plain(port.Name), port.DType, term.Plain(strings.Join(sizes, ", ")))
+}
+
+// countParameters counts as PyTorch does, without batch norm's statistics.
+func countParameters(net *nn.Net) (total int) {
+	for _, p := range link.Graph(net).Params {
+		if p.Role != graph.Running {
+			total += graph.Size(p.Shape)
+		}
+	}
+	return total
+}

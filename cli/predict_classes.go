@@ -1,0 +1,75 @@
+package cli
+
+// This file has the forms in which gaggle predict gives a classifier's answer.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/models"
+)
+
+// A rankedClass is one of the likeliest classes of an image.
+type rankedClass struct {
+	Class       int     `json:"class"`
+	Label       string  `json:"label"`
+	Probability float64 `json:"probability"`
+}
+
+// rankClasses returns the top classes, and at least one, from the likeliest down. Of equals, the first wins.
+func rankClasses(m *models.Info, scores []float32, top int) []rankedClass {
+	order := make([]int, len(scores))
+	for class := range order {
+		order[class] = class
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
+
+	var ranked []rankedClass
+	for _, class := range order[:min(max(top, 1), len(order))] {
+		ranked = append(ranked, rankedClass{class, m.Label(class), m.Probability(scores, class)})
+	}
+	return ranked
+}
+
+// printClasses prints the likeliest class of a file, and any others below it.
+func (c *predictCommand) printClasses(file string, ranked []rankedClass, scores []float32) error {
+	best := ranked[0]
+	line := fields{
+		"file":        file,
+		"class":       best.Class,
+		"label":       best.Label,
+		"probability": best.Probability,
+		"scores":      scores,
+	}
+	if c.top != 0 {
+		line["top"] = ranked
+	}
+	err := c.print(line, "%s: %s, probability %.3f", file, classText(c.model.Labels, best.Class), best.Probability)
+	if err != nil {
+		return err
+	}
+	for _, r := range ranked[1:] {
+		if err := c.print(nil, "  or %s, probability %.3f", classText(c.model.Labels, r.Class), r.Probability); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// csvHeader names the columns for so many classes.
+func csvHeader(top int) []string {
+	header := []string{"file", "class", "label", "probability"}
+	for place := 2; place <= top; place++ {
+		header = append(header, fmt.Sprint("class_", place), fmt.Sprint("label_", place), fmt.Sprint("probability_", place))
+	}
+	return header
+}
+
+func csvLine(file string, ranked []rankedClass) []string {
+	line := []string{file}
+	for _, r := range ranked {
+		line = append(line, fmt.Sprint(r.Class), r.Label, fmt.Sprintf("%.6f", r.Probability))
+	}
+	return line
+}

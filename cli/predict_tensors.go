@@ -1,0 +1,192 @@
+package cli
+
+// This file has gaggle predict --inputs, and the printing of tensors.
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// predictRows is the most rows of --inputs that are computed at a time. More would take memory, and gain little.
+const predictRows = 16
+
+func (c *predictCommand) runTensors(ctx context.Context) error {
+	inputs, err := readTensors(c.inputsFile)
+	if err != nil {
+		return err
+	}
+	ports := c.model.Net.Signature().Inputs
+	if err := c.adaptInputs(inputs, ports); err != nil {
+		return fmt.Errorf("%s: %w", c.inputsFile, err)
+	}
+	outputs, err := c.compute(ctx, inputs, min(rowsOf(inputs, ports), predictRows))
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.inputsFile, err)
+	}
+	if c.outputsFile != "" {
+		if err := writeTensors(c.outputsFile, outputs); err != nil {
+			return err
+		}
+	}
+	return c.printOutputs(c.inputsFile, outputs)
+}
+
+// rowsOf returns the first size of the first input, or 0 if there is none.
+func rowsOf(inputs namedTensors, ports []nn.Port) int {
+	if len(ports) == 0 || len(inputs[ports[0].Name].Shape()) == 0 {
+		return 0
+	}
+	return inputs[ports[0].Name].Shape()[0]
+}
+
+// compute runs the model once. A run cannot be stopped, so a signal leaves it behind for the process's exit to end.
+func (c *predictCommand) compute(ctx context.Context, inputs namedTensors, rows int) (namedTensors, error) {
+	runner, err := c.model.Net.Runner(nn.PlanConfig{MaxBatch: rows, Threads: c.threads})
+	if err != nil {
+		return nil, err
+	}
+	var outputs namedTensors
+	done := make(chan error, 1)
+	go func() {
+		defer runner.Close()
+		var err error
+		outputs, err = runner.Run(inputs)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return outputs, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// adaptInputs gives a lone array the name of a lone input, and each array its input's type. It says what it changed.
+func (c *predictCommand) adaptInputs(inputs namedTensors, ports []nn.Port) error {
+	names := slices.Collect(maps.Keys(inputs))
+	if len(ports) == 1 && len(names) == 1 && names[0] != ports[0].Name {
+		c.display.Printf("Taking the array %q for the input %q.", names[0], ports[0].Name)
+		inputs[ports[0].Name] = inputs[names[0]]
+		delete(inputs, names[0])
+	}
+	for _, port := range ports {
+		given, ok := inputs[port.Name]
+		if !ok || given.DType() == port.DType {
+			continue
+		}
+		converted, err := convertFaithfully(given, port.DType)
+		if err != nil {
+			return fmt.Errorf("input %q: %w", port.Name, err)
+		}
+		c.display.Printf("Converting the input %q from %v to %v.", port.Name, given.DType(), port.DType)
+		inputs[port.Name] = converted
+	}
+	return nil
+}
+
+// convertFaithfully casts a tensor, unless that would change a value by more than a float's rounding.
+func convertFaithfully(t tensor.Tensor, to tensor.DType) (tensor.Tensor, error) {
+	converted, err := cast(t, to)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	before, err := valuesAs[float64](t)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	after, err := valuesAs[float64](converted)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	mayRound := isFloat(t.DType()) && isFloat(to)
+	for i, x := range before {
+		if after[i] != x && (!mayRound || math.IsInf(after[i], 0)) {
+			return tensor.Tensor{}, fmt.Errorf("expected %v, found %v with the value %v", to, t.DType(), x)
+		}
+	}
+	return converted, nil
+}
+
+// printOutputs prints the outputs for a file. Their values are left out if they go to --outputs.
+func (c *predictCommand) printOutputs(file string, outputs namedTensors) error {
+	var all []fields
+	for _, port := range c.model.Net.Signature().Outputs {
+		t := outputs[port.Name]
+		one := fields{"name": port.Name, "dtype": t.DType().String(), "shape": append([]int{}, t.Shape()...)}
+		text := fmt.Sprintf("%s: %s %v", file, port.Name, t)
+		if c.outputsFile == "" {
+			data, err := tensorData(t)
+			if err != nil {
+				return err
+			}
+			one["data"] = data
+			text += firstValues(data)
+		}
+		all = append(all, one)
+		if err := c.print(nil, "%s", text); err != nil {
+			return err
+		}
+	}
+	return c.print(fields{"file": file, "outputs": all}, "")
+}
+
+// tensorData returns a tensor's elements, in order, as values for JSON.
+func tensorData(t tensor.Tensor) ([]any, error) {
+	switch d := t.DType(); {
+	case d == tensor.Bool:
+		return boxed[bool](t)
+	case d == tensor.U64:
+		return boxed[uint64](t)
+	case d == tensor.F64:
+		return boxed[float64](t)
+	case isFloat(d):
+		return boxed[float32](t)
+	}
+	return boxed[int64](t)
+}
+
+// boxed returns a tensor's elements as Ts. JSON has no infinity and no NaN, so those are nil.
+func boxed[T tensor.Element](t tensor.Tensor) ([]any, error) {
+	values, err := valuesAs[T](t)
+	if err != nil {
+		return nil, err
+	}
+	numbers, err := valuesAs[float64](t)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]any, len(values))
+	for i, x := range numbers {
+		if !math.IsNaN(x) && !math.IsInf(x, 0) {
+			data[i] = values[i]
+		}
+	}
+	return data, nil
+}
+
+// firstValues returns a few values, each after a space.
+func firstValues(data []any) string {
+	const most = 6
+	var text strings.Builder
+	for _, x := range data[:min(len(data), most)] {
+		switch x.(type) {
+		case nil:
+			text.WriteString(" (not finite)")
+		case float32, float64:
+			fmt.Fprintf(&text, " %.4g", x)
+		default:
+			fmt.Fprint(&text, " ", x)
+		}
+	}
+	if len(data) > most {
+		text.WriteString(" …")
+	}
+	return text.String()
+}
