@@ -6,7 +6,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// canonical adds a node, whose sizes are known, in the one form that later passes expect:
+// canonical adds a settled node, in the one form that later passes expect:
 //
 //   - A node that changes nothing is its operand, and a Concat has no empty one.
 //   - Only a Reshape changes a shape alone. It lists every size, and does not read another Reshape.
@@ -14,7 +14,6 @@ import (
 //   - A Window has Before and After, and not Same.
 func canonical(b *graph.Builder, n graph.Node) *graph.Node {
 	x := n.In[0]
-	n.Attr = plainAttr(&n)
 	switch n.Op {
 	case graph.Concat:
 		n.In = slices.DeleteFunc(n.In, func(in *graph.Node) bool { return in.Shape[n.Attr.(int)] == 0 })

@@ -81,7 +81,7 @@ const (
 
 // A settledNode is what a node becomes once the shapes of the inputs are known.
 type settledNode struct {
-	node  *graph.Node // the same operation, on its operands' values
+	node  *graph.Node // the same operation, with a plain Attr, on its operands' values
 	value *graph.Node // a Constant if it folds, and else node
 }
 
@@ -158,6 +158,7 @@ func settleNode(n *graph.Node, budget *int) (*graph.Node, error) {
 	if err := n.Infer(); err != nil {
 		return nil, err
 	}
+	n.Attr = plainAttr(n)
 	value, err := n.Fold(budget)
 	if err != nil || value.DType() == 0 {
 		return n, err
