@@ -1,0 +1,124 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// Simplify returns a program for inference with fewer and larger operations than g, which is a result of [Specialize].
+// It recognises layers by their structure and constants, never by names. The answers are the same but for rounding,
+// and for what [attention] says of masks.
+func Simplify(g *graph.Graph) (*graph.Graph, error) {
+	for _, rules := range [][]rule{
+		{dropNeutral, square, clamp, mergeViews, gatherAsSlice, foldPad},
+		{sharing()},
+		{activation, layerNorm, attention},
+		{linear, attachVector, meanAsPool, mergeViews},
+		{sharing()},
+	} {
+		var err error
+		g, err = apply(g, rules...)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// A rule returns the node to use in place of n, or nil to leave it. The operands of n have been rewritten already.
+// Any nodes that a rule adds in vain are pruned.
+type rule func(r *rewriter, n *graph.Node) *graph.Node
+
+// A rewriter builds a new graph by rules, and knows about its nodes what they ask.
+type rewriter struct {
+	*graph.Builder
+	readers map[*graph.Node]int  // as the old graph had them; an output counts as one
+	fixed   map[*graph.Node]bool // remembers weightOnly
+}
+
+// apply rewrites each of g's nodes by the first rule that takes it.
+func apply(g *graph.Graph, rules ...rule) (*graph.Graph, error) {
+	users, outputs := g.Users(), map[*graph.Node]int{}
+	for _, p := range g.Outputs {
+		outputs[p.Node]++
+	}
+	r := &rewriter{readers: map[*graph.Node]int{}, fixed: map[*graph.Node]bool{}}
+	return g.Rewrite(func(b *graph.Builder, n, original *graph.Node) *graph.Node {
+		r.Builder = b
+		now := r.rewrite(n, rules)
+		r.readers[now] += len(users[original]) + outputs[original]
+		return now
+	})
+}
+
+func (r *rewriter) rewrite(n *graph.Node, rules []rule) *graph.Node {
+	for _, rule := range rules {
+		if now := rule(r, n); now != nil {
+			return now
+		}
+	}
+	return r.Append(*n)
+}
+
+// private reports whether only one node reads n, so that taking n into it repeats no work.
+func (r *rewriter) private(n *graph.Node) bool { return r.readers[n] <= 1 }
+
+// weightOnly reports whether Parameters and Constants alone decide n. An executor computes such a value once.
+func (r *rewriter) weightOnly(n *graph.Node) bool {
+	fixed, known := r.fixed[n]
+	if !known {
+		fixed = n.Op != graph.Input && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !r.weightOnly(in) })
+		r.fixed[n] = fixed
+	}
+	return fixed
+}
+
+// number adds a scalar Constant of a floating type.
+func (r *rewriter) number(dtype tensor.DType, v float64) *graph.Node {
+	return r.Add(graph.Cast, dtype, r.Const(tensor.Scalar(v)))
+}
+
+func isFloat(n *graph.Node) bool { return n.DType == tensor.F32 || n.DType == tensor.F64 }
+
+// scalar returns the value of n, if it is a Constant of one float.
+func scalar(n *graph.Node) (float64, bool) {
+	t, _ := n.Const()
+	if t.Len() != 1 || !isFloat(n) {
+		return 0, false
+	}
+	if narrow, err := tensor.Values[float32](t); err == nil {
+		return float64(narrow[0]), true
+	}
+	wide, _ := tensor.Values[float64](t)
+	return wide[0], true
+}
+
+// equals reports whether n is a Constant of one float, with that value.
+func equals(n *graph.Node, value float64) bool {
+	v, ok := scalar(n)
+	return ok && v == value
+}
+
+// orders returns the ways to read n as "x op y", where x has n's shape. If n is another operation, there are none.
+func orders(n *graph.Node, op graph.Op) [][2]*graph.Node {
+	if n.Op != op {
+		return nil
+	}
+	pairs := [][2]*graph.Node{{n.In[0], n.In[1]}}
+	if op == graph.Add || op == graph.Mul || op == graph.Min || op == graph.Max {
+		pairs = append(pairs, [2]*graph.Node{n.In[1], n.In[0]})
+	}
+	return slices.DeleteFunc(pairs, func(p [2]*graph.Node) bool { return !slices.Equal(p[0].Shape, n.Shape) })
+}
+
+// withScalar returns x and c if n is "x op c", for a constant c. Otherwise x is nil.
+func withScalar(n *graph.Node, op graph.Op) (x *graph.Node, c float64) {
+	for _, p := range orders(n, op) {
+		if c, ok := scalar(p[1]); ok {
+			return p[0], c
+		}
+	}
+	return nil, 0
+}
