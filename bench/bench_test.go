@@ -55,6 +55,25 @@ func TestRayCountsAtItsBest(t *testing.T) {
 	wantWords(t, out.String(), "20000 400 50×", "100 5000 50×")
 }
 
+func TestAZooModelPassesByItsRatioOrByItsShare(t *testing.T) {
+	for _, c := range []struct {
+		ours, peer   float64
+		speed, share verdict
+	}{
+		{ours: 5, peer: 5.2, speed: met, share: noTarget},
+		{ours: 8, peer: 9, speed: missed, share: noTarget},
+		{ours: 9, peer: 10, speed: noTarget, share: met},
+	} {
+		speed, share := judgeZooRates(rateRow("", c.ours, c.peer), 10, 100)
+		if speed.verdict != c.speed || share.verdict != c.share || share.ours != 10*c.ours {
+			t.Errorf("%v against %v gives %+v and %+v", c.ours, c.peer, speed, share)
+		}
+	}
+	if mean := geometricMean([]float64{0.5, 8}); math.Abs(mean-2) > 1e-9 {
+		t.Errorf("the geometric mean is %v", mean)
+	}
+}
+
 func TestRowWithoutTargetIsNotMet(t *testing.T) {
 	var out strings.Builder
 	r := newReport(&out)

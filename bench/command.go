@@ -39,13 +39,22 @@ func (b *bench) gaggle(args ...string) command {
 	return newCommand(b.binary, "--json").withArgs(args...)
 }
 
-// peer returns a command that runs a script in bench/peers on jemalloc, in the environment "torch" or "ray".
+// peer returns a command that runs a script in bench/peers on jemalloc, in the environment "torch", "ray" or "zoo".
 func (b *bench) peer(environment, script string, args ...string) command {
 	python, err := peers.Python(b.ctx, environment, peers.Script(script))
 	if err != nil {
 		return command{err: err}
 	}
 	return command{args: python.Args, env: python.Env}.withArgs(args...).withEnv(jemalloc...)
+}
+
+// withoutJemalloc gives a peer the system's allocator again.
+func (c command) withoutJemalloc() command { return c.withEnv("LD_PRELOAD=") }
+
+// offline returns a command that runs c on a network of its own, with only loopback. That needs root.
+func offline(c command) command {
+	c.args = slices.Concat([]string{peers.Script("offline")}, c.args)
+	return c
 }
 
 // onRanks returns a command that starts n copies of c under Gaggle's launcher.

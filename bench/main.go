@@ -1,9 +1,11 @@
 // Bench measures Gaggle beside its peers, alternating between them, and prints both figures and their ratio.
 //
 //	bench/peers/setup           # once
+//	bench/peers/setup openvino  # once, for zoo
 //	go run ./bench              # every suite but gpu
 //	go run ./bench train serve  # some of the suites
 //	go run ./bench -rounds 1    # quicker and noisier
+//	go run ./bench -zoo-dir /tmp/zoo -zoo-models minilm,resnet50 zoo
 //	go run ./bench gpu          # on a machine with a GPU: see docs/gpu.md
 //
 // Each row goes to standard output as soon as it is measured, and each round's readings to standard error.
@@ -38,7 +40,7 @@ var suites = []suite{
 	{"allreduce", (*bench).allReduce},
 	{"loader", (*bench).loader},
 	{"resnet", (*bench).resNet},
-	{"infer", (*bench).infer},
+	{"zoo", (*bench).zoo},
 	{"learn", (*bench).learn},
 	{"ddp", (*bench).ddp},
 	{"python", (*bench).pythonBackend},
@@ -55,20 +57,26 @@ type bench struct {
 	binary    string // the gaggle command, built from this checkout
 	maxRounds int    // or 0 for no limit
 	report    *report
+
+	zooOptions zooOptions
 }
 
 func main() {
-	maxRounds := flag.Int("rounds", 0, "take at most this many readings for each figure (default: each suite's own)")
+	var b bench
+	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings for each figure (default: each suite's own)")
+	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, with commas between them (default: all)")
+	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo keeps its ONNX files between runs")
 	flag.Parse()
-	if err := run(flag.Args(), *maxRounds); err != nil {
+	if err := b.runNamed(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(names []string, maxRounds int) error {
-	if maxRounds < 0 {
-		return fmt.Errorf("expected a positive number of rounds, found %d", maxRounds)
+// runNamed builds the command in a scratch folder, and runs the suites.
+func (b *bench) runNamed(names []string) error {
+	if b.maxRounds < 0 {
+		return fmt.Errorf("expected a positive number of rounds, found %d", b.maxRounds)
 	}
 	chosen, err := chooseSuites(names)
 	if err != nil {
@@ -88,7 +96,7 @@ func run(names []string, maxRounds int) error {
 	if err != nil {
 		return err
 	}
-	b := &bench{ctx: ctx, dir: dir, binary: binary, maxRounds: maxRounds, report: newReport(os.Stdout)}
+	b.ctx, b.dir, b.binary, b.report = ctx, dir, binary, newReport(os.Stdout)
 	return b.runSuites(chosen)
 }
 

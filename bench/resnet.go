@@ -53,15 +53,3 @@ func (b *bench) compareResNet(c resNetCase) error {
 	}
 	return nil
 }
-
-// infer times ResNet-50 on one image, with two threads.
-func (b *bench) infer() error {
-	const (
-		rounds = 7
-		target = 1.05
-	)
-	ours := b.gaggle("bench", "infer", "--model", "resnet50", "--batch-size", "1", "--threads", "2")
-	peer := b.peer("torch", "infer_onnx.py", "2")
-	return b.compareRates("resnet50 inference, batch 1", rounds, target,
-		b.throughputOf("Gaggle", ours), b.throughputOf("ONNX Runtime", peer))
-}

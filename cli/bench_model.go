@@ -46,7 +46,7 @@ The figure comes from the median step on one batch in memory. An input of float3
 		Args: arguments(),
 		RunE: a.action(c.run),
 	}
-	usage := "a MODEL, or an architecture: " + strings.Join(models.Names(), ", ")
+	usage := "a MODEL, or an architecture: " + someArchitectures()
 	addFlag(cmd, &c.model, "model", "M", usage, parseBenchModel)
 	c.sizes.addFlags(cmd)
 	a.deviceFlag(cmd)
@@ -66,7 +66,7 @@ func parseBenchModel(text string) (string, error) {
 		return name, nil
 	}
 	if _, err := os.Stat(text); err != nil && !strings.Contains(text, "://") {
-		return "", errors.New("there is no such file or folder: expected one, or " + strings.Join(models.Names(), ", "))
+		return "", errors.New("there is no such file or folder: expected one, or " + someArchitectures())
 	}
 	return text, nil
 }

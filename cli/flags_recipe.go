@@ -98,7 +98,7 @@ func finishRecipe(cmd *cobra.Command, r *recipe.Recipe) error {
 
 // modelFlag adds --model, which names an architecture. byDefault is only for the help.
 func modelFlag(cmd *cobra.Command, p *string, byDefault string) {
-	list := strings.Join(models.Names(), ", ")
+	list := someArchitectures()
 	usage := "the architecture: " + list + " (default " + byDefault + ")"
 	addFlag(cmd, p, "model", "M", usage, func(text string) (string, error) {
 		name := strings.ToLower(text)
@@ -108,6 +108,12 @@ func modelFlag(cmd *cobra.Command, p *string, byDefault string) {
 		return name, nil
 	})
 	completeWith(cmd, "model", models.Names())
+}
+
+// someArchitectures names the first few, since all would fill a screen.
+func someArchitectures() string {
+	names := models.Names()
+	return strings.Join(names[:min(len(names), 4)], ", ") + ", or another in docs/models.md"
 }
 
 func renameFlag(cmd *cobra.Command, w *recipe.Weights) {

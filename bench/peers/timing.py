@@ -13,3 +13,13 @@ def median_seconds(call: Callable[[], object], repeats: int, warm_up: int) -> fl
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times[warm_up:])
+
+
+def median_seconds_within(call: Callable[[], object], seconds: float) -> float:
+    """Times calls as gaggle bench does: two that are not counted, and then at least three, for so many seconds."""
+    call()
+    call()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        times.append(median_seconds(call, repeats=1, warm_up=0))
+    return statistics.median(times)
