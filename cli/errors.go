@@ -43,14 +43,15 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// reportError writes the error that ended cmd, on one line, and returns the exit status.
+// reportError writes the error that ended cmd, and returns the exit status. The error takes one line, but for any text
+// after a blank line, such as a script to paste.
 func (a *app) reportError(cmd *cobra.Command, err error) int {
 	status := exitFailure
 	if coder, ok := errors.AsType[exitCoder](err); ok {
 		status = coder.ExitCode()
 	}
 
-	message := err.Error()
+	message, script, _ := strings.Cut(err.Error(), "\n\n")
 	maxSkips := cmd.Flags().Lookup("max-skips")
 	if errors.Is(err, data.ErrDamaged) && maxSkips != nil && !maxSkips.Changed {
 		message += "; --max-skips N leaves out up to N damaged samples"
@@ -63,5 +64,8 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 
 	a.display.Clear()
 	a.display.Printf("gaggle: %s", message)
+	for line := range strings.Lines(script) {
+		a.notice(strings.TrimSuffix(line, "\n"))
+	}
 	return status
 }
