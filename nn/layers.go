@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A layer is a Module that has weights.
@@ -69,7 +69,7 @@ func (l *Conv2d) Forward(x Value) Value {
 
 	shape := x.Shape()
 	groups := cmp.Or(l.Groups, 1)
-	w := graph.Window{Size: l.Kernel, Stride: cmp.Or(l.Stride, 1), Padding: l.Padding, Dilation: cmp.Or(l.Dilation, 1)}
+	dilation := cmp.Or(l.Dilation, 1)
 	switch {
 	case min(l.Stride, l.Padding, l.Dilation) < 0 || max(l.Stride, l.Padding, l.Dilation) > 1<<12:
 		return x.fail(p.name, "stride, padding and dilation must be from 0 to 4096, found %d, %d and %d",
@@ -78,7 +78,7 @@ func (l *Conv2d) Forward(x Value) Value {
 		return x.fail(p.name, "%d groups do not divide %d and %d channels", groups, l.In, l.Out)
 	case len(shape) != 3 || shape[0] != l.In:
 		return x.fail(p.name, "expected images of shape [%d height width], found %v", l.In, shape)
-	case w.Count(min(shape[1], shape[2])) == 0:
+	case min(shape[1], shape[2])+2*l.Padding <= (l.Kernel-1)*dilation:
 		return x.fail(p.name, "a %d×%d kernel does not fit images of shape %v", l.Kernel, l.Kernel, shape)
 	}
 	padded := []int{l.In, shape[1] + 2*l.Padding, shape[2] + 2*l.Padding}
@@ -86,10 +86,17 @@ func (l *Conv2d) Forward(x Value) Value {
 		return x.fail(p.name, "%v", err)
 	}
 
-	return x.appendNode(graph.Node{
-		Op: graph.Conv, Window: w, Groups: groups, Weight: p.param("weight"), Bias: p.param("bias"),
-		Shape: []int{l.Out, w.Count(shape[1]), w.Count(shape[2])},
-	})
+	w := squareWindow(l.Kernel, cmp.Or(l.Stride, 1), l.Padding, dilation)
+	w.Groups = groups
+	return x.add(graph.Conv, w, p.nodes()...)
+}
+
+// squareWindow returns a window that treats an image's two axes alike.
+func squareWindow(size, stride, padding, dilation int) graph.Window {
+	both := func(n int) []int { return []int{n, n} }
+	return graph.Window{
+		Size: both(size), Stride: both(stride), Dilation: both(dilation), Before: both(padding), After: both(padding),
+	}
 }
 
 // Linear multiplies by a matrix and adds a bias, as torch.nn.Linear.
@@ -101,19 +108,16 @@ type Linear struct {
 
 func (l *Linear) weights() ([]weight, bool) { return weightAndBias(l.NoBias, l.Out, l.In), l.Frozen }
 
-// Forward applies the layer to vectors.
+// Forward applies the layer along each row's last axis.
 func (l *Linear) Forward(x Value) Value {
 	p, ok := x.enter(l)
 	if !ok {
 		return Value{trace: x.trace}
 	}
-	if shape := x.Shape(); len(shape) != 1 || shape[0] != l.In {
+	if shape := x.Shape(); shape[len(shape)-1] != l.In {
 		return x.fail(p.name, "expected vectors of shape [%d], found %v", l.In, shape)
 	}
-	return x.appendNode(graph.Node{
-		Op: graph.Linear, Weight: p.param("weight"), Bias: p.param("bias"),
-		Shape: []int{l.Out},
-	})
+	return x.add(graph.Linear, nil, p.nodes()...)
 }
 
 // BatchNorm normalises each channel of images, or each element of vectors, as torch.nn.BatchNorm2d and BatchNorm1d.
@@ -147,15 +151,7 @@ func (l *BatchNorm) Forward(x Value) Value {
 			l.Eps, l.Momentum)
 	}
 
-	norm := &graph.Norm{
-		Scale:    p.param("weight"),
-		Shift:    p.param("bias"),
-		Mean:     p.param("running_mean"),
-		Var:      p.param("running_var"),
-		Eps:      cmp.Or(l.Eps, 1e-5),
-		Momentum: cmp.Or(l.Momentum, 0.1),
-	}
-	return x.appendNode(graph.Node{Op: graph.BatchNorm, Shape: x.Shape(), Norm: norm})
+	return x.add(graph.BatchNorm, graph.Norm{Eps: cmp.Or(l.Eps, 1e-5), Momentum: cmp.Or(l.Momentum, 0.1)}, p.nodes()...)
 }
 
 // LayerNorm normalises each row over its last axes, as torch.nn.LayerNorm.
@@ -185,12 +181,10 @@ func (l *LayerNorm) Forward(x Value) Value {
 		return x.fail(p.name, "expected an Eps that is not negative, found %v", l.Eps)
 	}
 
-	// The graph's layer norm takes a vector, and normalises each run of Span elements.
-	flat := x.Flatten().appendNode(graph.Node{
-		Op: graph.LayerNorm, Shape: []int{graph.Size(shape)}, Span: graph.Size(l.Shape), Amount: cmp.Or(l.Eps, 1e-5),
-		Weight: p.param("weight"), Bias: p.param("bias"),
-	})
-	return flat.Reshape(shape...)
+	if len(shape) > 1 {
+		x.trace.stream += 2 // it counts as flattening the rows, and reshaping them again
+	}
+	return x.add(graph.LayerNorm, graph.Norm{Eps: cmp.Or(l.Eps, 1e-5), Axis: 1 + len(shape) - len(l.Shape)}, p.nodes()...)
 }
 
 // Sequential applies modules in turn. As in PyTorch, they are named by their indices.

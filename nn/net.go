@@ -1,11 +1,14 @@
 package nn
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/passes"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -19,18 +22,26 @@ type Config struct {
 	Weights map[string]tensor.Tensor
 }
 
-// A Net is a traced model and its weights. Any number of its plans may run at once, but not while the weights change:
-// in SetWeights, in an Update, or in a Backward through a batch norm that is not frozen.
+// A Net is a model and its weights: a traced one, or one that package onnx has read. Any number of its plans may run
+// at once, but not while the weights change: in SetWeights, in an Update, or in a Backward through a batch norm that
+// is not frozen.
 type Net struct {
-	graph    *graph.Graph
-	layers   []*layerParams // in order of first use, and then those that Forward does not use
-	params   []*graph.Param // of all layers, in that order
-	seed     uint64
-	device   Device            // nil means the CPU
-	executor executor.Executor // holds the weights' values
+	*store
+	graph *graph.Graph
+	input []int // the shape of one row of the first input, for Inference and Training
 
-	// inference returns the program for inference. It is always the same one, so a device need compile it only once.
-	inference func() *graph.Graph
+	// inference returns the program for such rows. It is always the same one, so a device need compile it only once.
+	inference func() (*graph.Graph, error)
+	batched   func() bool // whether rows are proven independent
+}
+
+// A store holds the values of a graph's parameters.
+type store struct {
+	params   []*graph.Param
+	batches  map[string]int64 // how many each batch norm has been trained on, by the name of PyTorch's counter
+	seed     uint64
+	device   Device // nil means the CPU
+	executor executor.Executor
 }
 
 // New traces a model, and draws its weights from the distributions that PyTorch uses.
@@ -40,22 +51,16 @@ func New(m Module, c Config) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
-
-	n := &Net{graph: &t.graph, layers: t.used, seed: c.Seed, inference: sync.OnceValue(t.graph.Inference)}
-	for _, l := range n.layers {
-		for i := range l.weights {
-			n.params = append(n.params, &l.weights[i].Param)
-		}
-	}
-	n.executor, err = newExecutor(nil, n.params)
+	n, err := newNet(&t.builder.Graph, c.Seed)
 	if err != nil {
 		return nil, err
 	}
+	n.batched = func() bool { return true } // no method of Value reaches the batch's axis
 
 	if c.Weights != nil {
 		err = n.SetWeights(c.Weights)
 	} else {
-		err = n.initWeights()
+		err = n.initWeights(t.used)
 	}
 	if err != nil {
 		return nil, err
@@ -63,9 +68,79 @@ func New(m Module, c Config) (*Net, error) {
 	return n, nil
 }
 
+// newNet returns a Net whose weights are zero.
+func newNet(g *graph.Graph, seed uint64) (*Net, error) {
+	e, err := newExecutor(nil, g.Params)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{params: g.Params, batches: map[string]int64{}, seed: seed, executor: e}
+	for _, p := range g.Params {
+		if name, ok := counterName(p); ok {
+			s.batches[name] = 0
+		}
+	}
+	n := &Net{store: s, graph: g, batched: sync.OnceValue(func() bool { return passes.Batched(g, nil) })}
+	n.setInput(rowShape(g.Inputs))
+	return n, nil
+}
+
+// rowShape returns the shape of the first of some ports, without its first axis.
+func rowShape(ports []graph.Port) []int {
+	if len(ports) == 0 || len(ports[0].Node.Shape) == 0 {
+		return nil
+	}
+	return slices.Clone(ports[0].Node.Shape[1:])
+}
+
+func (n *Net) setInput(shape []int) {
+	n.input = shape
+	n.inference = sync.OnceValues(func() (*graph.Graph, error) {
+		g, err := n.oneRow()
+		if err != nil {
+			return nil, err
+		}
+		return passes.Inference(g)
+	})
+}
+
+// oneRow returns the graph at a batch of one, or an error unless it turns a row of float32s into another.
+func (n *Net) oneRow() (*graph.Graph, error) {
+	in, out := n.graph.Inputs, n.graph.Outputs
+	if len(in) != 1 || len(out) != 1 || in[0].Node.DType != tensor.F32 || out[0].Node.DType != tensor.F32 {
+		return nil, errors.New("the network has not one input and one output of float32, so only a Runner runs it")
+	}
+	if !graph.Known(n.input) || graph.Size(n.input) == 0 {
+		return nil, fmt.Errorf("the network takes rows of shape %v: WithInput fixes the free sizes", n.input)
+	}
+	shapes := map[string][]int{in[0].Name: append([]int{1}, n.input...)}
+	if err := n.checkShapes(shapes); err != nil {
+		return nil, err
+	}
+	g, err := passes.Specialize(n.graph, shapes, nil)
+	if err != nil {
+		return nil, err
+	}
+	if shape := g.Outputs[0].Node.Shape; len(shape) == 0 || shape[0] != 1 {
+		return nil, fmt.Errorf("the network gives shape %v for one row, so only a Runner runs it", shape)
+	}
+	return g, nil
+}
+
+// WithInput returns a Net that shares n's weights, and whose [Net.Inference] and [Net.Training] take rows of the given
+// shape. They need that of a Net with free sizes, such as an image's. Its Signature and its Runners stay free.
+func (n *Net) WithInput(shape []int) (*Net, error) {
+	fixed := *n
+	fixed.setInput(slices.Clone(shape))
+	if _, err := fixed.inference(); err != nil {
+		return nil, err
+	}
+	return &fixed, nil
+}
+
 // initWeights gives every weight its initial values.
-func (n *Net) initWeights() error {
-	for _, l := range n.layers {
+func (n *Net) initWeights(layers []*layerParams) error {
+	for _, l := range layers {
 		for i := range l.weights {
 			w := &l.weights[i]
 			if err := n.executor.Write(&w.Param, w.initialValues(n.seed)); err != nil {
@@ -90,8 +165,17 @@ func (w *weight) initialValues(seed uint64) []float32 {
 	return values
 }
 
-// Input returns the shape of one row of input.
-func (n *Net) Input() []int { return slices.Clone(n.graph.Nodes[0].Shape) }
+// Input returns the shape of one row of the first input. A free size is -1.
+func (n *Net) Input() []int { return slices.Clone(n.input) }
 
-// Output returns the shape of one row of output.
-func (n *Net) Output() []int { return slices.Clone(n.graph.Output.Shape) }
+// Output returns the shape of one row of the first output. A free size is -1.
+func (n *Net) Output() []int {
+	shape := rowShape(n.graph.Outputs)
+	if graph.Known(shape) {
+		return shape
+	}
+	if program, err := n.inference(); err == nil {
+		return rowShape(program.Outputs)
+	}
+	return shape
+}

@@ -57,7 +57,7 @@ func TestErrorsNameTheLayer(t *testing.T) {
 	_, err := nn.New(&nn.Linear{In: 4, Out: -1}, nn.Config{Input: []int{4}})
 	wantError(t, err, "weight has shape [-1 4]")
 	_, err = nn.New(&nn.Conv2d{In: 1, Out: 99, Kernel: 1, Padding: 4096}, image)
-	wantError(t, err, "Conv2d: its output has shape")
+	wantError(t, err, "Conv2d (Conv): its result has shape")
 	_, err = nn.New((*custom)(nil), image)
 	wantError(t, err, "nil")
 	_, err = nn.New(newCustom(whole), nn.Config{})

@@ -7,7 +7,7 @@ import (
 	"runtime"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // PlanConfig says how a plan will be run.
@@ -22,15 +22,31 @@ type plan struct {
 	compiled executor.Plan // nil once closed
 	maxBatch int
 	rowSize  int // of the input
+
+	inputs, outputs [1][]byte // room for a run's arguments, which spares it an allocation
+}
+
+// feed returns x as the inputs of a batch.
+func (p *plan) feed(x []float32) [][]byte {
+	p.inputs[0] = executor.Bytes(x)
+	return p.inputs[:]
+}
+
+// check returns an error if a setting is out of range.
+func (c PlanConfig) check() error {
+	if c.MaxBatch < 0 || c.MaxBatch > 1<<20 {
+		return fmt.Errorf("the batch size must be from 1 to %d, found %d", 1<<20, c.MaxBatch)
+	}
+	if c.Threads < 0 || c.Threads > 1<<10 {
+		return fmt.Errorf("the thread count must be from 1 to %d, found %d", 1<<10, c.Threads)
+	}
+	return nil
 }
 
 // compile makes a plan of a program. It completes config, which has any settings for training, from c.
 func (n *Net) compile(program *graph.Graph, c PlanConfig, config executor.Config) (plan, error) {
-	if c.MaxBatch < 0 || c.MaxBatch > 1<<20 {
-		return plan{}, fmt.Errorf("the batch size must be from 1 to %d, found %d", 1<<20, c.MaxBatch)
-	}
-	if c.Threads < 0 || c.Threads > 1<<10 {
-		return plan{}, fmt.Errorf("the thread count must be from 1 to %d, found %d", 1<<10, c.Threads)
+	if err := c.check(); err != nil {
+		return plan{}, err
 	}
 
 	config.MaxRows = max(c.MaxBatch, 1)
@@ -74,7 +90,11 @@ type Inference struct {
 
 // Inference compiles a plan that computes outputs, unless it would not fit in memory. Close it to end its threads.
 func (n *Net) Inference(c PlanConfig) (*Inference, error) {
-	p, err := n.compile(n.inference(), c, executor.Config{})
+	program, err := n.inference()
+	if err != nil {
+		return nil, err
+	}
+	p, err := n.compile(program, c, executor.Config{})
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +110,8 @@ func (p *Inference) Run(dst, x []float32) error {
 	if len(dst) < rows*p.outputSize {
 		return fmt.Errorf("%d rows give %d output values, and there is room for %d", rows, rows*p.outputSize, len(dst))
 	}
-	_, err = p.compiled.Run(executor.Batch{Rows: rows, Input: x, Output: dst})
+	p.outputs[0] = executor.Bytes(dst)
+	_, err = p.compiled.Run(executor.Batch{Rows: rows, Inputs: p.feed(x), Outputs: p.outputs[:]})
 	return err
 }
 

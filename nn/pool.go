@@ -3,7 +3,7 @@ package nn
 import (
 	"cmp"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A Pool is a square window that slides over each channel of images.
@@ -23,17 +23,18 @@ func (p Pool) Average(x Value) Value { return p.apply(x, graph.AvgPool, "AvgPool
 // apply checks the window, and appends the pool. Errors call it by name.
 func (p Pool) apply(x Value, op graph.Op, name string) Value {
 	shape := x.Shape()
-	w := graph.Window{Size: p.Size, Stride: cmp.Or(p.Stride, p.Size), Padding: p.Padding, Dilation: 1}
 	switch {
 	case p.Size < 1 || p.Size > 1<<14:
 		return x.failOp(name, "the size must be from 1 to 16384, found %d", p.Size)
 	case p.Stride < 0 || p.Stride > 1<<14 || p.Padding < 0 || p.Padding > p.Size/2:
 		return x.failOp(name, "expected a stride up to 16384 and a padding up to half the size, found %d and %d",
 			p.Stride, p.Padding)
-	case len(shape) != 3 || w.Count(min(shape[1], shape[2])) == 0:
+	case len(shape) != 3 || min(shape[1], shape[2])+2*p.Padding < p.Size:
 		return x.failOp(name, "expected images of at least %d×%[1]d, found shape %v", p.Size-2*p.Padding, shape)
 	}
-	return x.appendNode(graph.Node{Op: op, Window: w, Shape: []int{shape[0], w.Count(shape[1]), w.Count(shape[2])}})
+	w := squareWindow(p.Size, cmp.Or(p.Stride, p.Size), p.Padding, 1)
+	w.CountPad = true
+	return x.add(op, w)
 }
 
 // MaxPool2d is short for Pool{Size: size}.Max(x), whose windows do not overlap.
@@ -49,5 +50,5 @@ func (x Value) AdaptiveAvgPool2d(height, width int) Value {
 		return x.failOp("AdaptiveAvgPool2d", "expected images and a size of at least 1×1, found shape %v and %d×%d",
 			shape, height, width)
 	}
-	return x.appendNode(graph.Node{Op: graph.AvgPool, Shape: []int{shape[0], height, width}})
+	return x.add(graph.AdaptiveAvgPool, []int{height, width})
 }

@@ -1,10 +1,11 @@
 package nn
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A Timing is the cost of one pass through a layer, or a pool. It includes any other operations that follow it
@@ -33,6 +34,7 @@ func (p *plan) Profile() (timings []Timing) {
 		}
 		timings[i].Time += step.Time
 		timings[i].Flops += t.Flops
+		timings[i].Plain = timings[i].Plain || step.Plain
 	}
 	return timings
 }
@@ -43,36 +45,58 @@ func timingOf(n *graph.Node) Timing {
 		return Timing{Layer: "optimizer", Pass: "update"}
 	}
 
-	t := Timing{Layer: n.Name, Pass: "forward"}
+	t := Timing{Layer: cmp.Or(n.Name, string(n.Op)), Pass: "forward"}
 	forward := n
 	if n.Of != nil {
 		t.Pass = "backward"
 		forward = n.Of
 	}
-	if n.Shape == nil { // only a weight's gradient has no result
+	if n.DType == 0 { // only a weight's gradient has no result
 		t.Pass = "weights"
 	}
 
 	switch forward.Op {
 	case graph.MaxPool:
 		t.Layer = "max pool after " + t.Layer
-	case graph.AvgPool:
+	case graph.AvgPool, graph.AdaptiveAvgPool:
 		t.Layer = "mean pool after " + t.Layer
 	}
 
 	switch n.Op {
-	case graph.Conv, graph.ConvInputGrad, graph.ConvWeightGrad,
-		graph.Linear, graph.LinearInputGrad, graph.LinearWeightGrad:
-		// Each weight is multiplied and added once for each pixel of the output.
-		t.Flops = 2 * graph.Size(forward.Weight.Shape) * graph.Size(forward.Shape[1:])
+	case graph.ConvInputGrad, graph.ConvWeightGrad, graph.LinearInputGrad, graph.LinearWeightGrad:
+		t.Flops = flopsOf(forward)
+	default:
+		t.Flops = flopsOf(n)
 	}
 	return t
 }
 
+// flopsOf counts a multiplication and an addition for each term of each sum in a product. Other nodes have none.
+func flopsOf(n *graph.Node) int {
+	last := func(n *graph.Node) int { return graph.Size(n.Shape[len(n.Shape)-1:]) }
+	switch n.Op {
+	case graph.Conv, graph.Linear:
+		return 2 * graph.Size(n.Shape) * graph.Size(n.In[1].Shape[1:])
+	case graph.ConvTranspose:
+		return 2 * graph.Size(n.In[0].Shape) * graph.Size(n.In[1].Shape[1:])
+	case graph.MatMul:
+		return 2 * graph.Size(n.Shape) * last(n.In[0])
+	case graph.Attention:
+		keys := n.In[1].Shape[len(n.Shape)-2]
+		return 2 * keys * (graph.Size(n.In[0].Shape) + graph.Size(n.Shape))
+	}
+	return 0
+}
+
 // Flops returns the floating-point operations in the convolutions and matrix products of one row's inference.
+// It is 0 for a Net that only a [Runner] runs, whose Profile has them.
 func (n *Net) Flops() (flops int) {
-	for _, node := range n.graph.Nodes {
-		flops += timingOf(node).Flops
+	g, err := n.oneRow()
+	if err != nil {
+		return 0
+	}
+	for _, node := range g.Nodes {
+		flops += flopsOf(node)
 	}
 	return flops
 }

@@ -2,7 +2,11 @@ package nn
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -23,29 +27,61 @@ type Signature struct {
 }
 
 // Signature describes the Net's inputs and outputs.
-func (n *Net) Signature() Signature { panic("not yet") }
+func (n *Net) Signature() Signature {
+	s := Signature{Inputs: describe(n.graph.Inputs), Outputs: describe(n.graph.Outputs), Batched: n.batched()}
+	if s.Batched {
+		for _, p := range slices.Concat(s.Inputs, s.Outputs) {
+			p.Shape[0] = graph.Unknown // even where a file fixes it at 1
+		}
+	}
+	return s
+}
 
-// WithInput returns a Net that shares n's weights, and whose only input has rows of the given shape.
-// It fixes the free sizes of a Net that was read from a file, as [Net.Inference] and [Net.Training] need.
-func (n *Net) WithInput(shape []int) (*Net, error) { panic("not yet") }
+func describe(ports []graph.Port) (described []Port) {
+	for _, p := range ports {
+		symbols := make([]string, len(p.Node.Shape))
+		copy(symbols, p.Symbols)
+		described = append(described, Port{p.Name, p.Node.DType, slices.Clone(p.Node.Shape), symbols})
+	}
+	return described
+}
 
 // ErrInput is in the chain of an error that the inputs caused: by a name, a type, a shape, or an index out of range.
 var ErrInput = errors.New("bad input")
 
-// A Runner computes the outputs of any Net from named tensors. One goroutine uses it at a time.
-type Runner struct{}
-
-// Runner returns a runner, which compiles a plan for each new shape of input, and keeps the last few.
-// If the Net is Batched, it takes any number of rows, MaxBatch at a time. Close it to end its threads.
-func (n *Net) Runner(c PlanConfig) (*Runner, error) { panic("not yet") }
-
-// Run returns new tensors for all the outputs. It neither changes nor keeps the inputs.
-func (r *Runner) Run(inputs map[string]tensor.Tensor) (map[string]tensor.Tensor, error) {
-	panic("not yet")
+// shapesOf returns the shapes of inputs, or an error unless they have the names and types of the Net's.
+func (n *Net) shapesOf(inputs map[string]tensor.Tensor) (map[string][]int, error) {
+	var names []string
+	for _, p := range n.graph.Inputs {
+		names = append(names, p.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("the model has no input %q: it takes %s", name, shortList(names))
+		}
+	}
+	shapes := map[string][]int{}
+	for _, p := range n.graph.Inputs {
+		t, ok := inputs[p.Name]
+		if !ok {
+			return nil, fmt.Errorf("input %q is missing: the model takes %s", p.Name, shortList(names))
+		}
+		if t.DType() != p.Node.DType {
+			return nil, fmt.Errorf("input %q must be %v, found %v", p.Name, p.Node.DType, t.DType())
+		}
+		shapes[p.Name] = t.Shape()
+	}
+	return shapes, nil
 }
 
-// Profile returns the timings of the plan that ran last, if the runner was made to keep them.
-func (r *Runner) Profile() []Timing { panic("not yet") }
-
-// Close ends the runner's threads, and frees its memory.
-func (r *Runner) Close() {}
+// checkShapes returns an error unless each input has the sizes that the Net fixes.
+// Sizes that merely share a name may differ, since exporters name them carelessly.
+func (n *Net) checkShapes(shapes map[string][]int) error {
+	fits := func(want, found int) bool { return want == graph.Unknown || want == found }
+	for _, p := range n.graph.Inputs {
+		if shape := shapes[p.Name]; !slices.EqualFunc(p.Node.Shape, shape, fits) {
+			return fmt.Errorf("input %q must have shape %v, where -1 is free, found %v", p.Name, p.Node.Shape, shape)
+		}
+	}
+	return nil
+}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 

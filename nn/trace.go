@@ -9,48 +9,48 @@ import (
 	"strconv"
 	"strings"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
-
-// maxElements bounds a weight, and a row of any value. Kernels hold offsets in 32 bits.
-const maxElements = 1 << 28
 
 // layerParams are the name and parameters of one layer.
 type layerParams struct {
 	path    string // of fields from the model, such as "layer1.0.conv1"; empty if the layer is the whole model
 	name    string // for errors and profiles: the path, or if that is empty, the layer's type
 	weights []weight
-	frozen  bool
-	batches int64 // how many a batch norm has been trained on: PyTorch's num_batches_tracked
+	builder *graph.Builder
 }
 
-// param returns the layer's weight of a name such as "bias", or nil if it has none.
-func (p *layerParams) param(name string) *graph.Param {
+// node returns the node of the layer's weight of a name such as "bias", or nil if it has none.
+func (p *layerParams) node(name string) *graph.Node {
 	for i := range p.weights {
 		if w := &p.weights[i]; w.Name == joinPath(p.path, name) {
-			return &w.Param
+			return p.builder.Param(&w.Param)
 		}
 	}
 	return nil
 }
 
-// counterName returns the name of batches in a state dict, or "" if the layer is not a batch norm.
-func (p *layerParams) counterName() string {
-	if p.param("running_mean") == nil {
-		return ""
+// nodes returns the nodes of all the layer's weights, in the order of their declaration.
+func (p *layerParams) nodes() (nodes []*graph.Node) {
+	for i := range p.weights {
+		nodes = append(nodes, p.builder.Param(&p.weights[i].Param))
 	}
-	return joinPath(p.path, "num_batches_tracked")
+	return nodes
 }
 
 // A trace records one call of a model's Forward.
 type trace struct {
-	graph     graph.Graph
+	builder   graph.Builder
 	layers    map[layer]*layerParams
 	all       []*layerParams // as declared
 	used      []*layerParams // in order of first use
 	lastLayer string         // the name of the last layer entered, which later nodes and errors take
 	err       error          // the first
+
+	// stream counts the steps so far, and tells each dropout's randomness from the others'. A run that is resumed
+	// must draw the same masks, so how each method counts is fixed for good, whatever nodes it appends.
+	stream int
 }
 
 // traceModel finds a model's layers by reflection, and records the graph that its Forward makes of an input.
@@ -61,12 +61,12 @@ func traceModel(m Module, input []int) (*trace, error) {
 	if v := reflect.ValueOf(m); m == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("the model is nil")
 	}
-	t := &trace{layers: map[layer]*layerParams{}}
+	t := &trace{layers: map[layer]*layerParams{}, stream: 1}
 	if err := t.walk(reflect.ValueOf(m), "", map[any]bool{}); err != nil {
 		return nil, err
 	}
 
-	in := t.graph.Append(graph.Node{Op: graph.Input, Name: "input", Shape: slices.Clone(input)})
+	in := t.builder.Input("input", tensor.F32, append([]int{graph.Unknown}, input...), batchSymbols(len(input)))
 	out := m.Forward(Value{trace: t, node: in})
 	if t.err != nil {
 		return nil, t.err
@@ -74,21 +74,31 @@ func traceModel(m Module, input []int) (*trace, error) {
 	if out.trace != t {
 		return nil, errors.New("the model's Forward returned a value that does not come from its input")
 	}
-	t.graph.Output = out.node
+	t.builder.Output("output", out.node, batchSymbols(len(out.Shape())))
 
 	// As in PyTorch, a layer that Forward never calls has weights all the same.
 	for _, p := range t.all {
 		t.use(p)
 	}
+	t.builder.Params = nil
+	for _, p := range t.used {
+		for i := range p.weights {
+			t.builder.Params = append(t.builder.Params, &p.weights[i].Param)
+		}
+	}
+	t.builder.Prune()
 	return t, nil
 }
+
+// batchSymbols names the sizes of a batch whose rows have some axes.
+func batchSymbols(axes int) []string { return append([]string{"batch"}, make([]string, axes)...) }
 
 // checkShape returns an error, which begins with what, if a shape is empty or too large.
 func checkShape(what string, shape []int) error {
 	size, err := tensor.ByteSize(tensor.U8, shape)
-	if err != nil || len(shape) == 0 || size == 0 || size > maxElements {
+	if err != nil || len(shape) == 0 || size == 0 || size > graph.MaxElements {
 		return fmt.Errorf("%s has shape %v: expected sizes of at least 1, and at most %d elements",
-			what, shape, maxElements)
+			what, shape, graph.MaxElements)
 	}
 	return nil
 }
@@ -173,15 +183,17 @@ func (t *trace) walkStruct(v reflect.Value, path string, seen map[any]bool) erro
 
 // declare records a layer, and gives its weights their full names.
 func (t *trace) declare(l layer, path string) error {
-	p := &layerParams{path: path, name: cmp.Or(path, reflect.TypeOf(l).Elem().Name())}
+	p := &layerParams{path: path, name: cmp.Or(path, reflect.TypeOf(l).Elem().Name()), builder: &t.builder}
 	if slices.ContainsFunc(t.all, func(other *layerParams) bool { return other.path == path }) {
 		return fmt.Errorf("two layers are named %q", path)
 	}
-	p.weights, p.frozen = l.weights()
+	declared, frozen := l.weights()
+	p.weights = declared
 	for i := range p.weights {
 		w := &p.weights[i]
 		w.Name = joinPath(path, w.Name)
 		w.Shape = slices.Clone(w.Shape)
+		w.Frozen = frozen
 		if err := checkShape(w.Name, w.Shape); err != nil {
 			return err
 		}

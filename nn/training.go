@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/passes"
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -52,7 +53,7 @@ type Training struct {
 	net        *Net
 	loss       Loss
 	trained    []*graph.Param // those that have a gradient
-	batchNorms []*layerParams // those that are not frozen, once for each time that Forward applies one
+	counters   []string       // of the batch norms that are not frozen, once for each time that Forward applies one
 	outputSize int            // of a row
 	keys       []uint64       // room for the keys of a Batch that has none
 
@@ -66,6 +67,10 @@ var lossOps = [...]graph.Op{CrossEntropy: graph.CrossEntropy, NLL: graph.NLL, MS
 
 // Training compiles a plan that computes gradients, unless it would not fit in memory. Close it to end its threads.
 func (n *Net) Training(c TrainingConfig) (*Training, error) {
+	g, err := n.oneRow()
+	if err != nil {
+		return nil, err
+	}
 	if err := n.checkLoss(c.Loss, c.LabelSmoothing); err != nil {
 		return nil, err
 	}
@@ -84,10 +89,16 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 		return nil, errors.New("there is nothing to train: the model has no weights, or all are frozen")
 	}
 
-	program := n.graph.Training(lossOps[c.Loss], c.LabelSmoothing, frozen)
+	program, err := passes.Training(g, lossOps[c.Loss], c.LabelSmoothing, frozen)
+	if err != nil {
+		return nil, err
+	}
 	for _, node := range program.Nodes {
-		if node.Op == graph.BatchNorm && !node.Fixed {
-			t.batchNorms = append(t.batchNorms, n.layerOf(node.Norm))
+		if node.Op != graph.BatchNorm || node.Attr.(graph.Norm).Fixed {
+			continue
+		}
+		if name, ok := counterName(node.In[3].Param()); ok {
+			t.counters = append(t.counters, name)
 		}
 	}
 
@@ -113,38 +124,31 @@ func (n *Net) checkLoss(loss Loss, smoothing float64) error {
 	return nil
 }
 
-// layerOf returns the layer that declared a batch norm's parameters.
-func (n *Net) layerOf(norm *graph.Norm) *layerParams {
-	i := slices.IndexFunc(n.layers, func(l *layerParams) bool { return l.param("running_mean") == norm.Mean })
-	return n.layers[i]
-}
-
 // frozenParams says of each parameter whether its layer is frozen: by its own setting, or by being within a name.
 func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
-	for _, name := range names {
-		if !slices.ContainsFunc(n.layers, func(l *layerParams) bool { return l.within(name) }) {
-			return nil, n.noSuchLayer(name)
-		}
-	}
-
 	frozen := map[*graph.Param]bool{}
-	for _, l := range n.layers {
-		isFrozen := l.frozen || slices.ContainsFunc(names, l.within)
-		for i := range l.weights {
-			frozen[&l.weights[i].Param] = isFrozen
+	for _, p := range n.params {
+		frozen[p] = p.Frozen
+	}
+	for _, name := range names {
+		found := false
+		for _, p := range n.params {
+			if strings.HasPrefix(p.Name+".", name+".") {
+				frozen[p], found = true, true
+			}
+		}
+		if !found {
+			return nil, n.noSuchLayer(name)
 		}
 	}
 	return frozen, nil
 }
 
-// within reports whether name is the path of the layer, or of a part of the model that holds it.
-func (p *layerParams) within(name string) bool { return strings.HasPrefix(p.path+".", name+".") }
-
 // noSuchLayer returns the error for a name that cannot be frozen. It lists the top-level parts of the model.
 func (n *Net) noSuchLayer(name string) error {
 	var parts []string
-	for _, l := range n.layers {
-		part, _, _ := strings.Cut(l.path, ".")
+	for _, p := range n.params {
+		part, _, _ := strings.Cut(p.Name, ".")
 		parts = append(parts, part)
 	}
 	known := "no layers"
@@ -193,13 +197,13 @@ func (p *Training) Backward(b Batch) (Score, error) {
 		}
 	}
 	p.rowsSeen += rows
-	for _, l := range p.batchNorms {
-		l.batches++
+	for _, name := range p.counters {
+		p.net.batches[name]++
 	}
 
 	total := cmp.Or(b.Total, rows)
 	totals, err := p.compiled.Run(executor.Batch{
-		Rows: rows, Input: b.Input, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
+		Rows: rows, Inputs: p.feed(b.Input), Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
 		Total: total, More: b.More, Next: b.Next,
 	})
 	return Score{Loss: totals.Loss / float64(max(total, 1)), Correct: totals.Correct}, err

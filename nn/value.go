@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A Module is a layer, or a struct of them.
@@ -28,32 +28,29 @@ func (x Value) Shape() []int {
 	if x.node == nil {
 		return nil
 	}
-	return slices.Clone(x.node.Shape)
+	return slices.Clone(x.node.Shape[1:])
 }
 
-// unary appends an operation that keeps the shape.
-func (x Value) unary(op graph.Op) Value { return x.appendNode(graph.Node{Op: op, Shape: x.Shape()}) }
-
 // ReLU replaces negative elements with zero.
-func (x Value) ReLU() Value { return x.unary(graph.ReLU) }
+func (x Value) ReLU() Value { return x.add(graph.ReLU, nil) }
 
 // GELU multiplies each element by the standard normal CDF of it: the exact form, with erf.
-func (x Value) GELU() Value { return x.unary(graph.GELU) }
+func (x Value) GELU() Value { return x.add(graph.GELU, nil) }
 
 // SiLU multiplies each element by its sigmoid.
-func (x Value) SiLU() Value { return x.unary(graph.SiLU) }
+func (x Value) SiLU() Value { return x.add(graph.SiLU, nil) }
 
 // Sigmoid takes 1 / (1 + exp(−x)) of each element.
-func (x Value) Sigmoid() Value { return x.unary(graph.Sigmoid) }
+func (x Value) Sigmoid() Value { return x.add(graph.Sigmoid, nil) }
 
 // Tanh takes the hyperbolic tangent of each element.
-func (x Value) Tanh() Value { return x.unary(graph.Tanh) }
+func (x Value) Tanh() Value { return x.add(graph.Tanh, nil) }
 
 // Softmax turns scores into probabilities along a row's first axis, which is PyTorch's dim=1.
-func (x Value) Softmax() Value { return x.unary(graph.Softmax) }
+func (x Value) Softmax() Value { return x.add(graph.Softmax, 1) }
 
 // LogSoftmax is the logarithm of Softmax.
-func (x Value) LogSoftmax() Value { return x.unary(graph.LogSoftmax) }
+func (x Value) LogSoftmax() Value { return x.add(graph.LogSoftmax, 1) }
 
 // Dropout zeroes each element with probability p in training, and scales the others by 1/(1−p). Inference ignores it.
 func (x Value) Dropout(p float64) Value {
@@ -63,9 +60,7 @@ func (x Value) Dropout(p float64) Value {
 	if p == 0 || x.node == nil {
 		return x
 	}
-	// The node's index is hashed into its mask, so that two dropouts of one row draw different masks.
-	index := len(x.trace.graph.Nodes)
-	return x.appendNode(graph.Node{Op: graph.Dropout, Shape: x.Shape(), Amount: p, Span: index})
+	return x.add(graph.Dropout, graph.Drop{Share: p, Stream: x.trace.stream})
 }
 
 // Flatten makes each row a vector.
@@ -73,7 +68,7 @@ func (x Value) Flatten() Value {
 	if len(x.Shape()) <= 1 {
 		return x
 	}
-	return x.appendNode(graph.Node{Op: graph.Reshape, Shape: []int{graph.Size(x.Shape())}})
+	return x.reshape(graph.Size(x.Shape()))
 }
 
 // Reshape gives each row another shape, with its elements in the same order. One size may be -1, meaning the rest.
@@ -88,15 +83,23 @@ func (x Value) Reshape(shape ...int) Value {
 		return x.failOp("Reshape", "rows of shape %v cannot take the shape %v", x.Shape(), shape)
 	case slices.Equal(want, x.Shape()):
 		return x
-	case len(want) == 1:
-		return x.Flatten()
+	case len(want) > 1 && len(x.Shape()) > 1:
+		x.trace.stream++ // it counts as flattening the rows first
 	}
-	// The graph reshapes only to or from a vector.
-	return x.Flatten().appendNode(graph.Node{Op: graph.Reshape, Shape: want})
+	return x.reshape(want...)
 }
 
-// Add returns the sum of two values of one shape.
-// If they are images, either may instead have a single pixel, which is broadcast over the other.
+// reshape appends a change of the rows' shape, which is known to fit.
+func (x Value) reshape(shape ...int) Value {
+	if x.node == nil {
+		return x
+	}
+	const sameBatch = 0
+	return x.add(graph.Reshape, false, x.trace.builder.Ints(append([]int{sameBatch}, shape...)...))
+}
+
+// Add returns the sum of two values with as many axes. Along an axis, either may have a single element, which is
+// broadcast over the other's.
 func (x Value) Add(y Value) Value { return x.binary(y, graph.Add, "Add") }
 
 // Mul is like Add, for the product of each pair of elements.
@@ -104,47 +107,43 @@ func (x Value) Mul(y Value) Value { return x.binary(y, graph.Mul, "Mul") }
 
 // binary appends an elementwise operation on two values. Errors call it by name.
 func (x Value) binary(y Value, op graph.Op, name string) Value {
-	x, y = x.broadcast(y.Shape()), y.broadcast(x.Shape())
-	if y.trace != x.trace || !slices.Equal(x.Shape(), y.Shape()) {
-		return x.failOp(name, "expected two values of one shape, found %v and %v", x.Shape(), y.Shape())
+	broadcasts := func(a, b int) bool { return a == b || a == 1 || b == 1 }
+	if x.node == nil || y.trace != x.trace || !slices.EqualFunc(x.Shape(), y.Shape(), broadcasts) {
+		return x.failOp(name, "expected two values of one shape, but for sizes of 1, found %v and %v", x.Shape(), y.Shape())
 	}
-	return x.appendNode(graph.Node{Op: op, In: []*graph.Node{y.node}, Shape: x.Shape()})
-}
-
-// broadcast repeats x to fill an image's shape, if x is one pixel with the same channels. Otherwise it returns x.
-func (x Value) broadcast(shape []int) Value {
-	if len(shape) != 3 || shape[1]*shape[2] == 1 || !slices.Equal(x.Shape(), []int{shape[0], 1, 1}) {
-		return x
+	if !slices.Equal(x.Shape(), y.Shape()) {
+		x.trace.stream++ // the broadcast counts as a step
 	}
-	return x.appendNode(graph.Node{Op: graph.Broadcast, Shape: shape})
+	return x.add(op, nil, y.node)
 }
 
 // Concat joins values along a row's first axis, which is the channels of images, as torch.cat with dim=1.
 func (x Value) Concat(others ...Value) Value {
-	n := graph.Node{Op: graph.Concat, Shape: x.Shape()}
+	var nodes []*graph.Node
 	for _, y := range others {
 		if x.node == nil || y.node == nil || y.trace != x.trace || !slices.Equal(x.Shape()[1:], y.Shape()[1:]) {
 			return x.failOp("Concat", "expected shapes that differ only in their first size, found %v and %v",
 				x.Shape(), y.Shape())
 		}
-		n.In = append(n.In, y.node)
-		n.Shape[0] += y.Shape()[0]
+		nodes = append(nodes, y.node)
 	}
-	return x.appendNode(n)
+	return x.add(graph.Concat, 1, nodes...)
 }
 
-// appendNode adds n to the graph, with x before any inputs that n has, and returns its value.
-// After an error it does nothing.
-func (x Value) appendNode(n graph.Node) Value {
+// add appends an operation on x and any more operands, and returns its value. After an error it does nothing.
+func (x Value) add(op graph.Op, attr any, more ...*graph.Node) Value {
 	if x.node == nil {
 		return x
 	}
-	if err := checkShape("its output", n.Shape); err != nil {
-		return x.fail(x.trace.lastLayer, "%v", err)
+	b := &x.trace.builder
+	b.Name = cmp.Or(x.trace.lastLayer, "input")
+	n := b.Add(op, attr, append([]*graph.Node{x.node}, more...)...)
+	if b.Err != nil {
+		x.trace.err = cmp.Or(x.trace.err, b.Err)
+		return Value{trace: x.trace}
 	}
-	n.Name = cmp.Or(x.trace.lastLayer, "input")
-	n.In = append([]*graph.Node{x.node}, n.In...)
-	return Value{trace: x.trace, node: x.trace.graph.Append(n)}
+	x.trace.stream++
+	return Value{trace: x.trace, node: n}
 }
 
 // fail records an error in the layer named where, unless there is an earlier one. It returns a value with no node.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -17,12 +17,16 @@ func (n *Net) Weights() (map[string]tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range n.layers {
-		if name := l.counterName(); name != "" {
-			all[name] = tensor.Scalar(l.batches)
-		}
+	for name, count := range n.batches {
+		all[name] = tensor.Scalar(count)
 	}
 	return all, nil
+}
+
+// counterName returns the name that a state dict has for a batch norm's count of batches, if p is its running mean.
+func counterName(p *graph.Param) (string, bool) {
+	layer, ok := strings.CutSuffix(p.Name, "running_mean")
+	return layer + "num_batches_tracked", ok && p.Role == graph.Running
 }
 
 // readTensors calls read for each parameter, and returns the results by name.
@@ -51,8 +55,8 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 			return err
 		}
 	}
-	for _, l := range n.layers {
-		l.batches = scalarCount(weights[l.counterName()])
+	for name := range n.batches {
+		n.batches[name] = scalarCount(weights[name])
 	}
 	return nil
 }
@@ -75,10 +79,8 @@ func (n *Net) matchWeights(weights map[string]tensor.Tensor) ([][]float32, error
 			misshapen = append(misshapen, fmt.Sprintf("%s (expected float32%v, found %v)", p.Name, p.Shape, t))
 		}
 	}
-	for _, l := range n.layers {
-		if name := l.counterName(); name != "" {
-			delete(unexpected, name)
-		}
+	for name := range n.batches {
+		delete(unexpected, name)
 	}
 
 	var problems []string

@@ -4,33 +4,16 @@ import (
 	"math"
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A norm holds what a batch norm found of each channel, for the rest of the run.
 type norm struct {
-	*graph.Node
+	rectify            bool
 	scale, shift, mean []float32
 	inverse            []float64 // of the deviation
 	count              float64   // of each channel's values, or 0 if the running statistics were used
 	slope, offset      []float32 // of the input's gradient
-}
-
-// runningAffine returns the scales and then the shifts that apply a batch norm after a bias, for inference.
-func (c *compiler) runningAffine(n *graph.Norm, bias *graph.Param) *buffer {
-	pitch, added := c.slots[n.Mean].pitch(), c.weight(bias).values()
-	gamma, beta, mean, variance := c.weight(n.Scale).data, c.weight(n.Shift).data, c.weight(n.Mean).data, c.weight(n.Var).data
-	return c.derive(derivation{bias, n.Mean, -1}, 2*pitch, func(dst *buffer) {
-		c.each(1, 0, func(_, _ int) {
-			for i := range n.Mean.Shape[0] {
-				scale, centre := float64(gamma[i])/math.Sqrt(float64(variance[i])+n.Eps), float64(mean[i])
-				if added != nil {
-					centre -= float64(added[i])
-				}
-				dst.data[i], dst.data[pitch+i] = float32(scale), float32(float64(beta[i])-centre*scale)
-			}
-		})
-	})
 }
 
 // A channelSums takes two sums for each channel, over the pixels of the batch. Parts that only the shapes decide
@@ -87,32 +70,51 @@ func (c *compiler) sumChannels(l layout, x *value, sum func(first, second []floa
 	return s.totals
 }
 
-func (c *compiler) batchNorm(n *graph.Node, x, addend *value) *value {
-	if c.grads == nil {
-		affine := c.runningAffine(n.Norm, nil).data
-		return c.normalise(c.over(n, 0), x, addend, &norm{Node: n, scale: affine[:x.pitch], shift: affine[x.pitch:]})
+func (c *compiler) batchNorm(n *graph.Node) *view {
+	if !n.IsLayer() || c.training() && n.Shape[0] != 1 {
+		return nil
 	}
-	array := func() []float32 { return aligned(x.pitch) }
-	s := &norm{Node: n, scale: array(), shift: array(), mean: array(), inverse: make([]float64, x.pitch), slope: array(), offset: array()}
+	x, addend := c.image(n.In[0]), c.image(n.Fused.Addend)
+	s := &norm{rectify: n.Fused.Activation != nil}
+	if c.training() {
+		c.gather(n, x, s)
+	} else {
+		s.scale, s.shift = c.affine(x.channels, nil, n, nil)
+	}
+	if addend != nil {
+		return c.normalise(c.over(n, n.Fused.Addend, addend), x, addend, s).view(n.Shape, 1)
+	}
+	return c.normalise(c.over(n, n.In[0], x), x, nil, s).view(n.Shape, 1)
+}
+
+// gather appends the steps that fill s from the statistics of a batch, and update the running ones.
+func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
+	for _, array := range []*[]float32{&s.scale, &s.shift, &s.mean, &s.slope, &s.offset} {
+		*array = aligned(x.pitch)
+	}
+	s.inverse = make([]float64, x.pitch)
 	c.norms[n] = s
+	settings := n.Attr.(graph.Norm)
 	totals := make([]float64, 2*x.pitch+1)
-	if !n.Fixed {
+	if !settings.Fixed {
 		totals = c.sumChannels(x.layout, x, func(sums, squares []float32, lo, hi int) { c.set.Moments(sums, squares, x.pixelRange(lo, hi)) })
 	}
-	gamma, beta := c.weight(n.Norm.Scale).data, c.weight(n.Norm.Shift).data
-	runningMean, runningVar := c.weight(n.Norm.Mean).data, c.weight(n.Norm.Var).data
+	gamma, beta := c.weight(n.In[1]).data, c.weight(n.In[2]).data
+	runningMean, runningVar := c.weight(n.In[3]).data, c.weight(n.In[4]).data
 	c.add(step{lead: func() error {
-		if totals[2*x.pitch] = float64(c.batch.Rows * x.pixels()); c.SyncNorm && !n.Fixed {
+		totals[2*x.pitch] = float64(c.batch.Rows * x.pixels())
+		if c.SyncNorm && !settings.Fixed {
 			if err := c.Ranks.Sum(totals); err != nil {
 				return err
 			}
 		}
-		if s.count = totals[2*x.pitch]; n.Fixed || s.count < 2 {
+		s.count = totals[2*x.pitch]
+		if settings.Fixed || s.count < 2 {
 			s.count = 0
 		} else {
 			defer c.version.Add(1) // for the running statistics
 		}
-		for i, rate := 0, n.Norm.Momentum; i < x.channels; i++ {
+		for i, rate := 0, settings.Momentum; i < x.channels; i++ {
 			mean, variance := float64(runningMean[i]), float64(runningVar[i])
 			if s.count > 0 {
 				mean = totals[i] / s.count
@@ -120,37 +122,37 @@ func (c *compiler) batchNorm(n *graph.Node, x, addend *value) *value {
 				runningMean[i] = float32((1-rate)*float64(runningMean[i]) + rate*mean)
 				runningVar[i] = float32((1-rate)*float64(runningVar[i]) + rate*variance*s.count/(s.count-1))
 			}
-			s.inverse[i] = 1 / math.Sqrt(variance+n.Norm.Eps)
+			s.inverse[i] = 1 / math.Sqrt(variance+settings.Eps)
 			s.mean[i], s.scale[i] = float32(mean), float32(float64(gamma[i])*s.inverse[i])
 			s.shift[i] = float32(float64(beta[i]) - mean*float64(s.scale[i]))
 		}
 		return nil
 	}})
-	return c.normalise(c.over(n, len(n.In)-1), x, addend, s)
 }
 
 func (c *compiler) normalise(out, x, addend *value, s *norm) *value {
-	c.addPixels(x.layout, func(lo, hi int) {
-		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.ReLU)
+	c.addPixels(x.layout, moveCost, func(lo, hi int) {
+		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.rectify)
 	})
 	return out
 }
 
 // batchNormSums takes the gradient back through any ReLU, which it works out from x again unless it is given the result.
-func (c *compiler) batchNormSums(n *graph.Node, grad, x, result *value) *value {
-	s, out := c.norms[n.Of], c.over(n, 0)
+func (c *compiler) batchNormSums(n *graph.Node) *value {
+	grad, x, result := c.image(n.In[0]), c.image(n.In[1]), c.image(n.Operand(2))
+	s, out, trained := c.norms[n.Of], c.over(n, n.In[0], grad), n.Attr.(graph.Trained)
 	key, scale, shift := x, s.scale, s.shift
 	if ones, zeros := slices.Repeat(one, x.pitch), make([]float32, x.pitch); result != nil {
 		key, scale, shift = result, ones, zeros
-	} else if !s.ReLU {
+	} else if !s.rectify {
 		scale, shift = zeros, ones
 	}
 	totals := c.sumChannels(x.layout, nil, func(sums, products []float32, lo, hi int) {
 		c.set.NormGradSums(out.pixelRange(lo, hi), sums, products, grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
 	})
 	sums, products := totals[:x.channels], totals[x.pitch:][:x.channels]
-	c.setGradient(n.Bias, func(i int) float64 { return sums[i] })
-	c.setGradient(n.Weight, func(i int) float64 { return products[i] * s.inverse[i] })
+	c.setGradient(trained.Bias, func(i int) float64 { return sums[i] })
+	c.setGradient(trained.Weight, func(i int) float64 { return products[i] * s.inverse[i] })
 	c.add(step{lead: func() error {
 		if c.SyncNorm && s.count > 0 {
 			if err := c.Ranks.Sum(totals); err != nil {
@@ -186,9 +188,10 @@ func (c *compiler) setGradient(p *graph.Param, element func(i int) float64) {
 	})
 }
 
-func (c *compiler) batchNormInputGrad(n *graph.Node, grad, x *value) *value {
-	s, out := c.norms[n.Of], c.over(n, 1)
-	c.addPixels(x.layout, func(lo, hi int) {
+func (c *compiler) batchNormInputGrad(n *graph.Node) *value {
+	grad, x := c.image(n.In[0]), c.image(n.In[1])
+	s, out := c.norms[n.Of], c.over(n, n.In[1], x)
+	c.addPixels(x.layout, moveCost, func(lo, hi int) {
 		c.set.NormGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi), s.mean, s.slope, s.offset, s.scale)
 	})
 	return out

@@ -1,39 +1,61 @@
 package cpu
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // A compiler holds what is needed only while a plan is being built.
 type compiler struct {
 	*plan
+	program  *graph.Graph
 	narrow   bool
 	users    map[*graph.Node][]*graph.Node
-	values   map[*graph.Node]*value
+	lastUser map[*graph.Node]*graph.Node // of each root, through any of its views; nil if an output needs it
+
+	views    map[*graph.Node]*view
+	copies   map[arrangement]*value
+	shared   map[*graph.Node]*buffer
 	norms    map[*graph.Node]*norm
-	buffers  []*buffer
-	lastGrad map[*graph.Param]int // the node that finishes a parameter's gradient
-	steps    []*step              // of the node that is being lowered
+	fellBack map[*graph.Node]bool // to the plain evaluation
+	lastGrad map[*graph.Param]int // the stage that finishes a parameter's gradient
+
+	buffers []*buffer
+	steps   []*step // of the node that is being lowered
+	err     error   // the first
 }
 
 func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Plan, error) {
 	c := &compiler{
-		plan: &plan{cpu: e, Config: config, tables: make([]tables, config.Threads)}, narrow: isNarrow(program), users: program.Users(),
-		values: map[*graph.Node]*value{}, norms: map[*graph.Node]*norm{}, lastGrad: map[*graph.Param]int{},
+		plan:     &plan{cpu: e, Config: config, tables: make([]tables, config.Threads)},
+		program:  program,
+		narrow:   isNarrow(program),
+		users:    program.Users(),
+		lastUser: lastUsers(program),
+		views:    map[*graph.Node]*view{},
+		copies:   map[arrangement]*value{},
+		shared:   map[*graph.Node]*buffer{},
+		norms:    map[*graph.Node]*norm{},
+		fellBack: map[*graph.Node]bool{},
+		lastGrad: map[*graph.Param]int{},
 	}
-	if program.Output == nil {
+	if program.Outputs == nil {
 		c.grads = c.lasting(len(e.weights))
 	}
 	for _, n := range program.Nodes {
-		c.append(n, n == program.Output)
+		c.append(n)
+		if c.err != nil {
+			return nil, n.Blame(c.err)
+		}
 	}
-	if program.Output == nil {
+	if c.training() {
 		c.planBuckets()
 		c.planUpdate()
 	}
@@ -46,166 +68,143 @@ func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Pl
 	}
 	c.block, c.team = block, newTeam(config.Threads)
 	runtime.AddCleanup(c.plan, (*memory.Block).Free, block)
-	return c.plan, nil
+
+	// The steps keep the compiler alive, so it lets go of what they do not need.
+	p := c.plan
+	*c = compiler{plan: p}
+	return p, nil
 }
 
-// append lowers a node, and keeps the memory of its inputs until it is done.
-func (c *compiler) append(n *graph.Node, isOutput bool) {
-	var in []*value
-	for _, from := range n.In {
-		in = append(in, c.values[from])
-		for _, b := range c.values[from].buffers {
-			b.last = len(c.stages)
+func (c *compiler) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// append makes a stage of a node. A Shared one needs none, since the nodes that read it ask for its value.
+func (c *compiler) append(n *graph.Node) {
+	c.steps = nil
+	if !n.Shared {
+		c.views[n] = c.lower(n)
+	}
+	for i, port := range c.program.Outputs {
+		if port.Node == n {
+			c.output(i, n)
 		}
 	}
-	c.steps = nil
-	if c.values[n] = c.lower(n, append(in, nil, nil)); isOutput {
-		c.output(c.values[n])
+	if t, ok := n.Attr.(graph.Trained); ok {
+		c.lastGrad[t.Weight], c.lastGrad[t.Bias] = len(c.stages), len(c.stages)
 	}
-	if n.Of != nil {
-		c.lastGrad[n.Weight], c.lastGrad[n.Bias] = len(c.stages), len(c.stages)
+	if len(c.steps) > 0 {
+		c.stages = append(c.stages, stage{Timing: executor.Timing{Node: n, Plain: c.fellBack[n]}, steps: c.steps})
 	}
-	c.stages = append(c.stages, stage{Timing: executor.Timing{Node: n}, steps: c.steps})
 }
 
-func (c *compiler) lower(n *graph.Node, in []*value) *value {
-	switch n.Op {
-	case graph.Input:
+var errCannotTrain = errors.New("training cannot pass through this form of the operation yet")
+
+// lower appends the steps of a node, and returns its value.
+func (c *compiler) lower(n *graph.Node) *view {
+	switch {
+	case n.Op == graph.Input:
 		return c.input(n)
+	case n.Op.Def() == nil && c.fellBack[n.Of]:
+		c.fail(errCannotTrain)
+		return nil
+	case n.Op.Def() == nil:
+		return c.lowerTraining(n)
+	}
+	if hasFloats(n) && hasFloats(n.In[0]) {
+		if out := c.lowerFast(n); out != nil {
+			return out
+		}
+	}
+	if c.training() && (n.Op == graph.BatchNorm || n.Op == graph.Dropout || n.Fused != graph.Fused{}) {
+		c.fail(errCannotTrain) // the plain evaluation is that of inference
+	}
+	return c.plain(n)
+}
+
+func hasFloats(n *graph.Node) bool { return n.DType == tensor.F32 && graph.Size(n.Shape) > 0 }
+
+// lowerFast lowers an operation of the table to kernels. It returns nil if there are none for the node's shapes.
+func (c *compiler) lowerFast(n *graph.Node) *view {
+	switch n.Op {
 	case graph.Reshape:
-		return c.reshape(n, in[0])
-	case graph.Concat:
-		return c.concat(n, in[:len(n.In)])
+		return c.reshape(n)
+	case graph.Transpose:
+		return c.view(n.In[0]).transposed(n.Attr.([]int))
+	case graph.Expand:
+		return c.view(n.In[0]).broadcast(n.Shape)
 	case graph.Slice:
-		return c.slice(n, in[0])
+		return c.slice(n)
+	case graph.Concat:
+		return c.concat(n)
 	case graph.Conv:
-		return c.conv(n, in[0], in[1])
-	case graph.ConvInputGrad:
-		return c.convInputGrad(n, in[0], in[1])
-	case graph.ConvWeightGrad:
-		c.convWeightGrad(n, in[0], in[1])
+		return c.conv(n)
 	case graph.Linear:
-		return c.linear(n, in[0])
-	case graph.LinearInputGrad:
-		return c.linearInputGrad(n, in[0])
-	case graph.LinearWeightGrad:
-		c.linearWeightGrad(n, in[0], in[1])
-	case graph.BiasGrad:
-		c.biasGrad(n, in[0])
+		return c.linear(n)
+	case graph.MatMul:
+		return c.matMul(n)
+	case graph.Attention:
+		return c.attention(n)
 	case graph.BatchNorm:
-		return c.batchNorm(n, in[0], in[1])
-	case graph.BatchNormAgain:
-		return c.normalise(c.stored(in[0].layout), in[0], nil, c.norms[n.Of])
-	case graph.BatchNormSums:
-		return c.batchNormSums(n, in[0], in[1], in[2])
-	case graph.BatchNormInputGrad:
-		return c.batchNormInputGrad(n, in[0], in[1])
+		return c.batchNorm(n)
 	case graph.LayerNorm:
-		return c.layerNorm(n, in[0])
-	case graph.LayerNormInputGrad:
-		return c.layerNormInputGrad(n, in[0], in[1])
-	case graph.LayerNormWeightGrad:
-		c.layerNormWeightGrad(n, in[0], in[1])
+		return c.layerNorm(n)
 	case graph.MaxPool:
-		return c.maxPool(n, in[0])
-	case graph.MaxPoolGrad:
-		return c.maxPoolGrad(n, in[0], in[1])
-	case graph.AvgPool, graph.BroadcastGrad:
-		return c.sumBins(n, in[0])
-	case graph.AvgPoolGrad, graph.Broadcast:
-		return c.spreadBins(n, in[0])
+		return c.maxPool(n)
+	case graph.AvgPool, graph.AdaptiveAvgPool:
+		return c.avgPool(n)
+	case graph.ReduceSum, graph.ReduceMean:
+		return c.reduce(n)
 	case graph.Softmax, graph.LogSoftmax:
-		return c.softmax(n, in[0])
-	case graph.SoftmaxGrad:
-		return c.softmaxGrad(n, in[0], in[1])
-	case graph.CrossEntropy, graph.NLL, graph.MSE:
-		return c.loss(n, in[0])
+		return c.softmax(n)
 	case graph.Dropout:
-		return c.dropout(n, in[0])
-	default:
-		return c.elementwise(n, in[0], in[len(n.In)-1])
+		return c.dropout(n)
+	}
+	return c.elementwise(n)
+}
+
+// lowerTraining lowers a loss, or a step of the backward pass. One that has no value returns nil.
+func (c *compiler) lowerTraining(n *graph.Node) *view {
+	switch n.Op {
+	case graph.CrossEntropy, graph.NLL, graph.MSE:
+		return c.loss(n)
+	case graph.ConvInputGrad:
+		return c.convInputGrad(n).view(n.Shape, 1)
+	case graph.ConvWeightGrad:
+		c.convWeightGrad(n)
+	case graph.LinearInputGrad:
+		return c.linearInputGrad(n)
+	case graph.LinearWeightGrad:
+		c.linearWeightGrad(n)
+	case graph.BiasGrad:
+		c.biasGrad(n)
+	case graph.BatchNormAgain:
+		x := c.image(n.In[0])
+		return c.normalise(c.stored(x.layout), x, nil, c.norms[n.Of]).view(n.Shape, 1)
+	case graph.BatchNormSums:
+		return c.batchNormSums(n).view(n.Shape, 1)
+	case graph.BatchNormInputGrad:
+		return c.batchNormInputGrad(n).view(n.Shape, 1)
+	case graph.LayerNormInputGrad:
+		return c.layerNormInputGrad(n)
+	case graph.LayerNormWeightGrad:
+		c.layerNormWeightGrad(n)
+	case graph.MaxPoolGrad:
+		return c.maxPoolGrad(n).view(n.Shape, 1)
+	case graph.AvgPoolGrad:
+		return c.avgPoolGrad(n).view(n.Shape, 1)
+	case graph.SoftmaxGrad:
+		return c.softmaxGrad(n)
+	case graph.ReLUGrad, graph.ActivationGrad:
+		return c.activationGrad(n)
 	}
 	return nil
 }
 
-func (c *compiler) add(s step) { c.steps = append(c.steps, &s) }
-
-// each appends a step with a fixed number of units.
-func (c *compiler) each(units, cost int, visit func(worker, unit int)) {
-	c.addUnits(func(int) int { return units }, cost, visit)
-}
-
-// addBlocks appends a step that visits each block of the batch.
-func (c *compiler) addBlocks(l layout, cost int, visit func(worker, block int)) {
-	c.addUnits(l.count, cost, visit)
-}
-
-func (c *compiler) addUnits(units func(rows int) int, cost int, visit func(worker, unit int)) {
-	c.add(step{
-		size: func(rows int) (int, int) { return units(rows), cost },
-		run: func(worker, lo, hi int) {
-			for unit := lo; unit < hi; unit++ {
-				visit(worker, unit)
-			}
-		},
-	})
-}
-
-// addPixels appends a step over the pixels of the whole batch, which memory bounds.
-func (c *compiler) addPixels(l layout, visit func(lo, hi int)) {
-	c.add(step{
-		size: func(rows int) (int, int) { return l.count(rows) * l.pixels(), moveCost * l.pitch },
-		run:  func(_, lo, hi int) { visit(lo, hi) },
-	})
-}
-
-// apart returns the steps that add appends, instead of appending them, for a leading step to run.
-func (c *compiler) apart(add func()) []*step {
-	before := c.steps
-	c.steps = nil
-	add()
-	steps := c.steps
-	c.steps = before
-	return steps
-}
-
-// buffer returns memory that lives from this node on.
-func (c *compiler) buffer(size int) *buffer {
-	b := &buffer{size: size, first: len(c.stages), last: len(c.stages)}
-	c.buffers = append(c.buffers, b)
-	return b
-}
-
-// lasting returns memory that starts as zeros, and is kept between runs.
-func (c *compiler) lasting(size int) *buffer {
-	b := c.buffer(size)
-	b.first, b.last = 0, 1<<30
-	return b
-}
-
-// private returns memory for each worker to use within this node.
-func (c *compiler) private(size int) (buffers []*buffer) {
-	size = roundUp(size, cacheLine)
-	all := c.buffer(c.Threads * size)
-	for worker := range c.Threads {
-		buffers = append(buffers, all.part(worker*size, size))
-	}
-	return buffers
-}
-
-// scratch returns private memory for each worker that starts as zeros, and is kept between runs.
-func (c *compiler) scratch(size int) [][]float32 {
-	s := make([][]float32, c.Threads)
-	for i := range s {
-		s[i] = aligned(size)
-	}
-	return s
-}
-
 // onlyReadBy reports whether each user of n is one of ops.
 func (c *compiler) onlyReadBy(n *graph.Node, ops ...graph.Op) bool {
-	return len(c.users[n]) > 0 && !slices.ContainsFunc(c.users[n], func(u *graph.Node) bool { return !slices.Contains(ops, u.Op) })
+	other := func(user *graph.Node) bool { return !slices.Contains(ops, user.Op) }
+	return len(c.users[n]) > 0 && !slices.ContainsFunc(c.users[n], other) && !c.program.IsOutput(n)
 }
-
-// moveCost is the worth, in multiply-adds, of passing one element through a step that memory bounds.
-const moveCost = 8

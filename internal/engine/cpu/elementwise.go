@@ -2,82 +2,171 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 )
 
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-// normalBelow is the chance that a standard normal is below x.
-func normalBelow(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }
-
-var activations = map[graph.Op]struct{ value, slope func(x float64) float64 }{
-	graph.GELU: {
-		func(x float64) float64 { return x * normalBelow(x) },
-		func(x float64) float64 { return normalBelow(x) + x*math.Exp(-x*x/2)/(math.Sqrt2*math.SqrtPi) },
-	},
-	graph.SiLU: {
-		func(x float64) float64 { return x * sigmoid(x) },
-		func(x float64) float64 { s := sigmoid(x); return s * (1 + x*(1-s)) },
-	},
-	graph.Sigmoid: {sigmoid, func(x float64) float64 { s := sigmoid(x); return s * (1 - s) }},
-	graph.Tanh:    {math.Tanh, func(x float64) float64 { t := math.Tanh(x); return 1 - t*t }},
+// functions gives the kernel for each operation on one element.
+var functions = map[graph.Op]kernel.Function{
+	graph.ReLU: kernel.ReLU, graph.Clip: kernel.Clip, graph.Sigmoid: kernel.Sigmoid, graph.Tanh: kernel.Tanh,
+	graph.SiLU: kernel.SiLU, graph.GELU: kernel.GELU, graph.GELUTanh: kernel.GELUTanh,
+	graph.HardSigmoid: kernel.HardSigmoid, graph.HardSwish: kernel.HardSwish, graph.Exp: kernel.Exp, graph.Erf: kernel.Erf,
 }
 
-// elementwise lowers the operations that treat each element alone. If there is one input, y is x.
-func (c *compiler) elementwise(n *graph.Node, x, y *value) *value {
-	out, cost := c.over(n, 0), moveCost
-	var apply func(dst, x, y []float32)
-	// plain leaves a pixel's padding as zeros.
-	plain := func(f func(x, y float64) float64) {
-		cost, apply = expCost, func(dst, x, y []float32) {
-			for at := 0; at < len(dst); at += out.pitch {
-				for i := at; i < at+out.channels; i++ {
-					dst[i] = float32(f(float64(x[i]), float64(y[i])))
-				}
-				clear(dst[at+out.channels : at+out.pitch])
-			}
+// operators gives the kernel for each operation on a pair.
+var operators = map[graph.Op]kernel.Operator{
+	graph.Add: kernel.Add, graph.Sub: kernel.Sub, graph.Mul: kernel.Mul, graph.Div: kernel.Div,
+	graph.Min: kernel.Min, graph.Max: kernel.Max,
+}
+
+// activationOf returns the kernel of a node that is among functions. That of nil changes nothing.
+func activationOf(n *graph.Node) kernel.Activation {
+	if n == nil {
+		return kernel.Activation{}
+	}
+	bounds, _ := n.Attr.(graph.Bounds)
+	return kernel.Activation{Function: functions[n.Op], Min: float32(bounds.Min), Max: float32(bounds.Max)}
+}
+
+// elementwise lowers an operation that treats each element alone, in the layout that its operands have.
+// It returns nil for any other, and for one with no kernel.
+func (c *compiler) elementwise(n *graph.Node) *view {
+	if operator, ok := operators[n.Op]; ok {
+		return c.combine(n, operator)
+	}
+	if _, ok := functions[n.Op]; !ok {
+		return nil
+	}
+	axis, activation := c.axisFor(n), activationOf(n)
+	x := c.laid(n.In[0], axis)
+	out := c.over(n, n.In[0], x)
+	c.addPixels(out.layout, 2*moveCost, func(lo, hi int) {
+		c.set.Activate(out.pixelRange(lo, hi), x.pixelRange(lo, hi), activation)
+		out.clearPadding(lo, hi)
+	})
+	return out.view(n.Shape, axis)
+}
+
+// axisFor returns the axis that an element-wise operation takes as the channels: that of an operand which a kernel
+// has written, so that it need not be copied.
+func (c *compiler) axisFor(n *graph.Node) int {
+	if c.narrow && len(n.Shape) > 2 {
+		return 1
+	}
+	for _, in := range n.In {
+		if slices.Equal(in.Shape, n.Shape) && !in.Shared && !c.views[in].of.foreign {
+			return c.views[in].channelAxis()
 		}
 	}
-	switch n.Op {
-	case graph.ReLU:
-		apply = func(dst, x, _ []float32) { c.set.ReLU(dst, x) }
-	case graph.ReLUGrad:
-		apply = c.set.ReLUGrad
-	case graph.Add:
-		apply = c.set.Add
-	case graph.Mul:
-		apply = multiplyEach
-	case graph.ActivationGrad:
-		slope := activations[n.Of.Op].slope
-		plain(func(grad, x float64) float64 { return grad * slope(x) })
-	default:
-		value := activations[n.Op].value
-		plain(func(x, _ float64) float64 { return value(x) })
+	return len(n.Shape) - 1
+}
+
+// combine lowers an operation on pairs. An operand that is the same for all the pixels of a row is kept as one pixel.
+func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
+	axis := c.axisFor(n)
+	l := c.layoutOf(n.Shape, axis)
+	var operands [2]*value
+	var out *value
+	for i, in := range n.In {
+		x := c.view(in)
+		if !slices.Equal(in.Shape, n.Shape) {
+			x = x.broadcast(n.Shape)
+		}
+		if pixel := x.onePixel(axis); pixel != nil && l.points(1) > 1 && (i == 0 || operands[0].layout == l) {
+			operands[i] = c.arranged(pixel, 0)
+			continue
+		}
+		operands[i] = c.arranged(x, axis)
+		if out == nil {
+			out = c.over(n, in, operands[i])
+		}
 	}
-	c.add(step{
-		size: func(rows int) (int, int) { return out.count(rows) * out.pixels(), cost * out.pitch },
-		run:  func(_, lo, hi int) { apply(out.pixelRange(lo, hi), x.pixelRange(lo, hi), y.pixelRange(lo, hi)) },
+
+	perRow := l.points(1)
+	c.addPixels(l, moveCost, func(lo, hi int) {
+		x, y := operands[0], operands[1]
+		if x.points(1) == y.points(1) {
+			c.set.Combine(operator, out.pixelRange(lo, hi), x.pixelRange(lo, hi), y.pixelRange(lo, hi))
+		} else {
+			runs(lo, hi, perRow, func(row, lo, hi int) {
+				lo, hi = row*perRow+lo, row*perRow+hi
+				part := func(v *value) []float32 {
+					if v.points(1) == 1 {
+						return v.pixelRange(row, row+1)
+					}
+					return v.pixelRange(lo, hi)
+				}
+				c.set.Combine(operator, out.pixelRange(lo, hi), part(x), part(y))
+			})
+		}
+		out.clearPadding(lo, hi)
 	})
-	return out
+	return out.view(n.Shape, axis)
 }
 
-func multiplyEach(dst, x, y []float32) {
-	for i := range dst {
-		dst[i] = x[i] * y[i]
+// onePixel returns the view's elements along an axis, if it repeats them along all the others. Else it returns nil.
+func (x *view) onePixel(axis int) *view {
+	for other, size := range x.shape {
+		if other != axis && size > 1 && x.strides[other] != 0 {
+			return nil
+		}
 	}
+	if axis < 0 {
+		return nil
+	}
+	return x.transposed([]int{axis})
 }
 
-// dropout draws each element's fate from its row's key, its layer and its index in PyTorch's order. So the backward
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+// slopes gives the derivative of each activation but ReLU.
+var slopes = map[graph.Op]func(x float64) float64{
+	graph.GELU: func(x float64) float64 {
+		return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/(math.Sqrt2*math.SqrtPi)
+	},
+	graph.SiLU:    func(x float64) float64 { s := sigmoid(x); return s * (1 + x*(1-s)) },
+	graph.Sigmoid: func(x float64) float64 { s := sigmoid(x); return s * (1 - s) },
+	graph.Tanh:    func(x float64) float64 { t := math.Tanh(x); return 1 - t*t },
+}
+
+func (c *compiler) activationGrad(n *graph.Node) *view {
+	axis := c.axisFor(n)
+	grad, x := c.laid(n.In[0], axis), c.laid(n.In[1], axis)
+	out := c.over(n, n.In[0], grad)
+	if n.Op == graph.ReLUGrad {
+		c.addPixels(out.layout, moveCost, func(lo, hi int) {
+			c.set.ReLUGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi))
+		})
+		return out.view(n.Shape, axis)
+	}
+	slope := slopes[n.Of.Op]
+	c.addPixels(out.layout, expCost, func(lo, hi int) {
+		dst, x := out.pixelRange(lo, hi), x.pixelRange(lo, hi)
+		for i, g := range grad.pixelRange(lo, hi) {
+			dst[i] = float32(float64(g) * slope(float64(x[i])))
+		}
+	})
+	return out.view(n.Shape, axis)
+}
+
+// dropout draws each element's fate from its row's key, its stream and its index in PyTorch's order. So the backward
 // pass can draw it again.
-func (c *compiler) dropout(n *graph.Node, x *value) *value {
-	out, scale, threshold := c.over(n, 0), float32(1/(1-n.Amount)), uint64(n.Amount*(1<<32))
+func (c *compiler) dropout(n *graph.Node) *view {
+	if len(n.Shape) < 2 || n.Shape[0] != 1 {
+		return nil
+	}
+	drop, x := n.Attr.(graph.Drop), c.image(n.In[0])
+	out, scale, threshold := c.over(n, n.In[0], x), float32(1/(1-drop.Share)), uint64(drop.Share*(1<<32))
 	c.addBlocks(x.layout, plainCost*x.size(), func(worker, row int) {
-		dst, src, key := out.block(worker, row), x.block(worker, row), mix.Key(c.batch.Keys[row], uint64(n.Span))
+		dst, src := out.block(worker, row), x.block(worker, row)
+		key := mix.Key(c.batch.Keys[row], uint64(drop.Stream))
 		for pixel := range x.pixels() {
 			for channel := range x.pitch {
-				if at := pixel*x.pitch + channel; mix.Hash(key+uint64(channel*x.pixels()+pixel))>>32 >= threshold {
+				at := pixel*x.pitch + channel
+				if mix.Hash(key+uint64(channel*x.pixels()+pixel))>>32 >= threshold {
 					dst[at] = src[at] * scale
 				} else {
 					dst[at] = 0
@@ -85,5 +174,5 @@ func (c *compiler) dropout(n *graph.Node, x *value) *value {
 			}
 		}
 	})
-	return out
+	return out.view(n.Shape, 1)
 }

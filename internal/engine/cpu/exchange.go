@@ -3,7 +3,7 @@ package cpu
 import (
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // bucketSize is the least number of gradients, 1 MiB, that is handed to the ranks before the backward pass ends.

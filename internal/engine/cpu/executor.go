@@ -1,8 +1,8 @@
 // Package cpu runs graphs on the processor.
 //
-// Compiling lowers each node to steps over buffers in one block of memory. Running replays the steps, and
-// allocates nothing. Threads share a step only along outputs, or along groups that the shapes fix, so their
-// number never changes a result.
+// Compiling lowers each node to steps over buffers in one block of memory. Running replays the steps, and allocates
+// nothing unless a node falls back to its plain evaluation. Threads share a step only along outputs, or along groups
+// that the shapes fix, so their number never changes a result.
 package cpu
 
 import (
@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
@@ -32,14 +32,16 @@ type cpu struct {
 // which should be that of their first use.
 func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 	e, size := &cpu{set: set, slots: map[*graph.Param]slot{}, derived: map[derivation]*derived{}}, 0
-	e.params = slices.SortedStableFunc(slices.Values(params), func(a, b *graph.Param) int { // statistics would only swell the buckets
+	// Statistics go last, since they would only swell the buckets.
+	e.params = slices.SortedStableFunc(slices.Values(params), func(a, b *graph.Param) int {
 		return cmp.Compare(a.Role/graph.Running, b.Role/graph.Running)
 	})
 	for _, p := range e.params {
-		s := slot{offset: size, out: graph.Size(p.Shape), in: 1, taps: 1}
+		s := slot{out: graph.Size(p.Shape), in: 1, taps: 1}
 		if p.Role == graph.Matrix {
-			s.out, s.in, s.taps = p.Shape[0], p.Shape[1], graph.Size(p.Shape[2:])
+			s = matrixSlot(p.Shape)
 		}
+		s.offset = size
 		e.slots[p] = s
 		size += roundUp(s.size(), cacheLine)
 	}
@@ -66,6 +68,10 @@ func (e *cpu) Write(p *graph.Param, src []float32) error {
 // PyTorch's [out][in][taps] is kept as [taps][in][out], with out padded by zeros to whole vectors.
 type slot struct{ offset, out, in, taps int }
 
+func matrixSlot(shape []int) slot {
+	return slot{out: shape[0], in: shape[1], taps: graph.Size(shape[2:])}
+}
+
 func (s slot) pitch() int { return roundUp(s.out, kernel.Lanes) }
 
 func (s slot) size() int { return s.taps * s.in * s.pitch() }
@@ -85,12 +91,20 @@ func (s slot) planes(visit func(at, torch, lines, step int)) {
 }
 
 func (s slot) read(set kernel.Set, dst, block []float32) {
+	if s.in*s.taps == 1 {
+		copy(dst, s.of(block))
+		return
+	}
 	s.planes(func(at, torch, lines, step int) {
 		set.Transpose(dst[torch:], s.of(block)[at:], lines, s.out, s.in*s.taps, step)
 	})
 }
 
 func (s slot) write(set kernel.Set, block, src []float32) {
+	if s.in*s.taps == 1 {
+		copy(s.of(block), src)
+		return
+	}
 	s.planes(func(at, torch, lines, step int) {
 		set.Transpose(s.of(block)[at:], src[torch:], s.out, lines, step, s.in*s.taps)
 	})

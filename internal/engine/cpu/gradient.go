@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
@@ -27,13 +27,19 @@ var (
 
 // sumRows sums count rows of x, which lie step apart, into dst.
 func sumRows(set kernel.Set, dst, x []float32, count, step int, accumulate bool) {
-	set.GEMM(dst, one, x, nil, &kernel.GEMM{
+	scaledSum(set, dst, x, one, count, step, accumulate)
+}
+
+// scaledSum is sumRows, with each term times the one number in scale.
+func scaledSum(set kernel.Set, dst, x, scale []float32, count, step int, accumulate bool) {
+	set.GEMM(dst, scale, x, nil, &kernel.GEMM{
 		Rows: oneRow, Cols: len(dst), Taps: oneTap, Depth: count, BStep: step, Addend: when(accumulate, dst),
 	})
 }
 
 // biasGrad sums over blocks and then over pixels, which keeps each chain of roundings short.
-func (c *compiler) biasGrad(n *graph.Node, grad *value) {
+func (c *compiler) biasGrad(n *graph.Node) {
+	grad := c.laid(n.In[0], n.Of.ChannelAxis())
 	sums := c.buffer(grad.size())
 	c.add(step{
 		size: func(rows int) (int, int) { return grad.pixels(), moveCost * grad.count(rows) * grad.pitch },
@@ -42,7 +48,7 @@ func (c *compiler) biasGrad(n *graph.Node, grad *value) {
 			sumRows(c.set, sums.data[lo*grad.pitch:hi*grad.pitch], grad.blocks(0, blocks)[lo*grad.pitch:], blocks, grad.size(), false)
 		},
 	})
-	c.sumParts(n.Bias, sums, grad.layout, func(int) int { return grad.pixels() })
+	c.sumParts(n.Attr.(graph.Trained).Bias, sums, grad.layout, func(int) int { return grad.pixels() })
 }
 
 // sumParts appends a step that adds up a parameter's gradient from parts, in each of which a line is

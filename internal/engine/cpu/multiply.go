@@ -132,12 +132,12 @@ type task struct {
 	// If the points are not evenly spaced in dst, they are whole lines, which begin at these offsets.
 	lines []int32
 
-	src     []float32
-	rows    []int32
-	weights []float32 // packed; what follows them is fetched ahead
-	bias    []float32
-	rectify bool
-	lo, hi  int
+	src        []float32
+	rows       []int32
+	weights    []float32 // packed; what follows them is fetched ahead
+	bias       []float32
+	activation kernel.Activation
+	lo, hi     int
 }
 
 func (m *product) run(t *task) {
@@ -152,7 +152,7 @@ func (m *product) run(t *task) {
 	width := len(t.rows) / len(lines)
 	for chunk, p := range m.chunks {
 		last := chunk == len(m.chunks)-1
-		p.CStep, p.ReLU = t.step, t.rectify && last
+		p.CStep, p.ReLU = t.step, last && t.activation.Function == kernel.ReLU
 		for panel := t.lo; panel < t.hi; panel++ {
 			ahead := piece(chunk, panel+1)
 			if panel+1 == t.hi && last {
@@ -170,20 +170,17 @@ func (m *product) run(t *task) {
 			p.Cols = min(m.panel, m.cols-first)
 			for i, line := range lines {
 				p.Rows, p.Prefetch = t.rows[i*width:][:width], ahead[i*len(ahead)/len(lines):(i+1)*len(ahead)/len(lines)]
-				if p.Addend = nil; addend != nil {
+				p.Addend = nil
+				if addend != nil {
 					p.Addend = addend[int(line)+first:]
 				}
 				m.set.GEMM(t.dst[int(line)+first:], src, t.weights[panel*m.depth*m.panel:], bias, &p)
+				if last && !p.ReLU {
+					m.set.ActivateLines(t.dst[int(line)+first:], width, p.Cols, t.step, t.activation)
+				}
 			}
 		}
 	}
-}
-
-// A finish is what a convolution does to its sums: it adds to them, and then rectifies them.
-type finish struct {
-	bias    *buffer
-	addend  *value
-	rectify bool
 }
 
 // multiply appends a step that computes the points of out that one sweep names, from patches of x at another.
@@ -195,17 +192,17 @@ func (c *compiler) multiply(m *product, weights *buffer, out *value, to sweep, x
 	if unit > most { // long lines are cut instead
 		unit = 1
 	}
-	blocks := func(rows int) int { return ceilDiv(ceilDiv(rows*to.points(), unit), most/unit) }
+	blocks := func(rows int) int { return ceilDiv(ceilDiv(out.count(rows)*to.points(), unit), most/unit) }
 	c.add(step{
 		size: func(rows int) (int, int) {
-			return blocks(rows) * m.panels(), min(most, rows*to.points()+8) * m.depth * m.panel
+			return blocks(rows) * m.panels(), min(most, out.count(rows)*to.points()+8) * m.depth * m.panel
 		},
 		run: func(worker, lo, hi int) {
-			points, count, tables := c.batch.Rows*to.points(), blocks(c.batch.Rows), &c.tables[worker]
+			points, count, tables := out.count(c.batch.Rows)*to.points(), blocks(c.batch.Rows), &c.tables[worker]
 			edge := func(block int) int { return min(block*ceilDiv(points, unit)/count*unit, points) }
 			runs(lo, hi, m.panels(), func(block, lo, hi int) {
 				for first, end := edge(block), 0; first < edge(block+1); first = end {
-					t := task{step: to.across, weights: weights.data, bias: f.bias.values(), rectify: f.rectify, lo: lo, hi: hi}
+					t := task{step: to.across, weights: weights.data, bias: f.bias.values(), activation: f.activation, lo: lo, hi: hi}
 					if end = edge(block + 1); !to.even() && unit == to.width {
 						t.lines = tables[1][:(end-first)/unit]
 						for i := range t.lines {

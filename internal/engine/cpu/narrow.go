@@ -1,7 +1,9 @@
 package cpu
 
 import (
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
@@ -12,22 +14,38 @@ import (
 func isNarrow(program *graph.Graph) bool {
 	narrow := false
 	for _, n := range program.Nodes {
-		switch w := n.Window; {
-		case n.Of != nil, len(n.Shape) == 1 && len(n.In) > 0 && len(n.In[0].Shape) == 1:
-		case n.Op == graph.Conv && n.Narrow() && n.Groups == 1 && w.Dilation == 1:
-			narrow = true
-		case n.Op == graph.MaxPool && w.Stride == w.Size && w.Padding == 0:
-		case n.Op != graph.Input && n.Op != graph.ReLU && n.Op != graph.Add && n.Op != graph.Reshape:
+		if n.Of == nil && !n.Shared && !fitsNarrow(n) {
 			return false
 		}
+		narrow = narrow || n.Op == graph.Conv && !n.Shared
 	}
 	return narrow
 }
 
-// bordered returns the layout with a border on every side.
-func (l layout) bordered(border int) layout {
-	l.height, l.width = l.height+2*border, l.width+2*border
-	return l
+// fitsNarrow reports whether a node of the forward pass works on single vectors, or is one that narrow images may meet.
+func fitsNarrow(n *graph.Node) bool {
+	isVector := func(n *graph.Node) bool { return len(n.Shape) == 2 && n.Shape[0] == 1 }
+	isImage := func(n *graph.Node) bool { return len(n.Shape) == 4 && n.Shape[0] == 1 && hasFloats(n) && !n.Shared }
+	higher := func(n *graph.Node) bool { return len(n.Shape) > 2 }
+	if !higher(n) && !slices.ContainsFunc(n.Reads(), higher) {
+		return true
+	}
+	switch n.Op {
+	case graph.Input, graph.ReLU:
+		return isImage(n)
+	case graph.Add:
+		return isImage(n.In[0]) && isImage(n.In[1]) && slices.Equal(n.In[0].Shape, n.In[1].Shape)
+	case graph.Reshape:
+		return isImage(n) && isVector(n.In[0]) || isVector(n) && isImage(n.In[0])
+	case graph.Conv:
+		w := windowOf(n)
+		return isImage(n) && n.IsLayer() && n.Narrow() && groupsOf(n) == 1 && w.square() && w.x.dilation == 1
+	case graph.MaxPool:
+		w := windowOf(n)
+		tiles := w.x == side{size: w.x.size, stride: w.x.size, dilation: 1}
+		return isImage(n) && w.square() && tiles && !n.Attr.(graph.Window).Ceil
+	}
+	return false
 }
 
 // interior returns line y of the image within a bordered one.
@@ -36,11 +54,12 @@ func (l layout) interior(image []float32, border, y int) []float32 {
 }
 
 // narrowPadded returns x within a border of zeros.
-func (c *compiler) narrowPadded(x *value, border int) *value {
+func (c *compiler) narrowPadded(x *value, w window) *value {
+	border := w.x.before
 	if border == 0 {
 		return x
 	}
-	l := x.bordered(border)
+	l := x.bordered(w)
 	return c.deferred(l, moveCost*x.size(), func(dst []float32, worker, block int) {
 		src := x.block(worker, block)
 		for y := range x.height {
@@ -51,20 +70,20 @@ func (c *compiler) narrowPadded(x *value, border int) *value {
 
 // narrowConv is a product whose rows are output pixels, and whose sums run along each line of the window.
 func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
-	l, w := c.layoutOf(n), n.Window
-	x = c.narrowPadded(x, w.Padding)
+	l, w := c.layoutOf(n.Shape, 1), windowOf(n)
+	x = c.narrowPadded(x, w)
 	product := kernel.GEMM{
-		Rows: grid(l.height, l.width, w.Stride*x.line(), w.Stride*x.pitch), Cols: l.pitch,
+		Rows: grid(l.height, l.width, w.x.stride*x.line(), w.x.stride*x.pitch), Cols: l.pitch,
 		Depth: x.channels, AStep: l.rows, BStep: l.pitch, CStep: l.pitch, Interleave: l.rows,
 	}
-	runsPerLine := w.Size
+	runsPerLine := w.x.size
 	if x.pitch == x.channels*x.rows { // no padding interrupts a line
-		runsPerLine, product.Depth = 1, w.Size*x.channels
+		runsPerLine, product.Depth = 1, w.x.size*x.channels
 	}
-	for i, start := range grid(w.Size, runsPerLine, x.line(), x.pitch) {
+	for i, start := range grid(w.x.size, runsPerLine, x.line(), x.pitch) {
 		product.Taps = append(product.Taps, kernel.Tap{A: start, B: int32(i * product.Depth * l.pitch)})
 	}
-	weight, bias := c.like(l, c.weight(n.Weight)), c.like(l, c.weight(n.Bias))
+	weight, bias := c.like(l, c.matrix(n.In[1])), c.like(l, c.weight(n.Operand(2)))
 	lineCost := l.width * weight.size
 
 	if c.onlyReadBy(n, graph.MaxPool) && len(c.users[n]) == 1 && l.size() <= deferLimit {
@@ -88,12 +107,12 @@ func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
 
 // narrowInputGrad spreads each line of gradients back through each tap of the window.
 func (c *compiler) narrowInputGrad(n *graph.Node, grad *value) *value {
-	l, w := c.layoutOf(n), n.Window
-	weight, wide := c.like(l, c.transposed(n.Of.Weight)), l.bordered(w.Padding)
-	taps, sums := grid(w.Size, w.Size, wide.line(), l.pitch), c.scratch(wide.size())
+	l, w := c.layoutOf(n.Shape, 1), windowOf(n.Of)
+	weight, wide := c.like(l, c.transposed(n.Of.In[1])), l.bordered(w)
+	taps, sums := grid(w.x.size, w.x.size, wide.line(), l.pitch), c.scratch(wide.size())
 	product := kernel.GEMM{
 		Rows: offsets(grad.width, grad.pitch), Cols: l.pitch, Taps: oneTap, Depth: grad.channels,
-		AStep: l.rows, BStep: l.pitch, CStep: w.Stride * l.pitch, Interleave: l.rows,
+		AStep: l.rows, BStep: l.pitch, CStep: w.x.stride * l.pitch, Interleave: l.rows,
 	}
 	return c.filled(l, grad.cost+grad.pixels()*weight.size, func(dst []float32, worker, block int) {
 		src, sum := grad.block(worker, block), sums[worker]
@@ -101,12 +120,12 @@ func (c *compiler) narrowInputGrad(n *graph.Node, grad *value) *value {
 		for i, tap := range taps {
 			for y := range grad.height {
 				part := product
-				part.Addend = sum[y*w.Stride*wide.line()+int(tap):]
+				part.Addend = sum[y*w.x.stride*wide.line()+int(tap):]
 				c.set.GEMM(part.Addend, src[y*grad.line():], weight.data[i*grad.channels*l.pitch:], nil, &part)
 			}
 		}
 		for y := range l.height {
-			copy(dst[y*l.line():], wide.interior(sum, w.Padding, y))
+			copy(dst[y*l.line():], wide.interior(sum, w.x.before, y))
 		}
 	})
 }
@@ -120,18 +139,18 @@ func (c *compiler) narrowWeightGrad(n *graph.Node, grad, x *value) {
 		mostPartial = 64 << 10 // elements in the sums of all groups
 		slice       = 36       // rows of the weight in a unit of work: whole tiles of most heights
 	)
-	w := n.Window
-	x = c.narrowPadded(x, w.Padding)
+	w := windowOf(n.Of)
+	x = c.narrowPadded(x, w)
 	product := kernel.GEMM{
-		Cols: grad.pitch, Depth: grad.width, AStep: w.Stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
+		Cols: grad.pitch, Depth: grad.width, AStep: w.x.stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
 	}
-	for _, tap := range grid(w.Size, w.Size, x.line(), x.pitch) {
+	for _, tap := range grid(w.x.size, w.x.size, x.line(), x.pitch) {
 		for channel := range x.channels {
 			product.Rows = append(product.Rows, tap+int32(channel*x.rows))
 		}
 	}
 	for y := range grad.height {
-		product.Taps = append(product.Taps, kernel.Tap{A: int32(y * w.Stride * x.line()), B: int32(y * grad.line())})
+		product.Taps = append(product.Taps, kernel.Tap{A: int32(y * w.x.stride * x.line()), B: int32(y * grad.line())})
 	}
 
 	size, slices := len(product.Rows)*grad.pitch, ceilDiv(len(product.Rows), slice)
@@ -153,29 +172,29 @@ func (c *compiler) narrowWeightGrad(n *graph.Node, grad, x *value) {
 			})
 		},
 	})
-	c.sumParts(n.Weight, parts, grad.layout, groups)
+	c.sumParts(n.Attr.(graph.Trained).Weight, parts, grad.layout, groups)
 }
 
 func (c *compiler) narrowPool(n *graph.Node, x *value) *value {
 	out := c.pooled(n)
-	pool := tiling(n.Window, x.layout, out.layout)
+	pool := tiling(windowOf(n), x.layout, out.layout)
 	c.addBlocks(out.layout, x.cost+moveCost*x.size(), func(worker, block int) {
 		c.set.MaxPool(out.blocks(block, block+1), out.winnersOf(block), x.block(worker, block), pool)
 	})
 	return out
 }
 
-func tiling(w graph.Window, image, pooled layout) *kernel.Pool {
+func tiling(w window, image, pooled layout) *kernel.Pool {
 	return &kernel.Pool{
-		Corners:  grid(pooled.height, pooled.width, w.Stride*image.line(), w.Stride*image.pitch),
-		Taps:     grid(w.Size, w.Size, image.line(), image.pitch),
+		Corners:  grid(pooled.height, pooled.width, w.x.stride*image.line(), w.x.stride*image.pitch),
+		Taps:     grid(w.x.size, w.x.size, image.line(), image.pitch),
 		Channels: image.pitch,
 	}
 }
 
 func (c *compiler) narrowPoolGrad(n *graph.Node, grad, pooled *value) *value {
-	l := c.layoutOf(n)
-	pool := tiling(n.Window, l, pooled.layout)
+	l := c.layoutOf(n.Shape, 1)
+	pool := tiling(windowOf(n.Of), l, pooled.layout)
 	uncovered := len(pool.Corners)*len(pool.Taps) < l.pixels()
 	fill := func(dst []float32, worker, block int) {
 		if uncovered {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
@@ -15,7 +16,14 @@ type plan struct {
 	team   *team
 	tables []tables // for each worker
 	stages []stage
-	batch  executor.Batch // of the current run
+
+	batch    executor.Batch // of the current run
+	borrowed []borrowed
+	failure  atomic.Pointer[error] // of a plain evaluation, such as an index out of range
+
+	refreshes []func() error // compute what the plan keeps of the weights
+	refreshed uint64         // the version of the weights that they last saw
+	ownedSize int
 
 	// Only a plan for training has these.
 	grads   *buffer
@@ -33,11 +41,19 @@ type stage struct {
 	buckets int // how many gradient buckets are complete after it
 }
 
+func (p *plan) training() bool { return p.grads != nil }
+
 func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 	p.batch = b
+	for _, b := range p.borrowed {
+		b.data = executor.Floats(b.array())
+	}
 	err := p.replay()
+	for _, b := range p.borrowed {
+		b.data = nil
+	}
 	p.batch = executor.Batch{}
-	if p.grads == nil {
+	if !p.training() {
 		return executor.Totals{}, err
 	}
 
@@ -50,8 +66,11 @@ func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 			p.totals[1]++
 		}
 	}
-	if p.holding = b.More && err == nil; p.Ranks != nil && !p.holding {
-		if err = cmp.Or(err, p.Ranks.Wait()); err == nil {
+	p.holding = b.More && err == nil
+	if p.Ranks != nil && !p.holding {
+		waitErr := p.Ranks.Wait() // even after a failure, since the buckets must not stay in use
+		err = cmp.Or(err, waitErr)
+		if err == nil {
 			err = p.Ranks.Sum(p.totals[:])
 		}
 	}
@@ -62,6 +81,15 @@ func (p *plan) replay() error {
 	if p.batch.Rows == 0 {
 		clear(p.grads.values())
 	}
+	if version := p.version.Load(); version != p.refreshed {
+		for _, refresh := range p.refreshes {
+			if err := refresh(); err != nil {
+				return err
+			}
+		}
+		p.refreshed = version
+	}
+
 	finished := 0
 	for i := range p.stages {
 		s, start := &p.stages[i], p.clock()
@@ -86,6 +114,9 @@ func (p *plan) run(steps []*step) error {
 		} else if p.batch.Rows > 0 {
 			p.team.run(s, p.batch.Rows)
 		}
+		if p.failure.Load() != nil {
+			return *p.failure.Swap(nil)
+		}
 	}
 	return nil
 }
@@ -107,11 +138,13 @@ func (p *plan) Profile() (timings []executor.Timing) {
 	for _, s := range p.stages {
 		timings = append(timings, s.Timing)
 	}
-	if p.grads != nil {
+	if p.training() {
 		timings = append(timings, executor.Timing{Time: p.updating})
 	}
 	return timings
 }
+
+func (p *plan) Bytes() int { return 4 * (len(p.block.Floats) + p.ownedSize) }
 
 func (p *plan) Close() {
 	p.team.close()

@@ -3,13 +3,13 @@ package cpu
 import (
 	"unsafe"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // pooled returns memory for a max pool's value, and for its winners.
 func (c *compiler) pooled(n *graph.Node) *value {
-	out := c.stored(c.layoutOf(n))
+	out := c.stored(c.layoutOf(n.Shape, 1))
 	out.buffers = append(out.buffers, c.buffer(out.buffers[0].size))
 	return out
 }
@@ -26,13 +26,13 @@ type poolRun struct {
 }
 
 // poolRuns returns the runs of each line of a pooled image.
-func poolRuns(w graph.Window, image, pooled layout) [][]poolRun {
+func poolRuns(w window, image, pooled layout) [][]poolRun {
 	lines := make([][]poolRun, pooled.height)
 	for y := range lines {
-		top, bottom, _ := w.Bin(y, pooled.height, image.height)
+		top, bottom, _ := w.y.bin(y, pooled.height, image.height)
 		width := 0
 		for x := range pooled.width {
-			left, right, _ := w.Bin(x, pooled.width, image.width)
+			left, right, _ := w.x.bin(x, pooled.width, image.width)
 			if right-left != width {
 				width = right - left
 				lines[y] = append(lines[y], poolRun{y*pooled.line() + x*pooled.pitch, kernel.Pool{
@@ -46,31 +46,42 @@ func poolRuns(w graph.Window, image, pooled layout) [][]poolRun {
 	return lines
 }
 
-func (c *compiler) maxPool(n *graph.Node, x *value) *value {
+// canPool reports whether this file lowers a pool. Its tables have an entry for each pixel, which bounds those.
+func (c *compiler) canPool(n *graph.Node) bool {
+	const mostPixels = 1 << 24
+	return c.isImage(n) && windowOf(n).y.pools() && windowOf(n).x.pools() && graph.Size(n.Shape[2:]) <= mostPixels
+}
+
+func (c *compiler) maxPool(n *graph.Node) *view {
+	if !c.canPool(n) {
+		return nil
+	}
+	x, w := c.image(n.In[0]), windowOf(n)
 	if c.narrow {
-		return c.narrowPool(n, x)
+		return c.narrowPool(n, x).view(n.Shape, 1)
 	}
 	out := c.pooled(n)
-	lines := poolRuns(n.Window, x.layout, out.layout)
-	c.addUnits(func(rows int) int { return rows * out.height }, moveCost*out.line()*n.Window.Size*n.Window.Size, func(worker, unit int) {
+	lines := poolRuns(w, x.layout, out.layout)
+	c.addUnits(func(rows int) int { return out.count(rows) * out.height }, moveCost*out.line()*w.taps(), func(worker, unit int) {
 		row, line := unit/out.height, lines[unit%out.height]
 		for i := range line {
 			c.set.MaxPool(out.block(worker, row)[line[i].at:], out.winnersOf(row)[line[i].at:], x.block(worker, row), &line[i].Pool)
 		}
 	})
-	return out
+	return out.view(n.Shape, 1)
 }
 
-func (c *compiler) maxPoolGrad(n *graph.Node, grad, pooled *value) *value {
+func (c *compiler) maxPoolGrad(n *graph.Node) *value {
+	grad, pooled, w := c.image(n.In[0]), c.image(n.In[1]), windowOf(n.Of)
 	if c.narrow {
 		return c.narrowPoolGrad(n, grad, pooled)
 	}
-	l := c.layoutOf(n)
-	lines := poolRuns(n.Window, l, pooled.layout)
+	l := c.layoutOf(n.Shape, 1)
+	lines := poolRuns(w, l, pooled.layout)
 	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
 		cleared := 0 // just ahead of need, while the lines are in the cache
 		for y, line := range lines {
-			_, bottom, _ := n.Window.Bin(y, pooled.height, l.height)
+			_, bottom, _ := w.y.bin(y, pooled.height, l.height)
 			clear(dst[cleared : bottom*l.line()])
 			cleared = bottom * l.line()
 			for i := range line {
@@ -81,41 +92,44 @@ func (c *compiler) maxPoolGrad(n *graph.Node, grad, pooled *value) *value {
 	})
 }
 
-// A bin is the rectangle of an image that one pixel of an average pool, or of a value that is broadcast, stands for.
+// A bin is the rectangle of an image that one pixel of an average pool stands for.
 type bin struct {
 	top, bottom, left, right int
 	scale                    [1]float32
 }
 
 func binsOf(n *graph.Node, image, pooled layout) (bins []bin) {
+	w := windowOf(n)
+	settings, _ := n.Attr.(graph.Window)
 	for pixel := range pooled.pixels() {
-		top, bottom, height := n.Window.Bin(pixel/pooled.width, pooled.height, image.height)
-		left, right, width := n.Window.Bin(pixel%pooled.width, pooled.width, image.width)
-		if n.Op == graph.Broadcast || n.Op == graph.BroadcastGrad {
-			height, width = 1, 1
+		top, bottom, height := w.y.bin(pixel/pooled.width, pooled.height, image.height)
+		left, right, width := w.x.bin(pixel%pooled.width, pooled.width, image.width)
+		if !settings.CountPad {
+			height, width = bottom-top, right-left
 		}
 		bins = append(bins, bin{top, bottom, left, right, [1]float32{1 / float32(height*width)}})
 	}
 	return bins
 }
 
-func (c *compiler) sumBins(n *graph.Node, x *value) *value {
-	out := c.stored(c.layoutOf(n))
+func (c *compiler) avgPool(n *graph.Node) *view {
+	if !c.canPool(n) {
+		return nil
+	}
+	x, out := c.image(n.In[0]), c.stored(c.layoutOf(n.Shape, 1))
 	bins := binsOf(n, x.layout, out.layout)
-	c.addUnits(func(rows int) int { return rows * len(bins) }, moveCost*x.size()/len(bins), func(worker, unit int) {
+	c.addUnits(out.points, moveCost*x.size()/len(bins), func(worker, unit int) {
 		b, dst, src := &bins[unit%len(bins)], out.pixelRange(unit, unit+1), x.block(worker, unit/len(bins))
 		for y := b.top; y < b.bottom; y++ {
-			c.set.GEMM(dst, b.scale[:], src[y*x.line()+b.left*x.pitch:], nil, &kernel.GEMM{
-				Rows: oneRow, Cols: x.pitch, Taps: oneTap, Depth: b.right - b.left, BStep: x.pitch, Addend: when(y > b.top, dst),
-			})
+			scaledSum(c.set, dst, src[y*x.line()+b.left*x.pitch:], b.scale[:], b.right-b.left, x.pitch, y > b.top)
 		}
 	})
-	return out
+	return out.view(n.Shape, 1)
 }
 
-func (c *compiler) spreadBins(n *graph.Node, x *value) *value {
-	l := c.layoutOf(n)
-	bins, rows := binsOf(n, l, x.layout), make([]int32, l.width)
+func (c *compiler) avgPoolGrad(n *graph.Node) *value {
+	x, l := c.image(n.In[0]), c.layoutOf(n.Shape, 1)
+	bins, rows := binsOf(n.Of, l, x.layout), make([]int32, l.width)
 	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
 		clear(dst)
 		for i := range bins {

@@ -1,33 +1,52 @@
 package cpu
 
-import graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+import (
+	"fmt"
+	"math"
 
-// A value is the result of a node. Most are stored for the whole batch. A deferred one is instead computed
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+)
+
+// A value is memory in a layout. Most are stored for the whole batch. A deferred one is instead computed
 // a block at a time by the step that reads it, and so never leaves the cache.
 type value struct {
 	layout
 	buffers []*buffer // its own and any winners, or if it is deferred, those it is computed from
 	compute func(worker, block int) []float32
 	cost    int // of compute
+
+	foreign bool // it is the caller's or a weight, so it has no slack and is never overwritten
+	shared  bool // it is the same for all rows
+}
+
+// rowStep returns the distance from one row of the batch to the next.
+func (v *value) rowStep() int {
+	if v.shared {
+		return 0
+	}
+	return v.images * v.size()
 }
 
 // A filler writes one block of a value.
 type filler func(dst []float32, worker, block int)
 
 func (c *compiler) stored(l layout) *value {
+	if l.images*l.size() > math.MaxInt32 { // kernels hold offsets in 32 bits
+		c.fail(fmt.Errorf("a row needs %d elements with its padding: expected at most %d", l.images*l.size(), math.MaxInt32))
+	}
 	return &value{layout: l, buffers: []*buffer{c.buffer(l.count(c.MaxRows)*l.size() + slack)}}
 }
 
 // slack follows each stored value, so that packing can read whole vectors.
 const slack = cacheLine
 
-// over returns memory for n's value: that of input i, if nothing else will read it. That spares the cache a copy.
-func (c *compiler) over(n *graph.Node, i int) *value {
-	l, in := c.layoutOf(n), n.In[i]
-	if users, x := c.users[in], c.values[in]; users[len(users)-1] == n && x.layout == l && x.compute == nil && !c.narrow {
-		return &value{layout: l, buffers: x.buffers[:1]}
+// over returns memory for n's value, laid out as x, which is its operand in. That is x's own memory, if nothing else
+// will read it. It spares the cache a copy.
+func (c *compiler) over(n, in *graph.Node, x *value) *value {
+	if c.lastUser[root(in)] == n && !in.Shared && !c.narrow {
+		return &value{layout: x.layout, buffers: x.buffers[:1]}
 	}
-	return c.stored(l)
+	return c.stored(x.layout)
 }
 
 // filled returns a stored value whose blocks fill writes.
@@ -73,6 +92,16 @@ func (v *value) pixelRange(lo, hi int) []float32 {
 		return nil
 	}
 	return v.buffers[0].data[lo*v.pitch : hi*v.pitch]
+}
+
+// pixel returns the channels of one pixel of a stored value, without their padding.
+func (v *value) pixel(i int) []float32 { return v.from(i * v.pitch)[:v.channels] }
+
+// clearPadding zeroes what follows the channels of some pixels.
+func (v *value) clearPadding(lo, hi int) {
+	for pixel := lo; pixel < hi && v.channels*v.rows < v.pitch; pixel++ {
+		clear(v.pixelRange(pixel, pixel+1)[v.channels:])
+	}
 }
 
 func (v *value) block(worker, i int) []float32 {

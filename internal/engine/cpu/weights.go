@@ -1,71 +1,19 @@
 package cpu
 
 import (
-	"sync"
-	"sync/atomic"
+	"math"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-// weight returns a parameter's values, or nil if there is no parameter.
-func (c *compiler) weight(p *graph.Param) *buffer {
-	if p == nil {
-		return nil
-	}
-	return fixed(c.slots[p].of(c.weights))
-}
-
-// A derivation names an array that is computed from weights alone.
-type derivation struct {
-	weight, mean *graph.Param
-	form         int
-}
-
-// A derived array is shared by the plans for inference, and made again only after the weights change.
-type derived struct {
-	data    []float32
-	mu      sync.Mutex
-	version atomic.Uint64
-}
-
-// derive returns an array of some size, and lets fill append the steps that compute it from the weights.
-func (c *compiler) derive(key derivation, size int, fill func(dst *buffer)) *buffer {
-	if c.grads != nil {
-		dst := c.buffer(size)
-		fill(dst)
-		return dst
-	}
-	c.mu.Lock()
-	d := c.derived[key]
-	if d == nil {
-		d = &derived{data: aligned(size)}
-		c.derived[key] = d
-	}
-	c.mu.Unlock()
-	dst := fixed(d.data)
-	steps := c.apart(func() { fill(dst) })
-	c.add(step{lead: func() (err error) {
-		if version := c.version.Load(); d.version.Load() != version && c.batch.Rows > 0 {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			if d.version.Load() != version {
-				err = c.run(steps)
-				d.version.Store(version)
-			}
-		}
-		return err
-	}})
-	return dst
-}
-
 // transposed appends a step that copies a weight as [taps][out][in], which is how the gradient of
 // a layer's input reads it.
-func (c *compiler) transposed(p *graph.Param) *buffer {
+func (c *compiler) transposed(weight *graph.Node) *buffer {
 	const strip = 2 * cacheLine
-	s := c.slots[p]
+	s := matrixSlot(weight.Shape)
 	pitch := roundUp(s.in, kernel.Lanes)
-	src, dst, strips := s.of(c.weights), c.buffer(s.taps*s.out*pitch), ceilDiv(s.out, strip)
+	src, dst, strips := c.matrix(weight), c.buffer(s.taps*s.out*pitch), ceilDiv(s.out, strip)
 	c.each(s.taps*strips, moveCost*strip*s.in, func(_, unit int) {
 		tap, o := unit/strips, unit%strips*strip
 		lines := min(strip, s.out-o)
@@ -73,7 +21,7 @@ func (c *compiler) transposed(p *graph.Param) *buffer {
 		if s.in < pitch {
 			clear(to)
 		}
-		c.set.Transpose(to, src[tap*s.in*s.pitch()+o:], s.in, lines, pitch, s.pitch())
+		c.set.Transpose(to, src.data[tap*s.in*s.pitch()+o:], s.in, lines, pitch, s.pitch())
 	})
 	return dst
 }
@@ -84,10 +32,16 @@ type bundling struct {
 	count, in, out int // bundles, and the channels of each
 }
 
+// groupsOf returns the groups of a Conv, or 1 for a Linear.
+func groupsOf(n *graph.Node) int {
+	w, _ := n.Attr.(graph.Window)
+	return max(w.Groups, 1)
+}
+
 func bundlingOf(n *graph.Node) bundling {
-	in, out := n.Weight.Shape[1]*n.Groups, n.Weight.Shape[0]
-	for count := n.Groups; count > 1; count-- {
-		if n.Groups%count == 0 && in/count%kernel.Lanes == 0 && out/count%kernel.Lanes == 0 && out/count >= cacheLine {
+	in, out := n.In[1].Shape[1]*groupsOf(n), n.In[1].Shape[0]
+	for count := groupsOf(n); count > 1; count-- {
+		if groupsOf(n)%count == 0 && in/count%kernel.Lanes == 0 && out/count%kernel.Lanes == 0 && out/count >= cacheLine {
 			return bundling{count, in / count, out / count}
 		}
 	}
@@ -110,40 +64,70 @@ func eachGrouped(s slot, groups, tap int, visit func(at, in, out int)) {
 
 // bundled returns the weights of a convolution's bundles, with inputs and outputs swapped if it goes backward.
 func (c *compiler) bundled(n *graph.Node, backward bool) *buffer {
-	b, s := bundlingOf(n), c.slots[n.Weight]
+	b, s := bundlingOf(n), matrixSlot(n.In[1].Shape)
 	switch {
-	case backward && n.Groups == 1:
-		return c.transposed(n.Weight)
+	case backward && groupsOf(n) == 1:
+		return c.transposed(n.In[1])
 	case backward:
 		b = b.reversed()
-	case b.count == n.Groups:
-		return c.weight(n.Weight)
+	case b.count == groupsOf(n):
+		return c.matrix(n.In[1])
 	}
 	size := b.in * b.pitch()
-	src, dst := s.of(c.weights), c.buffer(s.taps*size)
+	src, dst := c.matrix(n.In[1]), c.buffer(s.taps*size)
 	c.each(s.taps, moveCost*size, func(_, tap int) {
 		plane := dst.data[tap*size:][:size]
 		clear(plane)
-		eachGrouped(s, n.Groups, tap, func(at, in, out int) {
+		eachGrouped(s, groupsOf(n), tap, func(at, in, out int) {
 			if backward {
 				in, out = out, in
 			}
-			plane[in%b.in*b.pitch()+out] = src[at]
+			plane[in%b.in*b.pitch()+out] = src.data[at]
 		})
 	})
 	return dst
 }
 
-// folded returns the weights of a convolution's bundles, scaled by any batch norm that is fused into it.
-func (c *compiler) folded(n *graph.Node, affine *buffer) *buffer {
-	src := c.bundled(n, false)
-	if n.Norm == nil {
+// folded returns lines of weights times a scale for each column. A nil scale leaves them as they are.
+func (c *compiler) folded(src *buffer, scale []float32) *buffer {
+	if scale == nil {
 		return src
 	}
-	pitch := affine.size / 2
+	pitch := len(scale)
 	dst, zeros := c.buffer(src.size), make([]float32, pitch)
 	c.each(src.size/pitch, moveCost*pitch, func(_, line int) {
-		c.set.Affine(dst.data[line*pitch:][:pitch], src.data[line*pitch:], nil, affine.data[:pitch], zeros, false)
+		c.set.Affine(dst.data[line*pitch:][:pitch], src.data[line*pitch:], nil, scale, zeros, false)
 	})
 	return dst
+}
+
+// affine returns the scale and the shift of each channel that add a bias, apply a batch norm's running statistics,
+// and multiply by a factor. Any of the three may be nil.
+func (c *compiler) affine(channels int, bias, norm, factor *graph.Node) (scale, shift []float32) {
+	pitch := roundUp(channels, kernel.Lanes)
+	scale, shift = aligned(pitch), aligned(pitch)
+	added, times := c.weight(bias).values(), c.weight(factor).values()
+	var gamma, beta, mean, variance []float32
+	if norm != nil {
+		gamma, beta = c.weight(norm.In[1]).data, c.weight(norm.In[2]).data
+		mean, variance = c.weight(norm.In[3]).data, c.weight(norm.In[4]).data
+	}
+	c.refreshes = append(c.refreshes, func() error {
+		for i := range channels {
+			a, b := 1.0, 0.0
+			if added != nil {
+				b = float64(added[i])
+			}
+			if norm != nil {
+				a = float64(gamma[i]) / math.Sqrt(float64(variance[i])+norm.Attr.(graph.Norm).Eps)
+				b = float64(beta[i]) - (float64(mean[i])-b)*a
+			}
+			if times != nil {
+				a, b = a*float64(times[i]), b*float64(times[i])
+			}
+			scale[i], shift[i] = float32(a), float32(b)
+		}
+		return nil
+	})
+	return scale, shift
 }

@@ -3,7 +3,7 @@ package cpu
 import (
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
@@ -12,13 +12,16 @@ import (
 //
 // The larger tile rounds worse. That is harmless in a gradient, but in training's forward pass it would flip ReLUs.
 func (c *compiler) winogradFor(n *graph.Node, image layout, precise bool) (best *winograd) {
-	w, s := n.Window, c.slots[n.Weight]
-	if w.Size != 3 || w.Stride != 1 || w.Dilation != 1 || w.Padding > 2 || n.Groups != 1 || s.in%cacheLine != 0 || s.out%cacheLine != 0 {
+	w, s := windowOf(n), matrixSlot(n.In[1].Shape)
+	if !w.square() || w.x.size != 3 || w.x.stride != 1 || w.x.dilation != 1 || w.x.before > 2 {
+		return nil
+	}
+	if groupsOf(n) != 1 || s.in%cacheLine != 0 || s.out%cacheLine != 0 {
 		return nil
 	}
 	// Costs are in multiply-adds. A weight must be read from memory, and for training be prepared first.
 	cost := func(positions, points, transform int) int {
-		if c.grads == nil {
+		if !c.training() {
 			return positions * (max(points, c.streamCost())*s.in*s.out + points*transform*(s.in+s.out))
 		}
 		return positions * ((points*c.MaxRows+prepareCost)*s.in*s.out + points*c.MaxRows*transform*(s.in+s.out))
@@ -43,13 +46,14 @@ func (c *compiler) streamCost() int { return 4 + c.set.Width()/2 }
 type tiled struct {
 	*winograd
 	down, across int // tiles in an image
+	images       int // in a row
 	chunk        int // lines of tiles
 	first, lines int // of the current chunk
 }
 
 func (c *compiler) newTiled(w *winograd, image layout) *tiled {
-	t := &tiled{winograd: w, down: ceilDiv(image.height, w.m), across: ceilDiv(image.width, w.m)}
-	t.chunk = min(max(1, mostPoints/t.across), c.MaxRows*t.down)
+	t := &tiled{winograd: w, images: image.images, down: ceilDiv(image.height, w.m), across: ceilDiv(image.width, w.m)}
+	t.chunk = min(max(1, mostPoints/t.across), c.MaxRows*t.images*t.down)
 	return t
 }
 
@@ -64,7 +68,7 @@ func (t *tiled) stride(channels int) int {
 func (c *compiler) eachChunk(t *tiled, add func()) {
 	steps := c.apart(add)
 	c.add(step{lead: func() error {
-		total := c.batch.Rows * t.down
+		total := c.batch.Rows * t.images * t.down
 		t.first = 0
 		for chunks := ceilDiv(total, t.chunk); chunks > 0; chunks, t.first = chunks-1, t.first+t.lines {
 			t.lines = ceilDiv(total-t.first, chunks)
@@ -116,6 +120,8 @@ func (c *compiler) spread(t *tiled, matrix []float32, x *value, border int) *buf
 // collect appends a step that turns the products back into tiles of out.
 func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 	stride, line := t.stride(out.pitch), t.across*t.m*out.pitch+cacheLine
+	finishes := f.bias != nil || f.addend != nil || f.activation != kernel.Activation{}
+	rectify := f.activation.Function == kernel.ReLU
 	room, ones, zeros := c.private((t.side+t.m)*line), slices.Repeat(one, out.pitch), make([]float32, out.pitch)
 	c.addUnits(func(int) int { return t.lines }, transformCost*t.positions()*t.across*out.pitch, func(worker, unit int) {
 		var dst, src arrays
@@ -144,8 +150,12 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 		if f.bias != nil {
 			bias = f.bias.data
 		}
-		for k := 0; k < lines && f != (finish{}); k++ {
-			c.set.Affine(out.from(start + k*out.line())[:out.line()], dst[k], f.addend.from(start+k*out.line()), ones, bias, f.rectify)
+		for k := 0; k < lines && finishes; k++ {
+			line := out.from(start + k*out.line())[:out.line()]
+			c.set.Affine(line, dst[k], f.addend.from(start+k*out.line()), ones, bias, rectify)
+			if !rectify {
+				c.set.ActivateLines(line, 1, len(line), len(line), f.activation)
+			}
 		}
 	})
 }
@@ -214,7 +224,7 @@ func (c *compiler) winogradWeightGrad(w *winograd, n *graph.Node, grad, x *value
 	t, size := c.newTiled(w, grad.layout), x.pitch*grad.pitch
 	o, sums := c.newOuter(patch{oneRow, x.pitch}, bundling{1, x.pitch, grad.pitch}), c.buffer(w.positions()*(size+cacheLine))
 	c.eachChunk(t, func() {
-		inputs, grads := c.spread(t, w.bt, x, n.Window.Padding), c.spread(t, w.a, grad, 0)
+		inputs, grads := c.spread(t, w.bt, x, windowOf(n.Of).x.before), c.spread(t, w.a, grad, 0)
 		c.each(w.positions()*len(o.blocks), t.chunk*t.across*size/len(o.blocks), func(worker, unit int) {
 			position := unit / len(o.blocks)
 			o.run(worker, &c.tables[worker], sums.data[position*(size+cacheLine):], &o.blocks[unit%len(o.blocks)],
@@ -222,7 +232,7 @@ func (c *compiler) winogradWeightGrad(w *winograd, n *graph.Node, grad, x *value
 				operand{grads.data[position*t.stride(grad.pitch):], flat(t.tiles(), grad.pitch)}, 0, t.tiles(), t.first > 0)
 		})
 	})
-	dst, accumulate := c.gradient(n.Weight)
+	dst, accumulate := c.gradient(n.Attr.(graph.Trained).Weight)
 	room := c.private((9 + 3*w.side) * length)
 	c.each(size/length, moveCost*w.positions()*length, func(worker, unit int) {
 		taps := room[worker].data

@@ -5,8 +5,9 @@ package executor
 import (
 	"errors"
 	"time"
+	"unsafe"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
@@ -57,9 +58,9 @@ type Ranks interface {
 
 // A Batch is the input and output of one run.
 type Batch struct {
-	Rows   int
-	Input  []float32
-	Output []float32 // for inference
+	Rows int
+	// Each port of the program has an array, in which its value for each row follows the last. Training has no outputs.
+	Inputs, Outputs [][]byte
 
 	// The rest is for training.
 	Labels  []int     // each row's class
@@ -68,8 +69,18 @@ type Batch struct {
 	Total   int       // the rows on all ranks and in all parts, over which the loss is averaged
 	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.
 	More bool
-	// Next, if not nil, is likely to be the next run's Input, and does not change before that run ends.
+	// Next, if not nil, is likely to be the next run's input, and does not change before that run ends.
 	Next []float32
+}
+
+// Bytes returns the memory of x.
+func Bytes(x []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x))
+}
+
+// Floats is the inverse of Bytes.
+func Floats(x []byte) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(x))), len(x)/4)
 }
 
 // Totals are sums over the rows of a step's parts so far. After the last part, they cover all ranks.
@@ -80,8 +91,9 @@ type Totals struct {
 
 // A Timing is what one node has cost in all runs so far. A nil Node stands for the optimizer.
 type Timing struct {
-	Node *graph.Node
-	Time time.Duration
+	Node  *graph.Node
+	Time  time.Duration
+	Plain bool // the node fell back to its plain evaluation
 }
 
 // A Plan is a compiled program, with its memory. One goroutine uses it at a time.
@@ -97,6 +109,8 @@ type Plan interface {
 	SetState(p *graph.Param, array int, src []float32) error
 	// Profile returns the timings in the order of the work, if Config asked for them.
 	Profile() []Timing
+	// Bytes returns about how much memory the plan holds, beside the weights that it shares.
+	Bytes() int
 	// Close ends the plan's threads, and frees its memory.
 	Close()
 }

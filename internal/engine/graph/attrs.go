@@ -36,6 +36,7 @@ type Norm struct {
 	Eps      float64
 	Axis     int     // the first of the last axes, over which a LayerNorm normalises
 	Momentum float64 // a batch's share in a BatchNorm's running statistics, as in PyTorch
+	Fixed    bool    // in a program, a BatchNorm uses its running statistics, and leaves them alone
 }
 
 // A Window slides over an image. Each slice has an element for each axis of space.

@@ -137,7 +137,7 @@ func (g *Graph) Prune() {
 		needed[p.Node] = true
 	}
 	for _, n := range slices.Backward(g.Nodes) {
-		for _, in := range n.In {
+		for _, in := range n.Reads() {
 			needed[in] = needed[in] || needed[n]
 		}
 	}

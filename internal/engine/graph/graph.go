@@ -26,6 +26,44 @@ type Node struct {
 
 	DType tensor.DType
 	Shape []int // empty for a scalar
+
+	// Only the nodes of a program have the rest.
+
+	// Shared says that the value depends on no input, so it is the same for all rows until the weights change.
+	Shared bool
+	Fused  Fused
+	Of     *Node // in the backward pass, the forward node that this is a step of the gradient of
+}
+
+// Fused is what a Conv, a Linear, a BatchNorm or a ConvInputGrad goes on to do to its result, in the order of these
+// fields, while that is in the cache. Each may be nil.
+type Fused struct {
+	Norm       *Node // a BatchNorm, of which only the settings and the weights count
+	Scale      *Node // a Shared value, with a factor for each channel
+	Addend     *Node // of the result's shape
+	Activation *Node // of which only the Op and Attr count
+}
+
+// Reads returns the values that n needs: its operands, and those of what is fused into it.
+func (n *Node) Reads() []*Node {
+	reads := slices.Clip(n.In)
+	if n.Fused.Norm != nil {
+		reads = append(reads, n.Fused.Norm.In[1:]...)
+	}
+	for _, extra := range []*Node{n.Fused.Scale, n.Fused.Addend} {
+		if extra != nil {
+			reads = append(reads, extra)
+		}
+	}
+	return reads
+}
+
+// ChannelAxis returns the axis along which the outputs of a Conv, a Linear or a BatchNorm lie.
+func (n *Node) ChannelAxis() int {
+	if n.Op == Linear {
+		return len(n.Shape) - 1
+	}
+	return 1
 }
 
 // A Param is a float32 array that training changes. A Net holds its values, under its name.
@@ -66,7 +104,7 @@ type Graph struct {
 func (g *Graph) Users() map[*Node][]*Node {
 	users := map[*Node][]*Node{}
 	for _, n := range g.Nodes {
-		for _, in := range n.In {
+		for _, in := range n.Reads() {
 			users[in] = append(users[in], n)
 		}
 	}
@@ -122,3 +160,15 @@ func Size(shape []int) int {
 
 // Known reports whether a shape has no Unknown size.
 func Known(shape []int) bool { return !slices.Contains(shape, Unknown) }
+
+// IsLayer reports whether a node of a program is a Conv, a Linear or a BatchNorm that applies weights to rows of
+// float32s, with at most two axes of space for a Conv. Only such a node has anything fused into it, or is cropped.
+func (n *Node) IsLayer() bool {
+	if n.Op != Conv && n.Op != Linear && n.Op != BatchNorm || n.Op == Conv && len(n.Shape) > 4 {
+		return false
+	}
+	if n.Shared || n.DType != tensor.F32 || Size(n.Shape) == 0 || Size(n.In[0].Shape) == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(n.In[1:], func(weight *Node) bool { return !weight.Shared })
+}

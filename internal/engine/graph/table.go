@@ -22,12 +22,17 @@ type Def struct {
 	Static []int
 	// Elementwise is whether each element of the result depends only on the operands' at its place, as they broadcast.
 	Elementwise bool
+	// Gradient, if not nil, appends the nodes that pass the gradient of n's value back to its operands.
+	Gradient func(b *Backward, n, grad *Node)
 }
 
 // table holds every operation. Each op_*.go file adds its own.
 var table = map[Op]*Def{}
 
-func define(op Op, d Def) { table[op] = &d }
+func define(op Op, d Def) {
+	d.Gradient = gradients[op]
+	table[op] = &d
+}
 
 // Def returns the operation's entry, or nil if there is none.
 func (op Op) Def() *Def { return table[op] }

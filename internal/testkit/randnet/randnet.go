@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -202,8 +202,12 @@ func (m *Model) conv(x int, l *nn.Conv2d) int {
 	reach := (l.Kernel-1)*l.Dilation + 1
 	l.Padding = max(l.Padding, (reach-min(in[1], in[2])+1)/2)
 
-	w := graph.Window{Size: l.Kernel, Stride: l.Stride, Padding: l.Padding, Dilation: l.Dilation}
-	return m.layer("Conv2d", l, x, l.Out, w.Count(in[1]), w.Count(in[2]))
+	return m.layer("Conv2d", l, x, slid(in, l.Out, reach, l.Stride, l.Padding)...)
+}
+
+// slid returns the shape of the image that a window makes of another.
+func slid(in []int, channels, reach, stride, padding int) []int {
+	return []int{channels, (in[1]+2*padding-reach)/stride + 1, (in[2]+2*padding-reach)/stride + 1}
 }
 
 // linear flattens x, and applies a new linear layer.
@@ -223,6 +227,5 @@ func (m *Model) norm(x int) int {
 
 func (m *Model) pool(op string, x int, p nn.Pool) int {
 	in := m.shape(x)
-	w := graph.Window{Size: p.Size, Stride: p.Stride, Padding: p.Padding, Dilation: 1}
-	return m.add(Step{Op: op, In: []int{x}, Pool: p, Shape: []int{in[0], w.Count(in[1]), w.Count(in[2])}})
+	return m.add(Step{Op: op, In: []int{x}, Pool: p, Shape: slid(in, in[0], p.Size, p.Stride, p.Padding)})
 }

@@ -1,0 +1,42 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+)
+
+// reduce sums or averages over axes that follow each other. It returns nil for others.
+func (c *compiler) reduce(n *graph.Node) *view {
+	x := c.view(n.In[0])
+	axes, _ := n.In[1].Ints()
+	channels := x.channelAxis()
+	if slices.Contains(axes, channels) { // the sums are taken across vectors, so another axis must fill those
+		channels = axes[0] - 1
+	}
+	if len(axes) == 0 || channels < 0 || axes[len(axes)-1]-axes[0] >= len(axes) {
+		return nil
+	}
+
+	kept := slices.Clone(x.shape)
+	count, after := 1, 1 // the pixels in a sum, and between two of those
+	for axis, size := range x.shape {
+		switch {
+		case slices.Contains(axes, axis):
+			kept[axis] = 1
+			count *= size
+		case axis > axes[0] && axis != channels:
+			after *= size
+		}
+	}
+	src, out := c.arranged(x, channels), c.stored(c.layoutOf(kept, channels))
+	scale := []float32{1}
+	if n.Op == graph.ReduceMean {
+		scale[0] = 1 / float32(count)
+	}
+	c.addUnits(out.points, moveCost*count*src.pitch, func(_, pixel int) {
+		first := pixel/after*count*after + pixel%after
+		scaledSum(c.set, out.pixelRange(pixel, pixel+1), src.from(first*src.pitch), scale, count, after*src.pitch, false)
+	})
+	return out.view(kept, channels).reshaped(n.Shape)
+}

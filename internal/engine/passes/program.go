@@ -1,0 +1,71 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+)
+
+// Inference returns the program that computes the outputs of a graph from [Specialize].
+func Inference(g *graph.Graph) (*graph.Graph, error) {
+	g, err := Simplify(g)
+	if err != nil {
+		return nil, err
+	}
+	g, err = sinkTransposes(g)
+	if err != nil {
+		return nil, err
+	}
+	markShared(g)
+	fixNorms(g, func(*graph.Node) bool { return true })
+	cropConvs(g)
+	fuse(g, true)
+	return g, nil
+}
+
+// Training returns the program that computes a loss of the output of a graph from [Specialize], and the gradient of
+// each parameter that is not frozen.
+func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*graph.Param]bool) (*graph.Graph, error) {
+	g, err := g.Rewrite(func(*graph.Builder, *graph.Node, *graph.Node) *graph.Node { return nil })
+	if err != nil {
+		return nil, err
+	}
+	scores := &g.Outputs[0]
+	for loss == graph.CrossEntropy && scores.Node.Op == graph.LogSoftmax { // the loss would only take it again
+		scores.Node = scores.Node.In[0]
+	}
+	g.Prune()
+	markShared(g)
+	fixNorms(g, func(mean *graph.Node) bool { return mean.Param() == nil || frozen[mean.Param()] })
+	cropConvs(g)
+	fuse(g, false)
+
+	program, err := g.Differentiate(loss, smoothing, frozen)
+	if err != nil {
+		return nil, err
+	}
+	markShared(program)
+	return program, nil
+}
+
+// markShared finds the values that depend on no input.
+func markShared(g *graph.Graph) {
+	for _, n := range g.Nodes {
+		n.Shared = n.Op != graph.Input && allShared(n.Reads())
+	}
+}
+
+func allShared(nodes []*graph.Node) bool {
+	return !slices.ContainsFunc(nodes, func(n *graph.Node) bool { return !n.Shared })
+}
+
+// fixNorms decides for each batch norm, by its running mean, whether it keeps to its running statistics.
+func fixNorms(g *graph.Graph, fixed func(mean *graph.Node) bool) {
+	for _, n := range g.Nodes {
+		if n.Op == graph.BatchNorm {
+			norm := n.Attr.(graph.Norm)
+			norm.Fixed = fixed(n.In[3])
+			n.Attr = norm
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package nn
+
+import (
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+func init() {
+	link.Graph = func(net any) *graph.Graph { return net.(*Net).graph }
+	link.NewNet = func(g *graph.Graph, weights map[string]tensor.Tensor) (any, error) {
+		assignRoles(g)
+		n, err := newNet(g, 0)
+		if err != nil {
+			return nil, err
+		}
+		return n, n.SetWeights(weights)
+	}
+}
+
+// assignRoles gives each parameter the role in which all its users agree.
+func assignRoles(g *graph.Graph) {
+	roles := map[*graph.Param]graph.Role{}
+	for _, n := range g.Nodes {
+		for i, in := range n.In {
+			role := roleOf(n, i)
+			if earlier, seen := roles[in.Param()]; seen && earlier != role {
+				role = graph.Vector
+			}
+			roles[in.Param()] = role
+		}
+	}
+	for _, p := range g.Params {
+		role, used := roles[p]
+		if !used && (strings.HasSuffix(p.Name, "running_mean") || strings.HasSuffix(p.Name, "running_var")) {
+			role = graph.Running // of a batch norm that Forward never called
+		}
+		p.Role = role
+	}
+}
+
+// roleOf returns the role of one of a node's operands.
+func roleOf(n *graph.Node, operand int) graph.Role {
+	switch {
+	case (n.Op == graph.Conv || n.Op == graph.Linear) && operand == 1:
+		return graph.Matrix
+	case n.Op == graph.BatchNorm && operand >= 3:
+		return graph.Running
+	}
+	return graph.Vector
+}

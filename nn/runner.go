@@ -1,0 +1,220 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+	"github.com/gaggle-ml/gaggle/internal/engine/passes"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// A Runner keeps at most so many plans. It drops the older ones sooner, once they hold so many bytes together.
+const (
+	mostPlans     = 32
+	mostPlanBytes = 512 << 20
+)
+
+// A Runner computes the outputs of any Net from named tensors. One goroutine uses it at a time.
+type Runner struct {
+	net         *Net
+	config      PlanConfig
+	shapeInputs []string      // those whose values decide a shape
+	plans       []*shapedPlan // the last used is first
+	closed      bool
+}
+
+// A shapedPlan is a plan for inputs of certain shapes.
+type shapedPlan struct {
+	plan
+	key     string
+	outputs []graph.Port
+}
+
+// Runner returns a runner, which compiles a plan for each new shape of input, and keeps the last few.
+// If the Net is Batched, it takes any number of rows, MaxBatch at a time. Close it to end its threads.
+func (n *Net) Runner(c PlanConfig) (*Runner, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	return &Runner{net: n, config: c, shapeInputs: passes.ShapeInputs(n.graph)}, nil
+}
+
+// Run returns new tensors for all the outputs. It neither changes nor keeps the inputs.
+func (r *Runner) Run(inputs map[string]tensor.Tensor) (map[string]tensor.Tensor, error) {
+	if r.closed {
+		return nil, errClosed
+	}
+	shapes, err := r.net.shapesOf(inputs)
+	if err != nil {
+		return nil, badInput(err)
+	}
+	rows, rowShapes := splitRows(shapes)
+	if rows > 1 && r.net.batched() {
+		shapes = rowShapes
+	} else {
+		rows = 1
+	}
+	if err := r.net.checkShapes(shapes); err != nil {
+		return nil, badInput(err)
+	}
+	p, err := r.planFor(shapes, inputs, rows)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := p.run(r.net.graph.Inputs, inputs, rows)
+	if errors.Is(err, graph.ErrIndex) {
+		return nil, badInput(err)
+	}
+	return outputs, err
+}
+
+func badInput(err error) error { return fmt.Errorf("%w: %w", ErrInput, err) }
+
+// splitRows returns the first size of some shapes, and the shapes at one row. It returns 0 unless they share that size.
+func splitRows(shapes map[string][]int) (rows int, rowShapes map[string][]int) {
+	rowShapes = map[string][]int{}
+	for name, shape := range shapes {
+		if len(shape) == 0 || len(rowShapes) > 0 && shape[0] != rows {
+			return 0, nil
+		}
+		rows = shape[0]
+		rowShapes[name] = append([]int{1}, shape[1:]...)
+	}
+	return rows, rowShapes
+}
+
+// planFor returns a plan for some rows of the given shapes, which it compiles unless it has one.
+func (r *Runner) planFor(shapes map[string][]int, inputs map[string]tensor.Tensor, rows int) (*shapedPlan, error) {
+	values := map[string]tensor.Tensor{}
+	key := fmt.Sprint(shapes)
+	for _, name := range r.shapeInputs {
+		values[name] = inputs[name]
+		key += string(inputs[name].Bytes())
+	}
+	config := r.config
+	config.MaxBatch = min(max(config.MaxBatch, 1), nextPowerOfTwo(rows)) // most shapes never come in a full batch
+
+	if i := slices.IndexFunc(r.plans, func(p *shapedPlan) bool { return p.key == key }); i >= 0 {
+		p := r.plans[i]
+		r.plans = slices.Delete(r.plans, i, i+1)
+		if p.maxBatch >= config.MaxBatch {
+			r.plans = slices.Insert(r.plans, 0, p)
+			return p, nil
+		}
+		p.close()
+	}
+
+	p, err := r.compile(shapes, values, config)
+	if err != nil {
+		return nil, badInput(err) // the shapes do not fit the graph, or are too large
+	}
+	p.key = key
+	r.plans = slices.Insert(r.plans, 0, p)
+	r.trim()
+	return p, nil
+}
+
+func nextPowerOfTwo(n int) int {
+	power := 1
+	for power < n {
+		power *= 2
+	}
+	return power
+}
+
+func (r *Runner) compile(shapes map[string][]int, values map[string]tensor.Tensor, c PlanConfig) (*shapedPlan, error) {
+	g, err := passes.Specialize(r.net.graph, shapes, values)
+	if err != nil {
+		return nil, err
+	}
+	program, err := passes.Inference(g)
+	if err != nil {
+		return nil, err
+	}
+	p, err := r.net.compile(program, c, executor.Config{})
+	if err != nil {
+		return nil, err
+	}
+	return &shapedPlan{plan: p, outputs: program.Outputs}, nil
+}
+
+// trim closes the plans that are beyond the limits, but never the first.
+func (r *Runner) trim() {
+	bytes := 0
+	for i, p := range r.plans {
+		bytes += p.compiled.Bytes() + len(p.key)
+		if i == mostPlans || i > 0 && bytes > mostPlanBytes {
+			r.keep(i)
+			return
+		}
+	}
+}
+
+// keep closes all but the first n plans.
+func (r *Runner) keep(n int) {
+	for _, p := range r.plans[n:] {
+		p.close()
+	}
+	r.plans = slices.Delete(r.plans, n, len(r.plans))
+}
+
+// run computes the outputs of some rows, as many at a time as the plan takes.
+func (p *shapedPlan) run(ports []graph.Port, inputs map[string]tensor.Tensor, rows int) (map[string]tensor.Tensor, error) {
+	outputs := map[string]tensor.Tensor{}
+	for _, port := range p.outputs {
+		t, err := newOutput(port, rows)
+		if err != nil {
+			return nil, badInput(err)
+		}
+		outputs[port.Name] = t
+	}
+	for first := 0; first < rows; first += p.maxBatch {
+		count := min(p.maxBatch, rows-first)
+		part := func(ports []graph.Port, tensors map[string]tensor.Tensor) (arrays [][]byte) {
+			for _, port := range ports {
+				data := tensors[port.Name].Bytes()
+				arrays = append(arrays, data[len(data)/rows*first:][:len(data)/rows*count])
+			}
+			return arrays
+		}
+		batch := executor.Batch{Rows: count, Inputs: part(ports, inputs), Outputs: part(p.outputs, outputs)}
+		if _, err := p.compiled.Run(batch); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, nil
+}
+
+// newOutput returns room for some rows of an output.
+func newOutput(port graph.Port, rows int) (tensor.Tensor, error) {
+	shape := slices.Clone(port.Node.Shape)
+	if rows > 1 {
+		shape[0] *= rows
+	}
+	size, err := tensor.ByteSize(port.Node.DType, shape)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	if err := memory.Check(fmt.Sprintf("output %q", port.Name), size); err != nil {
+		return tensor.Tensor{}, err
+	}
+	return tensor.FromBytes(port.Node.DType, shape, make([]byte, size))
+}
+
+// Profile returns the timings of the plan that ran last, if the runner was made to keep them.
+func (r *Runner) Profile() []Timing {
+	if len(r.plans) == 0 {
+		return nil
+	}
+	return r.plans[0].Profile()
+}
+
+// Close ends the runner's threads, and frees its memory.
+func (r *Runner) Close() {
+	r.keep(0)
+	r.closed = true
+}
