@@ -16,7 +16,7 @@ const (
 	maxDepth = 64      // messages within messages
 )
 
-// Decode fills a message from data. Fields of type []byte share data, and nothing else does.
+// Decode fills a message from data, which it changes. Fields of type []byte share data, and nothing else does.
 func Decode[M any](data []byte, message *M) error {
 	var d decoder
 	return d.message(data, reflect.ValueOf(message).Elem())
@@ -110,11 +110,24 @@ func (d *decoder) field(data []byte, wire protowire.Type, v reflect.Value) error
 	case reflect.String:
 		v.SetString(string(content))
 	case reflect.Slice:
-		v.SetBytes(content)
+		v.SetBytes(align(data, len(data)-len(content)))
 	default:
 		return d.message(content, v)
 	}
 	return nil
+}
+
+// align returns data[start:]. If there is room before it, it moves those bytes to where float32s can lie, which saves
+// a copy of every weight. The length that precedes 16 KiB or more leaves enough room.
+func align(data []byte, start int) []byte {
+	content := data[start:]
+	excess := int(reflect.ValueOf(content).Pointer() % 4)
+	if excess == 0 || excess > start {
+		return content
+	}
+	moved := data[start-excess:][:len(content)]
+	copy(moved, content)
+	return moved
 }
 
 // list appends one element to v, or a packed run of numbers.
