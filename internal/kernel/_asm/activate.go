@@ -57,8 +57,8 @@ const exponentBias = 127
 func (s isa) exp2(x vectors, k float64, extra int) (fraction, power vectors) {
 	// A sum of this size has no bits below one. So it rounds kx, and its lowest bits are the power's exponent.
 	rounder := number(float64(3<<22 + exponentBias + extra))
-	rounded := update(VFMADD231PS, number(k), x, s.copies(rounder, len(x)))
-	rest := update(VFMSUB231PS, number(k), x, s.minus(rounded, rounder))
+	rounded := s.update(VFMADD231PS, number(k), x, s.copies(rounder, len(x)))
+	rest := s.update(VFMSUB231PS, number(k), x, s.minus(rounded, rounder))
 	fraction = s.polynomial(rest, 1, 0.693146978, 0.240222421, 0.0555073375, 0.00967151268, 0.00132647267) // on ±½
 	return fraction, s.apply(VPSLLD, vectors{U8(23)}, rounded)
 }
@@ -72,7 +72,7 @@ const (
 // exp computes half of eˣ first, whose power of two is finite wherever eˣ is.
 func (r routine) exp(x vectors) vectors {
 	half := r.times(r.exp2(r.clip(x, expVanishes+math.Ln2, expOverflows+math.Ln2), math.Log2E, -1))
-	return update(VADDPS, half, half, half)
+	return r.update(VADDPS, half, half, half)
 }
 
 // expOfNegative returns eˣ, for an x of at most zero.
@@ -80,32 +80,37 @@ func (s isa) expOfNegative(x vectors) vectors {
 	return s.times(s.exp2(s.atLeast(x, number(expVanishes)), math.Log2E, 0))
 }
 
-// logisticDivisor returns 1 + e⁻ˣ, for an x of at least −expOverflows.
+// logisticDivisor returns 1 + e⁻ˣ, or any number if x is NaN. It clips x as integers, for which more ports serve.
 func (s isa) logisticDivisor(x vectors) vectors {
-	fraction, power := s.exp2(s.atMost(x, number(-expVanishes)), -math.Log2E, 0)
-	return update(VFMADD213PS, number(1), power, fraction)
+	x = s.apply(VPMINSD, number(-expVanishes), s.apply(VPMINUD, x, number(-expOverflows)))
+	fraction, power := s.exp2(x, -math.Log2E, 0)
+	return s.update(VFMADD213PS, number(1), power, fraction)
+}
+
+// gated returns x over a divisor, and zero for −Inf over Inf.
+func (s isa) gated(x, divisor vectors) vectors {
+	return s.over(s.atLeast(x, number(-math.MaxFloat32)), divisor)
 }
 
 func (r routine) sigmoid(x vectors) vectors {
-	return r.over(number(1), r.logisticDivisor(r.atLeast(x, number(-expOverflows))))
+	y := r.over(number(1), r.logisticDivisor(x))
+	for i, v := range r.loadAll(x) {
+		r.propagateNaN(y[i].(reg.Register), v.(reg.Register))
+	}
+	return y
 }
 
-func (r routine) silu(x vectors) vectors {
-	x = r.atLeast(x, number(-expOverflows))
-	return r.over(x, r.logisticDivisor(x))
-}
+func (r routine) silu(x vectors) vectors { return r.gated(x, r.logisticDivisor(x)) }
 
 func (r routine) geluTanh(x vectors) vectors {
 	k := math.Sqrt(8 / math.Pi)
-	x = r.atLeast(x, number(-expOverflows))
-	inner := r.times(x, r.polynomial(r.times(x, x), k, 0.044715*k))
-	return r.over(x, r.logisticDivisor(r.atLeast(inner, number(-expOverflows))))
+	return r.gated(x, r.logisticDivisor(r.times(r.polynomial(r.times(x, x), k, 0.044715*k), x)))
 }
 
 // gelu is max(x, 0) − |x| Φ(−|x|). It needs no exponential, since the eighth root of 1/Φ(−a) is close to a polynomial
 // on [0, 6]. Beyond that the second term is negligible, and well before 64 its divisor is infinite.
 func (r routine) gelu(x vectors) vectors {
-	a := r.apply(VPMINSD, number(64), r.apply(VANDPS, x, pattern(1<<31-1))) // as integers, for which more ports serve
+	a := r.apply(VPMINSD, number(64), r.apply(VANDPS, x, pattern(1<<31-1)))
 	divisor := r.polynomial(a,
 		1.09050761, 0.108769536, 0.0487486402, 0.00967461319, 0.000598370395, 0.000503463665, -6.00729557e-05,
 		1.84396603e-05)

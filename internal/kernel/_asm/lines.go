@@ -91,13 +91,13 @@ func (r routine) layerNorm(shifts bool) {
 	arrays, length := r.arrays(3, 2), vectors{r.scalar(0)}
 	r.eachLine(func(dst, x reg.Register) {
 		sums := r.copies(number(0), interleaved)
-		r.along("sum", interleaved, func(s stretch) { update(VADDPS, s.of(x), sums, sums[:s.n]) })
+		r.along("sum", interleaved, func(s stretch) { r.update(VADDPS, s.of(x), sums, sums[:s.n]) })
 		mean := r.over(r.foldLanes(VADDPS, sums), length)
 
 		squares := r.copies(number(0), interleaved)
 		r.along("square", interleaved, func(s stretch) {
 			d := s.padded(r.minus(mean, s.of(x)), 0)
-			update(VFMADD231PS, d, d, squares[:s.n])
+			r.update(VFMADD231PS, d, d, squares[:s.n])
 		})
 		deviation := r.apply(VADDPS, r.over(r.foldLanes(VADDPS, squares), length), vectors{r.scalar(1)})
 		VSQRTPS(deviation[0], deviation[0])
@@ -106,7 +106,7 @@ func (r routine) layerNorm(shifts bool) {
 		r.along("scale", interleaved, func(s stretch) {
 			v := r.times(r.minus(s.of(x), mean), inverse)
 			if shifts {
-				update(VFMADD213PS, s.of(arrays[1]), r.loadAll(s.of(arrays[0])), v)
+				r.update(VFMADD213PS, s.of(arrays[1]), r.loadAll(s.of(arrays[0])), v)
 			} else {
 				v = r.times(v, s.of(arrays[0]))
 			}
@@ -119,14 +119,14 @@ func (r routine) layerNorm(shifts bool) {
 func (r routine) softmax() {
 	r.eachLine(func(dst, x reg.Register) {
 		tops := r.copies(number(math.Inf(-1)), interleaved)
-		r.along("top", interleaved, func(s stretch) { update(VMAXPS, s.padded(s.of(x), math.Inf(-1)), tops, tops[:s.n]) })
+		r.along("top", interleaved, func(s stretch) { r.update(VMAXPS, s.padded(s.of(x), math.Inf(-1)), tops, tops[:s.n]) })
 		top := r.foldLanes(VMAXPS, tops)
 
 		sum := r.loadAll(number(0))
 		r.along("exp", interleaved, func(s stretch) {
 			e := s.padded(r.expOfNegative(r.minus(s.of(x), top)), 0)
 			s.store(e, dst)
-			update(VADDPS, r.fold(VADDPS, e), sum, sum)
+			r.update(VADDPS, r.fold(VADDPS, e), sum, sum)
 		})
 		inverse := r.over(number(1), r.foldLanes(VADDPS, sum))
 
@@ -142,7 +142,7 @@ func (r routine) weighKeys() {
 		oldTop, oldSum, decays := vectors{at(arrays[1], i)}, vectors{at(arrays[2], i)}, vectors{at(arrays[3], i)}
 		tops := r.copies(oldTop, interleaved)
 		r.strided("top", r.size(0), step, arrays[:1], func(scores ...vectors) {
-			update(VMAXPS, scores[0], tops, tops[:len(scores[0])])
+			r.update(VMAXPS, scores[0], tops, tops[:len(scores[0])])
 		})
 		top := r.fold(VMAXPS, tops)
 		decay := r.expOfNegative(r.minus(oldTop, top))
@@ -153,7 +153,7 @@ func (r routine) weighKeys() {
 		r.strided("exp", r.size(0), step, arrays[:1], func(scores ...vectors) {
 			e := r.expOfNegative(r.minus(scores[0], top))
 			storeAll(e, scores[0])
-			update(VADDPS, r.fold(VADDPS, e), sum, sum)
+			r.update(VADDPS, r.fold(VADDPS, e), sum, sum)
 		})
 		storeAll(sum, oldSum)
 		ADDQ(U8(r.bytes()), arrays[0])

@@ -15,13 +15,13 @@ type vectors []Op
 
 func (v vectors) at(i int) Op { return v[i%len(v)] }
 
-// interleaved is the most vectors that go side by side. Each may have four values in AVX2's registers at once.
+// interleaved is the most vectors that go side by side. Each may have three values in AVX2's registers at once.
 const interleaved = 4
 
 // numbers holds the vectors of data emitted so far, by the bits of their lanes.
 var numbers = map[uint32]Mem{}
 
-// number returns a vector in memory that has x in each lane. As an operand it takes no register.
+// number returns a vector in memory that has x in each lane.
 func number(x float64) vectors { return pattern(math.Float32bits(float32(x))) }
 
 func pattern(bits uint32) vectors {
@@ -34,10 +34,21 @@ func pattern(bits uint32) vectors {
 	return vectors{numbers[bits]}
 }
 
+// shared loads a vector that n instructions will read, since loads are scarcer than registers.
+func (s isa) shared(v vectors, n int) vectors {
+	m, inMemory := v[0].(Mem)
+	if inMemory && len(v) < n {
+		return vectors{s.load(m)}
+	}
+	return v
+}
+
 // apply emits an instruction for each vector, with operands in the assembler's order, and returns the results.
 // Only a may stay in memory: b is loaded if it is there.
 func (s isa) apply(instruction binary, a, b vectors) (results vectors) {
-	for i := range max(len(a), len(b)) {
+	n := max(len(a), len(b))
+	a, b = s.shared(a, n), s.shared(b, n)
+	for i := range n {
 		second, result := b.at(i), s.vec()
 		if m, inMemory := second.(Mem); inMemory {
 			VMOVUPS(m, result)
@@ -50,7 +61,8 @@ func (s isa) apply(instruction binary, a, b vectors) (results vectors) {
 }
 
 // update emits an instruction that overwrites each of dst, such as a fused multiply-add.
-func update(instruction binary, a, b, dst vectors) vectors {
+func (s isa) update(instruction binary, a, b, dst vectors) vectors {
+	a = s.shared(a, len(dst))
 	for i := range dst {
 		instruction(a.at(i), b.at(i), dst[i])
 	}
@@ -90,7 +102,7 @@ func (s isa) minus(a, b vectors) vectors { return s.apply(VSUBPS, b, a) }
 func (s isa) polynomial(x vectors, c ...float64) vectors {
 	sum := s.copies(number(c[len(c)-1]), len(x))
 	for i := len(c) - 2; i >= 0; i-- {
-		update(VFMADD213PS, number(c[i]), x, sum)
+		s.update(VFMADD213PS, number(c[i]), x, sum)
 	}
 	return sum
 }
@@ -118,7 +130,7 @@ func (s isa) foldLanes(instruction binary, v vectors) vectors {
 		instruction(other, x, x)
 		VPERMILPS(swap, x, other)
 	}
-	return update(instruction, vectors{other}, vectors{x}, vectors{x})
+	return s.update(instruction, vectors{other}, vectors{x}, vectors{x})
 }
 
 // strided runs body over count vectors that lie step bytes apart in each of some arrays: interleaved at a time, and
