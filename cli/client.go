@@ -36,6 +36,9 @@ func newClient(ctx context.Context, url string) (*client, error) {
 	if errors.Is(err, errUnreachable) {
 		return nil, err
 	}
+	if err == nil && info.Kind != models.Classifier {
+		return nil, fmt.Errorf("%s is no classifier, so its answer cannot be compared with a label", url)
+	}
 	if err == nil && info.Preprocess.Check() == nil {
 		return &client{url: url, info: info, described: true}, nil
 	}

@@ -47,8 +47,9 @@ Given MODEL in place of a registry, answer for that one alone, under the name of
 
   POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats}
                  →  {"result": [class, …], "labels": […], "probabilities": […], "version": V}
+                 or, from a model that is no classifier, {"outputs": {NAME: nested lists, …}, "version": V}
   GET  /NAME     the live version and its description
-       /v2/…     the Open Inference Protocol
+       /v2/…     the Open Inference Protocol, for the inputs and outputs of any model
   GET  /metrics  for Prometheus
   GET  /         a page for people
 
@@ -57,6 +58,7 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 ` + modelHelp,
 		Example: `  gaggle serve --model-dir models
   gaggle serve hf://microsoft/resnet-50 --name photos
+  gaggle serve encoder.onnx
   curl --data-binary @boot.png http://127.0.0.1:8000/mnist`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: a.action(func(ctx context.Context, args []string) error { return s.run(ctx, a, args) }),
@@ -66,11 +68,12 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 	nameFlag(cmd, &s.name, "that of MODEL's file or folder")
 	addrFlag(cmd, &s.addr)
 	a.deviceFlag(cmd)
+	a.modelFlags(cmd)
 	durationFlag(cmd, &s.config.Timeout, "timeout", "the longest that a request may wait, from its arrival")
 	intFlag(cmd, &s.config.Queue, "queue", 1, 1<<24,
-		"images that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
+		"rows that may wait for each model, beyond which requests get 503 (default 64 MB of them, and at least 128)")
 	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12,
-		"the most images that a worker takes at once (default 32, or 8 for a large model)")
+		"the most rows that a worker takes at once (default 32, or 8 for a large model)")
 	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
 	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
 	pathFlag(cmd, &s.certFile, "tls-cert", "FILE", "a certificate in PEM, to serve HTTPS with")

@@ -4,25 +4,34 @@ package serve
 // the goroutines of requests take turns to run them:
 //
 //   - A job that finds an idle worker takes it. Otherwise the job joins the version's waiting list, and blocks.
-//   - The job that holds a worker is the leader of a batch. It adds as many waiting jobs as fit, oldest first, computes
-//     them all, and wakes them.
+//   - The job that holds a worker is the leader of a batch. It adds as many waiting jobs of its own shapes as fit,
+//     oldest first, computes them all, and wakes them.
 //   - The leader then hands the worker to the oldest job that still waits, which leads the next batch.
 //
-// So a lone request never waits, and batches grow with the load. Whoever removes a job from the waiting list owns it,
-// and must send exactly once on its wake channel; after that only the job's own goroutine may touch it.
+// So a lone request never waits, batches grow with the load, and no shape can starve another. Whoever removes a job
+// from the waiting list owns it, and must send exactly once on its wake channel; after that only the job's own goroutine
+// may touch it.
 
 import (
 	"context"
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 )
 
 // A job is the rows of one request, or as many of them as fit in a batch.
 type job struct {
-	ctx           context.Context // the request's, which is cancelled if the client leaves
-	deadline      time.Time
-	input, output []float32
+	ctx      context.Context // the request's, which is cancelled if the client leaves
+	deadline time.Time
+
+	inputs  []tensorjson.Array // the whole request's, in the order of the signature
+	outputs []tensorjson.Array // likewise; computing the job appends its rows to each that is wanted
+	wanted  []bool             // for each output
+
+	requestRows int // 1 if the model is not batched
+	lo, hi      int // the job's own among them
 
 	// wake ends the job's wait: with a worker if the job is to lead a batch, or with nil if it has been computed or has
 	// expired. It has room for one value, so a send never blocks.
@@ -30,6 +39,25 @@ type job struct {
 
 	err          error
 	began, ended time.Time // of the batch that computed it
+}
+
+func (j *job) rows() int { return j.hi - j.lo }
+
+// part returns the job's rows of an input of a batched model.
+func (j *job) part(input int) []byte {
+	a := &j.inputs[input]
+	rowBytes := len(a.Data) / j.requestRows
+	return a.Data[j.lo*rowBytes : j.hi*rowBytes]
+}
+
+// matches reports whether the rows of two jobs of a batched model have the same shapes.
+func (j *job) matches(other *job) bool {
+	for i := range j.inputs {
+		if !slices.Equal(j.inputs[i].Shape[1:], other.inputs[i].Shape[1:]) {
+			return false
+		}
+	}
+	return true
 }
 
 // expired returns an error if the job is past its deadline or its client has left.
@@ -40,12 +68,23 @@ func (j *job) expired(now time.Time) error {
 	return j.ctx.Err()
 }
 
+// failIfExpired wakes a waiting job that has expired, and reports whether the caller must take it off the list.
+func (j *job) failIfExpired(now time.Time) bool {
+	err := j.expired(now)
+	if err == nil {
+		return false
+	}
+	j.err = err
+	j.wake <- nil
+	return true
+}
+
 // run returns once a job has been computed, by this goroutine or another, or has expired.
 func (v *version) run(j *job, m *modelMetrics) error {
 	w := v.takeWorkerOrEnqueue(j)
 	if w == nil {
 		w = <-j.wake
-	} else if w.smallPlan != nil && len(j.input) <= smallBatch*v.rowSize {
+	} else if w.smallPlan != nil && j.rows() <= smallBatch {
 		// A tiny model is far cheaper per row in a batch, but finishes before another request could queue.
 		// Yielding lets the requests that have arrived, and only lack a core, join this batch.
 		runtime.Gosched()
@@ -83,15 +122,7 @@ func (v *version) sweep() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	now := time.Now()
-	v.waiting = slices.DeleteFunc(v.waiting, func(j *job) bool {
-		err := j.expired(now)
-		if err == nil {
-			return false
-		}
-		j.err = err
-		j.wake <- nil
-		return true
-	})
+	v.waiting = slices.DeleteFunc(v.waiting, func(j *job) bool { return j.failIfExpired(now) })
 
 	v.sweepScheduled = len(v.waiting) > 0
 	if v.sweepScheduled {
@@ -101,11 +132,19 @@ func (v *version) sweep() {
 
 // leadBatch computes the leader's job together with the waiting jobs that fit, wakes those, and gives up the worker.
 func (v *version) leadBatch(w *worker, leader *job, m *modelMetrics) {
+	defer v.release(w)
 	began := time.Now()
-	if rows := v.fillBatch(w, leader, began); rows > 0 {
-		w.compute(rows)
-		m.batchSize.Observe(float64(rows))
+	leader.err = leader.expired(began)
+	if leader.err != nil {
+		return
 	}
+
+	w.batch = append(w.batch[:0], leader)
+	if v.batched {
+		v.fillBatch(w, began)
+	}
+	m.batchSize.Observe(float64(rowsOf(w.batch)))
+	w.compute(w.batch)
 	ended := time.Now()
 
 	for _, j := range w.batch {
@@ -115,34 +154,36 @@ func (v *version) leadBatch(w *worker, leader *job, m *modelMetrics) {
 		}
 	}
 	clear(w.batch)
-	w.batch = w.batch[:0]
-	v.release(w)
 }
 
-// fillBatch puts the leader in the worker's batch, and then moves waiting jobs there while they fit. It returns the
-// number of rows to compute. A job that has expired joins the batch with its err set, and takes no rows.
-func (v *version) fillBatch(w *worker, leader *job, now time.Time) (rows int) {
-	size := 0 // in numbers
-	add := func(j *job) {
-		j.err = j.expired(now)
-		if j.err == nil {
-			size += len(j.input)
-		}
-		w.batch = append(w.batch, j)
-	}
-	add(leader)
+// fillBatch moves the waiting jobs that match the leader to the worker's batch, until one does not fit.
+func (v *version) fillBatch(w *worker, now time.Time) {
+	leader := w.batch[0]
+	rows := leader.rows()
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, j := range v.waiting {
-		if size+len(j.input) > len(w.input) {
-			break
+	v.waiting = slices.DeleteFunc(v.waiting, func(j *job) bool {
+		if rows >= v.maxBatch || !j.matches(leader) {
+			return false
 		}
-		add(j)
+		if j.failIfExpired(now) {
+			return true
+		}
+		rows += j.rows()
+		if rows > v.maxBatch {
+			return false
+		}
+		w.batch = append(w.batch, j)
+		return true
+	})
+}
+
+func rowsOf(jobs []*job) (rows int) {
+	for _, j := range jobs {
+		rows += j.rows()
 	}
-	moved := len(w.batch) - 1
-	v.waiting = slices.Delete(v.waiting, 0, moved)
-	return size / v.rowSize
+	return rows
 }
 
 // release hands a worker to the job that has waited longest, or else marks it idle.
@@ -155,35 +196,4 @@ func (v *version) release(w *worker) {
 	}
 	v.waiting[0].wake <- w
 	v.waiting = slices.Delete(v.waiting, 0, 1)
-}
-
-// compute runs the model on the jobs of the batch that have not expired, and sets their outputs and errors.
-func (w *worker) compute(rows int) {
-	plan := w.plan
-	if rows <= smallBatch && w.smallPlan != nil {
-		plan = w.smallPlan
-	}
-	if len(w.batch) == 1 { // a lone job needs no copying
-		j := w.batch[0]
-		j.err = plan.Run(j.output, j.input)
-		return
-	}
-
-	input := w.input[:0]
-	for _, j := range w.batch {
-		if j.err == nil {
-			input = append(input, j.input...)
-		}
-	}
-
-	err := plan.Run(w.output, input)
-
-	output := w.output
-	for _, j := range w.batch {
-		if j.err == nil {
-			j.err = err
-			n := copy(j.output, output)
-			output = output[n:]
-		}
-	}
 }

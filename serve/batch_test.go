@@ -157,7 +157,7 @@ func TestNoWorkForClientsThatLeft(t *testing.T) {
 	v.requests.Done()
 	Eventually(t, "both to queue", func() bool { return v.queued() == 2 })
 	stays := f.enqueue(t, good)
-	if held := f.bodyBytes.Load(); held < 3*int64(len(good)) {
+	if held := f.requestBytes.Load(); held < 3*int64(len(good)) {
 		t.Errorf("three bodies in the queue count for %d bytes", held)
 	}
 	OK(errors.Join(gone.Close(), half.CloseWrite()))

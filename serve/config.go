@@ -20,13 +20,13 @@ import (
 type Config struct {
 	// Timeout bounds a request, from its arrival to the start of its last computation. 0 means 30 seconds.
 	Timeout time.Duration
-	// Queue is how many images may wait for each model, beyond which a request gets 503 at once.
-	// 0 means as many as fit in 64 MB, and at least 128.
+	// Queue is how many rows, such as images, may wait for each model, beyond which a request gets 503 at once.
+	// 0 means as many as fit in 64 MB, and at least 128; or 1,024 if their size is free.
 	Queue int
-	// MaxBatch is the most images that a worker takes at once. 0 means 32, or 8 for a large model.
+	// MaxBatch is the most rows that a worker takes at once. 0 means 32, or 8 for a large model.
 	MaxBatch int
 	// MaxBody bounds the bytes of a request's body. 0 means 256 MiB.
-	// All the bodies in memory together may take twice MaxBody, and at least 256 MiB.
+	// All the requests in memory together may take twice MaxBody, and at least 256 MiB.
 	MaxBody int64
 	// Token, if set, must come with each request as "Authorization: Bearer TOKEN".
 	// Only the health checks and the page's static files are served without it.
@@ -44,7 +44,8 @@ type Config struct {
 
 // These limits are fixed.
 const (
-	maxNumbers        = 1 << 25 // in all the images of a request, after preprocessing
+	maxNumbers        = 1 << 25 // in all the inputs of a request, after preprocessing; and in all its outputs
+	maxPlanBytes      = 2 << 30 // in a plan that is compiled for the shapes of a request
 	maxPixels         = 1 << 26 // in one image file
 	maxQueuedRequests = 4096    // for each model
 	maxFiles          = 1 << 16 // in a request

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -61,14 +62,31 @@ func nextPart(form *multipart.Reader) (file, error) {
 	return file{name: part.FileName(), content: content}, err
 }
 
-// decodeFiles turns the request's files, if it has any, into x.images, with the model's own preprocessing.
+// shapeFiles gives the input the shape that the request's files will have, once they are decoded.
+func (x *exchange) shapeFiles(v *version) error {
+	input := &x.inputs[0]
+	input.Reset(tensor.F32)
+	input.Shape = append(input.Shape, len(x.files))
+	input.Shape = append(input.Shape, v.imageShape...)
+
+	if most := max(1, maxNumbers/v.imageSize); len(x.files) > most {
+		return statusf(http.StatusRequestEntityTooLarge,
+			"a request to %s may hold up to %d images, found %d", x.modelName, most, len(x.files))
+	}
+	if !v.inputs[0].takes(input.Shape) {
+		return fmt.Errorf("%d images, where the model takes exactly %d", len(x.files), v.inputs[0].Shape[0])
+	}
+	return nil
+}
+
+// decodeFiles turns the request's files, if it has any, into its input, with the model's own preprocessing.
 func (h *Handler) decodeFiles(x *exchange, v *version) error {
 	if len(x.files) == 0 {
 		return nil
 	}
-	x.images.Values = resize(x.images.Values, len(x.files)*v.rowSize)
+	pixels := x.inputs[0].Extend(len(x.files) * v.imageSize)
 	for i, f := range x.files {
-		err := h.decodeFile(&x.job, v, x.images.Values[i*v.rowSize:], f.content)
+		err := h.decodeFile(&x.job, v, pixels[i*v.imageSize:], f.content)
 		if err == nil {
 			continue
 		}

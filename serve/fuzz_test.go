@@ -11,25 +11,23 @@ import (
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// fuzzed answers with a model of 1×2×2 images. It checks that the client alone is blamed, and that replies are JSON.
-func fuzzed(f *testing.F, p protocol) func(t *testing.T, body []byte, header, value string) answer {
-	h := Must(NewHandler(custom(), Config{}))
+// fuzzed answers with a model. It checks that the client alone is blamed, and that replies are JSON.
+func fuzzed(f *testing.F, p protocol, m *models.Model) func(t *testing.T, body []byte, header, value string) answer {
+	h := Must(NewHandler(m, Config{}))
 	f.Cleanup(h.Close)
 	return func(t *testing.T, body []byte, header, value string) answer {
 		r, w := httptest.NewRequest("POST", "/", bytes.NewReader(body)), httptest.NewRecorder()
 		r.Header.Set(header, value)
 		h.predict(w, r, p)
 		a := receive(w.Result())
-		text := a.body
-		if length, err := strconv.Atoi(a.header.Get(lengthHeader)); err == nil {
-			text = text[:length]
-		}
+		text, _ := a.split()
 		blamesClient := (a.status == 400 || a.status == 413) && a.Error != ""
-		if !json.Valid(text) || a.status != 200 && !blamesClient || h.queuedRows.Load() != 0 || h.bodyBytes.Load() != 0 {
-			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.queuedRows.Load(), h.bodyBytes.Load())
+		if !json.Valid(text) || a.status != 200 && !blamesClient || h.queuedRows.Load() != 0 || h.requestBytes.Load() != 0 {
+			t.Fatalf("got %v, leaving %d rows and %d bytes", a, h.queuedRows.Load(), h.requestBytes.Load())
 		}
 		return a
 	}
@@ -44,7 +42,7 @@ func FuzzPlain(f *testing.F) {
 	} {
 		f.Add([]byte(body), "application/json")
 	}
-	post := fuzzed(f, plain{})
+	post := fuzzed(f, plain{}, custom())
 	f.Fuzz(func(t *testing.T, body []byte, kind string) {
 		a := post(t, body, "Content-Type", kind)
 		if a.status != 200 || vision.IsImage(body) || strings.HasPrefix(strings.ToLower(kind), "multipart/") {
@@ -60,17 +58,27 @@ func FuzzPlain(f *testing.F) {
 }
 
 func FuzzV2(f *testing.F) {
-	for _, in := range []inference{
+	fuzzV2(f, custom(),
 		textInput("FP32", zeros(4), 1, 1, 2, 2).with(`"id":"x","outputs":[{"name":"labels","parameters":{"binary_data":true}}]`),
 		textInput("FP64", zeros(2, 1, 2, 2), 2, 1, 2, 2),
 		textInput("BYTES", toJSON([][]byte{Stripes(0).PNG(0)}), 1),
 		binaryInput("FP16", make([]byte, 8), 1, 1, 2, 2).with(`"parameters":{"binary_data_output":true}`),
 		binaryInput("FP32", make([]byte, 16), 1, 1, 2, 2),
-		binaryInput("BYTES", packEach(Stripes(0).PNG(0)), 1),
-	} {
+		binaryInput("BYTES", packEach(Stripes(0).PNG(0)), 1))
+}
+
+func FuzzV2Tensors(f *testing.F) {
+	text, _ := lookUp(2, 0, 1, 2, 3)
+	empty := send(sent{"ids", "INT64", []int{1, 0}, "[]"}, sent{"divisors", "FP32", []int{1, 0, 1}, "[]"})
+	binary := send(sent{"divisors", "FP64", []int{1, 1, 1}, []float64{2}}, sent{"ids", "INT64", []int{1, 1}, []int64{3}})
+	fuzzV2(f, lookup(), text, empty, binary.with(`"outputs":[{"name":"twice","parameters":{"binary_data":true}}]`))
+}
+
+func fuzzV2(f *testing.F, m *models.Model, seeds ...inference) {
+	for _, in := range seeds {
 		f.Add([]byte(in.text), []byte(in.raw))
 	}
-	post := fuzzed(f, v2{})
+	post := fuzzed(f, v2{}, m)
 	f.Fuzz(func(t *testing.T, text, raw []byte) {
 		a := post(t, slices.Concat(text, raw), lengthHeader, strconv.Itoa(len(text)))
 		if a.status == 200 && !json.Valid(bytes.TrimPrefix(text, []byte("\ufeff"))) {

@@ -16,9 +16,9 @@ import (
 // shared is what all the handlers of one Server have in common. A lone Handler has its own.
 type shared struct {
 	Config
-	bodyBytes   atomic.Int64  // the memory that is reserved for the bodies of requests
-	decodeSlots chan struct{} // a semaphore that bounds how many decoded images are in memory
-	allMetrics  *serverMetrics
+	requestBytes atomic.Int64  // the memory that is reserved for requests
+	decodeSlots  chan struct{} // a semaphore that bounds how many decoded images are in memory
+	allMetrics   *serverMetrics
 }
 
 func newShared(c Config) *shared {
@@ -39,7 +39,7 @@ type Handler struct {
 
 	// The queue counts the requests that have been admitted and not yet answered, whichever version they use.
 	queuedRequests atomic.Int64
-	queuedRows     atomic.Int64 // their images
+	queuedRows     atomic.Int64 // their rows
 	defaultQueue   atomic.Int64 // the bound on queuedRows if Config.Queue is 0
 
 	mu       sync.RWMutex
@@ -106,7 +106,7 @@ func (h *Handler) setLive(v *version, problem error) bool {
 	if v != nil {
 		h.swaps++
 		v.number = cmp.Or(v.number, h.swaps)
-		h.defaultQueue.Store(defaultQueueFor(v.rowSize))
+		h.defaultQueue.Store(v.defaultQueue())
 		h.metrics.version.Set(float64(v.number))
 	}
 	return true
@@ -156,7 +156,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type description struct {
 	Name    string `json:"name"`
 	Version int    `json:"version,omitempty"`
-	Input   []int  `json:"input,omitempty"`
+	Input   []int  `json:"input,omitempty"` // the shape of an image
+	Inputs  []port `json:"inputs,omitempty"`
+	Outputs []port `json:"outputs,omitempty"`
 	*models.Info
 	Problem string `json:"problem,omitempty"`
 }
@@ -171,7 +173,9 @@ func (h *Handler) describe() (description, error) {
 		// An entry with no fingerprint is a list of files, which can take megabytes.
 		info.Seen = slices.DeleteFunc(slices.Clone(info.Seen), func(s models.Seen) bool { return s.Fingerprint == "" })
 		d.Version = v.number
-		d.Input = v.inputShape
+		d.Input = v.imageShape
+		d.Inputs = v.inputs
+		d.Outputs = v.outputs
 		d.Info = &info
 	}
 

@@ -90,10 +90,17 @@ func start(t testing.TB, c Config, first ...*models.Model) fixture {
 }
 
 func open(t testing.TB, c Config, dir string) fixture {
-	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
-	f := fixture{Registry: registry.Registry{Dir: dir}, addr: listener.Addr().String(), log: &lines{}}
+	f := fixture{Registry: registry.Registry{Dir: dir}, log: &lines{}}
 	c.Poll, c.Log = cmp.Or(c.Poll, 2*time.Millisecond), log.New(f.log, "", 0)
-	f.Server, f.url = Must(New(f.Registry, c)), "http://"+f.addr
+	f.Server = Must(New(f.Registry, c))
+	return f.listen(t)
+}
+
+// listen serves until the end of the test, and then checks that nothing is still reserved.
+func (f fixture) listen(t testing.TB) fixture {
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
+	f.addr = listener.Addr().String()
+	f.url = "http://" + f.addr
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- f.Serve(ctx, listener) }()
@@ -103,9 +110,9 @@ func open(t testing.TB, c Config, dir string) fixture {
 		OK(<-stopped)
 		f.Close()
 		for _, h := range f.sortedFollowers() {
-			if h.queuedRows.Load() != 0 || h.queuedRequests.Load() != 0 || h.bodyBytes.Load() != 0 {
+			if h.queuedRows.Load() != 0 || h.queuedRequests.Load() != 0 || h.requestBytes.Load() != 0 {
 				t.Errorf("%d rows, %d requests and %d bytes were never given back",
-					h.queuedRows.Load(), h.queuedRequests.Load(), h.bodyBytes.Load())
+					h.queuedRows.Load(), h.queuedRequests.Load(), h.requestBytes.Load())
 			}
 		}
 	})

@@ -1,7 +1,7 @@
 package serve
 
-// Two limits keep an overloaded server's memory bounded, and each answers 503 at once: one on the images that are
-// queued for each model, and one on the bytes of all request bodies.
+// Two limits keep an overloaded server's memory bounded, and each answers 503 at once: one on the rows that are
+// queued for each model, and one on the bytes of all requests.
 
 import (
 	"errors"
@@ -10,15 +10,31 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// defaultQueueFor returns how many images of rowSize float32s may be queued if Config.Queue is 0.
-func defaultQueueFor(rowSize int) int64 {
-	const minImages, queueBytes = 128, 64_000_000
-	return int64(max(minImages, queueBytes/4/rowSize))
+// defaultQueue returns how many rows may be queued if Config.Queue is 0.
+func (s *signature) defaultQueue() int64 {
+	const minRows, freeRows, queueBytes = 128, 1024, 64_000_000
+	rowBytes := 0
+	for _, input := range s.inputs {
+		shape := input.Shape
+		switch {
+		case s.imageShape != nil:
+			shape = s.imageShape
+		case s.batched:
+			shape = shape[1:]
+		}
+		if !graph.Known(shape) {
+			return freeRows
+		}
+		rowBytes += graph.Size(shape) * input.dtype.Size()
+	}
+	return int64(max(minRows, queueBytes/max(rowBytes, 1)))
 }
 
-// queueLimit returns how many images may be queued.
+// queueLimit returns how many rows may be queued.
 func (h *Handler) queueLimit() int64 {
 	if h.Queue > 0 {
 		return int64(h.Queue)
@@ -59,13 +75,13 @@ func (h *Handler) queueFull(otherRows int64) bool {
 }
 
 func (h *Handler) queueFullError() error {
-	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d images is full", h.name, h.queueLimit())
+	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d rows is full", h.name, h.queueLimit())
 }
 
 // firstBodyBuffer is the most memory that a body gets before any of it has arrived.
 const firstBodyBuffer = 64 << 10
 
-// readBody reads a request's whole body into x.body. The caller must call releaseBody, even after an error.
+// readBody reads a request's whole body into x.body. The caller must call releaseMemory, even after an error.
 func (h *Handler) readBody(x *exchange, r *http.Request) error {
 	limit := h.maxBody()
 	if r.ContentLength > limit {
@@ -86,7 +102,7 @@ func (h *Handler) readBody(x *exchange, r *http.Request) error {
 		// so a body that arrives in small pieces is also checked against the request's own deadline.
 		trickling := err == nil && n < firstBodyBuffer && len(x.body) < int(r.ContentLength)
 		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded), trickling && time.Now().After(x.job.deadline):
+		case errors.Is(err, os.ErrDeadlineExceeded), trickling && time.Now().After(x.deadline):
 			return statusf(http.StatusRequestTimeout, "the body did not arrive within %v", h.timeout())
 		case err != nil && err != io.EOF:
 			return statusf(http.StatusBadRequest, "the body cannot be read: %w", err)
@@ -108,18 +124,27 @@ func (h *Handler) growBody(x *exchange, contentLength, limit int64) error {
 		size = min(size, contentLength+1)
 	}
 
-	total := h.bodyBytes.Add(size - x.reservedBytes)
-	x.reservedBytes = size
-	if total > max(2*limit, 256<<20) {
-		return statusf(http.StatusServiceUnavailable, "the server is busy: its memory for requests is full")
+	if err := h.reserve(x, size-x.reservedBytes); err != nil {
+		return err
 	}
 	x.body = slices.Grow(x.body, int(size)-len(x.body))
 	return nil
 }
 
-// releaseBody gives back what readBody reserved.
-func (h *Handler) releaseBody(x *exchange) {
-	h.bodyBytes.Add(-x.reservedBytes)
+// reserve counts more bytes against the memory for requests. It returns an error if that is then over its limit, unless
+// this request is the only one. Either way the bytes count until releaseMemory.
+func (h *Handler) reserve(x *exchange, bytes int64) error {
+	x.reservedBytes += bytes
+	total := h.requestBytes.Add(bytes)
+	if total > max(2*h.maxBody(), 256<<20, x.reservedBytes) {
+		return statusf(http.StatusServiceUnavailable, "the server is busy: its memory for requests is full")
+	}
+	return nil
+}
+
+// releaseMemory gives back all that a request reserved.
+func (h *Handler) releaseMemory(x *exchange) {
+	h.requestBytes.Add(-x.reservedBytes)
 	x.reservedBytes = 0
 }
 

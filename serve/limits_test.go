@@ -37,7 +37,7 @@ func TestSlowClientsTakeNoPlaceAndLittleMemory(t *testing.T) {
 	for range 4 {
 		f.dial(t, 200<<20, "{")
 	}
-	Eventually(t, "a first buffer for each", func() bool { return f.bodyBytes.Load() == 4*64<<10 })
+	Eventually(t, "a first buffer for each", func() bool { return f.requestBytes.Load() == 4*64<<10 })
 	if a := f.post(good); a.status != 200 {
 		t.Errorf("got %v", a)
 	}
@@ -59,11 +59,11 @@ func TestBodyLimits(t *testing.T) {
 	if a := f.post(good, "X-Long", strings.Repeat("x", 80<<10)); a.status != 431 {
 		t.Errorf("long headers got %v", a)
 	}
-	f.bodyBytes.Add(256 << 20)
+	f.requestBytes.Add(256 << 20)
 	if a := f.post(good); !a.is(503, "memory") {
 		t.Errorf("with no memory left, got %v", a)
 	}
-	f.bodyBytes.Add(-256 << 20)
+	f.requestBytes.Add(-256 << 20)
 	if a := start(t, Config{MaxBody: math.MaxInt64, Timeout: math.MaxInt64}, always(2)).post(good); a.status != 200 {
 		t.Errorf("with no limits, got %v", a)
 	}

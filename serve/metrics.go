@@ -47,17 +47,17 @@ func newServerMetrics() *serverMetrics {
 
 		requests: counter("requests_total",
 			"Requests for predictions, by HTTP status; 499 means that the client left.", "code"),
-		images:       counter("images_total", "Images that were classified."),
+		images:       counter("images_total", "Rows, such as images, that were answered."),
 		loadFailures: counter("load_failures_total", "Attempts to load a version that failed."),
 
 		requestSeconds: histogram("request_seconds", "Time from a request's arrival to its answer.", seconds),
 		queueSeconds:   histogram("queue_seconds", "Time that a request waited for a worker.", seconds),
 		computeSeconds: histogram("compute_seconds", "Time that the batches which held a request took.", seconds),
-		batchSize:      histogram("batch_size", "Images in a batch.", sizes),
+		batchSize:      histogram("batch_size", "Rows in a batch.", sizes),
 
 		version:      gauge("model_version", "The version that is being served, or 0."),
 		loadProblem:  gauge("load_problem", "1 while the version that should be live cannot be loaded."),
-		queuedImages: gauge("queued_images", "Images that are waiting or being computed."),
+		queuedImages: gauge("queued_images", "Rows that are waiting or being computed."),
 	}
 }
 
@@ -106,7 +106,7 @@ func (m *modelMetrics) recordRequest(status int, latency time.Duration) {
 	m.history.add(latency)
 }
 
-// recordInference counts the images of a request, and how long they waited for a worker and took to compute.
+// recordInference counts the rows of a request, and how long they waited for a worker and took to compute.
 func (m *modelMetrics) recordInference(rows int, queued, computing time.Duration) {
 	m.images.Add(float64(rows))
 	m.queueSeconds.Observe(queued.Seconds())

@@ -1,44 +1,58 @@
 package serve
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
+	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // plain is the protocol of POST /NAME. The body is an image file, a multipart form of them, or {"images": […]}.
+// A model that takes no images speaks [v2] here too, so that a lone [Handler] can serve it.
 type plain struct{}
 
 func (plain) decode(x *exchange, v *version, r *http.Request) error {
+	if !v.model.TakesImages() {
+		if err := x.readV2(v, r.Header); err != nil {
+			return fmt.Errorf("%s takes no images, only tensors in the Open Inference Protocol: %w", x.modelName, err)
+		}
+		return nil
+	}
+
 	top, err := parseTop(r)
 	if err != nil {
 		return err
 	}
 	x.top = top
+	for i := range x.wanted {
+		x.wanted[i] = true
+	}
 
 	// An image is also recognised by its content, since curl and others label any body as a URL-encoded form.
 	contentType := r.Header.Get("Content-Type")
 	mediaType := strings.ToLower(contentType)
 	switch {
 	case strings.HasPrefix(mediaType, "multipart/"):
-		return x.readForm(contentType)
+		if err := x.readForm(contentType); err != nil {
+			return err
+		}
+		return x.shapeFiles(v)
 	case strings.HasPrefix(mediaType, "image/"), vision.IsImage(x.body):
 		x.files = append(x.files, file{content: x.body})
-		return nil
+		return x.shapeFiles(v)
 	}
 
-	if err := x.readImages(v.inputShape); err != nil {
-		shape := tensorjson.Brackets(v.inputShape)
-		return fmt.Errorf(`expected an image file, or JSON with "images" of shape [N]%s; found %w`, shape, err)
+	if err := x.readImages(&v.inputs[0]); err != nil {
+		return fmt.Errorf(`expected an image file, or JSON with "images" of shape %s; found %w`, v.inputs[0].shapeText, err)
 	}
 	return nil
 }
@@ -59,12 +73,12 @@ func parseTop(r *http.Request) (int, error) {
 	return top, nil
 }
 
-// readImages sets x.images from a body of {"images": […]}, and checks the shape of each image.
+// readImages sets the input from a body of {"images": […]}, and checks its shape.
 // Its errors name what was found, to follow the word "found".
-func (x *exchange) readImages(imageShape []int) error {
-	p := &x.parser
+func (x *exchange) readImages(input *port) error {
+	p, images := &x.parser, &x.inputs[0]
 	p.Reset(x.body)
-	if p.End() == nil {
+	if len(bytes.TrimSpace(x.body)) == 0 {
 		return errors.New("an empty body")
 	}
 
@@ -77,7 +91,7 @@ func (x *exchange) readImages(imageShape []int) error {
 			return errors.New("a duplicate of that key")
 		}
 		found = true
-		return p.Array(&x.images, maxNumbers)
+		return p.Array(images, tensor.F32, maxNumbers)
 	})
 	if err != nil {
 		return err
@@ -89,28 +103,57 @@ func (x *exchange) readImages(imageShape []int) error {
 	if !found {
 		return errors.New("no such key")
 	}
-	if len(x.images.Values) == 0 || !slices.Equal(x.images.Shape[1:], imageShape) {
-		return fmt.Errorf("shape %s", tensorjson.Brackets(x.images.Shape))
+	if images.Len() == 0 || !input.takes(images.Shape) {
+		return fmt.Errorf("shape %s", tensorjson.Brackets(images.Shape))
 	}
 	return nil
 }
 
 func (plain) encode(x *exchange, v *version, header http.Header) {
-	header["Content-Type"] = jsonType
-
-	b := append(x.reply, `{"result":`...)
-	b = appendRows(b, x.outputs, v, appendClass)
-	b = append(b, `,"labels":`...)
-	b = appendRows(b, x.outputs, v, appendLabel)
-	b = append(b, `,"probabilities":`...)
-	b = appendRows(b, x.outputs, v, appendProbability)
-	if x.top > 0 {
-		b = append(b, `,"top":`...)
-		b = appendRows(b, x.outputs, v, x.appendTop)
+	b := x.reply
+	switch v.model.Kind {
+	case models.TensorModel:
+		v2{}.encode(x, v, header)
+		return
+	case models.Classifier:
+		b = x.appendClasses(b, v)
+	default:
+		b = x.appendOutputs(b, v)
 	}
+	header["Content-Type"] = jsonType
 	b = append(b, `,"version":`...)
 	b = appendInt(b, v.number)
 	x.reply = append(b, "}\n"...)
+}
+
+// appendClasses begins the reply of a classifier.
+func (x *exchange) appendClasses(b []byte, v *version) []byte {
+	outputs := x.outputs[0].Floats()
+	b = append(b, `{"result":`...)
+	b = appendRows(b, outputs, v, appendClass)
+	b = append(b, `,"labels":`...)
+	b = appendRows(b, outputs, v, appendLabel)
+	b = append(b, `,"probabilities":`...)
+	b = appendRows(b, outputs, v, appendProbability)
+	if x.top > 0 {
+		b = append(b, `,"top":`...)
+		b = appendRows(b, outputs, v, x.appendTop)
+	}
+	return b
+}
+
+// appendOutputs begins the reply of any other model: its outputs by name, as nested lists.
+func (x *exchange) appendOutputs(b []byte, v *version) []byte {
+	b = append(b, `{"outputs":{`...)
+	for i, output := range v.outputs {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(b, output.jsonName...)
+		b = append(b, ':')
+		b = x.outputs[i].AppendNested(b)
+	}
+	return append(b, '}')
 }
 
 // appendTop appends a JSON list of the x.top likeliest classes of a row, best first.
@@ -121,13 +164,12 @@ func (x *exchange) appendTop(b []byte, row []float32, v *version) []byte {
 	}
 	slices.SortStableFunc(classes, func(a, b int) int { return cmp.Compare(row[b], row[a]) })
 
-	logTotal := scores.LogSumExp(row)
 	b = append(b, '[')
 	for i, class := range classes[:min(x.top, len(row))] {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		probability := float32(math.Exp(float64(row[class]) - logTotal))
+		probability := float32(v.model.Probability(row, class))
 		b = fmt.Appendf(b, `{"class":%d,"label":%s,"probability":%g}`, class, v.jsonLabels[class], probability)
 	}
 	return append(b, ']')

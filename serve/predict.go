@@ -9,13 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 )
 
 // A protocol is a format of requests for predictions and of their replies: [plain] or [v2].
 type protocol interface {
-	// decode parses x.body, and sets either x.images or x.files.
+	// decode parses x.body, and sets x.inputs and x.wanted. If it sets x.files, the input has only its shape.
 	decode(x *exchange, v *version, r *http.Request) error
 	// encode appends the reply for x.outputs to x.reply, and sets its headers.
 	encode(x *exchange, v *version, header http.Header)
@@ -27,15 +29,13 @@ type exchange struct {
 	modelName   string
 	body, reply []byte
 	parser      tensorjson.Parser
-	files       []file           // the images that came as files
-	images      tensorjson.Array // the model's input, one row for each image
-	outputs     []float32        // the model's scores, one row for each image
-	job         job
+	files       []file // the images that came as files
+	job                // it holds the inputs and outputs
 
 	top int       // for the plain protocol: the K of ?top=K, or 0
 	v2  v2Request // for the v2 protocol
 
-	reservedBytes int64 // its share of shared.bodyBytes
+	reservedBytes int64 // its share of shared.requestBytes
 	queuedRows    int64 // its share of Handler.queuedRows
 }
 
@@ -43,19 +43,43 @@ var exchangePool = sync.Pool{New: func() any {
 	return &exchange{job: job{wake: make(chan *worker, 1)}}
 }}
 
+// prepare gives an exchange an empty array for each input and output of a model, and wants none of the outputs.
+func (x *exchange) prepare(s *signature) {
+	x.inputs = resize(x.inputs, len(s.inputs))
+	for i := range x.inputs {
+		x.inputs[i].Reset(s.inputs[i].dtype)
+	}
+	x.outputs = resize(x.outputs, len(s.own.Outputs))
+	for i := range x.outputs {
+		x.outputs[i].Reset(s.own.Outputs[i].DType)
+	}
+	x.wanted = resize(x.wanted, len(x.outputs))
+	clear(x.wanted)
+}
+
 // recycle returns an exchange to the pool, unless a rare large request has grown its buffers.
 func (x *exchange) recycle() {
 	const maxPooledBytes = 8 << 20
 	clear(x.files)
 	x.files = x.files[:0]
-	x.job.ctx = nil
-	if cap(x.body)+cap(x.reply)+4*cap(x.images.Values) < maxPooledBytes {
+	x.ctx = nil
+	x.v2.reset(0) // it points into the version
+	if cap(x.body)+cap(x.reply)+capacity(x.inputs)+capacity(x.outputs) < maxPooledBytes {
 		exchangePool.Put(x)
 	}
 }
 
-// resize returns a slice of length n with unspecified contents, in s's memory if that is large enough.
-func resize(s []float32, n int) []float32 { return slices.Grow(s[:0], n)[:n] }
+// capacity returns the memory that arrays hold, counting those beyond the slice's length.
+func capacity(arrays []tensorjson.Array) (bytes int) {
+	arrays = arrays[:cap(arrays)]
+	for i := range arrays {
+		bytes += cap(arrays[i].Data)
+	}
+	return bytes
+}
+
+// resize returns a slice of length n, with the elements that s's memory holds.
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 // statusClientLeft is the status that is counted, as nginx does, for a client that left before its answer.
 const statusClientLeft = 499
@@ -65,8 +89,8 @@ func (h *Handler) predict(w http.ResponseWriter, r *http.Request, p protocol) {
 	arrived := time.Now()
 	x := exchangePool.Get().(*exchange)
 	x.modelName = h.name
-	x.job.ctx = r.Context()
-	x.job.deadline = arrived.Add(h.timeout())
+	x.ctx = r.Context()
+	x.deadline = arrived.Add(h.timeout())
 
 	err := h.buildReply(x, w.Header(), r, p)
 	h.setQueuedRows(x, 0)
@@ -79,7 +103,7 @@ func (h *Handler) predict(w http.ResponseWriter, r *http.Request, p protocol) {
 		writeError(w, err)
 	}
 
-	h.releaseBody(x)
+	h.releaseMemory(x)
 	h.metrics.recordRequest(statusOf(err), time.Since(arrived))
 	x.recycle()
 }
@@ -93,7 +117,11 @@ func (h *Handler) translateError(err error) error {
 	case errors.Is(err, context.Canceled):
 		return statusError{statusClientLeft, err}
 	case errors.Is(err, tensorjson.ErrTooMany):
-		return statusf(http.StatusRequestEntityTooLarge, "a request's images may hold up to %d numbers", maxNumbers)
+		return statusf(http.StatusRequestEntityTooLarge, "a request's inputs may hold up to %d numbers", maxNumbers)
+	case errors.Is(err, nn.ErrTooLarge):
+		return statusError{http.StatusRequestEntityTooLarge, err}
+	case errors.Is(err, nn.ErrInput):
+		return badRequest(err)
 	}
 	return err
 }
@@ -125,54 +153,74 @@ func (h *Handler) buildReply(x *exchange, header http.Header, r *http.Request, p
 		return err
 	}
 
-	x.images.Values = x.images.Values[:0]
+	x.prepare(&v.signature)
 	if err := p.decode(x, v, r); err != nil {
 		return badRequest(err)
 	}
-	rows := max(len(x.files), len(x.images.Values)/v.rowSize)
-	if rows > v.maxRequestRows() {
-		return statusf(http.StatusRequestEntityTooLarge,
-			"a request to %s may hold up to %d images, found %d", h.name, v.maxRequestRows(), rows)
+	x.requestRows = 1
+	if v.batched {
+		x.requestRows = x.inputs[0].Shape[0]
 	}
-	if rows > 1 {
-		if err := h.admit(x, rows); err != nil {
+	if x.requestRows > 1 {
+		if err := h.admit(x, x.requestRows); err != nil {
 			return err
 		}
 	}
 
+	// The queue bounds the memory of a classifier's usual images. Other tensors may have any size, so their bytes count.
+	counted := !v.fitsPlan(&x.job)
+	if counted {
+		if err := h.reserve(x, bytesOf(x.inputs)); err != nil {
+			return err
+		}
+	}
 	if err := h.decodeFiles(x, v); err != nil {
 		return err
 	}
-	if err := h.classify(x, v, rows); err != nil {
+	if err := h.infer(x, v, counted); err != nil {
 		return err
 	}
+
 	x.reply = x.reply[:0]
 	p.encode(x, v, header)
+	if counted {
+		_ = h.reserve(x, int64(len(x.reply))) // it exists already, so it can only turn other requests away
+	}
 	return nil
 }
 
-// classify computes x.outputs from x.images.
-// It submits one batch at a time, so that a large request does not hold up the others.
-func (h *Handler) classify(x *exchange, v *version, rows int) error {
-	start := time.Now()
-	x.outputs = resize(x.outputs, rows*v.classes)
+// bytesOf returns the memory that arrays take, once any files have been decoded into them.
+func bytesOf(arrays []tensorjson.Array) (bytes int64) {
+	for i := range arrays {
+		bytes += int64(graph.Size(arrays[i].Shape) * arrays[i].DType.Size())
+	}
+	return bytes
+}
 
-	j := &x.job
+// infer computes x.outputs from x.inputs.
+// It submits one batch at a time, so that a large request does not hold up the others.
+func (h *Handler) infer(x *exchange, v *version, counted bool) error {
+	start := time.Now()
+	rows := x.requestRows
 	var computing time.Duration
-	for lo := 0; lo < rows; lo += v.maxBatch {
-		hi := min(lo+v.maxBatch, rows)
-		j.input = x.images.Values[lo*v.rowSize : hi*v.rowSize]
-		j.output = x.outputs[lo*v.classes : hi*v.classes]
-		if err := v.run(j, h.metrics); err != nil {
+	for x.lo = 0; x.lo < rows; x.lo = x.hi {
+		x.hi = min(x.lo+v.maxBatch, rows)
+		if err := v.run(&x.job, h.metrics); err != nil {
 			return err
 		}
-		computing += j.ended.Sub(j.began)
+		computing += x.ended.Sub(x.began)
+
+		if counted && x.lo == 0 { // the first job shows the size of a row's outputs
+			if err := h.reserve(x, bytesOf(x.outputs)/int64(x.hi)*int64(rows)); err != nil {
+				return err
+			}
+		}
 	}
 
-	if !scores.Finite(x.outputs) {
+	if v.classes > 0 && !scores.Finite(x.outputs[0].Floats()) {
 		return statusf(http.StatusBadRequest, "%w: are the images normalised?", errNotFinite)
 	}
-	queued := j.ended.Sub(start) - computing
+	queued := x.ended.Sub(start) - computing
 	h.metrics.recordInference(rows, queued, computing)
 	return nil
 }

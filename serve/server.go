@@ -4,8 +4,9 @@
 //
 //	POST /NAME     {"images": [N][channels][height][width] normalised floats}, an image file, or a form of them
 //	               → {"result": [class, …], "labels": […], "probabilities": […], "version": V}
+//	               or, from a model that is no classifier, {"outputs": {NAME: nested lists, …}, "version": V}
 //	GET  /NAME     the live version and its description
-//	     /v2/…     the Open Inference Protocol, with binary tensors
+//	     /v2/…     the Open Inference Protocol, with binary tensors, for the inputs and outputs of any model
 //	GET  /metrics  for Prometheus
 //	GET  /         a page for people
 //

@@ -36,8 +36,11 @@ func (s *Server) modelStatus(f *follower) map[string]any {
 	}
 	if d.Info != nil {
 		status["architecture"] = d.Architecture.Name
+		status["kind"] = d.Kind.String()
 		status["classes"] = d.Architecture.Classes
 		status["input"] = d.Input
+		status["inputs"] = d.Inputs
+		status["outputs"] = d.Outputs
 	}
 	if d.Problem != "" {
 		status["problem"] = d.Problem

@@ -10,32 +10,8 @@ import (
 // In that extension, a body is JSON followed by the raw bytes of the tensors that the JSON describes.
 type v2 struct{}
 
-const (
-	inputName    = "images"                          // of a model's one input
-	lengthHeader = "Inference-Header-Content-Length" // gives the length of the JSON in a body with binary tensors
-)
-
-// A v2Tensor describes an input or an output in a model's metadata.
-type v2Tensor struct {
-	Name     string `json:"name"`
-	Datatype string `json:"datatype"`
-	Shape    []int  `json:"shape"` // -1 stands for any number of images
-}
-
-// A v2Output is an output that every model offers.
-type v2Output struct {
-	name, datatype string
-	perClass       bool // its shape is [N, classes] rather than [N]
-	json, binary   rowEncoder
-}
-
-// v2Outputs lists the outputs, in the order that a reply has them unless the request chooses.
-var v2Outputs = [...]v2Output{
-	{name: "scores", datatype: "FP32", perClass: true, json: appendScores, binary: appendBinaryScores},
-	{name: "result", datatype: "INT64", json: appendClass, binary: appendBinaryClass},
-	{name: "probabilities", datatype: "FP32", json: appendProbability, binary: appendBinaryProbability},
-	{name: "labels", datatype: "BYTES", json: appendLabel, binary: appendBinaryLabel},
-}
+// lengthHeader gives the length of the JSON in a body with binary tensors.
+const lengthHeader = "Inference-Header-Content-Length"
 
 // v2Infer answers POST /v2/models/NAME/infer.
 func (h *Handler) v2Infer(w http.ResponseWriter, r *http.Request) { h.predict(w, r, v2{}) }
@@ -57,21 +33,12 @@ func (h *Handler) v2Metadata(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	input := v2Tensor{Name: inputName, Datatype: "FP32", Shape: append([]int{-1}, d.Input...)}
-	var outputs []v2Tensor
-	for _, output := range v2Outputs {
-		shape := []int{-1}
-		if output.perClass {
-			shape = append(shape, d.Architecture.Classes)
-		}
-		outputs = append(outputs, v2Tensor{Name: output.name, Datatype: output.datatype, Shape: shape})
-	}
 	writeOK(w, map[string]any{
 		"name":     h.name,
 		"versions": []string{strconv.Itoa(d.Version)},
 		"platform": "gaggle",
-		"inputs":   []v2Tensor{input},
-		"outputs":  outputs,
+		"inputs":   d.Inputs,
+		"outputs":  d.Outputs,
 	})
 }
 

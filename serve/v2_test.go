@@ -102,11 +102,7 @@ func TestV2Infer(t *testing.T) {
 	check := func(in inference, text string, raw []byte) {
 		t.Helper()
 		a := f.infer(in)
-		length := len(a.body)
-		if header := a.header.Get(lengthHeader); header != "" {
-			length = Must(strconv.Atoi(header))
-		}
-		if !sameJSON(a.body[:length], text) || !bytes.Equal(a.body[length:], raw) {
+		if gotText, gotRaw := a.split(); !sameJSON(gotText, text) || !bytes.Equal(gotRaw, raw) {
 			t.Errorf("%.150s: got %q, want %s and %q", in.text, a.body, text, raw)
 		}
 	}
@@ -137,12 +133,12 @@ func TestV2Infer(t *testing.T) {
 var flat = textInput("FP32", zeros(784), 1, 1, 28, 28)
 
 var badInferences = map[inference]string{
-	{text: "{}"}:           "no inputs",
+	{text: "{}"}:           `no input "images"`,
 	{text: flat.text[:50]}: "not valid",
 	{text: strings.Replace(flat.text, "images", "x", 1)}:                 `the name "x"`,
 	{text: `{"inputs":[{"name":"images"}]}`}:                             "or neither",
 	{flat.text, "xy"}:                                                    "2 bytes after the JSON",
-	flat.with(`"inputs":[{}]`):                                           "several inputs",
+	flat.with(flat.text[1 : len(flat.text)-1]):                           "a duplicate of the input",
 	flat.with(`"outputs":[{"name":"x"}]`):                                `the output "x"`,
 	flat.with(`"outputs":[{"name":"result"},{"name":"result"}]`):         "once each",
 	flat.with(`"parameters":{"binary_data_output":1}`):                   "neither true nor false",

@@ -1,6 +1,6 @@
-// Sends an image to a model, and shows its top classes.
+// Sends an image to a model, and shows its top classes, or else the start of each output.
 import { fill, html } from "./dom.js";
-import { percent } from "./format.js";
+import { number, percent } from "./format.js";
 import { head, notice } from "./parts.js";
 import { authorized } from "./token.js";
 
@@ -10,6 +10,17 @@ function guess({ class: index, label, probability }) {
   const name = label || `Class ${index}`;
   return html("div", { class: "guess" },
     html("span", { class: "label", title: name }, name), html("span", {}, percent(probability)), html("div", { class: "bar" }, bar));
+}
+
+// glimpse shows the shape and the first elements of an output, which is nested lists.
+function glimpse([name, value]) {
+  const shape = [];
+  for (let list = value; Array.isArray(list); list = list[0]) shape.push(list.length);
+  const elements = [value].flat(Infinity);
+  const first = elements.slice(0, 4).map((x) => (typeof x === "number" ? number(x, 3) : String(x)));
+  return html("div", { class: "glimpse" },
+    html("div", {}, html("b", {}, name), " ", html("span", { class: "soft" }, shape.join(" × "))),
+    html("div", {}, first.join(", "), elements.length > first.length ? ", …" : ""));
 }
 
 export class Classifier {
@@ -32,14 +43,15 @@ export class Classifier {
   }
 
   async send(file) {
-    if (!file) return;
+    if (!file || this.element.hidden) return;
     this.#latest = file;
     this.#preview(file);
-    fill(this.#note, "Classifying…");
+    fill(this.#note, "Waiting…");
     let answer, note;
     try {
       const reply = await authorized(`./${encodeURIComponent(this.#name)}?top=5`, { method: "POST", body: file });
-      [answer, note] = [reply.top[0].map(guess), `Answered by version ${reply.version}`];
+      answer = reply.top ? reply.top[0].map(guess) : Object.entries(reply.outputs).map(glimpse);
+      note = `Answered by version ${reply.version}`;
     } catch (error) {
       answer = notice(error.message);
     }

@@ -1,9 +1,15 @@
 package tensorjson
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
+	"unsafe"
+
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // MaxDimensions bounds the nesting of an Array.
@@ -12,20 +18,42 @@ const MaxDimensions = 8
 // ErrTooMany means that an array has more numbers than its limit.
 var ErrTooMany = errors.New("too many numbers")
 
-// An Array is a tensor that was written as nested lists of numbers. All the lists at one depth are equally long.
+// An Array is a tensor whose memory can be used again.
 type Array struct {
-	Shape  []int     // while it is being read, -1 for each depth at which no list has ended yet
-	Values []float32 // in row-major order
+	DType tensor.DType
+	Shape []int  // while it is being read, -1 for each depth at which no list has ended yet
+	Data  []byte // in row-major order, and little-endian
 
-	limit int                // the most values to accept
+	limit int                // the most bytes to accept
 	index [MaxDimensions]int // of the element that is being read
 }
 
-// Array reads nested lists of up to limit numbers into a, reusing its memory.
-func (p *Parser) Array(a *Array, limit int) error {
+// Reset empties the array, and gives it a type.
+func (a *Array) Reset(dtype tensor.DType) {
+	a.DType = dtype
 	a.Shape = a.Shape[:0]
-	a.Values = a.Values[:0]
-	a.limit = limit
+	a.Data = a.Data[:0]
+}
+
+// Len returns the number of elements.
+func (a *Array) Len() int { return len(a.Data) / a.DType.Size() }
+
+// Floats returns the elements of an array of float32s, which it shares.
+func (a *Array) Floats() []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(a.Data))), len(a.Data)/4)
+}
+
+// Extend adds n elements to an array of float32s, and returns them for the caller to set.
+func (a *Array) Extend(n int) []float32 {
+	size := len(a.Data)
+	a.Data = slices.Grow(a.Data, 4*n)[:size+4*n]
+	return a.Floats()[size/4:]
+}
+
+// Array reads nested lists of up to limit elements of a type into a. All the lists at one depth must be equally long.
+func (p *Parser) Array(a *Array, dtype tensor.DType, limit int) error {
+	a.Reset(dtype)
+	a.limit = limit * dtype.Size()
 	if p.Peek() != '[' {
 		return p.typeError("a list")
 	}
@@ -41,7 +69,7 @@ func (a *Array) position(n int) string { return Brackets(a.index[:n]) }
 // readList reads the list whose bracket is at the parser's position. The first list at each depth fixes that dimension.
 func (a *Array) readList(p *Parser, depth int) error {
 	if depth == len(a.Shape) {
-		if len(a.Values) > 0 {
+		if len(a.Data) > 0 {
 			return fmt.Errorf("a list among numbers at %s", a.position(depth))
 		}
 		if depth == MaxDimensions {
@@ -58,11 +86,15 @@ func (a *Array) readList(p *Parser, depth int) error {
 			return p.syntaxError()
 		}
 		var err error
-		if p.Peek() == '[' {
+		switch {
+		case p.Peek() == '[':
 			err = a.readList(p, depth+1)
 			*length++
-		} else {
-			err = a.readNumbers(p, depth)
+		case a.DType == tensor.F32:
+			err = a.readFloats(p, depth)
+		default:
+			err = a.readElement(p, depth)
+			*length++
 		}
 		if err != nil {
 			return err
@@ -76,18 +108,18 @@ func (a *Array) readList(p *Parser, depth int) error {
 	return nil
 }
 
-// readNumbers reads one number of a list, and more for as long as they follow after just "," or ", ". It leaves any
+// readFloats reads one float32 of a list, and more for as long as they follow after just "," or ", ". It leaves any
 // other separator to readList. This is the hot loop, so it keeps its state in local variables until it returns.
-func (a *Array) readNumbers(p *Parser, depth int) error {
-	text, pos, values := p.text, p.pos, a.Values
+func (a *Array) readFloats(p *Parser, depth int) error {
+	text, pos, data := p.text, p.pos, a.Data
 	for {
 		x, end := parseNumber(text, pos)
-		if end == pos || !finite(x) || depth+1 != len(a.Shape) || len(values) == a.limit {
-			a.index[depth] += len(values) - len(a.Values)
+		if end == pos || !finite(x) || depth+1 != len(a.Shape) || len(data) == a.limit {
+			a.index[depth] += (len(data) - len(a.Data)) / 4
 			p.pos = pos
-			return a.elementError(p, depth, end > pos, x)
+			return a.elementError(p, depth)
 		}
-		values = append(values, x)
+		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(x))
 
 		if end+2 < len(text) && text[end] == ',' {
 			pos = end + 1
@@ -100,28 +132,39 @@ func (a *Array) readNumbers(p *Parser, depth int) error {
 			}
 		}
 
-		a.index[depth] += len(values) - len(a.Values)
-		a.Values = values
+		a.index[depth] += (len(data) - len(a.Data)) / 4
+		a.Data = data
 		p.pos = end
 		return nil
 	}
 }
 
-// finite reports whether x is neither infinite nor NaN.
-func finite(x float32) bool { return x-x == 0 }
+// readElement reads one element of any type.
+func (a *Array) readElement(p *Parser, depth int) error {
+	bits, end, fits := parseElement(p.text, p.pos, a.DType)
+	if !fits || depth+1 != len(a.Shape) || len(a.Data) == a.limit {
+		return a.elementError(p, depth)
+	}
+	a.Data = binary.LittleEndian.AppendUint64(a.Data, bits)[:len(a.Data)+a.DType.Size()]
+	p.pos = end
+	return nil
+}
 
-// elementError says why readNumbers refused the element at the parser's position. If that is a number, x is its value.
-func (a *Array) elementError(p *Parser, depth int, isNumber bool, x float32) error {
+// elementError says why the element at the parser's position was refused.
+func (a *Array) elementError(p *Parser, depth int) error {
+	start := p.pos
+	_, end, fits := parseElement(p.text, start, a.DType)
 	raw, err := p.Raw()
+	where := a.position(depth + 1)
 	switch {
 	case err != nil:
 		return err
-	case !isNumber:
-		return fmt.Errorf("%s at %s", excerpt(raw), a.position(depth+1))
-	case !finite(x):
-		return fmt.Errorf("%s at %s, which is too large for a float32", excerpt(raw), a.position(depth+1))
+	case !fits && end > start && isFloat(a.DType):
+		return fmt.Errorf("%s at %s, which is too large for a %s", excerpt(raw), where, a.DType)
+	case !fits:
+		return fmt.Errorf("%s at %s, which is no %s", excerpt(raw), where, a.DType)
 	case depth+1 != len(a.Shape):
-		return fmt.Errorf("a number among lists at %s", a.position(depth+1))
+		return fmt.Errorf("a number among lists at %s", where)
 	}
 	return ErrTooMany
 }

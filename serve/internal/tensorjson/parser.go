@@ -1,4 +1,4 @@
-// Package tensorjson reads JSON that holds large arrays of numbers, several times faster than a general decoder.
+// Package tensorjson reads and writes JSON that holds large arrays, several times faster than a general decoder.
 //
 // Its errors name what was found, so that a caller can put "expected …; found " before them.
 package tensorjson

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 func TestNumbersRoundAsTheStandardLibraryDoes(t *testing.T) {
@@ -51,7 +53,7 @@ func FuzzArray(f *testing.F) {
 		var p Parser
 		var a Array
 		p.Reset(text)
-		accepted := p.Array(&a, 1<<20) == nil && p.End() == nil
+		accepted := p.Array(&a, tensor.F32, 1<<20) == nil && p.End() == nil
 
 		var v any
 		text = bytes.TrimPrefix(text, []byte("\ufeff"))
@@ -60,11 +62,41 @@ func FuzzArray(f *testing.F) {
 		valid := json.Valid(text) && d.Decode(&v) == nil
 		shape, values, ok := flatten(v)
 		valid = valid && ok && len(shape) > 0 && len(shape) <= MaxDimensions
-		if accepted != valid && (valid || len(a.Values) > 0 || !json.Valid(text)) {
+		if accepted != valid && (valid || a.Len() > 0 || !json.Valid(text)) {
 			t.Fatalf("accepted is %v, and the standard decoder says %v", accepted, valid)
 		}
-		if valid && (!slices.Equal(a.Shape, shape) || !slices.Equal(a.Values, values)) {
-			t.Fatalf("got %v %v, want %v %v", a.Shape, a.Values, shape, values)
+		if valid && (!slices.Equal(a.Shape, shape) || !slices.Equal(a.Floats(), values)) {
+			t.Fatalf("got %v %v, want %v %v", a.Shape, a.Floats(), shape, values)
+		}
+	})
+}
+
+// FuzzTypes checks that an array of any type is JSON if it is accepted, and comes back the same once it is written.
+func FuzzTypes(f *testing.F) {
+	for dtype := tensor.Bool; dtype <= tensor.F64; dtype++ {
+		for _, text := range []string{"[[1,0], [127,2]]", "[-1,-0]", "[true,false]", "[1.5e3]", "[9007199254740993]", "[truex]"} {
+			f.Add([]byte(text), uint8(dtype))
+		}
+	}
+	f.Fuzz(func(t *testing.T, text []byte, code uint8) {
+		var p Parser
+		var a, again Array
+		dtype := tensor.DType(code)
+		p.Reset(text)
+		if dtype.Size() == 0 || p.Array(&a, dtype, 1<<20) != nil || p.End() != nil {
+			return
+		}
+		if !json.Valid(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+			t.Fatal("it accepted what is not JSON")
+		}
+		for _, written := range [][]byte{a.AppendFlat(nil), a.AppendNested(nil)} {
+			p.Reset(written)
+			if err := p.Array(&again, dtype, 1<<20); err != nil || !bytes.Equal(again.Data, a.Data) {
+				t.Fatalf("it was written as %s, which gave %v", written, err)
+			}
+		}
+		if a.Len() > 0 && !slices.Equal(again.Shape, a.Shape) {
+			t.Fatalf("shape %v came back as %v", a.Shape, again.Shape)
 		}
 	})
 }
