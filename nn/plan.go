@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 )
 
 // PlanConfig says how a plan will be run.
@@ -15,7 +16,14 @@ type PlanConfig struct {
 	MaxBatch int  // the most rows in one call; 0 means 1, and the limit is 1,048,576
 	Threads  int  // 0 means GOMAXPROCS, and the limit is 1,024
 	Profile  bool // time each layer
+
+	// MaxBytes bounds the memory of a plan on the CPU, beside the weights, and that of the outputs of a Runner's call.
+	// 0 means no limit but the machine's.
+	MaxBytes int
 }
+
+// ErrTooLarge is in the chain of an error that says that a plan, a value in it, or its outputs need too much memory.
+var ErrTooLarge = memory.ErrTooLarge
 
 // plan is what the two kinds of plan share.
 type plan struct {
@@ -52,6 +60,7 @@ func (n *Net) compile(program *graph.Graph, c PlanConfig, config executor.Config
 	config.MaxRows = max(c.MaxBatch, 1)
 	config.Threads = cmp.Or(c.Threads, runtime.GOMAXPROCS(0))
 	config.Profile = c.Profile
+	config.MaxBytes = c.MaxBytes
 	compiled, err := n.executor.Compile(program, config)
 	if err != nil {
 		return plan{}, err

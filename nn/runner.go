@@ -30,12 +30,15 @@ type Runner struct {
 // A shapedPlan is a plan for inputs of certain shapes.
 type shapedPlan struct {
 	plan
-	key     string
-	outputs []graph.Port
+	key           string
+	outputs       []graph.Port
+	askedRows     int // the MaxBatch that it was made for; its own is less if that did not fit in memory
+	constantBytes int
 }
 
 // Runner returns a runner, which compiles a plan for each new shape of input, and keeps the last few.
-// If the Net is Batched, it takes any number of rows, MaxBatch at a time. Close it to end its threads.
+// If the Net is Batched, it takes any number of rows, MaxBatch at a time, or fewer if only that fits in memory.
+// Close it to end its threads.
 func (n *Net) Runner(c PlanConfig) (*Runner, error) {
 	if err := c.check(); err != nil {
 		return nil, err
@@ -61,18 +64,34 @@ func (r *Runner) Run(inputs map[string]tensor.Tensor) (map[string]tensor.Tensor,
 	if err := r.net.checkShapes(shapes); err != nil {
 		return nil, badInput(err)
 	}
-	p, err := r.planFor(shapes, inputs, rows)
-	if err != nil {
-		return nil, err
-	}
-	outputs, err := p.run(r.net.graph.Inputs, inputs, rows)
-	if errors.Is(err, graph.ErrIndex) {
+	outputs, err := r.run(shapes, inputs, rows)
+	if errors.Is(err, graph.ErrIndex) || errors.Is(err, ErrTooLarge) {
 		return nil, badInput(err)
 	}
 	return outputs, err
 }
 
-func badInput(err error) error { return fmt.Errorf("%w: %w", ErrInput, err) }
+func (r *Runner) run(shapes map[string][]int, inputs map[string]tensor.Tensor, rows int) (map[string]tensor.Tensor, error) {
+	p, err := r.planFor(shapes, inputs, rows)
+	if err != nil {
+		return nil, err
+	}
+	bytes := 0
+	for _, port := range p.outputs {
+		bytes += rows * bytesOf(port.Node)
+	}
+	if err := memory.CheckLimit("the result", bytes, r.config.MaxBytes); err != nil {
+		return nil, err
+	}
+	return p.run(r.net.graph.Inputs, inputs, rows)
+}
+
+func badInput(err error) error {
+	if errors.Is(err, ErrInput) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrInput, err)
+}
 
 // splitRows returns the first size of some shapes, and the shapes at one row. It returns 0 unless they share that size.
 func splitRows(shapes map[string][]int) (rows int, rowShapes map[string][]int) {
@@ -101,7 +120,7 @@ func (r *Runner) planFor(shapes map[string][]int, inputs map[string]tensor.Tenso
 	if i := slices.IndexFunc(r.plans, func(p *shapedPlan) bool { return p.key == key }); i >= 0 {
 		p := r.plans[i]
 		r.plans = slices.Delete(r.plans, i, i+1)
-		if p.maxBatch >= config.MaxBatch {
+		if p.askedRows >= config.MaxBatch {
 			r.plans = slices.Insert(r.plans, 0, p)
 			return p, nil
 		}
@@ -110,7 +129,7 @@ func (r *Runner) planFor(shapes map[string][]int, inputs map[string]tensor.Tenso
 
 	p, err := r.compile(shapes, values, config)
 	if err != nil {
-		return nil, badInput(err) // the shapes do not fit the graph, or are too large
+		return nil, err
 	}
 	p.key = key
 	r.plans = slices.Insert(r.plans, 0, p)
@@ -129,24 +148,51 @@ func nextPowerOfTwo(n int) int {
 func (r *Runner) compile(shapes map[string][]int, values map[string]tensor.Tensor, c PlanConfig) (*shapedPlan, error) {
 	g, err := passes.Specialize(r.net.graph, shapes, values)
 	if err != nil {
-		return nil, err
+		return nil, badInput(err) // the shapes do not fit the graph
 	}
 	program, err := passes.Inference(g)
 	if err != nil {
 		return nil, err
 	}
-	p, err := r.net.compile(program, c, executor.Config{})
-	if err != nil {
+	p := &shapedPlan{outputs: program.Outputs, askedRows: c.MaxBatch, constantBytes: r.newConstantBytes(program)}
+	if err := memory.CheckLimit("what is computed from the shapes", p.constantBytes, c.MaxBytes); err != nil {
 		return nil, err
 	}
-	return &shapedPlan{plan: p, outputs: program.Outputs}, nil
+
+	for ; ; c.MaxBatch /= 2 {
+		p.plan, err = r.net.compile(program, c, executor.Config{})
+		if c.MaxBatch == 1 || !errors.Is(err, ErrTooLarge) {
+			return p, err
+		}
+	}
 }
+
+// newConstantBytes returns the size of a program's values that need neither inputs nor weights, such as masks,
+// beyond that of the Net's own constants.
+func (r *Runner) newConstantBytes(program *graph.Graph) (bytes int) {
+	varies := map[*graph.Node]bool{}
+	for _, n := range program.Nodes {
+		varies[n] = !n.Shared || n.Op == graph.Parameter ||
+			slices.ContainsFunc(n.In, func(in *graph.Node) bool { return varies[in] })
+		if !varies[n] {
+			bytes += bytesOf(n)
+		}
+	}
+	for _, n := range r.net.graph.Nodes {
+		if n.Op == graph.Constant {
+			bytes -= bytesOf(n)
+		}
+	}
+	return max(bytes, 0)
+}
+
+func bytesOf(n *graph.Node) int { return graph.Size(n.Shape) * n.DType.Size() }
 
 // trim closes the plans that are beyond the limits, but never the first.
 func (r *Runner) trim() {
 	bytes := 0
 	for i, p := range r.plans {
-		bytes += p.compiled.Bytes() + len(p.key)
+		bytes += p.compiled.Bytes() + p.constantBytes + len(p.key)
 		if i == mostPlans || i > 0 && bytes > mostPlanBytes {
 			r.keep(i)
 			return

@@ -59,7 +59,11 @@ func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Pl
 		c.planBuckets()
 		c.planUpdate()
 	}
-	block, err := memory.Map(fmt.Sprintf("a batch of %d", config.MaxRows), place(c.buffers))
+	what, size := fmt.Sprintf("a batch of %d", config.MaxRows), place(c.buffers)
+	if err := memory.CheckLimit(what, 4*(size+c.ownedSize), config.MaxBytes); err != nil {
+		return nil, err
+	}
+	block, err := memory.Map(what, size)
 	if err != nil {
 		return nil, fmt.Errorf("%w: use a smaller batch", err)
 	}

@@ -40,7 +40,12 @@ func (c *compiler) weight(n *graph.Node) *buffer {
 // owned returns zeros that the plan keeps, outside its block.
 func (c *compiler) owned(size int) []float32 {
 	c.ownedSize += size
-	if err := memory.Check("what is computed from the weights", 4*c.ownedSize); err != nil {
+	const what = "what is computed from the weights"
+	err := memory.CheckLimit(what, 4*c.ownedSize, c.MaxBytes)
+	if err == nil {
+		err = memory.Check(what, 4*c.ownedSize)
+	}
+	if err != nil {
 		c.fail(err)
 		return nil
 	}

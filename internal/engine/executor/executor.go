@@ -36,9 +36,10 @@ type Executor interface {
 
 // Config says how a program will be run.
 type Config struct {
-	MaxRows int // the most rows in one Batch
-	Threads int
-	Ranks   Ranks // nil if this process has the whole batch
+	MaxRows  int // the most rows in one Batch
+	MaxBytes int // the most for the plan's Bytes; 0 means no limit but the device's
+	Threads  int
+	Ranks    Ranks // nil if this process has the whole batch
 
 	SyncNorm bool // batch norm takes its statistics from the rows of all ranks
 	Profile  bool // time each node

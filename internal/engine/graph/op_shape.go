@@ -125,7 +125,7 @@ func sizesOf(list []int) ([]int, error) {
 	for i, d := range list {
 		if d == hole {
 			shape[i] = Unknown
-		} else if d < 0 || d > MaxElements {
+		} else if d < 0 {
 			return nil, fmt.Errorf("expected sizes from 0 to %d, found %d", MaxElements, d)
 		}
 	}

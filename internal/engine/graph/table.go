@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -54,7 +55,7 @@ func checkSize(shape []int) error {
 	size := 1
 	for _, d := range shape {
 		if d < Unknown || d > MaxElements || size*max(d, 1) > MaxElements {
-			return fmt.Errorf("its result has shape %v: expected at most %d elements", shape, MaxElements)
+			return memory.TooLargef("its result has shape %v: expected at most %d elements", shape, MaxElements)
 		}
 		size *= max(d, 1)
 	}

@@ -2,6 +2,7 @@
 package memory
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"unsafe"
@@ -10,13 +11,31 @@ import (
 // large is the size, in bytes, from which a block is checked against the available memory, and mapped outside the heap.
 const large = 8 << 20
 
+// ErrTooLarge matches the errors of this package, and others that [TooLargef] makes.
+var ErrTooLarge = errors.New("too large")
+
+type sizeError struct{ error }
+
+func (sizeError) Is(target error) bool { return target == ErrTooLarge }
+
+// TooLargef is like [fmt.Errorf], for an error that matches [ErrTooLarge].
+func TooLargef(format string, args ...any) error { return sizeError{fmt.Errorf(format, args...)} }
+
+// CheckLimit returns an error if bytes is over a limit, unless that is 0. The error begins with what, which needs them.
+func CheckLimit(what string, bytes, limit int) error {
+	if limit > 0 && bytes > limit {
+		return TooLargef("%s needs %.3g GB of memory, and the limit is %.3g GB", what, gigabytes(bytes), gigabytes(limit))
+	}
+	return nil
+}
+
 // Check returns an error unless so many more bytes fit in memory. The error begins with what, which needs them.
 func Check(what string, bytes int) error {
 	if bytes < large {
 		return nil
 	}
 	if free, known := available(); known && bytes > free {
-		return fmt.Errorf("%s needs %.1f GB of memory, and %.1f GB is available", what, gigabytes(bytes), gigabytes(free))
+		return TooLargef("%s needs %.1f GB of memory, and %.1f GB is available", what, gigabytes(bytes), gigabytes(free))
 	}
 	return nil
 }
@@ -42,7 +61,7 @@ func Map(what string, n int) (*Block, error) {
 
 	bytes, unmap, err := mmap(size)
 	if err != nil {
-		return nil, fmt.Errorf("%s needs %.1f GB of memory: %w", what, gigabytes(size), err)
+		return nil, TooLargef("%s needs %.1f GB of memory: %w", what, gigabytes(size), err)
 	}
 	floats := unsafe.Slice((*float32)(unsafe.Pointer(&bytes[0])), n)
 	AdviseHugePages(floats)
