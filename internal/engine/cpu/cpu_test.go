@@ -1,0 +1,92 @@
+package cpu_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/cpu"
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/passes"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+func TestRandomGraphsAgreeWithThePlainEvaluation(t *testing.T) {
+	t.Parallel()
+	const rows = 5
+	sets := kernel.Offered()
+	for seed := range uint64(1000) {
+		d := draw(seed)
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			program := Must(passes.Inference(Must(passes.Specialize(&d.Graph, nil, nil))))
+			defer func() {
+				if t.Failed() {
+					t.Log(listing(program))
+				}
+			}()
+			e := Must(cpu.New(sets[len(sets)-1-int(seed)%len(sets)], d.Params))
+			batch := Must(e.Compile(program, executor.Config{MaxRows: rows + 1, Threads: 2}))
+			defer batch.Close()
+			alone := Must(e.Compile(program, executor.Config{MaxRows: 1, Threads: 1}))
+			defer alone.Close()
+
+			for _, p := range d.Params { // after compiling, since plans must follow the weights
+				OK(e.Write(p, executor.Floats(d.weights[p.Name].Bytes())))
+			}
+			shape := d.Inputs[0].Node.Shape
+			input := d.random(-1, 1, append([]int{rows}, shape...)).Bytes()
+			outputs := run(batch, program, rows, input)
+			for _, row := range []int{0, rows - 1} {
+				x := rowOf(input, row, rows)
+				want := Must(d.Run(map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}, d.weights))
+				for i, output := range run(alone, program, 1, x) {
+					wantNear(t, executor.Floats(output), executor.Floats(want[program.Outputs[i].Name].Bytes()))
+					if !bytes.Equal(output, rowOf(outputs[i], row, rows)) {
+						t.Fatalf("row %d has other bits alone than in a batch", row)
+					}
+				}
+			}
+		})
+	}
+}
+
+func rowOf(data []byte, row, rows int) []byte { return data[row*len(data)/rows:][:len(data)/rows] }
+
+func run(plan executor.Plan, program *graph.Graph, rows int, input []byte) (outputs [][]byte) {
+	for _, port := range program.Outputs {
+		outputs = append(outputs, executor.Bytes(make([]float32, rows*graph.Size(port.Node.Shape))))
+	}
+	Must(plan.Run(executor.Batch{Rows: rows, Inputs: [][]byte{input}, Outputs: outputs}))
+	return outputs
+}
+
+func wantNear(t *testing.T, got, want []float32) {
+	t.Helper()
+	largest := 1.0
+	for _, v := range want {
+		largest = max(largest, math.Abs(float64(v)))
+	}
+	for i := range want {
+		if !(math.Abs(float64(got[i]-want[i])) <= 2e-4*largest) {
+			t.Fatalf("element %d is %v, want %v", i, got[i], want[i])
+		}
+	}
+}
+
+func listing(program *graph.Graph) string {
+	var text strings.Builder
+	number := map[*graph.Node]int{}
+	for i, n := range program.Nodes {
+		number[n] = i
+		fmt.Fprintf(&text, "\n%d: %s %v %v of", i, n.Op, n.Attr, n.Shape)
+		for _, in := range n.Reads() {
+			fmt.Fprint(&text, " ", number[in])
+		}
+	}
+	return text.String()
+}
