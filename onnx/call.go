@@ -67,6 +67,15 @@ func (c *call) in(i int) *graph.Node {
 
 // optional returns an input, or nil if it is absent.
 func (c *call) optional(i int) *graph.Node {
+	n := c.any(i)
+	if n != nil && n.Op == sequenceOp {
+		c.fail("input %d is a sequence: expected a tensor", i)
+	}
+	return n
+}
+
+// any returns an input, which may be a sequence, or nil if it is absent.
+func (c *call) any(i int) *graph.Node {
 	if i >= len(c.node.Inputs) || c.node.Inputs[i] == "" {
 		return nil
 	}

@@ -119,7 +119,7 @@ func (im *importer) initializer(t *proto.Tensor) *graph.Node {
 		return n
 	}
 	dtype, _ := t.DataType.DType()
-	_, taken := im.weights[t.Name] // by another branch of an If
+	_, taken := im.weights[t.Name] // in a branch or a loop
 	if widened(dtype) != tensor.F32 || graph.Size(t.Shape()) <= 1 || taken {
 		return im.constant(t)
 	}

@@ -21,7 +21,6 @@ func init() {
 		operators[string(op)] = binary(op)
 	}
 	register(map[string]operator{
-		"Identity":   func(c *call) *graph.Node { return c.in(0) },
 		"Reciprocal": func(c *call) *graph.Node { return c.div(c.like(c.in(0), 1), c.in(0)) },
 		"IsNaN":      func(c *call) *graph.Node { return c.isNaN(c.in(0)) },
 		"IsInf":      isInf,

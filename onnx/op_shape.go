@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -10,7 +11,6 @@ import (
 
 func init() {
 	register(map[string]operator{
-		"If":              branch,
 		"Constant":        constant,
 		"ConstantOfShape": constantOfShape,
 		"Range": func(c *call) *graph.Node {
@@ -125,22 +125,32 @@ func split(c *call) *graph.Node {
 	if parts == 0 || c.int("num_outputs", parts) != parts || sizes != nil && !slices.Equal(sizes.Shape, []int{parts}) {
 		c.fail("expected as many parts as its %d outputs", parts)
 	}
-	equal := c.with(graph.Div, c.with(graph.Add, c.size(x, axis), float64(parts-1)), float64(parts))
-	start := c.vector(0)
-	for i := range parts {
-		size := equal
-		if sizes != nil {
-			size = c.slice(sizes, 0, c.vector(i), c.vector(i+1))
+	if sizes == nil {
+		sizes = c.scalar(c.with(graph.Div, c.with(graph.Add, c.size(x, axis), float64(parts-1)), float64(parts)))
+	}
+	c.results = maps.Collect(slices.All(c.cut(x, axis, sizes, parts)))
+	return c.results[0]
+}
+
+// cut returns so many parts of x. The sizes are a list, or a scalar for all.
+func (im *importer) cut(x *graph.Node, axis int, sizes *graph.Node, count int) []*graph.Node {
+	var parts []*graph.Node
+	listed := len(sizes.Shape) > 0
+	start := im.vector(0)
+	for i := range count {
+		size := sizes
+		if listed {
+			size = im.slice(sizes, 0, im.vector(i), im.vector(i+1))
 		}
-		end := c.add(start, size)
-		c.results[i] = c.slice(x, axis, start, end)
+		end := im.add(start, size)
+		parts = append(parts, im.slice(x, axis, start, end))
 		start = end
 	}
-	total, known := c.number(start)
-	if sizes != nil && known && x.Shape[axis] != graph.Unknown && int(total) != x.Shape[axis] {
-		c.fail("its parts add up to %v: expected %d", total, x.Shape[axis])
+	total, known := im.number(start)
+	if listed && known && x.Shape[axis] != graph.Unknown && int(total) != x.Shape[axis] {
+		im.fail("its parts add up to %v: expected %d", total, x.Shape[axis])
 	}
-	return c.results[0]
+	return parts
 }
 
 func slice(c *call) *graph.Node {

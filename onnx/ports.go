@@ -66,6 +66,9 @@ func (im *importer) outputs(s *scope, outputs []proto.Value) {
 
 // typed returns n in an output's declared type. That of a ZipMap is no tensor, and stays as it is.
 func (im *importer) typed(n *graph.Node, out proto.Value) *graph.Node {
+	if n.Op == sequenceOp {
+		im.fail("output %q is a sequence: expected a tensor", out.Name)
+	}
 	if out.Type.Tensor == nil || out.Type.Tensor.DataType == 0 {
 		return n
 	}

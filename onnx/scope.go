@@ -109,30 +109,10 @@ func (c *call) inline(f *proto.Function) {
 		}
 	}
 	for i, name := range f.Inputs {
-		c.define(s, name, value{node: c.optional(i)})
+		c.define(s, name, value{node: c.any(i)})
 	}
 	c.nodes(s, f.Nodes)
 	for i, name := range f.Outputs[:len(c.node.Outputs)] {
 		c.results[i] = c.lookup(s, name)
 	}
-}
-
-// branch spells If, as the branch that is taken. The condition must follow from constants and fixed sizes.
-func branch(c *call) *graph.Node {
-	taken := c.attribute("then_branch", proto.GraphKind).Graph
-	other := c.attribute("else_branch", proto.GraphKind).Graph
-	if c.known(c.in(0), "a condition") == 0 {
-		taken = other
-	}
-	if taken == nil || len(taken.Outputs) != len(c.node.Outputs) {
-		c.fail("expected a branch with %d outputs", len(c.node.Outputs))
-	}
-	s := c.nested()
-	s.outer, s.arguments = c.scope, c.scope.arguments
-	c.declare(s, taken)
-	c.nodes(s, taken.Nodes)
-	for i, out := range taken.Outputs {
-		c.results[i] = c.lookup(s, out.Name)
-	}
-	return c.results[0]
 }
