@@ -82,5 +82,5 @@ func TestCustomNetwork(t *testing.T) {
 	if err != nil || !regexp.MustCompile(`After 70 steps, .* classifies (9.|100)%`).Match(out) {
 		t.Errorf("got %v and %s", err, out)
 	}
-	WantError(t, Err(models.Load(dir+"/out")), `"gated" is not a built-in architecture`)
+	OK(Must(models.Load(dir + "/out")).Check()) // without its source
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -40,7 +41,7 @@ func (m *Model) checkImage(image *vision.Image) error {
 	if err != nil {
 		return err
 	}
-	if name := firstNotFinite(outputs); name != "" {
+	if name := firstInvalid(outputs, scores.Finite); name != "" {
 		return fmt.Errorf("the model's output %q is not finite", name)
 	}
 	return nil
@@ -80,25 +81,42 @@ func runOnce(net *nn.Net, inputs map[string]tensor.Tensor) (map[string]tensor.Te
 	return runner.Run(inputs)
 }
 
-// firstNotFinite returns the first name, in order, of a float32 tensor that holds an infinity or a NaN, or "".
-func firstNotFinite(tensors map[string]tensor.Tensor) string {
+// firstInvalid returns the first name, in order, of a float32 tensor whose values are not valid, or "".
+func firstInvalid(tensors map[string]tensor.Tensor, valid func([]float32) bool) string {
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		values, _ := tensor.Values[float32](tensors[name]) // nil for any other type
-		if !scores.Finite(values) {
+		if !valid(values) {
 			return name
 		}
 	}
 	return ""
 }
 
-// finiteWeights returns a copy of the weights, unless one is infinite or NaN.
-func (m *Model) finiteWeights() (map[string]tensor.Tensor, error) {
-	weights, err := m.Net.Weights()
+// checkBuilt is checkWeights for the weights that m was just made from. Only if some were converted to float32 does it
+// need a copy of its own.
+func (m *Model) checkBuilt(weights map[string]tensor.Tensor) (err error) {
+	for _, t := range weights {
+		if t.DType() != tensor.F32 && t.DType() != tensor.I64 {
+			weights, err = m.Net.Weights()
+			break
+		}
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if name := firstNotFinite(weights); name != "" {
-		return nil, fmt.Errorf("the weight %s holds a value that is not finite", name)
-	}
-	return weights, nil
+	return m.Architecture.checkWeights(weights)
 }
+
+// checkWeights returns an error if a weight is infinite or NaN. An ONNX file may hold infinities, as in a mask.
+func (a Architecture) checkWeights(weights map[string]tensor.Tensor) error {
+	valid := scores.Finite
+	if a.isImported() {
+		valid = func(values []float32) bool { return scores.Finite(values) || !slices.ContainsFunc(values, isNaN) }
+	}
+	if name := firstInvalid(weights, valid); name != "" {
+		return fmt.Errorf("the weight %s holds a value that is not finite", name)
+	}
+	return nil
+}
+
+func isNaN(x float32) bool { return math.IsNaN(float64(x)) }

@@ -7,13 +7,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
 
@@ -29,14 +32,20 @@ const (
 type manifest struct {
 	Format int `json:"format"`
 	Info
-	SHA256 string `json:"sha256"`
+	SHA256 string `json:"sha256"`          // of weightsFile
+	Graph  string `json:"graph,omitempty"` // the SHA-256 of the graph's file, unless the architecture is built in
 }
 
 // format returns the oldest format whose readers give this model's right answers, so that servers can be upgraded
 // after trainers. A reader of format 1 would pass over the keys that format 2 adds.
 func (i *Info) format() int {
 	p := i.Preprocess
-	if i.Kind != Classifier || i.Softmax || p.Bicubic || p.Squash || p.Transformers || i.Architecture.layerNames() != nil {
+	a := i.Architecture
+	_, builtin := a.family()
+	switch {
+	case i.Kind != Classifier, i.Softmax, p.Bicubic, p.Squash, p.Transformers:
+		return 2
+	case a.isImported(), builtin && !slices.Contains(reservedNames, a.Name), builtin && a.layerNames() != nil:
 		return 2
 	}
 	return 1
@@ -56,23 +65,46 @@ func (m *Model) Save(dir string) error {
 	if err := m.check(); err != nil {
 		return err
 	}
-	weights, err := m.finiteWeights()
+	stored := manifest{Info: m.Info}
+	stored.Architecture = m.architecture()
+	stored.Format = stored.format()
+	weights, err := m.encodeWeights()
 	if err != nil {
 		return err
 	}
-	var encoded bytes.Buffer
-	if err := safetensors.Write(&encoded, m.Architecture.libraryNames(weights)); err != nil {
-		return err
+	stored.SHA256 = checksum(weights)
+
+	var graph []byte
+	if _, builtin := stored.Architecture.family(); !builtin {
+		graph, err = encodeGraph(m.Net, weights)
+		if err != nil {
+			return err
+		}
+		stored.Graph = checksum(graph)
 	}
-	text, err := json.MarshalIndent(manifest{m.format(), m.Info, checksum(encoded.Bytes())}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return replaceFiles(dir, append(text, '\n'), encoded.Bytes())
+	return replaceFiles(dir, &stored, weights, graph)
 }
 
-// replaceFiles writes a folder's two files. The new model takes the old one's place when infoFile is replaced.
-func replaceFiles(dir string, info, weights []byte) error {
+// encodeWeights returns the content of weightsFile.
+func (m *Model) encodeWeights() ([]byte, error) {
+	weights, err := m.Net.Weights()
+	if err != nil {
+		return nil, err
+	}
+	if err := m.Architecture.checkWeights(weights); err != nil {
+		return nil, err
+	}
+	var encoded bytes.Buffer
+	err = safetensors.Write(&encoded, m.architecture().libraryNames(weights))
+	return encoded.Bytes(), err
+}
+
+// replaceFiles writes a folder's files. The new model takes the old one's place when infoFile is replaced.
+func replaceFiles(dir string, stored *manifest, weights, graph []byte) error {
+	info, err := json.MarshalIndent(stored, "", "  ")
+	if err != nil {
+		return err
+	}
 	if err := atomicfile.MkdirAll(dir); err != nil {
 		return err
 	}
@@ -83,13 +115,22 @@ func replaceFiles(dir string, info, weights []byte) error {
 			return err
 		}
 	}
+	if graph != nil {
+		if err := atomicfile.WriteBytes(filepath.Join(dir, stored.graphFile()), graph); err != nil {
+			return err
+		}
+	}
 	if err := atomicfile.WriteBytes(next, weights); err != nil {
 		return err
 	}
-	if err := atomicfile.WriteBytes(filepath.Join(dir, infoFile), info); err != nil {
+	if err := atomicfile.WriteBytes(filepath.Join(dir, infoFile), append(info, '\n')); err != nil {
 		return err
 	}
-	return atomicfile.Rename(next, final)
+	if err := atomicfile.Rename(next, final); err != nil {
+		return err
+	}
+	removeGraphsBut(dir, stored.graphFile())
+	return nil
 }
 
 // wasCutShort reports whether the last save to a folder replaced infoFile, and left its weights in nextWeightsFile.
@@ -98,12 +139,15 @@ func wasCutShort(dir string) bool {
 	if err != nil {
 		return false
 	}
-	_, err = readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256)
+	_, err = readWeights(filepath.Join(dir, nextWeightsFile), stored.SHA256)
 	return err == nil
 }
 
 // check reports whether the description agrees with itself.
 func (i *Info) check() error {
+	if !slices.Contains([]Kind{Classifier, ImageModel, TensorModel}, i.Kind) {
+		return fmt.Errorf("there is no kind of model called %.40q", string(i.Kind))
+	}
 	if n := len(i.Labels); n > 0 && n != i.Architecture.Classes {
 		return fmt.Errorf("there are %d labels for %d classes", n, i.Architecture.Classes)
 	}
@@ -137,45 +181,71 @@ func readManifest(dir string) (manifest, error) {
 	if err := m.check(); err != nil {
 		return m, fmt.Errorf("%s: %w", path, err)
 	}
+	if m.Graph != "" && !graphFiles.MatchString(m.graphFile()) {
+		return m, fmt.Errorf("%s: expected the graph's checksum, found %.80q", path, m.Graph)
+	}
+	if m.Format == 1 || m.Graph != "" {
+		m.Architecture = m.Architecture.owned()
+	}
 	return m, nil
 }
 
-// Load reads a model folder, and verifies its weights.
+// Load reads a model folder, and verifies its files.
 func Load(dir string) (*Model, error) { return load(dir, nil) }
 
-// load builds a folder's architecture if that is built in, and else the custom module.
+// load builds a folder's architecture if that is built in, else the custom module, and else the folder's graph.
 func load(dir string, custom nn.Module) (*Model, error) {
 	stored, err := readManifest(dir)
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, weightsFile)
-	encoded, err := readChecked(path, stored.SHA256)
+	weights, err := readWeights(filepath.Join(dir, weightsFile), stored.SHA256)
 	if err != nil {
 		// A save may have been cut short.
-		next, nextErr := readChecked(filepath.Join(dir, nextWeightsFile), stored.SHA256)
+		next, nextErr := readWeights(filepath.Join(dir, nextWeightsFile), stored.SHA256)
 		if nextErr != nil {
 			return nil, err
 		}
-		encoded = next
+		weights = next
 	}
-	weights, err := safetensors.Read(bytes.NewReader(encoded), int64(len(encoded)))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+
+	var m *Model
+	if stored.Graph != "" && (custom == nil || stored.Architecture.isImported() || !stored.TakesImages()) {
+		m, err = stored.loadGraph(dir, weights)
+	} else {
+		m, err = build(stored.Info, custom, nn.Config{Weights: stored.Architecture.ownNames(weights)})
 	}
-	m, err := build(stored.Info, custom, nn.Config{Weights: stored.Architecture.ownNames(weights)})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
 	return m, nil
 }
 
-// readChecked reads a file that must have a given checksum.
-func readChecked(path, sha string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err == nil && checksum(data) != sha {
-		return nil, fmt.Errorf("%s is truncated, damaged or replaced: its SHA-256 checksum is not the one in %s",
-			path, infoFile)
+// readWeights reads a safetensors file that must have a given checksum.
+func readWeights(path, sha string) (map[string]tensor.Tensor, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	weights, formatErr := safetensors.Read(io.TeeReader(f, hash), info.Size())
+	if _, err := io.Copy(hash, f); err != nil { // what follows any damage
+		return nil, err
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != sha {
+		return nil, wrongChecksum(path)
+	}
+	if formatErr != nil {
+		return nil, fmt.Errorf("%s: %w", path, formatErr)
+	}
+	return weights, nil
+}
+
+func wrongChecksum(path string) error {
+	return fmt.Errorf("%s is truncated, damaged or replaced: its SHA-256 checksum is not the one in %s", path, infoFile)
 }

@@ -26,6 +26,8 @@ func (k Kind) String() string {
 // TakesImages reports whether the model's only input is an image, which Preprocess prepares.
 func (i *Info) TakesImages() bool { return i.Kind != TensorModel }
 
+var errTensors = errors.New("the model takes tensors, and not images")
+
 // ErrNotClassifier means that a model was asked for what only a [Classifier] can do.
 var ErrNotClassifier = errors.New("not a classifier")
 

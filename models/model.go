@@ -1,9 +1,9 @@
 // Package models holds the built-in architectures, and the model folder: weights that PyTorch can load,
 // and all else that is needed to predict with them.
 //
-// [Open] reads a model from a folder, a file of weights or the Hugging Face Hub. [New] makes a built-in model with
-// random weights, [FromWeights] one from a PyTorch state dict, and [Custom] one of your own module.
-// [Model.Save] and [Load] write and read the folder.
+// [Open] reads a model from a folder, an ONNX file, a file of weights or the Hugging Face Hub. [New] makes a built-in
+// model with random weights, [FromWeights] one from a PyTorch state dict, and [Custom] one of your own module.
+// [Model.Save] and [Load] write and read the folder, and [Model.Export] writes an ONNX file.
 package models
 
 import (
@@ -14,17 +14,19 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // An Architecture names a model and gives its sizes. A size of 0 means the default.
 type Architecture struct {
-	Name      string `json:"name"`                 // one of [Names], or a custom model's
+	Name      string `json:"name"`                 // one of [Names], "onnx", or a custom model's
 	Classes   int    `json:"classes"`              // by default, 10 for a ConvNet and 1,000 for a ResNet
 	LayerSize int    `json:"layer_size,omitempty"` // of a ConvNet; 192 by default
 
 	// Library is "timm" or "transformers" for a model that came from one. Its weights are saved under that one's names.
+	// It is "onnx" for a model that came from an ONNX file.
 	Library string `json:"library,omitempty"`
 
 	own bool // it is a user's own network, though a family has its name
@@ -37,6 +39,17 @@ func (a Architecture) family() (family, bool) {
 	}
 	f, builtin := families[a.Name]
 	return f, builtin
+}
+
+// reservedNames always mean a built-in architecture. Any other may be a user's, from before a family took it.
+var reservedNames = []string{convNetName, "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"}
+
+// owned returns the architecture of a user's own network of the same name, unless that is reserved.
+func (a Architecture) owned() Architecture {
+	if _, builtin := a.family(); builtin && !slices.Contains(reservedNames, a.Name) {
+		a.own = true
+	}
+	return a
 }
 
 // Info is all that a model folder holds beside the weights.
@@ -78,7 +91,8 @@ type Model struct {
 	Info
 	Net *nn.Net
 
-	custom nn.Module // nil if it is built in
+	custom   nn.Module // what Net was traced from, if that is a user's module
+	ofFamily bool      // whether Net was traced from a built-in one
 }
 
 // New returns a built-in model with random weights, and the preprocessing that is usual for it.
@@ -99,6 +113,7 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	switch f, builtin := a.family(); {
 	case builtin:
 		module, err = f.build(a)
+		m.ofFamily = true
 		m.Kind = Classifier
 		if a.Classes == 0 {
 			m.Kind = ImageModel
@@ -125,22 +140,23 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	if err := m.checkNet(); err != nil {
 		return nil, err
 	}
-	if c.Weights != nil {
-		if _, err := m.finiteWeights(); err != nil {
-			return nil, err
-		}
+	if err := m.checkBuilt(c.Weights); err != nil {
+		return nil, err
 	}
 	return m, nil
 }
 
-// checkNet reports whether Net takes the images that Preprocess makes, and gives a score for each class.
+// checkNet reports whether Net takes the images that Preprocess makes, and a classifier's gives a score a class.
 // It may not, in a Model that was put together by hand, or whose fields were changed.
 func (m *Model) checkNet() error {
 	if m.Net == nil {
 		return errors.New("the model has no Net")
 	}
-	if m.Kind != Classifier {
+	switch m.Kind {
+	case TensorModel:
 		return nil
+	case ImageModel:
+		return m.checkImageInput()
 	}
 	if in, made := m.Net.Input(), m.Preprocess.Shape(); !slices.Equal(in, made) {
 		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
@@ -155,22 +171,44 @@ func (m *Model) checkNet() error {
 
 // Clone returns a model with the same description and its own copy of the weights, on the CPU, to be trained further.
 // What describes only this model's own training is left out: Config, Metrics, Day and Published.
-func (m *Model) Clone() (*Model, error) { return m.WithPreprocess(m.Preprocess) }
+func (m *Model) Clone() (*Model, error) { return m.cloneWith(m.Preprocess) }
 
 // WithPreprocess is like Clone, but the result prepares images in another way, perhaps to another size.
 // A Net is traced for one size, so this is the way to change Preprocess.Crop or the number of channels.
+// A model that has only its graph, and no module, keeps the sizes that the graph fixes.
 func (m *Model) WithPreprocess(p vision.Preprocess) (*Model, error) {
+	if !m.TakesImages() {
+		return nil, errTensors
+	}
 	if err := p.Check(); err != nil {
 		return nil, err
 	}
+	return m.cloneWith(p)
+}
+
+func (m *Model) cloneWith(p vision.Preprocess) (*Model, error) {
 	weights, err := m.Net.Weights()
 	if err != nil {
 		return nil, err
 	}
-	info := Info{Architecture: m.Architecture, Preprocess: p, Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen)}
+	info := Info{
+		Architecture: m.architecture(), Kind: m.Kind, Softmax: m.Softmax, Preprocess: p,
+		Labels: slices.Clone(m.Labels), Seen: slices.Clone(m.Seen),
+	}
+	if _, builtin := info.Architecture.family(); !builtin && m.custom == nil {
+		return fromGraph(info, link.Graph(m.Net), weights)
+	}
 	result, err := build(info, m.custom, nn.Config{Weights: weights})
 	if err != nil && m.Architecture.Traits().FixedSize {
 		return nil, fmt.Errorf("%s takes images of shape %v only: %w", m.Architecture.Name, m.Net.Input(), err)
 	}
 	return result, err
+}
+
+// architecture returns m.Architecture, and allows for a Model that was put together by hand under a family's name.
+func (m *Model) architecture() Architecture {
+	if m.ofFamily {
+		return m.Architecture
+	}
+	return m.Architecture.owned()
 }

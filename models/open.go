@@ -25,7 +25,7 @@ type OpenConfig struct {
 	// Architecture, if set, is the one of [Names] that the model must have.
 	Architecture string
 	// Edit, if set, may change a state dict before a model is made of it, as [AddHead] does.
-	// It is not called for a folder that [Model.Save] wrote.
+	// It is not called for a folder that [Model.Save] wrote, nor for an ONNX file.
 	Edit func(weights map[string]tensor.Tensor) error
 
 	// Preprocess and Labels are for a file that does not give its own: a state dict, or an ONNX file from elsewhere.
@@ -48,7 +48,11 @@ func (c *OpenConfig) noticef(format string, args ...any) {
 //   - a folder that [Model.Save] wrote;
 //   - "hf://OWNER/NAME[@REVISION]", a model of timm or transformers on the Hugging Face Hub;
 //   - a folder that holds such a model, with its config.json;
-//   - a file from torch.save, or a safetensors file. It gets its architecture's usual preprocessing.
+//   - a file from torch.save, or a safetensors file;
+//   - an ONNX file, or a repository or folder that has one and no weights of a built-in architecture.
+//
+// A file that does not give its preprocessing gets c's, or else the usual. The [Kind] of an ONNX file is told from its
+// graph, unless [Model.Export] wrote it.
 //
 // Downloads follow Hugging Face's environment variables, and share its cache.
 func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
@@ -70,12 +74,16 @@ func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
 	find := func(name string) (string, error) {
 		path := filepath.Join(spec, name)
 		_, err := os.Stat(path)
+		if lone := loneONNX(spec); err != nil && name == plainONNXFile && lone != "" {
+			return lone, nil
+		}
 		return path, err
 	}
 	_, ownErr := find(infoFile)
 	_, configErr := find(configFile)
-	if errors.Is(ownErr, fs.ErrNotExist) && configErr == nil {
-		m, err := openPretrained(find, &c)
+	_, onnxErr := findONNX(find)
+	if errors.Is(ownErr, fs.ErrNotExist) && (configErr == nil || onnxErr == nil) {
+		m, err := openRepository(spec, find, &c)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", spec, err)
 		}
@@ -112,7 +120,7 @@ func openHub(ctx context.Context, spec string, c *OpenConfig) (*Model, error) {
 	}
 	repo.Notice = c.Notice
 	repo.Progress = c.Progress
-	m, err := openPretrained(func(name string) (string, error) { return repo.File(ctx, name) }, c)
+	m, err := openRepository(spec, func(name string) (string, error) { return repo.File(ctx, name) }, c)
 	if err != nil {
 		return nil, err
 	}
@@ -122,38 +130,126 @@ func openHub(ctx context.Context, spec string, c *OpenConfig) (*Model, error) {
 	return m, nil
 }
 
-// openFile makes a model of a bare state dict.
+// openRepository makes a model of the weights that a library saved, or if it cannot, of an ONNX file among them.
+func openRepository(spec string, find finder, c *OpenConfig) (*Model, error) {
+	m, err := openPretrained(find, c)
+	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotBuiltIn) {
+		return m, err
+	}
+	path, findErr := findONNX(find)
+	switch {
+	case findErr == nil:
+		return openONNX(path, c)
+	case errors.Is(findErr, fs.ErrNotExist):
+		return nil, err
+	}
+	return nil, errors.Join(err, fmt.Errorf("looking for an ONNX file: %w", findErr))
+}
+
+// openFile makes a model of an ONNX file or a bare state dict.
 func openFile(path string, c *OpenConfig) (*Model, error) {
+	format, err := fileFormat(path)
+	if err != nil {
+		return nil, err
+	}
+	if format == ".onnx" {
+		return openONNX(path, c)
+	}
 	weights, err := readStateDict(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.edit(weights); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	m, err := FromWeights(c.Architecture, weights)
+	m, err := c.fromStateDict(weights)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m, nil
 }
 
-// readStateDict reads a file that torch.save wrote, or a safetensors file.
-func readStateDict(path string) (map[string]tensor.Tensor, error) {
-	f, err := os.Open(path)
+// fromStateDict makes a built-in model, with the preprocessing and the labels that c gives.
+func (c *OpenConfig) fromStateDict(weights map[string]tensor.Tensor) (*Model, error) {
+	if err := c.edit(weights); err != nil {
+		return nil, err
+	}
+	m, err := FromWeights(c.Architecture, weights)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	head := make([]byte, 32)
-	_, _ = io.ReadFull(f, head) // the reader of the format reports a file that is short
+	p, err := m.Preprocess.With(c.Preprocess)
+	if err != nil {
+		return nil, err
+	}
+	if p.Crop != m.Preprocess.Crop {
+		m, err = m.WithPreprocess(p)
+		if err != nil {
+			return nil, err
+		}
+	}
+	m.Preprocess = p
+	m.Labels = c.Labels
+	if err := m.check(); err != nil {
+		return nil, err
+	}
+	c.noticeAssumed(p)
+	return m, nil
+}
 
-	// A safetensors file has JSON from its ninth byte on. A damaged one goes by its extension.
-	zipOrPickle := string(head[:2]) == "PK" || head[0] == 0x80
-	named := strings.HasSuffix(strings.ToLower(path), ".safetensors")
-	if head[8] == '{' || named && !zipOrPickle {
+// noticeAssumed tells of the parts of a model's preprocessing that neither its file nor c gave.
+func (c *OpenConfig) noticeAssumed(p vision.Preprocess) {
+	var assumed []string
+	if c.Preprocess.Resize == 0 {
+		assumed = append(assumed, fmt.Sprint("resize to ", max(p.Resize, p.Crop)))
+	}
+	if c.Preprocess.Crop == 0 {
+		assumed = append(assumed, fmt.Sprint("crop to ", p.Crop))
+	}
+	if len(c.Preprocess.Mean) == 0 {
+		assumed = append(assumed, fmt.Sprint("mean ", p.Mean))
+	}
+	if len(c.Preprocess.Std) == 0 {
+		assumed = append(assumed, fmt.Sprint("std ", p.Std))
+	}
+	if len(assumed) > 0 {
+		c.noticef("The file does not give its preprocessing, so the usual is assumed: %s.", strings.Join(assumed, ", "))
+	}
+}
+
+// readStateDict reads a file that torch.save wrote, or a safetensors file.
+func readStateDict(path string) (map[string]tensor.Tensor, error) {
+	format, err := fileFormat(path)
+	if err != nil {
+		return nil, err
+	}
+	if format == ".safetensors" {
 		weights, err := safetensors.ReadFile(path)
 		return torch.TrimPrefixes(weights), err
 	}
 	return torch.ReadFile(path)
+}
+
+// fileFormat returns ".safetensors", ".onnx" or else ".pt", by a file's content. A damaged one goes by its extension.
+func fileFormat(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	head := make([]byte, 9)
+	_, _ = io.ReadFull(f, head) // the reader of the format reports a file that is short
+
+	switch {
+	case string(head[4:]) == "\x00\x00\x00\x00{": // the top of the header's size, and then JSON
+		return ".safetensors", nil
+	case string(head[:2]) == "PK" || head[0] == 0x80: // a zip or a pickle
+		return ".pt", nil
+	case hasExtension(path, ".safetensors"):
+		return ".safetensors", nil
+	case hasExtension(path, ".onnx"), head[0] == 0x08 && head[1] < 0x40: // field 1, with a small version number
+		return ".onnx", nil
+	}
+	return ".pt", nil
+}
+
+func hasExtension(path, extension string) bool {
+	return strings.EqualFold(filepath.Ext(path), extension)
 }

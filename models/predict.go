@@ -67,7 +67,7 @@ func (i *Info) Probability(outputs []float32, class int) float64 {
 // Unless the Net's signature is Batched, pass one image at a time.
 func (m *Model) Inputs(images ...*vision.Image) (map[string]tensor.Tensor, error) {
 	if !m.TakesImages() {
-		return nil, errors.New("the model takes tensors, and not images")
+		return nil, errTensors
 	}
 	if err := m.checkNet(); err != nil {
 		return nil, err

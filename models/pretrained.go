@@ -193,6 +193,6 @@ func (d *description) labels(c *OpenConfig) ([]string, error) {
 
 // notBuiltIn returns the error for a library's architecture that has no family here.
 func notBuiltIn(library, architecture string) error {
-	return fmt.Errorf("its architecture, %.60q of %s, is not built in: of that library's models, "+
-		"only ResNet-18, 34, 50, 101 and 152 open", architecture, library)
+	return fmt.Errorf("its architecture, %.60q of %s, is %w: of that library's models, "+
+		"only ResNet-18, 34, 50, 101 and 152 open", architecture, library, errNotBuiltIn)
 }

@@ -37,7 +37,9 @@ func assignRoles(g *graph.Graph) {
 		if !used && (strings.HasSuffix(p.Name, "running_mean") || strings.HasSuffix(p.Name, "running_var")) {
 			role = graph.Running // of a batch norm that Forward never called
 		}
-		p.Role = role
+		if p.Role != role { // a graph that another Net has too is only read
+			p.Role = role
+		}
 	}
 }
 

@@ -120,7 +120,8 @@ func (im *importer) initializer(t *proto.Tensor) *graph.Node {
 	}
 	dtype, _ := t.DataType.DType()
 	_, taken := im.weights[t.Name] // in a branch or a loop
-	if widened(dtype) != tensor.F32 || graph.Size(t.Shape()) <= 1 || taken {
+	single := graph.Size(t.Shape()) <= 1 && proto.Map(t.Metadata)[paramKey] == ""
+	if widened(dtype) != tensor.F32 || single || taken {
 		return im.constant(t)
 	}
 	im.weights[t.Name] = im.value(t)

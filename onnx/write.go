@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/onnx/internal/proto"
@@ -17,6 +16,8 @@ import (
 
 // maxMessageSize is protobuf's limit. Tests lower it.
 var maxMessageSize = math.MaxInt32
+
+var errTooLarge = errors.New("the graph and its constants may take up to 2 GiB, apart from the weights")
 
 // WriteFile writes a model in the standard operators of opset 20, with the inputs and outputs of its Net's signature.
 // The file appears whole or not at all. If it would take over 2 GiB, which is protobuf's limit, the weights are first
@@ -30,10 +31,14 @@ func WriteFile(path string, m *Model) error {
 		return err
 	}
 	e := newExporter(link.Graph(m.Net))
-	e.weight = func(p *graph.Param) proto.Tensor { return proto.TensorOf(p.Name, weights[p.Name]) }
 	file, err := e.export()
 	if err != nil {
 		return err
+	}
+	for _, n := range e.from.Nodes {
+		if p := n.Param(); p != nil {
+			file.Graph.Initializers = append(file.Graph.Initializers, proto.TensorOf(p.Name, weights[p.Name]))
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Metadata)) {
 		file.Metadata = append(file.Metadata, proto.Entry{Key: key, Value: m.Metadata[key]})
@@ -44,23 +49,22 @@ func WriteFile(path string, m *Model) error {
 		if err := moveData(file.Graph.Initializers, path+".data"); err != nil {
 			return err
 		}
-		pieces, _ = proto.Encode(file)
+		pieces, size = proto.Encode(file)
+	}
+	if size > maxMessageSize {
+		return errTooLarge
 	}
 	return writePieces(path, pieces)
 }
 
-// moveData writes the elements of all but small tensors to a file, and leaves a reference to it in their place.
-// Small ones may be shapes, which other programs need to find in the graph itself.
+// moveData writes the elements of tensors to a file, and leaves a reference to it in their place.
 func moveData(tensors []proto.Tensor, path string) error {
-	const small, alignment = 1024, 64
+	const alignment = 64
 	var pieces [][]byte
 	offset := 0
 	for i := range tensors {
 		t := &tensors[i]
 		size := len(t.Raw)
-		if size <= small {
-			continue
-		}
 		padding := make([]byte, -size&(alignment-1))
 		pieces = append(pieces, t.Raw, padding)
 		referTo(t, filepath.Base(path), offset, size)

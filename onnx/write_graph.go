@@ -3,6 +3,7 @@ package onnx
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/onnx/internal/proto"
@@ -17,11 +18,10 @@ const (
 
 // An exporter spells a graph in ONNX's operators.
 type exporter struct {
-	weight func(*graph.Param) proto.Tensor // returns a parameter's initializer
 	// spelled, if set, is called with each operation, and the nodes that it has just become.
-	spelled func(n *graph.Node, nodes []proto.Node)
+	spelled func(n *graph.Node, nodes []proto.Node) error
 
-	from  *graph.Graph
+	from  graph.Graph
 	to    proto.Graph
 	names map[*graph.Node]string // of each node's value
 	taken map[string]bool        // the names of values
@@ -30,10 +30,13 @@ type exporter struct {
 }
 
 func newExporter(g *graph.Graph) *exporter {
-	return &exporter{from: g, to: proto.Graph{Name: "model"}, names: map[*graph.Node]string{}, taken: map[string]bool{}}
+	needed := *g
+	needed.Nodes = slices.Clone(g.Nodes)
+	needed.Prune()
+	return &exporter{from: needed, names: map[*graph.Node]string{}, taken: map[string]bool{}}
 }
 
-// export returns the whole file, but for its metadata.
+// export returns the whole file, but for its metadata and its initializers, which are the parameters.
 func (e *exporter) export() (*proto.Model, error) {
 	for _, p := range e.from.Params {
 		e.taken[p.Name] = true
@@ -59,6 +62,7 @@ func (e *exporter) export() (*proto.Model, error) {
 			e.op("Identity", e.names[p.Node]).Outputs[0] = p.Name
 		}
 	}
+	e.to.Name = "model"
 	opsets := []proto.Opset{{Version: writtenOpset}}
 	return &proto.Model{IRVersion: writtenIR, Producer: "gaggle", Graph: &e.to, Opsets: opsets}, nil
 }
@@ -83,7 +87,6 @@ func (e *exporter) node(n *graph.Node) {
 	case graph.Input:
 	case graph.Parameter:
 		e.names[n] = n.Param().Name
-		e.to.Initializers = append(e.to.Initializers, e.weight(n.Param()))
 	case graph.Constant:
 		e.names[n] = e.constant(n.Attr.(tensor.Tensor))
 	default:
@@ -108,7 +111,7 @@ func (e *exporter) operation(n *graph.Node) {
 	}
 	e.names[n] = *value
 	if e.spelled != nil {
-		e.spelled(n, e.to.Nodes[first:])
+		e.err = e.spelled(n, e.to.Nodes[first:])
 	}
 }
 
@@ -143,7 +146,7 @@ func (e *exporter) op(operator string, inputs ...string) addedNode {
 // out returns the name of the node's value.
 func (n addedNode) out() string { return n.Outputs[0] }
 
-// with adds an attribute, from a bool, an int, a float64, a string or a []int. An empty list is left out.
+// with adds an attribute, from a bool, an int, a float64, a string, a []int or a tensor. An empty list is left out.
 func (n addedNode) with(name string, value any) addedNode {
 	a := proto.Attribute{Name: name}
 	switch v := value.(type) {
@@ -162,21 +165,24 @@ func (n addedNode) with(name string, value any) addedNode {
 		if len(v) == 0 {
 			return n
 		}
-		a.Kind = proto.Ints
-		for _, i := range v {
-			a.Ints = append(a.Ints, int64(i))
-		}
+		a.Kind, a.Ints = proto.Ints, int64s(v)
+	case tensor.Tensor:
+		a.Kind, a.Tensor = proto.TensorKind, new(proto.TensorOf("", v))
 	}
 	n.Attributes = append(n.Attributes, a)
 	return n
 }
 
-// constant adds an initializer, and returns its name.
-func (e *exporter) constant(t tensor.Tensor) string {
-	name := e.newName()
-	e.to.Initializers = append(e.to.Initializers, proto.TensorOf(name, t))
-	return name
+func int64s(values []int) []int64 {
+	wide := make([]int64, len(values))
+	for i, v := range values {
+		wide[i] = int64(v)
+	}
+	return wide
 }
+
+// constant adds a Constant node, and returns the name of its value. An initializer would be read back as a weight.
+func (e *exporter) constant(t tensor.Tensor) string { return e.op("Constant").with("value", t).out() }
 
 // floats adds a constant of float32s or float64s. With no shape it is a scalar.
 func (e *exporter) floats(dtype tensor.DType, shape []int, values ...float64) string {

@@ -148,5 +148,9 @@ func (e *exporter) attention(n *graph.Node, in []string) {
 	if len(in) > 3 {
 		scores = e.op("Add", scores, in[3]).out()
 	}
-	e.op("MatMul", e.op("Softmax", scores).with("axis", -1).out(), in[2])
+	weights := e.op("Softmax", scores).with("axis", -1).out()
+	if len(in) > 3 { // a query from which the mask hides every key gives zeros
+		weights = e.op("Where", e.op("IsNaN", weights).out(), e.floats(n.DType, nil, 0), weights).out()
+	}
+	e.op("MatMul", weights, in[2])
 }

@@ -121,6 +121,9 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 		if err := plan.Run(outputs, batch.Input); err != nil {
 			return Score{}, err
 		}
+		if m.Softmax {
+			takeLogs(outputs)
+		}
 		for row, label := range batch.Labels {
 			sums.addRow(outputs[row*classes:][:classes], label)
 		}
@@ -131,8 +134,15 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	return sums.score(), nil
 }
 
-// checkInput reports whether a model's Net takes as many values as its Preprocess makes of an image.
-// For the model to be saved, they must have the same shape too.
+// takeLogs turns probabilities into scores. A probability that was rounded to 0 gets a finite one.
+func takeLogs(probabilities []float32) {
+	for i, p := range probabilities {
+		probabilities[i] = float32(math.Log(max(float64(p), math.SmallestNonzeroFloat32)))
+	}
+}
+
+// checkInput reports whether a model is a classifier, whose Net takes as many values as its Preprocess makes of an
+// image. For the model to be saved, they must have the same shape too.
 func checkInput(m *models.Model, toSave bool) error {
 	if err := m.CheckClassifier(); err != nil {
 		return err

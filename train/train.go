@@ -76,6 +76,9 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err := checkInput(m, c.Dir != ""); err != nil {
 		return nil, err
 	}
+	if m.Softmax {
+		return nil, errors.New("the model ends in a softmax, and training needs the scores before it: export it without")
+	}
 	names := namesFor(m, d)
 	validationNames := names
 	if names == nil { // it learns the training data's numbers, so the validation data must have those too

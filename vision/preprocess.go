@@ -1,9 +1,11 @@
 package vision
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"math"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
@@ -39,6 +41,34 @@ func ImageNet() Preprocess {
 
 // Shape returns the shape of the result: channels, height and width.
 func (p Preprocess) Shape() []int { return []int{len(p.Mean), p.Crop, p.Crop} }
+
+// With returns p, but with each field that is set in changes. A new Crop keeps the same share of an image, unless
+// Resize is set too. One value of Mean or Std serves every channel.
+func (p Preprocess) With(changes Preprocess) (Preprocess, error) {
+	if changes.Crop != 0 && p.Crop != 0 {
+		p.Resize = (p.Resize*changes.Crop + p.Crop/2) / p.Crop
+	}
+	p.Crop = cmp.Or(changes.Crop, p.Crop)
+	p.Resize = cmp.Or(changes.Resize, p.Resize)
+	p.Bicubic = p.Bicubic || changes.Bicubic
+	p.Squash = p.Squash || changes.Squash
+	p.Transformers = p.Transformers || changes.Transformers
+
+	channels := len(p.Mean)
+	for _, values := range [][]float64{changes.Mean, changes.Std} {
+		if len(values) > 1 && len(values) != channels {
+			return p, fmt.Errorf("the model takes images of %d channels, so a mean or a deviation cannot have %d values",
+				channels, len(values))
+		}
+	}
+	if len(changes.Mean) > 0 {
+		p.Mean = slices.Repeat(changes.Mean, channels/len(changes.Mean))
+	}
+	if len(changes.Std) > 0 {
+		p.Std = slices.Repeat(changes.Std, channels/len(changes.Std))
+	}
+	return p, p.Check()
+}
 
 // Check reports whether the settings are valid. A side may be up to 8,192 pixels.
 func (p Preprocess) Check() error {

@@ -103,8 +103,8 @@ func run(images, out string) error {
 		return nil
 	}
 
-	// The folder holds the weights but not the network's code, so loading it takes the module again.
-	saved, err := models.LoadInto(out, module)
+	// The folder holds the network's graph too, so any program loads it, and "gaggle serve" serves it.
+	saved, err := models.Load(out)
 	if err != nil {
 		return err
 	}

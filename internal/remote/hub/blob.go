@@ -74,7 +74,11 @@ func (r *Repo) store(ctx context.Context, b blob) error {
 			return err
 		}
 	}
-	if err := os.Symlink(filepath.Join("..", "..", "blobs", b.etag), link); err != nil && !exists(link) {
+	target, err := filepath.Rel(filepath.Dir(link), path)
+	if err != nil {
+		return err
+	}
+	if err := os.Symlink(target, link); err != nil && !exists(link) {
 		return err
 	}
 	return nil

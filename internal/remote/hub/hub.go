@@ -75,7 +75,7 @@ func Open(spec string) (*Repo, error) {
 	return r, nil
 }
 
-// File returns the path in the cache of a file at the top of the repository, and downloads it if need be.
+// File returns the path in the cache of one of the repository's files, and downloads it if need be.
 // The error is fs.ErrNotExist if the repository lacks it, or if the cache does while the Hub is out of reach.
 func (r *Repo) File(ctx context.Context, name string) (string, error) {
 	if r.noHub != nil {
@@ -225,7 +225,7 @@ func (r *Repo) Keep() error {
 
 func (r *Repo) url(name string) string {
 	revision := url.PathEscape(cmp.Or(r.commit, r.revision))
-	return r.endpoint + "/" + r.name + "/resolve/" + revision + "/" + url.PathEscape(name)
+	return r.endpoint + "/" + r.name + "/resolve/" + revision + "/" + (&url.URL{Path: name}).EscapedPath()
 }
 
 func (r *Repo) ref() string { return filepath.Join(r.dir, "refs", filepath.FromSlash(r.revision)) }
