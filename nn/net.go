@@ -114,7 +114,7 @@ func (n *Net) oneRow() (*graph.Graph, error) {
 		return nil, fmt.Errorf("the network takes rows of shape %v: WithInput fixes the free sizes", n.input)
 	}
 	shapes := map[string][]int{in[0].Name: append([]int{1}, n.input...)}
-	if err := n.checkShapes(shapes); err != nil {
+	if err := n.checkShapes(shapes, false); err != nil {
 		return nil, err
 	}
 	g, err := passes.Specialize(n.graph, shapes, nil)

@@ -56,13 +56,14 @@ func (r *Runner) Run(inputs map[string]tensor.Tensor) (map[string]tensor.Tensor,
 		return nil, badInput(err)
 	}
 	rows, rowShapes := splitRows(shapes)
-	if rows > 1 && r.net.batched() {
+	batched := rows > 1 && r.net.batched()
+	if err := r.net.checkShapes(shapes, batched); err != nil {
+		return nil, badInput(err)
+	}
+	if batched {
 		shapes = rowShapes
 	} else {
 		rows = 1
-	}
-	if err := r.net.checkShapes(shapes); err != nil {
-		return nil, badInput(err)
 	}
 	outputs, err := r.run(shapes, inputs, rows)
 	if errors.Is(err, graph.ErrIndex) || errors.Is(err, ErrTooLarge) {

@@ -74,13 +74,17 @@ func (n *Net) shapesOf(inputs map[string]tensor.Tensor) (map[string][]int, error
 	return shapes, nil
 }
 
-// checkShapes returns an error unless each input has the sizes that the Net fixes.
+// checkShapes returns an error unless each input has the sizes that the Net fixes, but for the first if it is batched.
 // Sizes that merely share a name may differ, since exporters name them carelessly.
-func (n *Net) checkShapes(shapes map[string][]int) error {
+func (n *Net) checkShapes(shapes map[string][]int, batched bool) error {
 	fits := func(want, found int) bool { return want == graph.Unknown || want == found }
 	for _, p := range n.graph.Inputs {
-		if shape := shapes[p.Name]; !slices.EqualFunc(p.Node.Shape, shape, fits) {
-			return fmt.Errorf("input %q must have shape %v, where -1 is free, found %v", p.Name, p.Node.Shape, shape)
+		want := slices.Clone(p.Node.Shape)
+		if batched {
+			want[0] = graph.Unknown
+		}
+		if !slices.EqualFunc(want, shapes[p.Name], fits) {
+			return fmt.Errorf("input %q must have shape %v, where -1 is free, found %v", p.Name, want, shapes[p.Name])
 		}
 	}
 	return nil

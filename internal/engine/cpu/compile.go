@@ -88,6 +88,7 @@ func (c *compiler) fail(err error) {
 // append makes a stage of a node. A Shared one needs none, since the nodes that read it ask for its value.
 func (c *compiler) append(n *graph.Node) {
 	c.steps = nil
+	firstBuffer := len(c.buffers)
 	if !n.Shared {
 		c.views[n] = c.lower(n)
 	}
@@ -99,7 +100,7 @@ func (c *compiler) append(n *graph.Node) {
 	if t, ok := n.Attr.(graph.Trained); ok {
 		c.lastGrad[t.Weight], c.lastGrad[t.Bias] = len(c.stages), len(c.stages)
 	}
-	if len(c.steps) > 0 {
+	if len(c.steps) > 0 && !c.chain(firstBuffer) {
 		c.stages = append(c.stages, stage{Timing: executor.Timing{Node: n, Plain: c.fellBack[n]}, steps: c.steps})
 	}
 }
@@ -145,6 +146,10 @@ func (c *compiler) lowerFast(n *graph.Node) *view {
 		return c.concat(n)
 	case graph.Conv:
 		return c.conv(n)
+	case graph.ConvTranspose:
+		return c.convTranspose(n)
+	case graph.Resize:
+		return c.resize(n)
 	case graph.Linear:
 		return c.linear(n)
 	case graph.MatMul:

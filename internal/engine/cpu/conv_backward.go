@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // A phase is the lines of a convolution's input, or the columns, that lie a stride apart, and so meet the same taps.
@@ -35,19 +36,27 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 	}
 	w, b := windowOf(n.Of), bundlingOf(n.Of).reversed()
 	out, f := c.result(n, grad)
-	source := c.bundled(n.Of, true)
+	source := func() *buffer { return c.bundled(n.Of, true) }
+	if c.training() { // all the phases share one copy
+		bundled := source()
+		source = func() *buffer { return bundled }
+	}
 	if wino := c.winogradFor(n.Of, out.layout, false); wino != nil {
-		c.winograd(wino, derivation{}, func() *buffer { return source }, true, out, grad, 2-w.x.before, f)
+		c.winograd(wino, derivation{}, source, true, out, grad, 2-w.x.before, f)
 		return out
 	}
 
 	down, across := phasesOf(w.y, out.height), phasesOf(w.x, out.width)
 	if slices.ContainsFunc(slices.Concat(down, across), func(p phase) bool { return p.taps == nil }) {
 		c.addPixels(out.layout, moveCost, func(lo, hi int) { // for the pixels that no tap reaches
-			if f.addend == nil {
+			switch {
+			case f.addend == nil:
 				clear(out.pixelRange(lo, hi))
-			} else if f.addend.buffers[0] != out.buffers[0] {
+			case f.addend.buffers[0] != out.buffers[0]:
 				copy(out.pixelRange(lo, hi), f.addend.pixelRange(lo, hi))
+			}
+			if f.bias != nil {
+				c.set.Combine(kernel.Add, out.pixelRange(lo, hi), out.pixelRange(lo, hi), f.bias.data)
 			}
 		})
 	}
@@ -76,12 +85,22 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 				}
 			}
 			m := newProduct(c.set, p, b)
-			weights := c.buffer(m.size())
-			c.pack(m, weights, source, lines)
+			weights := c.derive(derivation{}, m.size(), func(dst *buffer) { c.pack(m, dst, source(), lines) })
 			c.multiply(m, weights, out, to, grad, from, f)
 		}
 	}
 	return out
+}
+
+// convTranspose is the gradient of the input of a convolution that has the same weight, and goes the other way.
+func (c *compiler) convTranspose(n *graph.Node) *view {
+	x, weight := n.In[0], n.In[1]
+	if !c.isImage(n) || !weight.Shared || len(n.In) > 2 && !n.In[2].Shared {
+		return nil
+	}
+	gradient := *n
+	gradient.Of = &graph.Node{Op: graph.Conv, Attr: n.Attr, In: []*graph.Node{n, weight}, Shape: x.Shape}
+	return c.convInputGrad(&gradient).view(n.Shape, 1)
 }
 
 // overhang returns how far some phases reach beyond either end of a gradient's side of some pixels.

@@ -25,6 +25,7 @@ func draw(seed uint64) *drawing {
 	steps := []func(x *graph.Node) *graph.Node{
 		d.conv, d.conv, d.linear, d.linear, d.pool, d.norm, d.activation, d.activation, d.pair, d.pair, d.pair,
 		d.transpose, d.transpose, d.reshape, d.reshape, d.slice, d.concat, d.alongAxes, d.product, d.throughIntegers,
+		d.convTranspose, d.resize,
 	}
 	for range 14 {
 		x := d.values[len(d.values)-1]
@@ -107,6 +108,27 @@ func (d *drawing) conv(x *graph.Node) *graph.Node {
 	}
 	operands := []*graph.Node{x, d.matrix(append([]int{out, in / w.Groups}, w.Size...)...), d.param(graph.Vector, -1, 1, out)}
 	return d.Add(graph.Conv, w, operands[:d.of(2, 3)]...)
+}
+
+func (d *drawing) convTranspose(x *graph.Node) *graph.Node {
+	if len(x.Shape) < 3 || len(x.Shape) > 4 {
+		return nil
+	}
+	w, out := d.window(len(x.Shape)-2), d.channels()
+	w.Groups = d.of(1, 1, 2, x.Shape[1])
+	for _, stride := range w.Stride {
+		w.Extra = append(w.Extra, d.r.IntN(stride))
+	}
+	weight := d.matrix(append([]int{x.Shape[1], max(1, out/w.Groups)}, w.Size...)...)
+	return d.Add(graph.ConvTranspose, w, []*graph.Node{x, weight, d.param(graph.Vector, -1, 1, out)}[:d.of(2, 3)]...)
+}
+
+func (d *drawing) resize(x *graph.Node) *graph.Node {
+	sampling := graph.Sampling{
+		Mode: []string{"nearest", "linear", "cubic"}[d.r.IntN(3)], Coordinates: "half_pixel", Rounding: "floor",
+		CubicA: -0.75, Axes: []int{-2, -1},
+	}
+	return d.Add(graph.Resize, sampling, x, d.Ints(d.of(1, 4, 9), d.of(3, 8, 16)))
 }
 
 func (d *drawing) linear(x *graph.Node) *graph.Node {

@@ -43,7 +43,7 @@ func (c *compiler) elementwise(n *graph.Node) *view {
 	axis, activation := c.axisFor(n), activationOf(n)
 	x := c.laid(n.In[0], axis)
 	out := c.over(n, n.In[0], x)
-	c.addPixels(out.layout, 2*moveCost, func(lo, hi int) {
+	c.addElementwise(out.layout, 2*moveCost, func(lo, hi int) {
 		c.set.Activate(out.pixelRange(lo, hi), x.pixelRange(lo, hi), activation)
 		out.clearPadding(lo, hi)
 	})
@@ -86,7 +86,7 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 	}
 
 	perRow := l.points(1)
-	c.addPixels(l, moveCost, func(lo, hi int) {
+	c.addElementwise(l, moveCost, func(lo, hi int) {
 		x, y := operands[0], operands[1]
 		if x.points(1) == y.points(1) {
 			c.set.Combine(operator, out.pixelRange(lo, hi), x.pixelRange(lo, hi), y.pixelRange(lo, hi))

@@ -13,6 +13,8 @@ type step struct {
 	run  func(worker, lo, hi int)
 	// lead, if set, replaces those. The plan's own goroutine runs it, even if there are no rows.
 	lead func() error
+	// each, if not zero, says that a unit is a pixel of this layout, and reads only that pixel of any value like it.
+	each layout
 }
 
 // grain is the least work, in multiply-adds, that pays for moving its data to another core.

@@ -29,6 +29,10 @@ type stretch struct {
 // length returns the size of the result before it is rounded.
 func (s stretch) length() float64 { return float64(s.from) * s.num / s.den }
 
+func (s stretch) changes() bool {
+	return s.num != s.den || s.to != s.from || s.start != 0 || s.end != 1
+}
+
 func (s stretch) halfPixel(place float64) float64 { return (place+0.5)*s.den/s.num - 0.5 }
 
 // coordinates maps a place in the result to one in the input, in each of ONNX's ways.
@@ -190,7 +194,7 @@ func resize[T number](n *Node, out tensor.Tensor, in []tensor.Tensor) error {
 			roi := elements[float64](converted(in[2], tensor.F64))
 			st.start, st.end = roi[i], roi[len(axes)+i]
 		}
-		if st.num != st.den || st.to != st.from || st.start != 0 || st.end != 1 {
+		if st.changes() {
 			changed = append(changed, axis)
 		}
 	}
@@ -242,4 +246,28 @@ func (s Sampling) weight(d float64) float64 {
 		return 1 + d*d*((s.CubicA+2)*d-s.CubicA-3)
 	}
 	return s.CubicA * (d - 1) * (d - 2) * (d - 2)
+}
+
+// A Blend is one place of a Resize's result along an axis: a weighted sum of the input's places from First on.
+type Blend struct {
+	First   int
+	Weights []float32
+}
+
+// Blends returns those of each place along an axis of a Resize in a program, or nil if the axis stays as it is.
+// The node must have no region of interest.
+func (n *Node) Blends(axis int) (blends []Blend) {
+	s, shape := n.Attr.(Sampling), n.In[0].Shape
+	axes, _ := s.axes(len(shape))
+	target, _ := n.In[1].Const()
+	stretches, _ := s.stretches(shape, axes, target)
+	i := slices.Index(axes, axis)
+	if i < 0 || !stretches[i].changes() {
+		return nil
+	}
+	for place := range n.Shape[axis] {
+		f := sample[float32](s, stretches[i], place)
+		blends = append(blends, Blend{f.first, f.weights})
+	}
+	return blends
 }

@@ -1,0 +1,81 @@
+package nn_test
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+type tensors = map[string]tensor.Tensor
+
+// lookupNet sums the entries of a table that "ids" names, along an axis.
+func lookupNet(batch, axis int) *nn.Net {
+	var b graph.Builder
+	ids := b.Input("ids", tensor.I64, []int{batch, graph.Unknown}, []string{"", "tokens"})
+	entries := b.Add(graph.Gather, 0, b.Param(&graph.Param{Name: "table", Shape: []int{3}}), ids)
+	b.Output("sum", b.Add(graph.ReduceSum, true, entries, b.Ints(axis)), nil)
+	OK(b.Err)
+	return Must(link.NewNet(&b.Graph, tensors{"table": tensor.Of([]float32{1, 10, 100})})).(*nn.Net)
+}
+
+func wantSums(t *testing.T, r *nn.Runner, ids tensor.Tensor, want tensor.Tensor) {
+	t.Helper()
+	if got := Must(r.Run(tensors{"ids": ids}))["sum"]; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v %v, want %v %v", got, Must(tensor.Values[float32](got)), want, Must(tensor.Values[float32](want)))
+	}
+}
+
+func TestRunnerTakesAnyRowsAndLengths(t *testing.T) {
+	for _, batch := range []int{graph.Unknown, 1} {
+		net := lookupNet(batch, 1)
+		if s := net.Signature(); !s.Batched || !slices.Equal(s.Inputs[0].Shape, []int{-1, -1}) {
+			t.Errorf("the signature is %+v", s)
+		}
+		r := Must(net.Runner(nn.PlanConfig{MaxBatch: 2}))
+		wantSums(t, r, tensor.Of([]int64{0, 1}, 1, 2), tensor.Of([]float32{11}, 1, 1))
+		wantSums(t, r, tensor.Of([]int64{0, 1, 2, 2, 1, 1}, 3, 2), tensor.Of([]float32{11, 200, 20}, 3, 1))
+		for length := range 80 { // more shapes than it keeps plans for
+			wantSums(t, r, tensor.Of(make([]int64, length), 1, length), tensor.Of([]float32{float32(length)}, 1, 1))
+		}
+		OK(net.SetWeights(tensors{"table": tensor.Of([]float32{2, 20, 200})}))
+		wantSums(t, r, tensor.Of([]int64{0, 1}, 1, 2), tensor.Of([]float32{22}, 1, 1))
+		r.Close()
+	}
+}
+
+func TestRunnerKeepsDependentRowsTogether(t *testing.T) {
+	net := lookupNet(graph.Unknown, 0)
+	if net.Signature().Batched {
+		t.Error("a sum over the batch is called batched")
+	}
+	r := Must(net.Runner(nn.PlanConfig{}))
+	defer r.Close()
+	wantSums(t, r, tensor.Of([]int64{0, 1, 2, 2, 1, 1}, 3, 2), tensor.Of([]float32{111, 120}, 1, 2))
+}
+
+func TestRunnerBlamesBadInputs(t *testing.T) {
+	r := Must(lookupNet(graph.Unknown, 1).Runner(nn.PlanConfig{MaxBatch: 4}))
+	defer r.Close()
+	good := tensor.Of([]int64{0, 1}, 1, 2)
+	for cause, inputs := range map[string]tensors{
+		`input "ids" is missing`: {},
+		`no input "mask"`:        {"ids": good, "mask": good},
+		"must be int64":          {"ids": tensor.Of([]float32{0, 1}, 1, 2)},
+		"found [3]":              {"ids": tensor.Of([]int64{0, 1, 2})},
+		"index out of range":     {"ids": tensor.Of([]int64{0, 1, 2, 3}, 2, 2)},
+	} {
+		_, err := r.Run(inputs)
+		WantError(t, err, cause)
+		if !errors.Is(err, nn.ErrInput) {
+			t.Errorf("%v is not an ErrInput", err)
+		}
+		wantSums(t, r, good, tensor.Of([]float32{11}, 1, 1))
+	}
+}
