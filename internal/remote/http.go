@@ -46,6 +46,8 @@ type Reader struct {
 	failuresInRow int  // since the last new byte
 	failures      int  // in all
 
+	waited time.Duration // in all, because the server asked for it
+
 	// The current try.
 	body      io.ReadCloser // nil between tries
 	tryCtx    context.Context
@@ -188,8 +190,12 @@ func (r *Reader) backOff(err error) error {
 		return fmt.Errorf("gave up at byte %d after %d tries: %w", r.offset, r.failures, err)
 	}
 
+	pause, err := r.pauseAfter(err)
+	if err != nil {
+		return err
+	}
 	select {
-	case <-time.After(r.client.Pause << (r.failuresInRow - 1)):
+	case <-time.After(pause):
 		return nil
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)

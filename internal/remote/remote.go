@@ -35,15 +35,18 @@ type Client struct {
 	Tries int           // how many tries in a row may bring no new byte; 1 means never to retry or resume
 	Pause time.Duration // before the first retry; it doubles with each further failure in a row
 	Token string        // if set, a bearer token for the URL's own host; a redirect to any other does not get it
+
+	// Patience, if set, is how long in all to wait for one file when a server limits the rate and says until when.
+	// Waiting, if set, is told of each such wait.
+	Patience time.Duration
+	Waiting  func(time.Duration)
 }
 
 func (c Client) withDefaults() Client {
-	return Client{
-		Stall: cmp.Or(c.Stall, DefaultStall),
-		Tries: cmp.Or(c.Tries, DefaultTries),
-		Pause: cmp.Or(c.Pause, DefaultPause),
-		Token: c.Token,
-	}
+	c.Stall = cmp.Or(c.Stall, DefaultStall)
+	c.Tries = cmp.Or(c.Tries, DefaultTries)
+	c.Pause = cmp.Or(c.Pause, DefaultPause)
+	return c
 }
 
 // Supports reports whether a Client reads URLs of a scheme, which is given in lower case.

@@ -137,8 +137,7 @@ func (r *Repo) complete(ctx context.Context, b blob, partial string) error {
 
 // fetchFrom copies a blob from an offset on, and returns how many bytes that was.
 func (r *Repo) fetchFrom(ctx context.Context, b blob, offset int64, w io.Writer) (int64, error) {
-	client := remote.Client{Stall: r.getStall, Token: r.token}
-	body, err := client.OpenAt(ctx, r.url(b.file), offset)
+	body, err := r.client(r.getStall).OpenAt(ctx, r.url(b.file), offset)
 	status, answered := errors.AsType[*remote.StatusError](err)
 	if answered && status.Code == http.StatusRequestedRangeNotSatisfiable {
 		return 0, nil // there is no more

@@ -21,6 +21,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
@@ -41,7 +42,7 @@ var (
 type Repo struct {
 	// Progress, if set, follows each download. The total is remote.UnknownSize if the Hub does not give one.
 	Progress func(file string, done, total int64)
-	// Notice, if set, is told of a wait for another process, and when the cache stands in for the Hub.
+	// Notice, if set, is told of a wait for another process or for the Hub, and when the cache stands in for the Hub.
 	Notice func(string)
 
 	settings
@@ -130,9 +131,19 @@ func (r *Repo) noticef(format string, args ...any) {
 	}
 }
 
+// patience bounds the wait for one request while the Hub limits the rate, which it counts over five minutes.
+const patience = 6 * time.Minute
+
+func (r *Repo) client(stall time.Duration) remote.Client {
+	waiting := func(wait time.Duration) {
+		r.noticef("Waiting %v, since the Hub limits the rate of requests.", wait.Round(time.Second))
+	}
+	return remote.Client{Stall: stall, Token: r.token, Patience: patience, Waiting: waiting}
+}
+
 // lookUp asks the Hub which content a file has. The first answer fixes the commit.
 func (r *Repo) lookUp(ctx context.Context, name string) (blob, error) {
-	client := remote.Client{Stall: r.headStall, Token: r.token}
+	client := r.client(r.headStall)
 	if r.canFallBack() {
 		client.Tries = 1
 	}

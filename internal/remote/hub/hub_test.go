@@ -278,6 +278,35 @@ func TestRefusalsAreExplained(t *testing.T) {
 	}
 }
 
+func TestWaitingAsTheHubAsks(t *testing.T) {
+	h := newHub(t)
+	limit := func(method, header, text string) (notice string, err error) {
+		h.set(func() {
+			h.before = func(w http.ResponseWriter, r *http.Request) bool {
+				if r.Method != method {
+					return false
+				}
+				h.before = nil
+				w.Header().Set(header, text)
+				w.WriteHeader(http.StatusTooManyRequests)
+				return true
+			}
+		})
+		r := Must(Open("hf://o/m"))
+		r.Notice = func(text string) { notice = text }
+		err = fetch(t.Context(), r)
+		return notice, err
+	}
+	WantError(t, Err(limit("HEAD", "Retry-After", "3600")), "429", "try again in 1h0m0s")
+	WantError(t, Err(limit("GET", "Retry-After", "Fri, 31 Dec 2100 23:59:59 GMT")), "429", "try again in")
+	if notice := Must(limit("HEAD", "RateLimit", `"resolvers";r=0;t=1`)); !strings.Contains(notice, "Waiting 1s") {
+		t.Errorf("the notice is %q", notice)
+	}
+	if notice := Must(limit("HEAD", "Retry-After", "60")); !strings.Contains(notice, "cached copy") {
+		t.Errorf("with a copy in the cache, the notice is %q", notice)
+	}
+}
+
 func TestNamesStayWithinTheCache(t *testing.T) {
 	h := newHub(t)
 	for _, spec := range []string{"hf://", "hf://m", "hf://o/m/file", "hf://../m", "hf://o/m@", "hf://o/m@../x", "hf://o/m@a/../../b"} {
