@@ -17,7 +17,7 @@ type layer interface {
 // A weight is an array of a layer, and the distribution of its initial values.
 type weight struct {
 	graph.Param
-	deviation       float64 // if above 0, the values are normal, with a mean of 0 and this standard deviation
+	deviation       float64 // if above 0, the values are normal about constant, with this standard deviation
 	constant, bound float64 // otherwise they are uniform within bound of constant
 }
 
@@ -48,6 +48,10 @@ type Conv2d struct {
 	NoBias   bool
 	Kaiming  bool // draw the weight from a normal of variance 2 / (Out × Kernel²), as torchvision's ResNets do
 	Frozen   bool // leave the weights as they are in training
+
+	// SamePadding takes the place of Padding. It pads as TensorFlow does, so that only the stride shrinks an image,
+	// with any odd row or column of zeros at the end.
+	SamePadding bool
 }
 
 func (l *Conv2d) weights() ([]weight, bool) {
@@ -78,7 +82,9 @@ func (l *Conv2d) Forward(x Value) Value {
 		return x.fail(p.name, "%d groups do not divide %d and %d channels", groups, l.In, l.Out)
 	case len(shape) != 3 || shape[0] != l.In:
 		return x.fail(p.name, "expected images of shape [%d height width], found %v", l.In, shape)
-	case min(shape[1], shape[2])+2*l.Padding <= (l.Kernel-1)*dilation:
+	case l.SamePadding && l.Padding != 0:
+		return x.fail(p.name, "expected either a Padding or SamePadding, found both")
+	case !l.SamePadding && min(shape[1], shape[2])+2*l.Padding <= (l.Kernel-1)*dilation:
 		return x.fail(p.name, "a %d×%d kernel does not fit images of shape %v", l.Kernel, l.Kernel, shape)
 	}
 	padded := []int{l.In, shape[1] + 2*l.Padding, shape[2] + 2*l.Padding}
@@ -88,6 +94,10 @@ func (l *Conv2d) Forward(x Value) Value {
 
 	w := squareWindow(l.Kernel, cmp.Or(l.Stride, 1), l.Padding, dilation)
 	w.Groups = groups
+	if l.SamePadding {
+		w.Same = "upper"
+		w = w.Resolve(graph.Conv, shape[1:])
+	}
 	return x.add(graph.Conv, w, p.nodes()...)
 }
 

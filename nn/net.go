@@ -157,7 +157,7 @@ func (w *weight) initialValues(seed uint64) []float32 {
 	values := make([]float32, graph.Size(w.Shape))
 	for i := range values {
 		if w.deviation > 0 {
-			values[i] = float32(r.NormFloat64() * w.deviation)
+			values[i] = float32(w.constant + float64(r.NormFloat64()*w.deviation))
 		} else {
 			values[i] = float32(w.constant + (2*r.Float64()-1)*w.bound)
 		}

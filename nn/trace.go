@@ -67,7 +67,7 @@ func traceModel(m Module, input []int) (*trace, error) {
 	}
 
 	in := t.builder.Input("input", tensor.F32, append([]int{graph.Unknown}, input...), batchSymbols(len(input)))
-	out := m.Forward(Value{trace: t, node: in})
+	out := m.Forward(Value{trace: t, node: in}).batched()
 	if t.err != nil {
 		return nil, t.err
 	}

@@ -40,6 +40,15 @@ func (x Value) GELU() Value { return x.add(graph.GELU, nil) }
 // SiLU multiplies each element by its sigmoid.
 func (x Value) SiLU() Value { return x.add(graph.SiLU, nil) }
 
+// ReLU6 clips each element to the range from 0 to 6.
+func (x Value) ReLU6() Value { return x.add(graph.Clip, graph.Bounds{Min: 0, Max: 6}) }
+
+// HardSigmoid takes x/6 + 1/2 of each element, clipped to the range from 0 to 1.
+func (x Value) HardSigmoid() Value { return x.add(graph.HardSigmoid, nil) }
+
+// HardSwish multiplies each element by its HardSigmoid.
+func (x Value) HardSwish() Value { return x.add(graph.HardSwish, nil) }
+
 // Sigmoid takes 1 / (1 + exp(−x)) of each element.
 func (x Value) Sigmoid() Value { return x.add(graph.Sigmoid, nil) }
 
@@ -94,12 +103,11 @@ func (x Value) reshape(shape ...int) Value {
 	if x.node == nil {
 		return x
 	}
-	const sameBatch = 0
-	return x.add(graph.Reshape, false, x.trace.builder.Ints(append([]int{sameBatch}, shape...)...))
+	const keepBatch = 0
+	return x.add(graph.Reshape, false, x.trace.builder.Ints(append([]int{keepBatch}, shape...)...))
 }
 
-// Add returns the sum of two values with as many axes. Along an axis, either may have a single element, which is
-// broadcast over the other's.
+// Add returns the sum of two values, whose rows broadcast as in NumPy.
 func (x Value) Add(y Value) Value { return x.binary(y, graph.Add, "Add") }
 
 // Mul is like Add, for the product of each pair of elements.
@@ -107,6 +115,7 @@ func (x Value) Mul(y Value) Value { return x.binary(y, graph.Mul, "Mul") }
 
 // binary appends an elementwise operation on two values. Errors call it by name.
 func (x Value) binary(y Value, op graph.Op, name string) Value {
+	x, y = x.withRank(len(y.Shape())), y.withRank(len(x.Shape()))
 	broadcasts := func(a, b int) bool { return a == b || a == 1 || b == 1 }
 	if x.node == nil || y.trace != x.trace || !slices.EqualFunc(x.Shape(), y.Shape(), broadcasts) {
 		return x.failOp(name, "expected two values of one shape, but for sizes of 1, found %v and %v", x.Shape(), y.Shape())
@@ -119,15 +128,18 @@ func (x Value) binary(y Value, op graph.Op, name string) Value {
 
 // Concat joins values along a row's first axis, which is the channels of images, as torch.cat with dim=1.
 func (x Value) Concat(others ...Value) Value {
-	var nodes []*graph.Node
 	for _, y := range others {
 		if x.node == nil || y.node == nil || y.trace != x.trace || !slices.Equal(x.Shape()[1:], y.Shape()[1:]) {
 			return x.failOp("Concat", "expected shapes that differ only in their first size, found %v and %v",
 				x.Shape(), y.Shape())
 		}
-		nodes = append(nodes, y.node)
 	}
-	return x.add(graph.Concat, 1, nodes...)
+	nodes, ok := sameBatch(append([]Value{x}, others...)...)
+	if !ok {
+		return Value{trace: x.trace}
+	}
+	x.node = nodes[0]
+	return x.add(graph.Concat, 1, nodes[1:]...)
 }
 
 // add appends an operation on x and any more operands, and returns its value. After an error it does nothing.
