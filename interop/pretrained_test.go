@@ -35,8 +35,14 @@ func matchLibraries(t *testing.T, prefix string, specs [][2]string) (theirs [][]
 		}
 		lines := json.NewDecoder(bytes.NewReader(output(t, bounded(t, gaggle(), args...))))
 		for _, want := range theirs[i] {
-			var got prediction
+			var got struct {
+				prediction
+				Outputs []struct{ Data []float64 }
+			}
 			OK(lines.Decode(&got))
+			if len(got.Outputs) == 1 { // a backbone's embedding
+				got.Scores = got.Outputs[0].Data
+			}
 			distance := farthest(got.Scores, want.Scores)
 			t.Logf("%s on %s: %q, with outputs that differ by %.2g", filepath.Base(spec[1]), filepath.Base(got.File), got.Label, distance)
 			if distance > 1e-3 || got.Label != want.Label {
@@ -61,7 +67,13 @@ func TestPublishedModelsGiveTheirLibrarysAnswers(t *testing.T) {
 	need(t, Err(peers.Python(t.Context(), "zoo")))
 	t.Setenv("HF_HOME", t.TempDir())
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
-	specs := [][2]string{{"timm", "timm/resnet50.a1_in1k"}, {"transformers", "microsoft/resnet-50"}, {"timm", "timm/resnet18.a1_in1k"}}
+	specs := [][2]string{
+		{"timm", "timm/resnet50.a1_in1k"},
+		{"transformers", "microsoft/resnet-50"},
+		{"timm", "timm/resnet18.a1_in1k"},
+		{"transformers", "google/vit-base-patch16-224"},
+		{"transformers", "facebook/dinov2-small"},
+	}
 
 	// Gaggle downloads the models, and then both sides read them from the cache that it filled.
 	for _, spec := range specs {

@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	classnames "github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -10,7 +11,7 @@ import (
 
 // WithClasses is like Clone for a built-in model, but the result has another number of classes.
 // The first keep of them keep their rows of the last layer, and their names.
-// The other rows are random, and those classes are named by number.
+// The other rows are random, and those classes are named by number. A backbone gains a last layer.
 func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	had := m.Architecture.Classes
 	if classes < 1 || keep < 0 || keep > min(classes, had) {
@@ -22,6 +23,7 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	}
 	info := Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Seen: slices.Clone(m.Seen)}
 	info.Architecture.Classes = classes
+	info.Architecture.Backbone, info.Architecture.Pooler = false, false
 	if keep > 0 && len(m.Labels) > 0 {
 		info.Labels = classnames.Names(m.Labels[:keep], classes)
 	}
@@ -38,11 +40,13 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{f.head + ".weight", f.head + ".bias"} {
-		old := weights[name].Bytes()
-		rowSize := len(old) / had
-		copy(random[name].Bytes(), old[:keep*rowSize])
-		weights[name] = random[name]
+	for name, t := range random {
+		if !strings.HasPrefix(name, f.head+".") {
+			random[name] = weights[name]
+			continue
+		}
+		rowSize := len(t.Bytes()) / classes
+		copy(t.Bytes(), weights[name].Bytes()[:keep*rowSize])
 	}
-	return result, result.Net.SetWeights(weights)
+	return result, result.Net.SetWeights(random)
 }

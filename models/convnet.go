@@ -2,10 +2,9 @@ package models
 
 import (
 	"cmp"
-	"strings"
+	"errors"
 
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -36,19 +35,19 @@ func (m *ConvNet) Forward(x nn.Value) nn.Value {
 const convNetName = "convnet"
 
 var convNetFamily = family{
+	name: convNetName,
 	build: func(a *Architecture) (nn.Module, error) {
+		if a.Backbone {
+			return nil, errors.New("a convnet cannot be a backbone")
+		}
 		a.LayerSize = cmp.Or(a.LayerSize, 192)
 		a.Classes = cmp.Or(a.Classes, 10)
 		return NewConvNet(a.LayerSize, a.Classes), nil
 	},
-	readSizes: func(a *Architecture, weights map[string]tensor.Tensor) {
-		if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
-			a.LayerSize = shape[0]
-		}
-		if shape := weights["out.weight"].Shape(); len(shape) == 2 {
-			a.Classes = shape[0]
-		}
+	resembles: func(w stateDict) bool {
+		return hasShape(w, "conv1.weight", 3, 1, 3, 3) || sizeOf(w, "fc.weight", 1) == 3*8*8 && has(w, "out.weight")
 	},
+	readSizes: func(a *Architecture, w stateDict) { a.LayerSize = sizeOf(w, "fc.weight", 0) },
 	preprocess: func() vision.Preprocess { // MNIST's statistics
 		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
 	},
@@ -67,14 +66,4 @@ var convNetFamily = family{
 		}
 	},
 	head: "out",
-}
-
-// hasConvNetLayer reports whether a state dict has any layer that is named as one of ConvNet's.
-func hasConvNetLayer(weights map[string]tensor.Tensor) bool {
-	for name := range weights {
-		if layer, _, _ := strings.Cut(name, "."); layer == "conv1" || layer == "fc" || layer == "out" {
-			return true
-		}
-	}
-	return false
 }

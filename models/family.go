@@ -3,43 +3,60 @@ package models
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // Default is the architecture that is used where none is named.
 const Default = convNetName
 
-// A family is a built-in architecture, at any size.
+// A family is a built-in architecture, with any number of classes.
 type family struct {
-	build      func(*Architecture) (nn.Module, error)        // makes the module, and fills in default sizes
-	readSizes  func(*Architecture, map[string]tensor.Tensor) // takes the sizes from a state dict, where it can
+	name       string
+	build      func(*Architecture) (nn.Module, error) // makes the module, and fills in default sizes
+	resembles  func(stateDict) bool                   // tells its weights from those of the other families
+	readSizes  func(*Architecture, stateDict)         // takes sizes other than the classes from a state dict; may be nil
 	preprocess func() vision.Preprocess
 	traits     func() Traits
 	head       string // the name of the last layer
 
-	inTimm            bool                     // whether timm has it, with the same name and names of weights
+	timmPool          string                   // its global_pool in timm, which has the same names; "" if timm lacks it
 	transformersNames func() map[string]string // of each layer; nil if transformers lacks it
 }
 
-var families = map[string]family{
-	convNetName: convNetFamily,
-	"resnet18":  resNetFamily(18),
-	"resnet34":  resNetFamily(34),
-	"resnet50":  resNetFamily(50),
-	"resnet101": resNetFamily(101),
-	"resnet152": resNetFamily(152),
+var allFamilies = slices.Concat(
+	[]family{convNetFamily},
+	resNetFamilies(),
+	vitFamilies(),
+	dinov2Families(),
+	convNeXtFamilies(),
+	mobileNetFamilies(),
+	efficientNetFamilies(),
+)
+
+var families = familiesByName()
+
+func familiesByName() map[string]family {
+	named := map[string]family{}
+	for _, f := range allFamilies {
+		named[f.name] = f
+	}
+	return named
 }
 
 // Names returns the names of the built-in architectures.
-func Names() []string { return slices.SortedFunc(maps.Keys(families), byLength) }
+func Names() []string {
+	var names []string
+	for _, f := range allFamilies {
+		names = append(names, f.name)
+	}
+	return names
+}
 
-// byLength orders shorter names first, which puts resnet50 before resnet101.
+// byLength orders shorter names first.
 func byLength(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
 
 func familyOf(name string) (family, error) {
@@ -83,5 +100,7 @@ func (a Architecture) Traits() Traits {
 	if !builtin {
 		return Traits{ServedAs: a.Name}
 	}
-	return f.traits()
+	t := f.traits()
+	t.ServedAs = cmp.Or(t.ServedAs, f.name)
+	return t
 }

@@ -22,8 +22,13 @@ import (
 // An Architecture names a model and gives its sizes. A size of 0 means the default.
 type Architecture struct {
 	Name      string `json:"name"`                 // one of [Names], "onnx", or a custom model's
-	Classes   int    `json:"classes"`              // by default, 10 for a ConvNet and 1,000 for a ResNet
+	Classes   int    `json:"classes"`              // by default, 10 for a ConvNet and 1,000 for the other families
 	LayerSize int    `json:"layer_size,omitempty"` // of a ConvNet; 192 by default
+	Grid      int    `json:"grid,omitempty"`       // of a ViT or a DINOv2: the patches a side that it has positions for
+
+	// A Backbone has no last layer and no classes. It outputs the embedding that the layer would read.
+	Backbone bool `json:"backbone,omitempty"`
+	Pooler   bool `json:"pooler,omitempty"` // whether a ViT backbone ends in a linear layer and tanh, as in transformers
 
 	// Library is "timm" or "transformers" for a model that came from one. Its weights are saved under that one's names.
 	// It is "onnx" for a model that came from an ONNX file.

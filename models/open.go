@@ -24,7 +24,7 @@ var errNotBuiltIn = errors.New("not built in")
 type OpenConfig struct {
 	// Architecture, if set, is the one of [Names] that the model must have.
 	Architecture string
-	// Edit, if set, may change a state dict before a model is made of it, as [AddHead] does.
+	// Edit, if set, may change a state dict before a model is made of it, as by renaming its weights.
 	// It is not called for a folder that [Model.Save] wrote, nor for an ONNX file.
 	Edit func(weights map[string]tensor.Tensor) error
 
@@ -132,7 +132,7 @@ func openHub(ctx context.Context, spec string, c *OpenConfig) (*Model, error) {
 
 // openRepository makes a model of the weights that a library saved, or if it cannot, of an ONNX file among them.
 func openRepository(spec string, find finder, c *OpenConfig) (*Model, error) {
-	m, err := openPretrained(find, c)
+	m, err := openPretrained(spec, find, c)
 	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotBuiltIn) {
 		return m, err
 	}
@@ -143,7 +143,7 @@ func openRepository(spec string, find finder, c *OpenConfig) (*Model, error) {
 	case errors.Is(findErr, fs.ErrNotExist):
 		return nil, err
 	}
-	return nil, errors.Join(err, fmt.Errorf("looking for an ONNX file: %w", findErr))
+	return nil, errors.Join(fmt.Errorf("looking for an ONNX file: %w", findErr), err)
 }
 
 // openFile makes a model of an ONNX file or a bare state dict.

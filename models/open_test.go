@@ -10,7 +10,6 @@ import (
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
-	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -93,26 +92,39 @@ func TestTransformersNamesAreKept(t *testing.T) {
 
 // Each of these would give wrong answers if it were taken for what is built in.
 var refusedConfigs = map[string][2]string{
-	`"vit_base_patch16_224" of timm`: {`{"architecture": "vit_base_patch16_224"}`},
-	`"resnet50d" of timm`:            {`{"architecture": "resnet50d"}`},
-	`"convnet" of timm`:              {`{"architecture": "convnet"}`},
-	"global_pool max":                {`{"architecture": "resnet18", "global_pool": "max"}`},
-	"its own act_layer":              {`{"architecture": "resnet18", "model_args": {"act_layer": "silu", "drop_rate": 0.1}}`},
-	`"border"`:                       {`{"architecture": "resnet18", "pretrained_cfg": {"crop_mode": "border"}}`},
-	`"lanczos"`:                      {`{"architecture": "resnet18", "pretrained_cfg": {"interpolation": "lanczos"}}`},
-	"[3 224 112]":                    {`{"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 224, 112]}}`},
-	`"bert" of transformers`:         {`{"model_type": "bert"}`},
-	`"vit" of transformers`:          {`{"architectures": ["ViTForImageClassification"]}`},
-	"hidden_act gelu":                {`{"model_type": "resnet", "hidden_act": "gelu"}`},
-	"downsample_in_bottleneck":       {`{"model_type": "resnet", "downsample_in_bottleneck": true}`},
-	"depths [2 2 2 2]":               {`{"model_type": "resnet", "depths": [2, 2, 2, 2]}`},
-	"preprocessor_config.json":       {`{` + basicResNet + `}`},
-	"ViTImageProcessor":              {`{` + basicResNet + `}`, `{"image_processor_type": "ViTImageProcessor"}`},
-	"shortest_edge":                  {`{` + basicResNet + `}`, `{"size": {"height": 224, "width": 224}}`},
-	"resample":                       {`{` + basicResNet + `}`, `{"resample": 1}`},
-	"names no architecture":          {`{}`},
-	"config.json: unexpected end":    {`{"architecture"`},
-	"pytorch_model.bin":              {`{"architecture": "resnet18"}`},
+	`"swin_s3_tiny_224" of timm`:  {`{"architecture": "swin_s3_tiny_224"}`},
+	`"dinov2_small" of timm`:      {`{"architecture": "dinov2_small"}`},
+	"global_pool avg":             {`{"architecture": "vit_base_patch16_224", "global_pool": "avg"}`},
+	"its own pad_type":            {`{"architecture": "efficientnet_b0", "model_args": {"pad_type": "same"}}`},
+	"hidden_act gelu_new":         {`{"model_type": "vit", "hidden_act": "gelu_new"}`},
+	"layer_norm_eps 1e-05":        {`{"model_type": "dinov2", "layer_norm_eps": 1e-5}`},
+	"768 and 8 heads":             {`{"model_type": "vit", "num_attention_heads": 8}`},
+	"patch_size 4":                {`{"model_type": "vit", "patch_size": 4}`},
+	"pooler_act relu":             {`{"model_type": "vit", "pooler_act": "relu"}`},
+	"use_swiglu_ffn true":         {`{"model_type": "dinov2", "use_swiglu_ffn": true}`},
+	"do_pad":                      {`{"model_type": "vit"}`, `{"do_pad": true}`},
+	"a size that is square":       {`{"model_type": "dinov2"}`, `{"size": {"shortest_edge": 256, "longest_edge": 300}}`},
+	"a square crop_size":          {`{"model_type": "dinov2"}`, `{"do_center_crop": false}`},
+	"transformers.AutoModel.from": {`{"model_type": "beit", "architectures": ["X;exit()"]}`},
+	`"resnet50d" of timm`:         {`{"architecture": "resnet50d"}`},
+	`"convnet" of timm`:           {`{"architecture": "convnet"}`},
+	"global_pool max":             {`{"architecture": "resnet18", "global_pool": "max"}`},
+	"its own act_layer":           {`{"architecture": "resnet18", "model_args": {"act_layer": "silu", "drop_rate": 0.1}}`},
+	`"border"`:                    {`{"architecture": "resnet18", "pretrained_cfg": {"crop_mode": "border"}}`},
+	`"lanczos"`:                   {`{"architecture": "resnet18", "pretrained_cfg": {"interpolation": "lanczos"}}`},
+	"[3 224 112]":                 {`{"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 224, 112]}}`},
+	`"bert" of transformers`:      {`{"model_type": "bert"}`},
+	`"swin" of transformers`:      {`{"architectures": ["SwinForImageClassification"]}`},
+	"hidden_act gelu":             {`{"model_type": "resnet", "hidden_act": "gelu"}`},
+	"downsample_in_bottleneck":    {`{"model_type": "resnet", "downsample_in_bottleneck": true}`},
+	"depths [2 2 2 2]":            {`{"model_type": "resnet", "depths": [2, 2, 2, 2]}`},
+	"preprocessor_config.json":    {`{` + basicResNet + `}`},
+	`that of "CLIP"`:              {`{` + basicResNet + `}`, `{"image_processor_type": "CLIPImageProcessor"}`},
+	"shortest_edge":               {`{` + basicResNet + `}`, `{"size": {"height": 224, "width": 224}}`},
+	"resample":                    {`{` + basicResNet + `}`, `{"resample": 1}`},
+	"names no architecture":       {`{}`},
+	"config.json: unexpected end": {`{"architecture"`},
+	"pytorch_model.bin":           {`{"architecture": "resnet18"}`},
 }
 
 func openConfigs(t testing.TB, config, processor string) error {
@@ -135,9 +147,6 @@ func TestOpenRefusals(t *testing.T) {
 	WantError(t, open(saved, "resnet50"), "holds a resnet18")
 	pointer := map[string]string{"config.json": `{"architecture": "resnet18"}`, "model.safetensors": "version https://git-lfs.github.com/spec/v1\n"}
 	WantError(t, open(pretrained(t, "", pointer), ""), "git lfs pull")
-
-	vit := map[string]tensor.Tensor{"cls_token": tensor.Of([]float32{0})}
-	WantError(t, Err(models.FromWeights("", vit)), "no built-in architecture", "cls_token")
 }
 
 // With no weights, no configuration can open. Each must end in an error, and not in a panic.

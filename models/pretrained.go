@@ -6,15 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // The libraries whose models open as they are.
@@ -38,10 +35,10 @@ type description struct {
 	problem string         // what it was trained for, unless that is to choose one class
 }
 
-// openPretrained makes a model of the files that timm or transformers saved.
+// openPretrained makes a model of the files that timm or transformers saved at spec.
 // It reads their configuration first, so that the weights of an architecture that it lacks are not downloaded.
-func openPretrained(find finder, c *OpenConfig) (*Model, error) {
-	d, err := describe(find)
+func openPretrained(spec string, find finder, c *OpenConfig) (*Model, error) {
+	d, err := describe(spec, find)
 	if err != nil {
 		return nil, err
 	}
@@ -56,17 +53,14 @@ func openPretrained(find finder, c *OpenConfig) (*Model, error) {
 		return nil, err
 	}
 	weights = d.Architecture.ownNames(weights)
-	f := families[d.Architecture.Name]
-	_, hadHead := weights[f.head+".weight"]
 	if err := c.edit(weights); err != nil {
 		return nil, err
 	}
-	if _, hasHead := weights[f.head+".weight"]; !hasHead {
-		return nil, errors.New("it is a backbone with no last layer, so it can only be trained further")
+	families[d.Architecture.Name].fit(&d.Architecture, weights)
+	if err := d.checkGrid(weights); err != nil {
+		return nil, err
 	}
-
-	f.readSizes(&d.Architecture, weights)
-	if blankHead := !hadHead && d.Architecture.Classes == 1; !blankHead {
+	if !d.Architecture.Backbone {
 		d.Labels, err = d.labels(c)
 		if err != nil {
 			return nil, err
@@ -78,27 +72,48 @@ func openPretrained(find finder, c *OpenConfig) (*Model, error) {
 	return build(d.Info, nil, nn.Config{Weights: weights})
 }
 
-// describe reads a model's configuration, as the library that wrote it would.
-func describe(find finder) (description, error) {
-	var kind struct {
-		Architecture  string   `json:"architecture"`
-		ModelType     string   `json:"model_type"`
-		Architectures []string `json:"architectures"`
+// checkGrid refuses a transformer of timm whose images have another grid of patches than its weights.
+// That library would interpolate the positions with another filter.
+func (d *description) checkGrid(weights stateDict) error {
+	a, patch := d.Architecture, sizeOf(weights, "patch_embed.proj.weight", 2)
+	if a.Library == timm && a.Grid > 0 && patch > 0 && d.Preprocess.Crop/patch != a.Grid {
+		return fmt.Errorf("%s has an input_size of %d, and the weights have positions for images of %d",
+			configFile, d.Preprocess.Crop, a.Grid*patch)
 	}
+	return nil
+}
+
+// An anyConfig holds what tells one library's configuration from the other's, and one kind of model from another.
+type anyConfig struct {
+	Architecture  string   `json:"architecture"` // of timm
+	ModelType     string   `json:"model_type"`
+	Architectures []string `json:"architectures"`
+	Vocabulary    any      `json:"vocab_size"`
+}
+
+// describe reads a model's configuration, as the library that wrote it would.
+func describe(spec string, find finder) (description, error) {
+	var kind anyConfig
 	config, err := readConfig(find, configFile, &kind)
 	if err != nil {
 		return description{}, err
 	}
+	var d description
 	switch {
 	case kind.Architecture != "":
-		return describeTimm(config)
+		d, err = describeTimm(config)
 	case kind.ModelType != "":
-		return describeTransformers(kind.ModelType, config, find)
+		d, err = describeTransformers(kind.ModelType, config, find)
 	case len(kind.Architectures) > 0: // an old file: "ResNetForImageClassification" is of the type "resnet"
 		modelType, _, _ := strings.Cut(strings.TrimSuffix(kind.Architectures[0], "Model"), "For")
-		return describeTransformers(strings.ToLower(modelType), config, find)
+		d, err = describeTransformers(strings.ToLower(modelType), config, find)
+	default:
+		err = fmt.Errorf("its %s is not of timm or transformers: it names no architecture", configFile)
 	}
-	return description{}, fmt.Errorf("its %s is not of timm or transformers: it names no architecture", configFile)
+	if errors.Is(err, errNotBuiltIn) {
+		err = fmt.Errorf("%w. To run it, %s", err, kind.exportHint(spec))
+	}
+	return d, err
 }
 
 // readConfig decodes a JSON file into v, and returns its text.
@@ -128,34 +143,6 @@ func decodeConfig(name string, text []byte, v any) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
-}
-
-// pretrainedWeights reads the weights under either name that the libraries give them.
-func pretrainedWeights(find finder) (map[string]tensor.Tensor, error) {
-	path, err := find(weightsFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		older, olderErr := find("pytorch_model.bin")
-		if errors.Is(olderErr, fs.ErrNotExist) {
-			return nil, fmt.Errorf("expected weights in %s or pytorch_model.bin: %w", weightsFile, err)
-		}
-		path, err = older, olderErr
-	}
-	if err != nil {
-		return nil, err
-	}
-	if isLFSPointer(path) {
-		return nil, fmt.Errorf("%s is only a pointer to the weights: run git lfs pull", filepath.Base(path))
-	}
-	return readStateDict(path)
-}
-
-// isLFSPointer reports whether a file is what git leaves in place of a large one, in a clone made without Git LFS.
-func isLFSPointer(path string) bool {
-	if info, err := os.Stat(path); err != nil || info.Size() > 1024 {
-		return false
-	}
-	text, _ := os.ReadFile(path) // readStateDict reports a file that cannot be read
-	return bytes.HasPrefix(text, []byte("version https://git-lfs"))
 }
 
 // numbered reads class names from a JSON object whose keys are their numbers.
@@ -189,10 +176,4 @@ func (d *description) labels(c *OpenConfig) ([]string, error) {
 		labels[class] = name
 	}
 	return labels, nil
-}
-
-// notBuiltIn returns the error for a library's architecture that has no family here.
-func notBuiltIn(library, architecture string) error {
-	return fmt.Errorf("its architecture, %.60q of %s, is %w: of that library's models, "+
-		"only ResNet-18, 34, 50, 101 and 152 open", architecture, library, errNotBuiltIn)
 }

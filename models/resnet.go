@@ -1,13 +1,11 @@
 package models
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -17,7 +15,7 @@ type ResNet struct {
 	Conv1                          *nn.Conv2d
 	BN1                            *nn.BatchNorm
 	Layer1, Layer2, Layer3, Layer4 nn.Sequential
-	FC                             *nn.Linear
+	FC                             *nn.Linear // if nil, the outputs are the pooled features
 }
 
 // resNetBlocks gives the number of blocks in each layer, by depth.
@@ -69,7 +67,7 @@ func (m *ResNet) Forward(x nn.Value) nn.Value {
 	x = m.BN1.Forward(m.Conv1.Forward(x)).ReLU()
 	x = nn.Pool{Size: 3, Stride: 2, Padding: 1}.Max(x)
 	x = nn.Sequential{m.Layer1, m.Layer2, m.Layer3, m.Layer4}.Forward(x)
-	return m.FC.Forward(x.AdaptiveAvgPool2d(1, 1).Flatten())
+	return classify(m.FC, x.AdaptiveAvgPool2d(1, 1).Flatten())
 }
 
 // A block is a residual block. It has a third convolution if it is a bottleneck.
@@ -110,86 +108,35 @@ func (b *block) Forward(x nn.Value) nn.Value {
 
 func resNetName(depth int) string { return fmt.Sprint("resnet", depth) }
 
+func resNetFamilies() []family {
+	var all []family
+	for _, depth := range slices.Sorted(maps.Keys(resNetBlocks)) {
+		all = append(all, resNetFamily(depth))
+	}
+	return all
+}
+
 func resNetFamily(depth int) family {
 	return family{
+		name: resNetName(depth),
 		build: func(a *Architecture) (nn.Module, error) {
-			if a.LayerSize != 0 {
-				return nil, fmt.Errorf("only convnet has a layer size, and %s was given %d", a.Name, a.LayerSize)
+			if err := a.setImageNetDefaults(); err != nil {
+				return nil, err
 			}
-			a.Classes = cmp.Or(a.Classes, 1000)
-			return NewResNet(depth, a.Classes)
-		},
-		readSizes: func(a *Architecture, weights map[string]tensor.Tensor) {
-			if shape := weights["fc.weight"].Shape(); len(shape) == 2 {
-				a.Classes = shape[0]
+			m, err := NewResNet(depth, a.Classes)
+			if err == nil && a.Backbone {
+				m.FC = nil
 			}
+			return m, err
 		},
-		preprocess: vision.ImageNet,
-		traits: func() Traits {
-			return Traits{
-				ServedAs:   resNetName(depth),
-				Augment:    true,
-				Pretrained: true,
-				Space: Space{
-					BatchSizes:       []int{16, 32},
-					LR:               [2]float64{1e-3, 1e-1},
-					FineTuneLR:       [2]float64{3e-4, 1e-2},
-					Momentum:         [2]float64{0.8, 0.95},
-					WeightDecay:      [2]float64{1e-5, 1e-3},
-					AdamWWeightDecay: [2]float64{1e-3, 1e-1}, // AdamW scales it by a small rate, and by nothing else
-				},
-			}
+		resembles: func(w stateDict) bool { // the length of the third layer, and the kind of its blocks, tell the depth
+			return count(w, "layer3.%d.conv1.weight") == resNetBlocks[depth][2] &&
+				has(w, "layer3.0.conv3.weight") == (depth >= firstBottleneckDepth)
 		},
+		preprocess:        vision.ImageNet,
+		traits:            imageNetTraits,
 		head:              "fc",
-		inTimm:            true,
+		timmPool:          "avg",
 		transformersNames: func() map[string]string { return transformersResNetNames(depth) },
 	}
-}
-
-// resNetOf returns the name of the ResNet that has as many blocks as a state dict, or "".
-// It also returns what precedes the usual names of its weights, such as "backbone.".
-func resNetOf(weights map[string]tensor.Tensor) (name, prefix string) {
-	var prefixes []string
-	for key := range weights {
-		if before, ok := strings.CutSuffix(key, "layer3.0.conv1.weight"); ok {
-			prefixes = append(prefixes, before)
-		}
-	}
-	if prefixes == nil {
-		return "", ""
-	}
-	prefix = slices.MinFunc(prefixes, byLength)
-
-	// The length of the third layer, and the kind of its blocks, tell the depths apart.
-	has := func(block int, conv string) bool {
-		_, ok := weights[fmt.Sprintf("%slayer3.%d.%s.weight", prefix, block, conv)]
-		return ok
-	}
-	for depth, blocks := range resNetBlocks {
-		sameLength := has(blocks[2]-1, "conv1") && !has(blocks[2], "conv1")
-		sameKind := has(0, "conv3") == (depth >= firstBottleneckDepth)
-		if sameLength && sameKind {
-			return resNetName(depth), prefix
-		}
-	}
-	return "", ""
-}
-
-// AddHead gives a backbone that was saved without its last layer a blank one of one class, so that [FromWeights]
-// takes it, and reports whether it did. [Model.WithClasses] then makes a layer to train.
-func AddHead(weights map[string]tensor.Tensor) bool {
-	has := func(name string) bool {
-		_, ok := weights[name]
-		return ok
-	}
-	if has("fc.weight") || has("fc.bias") || !has("layer4.0.conv1.weight") {
-		return false
-	}
-	features := 512
-	if has("layer4.0.conv3.weight") {
-		features *= bottleneckExpansion
-	}
-	weights["fc.weight"] = tensor.Of(make([]float32, features), 1, features)
-	weights["fc.bias"] = tensor.Of([]float32{0})
-	return true
 }

@@ -55,17 +55,8 @@ func describeTimm(text []byte) (description, error) {
 	if err := decodeConfig(configFile, text, &c); err != nil {
 		return description{}, err
 	}
-	if !families[c.Architecture].inTimm {
-		return description{}, notBuiltIn(timm, c.Architecture)
-	}
-	// Either of these can change what the model computes, and leave its weights' shapes as they are.
-	if c.GlobalPool != "" && c.GlobalPool != "avg" {
-		return description{}, notBuiltIn(timm, c.Architecture+" with global_pool "+c.GlobalPool)
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.ModelArgs)) {
-		if name != "num_classes" && !strings.HasPrefix(name, "drop_") { // dropout is only for training
-			return description{}, notBuiltIn(timm, c.Architecture+" with its own "+name)
-		}
+	if err := c.checkArchitecture(); err != nil {
+		return description{}, err
 	}
 
 	pretrained := cmp.Or(c.Pretrained, &c.timmPretrained)
@@ -80,6 +71,26 @@ func describeTimm(text []byte) (description, error) {
 		d.names[class] = cmp.Or(c.Descriptions[name], pretrained.Descriptions[name], name)
 	}
 	return d, err
+}
+
+// checkArchitecture returns an error unless the model is of a family, with nothing changed.
+func (c *timmConfig) checkArchitecture() error {
+	pool := families[c.Architecture].timmPool
+	if pool == "" {
+		return notBuiltIn(timm, c.Architecture)
+	}
+	// Either of these can change what the model computes, and leave its weights' shapes as they are.
+	if c.GlobalPool != "" && c.GlobalPool != pool {
+		return notBuiltIn(timm, c.Architecture+" with global_pool "+c.GlobalPool)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.ModelArgs)) {
+		shownByWeights := name == "num_classes" || name == "img_size"
+		onlyForTraining := strings.HasPrefix(name, "drop_") || strings.HasSuffix(name, "_drop_rate")
+		if !shownByWeights && !onlyForTraining {
+			return notBuiltIn(timm, c.Architecture+" with its own "+name)
+		}
+	}
+	return nil
 }
 
 // preprocess returns timm's transform for evaluation. What is not given has timm's default.

@@ -1,22 +1,27 @@
 package models
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"strings"
-
-	"github.com/gaggle-ml/gaggle/vision"
 )
+
+// transformersTypes holds the types of model that have a family here.
+var transformersTypes = map[string]struct {
+	architecture func(config []byte) (string, error)
+	processor    string // the kind that it has, unless its files say otherwise
+}{
+	"resnet": {transformersResNet, convNextProcessor},
+	"vit":    {transformersViT, vitProcessor},
+	"dinov2": {transformersDINOv2, bitProcessor},
+}
 
 // describeTransformers reads a config.json that transformers wrote, and the preprocessing beside it.
 func describeTransformers(modelType string, config []byte, find finder) (description, error) {
-	if modelType != "resnet" {
+	known, ok := transformersTypes[modelType]
+	if !ok {
 		return description{}, notBuiltIn(transformers, modelType)
 	}
-	name, err := transformersResNet(config)
+	name, err := known.architecture(config)
 	if err != nil {
 		return description{}, err
 	}
@@ -36,7 +41,7 @@ func describeTransformers(modelType string, config []byte, find finder) (descrip
 	if err != nil {
 		return description{}, err
 	}
-	processor, err := readImageProcessor(find)
+	processor, err := readImageProcessor(find, known.processor)
 	if err != nil {
 		return description{}, err
 	}
@@ -59,7 +64,7 @@ func transformersResNet(config []byte) (string, error) {
 	// These change what the model computes. Any other difference shows in the shapes of its weights.
 	switch {
 	case c.Activation != "relu":
-		return "", notBuiltIn(transformers, "resnet with hidden_act "+c.Activation)
+		return "", unusual("resnet", "hidden_act", c.Activation)
 	case c.StrideInFirstStage:
 		return "", notBuiltIn(transformers, "resnet with downsample_in_first_stage")
 	case c.StrideInFirstConv1x1 && c.LayerType == "bottleneck":
@@ -73,123 +78,90 @@ func transformersResNet(config []byte) (string, error) {
 	return "", notBuiltIn(transformers, fmt.Sprintf("resnet with %s layers of depths %v", c.LayerType, c.Depths))
 }
 
-// An imageProcessor holds the settings of ConvNextImageProcessor, which transformers uses for ResNets too.
-type imageProcessor struct {
-	Type       string          `json:"image_processor_type"`
-	OlderType  string          `json:"feature_extractor_type"`
-	Size       json.RawMessage `json:"size"` // a number, or {"shortest_edge": number}
-	CropShare  float64         `json:"crop_pct"`
-	Resample   int             `json:"resample"`
-	Resize     bool            `json:"do_resize"`
-	CentreCrop bool            `json:"do_center_crop"`
-	Rescale    bool            `json:"do_rescale"`
-	Scale      float64         `json:"rescale_factor"`
-	Normalize  bool            `json:"do_normalize"`
-	Mean       perChannel      `json:"image_mean"`
-	Std        perChannel      `json:"image_std"`
+// transformersViTEps is that library's usual epsilon for a ViT's norms. timm's is larger.
+const transformersViTEps = 1e-12
+
+// An encoderConfig holds what a ViTConfig or a Dinov2Config says of the network.
+type encoderConfig struct {
+	Width      int     `json:"hidden_size"`
+	Depth      int     `json:"num_hidden_layers"`
+	Heads      int     `json:"num_attention_heads"`
+	Patch      int     `json:"patch_size"`
+	Side       int     `json:"image_size"`
+	Eps        float64 `json:"layer_norm_eps"`
+	Activation string  `json:"hidden_act"`
+	Bias       bool    `json:"qkv_bias"`
+
+	Hidden           int    `json:"intermediate_size"` // of a ViT, as is the next
+	PoolerActivation string `json:"pooler_act"`
+	Ratio            int    `json:"mlp_ratio"` // of a DINOv2, as is the next
+	Gated            bool   `json:"use_swiglu_ffn"`
 }
 
-// Pillow's numbers for its filters.
-const (
-	pillowBilinear = 2
-	pillowBicubic  = 3
-)
-
-// perChannel holds a value for each of three channels. In JSON, one number stands for all.
-type perChannel []float64
-
-func (p *perChannel) UnmarshalJSON(text []byte) error {
-	var all float64
-	if string(text) == "null" {
-		return nil
+// readEncoderConfig reads the configuration of either, which must have the usual epsilon and one of some sizes.
+// It returns the name of that size too.
+func readEncoderConfig(
+	modelType string, text []byte, patch int, eps float64, sizes map[string]vitSize,
+) (encoderConfig, string, error) {
+	c := encoderConfig{ // with that library's defaults
+		Width: 768, Depth: 12, Heads: 12, Patch: patch, Side: 224, Eps: eps, Activation: "gelu", Bias: true,
+		Hidden: 3072, PoolerActivation: "tanh", Ratio: 4,
 	}
-	if json.Unmarshal(text, &all) == nil {
-		*p = perChannel{all, all, all}
-		return nil
-	}
-	return json.Unmarshal(text, (*[]float64)(p))
-}
-
-// readImageProcessor reads the settings from the newer of the two files that may hold them.
-func readImageProcessor(find finder) (imageProcessor, error) {
-	const newer, older = "processor_config.json", "preprocessor_config.json"
-	p := imageProcessor{ // with the defaults of ConvNextImageProcessor
-		Size:      json.RawMessage("384"),
-		CropShare: 0.875,
-		Resample:  pillowBicubic,
-		Resize:    true,
-		Rescale:   true,
-		Scale:     1.0 / 255,
-		Normalize: true,
-		Mean:      perChannel{0.5, 0.5, 0.5},
-		Std:       perChannel{0.5, 0.5, 0.5},
-	}
-	var nested struct {
-		Settings *json.RawMessage `json:"image_processor"`
-	}
-	if _, err := readConfig(find, newer, &nested); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return p, err
-	}
-	if nested.Settings != nil {
-		err := decodeConfig(newer, *nested.Settings, &p)
-		return p, err
-	}
-	_, err := readConfig(find, older, &p)
-	if errors.Is(err, fs.ErrNotExist) {
-		return p, fmt.Errorf("expected %s, which says how its images are prepared: %w", older, err)
-	}
-	return p, err
-}
-
-// preprocess returns the same steps, or an error if they cannot be followed exactly.
-func (c imageProcessor) preprocess() (vision.Preprocess, error) {
-	refuse := func(what string, args ...any) (vision.Preprocess, error) {
-		return vision.Preprocess{}, fmt.Errorf("its image processor is not supported: "+what, args...)
-	}
-	kind := c.Type
-	if kind == "" {
-		kind = c.OlderType
-	}
-	var size struct {
-		Side int `json:"shortest_edge"`
-	}
-	if json.Unmarshal(c.Size, &size.Side) != nil {
-		_ = json.Unmarshal(c.Size, &size) // any other form leaves the side 0
+	if err := decodeConfig(configFile, text, &c); err != nil {
+		return c, "", err
 	}
 	switch {
-	case kind != "" && !strings.HasPrefix(kind, "ConvNext"):
-		return refuse("expected ConvNextImageProcessor, found %.60q", kind)
-	case size.Side < 1:
-		return refuse("expected a size with a shortest_edge, found %.60s", c.Size)
-	case !c.Resize || c.CentreCrop:
-		return refuse("expected do_resize, and no do_center_crop")
-	case c.CropShare < 0.01 || c.CropShare > 1:
-		return refuse("expected a crop_pct from 0.01 to 1, found %v", c.CropShare)
-	case c.Resample != pillowBilinear && c.Resample != pillowBicubic:
-		return refuse("expected the resample %d or %d, found %d", pillowBilinear, pillowBicubic, c.Resample)
+	case c.Activation != "gelu":
+		return c, "", unusual(modelType, "hidden_act", c.Activation)
+	case c.Eps != eps:
+		return c, "", unusual(modelType, "layer_norm_eps", c.Eps)
+	case !c.Bias:
+		return c, "", unusual(modelType, "qkv_bias", c.Bias)
 	}
-
-	const squashFrom = 384 // from this size on, the processor does not crop
-	p := vision.Preprocess{Resize: size.Side, Crop: size.Side, Bicubic: c.Resample == pillowBicubic, Transformers: true}
-	if size.Side >= squashFrom {
-		p.Squash = true
-	} else {
-		p.Resize = int(float64(size.Side) / c.CropShare)
-	}
-
-	p.Mean, p.Std = []float64{0, 0, 0}, []float64{1, 1, 1}
-	if c.Normalize {
-		p.Mean, p.Std = c.Mean, c.Std
-	}
-	// A Preprocess takes pixels from 0 to 1, so any other range moves into its mean and deviation.
-	brightest := 255.0
-	if c.Rescale {
-		brightest *= c.Scale
-	}
-	for _, values := range [][]float64{p.Mean, p.Std} {
-		for i := range values {
-			values[i] /= brightest
+	for name, size := range sizes {
+		if size == (vitSize{c.Width, c.Depth, c.Heads}) {
+			return c, name, nil
 		}
 	}
-	return p, nil
+	what := fmt.Sprintf("%s with %d layers of width %d and %d heads", modelType, c.Depth, c.Width, c.Heads)
+	return c, "", notBuiltIn(transformers, what)
+}
+
+// unusual returns the error for a setting whose value no family has.
+func unusual(modelType, setting string, value any) error {
+	return notBuiltIn(transformers, fmt.Sprintf("%s with %s %v", modelType, setting, value))
+}
+
+// transformersViT returns the name of the ViT that a ViTConfig describes.
+func transformersViT(config []byte) (string, error) {
+	c, size, err := readEncoderConfig("vit", config, 16, transformersViTEps, vitSizes)
+	if err != nil {
+		return "", err
+	}
+	name := vitName(size, c.Patch, c.Side)
+	switch _, builtin := families[name]; {
+	case !builtin:
+		return "", unusual("vit", "patch_size", c.Patch)
+	case c.Hidden != 4*c.Width:
+		return "", unusual("vit", "intermediate_size", c.Hidden)
+	case c.PoolerActivation != "tanh":
+		return "", unusual("vit", "pooler_act", c.PoolerActivation)
+	}
+	return name, nil
+}
+
+// transformersDINOv2 returns the name of the DINOv2 that a Dinov2Config describes.
+func transformersDINOv2(config []byte) (string, error) {
+	c, size, err := readEncoderConfig("dinov2", config, dinov2Patch, dinov2Eps, dinov2Sizes)
+	switch {
+	case err != nil:
+		return "", err
+	case c.Patch != dinov2Patch:
+		return "", unusual("dinov2", "patch_size", c.Patch)
+	case c.Ratio != 4:
+		return "", unusual("dinov2", "mlp_ratio", c.Ratio)
+	case c.Gated != (size == dinov2Giant):
+		return "", unusual("dinov2", "use_swiglu_ffn", c.Gated)
+	}
+	return dinov2Name(size), nil
 }

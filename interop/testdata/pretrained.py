@@ -1,6 +1,7 @@
 """Runs timm and transformers as their users do. Usage: pretrained.py MODE FOLDER, with JSON on standard input."""
 import json
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +31,11 @@ def load(library, name):
         transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
         labels = model.pretrained_cfg.get("label_names") or timm.data.ImageNetInfo().label_descriptions()
         return lambda image: model(transform(image)[None])[0], labels
-    model = transformers.AutoModelForImageClassification.from_pretrained(name).eval()
     processor = transformers.AutoImageProcessor.from_pretrained(name)
+    if transformers.AutoConfig.from_pretrained(name).architectures[0].endswith("Model"):  # a backbone has no labels
+        backbone = transformers.AutoModel.from_pretrained(name).eval()
+        return lambda image: backbone(**processor(image, return_tensors="pt")).pooler_output[0], defaultdict(str)
+    model = transformers.AutoModelForImageClassification.from_pretrained(name).eval()
     return lambda image: model(**processor(image, return_tensors="pt")).logits[0], model.config.id2label
 
 

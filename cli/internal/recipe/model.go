@@ -38,7 +38,7 @@ func (r *Recipe) modelForClasses(
 	case a.LayerSize != 0 && a.LayerSize != have.LayerSize:
 		return nil, "", fmt.Errorf("the first weights have a layer size of %d, and --layer-size is %d",
 			have.LayerSize, a.LayerSize)
-	case r.headless:
+	case have.Backbone:
 		a.Name = have.Name
 		return r.withNewHead(ctx, d, from, a)
 	}

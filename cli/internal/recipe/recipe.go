@@ -28,8 +28,6 @@ type Recipe struct {
 	Freeze         []string
 	Seed           uint64
 	NoShuffle      bool
-
-	headless bool // LoadInit found no last layer
 }
 
 // Default returns the recipe of a command with no flags.

@@ -20,33 +20,22 @@ type Weights struct {
 	Reports models.OpenConfig // its Architecture and Edit are not used
 }
 
-// Load reads the weights as an architecture. With no name, that is told from them.
-func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, error) {
-	return w.load(ctx, architecture, w.rename)
-}
-
 // LoadInit returns the recipe's first weights, or nil if it has none. They may lack their last layer.
 func (r *Recipe) LoadInit(ctx context.Context) (*models.Model, error) {
 	if r.Init == "" {
 		return nil, nil
 	}
-	return r.load(ctx, r.Architecture.Name, func(weights stateDict) error {
-		if err := r.rename(weights); err != nil {
-			return err
-		}
-		r.headless = models.AddHead(weights)
-		return nil
-	})
+	return r.Load(ctx, r.Architecture.Name)
 }
 
 type stateDict = map[string]tensor.Tensor
 
-// load reads the weights, and passes them through edit unless they are in a model folder.
-func (w Weights) load(ctx context.Context, architecture string, edit func(stateDict) error) (*models.Model, error) {
+// Load reads the weights as an architecture. With no name, that is told from them.
+func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, error) {
 	if !isOwnFolder(w.Init) {
 		c := w.Reports
 		c.Architecture = architecture
-		c.Edit = edit
+		c.Edit = w.rename
 		return models.Open(ctx, w.Init, c)
 	}
 	if w.Renames != nil {
