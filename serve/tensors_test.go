@@ -207,7 +207,7 @@ func TestBadTensors(t *testing.T) {
 		send(sent{"ids", "INT64", []int{0, 2}, "[]"}, divisors):       "shape [0][2]",
 		send(sent{"ids", "INT64", []int{1, 2}, []int64{1}}, divisors): "8 bytes for shape",
 		send(sent{"ids", "INT64", []int{2, 1}, "[1,2]"}, divisors):    `2 rows of "ids", and 1 of "divisors"`,
-		send(sent{"ids", "INT64", []int{1, 3}, "[1,2,3]"}, divisors):  "length",
+		send(sent{"ids", "INT64", []int{1, 3}, "[1,2,3]"}, divisors):  "do not broadcast",
 		send(sent{"ids", "INT64", []int{1, 2}, "[1,77]"}, divisors):   "77",
 	} {
 		if a := f.infer(q); !a.is(400, want) {
@@ -389,8 +389,8 @@ func TestAnImageModelTakesFiles(t *testing.T) {
 		t.Errorf("got %v", a)
 	}
 
-	f = single(t, Config{}, pooling(1, models.ImageModel))
-	if one, two := f.post(string(files[0])), f.post(body, "Content-Type", kind); !one.is(200, toJSON(want[:3])) || !two.is(400, "exactly 1") {
+	f = single(t, Config{}, pooling(2, models.ImageModel))
+	if one, two := f.post(string(files[0])), f.post(body, "Content-Type", kind); !one.is(400, "exactly 2") || !two.is(200, toJSON(want[:3])) {
 		t.Errorf("with a fixed batch, got %v and %v", one, two)
 	}
 }

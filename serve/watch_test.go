@@ -162,10 +162,15 @@ func TestCustomModules(t *testing.T) {
 	if a := f.post(body); !slices.Equal(a.Probabilities, []float32{want}) {
 		t.Errorf("got %v, want %v", a, want)
 	}
+	if a := open(t, Config{}, f.Dir).post(body); !slices.Equal(a.Probabilities, []float32{want}) {
+		t.Errorf("without the module, got %v, want %v", a, want)
+	}
+
 	Must(f.Publish(t.Context(), "other", always(1), registry.Rule{}))
-	without := open(t, Config{}, f.Dir)
-	if a, ready := without.post(body), without.get("/v2/health/ready"); !a.is(503, "not a built-in") || ready.status != 200 {
-		t.Errorf("without the module, got %v and %v", a, ready)
+	OK(os.Remove(filepath.Join(f.Path("mnist", 1), "model.safetensors")))
+	broken := open(t, Config{}, f.Dir)
+	if a, ready := broken.post(body), broken.get("/v2/health/ready"); a.status != 503 || ready.status != 200 {
+		t.Errorf("with one of two models broken, got %v and %v", a, ready)
 	}
 }
 

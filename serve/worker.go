@@ -85,7 +85,7 @@ func (w *worker) tryZeros() error {
 	}
 
 	_, err := w.run(inputs)
-	if errors.Is(err, nn.ErrInput) && w.v.imageShape == nil {
+	if w.v.imageShape == nil && errors.Is(err, nn.ErrInput) && !errors.Is(err, nn.ErrTooLarge) {
 		return nil
 	}
 	return err
