@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/randnet"
 	"github.com/gaggle-ml/gaggle/nn"

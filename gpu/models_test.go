@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/dist"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"

@@ -2,14 +2,27 @@ package lower
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
+	"unsafe"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
+
+// deviceTypes has the types that values may have here.
+var deviceTypes = map[tensor.DType]dtypes.DType{
+	tensor.F32: dtypes.Float32, tensor.I32: dtypes.Int32, tensor.I64: dtypes.Int64, tensor.Bool: dtypes.Bool,
+}
+
+// flat returns the same memory as a slice of elements, which is how the backend takes and gives them.
+func flat(t dtypes.DType, data []byte) any {
+	return reflect.SliceAt(t.GoType(), unsafe.Pointer(unsafe.SliceData(data)), len(data)/t.Size()).Interface()
+}
 
 // An array is a variable on the device, which programs read and write. Buffers never change, so a write replaces one.
 type array struct {
@@ -33,6 +46,8 @@ func (a *array) set(b compute.Buffer) {
 }
 
 func (a *array) free() { a.set(nil) }
+
+func (a *array) bytes() int { return a.shape.Size() * a.shape.DType.Size() }
 
 // take empties the array, and returns its buffer, which the caller then owns.
 func (a *array) take() compute.Buffer {

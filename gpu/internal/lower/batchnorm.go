@@ -6,7 +6,7 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A norm holds what a batch norm computed for each channel, for the rest of the program.
@@ -22,15 +22,15 @@ type norm struct {
 	slope, offset *value
 }
 
-// newNorm returns a norm that uses the given statistics.
-func (l *lowering) newNorm(n *graph.Norm, mean, variance *value) *norm {
-	invStd := variance.plus(n.Eps).rsqrt()
-	return &norm{mean: mean, invStd: invStd, scale: l.weight(n.Scale).mul(invStd), shift: l.weight(n.Shift)}
+// newNorm returns the norm of a BatchNorm that uses the given statistics.
+func (l *lowering) newNorm(n *graph.Node, mean, variance *value) *norm {
+	invStd := variance.plus(n.Attr.(graph.Norm).Eps).rsqrt()
+	return &norm{mean: mean, invStd: invStd, scale: l.weight(n.In[1]).mul(invStd), shift: l.weight(n.In[2])}
 }
 
 // runningNorm returns a norm that uses the running statistics.
-func (l *lowering) runningNorm(n *graph.Norm) *norm {
-	return l.newNorm(n, l.weight(n.Mean), l.weight(n.Var))
+func (l *lowering) runningNorm(n *graph.Node) *norm {
+	return l.newNorm(n, l.weight(n.In[3]), l.weight(n.In[4]))
 }
 
 func (s *norm) centred(x *value) *value { return x.sub(s.mean.broadcastLike(x, 1)) }
@@ -39,10 +39,11 @@ func (s *norm) apply(x *value) *value {
 	return s.centred(x).mul(s.scale.broadcastLike(x, 1)).add(s.shift.broadcastLike(x, 1))
 }
 
-// batchNorm is the forward pass in training. Unless the layer is frozen, it also updates the running statistics.
-func (l *lowering) batchNorm(n *graph.Node, x *value) *value {
-	if n.Fixed {
-		l.norms[n] = l.runningNorm(n.Norm)
+// batchNorm is the forward pass. Unless the layer is Fixed, it also updates the running statistics.
+func (l *lowering) batchNorm(n *graph.Node) *value {
+	x, settings := l.batch(n.In[0]), n.Attr.(graph.Norm)
+	if settings.Fixed {
+		l.norms[n] = l.runningNorm(n)
 		return l.norms[n].apply(x)
 	}
 
@@ -51,17 +52,17 @@ func (l *lowering) batchNorm(n *graph.Node, x *value) *value {
 	enough := count.binary(compute.Function.GreaterOrEqual, l.scalar(2))
 
 	// update moves a running statistic towards the unbiased estimate, and returns the statistic to normalise by.
-	update := func(p *graph.Param, biased, unbiased *value) *value {
-		running, rate := l.weight(p), n.Norm.Momentum
+	update := func(statistic *graph.Node, biased, unbiased *value) *value {
+		running, rate := l.weight(statistic), settings.Momentum
 		moved := running.times(1 - rate).add(unbiased.times(rate))
-		l.write(l.weights[p], enough.where(moved, running))
+		l.write(l.weights[statistic.Param()], enough.where(moved, running))
 		return enough.where(biased, running)
 	}
-	usedMean := update(n.Norm.Mean, mean, mean)
+	usedMean := update(n.In[3], mean, mean)
 	unbiasedVariance := variance.mul(count.div(count.plus(-1)))
-	usedVariance := update(n.Norm.Var, variance, unbiasedVariance)
+	usedVariance := update(n.In[4], variance, unbiasedVariance)
 
-	s := l.newNorm(n.Norm, usedMean, usedVariance)
+	s := l.newNorm(n, usedMean, usedVariance)
 	s.invCount = l.scalar(1).div(count).masked(enough)
 	l.norms[n] = s
 
@@ -129,7 +130,7 @@ func (l *lowering) combineRanks(combine combiner, vectors ...*value) (combined [
 		rows = append(rows, v.reshape(1, n))
 	}
 	shared := l.array(dtypes.Float32, 1, len(vectors)*n)
-	l.write(shared, l.concat(rows))
+	l.write(shared, l.join(1, rows))
 
 	ranks := l.plan.Ranks
 	float32s := make([]float32, len(vectors)*n)
@@ -158,17 +159,20 @@ func convert[To, From float32 | float64 | int32 | int](dst []To, src []From) {
 	}
 }
 
+// batchNormAgain is the forward node's value, since the backend would merge a repeat with it anyway.
+func (l *lowering) batchNormAgain(n *graph.Node) *value { return l.valueOf(n.Of) }
+
 // batchNormSums is the first half of the backward pass. It records the gradients of the layer's weight and bias, and
-// what batchNormInputGrad needs. It returns grad as taken back through any fused ReLU.
-func (l *lowering) batchNormSums(n *graph.Node, grad, x *value) *value {
-	s := l.norms[n.Of]
-	if n.Of.ReLU {
-		grad = reluGrad(grad, l.values[n.Of])
+// what batchNormInputGrad needs. It returns the gradient as taken back through any fused ReLU.
+func (l *lowering) batchNormSums(n *graph.Node) *value {
+	s, grad, x := l.norms[n.Of], l.batch(n.In[0]), l.batch(n.In[1])
+	if n.Of.Fused.Activation != nil {
+		grad = throughReLU(grad, l.batch(n.Of))
 	}
 	sums := channelSums(grad)
 	products := channelSums(grad.mul(s.centred(x))).mul(s.invStd)
-	l.addGradient(n.Bias, sums)
-	l.addGradient(n.Weight, products)
+	l.addGradient(trainedBy(n).Bias, sums)
+	l.addGradient(trainedBy(n).Weight, products)
 	if s.invCount == nil {
 		return grad
 	}
@@ -183,8 +187,8 @@ func (l *lowering) batchNormSums(n *graph.Node, grad, x *value) *value {
 }
 
 // batchNormInputGrad is the second half of the backward pass.
-func (l *lowering) batchNormInputGrad(of *graph.Node, grad, x *value) *value {
-	s := l.norms[of]
+func (l *lowering) batchNormInputGrad(n *graph.Node) *value {
+	s, grad, x := l.norms[n.Of], l.batch(n.In[0]), l.batch(n.In[1])
 	if s.invCount != nil {
 		throughVariance := s.centred(x).mul(s.slope.broadcastLike(x, 1))
 		throughMean := s.offset.broadcastLike(x, 1)

@@ -5,43 +5,54 @@ import (
 
 	"github.com/gomlx/compute"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // The gradients of a convolution are convolutions too, written in the forms that XLA recognises and hands to cuDNN.
 
-// convAxes describes operands whose spatial axes come last. Its arguments are 0 or 1: the batch axis of the input,
-// the output-channel axis of the kernel, and the batch axis of the output. The other of the two axes has channels.
-func convAxes(input, kernel, output int) compute.ConvolveAxesConfig {
+// convAxes describes operands whose spatial axes come last. Its other arguments are 0 or 1: the batch axis of the
+// input, the output-channel axis of the kernel, and the batch axis of the output. The other of the two has channels.
+func convAxes(w graph.Window, input, kernel, output int) compute.ConvolveAxesConfig {
 	return compute.ConvolveAxesConfig{
-		InputBatch: input, InputChannels: 1 - input, InputSpatial: []int{2, 3},
-		KernelOutputChannels: kernel, KernelInputChannels: 1 - kernel, KernelSpatial: []int{2, 3},
-		OutputBatch: output, OutputChannels: 1 - output, OutputSpatial: []int{2, 3},
+		InputBatch: input, InputChannels: 1 - input, InputSpatial: spaceOf(w),
+		KernelOutputChannels: kernel, KernelInputChannels: 1 - kernel, KernelSpatial: spaceOf(w),
+		OutputBatch: output, OutputChannels: 1 - output, OutputSpatial: spaceOf(w),
 	}
 }
 
-func bothAxes(n int) []int { return []int{n, n} }
+// spaceOf returns the axes of a batch of images that a window slides along.
+func spaceOf(w graph.Window) []int { return axesFrom(2, 2+len(w.Size)) }
 
-// conv applies a convolution, its bias, and any batch norm that is fused into it.
-func (l *lowering) conv(n *graph.Node, x *value) *value {
-	w := n.Window
-	pad := [2]int{w.Padding, w.Padding}
-	y := l.value(l.current().ConvGeneral(x.operand(), l.weight(n.Weight).operand(), convAxes(0, 0, 0),
-		bothAxes(w.Stride), [][2]int{pad, pad}, bothAxes(1), bothAxes(w.Dilation), n.Groups, 1))
+// noSteps returns a stride or a dilation that changes nothing.
+func noSteps(w graph.Window) []int { return slices.Repeat([]int{1}, len(w.Size)) }
 
-	y = y.crop(l.dimsOf(n)...) // the graph leaves out the lines and columns that a pool would drop
-	y = l.addBias(n, y)
-	if n.Norm != nil {
-		y = l.runningNorm(n.Norm).apply(y)
-	}
-	return y
+// extent returns the pixels from the first to the last of n that lie a step apart.
+func extent(n, step int) int { return (n-1)*step + 1 }
+
+// overhang returns how far the last of so many windows along an axis of space reaches beyond an image of some size.
+func overhang(w graph.Window, axis, count, size int) int {
+	return extent(count, w.Stride[axis]) + extent(w.Size[axis], w.Dilation[axis]) - 1 - w.Before[axis] - size
 }
 
-// uncrop gives a convolution's gradient zeros for the lines and columns that its result left out.
-func (l *lowering) uncrop(conv *graph.Node, grad *value) *value {
-	pads := make([]compute.PadAxis, 4)
-	for axis := 2; axis < 4; axis++ {
-		pads[axis].End = conv.Window.Count(conv.In[0].Shape[axis-1]) - grad.dim(axis)
+func (l *lowering) conv(n *graph.Node) *value {
+	w := n.Attr.(graph.Window)
+	var pads [][2]int
+	for i := range w.Size {
+		pads = append(pads, [2]int{w.Before[i], w.After[i]})
+	}
+	y := l.value(l.current().ConvGeneral(l.batch(n.In[0]).operand(), l.weight(n.In[1]).operand(), convAxes(w, 0, 0, 0),
+		w.Stride, pads, noSteps(w), w.Dilation, w.Groups, 1))
+	y = y.crop(l.batchDims(n)...) // the program leaves out the lines and columns that a pool would drop
+	return l.addBias(n, y)
+}
+
+// uncropped returns a convolution's gradient, with zeros for the lines and columns that its result left out.
+func (l *lowering) uncropped(conv, gradient *graph.Node) *value {
+	w, grad := conv.Attr.(graph.Window), l.batch(gradient)
+	pads := make([]compute.PadAxis, grad.shape.Rank())
+	for i, axis := range spaceOf(w) {
+		unread := w.After[i] - overhang(w, i, grad.dim(axis), conv.In[0].Shape[axis])
+		pads[axis].End = unread / w.Stride[i]
 	}
 	if !slices.ContainsFunc(pads, func(p compute.PadAxis) bool { return p.End > 0 }) {
 		return grad
@@ -49,45 +60,40 @@ func (l *lowering) uncrop(conv *graph.Node, grad *value) *value {
 	return l.value(l.current().Pad(grad.operand(), l.scalar(0).operand(), pads...))
 }
 
-// extent returns the pixels from the first to the last of n that lie a step apart.
-func extent(n, step int) int { return (n-1)*step + 1 }
-
-// convInputGrad is a transposed convolution. It dilates grad by the stride, and convolves it with the kernel flipped,
-// whose input and output channels change places. The padding makes the result the size of the input.
-func (l *lowering) convInputGrad(conv *graph.Node, grad *value) *value {
-	w := conv.Window
-	in := conv.In[0].Shape
-	kernel := l.weight(conv.Weight)
-	if groups := conv.Groups; groups > 1 {
+// convInputGrad is a transposed convolution. It dilates the gradient by the stride, and convolves it with the kernel
+// flipped, whose input and output channels change places. The padding makes the result the size of the input.
+func (l *lowering) convInputGrad(n *graph.Node) *value {
+	w, kernel := n.Of.Attr.(graph.Window), l.weight(n.Of.In[1])
+	if w.Groups > 1 {
 		// From [group × out][in] to [out][group × in].
-		outs, ins := conv.Shape[0]/groups, in[0]/groups
-		kernel = kernel.reshape(groups, outs, ins, w.Size, w.Size)
-		kernel = kernel.transpose(1, 0, 2, 3, 4)
-		kernel = kernel.reshape(outs, groups*ins, w.Size, w.Size)
+		outs, ins := kernel.dim(0)/w.Groups, kernel.dim(1)
+		kernel = kernel.reshape(w.Groups, outs, ins*graph.Size(w.Size)).transpose(1, 0, 2)
+		kernel = kernel.reshape(append([]int{outs, w.Groups * ins}, w.Size...)...)
 	}
-	kernel = l.value(l.current().Reverse(kernel.operand(), 2, 3))
+	kernel = l.value(l.current().Reverse(kernel.operand(), spaceOf(w)...))
 
-	grad = l.uncrop(conv, grad)
+	grad := l.uncropped(n.Of, n.In[0])
 	var pads [][2]int
-	for axis := 2; axis < 4; axis++ {
-		before := extent(w.Size, w.Dilation) - 1 - w.Padding
-		after := in[axis-1] + w.Padding - extent(grad.dim(axis), w.Stride)
+	for i, axis := range spaceOf(w) {
+		before := extent(w.Size[i], w.Dilation[i]) - 1 - w.Before[i]
+		after := n.Shape[axis] + w.Before[i] - extent(grad.dim(axis), w.Stride[i])
 		pads = append(pads, [2]int{before, after})
 	}
-	return l.value(l.current().ConvGeneral(grad.operand(), kernel.operand(), convAxes(0, 1, 0),
-		bothAxes(1), pads, bothAxes(w.Stride), bothAxes(w.Dilation), conv.Groups, 1))
+	return l.value(l.current().ConvGeneral(grad.operand(), kernel.operand(), convAxes(w, 0, 1, 0),
+		noSteps(w), pads, w.Stride, w.Dilation, w.Groups, 1))
 }
 
-// convWeightGrad convolves x with grad as the kernel, and sums over rows as if they were channels. The stride and the
-// dilation change places. The padding makes the result the size of the window.
-func (l *lowering) convWeightGrad(conv *graph.Node, grad, x *value) *value {
-	w := conv.Window
-	grad = l.uncrop(conv, grad)
+// convWeightGrad convolves x with the gradient as the kernel, and sums over rows as if they were channels. The stride
+// and the dilation change places. The padding makes the result the size of the window.
+func (l *lowering) convWeightGrad(n *graph.Node) *value {
+	w := n.Of.Attr.(graph.Window)
+	grad, x := l.uncropped(n.Of, n.In[0]), l.batch(n.In[1])
 	var pads [][2]int
-	for axis := 2; axis < 4; axis++ {
-		needed := extent(grad.dim(axis), w.Stride) + extent(w.Size, w.Dilation) - 1
-		pads = append(pads, [2]int{w.Padding, needed - x.dim(axis) - w.Padding})
+	for i, axis := range spaceOf(w) {
+		pads = append(pads, [2]int{w.Before[i], overhang(w, i, grad.dim(axis), x.dim(axis))})
 	}
-	return l.value(l.current().ConvGeneral(x.operand(), grad.operand(), convAxes(1, 1, 1),
-		bothAxes(w.Dilation), pads, bothAxes(1), bothAxes(w.Stride), 1, conv.Groups))
+	sums := l.value(l.current().ConvGeneral(x.operand(), grad.operand(), convAxes(w, 1, 1, 1),
+		w.Dilation, pads, noSteps(w), w.Stride, 1, w.Groups))
+	l.addGradient(trainedBy(n).Weight, sums)
+	return nil
 }

@@ -6,12 +6,80 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
+
+func init() {
+	for op := range activations {
+		rules[op] = func(l *lowering, n *graph.Node) *value { return activate(n, l.valueOf(n.In[0])) }
+	}
+	rules[graph.Clip] = rules[graph.ReLU]
+	for op, method := range pairs {
+		rules[op] = func(l *lowering, n *graph.Node) *value {
+			return l.spread(n.In[0], n).binary(method, l.spread(n.In[1], n))
+		}
+	}
+}
+
+// pairs has the operations on each pair of elements.
+var pairs = map[graph.Op]binaryOp{
+	graph.Add: compute.Function.Add, graph.Sub: compute.Function.Sub,
+	graph.Mul: compute.Function.Mul, graph.Div: compute.Function.Div, graph.Pow: compute.Function.Pow,
+	graph.Min: compute.Function.Min, graph.Max: compute.Function.Max,
+
+	graph.And: compute.Function.LogicalAnd, graph.Or: compute.Function.LogicalOr, graph.Xor: compute.Function.LogicalXor,
+	graph.Equal: compute.Function.Equal, graph.Less: compute.Function.LessThan,
+	graph.LessEqual: compute.Function.LessOrEqual,
+}
+
+// activations has the operations on each element that have no settings.
+var activations = map[graph.Op]func(x *value) *value{
+	graph.Neg: builtIn(compute.Function.Neg), graph.Abs: builtIn(compute.Function.Abs),
+	graph.Floor: builtIn(compute.Function.Floor), graph.Ceil: builtIn(compute.Function.Ceil),
+	graph.Exp: builtIn(compute.Function.Exp), graph.Log: builtIn(compute.Function.Log),
+	graph.Sin: builtIn(compute.Function.Sin), graph.Cos: builtIn(compute.Function.Cos),
+	graph.Sqrt: builtIn(compute.Function.Sqrt), graph.Erf: builtIn(compute.Function.Erf),
+	graph.Not: builtIn(compute.Function.LogicalNot),
+
+	graph.Sigmoid:     sigmoid,
+	graph.Tanh:        tanh,
+	graph.HardSigmoid: hardSigmoid,
+	graph.ReLU:        func(x *value) *value { return x.atLeast(0) },
+	graph.SiLU:        func(x *value) *value { return x.mul(sigmoid(x)) },
+	graph.HardSwish:   func(x *value) *value { return x.mul(hardSigmoid(x)) },
+	graph.GELU:        func(x *value) *value { return x.mul(normalCDF(x)) },
+	graph.GELUTanh: func(x *value) *value {
+		inner := x.mul(x.square().times(0.044715).plus(1)).times(math.Sqrt2 / math.SqrtPi)
+		return x.mul(tanh(inner).plus(1)).times(0.5)
+	},
+}
+
+// derivatives has those of the activations that ActivationGrad passes through. Each takes the function's input.
+var derivatives = map[graph.Op]func(x *value) *value{
+	graph.GELU: func(x *value) *value {
+		scaled := x.mul(x.square().times(-0.5).exp()).times(1 / (math.Sqrt2 * math.SqrtPi)) // x times the density
+		return normalCDF(x).add(scaled)
+	},
+	graph.SiLU: func(x *value) *value {
+		s := sigmoid(x)
+		return s.mul(x.mul(oneMinus(s)).plus(1))
+	},
+	graph.Sigmoid: func(x *value) *value {
+		s := sigmoid(x)
+		return s.mul(oneMinus(s))
+	},
+	graph.Tanh: func(x *value) *value { return oneMinus(tanh(x).square()) },
+}
+
+func builtIn(method unaryOp) func(*value) *value {
+	return func(x *value) *value { return x.unary(method) }
+}
 
 func sigmoid(x *value) *value { return x.unary(compute.Function.Logistic) }
 
 func tanh(x *value) *value { return x.unary(compute.Function.Tanh) }
+
+func hardSigmoid(x *value) *value { return x.times(1.0 / 6).plus(0.5).atLeast(0).atMost(1) }
 
 func oneMinus(x *value) *value { return x.b.scalar(1).sub(x) }
 
@@ -20,57 +88,56 @@ func normalCDF(x *value) *value {
 	return x.times(1 / math.Sqrt2).unary(compute.Function.Erf).plus(1).times(0.5)
 }
 
-// activations has each function but ReLU, with its derivative. Both take the function's input.
-var activations = map[graph.Op]struct{ value, derivative func(x *value) *value }{
-	graph.GELU: {
-		value: func(x *value) *value { return x.mul(normalCDF(x)) },
-		derivative: func(x *value) *value {
-			scaled := x.mul(x.square().times(-0.5).exp()).times(1 / (math.Sqrt2 * math.SqrtPi)) // x times the density
-			return normalCDF(x).add(scaled)
-		},
-	},
-	graph.SiLU: {
-		value: func(x *value) *value { return x.mul(sigmoid(x)) },
-		derivative: func(x *value) *value {
-			s := sigmoid(x)
-			return s.mul(x.mul(oneMinus(s)).plus(1))
-		},
-	},
-	graph.Sigmoid: {
-		value: sigmoid,
-		derivative: func(x *value) *value {
-			s := sigmoid(x)
-			return s.mul(oneMinus(s))
-		},
-	},
-	graph.Tanh: {
-		value:      tanh,
-		derivative: func(x *value) *value { return oneMinus(tanh(x).square()) },
-	},
+// activate applies to x the operation of n: a Clip, or one of the activations.
+func activate(n *graph.Node, x *value) *value {
+	if bounds, ok := n.Attr.(graph.Bounds); ok {
+		return x.atLeast(bounds.Min).atMost(bounds.Max)
+	}
+	return activations[n.Op](x)
 }
 
-// reluGrad passes the gradient where the result y is positive or NaN.
-func reluGrad(grad, y *value) *value {
+func (l *lowering) activationGrad(n *graph.Node) *value {
+	return l.valueOf(n.In[0]).mul(derivatives[n.Of.Op](l.valueOf(n.In[1])))
+}
+
+func (l *lowering) reluGrad(n *graph.Node) *value {
+	return throughReLU(l.valueOf(n.In[0]), l.valueOf(n.In[1]))
+}
+
+// throughReLU passes the gradient where the result y is positive or NaN.
+func throughReLU(grad, y *value) *value {
 	zero := y.b.scalar(0)
 	return y.binary(compute.Function.LessOrEqual, zero).where(zero.broadcastLike(grad), grad)
 }
 
-// dropout draws the same mask as the CPU does. It hashes each row's key, the node's Span, and the index in the row.
-func (l *lowering) dropout(n *graph.Node, x *value) *value {
-	if n.Amount == 1 {
+func (l *lowering) cast(n *graph.Node) *value {
+	return l.valueOf(n.In[0]).convert(deviceTypes[n.DType])
+}
+
+func (l *lowering) where(n *graph.Node) *value {
+	return l.spread(n.In[0], n).where(l.spread(n.In[1], n), l.spread(n.In[2], n))
+}
+
+// dropout draws the same mask as the CPU does. It hashes each row's key, the stream, and the index in the row.
+func (l *lowering) dropout(n *graph.Node) *value {
+	x, drop := l.valueOf(n.In[0]), n.Attr.(graph.Drop)
+	if l.plan == nil || n.Shared {
+		return x
+	}
+	if drop.Share == 1 {
 		return l.scalar(0).broadcastLike(x)
 	}
 	dims := []int{l.maxRows, graph.Size(n.Shape)}
 
-	// This is mix.Key(key, Span), for each row.
+	// This is mix.Key(key, stream), for each row.
 	keys := hash(l.read(l.plan.keys))
-	keys = hash(keys.binary(compute.Function.BitwiseXor, l.scalarUint64(uint64(n.Span))))
+	keys = hash(keys.binary(compute.Function.BitwiseXor, l.scalarUint64(uint64(drop.Stream))))
 
 	indices := l.iota(dtypes.Uint64, dims[1])
 	draws := hash(keys.broadcast(dims, 0).add(indices.broadcast(dims, 1)))
-	threshold := l.scalarUint64(uint64(n.Amount * (1 << 32)))
+	threshold := l.scalarUint64(uint64(drop.Share * (1 << 32)))
 	kept := shiftRight(draws, 32).binary(compute.Function.GreaterOrEqual, threshold)
-	return x.times(1 / (1 - n.Amount)).masked(kept.reshape(x.dims()...))
+	return x.times(1 / (1 - drop.Share)).masked(kept.reshape(x.dims()...))
 }
 
 // hash is mix.Hash, of each element.

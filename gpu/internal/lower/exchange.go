@@ -3,7 +3,7 @@ package lower
 import (
 	"slices"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // bucketSize is the least number of gradients, 4 MiB of them, in each bucket but the last.

@@ -1,4 +1,4 @@
-// Package lower runs graphs on a backend of github.com/gomlx/compute: XLA on a GPU, or plain Go in tests.
+// Package lower runs programs on a backend of github.com/gomlx/compute: XLA on a GPU, or plain Go in tests.
 //
 // A backend compiles for fixed shapes, and slowly. So a plan is compiled once, for its largest batch, and fills a
 // smaller one with rows of zeros, the padding, which adds nothing to any loss, statistic or gradient.
@@ -13,7 +13,7 @@ import (
 	"github.com/gomlx/compute"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A device implements [executor.Device].
@@ -33,17 +33,12 @@ type model struct {
 	params  []*graph.Param
 	weights arrays
 
-	mu         sync.Mutex // guards inferences
-	inferences map[inferenceKey]*inference
+	mu         sync.Mutex   // guards inferences
+	inferences []*inference // the last to be released is last
 }
 
 func (d *device) NewExecutor(params []*graph.Param) (executor.Executor, error) {
-	return &model{
-		device:     d,
-		params:     params,
-		weights:    d.arraysLike(params),
-		inferences: map[inferenceKey]*inference{},
-	}, nil
+	return &model{device: d, params: params, weights: d.arraysLike(params)}, nil
 }
 
 func (m *model) Read(p *graph.Param, dst []float32) error { return m.weights[p].download(dst) }
@@ -51,12 +46,15 @@ func (m *model) Read(p *graph.Param, dst []float32) error { return m.weights[p].
 func (m *model) Write(p *graph.Param, src []float32) error { return m.weights[p].upload(src) }
 
 func (m *model) Compile(program *graph.Graph, c executor.Config) (p executor.Plan, err error) {
-	switch {
-	case c.Profile:
+	if c.Profile {
 		return nil, errors.New("only the CPU can time each layer, since a GPU runs them fused")
-	case program.Output == nil:
+	}
+	if err := checkProgram(program); err != nil {
+		return nil, err
+	}
+	if program.Outputs == nil {
 		p, err = m.compileTraining(program, c)
-	default:
+	} else {
 		p, err = m.compileInference(program, c.MaxRows)
 	}
 	if err != nil {

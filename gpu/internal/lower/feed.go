@@ -6,7 +6,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A feed uploads batches for training, padded to the largest batch.
@@ -25,7 +25,7 @@ type feed struct {
 
 // newFeed returns a feed with the arrays that a program reads.
 func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
-	dims := batchOf(maxRows, g.Nodes[0])
+	dims := batchOf(maxRows, g.Inputs[0].Node)
 	f := feed{
 		input: d.array(dtypes.Float32, dims...),
 		next:  d.array(dtypes.Float32, dims...),
@@ -38,7 +38,7 @@ func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 			f.labels = d.array(dtypes.Int32, maxRows)
 			f.hostLabels = make([]int32, maxRows)
 		case graph.MSE:
-			f.targets = d.array(dtypes.Float32, batchOf(maxRows, n)...)
+			f.targets = d.array(dtypes.Float32, maxRows, graph.Size(n.Shape))
 		case graph.Dropout:
 			f.keys = d.array(dtypes.Uint64, maxRows)
 		}
@@ -48,7 +48,7 @@ func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 
 // load puts a batch on the device.
 func (f *feed) load(b executor.Batch) error {
-	if err := f.loadInput(b.Input); err != nil {
+	if err := f.loadInput(executor.Floats(b.Inputs[0])); err != nil {
 		return err
 	}
 	if err := f.loadTargets(b); err != nil {

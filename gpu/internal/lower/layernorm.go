@@ -1,42 +1,44 @@
 package lower
 
-import graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+import "github.com/gaggle-ml/gaggle/internal/engine/graph"
 
-// spanRows reshapes x to a matrix with a row for each run of Span elements, which a layer norm normalises together.
-func spanRows(n *graph.Node, x *value) *value { return x.reshape(x.shape.Size()/n.Span, n.Span) }
+// spanRows reshapes x to a matrix with a row for each run of elements that a layer norm normalises together.
+func spanRows(norm *graph.Node, x *value) *value {
+	return x.matrix(graph.Size(norm.Shape[norm.Attr.(graph.Norm).Axis:]))
+}
 
 // rowMeans replaces each element of a matrix with the mean of its row.
 func rowMeans(x *value) *value { return x.sum(1).times(1/float64(x.dim(1))).broadcastLike(x, 0) }
 
-// standardised returns the span rows of x with a mean of 0 and a variance of 1, and what they were scaled by.
-func standardised(n *graph.Node, x *value) (z, invStd *value) {
-	x = spanRows(n, x)
+// standardised returns the span rows of a layer norm's input with a mean of 0 and a variance of 1, and their factors.
+func (l *lowering) standardised(norm *graph.Node) (z, invStd *value) {
+	x := spanRows(norm, l.spread(norm.In[0], norm))
 	x = x.sub(rowMeans(x))
-	invStd = rowMeans(x.square()).plus(n.Amount).rsqrt()
+	invStd = rowMeans(x.square()).plus(norm.Attr.(graph.Norm).Eps).rsqrt()
 	return x.mul(invStd), invStd
 }
 
-// broadcastParam repeats a weight or a bias for each span row of z.
-func (l *lowering) broadcastParam(p *graph.Param, z *value) *value {
-	return l.weight(p).reshape(z.dim(1)).broadcastLike(z, 1)
+func (l *lowering) layerNorm(n *graph.Node) *value {
+	z, _ := l.standardised(n)
+	y := z.reshape(l.dimsOf(n)...).mul(l.spread(n.In[1], n))
+	if n.Operand(2) == nil {
+		return y
+	}
+	return y.add(l.spread(n.In[2], n))
 }
 
-func (l *lowering) layerNorm(n *graph.Node, x *value) *value {
-	z, _ := standardised(n, x)
-	return z.mul(l.broadcastParam(n.Weight, z)).add(l.broadcastParam(n.Bias, z)).reshape(x.dims()...)
-}
-
-func (l *lowering) layerNormInputGrad(of *graph.Node, grad, x *value) *value {
-	z, invStd := standardised(of, x)
-	g := spanRows(of, grad).mul(l.broadcastParam(of.Weight, z))
+func (l *lowering) layerNormInputGrad(n *graph.Node) *value {
+	z, invStd := l.standardised(n.Of)
+	g := spanRows(n.Of, l.valueOf(n.In[0]).mul(l.spread(n.Of.In[1], n)))
 	throughMean := rowMeans(g)
 	throughVariance := z.mul(rowMeans(g.mul(z)))
-	return g.sub(throughMean).sub(throughVariance).mul(invStd).reshape(x.dims()...)
+	return g.sub(throughMean).sub(throughVariance).mul(invStd)
 }
 
-func (l *lowering) layerNormWeightGrad(n *graph.Node, grad, x *value) {
-	z, _ := standardised(n.Of, x)
-	g := spanRows(n.Of, grad)
-	l.addGradient(n.Weight, g.mul(z).sum(0))
-	l.addGradient(n.Bias, g.sum(0))
+func (l *lowering) layerNormWeightGrad(n *graph.Node) *value {
+	z, _ := l.standardised(n.Of)
+	g := spanRows(n.Of, l.valueOf(n.In[0]))
+	l.addGradient(trainedBy(n).Weight, g.mul(z).sum(0))
+	l.addGradient(trainedBy(n).Bias, g.sum(0))
+	return nil
 }

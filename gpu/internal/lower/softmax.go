@@ -4,27 +4,37 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
-// broadcastChannels repeats, for each channel of x, a value that has x's other axes.
-func broadcastChannels(v, x *value) *value { return v.broadcastLike(x, x.otherAxes(1)...) }
+// repeatAlong repeats along an axis of x a value that has x's other axes.
+func repeatAlong(v, x *value, axis int) *value { return v.broadcastLike(x, x.otherAxes(axis)...) }
 
-func logSoftmax(x *value) *value {
-	x = x.sub(broadcastChannels(x.reduceMax(1), x))
-	return x.sub(broadcastChannels(x.exp().sum(1).unary(compute.Function.Log), x))
+func logSoftmax(x *value, axis int) *value {
+	x = x.sub(repeatAlong(x.reduceMax(axis), x, axis))
+	return x.sub(repeatAlong(x.exp().sum(axis).unary(compute.Function.Log), x, axis))
 }
 
-// softmaxGrad takes grad back through op, a Softmax or a LogSoftmax, whose result was y.
-func softmaxGrad(op graph.Op, grad, y *value) *value {
-	if op == graph.Softmax {
-		return y.mul(grad.sub(broadcastChannels(grad.mul(y).sum(1), y)))
+// softmax is a Softmax or a LogSoftmax.
+func (l *lowering) softmax(n *graph.Node) *value {
+	y := logSoftmax(l.valueOf(n.In[0]), 1+n.Attr.(int))
+	if n.Op == graph.Softmax {
+		return y.exp()
 	}
-	return grad.sub(y.exp().mul(broadcastChannels(grad.sum(1), y)))
+	return y
+}
+
+func (l *lowering) softmaxGrad(n *graph.Node) *value {
+	grad, y, axis := l.valueOf(n.In[0]), l.valueOf(n.In[1]), 1+n.Of.Attr.(int)
+	if n.Of.Op == graph.Softmax {
+		return y.mul(grad.sub(repeatAlong(grad.mul(y).sum(axis), y, axis)))
+	}
+	return grad.sub(y.exp().mul(repeatAlong(grad.sum(axis), y, axis)))
 }
 
 // loss records each row's loss, and returns the gradient of their mean over the whole step.
-func (l *lowering) loss(n *graph.Node, x *value) *value {
+func (l *lowering) loss(n *graph.Node) *value {
+	x := l.batch(n.In[0])
 	var losses, grad *value
 	if n.Op == graph.MSE {
 		diff := x.sub(l.read(l.plan.targets))
@@ -52,13 +62,13 @@ func (l *lowering) labelLoss(n *graph.Node, x *value) (losses, grad *value) {
 		return x.masked(isLabel).sum(1).times(-1), oneHot.times(-1)
 	}
 
-	// Label smoothing takes Amount from the label's target, and shares it evenly among all classes.
-	logProbs := logSoftmax(x)
-	share := n.Amount / float64(x.dim(1))
-	losses = logProbs.masked(isLabel).sum(1).times(n.Amount - 1)
+	// Label smoothing takes an amount from the label's target, and shares it evenly among all classes.
+	logProbs, amount := logSoftmax(x, 1), n.Attr.(float64)
+	share := amount / float64(x.dim(1))
+	losses = logProbs.masked(isLabel).sum(1).times(amount - 1)
 	if share > 0 {
 		losses = losses.sub(logProbs.sum(1).times(share))
 	}
-	targets := oneHot.times(1 - n.Amount).plus(share)
+	targets := oneHot.times(1 - amount).plus(share)
 	return losses, logProbs.exp().sub(targets)
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	graph "github.com/gaggle-ml/gaggle/internal/engine/oldgraph"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // A training is a plan that computes gradients. They, the weights and the optimizer's state stay on the device.
@@ -39,7 +39,8 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		optimizer:  m.newOptimizer(),
 	}
 	pass, err := m.build(func(b *builder) {
-		l := &lowering{builder: b, weights: m.weights, input: t.input, maxRows: c.MaxRows, plan: t}
+		inputs := map[*graph.Node]*array{g.Inputs[0].Node: t.input}
+		l := &lowering{builder: b, weights: m.weights, inputs: inputs, maxRows: c.MaxRows, plan: t}
 		l.lowerAll(g.Nodes)
 		t.trained = slices.DeleteFunc(slices.Clone(m.params), func(p *graph.Param) bool { return l.grads[p] == nil })
 	})
@@ -92,6 +93,8 @@ func (t *training) runPart(b executor.Batch) error {
 func (t *training) Gradient(p *graph.Param, dst []float32) error { return t.grads[p].download(dst) }
 
 func (t *training) Profile() []executor.Timing { return nil }
+
+func (t *training) Bytes() int { return 4 * cap(t.host) }
 
 func (t *training) Close() {
 	t.pass.close()

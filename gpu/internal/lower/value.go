@@ -6,6 +6,8 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
+
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // A value is the result of an operation in a program that is being recorded.
@@ -29,6 +31,21 @@ func (b *builder) scalar(x float64) *value {
 
 func (b *builder) scalarUint64(x uint64) *value { return b.value(b.current().Constant([]uint64{x})) }
 
+func (b *builder) scalarInt64(x int) *value { return b.value(b.current().Constant([]int64{int64(x)})) }
+
+func (b *builder) constant(t tensor.Tensor) *value {
+	return b.value(b.current().Constant(flat(deviceTypes[t.DType()], t.Bytes()), t.Shape()...))
+}
+
+// join concatenates values along an axis.
+func (b *builder) join(axis int, parts []*value) *value {
+	var ops []compute.Value
+	for _, v := range parts {
+		ops = append(ops, v.operand())
+	}
+	return b.value(b.current().Concatenate(axis, ops...))
+}
+
 // iota returns the vector 0, 1, … n-1.
 func (b *builder) iota(t dtypes.DType, n int) *value {
 	return b.value(b.current().Iota(shapes.Make(t, n), 0))
@@ -48,6 +65,14 @@ func (v *value) broadcastLike(other *value, axes ...int) *value {
 	return v.broadcast(other.dims(), axes...)
 }
 
+// stretch broadcasts v's first axis to the first of a shape, and its others to the last ones, as NumPy does.
+func (v *value) stretch(dims []int) *value {
+	if slices.Equal(dims, v.dims()) {
+		return v
+	}
+	return v.broadcast(dims, slices.Insert(axesFrom(len(dims)-v.shape.Rank()+1, len(dims)), 0, 0)...)
+}
+
 // otherAxes returns all of v's axes but one.
 func (v *value) otherAxes(but int) (axes []int) {
 	for axis := range v.shape.Rank() {
@@ -58,7 +83,13 @@ func (v *value) otherAxes(but int) (axes []int) {
 	return axes
 }
 
+// matrix reshapes v to rows of some width.
+func (v *value) matrix(width int) *value { return v.reshape(v.shape.Size()/width, width) }
+
 func (v *value) reshape(dims ...int) *value {
+	if slices.Equal(dims, v.dims()) {
+		return v
+	}
 	return v.b.value(v.b.current().Reshape(v.operand(), dims...))
 }
 
@@ -100,6 +131,13 @@ func (v *value) dot(axis int, w *value, wAxis int) *value {
 	return v.b.value(v.b.current().DotGeneral(v.operand(), []int{axis}, nil, w.operand(), []int{wAxis}, nil, config))
 }
 
+// dotEach is dot for each pair of matrices, in two stacks along the first axis.
+func (v *value) dotEach(axis int, w *value, wAxis int) *value {
+	var config compute.DotGeneralConfig
+	first := []int{0}
+	return v.b.value(v.b.current().DotGeneral(v.operand(), []int{axis}, first, w.operand(), []int{wAxis}, first, config))
+}
+
 // These are elementwise methods of compute.Function, such as Exp and Add.
 type (
 	unaryOp  func(compute.Function, compute.Value) (compute.Value, error)
@@ -123,6 +161,7 @@ func (v *value) div(w *value) *value { return v.binary(compute.Function.Div, w) 
 func (v *value) plus(x float64) *value    { return v.add(v.b.scalar(x)) }
 func (v *value) times(x float64) *value   { return v.mul(v.b.scalar(x)) }
 func (v *value) atLeast(x float64) *value { return v.binary(compute.Function.Max, v.b.scalar(x)) }
+func (v *value) atMost(x float64) *value  { return v.binary(compute.Function.Min, v.b.scalar(x)) }
 
 func (v *value) square() *value { return v.mul(v) }
 func (v *value) exp() *value    { return v.unary(compute.Function.Exp) }

@@ -1,0 +1,73 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+)
+
+// vectors returns a node's value as a matrix, with a row for each run along its last axis.
+func (l *lowering) vectors(n *graph.Node) *value { return l.valueOf(n).matrix(n.Shape[len(n.Shape)-1]) }
+
+func (l *lowering) linear(n *graph.Node) *value {
+	return l.addBias(n, l.vectors(n.In[0]).dot(1, l.weight(n.In[1]), 1))
+}
+
+// addBias adds any bias of a Conv or a Linear to its result, whose second axis has the channels.
+func (l *lowering) addBias(n *graph.Node, y *value) *value {
+	if n.Operand(2) == nil {
+		return y
+	}
+	return y.add(l.weight(n.In[2]).broadcastLike(y, 1))
+}
+
+func (l *lowering) linearInputGrad(n *graph.Node) *value {
+	return l.vectors(n.In[0]).dot(1, l.weight(n.Of.In[1]), 0)
+}
+
+func (l *lowering) linearWeightGrad(n *graph.Node) *value {
+	l.addGradient(trainedBy(n).Weight, l.vectors(n.In[0]).dot(0, l.vectors(n.In[1]), 0))
+	return nil
+}
+
+func (l *lowering) biasGrad(n *graph.Node) *value {
+	grad := l.valueOf(n.In[0])
+	l.addGradient(trainedBy(n).Bias, grad.sum(grad.otherAxes(1+n.Of.ChannelAxis())...))
+	return nil
+}
+
+// stack returns an operand's matrices, of a given size, broadcast over n's rows and some axes, which it then joins.
+func (l *lowering) stack(operand, n *graph.Node, axes []int, height, width int) *value {
+	x := l.valueOf(operand)
+	own := x.dims()[:max(x.shape.Rank()-2, 1)]
+	x = x.reshape(append(own, height, width)...)
+	x = x.stretch(slices.Concat([]int{l.rowsOf(n)}, axes, []int{height, width}))
+	return x.reshape(l.rowsOf(n)*graph.Size(axes), height, width)
+}
+
+// matMul takes a vector on the left as a row, and on the right as a column.
+func (l *lowering) matMul(n *graph.Node) *value {
+	x, y := n.In[0], n.In[1]
+	height, depth, width, axes := 1, x.Shape[len(x.Shape)-1], 1, n.Shape
+	if len(y.Shape) > 1 {
+		width, axes = axes[len(axes)-1], axes[:len(axes)-1]
+	}
+	if len(x.Shape) > 1 {
+		height, axes = axes[len(axes)-1], axes[:len(axes)-1]
+	}
+	return l.stack(x, n, axes, height, depth).dotEach(2, l.stack(y, n, axes, depth, width), 1)
+}
+
+func (l *lowering) attention(n *graph.Node) *value {
+	last := len(n.Shape) - 2
+	axes := n.Shape[:last]
+	stack := func(in *graph.Node) *value { return l.stack(in, n, axes, in.Shape[last], in.Shape[last+1]) }
+	q, k, v := stack(n.In[0]), stack(n.In[1]), stack(n.In[2])
+
+	scores := q.dotEach(2, k, 2).times(n.Attr.(float64))
+	if mask := n.Operand(3); mask != nil {
+		dims := slices.Concat([]int{l.rowsOf(n)}, axes, scores.dims()[1:])
+		scores = scores.add(l.valueOf(mask).stretch(dims).reshape(scores.dims()...))
+	}
+	return logSoftmax(scores, 2).exp().dotEach(2, v, 1)
+}
