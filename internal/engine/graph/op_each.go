@@ -30,7 +30,8 @@ func hardSigmoid(x float64) float64 { return min(max(x/6+0.5, 0), 1) }
 
 func init() {
 	for op, f := range functions {
-		define(op, Def{Elementwise: true, Infer: inferEach(floatTypes), Eval: byFloat(each[float32](f), each[float64](f))})
+		eval := byFloat(each[float32](f), each[float64](f))
+		define(op, Def{Elementwise: true, Infer: inferEach(floatTypes), Eval: eval})
 	}
 	exact := byNumber(evalBySign[float32], evalBySign[float64], evalBySign[int64], evalBySign[uint64])
 	for _, op := range []Op{Neg, Abs, Sign, ReLU} {

@@ -7,7 +7,9 @@ import (
 )
 
 func init() {
-	arithmetic := byNumber(pairs(floats[float32]), pairs(floats[float64]), pairs(integers[int64]), pairs(integers[uint64]))
+	arithmetic := byNumber(
+		pairs(floats[float32]), pairs(floats[float64]), pairs(integers[int64]), pairs(integers[uint64]),
+	)
 	for _, op := range []Op{Add, Sub, Mul, Div, Pow, Mod, FMod, Min, Max} {
 		define(op, Def{Elementwise: true, Infer: inferPair(numberTypes), Eval: arithmetic})
 	}

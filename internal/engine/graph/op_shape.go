@@ -98,7 +98,7 @@ func countSteps(start, limit, step int64) uint64 {
 func evalRange[T number](_ *Node, out tensor.Tensor, in []tensor.Tensor) error {
 	y, start, step := elements[T](out), elements[T](in[0])[0], elements[T](in[2])[0]
 	for i := range y {
-		y[i] = start + T(T(i)*step) // the conversion keeps the product from being fused
+		y[i] = start + T(i)*step
 	}
 	return nil
 }
@@ -167,10 +167,11 @@ func inferReshape(n *Node) error {
 	if !Known(from) || !Known(to) {
 		return nil
 	}
+	empty := slices.Contains(x, 0) && slices.Contains(n.Shape, 0)
 	switch have, want := Size(from), Size(to); {
 	case rest >= 0 && want != 0 && have%want == 0:
 		n.Shape[rest] = have / want
-	case rest >= 0 || have != want && !(slices.Contains(x, 0) && slices.Contains(n.Shape, 0)):
+	case rest >= 0 || have != want && !empty:
 		return fmt.Errorf("shape %v cannot become %v", x, n.Shape)
 	}
 	return nil

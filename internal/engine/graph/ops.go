@@ -53,6 +53,7 @@ const (
 )
 
 // Operations on each pair of elements of x and y, which broadcast as in NumPy, and have one type.
+// Integers wrap, and dividing one by zero gives zero.
 const (
 	Add        Op = "Add"
 	Sub        Op = "Sub"

@@ -61,8 +61,8 @@ func TestAnyOperandsAreRefusedOrEvaluated(t *testing.T) {
 			vague := Node{Op: op, Attr: n.Attr, In: slices.Clone(n.In)}
 			for i, x := range n.In {
 				if rng.IntN(2) == 0 {
-					shape := fill(slices.Clone(x.Shape), x.Shape, func(d int) int { return []int{d, Unknown}[rng.IntN(2)] })
-					vague.In[i] = &Node{Op: Input, DType: x.DType, Shape: shape}
+					hide := func(d int) int { return []int{d, Unknown}[rng.IntN(2)] }
+					vague.In[i] = &Node{Op: Input, DType: x.DType, Shape: fill(slices.Clone(x.Shape), x.Shape, hide)}
 				}
 			}
 			vagueErr := vague.Infer()

@@ -12,15 +12,16 @@ import (
 // The shapes are those of the inputs, whose first sizes it ignores. With nil, it makes up the other free sizes.
 // A graph whose inputs have a fixed first size is not Batched, unless that is 1 for every input and output.
 func Batched(g *graph.Graph, shapes map[string][]int) bool {
-	if len(g.Inputs) == 0 {
-		return false
-	}
-	first := g.Inputs[0].Node.Shape
-	for _, p := range g.Inputs {
+	rows := 0 // the first size of every input
+	for i, p := range g.Inputs {
 		shape := p.Node.Shape
-		if len(shape) == 0 || shape[0] != first[0] || shape[0] != 1 && shape[0] != graph.Unknown || countsRowsTwice(g, p) {
+		if len(shape) == 0 || i > 0 && shape[0] != rows || countsRowsTwice(g, p) {
 			return false
 		}
+		rows = shape[0]
+	}
+	if rows != 1 && rows != graph.Unknown {
+		return false
 	}
 	settled := settleRow(g, shapes)
 	if settled == nil {
@@ -31,7 +32,7 @@ func Batched(g *graph.Graph, shapes map[string][]int) bool {
 			return false
 		}
 	}
-	return first[0] == 1 || independent(g, settled)
+	return rows == 1 || independent(g, settled)
 }
 
 // countsRowsTwice reports whether some input has, after its first axis, a size of the same name as p's first.

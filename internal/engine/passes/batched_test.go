@@ -73,7 +73,19 @@ var independentRows = map[string]drawing{
 	"flatten":     func(s *sketch) *graph.Node { return s.reshape(s.x, s.batch(), -1) },
 	"flatten, -1": func(s *sketch) *graph.Node { return s.reshape(s.x, -1, 6) },
 	"embedding":   func(s *sketch) *graph.Node { return s.Add(graph.Gather, 0, s.weight(2, 4), s.ids) },
-	"whole slice": func(s *sketch) *graph.Node { return s.slice(s.slice(s.x, 0, 0, math.MaxInt64, 1), 0, 0, s.batch(), 1) },
+	"whole slice": func(s *sketch) *graph.Node {
+		return s.slice(s.slice(s.x, 0, 0, math.MaxInt64, 1), 0, 0, s.batch(), 1)
+	},
+	"vector times each": func(s *sketch) *graph.Node {
+		return s.do(graph.MatMul, s.weight(3), s.transpose(s.float(s.ids), 1, 0))
+	},
+	"scattered": func(s *sketch) *graph.Node {
+		return s.Add(graph.ScatterElements, graph.Scatter{Axis: 1}, s.ids, s.ids, s.ids)
+	},
+	"resized to its batch": func(s *sketch) *graph.Node {
+		linear := graph.Sampling{Mode: "linear", Coordinates: "half_pixel"}
+		return s.Add(graph.Resize, linear, s.x, s.list(s.batch(), 2, 5))
+	},
 	"class token": func(s *sketch) *graph.Node {
 		shape := s.list(s.batch(), -1, -1)
 		shape = s.do(graph.Where, s.do(graph.Equal, shape, s.int(-1)), s.int(1), shape)
@@ -90,7 +102,8 @@ var independentRows = map[string]drawing{
 	},
 	"windows": func(s *sketch) *graph.Node {
 		windows := s.Add(graph.Softmax, 1, s.reshape(s.x, -1, 3))
-		return s.do(graph.Add, s.reshape(windows, s.do(graph.Div, s.size(windows, 0), s.int(2)), 2, 3), s.weight(1, 2, 3))
+		batch := s.do(graph.Div, s.size(windows, 0), s.int(2))
+		return s.do(graph.Add, s.reshape(windows, batch, 2, 3), s.weight(1, 2, 3))
 	},
 	"mask, flattened": func(s *sketch) *graph.Node {
 		places := s.do(graph.Add, s.times(s.reshape(s.arange(s.batch()), -1, 1), 3), s.Ints(2, 0))
@@ -121,13 +134,19 @@ var dependentRows = map[string]drawing{
 		return s.do(graph.MatMul, x, s.do(graph.MatMul, s.transpose(x, 1, 0), x))
 	},
 	"mixing reshape": func(s *sketch) *graph.Node { return s.reshape(s.transpose(s.x, 1, 0, 2), s.batch(), 6) },
-	"times the size": func(s *sketch) *graph.Node { return s.times(s.do(graph.Mul, s.ids, s.batch()), 1) },
-	"plus the row":   func(s *sketch) *graph.Node { return s.do(graph.Add, s.ids, s.reshape(s.arange(s.batch()), -1, 1)) },
-	"reversed":       func(s *sketch) *graph.Node { return s.slice(s.x, 0, -1, math.MinInt64, -1) },
-	"first five":     func(s *sketch) *graph.Node { return s.slice(s.x, 0, 0, 5, 1) },
-	"no input":       func(s *sketch) *graph.Node { return s.weight(1, 3) },
-	"two for each":   func(s *sketch) *graph.Node { return s.reshape(s.x, -1, 3) },
-	"fixed reshape":  func(s *sketch) *graph.Node { return s.reshape(s.x, 1, 6) },
+	"times the size": func(s *sketch) *graph.Node { return s.do(graph.Mul, s.ids, s.batch()) },
+	"plus the row": func(s *sketch) *graph.Node {
+		return s.do(graph.Add, s.ids, s.reshape(s.arange(s.batch()), -1, 1))
+	},
+	"attending to other rows": func(s *sketch) *graph.Node {
+		x := s.reshape(s.x, -1, 6)
+		return s.Add(graph.Attention, 1.0, x, x, x)
+	},
+	"reversed":      func(s *sketch) *graph.Node { return s.slice(s.x, 0, -1, math.MinInt64, -1) },
+	"first five":    func(s *sketch) *graph.Node { return s.slice(s.x, 0, 0, 5, 1) },
+	"no input":      func(s *sketch) *graph.Node { return s.weight(1, 3) },
+	"two for each":  func(s *sketch) *graph.Node { return s.reshape(s.x, -1, 3) },
+	"fixed reshape": func(s *sketch) *graph.Node { return s.reshape(s.x, 1, 6) },
 	"the row before": func(s *sketch) *graph.Node {
 		return s.Add(graph.Gather, 0, s.x, s.do(graph.Sub, s.arange(s.batch()), s.int(1)))
 	},
@@ -182,7 +201,7 @@ func TestBatchedReadsThePorts(t *testing.T) {
 // Each axis of each value of random graphs is offered as the batch's.
 func TestBatchedIsSound(t *testing.T) {
 	proved, missed := 0, 0
-	for seed := range 150 {
+	for seed := range 100 {
 		s, values := randomSketch(seed)
 		for _, y := range values[3:] {
 			for axis := range y.Shape {

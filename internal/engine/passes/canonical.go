@@ -55,7 +55,8 @@ func keepsElements(n *graph.Node) bool {
 	case graph.Transpose:
 		return slices.IsSorted(n.Attr.([]int))
 	case graph.Slice:
-		return slices.EqualFunc(n.Spans(), x.Shape, func(s graph.Span, d int) bool { return s.Count == d && s.Step == 1 })
+		whole := func(s graph.Span, size int) bool { return s.Count == size && s.Step == 1 }
+		return slices.EqualFunc(n.Spans(), x.Shape, whole)
 	case graph.Pad:
 		before, after := n.Pads()
 		return !slices.ContainsFunc(slices.Concat(before, after), func(pad int) bool { return pad != 0 })

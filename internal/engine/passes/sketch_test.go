@@ -164,8 +164,8 @@ func (s *sketch) randomNode(x, other *graph.Node) *graph.Node {
 		scale := s.Const(tensor.Of([]float32{oneOf[float32](s, 1, 1.5)}))
 		return s.Add(graph.Resize, sampling, f, oneOf(s, scale, s.list(s.randomSize()), s.list(s.size(x, axis))))
 	}
-	return s.Add(graph.Conv, graph.Window{Size: []int{3}, Stride: []int{1}, Dilation: []int{1}, Same: "upper", Groups: 1},
-		f, g)
+	w := graph.Window{Size: []int{3}, Stride: []int{1}, Dilation: []int{1}, Same: "upper", Groups: 1}
+	return s.Add(graph.Conv, w, f, g)
 }
 
 func (s *sketch) randomMove(x, other *graph.Node, axis int) *graph.Node {
@@ -192,7 +192,8 @@ func (s *sketch) randomMove(x, other *graph.Node, axis int) *graph.Node {
 		end := oneOf[any](s, 1, 4, math.MaxInt64, math.MinInt64, s.size(x, axis), s.randomSize())
 		return s.slice(x, axis, oneOf(s, 0, 0, 1, -1), end, oneOf(s, 1, 1, 2, -1))
 	case 8:
-		return s.do(oneOf(s, graph.Expand, graph.Tile), x, s.list(each(rank+s.rng.IntN(2), func(int) any { return 1 })...))
+		sizes := each(rank+s.rng.IntN(2), func(int) any { return 1 })
+		return s.do(oneOf(s, graph.Expand, graph.Tile), x, s.list(sizes...))
 	case 9:
 		zero := s.Add(graph.Cast, x.DType, s.int(0))
 		return s.Add(graph.Pad, "wrap", x, s.Ints(s.rng.IntN(2), s.rng.IntN(3)-1), zero, s.Ints(axis))
@@ -204,7 +205,8 @@ func (s *sketch) randomMove(x, other *graph.Node, axis int) *graph.Node {
 		return s.Add(graph.GatherND, s.rng.IntN(2), x, oneOf(s, other, s.do(graph.Unsqueeze, other, s.Ints(-1))))
 	}
 	if s.rng.IntN(2) == 0 {
-		return s.Add(graph.ScatterND, graph.Scatter{}, x, oneOf(s, s.Ints(0), other), s.Add(graph.Gather, 0, x, s.int(-1)))
+		last := s.Add(graph.Gather, 0, x, s.int(-1))
+		return s.Add(graph.ScatterND, graph.Scatter{}, x, oneOf(s, s.Ints(0), other), last)
 	}
 	return s.Add(graph.ScatterElements, graph.Scatter{Axis: axis}, x, other, s.Add(graph.Cast, x.DType, other))
 }

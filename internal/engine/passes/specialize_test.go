@@ -73,7 +73,8 @@ func TestSpecializeReadsShapeInputs(t *testing.T) {
 	if names := passes.ShapeInputs(g); !slices.Equal(names, []string{"ids"}) {
 		t.Errorf("found %v", names)
 	}
-	program := Must(passes.Specialize(g, sketchShapes(1), map[string]tensor.Tensor{"ids": tensor.Of([]int64{1, 1, 1}, 1, 3)}))
+	values := map[string]tensor.Tensor{"ids": tensor.Of([]int64{1, 1, 1}, 1, 3)}
+	program := Must(passes.Specialize(g, sketchShapes(1), values))
 	if shape := program.Outputs[0].Node.Shape; !slices.Equal(shape, []int{1, 3, 2}) {
 		t.Errorf("found %v", shape)
 	}
