@@ -53,7 +53,9 @@ func TestLayersByHand(t *testing.T) {
 	vector := func(values ...float32) tensor.Tensor { return tensor.Of(values) }
 	line := func(values ...float32) tensor.Tensor { return tensor.Of(values, 1, 1, len(values)) }
 	sampling := func(mode, coordinates string) Sampling {
-		return Sampling{Mode: mode, Coordinates: coordinates, Rounding: "floor", Axes: []int{-1}, CubicA: -0.75, Outside: 7}
+		return Sampling{
+			Mode: mode, Coordinates: coordinates, Rounding: "floor", Axes: []int{-1}, CubicA: -0.75, Outside: 7,
+		}
 	}
 	smooth, fitted := sampling("linear", "half_pixel"), sampling("nearest", "asymmetric")
 	smooth.Antialias, smooth.ExcludeOutside = true, true
@@ -202,8 +204,9 @@ func wildAttr(r *rand.Rand, op Op) any {
 		}
 	case Resize:
 		return Sampling{
-			Mode: anyOf(r, "nearest", "linear", "cubic"), Coordinates: anyOf(r, slices.Sorted(maps.Keys(coordinates))...),
-			Rounding: "ceil", Aspect: anyOf(r, "", "not_larger", "not_smaller"), Axes: anyOf(r, nil, []int{axis, -1}),
+			Mode: anyOf(r, "nearest", "linear", "cubic"), Rounding: "ceil",
+			Coordinates: anyOf(r, slices.Sorted(maps.Keys(coordinates))...),
+			Aspect:      anyOf(r, "", "not_larger", "not_smaller"), Axes: anyOf(r, nil, []int{axis, -1}),
 			Antialias: flag, ExcludeOutside: r.IntN(2) == 0,
 		}
 	case AdaptiveAvgPool:

@@ -33,15 +33,23 @@ func (s stretch) changes() bool {
 	return s.num != s.den || s.to != s.from || s.start != 0 || s.end != 1
 }
 
-func (s stretch) halfPixel(place float64) float64 { return (place+0.5)*s.den/s.num - 0.5 }
+// unscale divides by the scale. One that was given as a float32 gives a float32, so that a third takes 1 to 3.
+func (s stretch) unscale(place float64) float64 {
+	if s.den == 1 {
+		return float64(float32(place / s.num))
+	}
+	return place * s.den / s.num
+}
+
+func (s stretch) halfPixel(place float64) float64 { return s.unscale(place+0.5) - 0.5 }
 
 // coordinates maps a place in the result to one in the input, in each of ONNX's ways.
 var coordinates = map[string]func(s stretch, place float64) float64{
 	"half_pixel":           stretch.halfPixel,
-	"asymmetric":           func(s stretch, place float64) float64 { return place * s.den / s.num },
+	"asymmetric":           stretch.unscale,
 	"tf_half_pixel_for_nn": func(s stretch, place float64) float64 { return s.halfPixel(place) + 0.5 },
 	"half_pixel_symmetric": func(s stretch, place float64) float64 {
-		return s.halfPixel(place) + float64(s.from)/2*(1-float64(s.to)/s.length())
+		return (float64(s.from)-1)/2 + s.unscale(place+0.5-float64(s.to)/2) // the centres meet
 	},
 	"pytorch_half_pixel": func(s stretch, place float64) float64 {
 		if s.to == 1 {
@@ -109,8 +117,9 @@ func inferResize(n *Node) error {
 	case s.Mode != "nearest" && floatTypes.check(x) != nil:
 		return fmt.Errorf("mode %s needs %s, found %v", s.Mode, floatTypes.name, x.DType)
 	case target.DType != tensor.F32 && target.DType != tensor.I64 || !fits(target.Shape, []int{len(axes)}):
-		return fmt.Errorf("expected %d float32 scales or int64 sizes, found %v%v", len(axes), target.DType, target.Shape)
-	case s.Coordinates == cropping && (roi == nil || floatTypes.check(roi) != nil || !fits(roi.Shape, []int{2 * len(axes)})):
+		return fmt.Errorf("expected %d float32 scales or int64 sizes, found %v%v",
+			len(axes), target.DType, target.Shape)
+	case s.Coordinates == cropping && !isRegion(roi, len(axes)):
 		return fmt.Errorf("expected a region of interest of %d floats", 2*len(axes))
 	}
 	n.DType, n.Shape = x.DType, slices.Clone(x.Shape)
@@ -126,6 +135,10 @@ func inferResize(n *Node) error {
 		n.Shape[axes[i]] = st.to
 	}
 	return err
+}
+
+func isRegion(roi *Node, axes int) bool {
+	return roi != nil && floatTypes.check(roi) == nil && fits(roi.Shape, []int{2 * axes})
 }
 
 // stretches returns what scales or sizes do to each of the axes. A size that depends on an Unknown one is Unknown.
@@ -211,9 +224,6 @@ func sample[T number](s Sampling, st stretch, place int) filter[T] {
 	}
 	clamp := func(i int) int { return min(max(i, 0), last) }
 	if s.Mode == "nearest" {
-		if st.den == 1 {
-			x = float64(float32(x)) // a scale is only that exact
-		}
 		return filter[T]{first: clamp(int(roundings[s.Rounding](x))), count: 1, weights: []T{1}}
 	}
 	reach, narrowing := 1.0, 1.0

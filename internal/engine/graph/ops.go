@@ -124,8 +124,8 @@ const (
 	Resize          Op = "Resize"          // x, float32 scales or int64 sizes, [roi]; Sampling
 	BatchNorm       Op = "BatchNorm"       // x, scale, shift, mean, variance; Norm
 	LayerNorm       Op = "LayerNorm"       // x, scale, [shift]; Norm
-	// Attention takes q, k, v and a [mask], and a float64 scale. It is softmax(scale × q kᵀ + mask) v over the last two
-	// axes. The others are the same in q, k and v, and the mask broadcasts to the scores. A query whose scores are all
-	// -Inf gives zeros.
+	// Attention takes q, k, v and a [mask], and a float64 scale. It is softmax(scale × q kᵀ + mask) v over the last
+	// two axes. The others are the same in q, k and v, and the mask broadcasts to the scores. A query whose scores
+	// are all -Inf gives zeros.
 	Attention Op = "Attention"
 )

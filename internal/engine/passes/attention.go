@@ -146,12 +146,14 @@ func (s *scores) aligned(r *rewriter, mask *graph.Node, shape []int) *graph.Node
 	return r.reshape(mask, s.product.Shape...)
 }
 
-// unscaled returns n without its constant factors, which join the scale.
+// unscaled returns n without any constant factor, which joins the scale.
 func (s *scores) unscaled(n *graph.Node) *graph.Node {
-	for x, c := scaled(n); x != nil; x, c = scaled(n) {
-		n, s.scale = x, s.scale*c
+	x, c := scaled(n)
+	if x == nil {
+		return n
 	}
-	return n
+	s.scale *= c
+	return x
 }
 
 // scaled returns x and c if n is x × c, for a finite constant c above 0. Otherwise x is nil.

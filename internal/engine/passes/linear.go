@@ -8,7 +8,7 @@ import (
 
 // linear turns a product with a matrix of weights into a Linear.
 func linear(r *rewriter, n *graph.Node) *graph.Node {
-	if n.Op != graph.MatMul || !isFloat(n) || len(n.In[1].Shape) != 2 || !r.weightOnly(n.In[1]) {
+	if n.Op != graph.MatMul || !isFloat(n) || len(n.In[1].Shape) != 2 || !n.In[1].Shared {
 		return nil
 	}
 	return r.Add(graph.Linear, nil, n.In[0], r.transpose(n.In[1], []int{1, 0}))
@@ -25,7 +25,7 @@ func attachVector(r *rewriter, n *graph.Node) *graph.Node {
 	}
 	for _, p := range orders(n, n.Op) {
 		x, v := p[0], p[1]
-		if !r.private(x) || !r.weightOnly(v) {
+		if !r.private(x) || !v.Shared {
 			continue
 		}
 		shape := slices.Concat(slices.Repeat([]int{1}, len(x.Shape)-len(v.Shape)), v.Shape)
@@ -56,11 +56,11 @@ func (r *rewriter) attach(op graph.Op, layer, v *graph.Node, shape []int) *graph
 		return nil
 	}
 	scalesProduct := op == graph.Mul && layer.Op != graph.LayerNorm
-	channels := layer.Shape[first:end]
+	channels, size := layer.Shape[first:end], graph.Size(shape)
 	switch {
-	case scalesProduct && graph.Size(shape) == 1:
+	case scalesProduct && size == 1:
 		return r.Add(op, nil, layer, r.reshape(v))
-	case !slices.Equal(shape[first:end], channels) || graph.Size(shape) != graph.Size(channels) || graph.Size(shape) == 0:
+	case size == 0 || size != graph.Size(channels) || !slices.Equal(shape[first:end], channels):
 		return nil
 	case scalesProduct:
 		return r.Add(op, nil, layer, r.reshape(v, shape[first:]...))

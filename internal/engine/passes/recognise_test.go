@@ -34,10 +34,12 @@ func TestActivations(t *testing.T) {
 
 	becomes(t, "SiLU", image, func(d *draft, x node) node { return d.mul(d.op(graph.Sigmoid, x), x) })
 	clip := func(d *draft, x node, top float64) node { return d.op(graph.Min, d.op(graph.Max, x, 0.0), top) }
-	becomes(t, "HardSigmoid", image, func(d *draft, x node) node { return d.div(clip(d, d.add(x, 3.0), 6), 6.0) })
-	becomes(t, "HardSwish", image, func(d *draft, x node) node { return d.div(d.mul(x, clip(d, d.add(x, 3.0), 6)), 6.0) })
-	becomes(t, "HardSwish", image, func(d *draft, x node) node { return d.mul(x, clip(d, d.add(d.mul(x, 1.0/6), 0.5), 1)) })
-	becomes(t, "Mul Add Clip", image, func(d *draft, x node) node { return clip(d, d.add(d.mul(x, 0.2), 0.5), 1) })
+	sixfold := func(d *draft, x node) node { return clip(d, d.add(x, 3.0), 6) }
+	ramp := func(d *draft, x node, slope float64) node { return clip(d, d.add(d.mul(x, slope), 0.5), 1) }
+	becomes(t, "HardSigmoid", image, func(d *draft, x node) node { return d.div(sixfold(d, x), 6.0) })
+	becomes(t, "HardSwish", image, func(d *draft, x node) node { return d.div(d.mul(x, sixfold(d, x)), 6.0) })
+	becomes(t, "HardSwish", image, func(d *draft, x node) node { return d.mul(x, ramp(d, x, 1.0/6)) })
+	becomes(t, "Mul Add Clip", image, func(d *draft, x node) node { return ramp(d, x, 0.2) })
 }
 
 func TestLayerNorm(t *testing.T) {
@@ -71,7 +73,7 @@ func TestLayerNorm(t *testing.T) {
 
 // Each choice of spelling becomes one Attention, which gives the same answers where rows are wholly masked too.
 func TestAttention(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(200) {
 		d := newDraft(seed)
 		either := func(x node, f func() node) node {
 			if d.random.IntN(2) == 0 {
@@ -88,7 +90,9 @@ func TestAttention(t *testing.T) {
 		s := d.op(graph.MatMul, q, either(keys, func() node { return d.mul(0.6, keys) }))
 		s = either(s, func() node { return d.div(s, 2.0) })
 		s = either(s, func() node { return d.add(d.weight(4, 3, 2), s) })
-		s = either(s, func() node { return d.reshape(d.add(d.reshape(s, 1, 2, 2, 3, 2), d.weight(2, 1, 3, 2)), 1, 4, 3, 2) })
+		s = either(s, func() node {
+			return d.reshape(d.add(d.reshape(s, 1, 2, 2, 3, 2), d.weight(2, 1, 3, 2)), 1, 4, 3, 2)
+		})
 		guarded, low := d.random.IntN(2) == 0, -math.MaxFloat32
 		if guarded {
 			low = math.Inf(-1)

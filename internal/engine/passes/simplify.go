@@ -27,15 +27,14 @@ func Simplify(g *graph.Graph) (*graph.Graph, error) {
 	return g, nil
 }
 
-// A rule returns the node to use in place of n, or nil to leave it. The operands of n have been rewritten already.
-// Any nodes that a rule adds in vain are pruned.
+// A rule returns the node to use in place of n, or nil to leave it. The operands of n have been rewritten already,
+// and say whether they are Shared. Any nodes that a rule adds in vain are pruned.
 type rule func(r *rewriter, n *graph.Node) *graph.Node
 
-// A rewriter builds a new graph by rules, and knows about its nodes what they ask.
+// A rewriter builds a new graph by rules, and counts the readers of its nodes.
 type rewriter struct {
 	*graph.Builder
-	readers map[*graph.Node]int  // as the old graph had them; an output counts as one
-	fixed   map[*graph.Node]bool // remembers weightOnly
+	readers map[*graph.Node]int // as the old graph had them; an output counts as one
 }
 
 // apply rewrites each of g's nodes by the first rule that takes it.
@@ -44,9 +43,10 @@ func apply(g *graph.Graph, rules ...rule) (*graph.Graph, error) {
 	for _, p := range g.Outputs {
 		outputs[p.Node]++
 	}
-	r := &rewriter{readers: map[*graph.Node]int{}, fixed: map[*graph.Node]bool{}}
+	r, marked := &rewriter{readers: map[*graph.Node]int{}}, 0
 	return g.Rewrite(func(b *graph.Builder, n, original *graph.Node) *graph.Node {
-		r.Builder = b
+		markShared(&graph.Graph{Nodes: b.Nodes[marked:]})
+		r.Builder, marked = b, len(b.Nodes)
 		now := r.rewrite(n, rules)
 		r.readers[now] += len(users[original]) + outputs[original]
 		return now
@@ -64,16 +64,6 @@ func (r *rewriter) rewrite(n *graph.Node, rules []rule) *graph.Node {
 
 // private reports whether only one node reads n, so that taking n into it repeats no work.
 func (r *rewriter) private(n *graph.Node) bool { return r.readers[n] <= 1 }
-
-// weightOnly reports whether Parameters and Constants alone decide n. An executor computes such a value once.
-func (r *rewriter) weightOnly(n *graph.Node) bool {
-	fixed, known := r.fixed[n]
-	if !known {
-		fixed = n.Op != graph.Input && !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !r.weightOnly(in) })
-		r.fixed[n] = fixed
-	}
-	return fixed
-}
 
 // number adds a scalar Constant of a floating type.
 func (r *rewriter) number(dtype tensor.DType, v float64) *graph.Node {

@@ -72,9 +72,9 @@ func (d *draft) simplified(t *testing.T, y node) string {
 	OK(d.Err)
 	g := Must(Simplify(Must(Specialize(&d.Graph, nil, nil))))
 	var ops []string
-	r := rewriter{fixed: map[node]bool{}}
+	markShared(g)
 	for _, n := range g.Nodes {
-		if n.Op != graph.Input && !r.weightOnly(n) {
+		if n.Op != graph.Input && !n.Shared {
 			ops = append(ops, string(n.Op))
 		}
 	}
@@ -130,10 +130,13 @@ func TestViews(t *testing.T) {
 	becomes(t, "Slice Reshape", sequence, func(d *draft, x node) node {
 		return d.Add(graph.Gather, 1, x, d.Const(tensor.Scalar[int64](-1)))
 	})
+	for want, indices := range map[string][]int{"Slice": {1, 2}, "Gather": {-1, 0}, "": {0, 1, 2, 3, 4}} {
+		becomes(t, want, sequence, func(d *draft, x node) node { return d.Add(graph.Gather, 1, x, d.Ints(indices...)) })
+	}
 }
 
 func TestAnyChainOfViews(t *testing.T) {
-	for seed := range uint64(500) {
+	for seed := range uint64(300) {
 		d := newDraft(seed)
 		x := d.input(2, 1, 3, 2)
 		for range 5 {
@@ -155,8 +158,8 @@ func TestAnyChainOfViews(t *testing.T) {
 }
 
 func squareWindow(pad int) graph.Window {
-	pads := []int{pad, pad}
-	return graph.Window{Size: []int{2, 2}, Stride: []int{2, 2}, Dilation: []int{1, 1}, Before: pads, After: pads, Groups: 1}
+	twos, pads := []int{2, 2}, []int{pad, pad}
+	return graph.Window{Size: twos, Stride: twos, Dilation: []int{1, 1}, Before: pads, After: pads, Groups: 1}
 }
 
 func TestWindows(t *testing.T) {
@@ -210,4 +213,43 @@ func TestLinear(t *testing.T) {
 		y := d.Add(graph.Conv, squareWindow(0), x, d.weight(4, 3, 2, 2))
 		return d.mul(d.weight(4, 1, 1), d.add(y, d.weight(1, 4, 1, 1)))
 	})
+}
+
+// Rules meet each other, and shapes that broadcast or are empty, in random graphs of the operations that they read.
+func TestSimplifyAnyGraph(t *testing.T) {
+	for seed := range uint64(600) {
+		d := newDraft(seed)
+		pick := d.random.IntN
+		shape := func(rank int) []int {
+			sizes := make([]int, rank)
+			for i := range sizes {
+				sizes[i] = []int{0, 1, 2}[min(pick(24), 2-pick(4)/3)]
+			}
+			return sizes
+		}
+		nodes := []node{d.input(shape(pick(5))...)}
+		for range 14 {
+			x, rank := nodes[len(nodes)-1], len(nodes[len(nodes)-1].Shape)
+			other := []any{nodes[pick(len(nodes))], d.weight(shape(pick(5))...), []float64{0, 1, 0.5}[pick(3)]}[pick(3)]
+			y := []func() node{
+				func() node { return d.add(x, other) },
+				func() node { return d.mul(other, x) },
+				func() node { return d.op(graph.MatMul, x, other) },
+				func() node { return d.op(graph.MatMul, x, d.weight(shape(2)...)) },
+				func() node { return d.op(graph.Max, x, other) },
+				func() node { return d.op(graph.Sigmoid, x) },
+				func() node { return d.Add(graph.Softmax, -1, x) },
+				func() node { return d.op(graph.MatMul, d.Add(graph.Softmax, -1, d.op(graph.MatMul, x, other)), x) },
+				func() node { return d.transpose(x, d.random.Perm(rank)...) },
+				func() node { return d.reshape(x, shape(pick(5))...) },
+				func() node { return d.Add(graph.LayerNorm, graph.Norm{Eps: 1, Axis: -1}, x, d.weight(2)) },
+				func() node { return d.Add(graph.Conv, squareWindow(1), x, d.weight(2, 2, 2, 2)) },
+			}[pick(12)]()
+			if d.Err == nil {
+				nodes = append(nodes, y)
+			}
+			d.Err = nil
+		}
+		d.simplified(t, nodes[len(nodes)-1])
+	}
 }

@@ -33,8 +33,9 @@ func (r *rewriter) transpose(x *graph.Node, order []int) *graph.Node {
 
 // reshape returns x in another shape, by at most one Reshape in a row.
 func (r *rewriter) reshape(x *graph.Node, shape ...int) *graph.Node {
-	in := []*graph.Node{x, r.Ints(shape...)}
-	return canonical(r.Builder, graph.Node{Op: graph.Reshape, Attr: true, Name: r.Name, In: in, DType: x.DType, Shape: shape})
+	n := graph.Node{Op: graph.Reshape, Attr: true, Name: r.Name, DType: x.DType, Shape: shape}
+	n.In = []*graph.Node{x, r.Ints(shape...)}
+	return canonical(r.Builder, n)
 }
 
 // permuted returns the elements of a list in an order.
@@ -110,20 +111,25 @@ func disguisedTranspose(n *graph.Node) (x *graph.Node, order []int) {
 	return x, order
 }
 
-// gatherAsSlice turns a Gather of one constant index, such as that of a class token, into a Slice.
+// gatherAsSlice turns a Gather of one constant index, such as that of a class token, or of a run of them, into a Slice.
 func gatherAsSlice(r *rewriter, n *graph.Node) *graph.Node {
-	if n.Op != graph.Gather || graph.Size(n.In[1].Shape) != 1 {
+	if n.Op != graph.Gather {
 		return nil
 	}
 	x, axis := n.In[0], n.Attr.(int)
 	size := x.Shape[axis]
-	index, ok := n.In[1].Ints()
-	if !ok || index[0] < -size || index[0] >= size {
+	indices, _ := n.In[1].Ints()
+	if len(indices) == 0 || indices[0] < -size || indices[0] >= size {
 		return nil
 	}
-	if size > 1 {
-		start := (index[0] + size) % size
-		x = r.Add(graph.Slice, nil, x, r.Ints(start), r.Ints(start+1), r.Ints(axis), r.Ints(1))
+	start := (indices[0] + size) % size
+	for i, index := range indices {
+		if index != indices[0]+i || start+i >= size {
+			return nil
+		}
+	}
+	if len(indices) < size {
+		x = r.Add(graph.Slice, nil, x, r.Ints(start), r.Ints(start+len(indices)), r.Ints(axis), r.Ints(1))
 	}
 	return r.reshape(x, n.Shape...)
 }
