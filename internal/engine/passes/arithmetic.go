@@ -25,8 +25,8 @@ func dropNeutral(_ *rewriter, n *graph.Node) *graph.Node {
 	return x
 }
 
-// square turns a power of 2 into a product.
-func square(r *rewriter, n *graph.Node) *graph.Node {
+// squareAsProduct turns a power of 2 into a product.
+func squareAsProduct(r *rewriter, n *graph.Node) *graph.Node {
 	x, c := withScalar(n, graph.Pow)
 	if c != 2 {
 		return nil

@@ -12,7 +12,7 @@ import (
 // and for what [attention] says of masks.
 func Simplify(g *graph.Graph) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
-		{dropNeutral, square, clamp, mergeViews, gatherAsSlice, foldPad},
+		{dropNeutral, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad},
 		{sharing()},
 		{activation, layerNorm, attention},
 		{linear, attachVector, meanAsPool, mergeViews},
