@@ -31,7 +31,7 @@ func layerNorm(r *rewriter, n *graph.Node) *graph.Node {
 	one := []*graph.Node{r.number(n.DType, 1), r.Ints(sizes...)}
 	ones := r.Append(graph.Node{Op: graph.Expand, Name: n.Name, In: one, DType: n.DType, Shape: sizes}) // never folded
 	norm := graph.Norm{Eps: eps, Axis: len(order) - len(axes)}
-	return r.transpose(r.Add(graph.LayerNorm, norm, r.transpose(x, order), ones), inverse(order))
+	return r.transpose(r.Add(graph.LayerNorm, norm, r.transpose(x, order), ones), graph.InversePermutation(order))
 }
 
 // overRoot returns x and y if n is x / sqrt(y), in any of its spellings. Otherwise x is nil.

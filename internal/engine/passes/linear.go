@@ -15,10 +15,8 @@ func linear(r *rewriter, n *graph.Node) *graph.Node {
 }
 
 // attachVector moves an Add or a Mul of a weight for each channel into the layer before it, across any Transpose.
-// It becomes the bias of a Linear or a Conv, or the scale or shift of a LayerNorm.
-//
-// To scale a product's weight would take a second copy of it, so that stays a Mul of the product and a vector, in that
-// order. The vector's shape is [channels] after a Linear, [channels, 1, …] after a Conv, and [] if it is one number.
+// It becomes the bias of a Linear or a Conv, or the scale or shift of a LayerNorm. To scale a product's weight would
+// take a second copy of it, so that is left to [fuse].
 func attachVector(r *rewriter, n *graph.Node) *graph.Node {
 	if n.Op != graph.Add && n.Op != graph.Mul {
 		return nil
@@ -36,7 +34,7 @@ func attachVector(r *rewriter, n *graph.Node) *graph.Node {
 		if !r.private(x.In[0]) || graph.Size(shape) != slices.Max(shape) { // a vector's elements keep their order
 			continue
 		}
-		if layer := r.attach(n.Op, x.In[0], v, permuted(shape, inverse(order))); layer != nil {
+		if layer := r.attach(n.Op, x.In[0], v, permuted(shape, graph.InversePermutation(order))); layer != nil {
 			return r.transpose(layer, order)
 		}
 	}
@@ -55,15 +53,9 @@ func (r *rewriter) attach(op graph.Op, layer, v *graph.Node, shape []int) *graph
 	default:
 		return nil
 	}
-	scalesProduct := op == graph.Mul && layer.Op != graph.LayerNorm
 	channels, size := layer.Shape[first:end], graph.Size(shape)
-	switch {
-	case scalesProduct && size == 1:
-		return r.Add(op, nil, layer, r.reshape(v))
-	case size == 0 || size != graph.Size(channels) || !slices.Equal(shape[first:end], channels):
+	if size == 0 || size != graph.Size(channels) || !slices.Equal(shape[first:end], channels) {
 		return nil
-	case scalesProduct:
-		return r.Add(op, nil, layer, r.reshape(v, shape[first:]...))
 	}
 	v = r.reshape(v, channels...)
 	x, weight, bias := layer.In[0], layer.In[1], layer.Operand(2)
@@ -72,7 +64,7 @@ func (r *rewriter) attach(op graph.Op, layer, v *graph.Node, shape []int) *graph
 		return r.Add(layer.Op, layer.Attr, x, weight, v)
 	case op == graph.Add:
 		return r.Add(layer.Op, layer.Attr, x, weight, r.Add(op, nil, bias, v))
-	case bias == nil && allOnes(weight):
+	case layer.Op == graph.LayerNorm && bias == nil && allOnes(weight):
 		return r.Add(layer.Op, layer.Attr, x, v)
 	}
 	return nil

@@ -206,8 +206,8 @@ func TestLinear(t *testing.T) {
 		y := product(d, x)
 		return d.mul(y, d.add(y, d.weight(3)))
 	})
-	becomes(t, "Linear Mul Transpose", image, func(d *draft, x node) node {
-		return d.mul(d.weight(1, 3, 1, 1), d.transpose(product(d, x), 0, 3, 1, 2))
+	becomes(t, "Linear Transpose", image, func(d *draft, x node) node {
+		return d.add(d.weight(1, 3, 1, 1), d.transpose(product(d, x), 0, 3, 1, 2))
 	})
 	becomes(t, "Conv Mul", image, func(d *draft, x node) node {
 		y := d.Add(graph.Conv, squareWindow(0), x, d.weight(4, 3, 2, 2))

@@ -47,15 +47,6 @@ func permuted(list, order []int) []int {
 	return result
 }
 
-// inverse returns the order that undoes another.
-func inverse(order []int) []int {
-	result := make([]int, len(order))
-	for i, from := range order {
-		result[from] = i
-	}
-	return result
-}
-
 // movedLast returns the order that puts some of a rank's axes after the others.
 func movedLast(rank int, axes ...int) []int {
 	var order []int
