@@ -40,6 +40,7 @@ func (s Set) Activate(dst, x []float32, a Activation) {
 }
 
 // ActivateLines applies a, in place, to the first cols elements of some lines that lie step apart.
+// It is fastest on lines of four vectors or more.
 func (s Set) ActivateLines(x []float32, lines, cols, step int, a Activation) {
 	if cols == step {
 		lines, cols = 1, lines*cols
@@ -76,16 +77,11 @@ func (s Set) activate(dst, x []float32, lines, cols, step int, a Activation) {
 	}
 }
 
-// activateVectors takes lines of whole vectors. The routine is fast only on several vectors at once, so if the lines
-// are short, its inner loop runs down them.
+// activateVectors takes lines of whole vectors.
 func (s Set) activateVectors(dst, x []float32, lines, cols, step int, a Activation) {
-	vectors, vectorBytes := cols/s.Width(), floatBytes*s.Width()
 	o := operands{
-		sizes:   [maxSizes]int{lines, floatBytes * step, vectors, vectorBytes},
+		sizes:   [maxSizes]int{lines, cols / s.Width(), floatBytes * step},
 		scalars: [maxScalars]float32{a.Min, a.Max},
-	}
-	if vectors < min(lines, 16) && vectors%4 != 0 {
-		o.sizes = [maxSizes]int{vectors, vectorBytes, lines, floatBytes * step}
 	}
 	n := (lines-1)*step + cols
 	o.arrays[0], o.arrays[1] = startOf(dst, n), startOf(x, n)

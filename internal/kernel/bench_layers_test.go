@@ -8,7 +8,7 @@ import (
 // These are at shapes from MobileNetV3, EfficientNet, ConvNeXt, ViT and BERT.
 
 func BenchmarkActivate(b *testing.B) {
-	const lines, cols, step = 196, 16, 240
+	const lines, cols, step = 196, 96, 240
 	x := uniform(lines * step)
 	dst := make([]float32, lines*cols)
 	for f, name := range []string{
@@ -16,7 +16,7 @@ func BenchmarkActivate(b *testing.B) {
 	} {
 		measure(b, name, 0, 2*len(dst), func(s Set) { s.Activate(dst, x, Activation{Function: Function(f)}) })
 	}
-	measure(b, "Sigmoid_panel", 0, 2*len(dst), func(s Set) {
+	measure(b, "Sigmoid_lines", 0, 2*len(dst), func(s Set) {
 		s.ActivateLines(x, lines, cols, step, Activation{Function: Sigmoid})
 	})
 }

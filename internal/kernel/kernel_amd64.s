@@ -7848,55 +7848,55 @@ next28:
 	RET
 
 from29:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer29:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line29:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_29done
+	JLT  next4_29done
 
-inner4_29:
+next4_29:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y1
-	VMAXPS  (R10)(BX*1), Y0, Y2
-	VMAXPS  (R10)(BX*2), Y0, Y3
+	VMAXPS  (R10)(AX*1), Y0, Y2
+	VMAXPS  (R10)(AX*2), Y0, Y3
 	VMAXPS  (R10)(R8*1), Y0, Y0
 	VMOVUPS Y1, (R9)
-	VMOVUPS Y2, (R9)(BX*1)
-	VMOVUPS Y3, (R9)(BX*2)
+	VMOVUPS Y2, (R9)(AX*1)
+	VMOVUPS Y3, (R9)(AX*2)
 	VMOVUPS Y0, (R9)(R8*1)
-	LEAQ    (R9)(BX*4), R9
-	LEAQ    (R10)(BX*4), R10
+	LEAQ    (R9)(AX*4), R9
+	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     inner4_29
+	JGE     next4_29
 
-inner4_29done:
+next4_29done:
 	CMPQ DI, $0x01
-	JLT  inner1_29done
+	JLT  next1_29done
 
-inner1_29:
+next1_29:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y0
 	VMOVUPS Y0, (R9)
-	LEAQ    (R9)(BX*1), R9
-	LEAQ    (R10)(BX*1), R10
+	LEAQ    (R9)(AX*1), R9
+	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     inner1_29
+	JGE     next1_29
 
-inner1_29done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_29done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer29
+	JLT  line29
 	VZEROUPPER
 	RET
 
@@ -7907,24 +7907,24 @@ from30:
 	JGE  from32
 	CMPQ AX, $0x1f
 	JGE  from31
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer30:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line30:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_30done
+	JLT  next4_30done
 
-inner4_30:
+next4_30:
 	VBROADCASTSS 184(CX), Y0
 	VMAXPS       (R10), Y0, Y1
-	VMAXPS       (R10)(BX*1), Y0, Y2
-	VMAXPS       (R10)(BX*2), Y0, Y3
+	VMAXPS       (R10)(AX*1), Y0, Y2
+	VMAXPS       (R10)(AX*2), Y0, Y3
 	VMAXPS       (R10)(R8*1), Y0, Y0
 	VBROADCASTSS 188(CX), Y4
 	VMINPS       Y1, Y4, Y1
@@ -7932,59 +7932,59 @@ inner4_30:
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y0, Y4, Y0
 	VMOVUPS      Y1, (R9)
-	VMOVUPS      Y2, (R9)(BX*1)
-	VMOVUPS      Y3, (R9)(BX*2)
+	VMOVUPS      Y2, (R9)(AX*1)
+	VMOVUPS      Y3, (R9)(AX*2)
 	VMOVUPS      Y0, (R9)(R8*1)
-	LEAQ         (R9)(BX*4), R9
-	LEAQ         (R10)(BX*4), R10
+	LEAQ         (R9)(AX*4), R9
+	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          inner4_30
+	JGE          next4_30
 
-inner4_30done:
+next4_30done:
 	CMPQ DI, $0x01
-	JLT  inner1_30done
+	JLT  next1_30done
 
-inner1_30:
+next1_30:
 	VBROADCASTSS 184(CX), Y0
 	VMAXPS       (R10), Y0, Y0
 	VBROADCASTSS 188(CX), Y1
 	VMINPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (R9)
-	LEAQ         (R9)(BX*1), R9
-	LEAQ         (R10)(BX*1), R10
+	LEAQ         (R9)(AX*1), R9
+	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          inner1_30
+	JGE          next1_30
 
-inner1_30done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_30done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer30
+	JLT  line30
 	VZEROUPPER
 	RET
 
 from31:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer31:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line31:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_31done
+	JLT  next4_31done
 
-inner4_31:
+next4_31:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
-	VPMINUD     (R10)(BX*1), Y0, Y2
-	VPMINUD     (R10)(BX*2), Y0, Y3
+	VPMINUD     (R10)(AX*1), Y0, Y2
+	VPMINUD     (R10)(AX*2), Y0, Y3
 	VPMINUD     (R10)(R8*1), Y0, Y0
 	VMOVUPS     lanes42b00f34<>+0(SB), Y4
 	VPMINSD     Y4, Y1, Y1
@@ -8054,8 +8054,8 @@ inner4_31:
 	VDIVPS      Y2, Y4, Y2
 	VDIVPS      Y3, Y4, Y3
 	VMOVUPS     (R10), Y4
-	VMOVUPS     (R10)(BX*1), Y5
-	VMOVUPS     (R10)(BX*2), Y6
+	VMOVUPS     (R10)(AX*1), Y5
+	VMOVUPS     (R10)(AX*2), Y6
 	VMOVUPS     (R10)(R8*1), Y7
 	VCMPPS      $0x03, Y4, Y4, Y4
 	VORPS       Y4, Y0, Y0
@@ -8066,20 +8066,20 @@ inner4_31:
 	VCMPPS      $0x03, Y7, Y7, Y4
 	VORPS       Y4, Y3, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_31
+	JGE         next4_31
 
-inner4_31done:
+next4_31done:
 	CMPQ DI, $0x01
-	JLT  inner1_31done
+	JLT  next1_31done
 
-inner1_31:
+next1_31:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -8101,41 +8101,41 @@ inner1_31:
 	VCMPPS      $0x03, Y0, Y0, Y0
 	VORPS       Y0, Y1, Y1
 	VMOVUPS     Y1, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_31
+	JGE         next1_31
 
-inner1_31done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_31done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer31
+	JLT  line31
 	VZEROUPPER
 	RET
 
 from32:
 	CMPQ AX, $0x21
 	JGE  from33
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer32:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line32:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_32done
+	JLT  next4_32done
 
-inner4_32:
+next4_32:
 	VMOVUPS     (R10), Y0
-	VMOVUPS     (R10)(BX*1), Y1
-	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(AX*1), Y1
+	VMOVUPS     (R10)(AX*2), Y2
 	VMOVUPS     (R10)(R8*1), Y3
 	VMULPS      Y0, Y0, Y0
 	VMULPS      Y1, Y1, Y1
@@ -8199,8 +8199,8 @@ inner4_32:
 	VDIVPS      Y10, Y6, Y2
 	VDIVPS      Y11, Y7, Y3
 	VMULPS      (R10), Y0, Y0
-	VMULPS      (R10)(BX*1), Y1, Y1
-	VMULPS      (R10)(BX*2), Y2, Y2
+	VMULPS      (R10)(AX*1), Y1, Y1
+	VMULPS      (R10)(AX*2), Y2, Y2
 	VMULPS      (R10)(R8*1), Y3, Y3
 	VMOVUPS     lanesbf800000<>+0(SB), Y4
 	VMAXPS      Y0, Y4, Y0
@@ -8213,20 +8213,20 @@ inner4_32:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_32
+	JGE         next4_32
 
-inner4_32done:
+next4_32done:
 	CMPQ DI, $0x01
-	JLT  inner1_32done
+	JLT  next1_32done
 
-inner1_32:
+next1_32:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes42a20000<>+0(SB), Y1
@@ -8248,42 +8248,42 @@ inner1_32:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_32
+	JGE         next1_32
 
-inner1_32done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_32done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer32
+	JLT  line32
 	VZEROUPPER
 	RET
 
 from33:
 	CMPQ AX, $0x22
 	JGE  from34
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer33:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line33:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_33done
+	JLT  next4_33done
 
-inner4_33:
+next4_33:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
-	VPMINUD     (R10)(BX*1), Y0, Y2
-	VPMINUD     (R10)(BX*2), Y0, Y3
+	VPMINUD     (R10)(AX*1), Y0, Y2
+	VPMINUD     (R10)(AX*2), Y0, Y3
 	VPMINUD     (R10)(R8*1), Y0, Y0
 	VMOVUPS     lanes42b00f34<>+0(SB), Y4
 	VPMINSD     Y4, Y1, Y1
@@ -8349,28 +8349,28 @@ inner4_33:
 	VFMADD213PS Y8, Y7, Y3
 	VMOVUPS     lanesff7fffff<>+0(SB), Y4
 	VMAXPS      (R10), Y4, Y5
-	VMAXPS      (R10)(BX*1), Y4, Y6
-	VMAXPS      (R10)(BX*2), Y4, Y7
+	VMAXPS      (R10)(AX*1), Y4, Y6
+	VMAXPS      (R10)(AX*2), Y4, Y7
 	VMAXPS      (R10)(R8*1), Y4, Y4
 	VDIVPS      Y0, Y5, Y0
 	VDIVPS      Y1, Y6, Y1
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_33
+	JGE         next4_33
 
-inner4_33done:
+next4_33done:
 	CMPQ DI, $0x01
-	JLT  inner1_33done
+	JLT  next1_33done
 
-inner1_33:
+next1_33:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -8390,40 +8390,40 @@ inner1_33:
 	VMAXPS      (R10), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_33
+	JGE         next1_33
 
-inner1_33done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_33done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer33
+	JLT  line33
 	VZEROUPPER
 	RET
 
 from34:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer34:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line34:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_34done
+	JLT  next4_34done
 
-inner4_34:
+next4_34:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y1
-	VANDPS      (R10)(BX*1), Y0, Y2
-	VANDPS      (R10)(BX*2), Y0, Y3
+	VANDPS      (R10)(AX*1), Y0, Y2
+	VANDPS      (R10)(AX*2), Y0, Y3
 	VANDPS      (R10)(R8*1), Y0, Y0
 	VMOVUPS     lanes42800000<>+0(SB), Y4
 	VPMINSD     Y4, Y1, Y1
@@ -8487,28 +8487,28 @@ inner4_34:
 	VDIVPS      Y7, Y0, Y0
 	VMOVUPS     lanes00000000<>+0(SB), Y4
 	VMAXPS      (R10), Y4, Y5
-	VMAXPS      (R10)(BX*1), Y4, Y6
-	VMAXPS      (R10)(BX*2), Y4, Y7
+	VMAXPS      (R10)(AX*1), Y4, Y6
+	VMAXPS      (R10)(AX*2), Y4, Y7
 	VMAXPS      (R10)(R8*1), Y4, Y4
 	VSUBPS      Y1, Y5, Y1
 	VSUBPS      Y2, Y6, Y2
 	VSUBPS      Y3, Y7, Y3
 	VSUBPS      Y0, Y4, Y0
 	VMOVUPS     Y1, (R9)
-	VMOVUPS     Y2, (R9)(BX*1)
-	VMOVUPS     Y3, (R9)(BX*2)
+	VMOVUPS     Y2, (R9)(AX*1)
+	VMOVUPS     Y3, (R9)(AX*2)
 	VMOVUPS     Y0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_34
+	JGE         next4_34
 
-inner4_34done:
+next4_34done:
 	CMPQ DI, $0x01
-	JLT  inner1_34done
+	JLT  next1_34done
 
-inner1_34:
+next1_34:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y0
 	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
@@ -8528,18 +8528,18 @@ inner1_34:
 	VMAXPS      (R10), Y1, Y1
 	VSUBPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_34
+	JGE         next1_34
 
-inner1_34done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_34done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer34
+	JLT  line34
 	VZEROUPPER
 	RET
 
@@ -8548,26 +8548,26 @@ from35:
 	JGE  from37
 	CMPQ AX, $0x24
 	JGE  from36
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer35:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line35:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_35done
+	JLT  next4_35done
 
-inner4_35:
+next4_35:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
-	VMOVUPS     (R10)(BX*1), Y1
-	VMULPS      (R10)(BX*1), Y1, Y1
-	VMOVUPS     (R10)(BX*2), Y2
-	VMULPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     (R10)(AX*1), Y1
+	VMULPS      (R10)(AX*1), Y1, Y1
+	VMOVUPS     (R10)(AX*2), Y2
+	VMULPS      (R10)(AX*2), Y2, Y2
 	VMOVUPS     (R10)(R8*1), Y3
 	VMULPS      (R10)(R8*1), Y3, Y3
 	VMOVUPS     lanes3d922279<>+0(SB), Y4
@@ -8580,8 +8580,8 @@ inner4_35:
 	VFMADD213PS Y8, Y2, Y6
 	VFMADD213PS Y8, Y3, Y7
 	VMULPS      (R10), Y4, Y0
-	VMULPS      (R10)(BX*1), Y5, Y1
-	VMULPS      (R10)(BX*2), Y6, Y2
+	VMULPS      (R10)(AX*1), Y5, Y1
+	VMULPS      (R10)(AX*2), Y6, Y2
 	VMULPS      (R10)(R8*1), Y7, Y3
 	VMOVUPS     lanesc2b17218<>+0(SB), Y4
 	VPMINUD     Y0, Y4, Y0
@@ -8652,28 +8652,28 @@ inner4_35:
 	VFMADD213PS Y8, Y7, Y3
 	VMOVUPS     lanesff7fffff<>+0(SB), Y4
 	VMAXPS      (R10), Y4, Y5
-	VMAXPS      (R10)(BX*1), Y4, Y6
-	VMAXPS      (R10)(BX*2), Y4, Y7
+	VMAXPS      (R10)(AX*1), Y4, Y6
+	VMAXPS      (R10)(AX*2), Y4, Y7
 	VMAXPS      (R10)(R8*1), Y4, Y4
 	VDIVPS      Y0, Y5, Y0
 	VDIVPS      Y1, Y6, Y1
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_35
+	JGE         next4_35
 
-inner4_35done:
+next4_35done:
 	CMPQ DI, $0x01
-	JLT  inner1_35done
+	JLT  next1_35done
 
-inner1_35:
+next1_35:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
 	VMOVUPS     lanes3d922279<>+0(SB), Y1
@@ -8698,39 +8698,39 @@ inner1_35:
 	VMAXPS      (R10), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_35
+	JGE         next1_35
 
-inner1_35done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_35done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer35
+	JLT  line35
 	VZEROUPPER
 	RET
 
 from36:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer36:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line36:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_36done
+	JLT  next4_36done
 
-inner4_36:
+next4_36:
 	VMOVUPS     (R10), Y0
-	VMOVUPS     (R10)(BX*1), Y1
-	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(AX*1), Y1
+	VMOVUPS     (R10)(AX*2), Y2
 	VMOVUPS     (R10)(R8*1), Y3
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y4
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y5
@@ -8752,20 +8752,20 @@ inner4_36:
 	VMINPS      Y3, Y4, Y3
 	VMINPS      Y0, Y4, Y0
 	VMOVUPS     Y1, (R9)
-	VMOVUPS     Y2, (R9)(BX*1)
-	VMOVUPS     Y3, (R9)(BX*2)
+	VMOVUPS     Y2, (R9)(AX*1)
+	VMOVUPS     Y3, (R9)(AX*2)
 	VMOVUPS     Y0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_36
+	JGE         next4_36
 
-inner4_36done:
+next4_36done:
 	CMPQ DI, $0x01
-	JLT  inner1_36done
+	JLT  next1_36done
 
-inner1_36:
+next1_36:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
 	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
@@ -8774,42 +8774,42 @@ inner1_36:
 	VMOVUPS     lanes3f800000<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y1
 	VMOVUPS     Y1, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_36
+	JGE         next1_36
 
-inner1_36done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_36done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer36
+	JLT  line36
 	VZEROUPPER
 	RET
 
 from37:
 	CMPQ AX, $0x26
 	JGE  from38
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer37:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line37:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_37done
+	JLT  next4_37done
 
-inner4_37:
+next4_37:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
-	VMAXPS      (R10)(BX*1), Y0, Y2
-	VMAXPS      (R10)(BX*2), Y0, Y3
+	VMAXPS      (R10)(AX*1), Y0, Y2
+	VMAXPS      (R10)(AX*2), Y0, Y3
 	VMAXPS      (R10)(R8*1), Y0, Y0
 	VMOVUPS     Y1, Y4
 	VMOVUPS     Y2, Y5
@@ -8839,20 +8839,20 @@ inner4_37:
 	VMULPS      Y7, Y3, Y3
 	VMULPS      Y4, Y0, Y0
 	VMOVUPS     Y1, (R9)
-	VMOVUPS     Y2, (R9)(BX*1)
-	VMOVUPS     Y3, (R9)(BX*2)
+	VMOVUPS     Y2, (R9)(AX*1)
+	VMOVUPS     Y3, (R9)(AX*2)
 	VMOVUPS     Y0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_37
+	JGE         next4_37
 
-inner4_37done:
+next4_37done:
 	CMPQ DI, $0x01
-	JLT  inner1_37done
+	JLT  next1_37done
 
-inner1_37:
+next1_37:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     Y0, Y1
@@ -8864,42 +8864,42 @@ inner1_37:
 	VMINPS      Y1, Y2, Y2
 	VMULPS      Y2, Y0, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_37
+	JGE         next1_37
 
-inner1_37done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_37done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer37
+	JLT  line37
 	VZEROUPPER
 	RET
 
 from38:
 	CMPQ AX, $0x27
 	JGE  from39
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer38:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line38:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_38done
+	JLT  next4_38done
 
-inner4_38:
+next4_38:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
-	VMAXPS      (R10)(BX*1), Y0, Y2
-	VMAXPS      (R10)(BX*2), Y0, Y3
+	VMAXPS      (R10)(AX*1), Y0, Y2
+	VMAXPS      (R10)(AX*2), Y0, Y3
 	VMAXPS      (R10)(R8*1), Y0, Y0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Y4
 	VMINPS      Y1, Y4, Y1
@@ -8967,20 +8967,20 @@ inner4_38:
 	VADDPS      Y2, Y2, Y2
 	VADDPS      Y3, Y3, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_38
+	JGE         next4_38
 
-inner4_38done:
+next4_38done:
 	CMPQ DI, $0x01
-	JLT  inner1_38done
+	JLT  next1_38done
 
-inner1_38:
+next1_38:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
@@ -8999,39 +8999,39 @@ inner1_38:
 	VMULPS      Y0, Y1, Y0
 	VADDPS      Y0, Y0, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_38
+	JGE         next1_38
 
-inner1_38done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_38done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer38
+	JLT  line38
 	VZEROUPPER
 	RET
 
 from39:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer39:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line39:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_39done
+	JLT  next4_39done
 
-inner4_39:
+next4_39:
 	VMOVUPS     (R10), Y0
-	VMOVUPS     (R10)(BX*1), Y1
-	VMOVUPS     (R10)(BX*2), Y2
+	VMOVUPS     (R10)(AX*1), Y1
+	VMOVUPS     (R10)(AX*2), Y2
 	VMOVUPS     (R10)(R8*1), Y3
 	VMULPS      Y0, Y0, Y0
 	VMULPS      Y1, Y1, Y1
@@ -9105,8 +9105,8 @@ inner4_39:
 	VDIVPS      Y10, Y6, Y2
 	VDIVPS      Y11, Y7, Y3
 	VMULPS      (R10), Y0, Y0
-	VMULPS      (R10)(BX*1), Y1, Y1
-	VMULPS      (R10)(BX*2), Y2, Y2
+	VMULPS      (R10)(AX*1), Y1, Y1
+	VMULPS      (R10)(AX*2), Y2, Y2
 	VMULPS      (R10)(R8*1), Y3, Y3
 	VMOVUPS     lanesbf800000<>+0(SB), Y4
 	VMAXPS      Y0, Y4, Y0
@@ -9119,20 +9119,20 @@ inner4_39:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	VMOVUPS     Y0, (R9)
-	VMOVUPS     Y1, (R9)(BX*1)
-	VMOVUPS     Y2, (R9)(BX*2)
+	VMOVUPS     Y1, (R9)(AX*1)
+	VMOVUPS     Y2, (R9)(AX*2)
 	VMOVUPS     Y3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_39
+	JGE         next4_39
 
-inner4_39done:
+next4_39done:
 	CMPQ DI, $0x01
-	JLT  inner1_39done
+	JLT  next1_39done
 
-inner1_39:
+next1_39:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes41800000<>+0(SB), Y1
@@ -9156,18 +9156,18 @@ inner1_39:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	VMOVUPS     Y0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_39
+	JGE         next1_39
 
-inner1_39done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_39done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer39
+	JLT  line39
 	VZEROUPPER
 	RET
 
@@ -23135,55 +23135,55 @@ next28:
 	RET
 
 from29:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer29:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line29:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_29done
+	JLT  next4_29done
 
-inner4_29:
+next4_29:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z1
-	VMAXPS  (R10)(BX*1), Z0, Z2
-	VMAXPS  (R10)(BX*2), Z0, Z3
+	VMAXPS  (R10)(AX*1), Z0, Z2
+	VMAXPS  (R10)(AX*2), Z0, Z3
 	VMAXPS  (R10)(R8*1), Z0, Z0
 	VMOVUPS Z1, (R9)
-	VMOVUPS Z2, (R9)(BX*1)
-	VMOVUPS Z3, (R9)(BX*2)
+	VMOVUPS Z2, (R9)(AX*1)
+	VMOVUPS Z3, (R9)(AX*2)
 	VMOVUPS Z0, (R9)(R8*1)
-	LEAQ    (R9)(BX*4), R9
-	LEAQ    (R10)(BX*4), R10
+	LEAQ    (R9)(AX*4), R9
+	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     inner4_29
+	JGE     next4_29
 
-inner4_29done:
+next4_29done:
 	CMPQ DI, $0x01
-	JLT  inner1_29done
+	JLT  next1_29done
 
-inner1_29:
+next1_29:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z0
 	VMOVUPS Z0, (R9)
-	LEAQ    (R9)(BX*1), R9
-	LEAQ    (R10)(BX*1), R10
+	LEAQ    (R9)(AX*1), R9
+	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     inner1_29
+	JGE     next1_29
 
-inner1_29done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_29done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer29
+	JLT  line29
 	VZEROUPPER
 	RET
 
@@ -23194,24 +23194,24 @@ from30:
 	JGE  from32
 	CMPQ AX, $0x1f
 	JGE  from31
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer30:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line30:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_30done
+	JLT  next4_30done
 
-inner4_30:
+next4_30:
 	VBROADCASTSS 184(CX), Z0
 	VMAXPS       (R10), Z0, Z1
-	VMAXPS       (R10)(BX*1), Z0, Z2
-	VMAXPS       (R10)(BX*2), Z0, Z3
+	VMAXPS       (R10)(AX*1), Z0, Z2
+	VMAXPS       (R10)(AX*2), Z0, Z3
 	VMAXPS       (R10)(R8*1), Z0, Z0
 	VBROADCASTSS 188(CX), Z4
 	VMINPS       Z1, Z4, Z1
@@ -23219,59 +23219,59 @@ inner4_30:
 	VMINPS       Z3, Z4, Z3
 	VMINPS       Z0, Z4, Z0
 	VMOVUPS      Z1, (R9)
-	VMOVUPS      Z2, (R9)(BX*1)
-	VMOVUPS      Z3, (R9)(BX*2)
+	VMOVUPS      Z2, (R9)(AX*1)
+	VMOVUPS      Z3, (R9)(AX*2)
 	VMOVUPS      Z0, (R9)(R8*1)
-	LEAQ         (R9)(BX*4), R9
-	LEAQ         (R10)(BX*4), R10
+	LEAQ         (R9)(AX*4), R9
+	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          inner4_30
+	JGE          next4_30
 
-inner4_30done:
+next4_30done:
 	CMPQ DI, $0x01
-	JLT  inner1_30done
+	JLT  next1_30done
 
-inner1_30:
+next1_30:
 	VBROADCASTSS 184(CX), Z0
 	VMAXPS       (R10), Z0, Z0
 	VBROADCASTSS 188(CX), Z1
 	VMINPS       Z0, Z1, Z0
 	VMOVUPS      Z0, (R9)
-	LEAQ         (R9)(BX*1), R9
-	LEAQ         (R10)(BX*1), R10
+	LEAQ         (R9)(AX*1), R9
+	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          inner1_30
+	JGE          next1_30
 
-inner1_30done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_30done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer30
+	JLT  line30
 	VZEROUPPER
 	RET
 
 from31:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer31:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line31:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_31done
+	JLT  next4_31done
 
-inner4_31:
+next4_31:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
-	VPMINUD     (R10)(BX*1), Z0, Z2
-	VPMINUD     (R10)(BX*2), Z0, Z3
+	VPMINUD     (R10)(AX*1), Z0, Z2
+	VPMINUD     (R10)(AX*2), Z0, Z3
 	VPMINUD     (R10)(R8*1), Z0, Z0
 	VMOVUPS     lanes42b00f34<>+0(SB), Z4
 	VPMINSD     Z4, Z1, Z1
@@ -23341,8 +23341,8 @@ inner4_31:
 	VDIVPS      Z2, Z4, Z2
 	VDIVPS      Z3, Z4, Z3
 	VMOVUPS     (R10), Z4
-	VMOVUPS     (R10)(BX*1), Z5
-	VMOVUPS     (R10)(BX*2), Z6
+	VMOVUPS     (R10)(AX*1), Z5
+	VMOVUPS     (R10)(AX*2), Z6
 	VMOVUPS     (R10)(R8*1), Z7
 	VCMPPS      $0x03, Z4, Z4, K1
 	VMOVAPS     Z4, K1, Z0
@@ -23353,20 +23353,20 @@ inner4_31:
 	VCMPPS      $0x03, Z7, Z7, K1
 	VMOVAPS     Z7, K1, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_31
+	JGE         next4_31
 
-inner4_31done:
+next4_31done:
 	CMPQ DI, $0x01
-	JLT  inner1_31done
+	JLT  next1_31done
 
-inner1_31:
+next1_31:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -23388,41 +23388,41 @@ inner1_31:
 	VCMPPS      $0x03, Z0, Z0, K1
 	VMOVAPS     Z0, K1, Z1
 	VMOVUPS     Z1, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_31
+	JGE         next1_31
 
-inner1_31done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_31done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer31
+	JLT  line31
 	VZEROUPPER
 	RET
 
 from32:
 	CMPQ AX, $0x21
 	JGE  from33
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer32:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line32:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_32done
+	JLT  next4_32done
 
-inner4_32:
+next4_32:
 	VMOVUPS     (R10), Z0
-	VMOVUPS     (R10)(BX*1), Z1
-	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(AX*1), Z1
+	VMOVUPS     (R10)(AX*2), Z2
 	VMOVUPS     (R10)(R8*1), Z3
 	VMULPS      Z0, Z0, Z0
 	VMULPS      Z1, Z1, Z1
@@ -23486,8 +23486,8 @@ inner4_32:
 	VDIVPS      Z10, Z6, Z2
 	VDIVPS      Z11, Z7, Z3
 	VMULPS      (R10), Z0, Z0
-	VMULPS      (R10)(BX*1), Z1, Z1
-	VMULPS      (R10)(BX*2), Z2, Z2
+	VMULPS      (R10)(AX*1), Z1, Z1
+	VMULPS      (R10)(AX*2), Z2, Z2
 	VMULPS      (R10)(R8*1), Z3, Z3
 	VMOVUPS     lanesbf800000<>+0(SB), Z4
 	VMAXPS      Z0, Z4, Z0
@@ -23500,20 +23500,20 @@ inner4_32:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_32
+	JGE         next4_32
 
-inner4_32done:
+next4_32done:
 	CMPQ DI, $0x01
-	JLT  inner1_32done
+	JLT  next1_32done
 
-inner1_32:
+next1_32:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes42a20000<>+0(SB), Z1
@@ -23535,42 +23535,42 @@ inner1_32:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_32
+	JGE         next1_32
 
-inner1_32done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_32done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer32
+	JLT  line32
 	VZEROUPPER
 	RET
 
 from33:
 	CMPQ AX, $0x22
 	JGE  from34
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer33:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line33:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_33done
+	JLT  next4_33done
 
-inner4_33:
+next4_33:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
-	VPMINUD     (R10)(BX*1), Z0, Z2
-	VPMINUD     (R10)(BX*2), Z0, Z3
+	VPMINUD     (R10)(AX*1), Z0, Z2
+	VPMINUD     (R10)(AX*2), Z0, Z3
 	VPMINUD     (R10)(R8*1), Z0, Z0
 	VMOVUPS     lanes42b00f34<>+0(SB), Z4
 	VPMINSD     Z4, Z1, Z1
@@ -23636,28 +23636,28 @@ inner4_33:
 	VFMADD213PS Z8, Z7, Z3
 	VMOVUPS     lanesff7fffff<>+0(SB), Z4
 	VMAXPS      (R10), Z4, Z5
-	VMAXPS      (R10)(BX*1), Z4, Z6
-	VMAXPS      (R10)(BX*2), Z4, Z7
+	VMAXPS      (R10)(AX*1), Z4, Z6
+	VMAXPS      (R10)(AX*2), Z4, Z7
 	VMAXPS      (R10)(R8*1), Z4, Z4
 	VDIVPS      Z0, Z5, Z0
 	VDIVPS      Z1, Z6, Z1
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_33
+	JGE         next4_33
 
-inner4_33done:
+next4_33done:
 	CMPQ DI, $0x01
-	JLT  inner1_33done
+	JLT  next1_33done
 
-inner1_33:
+next1_33:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -23677,40 +23677,40 @@ inner1_33:
 	VMAXPS      (R10), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_33
+	JGE         next1_33
 
-inner1_33done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_33done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer33
+	JLT  line33
 	VZEROUPPER
 	RET
 
 from34:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer34:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line34:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_34done
+	JLT  next4_34done
 
-inner4_34:
+next4_34:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z1
-	VANDPS      (R10)(BX*1), Z0, Z2
-	VANDPS      (R10)(BX*2), Z0, Z3
+	VANDPS      (R10)(AX*1), Z0, Z2
+	VANDPS      (R10)(AX*2), Z0, Z3
 	VANDPS      (R10)(R8*1), Z0, Z0
 	VMOVUPS     lanes42800000<>+0(SB), Z4
 	VPMINSD     Z4, Z1, Z1
@@ -23774,28 +23774,28 @@ inner4_34:
 	VDIVPS      Z7, Z0, Z0
 	VMOVUPS     lanes00000000<>+0(SB), Z4
 	VMAXPS      (R10), Z4, Z5
-	VMAXPS      (R10)(BX*1), Z4, Z6
-	VMAXPS      (R10)(BX*2), Z4, Z7
+	VMAXPS      (R10)(AX*1), Z4, Z6
+	VMAXPS      (R10)(AX*2), Z4, Z7
 	VMAXPS      (R10)(R8*1), Z4, Z4
 	VSUBPS      Z1, Z5, Z1
 	VSUBPS      Z2, Z6, Z2
 	VSUBPS      Z3, Z7, Z3
 	VSUBPS      Z0, Z4, Z0
 	VMOVUPS     Z1, (R9)
-	VMOVUPS     Z2, (R9)(BX*1)
-	VMOVUPS     Z3, (R9)(BX*2)
+	VMOVUPS     Z2, (R9)(AX*1)
+	VMOVUPS     Z3, (R9)(AX*2)
 	VMOVUPS     Z0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_34
+	JGE         next4_34
 
-inner4_34done:
+next4_34done:
 	CMPQ DI, $0x01
-	JLT  inner1_34done
+	JLT  next1_34done
 
-inner1_34:
+next1_34:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z0
 	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
@@ -23815,18 +23815,18 @@ inner1_34:
 	VMAXPS      (R10), Z1, Z1
 	VSUBPS      Z0, Z1, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_34
+	JGE         next1_34
 
-inner1_34done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_34done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer34
+	JLT  line34
 	VZEROUPPER
 	RET
 
@@ -23835,26 +23835,26 @@ from35:
 	JGE  from37
 	CMPQ AX, $0x24
 	JGE  from36
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer35:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line35:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_35done
+	JLT  next4_35done
 
-inner4_35:
+next4_35:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
-	VMOVUPS     (R10)(BX*1), Z1
-	VMULPS      (R10)(BX*1), Z1, Z1
-	VMOVUPS     (R10)(BX*2), Z2
-	VMULPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     (R10)(AX*1), Z1
+	VMULPS      (R10)(AX*1), Z1, Z1
+	VMOVUPS     (R10)(AX*2), Z2
+	VMULPS      (R10)(AX*2), Z2, Z2
 	VMOVUPS     (R10)(R8*1), Z3
 	VMULPS      (R10)(R8*1), Z3, Z3
 	VMOVUPS     lanes3d922279<>+0(SB), Z4
@@ -23867,8 +23867,8 @@ inner4_35:
 	VFMADD213PS Z8, Z2, Z6
 	VFMADD213PS Z8, Z3, Z7
 	VMULPS      (R10), Z4, Z0
-	VMULPS      (R10)(BX*1), Z5, Z1
-	VMULPS      (R10)(BX*2), Z6, Z2
+	VMULPS      (R10)(AX*1), Z5, Z1
+	VMULPS      (R10)(AX*2), Z6, Z2
 	VMULPS      (R10)(R8*1), Z7, Z3
 	VMOVUPS     lanesc2b17218<>+0(SB), Z4
 	VPMINUD     Z0, Z4, Z0
@@ -23939,28 +23939,28 @@ inner4_35:
 	VFMADD213PS Z8, Z7, Z3
 	VMOVUPS     lanesff7fffff<>+0(SB), Z4
 	VMAXPS      (R10), Z4, Z5
-	VMAXPS      (R10)(BX*1), Z4, Z6
-	VMAXPS      (R10)(BX*2), Z4, Z7
+	VMAXPS      (R10)(AX*1), Z4, Z6
+	VMAXPS      (R10)(AX*2), Z4, Z7
 	VMAXPS      (R10)(R8*1), Z4, Z4
 	VDIVPS      Z0, Z5, Z0
 	VDIVPS      Z1, Z6, Z1
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_35
+	JGE         next4_35
 
-inner4_35done:
+next4_35done:
 	CMPQ DI, $0x01
-	JLT  inner1_35done
+	JLT  next1_35done
 
-inner1_35:
+next1_35:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
 	VMOVUPS     lanes3d922279<>+0(SB), Z1
@@ -23985,39 +23985,39 @@ inner1_35:
 	VMAXPS      (R10), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_35
+	JGE         next1_35
 
-inner1_35done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_35done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer35
+	JLT  line35
 	VZEROUPPER
 	RET
 
 from36:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer36:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line36:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_36done
+	JLT  next4_36done
 
-inner4_36:
+next4_36:
 	VMOVUPS     (R10), Z0
-	VMOVUPS     (R10)(BX*1), Z1
-	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(AX*1), Z1
+	VMOVUPS     (R10)(AX*2), Z2
 	VMOVUPS     (R10)(R8*1), Z3
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z4
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z5
@@ -24039,20 +24039,20 @@ inner4_36:
 	VMINPS      Z3, Z4, Z3
 	VMINPS      Z0, Z4, Z0
 	VMOVUPS     Z1, (R9)
-	VMOVUPS     Z2, (R9)(BX*1)
-	VMOVUPS     Z3, (R9)(BX*2)
+	VMOVUPS     Z2, (R9)(AX*1)
+	VMOVUPS     Z3, (R9)(AX*2)
 	VMOVUPS     Z0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_36
+	JGE         next4_36
 
-inner4_36done:
+next4_36done:
 	CMPQ DI, $0x01
-	JLT  inner1_36done
+	JLT  next1_36done
 
-inner1_36:
+next1_36:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
 	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
@@ -24061,42 +24061,42 @@ inner1_36:
 	VMOVUPS     lanes3f800000<>+0(SB), Z1
 	VMINPS      Z0, Z1, Z1
 	VMOVUPS     Z1, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_36
+	JGE         next1_36
 
-inner1_36done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_36done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer36
+	JLT  line36
 	VZEROUPPER
 	RET
 
 from37:
 	CMPQ AX, $0x26
 	JGE  from38
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer37:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line37:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_37done
+	JLT  next4_37done
 
-inner4_37:
+next4_37:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
-	VMAXPS      (R10)(BX*1), Z0, Z2
-	VMAXPS      (R10)(BX*2), Z0, Z3
+	VMAXPS      (R10)(AX*1), Z0, Z2
+	VMAXPS      (R10)(AX*2), Z0, Z3
 	VMAXPS      (R10)(R8*1), Z0, Z0
 	VMOVUPS     Z1, Z4
 	VMOVUPS     Z2, Z5
@@ -24126,20 +24126,20 @@ inner4_37:
 	VMULPS      Z7, Z3, Z3
 	VMULPS      Z4, Z0, Z0
 	VMOVUPS     Z1, (R9)
-	VMOVUPS     Z2, (R9)(BX*1)
-	VMOVUPS     Z3, (R9)(BX*2)
+	VMOVUPS     Z2, (R9)(AX*1)
+	VMOVUPS     Z3, (R9)(AX*2)
 	VMOVUPS     Z0, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_37
+	JGE         next4_37
 
-inner4_37done:
+next4_37done:
 	CMPQ DI, $0x01
-	JLT  inner1_37done
+	JLT  next1_37done
 
-inner1_37:
+next1_37:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     Z0, Z1
@@ -24151,42 +24151,42 @@ inner1_37:
 	VMINPS      Z1, Z2, Z2
 	VMULPS      Z2, Z0, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_37
+	JGE         next1_37
 
-inner1_37done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_37done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer37
+	JLT  line37
 	VZEROUPPER
 	RET
 
 from38:
 	CMPQ AX, $0x27
 	JGE  from39
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer38:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line38:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_38done
+	JLT  next4_38done
 
-inner4_38:
+next4_38:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
-	VMAXPS      (R10)(BX*1), Z0, Z2
-	VMAXPS      (R10)(BX*2), Z0, Z3
+	VMAXPS      (R10)(AX*1), Z0, Z2
+	VMAXPS      (R10)(AX*2), Z0, Z3
 	VMAXPS      (R10)(R8*1), Z0, Z0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Z4
 	VMINPS      Z1, Z4, Z1
@@ -24254,20 +24254,20 @@ inner4_38:
 	VADDPS      Z2, Z2, Z2
 	VADDPS      Z3, Z3, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_38
+	JGE         next4_38
 
-inner4_38done:
+next4_38done:
 	CMPQ DI, $0x01
-	JLT  inner1_38done
+	JLT  next1_38done
 
-inner1_38:
+next1_38:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
@@ -24286,39 +24286,39 @@ inner1_38:
 	VMULPS      Z0, Z1, Z0
 	VADDPS      Z0, Z0, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_38
+	JGE         next1_38
 
-inner1_38done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_38done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer38
+	JLT  line38
 	VZEROUPPER
 	RET
 
 from39:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 128(CX), BX
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-outer39:
-	MOVQ 120(CX), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ AX, R9
-	MOVQ DX, R10
+line39:
+	MOVQ 112(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ DX, R9
+	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  inner4_39done
+	JLT  next4_39done
 
-inner4_39:
+next4_39:
 	VMOVUPS     (R10), Z0
-	VMOVUPS     (R10)(BX*1), Z1
-	VMOVUPS     (R10)(BX*2), Z2
+	VMOVUPS     (R10)(AX*1), Z1
+	VMOVUPS     (R10)(AX*2), Z2
 	VMOVUPS     (R10)(R8*1), Z3
 	VMULPS      Z0, Z0, Z0
 	VMULPS      Z1, Z1, Z1
@@ -24392,8 +24392,8 @@ inner4_39:
 	VDIVPS      Z10, Z6, Z2
 	VDIVPS      Z11, Z7, Z3
 	VMULPS      (R10), Z0, Z0
-	VMULPS      (R10)(BX*1), Z1, Z1
-	VMULPS      (R10)(BX*2), Z2, Z2
+	VMULPS      (R10)(AX*1), Z1, Z1
+	VMULPS      (R10)(AX*2), Z2, Z2
 	VMULPS      (R10)(R8*1), Z3, Z3
 	VMOVUPS     lanesbf800000<>+0(SB), Z4
 	VMAXPS      Z0, Z4, Z0
@@ -24406,20 +24406,20 @@ inner4_39:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	VMOVUPS     Z0, (R9)
-	VMOVUPS     Z1, (R9)(BX*1)
-	VMOVUPS     Z2, (R9)(BX*2)
+	VMOVUPS     Z1, (R9)(AX*1)
+	VMOVUPS     Z2, (R9)(AX*2)
 	VMOVUPS     Z3, (R9)(R8*1)
-	LEAQ        (R9)(BX*4), R9
-	LEAQ        (R10)(BX*4), R10
+	LEAQ        (R9)(AX*4), R9
+	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         inner4_39
+	JGE         next4_39
 
-inner4_39done:
+next4_39done:
 	CMPQ DI, $0x01
-	JLT  inner1_39done
+	JLT  next1_39done
 
-inner1_39:
+next1_39:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes41800000<>+0(SB), Z1
@@ -24443,18 +24443,18 @@ inner1_39:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	VMOVUPS     Z0, (R9)
-	LEAQ        (R9)(BX*1), R9
-	LEAQ        (R10)(BX*1), R10
+	LEAQ        (R9)(AX*1), R9
+	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         inner1_39
+	JGE         next1_39
 
-inner1_39done:
-	ADDQ 112(CX), AX
-	ADDQ 112(CX), DX
+next1_39done:
+	ADDQ 120(CX), DX
+	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  outer39
+	JLT  line39
 	VZEROUPPER
 	RET
 

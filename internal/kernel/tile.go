@@ -33,6 +33,20 @@ func (s Set) Panel() int {
 	return 16
 }
 
+// PanelFor is Panel for a right operand of known size. On AVX2 three vectors are better than two where that avoids a
+// last panel of one, or where the sums are so short that starting and storing a tile is much of the work.
+func (s Set) PanelFor(cols, depth int) int {
+	const three, short = 3 * Lanes, 128
+	if s == AVX2 && (cols%s.Panel() == Lanes && cols%three != Lanes || cols%three == 0 && depth <= short) {
+		return three
+	}
+	return min(s.Panel(), cols)
+}
+
+// DeepestSum returns the most terms that a GEMM should sum in one call, for its panel to stay in the second-level
+// cache. That is 128 KiB.
+func (s Set) DeepestSum() int { return 32 << 10 / s.Panel() }
+
 // vectorColumns computes the columns from n on that fill whole vectors, and returns the first one left.
 //
 // A thin tile cannot keep the multipliers busy. So the columns, and then the rows, are cut into as few tiles as fit

@@ -92,11 +92,11 @@ type product struct {
 
 func newProduct(set kernel.Set, p patch, b bundling) *product {
 	p = p.joined()
-	m := &product{set: set, bundling: b, depth: p.size(), cols: b.pitch(), panel: min(set.Panel(), b.pitch())}
+	m := &product{set: set, bundling: b, depth: p.size(), cols: b.pitch(), panel: set.PanelFor(b.pitch(), p.size())}
 	for b.count > 1 && b.out%m.panel != 0 {
 		m.panel -= kernel.Lanes
 	}
-	const most = 512
+	most := set.DeepestSum()
 	parts, together := ceilDiv(p.depth, most), ceilDiv(len(p.runs), ceilDiv(p.size(), most))
 	for first := 0; first < len(p.runs); first += together {
 		for part := range parts {
@@ -140,6 +140,10 @@ type task struct {
 	lo, hi     int
 }
 
+// activatedTogether is the columns that wait for their activation: enough to keep it busy, and few enough to stay in
+// the cache.
+const activatedTogether = 96
+
 func (m *product) run(t *task) {
 	lines, piece := t.lines, func(chunk, panel int) []float32 {
 		p := &m.chunks[chunk]
@@ -153,6 +157,7 @@ func (m *product) run(t *task) {
 	for chunk, p := range m.chunks {
 		last := chunk == len(m.chunks)-1
 		p.CStep, p.ReLU = t.step, last && t.activation.Function == kernel.ReLU
+		activated := t.lo * m.panel // the columns before this are finished
 		for panel := t.lo; panel < t.hi; panel++ {
 			ahead := piece(chunk, panel+1)
 			if panel+1 == t.hi && last {
@@ -175,9 +180,13 @@ func (m *product) run(t *task) {
 					p.Addend = addend[int(line)+first:]
 				}
 				m.set.GEMM(t.dst[int(line)+first:], src, t.weights[panel*m.depth*m.panel:], bias, &p)
-				if last && !p.ReLU {
-					m.set.ActivateLines(t.dst[int(line)+first:], width, p.Cols, t.step, t.activation)
+			}
+			end := first + p.Cols
+			if last && !p.ReLU && (end-activated >= activatedTogether || panel+1 == t.hi) {
+				for _, line := range lines {
+					m.set.ActivateLines(t.dst[int(line)+activated:], width, end-activated, t.step, t.activation)
 				}
+				activated = end
 			}
 		}
 	}

@@ -30,17 +30,14 @@ func activations() (routines []func(routine)) {
 	return routines
 }
 
-// activate emits a function of each vector in a grid. Arrays: dst, x.
-// Sizes: the count and the step in bytes of the outer loop, and those of the inner.
+// activate emits a function of lines of whole vectors, whose length the second size counts in vectors.
 func (r routine) activate(f func(routine, vectors) vectors) {
-	arrays, step := r.arrays(0, 2), loadWord(r.size(3))
-	loop(r.label("outer"), 1, r.size(0), func(reg.Register) {
-		r.strided("inner", r.size(2), step, arrays, func(places ...vectors) {
+	step := GP64()
+	MOVQ(U32(r.bytes()), step)
+	r.eachLine(func(dst, x reg.Register) {
+		r.strided("next", r.size(1), step, []reg.Register{dst, x}, func(places ...vectors) {
 			storeAll(f(r, places[1]), places[0])
 		})
-		for _, p := range arrays {
-			ADDQ(r.size(1), p)
-		}
 	})
 }
 
