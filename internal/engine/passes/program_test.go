@@ -11,7 +11,7 @@ import (
 
 // These tests check what the passes make. Package cpu checks the results of such programs.
 
-func squareWindow(size, stride int) graph.Window {
+func tiling(size, stride int) graph.Window {
 	return graph.Window{
 		Size: []int{size, size}, Stride: []int{stride, stride}, Dilation: []int{1, 1},
 		Before: []int{0, 0}, After: []int{0, 0}, Groups: 1,
@@ -21,7 +21,7 @@ func squareWindow(size, stride int) graph.Window {
 func (d *draft) pointwise(x node) node {
 	weight := d.weight(x.Shape[1], x.Shape[1], 1, 1)
 	weight.Param().Role = graph.Matrix
-	return d.Add(graph.Conv, squareWindow(1, 1), x, weight)
+	return d.Add(graph.Conv, tiling(1, 1), x, weight)
 }
 
 func (d *draft) normalised(x node) node {
@@ -86,7 +86,7 @@ func TestTransposeSinksBelowScaleAndResidual(t *testing.T) {
 
 func TestConvIsCroppedToItsPool(t *testing.T) {
 	for _, ceil := range []bool{false, true} {
-		d, pool := newDraft(1), squareWindow(3, 3)
+		d, pool := newDraft(1), tiling(3, 3)
 		pool.Ceil = ceil
 		program := Must(Inference(d.finished(d.Add(graph.MaxPool, pool, d.pointwise(d.input(1, 2, 8, 10))))))
 		got, want := program.Outputs[0].Node.In[0].Shape, map[bool]string{false: "[1 2 6 9]", true: "[1 2 8 10]"}[ceil]
