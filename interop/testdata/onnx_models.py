@@ -1,6 +1,6 @@
 """Exports small models with random weights, and saves ONNX Runtime's answers at sizes that were not the exported ones.
 
-Usage: onnx_models.py torchscript|dynamo|sklearn FOLDER. For each NAME.onnx it writes NAME.I.inputs and NAME.I.outputs
+Usage: onnx_models.py torchscript|dynamo|sklearn|text FOLDER. For each NAME.onnx it writes NAME.I.inputs and NAME.I.outputs
 as safetensors, and it prints the names.
 """
 import contextlib
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from safetensors.numpy import save_file
 
@@ -51,17 +52,19 @@ def networks():
             x = self.first(images)
             return self.last(torch.cat([x, self.inner(x)], 1))
 
+    def mobilenet():
+        return tv.MobileNetV2(10, inverted_residual_setting=[[1, 16, 1, 1], [4, 24, 2, 2]])
+
     def deeplab():
-        body = tv.ResNet(tv.resnet.Bottleneck, [1, 1, 1, 1], replace_stride_with_dilation=[False, True, True])
-        body = tv._utils.IntermediateLayerGetter(body, {"layer2": "out"})
-        head = nn.Sequential(tv.segmentation.deeplabv3.ASPP(512, [2, 4], 16), nn.Conv2d(16, 5, 1))
+        body = tv._utils.IntermediateLayerGetter(mobilenet().features, {"3": "out"})
+        head = nn.Sequential(tv.segmentation.deeplabv3.ASPP(24, [2, 4], 16), nn.Conv2d(16, 5, 1))
         return Image(tv.segmentation.DeepLabV3(body, head))
 
     yield "resnet", "any image", tv.ResNet(tv.resnet.BasicBlock, [1, 1, 1, 1], num_classes=10)
     yield "squeezenet", 67, tv.squeezenet1_1(num_classes=10)
     yield "shufflenet", 64, tv.ShuffleNetV2([2, 1, 1], [8, 16, 32, 64, 64], num_classes=10)
     yield "densenet", 64, tv.DenseNet(8, (2, 2), 16, num_classes=10)
-    yield "mobilenetv2", "any image", tv.MobileNetV2(10, inverted_residual_setting=[[1, 16, 1, 1], [4, 24, 2, 2]])
+    yield "mobilenetv2", "any image", mobilenet()
     yield "swin", 32, tv.SwinTransformer([4, 4], 16, [2, 1], [2, 4], [4, 4], num_classes=10)
     yield "deeplab", "any image", deeplab()
     yield "unet", "any image", UNet()
@@ -110,9 +113,10 @@ def export(exporter, folder, rng):
         free = {0: "batch"} | {"text": {1: "tokens"}, "any image": {2: "height", 3: "width"}}.get(takes, {})
         if exporter == "dynamo":  # which also puts the weights in a file of their own
             options = {"dynamo": True, "dynamic_shapes": [free] * len(example), "verbose": False}
+            options["opset_version"] = {"vit": 23, "llama": 23}.get(name)  # which has Attention
         else:
-            oldest = {"squeezenet": 11, "unet": 11, "mobilenetv2": 12, "convnext": 13, "bert": 14, "vit": 20}
-            options = {"dynamo": False, "dynamic_axes": dict.fromkeys(example, free), "opset_version": oldest.get(name, 17)}
+            opsets = {"squeezenet": 11, "unet": 11, "mobilenetv2": 12, "convnext": 13, "bert": 14, "vit": 20}
+            options = {"dynamo": False, "dynamic_axes": dict.fromkeys(example, free), "opset_version": opsets.get(name, 17)}
         path = folder / f"{name}.onnx"
         torch.onnx.export(model.eval(), tuple(example.values()), path, input_names=list(example), **options)
         yield path, [inputs(takes, rng, 1, 5), inputs(takes, rng, 3, 13)]
@@ -130,7 +134,7 @@ def pipelines(folder, rng):
     cases = {
         "mlp": (three, pre.StandardScaler(), neural_network.MLPClassifier(**mlp)),
         "mlp_binary": (x[:, 0] > 1, pre.MinMaxScaler(), neural_network.MLPClassifier(activation="tanh", **mlp)),
-        "mlp_regressor": (x[:, :2], pre.RobustScaler(), neural_network.MLPRegressor(activation="logistic", **mlp)),
+        "mlp_regressor": (x[:, 1], pre.RobustScaler(), neural_network.MLPRegressor(activation="logistic", **mlp)),
         "logistic": (three, pre.MaxAbsScaler(), pre.Normalizer(), linear_model.LogisticRegression()),
         "logistic_binary": (three // 20, pre.Normalizer("l1"), linear_model.LogisticRegression()),
         "ridge": (x[:, 0], impute.SimpleImputer(), decomposition.PCA(3), pre.PolynomialFeatures(), linear_model.Ridge()),
@@ -143,6 +147,19 @@ def pipelines(folder, rng):
         if name == "ridge":
             rows[::7, 2] = np.nan
         yield path, [{"X": rows[:1]}, {"X": rows}]
+
+
+def written(folder, rng):
+    """Yields a file for each model in onnx_models.txt, and inputs for it."""
+    for text in Path(__file__).with_suffix(".txt").read_text().split("\n\n"):
+        model = onnx.parser.parse_model(text)
+        path = folder / f"{model.graph.name}.onnx"
+        onnx.save(model, path)
+        shapes = {port.name: port.type.tensor_type.shape.dim for port in model.graph.input}
+        yield path, [
+            {name: rng.standard_normal([d.dim_value or free for d in dims], np.float32) for name, dims in shapes.items()}
+            for free in (1, 3)
+        ]
 
 
 def answer(path, cases):
@@ -162,6 +179,7 @@ def answer(path, cases):
 if __name__ == "__main__":
     exporter, folder, rng = sys.argv[1], Path(sys.argv[2]), np.random.default_rng(0)
     with contextlib.redirect_stdout(sys.stderr):
-        files = pipelines(folder, rng) if exporter == "sklearn" else export(exporter, folder, rng)
+        other = {"sklearn": pipelines, "text": written}.get(exporter)
+        files = other(folder, rng) if other else export(exporter, folder, rng)
         names = [answer(path, cases) for path, cases in files]
     print(json.dumps(names))
