@@ -84,10 +84,10 @@ func TestExportedModelsGiveONNXRuntimesAnswers(t *testing.T) {
 		count    int
 		unproved []string // the models whose rows are not shown to be independent
 	}{
-		{"dynamo", 19, nil},
+		{"dynamo", 19, []string{"convnext", "swin"}}, // it spells their last pool as a gather from the whole batch
 		{"torchscript", 19, nil},
 		{"sklearn", 7, nil},
-		{"text", 5, nil},
+		{"text", 5, []string{"einsum", "control", "layers"}}, // some of their outputs have no axis of rows
 	} {
 		t.Run(c.exporter, func(t *testing.T) {
 			t.Parallel()

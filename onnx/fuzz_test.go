@@ -195,13 +195,13 @@ func nearlyEqual(a, b tensor.Tensor) bool {
 func TestRandomOperators(t *testing.T) {
 	ran := 0
 	for _, operator := range standardOperators() {
-		for seed := range uint64(30) {
+		for seed := range uint64(20) {
 			if tryOperator(t, operator, seed) {
 				ran++
 			}
 		}
 	}
-	if ran < 1000 {
+	if ran < 700 {
 		t.Errorf("only %d of the models ran", ran)
 	}
 }

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -13,7 +14,11 @@ import (
 
 // checked returns the node that the Builder just made, unless that failed.
 func (im *importer) checked(n *graph.Node) *graph.Node {
-	im.check(im.b.Err)
+	err := im.b.Err
+	if cause := errors.Unwrap(err); cause != nil && im.current != nil {
+		err = cause // the file's node is named, and not one that it is spelled in
+	}
+	im.check(err)
 	im.spend(nodeBytes)
 	return n
 }
