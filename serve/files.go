@@ -74,7 +74,7 @@ func (x *exchange) shapeFiles(v *version) error {
 			"a request to %s may hold up to %d images, found %d", x.modelName, most, len(x.files))
 	}
 	if !v.inputs[0].takes(input.Shape) {
-		return fmt.Errorf("%s takes exactly %d images, found %d", x.modelName, v.inputs[0].Shape[0], len(x.files))
+		return fmt.Errorf("%d images, where %s takes %d at a time", len(x.files), x.modelName, v.inputs[0].Shape[0])
 	}
 	return nil
 }

@@ -355,6 +355,9 @@ func pooling(batch int, kind models.Kind) *models.Model {
 	if kind == models.ImageModel {
 		b.Output("negative", b.Add(graph.Neg, nil, x), nil)
 	}
+	if kind == models.ImageModel && batch == 1 { // an output with no rows keeps it from being batched
+		b.Output("sum", b.Add(graph.ReduceSum, false, x, b.Ints(0, 1, 2, 3)), nil)
+	}
 	m := tensorModel(&b, nil)
 	m.Kind = kind
 	m.Preprocess = vision.Preprocess{Crop: 2, Mean: []float64{0, 0, 0}, Std: []float64{1, 1, 1}}
@@ -389,8 +392,8 @@ func TestAnImageModelTakesFiles(t *testing.T) {
 		t.Errorf("got %v", a)
 	}
 
-	f = single(t, Config{}, pooling(2, models.ImageModel))
-	if one, two := f.post(string(files[0])), f.post(body, "Content-Type", kind); !one.is(400, "exactly 2") || !two.is(200, toJSON(want[:3])) {
+	f = single(t, Config{}, pooling(1, models.ImageModel))
+	if one, two := f.post(string(files[0])), f.post(body, "Content-Type", kind); !one.is(200, toJSON(want[:3])) || !two.is(400, "2 images") {
 		t.Errorf("with a fixed batch, got %v and %v", one, two)
 	}
 }
