@@ -121,11 +121,10 @@ func sliceKeeps(n *graph.Node, axis, grows int) bool {
 	axes, _ := n.In[3].Ints()
 	steps, _ := n.In[4].Ints()
 	i := slices.Index(fromStart(axes, n.In[0]), axis)
-	if i == none {
-		return grows == none
+	if grows != none && ends[grows] < n.In[0].Shape[axisOf(axes[grows], n)] {
+		return false // an end may grow only where it is past the axis's already
 	}
-	whole := grows == i && ends[i] >= n.In[0].Shape[axis] || grows == none && ends[i] >= graph.MaxElements
-	return whole && starts[i] == 0 && steps[i] == 1
+	return i == none || starts[i] == 0 && steps[i] == 1 && (grows == i || ends[i] >= graph.MaxElements)
 }
 
 // resizeKeeps reports whether a Resize leaves the batch's axis alone, and does the same to the others at any batch.

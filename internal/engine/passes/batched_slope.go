@@ -35,7 +35,7 @@ func (c *calculator) zerosLike(x *graph.Node) *graph.Node {
 }
 
 // slopeOf returns the slope of n, which has an axis of rows or not, and whether a slope describes it at all.
-// Integers are taken not to overflow as the batch grows.
+// It takes sizes to fit their types, however large the batch.
 func (c *calculator) slopeOf(n *graph.Node, in []flow, rows bool) (*graph.Node, bool) {
 	if n.Op == graph.Range {
 		return c.checked(c.do(graph.Expand, nil, in[1].slope, new(graph.Builder).Ints(n.Shape...)))
@@ -54,6 +54,9 @@ func (c *calculator) slopeOf(n *graph.Node, in []flow, rows bool) (*graph.Node, 
 		return nil, true
 	}
 
+	if n.In[sloped[0]].DType == tensor.F32 && n.Op != graph.Cast && n.Op != graph.Concat {
+		return nil, false // sizes may pass through floats, but arithmetic would round them
+	}
 	slope := func(i int) *graph.Node {
 		if in[i].slope == nil {
 			return c.zerosLike(n.In[i])
@@ -86,7 +89,7 @@ func (c *calculator) slopeOf(n *graph.Node, in []flow, rows bool) (*graph.Node, 
 
 // checked returns a slope, or nil if it is all zeros, and whether it was computed and is no steeper than a size.
 func (c *calculator) checked(slope *graph.Node) (*graph.Node, bool) {
-	if slope.DType != tensor.I64 && slope.DType != tensor.I32 {
+	if !slices.Contains([]tensor.DType{tensor.I64, tensor.I32, tensor.F32}, slope.DType) {
 		return nil, false
 	}
 	if c.all(slope, isZero) {

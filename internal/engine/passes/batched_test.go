@@ -118,6 +118,11 @@ var independentRows = map[string]drawing{
 	"sizes in int32": func(s *sketch) *graph.Node {
 		return s.reshape(s.x, s.Add(graph.Cast, tensor.I64, s.Add(graph.Cast, tensor.I32, s.batch())), 6)
 	},
+	"sizes in floats": func(s *sketch) *graph.Node {
+		sizes := s.Add(graph.Concat, 0, s.float(s.list(s.batch())), s.float(s.Ints(6)))
+		return s.Add(graph.Reshape, false, s.x, s.Add(graph.Cast, tensor.I64, sizes))
+	},
+	"slice up to the count": func(s *sketch) *graph.Node { return s.slice(s.x, 2, 1, s.times(s.batch(), 6), 1) },
 	"product of sizes": func(s *sketch) *graph.Node {
 		return s.reshape(s.reshape(s.x, s.Add(graph.ReduceProd, false, s.do(graph.Shape, s.x), s.Ints(0))), -1, 6)
 	},
@@ -152,6 +157,11 @@ var dependentRows = map[string]drawing{
 	},
 	"wrong stride": func(s *sketch) *graph.Node {
 		return s.Add(graph.Gather, 0, s.reshape(s.ids, -1), s.times(s.arange(s.batch()), 2))
+	},
+	"slice up to the size": func(s *sketch) *graph.Node { return s.slice(s.x, 2, 0, s.batch(), 1) },
+	"a share of the size": func(s *sketch) *graph.Node {
+		share := s.do(graph.Mul, s.float(s.batch()), s.Const(tensor.Scalar[float32](0.4)))
+		return s.do(graph.Add, s.ids, s.Add(graph.Cast, tensor.I64, share))
 	},
 	"only at seven": func(s *sketch) *graph.Node {
 		return s.do(graph.Where, s.do(graph.Equal, s.batch(), s.int(7)), s.do(graph.Neg, s.x), s.x)
