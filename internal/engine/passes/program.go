@@ -12,6 +12,10 @@ func Inference(g *graph.Graph) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
+	g, err = hoistSlices(g)
+	if err != nil {
+		return nil, err
+	}
 	g, err = sinkTransposes(g)
 	if err != nil {
 		return nil, err
