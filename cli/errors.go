@@ -51,7 +51,7 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 		status = coder.ExitCode()
 	}
 
-	message, script, _ := strings.Cut(err.Error(), "\n\n")
+	message := err.Error()
 	maxSkips := cmd.Flags().Lookup("max-skips")
 	if errors.Is(err, data.ErrDamaged) && maxSkips != nil && !maxSkips.Changed {
 		message += "; --max-skips N leaves out up to N damaged samples"
@@ -62,6 +62,7 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 		message = fmt.Sprintf("%s (see %s --help)", oneLine, cmd.CommandPath())
 	}
 
+	message, script, _ := strings.Cut(message, "\n\n")
 	a.display.Clear()
 	a.display.Printf("gaggle: %s", message)
 	for line := range strings.Lines(script) {

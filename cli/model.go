@@ -77,6 +77,7 @@ func (a *app) openModel(ctx context.Context, spec string) (*models.Model, error)
 	c.weights.Init = spec
 	c.weights.Reports = a.modelReports()
 	c.weights.Reports.Preprocess = c.images.Given()
+	c.weights.Reports.Labels = labels
 	if _, err := os.Stat(spec); err == nil && c.tensorsOnly { // a download has other things to say
 		c.weights.Reports.Notice = nil
 	}

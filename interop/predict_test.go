@@ -33,3 +33,7 @@ func TestAnImportedResNetGivesPyTorchsAnswer(t *testing.T) {
 		t.Fail()
 	}
 }
+
+func TestNumPysArchivesGoInAndOut(t *testing.T) {
+	python(t, "torch", "npz.py", nil, nil, gaggle(), t.TempDir())
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// WithClasses is like Clone for a built-in model, but the result has another number of classes.
+// WithClasses is like Clone, but the result has another number of classes, which only a built-in model can have.
 // The first keep of them keep their rows of the last layer, and their names.
 // The other rows are random, and those classes are named by number. A backbone gains a last layer.
 func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
@@ -17,9 +17,13 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	if classes < 1 || keep < 0 || keep > min(classes, had) {
 		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, had, classes)
 	}
-	f, err := familyOf(m.Architecture.Name)
-	if err != nil {
-		return nil, err
+	f, builtin := m.Architecture.family()
+	if !builtin && classes == had && keep == had {
+		return m.Clone()
+	}
+	if !builtin {
+		return nil, fmt.Errorf("the model needs a new last layer, for %d classes, and only a built-in architecture can "+
+			"be given one: this is %q, with %d", classes, m.Architecture.Name, had)
 	}
 	info := Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Seen: slices.Clone(m.Seen)}
 	info.Architecture.Classes = classes

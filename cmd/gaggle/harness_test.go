@@ -111,6 +111,10 @@ type result struct {
 	Config                                                                  map[string]float64
 	Rate                                                                    float64 `json:"images_per_s"`
 	Comparison                                                              struct{ Samples int }
+	Top                                                                     []struct {
+		Class       int
+		Probability float64
+	}
 }
 
 func (p *process) lines() (all []result) {

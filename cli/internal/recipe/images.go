@@ -1,11 +1,9 @@
 package recipe
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -19,9 +17,11 @@ type Images struct {
 	Bicubic, Squash bool
 }
 
-// Given returns the changes, for a model that is read from a file which has no preprocessing of its own.
+// Given returns the changes as package vision takes them.
 func (i Images) Given() vision.Preprocess {
-	return vision.Preprocess{Resize: i.Resize, Crop: i.Crop, Mean: i.Mean, Std: i.Std, Bicubic: i.Bicubic, Squash: i.Squash}
+	return vision.Preprocess{
+		Resize: i.Resize, Crop: i.Crop, Mean: i.Mean, Std: i.Std, Bicubic: i.Bicubic, Squash: i.Squash,
+	}
 }
 
 // Apply returns a model with the changes. A new crop takes the same share of an image, unless Resize is given too.
@@ -32,30 +32,10 @@ func (i Images) Apply(m *models.Model) (*models.Model, error) {
 	if !m.TakesImages() {
 		return nil, errors.New("the model takes tensors, so the flags for preparing images do not apply")
 	}
-
-	p := m.Preprocess
-	p.Bicubic = p.Bicubic || i.Bicubic
-	p.Squash = p.Squash || i.Squash
-	if i.Crop != 0 {
-		p.Resize = (p.Resize*i.Crop + p.Crop/2) / p.Crop
-		p.Crop = i.Crop
+	p, err := m.Preprocess.With(i.Given())
+	if err != nil {
+		return nil, err
 	}
-	p.Resize = cmp.Or(i.Resize, p.Resize)
-
-	channels := len(p.Mean)
-	for _, values := range [][]float64{i.Mean, i.Std} {
-		if len(values) > 1 && len(values) != channels {
-			return nil, fmt.Errorf("%s takes images of %d channels, so a mean or a deviation cannot have %d values",
-				m.Architecture.Name, channels, len(values))
-		}
-	}
-	if len(i.Mean) > 0 {
-		p.Mean = slices.Repeat(i.Mean, channels/len(i.Mean))
-	}
-	if len(i.Std) > 0 {
-		p.Std = slices.Repeat(i.Std, channels/len(i.Std))
-	}
-
 	if reflect.DeepEqual(p, m.Preprocess) {
 		return m, nil
 	}

@@ -33,6 +33,8 @@ func (r *Recipe) modelForClasses(
 	}
 	have := from.Architecture
 	switch {
+	case from.Kind != models.Classifier && !have.Backbone:
+		return nil, "", fmt.Errorf("training cannot start from the first weights, since %w", from.CheckClassifier())
 	case a.Name != "" && a.Name != have.Name:
 		return nil, "", fmt.Errorf("the first weights are of a %s, and --model is %s", have.Name, a.Name)
 	case a.LayerSize != 0 && a.LayerSize != have.LayerSize:

@@ -2,7 +2,9 @@ package recipe
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -32,16 +34,19 @@ type stateDict = map[string]tensor.Tensor
 
 // Load reads the weights as an architecture. With no name, that is told from them.
 func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, error) {
-	if !isOwnFolder(w.Init) {
-		c := w.Reports
-		c.Architecture = architecture
-		c.Edit = w.rename
+	c := w.Reports
+	c.Architecture = architecture
+	c.Edit = w.rename
+	if !mayBeOwnFolder(w.Init) {
 		return models.Open(ctx, w.Init, c)
 	}
 	if w.Renames != nil {
 		return nil, fmt.Errorf("%s is a folder, and --rename is for a file of weights", w.Init)
 	}
 	m, err := registry.Load(w.Init)
+	if errors.Is(err, fs.ErrNotExist) { // it may hold only an ONNX file
+		return models.Open(ctx, w.Init, c)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -51,8 +56,8 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 	return m, nil
 }
 
-// isOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
-func isOwnFolder(path string) bool {
+// mayBeOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
+func mayBeOwnFolder(path string) bool {
 	exists := func(name string) bool {
 		_, err := os.Stat(filepath.Join(path, name))
 		return err == nil
