@@ -15,6 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/train"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 func convNet() *models.Model { return Must(models.New(models.Architecture{Name: "convnet"}, 1)) }
@@ -63,6 +64,17 @@ func noise(net *nn.Net, seed uint64, rows int) (b nn.Batch) {
 		}
 	}
 	return b
+}
+
+func TestEachFamilyAnswersAsOnTheCPU(t *testing.T) {
+	g := newGauge(t)
+	for _, name := range []string{"vit_tiny_patch16_224", "convnext_atto", "mobilenetv3_small_100", "tf_efficientnet_b0"} {
+		m := Must(models.New(models.Architecture{Name: name, Classes: 10}, 1))
+		m = Must(m.WithPreprocess(Must(m.Preprocess.With(vision.Preprocess{Crop: 32}))))
+		x := noise(m.Net, 0, 2).Input
+		want := outputs(m.Net, 2, x)
+		g.values("outputs", name, outputs(moved(m.Net, device()), 2, x), want, 0)
+	}
 }
 
 func TestModelsMatchTheCPU(t *testing.T) {

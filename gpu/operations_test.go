@@ -118,6 +118,7 @@ var drawings = map[string]func(s *sketch) []node{
 			s.op(graph.MatMul, s.weight(5), s.x),
 			s.op(graph.MatMul, s.x, s.weight(6)),
 			s.Add(graph.Attention, 0.4, s.x, y, s.op(graph.Sin, y), s.weight(5)),
+			s.Add(graph.Attention, 1.0, y, s.x, s.x, s.op(graph.Log, s.Const(tensor.Of([]float32{1, 0, 1, 0, 1}, 5, 1)))),
 		}
 	},
 	"windows": func(s *sketch) []node {

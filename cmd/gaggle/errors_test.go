@@ -57,6 +57,14 @@ func TestThePlainBuildSaysHowToGetAGPU(t *testing.T) {
 	}
 }
 
+func TestAnUnknownArchitectureComesWithLinesToPaste(t *testing.T) {
+	s := newShell(t)
+	OK(safetensors.WriteFile(s.path("other.safetensors"), map[string]tensor.Tensor{"w": tensor.Of([]float32{1})}))
+	if p := s.start("models show other.safetensors"); p.status() != 1 || !strings.Contains(p.stderr.String(), "\nimport torch\n") {
+		t.Errorf("got status %d and %q", p.status(), &p.stderr)
+	}
+}
+
 func TestBadInput(t *testing.T) {
 	s := newShell(t)
 	Stripes(40).WriteIDX(s.path("d"), nil)
@@ -74,36 +82,36 @@ func TestBadInput(t *testing.T) {
 	defer busy.Close()
 
 	for line, want := range map[string]string{
-		"train --out x --data absent":                            `"absent" does not exist`,
-		"train --out x --data m":                                 "m is not a dataset",
-		"train --out x --data cut":                               "cut/train-images-idx3-ubyte: truncated",
-		"train --out x --data large":                             "32×32",
-		"train --out x --data mnist":                             "cannot download http://127.0.0.1:1/mnist/",
-		"train --out x --data d --init absent":                   "absent: no such file",
-		"train --out x --data d --init cut.safetensors":          "cut.safetensors: truncated",
-		"train --out x --data d --init other.safetensors":        "missing conv1.weight",
-		"train --out x --data d --classes 3":                     "labels up to 9",
-		"train --out x --data cut.safetensors":                   "is not a dataset",
-		"train --out x --data pipe:true":                         "pipe",
-		"data get d 00000001.jpg -o x":                           "but it has 00000001.png, 00000001.cls",
-		"train --out x --data d --val twelve":                    "labels up to 11",
-		"train --out m --data d --lr 0.5":                        "lr is 0.01 there, and 0.5 now",
-		"train --out y --data d --lr 1e30":                       "diverged",
-		"train --out cut.safetensors --data d":                   "not a directory",
-		"eval broken --data d":                                   "checksum",
-		"eval absent --data d":                                   "no such file",
-		"predict m cut.safetensors":                              "not a PNG",
-		"tune --data mnist --model-dir x --from-existing":        "--from-scratch first",
-		"tune --data tiny --model-dir x":                         "too few samples",
-		"models list --model-dir r/mnist":                        "the folder above it",
-		"serve --model-dir m --addr 0":                           "is a model folder",
-		"train --out r/mnist/1 --data d":                         "never change",
-		"train --out r/mnist --data d":                           "never change",
-		"train --out z --data d --val d --lr 1e30 --max-steps 1": "diverged",
-		"serve --model-dir x --addr 0":                           "does not exist",
-		"serve --model-dir . --addr " + busy.Addr().String():     "address already in use",
-		"demo --exit --addr " + busy.Addr().String():             "address already in use",
-		"query 0 --url 127.0.0.1:1":                              "no answer from",
+		"train --out x --data absent":                                     `"absent" does not exist`,
+		"train --out x --data m":                                          "m is not a dataset",
+		"train --out x --data cut":                                        "cut/train-images-idx3-ubyte: truncated",
+		"train --out x --data large":                                      "32×32",
+		"train --out x --data mnist":                                      "cannot download http://127.0.0.1:1/mnist/",
+		"train --out x --data d --init absent":                            "absent: no such file",
+		"train --out x --data d --init cut.safetensors":                   "cut.safetensors: truncated",
+		"train --out x --data d --init other.safetensors --model convnet": "missing conv1.weight",
+		"train --out x --data d --classes 3":                              "labels up to 9",
+		"train --out x --data cut.safetensors":                            "is not a dataset",
+		"train --out x --data pipe:true":                                  "pipe",
+		"data get d 00000001.jpg -o x":                                    "but it has 00000001.png, 00000001.cls",
+		"train --out x --data d --val twelve":                             "labels up to 11",
+		"train --out m --data d --lr 0.5":                                 "lr is 0.01 there, and 0.5 now",
+		"train --out y --data d --lr 1e30":                                "diverged",
+		"train --out cut.safetensors --data d":                            "not a directory",
+		"eval broken --data d":                                            "checksum",
+		"eval absent --data d":                                            "no such file",
+		"predict m cut.safetensors":                                       "not a PNG",
+		"tune --data mnist --model-dir x --from-existing":                 "--from-scratch first",
+		"tune --data tiny --model-dir x":                                  "too few samples",
+		"models list --model-dir r/mnist":                                 "the folder above it",
+		"serve --model-dir m --addr 0":                                    "is a model folder",
+		"train --out r/mnist/1 --data d":                                  "never change",
+		"train --out r/mnist --data d":                                    "never change",
+		"train --out z --data d --val d --lr 1e30 --max-steps 1":          "diverged",
+		"serve --model-dir x --addr 0":                                    "does not exist",
+		"serve --model-dir . --addr " + busy.Addr().String():              "address already in use",
+		"demo --exit --addr " + busy.Addr().String():                      "address already in use",
+		"query 0 --url 127.0.0.1:1":                                       "no answer from",
 	} {
 		s.fails(line, 1, want)
 	}

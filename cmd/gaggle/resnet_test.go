@@ -54,7 +54,8 @@ func TestFineTuningABackbone(t *testing.T) {
 	s := newShell(t)
 	first := s.resNet("net.safetensors", "", "fc")
 	s.pets("pets", 2)
-	s.fails("eval net.safetensors --data pets", 1, "classifier")
+	s.run("models import net.safetensors --model-dir models")
+	s.fails("eval models/resnet18 --data pets", 1, "classifier")
 
 	p := s.run("train --init net.safetensors --data pets --classes 7 --image-size 32 --freeze conv1,bn1 --max-steps 1 --out tuned")
 	if !strings.Contains(p.stderr.String(), "The last layer is new, with 7 classes") {

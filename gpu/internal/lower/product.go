@@ -1,7 +1,10 @@
 package lower
 
 import (
+	"math"
 	"slices"
+
+	"github.com/gomlx/compute"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
@@ -69,5 +72,7 @@ func (l *lowering) attention(n *graph.Node) *value {
 		dims := slices.Concat([]int{l.rowsOf(n)}, axes, scores.dims()[1:])
 		scores = scores.add(l.valueOf(mask).stretch(dims).reshape(scores.dims()...))
 	}
-	return logSoftmax(scores, 2).exp().dotEach(2, v, 1)
+	blind := scores.reduceMax(2).binary(compute.Function.Equal, l.scalar(math.Inf(-1))) // such a query gives zeros
+	sees := repeatAlong(blind.unary(compute.Function.LogicalNot), scores, 2)
+	return logSoftmax(scores, 2).exp().masked(sees).dotEach(2, v, 1)
 }
