@@ -17,7 +17,7 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	if classes < 1 || keep < 0 || keep > min(classes, had) {
 		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, had, classes)
 	}
-	f, builtin := m.Architecture.family()
+	f, builtin := m.architecture().family()
 	if !builtin && classes == had && keep == had {
 		return m.Clone()
 	}

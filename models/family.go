@@ -96,7 +96,8 @@ type Space struct {
 
 // Traits returns what suits the architecture, or [Default] if it has no name. A custom one has only ServedAs.
 func (a Architecture) Traits() Traits {
-	f, builtin := families[cmp.Or(a.Name, Default)]
+	a.Name = cmp.Or(a.Name, Default)
+	f, builtin := a.family()
 	if !builtin {
 		return Traits{ServedAs: a.Name}
 	}

@@ -56,6 +56,29 @@ func loneONNX(dir string) string {
 	return filepath.Join(dir, entries[0].Name())
 }
 
+// openPublishedONNX is openONNX for a repository's file. The configuration beside it may give its labels, and for a
+// built-in architecture, its preprocessing.
+func openPublishedONNX(spec, path string, find finder, c OpenConfig) (*Model, error) {
+	if d, err := describe(spec, find); err == nil {
+		c.Preprocess = d.Preprocess
+		c.Preprocess.Resize = max(d.Preprocess.Resize, d.Preprocess.Crop)
+	}
+	m, err := openONNX(path, &c)
+	if err != nil || m.Kind != Classifier || m.Labels != nil {
+		return m, err
+	}
+	var config struct {
+		Names map[int]string `json:"id2label"`
+	}
+	_, _ = readConfig(find, configFile, &config) // without it, the classes have only numbers
+	if len(config.Names) == m.Architecture.Classes {
+		for class := range m.Architecture.Classes {
+			m.Labels = append(m.Labels, config.Names[class])
+		}
+	}
+	return m, nil
+}
+
 // openONNX makes a model of an ONNX file.
 func openONNX(path string, c *OpenConfig) (*Model, error) {
 	if c.Architecture != "" && c.Architecture != imported.Name {

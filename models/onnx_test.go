@@ -187,6 +187,20 @@ func TestLabelsAndPreprocessingSurviveAnExport(t *testing.T) {
 	}
 }
 
+func TestAConfigurationDescribesTheONNXFileBesideIt(t *testing.T) {
+	const labels = `"id2label": {"0":"a", "1":"b", "2":"c", "3":"d", "4":"e", "5":"f", "6":"g", "7":"h", "8":"i", "9":"j"}`
+	for config, crop := range map[string]int{basicResNet: 56, `"model_type": "swin"`: 224} {
+		m, notices := open(t, pretrained(t, "", map[string]string{
+			"config.json":              "{" + config + ", " + labels + "}",
+			"preprocessor_config.json": `{"size": {"shortest_edge": 56}}`,
+			"model.onnx":               string(Must(os.ReadFile(foreign(t, []int{free, 3, free, free})))),
+		}), models.OpenConfig{})
+		if m.Preprocess.Crop != crop || m.Label(9) != "j" || strings.Contains(notices, "assumed") != (crop == 224) {
+			t.Errorf("%s gave %+v, and said %q", config, m.Info, notices)
+		}
+	}
+}
+
 func TestARepositoryThatHasOnlyONNX(t *testing.T) {
 	path := foreign(t, []int{free, 3, 5})
 	files := map[string]string{"config.json": `{"model_type": "bert"}`, "onnx/model.onnx": string(Must(os.ReadFile(path)))}

@@ -139,7 +139,7 @@ func openRepository(spec string, find finder, c *OpenConfig) (*Model, error) {
 	path, findErr := findONNX(find)
 	switch {
 	case findErr == nil:
-		return openONNX(path, c)
+		return openPublishedONNX(spec, path, find, *c)
 	case errors.Is(findErr, fs.ErrNotExist):
 		return nil, err
 	}

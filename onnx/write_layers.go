@@ -18,11 +18,10 @@ func (e *exporter) layerOp(n *graph.Node, in []string) bool {
 		w := n.Attr.(graph.Window)
 		e.op(string(n.Op), in...).withWindow(w).with("group", w.Groups).with("output_padding", w.Extra)
 	case graph.MaxPool:
-		w := n.Attr.(graph.Window)
-		e.op("MaxPool", in...).withWindow(w).with("ceil_mode", w.Ceil)
+		e.op("MaxPool", in...).withWindow(n.Attr.(graph.Window)).with("ceil_mode", needsCeil(n))
 	case graph.AvgPool:
 		w := n.Attr.(graph.Window)
-		e.op("AveragePool", in...).withWindow(w).with("ceil_mode", w.Ceil).with("count_include_pad", w.CountPad)
+		e.op("AveragePool", in...).withWindow(w).with("ceil_mode", needsCeil(n)).with("count_include_pad", w.CountPad)
 	case graph.AdaptiveAvgPool:
 		e.adaptivePool(n, in[0])
 	case graph.Resize:
@@ -73,6 +72,18 @@ func (n addedNode) withWindow(w graph.Window) addedNode {
 		return n.with("auto_pad", "SAME_"+strings.ToUpper(w.Same))
 	}
 	return n.with("pads", slices.Concat(w.Before, w.After))
+}
+
+// needsCeil reports whether a pool may have a last window that overhangs. Before opset 22, the standard's inference of
+// shapes counts one even if it would start in the padding, so the setting is left out where it changes nothing.
+func needsCeil(n *graph.Node) bool {
+	w := n.Attr.(graph.Window)
+	if !w.Ceil || !graph.Known(n.In[0].Shape[2:]) {
+		return w.Ceil
+	}
+	w.Ceil = false
+	floor := graph.Node{Op: n.Op, Attr: w, In: n.In}
+	return floor.Infer() != nil || !slices.Equal(floor.Shape[2:], n.Shape[2:])
 }
 
 // adaptivePool spells an AdaptiveAvgPool as a plain pool if its windows are all alike, and else as a product with a
