@@ -20,8 +20,7 @@ func (e *exporter) layerOp(n *graph.Node, in []string) bool {
 	case graph.MaxPool:
 		e.op("MaxPool", in...).withWindow(n.Attr.(graph.Window)).with("ceil_mode", needsCeil(n))
 	case graph.AvgPool:
-		w := n.Attr.(graph.Window)
-		e.op("AveragePool", in...).withWindow(w).with("ceil_mode", needsCeil(n)).with("count_include_pad", w.CountPad)
+		e.averagePool(n, in[0])
 	case graph.AdaptiveAvgPool:
 		e.adaptivePool(n, in[0])
 	case graph.Resize:
@@ -72,6 +71,19 @@ func (n addedNode) withWindow(w graph.Window) addedNode {
 		return n.with("auto_pad", "SAME_"+strings.ToUpper(w.Same))
 	}
 	return n.with("pads", slices.Concat(w.Before, w.After))
+}
+
+// averagePool spells an AvgPool. ONNX Runtime 1.24 miscounts padding that is not the same on every side, so such
+// padding is added beforehand, by a Pad with axes, which it does not fold back into the pool.
+func (e *exporter) averagePool(n *graph.Node, x string) {
+	w, ceil := n.Attr.(graph.Window), needsCeil(n)
+	if w.CountPad && !ceil && len(slices.Compact(slices.Concat(w.Before, w.After))) > 1 {
+		pads := e.constant(tensor.Of(int64s(slices.Concat(w.Before, w.After))))
+		axes := e.constant(tensor.Of(int64s(span(2, len(n.Shape)))))
+		x = e.op("Pad", x, pads, "", axes).out()
+		w.Before, w.After, w.CountPad = nil, nil, false
+	}
+	e.op("AveragePool", x).withWindow(w).with("ceil_mode", ceil).with("count_include_pad", w.CountPad)
 }
 
 // needsCeil reports whether a pool may have a last window that overhangs. Before opset 22, the standard's inference of
