@@ -82,7 +82,7 @@ func openPublishedONNX(spec, path string, find finder, c OpenConfig) (*Model, er
 // openONNX makes a model of an ONNX file.
 func openONNX(path string, c *OpenConfig) (*Model, error) {
 	if c.Architecture != "" && c.Architecture != imported.Name {
-		return nil, fmt.Errorf("%s is an ONNX file, which has its own graph, and a %s was asked for", path, c.Architecture)
+		return nil, fmt.Errorf("%s is an ONNX file, and a %s was asked for", path, c.Architecture)
 	}
 	if isLFSPointer(path) {
 		return nil, fmt.Errorf("%s is only a pointer to the model: run git lfs pull", filepath.Base(path))

@@ -57,7 +57,7 @@ func (p Preprocess) With(changes Preprocess) (Preprocess, error) {
 	channels := len(p.Mean)
 	for _, values := range [][]float64{changes.Mean, changes.Std} {
 		if len(values) > 1 && len(values) != channels {
-			return p, fmt.Errorf("the model takes images of %d channels, so a mean or a deviation cannot have %d values",
+			return p, fmt.Errorf("the images have %d channels, so a mean or a deviation cannot have %d values",
 				channels, len(values))
 		}
 	}

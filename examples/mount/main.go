@@ -20,7 +20,7 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// newModel returns an untrained model. A real program would train one, or call models.LoadInto.
+// newModel returns an untrained model. A real program would train one, or call models.Open.
 func newModel() (*models.Model, error) {
 	network := nn.Sequential{nn.Func(nn.Value.Flatten), &nn.Linear{In: 16 * 16, Out: 3}}
 	preprocess := vision.Preprocess{Crop: 16, Mean: []float64{0.5}, Std: []float64{0.25}} // grey, 16×16
