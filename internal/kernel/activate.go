@@ -89,11 +89,14 @@ func (s Set) activateVectors(dst, x []float32, lines, cols, step int, a Activati
 }
 
 func (a Activation) portable(dst, x []float32) {
-	if a.Function == ReLU {
-		Portable.ReLU(dst, x)
+	x = x[:len(dst):len(x)]
+	if a.Function == ReLU { // too common to go through float64
+		for i, v := range x {
+			dst[i] = max(v, 0)
+		}
 		return
 	}
-	for i, v := range x[:len(dst):len(x)] {
+	for i, v := range x {
 		dst[i] = float32(a.of(float64(v)))
 	}
 }

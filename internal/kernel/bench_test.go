@@ -192,7 +192,7 @@ func BenchmarkElementwise(b *testing.B) {
 	const pixels, channels = 56 * 56, 256
 	const n = pixels * channels
 	x, y, dst := uniform(n), uniform(n), make([]float32, n)
-	measure(b, "ReLU", 0, 2*n, func(s Set) { s.ReLU(dst, x) })
+	measure(b, "ReLU", 0, 2*n, func(s Set) { s.Activate(dst, x, Activation{Function: ReLU}) })
 	measure(b, "ReLUGrad", 0, 3*n, func(s Set) { s.ReLUGrad(dst, x, y) })
 	measure(b, "Add", 0, 3*n, func(s Set) { s.Add(dst, x, y) })
 	measure(b, "Transpose", 0, 2*n, func(s Set) { s.Transpose(dst, x, channels, pixels, channels, pixels) })

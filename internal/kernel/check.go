@@ -75,9 +75,7 @@ func floatCases(width int, x, y []float32, bytes []byte) []checkCase[float32] {
 	return []checkCase[float32]{
 		{"GEMM", func(s Set, dst []float32) { s.GEMM(dst, x, y, x, &gemm) }},
 		{"interleaved GEMM", func(s Set, dst []float32) { s.GEMM(dst, x, y, x, &interleaved) }},
-		{"ReLU", func(s Set, dst []float32) { s.ReLU(dst, x) }},
 		{"ReLU gradient", func(s Set, dst []float32) { s.ReLUGrad(dst, x, y) }},
-		{"add", func(s Set, dst []float32) { s.Add(dst, x, y) }},
 		{"SGD", func(s Set, dst []float32) {
 			step := SGD{Scale: 2, Decay: 2, Momentum: 0.25, VelocityRate: 0.5, GradientRate: 4}
 			copy(dst, y)

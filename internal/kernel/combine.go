@@ -75,26 +75,37 @@ func (s Set) combine(op Operator, dst, x, y strided, lines, cols int) {
 		done += n
 	}
 	for i := 0; i < lines && done < cols; i++ {
-		dst, x, y := dst.data[i*dst.step:][done:cols], x.data[i*x.step:][done:cols], y.data[i*y.step:][done:cols]
-		for j := range dst {
-			dst[j] = op.of(x[j], y[j])
-		}
+		op.portable(dst.data[i*dst.step:][done:cols], x.data[i*x.step+done:], y.data[i*y.step+done:])
 	}
 }
 
-// of defines the operators.
-func (op Operator) of(x, y float32) float32 {
+// portable defines the operators.
+func (op Operator) portable(dst, x, y []float32) {
+	x, y = x[:len(dst):len(x)], y[:len(dst):len(y)]
 	switch op {
 	case Add:
-		return x + y
+		for i := range dst {
+			dst[i] = x[i] + y[i]
+		}
 	case Sub:
-		return x - y
+		for i := range dst {
+			dst[i] = x[i] - y[i]
+		}
 	case Mul:
-		return x * y
+		for i := range dst {
+			dst[i] = x[i] * y[i]
+		}
 	case Div:
-		return x / y
+		for i := range dst {
+			dst[i] = x[i] / y[i]
+		}
 	case Min:
-		return min(x, y)
+		for i := range dst {
+			dst[i] = min(x[i], y[i])
+		}
+	case Max:
+		for i := range dst {
+			dst[i] = max(x[i], y[i])
+		}
 	}
-	return max(x, y)
 }

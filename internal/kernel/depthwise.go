@@ -68,7 +68,7 @@ func (s Set) Depthwise(dst, src, weights, bias []float32, p *Depthwise, lo, hi i
 
 // depthwiseLine computes the sums of line y for some channels, which fill vectors. o has the bias and the floor.
 func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwise, y, channels int) {
-	const lines, inputs = 1, 6 // indices of sizes
+	const lines, inputs, ahead = 1, 6, 10 // indices of sizes
 	x := &p.X
 	top, firstY, endY := p.Y.window(y)
 	o.sizes = [maxSizes]int{
@@ -94,6 +94,10 @@ func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwis
 	if (x.Size == 3 || x.Size == 5 || x.Size == 7) && x.Stride <= 2 && x.Dilation == 1 && x.Before < x.Size {
 		o.setArrays(0, (x.Out-1)*p.DstPixel+channels, dst)
 		read(0, x.In, 0, x.Size)
+		next := top + p.Y.Size
+		if p.streams(channels) && next > 0 && next < p.Y.In {
+			o.sizes[ahead] = int(uintptr(startOf(src[next*p.SrcLine:], 1)))
+		}
 		s.run(depthwiseLines+routine(x.Size-3+x.Stride-1), o)
 		return
 	}
@@ -104,6 +108,12 @@ func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwis
 		read(left+firstX*x.Dilation, (endX-firstX-1)*x.Dilation+1, firstX, endX-firstX)
 		s.run(depthwisePixel, o)
 	}
+}
+
+// streams reports whether to prefetch each next line of the source, which the tiles visit in an order that hardware
+// cannot predict. That pays if the channels are about all of it, and it is too large for the second-level cache.
+func (p *Depthwise) streams(channels int) bool {
+	return channels+Lanes >= p.SrcPixel && floatBytes*p.Y.In*p.SrcLine > 1<<20
 }
 
 // portableLine computes the sums of one line, from a channel on, in plain Go.

@@ -19,6 +19,26 @@ func someSlide(r *rand.Rand, most int) Slide {
 	return a
 }
 
+func TestDepthwiseOfALargeImage(t *testing.T) {
+	const side, channels = 100, 32
+	r := rand.New(rand.NewPCG(1, 0))
+	a := Slide{In: side, Out: side / 2, Size: 3, Stride: 2, Dilation: 1, Before: 1}
+	p := Depthwise{
+		Y: a, X: a, Channels: channels, WeightStep: channels,
+		SrcPixel: channels, SrcLine: a.In * channels, DstPixel: channels, DstLine: a.Out * channels,
+	}
+	if !p.streams(channels) {
+		t.Fatal("the image is too small to be prefetched")
+	}
+	src, want := integers(r, side*p.SrcLine), make([]float32, a.Out*p.DstLine)
+	Portable.Depthwise(want, src, src, nil, &p, 0, a.Out)
+	for _, s := range Offered() {
+		got := make([]float32, len(want))
+		s.Depthwise(got, src, src, nil, &p, 0, a.Out)
+		equal(t, s.String(), got, want)
+	}
+}
+
 func TestDepthwise(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		p := Depthwise{Y: someSlide(r, 8), X: someSlide(r, 30), Channels: (1 + r.IntN(5)) * []int{3, 8, 8}[r.IntN(3)]}

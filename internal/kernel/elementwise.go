@@ -3,18 +3,6 @@ package kernel
 // In these kernels, dst gives the length. It may be the same slice as a source, but must not otherwise overlap one.
 // Each begins by cutting its sources to that length, which panics if one is too short.
 
-// ReLU sets dst to x where that is positive or NaN, and to zero elsewhere.
-func (s Set) ReLU(dst, x []float32) {
-	x = x[:len(dst):len(x)]
-	n := s.vectorPart(len(dst))
-	if n > 0 {
-		s.relu(&dst[0], &x[0], n)
-	}
-	for i := n; i < len(dst); i++ {
-		dst[i] = max(x[i], 0)
-	}
-}
-
 // ReLUGrad sets dst to grad where ReLU's result y is positive or NaN, and to zero elsewhere.
 func (s Set) ReLUGrad(dst, grad, y []float32) {
 	grad, y = grad[:len(dst):len(grad)], y[:len(dst):len(y)]
@@ -33,14 +21,7 @@ func (s Set) ReLUGrad(dst, grad, y []float32) {
 
 // Add sets dst to x + y.
 func (s Set) Add(dst, x, y []float32) {
-	x, y = x[:len(dst):len(x)], y[:len(dst):len(y)]
-	n := s.vectorPart(len(dst))
-	if n > 0 {
-		s.add(&dst[0], &x[0], &y[0], n)
-	}
-	for i := n; i < len(dst); i++ {
-		dst[i] = x[i] + y[i]
-	}
+	s.combine(Add, strided{dst, 0}, strided{x, 0}, strided{y, 0}, 1, len(dst))
 }
 
 // ScaleBytes sets dst to src × scale + shift, with the same bits on every set.

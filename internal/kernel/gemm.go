@@ -77,11 +77,11 @@ func (p *GEMM) portableColumns(c, a, b, bias []float32, first int) {
 				copy(sums[:width], bias[n:])
 			}
 			if p.Addend != nil {
-				Portable.Add(sums[:width], sums[:width], p.Addend[m*p.CStep+n:])
+				Add.portable(sums[:width], sums[:width], p.Addend[m*p.CStep+n:])
 			}
 			p.accumulate(&sums, width, a, b, int(row), n)
 			if p.ReLU {
-				Portable.ReLU(sums[:], sums[:])
+				Activation{Function: ReLU}.portable(sums[:], sums[:])
 			}
 			copy(c[m*p.CStep+n:], sums[:width])
 		}

@@ -11,13 +11,7 @@ func tilesAVX2(t *struct{}, rows int, vectors int)
 func interleavedTilesAVX2(t *struct{}, rows int, vectors int)
 
 //go:noescape
-func reluAVX2(dst *float32, x *float32, n int)
-
-//go:noescape
 func reluGradAVX2(dst *float32, grad *float32, y *float32, n int)
-
-//go:noescape
-func addAVX2(dst *float32, x *float32, y *float32, n int)
 
 //go:noescape
 func routinesAVX2(number int, operands *struct{})
@@ -41,13 +35,7 @@ func tilesAVX512(t *struct{}, rows int, vectors int)
 func interleavedTilesAVX512(t *struct{}, rows int, vectors int)
 
 //go:noescape
-func reluAVX512(dst *float32, x *float32, n int)
-
-//go:noescape
 func reluGradAVX512(dst *float32, grad *float32, y *float32, n int)
-
-//go:noescape
-func addAVX512(dst *float32, x *float32, y *float32, n int)
 
 //go:noescape
 func routinesAVX512(number int, operands *struct{})

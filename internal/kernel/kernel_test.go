@@ -142,7 +142,6 @@ func TestElementwise(t *testing.T) {
 		}
 		bytes = guarded(t, bytes)
 		for name, run := range map[string]func(Set, []float32){
-			"ReLU":       func(s Set, dst []float32) { s.ReLU(dst, x) },
 			"ReLUGrad":   func(s Set, dst []float32) { s.ReLUGrad(dst, x, y) },
 			"Add":        func(s Set, dst []float32) { s.Add(dst, x, y) },
 			"ScaleBytes": func(s Set, dst []float32) { s.ScaleBytes(dst, bytes, 0.0127, -0.4242) },

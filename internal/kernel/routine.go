@@ -33,7 +33,7 @@ const (
 // The most operands of each kind. The generator has the same constants.
 const (
 	maxArrays  = 1 + 2*MaxTransformSide
-	maxSizes   = 10
+	maxSizes   = 11
 	maxScalars = 10
 )
 

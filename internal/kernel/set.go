@@ -1,7 +1,8 @@
 // Package kernel holds the arithmetic of the CPU executor and of image transforms, for each instruction set.
 //
 // A kernel is a method of [Set]. It serves any shape: vector code takes the whole vectors, and the plain Go
-// that defines the kernel takes the rest. Like indexing, a kernel panics if a slice is too short. None allocates.
+// that defines the kernel takes the rest, unless it would round otherwise.
+// Like indexing, a kernel panics if a slice is too short. None allocates.
 //
 // The program in _asm generates the assembly. The vector_*.go files connect it to the kernels, for each architecture.
 package kernel

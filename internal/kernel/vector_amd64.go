@@ -36,27 +36,11 @@ func (s Set) tiles(t *tile, rows, vectors int, interleaved bool) {
 	}
 }
 
-func (s Set) relu(dst, x *float32, n int) {
-	if s == AVX512 {
-		reluAVX512(dst, x, n)
-	} else {
-		reluAVX2(dst, x, n)
-	}
-}
-
 func (s Set) reluGrad(dst, grad, y *float32, n int) {
 	if s == AVX512 {
 		reluGradAVX512(dst, grad, y, n)
 	} else {
 		reluGradAVX2(dst, grad, y, n)
-	}
-}
-
-func (s Set) add(dst, x, y *float32, n int) {
-	if s == AVX512 {
-		addAVX512(dst, x, y, n)
-	} else {
-		addAVX2(dst, x, y, n)
 	}
 }
 

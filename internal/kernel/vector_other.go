@@ -6,9 +6,7 @@ package kernel
 
 const noVectors = "kernel: this build has no vector code for this kernel"
 
-func (Set) relu(_, _ *float32, _ int)                             { panic(noVectors) }
 func (Set) reluGrad(_, _, _ *float32, _ int)                      { panic(noVectors) }
-func (Set) add(_, _, _ *float32, _ int)                           { panic(noVectors) }
 func (Set) scaleBytes(_ *float32, _ *byte, _ int, _, _ float32)   { panic(noVectors) }
 func (Set) maxPool(_ *float32, _ *int32, _ *float32, _ *Pool)     { panic(noVectors) }
 func (Set) maxPoolGrad(_ *float32, _ *int32, _ *float32, _ *Pool) { panic(noVectors) }

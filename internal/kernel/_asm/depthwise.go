@@ -20,6 +20,7 @@ const (
 	dwOutputs
 	dwDstPixel
 	dwBefore
+	dwAhead // an address to prefetch from, or zero; it may pass the end of its array, so it is not a pointer
 )
 
 // dwTile is the number of neighbouring outputs that are summed at once. With the 7 weights of the widest window's line
@@ -57,6 +58,7 @@ func (r routine) depthwiseLine(size, stride int) {
 
 	Label(r.label("tile"))
 	loop(r.label("channel"), r.lanes, r.size(dwChannels), func(c reg.Register) {
+		r.prefetchOn(r.size(dwAhead), dwTile*stride*stride*r.bytes())
 		sums := r.copies(r.bias(c), dwTile)
 		r.eachWindowLine(src, c, func(pixel, weight reg.Register) {
 			var weights vectors
@@ -82,6 +84,18 @@ func (r routine) depthwiseLine(size, stride int) {
 	SUBQ(U8(dwTile*stride), hi)
 	SUBQ(U8(dwTile), outputs)
 	JGT(LabelRef(r.label("tile")))
+}
+
+// prefetchOn prefetches some bytes at a pointer, and moves it past them, unless it is nil.
+func (r routine) prefetchOn(pointer Mem, bytes int) {
+	p := loadWord(pointer)
+	TESTQ(p, p)
+	JZ(LabelRef(r.label("prefetched")))
+	for offset := 0; offset < bytes; offset += 64 {
+		PREFETCHT1(Mem{Base: p, Disp: offset})
+	}
+	ADDQ(U32(bytes), pointer)
+	Label(r.label("prefetched"))
 }
 
 // slide loads each input of one line of a tile, unless it is padding, and adds it to every sum whose window has it.

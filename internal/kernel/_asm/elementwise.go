@@ -7,18 +7,6 @@ import (
 
 // In each of these routines, n is a positive multiple of the lanes in a vector.
 
-func (s isa) relu() {
-	s.begin("relu", "func(dst, x *float32, n int)")
-	dst, x := argument("dst"), argument("x")
-	zero := s.zero(s.vec())
-	loop("next", s.lanes, argument("n"), func(i reg.Register) {
-		v := s.vec()
-		VMAXPS(at(x, i), zero, v) // with the operands in this order, a NaN is kept
-		VMOVUPS(v, at(dst, i))
-	})
-	end()
-}
-
 func (s isa) reluGrad() {
 	s.begin("reluGrad", "func(dst, grad, y *float32, n int)")
 	dst, grad, y := argument("dst"), argument("grad"), argument("y")
@@ -26,17 +14,6 @@ func (s isa) reluGrad() {
 	loop("next", s.lanes, argument("n"), func(i reg.Register) {
 		positive := s.compare(s.load(at(y, i)), notLessOrEqual, zero)
 		VMOVUPS(s.masked(s.load(at(grad, i)), positive), at(dst, i))
-	})
-	end()
-}
-
-func (s isa) add() {
-	s.begin("add", "func(dst, x, y *float32, n int)")
-	dst, x, y := argument("dst"), argument("x"), argument("y")
-	loop("next", s.lanes, argument("n"), func(i reg.Register) {
-		v := s.load(at(x, i))
-		VADDPS(at(y, i), v, v)
-		VMOVUPS(v, at(dst, i))
 	})
 	end()
 }

@@ -38,9 +38,7 @@ func kernels() {
 	for _, s := range []isa{avx2, avx512} {
 		s.tiles("tiles", s.broadcast, true)
 		s.tiles("interleavedTiles", s.load, false)
-		s.relu()
 		s.reluGrad()
-		s.add()
 		s.routines()
 		s.scaleBytes()
 		s.maxPool()

@@ -20,7 +20,7 @@ type routine struct {
 // These match the constants of the kernel package.
 const (
 	maxArrays        = 13
-	maxSizes         = 10
+	maxSizes         = 11
 	maxTransformSide = 6
 )
 
