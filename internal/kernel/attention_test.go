@@ -57,7 +57,8 @@ func TestAttention(t *testing.T) {
 		p.QStep, p.KStep = p.Depth+r.IntN(3), p.Depth+r.IntN(3)
 		p.DstStep, p.VStep = p.ValueDepth+r.IntN(3), p.ValueDepth+r.IntN(3)
 		array := func(lines, cols, step int) []float32 { return guarded(t, normal(r, (lines-1)*step+cols, 0, 1)) }
-		q, k, v := array(p.Queries, p.Depth, p.QStep), array(p.Keys, p.Depth, p.KStep), array(p.Keys, p.ValueDepth, p.VStep)
+		q, k := array(p.Queries, p.Depth, p.QStep), array(p.Keys, p.Depth, p.KStep)
+		v := array(p.Keys, p.ValueDepth, p.VStep)
 		mask := [][]float32{nil, guarded(t, someMask(r, &p))}[r.IntN(2)]
 		scratch := guarded(t, awkward(r, s.AttentionScratch(&p)))
 		if r.IntN(4) == 0 {

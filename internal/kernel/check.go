@@ -125,7 +125,8 @@ func layerCases(x, y []float32) []checkCase[float32] {
 				p := Depthwise{
 					Y:        Slide{In: 2, Out: 1, Size: 2, Stride: 1, Dilation: 1},
 					X:        Slide{In: 10, Out: 10, Size: size, Stride: 1, Dilation: 1, Before: 1},
-					Channels: channels, SrcPixel: channels, SrcLine: 10 * channels, DstPixel: channels, WeightStep: channels,
+					Channels: channels, SrcPixel: channels, SrcLine: 10 * channels,
+					DstPixel: channels, WeightStep: channels,
 				}
 				s.Depthwise(dst[size*10*channels:], x, y, x, &p, 0, 1)
 			}
@@ -146,7 +147,10 @@ func roundedCases(x, y []float32) []checkCase[float32] {
 		{"layer norm", func(s Set, dst []float32) { s.LayerNorm(dst, x, y[:cols], x, 2, checkCols, 1) }},
 		{"softmax", func(s Set, dst []float32) { s.Softmax(dst, x, 2, cols, checkCols) }},
 		{"attention", func(s Set, dst []float32) {
-			p := Attention{Queries: 3, Keys: 5, Depth: 2, ValueDepth: 2, Scale: 0.25, DstStep: 2, QStep: 2, KStep: 3, VStep: 4}
+			p := Attention{
+				Queries: 3, Keys: 5, Depth: 2, ValueDepth: 2, Scale: 0.25,
+				DstStep: 2, QStep: 2, KStep: 3, VStep: 4,
+			}
 			s.Attention(dst, x, y, x, y, scratch, &p)
 		}},
 	}

@@ -119,7 +119,9 @@ func (r routine) layerNorm(shifts bool) {
 func (r routine) softmax() {
 	r.eachLine(func(dst, x reg.Register) {
 		tops := r.copies(number(math.Inf(-1)), interleaved)
-		r.along("top", interleaved, func(s stretch) { r.update(VMAXPS, s.padded(s.of(x), math.Inf(-1)), tops, tops[:s.n]) })
+		r.along("top", interleaved, func(s stretch) {
+			r.update(VMAXPS, s.padded(s.of(x), math.Inf(-1)), tops, tops[:s.n])
+		})
 		top := r.foldLanes(VMAXPS, tops)
 
 		sum := r.loadAll(number(0))
