@@ -4,8 +4,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -37,12 +39,13 @@ func TestErrorsOfAxesAndProducts(t *testing.T) {
 
 // scrambled applies operations with random arguments, many of them wrong, to the input and a parameter.
 type scrambled struct {
-	P *nn.Parameter
-	r *rand.Rand
+	Linear *nn.Linear
+	P      *nn.Parameter
+	r      *rand.Rand
 }
 
 func (s *scrambled) Forward(x nn.Value) nn.Value {
-	values := []nn.Value{x, s.P.Value(x)}
+	values := []nn.Value{s.Linear.Forward(x), s.P.Value(x)}
 	value := func() nn.Value { return values[s.r.IntN(len(values))] }
 	number := func() int { return s.r.IntN(4) - 1 }
 	operations := []nn.Func{
@@ -50,10 +53,10 @@ func (s *scrambled) Forward(x nn.Value) nn.Value {
 		func(x nn.Value) nn.Value { return x.Slice(number(), number(), 2) },
 		func(x nn.Value) nn.Value { return x.Select(number(), number()) },
 		func(x nn.Value) nn.Value { return x.Chunk(2, number())[1] },
-		func(x nn.Value) nn.Value { return x.Mean(number()).Scale(3) },
+		func(x nn.Value) nn.Value { return x.Mean(number()).HardSwish() },
 		func(x nn.Value) nn.Value { return x.Interpolate(2, 4, "bicubic") },
-		func(x nn.Value) nn.Value { return x.Add(value()).HardSwish() },
-		func(x nn.Value) nn.Value { return x.Mul(value()) },
+		func(x nn.Value) nn.Value { return x.Add(value()) },
+		func(x nn.Value) nn.Value { return x.Mul(value()).Scale(0.5) },
 		func(x nn.Value) nn.Value { return x.Concat(value()) },
 		func(x nn.Value) nn.Value { return x.MatMul(value()) },
 		func(x nn.Value) nn.Value { return x.Attention(value(), value()) },
@@ -64,20 +67,62 @@ func (s *scrambled) Forward(x nn.Value) nn.Value {
 	return values[len(values)-1]
 }
 
+// scramble returns a random network, and three rows of input.
+func scramble(seed uint64) (*nn.Net, []float32, error) {
+	r := rand.New(rand.NewPCG(seed, 0))
+	input := make([]float32, 3*64)
+	for i := range input {
+		input[i] = r.Float32()
+	}
+	p := &nn.Parameter{Shape: []int{4, 4, 4}[seed%3:], Std: 1, Frozen: seed%4 > 0}
+	net, err := nn.New(&scrambled{&nn.Linear{In: 4, Out: 4}, p, r}, nn.Config{Input: []int{4, 4, 4}})
+	return net, input, err
+}
+
+func TestAnyNetworkThatTracesTrainsRightlyOrSaysWhyNot(t *testing.T) {
+	trained := 0
+	for seed := range uint64(2000) {
+		net, input, err := scramble(seed)
+		if err != nil {
+			continue
+		}
+		plan, err := net.Training(nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 3, Threads: 1}, Loss: nn.MSE})
+		if err != nil {
+			if !strings.Contains(err.Error(), "does not depend on the input") {
+				wantError(t, err, "training cannot pass through")
+			}
+			continue
+		}
+		trained++
+		batch := nn.Batch{Input: input, Targets: make([]float32, 3*graph.Size(net.Output()))}
+		weights := Must(net.Weights())
+		lossAfter := func(step float32) float64 {
+			Must(tensor.Values[float32](weights["linear.weight"]))[1] += step
+			OK(net.SetWeights(weights))
+			return Must(plan.Backward(batch)).Loss
+		}
+		const step = 0.01
+		want := (lossAfter(step) - lossAfter(-2*step)) / (2 * step)
+		lossAfter(step)
+		got := float64(Must(tensor.Values[float32](Must(plan.Gradients())["linear.weight"]))[1])
+		if math.Abs(got-want) > 2e-3*(1+math.Abs(want)) {
+			t.Errorf("with seed %d, a gradient is %v, and the loss changes by %v", seed, got, want)
+		}
+		plan.Close()
+	}
+	if trained < 50 {
+		t.Errorf("only %d networks trained", trained)
+	}
+}
+
 func TestAnyNetworkThatTracesKeepsItsRowsApart(t *testing.T) {
 	traced := 0
 	for seed := range uint64(600) {
-		r := rand.New(rand.NewPCG(seed, 0))
-		module := &scrambled{P: &nn.Parameter{Shape: []int{4, 4, 4}[seed%3:], Std: 1}, r: r}
-		net, err := nn.New(module, nn.Config{Input: []int{4, 4, 4}})
+		net, input, err := scramble(seed)
 		if err != nil {
 			continue
 		}
 		traced++
-		input := make([]float32, 3*64)
-		for i := range input {
-			input[i] = r.Float32()
-		}
 		runner := Must(net.Runner(nn.PlanConfig{MaxBatch: 3, Threads: 1}))
 		run := func(rows []float32) []float32 {
 			outputs := Must(runner.Run(map[string]tensor.Tensor{"input": tensor.Of(rows, len(rows)/64, 4, 4, 4)}))

@@ -40,6 +40,9 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 		b.Name = n.Name
 		first := len(b.Nodes)
 		gradient(b, n, b.grads[n])
+		if b.Err != nil {
+			return nil, b.Err
+		}
 		for _, step := range b.Nodes[first:] {
 			if step.Of == nil {
 				step.Of = n

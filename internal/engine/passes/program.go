@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -40,6 +41,9 @@ func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*grap
 	}
 	g.Prune()
 	markShared(g)
+	if scores.Node.Shared {
+		return nil, errors.New("there is nothing to learn from: the output does not depend on the input")
+	}
 	fixNorms(g, func(mean *graph.Node) bool { return mean.Param() == nil || frozen[mean.Param()] })
 	cropConvs(g)
 	fuse(g, false)
