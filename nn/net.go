@@ -51,6 +51,11 @@ func New(m Module, c Config) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Weights != nil { // before any memory is taken for them
+		if err := checkWeights(t.builder.Params, c.Weights); err != nil {
+			return nil, err
+		}
+	}
 	n, err := newNet(&t.builder.Graph, c.Seed)
 	if err != nil {
 		return nil, err

@@ -46,12 +46,11 @@ func readTensors(params []*graph.Param, read func(*graph.Param, []float32) error
 // shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
 // As in PyTorch, num_batches_tracked may be left out.
 func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
-	values, err := n.matchWeights(weights)
-	if err != nil {
+	if err := checkWeights(n.params, weights); err != nil {
 		return err
 	}
-	for i, p := range n.params {
-		if err := n.executor.Write(p, values[i]); err != nil {
+	for _, p := range n.params {
+		if err := n.executor.Write(p, float32s(weights[p.Name])); err != nil {
 			return err
 		}
 	}
@@ -61,26 +60,22 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 	return nil
 }
 
-// matchWeights returns the values that a state dict has for each of n.params, or an error unless it fits exactly.
-func (n *Net) matchWeights(weights map[string]tensor.Tensor) ([][]float32, error) {
+// checkWeights returns an error unless a state dict fits some parameters exactly.
+func checkWeights(params []*graph.Param, weights map[string]tensor.Tensor) error {
+	floats := []tensor.DType{tensor.F16, tensor.BF16, tensor.F32, tensor.F64}
 	var missing, misshapen []string
 	unexpected := maps.Clone(weights)
-	values := make([][]float32, len(n.params))
-	for i, p := range n.params {
+	for _, p := range params {
+		if counter, ok := counterName(p); ok {
+			delete(unexpected, counter)
+		}
 		t, ok := unexpected[p.Name]
+		delete(unexpected, p.Name)
 		if !ok {
 			missing = append(missing, p.Name)
-			continue
-		}
-		delete(unexpected, p.Name)
-
-		values[i] = float32s(t)
-		if values[i] == nil || !slices.Equal(t.Shape(), p.Shape) {
+		} else if !slices.Contains(floats, t.DType()) || !slices.Equal(t.Shape(), p.Shape) {
 			misshapen = append(misshapen, fmt.Sprintf("%s (expected float32%v, found %v)", p.Name, p.Shape, t))
 		}
-	}
-	for name := range n.batches {
-		delete(unexpected, name)
 	}
 
 	var problems []string
@@ -93,9 +88,9 @@ func (n *Net) matchWeights(weights map[string]tensor.Tensor) ([][]float32, error
 	report("unexpected", slices.Sorted(maps.Keys(unexpected)))
 	report("misshapen", misshapen)
 	if len(problems) > 0 {
-		return nil, fmt.Errorf("the weights do not fit the model: %s", strings.Join(problems, "; "))
+		return fmt.Errorf("the weights do not fit the model: %s", strings.Join(problems, "; "))
 	}
-	return values, nil
+	return nil
 }
 
 // scalarCount returns the number in a tensor of one int64, or else 0.
