@@ -51,6 +51,8 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 		t.Errorf("the sharded model has the files %v", shards)
 	}
 
+	checkGradients(t, dir, "tf_efficientnet_b0")
+
 	headed := map[string][]float64{}
 	for name, want := range theirs {
 		from, saved := filepath.Join(dir, name), t.TempDir()
@@ -62,7 +64,7 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 		distance := farthest(outputForPhoto(m, filepath.Join(dir, "photo.png")), want)
 		t.Logf("%s: outputs of up to %.2g differ by %.2g", name, slices.Max(want), distance)
 		if !(distance <= 1e-3) || (m.Kind == models.Classifier) != (len(want) == 5) {
-			t.Errorf("%s is a %v with other outputs than its library's %d", name, m.Kind, len(want))
+			t.Errorf("%s, of kind %v, does not give its library's %d outputs", name, m.Kind, len(want))
 		}
 
 		if name == "convnext_atto" || name == "vit-pooler" || name == "dinov2" {
@@ -80,6 +82,19 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 			t.Errorf("with a new head, %s gives %v, and in its library %v", name, got, theirs[name])
 		}
 	}
+}
+
+func checkGradients(t *testing.T, dir, name string) {
+	net, theirs := Must(models.Open(t.Context(), filepath.Join(dir, name), models.OpenConfig{})).Net, answer(dir, name)
+	plan := Must(net.Training(nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 3}}))
+	defer plan.Close()
+	Must(plan.Backward(nn.Batch{Input: floats(theirs["input"]), Labels: []int{0, 1, 2}}))
+	ours, w := Must(plan.Gradients()), worst{}
+	delete(theirs, "input")
+	for key, want := range theirs {
+		w.check(t, "gradient", name+", "+key, floats(ours[key]), floats(want), 0.01, 1e-3) // some biases' cancel
+	}
+	t.Log(name, w)
 }
 
 func TestEverySizeHasItsLibrarysWeights(t *testing.T) {

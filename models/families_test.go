@@ -66,6 +66,15 @@ func TestABackboneGainsAHead(t *testing.T) {
 	}
 }
 
+func TestYourOwnNetworkMayHaveAFamilysName(t *testing.T) {
+	m := Must(models.Custom("convnext_tiny", models.NewConvNet(4, 3), small(1).Preprocess, 1))
+	if traits := m.Architecture.Traits(); traits.Pretrained || traits.ServedAs != "convnext_tiny" {
+		t.Errorf("it has the traits %+v", traits)
+	}
+	Must(m.WithClasses(3, 3, 1))
+	WantError(t, Err(m.WithClasses(4, 3, 1)), "only a built-in architecture")
+}
+
 func TestShardedWeights(t *testing.T) {
 	m := Must(models.New(models.Architecture{Name: "mobilenetv3_small_050", Classes: 2}, 1))
 	weights := Must(m.Net.Weights())

@@ -8,7 +8,7 @@ import timm
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 folder = Path(sys.argv[2])
 torch.manual_seed(0)
@@ -22,8 +22,12 @@ def encoder(config, size, **settings):
     return config(hidden_size=width, num_hidden_layers=depth, num_attention_heads=heads, **settings)
 
 
-def stir(model):
-    """Makes every weight matter: no bias stays zero, no scale tiny and no attention flat. Batch norm gets true statistics."""
+def photo():
+    return Image.open(folder / "photo.png")
+
+
+def stir(model, images=None):
+    """Makes every weight matter: no bias stays zero, no scale tiny and no attention flat. Batch norm gets the images' statistics."""
     for name, p in model.named_parameters():
         if p.ndim > 1 and name.endswith("weight"):
             p.normal_(0, p[0].numel() ** -0.5)
@@ -35,15 +39,17 @@ def stir(model):
     for layer in norms:
         layer.momentum = 1.0
     if norms:
-        model.train()(torch.randn(4, 3, 96, 96))
+        model.train()(images)
     return model.eval()
 
 
 def of_timm(name, side, classes, **model_args):
     overlay = {"input_size": (3, side, side)}
-    model = stir(timm.create_model(name, num_classes=classes, pretrained_cfg_overlay=overlay, **model_args))
-    timm.models.save_for_hf(model, folder / name, model_args=model_args, safe_serialization=True)
+    model = timm.create_model(name, num_classes=classes, pretrained_cfg_overlay=overlay, **model_args)
     transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
+    # With the statistics of unlike images, a deep random network's outputs explode, and its rounding with them.
+    stir(model, torch.stack([transform(photo().rotate(angle)) for angle in range(0, 360, 60)]))
+    timm.models.save_for_hf(model, folder / name, model_args=model_args, safe_serialization=True)
     return name, lambda image: model(transform(image)[None])
 
 
@@ -62,8 +68,8 @@ def random_models():
     yield of_timm("mobilenetv3_small_050", 96, 0)
     yield of_timm("mobilenetv3_large_100", 96, 5)
     yield of_timm("tf_mobilenetv3_small_075", 98, 5)
-    yield of_timm("efficientnet_b0", 96, 5)
-    yield of_timm("tf_efficientnet_b2", 100, 0)
+    yield of_timm("efficientnet_b2", 96, 0)
+    yield of_timm("tf_efficientnet_b0", 100, 5)
     yield of_timm("resnet18", 96, 0)
 
     t = transformers
@@ -80,8 +86,17 @@ def random_models():
 def save(_):
     """Folders of models with random weights, and their outputs for a photograph."""
     Image.open("/usr/share/backgrounds/mate/nature/LadyBird.jpg").convert("RGB").resize((301, 213)).save(folder / "photo.png")
-    photo = Image.open(folder / "photo.png")
-    return {name: run(photo)[0].tolist() for name, run in random_models()}
+    outputs = {name: run(photo())[0].tolist() for name, run in random_models()}
+    save_gradients("tf_efficientnet_b0")
+    return outputs
+
+
+@torch.enable_grad()
+def save_gradients(name):
+    model = timm.create_model(f"local-dir:{folder / name}", pretrained=True).train()
+    images = torch.randn(3, *model.pretrained_cfg["input_size"])
+    torch.nn.functional.cross_entropy(model(images), torch.arange(3)).backward()
+    save_file({"input": images} | {key: p.grad for key, p in model.named_parameters()}, folder / f"{name}.want.safetensors")
 
 
 def reload(names):
