@@ -217,7 +217,7 @@ func (b *bench) productLimit() (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	progress("matrix products, GFLOP/s: %.0f", r.records)
+	progress("matrix products, GFLOP/s: %v", r.records)
 	return r.number("gflops")
 }
 

@@ -93,6 +93,7 @@ var drawings = map[string]func(s *sketch) []node{
 		return []node{
 			s.Add(graph.Gather, 0, s.weight(7, 3), s.ids),
 			s.Add(graph.Gather, 2, s.x, s.Ints(4, -2, 0)),
+			s.Add(graph.GatherND, 0, s.weight(7, 8, 2), s.Add(graph.Reshape, false, s.ids, s.Ints(0, 2))),
 			s.Add(graph.Transpose, []int{0, 3, 1, 2}, s.x),
 			s.op(graph.Slice, s.x, s.Ints(1, 1), s.Ints(3, 6), s.Ints(1, 3), s.Ints(1, 2)),
 			s.Add(graph.Pad, "constant", s.x, s.Ints(1, -1, 0, 2), s.number(7), s.Ints(2, 3)),
@@ -100,13 +101,18 @@ var drawings = map[string]func(s *sketch) []node{
 		}
 	},
 	"across rows": func(s *sketch) []node {
-		return []node{s.Add(graph.Gather, 1, s.weight(2, 7, 3), s.ids), s.Add(graph.Softmax, 0, s.x), s.weight(2)}
+		return []node{
+			s.Add(graph.Gather, 1, s.weight(2, 7, 3), s.ids), s.Add(graph.Softmax, 0, s.x), s.weight(2),
+			s.Add(graph.GatherND, 0, s.x, s.Const(tensor.Of([]int64{0, 3, -1, 2, 1, 2}, 2, 3))),
+		}
 	},
 	"reductions": func(s *sketch) (all []node) {
 		for i, op := range []graph.Op{graph.ReduceSum, graph.ReduceMean, graph.ReduceMin, graph.ReduceMax} {
 			all = append(all, s.Add(op, i%2 == 0, s.x, s.Ints(-1, 1)))
 		}
-		return append(all, s.Add(graph.LogSoftmax, -2, s.x), s.Add(graph.LayerNorm, graph.Norm{Axis: -2}, s.x, s.weight(6)))
+		return append(all, s.Add(graph.CumSum, graph.Scan{Exclusive: true}, s.x, s.Const(tensor.Scalar(int64(-2)))),
+			s.Add(graph.CumSum, graph.Scan{Reverse: true}, s.ids, s.Const(tensor.Scalar(int64(1)))),
+			s.Add(graph.LogSoftmax, -2, s.x), s.Add(graph.LayerNorm, graph.Norm{Axis: -2}, s.x, s.weight(6)))
 	},
 	"products": func(s *sketch) []node {
 		y := s.op(graph.Tanh, s.x)

@@ -36,7 +36,7 @@ def main(threads: int) -> None:
             seconds[name] = median_seconds_within(start(model.name, {"x": x}, threads), SECONDS)
     seconds["blas"] = median_seconds_within(lambda: np.matmul(x, weight, out=y), SECONDS)  # last: its threads spin on
 
-    gflops = {name: 2 * SIDE**3 / 1e9 / step for name, step in seconds.items()}
+    gflops = {name: round(2 * SIDE**3 / 1e9 / step, 1) for name, step in seconds.items()}
     print(json.dumps({**gflops, "gflops": max(gflops.values())}))
 
 

@@ -24,6 +24,7 @@ var rules = map[graph.Op]rule{
 	graph.Slice:     (*lowering).slice,
 	graph.Pad:       (*lowering).pad,
 	graph.Gather:    (*lowering).gather,
+	graph.GatherND:  (*lowering).gatherND,
 	graph.Cast:      (*lowering).cast,
 	graph.Where:     (*lowering).where,
 	graph.Dropout:   (*lowering).dropout,
@@ -32,6 +33,7 @@ var rules = map[graph.Op]rule{
 	graph.ReduceMin:  reduction(compute.Function.ReduceMin),
 	graph.ReduceMax:  reduction(compute.Function.ReduceMax),
 	graph.ReduceMean: (*lowering).reduceMean,
+	graph.CumSum:     (*lowering).cumSum,
 	graph.Softmax:    (*lowering).softmax,
 	graph.LogSoftmax: (*lowering).softmax,
 
@@ -69,10 +71,12 @@ var rules = map[graph.Op]rule{
 
 // These operations also take integers, or bools. The rest take only float32.
 var (
-	moves      = []graph.Op{graph.Reshape, graph.Expand, graph.Transpose, graph.Concat, graph.Slice, graph.Gather}
+	moves = []graph.Op{
+		graph.Reshape, graph.Expand, graph.Transpose, graph.Concat, graph.Slice, graph.Gather, graph.GatherND,
+	}
 	onIntegers = append([]graph.Op{
 		graph.Cast, graph.Where, graph.Add, graph.Sub, graph.Mul, graph.Min, graph.Max,
-		graph.Equal, graph.Less, graph.LessEqual,
+		graph.Equal, graph.Less, graph.LessEqual, graph.CumSum,
 	}, moves...)
 	onBools = append([]graph.Op{graph.Cast, graph.Where, graph.Not, graph.And, graph.Or, graph.Xor}, moves...)
 )
@@ -131,7 +135,13 @@ func missingForm(n *graph.Node, training bool) string {
 		return when(n.Attr != "constant", fmt.Sprint("in the mode ", n.Attr))
 	case graph.Slice:
 		return when(slices.ContainsFunc(n.Spans(), func(s graph.Span) bool { return s.Step < 0 }), "backwards")
-	case graph.Gather:
+	case graph.CumSum:
+		_, known := n.In[1].Ints()
+		return when(!known, "along an axis that is no constant of int64")
+	case graph.Gather, graph.GatherND:
+		if n.Op == graph.GatherND && n.Attr != 0 {
+			return "with shared axes"
+		}
 		return when(training || !n.In[0].Shared && !n.In[1].Shared, "in training, or from each row by its own indices")
 	case graph.Resize:
 		aspect := n.Attr.(graph.Sampling).Aspect
