@@ -63,7 +63,7 @@ type bench struct {
 
 func main() {
 	var b bench
-	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings for each figure (default: each suite's own)")
+	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings a figure (default: each suite's own)")
 	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, with commas between them (default: all)")
 	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo keeps its ONNX files between runs")
 	flag.Parse()

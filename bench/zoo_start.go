@@ -42,7 +42,8 @@ func (b *bench) compareFirstAnswers(m zooModel) error {
 	mb := func(a firstAnswer) float64 { return a.peakMB }
 	what := m.name + ", start to first answer, ms (ONNX Runtime)"
 	b.report.add(timeRow(what, median(column(ours, ms)), median(column(peer, ms))).ratioAtLeast(1))
-	b.report.add(costRow("  its peak memory, MB", slices.Max(column(ours, mb)), median(column(peer, mb))).ratioAtMost(1))
+	memory := costRow("  its peak memory, MB", slices.Max(column(ours, mb)), median(column(peer, mb)))
+	b.report.add(memory.ratioAtMost(1))
 	b.report.add(soloRow("  the answers' distance, in millionths of the largest output", 1e6*distance).below(100))
 	return nil
 }

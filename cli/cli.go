@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -136,6 +137,15 @@ func (a *app) print(result fields, format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
 	_, err := fmt.Fprintln(a.stdout, term.Plain(text))
 	return err
+}
+
+// printTable writes lines to standard output, and aligns the cells that tabs part.
+func (a *app) printTable(text string) error {
+	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(w, text); err != nil {
+		return err
+	}
+	return w.Flush()
 }
 
 // notice writes a line to the display. It is the Notice callback of the library's settings.

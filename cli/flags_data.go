@@ -64,7 +64,8 @@ func lanesFlag(cmd *cobra.Command, p *int) {
 
 // imageFlags adds the flags that change a model's preprocessing.
 func imageFlags(cmd *cobra.Command, images *recipe.Images) {
-	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13, "the side of the model's input, if it is free; also --crop (default 224)")
+	intFlag(cmd, &images.Crop, "image-size", 1, 1<<13,
+		"the side of the model's input, if it is free; also --crop (default 224)")
 	intFlag(cmd, &images.Resize, "resize", 1, 1<<13,
 		"scale an image's short side to this, before its centre is cropped (default in proportion to --image-size)")
 

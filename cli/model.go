@@ -16,7 +16,7 @@ import (
 )
 
 // modelHelp explains the argument of loadModel.
-const modelHelp = `MODEL is an ONNX file; a model folder, or a name's folder in a registry, which means its live version;
+const modelHelp = `MODEL is an ONNX file; a model folder, or a name's folder in a registry, for its live version;
 hf://OWNER/NAME[@REVISION], a model of timm or transformers, or a folder with such a model;
 or a PyTorch checkpoint or safetensors file.`
 
@@ -55,7 +55,8 @@ func (a *app) readModel(ctx context.Context, spec string) (*models.Model, error)
 	if dir, name := filepath.Split(spec); name == "model.safetensors" || name == "pytorch_model.bin" {
 		for _, beside := range []string{"model.json", "config.json"} {
 			if _, err := os.Stat(filepath.Join(dir, beside)); err == nil {
-				return nil, fmt.Errorf("%s holds only weights: name its folder, whose %s says how to use them", spec, beside)
+				return nil, fmt.Errorf("%s holds only weights: name its folder, whose %s says how to use them",
+					spec, beside)
 			}
 		}
 	}

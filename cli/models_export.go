@@ -21,7 +21,7 @@ func (c *modelsCommand) export() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export MODEL -o FILE.onnx",
 		Short: "Write a model as an ONNX file",
-		Long:  "Write a model as an ONNX file, with its labels and preprocessing in the file's metadata.\n\n" + modelHelp,
+		Long:  "Write a model as an ONNX file, with its labels and preprocessing in its metadata.\n\n" + modelHelp,
 		Example: `  gaggle models export models/mnist -o mnist.onnx
   gaggle models export bare.onnx --labels classes.txt --mean 0.5 --std 0.5 -o described.onnx`,
 		Args: arguments("MODEL"),

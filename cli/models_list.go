@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,12 +57,7 @@ func (c *modelsCommand) runList(context.Context, []string) error {
 	if c.json {
 		return nil
 	}
-
-	w := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(w, table.String()); err != nil {
-		return err
-	}
-	return w.Flush()
+	return c.printTable(table.String())
 }
 
 // A storedVersion is a line of the list.

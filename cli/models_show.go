@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +19,7 @@ func (c *modelsCommand) show() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show MODEL",
 		Short:   "Describe a model's inputs, outputs and preprocessing",
-		Long:    "Describe a model's inputs, outputs and preprocessing. A size that is free has a name.\n\n" + modelHelp,
+		Long:    "Describe a model's inputs, outputs and preprocessing. A free size has a name.\n\n" + modelHelp,
 		Example: "  gaggle models show model.onnx\n  gaggle models show hf://facebook/dinov2-small --json",
 		Args:    arguments("MODEL"),
 		RunE:    c.action(c.runShow),
@@ -39,23 +38,23 @@ func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
 	}
 
 	signature := m.Net.Signature()
-	w := tabwriter.NewWriter(c.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, term.Plain(modelText(&m.Info)))
+	var text strings.Builder
+	fmt.Fprintln(&text, term.Plain(modelText(&m.Info)))
 	if m.Labels != nil {
-		fmt.Fprintf(w, "Labels: %s.\n", term.Plain(classes.List(m.Labels)))
+		fmt.Fprintf(&text, "Labels: %s.\n", term.Plain(classes.List(m.Labels)))
 	}
 	batching := "Its rows are independent, so requests can be batched."
 	if !signature.Batched {
 		batching = "It has no free batch of independent rows, so each request runs alone."
 	}
-	fmt.Fprintf(w, "It has %s. %s\n\n", count(countParameters(m.Net), "parameter"), batching)
+	fmt.Fprintf(&text, "It has %s. %s\n\n", count(countParameters(m.Net), "parameter"), batching)
 	for _, port := range signature.Inputs {
-		fmt.Fprintf(w, "input\t%s\n", portText(port))
+		fmt.Fprintf(&text, "input\t%s\n", portText(port))
 	}
 	for _, port := range signature.Outputs {
-		fmt.Fprintf(w, "output\t%s\n", portText(port))
+		fmt.Fprintf(&text, "output\t%s\n", portText(port))
 	}
-	return w.Flush()
+	return c.printTable(text.String())
 }
 
 // modelFields returns the result of gaggle models show.

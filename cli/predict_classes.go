@@ -50,7 +50,8 @@ func (c *predictCommand) printClasses(file string, ranked []rankedClass, scores 
 		return err
 	}
 	for _, r := range ranked[1:] {
-		if err := c.print(nil, "  or %s, probability %.3f", classText(c.model.Labels, r.Class), r.Probability); err != nil {
+		err := c.print(nil, "  or %s, probability %.3f", classText(c.model.Labels, r.Class), r.Probability)
+		if err != nil {
 			return err
 		}
 	}
@@ -61,7 +62,9 @@ func (c *predictCommand) printClasses(file string, ranked []rankedClass, scores 
 func csvHeader(top int) []string {
 	header := []string{"file", "class", "label", "probability"}
 	for place := 2; place <= top; place++ {
-		header = append(header, fmt.Sprint("class_", place), fmt.Sprint("label_", place), fmt.Sprint("probability_", place))
+		for _, column := range header[1:4] {
+			header = append(header, fmt.Sprint(column, "_", place))
+		}
 	}
 	return header
 }

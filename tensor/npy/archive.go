@@ -17,7 +17,7 @@ import (
 // An archive is a zip file with a member NAME.npy for each array.
 const memberSuffix = ".npy"
 
-// unpackAllowance is how many bytes an archive may unpack to, beyond its own size. Deflate shrinks zeros a thousandfold.
+// unpackAllowance is the bytes that an archive may unpack to, beyond its size. Deflate shrinks zeros a thousandfold.
 const unpackAllowance = 2 << 30
 
 // ReadArchiveFile returns the arrays, by name, in a .npz file from numpy.savez or numpy.savez_compressed.

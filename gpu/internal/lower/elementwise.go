@@ -27,7 +27,8 @@ var pairs = map[graph.Op]binaryOp{
 	graph.Mul: compute.Function.Mul, graph.Div: compute.Function.Div, graph.Pow: compute.Function.Pow,
 	graph.Min: compute.Function.Min, graph.Max: compute.Function.Max,
 
-	graph.And: compute.Function.LogicalAnd, graph.Or: compute.Function.LogicalOr, graph.Xor: compute.Function.LogicalXor,
+	graph.And: compute.Function.LogicalAnd, graph.Or: compute.Function.LogicalOr,
+	graph.Xor:   compute.Function.LogicalXor,
 	graph.Equal: compute.Function.Equal, graph.Less: compute.Function.LessThan,
 	graph.LessEqual: compute.Function.LessOrEqual,
 }

@@ -134,8 +134,8 @@ func (v *value) dot(axis int, w *value, wAxis int) *value {
 // dotEach is dot for each pair of matrices, in two stacks along the first axis.
 func (v *value) dotEach(axis int, w *value, wAxis int) *value {
 	var config compute.DotGeneralConfig
-	first := []int{0}
-	return v.b.value(v.b.current().DotGeneral(v.operand(), []int{axis}, first, w.operand(), []int{wAxis}, first, config))
+	f, first := v.b.current(), []int{0}
+	return v.b.value(f.DotGeneral(v.operand(), []int{axis}, first, w.operand(), []int{wAxis}, first, config))
 }
 
 // These are elementwise methods of compute.Function, such as Exp and Add.
