@@ -41,7 +41,8 @@ func newConvNeXt(a Architecture, size convNeXtSize) *convNeXt {
 	for i, depth := range size.depths {
 		stage := new(convNeXtStage)
 		if i > 0 {
-			stage.Downsample = nn.Sequential{newPixelNorm(width), &nn.Conv2d{In: width, Out: 2 * width, Kernel: 2, Stride: 2}}
+			halve := &nn.Conv2d{In: width, Out: 2 * width, Kernel: 2, Stride: 2}
+			stage.Downsample = nn.Sequential{newPixelNorm(width), halve}
 			width *= 2
 		}
 		for range depth {

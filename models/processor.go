@@ -147,7 +147,8 @@ func (c imageProcessor) preprocess() (vision.Preprocess, error) {
 	case !c.Resize || c.Pad:
 		return p, unsupportedProcessor("expected do_resize, and no do_pad")
 	case c.Resample != pillowBilinear && c.Resample != pillowBicubic:
-		return p, unsupportedProcessor("expected the resample %d or %d, found %d", pillowBilinear, pillowBicubic, c.Resample)
+		return p, unsupportedProcessor("expected the resample %d or %d, found %d",
+			pillowBilinear, pillowBicubic, c.Resample)
 	}
 	p.Bicubic = c.Resample == pillowBicubic
 	p.Transformers = true

@@ -62,8 +62,8 @@ func chooseArchitecture(name string, likely []Architecture, weights stateDict) (
 	if hint := prefixHint(weights); hint != "" {
 		return Architecture{}, fmt.Errorf("the weights have names such as %s%s", found, hint)
 	}
-	return Architecture{}, fmt.Errorf("the weights are of no built-in architecture: expected %s, found names such as %s. "+
-		"To run the model, %s", familyList, found, exportStateDict)
+	return Architecture{}, fmt.Errorf("the weights are of no built-in architecture: expected %s, "+
+		"found names such as %s. To run the model, %s", familyList, found, exportStateDict)
 }
 
 // recognise returns the architectures that a state dict resembles, under their own names or those of transformers.

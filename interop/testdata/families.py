@@ -154,7 +154,7 @@ def export(programs):
     """Runs the lines that an error gave, in the folder of their model."""
     for name, lines in programs.items():
         with contextlib.chdir(folder / name), torch.enable_grad():
-            exec(lines.replace("model = ...", "model = own_module()"), {"own_module": own_module})
+            exec(lines.replace("model = ...", "model = own_module()"), {"own_module": own_module})  # noqa: S102
 
 
 modes = {"save": save, "reload": reload, "shapes": shapes, "unknown": unknown, "export": export}
