@@ -49,6 +49,7 @@ func TestAServedEncoder(t *testing.T) {
 	var path string
 	cases := t.TempDir()
 	python(t, "zoo", "encoder.py", nil, &path, cases)
+	t.Setenv("GOGC", "10") // so that the server's memory shows what it keeps, and not its garbage
 	address, _ := startPages(t, "serve", path)
 
 	t.Run("gives Triton's client the answers of ONNX Runtime", func(t *testing.T) {
@@ -68,9 +69,10 @@ func TestAServedEncoder(t *testing.T) {
 	})
 
 	t.Run("does not grow with ever-new shapes", func(t *testing.T) {
-		// After the longest inputs, any growth comes from the number of shapes, and not from their size.
+		// Each length comes once, and long ones are spread evenly, so growth can only come from their number.
 		var resident []float64
-		for length := 220; length > 0; length-- {
+		for i := range 240 {
+			length := 1 + 91*i%240
 			var inputs []string
 			for _, name := range []string{"input_ids", "attention_mask", "token_type_ids"} {
 				const layout = `{"name":%q,"datatype":"INT64","shape":[1,%d],"data":[%s1]}`
@@ -78,12 +80,12 @@ func TestAServedEncoder(t *testing.T) {
 			}
 			body := `{"parameters":{"binary_data_output":true},"inputs":[` + strings.Join(inputs, ",") + "]}"
 			postOK(t, address+"/v2/models/model/infer", []byte(body))
-			if length%20 == 1 {
+			if i%20 == 19 {
 				resident = append(resident, metric(address, "process_resident_memory_bytes")/1e6)
 			}
 		}
 		t.Logf("after each 20 shapes, the server holds %.0f MB", resident)
-		if last := resident[len(resident)-1]; last > 1.25*slices.Max(resident[:2]) {
+		if last := resident[len(resident)-1]; last > 1.25*slices.Max(resident[:4]) {
 			t.Error("it grows")
 		}
 	})
