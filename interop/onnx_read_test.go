@@ -73,7 +73,7 @@ func TestONNXNodeTestsPassOrAreRefused(t *testing.T) {
 		answered++
 	}
 	t.Logf("%d of %d are answered", answered, len(files))
-	if answered < 1237 {
+	if answered < 1240 {
 		t.Error("that is fewer than docs/onnx.md says")
 	}
 }
@@ -84,7 +84,7 @@ func TestExportedModelsGiveONNXRuntimesAnswers(t *testing.T) {
 		count    int
 		unproved []string // the models whose rows are not shown to be independent
 	}{
-		{"dynamo", 19, []string{"convnext", "swin"}}, // it spells their last pool as a gather from the whole batch
+		{"dynamo", 19, nil},
 		{"torchscript", 19, nil},
 		{"sklearn", 7, nil},
 		{"text", 5, []string{"einsum", "control", "layers"}}, // some of their outputs have no axis of rows

@@ -10,8 +10,8 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// A graph has no branches, loops or sequences, so these are settled while it is built. Their conditions, counts and
-// positions must follow from constants and fixed sizes, as they do where an exporter uses them to spell a tensor method.
+// A graph has no branches, loops or sequences, so these are settled while it is built. Counts and positions must
+// follow from constants and fixed sizes, as they do where an exporter uses them to spell a tensor's method.
 func init() {
 	register(map[string]operator{
 		"Identity": func(c *call) *graph.Node { return c.any(0) },
@@ -62,13 +62,36 @@ func (c *call) body(g *proto.Graph, outputs int, inputs ...*graph.Node) []*graph
 	return results
 }
 
+// branch spells an If. Unless its condition is known already, both branches are computed.
 func branch(c *call) *graph.Node {
-	taken, other := c.attribute("then_branch", proto.GraphKind), c.attribute("else_branch", proto.GraphKind)
-	if c.known(c.in(0), "a condition") == 0 {
-		taken = other
+	then, otherwise := c.attribute("then_branch", proto.GraphKind), c.attribute("else_branch", proto.GraphKind)
+	condition, known := c.number(c.in(0))
+	if known && condition == 0 {
+		then = otherwise
 	}
-	c.results = maps.Collect(slices.All(c.body(taken.Graph, len(c.node.Outputs))))
+	results := c.body(then.Graph, len(c.node.Outputs))
+	if !known {
+		for i, other := range c.body(otherwise.Graph, len(results)) {
+			results[i] = c.choose(c.scalar(c.in(0)), results[i], other)
+		}
+	}
+	c.results = maps.Collect(slices.All(results))
 	return c.results[0]
+}
+
+// choose returns x if a condition holds, and else y. If their sizes may differ, it cuts one out of both, end to end.
+func (im *importer) choose(condition, x, y *graph.Node) *graph.Node {
+	rank := len(x.Shape)
+	if len(y.Shape) != rank || x.Op == sequenceOp {
+		im.fail("a condition that depends on the inputs needs branches that give tensors of one rank")
+	}
+	if graph.Known(x.Shape) && slices.Equal(x.Shape, y.Shape) {
+		return im.where(condition, x, y)
+	}
+	first, second := im.count(x, 0, rank), im.count(y, 0, rank)
+	both := im.op(graph.Concat, 0, im.reshape(x, first), im.reshape(y, second))
+	start, end := im.where(condition, im.vector(0), first), im.where(condition, first, im.add(first, second))
+	return im.reshape(im.slice(both, 0, start, end), im.where(condition, im.shape(x), im.shape(y)))
 }
 
 // loop unrolls a Loop. Its outputs are the values that it carries from round to round, and then stacks of the others.

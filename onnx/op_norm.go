@@ -52,14 +52,31 @@ func byChannel(c *call, x *graph.Node) *graph.Node {
 }
 
 func batchNorm(c *call) *graph.Node {
-	if c.bool("training_mode", false) || c.wants(1) || !c.bool("spatial", true) {
-		c.fail("only the inference mode, with statistics for each channel, is supported")
+	training := c.bool("training_mode", false)
+	if c.wants(1) && !training || !c.bool("spatial", true) {
+		c.fail("statistics for each element, and the training mode before opset 14, are not supported")
 	}
-	in := c.all()
-	for i := range in {
-		in[i] = c.cast(in[i], in[0].DType)
+	x := c.in(0)
+	in := []*graph.Node{x}
+	for i := 1; i <= 4; i++ {
+		in = append(in, c.cast(c.in(i), x.DType))
 	}
-	return c.op(graph.BatchNorm, graph.Norm{Eps: epsilon(c), Momentum: 1 - c.float("momentum", 0.9)}, in...)
+	norm := graph.Norm{Eps: epsilon(c), Momentum: 1 - c.float("momentum", 0.9)}
+	if !training {
+		return c.op(graph.BatchNorm, norm, in...)
+	}
+
+	// The statistics are x's own. That is how NFNets and the like standardise their weights.
+	axes := append(span(2, c.rank(x, 2)), 0)
+	mean := c.reduce(graph.ReduceMean, x, axes...)
+	centred := c.sub(x, mean)
+	variance := c.reduce(graph.ReduceMean, c.mul(centred, centred), axes...)
+	for i, statistic := range []*graph.Node{mean, variance} {
+		running := in[3+i]
+		change := c.sub(c.apply(graph.Squeeze, statistic, c.vector(axes...)), running)
+		c.results[1+i] = c.add(running, c.times(change, norm.Momentum))
+	}
+	return byChannel(c, c.div(centred, c.apply(graph.Sqrt, c.with(graph.Add, variance, norm.Eps))))
 }
 
 func layerNorm(c *call) *graph.Node {

@@ -113,7 +113,7 @@ def export(exporter, folder, rng):
         free = {0: "batch"} | {"text": {1: "tokens"}, "any image": {2: "height", 3: "width"}}.get(takes, {})
         if exporter == "dynamo":  # which also puts the weights in a file of their own
             options = {"dynamo": True, "dynamic_shapes": [free] * len(example), "verbose": False}
-            options["opset_version"] = {"vit": 23, "llama": 23}.get(name)  # which has Attention
+            options["opset_version"] = {"vit": 23, "bert": 23}.get(name)  # which has Attention
         else:
             opsets = {"squeezenet": 11, "unet": 11, "mobilenetv2": 12, "convnext": 13, "bert": 14, "vit": 20}
             options = {"dynamo": False, "dynamic_axes": dict.fromkeys(example, free), "opset_version": opsets.get(name, 17)}
