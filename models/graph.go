@@ -87,6 +87,7 @@ func fromGraph(info Info, g *graph.Graph, weights map[string]tensor.Tensor) (*Mo
 	if err != nil {
 		return nil, err
 	}
+	dropCopy(weights)
 	return fromNet(info, net.(*nn.Net))
 }
 

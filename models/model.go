@@ -10,12 +10,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -148,7 +150,21 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	if err := m.checkBuilt(c.Weights); err != nil {
 		return nil, err
 	}
+	dropCopy(c.Weights)
 	return m, nil
+}
+
+// dropCopy gives back the memory of large weights that a Net has copied, unless the caller keeps them. The Net's own
+// lie outside the heap, so the collector would not run before a plan had packed a third copy.
+func dropCopy(weights map[string]tensor.Tensor) {
+	const large = 32 << 20
+	size := 0
+	for _, t := range weights {
+		size += len(t.Bytes())
+	}
+	if size > large {
+		debug.FreeOSMemory()
+	}
 }
 
 // checkNet reports whether Net takes the images that Preprocess makes, and a classifier's gives a score a class.

@@ -56,7 +56,7 @@ func importGraph(m *proto.Model, load loader) (g *graph.Graph, weights map[strin
 	im.nodes(s, m.Graph.Nodes)
 	im.outputs(s, m.Graph.Outputs)
 	im.settleParams()
-	return &im.b.Graph, im.weights, nil
+	return new(im.b.Graph), im.weights, nil // a pointer into im would keep all that it has loaded
 }
 
 // fail refuses the model, and names the current node. It does not return.
