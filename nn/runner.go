@@ -72,7 +72,10 @@ func (r *Runner) Run(inputs map[string]tensor.Tensor) (map[string]tensor.Tensor,
 	return outputs, err
 }
 
-func (r *Runner) run(shapes map[string][]int, inputs map[string]tensor.Tensor, rows int) (map[string]tensor.Tensor, error) {
+// run is the part of Run for inputs that have been checked, and whose rows have the given shapes.
+func (r *Runner) run(shapes map[string][]int, inputs map[string]tensor.Tensor, rows int) (
+	map[string]tensor.Tensor, error,
+) {
 	p, err := r.planFor(shapes, inputs, rows)
 	if err != nil {
 		return nil, err
