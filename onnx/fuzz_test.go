@@ -94,7 +94,8 @@ func (d drawer) attributes(rank int) (all []proto.Attribute) {
 
 // model returns a model of one operator, and inputs for it.
 func (d drawer) model(operator string) (*proto.Model, map[string]tensor.Tensor) {
-	rank, usual := d.IntN(5), pick(d, tensor.F32, tensor.F32, tensor.F32, tensor.F64, tensor.I64, tensor.U8, tensor.Bool)
+	rank := d.IntN(5)
+	usual := pick(d, tensor.F32, tensor.F32, tensor.F32, tensor.F64, tensor.I64, tensor.U8, tensor.Bool)
 	sizes := []int{pick(d, 1, 2, 3), pick(d, 1, 2, 2, 4, 9), pick(d, 1, 2, 3, 4), pick(d, 0, 1, 2, 2, 4, 5)}
 	n := proto.Node{Op: operator, Outputs: []string{"y", "z"}[:1+d.IntN(4)/3], Attributes: d.attributes(rank)}
 	if name, ok := strings.CutPrefix(operator, "ai.onnx.ml."); ok {
@@ -105,7 +106,8 @@ func (d drawer) model(operator string) (*proto.Model, map[string]tensor.Tensor) 
 		name, dtype, shape := fmt.Sprint("x", i), usual, sizes[:rank]
 		if i > 0 {
 			dtype = pick(d, usual, usual, tensor.I64)
-			shape = pick(d, shape, shape, shape[d.IntN(rank+1):], sizes[1:2], nil, []int{1}, []int{rank}, []int{2 * rank})
+			tail := shape[d.IntN(rank+1):]
+			shape = pick(d, shape, shape, tail, sizes[1:2], nil, []int{1}, []int{rank}, []int{2 * rank})
 		}
 		n.Inputs = append(n.Inputs, name)
 		switch t := d.tensor(dtype, shape); {
@@ -174,7 +176,7 @@ func tryOperator(t *testing.T, operator string, seed uint64) (ran bool) {
 	}
 	want, err := link.Graph(m.Net).Run(inputs, testkit.Must(m.Net.Weights()))
 	if err != nil || !maps.EqualFunc(got, want, nearlyEqual) {
-		t.Errorf("%s with seed %d gives %v, and the plain evaluation %v or other elements, %v", operator, seed, got, want, err)
+		t.Errorf("%s with seed %d: got %v, want %v or other elements (%v)", operator, seed, got, want, err)
 	}
 	return true
 }

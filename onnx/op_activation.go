@@ -34,8 +34,8 @@ func init() {
 			return c.mul(c.in(0), c.apply(graph.Tanh, c.apply(graph.Softplus, c.in(0))))
 		},
 
-		"Softmax":    alongAxis(func(c *call, x *graph.Node, axis int) *graph.Node { return c.op(graph.Softmax, axis, x) }),
-		"LogSoftmax": alongAxis(func(c *call, x *graph.Node, axis int) *graph.Node { return c.op(graph.LogSoftmax, axis, x) }),
+		"Softmax":    softmax(graph.Softmax),
+		"LogSoftmax": softmax(graph.LogSoftmax),
 		"Hardmax":    alongAxis(hardmax),
 	})
 }
@@ -110,6 +110,10 @@ func alongAxis(f func(c *call, x *graph.Node, axis int) *graph.Node) operator {
 		joined := c.reshape(x, c.sizes(x, 0, axis), c.count(x, axis, rank))
 		return c.reshape(f(c, joined, axis), c.shape(x))
 	}
+}
+
+func softmax(op graph.Op) operator {
+	return alongAxis(func(c *call, x *graph.Node, axis int) *graph.Node { return c.op(op, axis, x) })
 }
 
 func hardmax(c *call, x *graph.Node, axis int) *graph.Node {

@@ -22,7 +22,8 @@ func splitHeads(c *call, x *graph.Node, heads int) *graph.Node {
 	if len(x.Shape) != 3 || heads < 1 {
 		c.fail("expected four axes, or three and a number of heads, found the shape %v and %d heads", x.Shape, heads)
 	}
-	return c.transpose(c.reshape(x, c.sizes(x, 0, 2), c.vector(heads), c.div(c.size(x, 2), c.vector(heads))), 0, 2, 1, 3)
+	width := c.div(c.size(x, 2), c.vector(heads))
+	return c.transpose(c.reshape(x, c.sizes(x, 0, 2), c.vector(heads), width), 0, 2, 1, 3)
 }
 
 // joinHeads undoes splitHeads, if that changed the first input.
@@ -37,7 +38,8 @@ func joinHeads(c *call, x *graph.Node) *graph.Node {
 func attention(c *call) *graph.Node {
 	c.ignore("softmax_precision") // it is never less than the inputs'
 	heads := c.int("kv_num_heads", 0)
-	q, k, v := splitHeads(c, c.in(0), c.int("q_num_heads", 0)), splitHeads(c, c.in(1), heads), splitHeads(c, c.in(2), heads)
+	q := splitHeads(c, c.in(0), c.int("q_num_heads", 0))
+	k, v := splitHeads(c, c.in(1), heads), splitHeads(c, c.in(2), heads)
 	fresh := c.size(k, 2)
 	if c.optional(4) != nil {
 		k, v = c.op(graph.Concat, 2, c.in(4), k), c.op(graph.Concat, 2, c.in(5), v)

@@ -91,7 +91,8 @@ func convert(c *call, to tensor.DType) *graph.Node {
 func clip(c *call) *graph.Node {
 	x := c.in(0)
 	if c.scope.opset < 11 {
-		return c.op(graph.Clip, graph.Bounds{Min: c.float("min", -math.MaxFloat32), Max: c.float("max", math.MaxFloat32)}, x)
+		bounds := graph.Bounds{Min: c.float("min", -math.MaxFloat32), Max: c.float("max", math.MaxFloat32)}
+		return c.op(graph.Clip, bounds, x)
 	}
 	bound := func(i, sign int) (float64, bool) {
 		if c.optional(i) == nil {

@@ -9,7 +9,9 @@ import (
 
 func init() {
 	register(map[string]operator{
-		"Conv":          func(c *call) *graph.Node { return c.op(graph.Conv, convWindow(c), c.in(0), c.in(1), c.optional(2)) },
+		"Conv": func(c *call) *graph.Node {
+			return c.op(graph.Conv, convWindow(c), c.in(0), c.in(1), c.optional(2))
+		},
 		"ConvTranspose": convTranspose,
 		"MaxPool": func(c *call) *graph.Node {
 			c.ignore("storage_order") // of the indices

@@ -166,7 +166,8 @@ func (im *importer) contract(a, b term, needed string) term {
 		if middle == len(stack)+1 && len(x.Shape) == middle+1 {
 			return x
 		}
-		return im.reshape(x, im.sizes(x, 0, len(stack)), im.count(x, len(stack), middle), im.count(x, middle, len(x.Shape)))
+		height, width := im.count(x, len(stack), middle), im.count(x, middle, len(x.Shape))
+		return im.reshape(x, im.sizes(x, 0, len(stack)), height, width)
 	}
 	x, y := im.arrange(a, stack+rows+inner), im.arrange(b, stack+inner+columns)
 	product := im.apply(graph.MatMul, matrices(x, len(stack+rows)), matrices(y, len(stack+inner)))

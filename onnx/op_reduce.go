@@ -7,7 +7,9 @@ import (
 )
 
 func init() {
-	for _, op := range []graph.Op{graph.ReduceSum, graph.ReduceMean, graph.ReduceProd, graph.ReduceMin, graph.ReduceMax} {
+	for _, op := range []graph.Op{
+		graph.ReduceSum, graph.ReduceMean, graph.ReduceProd, graph.ReduceMin, graph.ReduceMax,
+	} {
 		operators[string(op)] = func(c *call) *graph.Node { return reduce(c, op, c.in(0)) }
 	}
 	sum := func(c *call, x *graph.Node) *graph.Node { return reduce(c, graph.ReduceSum, x) }

@@ -20,7 +20,9 @@ func init() {
 		"Shape": shape,
 		"Size":  func(c *call) *graph.Node { return c.scalar(c.count(c.in(0), 0, len(c.in(0).Shape))) },
 
-		"Reshape":   func(c *call) *graph.Node { return c.op(graph.Reshape, c.bool("allowzero", false), c.in(0), c.in(1)) },
+		"Reshape": func(c *call) *graph.Node {
+			return c.op(graph.Reshape, c.bool("allowzero", false), c.in(0), c.in(1))
+		},
 		"Flatten":   flatten,
 		"Squeeze":   squeeze,
 		"Unsqueeze": func(c *call) *graph.Node { return c.apply(graph.Unsqueeze, c.in(0), c.list("axes", 1)) },

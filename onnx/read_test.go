@@ -107,7 +107,8 @@ func TestHalfFloatsAreWidenedInside(t *testing.T) {
 	file := smallModel()
 	file.Graph.Inputs[0], file.Graph.Outputs[0] = portOf("x", tensor.F16, 1, 2), portOf("y", tensor.F16, 1, 3)
 	file.Graph.Initializers = []proto.Tensor{
-		proto.TensorOf("w", tensor.Of(halves(1, 2, -3, -4, 5, 6), 3, 2)), proto.TensorOf("b", tensor.Of(halves(3, 0, -3))),
+		proto.TensorOf("w", tensor.Of(halves(1, 2, -3, -4, 5, 6), 3, 2)),
+		proto.TensorOf("b", tensor.Of(halves(3, 0, -3))),
 	}
 	wantOutput(t, testkit.Must(readIn(t.TempDir(), file)), tensor.Of(halves(1, 2), 1, 2), halves(8, 0, 14)...)
 }
@@ -149,7 +150,8 @@ func TestRefusals(t *testing.T) {
 		"these operators are not supported: Det, LSTM, com.example.Relu": last(
 			nodeOf("a = LSTM h"), nodeOf("b = LSTM h"), proto.Node{Domain: "com.example", Op: "Relu"},
 			nodeOf("y = If h", graphOf("then_branch", proto.Graph{Nodes: []proto.Node{nodeOf("z = Det h")}}))),
-		`node "y" (Relu): these attributes are not supported: ["leak"]`: last(nodeOf("y = Relu h", intAttribute("leak", 1))),
+		`node "y" (Relu): these attributes are not supported: ["leak"]`: last(
+			nodeOf("y = Relu h", intAttribute("leak", 1))),
 
 		`input 1, "b", is not supported`:      last(nodeOf("y = Relu h b")),
 		"keepdims is 2":                       last(nodeOf("y = ReduceMax h", intAttribute("keepdims", 2))),
@@ -224,14 +226,17 @@ func TestExternalData(t *testing.T) {
 		m := smallModel()
 		w := &m.Graph.Initializers[0]
 		w.Raw, w.Location = nil, proto.LocationExternal
-		w.External = []proto.Entry{{Key: "location", Value: location}, {Key: "offset", Value: offset}, {Key: "length", Value: length}}
+		w.External = []proto.Entry{
+			{Key: "location", Value: location}, {Key: "offset", Value: offset}, {Key: "length", Value: length},
+		}
 		return m
 	}
 	wantSmallModel(t, testkit.Must(readIn(dir, external("below/data", "3", "24"))))
 	wantSmallModel(t, testkit.Must(readIn(dir, external("inner", "3", ""))))
 
 	for _, location := range []string{secret, "../secret", "below/../../secret", "outer", "up/secret", ""} {
-		testkit.WantError(t, testkit.Err(readIn(dir, external(location, "3", ""))), `tensor "w"`, "outside the model's folder")
+		_, err := readIn(dir, external(location, "3", ""))
+		testkit.WantError(t, err, `tensor "w"`, "outside the model's folder")
 	}
 	terabytes, shared := external("inner", "3", ""), external("inner", "3", "")
 	terabytes.Graph.Initializers[0].Dims[0] = 1 << 40
@@ -271,9 +276,12 @@ func TestNothingSharesTheFilesBytes(t *testing.T) {
 	file := smallModel()
 	file.Graph = &proto.Graph{
 		Inputs: []proto.Value{portOf("x", tensor.I64, 1)}, Outputs: []proto.Value{portOf("y", tensor.F32, 1)},
-		Initializers: []proto.Tensor{proto.TensorOf("ints", tensor.Of(ints)), proto.TensorOf("floats", tensor.Of(floats))},
+		Initializers: []proto.Tensor{
+			proto.TensorOf("ints", tensor.Of(ints)), proto.TensorOf("floats", tensor.Of(floats)),
+		},
 		Nodes: []proto.Node{
-			nodeOf("i = Gather ints x"), nodeOf("f = Gather floats x"), nodeOf("g = CastLike i f"), nodeOf("y = Add f g"),
+			nodeOf("i = Gather ints x"), nodeOf("f = Gather floats x"),
+			nodeOf("g = CastLike i f"), nodeOf("y = Add f g"),
 		},
 	}
 	wantOutput[float32](t, testkit.Must(readIn(t.TempDir(), file)), tensor.Of([]int64{-1}), 7)
