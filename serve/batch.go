@@ -9,8 +9,8 @@ package serve
 //   - The leader then hands the worker to the oldest job that still waits, which leads the next batch.
 //
 // So a lone request never waits, batches grow with the load, and no shape can starve another. Whoever removes a job
-// from the waiting list owns it, and must send exactly once on its wake channel; after that only the job's own goroutine
-// may touch it.
+// from the waiting list owns it, and must send exactly once on its wake channel; after that only the job's own
+// goroutine may touch it.
 
 import (
 	"context"

@@ -85,7 +85,9 @@ func (s *signature) addClasses(classes int) {
 	shape := append([]int{free}, row...)
 	s.inputs = []port{newPort(nn.Port{Name: imagesName, DType: tensor.F32, Shape: shape})}
 	best := func(name, datatype string, json, binary rowEncoder) port {
-		return port{Name: name, Datatype: datatype, Shape: []int{free}, jsonName: jsonString(name), json: json, binary: binary}
+		p := newPort(nn.Port{Name: name, Shape: []int{free}})
+		p.Datatype, p.json, p.binary = datatype, json, binary
+		return p
 	}
 	s.outputs = []port{
 		newPort(nn.Port{Name: "scores", DType: tensor.F32, Shape: []int{free, classes}}),
