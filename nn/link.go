@@ -10,13 +10,13 @@ import (
 
 func init() {
 	link.Graph = func(net any) *graph.Graph { return net.(*Net).graph }
-	link.NewNet = func(g *graph.Graph, weights map[string]tensor.Tensor) (any, error) {
+	link.FillNet = func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (any, error) {
 		assignRoles(g)
 		n, err := newNet(g, 0)
 		if err != nil {
 			return nil, err
 		}
-		return n, n.SetWeights(weights)
+		return n, n.setWeights(weights, copied)
 	}
 }
 

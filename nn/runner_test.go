@@ -10,6 +10,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -77,5 +78,44 @@ func TestRunnerBlamesBadInputs(t *testing.T) {
 			t.Errorf("%v is not an ErrInput", err)
 		}
 		wantSums(t, r, good, tensor.Of([]float32{11}, 1, 1))
+	}
+}
+
+// Inference gives back the memory of weights that it has packed. Every other use must find them again.
+func TestLargeWeightsOutlivePacking(t *testing.T) {
+	const in, hidden = 300, 500
+	build := func() *nn.Net {
+		layers := nn.Sequential{&nn.Linear{In: in, Out: hidden}, &nn.Linear{In: hidden, Out: in}}
+		return Must(nn.New(layers, nn.Config{Input: []int{in}}))
+	}
+	x := slices.Repeat([]float32{1, -2, 3}, in/3)
+	infer := func(net *nn.Net) []float32 {
+		plan, y := Must(net.Inference(nn.PlanConfig{})), make([]float32, in)
+		defer plan.Close()
+		OK(plan.Run(y, x))
+		return y
+	}
+	step := func(net *nn.Net) {
+		plan := Must(net.Training(nn.TrainingConfig{}))
+		defer plan.Close()
+		Must(plan.Backward(nn.Batch{Input: x, Labels: []int{1}}))
+		OK(plan.Update(optim.SGD{LR: 0.1}))
+	}
+
+	packed, plain := build(), build()
+	for _, change := range []func(*nn.Net){
+		func(*nn.Net) {},
+		func(net *nn.Net) { OK(net.SetWeights(Must(net.Weights()))) },
+		step,
+		step,
+	} {
+		infer(packed)
+		change(packed)
+		change(plain)
+		fresh := build()
+		OK(fresh.SetWeights(Must(plain.Weights())))
+		if !slices.Equal(infer(packed), infer(fresh)) || !reflect.DeepEqual(Must(packed.Weights()), Must(plain.Weights())) {
+			t.Fatal("a network that has run inference differs from one that has not")
+		}
 	}
 }

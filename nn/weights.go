@@ -46,6 +46,11 @@ func readTensors(params []*graph.Param, read func(*graph.Param, []float32) error
 // shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
 // As in PyTorch, num_batches_tracked may be left out.
 func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
+	return n.setWeights(weights, func(tensor.Tensor) {})
+}
+
+// setWeights passes each weight to copied once it is done with it.
+func (n *Net) setWeights(weights map[string]tensor.Tensor, copied func(tensor.Tensor)) error {
 	if err := checkWeights(n.params, weights); err != nil {
 		return err
 	}
@@ -53,6 +58,7 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 		if err := n.executor.Write(p, float32s(weights[p.Name])); err != nil {
 			return err
 		}
+		copied(weights[p.Name])
 	}
 	for name := range n.batches {
 		n.batches[name] = scalarCount(weights[name])

@@ -133,7 +133,7 @@ func (d drawer) model(operator string) (*proto.Model, map[string]tensor.Tensor) 
 // readDrawn reads a drawn model, once it has dropped the attributes and inputs that the operator does not have.
 func readDrawn(m *proto.Model) (*Model, error) {
 	for n := &m.Graph.Nodes[0]; ; {
-		read, err := decode(bytesOf(m), (*proto.Tensor).Value)
+		read, err := newFiles("").decode(bytesOf(m), (*proto.Tensor).Value)
 		if err == nil || !strings.Contains(err.Error(), "not supported") {
 			return read, err
 		}
@@ -229,7 +229,7 @@ func FuzzRead(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := decode(bytes.Clone(data), (*proto.Tensor).Value)
+		m, err := newFiles("").decode(bytes.Clone(data), (*proto.Tensor).Value)
 		if err != nil {
 			return
 		}

@@ -34,7 +34,7 @@ func readFile(files *files, load loader) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := decode(data, load)
+	m, err := files.decode(data, load)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", files.model, err)
 	}
@@ -42,7 +42,7 @@ func readFile(files *files, load loader) (*Model, error) {
 }
 
 // decode makes a model of a file's bytes, which it changes.
-func decode(data []byte, load loader) (*Model, error) {
+func (f *files) decode(data []byte, load loader) (*Model, error) {
 	var m proto.Model
 	if err := proto.Decode(data, &m); err != nil {
 		return nil, fmt.Errorf("not an ONNX file, or a damaged one: %w", err)
@@ -54,7 +54,7 @@ func decode(data []byte, load loader) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	net, err := link.NewNet(g, weights)
+	net, err := link.FillNet(g, weights, f.releaser(weights))
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,11 @@ func (c *compiler) convolve(n *graph.Node, w window, x *value) *value {
 	from, p := windows(w, x.layout, out.layout, b.in)
 	m := newProduct(c.set, p, b)
 	weights := c.derive(derivationOf(n), m.size(), func(dst *buffer) {
-		c.pack(m, dst, source(), offsets(m.depth, m.cols))
+		if weight := c.movable(n); weight != nil {
+			c.move(m, dst, weight)
+		} else {
+			c.pack(m, dst, source(), offsets(m.depth, m.cols))
+		}
 	})
 	c.multiply(m, weights, out, out.all(), x, from, f)
 	return out

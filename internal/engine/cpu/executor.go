@@ -23,6 +23,8 @@ type cpu struct {
 	slots   map[*graph.Param]slot
 	weights []float32
 
+	residences map[*graph.Param]*residence
+
 	version atomic.Uint64 // of the weights
 	mu      sync.Mutex
 	derived map[derivation]*derived
@@ -32,6 +34,7 @@ type cpu struct {
 // which should be that of their first use.
 func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 	e, size := &cpu{set: set, slots: map[*graph.Param]slot{}, derived: map[derivation]*derived{}}, 0
+	e.residences = map[*graph.Param]*residence{}
 	// Statistics go last, since they would only swell the buckets.
 	e.params = slices.SortedStableFunc(slices.Values(params), func(a, b *graph.Param) int {
 		return cmp.Compare(a.Role/graph.Running, b.Role/graph.Running)
@@ -42,7 +45,7 @@ func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 			s = matrixSlot(p.Shape)
 		}
 		s.offset = size
-		e.slots[p] = s
+		e.slots[p], e.residences[p] = s, &residence{}
 		size += roundUp(s.size(), cacheLine)
 	}
 	if err := memory.Check("the weights", 4*size); err != nil {
@@ -54,12 +57,15 @@ func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 }
 
 func (e *cpu) Read(p *graph.Param, dst []float32) error {
-	e.slots[p].read(e.set, dst, e.weights)
+	e.borrow(p, func(*residence) { e.slots[p].read(e.set, dst, e.weights) })
 	return nil
 }
 
 func (e *cpu) Write(p *graph.Param, src []float32) error {
-	e.slots[p].write(e.set, e.weights, src)
+	e.borrow(p, func(r *residence) {
+		e.slots[p].write(e.set, e.weights, src)
+		r.unpack = nil
+	})
 	e.version.Add(1)
 	return nil
 }

@@ -23,7 +23,7 @@ func (c *compiler) weight(n *graph.Node) *buffer {
 		n = n.In[0]
 	}
 	if p := n.Param(); p != nil && p.Role != graph.Matrix {
-		return fixed(c.slots[p].of(c.weights))
+		return fixed(c.pinned(p))
 	}
 	if c.shared[n] == nil {
 		data := c.owned(roundUp(ceilDiv(bytesOf(n), 4), kernel.Lanes))
@@ -61,7 +61,7 @@ func (e *cpu) evaluate(n *graph.Node, known map[*graph.Node]tensor.Tensor) (tens
 		return t, nil
 	}
 	if p := n.Param(); p != nil {
-		values := e.slots[p].of(e.weights)[:graph.Size(p.Shape)]
+		values := e.pinned(p)[:graph.Size(p.Shape)]
 		if p.Role == graph.Matrix {
 			values = make([]float32, len(values))
 			e.slots[p].read(e.set, values, e.weights)
@@ -85,12 +85,12 @@ func (e *cpu) evaluate(n *graph.Node, known map[*graph.Node]tensor.Tensor) (tens
 // matrix returns the weight of a Conv or a Linear, laid out as in a slot. It may append a step that makes it so.
 func (c *compiler) matrix(n *graph.Node) *buffer {
 	if p := n.Param(); p != nil && p.Role == graph.Matrix {
-		return fixed(c.slots[p].of(c.weights))
+		return fixed(c.pinned(p))
 	}
-	s := matrixSlot(n.Shape)
-	if n.Op == graph.Transpose && slices.Equal(n.Attr.([]int), []int{1, 0}) && s.out == s.pitch() {
+	if isTransposedMatrix(n) {
 		return c.weight(n.In[0])
 	}
+	s := matrixSlot(n.Shape)
 	dst := c.buffer(s.size())
 	c.add(step{lead: func() error {
 		t, err := c.evaluate(n, map[*graph.Node]tensor.Tensor{})
@@ -102,6 +102,11 @@ func (c *compiler) matrix(n *graph.Node) *buffer {
 		return nil
 	}})
 	return dst
+}
+
+// isTransposedMatrix reports whether a weight is the transpose of an array that lies as its slot would.
+func isTransposedMatrix(n *graph.Node) bool {
+	return n.Op == graph.Transpose && slices.Equal(n.Attr.([]int), []int{1, 0}) && n.Shape[0]%kernel.Lanes == 0
 }
 
 // A derived array is computed from weights alone, and again only after they change.

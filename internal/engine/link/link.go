@@ -8,7 +8,12 @@ import (
 )
 
 // NewNet returns a *nn.Net that owns g. It copies each of g.Params from weights, as Net.SetWeights does.
-var NewNet func(g *graph.Graph, weights map[string]tensor.Tensor) (net any, err error)
+func NewNet(g *graph.Graph, weights map[string]tensor.Tensor) (net any, err error) {
+	return FillNet(g, weights, func(tensor.Tensor) {})
+}
+
+// FillNet is NewNet, but passes each weight to copied as soon as it needs it no more.
+var FillNet func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (net any, err error)
 
 // Graph returns the graph of a *nn.Net, from before any pass. It must not be changed.
 var Graph func(net any) *graph.Graph

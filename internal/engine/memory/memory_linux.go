@@ -29,6 +29,17 @@ func AdviseHugePages(x []float32) {
 	}
 }
 
+// Release gives the whole pages within x back to the system. They stay usable, but their content is lost.
+func Release(x []byte) {
+	page := os.Getpagesize()
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(x))) % uintptr(page))
+	if pages := (len(x) - skip) / page; pages > 0 {
+		whole := x[skip:][:pages*page]
+		_ = unix.Madvise(whole, unix.MADV_NOHUGEPAGE) // or the system would fill them again, to join their neighbours
+		_ = unix.Madvise(whole, unix.MADV_DONTNEED)
+	}
+}
+
 // A cgroupLayout says where one version of Linux's control groups reports memory.
 type cgroupLayout struct {
 	root                string
