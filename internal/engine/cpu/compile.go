@@ -70,7 +70,11 @@ func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Pl
 	for _, b := range c.buffers {
 		b.within(block.Floats)
 	}
-	c.block, c.team = block, newTeam(config.Threads)
+	least := fineGrain
+	if c.training() || c.narrow { // their steps are cut in different ways, so their data must move
+		least = grain
+	}
+	c.block, c.team = block, newTeam(config.Threads, least)
 	runtime.AddCleanup(c.plan, (*memory.Block).Free, block)
 
 	// The steps keep the compiler alive, so it lets go of what they do not need.

@@ -15,7 +15,8 @@ func (s side) slide(in, out int) kernel.Slide {
 	return kernel.Slide{In: in, Out: out, Size: s.size, Stride: s.stride, Dilation: s.dilation, Before: s.before}
 }
 
-// depthwise shares out the lines of the result. A slot already has the weights as the kernel reads them.
+// depthwise shares out the lines of the result, or its channels, as the products around it do.
+// A slot already has the weights as the kernel reads them.
 func (c *compiler) depthwise(n *graph.Node) *value {
 	x, w := c.image(n.In[0]), windowOf(n)
 	out, f := c.result(n, nil)
@@ -30,19 +31,40 @@ func (c *compiler) depthwise(n *graph.Node) *value {
 	if f.addend == nil {
 		p.Activation = f.activation
 	}
+	// apply computes some lines of an image, from one channel up to another.
+	apply := func(worker, image, top, bottom, first, end int) {
+		part, at := *p, image*out.size()+top*out.line()
+		part.Channels = end - first
+		bias := f.bias.values()
+		if bias != nil {
+			bias = bias[first:]
+		}
+		c.set.Depthwise(out.from(at+first), x.block(worker, image)[first:], weights.data[first:], bias, &part, top, bottom)
+	}
+	cost, strips := w.taps()+2*moveCost, ceilDiv(out.pitch, cacheLine)
 	c.add(step{
-		size: func(rows int) (int, int) { return out.count(rows) * out.height, (w.taps() + 2*moveCost) * out.line() },
+		size: func(rows int) (int, int) {
+			if c.sharesPixels(out.points(rows)) {
+				return out.count(rows) * out.height, cost * out.line()
+			}
+			return strips, cost * out.points(rows) * cacheLine
+		},
 		run: func(worker, lo, hi int) {
-			runs(lo, hi, out.height, func(image, lo, hi int) {
-				at := image*out.size() + lo*out.line()
-				dst := out.from(at)[:(hi-lo)*out.line()]
-				c.set.Depthwise(dst, x.block(worker, image), weights.data, f.bias.values(), p, lo, hi)
-				if f.addend != nil {
-					c.set.Add(dst, dst, f.addend.from(at))
-					c.set.Activate(dst, dst, f.activation)
-				}
-			})
+			if c.sharesPixels(out.points(c.batch.Rows)) {
+				runs(lo, hi, out.height, func(image, lo, hi int) { apply(worker, image, lo, hi, 0, out.pitch) })
+				return
+			}
+			for image := range out.count(c.batch.Rows) {
+				apply(worker, image, 0, out.height, lo*cacheLine, min(hi*cacheLine, out.pitch))
+			}
 		},
 	})
+	if f.addend != nil {
+		c.addPixels(out.layout, 2*moveCost, func(lo, hi int) {
+			dst := out.pixelRange(lo, hi)
+			c.set.Add(dst, dst, f.addend.pixelRange(lo, hi))
+			c.set.Activate(dst, dst, f.activation)
+		})
+	}
 	return out
 }

@@ -192,6 +192,13 @@ func (m *product) run(t *task) {
 	}
 }
 
+// sharesPixels reports whether workers divide a layer's pixels among them, or else its channels. With the pixels, each
+// reads all the weights, but only the results that it wrote itself, which another core's cache is slow to give up.
+func (p *plan) sharesPixels(pixels int) bool {
+	const least = 40 // for each worker, to pay for reading the weights
+	return pixels >= least*p.Threads
+}
+
 // multiply appends a step that computes the points of out that one sweep names, from patches of x at another.
 func (c *compiler) multiply(m *product, weights *buffer, out *value, to sweep, x *value, from sweep, f finish) {
 	unit, most := 6, min(from.reach(mostPoints), to.reach(mostPoints)) // a block is a whole number of units
@@ -201,10 +208,18 @@ func (c *compiler) multiply(m *product, weights *buffer, out *value, to sweep, x
 	if unit > most { // long lines are cut instead
 		unit = 1
 	}
-	blocks := func(rows int) int { return ceilDiv(ceilDiv(out.count(rows)*to.points(), unit), most/unit) }
+	blocks := func(rows int) int {
+		points := out.count(rows) * to.points()
+		units := ceilDiv(points, unit)
+		count := ceilDiv(units, most/unit)
+		if c.sharesPixels(points) {
+			count = min(roundUp(count, c.Threads), units)
+		}
+		return count
+	}
 	c.add(step{
 		size: func(rows int) (int, int) {
-			return blocks(rows) * m.panels(), min(most, out.count(rows)*to.points()+8) * m.depth * m.panel
+			return blocks(rows) * m.panels(), (out.count(rows)*to.points()/blocks(rows) + 8) * m.depth * m.panel
 		},
 		run: func(worker, lo, hi int) {
 			points, count, tables := out.count(c.batch.Rows)*to.points(), blocks(c.batch.Rows), &c.tables[worker]

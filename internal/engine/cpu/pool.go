@@ -118,6 +118,10 @@ func (c *compiler) avgPool(n *graph.Node) *view {
 	}
 	x, out := c.image(n.In[0]), c.stored(c.layoutOf(n.Shape, 1))
 	bins := binsOf(n, x.layout, out.layout)
+	if len(bins) == 1 && !c.training() {
+		c.globalPool(out, x, &bins[0])
+		return out.view(n.Shape, 1)
+	}
 	c.addUnits(out.points, moveCost*x.size()/len(bins), func(worker, unit int) {
 		b, dst, src := &bins[unit%len(bins)], out.pixelRange(unit, unit+1), x.block(worker, unit/len(bins))
 		for y := b.top; y < b.bottom; y++ {
@@ -125,6 +129,21 @@ func (c *compiler) avgPool(n *graph.Node) *view {
 		}
 	})
 	return out.view(n.Shape, 1)
+}
+
+// globalPool averages one bin of each image. Its lines are summed apart first, by the workers that wrote them.
+func (c *compiler) globalPool(out, x *value, b *bin) {
+	lines := b.bottom - b.top
+	sums := c.buffer(x.count(c.MaxRows) * lines * x.pitch)
+	c.addUnits(func(rows int) int { return x.count(rows) * lines }, moveCost*x.line(), func(worker, unit int) {
+		sum := sums.data[unit*x.pitch:][:x.pitch]
+		clear(sum)
+		src := x.block(worker, unit/lines)[(b.top+unit%lines)*x.line()+b.left*x.pitch:]
+		c.set.AddLines(sum, src, b.right-b.left, x.pitch)
+	})
+	c.addBlocks(out.layout, moveCost*lines*x.pitch, func(worker, image int) {
+		scaledSum(c.set, out.block(worker, image), sums.data[image*lines*x.pitch:], b.scale[:], lines, x.pitch, false)
+	})
 }
 
 func (c *compiler) avgPoolGrad(n *graph.Node) *value {

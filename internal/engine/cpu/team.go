@@ -20,12 +20,16 @@ type step struct {
 // grain is the least work, in multiply-adds, that pays for moving its data to another core.
 const grain = 1 << 20
 
+// fineGrain is the same where each worker has the data already, from the step before.
+const fineGrain = 1 << 17
+
 // A team is the goroutine that runs a plan, which is worker 0, and its persistent helpers.
 type team struct {
 	sleepers []sleeper
 	shares   []share
 	helpers  sync.WaitGroup
 	closed   atomic.Bool
+	least    int // work that a step must have for each of two workers, to be shared
 
 	// These are set before the shares are, and stay until unfinished falls to zero.
 	step          *step
@@ -56,8 +60,8 @@ func (s *share) claim(low bool) (piece int, ok bool) {
 	}
 }
 
-func newTeam(size int) *team {
-	t := &team{sleepers: make([]sleeper, size), shares: make([]share, size)}
+func newTeam(size, least int) *team {
+	t := &team{least: least, sleepers: make([]sleeper, size), shares: make([]share, size)}
 	for i := range t.sleepers {
 		t.sleepers[i].alarm = make(chan struct{}, 1)
 	}
@@ -70,7 +74,7 @@ func newTeam(size int) *team {
 func (t *team) run(s *step, rows int) {
 	units, cost := s.size(rows)
 	workers := len(t.sleepers)
-	pieces := min(units, units*cost/grain, 16*workers)
+	pieces := min(units, units*cost/t.least, roundUp(max(1, units*cost/grain), workers), 16*workers)
 	if workers == 1 || pieces <= 1 {
 		s.run(0, 0, units)
 		return
