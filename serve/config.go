@@ -37,7 +37,7 @@ type Config struct {
 	// These concern only a [Server].
 
 	TLS     *tls.Config          // if set, Serve speaks HTTPS
-	Modules map[string]nn.Module // by architecture's name, for any custom model whose folder holds no graph
+	Modules map[string]nn.Module // by architecture's name; each takes the place of any graph in a custom model's folder
 	Poll    time.Duration        // how often the registry is checked for a new live version; 0 means 100 ms
 	Log     *log.Logger          // for switches of version and failures to load; nil means the standard logger
 }

@@ -52,7 +52,8 @@ func (plain) decode(x *exchange, v *version, r *http.Request) error {
 	}
 
 	if err := x.readImages(&v.inputs[0]); err != nil {
-		return fmt.Errorf(`expected an image file, or JSON with "images" of shape %s; found %w`, v.inputs[0].shapeText, err)
+		return fmt.Errorf(`expected an image file, or JSON with "images" of shape %s; found %w`,
+			v.inputs[0].shapeText, err)
 	}
 	return nil
 }

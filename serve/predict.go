@@ -167,7 +167,7 @@ func (h *Handler) buildReply(x *exchange, header http.Header, r *http.Request, p
 		}
 	}
 
-	// The queue bounds the memory of a classifier's usual images. Other tensors may have any size, so their bytes count.
+	// The queue bounds the memory of a classifier's usual images. Other tensors vary in size, so their bytes count.
 	counted := !v.fitsPlan(&x.job)
 	if counted {
 		if err := h.reserve(x, bytesOf(x.inputs)); err != nil {

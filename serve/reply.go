@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net/http"
+	"runtime/debug"
 	"strconv"
 )
 
@@ -38,6 +40,17 @@ func badRequest(err error) error {
 		return statusError{http.StatusBadRequest, err}
 	}
 	return err
+}
+
+var errPanic = errors.New("an internal error")
+
+// catchPanic, when it is deferred, turns a panic into an errPanic, and logs its stack. A fault in one model then
+// neither ends the server nor leaves the other requests of its batch waiting.
+func catchPanic(err *error, logger *log.Logger) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("%w: %v", errPanic, p)
+		logger.Printf("%v\n%s", *err, debug.Stack())
+	}
 }
 
 // These values of Content-Type are shared by all replies, since Header.Set would allocate a slice for each.

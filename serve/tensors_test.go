@@ -451,12 +451,14 @@ func TestSwapsBetweenSignatures(t *testing.T) {
 }
 
 func TestAHandlerServesTensors(t *testing.T) {
-	h := Must(NewHandler(lookup(), Config{}))
+	m := lookup()
+	m.Architecture.Name = `my "net"`
+	h := Must(NewHandler(m, Config{}))
 	defer h.Close()
 	q, want := lookUp(1, 3)
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, httptest.NewRequest("POST", "/any/path", strings.NewReader(q.text)))
-	if a := receive(w.Result()); !a.is(200, want) {
+	if a := receive(w.Result()); !a.is(200, want) || !json.Valid(a.body) {
 		t.Errorf("got %v", a)
 	}
 }

@@ -176,7 +176,8 @@ func (x *exchange) loadNumbers(v *version, input int, raw []byte) error {
 	if in.hasData {
 		// The data may be one flat list, or nested as the shape says.
 		if a.Len() != count || len(a.Shape) > 1 && !slices.Equal(a.Shape, in.shape) {
-			return fmt.Errorf("data of shape %s for shape %s", tensorjson.Brackets(a.Shape), tensorjson.Brackets(in.shape))
+			return fmt.Errorf("data of shape %s for shape %s",
+				tensorjson.Brackets(a.Shape), tensorjson.Brackets(in.shape))
 		}
 		a.Shape = append(a.Shape[:0], in.shape...)
 		return nil

@@ -10,9 +10,9 @@ import (
 
 func (v2) encode(x *exchange, v *version, header http.Header) {
 	req := &x.v2
-	b := append(x.reply, `{"model_name":"`...)
-	b = append(b, x.modelName...) // a registry's names need no escapes
-	b = append(b, `","model_version":"`...)
+	b := append(x.reply, `{"model_name":`...)
+	b = strconv.AppendQuote(b, x.modelName)
+	b = append(b, `,"model_version":"`...)
 	b = appendInt(b, v.number)
 	b = append(b, '"')
 	if req.id != nil {

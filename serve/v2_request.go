@@ -169,8 +169,8 @@ func (x *exchange) readOutput(v *version) error {
 	}
 
 	known := findPort(v.outputs, output.name) != nil || findPort(v.ownOutputs, output.name) != nil
-	repeated := slices.ContainsFunc(req.outputs, func(o requestedOutput) bool { return bytes.Equal(o.name, output.name) })
-	if !known || repeated {
+	sameName := func(o requestedOutput) bool { return bytes.Equal(o.name, output.name) }
+	if !known || slices.ContainsFunc(req.outputs, sameName) {
 		return fmt.Errorf("a request for the output %.40q: there are %s, once each", output.name, v.outputsText())
 	}
 	req.outputs = append(req.outputs, output)

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"errors"
+	"log"
 	"runtime"
 	"sync"
 
@@ -17,6 +18,7 @@ type version struct {
 	model      *models.Model
 	jsonLabels []string // each class's label as a JSON string
 	maxBatch   int      // in rows
+	log        *log.Logger
 
 	requests sync.WaitGroup // the users of this version, which retire waits for
 
@@ -73,7 +75,7 @@ func newVersion(m *models.Model, number int, c *Config) (*version, error) {
 		maxBatch = c.MaxBatch
 	}
 
-	v := &version{signature: signatureOf(m), number: number, model: m, maxBatch: maxBatch}
+	v := &version{signature: signatureOf(m), number: number, model: m, maxBatch: maxBatch, log: c.logger()}
 	for class := range v.classes {
 		v.jsonLabels = append(v.jsonLabels, jsonString(m.Label(class)))
 	}

@@ -139,7 +139,8 @@ func (s *Server) update(f *follower, v *version, problem error) {
 }
 
 // load reads a version from the registry, verifies its checksum, and warms it up.
-func (s *Server) load(name string, number int) (*version, error) {
+func (s *Server) load(name string, number int) (_ *version, err error) {
+	defer catchPanic(&err, s.logger())
 	dir := s.registry.Path(name, number)
 	info, err := models.ReadInfo(dir)
 	if err != nil {

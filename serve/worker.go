@@ -33,6 +33,7 @@ const smallBatch = 3
 // warmUp compiles what it can before the first request. After an error, the worker must still be closed.
 func (w *worker) warmUp() (err error) {
 	v := w.v
+	defer catchPanic(&err, v.log)
 	if v.classes == 0 {
 		return w.tryZeros()
 	}
@@ -67,6 +68,7 @@ func (w *worker) compile(rows int) (*nn.Inference, error) {
 // Unless it takes images, a sound model may refuse such inputs.
 func (w *worker) tryZeros() error {
 	inputs := map[string]tensor.Tensor{}
+	room := maxNumbers
 	for _, p := range w.v.own.Inputs {
 		shape := slices.Clone(p.Shape)
 		for axis, size := range shape {
@@ -78,8 +80,10 @@ func (w *worker) tryZeros() error {
 			copy(shape[1:], w.v.imageShape)
 		}
 		size, err := tensor.ByteSize(p.DType, shape)
-		if err != nil || size/p.DType.Size() > maxNumbers {
-			return fmt.Errorf("the input %q has shape %v, and a request may hold up to %d numbers", p.Name, shape, maxNumbers)
+		room -= size / p.DType.Size()
+		if err != nil || room < 0 {
+			return fmt.Errorf("the input %q has shape %v, and a request's inputs may hold up to %d numbers",
+				p.Name, shape, maxNumbers)
 		}
 		inputs[p.Name], _ = tensor.FromBytes(p.DType, shape, make([]byte, size)) // ByteSize has checked the shape
 	}
@@ -91,6 +95,7 @@ func (w *worker) tryZeros() error {
 	return err
 }
 
+// close frees the worker's plans. It compiles them again if it is given more work.
 func (w *worker) close() {
 	if w.smallPlan != nil {
 		w.smallPlan.Close()
@@ -101,16 +106,15 @@ func (w *worker) close() {
 	if w.runner != nil {
 		w.runner.Close()
 	}
+	w.smallPlan, w.plan, w.runner = nil, nil, nil
 }
 
 // compute runs the model on jobs that match, appends to their outputs, and sets their errors. If that fails, it
 // computes each half of them, so that an error is in the end that of one job alone.
 func (w *worker) compute(jobs []*job) {
-	var err error
-	if w.v.fitsPlan(jobs[0]) {
-		err = w.classify(jobs)
-	} else {
-		err = w.runJoined(jobs)
+	err := w.computeTogether(jobs)
+	if errors.Is(err, errPanic) { // a plan may have been left in the middle of a step
+		w.close()
 	}
 	if err != nil && len(jobs) > 1 {
 		w.compute(jobs[:len(jobs)/2])
@@ -122,8 +126,21 @@ func (w *worker) compute(jobs []*job) {
 	}
 }
 
+func (w *worker) computeTogether(jobs []*job) (err error) {
+	defer catchPanic(&err, w.v.log)
+	if w.v.fitsPlan(jobs[0]) {
+		return w.classify(jobs)
+	}
+	return w.runJoined(jobs)
+}
+
 // classify is the part of compute for a classifier's usual images.
 func (w *worker) classify(jobs []*job) error {
+	if w.plan == nil {
+		if err := w.warmUp(); err != nil {
+			return err
+		}
+	}
 	size, classes := w.v.imageSize, w.v.classes
 	images := func(j *job) []float32 { return j.inputs[0].Floats()[j.lo*size : j.hi*size] }
 	input := images(jobs[0]) // a lone job needs no copying

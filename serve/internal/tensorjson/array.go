@@ -102,7 +102,8 @@ func (a *Array) readList(p *Parser, depth int) error {
 	}
 
 	if want := a.Shape[depth]; want >= 0 && want != *length {
-		return fmt.Errorf("ragged lists: %s has length %d, and those before it have %d", a.position(depth), *length, want)
+		return fmt.Errorf("ragged lists: %s has length %d, and those before it have %d",
+			a.position(depth), *length, want)
 	}
 	a.Shape[depth] = *length
 	return nil
