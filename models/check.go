@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -48,25 +49,33 @@ func (m *Model) checkImage(image *vision.Image) error {
 }
 
 // checkZeros reports whether the model runs on a row of zeros. Those may be no valid input, so it may refuse them,
-// and may give any values.
+// and may give any values. But it must fit in memory.
 func (m *Model) checkZeros() error {
-	inputs := map[string]tensor.Tensor{}
-	for _, p := range m.Net.Signature().Inputs {
-		shape := slices.Clone(p.Shape)
-		if len(shape) > 0 && shape[0] == graph.Unknown {
-			shape[0] = 1
+	ports := m.Net.Signature().Inputs
+	bytes := 0
+	for _, p := range ports {
+		if len(p.Shape) > 0 && p.Shape[0] == graph.Unknown {
+			p.Shape[0] = 1
 		}
-		if !graph.Known(shape) {
+		if !graph.Known(p.Shape) {
 			return nil
 		}
-		zeros, err := tensor.FromBytes(p.DType, shape, make([]byte, p.DType.Size()*graph.Size(shape)))
+		bytes += p.DType.Size() * graph.Size(p.Shape)
+	}
+	if err := memory.Check("a row of its inputs", bytes); err != nil {
+		return err
+	}
+
+	inputs := map[string]tensor.Tensor{}
+	for _, p := range ports {
+		zeros, err := tensor.FromBytes(p.DType, p.Shape, make([]byte, p.DType.Size()*graph.Size(p.Shape)))
 		if err != nil {
 			return err
 		}
 		inputs[p.Name] = zeros
 	}
 	_, err := runOnce(m.Net, inputs)
-	if errors.Is(err, nn.ErrInput) {
+	if errors.Is(err, nn.ErrInput) && !errors.Is(err, nn.ErrTooLarge) {
 		return nil
 	}
 	return err

@@ -22,8 +22,8 @@ func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 		return m.Clone()
 	}
 	if !builtin {
-		return nil, fmt.Errorf("the model needs a new last layer, for %d classes, and only a built-in architecture can "+
-			"be given one: this is %q, with %d", classes, m.Architecture.Name, had)
+		return nil, fmt.Errorf("the model needs a new last layer, for %d classes, and only a built-in architecture "+
+			"can be given one: this is %q, with %d", classes, m.Architecture.Name, had)
 	}
 	info := Info{Architecture: m.Architecture, Preprocess: m.Preprocess, Seen: slices.Clone(m.Seen)}
 	info.Architecture.Classes = classes

@@ -39,7 +39,10 @@ func newDINOv2(a Architecture, sizeName string) *dinov2 {
 		b.Scale2 = &nn.Parameter{Shape: []int{size.width}, Mean: 1}
 		if sizeName == dinov2Giant {
 			hidden := size.width * 8 / 3 // which leaves it as many weights as a plain one has
-			b.MLP = &swiGLU{In: &nn.Linear{In: size.width, Out: 2 * hidden}, Out: &nn.Linear{In: hidden, Out: size.width}}
+			b.MLP = &swiGLU{
+				In:  &nn.Linear{In: size.width, Out: 2 * hidden},
+				Out: &nn.Linear{In: hidden, Out: size.width},
+			}
 		}
 		m.Blocks = append(m.Blocks, b)
 	}

@@ -18,7 +18,7 @@ type family struct {
 	name       string
 	build      func(*Architecture) (nn.Module, error) // makes the module, and fills in default sizes
 	resembles  func(stateDict) bool                   // tells its weights from those of the other families
-	readSizes  func(*Architecture, stateDict)         // takes sizes other than the classes from a state dict; may be nil
+	readSizes  func(*Architecture, stateDict)         // takes sizes but the classes from a state dict; may be nil
 	preprocess func() vision.Preprocess
 	traits     func() Traits
 	head       string // the name of the last layer

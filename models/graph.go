@@ -99,7 +99,7 @@ func fromNet(info Info, net *nn.Net) (*Model, error) {
 			return nil, err
 		}
 		if g := link.Graph(net); len(g.Outputs) != 1 || len(g.Outputs[0].Node.Shape) != 2 {
-			return nil, fmt.Errorf("the model is %w: expected one output, with a vector for each image", ErrNotClassifier)
+			return nil, fmt.Errorf("the model is %w: expected one output, with a vector an image", ErrNotClassifier)
 		}
 		var err error
 		m.Net, err = net.WithInput(m.Preprocess.Shape())

@@ -30,7 +30,7 @@ type Architecture struct {
 
 	// A Backbone has no last layer and no classes. It outputs the embedding that the layer would read.
 	Backbone bool `json:"backbone,omitempty"`
-	Pooler   bool `json:"pooler,omitempty"` // whether a ViT backbone ends in a linear layer and tanh, as in transformers
+	Pooler   bool `json:"pooler,omitempty"` // whether a ViT backbone ends in transformers' linear layer and tanh
 
 	// Library is "timm" or "transformers" for a model that came from one. Its weights are saved under that one's names.
 	// It is "onnx" for a model that came from an ONNX file.
@@ -180,7 +180,8 @@ func (m *Model) checkNet() error {
 		return m.checkImageInput()
 	}
 	if in, made := m.Net.Input(), m.Preprocess.Shape(); !slices.Equal(in, made) {
-		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
+		return fmt.Errorf("a model's input must match its Preprocess, "+
+			"but its Net takes %v and its Preprocess makes %v: "+
 			"WithPreprocess returns a model for other images, and models.Custom one of your own network", in, made)
 	}
 	a, out := m.Architecture, m.Net.Output()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -45,8 +46,12 @@ func foreign(t *testing.T, shape []int, then ...graph.Op) string {
 		x = b.Add(op, map[graph.Op]any{graph.Softmax: 1, graph.Cast: tensor.I32}[op], x)
 	}
 	b.Output("y", x, nil)
+	return writeGraph(t, &b, map[string]tensor.Tensor{"w": tensor.Of(weight, 10, shape[1])})
+}
+
+func writeGraph(t *testing.T, b *graph.Builder, weights map[string]tensor.Tensor) string {
 	OK(b.Err)
-	net := Must(link.NewNet(&b.Graph, map[string]tensor.Tensor{"w": tensor.Of(weight, 10, shape[1])}))
+	net := Must(link.NewNet(&b.Graph, weights))
 	path := filepath.Join(t.TempDir(), "net.onnx")
 	OK(onnx.WriteFile(path, &onnx.Model{Net: net.(*nn.Net)}))
 	return path
@@ -101,6 +106,53 @@ func TestTheKindOfAnONNXFile(t *testing.T) {
 			t.Errorf("%v came back as %+v, with %v", c, again.Info, again.Net.Signature())
 		}
 	}
+}
+
+func TestAGuessOfScoresIsReported(t *testing.T) {
+	shape := []int{free, 3, 8, 8}
+	if _, notices := open(t, foreign(t, shape), models.OpenConfig{}); !strings.Contains(notices, "scores of 10") {
+		t.Errorf("it said %q", notices)
+	}
+	m, _ := open(t, foreign(t, shape, graph.Sigmoid), models.OpenConfig{Labels: strings.Split("abcdefghij", "")})
+	if got := answer(m); got.Probability != float64(got.Scores[got.Class]) {
+		t.Errorf("a softmax was taken of a sigmoid: %+v", got)
+	}
+}
+
+func TestAnInputWhoseSizesAreAllFree(t *testing.T) {
+	for _, c := range []struct {
+		channels, kernel int
+		kind             models.Kind
+	}{{3, 2, models.ImageModel}, {1, 2, models.ImageModel}, {4, 2, models.TensorModel}, {1, 29, models.TensorModel}} {
+		var b graph.Builder
+		shape, ones := []int{2, c.channels, c.kernel, c.kernel}, []int{1, 1}
+		window := graph.Window{
+			Size: shape[2:], Stride: ones, Dilation: ones, Before: []int{0, 0}, After: []int{0, 0}, Groups: 1,
+		}
+		x := b.Input("pixels", tensor.F32, []int{free, free, free, free}, nil)
+		b.Output("y", b.Add(graph.Conv, window, x, b.Param(&graph.Param{Name: "w", Shape: shape})), nil)
+		weights := map[string]tensor.Tensor{"w": tensor.Of(make([]float32, graph.Size(shape)), shape...)}
+		m, notices := open(t, writeGraph(t, &b, weights), models.OpenConfig{})
+		if m.Kind != c.kind || m.TakesImages() && len(m.Preprocess.Mean) != c.channels {
+			t.Errorf("%+v gave %+v, and said %q", c, m.Info, notices)
+		}
+		OK(m.Check())
+	}
+}
+
+func TestInputsThatNoMachineCouldHold(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says how much memory is available")
+	}
+	var b graph.Builder
+	for i := range 1 << 13 {
+		x := b.Input(fmt.Sprint("x", i), tensor.I64, []int{1, 1 << 28}, nil)
+		if i == 0 {
+			b.Output("y", b.Add(graph.Neg, nil, x), nil)
+		}
+	}
+	m, _ := open(t, writeGraph(t, &b, nil), models.OpenConfig{})
+	WantError(t, m.Check(), "GB of memory")
 }
 
 func TestAFinalSoftmaxIsNotRepeated(t *testing.T) {
@@ -189,14 +241,28 @@ func TestLabelsAndPreprocessingSurviveAnExport(t *testing.T) {
 
 func TestAConfigurationDescribesTheONNXFileBesideIt(t *testing.T) {
 	const labels = `"id2label": {"0":"a", "1":"b", "2":"c", "3":"d", "4":"e", "5":"f", "6":"g", "7":"h", "8":"i", "9":"j"}`
-	for config, crop := range map[string]int{basicResNet: 56, `"model_type": "swin"`: 224} {
+	const swin, coat = `"model_type": "swin", `, `"architecture": "coat_tiny", "input_size": [3, 40, 40], `
+	for _, c := range []struct {
+		config, processor string
+		crop              int
+		label, notice     string
+	}{
+		{basicResNet + ", " + labels, `"size": {"shortest_edge": 56}`, 56, "j", ""},
+		{swin + labels, `"image_processor_type": "ViTImageProcessor", "size": 48`, 48, "j", ""},
+		{swin + labels, `"image_processor_type": "OtherImageProcessor"`, 224, "j", "cannot be followed"},
+		{swin + `"id2label": {"9": "j"}`, `"image_processor_type": "ViTImageProcessor"`, 224, "9", "names 1 classes"},
+		{coat + strings.Replace(labels, "id2label", "label_names", 1), "", 40, "j", ""},
+	} {
 		m, notices := open(t, pretrained(t, "", map[string]string{
-			"config.json":              "{" + config + ", " + labels + "}",
-			"preprocessor_config.json": `{"size": {"shortest_edge": 56}}`,
+			"config.json":              "{" + c.config + "}",
+			"preprocessor_config.json": "{" + c.processor + "}",
 			"model.onnx":               string(Must(os.ReadFile(foreign(t, []int{free, 3, free, free})))),
 		}), models.OpenConfig{})
-		if m.Preprocess.Crop != crop || m.Label(9) != "j" || strings.Contains(notices, "assumed") != (crop == 224) {
-			t.Errorf("%s gave %+v, and said %q", config, m.Info, notices)
+		if m.Preprocess.Crop != c.crop || m.Label(9) != c.label {
+			t.Errorf("%s gave %+v", c.config, m.Info)
+		}
+		if !strings.Contains(notices, c.notice) || c.notice == "" && notices != "" {
+			t.Errorf("%s: it said %q", c.config, notices)
 		}
 	}
 }

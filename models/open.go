@@ -139,7 +139,7 @@ func openRepository(spec string, find finder, c *OpenConfig) (*Model, error) {
 	path, findErr := findONNX(find)
 	switch {
 	case findErr == nil:
-		return openPublishedONNX(spec, path, find, *c)
+		return openONNX(path, find, c)
 	case errors.Is(findErr, fs.ErrNotExist):
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func openFile(path string, c *OpenConfig) (*Model, error) {
 		return nil, err
 	}
 	if format == ".onnx" {
-		return openONNX(path, c)
+		return openONNX(path, nil, c)
 	}
 	weights, err := readStateDict(path)
 	if err != nil {
@@ -199,6 +199,9 @@ func (c *OpenConfig) noticeAssumed(p vision.Preprocess) {
 	var assumed []string
 	if c.Preprocess.Resize == 0 {
 		assumed = append(assumed, fmt.Sprint("resize to ", max(p.Resize, p.Crop)))
+	}
+	if p.Bicubic && !c.Preprocess.Bicubic {
+		assumed = append(assumed, "the bicubic filter")
 	}
 	if c.Preprocess.Crop == 0 {
 		assumed = append(assumed, fmt.Sprint("crop to ", p.Crop))

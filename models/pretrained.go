@@ -66,9 +66,6 @@ func openPretrained(spec string, find finder, c *OpenConfig) (*Model, error) {
 			return nil, err
 		}
 	}
-	if d.problem != "" {
-		c.noticef("warning: it was trained for %s, and its outputs are taken for scores of exclusive classes", d.problem)
-	}
 	return build(d.Info, nil, nn.Config{Weights: weights})
 }
 
@@ -116,6 +113,23 @@ func describe(spec string, find finder) (description, error) {
 	return d, err
 }
 
+// describeUsage is describe for any architecture. If the error is about preprocessing, the names are still there.
+func describeUsage(find finder) (description, error) {
+	var kind anyConfig
+	config, err := readConfig(find, configFile, &kind)
+	if err != nil {
+		return description{}, err
+	}
+	if kind.Architecture == "" {
+		return transformersUsage(kind.ModelType, config, find)
+	}
+	var c timmConfig
+	if err := decodeConfig(configFile, config, &c); err != nil {
+		return description{}, err
+	}
+	return c.usage()
+}
+
 // readConfig decodes a JSON file into v, and returns its text.
 func readConfig(find finder, name string, v any) ([]byte, error) {
 	path, err := find(name)
@@ -160,6 +174,10 @@ func numbered(object map[string]string) (map[int]string, error) {
 
 // labels returns the name of each class, once their number is known, or nil if they have none.
 func (d *description) labels(c *OpenConfig) ([]string, error) {
+	if d.problem != "" {
+		c.noticef("warning: it was trained for %s, and its outputs are taken for scores of exclusive classes",
+			d.problem)
+	}
 	count := d.Architecture.Classes
 	if len(d.names) == 0 {
 		if imageNet := imageNetLabels(); d.Architecture.Library == timm && count == len(imageNet) {

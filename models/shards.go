@@ -54,7 +54,8 @@ type shardIndex struct {
 func (index shardIndex) read(find finder) (stateDict, error) {
 	files := slices.Compact(slices.Sorted(maps.Values(index.Files)))
 	if len(files) == 0 || len(files) > maxShards {
-		return nil, fmt.Errorf("expected the index of its weights to name 1 to %d files, found %d", maxShards, len(files))
+		return nil, fmt.Errorf("expected the index of its weights to name 1 to %d files, found %d",
+			maxShards, len(files))
 	}
 	shards := map[string]stateDict{}
 	for _, file := range files {

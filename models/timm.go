@@ -58,19 +58,25 @@ func describeTimm(text []byte) (description, error) {
 	if err := c.checkArchitecture(); err != nil {
 		return description{}, err
 	}
+	return c.usage()
+}
 
+// usage is describeUsage for timm.
+func (c *timmConfig) usage() (d description, err error) {
 	pretrained := cmp.Or(c.Pretrained, &c.timmPretrained)
-	d := description{Info: Info{Architecture: Architecture{Name: c.Architecture, Library: timm}}}
-	var err error
-	d.Preprocess, err = pretrained.preprocess()
-	if err != nil {
-		return description{}, fmt.Errorf("%s: %w", configFile, err)
-	}
+	d.Architecture = Architecture{Name: c.Architecture, Library: timm}
 	d.names, err = timmNames(c.LabelNames, c.Labels, pretrained.LabelNames, pretrained.Labels)
+	if err != nil {
+		return description{}, err
+	}
 	for class, name := range d.names {
 		d.names[class] = cmp.Or(c.Descriptions[name], pretrained.Descriptions[name], name)
 	}
-	return d, err
+	d.Preprocess, err = pretrained.preprocess()
+	if err != nil {
+		return d, fmt.Errorf("%s: %w", configFile, err)
+	}
+	return d, nil
 }
 
 // checkArchitecture returns an error unless the model is of a family, with nothing changed.

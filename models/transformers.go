@@ -25,8 +25,13 @@ func describeTransformers(modelType string, config []byte, find finder) (descrip
 	if err != nil {
 		return description{}, err
 	}
-	d := description{Info: Info{Architecture: Architecture{Name: name, Library: transformers}}}
+	d, err := transformersUsage(modelType, config, find)
+	d.Architecture = Architecture{Name: name, Library: transformers}
+	return d, err
+}
 
+// transformersUsage is describeUsage for transformers.
+func transformersUsage(modelType string, config []byte, find finder) (d description, err error) {
 	var labels struct {
 		Names   map[string]string `json:"id2label"`
 		Problem string            `json:"problem_type"`
@@ -41,9 +46,9 @@ func describeTransformers(modelType string, config []byte, find finder) (descrip
 	if err != nil {
 		return description{}, err
 	}
-	processor, err := readImageProcessor(find, known.processor)
+	processor, err := readImageProcessor(find, transformersTypes[modelType].processor)
 	if err != nil {
-		return description{}, err
+		return d, err
 	}
 	d.Preprocess, err = processor.preprocess()
 	return d, err

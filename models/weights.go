@@ -56,7 +56,7 @@ func chooseArchitecture(name string, likely []Architecture, weights stateDict) (
 		return likely[0], nil
 	case len(likely) > 1:
 		return Architecture{}, fmt.Errorf("the weights may be those of %s, whose answers differ: "+
-			"name the architecture, as with --model", namesOf(likely))
+			"name the architecture, as gaggle models import --model does", namesOf(likely))
 	}
 	found := classes.List(slices.Sorted(maps.Keys(weights)))
 	if hint := prefixHint(weights); hint != "" {

@@ -77,7 +77,8 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 		return nil, err
 	}
 	if m.Softmax {
-		return nil, errors.New("the model ends in a softmax, and training needs the scores before it: export it without")
+		return nil, errors.New("the model ends in a softmax or a sigmoid, and training needs the scores before it: " +
+			"export it without")
 	}
 	names := namesFor(m, d)
 	validationNames := names
