@@ -122,6 +122,9 @@ func (c *predictCommand) printOutputs(file string, outputs namedTensors) error {
 		one := fields{"name": port.Name, "dtype": t.DType().String(), "shape": append([]int{}, t.Shape()...)}
 		text := fmt.Sprintf("%s: %s %v", file, port.Name, t)
 		if c.outputsFile == "" {
+			if !c.json {
+				t = leading(t, shownValues+1)
+			}
 			data, err := tensorData(t)
 			if err != nil {
 				return err
@@ -171,11 +174,20 @@ func boxed[T tensor.Element](t tensor.Tensor) ([]any, error) {
 	return data, nil
 }
 
+// shownValues is how many of an output's values are printed as text.
+const shownValues = 6
+
+// leading returns a vector of up to n of a tensor's first elements.
+func leading(t tensor.Tensor, n int) tensor.Tensor {
+	n = min(n, t.Len())
+	first, _ := tensor.FromBytes(t.DType(), []int{n}, t.Bytes()[:n*t.DType().Size()]) // the sizes agree
+	return first
+}
+
 // firstValues returns a few values, each after a space.
 func firstValues(data []any) string {
-	const most = 6
 	var text strings.Builder
-	for _, x := range data[:min(len(data), most)] {
+	for _, x := range data[:min(len(data), shownValues)] {
 		switch x.(type) {
 		case nil:
 			text.WriteString(" (not finite)")
@@ -185,7 +197,7 @@ func firstValues(data []any) string {
 			fmt.Fprint(&text, " ", x)
 		}
 	}
-	if len(data) > most {
+	if len(data) > shownValues {
 		text.WriteString(" …")
 	}
 	return text.String()

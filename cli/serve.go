@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"syscall"
 	"time"
@@ -90,6 +91,9 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 		return usagef("expected either --model-dir or a MODEL")
 	case !single && s.name != "":
 		return usagef("--name is for a MODEL: a registry's models have their own names")
+	case !single && !reflect.ValueOf(a.modelChoices).IsZero():
+		return usagef("the flags for labels and preprocessing are for a MODEL: " +
+			"a registry's models have their own, which gaggle models import sets")
 	}
 	if err := s.completeConfig(a); err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/onnx"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -146,6 +147,7 @@ func TestRefusalsOfAModelOfTensors(t *testing.T) {
 		"predict m.onnx --inputs far.npz --top 2":                                "is for images",
 		"predict m.onnx d --inputs far.npz":                                      "not both",
 		"models export m.onnx -o d":                                              "it is a folder",
+		"serve --model-dir d --mean 0.5":                                         "are for a MODEL",
 		"bench infer --model absent.onnx":                                        "no such file",
 		"bench infer --model m.onnx":                                             "give --dim tokens=N",
 		"bench infer --model m.onnx --dim length=3":                              `["batch" "tokens"]`,
@@ -227,4 +229,20 @@ func TestEmbeddingPhotos(t *testing.T) {
 	s.run("models import m.onnx --model-dir r")
 	s.fails("predict r/m photos --top 3", 1, "not a classifier")
 	s.fails("predict r/m r", 1, "no images")
+
+	// An export beside the versions does not stand in for a live one that is lost.
+	s.run("models export r/m -o r/m/old.onnx")
+	OK(os.RemoveAll(s.path("r/m/1")))
+	s.fails("predict r/m photos", 1, "not a model folder")
+}
+
+func TestTrainingDoesNotAssumeWhatTheFlagsGive(t *testing.T) {
+	s := newShell(t)
+	Stripes(20).WriteIDX(s.path("d"), nil)
+	net := Must(nn.New(models.NewConvNet(4, 10), nn.Config{Input: []int{1, 28, 28}}))
+	OK(onnx.WriteFile(s.path("m.onnx"), &onnx.Model{Net: net}))
+	said := s.run("train --init m.onnx --data d --out x --max-steps 1 --mean 0.5").stderr.String()
+	if !strings.Contains(said, "std [0.3081]") || strings.Contains(said, "0.1307") {
+		t.Errorf("it said %q", said)
+	}
 }

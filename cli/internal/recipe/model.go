@@ -88,7 +88,8 @@ func (r *Recipe) withNewHead(
 		return nil, "", err
 	}
 	m.Labels = fresh.Labels
-	note := fmt.Sprintf("The last layer is new, with %d classes, since %s has none.", m.Architecture.Classes, r.Init)
+	note := fmt.Sprintf("The last layer is new, with %d classes, since %s has none.",
+		m.Architecture.Classes, cmp.Or(r.Init, "the live model"))
 	return m, strings.TrimSpace(assumed + " " + note), nil
 }
 

@@ -27,7 +27,9 @@ func (r *Recipe) LoadInit(ctx context.Context) (*models.Model, error) {
 	if r.Init == "" {
 		return nil, nil
 	}
-	return r.Load(ctx, r.Architecture.Name)
+	w := r.Weights
+	w.Reports.Preprocess = r.Given()
+	return w.Load(ctx, r.Architecture.Name)
 }
 
 type stateDict = map[string]tensor.Tensor
@@ -44,7 +46,7 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 		return nil, fmt.Errorf("%s is a folder, and --rename is for a file of weights", w.Init)
 	}
 	m, err := registry.Load(w.Init)
-	if errors.Is(err, fs.ErrNotExist) { // it may hold only an ONNX file
+	if errors.Is(err, fs.ErrNotExist) && !hasFile(w.Init, "live.json") { // it may hold only an ONNX file
 		return models.Open(ctx, w.Init, c)
 	}
 	if err != nil {
@@ -58,12 +60,13 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 
 // mayBeOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
 func mayBeOwnFolder(path string) bool {
-	exists := func(name string) bool {
-		_, err := os.Stat(filepath.Join(path, name))
-		return err == nil
-	}
 	info, err := os.Stat(path)
-	return err == nil && info.IsDir() && (exists("model.json") || !exists("config.json"))
+	return err == nil && info.IsDir() && (hasFile(path, "model.json") || !hasFile(path, "config.json"))
+}
+
+func hasFile(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
 }
 
 // rename applies each of the renames in turn.
