@@ -34,6 +34,12 @@ func compileInference(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benc
 		}
 		batch[port.Name] = t
 	}
+	if len(inputs) == 1 {
+		plan, err := compileRows(net, batch[inputs[0].Name], config)
+		if err == nil {
+			return plan, nil
+		}
+	}
 	runner, err := net.Runner(config)
 	if err != nil {
 		return benchPlan{}, err
@@ -43,6 +49,24 @@ func compileInference(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benc
 		return err
 	}
 	return benchPlan{step: step, profile: runner.Profile, close: runner.Close}, nil
+}
+
+// compileRows times an Inference, as the server runs a classifier. It fails for a model that needs a Runner.
+func compileRows(net *nn.Net, input tensor.Tensor, config nn.PlanConfig) (benchPlan, error) {
+	x, err := tensor.Values[float32](input)
+	if err != nil || !net.Signature().Batched {
+		return benchPlan{}, errors.New("the input is not rows of float32")
+	}
+	net, err = net.WithInput(input.Shape()[1:])
+	if err != nil {
+		return benchPlan{}, err
+	}
+	plan, err := net.Inference(config)
+	if err != nil {
+		return benchPlan{}, err
+	}
+	y := make([]float32, input.Shape()[0]*graph.Size(net.Output()))
+	return benchPlan{step: func() error { return plan.Run(y, x) }, profile: plan.Profile, close: plan.Close}, nil
 }
 
 func compileTraining(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error) {

@@ -64,28 +64,11 @@ func timingOf(n *graph.Node) Timing {
 
 	switch n.Op {
 	case graph.ConvInputGrad, graph.ConvWeightGrad, graph.LinearInputGrad, graph.LinearWeightGrad:
-		t.Flops = flopsOf(forward)
+		t.Flops = forward.Flops()
 	default:
-		t.Flops = flopsOf(n)
+		t.Flops = n.Flops()
 	}
 	return t
-}
-
-// flopsOf counts a multiplication and an addition for each term of each sum in a product. Other nodes have none.
-func flopsOf(n *graph.Node) int {
-	last := func(n *graph.Node) int { return graph.Size(n.Shape[len(n.Shape)-1:]) }
-	switch n.Op {
-	case graph.Conv, graph.Linear:
-		return 2 * graph.Size(n.Shape) * graph.Size(n.In[1].Shape[1:])
-	case graph.ConvTranspose:
-		return 2 * graph.Size(n.In[0].Shape) * graph.Size(n.In[1].Shape[1:])
-	case graph.MatMul:
-		return 2 * graph.Size(n.Shape) * last(n.In[0])
-	case graph.Attention:
-		keys := n.In[1].Shape[len(n.Shape)-2]
-		return 2 * keys * (graph.Size(n.In[0].Shape) + graph.Size(n.Shape))
-	}
-	return 0
 }
 
 // Flops returns the floating-point operations in the convolutions and matrix products of one row's inference.
@@ -96,7 +79,7 @@ func (n *Net) Flops() (flops int) {
 		return 0
 	}
 	for _, node := range g.Nodes {
-		flops += flopsOf(node)
+		flops += node.Flops()
 	}
 	return flops
 }

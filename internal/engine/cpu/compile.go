@@ -32,7 +32,7 @@ type compiler struct {
 	err     error   // the first
 }
 
-func (e *cpu) Compile(program *graph.Graph, config executor.Config) (executor.Plan, error) {
+func (e *cpu) compile(program *graph.Graph, config executor.Config) (*plan, error) {
 	c := &compiler{
 		plan:     &plan{cpu: e, Config: config, tables: make([]tables, config.Threads)},
 		program:  program,

@@ -90,3 +90,45 @@ func listing(program *graph.Graph) string {
 	}
 	return text.String()
 }
+
+// Rows this costly are shared out whole, and those left over are run together.
+func TestCostlyRowsGiveTheSameBitsInAnyBatch(t *testing.T) {
+	t.Parallel()
+	const rows, tokens, width = 13, 100, 416
+	d := draw(0)
+	d.Builder = graph.Builder{}
+	ids := d.Input("ids", tensor.I64, []int{1, tokens}, nil)
+	x := d.Add(graph.Gather, 0, d.param(graph.Vector, -1, 1, 10, width), ids)
+	d.Output("y", d.Add(graph.Linear, nil, x, d.param(graph.Matrix, -1, 1, width, width)), nil)
+	program := Must(passes.Inference(Must(passes.Specialize(&d.Graph, nil, nil))))
+	e := Must(cpu.New(Must(kernel.Select()), d.Params))
+	for _, p := range d.Params {
+		OK(e.Write(p, executor.Floats(d.weights[p.Name].Bytes())))
+	}
+	batch := Must(e.Compile(program, executor.Config{MaxRows: 1000, Threads: 3}))
+	defer batch.Close()
+	alone := Must(e.Compile(program, executor.Config{MaxRows: 1, Threads: 1}))
+	defer alone.Close()
+	if batch.Bytes() > 20*alone.Bytes() {
+		t.Errorf("a plan for 1,000 rows holds %d bytes, and one for a row %d", batch.Bytes(), alone.Bytes())
+	}
+
+	values := make([]int64, rows*tokens)
+	for i := range values {
+		values[i] = d.r.Int64N(10)
+	}
+	input := tensor.Of(values).Bytes()
+	output := run(batch, program, rows, input)[0]
+	for _, bad := range []int{3, len(values) - 1} {
+		values[bad] += 10
+		_, err := batch.Run(executor.Batch{Rows: rows, Inputs: [][]byte{input}, Outputs: [][]byte{bytes.Clone(output)}})
+		WantError(t, err, "index out of range")
+		values[bad] -= 10
+	}
+	output = run(batch, program, rows, input)[0]
+	for row := range rows {
+		if !bytes.Equal(run(alone, program, 1, rowOf(input, row, rows))[0], rowOf(output, row, rows)) {
+			t.Errorf("row %d has other bits alone than in a batch", row)
+		}
+	}
+}
