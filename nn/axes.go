@@ -52,7 +52,8 @@ func (x Value) Transpose(a, b int) Value {
 func (x Value) Slice(axis, start, end int) Value {
 	along, ok := x.axes("Slice", axis)
 	if !ok || start < 0 || start >= end || end > x.node.Shape[along[0]] {
-		return x.failOp("Slice", "axis %d of the shape %v has no elements from %d up to %d", axis, x.Shape(), start, end)
+		return x.failOp("Slice", "axis %d of the shape %v has no elements from %d up to %d",
+			axis, x.Shape(), start, end)
 	}
 	b := &x.trace.builder
 	return x.add(graph.Slice, nil, b.Ints(start), b.Ints(end), b.Ints(along...), b.Ints(1))

@@ -194,7 +194,8 @@ func (l *LayerNorm) Forward(x Value) Value {
 	if len(shape) > 1 {
 		x.trace.stream += 2 // it counts as flattening the rows, and reshaping them again
 	}
-	return x.add(graph.LayerNorm, graph.Norm{Eps: cmp.Or(l.Eps, 1e-5), Axis: 1 + len(shape) - len(l.Shape)}, p.nodes()...)
+	norm := graph.Norm{Eps: cmp.Or(l.Eps, 1e-5), Axis: 1 + len(shape) - len(l.Shape)}
+	return x.add(graph.LayerNorm, norm, p.nodes()...)
 }
 
 // Sequential applies modules in turn. As in PyTorch, they are named by their indices.

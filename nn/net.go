@@ -30,6 +30,7 @@ type Net struct {
 	graph *graph.Graph
 	input []int // the shape of one row of the first input, for Inference and Training
 
+	oneRow func() (*graph.Graph, error) // the graph at a batch of one such row
 	// inference returns the program for such rows. It is always the same one, so a device need compile it only once.
 	inference func() (*graph.Graph, error)
 	batched   func() bool // whether rows are proven independent
@@ -100,6 +101,7 @@ func rowShape(ports []graph.Port) []int {
 
 func (n *Net) setInput(shape []int) {
 	n.input = shape
+	n.oneRow = sync.OnceValues(n.specialize)
 	n.inference = sync.OnceValues(func() (*graph.Graph, error) {
 		g, err := n.oneRow()
 		if err != nil {
@@ -109,8 +111,8 @@ func (n *Net) setInput(shape []int) {
 	})
 }
 
-// oneRow returns the graph at a batch of one, or an error unless it turns a row of float32s into another.
-func (n *Net) oneRow() (*graph.Graph, error) {
+// specialize returns the graph at a batch of one, or an error unless it turns a row of float32s into another.
+func (n *Net) specialize() (*graph.Graph, error) {
 	in, out := n.graph.Inputs, n.graph.Outputs
 	if len(in) != 1 || len(out) != 1 || in[0].Node.DType != tensor.F32 || out[0].Node.DType != tensor.F32 {
 		return nil, errors.New("the network has not one input and one output of float32, so only a Runner runs it")
@@ -175,12 +177,9 @@ func (n *Net) Input() []int { return slices.Clone(n.input) }
 
 // Output returns the shape of one row of the first output. A free size is -1.
 func (n *Net) Output() []int {
-	shape := rowShape(n.graph.Outputs)
-	if graph.Known(shape) {
-		return shape
+	g, err := n.oneRow()
+	if err != nil {
+		g = n.graph // whose sizes may be only what a file declares
 	}
-	if program, err := n.inference(); err == nil {
-		return rowShape(program.Outputs)
-	}
-	return shape
+	return rowShape(g.Outputs)
 }

@@ -40,7 +40,8 @@ func (x Value) Attention(keys, values Value) Value {
 	shape := x.Shape()
 	nodes, ok := sameBatch(x, keys, values)
 	if !ok || min(len(shape), len(keys.Shape()), len(values.Shape())) < 2 {
-		return x.failOp("Attention", "expected queries, keys and values of at least two axes, found shapes %v, %v and %v",
+		return x.failOp("Attention",
+			"expected queries, keys and values of at least two axes, found shapes %v, %v and %v",
 			shape, keys.Shape(), values.Shape())
 	}
 	x.node = nodes[0]

@@ -213,7 +213,9 @@ func (r *Runner) keep(n int) {
 }
 
 // run computes the outputs of some rows, as many at a time as the plan takes.
-func (p *shapedPlan) run(ports []graph.Port, inputs map[string]tensor.Tensor, rows int) (map[string]tensor.Tensor, error) {
+func (p *shapedPlan) run(ports []graph.Port, inputs map[string]tensor.Tensor, rows int) (
+	map[string]tensor.Tensor, error,
+) {
 	outputs := map[string]tensor.Tensor{}
 	for _, port := range p.outputs {
 		t, err := newOutput(port, rows)

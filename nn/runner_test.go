@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -118,4 +119,25 @@ func TestLargeWeightsOutlivePacking(t *testing.T) {
 			t.Fatal("a network that has run inference differs from one that has not")
 		}
 	}
+}
+
+// The first plans to run pack the weights, while others wait for them, or read them.
+func TestLargeWeightsArePackedWhileInUse(t *testing.T) {
+	const in, out = 300, 500
+	build := func() *nn.Net { return Must(nn.New(&nn.Linear{In: in, Out: out}, nn.Config{Input: []int{in}})) }
+	infer := func(net *nn.Net) tensors {
+		r := Must(net.Runner(nn.PlanConfig{}))
+		defer r.Close()
+		return Must(r.Run(tensors{"input": tensor.Of(slices.Repeat([]float32{1, -2, 3}, in/3), 1, in)}))
+	}
+	net, outputs, weights := build(), infer(build()), Must(build().Weights())
+	var users sync.WaitGroup
+	for range 4 {
+		users.Go(func() {
+			if !reflect.DeepEqual(infer(net), outputs) || !reflect.DeepEqual(Must(net.Weights()), weights) {
+				t.Error("a shared network differs from one that is used alone")
+			}
+		})
+	}
+	users.Wait()
 }

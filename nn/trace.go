@@ -111,7 +111,8 @@ func (x Value) enter(l layer) (*layerParams, bool) {
 	}
 	p := x.trace.layers[l]
 	if p == nil {
-		x.failOp(reflect.TypeOf(l).Elem().Name(), "the layer is nil, or is not an exported or tagged field of the model")
+		kind := reflect.TypeOf(l).Elem().Name()
+		x.failOp(kind, "the layer is nil, or is not an exported or tagged field of the model")
 		return nil, false
 	}
 	x.trace.use(p)

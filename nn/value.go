@@ -118,7 +118,8 @@ func (x Value) binary(y Value, op graph.Op, name string) Value {
 	x, y = x.withRank(len(y.Shape())), y.withRank(len(x.Shape()))
 	broadcasts := func(a, b int) bool { return a == b || a == 1 || b == 1 }
 	if x.node == nil || y.trace != x.trace || !slices.EqualFunc(x.Shape(), y.Shape(), broadcasts) {
-		return x.failOp(name, "expected two values of one shape, but for sizes of 1, found %v and %v", x.Shape(), y.Shape())
+		return x.failOp(name, "expected two values of one shape, but for sizes of 1, found %v and %v",
+			x.Shape(), y.Shape())
 	}
 	if !slices.Equal(x.Shape(), y.Shape()) {
 		x.trace.stream++ // the broadcast counts as a step

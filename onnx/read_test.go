@@ -136,6 +136,14 @@ func TestDeclaredOutputSizesOnlyDescribe(t *testing.T) {
 		t.Errorf("the output is described as %v", got)
 	}
 	wantOutput[float32](t, m, tensor.Of([]float32{1, 2, 3, 4}, 2, 2), -1, -2, -3, -4)
+
+	fixed := testkit.Must(m.Net.WithInput([]int{9}))
+	if got := fixed.Output(); !slices.Equal(got, []int{9}) {
+		t.Errorf("rows of 9 are said to give %v", got)
+	}
+	plan := testkit.Must(fixed.Inference(nn.PlanConfig{}))
+	defer plan.Close()
+	testkit.WantError(t, plan.Run(make([]float32, 7), make([]float32, 9)), "there is room for 7")
 }
 
 func TestRefusals(t *testing.T) {
@@ -173,6 +181,11 @@ func TestRefusals(t *testing.T) {
 		"shape [1048576 1048576]":     last(nodeOf("s = Constant", huge), nodeOf("y = ConstantOfShape s")),
 		"functions and branches are ": func(m *proto.Model) { callsItself(m, 1) },
 		"the graph is too large":      func(m *proto.Model) { callsItself(m, 40) },
+
+		`"b" is an input that was left out`: func(m *proto.Model) {
+			m.Functions = []proto.Function{{Name: "F", Inputs: []string{"a", "b"}, Outputs: []string{"b"}}}
+			m.Graph.Nodes[1] = nodeOf("y = F h")
+		},
 	} {
 		file := smallModel()
 		change(file)

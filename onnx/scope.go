@@ -18,7 +18,8 @@ type scope struct {
 	arguments map[string]*proto.Attribute
 }
 
-// A value is what a name stands for. With neither a node nor an initializer, it is an output that is not supported.
+// A value is what a name stands for. With only a maker, it is an output that is not supported.
+// The zero value is an input that was left out.
 type value struct {
 	node        *graph.Node
 	initializer *proto.Tensor // is loaded when it is first read
@@ -66,6 +67,8 @@ func (im *importer) lookup(s *scope, name string) *graph.Node {
 		im.fail("%q is read before anything defines it", name)
 	case v.initializer != nil:
 		return im.initializer(v.initializer)
+	case v == value{}:
+		im.fail("%q is an input that was left out", name)
 	case v.node == nil:
 		im.fail("%q is an output of %s that is not supported", name, operatorName(v.maker))
 	}

@@ -139,7 +139,8 @@ type addedNode struct{ *proto.Node }
 // op adds a node with one output. Its name is its layer's, and then a slash and a part that makes it unique.
 func (e *exporter) op(operator string, inputs ...string) addedNode {
 	name := fmt.Sprintf("%s/%s_%d", e.layer, operator, len(e.to.Nodes))
-	e.to.Nodes = append(e.to.Nodes, proto.Node{Op: operator, Name: name, Inputs: inputs, Outputs: []string{e.newName()}})
+	outputs := []string{e.newName()}
+	e.to.Nodes = append(e.to.Nodes, proto.Node{Op: operator, Name: name, Inputs: inputs, Outputs: outputs})
 	return addedNode{&e.to.Nodes[len(e.to.Nodes)-1]}
 }
 

@@ -51,7 +51,9 @@ const (
 
 // coefficientsOf returns a rule's coefficients, by the indices above.
 func coefficientsOf(r update.Rule) []float32 {
-	c := [numCoefficients]float64{clip: r.Clip, decay: r.WeightDecay, beta1: r.Momentum, oneMinusBeta1: 1, stepSize: r.LR}
+	c := [numCoefficients]float64{
+		clip: r.Clip, decay: r.WeightDecay, beta1: r.Momentum, oneMinusBeta1: 1, stepSize: r.LR,
+	}
 	switch {
 	case r.Adam:
 		c[decay] = 0

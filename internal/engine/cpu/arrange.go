@@ -9,7 +9,8 @@ import (
 // view returns the value of an operand as it lies, and keeps its memory for this stage.
 func (c *compiler) view(n *graph.Node) *view {
 	if n.Shared {
-		v := &value{layout: denseLayout(graph.Size(n.Shape)), buffers: []*buffer{c.weight(n)}, shared: true, foreign: true}
+		l := denseLayout(graph.Size(n.Shape))
+		v := &value{layout: l, buffers: []*buffer{c.weight(n)}, shared: true, foreign: true}
 		return v.denseView(n.Shape)
 	}
 	c.keep(c.views[n].of)

@@ -41,7 +41,8 @@ func (c *compiler) matMul(n *graph.Node) *view {
 	perRow := graph.Size(n.Shape[:axes]) * blocks
 	c.addUnits(func(rows int) int { return rows * perRow }, len(starts)*depth*cols, func(_, unit int) {
 		i, first := unit/blocks, unit%blocks*block
-		c.set.GEMM(out.matrix(i)[first*out.lineStep():], a.matrix(i)[first*a.lineStep():], b.matrix(i), nil, &kernel.GEMM{
+		dst, left := out.matrix(i)[first*out.lineStep():], a.matrix(i)[first*a.lineStep():]
+		c.set.GEMM(dst, left, b.matrix(i), nil, &kernel.GEMM{
 			Rows: starts[:min(block, lines-first)], Cols: cols, Taps: oneTap, Depth: depth,
 			AStep: a.strides[axes+1], BStep: b.lineStep(), CStep: out.lineStep(),
 		})
@@ -71,16 +72,16 @@ func (c *compiler) attention(n *graph.Node) *view {
 	}
 
 	scratch, blocks := c.private(c.set.AttentionScratch(&p)), ceilDiv(queries, block)
-	perRow := graph.Size(n.Shape[:axes]) * blocks
-	c.addUnits(func(rows int) int { return rows * perRow }, p.Queries*p.Keys*(p.Depth+p.ValueDepth), func(worker, unit int) {
+	perRow, cost := graph.Size(n.Shape[:axes])*blocks, p.Queries*p.Keys*(p.Depth+p.ValueDepth)
+	c.addUnits(func(rows int) int { return rows * perRow }, cost, func(worker, unit int) {
 		head, first, part := unit/blocks, unit%blocks*block, p
 		part.Queries = min(block, queries-first)
 		var masks []float32
 		if mask != nil {
 			masks = mask.matrix(head)[first*p.MaskStep:]
 		}
-		c.set.Attention(out.matrix(head)[first*p.DstStep:], q.matrix(head)[first*p.QStep:], k.matrix(head), v.matrix(head),
-			masks, scratch[worker].data, &part)
+		c.set.Attention(out.matrix(head)[first*p.DstStep:], q.matrix(head)[first*p.QStep:],
+			k.matrix(head), v.matrix(head), masks, scratch[worker].data, &part)
 	})
 	return out
 }

@@ -32,7 +32,8 @@ func (s *channelSums) partCount(rows int) int {
 
 func (s *channelSums) part(i, rows int) (first, second []float32, lo, hi int) {
 	pixels, count := rows*s.pixels(), s.partCount(rows)
-	return s.parts.data[2*i*s.pitch:][:s.pitch], s.parts.data[(2*i+1)*s.pitch:][:s.pitch], i * pixels / count, (i + 1) * pixels / count
+	both := s.parts.data[2*i*s.pitch:][:2*s.pitch]
+	return both[:s.pitch], both[s.pitch:], i * pixels / count, (i + 1) * pixels / count
 }
 
 // sumChannels appends the steps. If the sums are of differences from each part's first pixel of x, and of their
@@ -97,7 +98,9 @@ func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
 	settings := n.Attr.(graph.Norm)
 	totals := make([]float64, 2*x.pitch+1)
 	if !settings.Fixed {
-		totals = c.sumChannels(x.layout, x, func(sums, squares []float32, lo, hi int) { c.set.Moments(sums, squares, x.pixelRange(lo, hi)) })
+		totals = c.sumChannels(x.layout, x, func(sums, squares []float32, lo, hi int) {
+			c.set.Moments(sums, squares, x.pixelRange(lo, hi))
+		})
 	}
 	gamma, beta := c.weight(n.In[1]).data, c.weight(n.In[2]).data
 	runningMean, runningVar := c.weight(n.In[3]).data, c.weight(n.In[4]).data
@@ -114,7 +117,8 @@ func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
 		} else {
 			defer c.version.Add(1) // for the running statistics
 		}
-		for i, rate := 0, settings.Momentum; i < x.channels; i++ {
+		rate := settings.Momentum
+		for i := range x.channels {
 			mean, variance := float64(runningMean[i]), float64(runningVar[i])
 			if s.count > 0 {
 				mean = totals[i] / s.count
@@ -132,23 +136,27 @@ func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
 
 func (c *compiler) normalise(out, x, addend *value, s *norm) *value {
 	c.addPixels(x.layout, moveCost, func(lo, hi int) {
-		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.rectify)
+		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi),
+			s.scale, s.shift, s.rectify)
 	})
 	return out
 }
 
-// batchNormSums takes the gradient back through any ReLU, which it works out from x again unless it is given the result.
+// batchNormSums takes the gradient back through any ReLU, and sums it for each channel, alone and times x.
 func (c *compiler) batchNormSums(n *graph.Node) *value {
 	grad, x, result := c.image(n.In[0]), c.image(n.In[1]), c.image(n.Operand(2))
 	s, out, trained := c.norms[n.Of], c.over(n, n.In[0], grad), n.Attr.(graph.Trained)
+	// The gradient passes where key × scale + shift is positive. That is the result, or what it was made from.
 	key, scale, shift := x, s.scale, s.shift
-	if ones, zeros := slices.Repeat(one, x.pitch), make([]float32, x.pitch); result != nil {
+	ones, zeros := slices.Repeat(one, x.pitch), make([]float32, x.pitch)
+	if result != nil {
 		key, scale, shift = result, ones, zeros
 	} else if !s.rectify {
 		scale, shift = zeros, ones
 	}
 	totals := c.sumChannels(x.layout, nil, func(sums, products []float32, lo, hi int) {
-		c.set.NormGradSums(out.pixelRange(lo, hi), sums, products, grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
+		c.set.NormGradSums(out.pixelRange(lo, hi), sums, products,
+			grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
 	})
 	sums, products := totals[:x.channels], totals[x.pitch:][:x.channels]
 	c.setGradient(trained.Bias, func(i int) float64 { return sums[i] })
@@ -192,7 +200,8 @@ func (c *compiler) batchNormInputGrad(n *graph.Node) *value {
 	grad, x := c.image(n.In[0]), c.image(n.In[1])
 	s, out := c.norms[n.Of], c.over(n, n.In[1], x)
 	c.addPixels(x.layout, moveCost, func(lo, hi int) {
-		c.set.NormGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi), s.mean, s.slope, s.offset, s.scale)
+		c.set.NormGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi),
+			s.mean, s.slope, s.offset, s.scale)
 	})
 	return out
 }

@@ -12,7 +12,7 @@ func (c *compiler) padded(x *value, w window) *value {
 		return x
 	}
 	out := c.stored(l)
-	c.addUnits(func(rows int) int { return l.count(rows) * l.height }, moveCost*l.line(), func(_, unit int) {
+	c.addUnits(l.lines, moveCost*l.line(), func(_, unit int) {
 		line, y := out.from(unit * l.line())[:l.line()], unit%l.height-w.y.before
 		if y >= 0 && y < x.height {
 			clear(line[:w.x.before*x.pitch])
@@ -48,7 +48,11 @@ type finish struct {
 // If the product adds before it has written any sum, x is its operand, and the memory may be that of the addend.
 func (c *compiler) result(n *graph.Node, x *value) (*value, finish) {
 	axis := n.ChannelAxis()
-	f := finish{bias: c.weight(n.Operand(2)), addend: c.laid(n.Fused.Addend, axis), activation: activationOf(n.Fused.Activation)}
+	f := finish{
+		bias:       c.weight(n.Operand(2)),
+		addend:     c.laid(n.Fused.Addend, axis),
+		activation: activationOf(n.Fused.Activation),
+	}
 	if n.Fused.Norm != nil || n.Fused.Scale != nil {
 		scale, shift := c.affine(n.Shape[axis], n.Operand(2), n.Fused.Norm, n.Fused.Scale)
 		f.scale, f.bias = scale, fixed(shift)
@@ -60,15 +64,20 @@ func (c *compiler) result(n *graph.Node, x *value) (*value, finish) {
 }
 
 func (c *compiler) conv(n *graph.Node) *view {
-	switch {
-	case !n.IsLayer() || !c.isImage(n):
+	if !n.IsLayer() || !c.isImage(n) {
 		return nil
-	case c.narrow:
-		return c.narrowConv(n, c.patches(n.In[0])).view(n.Shape, 1)
-	case isDepthwise(n) && !c.training():
+	}
+	if isDepthwise(n) && !c.training() {
 		return c.depthwise(n).view(n.Shape, 1)
 	}
-	return c.convolve(n, windowOf(n), c.patches(n.In[0])).view(n.Shape, 1)
+	x, w := c.patches(n.In[0]), windowOf(n)
+	switch {
+	case !c.checkLayout(x.bordered(w)):
+		return nil
+	case c.narrow:
+		return c.narrowConv(n, x).view(n.Shape, 1)
+	}
+	return c.convolve(n, w, x).view(n.Shape, 1)
 }
 
 // convolve is a product whose rows are output pixels, and whose sums run along each line of the window.

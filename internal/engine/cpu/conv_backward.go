@@ -60,9 +60,12 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 			}
 		})
 	}
-	border := max(overhang(down, grad.height), overhang(across, grad.width))
-	around := side{before: border, after: border}
-	grad = c.padded(grad, window{around, around})
+	top, left := overhang(down, grad.height), overhang(across, grad.width)
+	border := window{side{before: top, after: top}, side{before: left, after: left}}
+	if !c.checkLayout(grad.bordered(border)) {
+		return out
+	}
+	grad = c.padded(grad, border)
 	for _, y := range down {
 		for _, x := range across {
 			if y.taps == nil || x.taps == nil {
@@ -70,7 +73,7 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 			}
 			from, to := grad.all(), out.all()
 			from.height, from.width, to.height, to.width = y.count, x.count, y.count, x.count
-			from.origin = (border+y.shift[0])*grad.line() + (border+x.shift[0])*grad.pitch
+			from.origin = (top+y.shift[0])*grad.line() + (left+x.shift[0])*grad.pitch
 			to.origin = y.first*out.line() + x.first*out.pitch
 			to.lineStep, to.across = w.y.stride*to.lineStep, w.x.stride*to.across
 
@@ -78,7 +81,8 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 			var lines []int32
 			for i, tapY := range y.taps {
 				for j, tapX := range x.taps {
-					p.runs = append(p.runs, int32((y.shift[i]-y.shift[0])*grad.line()+(x.shift[j]-x.shift[0])*grad.pitch))
+					run := (y.shift[i]-y.shift[0])*grad.line() + (x.shift[j]-x.shift[0])*grad.pitch
+					p.runs = append(p.runs, int32(run))
 					for channel := range b.in {
 						lines = append(lines, int32(((tapY*w.x.size+tapX)*b.in+channel)*b.pitch()))
 					}
@@ -96,6 +100,10 @@ func (c *compiler) convInputGrad(n *graph.Node) *value {
 func (c *compiler) convTranspose(n *graph.Node) *view {
 	x, weight := n.In[0], n.In[1]
 	if !c.isImage(n) || !weight.Shared || len(n.In) > 2 && !n.In[2].Shared {
+		return nil
+	}
+	const longest = 1 << 12 // stride or side of the window. Compiling visits each tap for each phase.
+	if w := windowOf(n); max(w.y.stride, w.x.stride, w.y.size, w.x.size) > longest {
 		return nil
 	}
 	gradient := *n
@@ -144,8 +152,11 @@ func (c *compiler) convWeightGrad(n *graph.Node) {
 			points, count := c.batch.Rows*grad.pixels(), groups(c.batch.Rows)
 			for unit := lo; unit < hi; unit++ {
 				group := unit / len(o.blocks)
-				o.run(worker, &c.tables[worker], sums.data[group*size:], &o.blocks[unit%len(o.blocks)],
-					operand{x.from(0), from}, operand{grad.from(0), grad.all()}, group*points/count, (group+1)*points/count, accumulate)
+				o.run(worker, &c.tables[worker], &outerTask{
+					dst: sums.data[group*size:], block: &o.blocks[unit%len(o.blocks)], accumulate: accumulate,
+					x: operand{x.from(0), from}, grad: operand{grad.from(0), grad.all()},
+					lo: group * points / count, hi: (group + 1) * points / count,
+				})
 			}
 		},
 	})

@@ -13,7 +13,8 @@ import (
 var functions = map[graph.Op]kernel.Function{
 	graph.ReLU: kernel.ReLU, graph.Clip: kernel.Clip, graph.Sigmoid: kernel.Sigmoid, graph.Tanh: kernel.Tanh,
 	graph.SiLU: kernel.SiLU, graph.GELU: kernel.GELU, graph.GELUTanh: kernel.GELUTanh,
-	graph.HardSigmoid: kernel.HardSigmoid, graph.HardSwish: kernel.HardSwish, graph.Exp: kernel.Exp, graph.Erf: kernel.Erf,
+	graph.HardSigmoid: kernel.HardSigmoid, graph.HardSwish: kernel.HardSwish,
+	graph.Exp: kernel.Exp, graph.Erf: kernel.Erf,
 }
 
 // operators gives the kernel for each operation on a pair.

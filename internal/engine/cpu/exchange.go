@@ -28,8 +28,10 @@ func (c *compiler) planBuckets() {
 			continue
 		}
 		s, n := c.slots[p], len(c.buckets)
-		if end := s.offset + roundUp(s.size(), cacheLine); n > 0 && c.buckets[n-1].lo == end && c.buckets[n-1].hi-end < bucketSize {
-			c.buckets[n-1].lo, c.stages[ready].buckets = s.offset, n-1
+		end := s.offset + roundUp(s.size(), cacheLine)
+		if n > 0 && c.buckets[n-1].lo == end && c.buckets[n-1].hi-end < bucketSize {
+			c.buckets[n-1].lo = s.offset // the last bucket grows, so it is not complete as early
+			c.stages[ready].buckets = n - 1
 		} else {
 			c.buckets = append(c.buckets, span{s.offset, end})
 		}

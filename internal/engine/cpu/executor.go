@@ -87,6 +87,9 @@ func (s slot) of(block []float32) []float32 { return block[s.offset:][:s.size():
 // planes cuts the change of layout into transposes. It gives where each begins in the slot and in PyTorch's layout,
 // its lines in the slot, and how far apart they lie.
 func (s slot) planes(visit func(at, torch, lines, step int)) {
+	if s.size() == 0 {
+		return
+	}
 	if s.taps == 1 {
 		visit(0, 0, s.in, s.pitch())
 		return

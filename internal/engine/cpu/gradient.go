@@ -45,7 +45,8 @@ func (c *compiler) biasGrad(n *graph.Node) {
 		size: func(rows int) (int, int) { return grad.pixels(), moveCost * grad.count(rows) * grad.pitch },
 		run: func(_, lo, hi int) {
 			blocks := grad.count(c.batch.Rows)
-			sumRows(c.set, sums.data[lo*grad.pitch:hi*grad.pitch], grad.blocks(0, blocks)[lo*grad.pitch:], blocks, grad.size(), false)
+			dst, src := sums.data[lo*grad.pitch:hi*grad.pitch], grad.blocks(0, blocks)[lo*grad.pitch:]
+			sumRows(c.set, dst, src, blocks, grad.size(), false)
 		},
 	})
 	c.sumParts(n.Attr.(graph.Trained).Bias, sums, grad.layout, func(int) int { return grad.pixels() })

@@ -54,6 +54,9 @@ func (l layout) size() int { return l.height * l.line() }
 // count returns the blocks in a batch.
 func (l layout) count(batch int) int { return ceilDiv(batch*l.images, l.rows) }
 
+// lines returns the lines of all the blocks in a batch.
+func (l layout) lines(batch int) int { return l.count(batch) * l.height }
+
 // points returns the pixels of all the blocks in a batch.
 func (l layout) points(batch int) int { return l.count(batch) * l.pixels() }
 

@@ -43,7 +43,8 @@ func (c *compiler) unpacked(l layout, x *value, matrix *buffer, bias []float32) 
 				bias = bias[first:]
 			}
 			for at := 0; at < points; at += len(starts) {
-				c.set.GEMM(out.pixelRange(at, points)[first:], x.pixelRange(at, points), matrix.data[first:], bias, &kernel.GEMM{
+				dst := out.pixelRange(at, points)[first:]
+				c.set.GEMM(dst, x.pixelRange(at, points), matrix.data[first:], bias, &kernel.GEMM{
 					Rows: starts[:min(len(starts), points-at)], Cols: min(hi*panel, l.pitch) - first, Taps: oneTap,
 					Depth: x.channels, AStep: 1, BStep: l.pitch, CStep: l.pitch,
 				})

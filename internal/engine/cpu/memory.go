@@ -10,10 +10,6 @@ import (
 
 const cacheLine = 16 // float32s
 
-func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // aligned returns n zeros that start a cache line.
 func aligned(n int) []float32 {
 	x := make([]float32, n+cacheLine)
@@ -55,6 +51,55 @@ func (b *buffer) values() []float32 {
 	return b.data
 }
 
+// buffer returns memory that lives from this stage on.
+func (c *compiler) buffer(size int) *buffer {
+	b := &buffer{size: size, first: len(c.stages), last: len(c.stages)}
+	c.buffers = append(c.buffers, b)
+	return b
+}
+
+// keep makes a value's memory last until the end of this stage.
+func (c *compiler) keep(v *value) {
+	for _, b := range v.buffers {
+		b.last = max(b.last, len(c.stages))
+	}
+}
+
+// lasting returns memory that starts as zeros, and is kept between runs.
+func (c *compiler) lasting(size int) *buffer {
+	b := c.buffer(size)
+	b.first, b.last = 0, 1<<30
+	return b
+}
+
+// private returns memory for each worker to use within this stage.
+func (c *compiler) private(size int) (buffers []*buffer) {
+	size = roundUp(size, cacheLine)
+	all := c.buffer(c.Threads * size)
+	for worker := range c.Threads {
+		buffers = append(buffers, all.part(worker*size, size))
+	}
+	return buffers
+}
+
+// scratch returns private memory for each worker that starts as zeros, and is kept between runs.
+func (c *compiler) scratch(size int) [][]float32 {
+	s := make([][]float32, c.Threads)
+	for i := range s {
+		s[i] = c.owned(size)
+	}
+	return s
+}
+
+// owned returns zeros that the plan keeps, outside its block.
+func (c *compiler) owned(size int) []float32 {
+	c.ownedSize += size
+	if !c.checkMemory("what a plan keeps between runs", 4*c.ownedSize) {
+		return nil
+	}
+	return aligned(size)
+}
+
 // place gives each buffer the lowest place in one block that is free for its whole life, largest first.
 // It returns the size of the block.
 func place(buffers []*buffer) (size int) {
@@ -71,25 +116,4 @@ func place(buffers []*buffer) (size int) {
 		size = max(size, b.offset+b.size)
 	}
 	return size
-}
-
-// runs visits the parts of the range [lo, hi) that lie in successive runs of a length, with bounds within the run.
-func runs(lo, hi, length int, visit func(run, lo, hi int)) {
-	for run := lo / length; run*length < hi; run++ {
-		visit(run, max(lo-run*length, 0), min(hi-run*length, length))
-	}
-}
-
-// offsets returns the table 0, step, 2·step, … of n entries.
-func offsets(n, step int) []int32 { return grid(1, n, 0, step) }
-
-// grid returns the offsets of lines × columns points, line by line.
-func grid(lines, columns, lineStep, columnStep int) []int32 {
-	table := make([]int32, 0, lines*columns)
-	for y := range lines {
-		for x := range columns {
-			table = append(table, int32(y*lineStep+x*columnStep))
-		}
-	}
-	return table
 }

@@ -87,18 +87,21 @@ func (c *compiler) narrowConv(n *graph.Node, x *value) *value {
 	lineCost := l.width * weight.size
 
 	if c.onlyReadBy(n, graph.MaxPool) && len(c.users[n]) == 1 && l.size() <= deferLimit {
-		return c.deferred(l, x.cost+l.height*lineCost, func(dst []float32, worker, block int) {
+		out := c.deferred(l, x.cost+l.height*lineCost, func(dst []float32, worker, block int) {
 			c.set.GEMM(dst, x.block(worker, block), weight.data, bias.values(), &product)
 		}, x)
+		out.buffers = append(out.buffers, weight) // a computed one must last until the pool
+		return out
 	}
 	out := c.stored(l)
 	c.add(step{
-		size: func(rows int) (int, int) { return l.count(rows) * l.height, lineCost },
+		size: func(rows int) (int, int) { return l.lines(rows), lineCost },
 		run: func(worker, lo, hi int) {
 			runs(lo, hi, l.height, func(block, top, bottom int) {
 				part := product
 				part.Rows = part.Rows[top*l.width : bottom*l.width]
-				c.set.GEMM(out.blocks(block, block+1)[top*l.line():], x.block(worker, block), weight.data, bias.values(), &part)
+				dst := out.blocks(block, block+1)[top*l.line():]
+				c.set.GEMM(dst, x.block(worker, block), weight.data, bias.values(), &part)
 			})
 		},
 	})
@@ -142,7 +145,8 @@ func (c *compiler) narrowWeightGrad(n *graph.Node, grad, x *value) {
 	w := windowOf(n.Of)
 	x = c.narrowPadded(x, w)
 	product := kernel.GEMM{
-		Cols: grad.pitch, Depth: grad.width, AStep: w.x.stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
+		Cols: grad.pitch, Depth: grad.width,
+		AStep: w.x.stride * x.pitch, BStep: grad.pitch, CStep: grad.pitch, Interleave: x.rows,
 	}
 	for _, tap := range grid(w.x.size, w.x.size, x.line(), x.pitch) {
 		for channel := range x.channels {

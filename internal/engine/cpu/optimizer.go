@@ -51,7 +51,9 @@ func (c *compiler) planUpdate() {
 func sumSquares(set kernel.Set, x []float32) (sum float64) {
 	var lanes [cacheLine]float32
 	width := set.Width()
-	set.GEMM(lanes[:], x, x, nil, &kernel.GEMM{Rows: oneRow, Cols: width, Taps: oneTap, Depth: len(x) / width, AStep: width, BStep: width, Interleave: width})
+	set.GEMM(lanes[:], x, x, nil, &kernel.GEMM{
+		Rows: oneRow, Cols: width, Taps: oneTap, Depth: len(x) / width, AStep: width, BStep: width, Interleave: width,
+	})
 	for _, lane := range lanes {
 		sum += float64(lane)
 	}
@@ -68,18 +70,11 @@ func (p *plan) Update(r update.Rule) error {
 		}
 		scale = float32(min(1, r.Clip/(math.Sqrt(sum)+1e-6)))
 	}
-	p.sgd = kernel.SGD{Scale: scale, Decay: float32(r.WeightDecay), Momentum: float32(r.Momentum), VelocityRate: float32(r.LR)}
-	if r.Nesterov {
-		p.sgd.VelocityRate, p.sgd.GradientRate = float32(r.LR*r.Momentum), float32(r.LR)
-	}
-	if p.isAdam = r.Adam; r.Adam {
-		steps := float64(r.Step + 1)
-		p.array(1)
-		p.adam = kernel.Adam{
-			Scale: scale, Beta1: float32(r.Momentum), OneMinusBeta1: float32(1 - r.Momentum), Beta2: float32(r.Beta2), OneMinusBeta2: float32(1 - r.Beta2),
-			WeightScale: float32(1 - r.LR*r.WeightDecay), StepSize: float32(r.LR / (1 - math.Pow(r.Momentum, steps))),
-			RootScale: float32(1 / math.Sqrt(1-math.Pow(r.Beta2, steps))), Eps: float32(r.Eps),
-		}
+	p.isAdam = r.Adam
+	if r.Adam {
+		p.squares, p.adam = p.array(1), adamStep(r, scale)
+	} else {
+		p.sgd = sgdStep(r, scale)
 	}
 	p.team.run(p.apply, 0)
 	p.version.Add(1)
@@ -87,6 +82,31 @@ func (p *plan) Update(r update.Rule) error {
 	return nil
 }
 
+// sgdStep returns the kernel's settings for a rule, with the gradients multiplied by scale.
+func sgdStep(r update.Rule, scale float32) kernel.SGD {
+	s := kernel.SGD{
+		Scale: scale, Decay: float32(r.WeightDecay), Momentum: float32(r.Momentum), VelocityRate: float32(r.LR),
+	}
+	if r.Nesterov {
+		s.VelocityRate, s.GradientRate = float32(r.LR*r.Momentum), float32(r.LR)
+	}
+	return s
+}
+
+// adamStep is like sgdStep, for AdamW.
+func adamStep(r update.Rule, scale float32) kernel.Adam {
+	steps := float64(r.Step + 1)
+	return kernel.Adam{
+		Scale: scale, Eps: float32(r.Eps),
+		Beta1: float32(r.Momentum), OneMinusBeta1: float32(1 - r.Momentum),
+		Beta2: float32(r.Beta2), OneMinusBeta2: float32(1 - r.Beta2),
+		WeightScale: float32(1 - r.LR*r.WeightDecay),
+		StepSize:    float32(r.LR / (1 - math.Pow(r.Momentum, steps))),
+		RootScale:   float32(1 / math.Sqrt(1-math.Pow(r.Beta2, steps))),
+	}
+}
+
+// array returns one of the optimizer's two arrays.
 func (p *plan) array(i int) []float32 {
 	if i == 0 {
 		return p.velocities.data

@@ -73,35 +73,50 @@ type operand struct {
 	sweep
 }
 
-// run sums the points from lo up to hi into one block of dst.
-func (o *outer) run(worker int, tables *tables, dst []float32, block *outerBlock, x, grad operand, lo, hi int, accumulate bool) {
+// An outerTask sums the points from lo up to hi into one block of dst.
+type outerTask struct {
+	dst        []float32
+	block      *outerBlock
+	x, grad    operand
+	lo, hi     int
+	accumulate bool
+}
+
+// ahead returns the memory of the points from first to last, of each operand that the block reads about all of.
+func (t *outerTask) ahead(first, last int) (arrays [2][]float32) {
+	if first < last && t.x.across <= len(t.block.rows) {
+		arrays[0] = t.x.data[t.x.at(first):t.x.at(last)]
+	}
+	if first < last && t.grad.across <= t.block.cols {
+		arrays[1] = t.grad.data[t.grad.at(first):t.grad.at(last)]
+	}
+	return arrays
+}
+
+// run does a task, a chunk of its points at a time.
+func (o *outer) run(worker int, tables *tables, t *outerTask) {
+	block, x, grad := t.block, t.x, t.grad
 	panelStep, panels := (o.points+1)*o.panel, ceilDiv(block.cols, o.panel)
 	right, left := o.room[worker].data, o.room[worker].data[panels*panelStep:]
-	dst = dst[block.first*o.pitch+block.column:]
+	dst := t.dst[block.first*o.pitch+block.column:]
 	p := kernel.GEMM{Rows: block.rows, Taps: oneTap, AStep: cacheLine, BStep: o.panel, CStep: o.pitch}
-	for chunks := ceilDiv(hi-lo, min(x.reach(o.points), grad.reach(o.points))); chunks > 0; chunks, lo, accumulate = chunks-1, lo+p.Depth, true {
-		p.Depth = ceilDiv(hi-lo, chunks)
+	lo, most := t.lo, min(x.reach(o.points), grad.reach(o.points))
+	for chunks := ceilDiv(t.hi-lo, most); chunks > 0; chunks-- {
+		p.Depth = ceilDiv(t.hi-lo, chunks)
 		rows := tables[0][:p.Depth]
 		src := x.data[x.fill(rows, lo):]
 		for _, piece := range block.pieces {
-			o.set.Pack(left[piece.strip*o.stripStep:], src[piece.offset:], rows, roundUp(piece.size, kernel.Lanes), cacheLine, o.stripStep)
+			size := roundUp(piece.size, kernel.Lanes)
+			o.set.Pack(left[piece.strip*o.stripStep:], src[piece.offset:], rows, size, cacheLine, o.stripStep)
 		}
 		o.set.Pack(right, grad.data[grad.fill(rows, lo)+block.column:], rows, block.cols, o.panel, panelStep)
 
 		// The next points come from memory while these are summed.
-		var ahead [2][]float32
-		if next, end := lo+p.Depth, min(lo+2*p.Depth, hi)-1; next < end {
-			if x.across <= len(block.rows) {
-				ahead[0] = x.data[x.at(next):x.at(end)]
-			}
-			if grad.across <= block.cols {
-				ahead[1] = grad.data[grad.at(next):grad.at(end)]
-			}
-		}
-		calls := max(panels, 2)
+		ahead := t.ahead(lo+p.Depth, min(lo+2*p.Depth, t.hi)-1)
+		accumulate, calls := t.accumulate || lo > t.lo, max(panels, 2)
 		for call := range calls {
 			panel, first, end := call, 0, len(block.rows)
-			if panels == 1 {
+			if panels == 1 { // each call takes half of the rows instead, so that both operands are fetched
 				middle := min(roundUp(end/2, 6), end)
 				panel, first, end = 0, call*middle, []int{middle, end}[call]
 			}
@@ -111,13 +126,15 @@ func (o *outer) run(worker int, tables *tables, dst []float32, block *outerBlock
 			p.Prefetch = shareOf(ahead, call, calls)
 			o.set.GEMM(to, left, right[panel*panelStep:], nil, &p)
 		}
+		lo += p.Depth
 	}
 }
 
 // shareOf divides two arrays among some calls, at least two.
 func shareOf(arrays [2][]float32, call, calls int) []float32 {
 	first := 0 // the calls that the first array gets
-	if total := len(arrays[0]) + len(arrays[1]); len(arrays[0]) > 0 {
+	if len(arrays[0]) > 0 {
+		total := len(arrays[0]) + len(arrays[1])
 		first = min(max(1, (calls*len(arrays[0])+total/2)/total), calls-min(1, len(arrays[1])))
 	}
 	x := arrays[0]

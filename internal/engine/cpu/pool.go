@@ -46,26 +46,33 @@ func poolRuns(w window, image, pooled layout) [][]poolRun {
 	return lines
 }
 
-// canPool reports whether this file lowers a pool. Its tables have an entry for each pixel, which bounds those.
+// canPool reports whether this file lowers a pool. Its tables have an entry for each pixel, and for each tap of each
+// run. Where they would be vast, inference is better off with the plain evaluation.
 func (c *compiler) canPool(n *graph.Node) bool {
-	const mostPixels = 1 << 24
-	return c.isImage(n) && windowOf(n).y.pools() && windowOf(n).x.pools() && graph.Size(n.Shape[2:]) <= mostPixels
+	const mostEntries = 1 << 24
+	w := windowOf(n)
+	if !c.isImage(n) || !w.y.pools() || !w.x.pools() {
+		return false
+	}
+	l := c.layoutOf(n.Shape, 1)
+	runs := l.height * min(l.width, w.x.before+w.x.after+2)
+	return c.training() || l.pixels() <= mostEntries && w.taps() <= mostEntries/runs
 }
 
 func (c *compiler) maxPool(n *graph.Node) *view {
+	if c.narrow {
+		return c.narrowPool(n, c.image(n.In[0])).view(n.Shape, 1)
+	}
 	if !c.canPool(n) {
 		return nil
 	}
-	x, w := c.image(n.In[0]), windowOf(n)
-	if c.narrow {
-		return c.narrowPool(n, x).view(n.Shape, 1)
-	}
-	out := c.pooled(n)
+	x, w, out := c.image(n.In[0]), windowOf(n), c.pooled(n)
 	lines := poolRuns(w, x.layout, out.layout)
-	c.addUnits(func(rows int) int { return out.count(rows) * out.height }, moveCost*out.line()*w.taps(), func(worker, unit int) {
+	c.addUnits(out.lines, moveCost*out.line()*w.taps(), func(worker, unit int) {
 		row, line := unit/out.height, lines[unit%out.height]
+		dst, winners, src := out.block(worker, row), out.winnersOf(row), x.block(worker, row)
 		for i := range line {
-			c.set.MaxPool(out.block(worker, row)[line[i].at:], out.winnersOf(row)[line[i].at:], x.block(worker, row), &line[i].Pool)
+			c.set.MaxPool(dst[line[i].at:], winners[line[i].at:], src, &line[i].Pool)
 		}
 	})
 	return out.view(n.Shape, 1)
@@ -79,13 +86,14 @@ func (c *compiler) maxPoolGrad(n *graph.Node) *value {
 	l := c.layoutOf(n.Shape, 1)
 	lines := poolRuns(w, l, pooled.layout)
 	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
+		winners, src := pooled.winnersOf(row), grad.block(worker, row)
 		cleared := 0 // just ahead of need, while the lines are in the cache
 		for y, line := range lines {
 			_, bottom, _ := w.y.bin(y, pooled.height, l.height)
 			clear(dst[cleared : bottom*l.line()])
 			cleared = bottom * l.line()
 			for i := range line {
-				c.set.MaxPoolGrad(dst, pooled.winnersOf(row)[line[i].at:], grad.block(worker, row)[line[i].at:], &line[i].Pool)
+				c.set.MaxPoolGrad(dst, winners[line[i].at:], src[line[i].at:], &line[i].Pool)
 			}
 		}
 		clear(dst[cleared:])

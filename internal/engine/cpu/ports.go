@@ -12,7 +12,9 @@ func (c *compiler) input(n *graph.Node) *view {
 	port := slices.IndexFunc(c.program.Inputs, func(p graph.Port) bool { return p.Node == n })
 	if !hasFloats(n) {
 		out := c.storedBytes(n)
-		c.each(1, 0, func(_, _ int) { copy(executor.Bytes(out.of.from(0)), c.batch.Inputs[port][:c.batch.Rows*bytesOf(n)]) })
+		c.each(1, 0, func(_, _ int) {
+			copy(executor.Bytes(out.of.from(0)), c.batch.Inputs[port][:c.batch.Rows*bytesOf(n)])
+		})
 		return out
 	}
 	x := c.external(n, func() []byte { return c.batch.Inputs[port] })
@@ -32,7 +34,7 @@ func (c *compiler) output(port int, n *graph.Node) {
 		return
 	}
 	dst, x := c.external(n, func() []byte { return c.batch.Outputs[port] }), c.view(n)
-	if c.narrow && len(n.Shape) > 2 {
+	if c.narrow && len(n.Shape) > 2 && !n.Shared {
 		c.narrowOutput(dst, x.of)
 	} else {
 		c.copy(dst, x)

@@ -36,7 +36,8 @@ func (c *compiler) reduce(n *graph.Node) *view {
 	}
 	c.addUnits(out.points, moveCost*count*src.pitch, func(_, pixel int) {
 		first := pixel/after*count*after + pixel%after
-		scaledSum(c.set, out.pixelRange(pixel, pixel+1), src.from(first*src.pitch), scale, count, after*src.pitch, false)
+		dst := out.pixelRange(pixel, pixel+1)
+		scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
 	})
 	return out.view(kept, channels).reshaped(n.Shape)
 }

@@ -16,7 +16,7 @@ func (c *compiler) resize(n *graph.Node) *view {
 	}
 	x, out := c.image(n.In[0]), c.stored(c.layoutOf(n.Shape, 1))
 	down, across, mixed := n.Blends(2), n.Blends(3), c.private(x.line())
-	c.addUnits(func(rows int) int { return out.count(rows) * out.height }, 4*moveCost*out.line(), func(worker, unit int) {
+	c.addUnits(out.lines, 4*moveCost*out.line(), func(worker, unit int) {
 		line := mixed[worker].data[:x.line()]
 		blend(c.set, line, x.block(worker, unit/out.height), down, unit%out.height)
 		for i := range out.width {

@@ -26,6 +26,7 @@ func (c *compiler) weight(n *graph.Node) *buffer {
 		return fixed(c.pinned(p))
 	}
 	if c.shared[n] == nil {
+		c.checkEvaluation(n)
 		data := c.owned(roundUp(ceilDiv(bytesOf(n), 4), kernel.Lanes))
 		c.shared[n] = fixed(data)
 		c.refreshes = append(c.refreshes, func() error {
@@ -35,21 +36,6 @@ func (c *compiler) weight(n *graph.Node) *buffer {
 		})
 	}
 	return c.shared[n]
-}
-
-// owned returns zeros that the plan keeps, outside its block.
-func (c *compiler) owned(size int) []float32 {
-	c.ownedSize += size
-	const what = "what is computed from the weights"
-	err := memory.CheckLimit(what, 4*c.ownedSize, c.MaxBytes)
-	if err == nil {
-		err = memory.Check(what, 4*c.ownedSize)
-	}
-	if err != nil {
-		c.fail(err)
-		return nil
-	}
-	return aligned(size)
 }
 
 // evaluate computes a Shared node from the current weights. known holds those that it has computed so far.
@@ -90,6 +76,7 @@ func (c *compiler) matrix(n *graph.Node) *buffer {
 	if isTransposedMatrix(n) {
 		return c.weight(n.In[0])
 	}
+	c.checkEvaluation(n)
 	s := matrixSlot(n.Shape)
 	dst := c.buffer(s.size())
 	c.add(step{lead: func() error {
@@ -151,6 +138,9 @@ func derivationOf(layer *graph.Node) (d derivation) {
 
 // derive returns an array of some size, and lets fill append the steps that compute it from the weights.
 func (c *compiler) derive(key derivation, size int, fill func(dst *buffer)) *buffer {
+	if !c.checkOffsets("its packed weight", float64(size)) {
+		return &buffer{}
+	}
 	if c.training() {
 		dst := c.buffer(size)
 		fill(dst)

@@ -1,11 +1,6 @@
 package cpu
 
-import (
-	"fmt"
-	"math"
-
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
-)
+import "github.com/gaggle-ml/gaggle/internal/engine/graph"
 
 // A value is memory in a layout. Most are stored for the whole batch. A deferred one is instead computed
 // a block at a time by the step that reads it, and so never leaves the cache.
@@ -31,9 +26,7 @@ func (v *value) rowStep() int {
 type filler func(dst []float32, worker, block int)
 
 func (c *compiler) stored(l layout) *value {
-	if l.images*l.size() > math.MaxInt32 { // kernels hold offsets in 32 bits
-		c.fail(fmt.Errorf("a row needs %d elements with its padding: expected at most %d", l.images*l.size(), math.MaxInt32))
-	}
+	c.checkLayout(l)
 	return &value{layout: l, buffers: []*buffer{c.buffer(l.count(c.MaxRows)*l.size() + slack)}}
 }
 

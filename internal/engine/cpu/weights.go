@@ -41,8 +41,9 @@ func groupsOf(n *graph.Node) int {
 func bundlingOf(n *graph.Node) bundling {
 	in, out := n.In[1].Shape[1]*groupsOf(n), n.In[1].Shape[0]
 	for count := groupsOf(n); count > 1; count-- {
-		if groupsOf(n)%count == 0 && in/count%kernel.Lanes == 0 && out/count%kernel.Lanes == 0 && out/count >= cacheLine {
-			return bundling{count, in / count, out / count}
+		b := bundling{count, in / count, out / count}
+		if groupsOf(n)%count == 0 && b.in%kernel.Lanes == 0 && b.out%kernel.Lanes == 0 && b.out >= cacheLine {
+			return b
 		}
 	}
 	return bundling{1, in, out}

@@ -28,7 +28,9 @@ func (c *compiler) winogradFor(n *graph.Node, image layout, precise bool) (best 
 	}
 	least := cost(9, image.pixels(), 0)
 	for _, w := range []*winograd{winograd2, winograd4} {
-		if price := cost(w.positions(), ceilDiv(image.height, w.m)*ceilDiv(image.width, w.m), transformCost); price < least && (w == winograd2 || !precise) {
+		tiles := ceilDiv(image.height, w.m) * ceilDiv(image.width, w.m)
+		price := cost(w.positions(), tiles, transformCost)
+		if price < least && (w == winograd2 || !precise) {
 			best, least = w, price
 		}
 	}
@@ -70,11 +72,12 @@ func (c *compiler) eachChunk(t *tiled, add func()) {
 	c.add(step{lead: func() error {
 		total := c.batch.Rows * t.images * t.down
 		t.first = 0
-		for chunks := ceilDiv(total, t.chunk); chunks > 0; chunks, t.first = chunks-1, t.first+t.lines {
+		for chunks := ceilDiv(total, t.chunk); chunks > 0; chunks-- {
 			t.lines = ceilDiv(total-t.first, chunks)
 			if err := c.run(steps); err != nil {
 				return err
 			}
+			t.first += t.lines
 		}
 		return nil
 	}})
@@ -94,7 +97,8 @@ func (c *compiler) spread(t *tiled, matrix []float32, x *value, border int) *buf
 		image, top := (t.first+unit)/t.down, (t.first+unit)%t.down*t.m-border
 		mixed := func(i int) []float32 { return room[worker].data[i*(line+cacheLine):][:line] }
 		for k := range size {
-			if src[k] = zeros; top+k >= 0 && top+k < x.height {
+			src[k] = zeros
+			if top+k >= 0 && top+k < x.height {
 				src[k] = x.from((image*x.height + top + k) * x.line())
 			}
 		}
@@ -111,7 +115,9 @@ func (c *compiler) spread(t *tiled, matrix []float32, x *value, border int) *buf
 			for j := range t.side {
 				dst[j] = out.data[(i*t.side+j)*stride+unit*t.across*x.pitch:]
 			}
-			c.set.Transform(dst[:t.side], src[:size], &kernel.Transform{Matrix: matrix, Length: x.pitch, Count: t.across, DstStep: x.pitch, SrcStep: t.m * x.pitch})
+			c.set.Transform(dst[:t.side], src[:size], &kernel.Transform{
+				Matrix: matrix, Length: x.pitch, Count: t.across, DstStep: x.pitch, SrcStep: t.m * x.pitch,
+			})
 		}
 	})
 	return out
@@ -133,7 +139,9 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 			for k := range t.m {
 				dst[k] = mixed(i)[k*out.pitch:]
 			}
-			c.set.Transform(dst[:t.m], src[:t.side], &kernel.Transform{Matrix: t.at, Length: out.pitch, Count: t.across, DstStep: t.m * out.pitch, SrcStep: out.pitch})
+			c.set.Transform(dst[:t.m], src[:t.side], &kernel.Transform{
+				Matrix: t.at, Length: out.pitch, Count: t.across, DstStep: t.m * out.pitch, SrcStep: out.pitch,
+			})
 		}
 		top := (t.first + unit) % t.down * t.m
 		lines, start := min(t.m, out.height-top), ((t.first+unit)/t.down*out.height+top)*out.line()
@@ -141,8 +149,9 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 			src[i] = mixed(i)
 		}
 		for k := range lines {
-			if dst[k] = mixed(t.side + k); f.addend == nil {
-				dst[k] = out.from(start + k*out.line())
+			dst[k] = out.from(start + k*out.line())
+			if f.addend != nil { // which may lie there
+				dst[k] = mixed(t.side + k)
 			}
 		}
 		c.set.Transform(dst[:lines], src[:t.side], &kernel.Transform{Matrix: t.at, Length: out.line(), Count: 1})
@@ -160,12 +169,18 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 	})
 }
 
+// A stack has planes that lie step apart.
+type stack struct {
+	data []float32
+	step int
+}
+
 // mixPlanes transforms a square of planes, by one matrix along each side. Each plane has length elements.
-func mixPlanes(set kernel.Set, matrix []float32, from, to, length int, room []float32, dst []float32, dstStep int, src []float32, srcStep int) {
+func mixPlanes(set kernel.Set, matrix []float32, from, to, length int, room []float32, dst, src stack) {
 	var out, in arrays
-	m := kernel.Transform{Matrix: matrix, Length: length, Count: from, DstStep: length, SrcStep: srcStep}
+	m := kernel.Transform{Matrix: matrix, Length: length, Count: from, DstStep: length, SrcStep: src.step}
 	for k := range from {
-		in[k] = src[k*from*srcStep:]
+		in[k] = src.data[k*from*src.step:]
 	}
 	for i := range to {
 		out[i] = room[i*from*length:]
@@ -175,14 +190,16 @@ func mixPlanes(set kernel.Set, matrix []float32, from, to, length int, room []fl
 		in[k] = room[k*length:]
 	}
 	for j := range to {
-		out[j] = dst[j*dstStep:]
+		out[j] = dst.data[j*dst.step:]
 	}
-	m.Count, m.DstStep, m.SrcStep = to, to*dstStep, from*length
+	m.Count, m.DstStep, m.SrcStep = to, to*dst.step, from*length
 	set.Transform(out[:to], in[:from], &m)
 }
 
 // winograd appends the steps of a convolution. If it is flipped, its window is turned half round.
-func (c *compiler) winograd(w *winograd, key derivation, source func() *buffer, flipped bool, out, x *value, border int, f finish) {
+func (c *compiler) winograd(
+	w *winograd, key derivation, source func() *buffer, flipped bool, out, x *value, border int, f finish,
+) {
 	const strip = 16 // lines of the weight that are transformed at a time
 	t, m := c.newTiled(w, out.layout), newProduct(c.set, patch{oneRow, x.pitch}, bundling{1, x.pitch, out.pitch})
 	key.form = w.m
@@ -195,7 +212,8 @@ func (c *compiler) winograd(w *winograd, key derivation, source func() *buffer, 
 		c.each(m.panels()*strips, moveCost*w.positions()*length, func(worker, unit int) {
 			column, first, taps := unit/strips*m.panel, unit%strips*strip, room[worker].data
 			c.set.Pack(taps, src.data[first*m.cols+column:], lines, min(m.panel, m.cols-column), m.panel, 9*length)
-			mixPlanes(c.set, w.g, 3, w.side, length, taps[9*length:], dst.data[unit*length:], m.size(), taps, length)
+			mixed := stack{dst.data[unit*length:], m.size()}
+			mixPlanes(c.set, w.g, 3, w.side, length, taps[9*length:], mixed, stack{taps, length})
 		})
 	})
 	c.eachChunk(t, func() {
@@ -209,7 +227,8 @@ func (c *compiler) winograd(w *winograd, key derivation, source func() *buffer, 
 				runs(lo, hi, m.panels(), func(position, lo, hi int) {
 					m.run(&task{
 						dst: products.data[position*t.stride(out.pitch):], step: out.pitch, lo: lo, hi: hi,
-						src: inputs.data[position*t.stride(x.pitch):], rows: rows[:t.tiles()], weights: weights.data[position*m.size():],
+						src: inputs.data[position*t.stride(x.pitch):], rows: rows[:t.tiles()],
+						weights: weights.data[position*m.size():],
 					})
 				})
 			},
@@ -222,23 +241,28 @@ func (c *compiler) winograd(w *winograd, key derivation, source func() *buffer, 
 func (c *compiler) winogradWeightGrad(w *winograd, n *graph.Node, grad, x *value) {
 	const length = 256 // of the planes that are transformed at a time; it divides any weight's
 	t, size := c.newTiled(w, grad.layout), x.pitch*grad.pitch
-	o, sums := c.newOuter(patch{oneRow, x.pitch}, bundling{1, x.pitch, grad.pitch}), c.buffer(w.positions()*(size+cacheLine))
+	o := c.newOuter(patch{oneRow, x.pitch}, bundling{1, x.pitch, grad.pitch})
+	sums := c.buffer(w.positions() * (size + cacheLine))
 	c.eachChunk(t, func() {
 		inputs, grads := c.spread(t, w.bt, x, windowOf(n.Of).x.before), c.spread(t, w.a, grad, 0)
 		c.each(w.positions()*len(o.blocks), t.chunk*t.across*size/len(o.blocks), func(worker, unit int) {
 			position := unit / len(o.blocks)
-			o.run(worker, &c.tables[worker], sums.data[position*(size+cacheLine):], &o.blocks[unit%len(o.blocks)],
-				operand{inputs.data[position*t.stride(x.pitch):], flat(t.tiles(), x.pitch)},
-				operand{grads.data[position*t.stride(grad.pitch):], flat(t.tiles(), grad.pitch)}, 0, t.tiles(), t.first > 0)
+			o.run(worker, &c.tables[worker], &outerTask{
+				dst: sums.data[position*(size+cacheLine):], block: &o.blocks[unit%len(o.blocks)],
+				x:    operand{inputs.data[position*t.stride(x.pitch):], flat(t.tiles(), x.pitch)},
+				grad: operand{grads.data[position*t.stride(grad.pitch):], flat(t.tiles(), grad.pitch)},
+				hi:   t.tiles(), accumulate: t.first > 0,
+			})
 		})
 	})
 	dst, accumulate := c.gradient(n.Attr.(graph.Trained).Weight)
 	room := c.private((9 + 3*w.side) * length)
 	c.each(size/length, moveCost*w.positions()*length, func(worker, unit int) {
-		taps := room[worker].data
-		mixPlanes(c.set, w.gt, w.side, 3, length, taps[9*length:], taps, length, sums.data[unit*length:], size+cacheLine)
+		taps, mixed := room[worker].data, stack{sums.data[unit*length:], size + cacheLine}
+		mixPlanes(c.set, w.gt, w.side, 3, length, taps[9*length:], stack{taps, length}, mixed)
 		for tap := range 9 {
-			if to := dst.data[tap*size+unit*length:][:length]; accumulate {
+			to := dst.data[tap*size+unit*length:][:length]
+			if accumulate {
 				c.set.Add(to, to, taps[tap*length:])
 			} else {
 				copy(to, taps[tap*length:])

@@ -29,7 +29,8 @@ func newWinograd(points ...float64) *winograd {
 			for k := side - 1; k > 0; k-- {
 				polynomial[k] = polynomial[k-1] - root*polynomial[k]
 			}
-			if polynomial[0] *= -root; j < len(points) {
+			polynomial[0] *= -root
+			if j < len(points) {
 				value *= points[j] - root
 			}
 		}

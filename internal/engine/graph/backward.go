@@ -28,7 +28,9 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 		b.learns[n] = p != nil && !frozen[p] && p.Role != Running || slices.ContainsFunc(n.Reads(), b.needs)
 	}
 
-	b.grads[last] = b.Append(Node{Op: loss, Attr: smoothing, Name: "loss", In: []*Node{last}, DType: last.DType, Shape: last.Shape})
+	b.grads[last] = b.Append(Node{
+		Op: loss, Attr: smoothing, Name: "loss", In: []*Node{last}, DType: last.DType, Shape: last.Shape,
+	})
 	for _, n := range slices.Backward(forward) {
 		if b.grads[n] == nil || !b.learns[n] {
 			continue
@@ -52,7 +54,8 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 	return &b.Graph, b.Err
 }
 
-var errNoGradient = errors.New("training cannot pass through this operation yet: freeze it, and all the layers before it")
+var errNoGradient = errors.New(
+	"training cannot pass through this operation yet: freeze it, and all the layers before it")
 
 // needs reports whether the gradient of n is of use.
 func (b *Backward) needs(n *Node) bool { return b.learns[n] }

@@ -90,7 +90,8 @@ func inferConcat(n *Node) error {
 		return err
 	}
 	first := n.In[0]
-	if axis, err = normalAxis(axis, len(first.Shape)); err != nil {
+	axis, err = normalAxis(axis, len(first.Shape))
+	if err != nil {
 		return err
 	}
 	n.DType, n.Shape = first.DType, slices.Clone(first.Shape)
@@ -151,7 +152,8 @@ func inferTile(n *Node) error {
 	if len(repeats) != len(x) {
 		return fmt.Errorf("expected %d repeats, found %d", len(x), len(repeats))
 	}
-	if n.Shape, err = sizesOf(repeats); err != nil {
+	n.Shape, err = sizesOf(repeats)
+	if err != nil {
 		return err
 	}
 	for i, d := range x {

@@ -145,7 +145,8 @@ func inferReshape(n *Node) error {
 	if rest >= 0 {
 		list[rest] = 1
 	}
-	if n.Shape, err = sizesOf(list); err != nil {
+	n.Shape, err = sizesOf(list)
+	if err != nil {
 		return err
 	}
 
@@ -190,7 +191,8 @@ func inferSqueeze(n *Node) error {
 		n.Shape = unknownShape(len(x) - len(axes))
 		return nil
 	}
-	if axes, err = normalAxes(axes, len(x)); err != nil {
+	axes, err = normalAxes(axes, len(x))
+	if err != nil {
 		return err
 	}
 	n.Shape = nil
@@ -214,7 +216,8 @@ func inferUnsqueeze(n *Node) error {
 		n.Shape = unknownShape(rank)
 		return nil
 	}
-	if axes, err = normalAxes(axes, rank); err != nil {
+	axes, err = normalAxes(axes, rank)
+	if err != nil {
 		return err
 	}
 	slices.Sort(axes)

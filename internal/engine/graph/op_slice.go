@@ -167,7 +167,8 @@ func inferPad(n *Node) error {
 	}
 	before, after := padsOf(len(x.Shape), pads, axes)
 	for i, d := range x.Shape {
-		if n.Shape[i], err = paddedSize(d, before[i], after[i], mode); err != nil {
+		n.Shape[i], err = paddedSize(d, before[i], after[i], mode)
+		if err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,8 @@ func (g *Graph) Run(inputs, weights map[string]tensor.Tensor) (map[string]tensor
 			return nil, err
 		}
 		for _, in := range n.In {
-			if users[in] = users[in][1:]; len(users[in]) == 0 && !g.IsOutput(in) {
+			users[in] = users[in][1:]
+			if len(users[in]) == 0 && !g.IsOutput(in) {
 				delete(values, in)
 			}
 		}

@@ -24,7 +24,8 @@ func TooLargef(format string, args ...any) error { return sizeError{fmt.Errorf(f
 // CheckLimit returns an error if bytes is over a limit, unless that is 0. The error begins with what, which needs them.
 func CheckLimit(what string, bytes, limit int) error {
 	if limit > 0 && bytes > limit {
-		return TooLargef("%s needs %.3g GB of memory, and the limit is %.3g GB", what, gigabytes(bytes), gigabytes(limit))
+		return TooLargef("%s needs %.3g GB of memory, and the limit is %.3g GB",
+			what, gigabytes(bytes), gigabytes(limit))
 	}
 	return nil
 }
@@ -34,8 +35,10 @@ func Check(what string, bytes int) error {
 	if bytes < large {
 		return nil
 	}
-	if free, known := available(); known && bytes > free {
-		return TooLargef("%s needs %.1f GB of memory, and %.1f GB is available", what, gigabytes(bytes), gigabytes(free))
+	free, known := available()
+	if known && bytes > free {
+		return TooLargef("%s needs %.1f GB of memory, and %.1f GB is available",
+			what, gigabytes(bytes), gigabytes(free))
 	}
 	return nil
 }

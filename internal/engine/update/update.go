@@ -5,7 +5,7 @@ package update
 type Rule struct {
 	LR, Momentum, WeightDecay float64
 	Nesterov                  bool
-	Clip                      float64 // scale the gradients down if the norm of all together exceeds this; 0 means never
+	Clip                      float64 // the most for the norm of all gradients together; 0 means no limit
 
 	// For AdamW, Momentum is the first beta.
 	Adam       bool
