@@ -44,12 +44,13 @@ func BenchmarkDepthwise(b *testing.B) {
 
 func BenchmarkLines(b *testing.B) {
 	for _, c := range []struct{ lines, cols int }{{784, 96}, {197, 384}, {197, 197}} {
-		x, dst := uniform(c.lines*c.cols), uniform(c.lines*c.cols)
+		x, dst, sums := uniform(c.lines*c.cols), uniform(c.lines*c.cols), uniform(c.cols)
 		shape := fmt.Sprintf("_%dx%d", c.lines, c.cols)
 		measure(b, "LayerNorm"+shape, 0, 2*len(x), func(s Set) {
 			s.LayerNorm(dst, x, x[:c.cols], x, c.lines, c.cols, 1e-6)
 		})
 		measure(b, "Softmax"+shape, 0, 2*len(x), func(s Set) { s.Softmax(dst, x, c.lines, c.cols, c.cols) })
+		measure(b, "AddLines"+shape, 0, len(x), func(s Set) { s.AddLines(sums, x, c.lines, c.cols) })
 		measure(b, "Combine"+shape, 0, 2*len(x), func(s Set) { s.Combine(Mul, dst, x, x[:c.cols]) })
 	}
 }

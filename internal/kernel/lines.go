@@ -73,6 +73,11 @@ func softmaxLine(dst, x []float32) {
 	}
 }
 
+// AddLines adds each line of x in turn to sums, which gives their length. Every set gives the same bits.
+func (s Set) AddLines(sums, x []float32, lines, step int) {
+	s.combine(Add, strided{sums, 0}, strided{sums, 0}, strided{x, step}, lines, len(sums))
+}
+
 // tailMarks has a widest vector of marks and then one of zeros, so that a vector with any number of marks lies in it.
 var tailMarks = [32]int32{-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1}
 

@@ -50,3 +50,16 @@ func TestSoftmax(t *testing.T) {
 		near(t, "a pair", pair, []float32{0.25, 0.75}, 1e-6)
 	})
 }
+
+func TestAddLines(t *testing.T) {
+	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
+		lines, cols, step, n := someLines(r)
+		x, want := guarded(t, normal(r, n, 0, 1)), normal(r, cols, 0, 1)
+		got := guarded(t, want)
+		for i := range lines * cols {
+			want[i%cols] += x[i/cols*step+i%cols]
+		}
+		s.AddLines(got, x, lines, step)
+		equal(t, "sums", got, want)
+	})
+}

@@ -39,13 +39,14 @@ func (c *compiler) depthwise(n *graph.Node) *value {
 		if bias != nil {
 			bias = bias[first:]
 		}
-		c.set.Depthwise(out.from(at+first), x.block(worker, image)[first:], weights.data[first:], bias, &part, top, bottom)
+		src := x.block(worker, image)[first:]
+		c.set.Depthwise(out.from(at+first), src, weights.data[first:], bias, &part, top, bottom)
 	}
 	cost, strips := w.taps()+2*moveCost, ceilDiv(out.pitch, cacheLine)
 	c.add(step{
 		size: func(rows int) (int, int) {
 			if c.sharesPixels(out.points(rows)) {
-				return out.count(rows) * out.height, cost * out.line()
+				return out.lines(rows), cost * out.line()
 			}
 			return strips, cost * out.points(rows) * cacheLine
 		},

@@ -5,7 +5,7 @@ import (
 )
 
 // An outer sums, over points, the outer product of a patch and a pixel of gradients. That is the gradient of a weight.
-// Both lie with the wrong axis innermost, so a worker packs a few points of each at a time, for one block of the result.
+// Both lie with the wrong axis innermost, so a worker packs a few points of each, for one block of the result.
 type outer struct {
 	set           kernel.Set
 	blocks        []outerBlock

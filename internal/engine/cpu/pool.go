@@ -46,17 +46,18 @@ func poolRuns(w window, image, pooled layout) [][]poolRun {
 	return lines
 }
 
-// canPool reports whether this file lowers a pool. Its tables have an entry for each pixel, and for each tap of each
-// run. Where they would be vast, inference is better off with the plain evaluation.
+// canPool reports whether this file lowers a pool. Its tables have an entry for each pixel, and a max pool's for each
+// tap of each run. Where they would be vast, inference is better off with the plain evaluation.
 func (c *compiler) canPool(n *graph.Node) bool {
-	const mostEntries = 1 << 24
+	const mostPixels, mostTaps = 1 << 24, 1 << 26
 	w := windowOf(n)
 	if !c.isImage(n) || !w.y.pools() || !w.x.pools() {
 		return false
 	}
 	l := c.layoutOf(n.Shape, 1)
 	runs := l.height * min(l.width, w.x.before+w.x.after+2)
-	return c.training() || l.pixels() <= mostEntries && w.taps() <= mostEntries/runs
+	vast := l.pixels() > mostPixels || n.Op == graph.MaxPool && w.taps() > mostTaps/runs
+	return c.training() || !vast
 }
 
 func (c *compiler) maxPool(n *graph.Node) *view {

@@ -62,10 +62,11 @@ func (c *compiler) movable(layer *graph.Node) *graph.Param {
 // move appends a step that packs a parameter for a product, and gives back the memory of its slot.
 func (c *compiler) move(m *product, dst *buffer, p *graph.Param) {
 	steps := c.apart(func() { c.pack(m, dst, fixed(c.slots[p].of(c.weights)), offsets(m.depth, m.cols)) })
+	unpack := m.unpacker(dst.data)
 	c.add(step{lead: func() (err error) {
 		c.borrow(p, func(r *residence) {
 			err = c.run(steps)
-			r.unpack = m.unpacker(dst.data)
+			r.unpack = unpack
 		})
 		return err
 	}})

@@ -129,7 +129,8 @@ func (c *compiler) collect(t *tiled, out *value, products *buffer, f finish) {
 	finishes := f.bias != nil || f.addend != nil || f.activation != kernel.Activation{}
 	rectify := f.activation.Function == kernel.ReLU
 	room, ones, zeros := c.private((t.side+t.m)*line), slices.Repeat(one, out.pitch), make([]float32, out.pitch)
-	c.addUnits(func(int) int { return t.lines }, transformCost*t.positions()*t.across*out.pitch, func(worker, unit int) {
+	cost := transformCost * t.positions() * t.across * out.pitch
+	c.addUnits(func(int) int { return t.lines }, cost, func(worker, unit int) {
 		var dst, src arrays
 		mixed := func(i int) []float32 { return room[worker].data[i*line:] }
 		for i := range t.side {
