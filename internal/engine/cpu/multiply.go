@@ -103,7 +103,8 @@ func newProduct(set kernel.Set, p patch, b bundling) *product {
 			lo, hi := part*p.depth/parts, (part+1)*p.depth/parts
 			chunk := kernel.GEMM{Depth: hi - lo, AStep: 1, BStep: m.panel}
 			for i := first; i < min(first+together, len(p.runs)); i++ {
-				chunk.Taps = append(chunk.Taps, kernel.Tap{A: p.runs[i] + int32(lo), B: int32((i*p.depth + lo) * m.panel)})
+				tap := kernel.Tap{A: p.runs[i] + int32(lo), B: int32((i*p.depth + lo) * m.panel)}
+				chunk.Taps = append(chunk.Taps, tap)
 			}
 			m.chunks = append(m.chunks, chunk)
 		}
@@ -121,7 +122,8 @@ func (c *compiler) pack(m *product, dst, src *buffer, lines []int32) {
 	const strip = 32
 	c.each(ceilDiv(len(lines), strip), moveCost*strip*m.cols, func(_, unit int) {
 		first := unit * strip
-		c.set.Pack(dst.data[first*m.panel:], src.data, lines[first:min(first+strip, len(lines))], m.cols, m.panel, m.depth*m.panel)
+		part := lines[first:min(first+strip, len(lines))]
+		c.set.Pack(dst.data[first*m.panel:], src.data, part, m.cols, m.panel, m.depth*m.panel)
 	})
 }
 
@@ -174,7 +176,8 @@ func (m *product) run(t *task) {
 			src := t.src[min(first/m.bundling.out, m.bundling.count-1)*m.bundling.in:]
 			p.Cols = min(m.panel, m.cols-first)
 			for i, line := range lines {
-				p.Rows, p.Prefetch = t.rows[i*width:][:width], ahead[i*len(ahead)/len(lines):(i+1)*len(ahead)/len(lines)]
+				p.Rows = t.rows[i*width:][:width]
+				p.Prefetch = ahead[i*len(ahead)/len(lines) : (i+1)*len(ahead)/len(lines)]
 				p.Addend = nil
 				if addend != nil {
 					p.Addend = addend[int(line)+first:]
@@ -226,8 +229,10 @@ func (c *compiler) multiply(m *product, weights *buffer, out *value, to sweep, x
 			edge := func(block int) int { return min(block*ceilDiv(points, unit)/count*unit, points) }
 			runs(lo, hi, m.panels(), func(block, lo, hi int) {
 				for first, end := edge(block), 0; first < edge(block+1); first = end {
-					t := task{step: to.across, weights: weights.data, bias: f.bias.values(), activation: f.activation, lo: lo, hi: hi}
-					if end = edge(block + 1); !to.even() && unit == to.width {
+					t := task{step: to.across, weights: weights.data, lo: lo, hi: hi}
+					t.bias, t.activation = f.bias.values(), f.activation
+					end = edge(block + 1)
+					if !to.even() && unit == to.width {
 						t.lines = tables[1][:(end-first)/unit]
 						for i := range t.lines {
 							t.lines[i] = int32(to.at(first+i*unit) - to.at(first))
@@ -236,7 +241,8 @@ func (c *compiler) multiply(m *product, weights *buffer, out *value, to sweep, x
 						end = min(end, roundUp(first+1, to.width))
 					}
 					t.rows = tables[0][:end-first]
-					t.src, t.dst, t.addend = x.from(from.fill(t.rows, first)), out.from(to.at(first)), f.addend.from(to.at(first))
+					t.src = x.from(from.fill(t.rows, first))
+					t.dst, t.addend = out.from(to.at(first)), f.addend.from(to.at(first))
 					m.run(&t)
 				}
 			})

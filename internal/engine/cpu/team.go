@@ -1,7 +1,9 @@
 package cpu
 
 import (
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 )
@@ -36,6 +38,7 @@ type team struct {
 	units, pieces int
 
 	unfinished atomic.Int32
+	panicked   atomic.Pointer[string] // what a piece of the step panicked with, and where
 }
 
 // A share holds a range of unclaimed pieces, in its two halves. Its worker takes from the low end, and so goes
@@ -88,6 +91,19 @@ func (t *team) run(s *step, rows int) {
 	}
 	t.work(0)
 	t.sleepers[0].await(func() bool { return t.unfinished.Load() == 0 })
+	if t.panicked.Load() != nil {
+		panic(*t.panicked.Swap(nil))
+	}
+}
+
+// runPiece keeps a panic for the plan's own goroutine to raise, once no worker is busy. Its caller can recover there.
+func (t *team) runPiece(worker, piece int) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.panicked.Store(new(fmt.Sprintf("%v\n\n%s", cause, debug.Stack())))
+		}
+	}()
+	t.step.run(worker, piece*t.units/t.pieces, (piece+1)*t.units/t.pieces)
 }
 
 func (t *team) help(worker int) {
@@ -104,7 +120,7 @@ func (t *team) work(worker int) {
 	for i := range t.shares {
 		s := &t.shares[(worker+i)%len(t.shares)]
 		for piece, ok := s.claim(i == 0); ok; piece, ok = s.claim(i == 0) {
-			t.step.run(worker, piece*t.units/t.pieces, (piece+1)*t.units/t.pieces)
+			t.runPiece(worker, piece)
 			if t.unfinished.Add(-1) == 0 {
 				t.sleepers[0].wake()
 			}
