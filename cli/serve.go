@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -157,6 +158,7 @@ func (s *serveOptions) singleServer(ctx context.Context, a *app, spec string) (*
 	if err != nil {
 		return nil, err
 	}
+	debug.FreeOSMemory() // the server has its own copy of m, and an idle one would not collect this one for minutes
 	a.display.Printf("Serving %s as /%s", spec, name)
 	return server, nil
 }

@@ -154,8 +154,8 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 	return m, nil
 }
 
-// dropCopy gives back the memory of large weights that a Net has copied, unless the caller keeps them. The Net's own
-// lie outside the heap, so the collector would not run before a plan had packed a third copy.
+// dropCopy gives back the memory of large weights that a Net has copied, unless the caller keeps them. The collector
+// might otherwise not run before a plan had packed a third copy.
 func dropCopy(weights map[string]tensor.Tensor) {
 	const large = 32 << 20
 	size := 0
