@@ -442,7 +442,10 @@ func TestSwapsBetweenSignatures(t *testing.T) {
 	releaseSecond := f.hold(t)
 	second := f.enqueue(t, good)
 	f.publish(pooling(free, models.ImageModel))
-	Eventually(t, "version 3", func() bool { return f.post(string(Stripes(0).PNG(0))).is(200, "negative") })
+	Eventually(t, "version 3", func() bool { return f.get("/mnist").Version == 3 }) // a POST could wait at version 2
+	if a := f.post(string(Stripes(0).PNG(0))); !a.is(200, "negative") {
+		t.Errorf("version 3 gave %v", a)
+	}
 	releaseFirst()
 	releaseSecond()
 	if a, b := <-first, <-second; !a.is(200, vectors) || !b.is(200, `"result":[2]`) || !late.is(400, `one input "images"`) {
