@@ -46,7 +46,7 @@ func (e faultyExecutor) Compile(program *graph.Graph, c executor.Config) (execut
 
 func (p faultyPlan) Run(b executor.Batch) (executor.Totals, error) {
 	if slices.Contains(executor.Floats(b.Inputs[len(b.Inputs)-1]), float32(p.device.fatal.Load())) {
-		panic("a fault")
+		panic("a fault\n\nits stack")
 	}
 	return p.Plan.Run(b)
 }
@@ -67,7 +67,8 @@ func TestAPanicIsOneRequestsAlone(t *testing.T) {
 		release := f.hold(t)
 		first, second, third := f.enqueue(t, c.good), f.enqueue(t, c.bad), f.enqueue(t, c.good)
 		release()
-		if a := <-second; !a.is(500, "a fault") || !strings.Contains(logged.String(), "faultyPlan.Run") {
+		a := <-second
+		if !a.is(500, "a fault") || a.is(500, "stack") || !strings.Contains(logged.String(), "faultyPlan.Run") {
 			t.Errorf("got %v, and the log %q", a, logged)
 		}
 		for _, a := range []answer{<-first, <-third, f.post(c.good)} {

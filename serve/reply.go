@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strconv"
+	"strings"
 )
 
 // A statusError is an error with the HTTP status to answer it with. Any other error is answered with 500.
@@ -48,8 +49,9 @@ var errPanic = errors.New("an internal error")
 // neither ends the server nor leaves the other requests of its batch waiting.
 func catchPanic(err *error, logger *log.Logger) {
 	if p := recover(); p != nil {
-		*err = fmt.Errorf("%w: %v", errPanic, p)
-		logger.Printf("%v\n%s", *err, debug.Stack())
+		logger.Printf("panic: %v\n%s", p, debug.Stack())
+		cause, _, _ := strings.Cut(fmt.Sprint(p), "\n") // another thread's stack may follow, which is not for clients
+		*err = fmt.Errorf("%w: %s", errPanic, cause)
 	}
 }
 
