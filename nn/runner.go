@@ -15,7 +15,7 @@ import (
 // A Runner keeps at most so many plans. It drops the older ones sooner, once they hold so many bytes together.
 const (
 	mostPlans     = 32
-	mostPlanBytes = 512 << 20
+	mostPlanBytes = 256 << 20
 )
 
 // A Runner computes the outputs of any Net from named tensors. One goroutine uses it at a time.
@@ -152,7 +152,7 @@ func nextPowerOfTwo(n int) int {
 func (r *Runner) compile(shapes map[string][]int, values map[string]tensor.Tensor, c PlanConfig) (*shapedPlan, error) {
 	g, err := passes.Specialize(r.net.graph, shapes, values)
 	if err != nil {
-		return nil, badInput(err) // the shapes do not fit the graph
+		return nil, badInput(r.net.explain(err, shapes)) // the shapes do not fit the graph
 	}
 	program, err := passes.Inference(g)
 	if err != nil {

@@ -141,3 +141,15 @@ func TestLargeWeightsArePackedWhileInUse(t *testing.T) {
 	}
 	users.Wait()
 }
+
+func TestRunnerNamesSizesThatDisagree(t *testing.T) {
+	var b graph.Builder
+	input := func(name string) *graph.Node {
+		return b.Input(name, tensor.F32, []int{1, graph.Unknown}, []string{"", "tokens"})
+	}
+	b.Output("sum", b.Add(graph.Add, nil, input("x"), input("y")), nil)
+	r := Must(Must(link.NewNet(&b.Graph, nil)).(*nn.Net).Runner(nn.PlanConfig{}))
+	defer r.Close()
+	_, err := r.Run(tensors{"x": tensor.Of(make([]float32, 3), 1, 3), "y": tensor.Of(make([]float32, 2), 1, 2)})
+	WantError(t, err, `tokens is 3 in "x" and 2 in "y"`)
+}

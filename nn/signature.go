@@ -89,3 +89,23 @@ func (n *Net) checkShapes(shapes map[string][]int, batched bool) error {
 	}
 	return nil
 }
+
+// explain puts the likely cause before an error from within the graph: sizes that share a name, and differ.
+func (n *Net) explain(err error, shapes map[string][]int) error {
+	type use struct {
+		input string
+		size  int
+	}
+	first := map[string]use{}
+	for _, p := range n.graph.Inputs {
+		for axis, symbol := range p.Symbols {
+			size := shapes[p.Name][axis]
+			earlier, seen := first[symbol]
+			if symbol != "" && seen && earlier.size != size {
+				return fmt.Errorf("%s is %d in %q and %d in %q: %w", symbol, earlier.size, earlier.input, size, p.Name, err)
+			}
+			first[symbol] = use{p.Name, size}
+		}
+	}
+	return err
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
@@ -90,6 +89,9 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 	}
 
 	program, err := passes.Training(g, lossOps[c.Loss], c.LabelSmoothing, frozen)
+	if blocked, ok := errors.AsType[*graph.NoGradientError](err); ok {
+		return nil, fmt.Errorf("%w: freeze %s", err, strings.Join(n.partsHolding(blocked.Before), ","))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -122,40 +124,6 @@ func (n *Net) checkLoss(loss Loss, smoothing float64) error {
 		return fmt.Errorf("label smoothing is for cross-entropy, and from 0 to 1: found %v", smoothing)
 	}
 	return nil
-}
-
-// frozenParams says of each parameter whether its layer is frozen: by its own setting, or by being within a name.
-func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
-	frozen := map[*graph.Param]bool{}
-	for _, p := range n.params {
-		frozen[p] = p.Frozen
-	}
-	for _, name := range names {
-		found := false
-		for _, p := range n.params {
-			if strings.HasPrefix(p.Name+".", name+".") {
-				frozen[p], found = true, true
-			}
-		}
-		if !found {
-			return nil, n.noSuchLayer(name)
-		}
-	}
-	return frozen, nil
-}
-
-// noSuchLayer returns the error for a name that cannot be frozen. It lists the top-level parts of the model.
-func (n *Net) noSuchLayer(name string) error {
-	var parts []string
-	for _, p := range n.params {
-		part, _, _ := strings.Cut(p.Name, ".")
-		parts = append(parts, part)
-	}
-	known := "no layers"
-	if len(parts) > 0 {
-		known = shortList(slices.Compact(parts))
-	}
-	return fmt.Errorf("there is no layer %q to freeze: the model has %s", name, known)
 }
 
 // A Batch is this process's share of the rows of one step, or of a part of one.

@@ -5,7 +5,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-// resize blends lines of an image into one, and then the pixels of that.
+// resize blends the pixels of each line of an image, and then whole lines, which is far cheaper for each element.
 func (c *compiler) resize(n *graph.Node) *view {
 	const longestSide = 1 << 16 // each place along a side has weights of its own
 	if len(n.Shape) != 4 || len(n.In) > 2 || max(n.Shape[2], n.Shape[3]) > longestSide {
@@ -15,14 +15,17 @@ func (c *compiler) resize(n *graph.Node) *view {
 		return nil
 	}
 	x, out := c.image(n.In[0]), c.stored(c.layoutOf(n.Shape, 1))
-	down, across, mixed := n.Blends(2), n.Blends(3), c.private(x.line())
-	c.addUnits(out.lines, 4*moveCost*out.line(), func(worker, unit int) {
-		line := mixed[worker].data[:x.line()]
-		blend(c.set, line, x.block(worker, unit/out.height), down, unit%out.height)
-		for i := range out.width {
-			pixel := unit*out.width + i
-			blend(c.set, out.pixelRange(pixel, pixel+1), line, across, i)
+	between := out.layout
+	between.height = x.height
+	wide, down, across := c.stored(between), n.Blends(2), n.Blends(3)
+	c.addUnits(wide.lines, plainCost*wide.line(), func(_, line int) {
+		for i := range wide.width {
+			pixel := line*wide.width + i
+			blend(c.set, wide.pixelRange(pixel, pixel+1), x.from(line*x.line()), across, i)
 		}
+	})
+	c.addUnits(out.lines, 2*moveCost*out.line(), func(worker, line int) {
+		blend(c.set, out.from(line * out.line())[:out.line()], wide.block(worker, line/out.height), down, line%out.height)
 	})
 	return out.view(n.Shape, 1)
 }
@@ -35,6 +38,10 @@ func blend(set kernel.Set, dst, src []float32, blends []graph.Blend, place int) 
 		return
 	}
 	b := blends[place]
+	if len(b.Weights) == 1 { // which is 1
+		copy(dst, src[b.First*len(dst):])
+		return
+	}
 	set.GEMM(dst, b.Weights, src[b.First*len(dst):], nil, &kernel.GEMM{
 		Rows: oneRow, Cols: len(dst), Taps: oneTap, Depth: len(b.Weights), AStep: 1, BStep: len(dst),
 	})

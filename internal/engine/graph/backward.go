@@ -2,6 +2,7 @@ package graph
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -31,17 +32,20 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 	b.grads[last] = b.Append(Node{
 		Op: loss, Attr: smoothing, Name: "loss", In: []*Node{last}, DType: last.DType, Shape: last.Shape,
 	})
-	for _, n := range slices.Backward(forward) {
+	for i, n := range slices.Backward(forward) {
 		if b.grads[n] == nil || !b.learns[n] {
 			continue
 		}
 		gradient := n.Op.Def().Gradient
 		if gradient == nil {
-			return nil, n.Blame(errNoGradient)
+			return nil, noGradient(forward[:i+1], "this operation")
 		}
 		b.Name = n.Name
 		first := len(b.Nodes)
 		gradient(b, n, b.grads[n])
+		if errors.Is(b.Err, errComputedWeight) {
+			return nil, noGradient(forward[:i+1], "this use of a weight")
+		}
 		if b.Err != nil {
 			return nil, b.Err
 		}
@@ -54,8 +58,25 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 	return &b.Graph, b.Err
 }
 
-var errNoGradient = errors.New(
-	"training cannot pass through this operation yet: freeze it, and all the layers before it")
+// errComputedWeight means that a gradient would reach a parameter other than as the weight or bias of a layer.
+var errComputedWeight = errors.New("the weight has no gradient")
+
+// A NoGradientError says where training cannot pass.
+type NoGradientError struct {
+	error
+	Before []*Param // those that are read up to there, and so must be frozen
+}
+
+// noGradient blames the last of some nodes.
+func noGradient(nodes []*Node, what string) error {
+	err := &NoGradientError{error: nodes[len(nodes)-1].Blame(fmt.Errorf("training cannot pass through %s yet", what))}
+	for _, n := range nodes {
+		if p := n.Param(); p != nil {
+			err.Before = append(err.Before, p)
+		}
+	}
+	return err
+}
 
 // needs reports whether the gradient of n is of use.
 func (b *Backward) needs(n *Node) bool { return b.learns[n] }
@@ -64,7 +85,7 @@ func (b *Backward) needs(n *Node) bool { return b.learns[n] }
 func (b *Backward) flow(to, grad *Node) {
 	switch earlier := b.grads[to]; {
 	case to.Shared:
-		b.Fail(to.Blame(errNoGradient))
+		b.Fail(errComputedWeight)
 	case earlier == nil:
 	case grad.Op == ConvInputGrad && grad.Of.In[0] == to && grad.Fused.Addend == nil && !grad.Of.Narrow():
 		grad.Fused.Addend = earlier
@@ -91,7 +112,7 @@ func (b *Backward) trained(n *Node) Trained {
 		if p := operand.Param(); p != nil && p.Role == role {
 			return p
 		}
-		b.Fail(n.Blame(errNoGradient))
+		b.Fail(errComputedWeight)
 		return nil
 	}
 	if n.Op == Conv || n.Op == Linear {

@@ -101,6 +101,6 @@ func TestOperationWithNoGradientIsNamed(t *testing.T) {
 	first := d.pointwise(d.input(1, 8, 4, 4))
 	d.Name = "wave"
 	g := d.finished(d.pointwise(d.op(graph.Sin, first)))
-	WantError(t, Err(Training(g, graph.MSE, 0, nil)), "wave (Sin)", "freeze")
+	WantError(t, Err(Training(g, graph.MSE, 0, nil)), "wave (Sin)", "cannot pass")
 	Must(Training(g, graph.MSE, 0, map[*graph.Param]bool{first.In[1].Param(): true}))
 }
