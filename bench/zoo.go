@@ -142,7 +142,7 @@ func judgeZooRates(rates row, gflopPerRow, limit float64) (speed, share row) {
 // zooRates returns Gaggle's median rate beside that of the faster peer.
 func (b *bench) zooRates(m zooModel, batch int) (row, error) {
 	const (
-		rounds  = 3
+		rounds  = 5
 		seconds = "1"
 	)
 	inputs, err := b.writeZooInputs(m, batch)
