@@ -33,17 +33,17 @@ type benchModelCommand struct {
 func (a *app) benchModel(name, short string, compile compileFunc) *cobra.Command {
 	c := &benchModelCommand{app: a, name: name, compile: compile, model: models.Default, seconds: 1}
 	cmd := &cobra.Command{
-		Use:   name,
+		Use:   name + " [MODEL]",
 		Short: short,
 		Long: short + `.
 
 The figure comes from the median step on one batch in memory. An input of float32 is noise, and any other is ones.
---model is an architecture, which gets random weights, or a MODEL.
+--model, or the argument, is an architecture, which gets random weights, or a MODEL.
 
 ` + modelHelp,
 		Example: "  gaggle bench " + name + " --model convnet --batch-size 64 --threads 1\n" +
 			"  gaggle bench " + name + " --model model.onnx --dim height=320 --dim width=320 --profile",
-		Args: arguments(),
+		Args: modelAsArgument,
 		RunE: a.action(c.run),
 	}
 	usage := "a MODEL, or an architecture: " + someArchitectures()
@@ -58,6 +58,14 @@ The figure comes from the median step on one batch in memory. An input of float3
 		"print the time and GFLOP/s of each layer, and mark those that have no fast kernel")
 	floatFlag(cmd, &c.seconds, "seconds", "how long to measure")
 	return cmd
+}
+
+// modelAsArgument takes a lone argument for --model.
+func modelAsArgument(cmd *cobra.Command, args []string) error {
+	if len(args) == 1 && !cmd.Flags().Changed("model") {
+		return cmd.Flags().Set("model", args[0])
+	}
+	return arguments()(cmd, args)
 }
 
 // parseBenchModel accepts an architecture's name in any case, a path that exists, or an address such as hf://.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,7 @@ type modelChoices struct {
 	images       recipe.Images
 	labelsFile   string
 	tensorsOnly  bool // no image will be prepared, so what is assumed about that goes unsaid
+	described    bool // modelText will be printed, so a notice need not list what is assumed
 }
 
 // modelFlags adds the flags for the preprocessing and the labels of a MODEL.
@@ -104,7 +106,13 @@ func (a *app) openModel(ctx context.Context, spec string) (*models.Model, error)
 
 // modelReports returns the functions by which opening a model reports to the display.
 func (a *app) modelReports() models.OpenConfig {
-	return models.OpenConfig{Notice: withoutRepeats(a.notice), Progress: a.showFetch}
+	notice := func(text string) {
+		if start, _, lists := strings.Cut(text, " is assumed: "); lists && a.modelChoices.described {
+			text = start + " is assumed where no flag gives it."
+		}
+		a.notice(text)
+	}
+	return models.OpenConfig{Notice: withoutRepeats(notice), Progress: a.showFetch}
 }
 
 // modelText says in words what a model is, and how it prepares any images.
@@ -130,5 +138,8 @@ func preprocessText(p vision.Preprocess) string {
 	if p.Bicubic {
 		resize += " (bicubic)"
 	}
-	return fmt.Sprintf("%s, crop to %d, mean %v, std %v", resize, p.Crop, p.Mean, p.Std)
+	if !p.Squash || p.Resize != p.Crop {
+		resize += fmt.Sprint(", crop to ", p.Crop)
+	}
+	return fmt.Sprintf("%s, mean %v, std %v", resize, p.Mean, p.Std)
 }

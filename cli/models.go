@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/registry"
 )
 
@@ -33,14 +37,18 @@ func (c *modelsCommand) registryFlags(cmd *cobra.Command, nameByDefault string) 
 var onlyName = "the registry's only name, or else " + defaultName
 
 // chosenName returns --name, or the registry's only name, or else the default one.
-func (c *modelsCommand) chosenName() string {
+func (c *modelsCommand) chosenName() (string, error) {
 	if c.name != "" {
-		return c.name
+		return c.name, nil
 	}
-	if names, _ := c.registry.Names(); len(names) == 1 {
-		return names[0]
+	names, _ := c.registry.Names() // the command goes on to report a registry that cannot be read
+	switch {
+	case len(names) == 1:
+		return names[0], nil
+	case len(names) > 1 && !slices.Contains(names, defaultName):
+		return "", fmt.Errorf("%s has several models: choose one of %s with --name", c.registry.Dir, classes.List(names))
 	}
-	return defaultName
+	return defaultName, nil
 }
 
 // printState prints whether a version is live.

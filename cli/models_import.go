@@ -3,9 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
+	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
@@ -32,7 +35,7 @@ Nothing in its files is ever run as a program.
 		Args: arguments("MODEL"),
 		RunE: c.action(i.run),
 	}
-	c.registryFlags(cmd, "an ONNX file's, "+nameByArchitecture)
+	c.registryFlags(cmd, "an ONNX file's or a published model's, "+nameByArchitecture)
 	modelFlag(cmd, &c.modelChoices.architecture, "told from the weights")
 	c.modelFlags(cmd)
 	renameFlag(cmd, &c.modelChoices.weights)
@@ -42,6 +45,7 @@ Nothing in its files is ever run as a program.
 
 func (i *importCommand) run(ctx context.Context, args []string) error {
 	spec := args[0]
+	i.modelChoices.described = true
 	m, err := i.openModel(ctx, spec)
 	if err != nil {
 		return err
@@ -62,9 +66,11 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	return i.printState(name, outcome.Version, outcome.Promoted)
 }
 
-// nameOf returns the name to store a model under. Nothing but its file's name tells one ONNX model from another.
+// nameOf returns the name to store a model under. An ONNX file and a published model have the name that
+// gaggle serve gives them, since their architecture does not tell one from another.
 func (i *importCommand) nameOf(m *models.Model, spec string) string {
-	if i.name == "" && m.Architecture.Name == "onnx" {
+	published := strings.HasPrefix(spec, hub.Scheme) || recipe.IsLibraryFolder(spec)
+	if i.name == "" && (published || m.Architecture.Name == "onnx") {
 		return nameAfter(spec)
 	}
 	return nameFor(i.name, m.Architecture.Name)

@@ -24,7 +24,10 @@ func (c *modelsCommand) runPromote(ctx context.Context, args []string) error {
 	if err != nil {
 		return usagef("VERSION is %q: %w", args[0], err)
 	}
-	name := c.chosenName()
+	name, err := c.chosenName()
+	if err != nil {
+		return err
+	}
 	if err := c.registry.Promote(ctx, name, version); err != nil {
 		return err
 	}
@@ -44,7 +47,10 @@ func (c *modelsCommand) rollback() *cobra.Command {
 }
 
 func (c *modelsCommand) runRollback(ctx context.Context, _ []string) error {
-	name := c.chosenName()
+	name, err := c.chosenName()
+	if err != nil {
+		return err
+	}
 	version, err := c.registry.Rollback(ctx, name)
 	if err != nil {
 		return err

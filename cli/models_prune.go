@@ -22,7 +22,10 @@ func (c *modelsCommand) prune() *cobra.Command {
 }
 
 func (c *modelsCommand) runPrune(ctx context.Context, keep int) error {
-	name := c.chosenName()
+	name, err := c.chosenName()
+	if err != nil {
+		return err
+	}
 	removed, err := c.registry.Prune(ctx, name, keep)
 	if err != nil {
 		return err

@@ -29,6 +29,7 @@ func (c *modelsCommand) show() *cobra.Command {
 }
 
 func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
+	c.modelChoices.described = true
 	m, err := c.readModel(ctx, args[0])
 	if err != nil {
 		return err

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
 )
 
 // predictCommand holds the flags of gaggle predict, and then the model.
@@ -42,7 +44,7 @@ With --inputs, run any model on named tensors, as they are.
 	addFlag(cmd, &c.outputsFile, "outputs", "FILE",
 		"where to write the outputs, as .npz or .safetensors; each image is a row", parseNewTensorFile)
 	intFlag(cmd, &c.top, "top", 1, 1<<20, "give this many of the likeliest classes")
-	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write a line for each image, with its classes", parseNewFile)
+	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write each image's name and classes", parseNewFile)
 	a.modelFlags(cmd)
 	a.deviceFlag(cmd)
 	threadsFlag(cmd, &c.threads)
@@ -75,11 +77,20 @@ func (c *predictCommand) run(ctx context.Context, args []string) (err error) {
 		return c.runTensors(ctx)
 	}
 	if !c.model.TakesImages() {
-		return fmt.Errorf("%s takes tensors, and not images: give them with --inputs, as gaggle models show lists them",
-			args[0])
+		return fmt.Errorf("%s takes tensors, and not images%s: give them with --inputs, as gaggle models show lists them",
+			args[0], whyNoImages(c.model.Net.Signature().Inputs))
 	}
-	if err := c.model.CheckClassifier(); err != nil && (c.top != 0 || c.csvFile != "") {
+	if err := c.model.CheckClassifier(); err != nil && (c.top != 0 || c.csvFile != "" && c.outputsFile == "") {
 		return fmt.Errorf("--top and --csv list classes, and %w; --outputs saves what it gives", err)
 	}
 	return c.runImages(ctx, args[1:])
+}
+
+// whyNoImages returns a remark on inputs that look like an image, or else "".
+func whyNoImages(inputs []nn.Port) string {
+	if len(inputs) != 1 || len(inputs[0].Shape) != 4 {
+		return ""
+	}
+	return fmt.Sprintf(" (its input is %s, and images need float32 [batch, 1 or 3, side, side], "+
+		"with a batch that is free or 1)", strings.ReplaceAll(portText(inputs[0]), "\t", " "))
 }

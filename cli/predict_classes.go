@@ -61,6 +61,9 @@ func (c *predictCommand) printClasses(file string, ranked []rankedClass, scores 
 // csvHeader names the columns for so many classes.
 func csvHeader(top int) []string {
 	header := []string{"file", "class", "label", "probability"}
+	if top == 0 {
+		return header[:1]
+	}
 	for place := 2; place <= top; place++ {
 		for _, column := range header[1:4] {
 			header = append(header, fmt.Sprint(column, "_", place))

@@ -94,6 +94,9 @@ func (r *imageRun) answer(ctx context.Context, file string) error {
 		r.answers = append(r.answers, outputs)
 	}
 	if r.model.Kind != models.Classifier {
+		if r.csvFile != "" {
+			r.lines = append(r.lines, csvLine(file, nil))
+		}
 		return r.printOutputs(file, outputs)
 	}
 	ranked := rankClasses(&r.model.Info, r.scoresIn(outputs), r.top)
@@ -142,6 +145,10 @@ func (r *imageRun) writeFiles() error {
 	outputs, err := joinRows(r.answers)
 	if err != nil {
 		return err
+	}
+	if r.lastFailure != nil && r.csvFile == "" {
+		r.display.Printf("warning: %s has rows only for the files that were answered; --csv FILE lists them in order",
+			r.outputsFile)
 	}
 	return writeTensors(r.outputsFile, outputs)
 }

@@ -139,7 +139,18 @@ func TestAnUnknownArchitectureExportsAsItsErrorSays(t *testing.T) {
 
 	python(t, "zoo", "families.py", programs, nil, "export", dir)
 	for name := range programs {
-		m := Must(models.Open(t.Context(), filepath.Join(dir, name, "model.onnx"), models.OpenConfig{}))
+		exported := filepath.Join(dir, name, name+"-onnx")
+		if name == "bare" {
+			exported = filepath.Join(dir, name, "model.onnx")
+		}
+		var notices string
+		m := Must(models.Open(t.Context(), exported, models.OpenConfig{Notice: func(text string) { notices += text }}))
+		if strings.Contains(notices, "assumed") != (name == "bare") || name == "images" && m.Labels == nil {
+			t.Errorf("%s has %d labels, and said %q", name, len(m.Labels), notices)
+		}
+		if out := m.Net.Signature().Outputs[0].Name; out != "logits" && out != "output" {
+			t.Errorf("the output of %s is named %s", name, out)
+		}
 		OK(m.Check())
 		if in := m.Net.Signature().Inputs[0]; in.Shape[0] != -1 || m.TakesImages() == (name == "text") {
 			t.Errorf("%s became a %v that takes %+v", name, m.Kind, in)

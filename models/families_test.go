@@ -113,3 +113,17 @@ func TestTimmsViTMustFitItsImages(t *testing.T) {
 	dir := pretrained(t, saved, map[string]string{"config.json": `{"architecture": "vit_tiny_patch16_224"}`})
 	WantError(t, Err(models.Open(t.Context(), dir, models.OpenConfig{})), "input_size of 224", "images of 64")
 }
+
+func TestOnlyPlainTextIsExportedWithATokenizer(t *testing.T) {
+	for settings, want := range map[string]string{
+		`"vocab_size": 9, "n_positions": 9`:                                         "AutoTokenizer",
+		`"vocab_size": 9, "num_mel_bins": 80, "is_encoder_decoder": true`:           "model = ...",
+		`"vocab_size": 9, "max_position_embeddings": 9, "is_encoder_decoder": true`: "model = ...",
+		`"vocab_size": 9`:   "model = ...",
+		`"text_config": {}`: "model = ...",
+	} {
+		dir := t.TempDir()
+		WriteFile(filepath.Join(dir, "config.json"), []byte(`{"model_type": "other", `+settings+"}"))
+		WantError(t, Err(models.Open(t.Context(), dir, models.OpenConfig{})), want, "output_names")
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/onnx"
@@ -40,16 +39,15 @@ func findONNX(find finder) (string, error) {
 	return "", fs.ErrNotExist
 }
 
-// loneONNX returns the path of the only ONNX file in a folder, or "". A model folder's graph does not count.
-func loneONNX(dir string) string {
+// onnxFiles returns the names of the ONNX files in a folder. A model folder's graph does not count.
+func onnxFiles(dir string) (names []string) {
 	entries, _ := os.ReadDir(dir) // the caller goes on to report a folder that cannot be read
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
-		return !hasExtension(e.Name(), ".onnx") || graphFiles.MatchString(e.Name())
-	})
-	if len(entries) != 1 {
-		return ""
+	for _, e := range entries {
+		if hasExtension(e.Name(), ".onnx") && !graphFiles.MatchString(e.Name()) {
+			names = append(names, e.Name())
+		}
 	}
-	return filepath.Join(dir, entries[0].Name())
+	return names
 }
 
 // openONNX makes a model of an ONNX file. Unless the file is in a repository, find is nil.

@@ -8,8 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
@@ -65,25 +68,29 @@ func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
 	}
 	info, err := os.Stat(spec)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, hubHint(spec))
 	}
 	if !info.IsDir() {
 		return openFile(spec, &c)
 	}
 
+	graphs := onnxFiles(spec)
 	find := func(name string) (string, error) {
 		path := filepath.Join(spec, name)
 		_, err := os.Stat(path)
-		if lone := loneONNX(spec); err != nil && name == plainONNXFile && lone != "" {
-			return lone, nil
+		if err != nil && name == plainONNXFile && len(graphs) == 1 {
+			return filepath.Join(spec, graphs[0]), nil
 		}
 		return path, err
 	}
 	_, ownErr := find(infoFile)
 	_, configErr := find(configFile)
 	_, onnxErr := findONNX(find)
-	if errors.Is(ownErr, fs.ErrNotExist) && (configErr == nil || onnxErr == nil) {
+	if errors.Is(ownErr, fs.ErrNotExist) && (configErr == nil || onnxErr == nil || len(graphs) > 1) {
 		m, err := openRepository(spec, find, &c)
+		if onnxErr != nil && len(graphs) > 1 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotBuiltIn)) {
+			return nil, fmt.Errorf("%s has several ONNX files: name one of %s", spec, classes.List(graphs))
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", spec, err)
 		}
@@ -97,6 +104,19 @@ func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", spec, err)
 	}
 	return m, nil
+}
+
+// hubName captures OWNER/NAME, alone or in the address of a page of the Hub.
+var hubName = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/([\w-]+/[\w.-]+)|^([\w-]+/[\w.-]+)$`)
+
+// hubHint returns advice for a path that does not exist and looks like a model on the Hub, or else "".
+func hubHint(spec string) string {
+	match := hubName.FindStringSubmatch(spec)
+	isFile := slices.Contains([]string{".onnx", ".pt", ".pth", ".safetensors"}, filepath.Ext(spec))
+	if _, err := os.Stat(filepath.Dir(spec)); match == nil || err == nil || isFile && match[1] == "" {
+		return ""
+	}
+	return "; for a model on the Hugging Face Hub, write " + hub.Scheme + match[1] + match[2]
 }
 
 func (c *OpenConfig) checkArchitecture(found string) error {
@@ -237,11 +257,11 @@ func fileFormat(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	head := make([]byte, 9)
+	head := make([]byte, 32)
 	_, _ = io.ReadFull(f, head) // the reader of the format reports a file that is short
 
 	switch {
-	case string(head[4:]) == "\x00\x00\x00\x00{": // the top of the header's size, and then JSON
+	case string(head[4:9]) == "\x00\x00\x00\x00{": // the top of the header's size, and then JSON
 		return ".safetensors", nil
 	case string(head[:2]) == "PK" || head[0] == 0x80: // a zip or a pickle
 		return ".pt", nil
@@ -249,6 +269,8 @@ func fileFormat(path string) (string, error) {
 		return ".safetensors", nil
 	case hasExtension(path, ".onnx"), head[0] == 0x08 && head[1] < 0x40: // field 1, with a small version number
 		return ".onnx", nil
+	case vision.IsImage(head):
+		return "", fmt.Errorf("%s is an image, and not a model", path)
 	}
 	return ".pt", nil
 }

@@ -85,7 +85,15 @@ type anyConfig struct {
 	Architecture  string   `json:"architecture"` // of timm
 	ModelType     string   `json:"model_type"`
 	Architectures []string `json:"architectures"`
-	Vocabulary    any      `json:"vocab_size"`
+
+	// These hint at what a model of transformers takes.
+	Vocabulary     any `json:"vocab_size"`
+	Positions      any `json:"max_position_embeddings"`
+	GPTPositions   any `json:"n_positions"`
+	EncoderDecoder any `json:"is_encoder_decoder"`
+	MelBins        any `json:"num_mel_bins"`
+	TextConfig     any `json:"text_config"`
+	VisionConfig   any `json:"vision_config"`
 }
 
 // describe reads a model's configuration, as the library that wrote it would.

@@ -40,7 +40,7 @@ func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) 
 		hint = fmt.Sprintf("; they are missing %s.weight, so they were taken for a backbone's", f.head)
 	}
 	if name == "" {
-		hint += ". If their architecture is another, which is not built in, " + exportStateDict
+		hint += ". If their architecture is another, which is not built in, " + exportAny
 	}
 	return nil, fmt.Errorf("as %s: %w%s", a.Name, err, hint)
 }
@@ -63,7 +63,7 @@ func chooseArchitecture(name string, likely []Architecture, weights stateDict) (
 		return Architecture{}, fmt.Errorf("the weights have names such as %s%s", found, hint)
 	}
 	return Architecture{}, fmt.Errorf("the weights are of no built-in architecture: expected %s, "+
-		"found names such as %s. To run the model, %s", familyList, found, exportStateDict)
+		"found names such as %s. To run the model, %s", familyList, found, exportAny)
 }
 
 // recognise returns the architectures that a state dict resembles, under their own names or those of transformers.

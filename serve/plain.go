@@ -22,10 +22,11 @@ type plain struct{}
 
 func (plain) decode(x *exchange, v *version, r *http.Request) error {
 	if !v.model.TakesImages() {
-		if err := x.readV2(v, r.Header); err != nil {
+		err := x.readV2(v, r.Header)
+		if err != nil && !bytes.Contains(x.body, []byte(`"inputs"`)) { // the client does not know the protocol
 			return fmt.Errorf("%s takes no images, only tensors in the Open Inference Protocol: %w", x.modelName, err)
 		}
-		return nil
+		return err
 	}
 
 	top, err := parseTop(r)

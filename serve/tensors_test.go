@@ -224,6 +224,22 @@ func TestBadTensors(t *testing.T) {
 	}
 }
 
+func TestARefusalOfTensorsBeginsWithItsCause(t *testing.T) {
+	f := single(t, Config{}, lookup())
+	ids := send(sent{"ids", "INT64", []int{1, 1}, "[1]"})
+	for _, a := range []answer{f.infer(ids), f.post(ids.text)} {
+		if !a.is(400, `found no input "divisors"; expected`) || a.is(400, "no images") {
+			t.Errorf("a missing input got %v", a)
+		}
+	}
+	if a := f.infer(inference{text: `{"ids":[[1]]}`}); !a.is(400, `the form {"inputs":[{"name"`) {
+		t.Errorf("another form got %v", a)
+	}
+	if a := f.infer(ids.with(`"outputs":[{"name":"x"}]`)); !a.is(400, `output "x"`) || a.is(400, "divisors") {
+		t.Errorf("a wrong output got %v", a)
+	}
+}
+
 func TestBatchesKeepShapesAndErrorsApart(t *testing.T) {
 	f := single(t, Config{MaxBatch: 8}, lookup())
 	release := f.hold(t)

@@ -5,6 +5,7 @@ package serve
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -66,12 +67,21 @@ func (x *exchange) readV2(v *version, header http.Header) error {
 	x.v2.reset(len(v.inputs))
 	x.v2.raw = raw
 	x.parser.Reset(text)
-	if err := x.readRequest(v); err != nil {
+	switch err := x.readRequest(v); {
+	case err == nil:
+		x.chooseOutputs(v)
+		return nil
+	case errors.Is(err, errOutput):
+		return fmt.Errorf("found %w", err)
+	case v.imageShape == nil: // its inputs may be many, so the cause comes first
+		return fmt.Errorf("found %w; expected %s", err, v.inputsText())
+	default:
 		return fmt.Errorf("expected %s; found %w", v.inputsText(), err)
 	}
-	x.chooseOutputs(v)
-	return nil
 }
+
+// errOutput begins an error that is not about the inputs.
+var errOutput = errors.New("a request for the output")
 
 // splitBody returns the JSON of a body, and the binary data after it.
 func splitBody(body []byte, header http.Header) (text, raw []byte, err error) {
@@ -97,6 +107,9 @@ func (x *exchange) readRequest(v *version) error {
 	}
 
 	if i := slices.Index(req.given, false); i >= 0 {
+		if v.imageShape == nil && !slices.Contains(req.given, true) {
+			return errors.New(`no input in the form {"inputs":[{"name":…,"datatype":…,"shape":[…],"data":[…]}]}`)
+		}
 		return fmt.Errorf("no input %q", v.inputs[i].Name)
 	}
 	if len(req.raw) > 0 {
@@ -171,7 +184,7 @@ func (x *exchange) readOutput(v *version) error {
 	known := findPort(v.outputs, output.name) != nil || findPort(v.ownOutputs, output.name) != nil
 	sameName := func(o requestedOutput) bool { return bytes.Equal(o.name, output.name) }
 	if !known || slices.ContainsFunc(req.outputs, sameName) {
-		return fmt.Errorf("a request for the output %.40q: there are %s, once each", output.name, v.outputsText())
+		return fmt.Errorf("%w %.40q: there are %s, once each", errOutput, output.name, v.outputsText())
 	}
 	req.outputs = append(req.outputs, output)
 	return nil

@@ -48,11 +48,18 @@ func Find(labels, known []string) Match {
 	return m
 }
 
-// List joins the first few names, for a message.
+// List joins the first few names, for a message. One that has a comma is quoted.
 func List(names []string) string {
 	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	var shown []string
+	for _, name := range names[:min(len(names), most)] {
+		if strings.Contains(name, ",") {
+			name = fmt.Sprintf("%q", name)
+		}
+		shown = append(shown, name)
 	}
-	return strings.Join(names, ", ")
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
 }

@@ -133,7 +133,8 @@ def unknown(_):
     """Folders of small models that have no family."""
     t = transformers
     timm.models.save_for_hf(timm.create_model("test_resnet"), folder / "timm", safe_serialization=True)
-    t.RegNetForImageClassification(t.RegNetConfig(depths=[1], hidden_sizes=[8], groups_width=4)).save_pretrained(folder / "images")
+    config = t.RegNetConfig(depths=[1], hidden_sizes=[8], groups_width=4, id2label={0: "cat", 1: "dog"})
+    t.RegNetForImageClassification(config).save_pretrained(folder / "images")
     t.ConvNextImageProcessor(size={"shortest_edge": 32}).save_pretrained(folder / "images")
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "text"]
     config = t.BertConfig(vocab_size=len(words), hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)

@@ -61,7 +61,12 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 // mayBeOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
 func mayBeOwnFolder(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && info.IsDir() && (hasFile(path, "model.json") || !hasFile(path, "config.json"))
+	return err == nil && info.IsDir() && !IsLibraryFolder(path)
+}
+
+// IsLibraryFolder reports whether a path is a folder that timm or transformers saved.
+func IsLibraryFolder(path string) bool {
+	return hasFile(path, "config.json") && !hasFile(path, "model.json")
 }
 
 func hasFile(dir, name string) bool {

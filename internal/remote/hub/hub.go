@@ -185,6 +185,8 @@ func (r *Repo) explain(name string, err error) error {
 		return errors.New("the repository is gated: accept its terms on the Hub, and set HF_TOKEN")
 	case code == "RepoNotFound" || status.Code == http.StatusUnauthorized:
 		return errors.New("there is no such repository, or it is private and HF_TOKEN is missing or wrong")
+	case status.Code == http.StatusForbidden && r.token == "":
+		return fmt.Errorf("access is refused, perhaps because the name is mistyped, or it needs HF_TOKEN: %w", err)
 	case status.Code == http.StatusForbidden:
 		return fmt.Errorf("access is refused, perhaps because HF_TOKEN lacks permission: %w", err)
 	case status.Code == http.StatusNotFound:

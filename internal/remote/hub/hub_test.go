@@ -265,7 +265,7 @@ func TestRefusalsAreExplained(t *testing.T) {
 		"no such repository":  {404, "X-Error-Code", "RepoNotFound"},
 		"HF_TOKEN is missing": {401, "Server", "hub"},
 		"gated":               {401, "X-Error-Code", "GatedRepo"},
-		"lacks permission":    {403, "Server", "hub"},
+		"name is mistyped":    {403, "Server", "hub"},
 	} {
 		h.set(func() {
 			h.before = func(w http.ResponseWriter, _ *http.Request) bool {
@@ -275,6 +275,11 @@ func TestRefusalsAreExplained(t *testing.T) {
 			}
 		})
 		WantError(t, fetch(t.Context(), Must(Open("hf://o/m"))), want)
+		if c.status == 403 {
+			withToken := Must(Open("hf://o/m"))
+			withToken.token = "secret"
+			WantError(t, fetch(t.Context(), withToken), "lacks permission")
+		}
 	}
 }
 
