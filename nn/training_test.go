@@ -196,8 +196,12 @@ func TestABatchTooLargeIsRefused(t *testing.T) {
 		net, c := must(nn.New(model, nn.Config{Input: []int{3, 1000, 1000}})), nn.PlanConfig{MaxBatch: 1 << 20, Threads: 1}
 		_, err := net.Training(nn.TrainingConfig{PlanConfig: c, Loss: nn.MSE})
 		wantError(t, err, "a batch of 1048576 needs", "GB of memory", "smaller batch")
-		_, err = net.Inference(c)
-		wantError(t, err, "a batch of 1048576 needs")
+		plan, err := net.Inference(c)
+		if channels == 2 {
+			wantError(t, err, "a batch of 1048576 needs")
+		} else {
+			must(plan, err).Close() // it takes a row at a time
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func turnFor(program *graph.Graph) int {
 			weights += graph.Size(n.In[1].Shape)
 		}
 	}
-	if program.Outputs == nil || flops < leastFlops {
+	if program.Outputs == nil || flops < leastFlops || isNarrow(program) { // a narrow one fills its vectors with rows
 		return 0
 	}
 	return max(1, ceilDiv(flopsPerWeight*weights, flops))
