@@ -31,7 +31,8 @@ type plan struct {
 	maxBatch int
 	rowSize  int // of the input
 
-	inputs, outputs [1][]byte // room for a run's arguments, which spares it an allocation
+	// Room for a run's arguments spares it an allocation. Pointers keep an Inference comparable.
+	inputs, outputs *[1][]byte
 }
 
 // feed returns x as the inputs of a batch.
@@ -65,7 +66,10 @@ func (n *Net) compile(program *graph.Graph, c PlanConfig, config executor.Config
 	if err != nil {
 		return plan{}, err
 	}
-	return plan{compiled: compiled, maxBatch: config.MaxRows, rowSize: graph.Size(n.Input())}, nil
+	return plan{
+		compiled: compiled, maxBatch: config.MaxRows, rowSize: graph.Size(n.Input()),
+		inputs: new([1][]byte), outputs: new([1][]byte),
+	}, nil
 }
 
 var errClosed = errors.New("the plan is closed")
