@@ -88,7 +88,7 @@ func TestPublishedModelsGiveTheirLibrarysAnswers(t *testing.T) {
 	server := Must(serve.New(r, serve.Config{}))
 	defer server.Close()
 	want, reply := theirs[1][0], httptest.NewRecorder()
-	server.ServeHTTP(reply, httptest.NewRequest("POST", "/resnet50", bytes.NewReader(Must(os.ReadFile(want.File)))))
+	server.ServeHTTP(reply, httptest.NewRequest("POST", "/resnet-50", bytes.NewReader(Must(os.ReadFile(want.File)))))
 	var got struct {
 		Labels        []string
 		Probabilities []float64
