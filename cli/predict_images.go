@@ -99,11 +99,12 @@ func (r *imageRun) answer(ctx context.Context, file string) error {
 		}
 		return r.printOutputs(file, outputs)
 	}
-	ranked := rankClasses(&r.model.Info, r.scoresIn(outputs), r.top)
+	values := r.scoresIn(outputs)
+	ranked := rankClasses(&r.model.Info, values, r.top)
 	if r.csvFile != "" {
 		r.lines = append(r.lines, csvLine(file, ranked))
 	}
-	return r.printClasses(file, ranked, r.scoresIn(outputs))
+	return r.printClasses(file, ranked, values)
 }
 
 func (r *imageRun) outputsFor(image *vision.Image) (namedTensors, error) {

@@ -126,7 +126,7 @@ func (m *Model) checkImageInput() error {
 	if channels == 0 {
 		return errors.New("the model has preprocessing, but its input is not one image")
 	}
-	if takes, made := []int{channels, side, side}, m.Preprocess.Shape(); !fits(takes, made) {
+	if takes, made := []int{channels, side, side}, m.Preprocess.Shape(); !graph.Admits(takes, made) {
 		return fmt.Errorf("%w of shape %v: its graph is for %v", errImageSize, made, takes)
 	}
 	return nil

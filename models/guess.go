@@ -78,7 +78,7 @@ func imageInput(net *nn.Net) (channels, side int) {
 	if channels == graph.Unknown { // as Hugging Face's exporter leaves them
 		channels = convolvedChannels(g)
 	}
-	if !fits(shape, []int{1, channels, side, side}) || channels != 1 && channels != 3 {
+	if !graph.Admits(shape, []int{1, channels, side, side}) || channels != 1 && channels != 3 {
 		return 0, 0
 	}
 	return channels, side
@@ -94,11 +94,6 @@ func convolvedChannels(g *graph.Graph) int {
 	return 0
 }
 
-// fits reports whether a shape, in which sizes may be free, admits another.
-func fits(free, shape []int) bool {
-	return slices.EqualFunc(free, shape, func(a, b int) bool { return a == graph.Unknown || a == b })
-}
-
 // mayGiveScores reports whether a graph's only output is a vector for each image, which looks like scores of
 // exclusive classes. An embedding ends in a layer norm or a tanh, and scores of independent labels in a sigmoid.
 func mayGiveScores(g *graph.Graph) bool {
@@ -106,7 +101,7 @@ func mayGiveScores(g *graph.Graph) bool {
 		return false
 	}
 	out := g.Outputs[0].Node
-	if out.DType != tensor.F32 || len(out.Shape) != 2 || !fits(out.Shape[:1], []int{1}) || out.Shape[1] == 1 {
+	if out.DType != tensor.F32 || len(out.Shape) != 2 || !graph.Admits(out.Shape[:1], []int{1}) || out.Shape[1] == 1 {
 		return false
 	}
 	return !slices.Contains([]graph.Op{graph.LayerNorm, graph.Tanh, graph.Sigmoid}, lastOperation(g))

@@ -19,11 +19,11 @@ func (n *Net) MoveTo(d Device) error {
 	if d == n.device {
 		return nil
 	}
-	to, err := newExecutor(d, n.params)
+	to, err := newExecutor(d, n.graph.Params)
 	if err != nil {
 		return err
 	}
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		values := make([]float32, graph.Size(p.Shape))
 		if err := n.executor.Read(p, values); err != nil {
 			return err

@@ -11,12 +11,12 @@ import (
 // frozenParams says of each parameter whether its layer is frozen: by its own setting, or by being within a name.
 func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
 	frozen := map[*graph.Param]bool{}
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		frozen[p] = p.Frozen
 	}
 	for _, name := range names {
 		found := false
-		for _, p := range n.params {
+		for _, p := range n.graph.Params {
 			if within(p, name) {
 				frozen[p], found = true, true
 			}
@@ -31,7 +31,7 @@ func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
 // noSuchLayer returns the error for a name that cannot be frozen. It lists the top-level parts of the model.
 func (n *Net) noSuchLayer(name string) error {
 	var parts []string
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		part, _, _ := strings.Cut(p.Name, ".")
 		parts = append(parts, part)
 	}
@@ -47,7 +47,8 @@ func within(p *graph.Param, name string) bool { return strings.HasPrefix(p.Name+
 
 // partsHolding returns the fewest names that freeze some parameters, and no others.
 func (n *Net) partsHolding(params []*graph.Param) (names []string) {
-	others := slices.DeleteFunc(slices.Clone(n.params), func(p *graph.Param) bool { return slices.Contains(params, p) })
+	listed := func(p *graph.Param) bool { return slices.Contains(params, p) }
+	others := slices.DeleteFunc(slices.Clone(n.graph.Params), listed)
 	for _, p := range params {
 		name := ""
 		for part := range strings.SplitSeq(p.Name, ".") {

@@ -38,7 +38,6 @@ type Net struct {
 
 // A store holds the values of a graph's parameters.
 type store struct {
-	params   []*graph.Param
 	batches  map[string]int64 // how many each batch norm has been trained on, by the name of PyTorch's counter
 	seed     uint64
 	device   Device // nil means the CPU
@@ -80,7 +79,7 @@ func newNet(g *graph.Graph, seed uint64) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{params: g.Params, batches: map[string]int64{}, seed: seed, executor: e}
+	s := &store{batches: map[string]int64{}, seed: seed, executor: e}
 	for _, p := range g.Params {
 		if name, ok := counterName(p); ok {
 			s.batches[name] = 0

@@ -3,6 +3,7 @@ package nn
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
@@ -82,7 +83,7 @@ func (r *Runner) run(shapes map[string][]int, inputs map[string]tensor.Tensor, r
 	}
 	bytes := 0
 	for _, port := range p.outputs {
-		bytes += rows * bytesOf(port.Node)
+		bytes += rows * port.Node.Bytes()
 	}
 	if err := memory.CheckLimit("the result", bytes, r.config.MaxBytes); err != nil {
 		return nil, err
@@ -119,7 +120,8 @@ func (r *Runner) planFor(shapes map[string][]int, inputs map[string]tensor.Tenso
 		key += string(inputs[name].Bytes())
 	}
 	config := r.config
-	config.MaxBatch = min(max(config.MaxBatch, 1), nextPowerOfTwo(rows)) // most shapes never come in a full batch
+	// Most shapes never come in a full batch, so a plan takes only the next power of two.
+	config.MaxBatch = min(max(config.MaxBatch, 1), 1<<bits.Len(uint(rows-1)))
 
 	if i := slices.IndexFunc(r.plans, func(p *shapedPlan) bool { return p.key == key }); i >= 0 {
 		p := r.plans[i]
@@ -139,14 +141,6 @@ func (r *Runner) planFor(shapes map[string][]int, inputs map[string]tensor.Tenso
 	r.plans = slices.Insert(r.plans, 0, p)
 	r.trim()
 	return p, nil
-}
-
-func nextPowerOfTwo(n int) int {
-	power := 1
-	for power < n {
-		power *= 2
-	}
-	return power
 }
 
 func (r *Runner) compile(shapes map[string][]int, values map[string]tensor.Tensor, c PlanConfig) (*shapedPlan, error) {
@@ -179,18 +173,16 @@ func (r *Runner) newConstantBytes(program *graph.Graph) (bytes int) {
 		varies[n] = !n.Shared || n.Op == graph.Parameter ||
 			slices.ContainsFunc(n.In, func(in *graph.Node) bool { return varies[in] })
 		if !varies[n] {
-			bytes += bytesOf(n)
+			bytes += n.Bytes()
 		}
 	}
 	for _, n := range r.net.graph.Nodes {
 		if n.Op == graph.Constant {
-			bytes -= bytesOf(n)
+			bytes -= n.Bytes()
 		}
 	}
 	return max(bytes, 0)
 }
-
-func bytesOf(n *graph.Node) int { return graph.Size(n.Shape) * n.DType.Size() }
 
 // trim closes the plans that are beyond the limits, but never the first.
 func (r *Runner) trim() {

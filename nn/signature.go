@@ -77,13 +77,12 @@ func (n *Net) shapesOf(inputs map[string]tensor.Tensor) (map[string][]int, error
 // checkShapes returns an error unless each input has the sizes that the Net fixes, but for the first if it is batched.
 // Sizes that merely share a name may differ, since exporters name them carelessly.
 func (n *Net) checkShapes(shapes map[string][]int, batched bool) error {
-	fits := func(want, found int) bool { return want == graph.Unknown || want == found }
 	for _, p := range n.graph.Inputs {
 		want := slices.Clone(p.Node.Shape)
 		if batched {
 			want[0] = graph.Unknown
 		}
-		if !slices.EqualFunc(want, shapes[p.Name], fits) {
+		if !graph.Admits(want, shapes[p.Name]) {
 			return fmt.Errorf("input %q must have shape %v, where -1 is free, found %v", p.Name, want, shapes[p.Name])
 		}
 	}

@@ -94,7 +94,7 @@ func (p *Training) checkState(state map[string]tensor.Tensor, adam bool) error {
 
 // Statistics returns a copy of batch norm's running statistics, end to end, for ranks to share.
 func (n *Net) Statistics() (all []float32, err error) {
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		if p.Role != graph.Running {
 			continue
 		}
@@ -117,7 +117,7 @@ func (n *Net) SetStatistics(all []float32) error {
 		return fmt.Errorf("expected %d running statistics, found %d", len(own), len(all))
 	}
 
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		if p.Role != graph.Running {
 			continue
 		}

@@ -79,7 +79,7 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 	}
 
 	t := &Training{net: n, loss: c.Loss, outputSize: graph.Size(n.Output())}
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		if !frozen[p] && p.Role != graph.Running {
 			t.trained = append(t.trained, p)
 		}

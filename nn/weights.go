@@ -13,7 +13,7 @@ import (
 // Weights returns a copy of the weights, with the names and layouts of a PyTorch state dict.
 // They are float32, but for each batch norm's num_batches_tracked.
 func (n *Net) Weights() (map[string]tensor.Tensor, error) {
-	all, err := readTensors(n.params, n.executor.Read)
+	all, err := readTensors(n.graph.Params, n.executor.Read)
 	if err != nil {
 		return nil, err
 	}
@@ -51,10 +51,10 @@ func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
 
 // setWeights passes each weight to copied once it is done with it.
 func (n *Net) setWeights(weights map[string]tensor.Tensor, copied func(tensor.Tensor)) error {
-	if err := checkWeights(n.params, weights); err != nil {
+	if err := checkWeights(n.graph.Params, weights); err != nil {
 		return err
 	}
-	for _, p := range n.params {
+	for _, p := range n.graph.Params {
 		if err := n.executor.Write(p, float32s(weights[p.Name])); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/tensor/internal/sized"
 )
 
 // An archive is a zip file with a member NAME.npy for each array.
@@ -23,20 +24,9 @@ const unpackAllowance = 2 << 30
 // ReadArchiveFile returns the arrays, by name, in a .npz file from numpy.savez or numpy.savez_compressed.
 // They may take 2 GiB more than the file does.
 func ReadArchiveFile(path string) (map[string]tensor.Tensor, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	arrays, err := readArchive(f, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return arrays, nil
+	return sized.ReadFile(path, func(f *os.File, size int64) (map[string]tensor.Tensor, error) {
+		return readArchive(f, size)
+	})
 }
 
 func readArchive(r io.ReaderAt, size int64) (map[string]tensor.Tensor, error) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/tensor/internal/sized"
 )
 
 const (
@@ -59,20 +60,9 @@ type entry struct {
 
 // ReadFile returns the tensors in a file, by name.
 func ReadFile(path string) (map[string]tensor.Tensor, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	tensors, err := Read(f, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return tensors, nil
+	return sized.ReadFile(path, func(f *os.File, size int64) (map[string]tensor.Tensor, error) {
+		return Read(f, size)
+	})
 }
 
 // Read returns the tensors in the size bytes that r holds. It checks the header against size before it

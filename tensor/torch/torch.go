@@ -18,6 +18,7 @@ import (
 	"os"
 
 	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/tensor/internal/sized"
 )
 
 // The limits in the package comment. A ResNet-152 with Adam's state takes 76,000 steps and 20,000 objects.
@@ -40,20 +41,9 @@ const adviceSaveStateDict = "save the weights with torch.save(model.state_dict()
 
 // ReadFile returns the model's state dict in a file, as [Read] does.
 func ReadFile(path string) (map[string]tensor.Tensor, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	weights, err := Read(f, info.Size())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return weights, nil
+	return sized.ReadFile(path, func(f *os.File, size int64) (map[string]tensor.Tensor, error) {
+		return Read(f, size)
+	})
 }
 
 // Read returns the model's state dict in the size bytes that r holds, in the zip format or the legacy one.

@@ -99,10 +99,10 @@ func (e *cpu) newCrew(program *graph.Graph, config executor.Config, turn int) *c
 // part returns some rows of the current batch, in a member's room.
 func (c *crew) part(m *member, first, rows int) executor.Batch {
 	for i, port := range c.program.Inputs {
-		m.inputs[i] = c.whole.Inputs[i][first*bytesOf(port.Node):]
+		m.inputs[i] = c.whole.Inputs[i][first*port.Node.Bytes():]
 	}
 	for i, port := range c.program.Outputs {
-		m.outputs[i] = c.whole.Outputs[i][first*bytesOf(port.Node):]
+		m.outputs[i] = c.whole.Outputs[i][first*port.Node.Bytes():]
 	}
 	return executor.Batch{Rows: rows, Inputs: m.inputs, Outputs: m.outputs}
 }

@@ -41,7 +41,7 @@ func (c *compiler) checkEvaluation(n *graph.Node) bool {
 		n := queue[0]
 		if !seen[n] && len(n.In) > 0 {
 			seen[n] = true
-			bytes += bytesOf(n)
+			bytes += n.Bytes()
 			queue = append(queue, n.In...)
 		}
 	}

@@ -6,17 +6,14 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// bytesOf returns the size of one row of a node's value, with no padding.
-func bytesOf(n *graph.Node) int { return graph.Size(n.Shape) * n.DType.Size() }
-
 // storedBytes returns memory for a value of any type, whose rows are dense and follow each other with no gap.
 func (c *compiler) storedBytes(n *graph.Node) *view {
-	return c.stored(denseLayout(ceilDiv(bytesOf(n), 4))).denseView(n.Shape)
+	return c.stored(denseLayout(ceilDiv(n.Bytes(), 4))).denseView(n.Shape)
 }
 
 // plainOperand returns a function that gives the bytes of a row of an operand, in PyTorch's order.
 func (c *compiler) plainOperand(n *graph.Node) func(row int) []byte {
-	size := bytesOf(n)
+	size := n.Bytes()
 	if t, ok := n.Const(); ok {
 		return func(int) []byte { return t.Bytes() }
 	}
@@ -42,7 +39,7 @@ func (c *compiler) plain(n *graph.Node) *view {
 	for _, in := range n.In {
 		operands = append(operands, c.plainOperand(in))
 	}
-	out, size := c.storedBytes(n), bytesOf(n)
+	out, size := c.storedBytes(n), n.Bytes()
 	if size == 0 {
 		return out
 	}

@@ -13,7 +13,7 @@ func (c *compiler) input(n *graph.Node) *view {
 	if !hasFloats(n) {
 		out := c.storedBytes(n)
 		c.each(1, 0, func(_, _ int) {
-			copy(executor.Bytes(out.of.from(0)), c.batch.Inputs[port][:c.batch.Rows*bytesOf(n)])
+			copy(executor.Bytes(out.of.from(0)), c.batch.Inputs[port][:c.batch.Rows*n.Bytes()])
 		})
 		return out
 	}
@@ -28,8 +28,8 @@ func (c *compiler) input(n *graph.Node) *view {
 func (c *compiler) output(port int, n *graph.Node) {
 	if !hasFloats(n) {
 		x := c.plainOperand(n)
-		c.addUnits(func(rows int) int { return rows }, bytesOf(n), func(_, row int) {
-			copy(c.batch.Outputs[port][row*bytesOf(n):], x(row))
+		c.addUnits(func(rows int) int { return rows }, n.Bytes(), func(_, row int) {
+			copy(c.batch.Outputs[port][row*n.Bytes():], x(row))
 		})
 		return
 	}

@@ -27,7 +27,7 @@ func (c *compiler) weight(n *graph.Node) *buffer {
 	}
 	if c.shared[n] == nil {
 		c.checkEvaluation(n)
-		data := c.owned(roundUp(ceilDiv(bytesOf(n), 4), kernel.Lanes))
+		data := c.owned(roundUp(ceilDiv(n.Bytes(), 4), kernel.Lanes))
 		c.shared[n] = fixed(data)
 		c.refreshes = append(c.refreshes, func() error {
 			t, err := c.evaluate(n, map[*graph.Node]tensor.Tensor{})

@@ -158,6 +158,14 @@ func Size(shape []int) int {
 	return n
 }
 
+// Bytes returns the size of a node's value, whose sizes are known.
+func (n *Node) Bytes() int { return Size(n.Shape) * n.DType.Size() }
+
+// Admits reports whether a shape has the sizes of another, wherever those are not Unknown.
+func Admits(free, shape []int) bool {
+	return slices.EqualFunc(free, shape, func(want, found int) bool { return want == Unknown || want == found })
+}
+
 // Known reports whether a shape has no Unknown size.
 func Known(shape []int) bool { return !slices.Contains(shape, Unknown) }
 

@@ -80,7 +80,7 @@ func (n *Node) Infer() error {
 
 // Eval computes a node, whose sizes are all known, by its plain evaluation.
 func (n *Node) Eval(in []tensor.Tensor) (tensor.Tensor, error) {
-	out, err := tensor.FromBytes(n.DType, n.Shape, make([]byte, n.DType.Size()*Size(n.Shape)))
+	out, err := tensor.FromBytes(n.DType, n.Shape, make([]byte, n.Bytes()))
 	if err != nil || out.Len() == 0 {
 		return out, err
 	}
