@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 )
@@ -16,11 +15,19 @@ import (
 // FashionMNIST is where Debian's dataset-fashion-mnist package puts its IDX files.
 const FashionMNIST = "/usr/share/datasets/fashion-mnist"
 
-// Root returns the top of the checkout that this program was built from.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
+// Root returns the top of the checkout that this program was started in.
+func Root() string { return root }
+
+// root is found at once, since a test may change its folder. The source's own path is lost under -trimpath.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "bench", "peers")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Script returns the path of a file in bench/peers.
 func Script(name string) string { return filepath.Join(Root(), "bench", "peers", name) }
