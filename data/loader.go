@@ -17,6 +17,7 @@ type Loader struct {
 	Dataset     Dataset[Example]
 	Preprocess  vision.Preprocess
 	Augment     *vision.Augmentation // nil means none; a crop depends only on the seed, epoch and sample
+	Rows        Rows                 // if not nil, these take the place of the three above
 	BatchSize   int                  // over all ranks; 0 means 32
 	Lanes       int                  // 0 means 16
 	Seed        uint64
@@ -35,7 +36,7 @@ const batchesInUse = 3
 
 // A Batch is one rank's share of a batch. It may be empty.
 type Batch struct {
-	Input   []float32 // the preprocessed images
+	Input   []float32 // the preprocessed images, or the values of Rows
 	Labels  []int
 	Samples []int   // the number of each row in the dataset
 	Total   int     // the rows on all ranks, with any that were skipped
@@ -75,15 +76,19 @@ func (l *Loader) Resume(ctx context.Context, epoch, offset int) iter.Seq2[*Batch
 // check reports the first setting that is not valid.
 func (l *Loader) check(offset int) error {
 	switch {
-	case l.Dataset == nil:
+	case l.samples() == nil:
 		return errors.New("the loader has no dataset")
 	case min(l.BatchSize, l.Lanes, l.Workers, l.MaxSkips) < 0:
 		return fmt.Errorf("batch size, lanes, workers and skips must not be negative, found %d, %d, %d and %d",
 			l.BatchSize, l.Lanes, l.Workers, l.MaxSkips)
 	case l.Rank < 0 || l.Rank >= max(l.Ranks, 1):
 		return fmt.Errorf("there is no rank %d among %d", l.Rank, l.Ranks)
-	case offset < 0 || offset > l.Dataset.Len():
-		return fmt.Errorf("there is no offset %d in an epoch of %d samples", offset, l.Dataset.Len())
+	case offset < 0 || offset > l.samples().Len():
+		return fmt.Errorf("there is no offset %d in an epoch of %d samples", offset, l.samples().Len())
+	case l.Rows == nil:
+		return l.Preprocess.Check()
+	case l.Rows.RowSize() < 1:
+		return fmt.Errorf("a row must have at least one value, found %d", l.Rows.RowSize())
 	}
-	return l.Preprocess.Check()
+	return nil
 }

@@ -15,20 +15,21 @@ type pass struct {
 	*Loader
 	sequence   *Sequence
 	prefetcher *prefetch.Prefetcher // nil unless the dataset is Sharded
-	rowSize    int                  // the input values of one image
+	rowSize    int                  // the input values of one sample
 	offset     int                  // of the next batch to be planned
 	skipped    int                  // damaged samples so far
 }
 
 func (l *Loader) newPass(epoch, offset int) *pass {
-	order := Order{Edges: Edges(l.Dataset), BatchSize: l.BatchSize, Lanes: l.Lanes, Seed: l.Seed, NoShuffle: l.NoShuffle}
+	edges := edgesOf(l.samples())
+	order := Order{Edges: edges, BatchSize: l.BatchSize, Lanes: l.Lanes, Seed: l.Seed, NoShuffle: l.NoShuffle}
 	p := &pass{
 		Loader:   l,
 		sequence: order.Epoch(epoch),
-		rowSize:  len(l.Preprocess.Mean) * l.Preprocess.Crop * l.Preprocess.Crop,
+		rowSize:  l.rowSize(),
 		offset:   offset,
 	}
-	if shards, ok := l.Dataset.(Sharded); ok && p.sequence.Len() > 0 {
+	if shards, ok := l.samples().(Sharded); ok && p.sequence.Len() > 0 {
 		p.prefetcher = p.newPrefetcher(shards)
 	}
 	return p
@@ -101,7 +102,12 @@ func resized[T any](x []T, n int) []T { return slices.Grow(x[:0], n)[:n] }
 // fill loads a range of a batch's rows, using e as a buffer. It leaves each row's error for finish.
 func (p *pass) fill(ctx context.Context, b *Batch, start, end int, e *Example) {
 	for row := start; row < end && ctx.Err() == nil; row++ {
-		b.failures[row] = p.load(ctx, b.Samples[row], e, b.Input[row*p.rowSize:])
+		dst := b.Input[row*p.rowSize:][:p.rowSize]
+		if p.Rows != nil {
+			b.Labels[row], b.failures[row] = p.Rows.ReadRow(ctx, b.Samples[row], dst)
+			continue
+		}
+		b.failures[row] = p.load(ctx, b.Samples[row], e, dst)
 		b.Labels[row] = e.Label
 	}
 }

@@ -83,7 +83,9 @@ func (m *mapped[From, To]) Read(ctx context.Context, i int, dst *To) error {
 }
 
 // Edges returns the edges of a dataset's shards. One that is not [Sharded] is a single shard.
-func Edges[T any](d Dataset[T]) []int {
+func Edges[T any](d Dataset[T]) []int { return edgesOf(d) }
+
+func edgesOf(d list) []int {
 	if shards, ok := d.(Sharded); ok {
 		return shards.Edges()
 	}

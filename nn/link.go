@@ -10,6 +10,7 @@ import (
 
 func init() {
 	link.Graph = func(net any) *graph.Graph { return net.(*Net).graph }
+	link.CopyWeights = func(whole, part any) error { return whole.(*Net).copyWeights(part.(*Net)) }
 	link.FillNet = func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (any, error) {
 		assignRoles(g)
 		n, err := newNet(g, 0)

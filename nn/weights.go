@@ -66,6 +66,27 @@ func (n *Net) setWeights(weights map[string]tensor.Tensor, copied func(tensor.Te
 	return nil
 }
 
+// copyWeights copies in the parameters of a Net that has only some of n's.
+func (n *Net) copyWeights(part *Net) error {
+	weights, err := readTensors(part.graph.Params, part.executor.Read)
+	if err != nil {
+		return err
+	}
+	shared := slices.DeleteFunc(slices.Clone(n.graph.Params), func(p *graph.Param) bool {
+		_, ok := weights[p.Name]
+		return !ok
+	})
+	if err := checkWeights(shared, weights); err != nil {
+		return err
+	}
+	for _, p := range shared {
+		if err := n.executor.Write(p, float32s(weights[p.Name])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // checkWeights returns an error unless a state dict fits some parameters exactly.
 func checkWeights(params []*graph.Param, weights map[string]tensor.Tensor) error {
 	floats := []tensor.DType{tensor.F16, tensor.BF16, tensor.F32, tensor.F64}

@@ -91,7 +91,7 @@ func parseCheckpoint(file []byte) (*checkpoint, error) {
 
 // snapshot returns the run as it stands, unless it has diverged.
 func (t *Trainer) snapshot() (*checkpoint, error) {
-	weights, err := t.model.Net.Weights()
+	weights, err := t.net.Weights()
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func (t *Trainer) restore(s settings) error {
 		return nil
 	}
 
-	if err := t.model.Net.SetWeights(c.weights); err != nil {
+	if err := t.net.SetWeights(c.weights); err != nil {
 		return err
 	}
 	if len(c.optimizer) == 0 {
@@ -170,7 +170,7 @@ func (t *Trainer) startingPoint(s settings) (*checkpoint, []byte, error) {
 	if t.ranks.size == 1 {
 		return nil, nil, nil
 	}
-	weights, err := t.model.Net.Weights()
+	weights, err := t.net.Weights()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -3,9 +3,7 @@ package train
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
@@ -85,7 +83,6 @@ type EvalConfig struct {
 // Evaluate scores each sample once. Every rank gets the same result, or [ErrStopped] if the context of any ends.
 // If the model and the dataset both name their classes, those match by name: see [MatchClasses].
 func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c EvalConfig) (Score, error) {
-	const maxRows, maxValues = 64, 1 << 21 // in a rank's batch; large images gain nothing from a large one
 	if d.Len() == 0 {
 		return Score{}, errors.New("there are no samples to score")
 	}
@@ -96,23 +93,31 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if err != nil {
 		return Score{}, err
 	}
-	rows := min(max(maxValues/graph.Size(m.Net.Input()), 1), maxRows, d.Len())
-	plan, err := m.Net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: c.Threads})
+	t := task{model: m, net: m.Net}
+	return t.evaluate(ctx, &images{examples: d, preprocess: m.Preprocess}, c)
+}
+
+// evaluate scores the task's Net on a source that is not empty.
+func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
+	const maxRows, maxValues = 64, 1 << 21 // in a rank's batch; large images gain nothing from a large one
+	rows := min(max(maxValues/graph.Size(t.net.Input()), 1), maxRows, s.Len())
+	plan, err := t.net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: c.Threads})
 	if err != nil {
 		return Score{}, err
 	}
 	defer plan.Close()
 
 	r := newRanks(ctx, c.Group)
-	loader := r.loader(m, d, rows*r.size)
+	loader := r.loader(s, rows*r.size)
 	loader.Workers = c.Workers
 	loader.MaxSkips = c.MaxSkips
 	// With a shuffled lane for each rank, a rank fetches only its own shards.
 	loader.Lanes = r.size
 	loader.NoShuffle = r.size == 1
+	s.attach(&loader)
 
 	var sums tally
-	classes := m.Architecture.Classes
+	classes := t.net.Output()[0]
 	outputs := make([]float32, rows*classes)
 	for batch, loadErr := range loader.Epoch(ctx, 0) {
 		if _, err := r.vote(ctx, batch, loadErr, classes, false); err != nil {
@@ -121,7 +126,7 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 		if err := plan.Run(outputs, batch.Input); err != nil {
 			return Score{}, err
 		}
-		if m.Softmax {
+		if t.model.Softmax && t.net == t.model.Net {
 			takeLogs(outputs)
 		}
 		for row, label := range batch.Labels {
@@ -139,21 +144,4 @@ func takeLogs(probabilities []float32) {
 	for i, p := range probabilities {
 		probabilities[i] = float32(math.Log(max(float64(p), math.SmallestNonzeroFloat32)))
 	}
-}
-
-// checkInput reports whether a model is a classifier, whose Net takes as many values as its Preprocess makes of an
-// image. For the model to be saved, they must have the same shape too.
-func checkInput(m *models.Model, toSave bool) error {
-	if err := m.CheckClassifier(); err != nil {
-		return err
-	}
-	if m.Net == nil {
-		return errors.New("the model has no Net")
-	}
-	in, made := m.Net.Input(), m.Preprocess.Shape()
-	if graph.Size(in) != graph.Size(made) || toSave && !slices.Equal(in, made) {
-		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
-			"WithPreprocess returns a model for other images", in, made)
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
-	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -130,15 +129,9 @@ func checkLabels(b *data.Batch, classes int) error {
 	return nil
 }
 
-// loader returns a loader of this rank's share of each batch.
-func (r *ranks) loader(m *models.Model, d data.Dataset[data.Example], batchSize int) data.Loader {
-	return data.Loader{
-		Dataset:    d,
-		Preprocess: m.Preprocess,
-		BatchSize:  min(batchSize, d.Len()),
-		Rank:       r.rank,
-		Ranks:      r.size,
-	}
+// loader returns a loader of this rank's share of each batch, to which the source has yet to be attached.
+func (r *ranks) loader(s source, batchSize int) data.Loader {
+	return data.Loader{BatchSize: min(batchSize, s.Len()), Rank: r.rank, Ranks: r.size}
 }
 
 // broadcast returns the bytes that the rank root gave.

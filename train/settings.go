@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -48,59 +47,20 @@ func (s settings) differences(other settings, there, here string) string {
 	return strings.Join(found, "; ")
 }
 
-// sampleID identifies a dataset by its first samples.
-func sampleID(ctx context.Context, d data.Dataset[data.Example]) (string, error) {
-	id := ""
-	var e data.Example
-	for i := range min(d.Len(), 8) {
-		err := d.Read(ctx, i, &e)
-		if errors.Is(err, data.ErrDamaged) {
-			continue
-		}
-		if err != nil {
-			return "", err
-		}
-		id = digest(id, e.Label, sha256.Sum256(e.Image.Pix))
-	}
-	return id, nil
-}
-
 // fixedSettings returns the settings that a resumed run must keep.
 func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.Tensor) (settings, error) {
-	c, m, d := &t.config, t.model, t.loader.Dataset
-	id := c.DataID
-	if id == "" {
-		var err error
-		id, err = sampleID(ctx, d)
-		if err != nil {
-			return nil, err
-		}
-	}
+	c, m := &t.config, t.model
 	var shapes []string
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		shapes = append(shapes, fmt.Sprint(name, weights[name].Shape()))
 	}
 
 	s := settings{}
-	s.set("data", d.Len(), "samples", "("+digest(id, data.Edges(d))+")")
+	if err := t.samples.describe(ctx, s, c.DataID); err != nil {
+		return nil, err
+	}
 	s.set("model", m.Architecture.Name, "("+digest(shapes)+")")
 	s.set("classes", m.Architecture.Classes, "("+digest(m.Labels)+")")
-	if t.classNumbers != nil {
-		s.set("matching of classes", "by name", "("+digest(t.classNumbers)+")")
-	}
-	s.set("image-size", m.Preprocess.Crop)
-	s.set("resize", m.Preprocess.Resize)
-	s.set("mean", m.Preprocess.Mean)
-	s.set("std", m.Preprocess.Std)
-	for name, on := range map[string]bool{
-		"bicubic":                m.Preprocess.Bicubic,
-		"squash":                 m.Preprocess.Squash,
-		"transformers' rounding": m.Preprocess.Transformers,
-	} {
-		if on { // and else not set, as in checkpoints from before there was a choice
-			s.set(name, on)
-		}
-	}
 	s.set("batch-size", c.BatchSize)
 	s.set("seed", c.Seed)
 	s.set("no-shuffle", c.NoShuffle)
@@ -154,20 +114,20 @@ func (s settings) setOptimizer(o optim.Optimizer) error {
 }
 
 // setShared stores the settings that a resumed run may change, but that all ranks must share.
-func (s settings) setShared(c *Config, m *models.Model) {
+func (s settings) setShared(c *Config, t *task) {
 	s.set("epochs", c.Epochs)
 	s.set("max-steps", c.MaxSteps)
 	s.set("accumulate", c.Accumulate)
 	s.set("max-skips", c.MaxSkips)
 	s.set("saving", c.Dir != "")
 	s.set("checkpoint-every", c.CheckpointEvery)
-	if m.Net.Device() == nil { // each kind of device lays its gradients out in its own way
+	if t.net.Device() == nil { // each kind of device lays its gradients out in its own way
 		s.set("device", "the CPU")
 	} else {
 		s.set("device", "a GPU")
 	}
-	if c.Validation != nil {
-		s.set("validation", c.Validation.Len(), "samples")
+	if t.validation != nil {
+		s.set("validation", t.validation.Len(), "samples")
 	}
 }
 
@@ -176,7 +136,7 @@ func (t *Trainer) agree(ctx context.Context) (settings, error) {
 	if t.config.Dir == "" && t.ranks.size == 1 {
 		return nil, nil // there is nothing to compare them with
 	}
-	weights, err := t.model.Net.Weights()
+	weights, err := t.net.Weights()
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +145,7 @@ func (t *Trainer) agree(ctx context.Context) (settings, error) {
 		return nil, err
 	}
 	own := maps.Clone(fixed)
-	own.setShared(&t.config, t.model)
+	own.setShared(&t.config, &t.task)
 	leaders, err := t.leaderSettings(own)
 	if err != nil {
 		return nil, err

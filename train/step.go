@@ -30,10 +30,11 @@ func (t *Trainer) steps(ctx context.Context) error {
 	}
 	t.ranks.waited = 0
 
+	classes := t.net.Output()[0]
 	for batch, loadErr := range t.loader.Resume(ctx, t.at.Epoch-1, t.at.Offset) {
 		lap(&spent.Data)
 		due := t.folder.due(t.config.CheckpointInterval)
-		v, err := t.ranks.vote(ctx, batch, loadErr, t.model.Architecture.Classes, due)
+		v, err := t.ranks.vote(ctx, batch, loadErr, classes, due)
 		if err == nil {
 			err = t.step(batch, v.skipped)
 		}
@@ -95,7 +96,7 @@ func (t *Trainer) backward(batch *data.Batch, total int) (nn.Score, error) {
 	// would not resume to the same weights if another rank used its own.
 	fewestRows := batch.Total/t.loader.Ranks - (batch.Total - total) // that any rank may have
 	if !t.config.SyncBatchNorm && fewestRows < 2*parts {
-		if err := t.ranks.broadcastStatistics(t.model.Net); err != nil {
+		if err := t.ranks.broadcastStatistics(t.net); err != nil {
 			return nn.Score{}, err
 		}
 	}
@@ -106,18 +107,14 @@ func (t *Trainer) backward(batch *data.Batch, total int) (nn.Score, error) {
 		t.dropoutKeys[row] = mix.Key(epochKey, uint64(sample))
 	}
 
-	rowSize := len(batch.Input) / max(rows, 1)
 	var score nn.Score
 	for part := range parts {
 		start, end := part*rows/parts, (part+1)*rows/parts
-		b := nn.Batch{
-			Input:  batch.Input[start*rowSize : end*rowSize],
-			Labels: batch.Labels[start:end],
-			Keys:   t.dropoutKeys[start:end],
-			Total:  total,
-			More:   part+1 < parts,
-		}
-		if t.model.Net.Device() != nil {
+		b := t.samples.cut(batch, start, end)
+		b.Keys = t.dropoutKeys[start:end]
+		b.Total = total
+		b.More = part+1 < parts
+		if t.net.Device() != nil && b.Input != nil {
 			b.Next = inputAfter(batch, part, parts)
 		}
 		var err error
@@ -158,8 +155,8 @@ func (t *Trainer) afterStep(dueByTime bool) error {
 	if !dueByTime && !dueByStep {
 		return nil
 	}
-	epochEnds := t.lastStepTaken() || at.Offset == t.loader.Dataset.Len()
-	if epochEnds && c.Validation == nil { // the epoch's own checkpoint follows at once
+	epochEnds := t.lastStepTaken() || at.Offset == t.samples.Len()
+	if epochEnds && t.validation == nil { // the epoch's own checkpoint follows at once
 		return nil
 	}
 	return t.checkpoint()
@@ -167,7 +164,7 @@ func (t *Trainer) afterStep(dueByTime bool) error {
 
 // checkWeights catches what the last update did, which no loss has shown yet.
 func (t *Trainer) checkWeights() error {
-	weights, err := t.model.Net.Weights()
+	weights, err := t.net.Weights()
 	if err != nil {
 		return err
 	}

@@ -29,17 +29,16 @@ var (
 
 // A Trainer changes a model's weights, an epoch at a time.
 type Trainer struct {
+	task
 	config Config
-	model  *models.Model
 	loader data.Loader
 	plan   *nn.Training
 	ranks  *ranks
 	folder *runFolder // on rank 0, if there is one
 	at     position
 
-	partRows     int      // the most rows that the plan takes at once
-	dropoutKeys  []uint64 // of each row of this rank's share
-	classNumbers []int    // the model's for each class of the data; nil if they are the same
+	partRows    int      // the most rows that the plan takes at once
+	dropoutKeys []uint64 // of each row of this rank's share
 }
 
 // A position is all that a run needs to go on, beside its weights and its optimizer's state.
@@ -58,6 +57,11 @@ func Run(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err != nil {
 		return Status{}, err
 	}
+	return t.finish(ctx)
+}
+
+// finish takes the epochs that are left, and closes the Trainer.
+func (t *Trainer) finish(ctx context.Context) (Status, error) {
 	defer t.Close()
 	for !t.Done() {
 		if _, err := t.Epoch(ctx); err != nil {
@@ -73,37 +77,24 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
-	if err := checkInput(m, c.Dir != ""); err != nil {
-		return nil, err
-	}
-	if m.Softmax {
-		return nil, errors.New("the model ends in a softmax or a sigmoid, and training needs the scores before it: " +
-			"export it without")
-	}
-	names := namesFor(m, d)
-	validationNames := names
-	if names == nil { // it learns the training data's numbers, so the validation data must have those too
-		validationNames = data.Labels(d)
-	}
-	d, classNumbers, err := matchNamed(d, names, m.Architecture.Classes, c.Notice)
+	task, err := imageTask(m, d, &c)
 	if err != nil {
 		return nil, err
 	}
-	if c.Validation != nil {
-		c.Validation, _, err = matchNamed(c.Validation, validationNames, m.Architecture.Classes, c.Notice)
-		if err != nil {
-			return nil, fmt.Errorf("for validation: %w", err)
-		}
-	}
+	return newTrainer(ctx, task, c)
+}
 
-	t := &Trainer{config: c, model: m, ranks: newRanks(ctx, c.Group), classNumbers: classNumbers}
-	t.loader = t.ranks.loader(m, d, c.BatchSize)
+// newTrainer is New for any task. The settings are complete.
+func newTrainer(ctx context.Context, task task, c Config) (*Trainer, error) {
+	t := &Trainer{task: task, config: c, ranks: newRanks(ctx, c.Group)}
+	t.loader = t.ranks.loader(t.samples, c.BatchSize)
 	t.loader.Seed = c.Seed
 	t.loader.NoShuffle = c.NoShuffle
 	t.loader.Lanes = c.Lanes
 	t.loader.Augment = c.Augment
 	t.loader.MaxSkips = c.MaxSkips
 	t.loader.Workers = c.Workers
+	t.samples.attach(&t.loader)
 	share := ceilDiv(t.loader.BatchSize, t.loader.Ranks)
 	t.partRows = ceilDiv(share, c.Accumulate)
 	t.dropoutKeys = make([]uint64, share)
@@ -123,6 +114,7 @@ func (t *Trainer) start(ctx context.Context) error {
 	}
 	config := nn.TrainingConfig{
 		PlanConfig:     nn.PlanConfig{MaxBatch: t.partRows, Threads: c.Threads},
+		Loss:           t.loss,
 		LabelSmoothing: c.LabelSmoothing,
 		Freeze:         c.Freeze,
 		SyncBatchNorm:  c.SyncBatchNorm,
@@ -130,7 +122,7 @@ func (t *Trainer) start(ctx context.Context) error {
 	if t.ranks.size > 1 {
 		config.Ranks = t.ranks
 	}
-	t.plan, err = t.model.Net.Training(config)
+	t.plan, err = t.net.Training(config)
 	if err != nil {
 		return err
 	}
@@ -138,14 +130,17 @@ func (t *Trainer) start(ctx context.Context) error {
 		return err
 	}
 
-	stepsPerEpoch := ceilDiv(t.loader.Dataset.Len(), t.loader.BatchSize)
+	stepsPerEpoch := ceilDiv(t.samples.Len(), t.loader.BatchSize)
 	epochs := min(c.Epochs, math.MaxInt/stepsPerEpoch) // so that the product cannot overflow
 	t.at.TotalSteps = min(epochs*stepsPerEpoch, cmp.Or(c.MaxSteps, math.MaxInt))
 	c.Optimizer = withRunLength(c.Optimizer, t.at.TotalSteps)
-	if t.Done() { // its model folder may have been removed since
-		return t.ranks.onLeader(func() error { return t.saveModel(c.Dir) })
+	if !t.Done() {
+		return nil
 	}
-	return nil
+	if err := t.updateModel(); err != nil {
+		return err
+	}
+	return t.ranks.onLeader(func() error { return t.saveModel(c.Dir) }) // it may have been removed since
 }
 
 func ceilDiv(a, b int) int { return (a-1)/b + 1 }
@@ -164,7 +159,7 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 	if t.Done() {
 		return t.Status(), nil
 	}
-	if t.at.Epoch == 0 || t.at.Offset == t.loader.Dataset.Len() && t.at.Scored { // or else one is under way
+	if t.at.Epoch == 0 || t.at.Offset == t.samples.Len() && t.at.Scored { // or else one is under way
 		t.at.Epoch++
 		t.at.Offset = 0
 		t.at.Skipped = 0
@@ -187,10 +182,13 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 
 // endEpoch validates the weights, and saves them.
 func (t *Trainer) endEpoch(ctx context.Context) error {
-	if err := t.ranks.broadcastStatistics(t.model.Net); err != nil {
+	if err := t.ranks.broadcastStatistics(t.net); err != nil {
 		return err
 	}
 	if err := t.ranks.onLeader(t.checkWeights); err != nil {
+		return err
+	}
+	if err := t.updateModel(); err != nil {
 		return err
 	}
 	best, err := t.validate(ctx)
@@ -210,12 +208,12 @@ func (t *Trainer) endEpoch(ctx context.Context) error {
 // validate scores the weights on any validation data, and reports whether they are the best so far.
 func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
 	c := &t.config
-	if c.Validation == nil {
+	if t.validation == nil {
 		t.at.Validation = Score{} // a run that was resumed may have had some
 		return false, nil
 	}
 	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
-	score, err := Evaluate(ctx, t.model, c.Validation, config)
+	score, err := t.evaluate(ctx, t.validation, config)
 	if err != nil {
 		return false, err
 	}

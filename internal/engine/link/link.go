@@ -15,5 +15,8 @@ func NewNet(g *graph.Graph, weights map[string]tensor.Tensor) (net any, err erro
 // FillNet is NewNet, but passes each weight to copied as soon as it needs it no more.
 var FillNet func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (net any, err error)
 
+// CopyWeights copies each parameter of the *nn.Net part to the one of the same name and shape in the *nn.Net whole.
+var CopyWeights func(whole, part any) error
+
 // Graph returns the graph of a *nn.Net, from before any pass. It must not be changed.
 var Graph func(net any) *graph.Graph

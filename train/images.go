@@ -1,0 +1,119 @@
+package train
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/vision"
+)
+
+// images is the source of a classifier of images.
+type images struct {
+	examples // with the model's class numbers
+	labelled
+	preprocess   vision.Preprocess
+	classNumbers []int // the model's for each class of the data; nil if they are the same
+}
+
+// imageTask returns the task of fitting a whole classifier, whose classes it matches with those of the data.
+func imageTask(m *models.Model, d examples, c *Config) (task, error) {
+	if err := checkInput(m, c.Dir != ""); err != nil {
+		return task{}, err
+	}
+	if m.Softmax {
+		return task{}, errors.New("the model ends in a softmax or a sigmoid, and training needs the scores before it: " +
+			"export it without")
+	}
+	names := namesFor(m, d)
+	validationNames := names
+	if names == nil { // it learns the training data's numbers, so the validation data must have those too
+		validationNames = data.Labels(d)
+	}
+	d, classNumbers, err := matchNamed(d, names, m.Architecture.Classes, c.Notice)
+	if err != nil {
+		return task{}, err
+	}
+
+	t := task{model: m, net: m.Net}
+	t.samples = &images{examples: d, preprocess: m.Preprocess, classNumbers: classNumbers}
+	if c.Validation != nil {
+		validation, _, err := matchNamed(c.Validation, validationNames, m.Architecture.Classes, c.Notice)
+		if err != nil {
+			return task{}, fmt.Errorf("for validation: %w", err)
+		}
+		t.validation = &images{examples: validation, preprocess: m.Preprocess}
+	}
+	return t, nil
+}
+
+// checkInput reports whether a model is a classifier, whose Net takes as many values as its Preprocess makes of an
+// image. For the model to be saved, they must have the same shape too.
+func checkInput(m *models.Model, toSave bool) error {
+	if err := m.CheckClassifier(); err != nil {
+		return err
+	}
+	if m.Net == nil {
+		return errors.New("the model has no Net")
+	}
+	in, made := m.Net.Input(), m.Preprocess.Shape()
+	if graph.Size(in) != graph.Size(made) || toSave && !slices.Equal(in, made) {
+		return fmt.Errorf("a model's input must match its Preprocess, but its Net takes %v and its Preprocess makes %v: "+
+			"WithPreprocess returns a model for other images", in, made)
+	}
+	return nil
+}
+
+func (d *images) attach(l *data.Loader) {
+	l.Dataset = d.examples
+	l.Preprocess = d.preprocess
+}
+
+func (d *images) describe(ctx context.Context, s settings, dataID string) (err error) {
+	if dataID == "" {
+		dataID, err = sampleID(ctx, d.examples)
+		if err != nil {
+			return err
+		}
+	}
+	s.set("data", d.Len(), "samples", "("+digest(dataID, data.Edges(d.examples))+")")
+	if d.classNumbers != nil {
+		s.set("matching of classes", "by name", "("+digest(d.classNumbers)+")")
+	}
+	s.set("image-size", d.preprocess.Crop)
+	s.set("resize", d.preprocess.Resize)
+	s.set("mean", d.preprocess.Mean)
+	s.set("std", d.preprocess.Std)
+	for name, on := range map[string]bool{
+		"bicubic":                d.preprocess.Bicubic,
+		"squash":                 d.preprocess.Squash,
+		"transformers' rounding": d.preprocess.Transformers,
+	} {
+		if on { // and else not set, as in checkpoints from before there was a choice
+			s.set(name, on)
+		}
+	}
+	return nil
+}
+
+// sampleID identifies a dataset by its first samples.
+func sampleID(ctx context.Context, d data.Dataset[data.Example]) (string, error) {
+	id := ""
+	var e data.Example
+	for i := range min(d.Len(), 8) {
+		err := d.Read(ctx, i, &e)
+		if errors.Is(err, data.ErrDamaged) {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		id = digest(id, e.Label, sha256.Sum256(e.Image.Pix))
+	}
+	return id, nil
+}

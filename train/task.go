@@ -1,0 +1,51 @@
+package train
+
+import (
+	"context"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
+)
+
+// A task is what a Trainer fits, and to what.
+type task struct {
+	model *models.Model // what is saved
+	// net is what is trained, scored and kept in checkpoints: the model's Net, or a part of it whose weights have the
+	// names that they have there. The model gets the part's weights after each epoch.
+	net  *nn.Net
+	loss nn.Loss
+
+	samples    source
+	validation source // nil if there is none
+}
+
+// A source is a dataset, as one Net reads it.
+type source interface {
+	Len() int
+	// attach gives a loader the samples. All else about it has been set.
+	attach(l *data.Loader)
+	// cut returns the inputs, and the labels or targets, of a range of the rows that such a loader gave.
+	// They are valid until the next call.
+	cut(b *data.Batch, start, end int) nn.Batch
+	// describe adds the settings of the data and its preparation that a resumed run must keep. Among them is "data",
+	// in which dataID, unless it is empty, takes the place of a checksum of the first samples.
+	describe(ctx context.Context, s settings, dataID string) error
+}
+
+// labelled is a part of any source whose rows are a classifier's one input, just as the loader gives them.
+type labelled struct{}
+
+func (labelled) cut(b *data.Batch, start, end int) nn.Batch {
+	rowSize := len(b.Input) / max(len(b.Labels), 1)
+	return nn.Batch{Input: b.Input[start*rowSize : end*rowSize], Labels: b.Labels[start:end]}
+}
+
+// updateModel gives the model the weights that have been trained, if they are not its own.
+func (t *task) updateModel() error {
+	if t.net == t.model.Net {
+		return nil
+	}
+	return link.CopyWeights(t.model.Net, t.net)
+}
