@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,8 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, defaultWorkers string) {
 	intFlag(cmd, &r.Architecture.LayerSize, "layer-size", 1, 1<<16,
 		"width of convnet's hidden layer (default from --init, or 192)")
 	flags.StringSliceVar(&r.Freeze, "freeze", nil, "`LAYERS` to leave as they are, such as conv1,bn1,layer1")
+	flags.BoolVar(&r.HeadOnly, "head-only", false,
+		"train only the last layer, on features that are computed once for each image and cached")
 
 	imageFlags(cmd, &r.Images)
 	augmentFlags(cmd, &r.Augmenting)
@@ -49,6 +52,7 @@ func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
 	optimizer := "sgd" // finishRecipe reads it from the flag
 	choiceFlag(cmd, &optimizer, "optimizer", "the optimizer", "sgd", "adamw")
 	floatFlag(cmd, &o.LR, "lr", "learning rate, 0.001 for adamw unless given")
+	addFlag(cmd, &o.HeadLR, "head-lr", "float", "learning rate of the last layer (default --lr)", parseRate)
 	floatFlag(cmd, &o.Momentum, "momentum", "momentum of sgd")
 	cmd.Flags().BoolVar(&o.Nesterov, "nesterov", false, "use Nesterov's momentum")
 	floatFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay, 0.01 for adamw unless given")
@@ -62,6 +66,15 @@ func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
 	intFlag(cmd, &o.StepEvery, "step-every", 1, 1<<30, "epochs between the falls of the step schedule")
 	floatFlag(cmd, &o.Gamma, "gamma", "what each fall multiplies the learning rate by")
 	floatFlag(cmd, &o.Floor, "lr-floor", "the share of --lr at which the cosine schedule ends")
+}
+
+// parseRate parses a learning rate that cannot be 0.
+func parseRate(text string) (float64, error) {
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(x > 0 && x <= math.MaxFloat32) { // in this form, a NaN fails too
+		return 0, errors.New("expected a finite number above 0")
+	}
+	return x, nil
 }
 
 // finishRecipe sets the defaults that depend on other flags, and refuses a flag that would do nothing.

@@ -10,6 +10,7 @@ import (
 type Optimizing struct {
 	AdamW       bool // or else SGD
 	LR          float64
+	HeadLR      float64 // of the last layer; 0 means LR
 	WeightDecay float64
 	Clip        float64
 

@@ -26,6 +26,7 @@ type Recipe struct {
 	Threads        int
 	LabelSmoothing float64
 	Freeze         []string
+	HeadOnly       bool // train only the last layer, on the features that the rest gives
 	Seed           uint64
 	NoShuffle      bool
 }
@@ -101,6 +102,12 @@ func (r *Recipe) Settings() map[string]any {
 	if r.Schedule != "constant" {
 		s["schedule"] = r.Schedule
 	}
+	if r.HeadLR != 0 {
+		s["head_lr"] = r.HeadLR
+	}
+	if r.HeadOnly {
+		s["head_only"] = true
+	}
 	return s
 }
 
@@ -119,6 +126,12 @@ func (r *Recipe) Digest(more ...any) string {
 		r.BatchSize, r.Accumulate, r.Lanes, r.LabelSmoothing, r.Freeze, r.NoShuffle,
 		more,
 	)
+	if r.HeadLR != 0 {
+		text = words(text, "head-lr", r.HeadLR)
+	}
+	if r.HeadOnly {
+		text = words(text, "head-only")
+	}
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:6])
 }

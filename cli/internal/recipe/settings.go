@@ -13,6 +13,7 @@ import (
 func (r *Recipe) tunable() map[string]any {
 	return map[string]any{
 		"lr":              &r.LR,
+		"head_lr":         &r.HeadLR,
 		"momentum":        &r.Momentum,
 		"weight_decay":    &r.WeightDecay,
 		"clip":            &r.Clip,
