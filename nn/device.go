@@ -19,11 +19,11 @@ func (n *Net) MoveTo(d Device) error {
 	if d == n.device {
 		return nil
 	}
-	to, err := newExecutor(d, n.graph.Params)
+	to, err := newExecutor(d, n.params)
 	if err != nil {
 		return err
 	}
-	for _, p := range n.graph.Params {
+	for _, p := range n.params {
 		values := make([]float32, graph.Size(p.Shape))
 		if err := n.executor.Read(p, values); err != nil {
 			return err

@@ -38,6 +38,7 @@ type Net struct {
 
 // A store holds the values of a graph's parameters.
 type store struct {
+	params   []*graph.Param   // a Net that shares the store may have only some
 	batches  map[string]int64 // how many each batch norm has been trained on, by the name of PyTorch's counter
 	seed     uint64
 	device   Device // nil means the CPU
@@ -79,15 +80,20 @@ func newNet(g *graph.Graph, seed uint64) (*Net, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{batches: map[string]int64{}, seed: seed, executor: e}
+	s := &store{params: g.Params, batches: map[string]int64{}, seed: seed, executor: e}
 	for _, p := range g.Params {
 		if name, ok := counterName(p); ok {
 			s.batches[name] = 0
 		}
 	}
+	return s.netOf(g), nil
+}
+
+// netOf returns a Net that runs a graph on the store's weights.
+func (s *store) netOf(g *graph.Graph) *Net {
 	n := &Net{store: s, graph: g, batched: sync.OnceValue(func() bool { return passes.Batched(g, nil) })}
 	n.setInput(rowShape(g.Inputs))
-	return n, nil
+	return n
 }
 
 // rowShape returns the shape of the first of some ports, without its first axis.
