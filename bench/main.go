@@ -39,7 +39,7 @@ var suites = []suite{
 	{"tune", (*bench).tune},
 	{"allreduce", (*bench).allReduce},
 	{"loader", (*bench).loader},
-	{"resnet", (*bench).resNet},
+	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},
 	{"learn", (*bench).learn},
 	{"ddp", (*bench).ddp},
@@ -64,7 +64,7 @@ type bench struct {
 func main() {
 	var b bench
 	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings a figure (default: each suite's own)")
-	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, with commas between them (default: all)")
+	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo and zoo-train, as A,B (default: all)")
 	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo keeps its ONNX files between runs")
 	flag.Parse()
 	if err := b.runNamed(flag.Args()); err != nil {

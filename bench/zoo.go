@@ -28,10 +28,24 @@ const (
 	zooShareTarget = 0.85 // unless Gaggle reaches this share of the limit for matrix products
 )
 
-// zooOptions holds the flags of the suite zoo.
+// zooOptions holds the flags of the suites zoo and zoo-train.
 type zooOptions struct {
 	models string // with commas between them; empty means all
 	dir    string // keeps the ONNX files; empty means a scratch folder
+}
+
+// names returns the chosen models.
+func (o zooOptions) names() ([]string, error) {
+	if o.models == "" {
+		return zooModels, nil
+	}
+	names := strings.Split(o.models, ",")
+	for _, name := range names {
+		if !slices.Contains(zooModels, name) {
+			return nil, fmt.Errorf("there is no model named %q: expected %s", name, strings.Join(zooModels, ", "))
+		}
+	}
+	return names, nil
 }
 
 // A zooModel is an exported model.
@@ -51,9 +65,7 @@ func (b *bench) zoo() error {
 		}
 		ratios = append(ratios, more...)
 	}
-	mean := soloRow(fmt.Sprintf("The geometric mean of those %d ratios", len(ratios)), math.NaN())
-	mean.ratio = geometricMean(ratios)
-	b.report.add(mean.ratioAtLeast(zooMeanTarget))
+	b.report.add(meanRow(ratios).ratioAtLeast(zooMeanTarget))
 
 	for _, m := range models {
 		if err := b.compareFirstAnswers(m); err != nil {
@@ -65,9 +77,9 @@ func (b *bench) zoo() error {
 
 // exportZoo returns the chosen models, and writes the files that are missing.
 func (b *bench) exportZoo() ([]zooModel, error) {
-	names := zooModels
-	if b.zooOptions.models != "" {
-		names = strings.Split(b.zooOptions.models, ",")
+	names, err := b.zooOptions.names()
+	if err != nil {
+		return nil, err
 	}
 	dir := b.zooOptions.dir
 	if dir == "" {
@@ -77,9 +89,6 @@ func (b *bench) exportZoo() ([]zooModel, error) {
 	var models []zooModel
 	var missing []string
 	for _, name := range names {
-		if !slices.Contains(zooModels, name) {
-			return nil, fmt.Errorf("there is no model named %q: expected %s", name, strings.Join(zooModels, ", "))
-		}
 		m := zooModel{name: name, file: filepath.Join(dir, name+".onnx")}
 		models = append(models, m)
 		if _, err := os.Stat(m.file); err != nil {
@@ -90,7 +99,7 @@ func (b *bench) exportZoo() ([]zooModel, error) {
 		return models, nil
 	}
 	progress("exporting %s", strings.Join(missing, ", "))
-	_, err := b.run(b.peer("zoo", "zoo.py", dir).withArgs(missing...))
+	_, err = b.run(b.peer("zoo", "zoo.py", dir).withArgs(missing...))
 	return models, err
 }
 
@@ -163,12 +172,15 @@ func (b *bench) zooRates(m zooModel, batch int) (row, error) {
 		return row{}, err
 	}
 
-	faster := 1
-	if medianRate(readings[2]) > medianRate(readings[1]) {
-		faster = 2
-	}
+	faster := fastestPeer(readings)
 	what = fmt.Sprintf("%s, rows/s (%s)", what, sides[faster].name)
 	return rateRow(what, medianRate(readings[0]), medianRate(readings[faster])), nil
+}
+
+// fastestPeer returns the number of the side with the best median rate. Side 0 is Gaggle, and does not count.
+func fastestPeer(readings [][]throughput) int {
+	rates := column(readings[1:], medianRate)
+	return 1 + slices.Index(rates, slices.Max(rates))
 }
 
 func (b *bench) benchInfer(m zooModel, batch int) command {
@@ -219,6 +231,13 @@ func (b *bench) productLimit() (float64, error) {
 	}
 	progress("matrix products, GFLOP/s: %v", r.records)
 	return r.number("gflops")
+}
+
+// meanRow returns a row whose ratio is the geometric mean of some.
+func meanRow(ratios []float64) row {
+	mean := soloRow(fmt.Sprintf("The geometric mean of those %d ratios", len(ratios)), math.NaN())
+	mean.ratio = geometricMean(ratios)
+	return mean
 }
 
 func geometricMean(values []float64) float64 {
