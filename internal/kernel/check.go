@@ -144,6 +144,11 @@ func roundedCases(x, y []float32) []checkCase[float32] {
 				s.Activate(dst[int(f)*cols:][:cols], x, Activation{Function: f, Min: -2, Max: 3})
 			}
 		}},
+		{"activation gradient", func(s Set, dst []float32) {
+			for f := range Erf + 1 {
+				s.ActivateGrad(dst[int(f)*cols:][:cols], y, x, Activation{Function: f, Min: -2, Max: 3})
+			}
+		}},
 		{"layer norm", func(s Set, dst []float32) { s.LayerNorm(dst, x, y[:cols], x, 2, checkCols, 1) }},
 		{"softmax", func(s Set, dst []float32) { s.Softmax(dst, x, 2, cols, checkCols) }},
 		{"attention", func(s Set, dst []float32) {

@@ -4762,14 +4762,14 @@ next:
 TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x14
-	JGE          from20
-	CMPQ         AX, $0x0a
-	JGE          from10
-	CMPQ         AX, $0x05
-	JGE          from5
-	CMPQ         AX, $0x02
-	JGE          from2
+	CMPQ         AX, $0x19
+	JGE          from25
+	CMPQ         AX, $0x0c
+	JGE          from12
+	CMPQ         AX, $0x06
+	JGE          from6
+	CMPQ         AX, $0x03
+	JGE          from3
 	CMPQ         AX, $0x01
 	JGE          from1
 	VBROADCASTSS 192(CX), Y0
@@ -4800,6 +4800,8 @@ channel0:
 	RET
 
 from1:
+	CMPQ         AX, $0x02
+	JGE          from2
 	VBROADCASTSS 192(CX), Y0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
@@ -4831,8 +4833,6 @@ channel1:
 	RET
 
 from2:
-	CMPQ AX, $0x03
-	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -4906,6 +4906,8 @@ channel3:
 	RET
 
 from4:
+	CMPQ AX, $0x05
+	JGE  from5
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -4939,10 +4941,6 @@ channel4:
 	RET
 
 from5:
-	CMPQ         AX, $0x07
-	JGE          from7
-	CMPQ         AX, $0x06
-	JGE          from6
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -4975,6 +4973,10 @@ next5:
 	RET
 
 from6:
+	CMPQ         AX, $0x09
+	JGE          from9
+	CMPQ         AX, $0x07
+	JGE          from7
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -5057,8 +5059,6 @@ within7:
 	RET
 
 from8:
-	CMPQ AX, $0x09
-	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -5103,6 +5103,8 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0a
+	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5154,10 +5156,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0f
-	JGE  from15
-	CMPQ AX, $0x0c
-	JGE  from12
 	CMPQ AX, $0x0b
 	JGE  from11
 	MOVQ 8(CX), AX
@@ -5290,6 +5288,10 @@ sum11:
 	RET
 
 from12:
+	CMPQ         AX, $0x12
+	JGE          from18
+	CMPQ         AX, $0x0f
+	JGE          from15
 	CMPQ         AX, $0x0d
 	JGE          from13
 	MOVQ         24(CX), AX
@@ -5941,8 +5943,6 @@ scalewhole14:
 	RET
 
 from15:
-	CMPQ AX, $0x11
-	JGE  from17
 	CMPQ AX, $0x10
 	JGE  from16
 	MOVQ (CX), AX
@@ -6134,6 +6134,8 @@ exp1_15done:
 	RET
 
 from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -6183,8 +6185,6 @@ line16done:
 	RET
 
 from17:
-	CMPQ  AX, $0x12
-	JGE   from18
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -6384,6 +6384,8 @@ stored17:
 	RET
 
 from18:
+	CMPQ  AX, $0x15
+	JGE   from21
 	CMPQ  AX, $0x13
 	JGE   from19
 	MOVQ  (CX), AX
@@ -6625,6 +6627,8 @@ stored18:
 	RET
 
 from19:
+	CMPQ  AX, $0x14
+	JGE   from20
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -6860,14 +6864,6 @@ stored19:
 	RET
 
 from20:
-	CMPQ  AX, $0x1e
-	JGE   from30
-	CMPQ  AX, $0x19
-	JGE   from25
-	CMPQ  AX, $0x16
-	JGE   from22
-	CMPQ  AX, $0x15
-	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7143,6 +7139,10 @@ stored20:
 	RET
 
 from21:
+	CMPQ  AX, $0x17
+	JGE   from23
+	CMPQ  AX, $0x16
+	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7414,8 +7414,6 @@ stored21:
 	RET
 
 from22:
-	CMPQ  AX, $0x17
-	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7783,8 +7781,12 @@ next24:
 	RET
 
 from25:
-	CMPQ AX, $0x1b
-	JGE  from27
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x1f
+	JGE  from31
+	CMPQ AX, $0x1c
+	JGE  from28
 	CMPQ AX, $0x1a
 	JGE  from26
 	MOVQ (CX), AX
@@ -7814,6 +7816,8 @@ next25:
 	RET
 
 from26:
+	CMPQ AX, $0x1b
+	JGE  from27
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -7841,8 +7845,6 @@ next26:
 	RET
 
 from27:
-	CMPQ AX, $0x1c
-	JGE  from28
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -7907,6 +7909,8 @@ next28:
 	RET
 
 from29:
+	CMPQ AX, $0x1e
+	JGE  from30
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -7960,12 +7964,6 @@ next1_29done:
 	RET
 
 from30:
-	CMPQ AX, $0x23
-	JGE  from35
-	CMPQ AX, $0x20
-	JGE  from32
-	CMPQ AX, $0x1f
-	JGE  from31
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -8026,6 +8024,10 @@ next1_30done:
 	RET
 
 from31:
+	CMPQ AX, $0x22
+	JGE  from34
+	CMPQ AX, $0x20
+	JGE  from32
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -8323,8 +8325,6 @@ next1_32done:
 	RET
 
 from33:
-	CMPQ AX, $0x22
-	JGE  from34
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -8465,6 +8465,8 @@ next1_33done:
 	RET
 
 from34:
+	CMPQ AX, $0x23
+	JGE  from35
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -8603,8 +8605,6 @@ next1_34done:
 	RET
 
 from35:
-	CMPQ AX, $0x25
-	JGE  from37
 	CMPQ AX, $0x24
 	JGE  from36
 	MOVQ $0x00000020, AX
@@ -8849,6 +8849,10 @@ next1_36done:
 	RET
 
 from37:
+	CMPQ AX, $0x2b
+	JGE  from43
+	CMPQ AX, $0x28
+	JGE  from40
 	CMPQ AX, $0x26
 	JGE  from38
 	MOVQ $0x00000020, AX
@@ -9227,6 +9231,1708 @@ next1_39done:
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
 	JLT  line39
+	VZEROUPPER
+	RET
+
+from40:
+	CMPQ AX, $0x29
+	JGE  from41
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ BX, BX
+	CMPQ DI, $0x04
+	JLT  next4_40done
+
+next4_40:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (SI)(AX*1), Y1
+	VBROADCASTSS 192(CX), Y2
+	VBROADCASTSS 196(CX), Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y1, Y5
+	VMOVUPS      Y2, Y6
+	VMOVUPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VCMPPS       $0x1e, Y6, Y4, Y4
+	VANDPS       Y7, Y4, Y4
+	VCMPPS       $0x1e, Y2, Y5, Y2
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      Y3, Y5
+	VMOVUPS      Y3, Y3
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      Y2, Y2
+	VCMPPS       $0x1e, Y0, Y5, Y0
+	VANDPS       Y4, Y0, Y0
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VMULPS       (BX), Y0, Y0
+	VMULPS       (BX)(AX*1), Y1, Y1
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, (DX)(AX*1)
+	VMOVUPS      (SI)(AX*2), Y0
+	VMOVUPS      (SI)(R8*1), Y1
+	VBROADCASTSS 192(CX), Y2
+	VBROADCASTSS 196(CX), Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y1, Y5
+	VMOVUPS      Y2, Y6
+	VMOVUPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VCMPPS       $0x1e, Y6, Y4, Y4
+	VANDPS       Y7, Y4, Y4
+	VCMPPS       $0x1e, Y2, Y5, Y2
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      Y3, Y5
+	VMOVUPS      Y3, Y3
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      Y2, Y2
+	VCMPPS       $0x1e, Y0, Y5, Y0
+	VANDPS       Y4, Y0, Y0
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VMULPS       (BX)(AX*2), Y0, Y0
+	VMULPS       (BX)(R8*1), Y1, Y1
+	VMOVUPS      Y0, (DX)(AX*2)
+	VMOVUPS      Y1, (DX)(R8*1)
+	LEAQ         (DX)(AX*4), DX
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	SUBQ         $0x04, DI
+	CMPQ         DI, $0x04
+	JGE          next4_40
+
+next4_40done:
+	CMPQ DI, $0x01
+	JLT  next1_40done
+
+next1_40:
+	VMOVUPS      (SI), Y0
+	VBROADCASTSS 192(CX), Y1
+	VBROADCASTSS 196(CX), Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y1, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y4
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y4, Y1, Y1
+	VMOVUPS      Y2, Y2
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VCMPPS       $0x1e, Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VMULPS       (BX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         (DX)(AX*1), DX
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          next1_40
+
+next1_40done:
+	VZEROUPPER
+	RET
+
+from41:
+	CMPQ AX, $0x2a
+	JGE  from42
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_41done
+
+next4_41:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x03, Y0, Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VCMPPS      $0x03, Y1, Y1, Y0
+	VORPS       Y0, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VSUBPS      Y2, Y0, Y1
+	VSUBPS      Y3, Y0, Y0
+	VMULPS      Y1, Y2, Y1
+	VMULPS      Y0, Y3, Y0
+	VMULPS      (BX), Y1, Y1
+	VMULPS      (BX)(AX*1), Y0, Y0
+	VMOVUPS     Y1, (DX)
+	VMOVUPS     Y0, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x03, Y0, Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VCMPPS      $0x03, Y1, Y1, Y0
+	VORPS       Y0, Y3, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VSUBPS      Y2, Y0, Y1
+	VSUBPS      Y3, Y0, Y0
+	VMULPS      Y1, Y2, Y1
+	VMULPS      Y0, Y3, Y0
+	VMULPS      (BX)(AX*2), Y1, Y1
+	VMULPS      (BX)(DI*1), Y0, Y0
+	VMOVUPS     Y1, (DX)(AX*2)
+	VMOVUPS     Y0, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_41
+
+next4_41done:
+	CMPQ CX, $0x01
+	JLT  next1_41done
+
+next1_41:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VPMINUD     Y0, Y1, Y1
+	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VDIVPS      Y1, Y2, Y2
+	VMOVUPS     Y0, Y0
+	VCMPPS      $0x03, Y0, Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y0
+	VSUBPS      Y2, Y0, Y0
+	VMULPS      Y0, Y2, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_41
+
+next1_41done:
+	VZEROUPPER
+	RET
+
+from42:
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_42done
+
+next4_42:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      (SI)(AX*1), Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y1, Y3
+	VMULPS       Y2, Y2, Y2
+	VMULPS       Y3, Y3, Y3
+	VMOVUPS      lanes42a20000<>+0(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMOVUPS      lanes32656ecc<>+0(SB), Y4
+	VMOVUPS      lanes32656ecc<>+0(SB), Y5
+	VMOVUPS      lanes37ace1d0<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3b65164f<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3e090591<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3550c05a<>+0(SB), Y6
+	VMOVUPS      lanes3550c05a<>+0(SB), Y7
+	VMOVUPS      lanes39ac4323<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3cd3fc00<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3eef2d6d<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VDIVPS       Y6, Y4, Y2
+	VDIVPS       Y7, Y5, Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      lanesbf800000<>+0(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VFNMADD213PS Y2, Y0, Y0
+	VFNMADD213PS Y2, Y1, Y1
+	VMULPS       (BX), Y0, Y0
+	VMULPS       (BX)(AX*1), Y1, Y1
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y1, (DX)(AX*1)
+	VMOVUPS      (SI)(AX*2), Y0
+	VMOVUPS      (SI)(DI*1), Y1
+	VMOVUPS      Y0, Y2
+	VMOVUPS      Y1, Y3
+	VMULPS       Y2, Y2, Y2
+	VMULPS       Y3, Y3, Y3
+	VMOVUPS      lanes42a20000<>+0(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMOVUPS      lanes32656ecc<>+0(SB), Y4
+	VMOVUPS      lanes32656ecc<>+0(SB), Y5
+	VMOVUPS      lanes37ace1d0<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3b65164f<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3e090591<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3f800000<>+0(SB), Y6
+	VFMADD213PS  Y6, Y2, Y4
+	VFMADD213PS  Y6, Y3, Y5
+	VMOVUPS      lanes3550c05a<>+0(SB), Y6
+	VMOVUPS      lanes3550c05a<>+0(SB), Y7
+	VMOVUPS      lanes39ac4323<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3cd3fc00<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3eef2d6d<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VFMADD213PS  Y8, Y2, Y6
+	VFMADD213PS  Y8, Y3, Y7
+	VDIVPS       Y6, Y4, Y2
+	VDIVPS       Y7, Y5, Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      lanesbf800000<>+0(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VFNMADD213PS Y2, Y0, Y0
+	VFNMADD213PS Y2, Y1, Y1
+	VMULPS       (BX)(AX*2), Y0, Y0
+	VMULPS       (BX)(DI*1), Y1, Y1
+	VMOVUPS      Y0, (DX)(AX*2)
+	VMOVUPS      Y1, (DX)(DI*1)
+	LEAQ         (DX)(AX*4), DX
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	SUBQ         $0x04, CX
+	CMPQ         CX, $0x04
+	JGE          next4_42
+
+next4_42done:
+	CMPQ CX, $0x01
+	JLT  next1_42done
+
+next1_42:
+	VMOVUPS      (SI), Y0
+	VMOVUPS      Y0, Y1
+	VMULPS       Y1, Y1, Y1
+	VMOVUPS      lanes42a20000<>+0(SB), Y2
+	VMINPS       Y1, Y2, Y2
+	VMOVUPS      lanes32656ecc<>+0(SB), Y1
+	VFMADD213PS  lanes37ace1d0<>+0(SB), Y2, Y1
+	VFMADD213PS  lanes3b65164f<>+0(SB), Y2, Y1
+	VFMADD213PS  lanes3e090591<>+0(SB), Y2, Y1
+	VFMADD213PS  lanes3f800000<>+0(SB), Y2, Y1
+	VMOVUPS      lanes3550c05a<>+0(SB), Y3
+	VFMADD213PS  lanes39ac4323<>+0(SB), Y2, Y3
+	VFMADD213PS  lanes3cd3fc00<>+0(SB), Y2, Y3
+	VFMADD213PS  lanes3eef2d6d<>+0(SB), Y2, Y3
+	VFMADD213PS  lanes3f800000<>+0(SB), Y2, Y3
+	VDIVPS       Y3, Y1, Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      lanesbf800000<>+0(SB), Y1
+	VMAXPS       Y0, Y1, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y0
+	VMINPS       Y1, Y0, Y0
+	VFNMADD213PS lanes3f800000<>+0(SB), Y0, Y0
+	VMULPS       (BX), Y0, Y0
+	VMOVUPS      Y0, (DX)
+	LEAQ         (DX)(AX*1), DX
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          next1_42
+
+next1_42done:
+	VZEROUPPER
+	RET
+
+from43:
+	CMPQ AX, $0x2e
+	JGE  from46
+	CMPQ AX, $0x2c
+	JGE  from44
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_43done
+
+next4_43:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_43
+
+next4_43done:
+	CMPQ CX, $0x01
+	JLT  next1_43done
+
+next1_43:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanesc3000000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VPMINUD     Y0, Y1, Y1
+	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VDIVPS      Y1, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VSUBPS      Y2, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y1
+	VMULPS      Y1, Y2, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_43
+
+next1_43done:
+	VZEROUPPER
+	RET
+
+from44:
+	CMPQ AX, $0x2d
+	JGE  from45
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_44done
+
+next4_44:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanes7fffffff<>+0(SB), Y2
+	VANDPS      Y0, Y2, Y3
+	VANDPS      Y1, Y2, Y2
+	VMOVUPS     lanes42800000<>+0(SB), Y4
+	VMINPS      Y3, Y4, Y3
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     lanes379aaede<>+0(SB), Y4
+	VMOVUPS     lanes379aaede<>+0(SB), Y5
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3a03fae0<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3c1e8245<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3d47aca7<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3ddec290<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VDIVPS      Y4, Y6, Y4
+	VDIVPS      Y5, Y6, Y5
+	VMOVUPS     lanes3f000000<>+0(SB), Y6
+	VSUBPS      Y4, Y6, Y4
+	VSUBPS      Y5, Y6, Y5
+	VMULPS      Y3, Y3, Y6
+	VMULPS      Y2, Y2, Y7
+	VMOVUPS     lanesbf000000<>+0(SB), Y8
+	VMULPS      Y8, Y6, Y6
+	VMULPS      Y8, Y7, Y7
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y8
+	VMAXPS      Y6, Y8, Y6
+	VMAXPS      Y7, Y8, Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y10
+	VFMADD231PS Y10, Y6, Y8
+	VFMADD231PS Y10, Y7, Y9
+	VMOVUPS     lanes4b40007f<>+0(SB), Y10
+	VSUBPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y9, Y10
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y12
+	VFMSUB231PS Y12, Y6, Y11
+	VFMSUB231PS Y12, Y7, Y10
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VPSLLD      $0x17, Y8, Y8
+	VPSLLD      $0x17, Y9, Y9
+	VMULPS      Y8, Y6, Y6
+	VMULPS      Y9, Y7, Y7
+	VMOVUPS     lanes3ecc422a<>+0(SB), Y8
+	VMULPS      Y8, Y3, Y3
+	VMULPS      Y8, Y2, Y2
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y7, Y2, Y5
+	VMOVUPS     lanes80000000<>+0(SB), Y2
+	VANDPS      Y0, Y2, Y0
+	VANDPS      Y1, Y2, Y1
+	VXORPS      Y4, Y0, Y0
+	VXORPS      Y5, Y1, Y1
+	VMOVUPS     lanes3f000000<>+0(SB), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanes7fffffff<>+0(SB), Y2
+	VANDPS      Y0, Y2, Y3
+	VANDPS      Y1, Y2, Y2
+	VMOVUPS     lanes42800000<>+0(SB), Y4
+	VMINPS      Y3, Y4, Y3
+	VMINPS      Y2, Y4, Y2
+	VMOVUPS     lanes379aaede<>+0(SB), Y4
+	VMOVUPS     lanes379aaede<>+0(SB), Y5
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3a03fae0<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3c1e8245<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3d47aca7<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3ddec290<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Y6
+	VFMADD213PS Y6, Y3, Y4
+	VFMADD213PS Y6, Y2, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VDIVPS      Y4, Y6, Y4
+	VDIVPS      Y5, Y6, Y5
+	VMOVUPS     lanes3f000000<>+0(SB), Y6
+	VSUBPS      Y4, Y6, Y4
+	VSUBPS      Y5, Y6, Y5
+	VMULPS      Y3, Y3, Y6
+	VMULPS      Y2, Y2, Y7
+	VMOVUPS     lanesbf000000<>+0(SB), Y8
+	VMULPS      Y8, Y6, Y6
+	VMULPS      Y8, Y7, Y7
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y8
+	VMAXPS      Y6, Y8, Y6
+	VMAXPS      Y7, Y8, Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VMOVUPS     lanes4b40007f<>+0(SB), Y9
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y10
+	VFMADD231PS Y10, Y6, Y8
+	VFMADD231PS Y10, Y7, Y9
+	VMOVUPS     lanes4b40007f<>+0(SB), Y10
+	VSUBPS      Y10, Y8, Y11
+	VSUBPS      Y10, Y9, Y10
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y12
+	VFMSUB231PS Y12, Y6, Y11
+	VFMSUB231PS Y12, Y7, Y10
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y12
+	VFMADD213PS Y12, Y11, Y6
+	VFMADD213PS Y12, Y10, Y7
+	VPSLLD      $0x17, Y8, Y8
+	VPSLLD      $0x17, Y9, Y9
+	VMULPS      Y8, Y6, Y6
+	VMULPS      Y9, Y7, Y7
+	VMOVUPS     lanes3ecc422a<>+0(SB), Y8
+	VMULPS      Y8, Y3, Y3
+	VMULPS      Y8, Y2, Y2
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y7, Y2, Y5
+	VMOVUPS     lanes80000000<>+0(SB), Y2
+	VANDPS      Y0, Y2, Y0
+	VANDPS      Y1, Y2, Y1
+	VXORPS      Y4, Y0, Y0
+	VXORPS      Y5, Y1, Y1
+	VMOVUPS     lanes3f000000<>+0(SB), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_44
+
+next4_44done:
+	CMPQ CX, $0x01
+	JLT  next1_44done
+
+next1_44:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanes7fffffff<>+0(SB), Y1
+	VANDPS      Y0, Y1, Y1
+	VMOVUPS     lanes42800000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y2
+	VMOVUPS     lanes379aaede<>+0(SB), Y1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3ddec290<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y2, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VDIVPS      Y1, Y3, Y3
+	VMOVUPS     lanes3f000000<>+0(SB), Y1
+	VSUBPS      Y3, Y1, Y1
+	VMULPS      Y2, Y2, Y3
+	VMULPS      lanesbf000000<>+0(SB), Y3, Y3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y4
+	VMAXPS      Y3, Y4, Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y3
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y4, Y3
+	VSUBPS      lanes4b40007f<>+0(SB), Y3, Y5
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y4, Y5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y5, Y4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y5, Y4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y5, Y4
+	VFMADD213PS lanes3f317215<>+0(SB), Y5, Y4
+	VFMADD213PS lanes3f800000<>+0(SB), Y5, Y4
+	VPSLLD      $0x17, Y3, Y3
+	VMULPS      Y3, Y4, Y3
+	VMULPS      lanes3ecc422a<>+0(SB), Y2, Y2
+	VFMADD231PS Y3, Y2, Y1
+	VMOVUPS     lanes80000000<>+0(SB), Y2
+	VANDPS      Y0, Y2, Y2
+	VXORPS      Y1, Y2, Y0
+	VADDPS      lanes3f000000<>+0(SB), Y0, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_44
+
+next1_44done:
+	VZEROUPPER
+	RET
+
+from45:
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_45done
+
+next4_45:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMULPS      Y0, Y0, Y2
+	VMULPS      Y1, Y1, Y3
+	VMOVUPS     lanes3d922279<>+0(SB), Y4
+	VMOVUPS     lanes3d922279<>+0(SB), Y5
+	VMOVUPS     lanes3fcc422a<>+0(SB), Y6
+	VFMADD213PS Y6, Y2, Y4
+	VFMADD213PS Y6, Y3, Y5
+	VMULPS      Y0, Y4, Y4
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Y6
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Y7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Y8
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMULPS      Y0, Y6, Y0
+	VMULPS      Y1, Y7, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y4, Y2, Y3
+	VPMINUD     Y5, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMULPS      Y0, Y0, Y2
+	VMULPS      Y1, Y1, Y3
+	VMOVUPS     lanes3d922279<>+0(SB), Y4
+	VMOVUPS     lanes3d922279<>+0(SB), Y5
+	VMOVUPS     lanes3fcc422a<>+0(SB), Y6
+	VFMADD213PS Y6, Y2, Y4
+	VFMADD213PS Y6, Y3, Y5
+	VMULPS      Y0, Y4, Y4
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Y6
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Y7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Y8
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMULPS      Y0, Y6, Y0
+	VMULPS      Y1, Y7, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y4, Y2, Y3
+	VPMINUD     Y5, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_45
+
+next4_45done:
+	CMPQ CX, $0x01
+	JLT  next1_45done
+
+next1_45:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanesc3000000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMULPS      Y0, Y0, Y1
+	VMOVUPS     lanes3d922279<>+0(SB), Y2
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y1, Y2
+	VMULPS      Y0, Y2, Y2
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Y3
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y1, Y3
+	VMULPS      Y0, Y3, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VPMINUD     Y2, Y1, Y1
+	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VDIVPS      Y1, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VSUBPS      Y2, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y1
+	VMULPS      Y1, Y2, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_45
+
+next1_45done:
+	VZEROUPPER
+	RET
+
+from46:
+	CMPQ AX, $0x30
+	JGE  from48
+	CMPQ AX, $0x2f
+	JGE  from47
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_46done
+
+next4_46:
+	VMOVUPS (SI), Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS lanesc0400000<>+0(SB), Y4
+	VMOVUPS lanesc0400000<>+0(SB), Y5
+	VMOVUPS lanes3e2aaaab<>+0(SB), Y6
+	VMOVUPS lanes3e2aaaab<>+0(SB), Y7
+	VCMPPS  $0x1e, Y4, Y2, Y2
+	VANDPS  Y6, Y2, Y2
+	VCMPPS  $0x1e, Y5, Y3, Y3
+	VANDPS  Y7, Y3, Y3
+	VMOVUPS lanes40400000<>+0(SB), Y4
+	VMOVUPS lanes40400000<>+0(SB), Y5
+	VMOVUPS Y0, Y0
+	VMOVUPS Y1, Y1
+	VMOVUPS Y2, Y2
+	VMOVUPS Y3, Y3
+	VCMPPS  $0x1e, Y0, Y4, Y0
+	VANDPS  Y2, Y0, Y0
+	VCMPPS  $0x1e, Y1, Y5, Y1
+	VANDPS  Y3, Y1, Y1
+	VMULPS  (BX), Y0, Y0
+	VMULPS  (BX)(AX*1), Y1, Y1
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, (DX)(AX*1)
+	VMOVUPS (SI)(AX*2), Y0
+	VMOVUPS (SI)(DI*1), Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y1, Y3
+	VMOVUPS lanesc0400000<>+0(SB), Y4
+	VMOVUPS lanesc0400000<>+0(SB), Y5
+	VMOVUPS lanes3e2aaaab<>+0(SB), Y6
+	VMOVUPS lanes3e2aaaab<>+0(SB), Y7
+	VCMPPS  $0x1e, Y4, Y2, Y2
+	VANDPS  Y6, Y2, Y2
+	VCMPPS  $0x1e, Y5, Y3, Y3
+	VANDPS  Y7, Y3, Y3
+	VMOVUPS lanes40400000<>+0(SB), Y4
+	VMOVUPS lanes40400000<>+0(SB), Y5
+	VMOVUPS Y0, Y0
+	VMOVUPS Y1, Y1
+	VMOVUPS Y2, Y2
+	VMOVUPS Y3, Y3
+	VCMPPS  $0x1e, Y0, Y4, Y0
+	VANDPS  Y2, Y0, Y0
+	VCMPPS  $0x1e, Y1, Y5, Y1
+	VANDPS  Y3, Y1, Y1
+	VMULPS  (BX)(AX*2), Y0, Y0
+	VMULPS  (BX)(DI*1), Y1, Y1
+	VMOVUPS Y0, (DX)(AX*2)
+	VMOVUPS Y1, (DX)(DI*1)
+	LEAQ    (DX)(AX*4), DX
+	LEAQ    (BX)(AX*4), BX
+	LEAQ    (SI)(AX*4), SI
+	SUBQ    $0x04, CX
+	CMPQ    CX, $0x04
+	JGE     next4_46
+
+next4_46done:
+	CMPQ CX, $0x01
+	JLT  next1_46done
+
+next1_46:
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, Y1
+	VMOVUPS lanesc0400000<>+0(SB), Y2
+	VMOVUPS lanes3e2aaaab<>+0(SB), Y3
+	VCMPPS  $0x1e, Y2, Y1, Y1
+	VANDPS  Y3, Y1, Y1
+	VMOVUPS lanes40400000<>+0(SB), Y2
+	VMOVUPS Y0, Y0
+	VMOVUPS Y1, Y1
+	VCMPPS  $0x1e, Y0, Y2, Y0
+	VANDPS  Y1, Y0, Y0
+	VMULPS  (BX), Y0, Y0
+	VMOVUPS Y0, (DX)
+	LEAQ    (DX)(AX*1), DX
+	LEAQ    (BX)(AX*1), BX
+	LEAQ    (SI)(AX*1), SI
+	SUBQ    $0x01, CX
+	CMPQ    CX, $0x01
+	JGE     next1_46
+
+next1_46done:
+	VZEROUPPER
+	RET
+
+from47:
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_47done
+
+next4_47:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y3
+	VMOVUPS     lanes3f000000<>+0(SB), Y4
+	VFMADD213PS Y4, Y0, Y2
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y0, Y4
+	VMOVUPS     Y1, Y5
+	VMOVUPS     lanesc0400000<>+0(SB), Y6
+	VMOVUPS     lanesc0400000<>+0(SB), Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     lanes40400000<>+0(SB), Y4
+	VMOVUPS     lanes40400000<>+0(SB), Y5
+	VMOVUPS     Y0, Y6
+	VMOVUPS     Y1, Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes403fffff<>+0(SB), Y4
+	VMOVUPS     lanes403fffff<>+0(SB), Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VMOVUPS     lanes3f800000<>+0(SB), Y7
+	VCMPPS      $0x1e, Y4, Y0, Y0
+	VANDPS      Y6, Y0, Y0
+	VCMPPS      $0x1e, Y5, Y1, Y1
+	VANDPS      Y7, Y1, Y1
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y3
+	VMOVUPS     lanes3f000000<>+0(SB), Y4
+	VFMADD213PS Y4, Y0, Y2
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y0, Y4
+	VMOVUPS     Y1, Y5
+	VMOVUPS     lanesc0400000<>+0(SB), Y6
+	VMOVUPS     lanesc0400000<>+0(SB), Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     lanes40400000<>+0(SB), Y4
+	VMOVUPS     lanes40400000<>+0(SB), Y5
+	VMOVUPS     Y0, Y6
+	VMOVUPS     Y1, Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes403fffff<>+0(SB), Y4
+	VMOVUPS     lanes403fffff<>+0(SB), Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VMOVUPS     lanes3f800000<>+0(SB), Y7
+	VCMPPS      $0x1e, Y4, Y0, Y0
+	VANDPS      Y6, Y0, Y0
+	VCMPPS      $0x1e, Y5, Y1, Y1
+	VANDPS      Y7, Y1, Y1
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_47
+
+next4_47done:
+	CMPQ CX, $0x01
+	JLT  next1_47done
+
+next1_47:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y1
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
+	VMOVUPS     Y0, Y2
+	VMOVUPS     lanesc0400000<>+0(SB), Y3
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x1e, Y3, Y2, Y2
+	VANDPS      Y1, Y2, Y1
+	VMOVUPS     lanes40400000<>+0(SB), Y2
+	VMOVUPS     Y0, Y3
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x1e, Y3, Y2, Y2
+	VANDPS      Y1, Y2, Y1
+	VMOVUPS     Y0, Y0
+	VMOVUPS     lanes403fffff<>+0(SB), Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VCMPPS      $0x1e, Y2, Y0, Y0
+	VANDPS      Y3, Y0, Y0
+	VADDPS      Y1, Y0, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_47
+
+next1_47done:
+	VZEROUPPER
+	RET
+
+from48:
+	CMPQ AX, $0x31
+	JGE  from49
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_48done
+
+next4_48:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007e<>+0(SB), Y2
+	VMOVUPS     lanes4b40007e<>+0(SB), Y3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VMOVUPS     lanes4b40007e<>+0(SB), Y4
+	VSUBPS      Y4, Y2, Y5
+	VSUBPS      Y4, Y3, Y4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y6
+	VFMSUB231PS Y6, Y0, Y5
+	VFMSUB231PS Y6, Y1, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f317215<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VPSLLD      $0x17, Y3, Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VADDPS      Y0, Y0, Y0
+	VADDPS      Y1, Y1, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007e<>+0(SB), Y2
+	VMOVUPS     lanes4b40007e<>+0(SB), Y3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VMOVUPS     lanes4b40007e<>+0(SB), Y4
+	VSUBPS      Y4, Y2, Y5
+	VSUBPS      Y4, Y3, Y4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y6
+	VFMSUB231PS Y6, Y0, Y5
+	VFMSUB231PS Y6, Y1, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f317215<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VPSLLD      $0x17, Y3, Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VADDPS      Y0, Y0, Y0
+	VADDPS      Y1, Y1, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_48
+
+next4_48done:
+	CMPQ CX, $0x01
+	JLT  next1_48done
+
+next1_48:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanes4b40007e<>+0(SB), Y1
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007e<>+0(SB), Y1, Y2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y0, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
+	VPSLLD      $0x17, Y1, Y1
+	VMULPS      Y1, Y0, Y0
+	VADDPS      Y0, Y0, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_48
+
+next1_48done:
+	VZEROUPPER
+	RET
+
+from49:
+	MOVQ $0x00000020, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_49done
+
+next4_49:
+	VMOVUPS     (SI), Y0
+	VMOVUPS     (SI)(AX*1), Y1
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMOVUPS     lanesbf800000<>+0(SB), Y2
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y2, Y1, Y1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VSUBPS      Y4, Y2, Y5
+	VSUBPS      Y4, Y3, Y4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y6
+	VFMSUB231PS Y6, Y0, Y5
+	VFMSUB231PS Y6, Y1, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f317215<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VPSLLD      $0x17, Y3, Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     lanes3f906ebb<>+0(SB), Y2
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y2, Y1, Y1
+	VMULPS      (BX), Y0, Y0
+	VMULPS      (BX)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (DX)
+	VMOVUPS     Y1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Y0
+	VMOVUPS     (SI)(DI*1), Y1
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMOVUPS     lanesbf800000<>+0(SB), Y2
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y2, Y1, Y1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y4
+	VFMADD231PS Y4, Y0, Y2
+	VFMADD231PS Y4, Y1, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VSUBPS      Y4, Y2, Y5
+	VSUBPS      Y4, Y3, Y4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y6
+	VFMSUB231PS Y6, Y0, Y5
+	VFMSUB231PS Y6, Y1, Y4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f317215<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y5, Y0
+	VFMADD213PS Y6, Y4, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VPSLLD      $0x17, Y3, Y3
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     lanes3f906ebb<>+0(SB), Y2
+	VMULPS      Y2, Y0, Y0
+	VMULPS      Y2, Y1, Y1
+	VMULPS      (BX)(AX*2), Y0, Y0
+	VMULPS      (BX)(DI*1), Y1, Y1
+	VMOVUPS     Y0, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_49
+
+next4_49done:
+	CMPQ CX, $0x01
+	JLT  next1_49done
+
+next1_49:
+	VMOVUPS     (SI), Y0
+	VMULPS      Y0, Y0, Y0
+	VMULPS      lanesbf800000<>+0(SB), Y0, Y0
+	VMOVUPS     lanesc2b00f34<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y1, Y0
+	VSUBPS      lanes4b40007f<>+0(SB), Y0, Y2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y1, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VPSLLD      $0x17, Y0, Y0
+	VMULPS      Y0, Y1, Y0
+	VMULPS      lanes3f906ebb<>+0(SB), Y0, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_49
+
+next1_49done:
 	VZEROUPPER
 	RET
 
@@ -9772,6 +11478,116 @@ DATA lanes3f013e54<>+40(SB)/8, $0x3f013e543f013e54
 DATA lanes3f013e54<>+48(SB)/8, $0x3f013e543f013e54
 DATA lanes3f013e54<>+56(SB)/8, $0x3f013e543f013e54
 GLOBL lanes3f013e54<>(SB), RODATA|NOPTR, $64
+
+DATA lanesc3000000<>+0(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+8(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+16(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+24(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+32(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+40(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+48(SB)/8, $0xc3000000c3000000
+DATA lanesc3000000<>+56(SB)/8, $0xc3000000c3000000
+GLOBL lanesc3000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes43000000<>+0(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+8(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+16(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+24(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+32(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+40(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+48(SB)/8, $0x4300000043000000
+DATA lanes43000000<>+56(SB)/8, $0x4300000043000000
+GLOBL lanes43000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbf000000<>+0(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+8(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+16(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+24(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+32(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+40(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+48(SB)/8, $0xbf000000bf000000
+DATA lanesbf000000<>+56(SB)/8, $0xbf000000bf000000
+GLOBL lanesbf000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3ecc422a<>+0(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+8(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+16(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+24(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+32(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+40(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+48(SB)/8, $0x3ecc422a3ecc422a
+DATA lanes3ecc422a<>+56(SB)/8, $0x3ecc422a3ecc422a
+GLOBL lanes3ecc422a<>(SB), RODATA|NOPTR, $64
+
+DATA lanes80000000<>+0(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+8(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+16(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+24(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+32(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+40(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+48(SB)/8, $0x8000000080000000
+DATA lanes80000000<>+56(SB)/8, $0x8000000080000000
+GLOBL lanes80000000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3e5b33b6<>+0(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+8(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+16(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+24(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+32(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+40(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+48(SB)/8, $0x3e5b33b63e5b33b6
+DATA lanes3e5b33b6<>+56(SB)/8, $0x3e5b33b63e5b33b6
+GLOBL lanes3e5b33b6<>(SB), RODATA|NOPTR, $64
+
+DATA lanesc0400000<>+0(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+8(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+16(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+24(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+32(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+40(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+48(SB)/8, $0xc0400000c0400000
+DATA lanesc0400000<>+56(SB)/8, $0xc0400000c0400000
+GLOBL lanesc0400000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes40400000<>+0(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+8(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+16(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+24(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+32(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+40(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+48(SB)/8, $0x4040000040400000
+DATA lanes40400000<>+56(SB)/8, $0x4040000040400000
+GLOBL lanes40400000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3eaaaaab<>+0(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+8(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+16(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+24(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+32(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+40(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+48(SB)/8, $0x3eaaaaab3eaaaaab
+DATA lanes3eaaaaab<>+56(SB)/8, $0x3eaaaaab3eaaaaab
+GLOBL lanes3eaaaaab<>(SB), RODATA|NOPTR, $64
+
+DATA lanes403fffff<>+0(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+8(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+16(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+24(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+32(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+40(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+48(SB)/8, $0x403fffff403fffff
+DATA lanes403fffff<>+56(SB)/8, $0x403fffff403fffff
+GLOBL lanes403fffff<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f906ebb<>+0(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+8(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+16(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+24(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+32(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+40(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+48(SB)/8, $0x3f906ebb3f906ebb
+DATA lanes3f906ebb<>+56(SB)/8, $0x3f906ebb3f906ebb
+GLOBL lanes3f906ebb<>(SB), RODATA|NOPTR, $64
 
 // func scaleBytesAVX2(dst *float32, src *byte, n int, scale float32, shift float32)
 // Requires: AVX, AVX2
@@ -20096,14 +21912,14 @@ next:
 TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x14
-	JGE          from20
-	CMPQ         AX, $0x0a
-	JGE          from10
-	CMPQ         AX, $0x05
-	JGE          from5
-	CMPQ         AX, $0x02
-	JGE          from2
+	CMPQ         AX, $0x19
+	JGE          from25
+	CMPQ         AX, $0x0c
+	JGE          from12
+	CMPQ         AX, $0x06
+	JGE          from6
+	CMPQ         AX, $0x03
+	JGE          from3
 	CMPQ         AX, $0x01
 	JGE          from1
 	VBROADCASTSS 192(CX), Z0
@@ -20134,6 +21950,8 @@ channel0:
 	RET
 
 from1:
+	CMPQ         AX, $0x02
+	JGE          from2
 	VBROADCASTSS 192(CX), Z0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
@@ -20165,8 +21983,6 @@ channel1:
 	RET
 
 from2:
-	CMPQ AX, $0x03
-	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -20240,6 +22056,8 @@ channel3:
 	RET
 
 from4:
+	CMPQ AX, $0x05
+	JGE  from5
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -20273,10 +22091,6 @@ channel4:
 	RET
 
 from5:
-	CMPQ         AX, $0x07
-	JGE          from7
-	CMPQ         AX, $0x06
-	JGE          from6
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -20309,6 +22123,10 @@ next5:
 	RET
 
 from6:
+	CMPQ         AX, $0x09
+	JGE          from9
+	CMPQ         AX, $0x07
+	JGE          from7
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -20391,8 +22209,6 @@ within7:
 	RET
 
 from8:
-	CMPQ AX, $0x09
-	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -20437,6 +22253,8 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0a
+	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -20488,10 +22306,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0f
-	JGE  from15
-	CMPQ AX, $0x0c
-	JGE  from12
 	CMPQ AX, $0x0b
 	JGE  from11
 	MOVQ 8(CX), AX
@@ -20624,6 +22438,10 @@ sum11:
 	RET
 
 from12:
+	CMPQ         AX, $0x12
+	JGE          from18
+	CMPQ         AX, $0x0f
+	JGE          from15
 	CMPQ         AX, $0x0d
 	JGE          from13
 	MOVQ         24(CX), AX
@@ -21287,8 +23105,6 @@ scalewhole14:
 	RET
 
 from15:
-	CMPQ AX, $0x11
-	JGE  from17
 	CMPQ AX, $0x10
 	JGE  from16
 	MOVQ (CX), AX
@@ -21480,6 +23296,8 @@ exp1_15done:
 	RET
 
 from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -21529,8 +23347,6 @@ line16done:
 	RET
 
 from17:
-	CMPQ  AX, $0x12
-	JGE   from18
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -21734,6 +23550,8 @@ stored17:
 	RET
 
 from18:
+	CMPQ  AX, $0x15
+	JGE   from21
 	CMPQ  AX, $0x13
 	JGE   from19
 	MOVQ  (CX), AX
@@ -21991,6 +23809,8 @@ stored18:
 	RET
 
 from19:
+	CMPQ  AX, $0x14
+	JGE   from20
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -22230,14 +24050,6 @@ stored19:
 	RET
 
 from20:
-	CMPQ  AX, $0x1e
-	JGE   from30
-	CMPQ  AX, $0x19
-	JGE   from25
-	CMPQ  AX, $0x16
-	JGE   from22
-	CMPQ  AX, $0x15
-	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -22529,6 +24341,10 @@ stored20:
 	RET
 
 from21:
+	CMPQ  AX, $0x17
+	JGE   from23
+	CMPQ  AX, $0x16
+	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -22804,8 +24620,6 @@ stored21:
 	RET
 
 from22:
-	CMPQ  AX, $0x17
-	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -23189,8 +25003,12 @@ next24:
 	RET
 
 from25:
-	CMPQ AX, $0x1b
-	JGE  from27
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x1f
+	JGE  from31
+	CMPQ AX, $0x1c
+	JGE  from28
 	CMPQ AX, $0x1a
 	JGE  from26
 	MOVQ (CX), AX
@@ -23220,6 +25038,8 @@ next25:
 	RET
 
 from26:
+	CMPQ AX, $0x1b
+	JGE  from27
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -23247,8 +25067,6 @@ next26:
 	RET
 
 from27:
-	CMPQ AX, $0x1c
-	JGE  from28
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -23313,6 +25131,8 @@ next28:
 	RET
 
 from29:
+	CMPQ AX, $0x1e
+	JGE  from30
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -23366,12 +25186,6 @@ next1_29done:
 	RET
 
 from30:
-	CMPQ AX, $0x23
-	JGE  from35
-	CMPQ AX, $0x20
-	JGE  from32
-	CMPQ AX, $0x1f
-	JGE  from31
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -23432,6 +25246,10 @@ next1_30done:
 	RET
 
 from31:
+	CMPQ AX, $0x22
+	JGE  from34
+	CMPQ AX, $0x20
+	JGE  from32
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -23729,8 +25547,6 @@ next1_32done:
 	RET
 
 from33:
-	CMPQ AX, $0x22
-	JGE  from34
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -23871,6 +25687,8 @@ next1_33done:
 	RET
 
 from34:
+	CMPQ AX, $0x23
+	JGE  from35
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -24009,8 +25827,6 @@ next1_34done:
 	RET
 
 from35:
-	CMPQ AX, $0x25
-	JGE  from37
 	CMPQ AX, $0x24
 	JGE  from36
 	MOVQ $0x00000040, AX
@@ -24255,6 +26071,10 @@ next1_36done:
 	RET
 
 from37:
+	CMPQ AX, $0x2b
+	JGE  from43
+	CMPQ AX, $0x28
+	JGE  from40
 	CMPQ AX, $0x26
 	JGE  from38
 	MOVQ $0x00000040, AX
@@ -24633,6 +26453,1708 @@ next1_39done:
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
 	JLT  line39
+	VZEROUPPER
+	RET
+
+from40:
+	CMPQ AX, $0x29
+	JGE  from41
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), DI
+	LEAQ (AX)(AX*2), R8
+	MOVQ BX, BX
+	CMPQ DI, $0x04
+	JLT  next4_40done
+
+next4_40:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (SI)(AX*1), Z1
+	VBROADCASTSS 192(CX), Z2
+	VBROADCASTSS 196(CX), Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z1, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VCMPPS       $0x1e, Z6, Z4, K1
+	VMOVAPS.Z    Z7, K1, Z4
+	VCMPPS       $0x1e, Z2, Z5, K1
+	VMOVAPS.Z    Z8, K1, Z2
+	VMOVUPS      Z3, Z5
+	VMOVUPS      Z3, Z3
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z4, Z4
+	VMOVUPS      Z2, Z2
+	VCMPPS       $0x1e, Z0, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z0
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z1
+	VMULPS       (BX), Z0, Z0
+	VMULPS       (BX)(AX*1), Z1, Z1
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(AX*1)
+	VMOVUPS      (SI)(AX*2), Z0
+	VMOVUPS      (SI)(R8*1), Z1
+	VBROADCASTSS 192(CX), Z2
+	VBROADCASTSS 196(CX), Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z1, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VCMPPS       $0x1e, Z6, Z4, K1
+	VMOVAPS.Z    Z7, K1, Z4
+	VCMPPS       $0x1e, Z2, Z5, K1
+	VMOVAPS.Z    Z8, K1, Z2
+	VMOVUPS      Z3, Z5
+	VMOVUPS      Z3, Z3
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z4, Z4
+	VMOVUPS      Z2, Z2
+	VCMPPS       $0x1e, Z0, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z0
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z1
+	VMULPS       (BX)(AX*2), Z0, Z0
+	VMULPS       (BX)(R8*1), Z1, Z1
+	VMOVUPS      Z0, (DX)(AX*2)
+	VMOVUPS      Z1, (DX)(R8*1)
+	LEAQ         (DX)(AX*4), DX
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	SUBQ         $0x04, DI
+	CMPQ         DI, $0x04
+	JGE          next4_40
+
+next4_40done:
+	CMPQ DI, $0x01
+	JLT  next1_40done
+
+next1_40:
+	VMOVUPS      (SI), Z0
+	VBROADCASTSS 192(CX), Z1
+	VBROADCASTSS 196(CX), Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z1, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z4
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z4, K1, Z1
+	VMOVUPS      Z2, Z2
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VCMPPS       $0x1e, Z0, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z0
+	VMULPS       (BX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	LEAQ         (DX)(AX*1), DX
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	SUBQ         $0x01, DI
+	CMPQ         DI, $0x01
+	JGE          next1_40
+
+next1_40done:
+	VZEROUPPER
+	RET
+
+from41:
+	CMPQ AX, $0x2a
+	JGE  from42
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_41done
+
+next4_41:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x03, Z0, Z0, K1
+	VMOVAPS     Z0, K1, Z2
+	VCMPPS      $0x03, Z1, Z1, K1
+	VMOVAPS     Z1, K1, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VSUBPS      Z2, Z0, Z1
+	VSUBPS      Z3, Z0, Z0
+	VMULPS      Z1, Z2, Z1
+	VMULPS      Z0, Z3, Z0
+	VMULPS      (BX), Z1, Z1
+	VMULPS      (BX)(AX*1), Z0, Z0
+	VMOVUPS     Z1, (DX)
+	VMOVUPS     Z0, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x03, Z0, Z0, K1
+	VMOVAPS     Z0, K1, Z2
+	VCMPPS      $0x03, Z1, Z1, K1
+	VMOVAPS     Z1, K1, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VSUBPS      Z2, Z0, Z1
+	VSUBPS      Z3, Z0, Z0
+	VMULPS      Z1, Z2, Z1
+	VMULPS      Z0, Z3, Z0
+	VMULPS      (BX)(AX*2), Z1, Z1
+	VMULPS      (BX)(DI*1), Z0, Z0
+	VMOVUPS     Z1, (DX)(AX*2)
+	VMOVUPS     Z0, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_41
+
+next4_41done:
+	CMPQ CX, $0x01
+	JLT  next1_41done
+
+next1_41:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VPMINUD     Z0, Z1, Z1
+	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VDIVPS      Z1, Z2, Z2
+	VMOVUPS     Z0, Z0
+	VCMPPS      $0x03, Z0, Z0, K1
+	VMOVAPS     Z0, K1, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z0
+	VSUBPS      Z2, Z0, Z0
+	VMULPS      Z0, Z2, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_41
+
+next1_41done:
+	VZEROUPPER
+	RET
+
+from42:
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_42done
+
+next4_42:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      (SI)(AX*1), Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z1, Z3
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VMOVUPS      lanes42a20000<>+0(SB), Z4
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMOVUPS      lanes32656ecc<>+0(SB), Z4
+	VMOVUPS      lanes32656ecc<>+0(SB), Z5
+	VMOVUPS      lanes37ace1d0<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3b65164f<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3e090591<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3550c05a<>+0(SB), Z6
+	VMOVUPS      lanes3550c05a<>+0(SB), Z7
+	VMOVUPS      lanes39ac4323<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3cd3fc00<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3eef2d6d<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VDIVPS       Z6, Z4, Z2
+	VDIVPS       Z7, Z5, Z3
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VMOVUPS      lanesbf800000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VFNMADD213PS Z2, Z0, Z0
+	VFNMADD213PS Z2, Z1, Z1
+	VMULPS       (BX), Z0, Z0
+	VMULPS       (BX)(AX*1), Z1, Z1
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(AX*1)
+	VMOVUPS      (SI)(AX*2), Z0
+	VMOVUPS      (SI)(DI*1), Z1
+	VMOVUPS      Z0, Z2
+	VMOVUPS      Z1, Z3
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VMOVUPS      lanes42a20000<>+0(SB), Z4
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMOVUPS      lanes32656ecc<>+0(SB), Z4
+	VMOVUPS      lanes32656ecc<>+0(SB), Z5
+	VMOVUPS      lanes37ace1d0<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3b65164f<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3e090591<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3f800000<>+0(SB), Z6
+	VFMADD213PS  Z6, Z2, Z4
+	VFMADD213PS  Z6, Z3, Z5
+	VMOVUPS      lanes3550c05a<>+0(SB), Z6
+	VMOVUPS      lanes3550c05a<>+0(SB), Z7
+	VMOVUPS      lanes39ac4323<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3cd3fc00<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3eef2d6d<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VDIVPS       Z6, Z4, Z2
+	VDIVPS       Z7, Z5, Z3
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VMOVUPS      lanesbf800000<>+0(SB), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VFNMADD213PS Z2, Z0, Z0
+	VFNMADD213PS Z2, Z1, Z1
+	VMULPS       (BX)(AX*2), Z0, Z0
+	VMULPS       (BX)(DI*1), Z1, Z1
+	VMOVUPS      Z0, (DX)(AX*2)
+	VMOVUPS      Z1, (DX)(DI*1)
+	LEAQ         (DX)(AX*4), DX
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	SUBQ         $0x04, CX
+	CMPQ         CX, $0x04
+	JGE          next4_42
+
+next4_42done:
+	CMPQ CX, $0x01
+	JLT  next1_42done
+
+next1_42:
+	VMOVUPS      (SI), Z0
+	VMOVUPS      Z0, Z1
+	VMULPS       Z1, Z1, Z1
+	VMOVUPS      lanes42a20000<>+0(SB), Z2
+	VMINPS       Z1, Z2, Z2
+	VMOVUPS      lanes32656ecc<>+0(SB), Z1
+	VFMADD213PS  lanes37ace1d0<>+0(SB), Z2, Z1
+	VFMADD213PS  lanes3b65164f<>+0(SB), Z2, Z1
+	VFMADD213PS  lanes3e090591<>+0(SB), Z2, Z1
+	VFMADD213PS  lanes3f800000<>+0(SB), Z2, Z1
+	VMOVUPS      lanes3550c05a<>+0(SB), Z3
+	VFMADD213PS  lanes39ac4323<>+0(SB), Z2, Z3
+	VFMADD213PS  lanes3cd3fc00<>+0(SB), Z2, Z3
+	VFMADD213PS  lanes3eef2d6d<>+0(SB), Z2, Z3
+	VFMADD213PS  lanes3f800000<>+0(SB), Z2, Z3
+	VDIVPS       Z3, Z1, Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      lanesbf800000<>+0(SB), Z1
+	VMAXPS       Z0, Z1, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z0
+	VMINPS       Z1, Z0, Z0
+	VFNMADD213PS lanes3f800000<>+0(SB), Z0, Z0
+	VMULPS       (BX), Z0, Z0
+	VMOVUPS      Z0, (DX)
+	LEAQ         (DX)(AX*1), DX
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	SUBQ         $0x01, CX
+	CMPQ         CX, $0x01
+	JGE          next1_42
+
+next1_42done:
+	VZEROUPPER
+	RET
+
+from43:
+	CMPQ AX, $0x2e
+	JGE  from46
+	CMPQ AX, $0x2c
+	JGE  from44
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_43done
+
+next4_43:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_43
+
+next4_43done:
+	CMPQ CX, $0x01
+	JLT  next1_43done
+
+next1_43:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanesc3000000<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VPMINUD     Z0, Z1, Z1
+	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VDIVPS      Z1, Z2, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VSUBPS      Z2, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z1
+	VMULPS      Z1, Z2, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_43
+
+next1_43done:
+	VZEROUPPER
+	RET
+
+from44:
+	CMPQ AX, $0x2d
+	JGE  from45
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_44done
+
+next4_44:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanes7fffffff<>+0(SB), Z2
+	VANDPS      Z0, Z2, Z3
+	VANDPS      Z1, Z2, Z2
+	VMOVUPS     lanes42800000<>+0(SB), Z4
+	VMINPS      Z3, Z4, Z3
+	VMINPS      Z2, Z4, Z2
+	VMOVUPS     lanes379aaede<>+0(SB), Z4
+	VMOVUPS     lanes379aaede<>+0(SB), Z5
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3a03fae0<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3c1e8245<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3d47aca7<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3ddec290<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VDIVPS      Z4, Z6, Z4
+	VDIVPS      Z5, Z6, Z5
+	VMOVUPS     lanes3f000000<>+0(SB), Z6
+	VSUBPS      Z4, Z6, Z4
+	VSUBPS      Z5, Z6, Z5
+	VMULPS      Z3, Z3, Z6
+	VMULPS      Z2, Z2, Z7
+	VMOVUPS     lanesbf000000<>+0(SB), Z8
+	VMULPS      Z8, Z6, Z6
+	VMULPS      Z8, Z7, Z7
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z8
+	VMAXPS      Z6, Z8, Z6
+	VMAXPS      Z7, Z8, Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z10
+	VFMADD231PS Z10, Z6, Z8
+	VFMADD231PS Z10, Z7, Z9
+	VMOVUPS     lanes4b40007f<>+0(SB), Z10
+	VSUBPS      Z10, Z8, Z11
+	VSUBPS      Z10, Z9, Z10
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z12
+	VFMSUB231PS Z12, Z6, Z11
+	VFMSUB231PS Z12, Z7, Z10
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VMULPS      Z8, Z6, Z6
+	VMULPS      Z9, Z7, Z7
+	VMOVUPS     lanes3ecc422a<>+0(SB), Z8
+	VMULPS      Z8, Z3, Z3
+	VMULPS      Z8, Z2, Z2
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z7, Z2, Z5
+	VMOVUPS     lanes80000000<>+0(SB), Z2
+	VANDPS      Z0, Z2, Z0
+	VANDPS      Z1, Z2, Z1
+	VXORPS      Z4, Z0, Z0
+	VXORPS      Z5, Z1, Z1
+	VMOVUPS     lanes3f000000<>+0(SB), Z2
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z2, Z1, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanes7fffffff<>+0(SB), Z2
+	VANDPS      Z0, Z2, Z3
+	VANDPS      Z1, Z2, Z2
+	VMOVUPS     lanes42800000<>+0(SB), Z4
+	VMINPS      Z3, Z4, Z3
+	VMINPS      Z2, Z4, Z2
+	VMOVUPS     lanes379aaede<>+0(SB), Z4
+	VMOVUPS     lanes379aaede<>+0(SB), Z5
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3a03fae0<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3c1e8245<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3d47aca7<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3ddec290<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Z6
+	VFMADD213PS Z6, Z3, Z4
+	VFMADD213PS Z6, Z2, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VDIVPS      Z4, Z6, Z4
+	VDIVPS      Z5, Z6, Z5
+	VMOVUPS     lanes3f000000<>+0(SB), Z6
+	VSUBPS      Z4, Z6, Z4
+	VSUBPS      Z5, Z6, Z5
+	VMULPS      Z3, Z3, Z6
+	VMULPS      Z2, Z2, Z7
+	VMOVUPS     lanesbf000000<>+0(SB), Z8
+	VMULPS      Z8, Z6, Z6
+	VMULPS      Z8, Z7, Z7
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z8
+	VMAXPS      Z6, Z8, Z6
+	VMAXPS      Z7, Z8, Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VMOVUPS     lanes4b40007f<>+0(SB), Z9
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z10
+	VFMADD231PS Z10, Z6, Z8
+	VFMADD231PS Z10, Z7, Z9
+	VMOVUPS     lanes4b40007f<>+0(SB), Z10
+	VSUBPS      Z10, Z8, Z11
+	VSUBPS      Z10, Z9, Z10
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z12
+	VFMSUB231PS Z12, Z6, Z11
+	VFMSUB231PS Z12, Z7, Z10
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z12
+	VFMADD213PS Z12, Z11, Z6
+	VFMADD213PS Z12, Z10, Z7
+	VPSLLD      $0x17, Z8, Z8
+	VPSLLD      $0x17, Z9, Z9
+	VMULPS      Z8, Z6, Z6
+	VMULPS      Z9, Z7, Z7
+	VMOVUPS     lanes3ecc422a<>+0(SB), Z8
+	VMULPS      Z8, Z3, Z3
+	VMULPS      Z8, Z2, Z2
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z7, Z2, Z5
+	VMOVUPS     lanes80000000<>+0(SB), Z2
+	VANDPS      Z0, Z2, Z0
+	VANDPS      Z1, Z2, Z1
+	VXORPS      Z4, Z0, Z0
+	VXORPS      Z5, Z1, Z1
+	VMOVUPS     lanes3f000000<>+0(SB), Z2
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z2, Z1, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_44
+
+next4_44done:
+	CMPQ CX, $0x01
+	JLT  next1_44done
+
+next1_44:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanes7fffffff<>+0(SB), Z1
+	VANDPS      Z0, Z1, Z1
+	VMOVUPS     lanes42800000<>+0(SB), Z2
+	VMINPS      Z1, Z2, Z2
+	VMOVUPS     lanes379aaede<>+0(SB), Z1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3ddec290<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z2, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VDIVPS      Z1, Z3, Z3
+	VMOVUPS     lanes3f000000<>+0(SB), Z1
+	VSUBPS      Z3, Z1, Z1
+	VMULPS      Z2, Z2, Z3
+	VMULPS      lanesbf000000<>+0(SB), Z3, Z3
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z4
+	VMAXPS      Z3, Z4, Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z3
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z4, Z3
+	VSUBPS      lanes4b40007f<>+0(SB), Z3, Z5
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z4, Z5
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z5, Z4
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z5, Z4
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z5, Z4
+	VFMADD213PS lanes3f317215<>+0(SB), Z5, Z4
+	VFMADD213PS lanes3f800000<>+0(SB), Z5, Z4
+	VPSLLD      $0x17, Z3, Z3
+	VMULPS      Z3, Z4, Z3
+	VMULPS      lanes3ecc422a<>+0(SB), Z2, Z2
+	VFMADD231PS Z3, Z2, Z1
+	VMOVUPS     lanes80000000<>+0(SB), Z2
+	VANDPS      Z0, Z2, Z2
+	VXORPS      Z1, Z2, Z0
+	VADDPS      lanes3f000000<>+0(SB), Z0, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_44
+
+next1_44done:
+	VZEROUPPER
+	RET
+
+from45:
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_45done
+
+next4_45:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMULPS      Z0, Z0, Z2
+	VMULPS      Z1, Z1, Z3
+	VMOVUPS     lanes3d922279<>+0(SB), Z4
+	VMOVUPS     lanes3d922279<>+0(SB), Z5
+	VMOVUPS     lanes3fcc422a<>+0(SB), Z6
+	VFMADD213PS Z6, Z2, Z4
+	VFMADD213PS Z6, Z3, Z5
+	VMULPS      Z0, Z4, Z4
+	VMULPS      Z1, Z5, Z5
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Z6
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Z7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Z8
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMULPS      Z0, Z6, Z0
+	VMULPS      Z1, Z7, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z4, Z2, Z3
+	VPMINUD     Z5, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMULPS      Z0, Z0, Z2
+	VMULPS      Z1, Z1, Z3
+	VMOVUPS     lanes3d922279<>+0(SB), Z4
+	VMOVUPS     lanes3d922279<>+0(SB), Z5
+	VMOVUPS     lanes3fcc422a<>+0(SB), Z6
+	VFMADD213PS Z6, Z2, Z4
+	VFMADD213PS Z6, Z3, Z5
+	VMULPS      Z0, Z4, Z4
+	VMULPS      Z1, Z5, Z5
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Z6
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Z7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Z8
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMULPS      Z0, Z6, Z0
+	VMULPS      Z1, Z7, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z4, Z2, Z3
+	VPMINUD     Z5, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_45
+
+next4_45done:
+	CMPQ CX, $0x01
+	JLT  next1_45done
+
+next1_45:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanesc3000000<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMULPS      Z0, Z0, Z1
+	VMOVUPS     lanes3d922279<>+0(SB), Z2
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z1, Z2
+	VMULPS      Z0, Z2, Z2
+	VMOVUPS     lanes3e5b33b6<>+0(SB), Z3
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z1, Z3
+	VMULPS      Z0, Z3, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VPMINUD     Z2, Z1, Z1
+	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VDIVPS      Z1, Z2, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VSUBPS      Z2, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z1
+	VMULPS      Z1, Z2, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_45
+
+next1_45done:
+	VZEROUPPER
+	RET
+
+from46:
+	CMPQ AX, $0x30
+	JGE  from48
+	CMPQ AX, $0x2f
+	JGE  from47
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_46done
+
+next4_46:
+	VMOVUPS   (SI), Z0
+	VMOVUPS   (SI)(AX*1), Z1
+	VMOVUPS   Z0, Z2
+	VMOVUPS   Z1, Z3
+	VMOVUPS   lanesc0400000<>+0(SB), Z4
+	VMOVUPS   lanesc0400000<>+0(SB), Z5
+	VMOVUPS   lanes3e2aaaab<>+0(SB), Z6
+	VMOVUPS   lanes3e2aaaab<>+0(SB), Z7
+	VCMPPS    $0x1e, Z4, Z2, K1
+	VMOVAPS.Z Z6, K1, Z2
+	VCMPPS    $0x1e, Z5, Z3, K1
+	VMOVAPS.Z Z7, K1, Z3
+	VMOVUPS   lanes40400000<>+0(SB), Z4
+	VMOVUPS   lanes40400000<>+0(SB), Z5
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z1, Z1
+	VMOVUPS   Z2, Z2
+	VMOVUPS   Z3, Z3
+	VCMPPS    $0x1e, Z0, Z4, K1
+	VMOVAPS.Z Z2, K1, Z0
+	VCMPPS    $0x1e, Z1, Z5, K1
+	VMOVAPS.Z Z3, K1, Z1
+	VMULPS    (BX), Z0, Z0
+	VMULPS    (BX)(AX*1), Z1, Z1
+	VMOVUPS   Z0, (DX)
+	VMOVUPS   Z1, (DX)(AX*1)
+	VMOVUPS   (SI)(AX*2), Z0
+	VMOVUPS   (SI)(DI*1), Z1
+	VMOVUPS   Z0, Z2
+	VMOVUPS   Z1, Z3
+	VMOVUPS   lanesc0400000<>+0(SB), Z4
+	VMOVUPS   lanesc0400000<>+0(SB), Z5
+	VMOVUPS   lanes3e2aaaab<>+0(SB), Z6
+	VMOVUPS   lanes3e2aaaab<>+0(SB), Z7
+	VCMPPS    $0x1e, Z4, Z2, K1
+	VMOVAPS.Z Z6, K1, Z2
+	VCMPPS    $0x1e, Z5, Z3, K1
+	VMOVAPS.Z Z7, K1, Z3
+	VMOVUPS   lanes40400000<>+0(SB), Z4
+	VMOVUPS   lanes40400000<>+0(SB), Z5
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z1, Z1
+	VMOVUPS   Z2, Z2
+	VMOVUPS   Z3, Z3
+	VCMPPS    $0x1e, Z0, Z4, K1
+	VMOVAPS.Z Z2, K1, Z0
+	VCMPPS    $0x1e, Z1, Z5, K1
+	VMOVAPS.Z Z3, K1, Z1
+	VMULPS    (BX)(AX*2), Z0, Z0
+	VMULPS    (BX)(DI*1), Z1, Z1
+	VMOVUPS   Z0, (DX)(AX*2)
+	VMOVUPS   Z1, (DX)(DI*1)
+	LEAQ      (DX)(AX*4), DX
+	LEAQ      (BX)(AX*4), BX
+	LEAQ      (SI)(AX*4), SI
+	SUBQ      $0x04, CX
+	CMPQ      CX, $0x04
+	JGE       next4_46
+
+next4_46done:
+	CMPQ CX, $0x01
+	JLT  next1_46done
+
+next1_46:
+	VMOVUPS   (SI), Z0
+	VMOVUPS   Z0, Z1
+	VMOVUPS   lanesc0400000<>+0(SB), Z2
+	VMOVUPS   lanes3e2aaaab<>+0(SB), Z3
+	VCMPPS    $0x1e, Z2, Z1, K1
+	VMOVAPS.Z Z3, K1, Z1
+	VMOVUPS   lanes40400000<>+0(SB), Z2
+	VMOVUPS   Z0, Z0
+	VMOVUPS   Z1, Z1
+	VCMPPS    $0x1e, Z0, Z2, K1
+	VMOVAPS.Z Z1, K1, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, (DX)
+	LEAQ      (DX)(AX*1), DX
+	LEAQ      (BX)(AX*1), BX
+	LEAQ      (SI)(AX*1), SI
+	SUBQ      $0x01, CX
+	CMPQ      CX, $0x01
+	JGE       next1_46
+
+next1_46done:
+	VZEROUPPER
+	RET
+
+from47:
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_47done
+
+next4_47:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z3
+	VMOVUPS     lanes3f000000<>+0(SB), Z4
+	VFMADD213PS Z4, Z0, Z2
+	VFMADD213PS Z4, Z1, Z3
+	VMOVUPS     Z0, Z4
+	VMOVUPS     Z1, Z5
+	VMOVUPS     lanesc0400000<>+0(SB), Z6
+	VMOVUPS     lanesc0400000<>+0(SB), Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     lanes40400000<>+0(SB), Z4
+	VMOVUPS     lanes40400000<>+0(SB), Z5
+	VMOVUPS     Z0, Z6
+	VMOVUPS     Z1, Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VMOVUPS     lanes403fffff<>+0(SB), Z4
+	VMOVUPS     lanes403fffff<>+0(SB), Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VMOVUPS     lanes3f800000<>+0(SB), Z7
+	VCMPPS      $0x1e, Z4, Z0, K1
+	VMOVAPS.Z   Z6, K1, Z0
+	VCMPPS      $0x1e, Z5, Z1, K1
+	VMOVAPS.Z   Z7, K1, Z1
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z3
+	VMOVUPS     lanes3f000000<>+0(SB), Z4
+	VFMADD213PS Z4, Z0, Z2
+	VFMADD213PS Z4, Z1, Z3
+	VMOVUPS     Z0, Z4
+	VMOVUPS     Z1, Z5
+	VMOVUPS     lanesc0400000<>+0(SB), Z6
+	VMOVUPS     lanesc0400000<>+0(SB), Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     lanes40400000<>+0(SB), Z4
+	VMOVUPS     lanes40400000<>+0(SB), Z5
+	VMOVUPS     Z0, Z6
+	VMOVUPS     Z1, Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VMOVUPS     lanes403fffff<>+0(SB), Z4
+	VMOVUPS     lanes403fffff<>+0(SB), Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VMOVUPS     lanes3f800000<>+0(SB), Z7
+	VCMPPS      $0x1e, Z4, Z0, K1
+	VMOVAPS.Z   Z6, K1, Z0
+	VCMPPS      $0x1e, Z5, Z1, K1
+	VMOVAPS.Z   Z7, K1, Z1
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_47
+
+next4_47done:
+	CMPQ CX, $0x01
+	JLT  next1_47done
+
+next1_47:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z1
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
+	VMOVUPS     Z0, Z2
+	VMOVUPS     lanesc0400000<>+0(SB), Z3
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x1e, Z3, Z2, K1
+	VMOVAPS.Z   Z1, K1, Z1
+	VMOVUPS     lanes40400000<>+0(SB), Z2
+	VMOVUPS     Z0, Z3
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x1e, Z3, Z2, K1
+	VMOVAPS.Z   Z1, K1, Z1
+	VMOVUPS     Z0, Z0
+	VMOVUPS     lanes403fffff<>+0(SB), Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VCMPPS      $0x1e, Z2, Z0, K1
+	VMOVAPS.Z   Z3, K1, Z0
+	VADDPS      Z1, Z0, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_47
+
+next1_47done:
+	VZEROUPPER
+	RET
+
+from48:
+	CMPQ AX, $0x31
+	JGE  from49
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_48done
+
+next4_48:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanes4b40007e<>+0(SB), Z2
+	VMOVUPS     lanes4b40007e<>+0(SB), Z3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z4
+	VFMADD231PS Z4, Z0, Z2
+	VFMADD231PS Z4, Z1, Z3
+	VMOVUPS     lanes4b40007e<>+0(SB), Z4
+	VSUBPS      Z4, Z2, Z5
+	VSUBPS      Z4, Z3, Z4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z6
+	VFMSUB231PS Z6, Z0, Z5
+	VFMSUB231PS Z6, Z1, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f317215<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VPSLLD      $0x17, Z3, Z3
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z3, Z1, Z1
+	VADDPS      Z0, Z0, Z0
+	VADDPS      Z1, Z1, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanes4b40007e<>+0(SB), Z2
+	VMOVUPS     lanes4b40007e<>+0(SB), Z3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z4
+	VFMADD231PS Z4, Z0, Z2
+	VFMADD231PS Z4, Z1, Z3
+	VMOVUPS     lanes4b40007e<>+0(SB), Z4
+	VSUBPS      Z4, Z2, Z5
+	VSUBPS      Z4, Z3, Z4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z6
+	VFMSUB231PS Z6, Z0, Z5
+	VFMSUB231PS Z6, Z1, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f317215<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VPSLLD      $0x17, Z3, Z3
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z3, Z1, Z1
+	VADDPS      Z0, Z0, Z0
+	VADDPS      Z1, Z1, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_48
+
+next4_48done:
+	CMPQ CX, $0x01
+	JLT  next1_48done
+
+next1_48:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanes4b40007e<>+0(SB), Z1
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      lanes4b40007e<>+0(SB), Z1, Z2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z0, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
+	VPSLLD      $0x17, Z1, Z1
+	VMULPS      Z1, Z0, Z0
+	VADDPS      Z0, Z0, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_48
+
+next1_48done:
+	VZEROUPPER
+	RET
+
+from49:
+	MOVQ $0x00000040, AX
+	MOVQ (CX), DX
+	MOVQ 8(CX), BX
+	MOVQ 16(CX), SI
+	MOVQ 104(CX), CX
+	LEAQ (AX)(AX*2), DI
+	MOVQ BX, BX
+	CMPQ CX, $0x04
+	JLT  next4_49done
+
+next4_49:
+	VMOVUPS     (SI), Z0
+	VMOVUPS     (SI)(AX*1), Z1
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMOVUPS     lanesbf800000<>+0(SB), Z2
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z2, Z1, Z1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z4
+	VFMADD231PS Z4, Z0, Z2
+	VFMADD231PS Z4, Z1, Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VSUBPS      Z4, Z2, Z5
+	VSUBPS      Z4, Z3, Z4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z6
+	VFMSUB231PS Z6, Z0, Z5
+	VFMSUB231PS Z6, Z1, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f317215<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VPSLLD      $0x17, Z3, Z3
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z3, Z1, Z1
+	VMOVUPS     lanes3f906ebb<>+0(SB), Z2
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z2, Z1, Z1
+	VMULPS      (BX), Z0, Z0
+	VMULPS      (BX)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (DX)
+	VMOVUPS     Z1, (DX)(AX*1)
+	VMOVUPS     (SI)(AX*2), Z0
+	VMOVUPS     (SI)(DI*1), Z1
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMOVUPS     lanesbf800000<>+0(SB), Z2
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z2, Z1, Z1
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z3
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z4
+	VFMADD231PS Z4, Z0, Z2
+	VFMADD231PS Z4, Z1, Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VSUBPS      Z4, Z2, Z5
+	VSUBPS      Z4, Z3, Z4
+	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z6
+	VFMSUB231PS Z6, Z0, Z5
+	VFMSUB231PS Z6, Z1, Z4
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f317215<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z5, Z0
+	VFMADD213PS Z6, Z4, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VPSLLD      $0x17, Z3, Z3
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z3, Z1, Z1
+	VMOVUPS     lanes3f906ebb<>+0(SB), Z2
+	VMULPS      Z2, Z0, Z0
+	VMULPS      Z2, Z1, Z1
+	VMULPS      (BX)(AX*2), Z0, Z0
+	VMULPS      (BX)(DI*1), Z1, Z1
+	VMOVUPS     Z0, (DX)(AX*2)
+	VMOVUPS     Z1, (DX)(DI*1)
+	LEAQ        (DX)(AX*4), DX
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	SUBQ        $0x04, CX
+	CMPQ        CX, $0x04
+	JGE         next4_49
+
+next4_49done:
+	CMPQ CX, $0x01
+	JLT  next1_49done
+
+next1_49:
+	VMOVUPS     (SI), Z0
+	VMULPS      Z0, Z0, Z0
+	VMULPS      lanesbf800000<>+0(SB), Z0, Z0
+	VMOVUPS     lanesc2b00f34<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z1, Z0
+	VSUBPS      lanes4b40007f<>+0(SB), Z0, Z2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z1, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VPSLLD      $0x17, Z0, Z0
+	VMULPS      Z0, Z1, Z0
+	VMULPS      lanes3f906ebb<>+0(SB), Z0, Z0
+	VMULPS      (BX), Z0, Z0
+	VMOVUPS     Z0, (DX)
+	LEAQ        (DX)(AX*1), DX
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	SUBQ        $0x01, CX
+	CMPQ        CX, $0x01
+	JGE         next1_49
+
+next1_49done:
 	VZEROUPPER
 	RET
 

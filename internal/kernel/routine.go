@@ -24,10 +24,11 @@ const (
 	softmax
 	weighKeys
 	depthwisePixel
-	depthwiseLines // the first of a family, as are the next two
+	depthwiseLines // the first of a family, as are those below
 
-	combinations = depthwiseLines + 6 // for windows of 3, 5 and 7, each with strides of 1 and 2
-	activations  = combinations + routine(Max) + 1
+	combinations    = depthwiseLines + 6 // for windows of 3, 5 and 7, each with strides of 1 and 2
+	activations     = combinations + routine(Max) + 1
+	activationGrads = activations + routine(Erf)
 )
 
 // The most operands of each kind. The generator has the same constants.

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -121,34 +120,15 @@ func (x *view) onePixel(axis int) *view {
 	return x.transposed([]int{axis})
 }
 
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-// slopes gives the derivative of each activation but ReLU.
-var slopes = map[graph.Op]func(x float64) float64{
-	graph.GELU: func(x float64) float64 {
-		return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/(math.Sqrt2*math.SqrtPi)
-	},
-	graph.SiLU:    func(x float64) float64 { s := sigmoid(x); return s * (1 + x*(1-s)) },
-	graph.Sigmoid: func(x float64) float64 { s := sigmoid(x); return s * (1 - s) },
-	graph.Tanh:    func(x float64) float64 { t := math.Tanh(x); return 1 - t*t },
-}
-
 func (c *compiler) activationGrad(n *graph.Node) *view {
-	axis := c.axisFor(n)
+	axis, activation := c.axisFor(n), kernel.Activation{Function: kernel.ReLU}
+	if n.Op == graph.ActivationGrad {
+		activation = activationOf(n.Of)
+	}
 	grad, x := c.laid(n.In[0], axis), c.laid(n.In[1], axis)
 	out := c.over(n, n.In[0], grad)
-	if n.Op == graph.ReLUGrad {
-		c.addPixels(out.layout, moveCost, func(lo, hi int) {
-			c.set.ReLUGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi))
-		})
-		return out.view(n.Shape, axis)
-	}
-	slope := slopes[n.Of.Op]
-	c.addPixels(out.layout, expCost, func(lo, hi int) {
-		dst, x := out.pixelRange(lo, hi), x.pixelRange(lo, hi)
-		for i, g := range grad.pixelRange(lo, hi) {
-			dst[i] = float32(float64(g) * slope(float64(x[i])))
-		}
+	c.addElementwise(out.layout, 2*moveCost, func(lo, hi int) {
+		c.set.ActivateGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi), activation)
 	})
 	return out.view(n.Shape, axis)
 }

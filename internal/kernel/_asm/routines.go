@@ -70,7 +70,7 @@ func (s isa) routines() {
 		routine.softmax,
 		routine.weighKeys,
 		routine.depthwisePixel,
-	}, depthwiseLines(), s.combinations(), activations())
+	}, depthwiseLines(), s.combinations(), activations(), activationGrads())
 
 	// Each branch halves the list.
 	var choose func(lo, hi int)
