@@ -121,7 +121,7 @@ func (d *demoCommand) runDay(ctx context.Context, day int) (fields, error) {
 	d.heading("Day %d", day)
 	d.job.Day = &day
 	d.job.FromExisting = day > 0
-	result, summary, err := d.retrain(ctx, d.job, "")
+	result, summary, err := d.retrain(ctx, &d.job, "")
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,9 @@ import (
 
 // retrain runs a day's job with a table of its trials, and returns its result as fields and as a sentence.
 // If csvFile is not empty, it writes the trials there.
-func (a *app) retrain(ctx context.Context, job retrain.Job, csvFile string) (result fields, summary string, err error) {
+func (a *app) retrain(
+	ctx context.Context, job *retrain.Job, csvFile string,
+) (result fields, summary string, err error) {
 	table := newTrialTable(a.display, job.Study.Trials, "accuracy", "epoch", false)
 	job.Study.Observe = table.observe
 	plan, err := job.Plan(ctx)
@@ -70,7 +72,7 @@ func unchangedFields(plan *retrain.Plan) fields {
 	return fields{
 		"name":     plan.Name,
 		"samples":  plan.Samples,
-		"accuracy": storedAccuracy(&plan.Start.Info),
+		"accuracy": storedAccuracy(plan.Start),
 		"config":   plan.Start.Config,
 		"epochs":   0,
 		"version":  plan.Live,
@@ -104,7 +106,7 @@ func outcomeFields(plan *retrain.Plan, r retrain.Result) fields {
 }
 
 // outcomeText says whether a search's winner went live, and how it compared with the version that was.
-func outcomeText(job retrain.Job, r retrain.Result) string {
+func outcomeText(job *retrain.Job, r retrain.Result) string {
 	state := "live"
 	if !r.Promoted {
 		state = "stored but not promoted"

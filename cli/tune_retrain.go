@@ -23,7 +23,7 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 		return err
 	}
 	if t.job.FromExisting { // fail before a download, which would be wasted
-		if _, _, err := retrain.LiveModel(t.job.Registry, t.job.Name); err != nil {
+		if _, err := t.job.Load(ctx); err != nil {
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if t.trialOf != "" {
 		return t.runTrial(ctx)
 	}
-	result, summary, err := t.retrain(ctx, t.job, t.csvFile)
+	result, summary, err := t.retrain(ctx, &t.job, t.csvFile)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (t *tuneCommand) completeJob(ctx context.Context) error {
 		return err
 	}
 	job.Reports = t.modelReports()
-	name, err := publishedName(ctx, *job)
+	name, err := publishedName(ctx, job)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (t *tuneCommand) completeJob(ctx context.Context) error {
 
 // publishedName returns the name that a job publishes under. With neither --name nor --model, that is the registry's
 // only name if the job continues, or else it follows from the architecture of the first weights.
-func publishedName(ctx context.Context, job retrain.Job) (string, error) {
+func publishedName(ctx context.Context, job *retrain.Job) (string, error) {
 	if job.Name != "" || job.Architecture.Name != "" {
 		return nameFor(job.Name, job.Architecture.Name), nil
 	}
@@ -122,7 +122,7 @@ func publishedName(ctx context.Context, job retrain.Job) (string, error) {
 	if job.Init == "" {
 		return defaultName, nil
 	}
-	m, err := job.LoadInit(ctx)
+	m, err := job.Load(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -23,11 +23,11 @@ type Plan struct {
 	Train, Validation []int // rows; with none to train on, there is nothing to run
 	Replayed          int   // of the rows to train on, those that are not new
 
-	Live  int           // the version when the plan was made, or 0
-	Start *models.Model // that version, if the job starts from it
-	Note  string        // what was changed in the model, or assumed, for the data's sake
+	Live  int          // the version when the plan was made, or 0
+	Start *models.Info // that version's, if the job starts from it
+	Note  string       // what was changed in the model, or assumed, for the data's sake
 
-	first    *models.Model              // Start or the recipe's first weights, with the data's classes; or nil
+	first    *models.Model              // the live or the recipe's first weights, with the data's classes; or nil
 	examples data.Dataset[data.Example] // the data, with the model's class numbers
 }
 
@@ -41,11 +41,19 @@ func exposed(n int, day *int) int {
 }
 
 // Plan chooses the job's first weights and its rows.
-func (j Job) Plan(ctx context.Context) (*Plan, error) {
-	p := &Plan{Job: j, Exposed: exposed(j.Data.Len(), j.Day)}
-	from, err := p.loadStart(ctx)
+func (j *Job) Plan(ctx context.Context) (*Plan, error) {
+	from, err := j.Load(ctx)
 	if err != nil {
 		return nil, err
+	}
+	j.from = nil // the plan holds a copy, and a model may be large
+
+	p := &Plan{Job: *j, Exposed: exposed(j.Data.Len(), j.Day)}
+	if p.FromExisting {
+		info := from.Info
+		p.Live, p.Start = j.live, &info
+	} else {
+		p.Live, _ = p.Registry.Live(p.Name) // Publish reports one that cannot be read
 	}
 	var history train.History
 	if from != nil {
@@ -72,17 +80,6 @@ func (j Job) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	return p, nil
-}
-
-// loadStart returns the model that the trials start from, or nil for random weights.
-func (p *Plan) loadStart(ctx context.Context) (*models.Model, error) {
-	if !p.FromExisting {
-		p.Live, _ = p.Registry.Live(p.Name) // Publish reports one that cannot be read
-		return p.LoadInit(ctx)
-	}
-	var err error
-	p.Live, p.Start, err = LiveModel(p.Registry, p.Name)
-	return p.Start, err
 }
 
 // chooseRows splits the rows to date, given what the first weights have seen.

@@ -3,6 +3,7 @@
 package retrain
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -35,10 +36,27 @@ type Job struct {
 	Device  nn.Device     // for the trials and the comparison that run in this process; nil means the CPU
 
 	Notice func(string)
+
+	from *models.Model // what Load has read, until Plan takes it
+	live int           // its version, if it is the live model
 }
 
-// LiveModel returns the version that a job would continue from.
-func LiveModel(r registry.Registry, name string) (int, *models.Model, error) {
+// Load returns the model that the job starts from, or nil for random weights. It reads the model only once.
+func (j *Job) Load(ctx context.Context) (*models.Model, error) {
+	if j.from != nil {
+		return j.from, nil
+	}
+	var err error
+	if j.FromExisting {
+		j.live, j.from, err = liveModel(j.Registry, j.Name)
+	} else {
+		j.from, err = j.LoadInit(ctx)
+	}
+	return j.from, err
+}
+
+// liveModel returns the version that a job would continue from.
+func liveModel(r registry.Registry, name string) (int, *models.Model, error) {
 	version, err := r.Live(name)
 	if errors.Is(err, registry.ErrNoLive) {
 		return 0, nil, fmt.Errorf("there is %w to continue from: run with --from-scratch first", err)
