@@ -42,6 +42,7 @@ var suites = []suite{
 	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},
 	{"learn", (*bench).learn},
+	{"head", (*bench).head},
 	{"ddp", (*bench).ddp},
 	{"python", (*bench).pythonBackend},
 	{"serve", (*bench).serve},
