@@ -185,7 +185,7 @@ func (c *compiler) setGradient(p *graph.Param, element func(i int) float64) {
 		return
 	}
 	dst, accumulate := c.gradient(p)
-	size := c.slots[p].out
+	size := slotOf(p).out
 	c.each(1, 0, func(_, _ int) {
 		if !accumulate {
 			clear(dst.data)

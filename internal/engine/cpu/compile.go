@@ -26,6 +26,7 @@ type compiler struct {
 	norms    map[*graph.Node]*norm
 	fellBack map[*graph.Node]bool // to the plain evaluation
 	lastGrad map[*graph.Param]int // the stage that finishes a parameter's gradient
+	standIns map[*graph.Param]*buffer
 
 	buffers []*buffer
 	steps   []*step // of the node that is being lowered
@@ -45,6 +46,7 @@ func (e *cpu) compile(program *graph.Graph, config executor.Config) (*plan, erro
 		norms:    map[*graph.Node]*norm{},
 		fellBack: map[*graph.Node]bool{},
 		lastGrad: map[*graph.Param]int{},
+		standIns: map[*graph.Param]*buffer{},
 	}
 	if program.Outputs == nil {
 		c.grads = c.lasting(len(e.weights))
@@ -93,7 +95,9 @@ func (c *compiler) fail(err error) {
 func (c *compiler) append(n *graph.Node) {
 	c.steps = nil
 	firstBuffer := len(c.buffers)
-	if !n.Shared {
+	if runsOnce(n) {
+		c.views[n] = c.lowerOnce(n)
+	} else if !n.Shared {
 		c.views[n] = c.lower(n)
 	}
 	for i, port := range c.program.Outputs {
@@ -105,7 +109,8 @@ func (c *compiler) append(n *graph.Node) {
 		c.lastGrad[t.Weight], c.lastGrad[t.Bias] = len(c.stages), len(c.stages)
 	}
 	if len(c.steps) > 0 && !c.chain(firstBuffer) {
-		c.stages = append(c.stages, stage{Timing: executor.Timing{Node: n, Plain: c.fellBack[n]}, steps: c.steps})
+		timing := executor.Timing{Node: n, Plain: c.fellBack[n]}
+		c.stages = append(c.stages, stage{Timing: timing, steps: c.steps, once: runsOnce(n)})
 	}
 }
 
@@ -193,6 +198,14 @@ func (c *compiler) lowerTraining(n *graph.Node) *view {
 		c.linearWeightGrad(n)
 	case graph.BiasGrad:
 		c.biasGrad(n)
+	case graph.SumRows:
+		return c.sumOverRows(n)
+	case graph.GatherGrad:
+		return c.gatherGrad(n)
+	case graph.StandInGrad:
+		return c.standInGrad(n)
+	case graph.ParamGrad:
+		c.paramGrad(n)
 	case graph.BatchNormAgain:
 		x := c.image(n.In[0])
 		return c.normalise(c.stored(x.layout), x, nil, c.norms[n.Of]).view(n.Shape, 1)

@@ -134,7 +134,7 @@ func (c *compiler) convWeightGrad(n *graph.Node) {
 		c.winogradWeightGrad(w, n, grad, x)
 		return
 	}
-	b, s := bundlingOf(n.Of), c.slots[weight]
+	b, s := bundlingOf(n.Of), slotOf(weight)
 	x = c.padded(x, windowOf(n.Of))
 	from, p := windows(windowOf(n.Of), x.layout, grad.layout, b.in)
 	o, size := c.newOuter(p, b), p.size()*b.pitch()

@@ -40,10 +40,7 @@ func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 		return cmp.Compare(a.Role/graph.Running, b.Role/graph.Running)
 	})
 	for _, p := range e.params {
-		s := slot{out: graph.Size(p.Shape), in: 1, taps: 1}
-		if p.Role == graph.Matrix {
-			s = matrixSlot(p.Shape)
-		}
+		s := slotOf(p)
 		s.offset = size
 		e.slots[p], e.residences[p] = s, &residence{}
 		size += roundUp(s.size(), cacheLine)
@@ -73,6 +70,14 @@ func (e *cpu) Write(p *graph.Param, src []float32) error {
 // A slot is a parameter's place in the flat blocks of weights, gradients and the optimizer's state.
 // PyTorch's [out][in][taps] is kept as [taps][in][out], with out padded by zeros to whole vectors.
 type slot struct{ offset, out, in, taps int }
+
+// slotOf returns a parameter's slot, but for its offset.
+func slotOf(p *graph.Param) slot {
+	if p.Role == graph.Matrix {
+		return matrixSlot(p.Shape)
+	}
+	return slot{out: graph.Size(p.Shape), in: 1, taps: 1}
+}
 
 func matrixSlot(shape []int) slot {
 	return slot{out: shape[0], in: shape[1], taps: graph.Size(shape[2:])}

@@ -8,6 +8,10 @@ import (
 // gradient returns a parameter's gradient, for the node that is being lowered.
 // If a layer is used twice, the later node must add to what the earlier one wrote.
 func (c *compiler) gradient(p *graph.Param) (grad *buffer, accumulate bool) {
+	if p.StandIn {
+		c.standIns[p] = c.buffer(slotOf(p).size() + slack)
+		return c.standIns[p].part(0, slotOf(p).size()), false
+	}
 	_, accumulate = c.lastGrad[p]
 	return c.grads.part(c.slots[p].offset, c.slots[p].size()), accumulate
 }
@@ -55,7 +59,7 @@ func (c *compiler) biasGrad(n *graph.Node) {
 // sumParts appends a step that adds up a parameter's gradient from parts, in each of which a line is
 // laid out as a pixel of l. If that is interleaved, its lanes are added too.
 func (c *compiler) sumParts(p *graph.Param, parts *buffer, l layout, count func(rows int) int) {
-	s := c.slots[p]
+	s := slotOf(p)
 	dst, accumulate := c.gradient(p)
 	lines := s.taps * s.in
 	c.add(step{

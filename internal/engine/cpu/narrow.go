@@ -14,7 +14,7 @@ import (
 func isNarrow(program *graph.Graph) bool {
 	narrow := false
 	for _, n := range program.Nodes {
-		if n.Of == nil && !n.Shared && !fitsNarrow(n) {
+		if n.Op.Def() != nil && !n.Shared && !n.Summed && !fitsNarrow(n) {
 			return false
 		}
 		narrow = narrow || n.Op == graph.Conv && !n.Shared
@@ -22,7 +22,7 @@ func isNarrow(program *graph.Graph) bool {
 	return narrow
 }
 
-// fitsNarrow reports whether a node of the forward pass works on single vectors, or is one that narrow images may meet.
+// fitsNarrow reports whether an operation of the table works on single vectors, or is one that narrow images may meet.
 func fitsNarrow(n *graph.Node) bool {
 	isVector := func(n *graph.Node) bool { return len(n.Shape) == 2 && n.Shape[0] == 1 }
 	isImage := func(n *graph.Node) bool { return len(n.Shape) == 4 && n.Shape[0] == 1 && hasFloats(n) && !n.Shared }

@@ -38,7 +38,8 @@ type plan struct {
 type stage struct {
 	executor.Timing
 	steps   []*step
-	buckets int // how many gradient buckets are complete after it
+	buckets int  // how many gradient buckets are complete after it
+	once    bool // it works on sums over the rows, as on a batch of one
 }
 
 func (p *plan) training() bool { return p.grads != nil }
@@ -93,7 +94,7 @@ func (p *plan) replay() error {
 	finished := 0
 	for i := range p.stages {
 		s, start := &p.stages[i], p.clock()
-		err := p.run(s.steps)
+		err := p.runStage(s)
 		s.Time += p.clock() - start
 		for ; finished < s.buckets && err == nil; finished++ {
 			err = p.finish(finished)
@@ -103,6 +104,16 @@ func (p *plan) replay() error {
 		}
 	}
 	return nil
+}
+
+func (p *plan) runStage(s *stage) error {
+	rows := p.batch.Rows
+	if s.once {
+		p.batch.Rows = min(rows, 1)
+	}
+	err := p.run(s.steps)
+	p.batch.Rows = rows
+	return err
 }
 
 func (p *plan) run(steps []*step) error {

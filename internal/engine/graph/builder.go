@@ -14,6 +14,7 @@ type Builder struct {
 	Err  error  // the first
 
 	params map[*Param]*Node
+	marks  bool // whether it says of each node if that is Shared or Summed
 }
 
 // Fail records an error, unless there is an earlier one, and returns a placeholder.
@@ -28,6 +29,9 @@ func (b *Builder) Fail(err error) *Node {
 func (b *Builder) Append(n Node) *Node {
 	if err := checkSize(n.Shape); err != nil {
 		return b.Fail(n.Blame(err))
+	}
+	if b.marks {
+		n.Mark()
 	}
 	b.Nodes = append(b.Nodes, &n)
 	return &n

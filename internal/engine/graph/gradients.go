@@ -1,118 +1,106 @@
 package graph
 
-import "slices"
+import (
+	"slices"
 
-// gradients has the Gradient of each entry of the table that training can pass through.
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+// gradients has the Gradient of each entry of the table that training can pass through. It leaves out those that give
+// no floats, and Squeeze and Unsqueeze, which a program spells as Reshape. Each gradient_*.go file has a group.
 var gradients = map[Op]func(b *Backward, n, grad *Node){
-	Conv: convGradient, Linear: linearGradient, BatchNorm: batchNormGradient, LayerNorm: layerNormGradient,
+	Parameter: parameterGradient,
+
+	Neg: slopeGradient, Abs: slopeGradient, Sqrt: slopeGradient, Exp: slopeGradient, Log: slopeGradient,
+	Erf: slopeGradient, Softplus: slopeGradient, Sin: slopeGradient, Cos: slopeGradient, Tan: slopeGradient,
+	Asin: slopeGradient, Acos: slopeGradient, Atan: slopeGradient, Sinh: slopeGradient, Cosh: slopeGradient,
+	Asinh: slopeGradient, Acosh: slopeGradient, Atanh: slopeGradient,
+	Sign: stepGradient, Floor: stepGradient, Ceil: stepGradient, Round: stepGradient, Cast: castGradient,
+
+	ReLU: reluGradient, Sigmoid: activationGradient, Tanh: activationGradient, SiLU: activationGradient,
+	GELU: activationGradient, GELUTanh: activationGradient, Clip: activationGradient,
+	HardSigmoid: activationGradient, HardSwish: activationGradient, Dropout: dropoutGradient,
+
+	Add: addGradient, Sub: subGradient, Mul: mulGradient, Div: divGradient, Pow: powGradient,
+	Mod: modGradient, FMod: modGradient, Min: extremeGradient, Max: extremeGradient, Where: whereGradient,
+
+	Reshape: reshapeGradient, Transpose: transposeGradient, Concat: concatGradient, Slice: sliceGradient,
+	Expand: expandGradient, Tile: movedGradient, Pad: padGradient,
+	Gather: gatherGradient, GatherElements: movedGradient, GatherND: movedGradient,
+	ScatterElements: scatterGradient, ScatterND: scatterGradient,
+
+	ReduceSum: reduceGradient, ReduceMean: reduceGradient, ReduceProd: reduceGradient,
+	ReduceMin: reduceGradient, ReduceMax: reduceGradient, CumSum: cumSumGradient,
+	Softmax: softmaxGradient, LogSoftmax: softmaxGradient,
+
+	MatMul: matMulGradient, Linear: linearGradient, Attention: attentionGradient,
+	Conv: convGradient, ConvTranspose: convTransposeGradient, Resize: resizeGradient,
 	MaxPool: maxPoolGradient, AvgPool: avgPoolGradient, AdaptiveAvgPool: avgPoolGradient,
-	ReLU: reluGradient, Softmax: softmaxGradient, LogSoftmax: softmaxGradient, Dropout: dropoutGradient,
-	GELU: activationGradient, SiLU: activationGradient, Sigmoid: activationGradient, Tanh: activationGradient,
-	Add: addGradient, Mul: mulGradient, Reshape: reshapeGradient, Transpose: transposeGradient, Concat: concatGradient,
+	BatchNorm: batchNormGradient, LayerNorm: layerNormGradient,
 }
 
-func convGradient(b *Backward, n, grad *Node) {
-	b.productGradients(ConvWeightGrad, n, grad)
-	b.back(n, ConvInputGrad, grad)
-}
+// The rest of this file is shorthand, in which gradients read as formulas.
 
-func linearGradient(b *Backward, n, grad *Node) {
-	b.productGradients(LinearWeightGrad, n, grad)
-	b.back(n, LinearInputGrad, grad)
-}
+func (b *Backward) sub(x, y *Node) *Node { return b.Add(Sub, nil, x, y) }
 
-// productGradients appends the gradients of a layer's bias, and by op, of its weight.
-func (b *Backward) productGradients(op Op, layer, grad *Node) {
-	t := b.trained(layer)
-	if t.Bias != nil {
-		summed := grad
-		// A max pool only moves gradients within a channel, so the fewer before it have the same sum.
-		if grad.Op == MaxPoolGrad && layer.Op == Conv {
-			summed = grad.In[0]
-		}
-		b.Append(Node{Op: BiasGrad, Attr: Trained{Bias: t.Bias}, Name: layer.Name, In: []*Node{summed}})
+func (b *Backward) mul(x, y *Node) *Node { return b.Add(Mul, nil, x, y) }
+
+func (b *Backward) div(x, y *Node) *Node { return b.Add(Div, nil, x, y) }
+
+func (b *Backward) matMul(x, y *Node) *Node { return b.Add(MatMul, nil, x, y) }
+
+// plus returns x + y, or x if y is nil.
+func (b *Backward) plus(x, y *Node) *Node {
+	if y == nil {
+		return x
 	}
-	if t.Weight == nil {
-		return
-	}
-	x := layer.In[0]
-	if x.Op == BatchNorm && x.Fused.Addend == nil && b.needs(x) { // its own input is kept anyway
-		x = b.Append(Node{Op: BatchNormAgain, Name: x.Name, In: x.In[:1], DType: x.DType, Shape: x.Shape, Of: x})
-	}
-	b.Append(Node{Op: op, Attr: Trained{Weight: t.Weight}, Name: layer.Name, In: []*Node{grad, x}})
+	return b.Add(Add, nil, x, y)
 }
 
-func batchNormGradient(b *Backward, n, grad *Node) {
-	x, addend := n.In[0], n.Fused.Addend
-	in := []*Node{grad, x}
-	if addend != nil && n.Fused.Activation != nil {
-		in = append(in, n)
+// number returns a scalar of another node's type.
+func (b *Backward) number(like *Node, v float64) *Node {
+	if b.Err != nil {
+		return &Node{}
 	}
-	sums := b.Append(Node{Op: BatchNormSums, Attr: b.trained(n), Name: n.Name, In: in, DType: n.DType, Shape: n.Shape})
-	b.back(n, BatchNormInputGrad, sums, x)
-	if b.needs(addend) {
-		b.flow(addend, sums)
+	return b.Const(converted(tensor.Scalar(v), like.DType))
+}
+
+func (b *Backward) cast(x *Node, dtype tensor.DType) *Node {
+	if x.DType == dtype {
+		return x
 	}
+	return b.Add(Cast, dtype, x)
 }
 
-func layerNormGradient(b *Backward, n, grad *Node) {
-	if t := b.trained(n); t != (Trained{}) {
-		b.Append(Node{Op: LayerNormWeightGrad, Attr: t, Name: n.Name, In: []*Node{grad, n.In[0]}})
+// equal returns 1 where x equals y and 0 elsewhere, in their type.
+func (b *Backward) equal(x, y *Node) *Node { return b.cast(b.Add(Equal, nil, x, y), x.DType) }
+
+func (b *Backward) reshape(x *Node, shape ...int) *Node {
+	if slices.Equal(x.Shape, shape) {
+		return x
 	}
-	b.back(n, LayerNormInputGrad, grad, n.In[0])
+	return b.Add(Reshape, true, x, b.Ints(shape...))
 }
 
-func maxPoolGradient(b *Backward, n, grad *Node) { b.back(n, MaxPoolGrad, grad, n) }
-
-func avgPoolGradient(b *Backward, n, grad *Node) { b.back(n, AvgPoolGrad, grad) }
-
-func reluGradient(b *Backward, n, grad *Node) { b.back(n, ReLUGrad, grad, n) }
-
-func activationGradient(b *Backward, n, grad *Node) { b.back(n, ActivationGrad, grad, n.In[0]) }
-
-func softmaxGradient(b *Backward, n, grad *Node) { b.back(n, SoftmaxGrad, grad, n) }
-
-// dropoutGradient drops the same elements again.
-func dropoutGradient(b *Backward, n, grad *Node) { b.flow(n.In[0], b.Add(Dropout, n.Attr, grad)) }
-
-func reshapeGradient(b *Backward, n, grad *Node) {
-	b.flow(n.In[0], b.Add(Reshape, true, grad, b.Ints(n.In[0].Shape...)))
+func (b *Backward) slice(x *Node, axis, first, size int) *Node {
+	return b.Add(Slice, nil, x, b.Ints(first), b.Ints(first+size), b.Ints(axis), b.Ints(1))
 }
 
-func transposeGradient(b *Backward, n, grad *Node) {
-	b.flow(n.In[0], b.Add(Transpose, InversePermutation(n.Attr.([]int)), grad))
-}
-
-// InversePermutation returns the Attr of the Transpose that undoes one by perm.
-func InversePermutation(perm []int) []int {
-	inverse := make([]int, len(perm))
-	for i, axis := range perm {
-		inverse[axis] = i
+// swap exchanges two of x's axes.
+func (b *Backward) swap(x *Node, i, j int) *Node {
+	if i == j || b.Err != nil {
+		return x
 	}
-	return inverse
+	order := count(len(x.Shape))
+	order[i], order[j] = j, i
+	return b.Add(Transpose, order, x)
 }
 
-func addGradient(b *Backward, n, grad *Node) {
-	for _, in := range n.In {
-		if b.needs(in) {
-			b.flow(in, b.sumTo(in.Shape, grad))
-		}
-	}
-}
-
-func mulGradient(b *Backward, n, grad *Node) {
-	for i, in := range n.In {
-		if b.needs(in) {
-			b.flow(in, b.sumTo(in.Shape, b.Add(Mul, nil, grad, n.In[1-i])))
-		}
-	}
-}
+// swapLast transposes a stack of matrices.
+func (b *Backward) swapLast(x *Node) *Node { return b.swap(x, len(x.Shape)-2, len(x.Shape)-1) }
 
 // sumTo sums a gradient over the axes along which an operand of some shape was broadcast.
 func (b *Backward) sumTo(shape []int, grad *Node) *Node {
-	if slices.Equal(shape, grad.Shape) || b.Err != nil {
-		return grad
-	}
 	var axes []int
 	added := len(grad.Shape) - len(shape)
 	for axis, size := range grad.Shape {
@@ -120,20 +108,24 @@ func (b *Backward) sumTo(shape []int, grad *Node) *Node {
 			axes = append(axes, axis)
 		}
 	}
-	sum := b.Add(ReduceSum, true, grad, b.Ints(axes...))
-	if added == 0 {
-		return sum
+	if axes != nil {
+		grad = b.Add(ReduceSum, true, grad, b.Ints(axes...))
 	}
-	return b.Add(Reshape, true, sum, b.Ints(shape...))
+	return b.reshape(grad, shape...)
 }
 
-func concatGradient(b *Backward, n, grad *Node) {
-	axis, first := n.Attr.(int), 0
-	for _, in := range n.In {
-		end := first + in.Shape[axis]
-		if b.needs(in) {
-			b.flow(in, b.Add(Slice, nil, grad, b.Ints(first), b.Ints(end), b.Ints(axis), b.Ints(1)))
-		}
-		first = end
+// count returns 0, 1, … n-1.
+func count(n int) []int {
+	list := make([]int, n)
+	for i := range list {
+		list[i] = i
 	}
+	return list
+}
+
+// with returns a shape with another size along an axis.
+func with(shape []int, axis, size int) []int {
+	shape = slices.Clone(shape)
+	shape[axis] = size
+	return shape
 }

@@ -31,6 +31,8 @@ type Node struct {
 
 	// Shared says that the value depends on no input, so it is the same for all rows until the weights change.
 	Shared bool
+	// Summed says that the value is a gradient that was summed over the rows, so the whole batch has just one.
+	Summed bool
 	Fused  Fused
 	Of     *Node // in the backward pass, the forward node that this is a step of the gradient of
 }
@@ -58,6 +60,13 @@ func (n *Node) Reads() []*Node {
 	return reads
 }
 
+// Mark sets Shared and Summed, from what n reads.
+func (n *Node) Mark() {
+	sums := n.Op == SumRows || n.Op == GatherGrad || n.Op == StandInGrad
+	n.Summed = sums || slices.ContainsFunc(n.Reads(), func(in *Node) bool { return in.Summed })
+	n.Shared = n.Op != Input && !sums && !slices.ContainsFunc(n.Reads(), func(in *Node) bool { return !in.Shared })
+}
+
 // ChannelAxis returns the axis along which the outputs of a Conv, a Linear or a BatchNorm lie.
 func (n *Node) ChannelAxis() int {
 	if n.Op == Linear {
@@ -72,6 +81,8 @@ type Param struct {
 	Shape  []int
 	Frozen bool // training leaves it alone
 	Role   Role // package nn sets it, from the nodes that read it
+	// StandIn says that no Net holds it. It collects the gradient of a layer's weight that is computed from others.
+	StandIn bool
 }
 
 // A Role says how a Param is used.

@@ -28,12 +28,20 @@ const (
 	BatchNormSums Op = "BatchNormSums"
 )
 
+// The value of each of these is Summed.
+const (
+	SumRows     Op = "SumRows"     // grad
+	GatherGrad  Op = "GatherGrad"  // grad, indices; of a Gather along the first axis of a Shared table
+	StandInGrad Op = "StandInGrad" // *Param: a stand-in, whose gradient an earlier node has made
+)
+
 // These have an Of too, but no type and no value. Each adds to the gradients that its Trained names.
 const (
 	ConvWeightGrad      Op = "ConvWeightGrad"      // grad, x
 	LinearWeightGrad    Op = "LinearWeightGrad"    // grad, x
 	BiasGrad            Op = "BiasGrad"            // grad
 	LayerNormWeightGrad Op = "LayerNormWeightGrad" // grad, x
+	ParamGrad           Op = "ParamGrad"           // the Summed gradient of the Trained's Weight
 )
 
 // Trained names the parameters whose gradients a node adds to. One that is frozen or absent is nil.

@@ -9,11 +9,16 @@ import (
 // neutral has the second operand with which an operation changes nothing.
 var neutral = map[graph.Op]float64{graph.Add: 0, graph.Sub: 0, graph.Mul: 1, graph.Div: 1, graph.Pow: 1}
 
-// dropNeutral drops a Dropout, and arithmetic that changes nothing.
-func dropNeutral(_ *rewriter, n *graph.Node) *graph.Node {
+// dropDropout is for inference, where a Dropout changes nothing.
+func dropDropout(_ *rewriter, n *graph.Node) *graph.Node {
 	if n.Op == graph.Dropout {
 		return n.In[0]
 	}
+	return nil
+}
+
+// dropNeutral drops arithmetic that changes nothing.
+func dropNeutral(_ *rewriter, n *graph.Node) *graph.Node {
 	nothing, ok := neutral[n.Op]
 	if !ok {
 		return nil

@@ -2,7 +2,6 @@ package passes
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
@@ -31,7 +30,7 @@ func Inference(g *graph.Graph) (*graph.Graph, error) {
 // Training returns the program that computes a loss of the output of a graph from [Specialize], and the gradient of
 // each parameter that is not frozen.
 func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*graph.Param]bool) (*graph.Graph, error) {
-	g, err := g.Rewrite(func(*graph.Builder, *graph.Node, *graph.Node) *graph.Node { return nil })
+	g, err := simplify(g, dropNeutral)
 	if err != nil {
 		return nil, err
 	}
@@ -47,24 +46,14 @@ func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*grap
 	fixNorms(g, func(mean *graph.Node) bool { return mean.Param() == nil || frozen[mean.Param()] })
 	cropConvs(g)
 	fuse(g, false)
-
-	program, err := g.Differentiate(loss, smoothing, frozen)
-	if err != nil {
-		return nil, err
-	}
-	markShared(program)
-	return program, nil
+	return g.Differentiate(loss, smoothing, frozen)
 }
 
 // markShared finds the values that depend on no input.
 func markShared(g *graph.Graph) {
 	for _, n := range g.Nodes {
-		n.Shared = n.Op != graph.Input && allShared(n.Reads())
+		n.Mark()
 	}
-}
-
-func allShared(nodes []*graph.Node) bool {
-	return !slices.ContainsFunc(nodes, func(n *graph.Node) bool { return !n.Shared })
 }
 
 // fixNorms decides for each batch norm, by its running mean, whether it keeps to its running statistics.

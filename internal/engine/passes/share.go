@@ -16,6 +16,8 @@ func sharing() rule {
 		key := fmt.Appendf(nil, "%s %v %v", n.Op, n.DType, n.Shape)
 		t, isConstant := n.Const()
 		switch {
+		case n.Op == graph.BatchNorm: // in training, each one updates the running statistics
+			return nil
 		case !isConstant:
 			key = fmt.Appendf(key, "%#v", n.Attr)
 		case len(t.Bytes()) <= maxSharedBytes:

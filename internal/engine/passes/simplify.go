@@ -10,9 +10,12 @@ import (
 // Simplify returns a program for inference with fewer and larger operations than g, which is a result of [Specialize].
 // It recognises layers by their structure and constants, never by names. The answers are the same but for rounding,
 // and for what [attention] says of masks.
-func Simplify(g *graph.Graph) (*graph.Graph, error) {
+func Simplify(g *graph.Graph) (*graph.Graph, error) { return simplify(g, dropDropout, dropNeutral) }
+
+// simplify is Simplify, but drops only what some rules do.
+func simplify(g *graph.Graph, drops ...rule) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
-		{dropNeutral, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad},
+		append(drops, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad),
 		{sharing()},
 		{activation, layerNorm, attention},
 		{linear, attachVector, meanAsPool, mergeViews},
