@@ -64,7 +64,10 @@ func (b *Backward) differentiate(n *Node) {
 	if b.Err != nil || b.grads[n] == nil || !b.learns[n] {
 		return
 	}
-	gradient := n.Op.Def().Gradient
+	gradient := parameterGradient
+	if n.Op != Parameter {
+		gradient = n.Op.Def().Gradient
+	}
 	if gradient == nil {
 		b.lacks("")
 		return

@@ -9,8 +9,6 @@ import (
 // gradients has the Gradient of each entry of the table that training can pass through. It leaves out those that give
 // no floats, and Squeeze and Unsqueeze, which a program spells as Reshape. Each gradient_*.go file has a group.
 var gradients = map[Op]func(b *Backward, n, grad *Node){
-	Parameter: parameterGradient,
-
 	Neg: slopeGradient, Abs: slopeGradient, Sqrt: slopeGradient, Exp: slopeGradient, Log: slopeGradient,
 	Erf: slopeGradient, Softplus: slopeGradient, Sin: slopeGradient, Cos: slopeGradient, Tan: slopeGradient,
 	Asin: slopeGradient, Acos: slopeGradient, Atan: slopeGradient, Sinh: slopeGradient, Cosh: slopeGradient,

@@ -8,6 +8,7 @@ const (
 	CrossEntropy Op = "CrossEntropy" // scores; float64: the label smoothing
 	NLL          Op = "NLL"          // log probabilities
 	MSE          Op = "MSE"          // a vector
+	BCE          Op = "BCE"          // logits, against targets
 )
 
 // Each of these has the forward node as Of, and takes the settings and the weights from it.
