@@ -17,13 +17,33 @@ var ErrCustom = errors.New("not a built-in architecture")
 // It trains, saves and publishes as a built-in one does, and its folder holds its graph, so [Load] needs no module.
 // It may have any name but "convnet" and those of the five ResNets from "resnet18" to "resnet152".
 func Custom(name string, module nn.Module, p vision.Preprocess, seed uint64) (*Model, error) {
-	if name == "" || slices.Contains(reservedNames, name) {
-		return nil, fmt.Errorf("a custom model needs a name of its own, found %q", name)
+	if err := checkCustomName(name); err != nil {
+		return nil, err
 	}
 	if err := p.Check(); err != nil {
 		return nil, err
 	}
 	return build(Info{Architecture: Architecture{Name: name}.owned(), Preprocess: p}, module, nn.Config{Seed: seed})
+}
+
+// CustomTensors is like [Custom], but returns a [TensorModel]. Its module takes rows of the given shape, under the name
+// "input", and may give anything, under the name "output".
+func CustomTensors(name string, module nn.Module, input []int, seed uint64) (*Model, error) {
+	if err := checkCustomName(name); err != nil {
+		return nil, err
+	}
+	net, err := nn.New(module, nn.Config{Input: input, Seed: seed})
+	if err != nil {
+		return nil, err
+	}
+	return &Model{Info: Info{Architecture: Architecture{Name: name}.owned(), Kind: TensorModel}, Net: net}, nil
+}
+
+func checkCustomName(name string) error {
+	if name == "" || slices.Contains(reservedNames, name) {
+		return fmt.Errorf("a custom model needs a name of its own, found %q", name)
+	}
+	return nil
 }
 
 // LoadInto is like [Load], but a folder of a custom architecture is loaded as the given module, unless that is nil.

@@ -76,16 +76,22 @@ var errClosed = errors.New("the plan is closed")
 
 // rows returns the number of rows in an input, or an error if the plan cannot run it.
 func (p *plan) rows(x []float32) (int, error) {
+	if p.compiled != nil && len(x)%p.rowSize != 0 {
+		return 0, fmt.Errorf("expected rows of %d input values, found %d values", p.rowSize, len(x))
+	}
 	rows := len(x) / p.rowSize
+	return rows, p.checkRows(rows)
+}
+
+// checkRows returns an error unless the plan can run so many rows.
+func (p *plan) checkRows(rows int) error {
 	switch {
 	case p.compiled == nil:
-		return 0, errClosed
-	case len(x)%p.rowSize != 0:
-		return 0, fmt.Errorf("expected rows of %d input values, found %d values", p.rowSize, len(x))
+		return errClosed
 	case rows > p.maxBatch:
-		return 0, fmt.Errorf("the plan takes at most %d rows, found %d", p.maxBatch, rows)
+		return fmt.Errorf("the plan takes at most %d rows, found %d", p.maxBatch, rows)
 	}
-	return rows, nil
+	return nil
 }
 
 func (p *plan) close() {

@@ -26,16 +26,6 @@ type Ranks interface {
 	Wait() error
 }
 
-// A Loss is what training minimises. Each is a mean, as its namesake in PyTorch is by default.
-type Loss uint8
-
-// The losses.
-const (
-	CrossEntropy Loss = iota // of scores or of log probabilities, against labels
-	NLL                      // of log probabilities, against labels
-	MSE                      // of outputs of any shape, against targets
-)
-
 // TrainingConfig says how a plan for training will be run.
 type TrainingConfig struct {
 	PlanConfig
@@ -44,6 +34,9 @@ type TrainingConfig struct {
 	Freeze         []string // more layers to freeze, or parts of the model that hold them, such as "layer1"
 	Ranks          Ranks    // nil if this process has each whole batch
 	SyncBatchNorm  bool     // take batch norm's statistics from the rows of all ranks
+
+	// Inputs has the shape of one row of each input that has free sizes, by name.
+	Inputs map[string][]int
 }
 
 // A Training fits a Net, and holds its gradients and its optimizer's state. One goroutine uses it at a time.
@@ -51,6 +44,7 @@ type Training struct {
 	plan
 	net        *Net
 	loss       Loss
+	input      inputFeed
 	trained    []*graph.Param // those that have a gradient
 	counters   []string       // of the batch norms that are not frozen, once for each time that Forward applies one
 	outputSize int            // of a row
@@ -61,16 +55,15 @@ type Training struct {
 	adam     bool // whether the optimizer's state is AdamW's
 }
 
-// lossOps gives the graph's operation for each Loss.
-var lossOps = [...]graph.Op{CrossEntropy: graph.CrossEntropy, NLL: graph.NLL, MSE: graph.MSE}
-
 // Training compiles a plan that computes gradients, unless it would not fit in memory. Close it to end its threads.
+// The loss is of the Net's first output.
 func (n *Net) Training(c TrainingConfig) (*Training, error) {
-	g, err := n.oneRow()
+	g, err := n.trainingRow(c.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	if err := n.checkLoss(c.Loss, c.LabelSmoothing); err != nil {
+	output := rowShape(g.Outputs)
+	if err := checkLoss(c.Loss, c.LabelSmoothing, output); err != nil {
 		return nil, err
 	}
 	frozen, err := n.frozenParams(c.Freeze)
@@ -78,7 +71,7 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 		return nil, err
 	}
 
-	t := &Training{net: n, loss: c.Loss, outputSize: graph.Size(n.Output())}
+	t := &Training{net: n, loss: c.Loss, outputSize: graph.Size(output)}
 	for _, p := range n.graph.Params {
 		if !frozen[p] && p.Role != graph.Running {
 			t.trained = append(t.trained, p)
@@ -109,29 +102,19 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.input = newInputFeed(program)
+	t.rowSize = graph.Size(program.Inputs[0].Node.Shape)
 	t.keys = make([]uint64, t.maxBatch)
 	return t, nil
-}
-
-// checkLoss returns an error unless a loss suits the Net's output and the label smoothing.
-func (n *Net) checkLoss(loss Loss, smoothing float64) error {
-	switch {
-	case loss > MSE:
-		return fmt.Errorf("there is no loss %d", loss)
-	case loss != MSE && len(n.Output()) != 1:
-		return fmt.Errorf("the loss expects a vector of scores from each row, found shape %v", n.Output())
-	case !(smoothing >= 0 && smoothing <= 1) || smoothing > 0 && loss != CrossEntropy:
-		return fmt.Errorf("label smoothing is for cross-entropy, and from 0 to 1: found %v", smoothing)
-	}
-	return nil
 }
 
 // A Batch is this process's share of the rows of one step, or of a part of one.
 type Batch struct {
 	Input   []float32
-	Labels  []int     // the class of each row
-	Targets []float32 // for MSE, in place of Labels: the output that each row should have
-	Total   int       // the rows of the step, on all ranks; 0 means that these are all
+	Inputs  map[string]tensor.Tensor // in place of Input, of any type; the first axis of each counts rows
+	Labels  []int                    // the class of each row
+	Targets []float32                // for MSE and BCE, in place of Labels: the output that each row should have
+	Total   int                      // the rows of the step, on all ranks; 0 means that these are all
 
 	// Keys fix each row's dropout. Nil means that the Net's seed and the count of rows so far do.
 	Keys []uint64
@@ -145,12 +128,12 @@ type Batch struct {
 // A Score describes a whole step, on all ranks, once its last part has run.
 type Score struct {
 	Loss    float64 // the mean
-	Correct int     // rows whose label had the greatest score
+	Correct int     // rows whose label had the greatest score, or for BCE, whose logits all had the right sign
 }
 
 // Backward runs a batch forward and backward, and keeps the gradients in place of the last step's.
 func (p *Training) Backward(b Batch) (Score, error) {
-	rows, err := p.rows(b.Input)
+	rows, err := p.takeInputs(b)
 	if err != nil {
 		return Score{}, err
 	}
@@ -171,10 +154,28 @@ func (p *Training) Backward(b Batch) (Score, error) {
 
 	total := cmp.Or(b.Total, rows)
 	totals, err := p.compiled.Run(executor.Batch{
-		Rows: rows, Inputs: p.feed(b.Input), Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
+		Rows: rows, Inputs: p.input.arrays, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
 		Total: total, More: b.More, Next: b.Next,
 	})
 	return Score{Loss: totals.Loss / float64(max(total, 1)), Correct: totals.Correct}, err
+}
+
+// takeInputs gives the feed a batch's inputs, and returns their number of rows.
+func (p *Training) takeInputs(b Batch) (int, error) {
+	switch {
+	case b.Inputs == nil && p.input.takesFloats():
+		p.input.arrays[0] = executor.Bytes(b.Input)
+		return p.rows(b.Input)
+	case b.Inputs == nil:
+		return 0, errors.New("the network has not one input of float32, so the batch needs Inputs")
+	case b.Input != nil || b.Next != nil:
+		return 0, errors.New("a batch with Inputs cannot have Input or Next too")
+	}
+	rows, err := p.input.named(b.Inputs)
+	if err != nil {
+		return 0, badInput(err)
+	}
+	return rows, p.checkRows(rows)
 }
 
 // checkBatch returns an error unless the rest of a batch agrees with its rows of input.
@@ -184,8 +185,10 @@ func (p *Training) checkBatch(b Batch, rows int) error {
 		return fmt.Errorf("the batch has %d rows, and its step a total of %d", rows, b.Total)
 	case b.Keys != nil && len(b.Keys) != rows:
 		return fmt.Errorf("the batch has %d rows, but %d keys", rows, len(b.Keys))
-	case p.loss == MSE && len(b.Targets) != rows*p.outputSize:
+	case !p.loss.TakesLabels() && len(b.Targets) != rows*p.outputSize:
 		return fmt.Errorf("%d rows need %d target values, found %d", rows, rows*p.outputSize, len(b.Targets))
+	case p.loss == BCE:
+		return checkProbabilities(b.Targets, p.outputSize)
 	case p.loss == MSE:
 		return nil
 	case len(b.Labels) != rows:

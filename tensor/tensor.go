@@ -100,6 +100,9 @@ func (t Tensor) DType() DType { return t.dtype }
 // Shape returns a copy of the length of each dimension, outermost first.
 func (t Tensor) Shape() []int { return slices.Clone(t.shape) }
 
+// HasShape reports whether t has a shape. Unlike Shape, it does not allocate.
+func (t Tensor) HasShape(shape ...int) bool { return slices.Equal(t.shape, shape) }
+
 // Bytes returns the elements, which it shares, in this machine's byte order.
 func (t Tensor) Bytes() []byte { return t.data }
 

@@ -18,6 +18,12 @@ func (c *compiler) loss(n *graph.Node) *view {
 			c.losses[row] = squaredError(dst, src, c.batch.Targets[row*len(src):], share)
 			return
 		}
+		if n.Op == "BCE" {
+			targets := c.batch.Targets[row*len(src):][:len(src)]
+			c.losses[row], c.correct[row] = scores.Binary(src, targets)
+			binaryGradient(dst, src, targets, share)
+			return
+		}
 		label, best := c.batch.Labels[row], scores.Best(src)
 		c.correct[row] = best == label
 		if n.Op == graph.CrossEntropy {
@@ -35,6 +41,17 @@ func squaredError(grad, x, targets []float32, share float32) (loss float64) {
 		grad[i], loss = 2*d*share/float32(len(x)), loss+float64(d)*float64(d)
 	}
 	return loss / float64(len(x))
+}
+
+// binaryGradient writes a share of the gradient of a row's mean binary cross-entropy.
+func binaryGradient(grad, logits, targets []float32, share float32) {
+	for i, x := range logits {
+		miss := 1/(1+math.Exp(-float64(x))) - float64(targets[i])
+		if math.Abs(miss) <= kernel.Negligible {
+			miss = 0
+		}
+		grad[i] = float32(miss) * share / float32(len(logits))
+	}
 }
 
 func crossEntropy(grad, x []float32, best, label int, smoothing float64, share float32) float64 {

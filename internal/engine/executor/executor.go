@@ -65,7 +65,7 @@ type Batch struct {
 
 	// The rest is for training.
 	Labels  []int     // each row's class
-	Targets []float32 // for MSE, in place of Labels
+	Targets []float32 // for MSE and BCE, in place of Labels
 	Keys    []uint64  // each row's seed for dropout
 	Total   int       // the rows on all ranks and in all parts, over which the loss is averaged
 	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.

@@ -28,6 +28,18 @@ func LogSumExp(scores []float32) float64 {
 	return top + math.Log(sum)
 }
 
+// Binary returns the mean binary cross-entropy of some logits, and whether just those are positive whose targets are
+// over a half.
+func Binary(logits, targets []float32) (loss float64, right bool) {
+	right = true
+	for i, logit := range logits {
+		x, target := float64(logit), float64(targets[i])
+		loss += max(x, 0) - float64(x*target) + math.Log1p(math.Exp(-math.Abs(x))) // no exponential overflows
+		right = right && (x > 0) == (target > 0.5)
+	}
+	return loss / float64(len(logits)), right
+}
+
 // Finite reports whether no score is infinite or NaN.
 func Finite(scores []float32) bool {
 	// A float32 is infinite or NaN if its exponent is all ones. Adding 1 to the exponent alone then carries into the
