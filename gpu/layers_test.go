@@ -75,7 +75,10 @@ func TestFrozenLayersMatchTheCPU(t *testing.T) {
 
 func TestOptimizersMatchTheCPU(t *testing.T) {
 	g, m := newGauge(t), randnet.New(1, "layernorm")
+	groups := &optim.Groups{LR: map[string]float64{"layers.0": 0.03}, DecayMatricesOnly: true}
 	for _, o := range []optim.Optimizer{
+		optim.SGD{LR: 0.1, Momentum: 0.8, WeightDecay: 0.5, Nesterov: true, Groups: groups},
+		optim.AdamW{LR: 0.01, WeightDecay: 2, Eps: 1e-4, Clip: 0.01, Groups: groups},
 		optim.SGD{LR: 0.1},
 		optim.SGD{LR: 0.1, Momentum: 0.8, WeightDecay: 0.1, Nesterov: true},
 		optim.SGD{LR: 0.1, Momentum: 0.9, Clip: 0.01, Schedule: optim.Cosine{Steps: 4}},

@@ -197,6 +197,7 @@ func rounding(want tensors, name string) float64 {
 
 func TestOptimizersMatchPyTorch(t *testing.T) {
 	const steps = 12
+	groups := &optim.Groups{LR: map[string]float64{"layers.1": 0.02, "layers.1.weight": 0.005}, DecayMatricesOnly: true}
 	var cases []layerCase
 	for i, o := range []optim.Optimizer{
 		optim.SGD{LR: 0.1},
@@ -209,6 +210,9 @@ func TestOptimizersMatchPyTorch(t *testing.T) {
 		optim.AdamW{LR: 0.003, Beta1: 0.9, Beta2: 0.999, Eps: 1e-8},
 		optim.AdamW{LR: 0.01, Beta1: 0.7, Beta2: 0.9, Eps: 1e-4, WeightDecay: 0.2, Clip: 0.02},
 		optim.AdamW{LR: 0.01, Beta1: 0.9, Beta2: 0.99, Eps: 1e-6, WeightDecay: 0.1, Schedule: optim.Cosine{Steps: steps, Floor: 0.1, WarmUp: 3}},
+		optim.SGD{LR: 0.1, Momentum: 0.9, WeightDecay: 0.1, Nesterov: true, Clip: 0.05, Schedule: optim.Step{Every: 5, Gamma: 0.3}, Groups: groups},
+		optim.SGD{LR: 0.1, WeightDecay: 0.1, Groups: &optim.Groups{NoDecay: []string{"layers.0"}}},
+		optim.AdamW{LR: 0.002, Beta1: 0.9, Beta2: 0.99, Eps: 1e-6, WeightDecay: 2, Clip: 0.02, Schedule: optim.Cosine{Steps: steps, WarmUp: 3}, Groups: groups},
 	} {
 		m := randnet.New(uint64(i), "conv", "excite") // no norms: Adam would magnify the rounding in a gradient that cancels
 		if i%3 == 1 {

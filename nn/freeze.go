@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
 
 // frozenParams says of each parameter whether its layer is frozen: by its own setting, or by being within a name.
@@ -17,19 +18,19 @@ func (n *Net) frozenParams(names []string) (map[*graph.Param]bool, error) {
 	for _, name := range names {
 		found := false
 		for _, p := range n.graph.Params {
-			if within(p, name) {
+			if update.Covers(name, p) {
 				frozen[p], found = true, true
 			}
 		}
 		if !found {
-			return nil, n.noSuchLayer(name)
+			return nil, n.noSuchLayer(name, "to freeze")
 		}
 	}
 	return frozen, nil
 }
 
-// noSuchLayer returns the error for a name that cannot be frozen. It lists the top-level parts of the model.
-func (n *Net) noSuchLayer(name string) error {
+// noSuchLayer returns the error for a name that the model lacks. It lists the top-level parts of the model.
+func (n *Net) noSuchLayer(name, purpose string) error {
 	var parts []string
 	for _, p := range n.graph.Params {
 		part, _, _ := strings.Cut(p.Name, ".")
@@ -39,11 +40,8 @@ func (n *Net) noSuchLayer(name string) error {
 	if len(parts) > 0 {
 		known = shortList(slices.Compact(parts))
 	}
-	return fmt.Errorf("there is no layer %q to freeze: the model has %s", name, known)
+	return fmt.Errorf("there is no layer %q %s: the model has %s", name, purpose, known)
 }
-
-// within reports whether name is that of a parameter, or of a part of the model that holds it.
-func within(p *graph.Param, name string) bool { return strings.HasPrefix(p.Name+".", name+".") }
 
 // partsHolding returns the fewest names that freeze some parameters, and no others.
 func (n *Net) partsHolding(params []*graph.Param) (names []string) {
@@ -53,7 +51,7 @@ func (n *Net) partsHolding(params []*graph.Param) (names []string) {
 		name := ""
 		for part := range strings.SplitSeq(p.Name, ".") {
 			name = joinPath(name, part)
-			if !slices.ContainsFunc(others, func(other *graph.Param) bool { return within(other, name) }) {
+			if !slices.ContainsFunc(others, func(other *graph.Param) bool { return update.Covers(name, other) }) {
 				break
 			}
 		}

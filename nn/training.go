@@ -214,6 +214,9 @@ func (p *Training) Update(o update.Optimizer) error {
 	if err != nil {
 		return err
 	}
+	if err := p.net.checkGroups(rule.Groups); err != nil {
+		return err
+	}
 	if p.steps > 0 && rule.Adam != p.adam {
 		return errors.New("a plan cannot change between SGD and AdamW, since it holds the optimizer's state")
 	}

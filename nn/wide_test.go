@@ -110,7 +110,8 @@ func TestWidePlansDoNotAllocate(t *testing.T) {
 	eachModel(t, func(t *testing.T, m *randnet.Model) {
 		net, b := m.Net(), m.Batch(0, 4)
 		train, infer, out := training(t, net, m.Config(16, 2)), inference(t, net, 4, 2), make([]float32, len(b.Targets))
-		var adam optim.Optimizer = optim.AdamW{Clip: 1, Schedule: optim.Cosine{Steps: 9}}
+		groups := &optim.Groups{LR: map[string]float64{"layers": 0.01}, NoDecay: []string{"layers.0"}, DecayMatricesOnly: true}
+		var adam optim.Optimizer = optim.AdamW{Clip: 1, Schedule: optim.Cosine{Steps: 9}, Groups: groups}
 		b.Keys, b.Total = nil, 8
 		if n := testing.AllocsPerRun(3, func() {
 			for _, b.More = range []bool{true, false} {

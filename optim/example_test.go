@@ -17,3 +17,12 @@ func Example() {
 	// 100 0.05
 	// 200 0.025
 }
+
+// To fine-tune, let the new last layer learn faster than the rest.
+func ExampleGroups() {
+	_ = optim.AdamW{
+		LR:          3e-5,
+		WeightDecay: 0.05,
+		Groups:      &optim.Groups{LR: map[string]float64{"head": 1e-3}, DecayMatricesOnly: true},
+	}
+}

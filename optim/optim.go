@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/update"
 )
@@ -25,6 +24,7 @@ type SGD struct {
 	Nesterov    bool
 	Clip        float64 // scale the gradients down to this norm, as clip_grad_norm_ does; 0 means never
 	Schedule    Schedule
+	Groups      *Groups // nil treats all parameters alike
 }
 
 // Rule implements [Optimizer].
@@ -40,7 +40,7 @@ func (o SGD) Rule(step int) (update.Rule, error) {
 		Clip:        o.Clip,
 		Step:        step,
 	}
-	return scheduled(rule, o.Schedule)
+	return completed(rule, o.Schedule, o.Groups)
 }
 
 // AdamW has the arithmetic of torch.optim.AdamW. Unlike there, the weight decay is 0 unless it is given.
@@ -51,6 +51,7 @@ type AdamW struct {
 	WeightDecay  float64
 	Clip         float64 // as for SGD
 	Schedule     Schedule
+	Groups       *Groups
 }
 
 // Rule implements [Optimizer].
@@ -68,11 +69,11 @@ func (o AdamW) Rule(step int) (update.Rule, error) {
 		Clip:        o.Clip,
 		Step:        step,
 	}
-	return scheduled(rule, o.Schedule)
+	return completed(rule, o.Schedule, o.Groups)
 }
 
-// scheduled checks a rule's numbers, and scales its learning rate by the schedule's factor for its step.
-func scheduled(r update.Rule, s Schedule) (update.Rule, error) {
+// completed checks a rule's numbers, and gives it the groups and the schedule's factor for its step.
+func completed(r update.Rule, s Schedule, g *Groups) (update.Rule, error) {
 	factor := 1.0
 	if s != nil {
 		factor = s.Factor(r.Step)
@@ -91,11 +92,16 @@ func scheduled(r update.Rule, s Schedule) (update.Rule, error) {
 		{"schedule's factor", factor},
 	}
 	for _, setting := range settings {
-		if !(setting.value >= 0 && setting.value <= math.MaxFloat32) { // in this form, a NaN fails too
+		if !isValid(setting.value) {
 			return update.Rule{}, fmt.Errorf("the %s must be finite and not negative, found %v", setting.name, setting.value)
 		}
 	}
+	if err := g.check(); err != nil {
+		return update.Rule{}, err
+	}
 
 	r.LR *= factor
+	r.Factor = factor
+	r.Groups = (*update.Groups)(g)
 	return r, nil
 }

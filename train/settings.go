@@ -110,7 +110,24 @@ func (s settings) setOptimizer(o optim.Optimizer) error {
 		s.set("momentum", rule.Momentum)
 		s.set("nesterov", rule.Nesterov)
 	}
+	s.setGroups((*optim.Groups)(rule.Groups))
 	return nil
+}
+
+// setGroups stores an optimizer's groups. Empty ones store nothing, as in checkpoints from before there were any.
+func (s settings) setGroups(g *optim.Groups) {
+	if g == nil {
+		return
+	}
+	for name, rate := range g.LR {
+		s.set("lr of "+name, rate)
+	}
+	if len(g.NoDecay) > 0 {
+		s.set("no decay", slices.Sorted(slices.Values(g.NoDecay)))
+	}
+	if g.DecayMatricesOnly {
+		s.set("decay of matrices only", true)
+	}
 }
 
 // setShared stores the settings that a resumed run may change, but that all ranks must share.

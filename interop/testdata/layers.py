@@ -126,12 +126,28 @@ def schedule(optimizer, s):
     return lr_scheduler.SequentialLR(optimizer, [*ramp, cosine], [warm]) if warm else cosine
 
 
+def param_groups(model: torch.nn.Module, groups: dict) -> list[dict]:
+    """Makes a group of each parameter."""
+    made = []
+    for name, p in model.named_parameters():
+        group = {"params": [p]}
+        for part, rate in sorted((groups["LR"] or {}).items()):  # a part comes before what it holds
+            if f"{name}.".startswith(f"{part}."):
+                group["lr"] = rate
+        listed = any(f"{name}.".startswith(f"{part}.") for part in groups["NoDecay"] or [])
+        if listed or groups["DecayMatricesOnly"] and p.ndim <= 1:
+            group["weight_decay"] = 0
+        made.append(group)
+    return made
+
+
 def optimize(case, given):
     model, o = Model(case["Model"], given), case["Optimizer"]
+    params = param_groups(model, o["Groups"]) if o["Groups"] else model.parameters()
     if "Beta1" in o:
-        optimizer = torch.optim.AdamW(model.parameters(), o["LR"], (o["Beta1"], o["Beta2"]), o["Eps"], o["WeightDecay"])
+        optimizer = torch.optim.AdamW(params, o["LR"], (o["Beta1"], o["Beta2"]), o["Eps"], o["WeightDecay"])
     else:
-        optimizer = torch.optim.SGD(model.parameters(), o["LR"], o["Momentum"], 0, o["WeightDecay"], o["Nesterov"])
+        optimizer = torch.optim.SGD(params, o["LR"], o["Momentum"], 0, o["WeightDecay"], o["Nesterov"])
     scheduler = o["Schedule"] and schedule(optimizer, o["Schedule"])
     for _ in range(case["Steps"]):
         optimizer.zero_grad()

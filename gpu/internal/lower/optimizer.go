@@ -14,7 +14,8 @@ import (
 // program, so a change of learning rate needs no new compilation.
 type optimizer struct {
 	state        [2]arrays // SGD's velocity or AdamW's first moment, and AdamW's second
-	coefficients *array
+	coefficients *array    // a row for each trained parameter
+	hostRows     []float32 // room to make them in
 	updates      map[updateKind]program // compiled on first use
 }
 
@@ -50,7 +51,7 @@ const (
 )
 
 // coefficientsOf returns a rule's coefficients, by the indices above.
-func coefficientsOf(r update.Rule) []float32 {
+func coefficientsOf(r update.Rule) [numCoefficients]float64 {
 	c := [numCoefficients]float64{
 		clip: r.Clip, decay: r.WeightDecay, beta1: r.Momentum, oneMinusBeta1: 1, stepSize: r.LR,
 	}
@@ -71,16 +72,14 @@ func coefficientsOf(r update.Rule) []float32 {
 		c[stepSize] = r.LR * r.Momentum
 		c[gradientRate] = r.LR
 	}
-
-	coefficients := make([]float32, numCoefficients)
-	convert(coefficients, c[:])
-	return coefficients
+	return c
 }
 
 func (m *model) newOptimizer() optimizer {
 	return optimizer{
 		state:        [2]arrays{m.arraysLike(m.params), m.arraysLike(m.params)},
-		coefficients: m.array(dtypes.Float32, numCoefficients),
+		coefficients: m.array(dtypes.Float32, numCoefficients*len(m.params)),
+		hostRows:     make([]float32, numCoefficients*len(m.params)),
 		updates:      map[updateKind]program{},
 	}
 }
@@ -99,7 +98,11 @@ func (t *training) Update(r update.Rule) error {
 		t.updates[kind] = compiled
 	}
 
-	if err := t.coefficients.upload(coefficientsOf(r)); err != nil {
+	for i, p := range t.trained {
+		row := coefficientsOf(r.For(p))
+		convert(t.hostRows[i*numCoefficients:], row[:])
+	}
+	if err := t.coefficients.upload(t.hostRows); err != nil {
 		return err
 	}
 	return t.updates[kind].run()
@@ -107,9 +110,12 @@ func (t *training) Update(r update.Rule) error {
 
 // lowerUpdate records the update of every trained parameter.
 func (t *training) lowerUpdate(b *builder, kind updateKind) {
+	coefficient := func(row, index int) *value {
+		return b.read(t.coefficients).slice([]int{row*numCoefficients + index}, []int{1}).reshape()
+	}
 	var c [numCoefficients]*value // scalars
 	for i := range c {
-		c[i] = b.read(t.coefficients).slice([]int{i}, []int{1}).reshape()
+		c[i] = coefficient(0, i)
 	}
 
 	scale := b.scalar(1)
@@ -121,7 +127,10 @@ func (t *training) lowerUpdate(b *builder, kind updateKind) {
 		scale = scale.binary(compute.Function.Min, c[clip].div(squares.sqrt().plus(1e-6))) // as clip_grad_norm_
 	}
 
-	for _, p := range t.trained {
+	for row, p := range t.trained {
+		for _, i := range []int{decay, stepSize, gradientRate, weightScale} { // the rest are the same in each row
+			c[i] = coefficient(row, i)
+		}
 		weight := b.read(t.weights[p])
 		g := b.read(t.grads[p]).mul(scale).add(weight.mul(c[decay]))
 		first := b.read(t.state[0][p]).mul(c[beta1]).add(g.mul(c[oneMinusBeta1]))

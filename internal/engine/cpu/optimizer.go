@@ -17,34 +17,75 @@ type optimizer struct {
 
 	measure, apply *step
 	isAdam         bool
-	sgd            kernel.SGD
-	adam           kernel.Adam
+	learners       []learner
 	updating       time.Duration
 }
 
+// A learner is a parameter that has a gradient, with the kernel's settings for it in this step.
+type learner struct {
+	param *graph.Param
+	sgd   kernel.SGD
+	adam  kernel.Adam
+}
+
+// updateChunk is the most values that a worker measures or updates at a time.
+const updateChunk = 4 << 10
+
 func (c *compiler) planUpdate() {
-	const chunk = 4 << 10
-	var spans []span
-	for _, b := range c.buckets {
-		for lo := b.lo; lo < b.hi; lo += chunk {
-			spans = append(spans, span{lo, min(lo+chunk, b.hi)})
-		}
-	}
-	c.velocities, c.optimizer.norms = c.lasting(len(c.weights)), make([]float64, len(spans))
+	c.velocities = c.lasting(len(c.weights))
 	steps := c.apart(func() {
-		c.each(len(spans), moveCost*chunk, func(_, i int) {
-			c.optimizer.norms[i] = sumSquares(c.set, c.grads.data[spans[i].lo:spans[i].hi])
-		})
-		c.each(len(spans), 3*moveCost*chunk/2, func(_, i int) {
-			lo, hi := spans[i].lo, spans[i].hi
-			if c.isAdam {
-				c.set.Adam(c.weights[lo:hi], c.velocities.data[lo:], c.squares[lo:], c.grads.data[lo:], &c.adam)
-			} else {
-				c.set.SGD(c.weights[lo:hi], c.velocities.data[lo:], c.grads.data[lo:], &c.sgd)
-			}
-		})
+		c.addMeasure()
+		c.addApply()
 	})
 	c.measure, c.apply = steps[0], steps[1]
+}
+
+// chunks cuts a span into those of a worker.
+func chunks(s span) (spans []span) {
+	for lo := s.lo; lo < s.hi; lo += updateChunk {
+		spans = append(spans, span{lo, min(lo+updateChunk, s.hi)})
+	}
+	return spans
+}
+
+// addMeasure appends the step that finds the gradients' norms.
+func (c *compiler) addMeasure() {
+	var spans []span
+	for _, b := range c.buckets {
+		spans = append(spans, chunks(b)...)
+	}
+	c.optimizer.norms = make([]float64, len(spans))
+	c.each(len(spans), moveCost*updateChunk, func(_, i int) {
+		c.optimizer.norms[i] = sumSquares(c.set, c.grads.data[spans[i].lo:spans[i].hi])
+	})
+}
+
+// addApply appends the step that changes the weights. Each of its spans lies in one parameter.
+func (c *compiler) addApply() {
+	var spans []span
+	var owners []int // of the spans, among the learners
+	total := 0
+	for _, p := range c.params {
+		if _, learns := c.lastGrad[p]; !learns {
+			continue
+		}
+		s := c.slots[p]
+		size := roundUp(s.size(), cacheLine)
+		for _, chunk := range chunks(span{s.offset, s.offset + size}) {
+			spans = append(spans, chunk)
+			owners = append(owners, len(c.learners))
+		}
+		c.learners = append(c.learners, learner{param: p})
+		total += size
+	}
+	c.each(len(spans), 3*moveCost*total/max(2*len(spans), 1), func(_, i int) {
+		lo, hi, l := spans[i].lo, spans[i].hi, &c.learners[owners[i]]
+		if c.isAdam {
+			c.set.Adam(c.weights[lo:hi], c.velocities.data[lo:], c.squares[lo:], c.grads.data[lo:], &l.adam)
+		} else {
+			c.set.SGD(c.weights[lo:hi], c.velocities.data[lo:], c.grads.data[lo:], &l.sgd)
+		}
+	})
 }
 
 // sumSquares takes whole cache lines.
@@ -72,9 +113,15 @@ func (p *plan) Update(r update.Rule) error {
 	}
 	p.isAdam = r.Adam
 	if r.Adam {
-		p.squares, p.adam = p.array(1), adamStep(r, scale)
-	} else {
-		p.sgd = sgdStep(r, scale)
+		p.squares = p.array(1)
+	}
+	for i := range p.learners {
+		l := &p.learners[i]
+		if r.Adam {
+			l.adam = adamStep(r.For(l.param), scale)
+		} else {
+			l.sgd = sgdStep(r.For(l.param), scale)
+		}
 	}
 	p.team.run(p.apply, 0)
 	p.version.Add(1)

@@ -11,6 +11,9 @@ type Rule struct {
 	Adam       bool
 	Beta2, Eps float64
 	Step       int // from 0; AdamW's bias correction depends on it
+
+	Groups *Groups // nil if all parameters are alike; an executor asks For about each
+	Factor float64 // the schedule's, which LR includes and the rates of Groups do not
 }
 
 // An Optimizer gives the rule for each step.
