@@ -9,13 +9,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // A flagValue is a pflag.Value that refuses a bad value as it is parsed, so that the error names the flag.
@@ -182,32 +183,5 @@ func durationFlag(cmd *cobra.Command, p *time.Duration, name, usage string) {
 
 // sizeFlag adds a flag that takes a number of bytes, such as 1e9, 500MB or 20GiB.
 func sizeFlag(cmd *cobra.Command, p *int64, name, usage string) {
-	addFlag(cmd, p, name, "SIZE", usage, parseSize)
-}
-
-// sizePattern captures a size's number, its unit's prefix if any, and the i that makes the prefix binary.
-var sizePattern = regexp.MustCompile(`^([0-9.]+(?:e[0-9]+)?) *(?:([kmgt])(i?))?b?$`)
-
-var errBadSize = errors.New("expected a size such as 500MB or 20GiB")
-
-func parseSize(text string) (int64, error) {
-	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if match == nil {
-		return 0, errBadSize
-	}
-	number, err := strconv.ParseFloat(match[1], 64)
-	if err != nil {
-		return 0, errBadSize
-	}
-
-	base := 1000.0
-	if match[3] == "i" {
-		base = 1024
-	}
-	exponent := strings.Index(" kmgt", match[2]) // 0 if there is no prefix
-	size := number * math.Pow(base, float64(exponent))
-	if size < 1 || size >= 1<<62 {
-		return 0, errBadSize
-	}
-	return int64(size), nil
+	addFlag(cmd, p, name, "SIZE", usage, remote.ParseSize)
 }

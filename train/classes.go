@@ -105,34 +105,59 @@ func nameOf(d examples) string {
 	return "the data"
 }
 
-// renumber returns a view of d that keeps its shards. It has no labels, so it is never matched a second time.
+// renumber returns a view of d that keeps its shards, files or features. It has no labels, so it is never matched a
+// second time.
 func renumber(d examples, numbers []int, classes int) examples {
-	view := renumbered{examples: d, numbers: numbers, classes: classes}
-	if shards, ok := d.(data.Sharded); ok {
-		return struct {
-			renumbered
-			data.Sharded
-		}{view, shards}
+	n := numbering{numbers, classes}
+	if f, ok := d.(*Features); ok {
+		return f.renumbered(n)
 	}
-	return view
+	if shards, ok := d.(data.Sharded); ok {
+		return renumberedShards{renumbered{d, n}, shards}
+	}
+	return renumbered{d, n}
 }
 
-// renumbered gives a dataset's samples the class numbers of a model.
-type renumbered struct {
-	examples
+// A numbering gives a dataset's classes the numbers of a model.
+type numbering struct {
 	numbers []int // the model's, for each of the dataset's classes; one beyond these keeps its number
 	classes int   // how many the model has
+}
+
+func (n numbering) apply(label *int) error {
+	if *label >= 0 && *label < len(n.numbers) {
+		*label = n.numbers[*label]
+	}
+	if *label >= n.classes {
+		return data.Damaged(fmt.Errorf("its label is %d, and the model has %d classes", *label, n.classes))
+	}
+	return nil
+}
+
+type renumbered struct {
+	examples
+	numbering
+}
+
+type renumberedShards struct {
+	renumbered
+	data.Sharded
 }
 
 func (r renumbered) Read(ctx context.Context, i int, dst *data.Example) error {
 	if err := r.examples.Read(ctx, i, dst); err != nil {
 		return err
 	}
-	if dst.Label >= 0 && dst.Label < len(r.numbers) {
-		dst.Label = r.numbers[dst.Label]
+	return r.apply(&dst.Label)
+}
+
+func (r renumbered) Files() data.Dataset[data.File] {
+	files := data.Files(r.examples)
+	if files == nil {
+		return nil
 	}
-	if dst.Label >= r.classes {
-		return data.Damaged(fmt.Errorf("its label is %d, and the model has %d classes", dst.Label, r.classes))
-	}
-	return nil
+	return data.Map(files, func(src, dst *data.File) error {
+		*dst, *src = *src, *dst // which hands over the content without a copy
+		return r.apply(&dst.Label)
+	})
 }

@@ -12,6 +12,10 @@ import (
 	"golang.org/x/image/tiff"
 )
 
+// DecoderVersion changes whenever [Decode] or [Preprocess.Apply] gives another result for the same file, so that what
+// was computed from an image and stored can be told apart.
+const DecoderVersion = 1
+
 const (
 	// maxPixels bounds the size of an image, and so what a file can make Decode allocate.
 	maxPixels = 1 << 27

@@ -203,3 +203,19 @@ func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
 	dst.Label = d.Class(i)
 	return nil
 }
+
+// Files returns the images undecoded: see [data.Files].
+func (d *Dataset) Files() data.Dataset[data.File] { return files{d} }
+
+type files struct{ of *Dataset }
+
+func (f files) Len() int { return f.of.Len() }
+
+func (f files) Read(_ context.Context, i int, dst *data.File) error {
+	content := bytes.NewBuffer(dst.Content)
+	if err := f.of.ReadFile(i, content); err != nil {
+		return err
+	}
+	*dst = data.File{Content: content.Bytes(), Label: f.of.Class(i)}
+	return nil
+}

@@ -52,7 +52,7 @@ func (c Client) withDefaults() Client {
 // Supports reports whether a Client reads URLs of a scheme, which is given in lower case.
 func Supports(scheme string) bool { return scheme == "http" || scheme == "https" }
 
-// CacheDir returns the folder under which all fetched files are kept. It may not exist yet.
+// CacheDir returns the folder under which all fetched files and stored features are kept. It may not exist yet.
 func CacheDir() (string, error) {
 	if dir := os.Getenv("GAGGLE_CACHE"); dir != "" {
 		return dir, nil
