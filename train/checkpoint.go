@@ -118,6 +118,9 @@ func (t *Trainer) checkpoint() error {
 		if err != nil {
 			return err
 		}
+		if err := t.saveBestHead(); err != nil {
+			return err
+		}
 		return t.folder.save(c)
 	})
 }

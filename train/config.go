@@ -30,6 +30,10 @@ type Config struct {
 	Lanes          int                  // of the order: see [data.Order]
 	DataID         string               // identifies the data; by default, a checksum of its first samples
 
+	// HeadOnly trains only a classifier's last layer, on the [Features] that the rest gives, with no Augment or Freeze.
+	// They are standardised, so rates do not depend on the backbone. Dir gets the whole model when the run ends.
+	HeadOnly bool
+
 	// It may change these.
 
 	Epochs     int                        // 0 means 3

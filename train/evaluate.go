@@ -86,21 +86,29 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if d.Len() == 0 {
 		return Score{}, errors.New("there are no samples to score")
 	}
-	if err := checkInput(m, false); err != nil {
-		return Score{}, err
-	}
 	d, _, err := matchNamed(d, namesFor(m, d), m.Architecture.Classes, nil)
 	if err != nil {
+		return Score{}, err
+	}
+	if layer, features := storedFeatures(m, d); features != nil {
+		return layerTask(layer).evaluate(ctx, &vectors{features: features}, c)
+	}
+	if err := checkInput(m, false); err != nil {
 		return Score{}, err
 	}
 	t := task{model: m, net: m.Net}
 	return t.evaluate(ctx, &images{examples: d, preprocess: m.Preprocess}, c)
 }
 
+// inferenceRows returns how many of some samples a rank runs through a Net at once.
+func inferenceRows(net *nn.Net, samples int) int {
+	const maxRows, maxValues = 64, 1 << 21 // large images gain nothing from a large batch
+	return min(max(maxValues/graph.Size(net.Input()), 1), maxRows, samples)
+}
+
 // evaluate scores the task's Net on a source that is not empty.
 func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
-	const maxRows, maxValues = 64, 1 << 21 // in a rank's batch; large images gain nothing from a large one
-	rows := min(max(maxValues/graph.Size(t.net.Input()), 1), maxRows, s.Len())
+	rows := inferenceRows(t.net, s.Len())
 	plan, err := t.net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: c.Threads})
 	if err != nil {
 		return Score{}, err
@@ -108,12 +116,7 @@ func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, err
 	defer plan.Close()
 
 	r := newRanks(ctx, c.Group)
-	loader := r.loader(s, rows*r.size)
-	loader.Workers = c.Workers
-	loader.MaxSkips = c.MaxSkips
-	// With a shuffled lane for each rank, a rank fetches only its own shards.
-	loader.Lanes = r.size
-	loader.NoShuffle = r.size == 1
+	loader := r.loaderOnce(s.Len(), rows, c.Workers, c.MaxSkips)
 	s.attach(&loader)
 
 	var sums tally

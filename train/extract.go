@@ -70,7 +70,7 @@ func (h halves) features(ctx context.Context, d examples, c ExtractConfig) (*Fea
 	if err := x.gather(); err != nil {
 		return nil, err
 	}
-	return &Features{examples: d, table: x.table}, nil
+	return newFeatures(Features{examples: d, table: x.table}), nil
 }
 
 // An extraction fills a table with this rank's share of the features. It is the [data.Rows] of its own loader, whose

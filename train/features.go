@@ -27,8 +27,13 @@ type Features struct {
 	rows       []int       // the table's, for each sample; nil if they are the same
 	numberings []numbering // that the table's labels go through, in order
 
-	measure sync.Once
-	scaling scaling // of these rows, once measured
+	moments func() moments // measures them once
+}
+
+// newFeatures completes a view.
+func newFeatures(f Features) *Features {
+	f.moments = sync.OnceValue(f.measure)
+	return &f
 }
 
 // A featureTable holds what Extract found. Views of it share it.
@@ -78,13 +83,17 @@ func (f *Features) Subset(rows []int) *Features {
 	for i, row := range rows {
 		inTable[i] = f.tableRow(row)
 	}
-	return &Features{examples: data.Subset(f.examples, rows), table: f.table, rows: inTable, numberings: f.numberings}
+	view := *f
+	view.examples = data.Subset(f.examples, rows)
+	view.rows = inTable
+	return newFeatures(view)
 }
 
 func (f *Features) renumbered(n numbering) *Features {
-	view := &Features{examples: renumber(f.examples, n.numbers, n.classes), table: f.table, rows: f.rows}
+	view := *f
+	view.examples = renumber(f.examples, n.numbers, n.classes)
 	view.numberings = append(slices.Clip(f.numberings), n)
-	return view
+	return newFeatures(view)
 }
 
 // tableRow returns the table's row for a sample, or -1 if there is no such sample.
@@ -122,7 +131,7 @@ func (f *Features) readVector(i int, dst []float32) (label int, err error) {
 const headName = "last_layer"
 
 // Head returns a copy of a model's last layer as a model of its own, which is cheap to clone. With these Features,
-// it takes the whole model's place in [Evaluate] and [New]. [models.Model.SetHead] puts its Net's weights back.
+// it takes the whole model's place in [Evaluate] and [New]. Its weights have the names that they have in m.
 // It fails unless m has the backbone and the preprocessing that the Features came from.
 func (f *Features) Head(m *models.Model) (*models.Model, error) {
 	parts, err := split(m)
@@ -174,6 +183,18 @@ func (h halves) stored(d examples) *Features {
 		return nil
 	}
 	return f
+}
+
+// storedFeatures returns a model's last layer and d, if that holds the features that the layer reads.
+func storedFeatures(m *models.Model, d examples) (*nn.Net, *Features) {
+	if _, ok := d.(*Features); !ok {
+		return nil, nil
+	}
+	parts, err := split(m)
+	if err != nil { // a model with no last layer still reads images
+		return nil, nil
+	}
+	return parts.head, parts.stored(d)
 }
 
 // backboneID returns a checksum of a backbone's preprocessing, graph and weights.

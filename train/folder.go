@@ -173,26 +173,34 @@ func (f *runFolder) close() {
 
 // saveEpoch writes the model and the epoch's metrics, and a copy of the model if it is the best so far.
 func (t *Trainer) saveEpoch(best bool) error {
+	if t.head != nil {
+		return t.keepHead(best)
+	}
 	if best {
-		dir := filepath.Join(t.config.Dir, bestDir)
-		unlock, err := atomicfile.TryLock(dir)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		if err := t.saveModel(dir); err != nil {
+		if err := t.saveBest(t.at.Status); err != nil {
 			return err
 		}
 	}
-	if err := t.saveModel(t.config.Dir); err != nil {
+	if err := t.saveModel(t.config.Dir, t.at.Status); err != nil {
 		return err
 	}
 	return t.logEpoch()
 }
 
-// saveModel writes the model to a folder, with its latest metrics.
-func (t *Trainer) saveModel(dir string) error {
-	s, m := t.at.Status, t.model
+// saveBest writes the model as the best so far.
+func (t *Trainer) saveBest(s Status) error {
+	dir := filepath.Join(t.config.Dir, bestDir)
+	unlock, err := atomicfile.TryLock(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return t.saveModel(dir, s)
+}
+
+// saveModel writes the model to a folder, with the metrics of a status.
+func (t *Trainer) saveModel(dir string, s Status) error {
+	m := t.model
 	m.Metrics = map[string]float64{
 		"train_loss":     s.Train.Loss,
 		"train_accuracy": s.Train.Accuracy,

@@ -30,6 +30,19 @@ func imageTask(m *models.Model, d examples, c *Config) (task, error) {
 		return task{}, errors.New("the model ends in a softmax or a sigmoid, and training needs the scores before it: " +
 			"export it without")
 	}
+	samples, validation, err := matchedImages(m, d, c)
+	if err != nil {
+		return task{}, err
+	}
+	t := task{model: m, net: m.Net, samples: samples}
+	if validation != nil {
+		t.validation = validation
+	}
+	return t, nil
+}
+
+// matchedImages returns the training data, and any for validation, with a model's class numbers.
+func matchedImages(m *models.Model, d examples, c *Config) (samples, validation *images, err error) {
 	names := namesFor(m, d)
 	validationNames := names
 	if names == nil { // it learns the training data's numbers, so the validation data must have those too
@@ -37,19 +50,17 @@ func imageTask(m *models.Model, d examples, c *Config) (task, error) {
 	}
 	d, classNumbers, err := matchNamed(d, names, m.Architecture.Classes, c.Notice)
 	if err != nil {
-		return task{}, err
+		return nil, nil, err
 	}
-
-	t := task{model: m, net: m.Net}
-	t.samples = &images{examples: d, preprocess: m.Preprocess, classNumbers: classNumbers}
-	if c.Validation != nil {
-		validation, _, err := matchNamed(c.Validation, validationNames, m.Architecture.Classes, c.Notice)
-		if err != nil {
-			return task{}, fmt.Errorf("for validation: %w", err)
-		}
-		t.validation = &images{examples: validation, preprocess: m.Preprocess}
+	samples = &images{examples: d, preprocess: m.Preprocess, classNumbers: classNumbers}
+	if c.Validation == nil {
+		return samples, nil, nil
 	}
-	return t, nil
+	d, _, err = matchNamed(c.Validation, validationNames, m.Architecture.Classes, c.Notice)
+	if err != nil {
+		return nil, nil, fmt.Errorf("for validation: %w", err)
+	}
+	return samples, &images{examples: d, preprocess: m.Preprocess}, nil
 }
 
 // checkInput reports whether a model is a classifier, whose Net takes as many values as its Preprocess makes of an

@@ -130,8 +130,31 @@ func checkLabels(b *data.Batch, classes int) error {
 }
 
 // loader returns a loader of this rank's share of each batch, to which the source has yet to be attached.
-func (r *ranks) loader(s source, batchSize int) data.Loader {
-	return data.Loader{BatchSize: min(batchSize, s.Len()), Rank: r.rank, Ranks: r.size}
+func (r *ranks) loader(samples, batchSize int) data.Loader {
+	return data.Loader{BatchSize: min(batchSize, samples), Rank: r.rank, Ranks: r.size}
+}
+
+// loaderOnce is like loader, for one pass in any order, with so many rows on each rank.
+func (r *ranks) loaderOnce(samples, rows, workers, maxSkips int) data.Loader {
+	l := r.loader(samples, rows*r.size)
+	l.Workers = workers
+	l.MaxSkips = maxSkips
+	// With a shuffled lane for each rank, a rank fetches only its own shards.
+	l.Lanes = r.size
+	l.NoShuffle = r.size == 1
+	return l
+}
+
+// compare returns an error if this rank's settings differ from those of rank 0.
+func (r *ranks) compare(own settings) error {
+	leaders, err := (&Trainer{ranks: r}).leaderSettings(own)
+	if err != nil {
+		return err
+	}
+	if found := own.differences(leaders, "on rank 0", fmt.Sprint("on rank ", r.rank)); found != "" {
+		return errors.New("the ranks disagree: " + found)
+	}
+	return nil
 }
 
 // broadcast returns the bytes that the rank root gave.

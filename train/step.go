@@ -57,7 +57,9 @@ func (t *Trainer) steps(ctx context.Context) error {
 func (t *Trainer) step(batch *data.Batch, skipped int) error {
 	at, c := &t.at, &t.config
 	for _, why := range batch.Skipped {
-		c.Notice(fmt.Sprint("warning: skipped ", why))
+		if t.head == nil || at.Epoch == 1 { // a last layer's many epochs all skip the same
+			c.Notice(fmt.Sprint("warning: skipped ", why))
+		}
 	}
 	at.Skipped += skipped
 	if at.Skipped > c.MaxSkips {
@@ -156,7 +158,7 @@ func (t *Trainer) afterStep(dueByTime bool) error {
 		return nil
 	}
 	epochEnds := t.lastStepTaken() || at.Offset == t.samples.Len()
-	if epochEnds && t.validation == nil { // the epoch's own checkpoint follows at once
+	if epochEnds && t.validation == nil && t.checkpointsEpoch() { // the epoch's own checkpoint follows at once
 		return nil
 	}
 	return t.checkpoint()

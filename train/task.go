@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 )
@@ -12,10 +11,10 @@ import (
 // A task is what a Trainer fits, and to what.
 type task struct {
 	model *models.Model // what is saved
-	// net is what is trained, scored and kept in checkpoints: the model's Net, or a part of it whose weights have the
-	// names that they have there. The model gets the part's weights after each epoch.
+	// net is what is trained and kept in checkpoints. It has the model's own weights, unless there is a head.
 	net  *nn.Net
 	loss nn.Loss
+	head *head // nil unless only the last layer is trained
 
 	samples    source
 	validation source // nil if there is none
@@ -44,8 +43,16 @@ func (labelled) cut(b *data.Batch, start, end int) nn.Batch {
 
 // updateModel gives the model the weights that have been trained, if they are not its own.
 func (t *task) updateModel() error {
-	if t.net == t.model.Net {
+	if t.head == nil {
 		return nil
 	}
-	return link.CopyWeights(t.model.Net, t.net)
+	return t.head.update(t.net, t.model)
+}
+
+// scored returns the task whose Net gives the answers that the saved model will.
+func (t *task) scored() *task {
+	if t.head == nil {
+		return t
+	}
+	return layerTask(t.head.plain)
 }

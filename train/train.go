@@ -77,7 +77,13 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
-	task, err := imageTask(m, d, &c)
+	var task task
+	var err error
+	if c.HeadOnly {
+		task, err = headTask(ctx, m, d, &c)
+	} else {
+		task, err = imageTask(m, d, &c)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +93,7 @@ func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c C
 // newTrainer is New for any task. The settings are complete.
 func newTrainer(ctx context.Context, task task, c Config) (*Trainer, error) {
 	t := &Trainer{task: task, config: c, ranks: newRanks(ctx, c.Group)}
-	t.loader = t.ranks.loader(t.samples, c.BatchSize)
+	t.loader = t.ranks.loader(t.samples.Len(), c.BatchSize)
 	t.loader.Seed = c.Seed
 	t.loader.NoShuffle = c.NoShuffle
 	t.loader.Lanes = c.Lanes
@@ -111,6 +117,11 @@ func (t *Trainer) start(ctx context.Context) error {
 	settings, err := t.agree(ctx)
 	if err != nil {
 		return err
+	}
+	if t.head != nil {
+		if err := t.head.begin(ctx, t.net, c.Threads); err != nil {
+			return err
+		}
 	}
 	config := nn.TrainingConfig{
 		PlanConfig:     nn.PlanConfig{MaxBatch: t.partRows, Threads: c.Threads},
@@ -140,7 +151,7 @@ func (t *Trainer) start(ctx context.Context) error {
 	if err := t.updateModel(); err != nil {
 		return err
 	}
-	return t.ranks.onLeader(func() error { return t.saveModel(c.Dir) }) // it may have been removed since
+	return t.ranks.onLeader(func() error { return t.saveModel(c.Dir, t.at.Status) }) // it may have been removed since
 }
 
 func ceilDiv(a, b int) int { return (a-1)/b + 1 }
@@ -202,8 +213,14 @@ func (t *Trainer) endEpoch(ctx context.Context) error {
 	if err := t.ranks.onLeader(func() error { return t.saveEpoch(best) }); err != nil {
 		return err
 	}
+	if !t.checkpointsEpoch() {
+		return nil
+	}
 	return t.checkpoint()
 }
+
+// checkpointsEpoch reports whether a checkpoint follows this epoch. One would take longer than a last layer's epoch.
+func (t *Trainer) checkpointsEpoch() bool { return t.head == nil || t.lastStepTaken() }
 
 // validate scores the weights on any validation data, and reports whether they are the best so far.
 func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
@@ -213,7 +230,7 @@ func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
 		return false, nil
 	}
 	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
-	score, err := t.evaluate(ctx, t.validation, config)
+	score, err := t.scored().evaluate(ctx, t.validation, config)
 	if err != nil {
 		return false, err
 	}
