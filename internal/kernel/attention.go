@@ -33,7 +33,7 @@ func (s Set) Attention(dst, q, k, v, mask, scratch []float32, p *Attention) {
 		s.Transpose(values[key*p.ValueDepth:], v[key*p.VStep:], keys, p.ValueDepth, keys, p.VStep)
 	}
 	for first := 0; first < p.Queries && p.ValueDepth > 0; first += s.Panel() {
-		a := attender{Attention: *p, set: s, count: min(s.Panel(), p.Queries-first)}
+		a := attender{Attention: *p, queryGroup: queryGroup{set: s, count: min(s.Panel(), p.Queries-first)}}
 		a.begin(q[first*p.QStep:], scratch)
 		for key := 0; key < p.Keys; key += keyChunk {
 			scores := a.scores[:min(keyChunk, p.Keys-key)*a.width]
@@ -51,11 +51,17 @@ func (s Set) Attention(dst, q, k, v, mask, scratch []float32, p *Attention) {
 	}
 }
 
-// An attender holds the state of a panel of queries. Each array has lines of width elements, with one for each query.
+// A queryGroup is some queries that lie side by side. Its arrays have lines of width elements, with one for each query.
+type queryGroup struct {
+	set          Set
+	count, width int       // of queries, and that in whole vectors
+	scratch      []float32 // what is not taken yet
+}
+
+// An attender holds the state of a panel of queries.
 type attender struct {
 	Attention
-	set          Set
-	count, width int // of queries, and that in whole vectors
+	queryGroup
 
 	queries, scores, results []float32
 	tops, sums, decays       []float32 // one line each; see weighKeys
@@ -63,47 +69,66 @@ type attender struct {
 
 // begin shares out the scratch, and loads the queries.
 func (a *attender) begin(q, scratch []float32) {
-	a.width = ceilDiv(a.count, a.set.Width()) * a.set.Width()
-	take := func(lines int) []float32 {
-		taken := scratch[:lines*a.width]
-		scratch = scratch[len(taken):]
-		return taken
-	}
-	a.queries, a.scores, a.results = take(a.Depth), take(min(a.Keys, keyChunk)), take(a.ValueDepth)
-	a.tops, a.sums, a.decays = take(1), take(1), take(1)
+	a.width, a.scratch = ceilDiv(a.count, a.set.Width())*a.set.Width(), scratch
+	a.queries, a.scores, a.results = a.take(a.Depth), a.take(min(a.Keys, keyChunk)), a.take(a.ValueDepth)
+	a.tops, a.sums, a.decays = a.take(1), a.take(1), a.take(1)
 
 	a.transpose(a.queries, q, a.Depth, a.QStep)
 	a.set.Combine(Mul, a.queries, a.queries, []float32{a.Scale})
 	clear(a.results)
-	clear(a.sums)
-	for i := range a.tops {
-		a.tops[i] = -math.MaxFloat32 // finite, so that a score of −Inf less this is not NaN
+	beginSoftmax(a.tops, a.sums)
+}
+
+// beginSoftmax sets the state of weighKeys to that before any key.
+func beginSoftmax(tops, sums []float32) {
+	clear(sums)
+	for i := range tops {
+		tops[i] = -math.MaxFloat32 // finite, so that a score of −Inf less this is not NaN
 	}
+}
+
+// take returns an array from the scratch.
+func (b *queryGroup) take(lines int) []float32 {
+	taken := b.scratch[:lines*b.width]
+	b.scratch = b.scratch[len(taken):]
+	return taken
 }
 
 // transpose turns a line of each query into a column of dst, and sets the spare columns to zero.
-func (a *attender) transpose(dst, src []float32, length, step int) {
-	if a.count < a.width {
+func (b *queryGroup) transpose(dst, src []float32, length, step int) {
+	if b.count < b.width {
 		clear(dst)
 	}
-	a.set.Transpose(dst, src, a.count, length, a.width, step)
+	b.set.Transpose(dst, src, b.count, length, b.width, step)
 }
 
 // multiply sets dst to the product of left and right, or adds that to it.
-func (a *attender) multiply(dst []float32, left strided, right []float32, adds bool) {
+func (b *queryGroup) multiply(dst []float32, left strided, right []float32, adds bool) {
+	p := plainProduct{rows: len(dst) / b.width, cols: b.width, depth: len(right) / b.width, leftStep: 1, adds: adds}
+	b.set.multiply(strided{dst, b.width}, left, strided{right, b.width}, p)
+}
+
+// A plainProduct is a [GEMM] whose rows are evenly spaced.
+type plainProduct struct {
+	rows, cols, depth int
+	leftStep          int  // from one term of a row to the next
+	adds              bool // to what dst holds
+}
+
+func (s Set) multiply(dst, left, right strided, m plainProduct) {
 	const most = 72 // rows at once: whole tiles on every set
 	var rows [most]int32
 	together := min(most, math.MaxInt32/(left.step+1)+1)
 	for i := range together {
 		rows[i] = int32(i * left.step)
 	}
-	p := GEMM{Cols: a.width, Taps: []Tap{{}}, Depth: len(right) / a.width, AStep: 1, BStep: a.width, CStep: a.width}
-	for first, lines := 0, len(dst)/a.width; first < lines; first += together {
-		p.Rows = rows[:min(together, lines-first)]
-		if adds {
-			p.Addend = dst[first*a.width:]
+	p := GEMM{Cols: m.cols, Taps: []Tap{{}}, Depth: m.depth, AStep: m.leftStep, BStep: right.step, CStep: dst.step}
+	for first := 0; first < m.rows; first += together {
+		p.Rows = rows[:min(together, m.rows-first)]
+		if m.adds {
+			p.Addend = dst.data[first*dst.step:]
 		}
-		a.set.GEMM(dst[first*a.width:], left.data[first*left.step:], right, nil, &p)
+		s.GEMM(dst.data[first*dst.step:], left.data[first*left.step:], right.data, nil, &p)
 	}
 }
 

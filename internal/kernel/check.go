@@ -137,7 +137,11 @@ func layerCases(x, y []float32) []checkCase[float32] {
 // roundedCases covers the kernels whose vector code rounds otherwise than the plain.
 func roundedCases(x, y []float32) []checkCase[float32] {
 	const cols = 77 // which leaves a tail
-	scratch := make([]float32, checkSize)
+	scratch, resultGrad := make([]float32, checkSize), []float32{1, 0, 0.5, -1, 0, 1}
+	attention := Attention{
+		Queries: 3, Keys: 5, Depth: 2, ValueDepth: 2, Scale: 0.25,
+		DstStep: 2, QStep: 2, KStep: 3, VStep: 4,
+	}
 	return []checkCase[float32]{
 		{"activation", func(s Set, dst []float32) {
 			for f := range Erf + 1 {
@@ -150,13 +154,19 @@ func roundedCases(x, y []float32) []checkCase[float32] {
 			}
 		}},
 		{"layer norm", func(s Set, dst []float32) { s.LayerNorm(dst, x, y[:cols], x, 2, checkCols, 1) }},
+		{"layer norm gradient", func(s Set, dst []float32) {
+			p := LayerNormGrad{Lines: 2, Step: cols, Eps: 1, Scale: y[:cols], ScaleSums: dst, ShiftSums: dst[cols:]}
+			s.LayerNormGrad(dst[2*cols:], y[1:], x, &p)
+			p.Addend = x
+			s.LayerNormGrad(dst[4*cols:], y[1:], x, &p)
+		}},
 		{"softmax", func(s Set, dst []float32) { s.Softmax(dst, x, 2, cols, checkCols) }},
-		{"attention", func(s Set, dst []float32) {
-			p := Attention{
-				Queries: 3, Keys: 5, Depth: 2, ValueDepth: 2, Scale: 0.25,
-				DstStep: 2, QStep: 2, KStep: 3, VStep: 4,
-			}
-			s.Attention(dst, x, y, x, y, scratch, &p)
+		{"attention", func(s Set, dst []float32) { s.Attention(dst, x, y, x, y, scratch, &attention) }},
+		{"attention gradient", func(s Set, dst []float32) {
+			s.AttentionGrad(resultGrad, scratch, &AttentionGrad{
+				Attention: attention, Q: x, K: y, V: x, Mask: y,
+				QGrad: dst, KGrad: dst[6:], VGrad: dst[16:], QGradStep: 2, KGradStep: 2, VGradStep: 2,
+			})
 		}},
 	}
 }

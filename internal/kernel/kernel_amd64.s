@@ -4762,10 +4762,10 @@ next:
 TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x19
-	JGE          from25
-	CMPQ         AX, $0x0c
-	JGE          from12
+	CMPQ         AX, $0x1a
+	JGE          from26
+	CMPQ         AX, $0x0d
+	JGE          from13
 	CMPQ         AX, $0x06
 	JGE          from6
 	CMPQ         AX, $0x03
@@ -5103,6 +5103,8 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0b
+	JGE  from11
 	CMPQ AX, $0x0a
 	JGE  from10
 	MOVQ 8(CX), AX
@@ -5156,8 +5158,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0b
-	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5216,6 +5216,8 @@ sum10:
 	RET
 
 from11:
+	CMPQ AX, $0x0c
+	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5288,12 +5290,6 @@ sum11:
 	RET
 
 from12:
-	CMPQ         AX, $0x12
-	JGE          from18
-	CMPQ         AX, $0x0f
-	JGE          from15
-	CMPQ         AX, $0x0d
-	JGE          from13
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Y0
@@ -5484,6 +5480,10 @@ scalewhole12:
 	RET
 
 from13:
+	CMPQ         AX, $0x13
+	JGE          from19
+	CMPQ         AX, $0x10
+	JGE          from16
 	CMPQ         AX, $0x0e
 	JGE          from14
 	MOVQ         24(CX), AX
@@ -5683,11 +5683,530 @@ scalewhole13:
 	RET
 
 from14:
+	CMPQ AX, $0x0f
+	JGE  from15
+	MOVQ 24(CX), AX
+	MOVQ 32(CX), DX
+	MOVQ 40(CX), BX
+	MOVQ 48(CX), SI
+	MOVQ (CX), DI
+	MOVQ 8(CX), R8
+	XORQ R9, R9
+
+line14:
+	VMOVUPS lanes00000000<>+0(SB), Y0
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	MOVQ    112(CX), R11
+	XORQ    R10, R10
+	CMPQ    R11, $0x20
+	JLT     sum4_14done
+
+sum4_14:
+	VADDPS (R8)(R10*4), Y0, Y0
+	VADDPS 32(R8)(R10*4), Y1, Y1
+	VADDPS 64(R8)(R10*4), Y2, Y2
+	VADDPS 96(R8)(R10*4), Y3, Y3
+	ADDQ   $0x20, R10
+	SUBQ   $0x20, R11
+	CMPQ   R11, $0x20
+	JGE    sum4_14
+
+sum4_14done:
+	CMPQ R11, $0x08
+	JLT  sum1_14done
+
+sum1_14:
+	VADDPS (R8)(R10*4), Y0, Y0
+	ADDQ   $0x08, R10
+	SUBQ   $0x08, R11
+	CMPQ   R11, $0x08
+	JGE    sum1_14
+
+sum1_14done:
+	TESTQ      R11, R11
+	JZ         sumwhole14
+	MOVQ       16(CX), R11
+	VMOVUPS    (R11), Y4
+	VCMPPS     $0x03, Y4, Y4, Y4
+	VMASKMOVPS (R8)(R10*4), Y4, Y4
+	VADDPS     Y4, Y0, Y0
+
+sumwhole14:
+	VADDPS       Y0, Y2, Y0
+	VADDPS       Y1, Y3, Y1
+	VADDPS       Y0, Y1, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 192(CX), Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      lanes00000000<>+0(SB), Y1
+	VMOVUPS      lanes00000000<>+0(SB), Y2
+	VMOVUPS      lanes00000000<>+0(SB), Y3
+	VMOVUPS      lanes00000000<>+0(SB), Y4
+	VMOVUPS      lanes00000000<>+0(SB), Y5
+	VMOVUPS      lanes00000000<>+0(SB), Y6
+	MOVQ         112(CX), R11
+	XORQ         R10, R10
+	CMPQ         R11, $0x10
+	JLT          moments2_14done
+
+moments2_14:
+	VMOVUPS     (R8)(R10*4), Y7
+	VSUBPS      Y0, Y7, Y7
+	VMOVUPS     32(R8)(R10*4), Y8
+	VSUBPS      Y0, Y8, Y8
+	VMOVUPS     (AX)(R10*4), Y9
+	VMULPS      (DX)(R10*4), Y9, Y9
+	VMOVUPS     32(AX)(R10*4), Y10
+	VMULPS      32(DX)(R10*4), Y10, Y10
+	VFMADD231PS Y7, Y7, Y1
+	VFMADD231PS Y8, Y8, Y2
+	VFMADD231PS Y7, Y9, Y5
+	VFMADD231PS Y8, Y10, Y6
+	VADDPS      Y9, Y3, Y3
+	VADDPS      Y10, Y4, Y4
+	ADDQ        $0x10, R10
+	SUBQ        $0x10, R11
+	CMPQ        R11, $0x10
+	JGE         moments2_14
+
+moments2_14done:
+	CMPQ R11, $0x08
+	JLT  moments1_14done
+
+moments1_14:
+	VMOVUPS     (R8)(R10*4), Y7
+	VSUBPS      Y0, Y7, Y7
+	VMOVUPS     (AX)(R10*4), Y8
+	VMULPS      (DX)(R10*4), Y8, Y8
+	VFMADD231PS Y7, Y7, Y1
+	VFMADD231PS Y7, Y8, Y5
+	VADDPS      Y8, Y3, Y3
+	ADDQ        $0x08, R10
+	SUBQ        $0x08, R11
+	CMPQ        R11, $0x08
+	JGE         moments1_14
+
+moments1_14done:
+	TESTQ       R11, R11
+	JZ          momentswhole14
+	MOVQ        16(CX), R11
+	VMOVUPS     (R11), Y7
+	VCMPPS      $0x03, Y7, Y7, Y7
+	VMASKMOVPS  (R8)(R10*4), Y7, Y8
+	VSUBPS      Y0, Y8, Y8
+	VMOVUPS     lanes00000000<>+0(SB), Y9
+	VBLENDVPS   Y7, Y8, Y9, Y9
+	VMASKMOVPS  (AX)(R10*4), Y7, Y8
+	VMASKMOVPS  (DX)(R10*4), Y7, Y7
+	VMULPS      Y7, Y8, Y7
+	VFMADD231PS Y9, Y9, Y1
+	VFMADD231PS Y9, Y7, Y5
+	VADDPS      Y7, Y3, Y3
+
+momentswhole14:
+	VADDPS       Y1, Y2, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS 192(CX), Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS 196(CX), Y2
+	VADDPS       Y1, Y2, Y1
+	VSQRTPS      Y1, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VDIVPS       Y1, Y2, Y2
+	VADDPS       Y3, Y4, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS 192(CX), Y3
+	VDIVPS       Y3, Y1, Y1
+	VADDPS       Y5, Y6, Y3
+	VPERM2F128   $0x01, Y3, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0x4e, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0xb1, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS 192(CX), Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y2, Y3, Y3
+	MOVQ         112(CX), R11
+	XORQ         R10, R10
+	CMPQ         R11, $0x10
+	JLT          result2_14done
+
+result2_14:
+	VMOVUPS      (AX)(R10*4), Y4
+	VMOVUPS      32(AX)(R10*4), Y5
+	VMOVUPS      (R8)(R10*4), Y6
+	VSUBPS       Y0, Y6, Y6
+	VMOVUPS      32(R8)(R10*4), Y7
+	VSUBPS       Y0, Y7, Y7
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y2, Y7, Y7
+	VMOVUPS      (BX)(R10*4), Y8
+	VMOVUPS      32(BX)(R10*4), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VMOVUPS      Y8, (BX)(R10*4)
+	VMOVUPS      Y9, 32(BX)(R10*4)
+	VADDPS       (SI)(R10*4), Y4, Y8
+	VADDPS       32(SI)(R10*4), Y5, Y9
+	VMOVUPS      Y8, (SI)(R10*4)
+	VMOVUPS      Y9, 32(SI)(R10*4)
+	VFMSUB132PS  (DX)(R10*4), Y1, Y4
+	VFMSUB132PS  32(DX)(R10*4), Y1, Y5
+	VFNMADD231PS Y3, Y6, Y4
+	VFNMADD231PS Y3, Y7, Y5
+	VMULPS       Y2, Y4, Y4
+	VMULPS       Y2, Y5, Y5
+	VMOVUPS      Y4, (DI)(R10*4)
+	VMOVUPS      Y5, 32(DI)(R10*4)
+	ADDQ         $0x10, R10
+	SUBQ         $0x10, R11
+	CMPQ         R11, $0x10
+	JGE          result2_14
+
+result2_14done:
+	CMPQ R11, $0x08
+	JLT  result1_14done
+
+result1_14:
+	VMOVUPS      (AX)(R10*4), Y4
+	VMOVUPS      (R8)(R10*4), Y5
+	VSUBPS       Y0, Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VMOVUPS      (BX)(R10*4), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VMOVUPS      Y6, (BX)(R10*4)
+	VADDPS       (SI)(R10*4), Y4, Y6
+	VMOVUPS      Y6, (SI)(R10*4)
+	VFMSUB132PS  (DX)(R10*4), Y1, Y4
+	VFNMADD231PS Y3, Y5, Y4
+	VMULPS       Y2, Y4, Y4
+	VMOVUPS      Y4, (DI)(R10*4)
+	ADDQ         $0x08, R10
+	SUBQ         $0x08, R11
+	CMPQ         R11, $0x08
+	JGE          result1_14
+
+result1_14done:
+	TESTQ        R11, R11
+	JZ           resultwhole14
+	MOVQ         16(CX), R11
+	VMOVUPS      (R11), Y4
+	VCMPPS       $0x03, Y4, Y4, Y4
+	VMASKMOVPS   (AX)(R10*4), Y4, Y5
+	VMOVUPS      Y5, Y5
+	VMASKMOVPS   (R8)(R10*4), Y4, Y6
+	VSUBPS       Y0, Y6, Y0
+	VMULPS       Y2, Y0, Y0
+	VMASKMOVPS   (BX)(R10*4), Y4, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD231PS  Y5, Y0, Y6
+	VMASKMOVPS   Y6, Y4, (BX)(R10*4)
+	VMASKMOVPS   (SI)(R10*4), Y4, Y6
+	VADDPS       Y6, Y5, Y6
+	VMASKMOVPS   Y6, Y4, (SI)(R10*4)
+	VMASKMOVPS   (DX)(R10*4), Y4, Y6
+	VFMSUB132PS  Y6, Y1, Y5
+	VFNMADD231PS Y3, Y0, Y5
+	VMULPS       Y2, Y5, Y0
+	VMASKMOVPS   Y0, Y4, (DI)(R10*4)
+
+resultwhole14:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DI
+	ADDQ 120(CX), R8
+	ADDQ $0x01, R9
+	CMPQ R9, 104(CX)
+	JLT  line14
+	VZEROUPPER
+	RET
+
+from15:
+	MOVQ 24(CX), AX
+	MOVQ 32(CX), DX
+	MOVQ 40(CX), BX
+	MOVQ 48(CX), SI
+	MOVQ 56(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	XORQ R10, R10
+
+line15:
+	VMOVUPS lanes00000000<>+0(SB), Y0
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	MOVQ    112(CX), R12
+	XORQ    R11, R11
+	CMPQ    R12, $0x20
+	JLT     sum4_15done
+
+sum4_15:
+	VADDPS (R9)(R11*4), Y0, Y0
+	VADDPS 32(R9)(R11*4), Y1, Y1
+	VADDPS 64(R9)(R11*4), Y2, Y2
+	VADDPS 96(R9)(R11*4), Y3, Y3
+	ADDQ   $0x20, R11
+	SUBQ   $0x20, R12
+	CMPQ   R12, $0x20
+	JGE    sum4_15
+
+sum4_15done:
+	CMPQ R12, $0x08
+	JLT  sum1_15done
+
+sum1_15:
+	VADDPS (R9)(R11*4), Y0, Y0
+	ADDQ   $0x08, R11
+	SUBQ   $0x08, R12
+	CMPQ   R12, $0x08
+	JGE    sum1_15
+
+sum1_15done:
+	TESTQ      R12, R12
+	JZ         sumwhole15
+	MOVQ       16(CX), R12
+	VMOVUPS    (R12), Y4
+	VCMPPS     $0x03, Y4, Y4, Y4
+	VMASKMOVPS (R9)(R11*4), Y4, Y4
+	VADDPS     Y4, Y0, Y0
+
+sumwhole15:
+	VADDPS       Y0, Y2, Y0
+	VADDPS       Y1, Y3, Y1
+	VADDPS       Y0, Y1, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 192(CX), Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVUPS      lanes00000000<>+0(SB), Y1
+	VMOVUPS      lanes00000000<>+0(SB), Y2
+	VMOVUPS      lanes00000000<>+0(SB), Y3
+	VMOVUPS      lanes00000000<>+0(SB), Y4
+	VMOVUPS      lanes00000000<>+0(SB), Y5
+	VMOVUPS      lanes00000000<>+0(SB), Y6
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x10
+	JLT          moments2_15done
+
+moments2_15:
+	VMOVUPS     (R9)(R11*4), Y7
+	VSUBPS      Y0, Y7, Y7
+	VMOVUPS     32(R9)(R11*4), Y8
+	VSUBPS      Y0, Y8, Y8
+	VMOVUPS     (AX)(R11*4), Y9
+	VMULPS      (DX)(R11*4), Y9, Y9
+	VMOVUPS     32(AX)(R11*4), Y10
+	VMULPS      32(DX)(R11*4), Y10, Y10
+	VFMADD231PS Y7, Y7, Y1
+	VFMADD231PS Y8, Y8, Y2
+	VFMADD231PS Y7, Y9, Y5
+	VFMADD231PS Y8, Y10, Y6
+	VADDPS      Y9, Y3, Y3
+	VADDPS      Y10, Y4, Y4
+	ADDQ        $0x10, R11
+	SUBQ        $0x10, R12
+	CMPQ        R12, $0x10
+	JGE         moments2_15
+
+moments2_15done:
+	CMPQ R12, $0x08
+	JLT  moments1_15done
+
+moments1_15:
+	VMOVUPS     (R9)(R11*4), Y7
+	VSUBPS      Y0, Y7, Y7
+	VMOVUPS     (AX)(R11*4), Y8
+	VMULPS      (DX)(R11*4), Y8, Y8
+	VFMADD231PS Y7, Y7, Y1
+	VFMADD231PS Y7, Y8, Y5
+	VADDPS      Y8, Y3, Y3
+	ADDQ        $0x08, R11
+	SUBQ        $0x08, R12
+	CMPQ        R12, $0x08
+	JGE         moments1_15
+
+moments1_15done:
+	TESTQ       R12, R12
+	JZ          momentswhole15
+	MOVQ        16(CX), R12
+	VMOVUPS     (R12), Y7
+	VCMPPS      $0x03, Y7, Y7, Y7
+	VMASKMOVPS  (R9)(R11*4), Y7, Y8
+	VSUBPS      Y0, Y8, Y8
+	VMOVUPS     lanes00000000<>+0(SB), Y9
+	VBLENDVPS   Y7, Y8, Y9, Y9
+	VMASKMOVPS  (AX)(R11*4), Y7, Y8
+	VMASKMOVPS  (DX)(R11*4), Y7, Y7
+	VMULPS      Y7, Y8, Y7
+	VFMADD231PS Y9, Y9, Y1
+	VFMADD231PS Y9, Y7, Y5
+	VADDPS      Y7, Y3, Y3
+
+momentswhole15:
+	VADDPS       Y1, Y2, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS 192(CX), Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS 196(CX), Y2
+	VADDPS       Y1, Y2, Y1
+	VSQRTPS      Y1, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y2
+	VDIVPS       Y1, Y2, Y2
+	VADDPS       Y3, Y4, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y3
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS 192(CX), Y3
+	VDIVPS       Y3, Y1, Y1
+	VADDPS       Y5, Y6, Y3
+	VPERM2F128   $0x01, Y3, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0x4e, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0xb1, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS 192(CX), Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y2, Y3, Y3
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x10
+	JLT          result2_15done
+
+result2_15:
+	VMOVUPS      (AX)(R11*4), Y4
+	VMOVUPS      32(AX)(R11*4), Y5
+	VMOVUPS      (R9)(R11*4), Y6
+	VSUBPS       Y0, Y6, Y6
+	VMOVUPS      32(R9)(R11*4), Y7
+	VSUBPS       Y0, Y7, Y7
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y2, Y7, Y7
+	VMOVUPS      (BX)(R11*4), Y8
+	VMOVUPS      32(BX)(R11*4), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VMOVUPS      Y8, (BX)(R11*4)
+	VMOVUPS      Y9, 32(BX)(R11*4)
+	VADDPS       (SI)(R11*4), Y4, Y8
+	VADDPS       32(SI)(R11*4), Y5, Y9
+	VMOVUPS      Y8, (SI)(R11*4)
+	VMOVUPS      Y9, 32(SI)(R11*4)
+	VFMSUB132PS  (DX)(R11*4), Y1, Y4
+	VFMSUB132PS  32(DX)(R11*4), Y1, Y5
+	VFNMADD231PS Y3, Y6, Y4
+	VFNMADD231PS Y3, Y7, Y5
+	VMULPS       Y2, Y4, Y4
+	VMULPS       Y2, Y5, Y5
+	VADDPS       (DI)(R11*4), Y4, Y4
+	VADDPS       32(DI)(R11*4), Y5, Y5
+	VMOVUPS      Y4, (R8)(R11*4)
+	VMOVUPS      Y5, 32(R8)(R11*4)
+	ADDQ         $0x10, R11
+	SUBQ         $0x10, R12
+	CMPQ         R12, $0x10
+	JGE          result2_15
+
+result2_15done:
+	CMPQ R12, $0x08
+	JLT  result1_15done
+
+result1_15:
+	VMOVUPS      (AX)(R11*4), Y4
+	VMOVUPS      (R9)(R11*4), Y5
+	VSUBPS       Y0, Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VMOVUPS      (BX)(R11*4), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VMOVUPS      Y6, (BX)(R11*4)
+	VADDPS       (SI)(R11*4), Y4, Y6
+	VMOVUPS      Y6, (SI)(R11*4)
+	VFMSUB132PS  (DX)(R11*4), Y1, Y4
+	VFNMADD231PS Y3, Y5, Y4
+	VMULPS       Y2, Y4, Y4
+	VADDPS       (DI)(R11*4), Y4, Y4
+	VMOVUPS      Y4, (R8)(R11*4)
+	ADDQ         $0x08, R11
+	SUBQ         $0x08, R12
+	CMPQ         R12, $0x08
+	JGE          result1_15
+
+result1_15done:
+	TESTQ        R12, R12
+	JZ           resultwhole15
+	MOVQ         16(CX), R12
+	VMOVUPS      (R12), Y4
+	VCMPPS       $0x03, Y4, Y4, Y4
+	VMASKMOVPS   (AX)(R11*4), Y4, Y5
+	VMOVUPS      Y5, Y5
+	VMASKMOVPS   (R9)(R11*4), Y4, Y6
+	VSUBPS       Y0, Y6, Y0
+	VMULPS       Y2, Y0, Y0
+	VMASKMOVPS   (BX)(R11*4), Y4, Y6
+	VMOVUPS      Y6, Y6
+	VFMADD231PS  Y5, Y0, Y6
+	VMASKMOVPS   Y6, Y4, (BX)(R11*4)
+	VMASKMOVPS   (SI)(R11*4), Y4, Y6
+	VADDPS       Y6, Y5, Y6
+	VMASKMOVPS   Y6, Y4, (SI)(R11*4)
+	VMASKMOVPS   (DX)(R11*4), Y4, Y6
+	VFMSUB132PS  Y6, Y1, Y5
+	VFNMADD231PS Y3, Y0, Y5
+	VMULPS       Y2, Y5, Y0
+	VMASKMOVPS   (DI)(R11*4), Y4, Y1
+	VADDPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y4, (R8)(R11*4)
+
+resultwhole15:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DI
+	ADDQ 120(CX), R8
+	ADDQ 120(CX), R9
+	ADDQ $0x01, R10
+	CMPQ R10, 104(CX)
+	JLT  line15
+	VZEROUPPER
+	RET
+
+from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
 
-line14:
+line16:
 	VMOVUPS lanesff800000<>+0(SB), Y0
 	VMOVUPS lanesff800000<>+0(SB), Y1
 	VMOVUPS lanesff800000<>+0(SB), Y2
@@ -5695,9 +6214,9 @@ line14:
 	MOVQ    112(CX), DI
 	XORQ    SI, SI
 	CMPQ    DI, $0x20
-	JLT     top4_14done
+	JLT     top4_16done
 
-top4_14:
+top4_16:
 	VMAXPS (DX)(SI*4), Y0, Y0
 	VMAXPS 32(DX)(SI*4), Y1, Y1
 	VMAXPS 64(DX)(SI*4), Y2, Y2
@@ -5705,22 +6224,22 @@ top4_14:
 	ADDQ   $0x20, SI
 	SUBQ   $0x20, DI
 	CMPQ   DI, $0x20
-	JGE    top4_14
+	JGE    top4_16
 
-top4_14done:
+top4_16done:
 	CMPQ DI, $0x08
-	JLT  top1_14done
+	JLT  top1_16done
 
-top1_14:
+top1_16:
 	VMAXPS (DX)(SI*4), Y0, Y0
 	ADDQ   $0x08, SI
 	SUBQ   $0x08, DI
 	CMPQ   DI, $0x08
-	JGE    top1_14
+	JGE    top1_16
 
-top1_14done:
+top1_16done:
 	TESTQ      DI, DI
-	JZ         topwhole14
+	JZ         topwhole16
 	MOVQ       16(CX), DI
 	VMOVUPS    (DI), Y4
 	VCMPPS     $0x03, Y4, Y4, Y4
@@ -5729,7 +6248,7 @@ top1_14done:
 	VBLENDVPS  Y4, Y5, Y6, Y6
 	VMAXPS     Y6, Y0, Y0
 
-topwhole14:
+topwhole16:
 	VMAXPS     Y0, Y2, Y0
 	VMAXPS     Y1, Y3, Y1
 	VMAXPS     Y0, Y1, Y0
@@ -5743,9 +6262,9 @@ topwhole14:
 	MOVQ       112(CX), DI
 	XORQ       SI, SI
 	CMPQ       DI, $0x20
-	JLT        exp4_14done
+	JLT        exp4_16done
 
-exp4_14:
+exp4_16:
 	VMOVUPS     (DX)(SI*4), Y2
 	VSUBPS      Y0, Y2, Y2
 	VMOVUPS     32(DX)(SI*4), Y3
@@ -5826,13 +6345,13 @@ exp4_14:
 	ADDQ        $0x20, SI
 	SUBQ        $0x20, DI
 	CMPQ        DI, $0x20
-	JGE         exp4_14
+	JGE         exp4_16
 
-exp4_14done:
+exp4_16done:
 	CMPQ DI, $0x08
-	JLT  exp1_14done
+	JLT  exp1_16done
 
-exp1_14:
+exp1_16:
 	VMOVUPS     (DX)(SI*4), Y2
 	VSUBPS      Y0, Y2, Y2
 	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
@@ -5854,11 +6373,11 @@ exp1_14:
 	ADDQ        $0x08, SI
 	SUBQ        $0x08, DI
 	CMPQ        DI, $0x08
-	JGE         exp1_14
+	JGE         exp1_16
 
-exp1_14done:
+exp1_16done:
 	TESTQ       DI, DI
-	JZ          expwhole14
+	JZ          expwhole16
 	MOVQ        16(CX), DI
 	VMOVUPS     (DI), Y2
 	VCMPPS      $0x03, Y2, Y2, Y2
@@ -5883,7 +6402,7 @@ exp1_14done:
 	VMASKMOVPS  Y3, Y2, (AX)(SI*4)
 	VADDPS      Y3, Y1, Y1
 
-expwhole14:
+expwhole16:
 	VPERM2F128 $0x01, Y1, Y1, Y0
 	VADDPS     Y0, Y1, Y1
 	VPERMILPS  $0x4e, Y1, Y0
@@ -5895,9 +6414,9 @@ expwhole14:
 	MOVQ       112(CX), DI
 	XORQ       SI, SI
 	CMPQ       DI, $0x20
-	JLT        scale4_14done
+	JLT        scale4_16done
 
-scale4_14:
+scale4_16:
 	VMULPS  (AX)(SI*4), Y0, Y1
 	VMULPS  32(AX)(SI*4), Y0, Y2
 	VMULPS  64(AX)(SI*4), Y0, Y3
@@ -5909,23 +6428,23 @@ scale4_14:
 	ADDQ    $0x20, SI
 	SUBQ    $0x20, DI
 	CMPQ    DI, $0x20
-	JGE     scale4_14
+	JGE     scale4_16
 
-scale4_14done:
+scale4_16done:
 	CMPQ DI, $0x08
-	JLT  scale1_14done
+	JLT  scale1_16done
 
-scale1_14:
+scale1_16:
 	VMULPS  (AX)(SI*4), Y0, Y1
 	VMOVUPS Y1, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	SUBQ    $0x08, DI
 	CMPQ    DI, $0x08
-	JGE     scale1_14
+	JGE     scale1_16
 
-scale1_14done:
+scale1_16done:
 	TESTQ      DI, DI
-	JZ         scalewhole14
+	JZ         scalewhole16
 	MOVQ       16(CX), DI
 	VMOVUPS    (DI), Y1
 	VCMPPS     $0x03, Y1, Y1, Y1
@@ -5933,18 +6452,18 @@ scale1_14done:
 	VMULPS     Y2, Y0, Y0
 	VMASKMOVPS Y0, Y1, (AX)(SI*4)
 
-scalewhole14:
+scalewhole16:
 	ADDQ 120(CX), AX
 	ADDQ 120(CX), DX
 	ADDQ $0x01, BX
 	CMPQ BX, 104(CX)
-	JLT  line14
+	JLT  line16
 	VZEROUPPER
 	RET
 
-from15:
-	CMPQ AX, $0x10
-	JGE  from16
+from17:
+	CMPQ AX, $0x12
+	JGE  from18
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -5952,7 +6471,7 @@ from15:
 	MOVQ 120(CX), DI
 	XORQ R8, R8
 
-queries15:
+queries17:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (DX)(R8*4), Y1
 	VMOVUPS (DX)(R8*4), Y2
@@ -5961,9 +6480,9 @@ queries15:
 	LEAQ    (DI)(DI*2), R10
 	MOVQ    AX, R11
 	CMPQ    R9, $0x04
-	JLT     top4_15done
+	JLT     top4_17done
 
-top4_15:
+top4_17:
 	VMAXPS (R11), Y0, Y0
 	VMAXPS (R11)(DI*1), Y1, Y1
 	VMAXPS (R11)(DI*2), Y2, Y2
@@ -5971,20 +6490,20 @@ top4_15:
 	LEAQ   (R11)(DI*4), R11
 	SUBQ   $0x04, R9
 	CMPQ   R9, $0x04
-	JGE    top4_15
+	JGE    top4_17
 
-top4_15done:
+top4_17done:
 	CMPQ R9, $0x01
-	JLT  top1_15done
+	JLT  top1_17done
 
-top1_15:
+top1_17:
 	VMAXPS (R11), Y0, Y0
 	LEAQ   (R11)(DI*1), R11
 	SUBQ   $0x01, R9
 	CMPQ   R9, $0x01
-	JGE    top1_15
+	JGE    top1_17
 
-top1_15done:
+top1_17done:
 	VMAXPS      Y0, Y2, Y0
 	VMAXPS      Y1, Y3, Y1
 	VMAXPS      Y0, Y1, Y0
@@ -6011,9 +6530,9 @@ top1_15done:
 	LEAQ        (DI)(DI*2), R10
 	MOVQ        AX, R11
 	CMPQ        R9, $0x04
-	JLT         exp4_15done
+	JLT         exp4_17done
 
-exp4_15:
+exp4_17:
 	VMOVUPS     (R11), Y2
 	VSUBPS      Y0, Y2, Y2
 	VMOVUPS     (R11)(DI*1), Y3
@@ -6094,13 +6613,13 @@ exp4_15:
 	LEAQ        (R11)(DI*4), R11
 	SUBQ        $0x04, R9
 	CMPQ        R9, $0x04
-	JGE         exp4_15
+	JGE         exp4_17
 
-exp4_15done:
+exp4_17done:
 	CMPQ R9, $0x01
-	JLT  exp1_15done
+	JLT  exp1_17done
 
-exp1_15:
+exp1_17:
 	VMOVUPS     (R11), Y2
 	VSUBPS      Y0, Y2, Y2
 	VMOVUPS     lanesc2b00f34<>+0(SB), Y3
@@ -6122,748 +6641,210 @@ exp1_15:
 	LEAQ        (R11)(DI*1), R11
 	SUBQ        $0x01, R9
 	CMPQ        R9, $0x01
-	JGE         exp1_15
+	JGE         exp1_17
 
-exp1_15done:
+exp1_17done:
 	VMOVUPS Y1, (BX)(R8*4)
 	ADDQ    $0x20, AX
 	ADDQ    $0x08, R8
 	CMPQ    R8, 112(CX)
-	JLT     queries15
+	JLT     queries17
 	VZEROUPPER
 	RET
 
-from16:
-	CMPQ AX, $0x11
-	JGE  from17
+from18:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         120(CX), SI
+	VBROADCASTSS 192(CX), Y0
+	VBROADCASTSS bits80000000<>+0(SB), Y1
+	XORQ         DI, DI
+
+queries18:
+	VMOVUPS lanes3f800000<>+0(SB), Y2
+	VMAXPS  (BX)(DI*4), Y2, Y2
+	VMOVUPS lanes3f800000<>+0(SB), Y3
+	VDIVPS  Y2, Y3, Y3
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y4
+	VMOVUPS lanes00000000<>+0(SB), Y5
+	VMOVUPS lanes00000000<>+0(SB), Y6
+	MOVQ    104(CX), R8
+	LEAQ    (SI)(SI*2), R9
+	MOVQ    AX, R10
+	MOVQ    DX, R11
+	CMPQ    R8, $0x04
+	JLT     weigh4_18done
+
+weigh4_18:
+	VMULPS      (R10), Y3, Y7
+	VMULPS      (R10)(SI*1), Y3, Y8
+	VMULPS      (R10)(SI*2), Y3, Y9
+	VMULPS      (R10)(R9*1), Y3, Y10
+	VANDNPS     Y7, Y1, Y11
+	VCMPPS      $0x16, Y0, Y11, Y11
+	VANDPS      Y7, Y11, Y7
+	VANDNPS     Y8, Y1, Y11
+	VCMPPS      $0x16, Y0, Y11, Y11
+	VANDPS      Y8, Y11, Y8
+	VANDNPS     Y9, Y1, Y11
+	VCMPPS      $0x16, Y0, Y11, Y11
+	VANDPS      Y9, Y11, Y9
+	VANDNPS     Y10, Y1, Y11
+	VCMPPS      $0x16, Y0, Y11, Y11
+	VANDPS      Y10, Y11, Y10
+	VMOVUPS     Y7, (R10)
+	VMOVUPS     Y8, (R10)(SI*1)
+	VMOVUPS     Y9, (R10)(SI*2)
+	VMOVUPS     Y10, (R10)(R9*1)
+	VFMADD231PS (R11), Y7, Y2
+	VFMADD231PS (R11)(SI*1), Y8, Y4
+	VFMADD231PS (R11)(SI*2), Y9, Y5
+	VFMADD231PS (R11)(R9*1), Y10, Y6
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	SUBQ        $0x04, R8
+	CMPQ        R8, $0x04
+	JGE         weigh4_18
+
+weigh4_18done:
+	CMPQ R8, $0x01
+	JLT  weigh1_18done
+
+weigh1_18:
+	VMULPS      (R10), Y3, Y7
+	VANDNPS     Y7, Y1, Y8
+	VCMPPS      $0x16, Y0, Y8, Y8
+	VANDPS      Y7, Y8, Y7
+	VMOVUPS     Y7, (R10)
+	VFMADD231PS (R11), Y7, Y2
+	LEAQ        (R10)(SI*1), R10
+	LEAQ        (R11)(SI*1), R11
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         weigh1_18
+
+weigh1_18done:
+	VADDPS       Y2, Y5, Y2
+	VADDPS       Y4, Y6, Y3
+	VADDPS       Y2, Y3, Y2
+	VBROADCASTSS 196(CX), Y3
+	MOVQ         104(CX), R8
+	LEAQ         (SI)(SI*2), R9
+	MOVQ         AX, R10
+	MOVQ         DX, R11
+	CMPQ         R8, $0x04
+	JLT          result4_18done
+
+result4_18:
+	VMOVUPS (R11), Y4
+	VSUBPS  Y2, Y4, Y4
+	VMOVUPS (R11)(SI*1), Y5
+	VSUBPS  Y2, Y5, Y5
+	VMOVUPS (R11)(SI*2), Y6
+	VSUBPS  Y2, Y6, Y6
+	VMOVUPS (R11)(R9*1), Y7
+	VSUBPS  Y2, Y7, Y7
+	VMULPS  Y3, Y4, Y4
+	VMULPS  Y3, Y5, Y5
+	VMULPS  Y3, Y6, Y6
+	VMULPS  Y3, Y7, Y7
+	VMULPS  (R10), Y4, Y4
+	VMULPS  (R10)(SI*1), Y5, Y5
+	VMULPS  (R10)(SI*2), Y6, Y6
+	VMULPS  (R10)(R9*1), Y7, Y7
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, (R11)(SI*1)
+	VMOVUPS Y6, (R11)(SI*2)
+	VMOVUPS Y7, (R11)(R9*1)
+	LEAQ    (R10)(SI*4), R10
+	LEAQ    (R11)(SI*4), R11
+	SUBQ    $0x04, R8
+	CMPQ    R8, $0x04
+	JGE     result4_18
+
+result4_18done:
+	CMPQ R8, $0x01
+	JLT  result1_18done
+
+result1_18:
+	VMOVUPS (R11), Y4
+	VSUBPS  Y2, Y4, Y4
+	VMULPS  Y3, Y4, Y4
+	VMULPS  (R10), Y4, Y4
+	VMOVUPS Y4, (R11)
+	LEAQ    (R10)(SI*1), R10
+	LEAQ    (R11)(SI*1), R11
+	SUBQ    $0x01, R8
+	CMPQ    R8, $0x01
+	JGE     result1_18
+
+result1_18done:
+	ADDQ $0x20, AX
+	ADDQ $0x20, DX
+	ADDQ $0x08, DI
+	CMPQ DI, 112(CX)
+	JLT  queries18
+	VZEROUPPER
+	RET
+
+from19:
+	CMPQ AX, $0x16
+	JGE  from22
+	CMPQ AX, $0x14
+	JGE  from20
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
 
-channel16:
+channel19:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    24(CX), SI
 	TESTQ   SI, SI
-	JZ      nobias16
+	JZ      nobias19
 	VMOVUPS (SI)(BX*4), Y0
 
-nobias16:
+nobias19:
 	LEAQ (DX)(BX*4), SI
 	MOVQ 16(CX), DI
 	LEAQ (DI)(BX*4), DI
 	MOVQ 112(CX), R8
 	CMPQ R8, $0x01
-	JLT  line16done
+	JLT  line19done
 
-line16:
+line19:
 	MOVQ SI, R9
 	MOVQ DI, R10
 	XORQ R11, R11
 
-tap16:
+tap19:
 	VMOVUPS     (R9), Y1
 	VFMADD231PS (R10), Y1, Y0
 	ADDQ        128(CX), R9
 	ADDQ        144(CX), R10
 	ADDQ        $0x01, R11
 	CMPQ        R11, 152(CX)
-	JLT         tap16
+	JLT         tap19
 	ADDQ        120(CX), SI
 	ADDQ        136(CX), DI
 	SUBQ        $0x01, R8
 	CMPQ        R8, $0x01
-	JGE         line16
+	JGE         line19
 
-line16done:
+line19done:
 	VBROADCASTSS 192(CX), Y1
 	VMAXPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $0x08, BX
 	CMPQ         BX, 104(CX)
-	JLT          channel16
-	VZEROUPPER
-	RET
-
-from17:
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile17:
-	XORQ R9, R9
-
-channel17:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched17
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	ADDQ       $0x00000100, 184(CX)
-
-prefetched17:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias17
-	VMOVUPS (R10)(R9*4), Y0
-
-nobias17:
-	VMOVUPS Y0, Y1
-	VMOVUPS Y0, Y2
-	VMOVUPS Y0, Y3
-	VMOVUPS Y0, Y4
-	VMOVUPS Y0, Y5
-	VMOVUPS Y0, Y6
-	VMOVUPS Y0, Y7
-	VMOVUPS Y0, Y0
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line17done
-
-line17:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Y8
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid17
-	CMPQ        DI, $0x00
-	JGT         padding0_17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y8, Y11, Y1
-
-padding0_17:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid17
-	CMPQ        DI, $0x01
-	JGT         padding1_17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y1
-	VFMADD231PS Y8, Y11, Y2
-
-padding1_17:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y1
-	VFMADD231PS Y9, Y11, Y2
-	VFMADD231PS Y8, Y11, Y3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y2
-	VFMADD231PS Y9, Y11, Y3
-	VFMADD231PS Y8, Y11, Y4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y3
-	VFMADD231PS Y9, Y11, Y4
-	VFMADD231PS Y8, Y11, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y4
-	VFMADD231PS Y9, Y11, Y5
-	VFMADD231PS Y8, Y11, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y5
-	VFMADD231PS Y9, Y11, Y6
-	VFMADD231PS Y8, Y11, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid17
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y6
-	VFMADD231PS Y9, Y11, Y7
-	VFMADD231PS Y8, Y11, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid17
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid17
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-
-slid17:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line17
-
-line17done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Y8
-	VMAXPS       Y1, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y2, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y3, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y4, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y5, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y6, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y7, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Y0, Y8, Y0
-	VMOVUPS      Y0, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored17
-	ADDQ         168(CX), R10
-
-stored17:
-	ADDQ  $0x08, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel17
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
-	SUBQ  $0x08, SI
-	JGT   tile17
-	VZEROUPPER
-	RET
-
-from18:
-	CMPQ  AX, $0x15
-	JGE   from21
-	CMPQ  AX, $0x13
-	JGE   from19
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile18:
-	XORQ R9, R9
-
-channel18:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched18
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	ADDQ       $0x00000400, 184(CX)
-
-prefetched18:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias18
-	VMOVUPS (R10)(R9*4), Y0
-
-nobias18:
-	VMOVUPS Y0, Y1
-	VMOVUPS Y0, Y2
-	VMOVUPS Y0, Y3
-	VMOVUPS Y0, Y4
-	VMOVUPS Y0, Y5
-	VMOVUPS Y0, Y6
-	VMOVUPS Y0, Y7
-	VMOVUPS Y0, Y0
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line18done
-
-line18:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Y8
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid18
-	CMPQ        DI, $0x00
-	JGT         padding0_18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y8, Y11, Y1
-
-padding0_18:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid18
-	CMPQ        DI, $0x01
-	JGT         padding1_18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y1
-
-padding1_18:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y1
-	VFMADD231PS Y8, Y11, Y2
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y2
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y2
-	VFMADD231PS Y8, Y11, Y3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y3
-	VFMADD231PS Y8, Y11, Y4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y4
-	VFMADD231PS Y8, Y11, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y5
-	VFMADD231PS Y8, Y11, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y6
-	VFMADD231PS Y8, Y11, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid18
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y7
-	VFMADD231PS Y8, Y11, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid18
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid18
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-
-slid18:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line18
-
-line18done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Y8
-	VMAXPS       Y1, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y2, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y3, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y4, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y5, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y6, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y7, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Y0, Y8, Y0
-	VMOVUPS      Y0, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored18
-	ADDQ         168(CX), R10
-
-stored18:
-	ADDQ  $0x08, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel18
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
-	SUBQ  $0x08, SI
-	JGT   tile18
-	VZEROUPPER
-	RET
-
-from19:
-	CMPQ  AX, $0x14
-	JGE   from20
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile19:
-	XORQ R9, R9
-
-channel19:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched19
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	ADDQ       $0x00000100, 184(CX)
-
-prefetched19:
-	VXORPS  Y0, Y0, Y0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias19
-	VMOVUPS (R10)(R9*4), Y0
-
-nobias19:
-	VMOVUPS Y0, Y1
-	VMOVUPS Y0, Y2
-	VMOVUPS Y0, Y3
-	VMOVUPS Y0, Y4
-	VMOVUPS Y0, Y5
-	VMOVUPS Y0, Y6
-	VMOVUPS Y0, Y7
-	VMOVUPS Y0, Y0
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line19done
-
-line19:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Y8
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid19
-	CMPQ        DI, $0x00
-	JGT         padding0_19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y8, Y13, Y1
-
-padding0_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid19
-	CMPQ        DI, $0x01
-	JGT         padding1_19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y9, Y13, Y1
-	VFMADD231PS Y8, Y13, Y2
-
-padding1_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid19
-	CMPQ        DI, $0x02
-	JGT         padding2_19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y10, Y13, Y1
-	VFMADD231PS Y9, Y13, Y2
-	VFMADD231PS Y8, Y13, Y3
-
-padding2_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid19
-	CMPQ        DI, $0x03
-	JGT         padding3_19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y1
-	VFMADD231PS Y10, Y13, Y2
-	VFMADD231PS Y9, Y13, Y3
-	VFMADD231PS Y8, Y13, Y4
-
-padding3_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y1
-	VFMADD231PS Y11, Y13, Y2
-	VFMADD231PS Y10, Y13, Y3
-	VFMADD231PS Y9, Y13, Y4
-	VFMADD231PS Y8, Y13, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y2
-	VFMADD231PS Y11, Y13, Y3
-	VFMADD231PS Y10, Y13, Y4
-	VFMADD231PS Y9, Y13, Y5
-	VFMADD231PS Y8, Y13, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y3
-	VFMADD231PS Y11, Y13, Y4
-	VFMADD231PS Y10, Y13, Y5
-	VFMADD231PS Y9, Y13, Y6
-	VFMADD231PS Y8, Y13, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid19
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y4
-	VFMADD231PS Y11, Y13, Y5
-	VFMADD231PS Y10, Y13, Y6
-	VFMADD231PS Y9, Y13, Y7
-	VFMADD231PS Y8, Y13, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid19
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y5
-	VFMADD231PS Y11, Y8, Y6
-	VFMADD231PS Y10, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid19
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid19
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid19
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y0
-	ADDQ        BX, R13
-
-slid19:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line19
-
-line19done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Y8
-	VMAXPS       Y1, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y2, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y3, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y4, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y5, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y6, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y7, Y8, Y1
-	VMOVUPS      Y1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Y0, Y8, Y0
-	VMOVUPS      Y0, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored19
-	ADDQ         168(CX), R10
-
-stored19:
-	ADDQ  $0x08, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel19
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
-	SUBQ  $0x08, SI
-	JGT   tile19
+	JLT          channel19
 	VZEROUPPER
 	RET
 
 from20:
+	CMPQ  AX, $0x15
+	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -6887,19 +6868,7 @@ channel20:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	ADDQ       $0x00000400, 184(CX)
+	ADDQ       $0x00000100, 184(CX)
 
 prefetched20:
 	VXORPS  Y0, Y0, Y0
@@ -6933,16 +6902,12 @@ line20:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y10
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid20
 	CMPQ        DI, $0x00
 	JGT         padding0_20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y8, Y13, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
 
 padding0_20:
 	ADDQ        BX, R13
@@ -6950,124 +6915,64 @@ padding0_20:
 	JLE         slid20
 	CMPQ        DI, $0x01
 	JGT         padding1_20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y9, Y13, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
 
 padding1_20:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid20
-	CMPQ        DI, $0x02
-	JGT         padding2_20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y10, Y13, Y1
-	VFMADD231PS Y8, Y13, Y2
-
-padding2_20:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y9, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid20
-	CMPQ        DI, $0x03
-	JGT         padding3_20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y1
-	VFMADD231PS Y9, Y13, Y2
-
-padding3_20:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y9, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y1
-	VFMADD231PS Y10, Y13, Y2
-	VFMADD231PS Y8, Y13, Y3
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y9, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y2
-	VFMADD231PS Y9, Y13, Y3
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y2
-	VFMADD231PS Y10, Y13, Y3
-	VFMADD231PS Y8, Y13, Y4
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y9, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y3
-	VFMADD231PS Y9, Y13, Y4
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y9, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y3
-	VFMADD231PS Y10, Y13, Y4
-	VFMADD231PS Y8, Y13, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y4
-	VFMADD231PS Y9, Y13, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y4
-	VFMADD231PS Y10, Y13, Y5
-	VFMADD231PS Y8, Y13, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y5
-	VFMADD231PS Y9, Y13, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y5
-	VFMADD231PS Y10, Y13, Y6
-	VFMADD231PS Y8, Y13, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y6
-	VFMADD231PS Y9, Y13, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid20
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y6
-	VFMADD231PS Y10, Y13, Y7
-	VFMADD231PS Y8, Y13, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid20
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid20
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y7
 	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid20
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid20
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y0
 	ADDQ        BX, R13
 
 slid20:
@@ -7128,21 +7033,17 @@ stored20:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile20
 	VZEROUPPER
 	RET
 
 from21:
-	CMPQ  AX, $0x17
-	JGE   from23
-	CMPQ  AX, $0x16
-	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7166,7 +7067,19 @@ channel21:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	ADDQ       $0x00000100, 184(CX)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
 
 prefetched21:
 	VXORPS  Y0, Y0, Y0
@@ -7200,20 +7113,12 @@ line21:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y10
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y14
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid21
 	CMPQ        DI, $0x00
 	JGT         padding0_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y8, Y15, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
 
 padding0_21:
 	ADDQ        BX, R13
@@ -7221,128 +7126,92 @@ padding0_21:
 	JLE         slid21
 	CMPQ        DI, $0x01
 	JGT         padding1_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y9, Y15, Y1
-	VFMADD231PS Y8, Y15, Y2
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
 
 padding1_21:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid21
-	CMPQ        DI, $0x02
-	JGT         padding2_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y10, Y15, Y1
-	VFMADD231PS Y9, Y15, Y2
-	VFMADD231PS Y8, Y15, Y3
-
-padding2_21:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid21
-	CMPQ        DI, $0x03
-	JGT         padding3_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y11, Y15, Y1
-	VFMADD231PS Y10, Y15, Y2
-	VFMADD231PS Y9, Y15, Y3
-	VFMADD231PS Y8, Y15, Y4
-
-padding3_21:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid21
-	CMPQ        DI, $0x04
-	JGT         padding4_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y12, Y15, Y1
-	VFMADD231PS Y11, Y15, Y2
-	VFMADD231PS Y10, Y15, Y3
-	VFMADD231PS Y9, Y15, Y4
-	VFMADD231PS Y8, Y15, Y5
-
-padding4_21:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid21
-	CMPQ        DI, $0x05
-	JGT         padding5_21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y1
-	VFMADD231PS Y12, Y15, Y2
-	VFMADD231PS Y11, Y15, Y3
-	VFMADD231PS Y10, Y15, Y4
-	VFMADD231PS Y9, Y15, Y5
-	VFMADD231PS Y8, Y15, Y6
-
-padding5_21:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y1
-	VFMADD231PS Y13, Y15, Y2
-	VFMADD231PS Y12, Y15, Y3
-	VFMADD231PS Y11, Y15, Y4
-	VFMADD231PS Y10, Y15, Y5
-	VFMADD231PS Y9, Y15, Y6
-	VFMADD231PS Y8, Y15, Y7
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid21
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y2
-	VFMADD231PS Y13, Y15, Y3
-	VFMADD231PS Y12, Y15, Y4
-	VFMADD231PS Y11, Y15, Y5
-	VFMADD231PS Y10, Y15, Y6
-	VFMADD231PS Y9, Y15, Y7
-	VFMADD231PS Y8, Y15, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y3
-	VFMADD231PS Y13, Y8, Y4
-	VFMADD231PS Y12, Y8, Y5
-	VFMADD231PS Y11, Y8, Y6
-	VFMADD231PS Y10, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y4
-	VFMADD231PS Y13, Y8, Y5
-	VFMADD231PS Y12, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y5
-	VFMADD231PS Y13, Y8, Y6
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y11, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y6
-	VFMADD231PS Y13, Y8, Y7
-	VFMADD231PS Y12, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y7
-	VFMADD231PS Y13, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid21
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid21
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid21
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y0
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid21
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y0
 	ADDQ        BX, R13
 
 slid21:
@@ -7403,17 +7272,21 @@ stored21:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
+	MOVQ  $0x00000010, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
 	JGT   tile21
 	VZEROUPPER
 	RET
 
 from22:
+	CMPQ  AX, $0x18
+	JGE   from24
+	CMPQ  AX, $0x17
+	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7437,19 +7310,7 @@ channel22:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	ADDQ       $0x00000400, 184(CX)
+	ADDQ       $0x00000100, 184(CX)
 
 prefetched22:
 	VXORPS  Y0, Y0, Y0
@@ -7487,16 +7348,12 @@ line22:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y12
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y14
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid22
 	CMPQ        DI, $0x00
 	JGT         padding0_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y8, Y15, Y1
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
 
 padding0_22:
 	ADDQ        BX, R13
@@ -7504,8 +7361,9 @@ padding0_22:
 	JLE         slid22
 	CMPQ        DI, $0x01
 	JGT         padding1_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y9, Y15, Y1
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
 
 padding1_22:
 	ADDQ        BX, R13
@@ -7513,9 +7371,10 @@ padding1_22:
 	JLE         slid22
 	CMPQ        DI, $0x02
 	JGT         padding2_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y10, Y15, Y1
-	VFMADD231PS Y8, Y15, Y2
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
 
 padding2_22:
 	ADDQ        BX, R13
@@ -7523,137 +7382,75 @@ padding2_22:
 	JLE         slid22
 	CMPQ        DI, $0x03
 	JGT         padding3_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y11, Y15, Y1
-	VFMADD231PS Y9, Y15, Y2
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
 
 padding3_22:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid22
-	CMPQ        DI, $0x04
-	JGT         padding4_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y12, Y15, Y1
-	VFMADD231PS Y10, Y15, Y2
-	VFMADD231PS Y8, Y15, Y3
-
-padding4_22:
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid22
-	CMPQ        DI, $0x05
-	JGT         padding5_22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y1
-	VFMADD231PS Y11, Y15, Y2
-	VFMADD231PS Y9, Y15, Y3
-
-padding5_22:
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y1
-	VFMADD231PS Y12, Y15, Y2
-	VFMADD231PS Y10, Y15, Y3
-	VFMADD231PS Y8, Y15, Y4
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y2
-	VFMADD231PS Y11, Y15, Y3
-	VFMADD231PS Y9, Y15, Y4
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y2
-	VFMADD231PS Y12, Y15, Y3
-	VFMADD231PS Y10, Y15, Y4
-	VFMADD231PS Y8, Y15, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y3
-	VFMADD231PS Y11, Y15, Y4
-	VFMADD231PS Y9, Y15, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y3
-	VFMADD231PS Y12, Y15, Y4
-	VFMADD231PS Y10, Y15, Y5
-	VFMADD231PS Y8, Y15, Y6
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y4
-	VFMADD231PS Y11, Y15, Y5
-	VFMADD231PS Y9, Y15, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y4
-	VFMADD231PS Y12, Y15, Y5
-	VFMADD231PS Y10, Y15, Y6
-	VFMADD231PS Y8, Y15, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y5
-	VFMADD231PS Y11, Y15, Y6
-	VFMADD231PS Y9, Y15, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid22
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y5
-	VFMADD231PS Y12, Y15, Y6
-	VFMADD231PS Y10, Y15, Y7
-	VFMADD231PS Y8, Y15, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid22
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y6
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y7
-	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y7
 	VFMADD231PS Y12, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x13
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x14
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y0
 	ADDQ        BX, R13
 
 slid22:
@@ -7714,108 +7511,882 @@ stored22:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile22
 	VZEROUPPER
 	RET
 
 from23:
-	CMPQ AX, $0x18
-	JGE  from24
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile23:
+	XORQ R9, R9
+
+channel23:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched23
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched23:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias23
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias23:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line23done
 
 line23:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid23
+	CMPQ        DI, $0x00
+	JGT         padding0_23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
 
-next23:
-	VMOVUPS (DX)(R8*4), Y0
-	VMOVUPS (BX)(R8*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(R8*4)
-	ADDQ    $0x08, R8
-	CMPQ    R8, SI
-	JLT     next23
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line23
+padding0_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid23
+	CMPQ        DI, $0x01
+	JGT         padding1_23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+
+padding1_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid23
+	CMPQ        DI, $0x02
+	JGT         padding2_23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+
+padding2_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid23
+	CMPQ        DI, $0x03
+	JGT         padding3_23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+
+padding3_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid23
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y10, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid23
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid23
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid23
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid23
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+
+slid23:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line23
+
+line23done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored23
+	ADDQ         168(CX), R10
+
+stored23:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel23
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile23
 	VZEROUPPER
 	RET
 
 from24:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	CMPQ  AX, $0x19
+	JGE   from25
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile24:
+	XORQ R9, R9
+
+channel24:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched24
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched24:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias24
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias24:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line24done
 
 line24:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid24
+	CMPQ        DI, $0x00
+	JGT         padding0_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
 
-next24:
-	VMOVUPS (DX)(R8*4), Y0
-	VMOVUPS (BX)(R8*4), Y1
-	VSUBPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(R8*4)
-	ADDQ    $0x08, R8
-	CMPQ    R8, SI
-	JLT     next24
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line24
+padding0_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid24
+	CMPQ        DI, $0x01
+	JGT         padding1_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding1_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid24
+	CMPQ        DI, $0x02
+	JGT         padding2_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding2_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid24
+	CMPQ        DI, $0x03
+	JGT         padding3_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+
+padding3_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid24
+	CMPQ        DI, $0x04
+	JGT         padding4_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+
+padding4_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid24
+	CMPQ        DI, $0x05
+	JGT         padding5_24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+
+padding5_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid24
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y3
+	VFMADD231PS Y13, Y8, Y4
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y4
+	VFMADD231PS Y13, Y8, Y5
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y5
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid24:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line24
+
+line24done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored24
+	ADDQ         168(CX), R10
+
+stored24:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel24
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile24
 	VZEROUPPER
 	RET
 
 from25:
-	CMPQ AX, $0x25
-	JGE  from37
-	CMPQ AX, $0x1f
-	JGE  from31
-	CMPQ AX, $0x1c
-	JGE  from28
-	CMPQ AX, $0x1a
-	JGE  from26
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile25:
+	XORQ R9, R9
+
+channel25:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched25
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched25:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias25
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias25:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line25done
 
 line25:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid25
+	CMPQ        DI, $0x00
+	JGT         padding0_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
 
-next25:
-	VMOVUPS (DX)(R8*4), Y0
-	VMOVUPS (BX)(R8*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(R8*4)
-	ADDQ    $0x08, R8
-	CMPQ    R8, SI
-	JLT     next25
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line25
+padding0_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid25
+	CMPQ        DI, $0x01
+	JGT         padding1_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+
+padding1_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid25
+	CMPQ        DI, $0x02
+	JGT         padding2_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding2_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid25
+	CMPQ        DI, $0x03
+	JGT         padding3_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+
+padding3_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid25
+	CMPQ        DI, $0x04
+	JGT         padding4_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding4_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid25
+	CMPQ        DI, $0x05
+	JGT         padding5_25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+
+padding5_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y4
+	VFMADD231PS Y12, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y11, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid25
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y5
+	VFMADD231PS Y12, Y15, Y6
+	VFMADD231PS Y10, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid25
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid25:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line25
+
+line25done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Y8
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored25
+	ADDQ         168(CX), R10
+
+stored25:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel25
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile25
 	VZEROUPPER
 	RET
 
 from26:
+	CMPQ AX, $0x27
+	JGE  from39
+	CMPQ AX, $0x20
+	JGE  from32
+	CMPQ AX, $0x1d
+	JGE  from29
 	CMPQ AX, $0x1b
 	JGE  from27
 	MOVQ (CX), AX
@@ -7830,7 +8401,7 @@ line26:
 next26:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
-	VDIVPS  Y1, Y0, Y0
+	VADDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
@@ -7845,6 +8416,8 @@ next26:
 	RET
 
 from27:
+	CMPQ AX, $0x1c
+	JGE  from28
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -7857,9 +8430,7 @@ line27:
 next27:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
+	VSUBPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
@@ -7874,28 +8445,20 @@ next27:
 	RET
 
 from28:
-	CMPQ         AX, $0x1d
-	JGE          from29
-	MOVQ         (CX), AX
-	MOVQ         8(CX), DX
-	MOVQ         16(CX), BX
-	MOVQ         112(CX), SI
-	VBROADCASTSS bits80000000<>+0(SB), Y0
-	XORQ         DI, DI
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
 
 line28:
 	XORQ R8, R8
 
 next28:
-	VMOVUPS (DX)(R8*4), Y1
-	VMOVUPS (BX)(R8*4), Y2
-	VXORPS  Y0, Y1, Y1
-	VXORPS  Y0, Y2, Y2
-	VMINPS  Y1, Y2, Y3
-	VMINPS  Y2, Y1, Y1
-	VORPS   Y3, Y1, Y1
-	VXORPS  Y0, Y1, Y1
-	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
 	JLT     next28
@@ -7911,20 +8474,115 @@ next28:
 from29:
 	CMPQ AX, $0x1e
 	JGE  from30
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line29:
+	XORQ R8, R8
+
+next29:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next29
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ AX, $0x1f
+	JGE  from31
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line30:
+	XORQ R8, R8
+
+next30:
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMINPS  Y0, Y1, Y2
+	VMINPS  Y1, Y0, Y0
+	VORPS   Y2, Y0, Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next30
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         112(CX), SI
+	VBROADCASTSS bits80000000<>+0(SB), Y0
+	XORQ         DI, DI
+
+line31:
+	XORQ R8, R8
+
+next31:
+	VMOVUPS (DX)(R8*4), Y1
+	VMOVUPS (BX)(R8*4), Y2
+	VXORPS  Y0, Y1, Y1
+	VXORPS  Y0, Y2, Y2
+	VMINPS  Y1, Y2, Y3
+	VMINPS  Y2, Y1, Y1
+	VORPS   Y3, Y1, Y1
+	VXORPS  Y0, Y1, Y1
+	VMOVUPS Y1, (AX)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, SI
+	JLT     next31
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ AX, $0x23
+	JGE  from35
+	CMPQ AX, $0x21
+	JGE  from33
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line29:
+line32:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_29done
+	JLT  next4_32done
 
-next4_29:
+next4_32:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y1
 	VMAXPS  (R10)(AX*1), Y0, Y2
@@ -7938,13 +8596,13 @@ next4_29:
 	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     next4_29
+	JGE     next4_32
 
-next4_29done:
+next4_32done:
 	CMPQ DI, $0x01
-	JLT  next1_29done
+	JLT  next1_32done
 
-next1_29:
+next1_32:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y0
 	VMOVUPS Y0, (R9)
@@ -7952,32 +8610,34 @@ next1_29:
 	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     next1_29
+	JGE     next1_32
 
-next1_29done:
+next1_32done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line29
+	JLT  line32
 	VZEROUPPER
 	RET
 
-from30:
+from33:
+	CMPQ AX, $0x22
+	JGE  from34
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line30:
+line33:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_30done
+	JLT  next4_33done
 
-next4_30:
+next4_33:
 	VBROADCASTSS 192(CX), Y0
 	VMAXPS       (R10), Y0, Y1
 	VMAXPS       (R10)(AX*1), Y0, Y2
@@ -7996,13 +8656,13 @@ next4_30:
 	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_30
+	JGE          next4_33
 
-next4_30done:
+next4_33done:
 	CMPQ DI, $0x01
-	JLT  next1_30done
+	JLT  next1_33done
 
-next1_30:
+next1_33:
 	VBROADCASTSS 192(CX), Y0
 	VMAXPS       (R10), Y0, Y0
 	VBROADCASTSS 196(CX), Y1
@@ -8012,36 +8672,32 @@ next1_30:
 	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_30
+	JGE          next1_33
 
-next1_30done:
+next1_33done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line30
+	JLT  line33
 	VZEROUPPER
 	RET
 
-from31:
-	CMPQ AX, $0x22
-	JGE  from34
-	CMPQ AX, $0x20
-	JGE  from32
+from34:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line31:
+line34:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_31done
+	JLT  next4_34done
 
-next4_31:
+next4_34:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
 	VPMINUD     (R10)(AX*1), Y0, Y2
@@ -8134,13 +8790,13 @@ next4_31:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_31
+	JGE         next4_34
 
-next4_31done:
+next4_34done:
 	CMPQ DI, $0x01
-	JLT  next1_31done
+	JLT  next1_34done
 
-next1_31:
+next1_34:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -8166,34 +8822,36 @@ next1_31:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_31
+	JGE         next1_34
 
-next1_31done:
+next1_34done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line31
+	JLT  line34
 	VZEROUPPER
 	RET
 
-from32:
-	CMPQ AX, $0x21
-	JGE  from33
+from35:
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x24
+	JGE  from36
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line32:
+line35:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_32done
+	JLT  next4_35done
 
-next4_32:
+next4_35:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -8281,13 +8939,13 @@ next4_32:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_32
+	JGE         next4_35
 
-next4_32done:
+next4_35done:
 	CMPQ DI, $0x01
-	JLT  next1_32done
+	JLT  next1_35done
 
-next1_32:
+next1_35:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes42a20000<>+0(SB), Y1
@@ -8313,32 +8971,32 @@ next1_32:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_32
+	JGE         next1_35
 
-next1_32done:
+next1_35done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line32
+	JLT  line35
 	VZEROUPPER
 	RET
 
-from33:
+from36:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line33:
+line36:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_33done
+	JLT  next4_36done
 
-next4_33:
+next4_36:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
 	VPMINUD     (R10)(AX*1), Y0, Y2
@@ -8423,13 +9081,13 @@ next4_33:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_33
+	JGE         next4_36
 
-next4_33done:
+next4_36done:
 	CMPQ DI, $0x01
-	JLT  next1_33done
+	JLT  next1_36done
 
-next1_33:
+next1_36:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -8453,34 +9111,34 @@ next1_33:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_33
+	JGE         next1_36
 
-next1_33done:
+next1_36done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line33
+	JLT  line36
 	VZEROUPPER
 	RET
 
-from34:
-	CMPQ AX, $0x23
-	JGE  from35
+from37:
+	CMPQ AX, $0x26
+	JGE  from38
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line34:
+line37:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_34done
+	JLT  next4_37done
 
-next4_34:
+next4_37:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y1
 	VANDPS      (R10)(AX*1), Y0, Y2
@@ -8563,13 +9221,13 @@ next4_34:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_34
+	JGE         next4_37
 
-next4_34done:
+next4_37done:
 	CMPQ DI, $0x01
-	JLT  next1_34done
+	JLT  next1_37done
 
-next1_34:
+next1_37:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y0
 	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
@@ -8593,34 +9251,32 @@ next1_34:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_34
+	JGE         next1_37
 
-next1_34done:
+next1_37done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line34
+	JLT  line37
 	VZEROUPPER
 	RET
 
-from35:
-	CMPQ AX, $0x24
-	JGE  from36
+from38:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line35:
+line38:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_35done
+	JLT  next4_38done
 
-next4_35:
+next4_38:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
 	VMOVUPS     (R10)(AX*1), Y1
@@ -8726,13 +9382,13 @@ next4_35:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_35
+	JGE         next4_38
 
-next4_35done:
+next4_38done:
 	CMPQ DI, $0x01
-	JLT  next1_35done
+	JLT  next1_38done
 
-next1_35:
+next1_38:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
 	VMOVUPS     lanes3d922279<>+0(SB), Y1
@@ -8761,32 +9417,38 @@ next1_35:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_35
+	JGE         next1_38
 
-next1_35done:
+next1_38done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line35
+	JLT  line38
 	VZEROUPPER
 	RET
 
-from36:
+from39:
+	CMPQ AX, $0x2e
+	JGE  from46
+	CMPQ AX, $0x2a
+	JGE  from42
+	CMPQ AX, $0x28
+	JGE  from40
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line36:
+line39:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_36done
+	JLT  next4_39done
 
-next4_36:
+next4_39:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -8818,13 +9480,13 @@ next4_36:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_36
+	JGE         next4_39
 
-next4_36done:
+next4_39done:
 	CMPQ DI, $0x01
-	JLT  next1_36done
+	JLT  next1_39done
 
-next1_36:
+next1_39:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
 	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
@@ -8837,38 +9499,34 @@ next1_36:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_36
+	JGE         next1_39
 
-next1_36done:
+next1_39done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line36
+	JLT  line39
 	VZEROUPPER
 	RET
 
-from37:
-	CMPQ AX, $0x2b
-	JGE  from43
-	CMPQ AX, $0x28
-	JGE  from40
-	CMPQ AX, $0x26
-	JGE  from38
+from40:
+	CMPQ AX, $0x29
+	JGE  from41
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line37:
+line40:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_37done
+	JLT  next4_40done
 
-next4_37:
+next4_40:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
 	VMAXPS      (R10)(AX*1), Y0, Y2
@@ -8909,13 +9567,13 @@ next4_37:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_37
+	JGE         next4_40
 
-next4_37done:
+next4_40done:
 	CMPQ DI, $0x01
-	JLT  next1_37done
+	JLT  next1_40done
 
-next1_37:
+next1_40:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     Y0, Y1
@@ -8931,34 +9589,32 @@ next1_37:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_37
+	JGE         next1_40
 
-next1_37done:
+next1_40done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line37
+	JLT  line40
 	VZEROUPPER
 	RET
 
-from38:
-	CMPQ AX, $0x27
-	JGE  from39
+from41:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line38:
+line41:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_38done
+	JLT  next4_41done
 
-next4_38:
+next4_41:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
 	VMAXPS      (R10)(AX*1), Y0, Y2
@@ -9037,13 +9693,13 @@ next4_38:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_38
+	JGE         next4_41
 
-next4_38done:
+next4_41done:
 	CMPQ DI, $0x01
-	JLT  next1_38done
+	JLT  next1_41done
 
-next1_38:
+next1_41:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
@@ -9066,32 +9722,36 @@ next1_38:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_38
+	JGE         next1_41
 
-next1_38done:
+next1_41done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line38
+	JLT  line41
 	VZEROUPPER
 	RET
 
-from39:
+from42:
+	CMPQ AX, $0x2c
+	JGE  from44
+	CMPQ AX, $0x2b
+	JGE  from43
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line39:
+line42:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_39done
+	JLT  next4_42done
 
-next4_39:
+next4_42:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -9189,13 +9849,13 @@ next4_39:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_39
+	JGE         next4_42
 
-next4_39done:
+next4_42done:
 	CMPQ DI, $0x01
-	JLT  next1_39done
+	JLT  next1_42done
 
-next1_39:
+next1_42:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes41800000<>+0(SB), Y1
@@ -9223,20 +9883,18 @@ next1_39:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_39
+	JGE         next1_42
 
-next1_39done:
+next1_42done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line39
+	JLT  line42
 	VZEROUPPER
 	RET
 
-from40:
-	CMPQ AX, $0x29
-	JGE  from41
+from43:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9245,9 +9903,9 @@ from40:
 	LEAQ (AX)(AX*2), R8
 	MOVQ BX, BX
 	CMPQ DI, $0x04
-	JLT  next4_40done
+	JLT  next4_43done
 
-next4_40:
+next4_43:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (SI)(AX*1), Y1
 	VBROADCASTSS 192(CX), Y2
@@ -9309,13 +9967,13 @@ next4_40:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_40
+	JGE          next4_43
 
-next4_40done:
+next4_43done:
 	CMPQ DI, $0x01
-	JLT  next1_40done
+	JLT  next1_43done
 
-next1_40:
+next1_43:
 	VMOVUPS      (SI), Y0
 	VBROADCASTSS 192(CX), Y1
 	VBROADCASTSS 196(CX), Y2
@@ -9336,15 +9994,15 @@ next1_40:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_40
+	JGE          next1_43
 
-next1_40done:
+next1_43done:
 	VZEROUPPER
 	RET
 
-from41:
-	CMPQ AX, $0x2a
-	JGE  from42
+from44:
+	CMPQ AX, $0x2d
+	JGE  from45
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9353,9 +10011,9 @@ from41:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_41done
+	JLT  next4_44done
 
-next4_41:
+next4_44:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc2b17218<>+0(SB), Y2
@@ -9479,13 +10137,13 @@ next4_41:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_41
+	JGE         next4_44
 
-next4_41done:
+next4_44done:
 	CMPQ CX, $0x01
-	JLT  next1_41done
+	JLT  next1_44done
 
-next1_41:
+next1_44:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc2b17218<>+0(SB), Y1
 	VPMINUD     Y0, Y1, Y1
@@ -9517,13 +10175,13 @@ next1_41:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_41
+	JGE         next1_44
 
-next1_41done:
+next1_44done:
 	VZEROUPPER
 	RET
 
-from42:
+from45:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9532,9 +10190,9 @@ from42:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_42done
+	JLT  next4_45done
 
-next4_42:
+next4_45:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (SI)(AX*1), Y1
 	VMOVUPS      Y0, Y2
@@ -9648,13 +10306,13 @@ next4_42:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, CX
 	CMPQ         CX, $0x04
-	JGE          next4_42
+	JGE          next4_45
 
-next4_42done:
+next4_45done:
 	CMPQ CX, $0x01
-	JLT  next1_42done
+	JLT  next1_45done
 
-next1_42:
+next1_45:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      Y0, Y1
 	VMULPS       Y1, Y1, Y1
@@ -9684,17 +10342,17 @@ next1_42:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01
-	JGE          next1_42
+	JGE          next1_45
 
-next1_42done:
+next1_45done:
 	VZEROUPPER
 	RET
 
-from43:
-	CMPQ AX, $0x2e
-	JGE  from46
-	CMPQ AX, $0x2c
-	JGE  from44
+from46:
+	CMPQ AX, $0x31
+	JGE  from49
+	CMPQ AX, $0x2f
+	JGE  from47
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9703,9 +10361,9 @@ from43:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_43done
+	JLT  next4_46done
 
-next4_43:
+next4_46:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc3000000<>+0(SB), Y2
@@ -9835,13 +10493,13 @@ next4_43:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_43
+	JGE         next4_46
 
-next4_43done:
+next4_46done:
 	CMPQ CX, $0x01
-	JLT  next1_43done
+	JLT  next1_46done
 
-next1_43:
+next1_46:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc3000000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -9875,15 +10533,15 @@ next1_43:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_43
+	JGE         next1_46
 
-next1_43done:
+next1_46done:
 	VZEROUPPER
 	RET
 
-from44:
-	CMPQ AX, $0x2d
-	JGE  from45
+from47:
+	CMPQ AX, $0x30
+	JGE  from48
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9892,9 +10550,9 @@ from44:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_44done
+	JLT  next4_47done
 
-next4_44:
+next4_47:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanes7fffffff<>+0(SB), Y2
@@ -10100,13 +10758,13 @@ next4_44:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_44
+	JGE         next4_47
 
-next4_44done:
+next4_47done:
 	CMPQ CX, $0x01
-	JLT  next1_44done
+	JLT  next1_47done
 
-next1_44:
+next1_47:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanes7fffffff<>+0(SB), Y1
 	VANDPS      Y0, Y1, Y1
@@ -10156,13 +10814,13 @@ next1_44:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_44
+	JGE         next1_47
 
-next1_44done:
+next1_47done:
 	VZEROUPPER
 	RET
 
-from45:
+from48:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10171,9 +10829,9 @@ from45:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_45done
+	JLT  next4_48done
 
-next4_45:
+next4_48:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc3000000<>+0(SB), Y2
@@ -10335,13 +10993,13 @@ next4_45:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_45
+	JGE         next4_48
 
-next4_45done:
+next4_48done:
 	CMPQ CX, $0x01
-	JLT  next1_45done
+	JLT  next1_48done
 
-next1_45:
+next1_48:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc3000000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -10382,17 +11040,17 @@ next1_45:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_45
+	JGE         next1_48
 
-next1_45done:
+next1_48done:
 	VZEROUPPER
 	RET
 
-from46:
-	CMPQ AX, $0x30
-	JGE  from48
-	CMPQ AX, $0x2f
-	JGE  from47
+from49:
+	CMPQ AX, $0x33
+	JGE  from51
+	CMPQ AX, $0x32
+	JGE  from50
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10401,9 +11059,9 @@ from46:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_46done
+	JLT  next4_49done
 
-next4_46:
+next4_49:
 	VMOVUPS (SI), Y0
 	VMOVUPS (SI)(AX*1), Y1
 	VMOVUPS Y0, Y2
@@ -10461,13 +11119,13 @@ next4_46:
 	LEAQ    (SI)(AX*4), SI
 	SUBQ    $0x04, CX
 	CMPQ    CX, $0x04
-	JGE     next4_46
+	JGE     next4_49
 
-next4_46done:
+next4_49done:
 	CMPQ CX, $0x01
-	JLT  next1_46done
+	JLT  next1_49done
 
-next1_46:
+next1_49:
 	VMOVUPS (SI), Y0
 	VMOVUPS Y0, Y1
 	VMOVUPS lanesc0400000<>+0(SB), Y2
@@ -10486,13 +11144,13 @@ next1_46:
 	LEAQ    (SI)(AX*1), SI
 	SUBQ    $0x01, CX
 	CMPQ    CX, $0x01
-	JGE     next1_46
+	JGE     next1_49
 
-next1_46done:
+next1_49done:
 	VZEROUPPER
 	RET
 
-from47:
+from50:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10501,9 +11159,9 @@ from47:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_47done
+	JLT  next4_50done
 
-next4_47:
+next4_50:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
@@ -10595,13 +11253,13 @@ next4_47:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_47
+	JGE         next4_50
 
-next4_47done:
+next4_50done:
 	CMPQ CX, $0x01
-	JLT  next1_47done
+	JLT  next1_50done
 
-next1_47:
+next1_50:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Y1
 	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
@@ -10628,15 +11286,15 @@ next1_47:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_47
+	JGE         next1_50
 
-next1_47done:
+next1_50done:
 	VZEROUPPER
 	RET
 
-from48:
-	CMPQ AX, $0x31
-	JGE  from49
+from51:
+	CMPQ AX, $0x34
+	JGE  from52
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10645,9 +11303,9 @@ from48:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_48done
+	JLT  next4_51done
 
-next4_48:
+next4_51:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y2
@@ -10745,13 +11403,13 @@ next4_48:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_48
+	JGE         next4_51
 
-next4_48done:
+next4_51done:
 	CMPQ CX, $0x01
-	JLT  next1_48done
+	JLT  next1_51done
 
-next1_48:
+next1_51:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -10777,13 +11435,13 @@ next1_48:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_48
+	JGE         next1_51
 
-next1_48done:
+next1_51done:
 	VZEROUPPER
 	RET
 
-from49:
+from52:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10792,9 +11450,9 @@ from49:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_49done
+	JLT  next4_52done
 
-next4_49:
+next4_52:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMULPS      Y0, Y0, Y0
@@ -10898,13 +11556,13 @@ next4_49:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_49
+	JGE         next4_52
 
-next4_49done:
+next4_52done:
 	CMPQ CX, $0x01
-	JLT  next1_49done
+	JLT  next1_52done
 
-next1_49:
+next1_52:
 	VMOVUPS     (SI), Y0
 	VMULPS      Y0, Y0, Y0
 	VMULPS      lanesbf800000<>+0(SB), Y0, Y0
@@ -10930,9 +11588,9 @@ next1_49:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_49
+	JGE         next1_52
 
-next1_49done:
+next1_52done:
 	VZEROUPPER
 	RET
 
@@ -21912,10 +22570,10 @@ next:
 TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x19
-	JGE          from25
-	CMPQ         AX, $0x0c
-	JGE          from12
+	CMPQ         AX, $0x1a
+	JGE          from26
+	CMPQ         AX, $0x0d
+	JGE          from13
 	CMPQ         AX, $0x06
 	JGE          from6
 	CMPQ         AX, $0x03
@@ -22253,6 +22911,8 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0b
+	JGE  from11
 	CMPQ AX, $0x0a
 	JGE  from10
 	MOVQ 8(CX), AX
@@ -22306,8 +22966,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0b
-	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -22366,6 +23024,8 @@ sum10:
 	RET
 
 from11:
+	CMPQ AX, $0x0c
+	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -22438,12 +23098,6 @@ sum11:
 	RET
 
 from12:
-	CMPQ         AX, $0x12
-	JGE          from18
-	CMPQ         AX, $0x0f
-	JGE          from15
-	CMPQ         AX, $0x0d
-	JGE          from13
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Z0
@@ -22638,6 +23292,10 @@ scalewhole12:
 	RET
 
 from13:
+	CMPQ         AX, $0x13
+	JGE          from19
+	CMPQ         AX, $0x10
+	JGE          from16
 	CMPQ         AX, $0x0e
 	JGE          from14
 	MOVQ         24(CX), AX
@@ -22841,11 +23499,546 @@ scalewhole13:
 	RET
 
 from14:
+	CMPQ AX, $0x0f
+	JGE  from15
+	MOVQ 24(CX), AX
+	MOVQ 32(CX), DX
+	MOVQ 40(CX), BX
+	MOVQ 48(CX), SI
+	MOVQ (CX), DI
+	MOVQ 8(CX), R8
+	XORQ R9, R9
+
+line14:
+	VMOVUPS lanes00000000<>+0(SB), Z0
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	MOVQ    112(CX), R11
+	XORQ    R10, R10
+	CMPQ    R11, $0x40
+	JLT     sum4_14done
+
+sum4_14:
+	VADDPS (R8)(R10*4), Z0, Z0
+	VADDPS 64(R8)(R10*4), Z1, Z1
+	VADDPS 128(R8)(R10*4), Z2, Z2
+	VADDPS 192(R8)(R10*4), Z3, Z3
+	ADDQ   $0x40, R10
+	SUBQ   $0x40, R11
+	CMPQ   R11, $0x40
+	JGE    sum4_14
+
+sum4_14done:
+	CMPQ R11, $0x10
+	JLT  sum1_14done
+
+sum1_14:
+	VADDPS (R8)(R10*4), Z0, Z0
+	ADDQ   $0x10, R10
+	SUBQ   $0x10, R11
+	CMPQ   R11, $0x10
+	JGE    sum1_14
+
+sum1_14done:
+	TESTQ     R11, R11
+	JZ        sumwhole14
+	MOVQ      16(CX), R11
+	VMOVUPS   (R11), Z4
+	VCMPPS    $0x03, Z4, Z4, K1
+	VMOVUPS.Z (R8)(R10*4), K1, Z4
+	VADDPS    Z4, Z0, Z0
+
+sumwhole14:
+	VADDPS       Z0, Z2, Z0
+	VADDPS       Z1, Z3, Z1
+	VADDPS       Z0, Z1, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 192(CX), Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      lanes00000000<>+0(SB), Z1
+	VMOVUPS      lanes00000000<>+0(SB), Z2
+	VMOVUPS      lanes00000000<>+0(SB), Z3
+	VMOVUPS      lanes00000000<>+0(SB), Z4
+	VMOVUPS      lanes00000000<>+0(SB), Z5
+	VMOVUPS      lanes00000000<>+0(SB), Z6
+	MOVQ         112(CX), R11
+	XORQ         R10, R10
+	CMPQ         R11, $0x20
+	JLT          moments2_14done
+
+moments2_14:
+	VMOVUPS     (R8)(R10*4), Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     64(R8)(R10*4), Z8
+	VSUBPS      Z0, Z8, Z8
+	VMOVUPS     (AX)(R10*4), Z9
+	VMULPS      (DX)(R10*4), Z9, Z9
+	VMOVUPS     64(AX)(R10*4), Z10
+	VMULPS      64(DX)(R10*4), Z10, Z10
+	VFMADD231PS Z7, Z7, Z1
+	VFMADD231PS Z8, Z8, Z2
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VADDPS      Z9, Z3, Z3
+	VADDPS      Z10, Z4, Z4
+	ADDQ        $0x20, R10
+	SUBQ        $0x20, R11
+	CMPQ        R11, $0x20
+	JGE         moments2_14
+
+moments2_14done:
+	CMPQ R11, $0x10
+	JLT  moments1_14done
+
+moments1_14:
+	VMOVUPS     (R8)(R10*4), Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     (AX)(R10*4), Z8
+	VMULPS      (DX)(R10*4), Z8, Z8
+	VFMADD231PS Z7, Z7, Z1
+	VFMADD231PS Z7, Z8, Z5
+	VADDPS      Z8, Z3, Z3
+	ADDQ        $0x10, R10
+	SUBQ        $0x10, R11
+	CMPQ        R11, $0x10
+	JGE         moments1_14
+
+moments1_14done:
+	TESTQ       R11, R11
+	JZ          momentswhole14
+	MOVQ        16(CX), R11
+	VMOVUPS     (R11), Z7
+	VCMPPS      $0x03, Z7, Z7, K1
+	VMOVUPS.Z   (R8)(R10*4), K1, Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     lanes00000000<>+0(SB), Z8
+	VMOVAPS     Z7, K1, Z8
+	VMOVUPS.Z   (AX)(R10*4), K1, Z7
+	VMOVUPS.Z   (DX)(R10*4), K1, Z9
+	VMULPS      Z9, Z7, Z7
+	VFMADD231PS Z8, Z8, Z1
+	VFMADD231PS Z8, Z7, Z5
+	VADDPS      Z7, Z3, Z3
+
+momentswhole14:
+	VADDPS       Z1, Z2, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS 192(CX), Z2
+	VDIVPS       Z2, Z1, Z1
+	VBROADCASTSS 196(CX), Z2
+	VADDPS       Z1, Z2, Z1
+	VSQRTPS      Z1, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VDIVPS       Z1, Z2, Z2
+	VADDPS       Z3, Z4, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VBROADCASTSS 192(CX), Z3
+	VDIVPS       Z3, Z1, Z1
+	VADDPS       Z5, Z6, Z3
+	VSHUFF32X4   $0x4e, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS 192(CX), Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z2, Z3, Z3
+	MOVQ         112(CX), R11
+	XORQ         R10, R10
+	CMPQ         R11, $0x20
+	JLT          result2_14done
+
+result2_14:
+	VMOVUPS      (AX)(R10*4), Z4
+	VMOVUPS      64(AX)(R10*4), Z5
+	VMOVUPS      (R8)(R10*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VMOVUPS      64(R8)(R10*4), Z7
+	VSUBPS       Z0, Z7, Z7
+	VMULPS       Z2, Z6, Z6
+	VMULPS       Z2, Z7, Z7
+	VMOVUPS      (BX)(R10*4), Z8
+	VMOVUPS      64(BX)(R10*4), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VMOVUPS      Z8, (BX)(R10*4)
+	VMOVUPS      Z9, 64(BX)(R10*4)
+	VADDPS       (SI)(R10*4), Z4, Z8
+	VADDPS       64(SI)(R10*4), Z5, Z9
+	VMOVUPS      Z8, (SI)(R10*4)
+	VMOVUPS      Z9, 64(SI)(R10*4)
+	VFMSUB132PS  (DX)(R10*4), Z1, Z4
+	VFMSUB132PS  64(DX)(R10*4), Z1, Z5
+	VFNMADD231PS Z3, Z6, Z4
+	VFNMADD231PS Z3, Z7, Z5
+	VMULPS       Z2, Z4, Z4
+	VMULPS       Z2, Z5, Z5
+	VMOVUPS      Z4, (DI)(R10*4)
+	VMOVUPS      Z5, 64(DI)(R10*4)
+	ADDQ         $0x20, R10
+	SUBQ         $0x20, R11
+	CMPQ         R11, $0x20
+	JGE          result2_14
+
+result2_14done:
+	CMPQ R11, $0x10
+	JLT  result1_14done
+
+result1_14:
+	VMOVUPS      (AX)(R10*4), Z4
+	VMOVUPS      (R8)(R10*4), Z5
+	VSUBPS       Z0, Z5, Z5
+	VMULPS       Z2, Z5, Z5
+	VMOVUPS      (BX)(R10*4), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VMOVUPS      Z6, (BX)(R10*4)
+	VADDPS       (SI)(R10*4), Z4, Z6
+	VMOVUPS      Z6, (SI)(R10*4)
+	VFMSUB132PS  (DX)(R10*4), Z1, Z4
+	VFNMADD231PS Z3, Z5, Z4
+	VMULPS       Z2, Z4, Z4
+	VMOVUPS      Z4, (DI)(R10*4)
+	ADDQ         $0x10, R10
+	SUBQ         $0x10, R11
+	CMPQ         R11, $0x10
+	JGE          result1_14
+
+result1_14done:
+	TESTQ        R11, R11
+	JZ           resultwhole14
+	MOVQ         16(CX), R11
+	VMOVUPS      (R11), Z4
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVUPS.Z    (AX)(R10*4), K1, Z4
+	VMOVUPS      Z4, Z4
+	VMOVUPS.Z    (R8)(R10*4), K1, Z5
+	VSUBPS       Z0, Z5, Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS.Z    (BX)(R10*4), K1, Z5
+	VMOVUPS      Z5, Z5
+	VFMADD231PS  Z4, Z0, Z5
+	VMOVUPS      Z5, K1, (BX)(R10*4)
+	VMOVUPS.Z    (SI)(R10*4), K1, Z5
+	VADDPS       Z5, Z4, Z5
+	VMOVUPS      Z5, K1, (SI)(R10*4)
+	VMOVUPS.Z    (DX)(R10*4), K1, Z5
+	VFMSUB132PS  Z5, Z1, Z4
+	VFNMADD231PS Z3, Z0, Z4
+	VMULPS       Z2, Z4, Z0
+	VMOVUPS      Z0, K1, (DI)(R10*4)
+
+resultwhole14:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DI
+	ADDQ 120(CX), R8
+	ADDQ $0x01, R9
+	CMPQ R9, 104(CX)
+	JLT  line14
+	VZEROUPPER
+	RET
+
+from15:
+	MOVQ 24(CX), AX
+	MOVQ 32(CX), DX
+	MOVQ 40(CX), BX
+	MOVQ 48(CX), SI
+	MOVQ 56(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	XORQ R10, R10
+
+line15:
+	VMOVUPS lanes00000000<>+0(SB), Z0
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	MOVQ    112(CX), R12
+	XORQ    R11, R11
+	CMPQ    R12, $0x40
+	JLT     sum4_15done
+
+sum4_15:
+	VADDPS (R9)(R11*4), Z0, Z0
+	VADDPS 64(R9)(R11*4), Z1, Z1
+	VADDPS 128(R9)(R11*4), Z2, Z2
+	VADDPS 192(R9)(R11*4), Z3, Z3
+	ADDQ   $0x40, R11
+	SUBQ   $0x40, R12
+	CMPQ   R12, $0x40
+	JGE    sum4_15
+
+sum4_15done:
+	CMPQ R12, $0x10
+	JLT  sum1_15done
+
+sum1_15:
+	VADDPS (R9)(R11*4), Z0, Z0
+	ADDQ   $0x10, R11
+	SUBQ   $0x10, R12
+	CMPQ   R12, $0x10
+	JGE    sum1_15
+
+sum1_15done:
+	TESTQ     R12, R12
+	JZ        sumwhole15
+	MOVQ      16(CX), R12
+	VMOVUPS   (R12), Z4
+	VCMPPS    $0x03, Z4, Z4, K1
+	VMOVUPS.Z (R9)(R11*4), K1, Z4
+	VADDPS    Z4, Z0, Z0
+
+sumwhole15:
+	VADDPS       Z0, Z2, Z0
+	VADDPS       Z1, Z3, Z1
+	VADDPS       Z0, Z1, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 192(CX), Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      lanes00000000<>+0(SB), Z1
+	VMOVUPS      lanes00000000<>+0(SB), Z2
+	VMOVUPS      lanes00000000<>+0(SB), Z3
+	VMOVUPS      lanes00000000<>+0(SB), Z4
+	VMOVUPS      lanes00000000<>+0(SB), Z5
+	VMOVUPS      lanes00000000<>+0(SB), Z6
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x20
+	JLT          moments2_15done
+
+moments2_15:
+	VMOVUPS     (R9)(R11*4), Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     64(R9)(R11*4), Z8
+	VSUBPS      Z0, Z8, Z8
+	VMOVUPS     (AX)(R11*4), Z9
+	VMULPS      (DX)(R11*4), Z9, Z9
+	VMOVUPS     64(AX)(R11*4), Z10
+	VMULPS      64(DX)(R11*4), Z10, Z10
+	VFMADD231PS Z7, Z7, Z1
+	VFMADD231PS Z8, Z8, Z2
+	VFMADD231PS Z7, Z9, Z5
+	VFMADD231PS Z8, Z10, Z6
+	VADDPS      Z9, Z3, Z3
+	VADDPS      Z10, Z4, Z4
+	ADDQ        $0x20, R11
+	SUBQ        $0x20, R12
+	CMPQ        R12, $0x20
+	JGE         moments2_15
+
+moments2_15done:
+	CMPQ R12, $0x10
+	JLT  moments1_15done
+
+moments1_15:
+	VMOVUPS     (R9)(R11*4), Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     (AX)(R11*4), Z8
+	VMULPS      (DX)(R11*4), Z8, Z8
+	VFMADD231PS Z7, Z7, Z1
+	VFMADD231PS Z7, Z8, Z5
+	VADDPS      Z8, Z3, Z3
+	ADDQ        $0x10, R11
+	SUBQ        $0x10, R12
+	CMPQ        R12, $0x10
+	JGE         moments1_15
+
+moments1_15done:
+	TESTQ       R12, R12
+	JZ          momentswhole15
+	MOVQ        16(CX), R12
+	VMOVUPS     (R12), Z7
+	VCMPPS      $0x03, Z7, Z7, K1
+	VMOVUPS.Z   (R9)(R11*4), K1, Z7
+	VSUBPS      Z0, Z7, Z7
+	VMOVUPS     lanes00000000<>+0(SB), Z8
+	VMOVAPS     Z7, K1, Z8
+	VMOVUPS.Z   (AX)(R11*4), K1, Z7
+	VMOVUPS.Z   (DX)(R11*4), K1, Z9
+	VMULPS      Z9, Z7, Z7
+	VFMADD231PS Z8, Z8, Z1
+	VFMADD231PS Z8, Z7, Z5
+	VADDPS      Z7, Z3, Z3
+
+momentswhole15:
+	VADDPS       Z1, Z2, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS 192(CX), Z2
+	VDIVPS       Z2, Z1, Z1
+	VBROADCASTSS 196(CX), Z2
+	VADDPS       Z1, Z2, Z1
+	VSQRTPS      Z1, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z2
+	VDIVPS       Z1, Z2, Z2
+	VADDPS       Z3, Z4, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z3
+	VADDPS       Z3, Z1, Z1
+	VBROADCASTSS 192(CX), Z3
+	VDIVPS       Z3, Z1, Z1
+	VADDPS       Z5, Z6, Z3
+	VSHUFF32X4   $0x4e, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS 192(CX), Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z2, Z3, Z3
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x20
+	JLT          result2_15done
+
+result2_15:
+	VMOVUPS      (AX)(R11*4), Z4
+	VMOVUPS      64(AX)(R11*4), Z5
+	VMOVUPS      (R9)(R11*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VMOVUPS      64(R9)(R11*4), Z7
+	VSUBPS       Z0, Z7, Z7
+	VMULPS       Z2, Z6, Z6
+	VMULPS       Z2, Z7, Z7
+	VMOVUPS      (BX)(R11*4), Z8
+	VMOVUPS      64(BX)(R11*4), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VMOVUPS      Z8, (BX)(R11*4)
+	VMOVUPS      Z9, 64(BX)(R11*4)
+	VADDPS       (SI)(R11*4), Z4, Z8
+	VADDPS       64(SI)(R11*4), Z5, Z9
+	VMOVUPS      Z8, (SI)(R11*4)
+	VMOVUPS      Z9, 64(SI)(R11*4)
+	VFMSUB132PS  (DX)(R11*4), Z1, Z4
+	VFMSUB132PS  64(DX)(R11*4), Z1, Z5
+	VFNMADD231PS Z3, Z6, Z4
+	VFNMADD231PS Z3, Z7, Z5
+	VMULPS       Z2, Z4, Z4
+	VMULPS       Z2, Z5, Z5
+	VADDPS       (DI)(R11*4), Z4, Z4
+	VADDPS       64(DI)(R11*4), Z5, Z5
+	VMOVUPS      Z4, (R8)(R11*4)
+	VMOVUPS      Z5, 64(R8)(R11*4)
+	ADDQ         $0x20, R11
+	SUBQ         $0x20, R12
+	CMPQ         R12, $0x20
+	JGE          result2_15
+
+result2_15done:
+	CMPQ R12, $0x10
+	JLT  result1_15done
+
+result1_15:
+	VMOVUPS      (AX)(R11*4), Z4
+	VMOVUPS      (R9)(R11*4), Z5
+	VSUBPS       Z0, Z5, Z5
+	VMULPS       Z2, Z5, Z5
+	VMOVUPS      (BX)(R11*4), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VMOVUPS      Z6, (BX)(R11*4)
+	VADDPS       (SI)(R11*4), Z4, Z6
+	VMOVUPS      Z6, (SI)(R11*4)
+	VFMSUB132PS  (DX)(R11*4), Z1, Z4
+	VFNMADD231PS Z3, Z5, Z4
+	VMULPS       Z2, Z4, Z4
+	VADDPS       (DI)(R11*4), Z4, Z4
+	VMOVUPS      Z4, (R8)(R11*4)
+	ADDQ         $0x10, R11
+	SUBQ         $0x10, R12
+	CMPQ         R12, $0x10
+	JGE          result1_15
+
+result1_15done:
+	TESTQ        R12, R12
+	JZ           resultwhole15
+	MOVQ         16(CX), R12
+	VMOVUPS      (R12), Z4
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVUPS.Z    (AX)(R11*4), K1, Z4
+	VMOVUPS      Z4, Z4
+	VMOVUPS.Z    (R9)(R11*4), K1, Z5
+	VSUBPS       Z0, Z5, Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS.Z    (BX)(R11*4), K1, Z5
+	VMOVUPS      Z5, Z5
+	VFMADD231PS  Z4, Z0, Z5
+	VMOVUPS      Z5, K1, (BX)(R11*4)
+	VMOVUPS.Z    (SI)(R11*4), K1, Z5
+	VADDPS       Z5, Z4, Z5
+	VMOVUPS      Z5, K1, (SI)(R11*4)
+	VMOVUPS.Z    (DX)(R11*4), K1, Z5
+	VFMSUB132PS  Z5, Z1, Z4
+	VFNMADD231PS Z3, Z0, Z4
+	VMULPS       Z2, Z4, Z0
+	VMOVUPS.Z    (DI)(R11*4), K1, Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (R8)(R11*4)
+
+resultwhole15:
+	ADDQ 120(CX), AX
+	ADDQ 120(CX), DI
+	ADDQ 120(CX), R8
+	ADDQ 120(CX), R9
+	ADDQ $0x01, R10
+	CMPQ R10, 104(CX)
+	JLT  line15
+	VZEROUPPER
+	RET
+
+from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
 
-line14:
+line16:
 	VMOVUPS lanesff800000<>+0(SB), Z0
 	VMOVUPS lanesff800000<>+0(SB), Z1
 	VMOVUPS lanesff800000<>+0(SB), Z2
@@ -22853,9 +24046,9 @@ line14:
 	MOVQ    112(CX), DI
 	XORQ    SI, SI
 	CMPQ    DI, $0x40
-	JLT     top4_14done
+	JLT     top4_16done
 
-top4_14:
+top4_16:
 	VMAXPS (DX)(SI*4), Z0, Z0
 	VMAXPS 64(DX)(SI*4), Z1, Z1
 	VMAXPS 128(DX)(SI*4), Z2, Z2
@@ -22863,22 +24056,22 @@ top4_14:
 	ADDQ   $0x40, SI
 	SUBQ   $0x40, DI
 	CMPQ   DI, $0x40
-	JGE    top4_14
+	JGE    top4_16
 
-top4_14done:
+top4_16done:
 	CMPQ DI, $0x10
-	JLT  top1_14done
+	JLT  top1_16done
 
-top1_14:
+top1_16:
 	VMAXPS (DX)(SI*4), Z0, Z0
 	ADDQ   $0x10, SI
 	SUBQ   $0x10, DI
 	CMPQ   DI, $0x10
-	JGE    top1_14
+	JGE    top1_16
 
-top1_14done:
+top1_16done:
 	TESTQ     DI, DI
-	JZ        topwhole14
+	JZ        topwhole16
 	MOVQ      16(CX), DI
 	VMOVUPS   (DI), Z4
 	VCMPPS    $0x03, Z4, Z4, K1
@@ -22887,7 +24080,7 @@ top1_14done:
 	VMOVAPS   Z4, K1, Z5
 	VMAXPS    Z5, Z0, Z0
 
-topwhole14:
+topwhole16:
 	VMAXPS     Z0, Z2, Z0
 	VMAXPS     Z1, Z3, Z1
 	VMAXPS     Z0, Z1, Z0
@@ -22903,9 +24096,9 @@ topwhole14:
 	MOVQ       112(CX), DI
 	XORQ       SI, SI
 	CMPQ       DI, $0x40
-	JLT        exp4_14done
+	JLT        exp4_16done
 
-exp4_14:
+exp4_16:
 	VMOVUPS     (DX)(SI*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVUPS     64(DX)(SI*4), Z3
@@ -22986,13 +24179,13 @@ exp4_14:
 	ADDQ        $0x40, SI
 	SUBQ        $0x40, DI
 	CMPQ        DI, $0x40
-	JGE         exp4_14
+	JGE         exp4_16
 
-exp4_14done:
+exp4_16done:
 	CMPQ DI, $0x10
-	JLT  exp1_14done
+	JLT  exp1_16done
 
-exp1_14:
+exp1_16:
 	VMOVUPS     (DX)(SI*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
@@ -23014,11 +24207,11 @@ exp1_14:
 	ADDQ        $0x10, SI
 	SUBQ        $0x10, DI
 	CMPQ        DI, $0x10
-	JGE         exp1_14
+	JGE         exp1_16
 
-exp1_14done:
+exp1_16done:
 	TESTQ       DI, DI
-	JZ          expwhole14
+	JZ          expwhole16
 	MOVQ        16(CX), DI
 	VMOVUPS     (DI), Z2
 	VCMPPS      $0x03, Z2, Z2, K1
@@ -23043,7 +24236,7 @@ exp1_14done:
 	VMOVUPS     Z2, K1, (AX)(SI*4)
 	VADDPS      Z2, Z1, Z1
 
-expwhole14:
+expwhole16:
 	VSHUFF32X4 $0x4e, Z1, Z1, Z0
 	VADDPS     Z0, Z1, Z1
 	VSHUFF32X4 $0xb1, Z1, Z1, Z0
@@ -23057,9 +24250,9 @@ expwhole14:
 	MOVQ       112(CX), DI
 	XORQ       SI, SI
 	CMPQ       DI, $0x40
-	JLT        scale4_14done
+	JLT        scale4_16done
 
-scale4_14:
+scale4_16:
 	VMULPS  (AX)(SI*4), Z0, Z1
 	VMULPS  64(AX)(SI*4), Z0, Z2
 	VMULPS  128(AX)(SI*4), Z0, Z3
@@ -23071,23 +24264,23 @@ scale4_14:
 	ADDQ    $0x40, SI
 	SUBQ    $0x40, DI
 	CMPQ    DI, $0x40
-	JGE     scale4_14
+	JGE     scale4_16
 
-scale4_14done:
+scale4_16done:
 	CMPQ DI, $0x10
-	JLT  scale1_14done
+	JLT  scale1_16done
 
-scale1_14:
+scale1_16:
 	VMULPS  (AX)(SI*4), Z0, Z1
 	VMOVUPS Z1, (AX)(SI*4)
 	ADDQ    $0x10, SI
 	SUBQ    $0x10, DI
 	CMPQ    DI, $0x10
-	JGE     scale1_14
+	JGE     scale1_16
 
-scale1_14done:
+scale1_16done:
 	TESTQ     DI, DI
-	JZ        scalewhole14
+	JZ        scalewhole16
 	MOVQ      16(CX), DI
 	VMOVUPS   (DI), Z1
 	VCMPPS    $0x03, Z1, Z1, K1
@@ -23095,18 +24288,18 @@ scale1_14done:
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(SI*4)
 
-scalewhole14:
+scalewhole16:
 	ADDQ 120(CX), AX
 	ADDQ 120(CX), DX
 	ADDQ $0x01, BX
 	CMPQ BX, 104(CX)
-	JLT  line14
+	JLT  line16
 	VZEROUPPER
 	RET
 
-from15:
-	CMPQ AX, $0x10
-	JGE  from16
+from17:
+	CMPQ AX, $0x12
+	JGE  from18
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -23114,7 +24307,7 @@ from15:
 	MOVQ 120(CX), DI
 	XORQ R8, R8
 
-queries15:
+queries17:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (DX)(R8*4), Z1
 	VMOVUPS (DX)(R8*4), Z2
@@ -23123,9 +24316,9 @@ queries15:
 	LEAQ    (DI)(DI*2), R10
 	MOVQ    AX, R11
 	CMPQ    R9, $0x04
-	JLT     top4_15done
+	JLT     top4_17done
 
-top4_15:
+top4_17:
 	VMAXPS (R11), Z0, Z0
 	VMAXPS (R11)(DI*1), Z1, Z1
 	VMAXPS (R11)(DI*2), Z2, Z2
@@ -23133,20 +24326,20 @@ top4_15:
 	LEAQ   (R11)(DI*4), R11
 	SUBQ   $0x04, R9
 	CMPQ   R9, $0x04
-	JGE    top4_15
+	JGE    top4_17
 
-top4_15done:
+top4_17done:
 	CMPQ R9, $0x01
-	JLT  top1_15done
+	JLT  top1_17done
 
-top1_15:
+top1_17:
 	VMAXPS (R11), Z0, Z0
 	LEAQ   (R11)(DI*1), R11
 	SUBQ   $0x01, R9
 	CMPQ   R9, $0x01
-	JGE    top1_15
+	JGE    top1_17
 
-top1_15done:
+top1_17done:
 	VMAXPS      Z0, Z2, Z0
 	VMAXPS      Z1, Z3, Z1
 	VMAXPS      Z0, Z1, Z0
@@ -23173,9 +24366,9 @@ top1_15done:
 	LEAQ        (DI)(DI*2), R10
 	MOVQ        AX, R11
 	CMPQ        R9, $0x04
-	JLT         exp4_15done
+	JLT         exp4_17done
 
-exp4_15:
+exp4_17:
 	VMOVUPS     (R11), Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVUPS     (R11)(DI*1), Z3
@@ -23256,13 +24449,13 @@ exp4_15:
 	LEAQ        (R11)(DI*4), R11
 	SUBQ        $0x04, R9
 	CMPQ        R9, $0x04
-	JGE         exp4_15
+	JGE         exp4_17
 
-exp4_15done:
+exp4_17done:
 	CMPQ R9, $0x01
-	JLT  exp1_15done
+	JLT  exp1_17done
 
-exp1_15:
+exp1_17:
 	VMOVUPS     (R11), Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVUPS     lanesc2b00f34<>+0(SB), Z3
@@ -23284,772 +24477,210 @@ exp1_15:
 	LEAQ        (R11)(DI*1), R11
 	SUBQ        $0x01, R9
 	CMPQ        R9, $0x01
-	JGE         exp1_15
+	JGE         exp1_17
 
-exp1_15done:
+exp1_17done:
 	VMOVUPS Z1, (BX)(R8*4)
 	ADDQ    $0x40, AX
 	ADDQ    $0x10, R8
 	CMPQ    R8, 112(CX)
-	JLT     queries15
+	JLT     queries17
 	VZEROUPPER
 	RET
 
-from16:
-	CMPQ AX, $0x11
-	JGE  from17
+from18:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         120(CX), SI
+	VBROADCASTSS 192(CX), Z0
+	VBROADCASTSS bits80000000<>+0(SB), Z1
+	XORQ         DI, DI
+
+queries18:
+	VMOVUPS lanes3f800000<>+0(SB), Z2
+	VMAXPS  (BX)(DI*4), Z2, Z2
+	VMOVUPS lanes3f800000<>+0(SB), Z3
+	VDIVPS  Z2, Z3, Z3
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z4
+	VMOVUPS lanes00000000<>+0(SB), Z5
+	VMOVUPS lanes00000000<>+0(SB), Z6
+	MOVQ    104(CX), R8
+	LEAQ    (SI)(SI*2), R9
+	MOVQ    AX, R10
+	MOVQ    DX, R11
+	CMPQ    R8, $0x04
+	JLT     weigh4_18done
+
+weigh4_18:
+	VMULPS      (R10), Z3, Z7
+	VMULPS      (R10)(SI*1), Z3, Z8
+	VMULPS      (R10)(SI*2), Z3, Z9
+	VMULPS      (R10)(R9*1), Z3, Z10
+	VANDNPS     Z7, Z1, Z11
+	VCMPPS      $0x16, Z0, Z11, K1
+	VMOVAPS.Z   Z7, K1, Z7
+	VANDNPS     Z8, Z1, Z11
+	VCMPPS      $0x16, Z0, Z11, K1
+	VMOVAPS.Z   Z8, K1, Z8
+	VANDNPS     Z9, Z1, Z11
+	VCMPPS      $0x16, Z0, Z11, K1
+	VMOVAPS.Z   Z9, K1, Z9
+	VANDNPS     Z10, Z1, Z11
+	VCMPPS      $0x16, Z0, Z11, K1
+	VMOVAPS.Z   Z10, K1, Z10
+	VMOVUPS     Z7, (R10)
+	VMOVUPS     Z8, (R10)(SI*1)
+	VMOVUPS     Z9, (R10)(SI*2)
+	VMOVUPS     Z10, (R10)(R9*1)
+	VFMADD231PS (R11), Z7, Z2
+	VFMADD231PS (R11)(SI*1), Z8, Z4
+	VFMADD231PS (R11)(SI*2), Z9, Z5
+	VFMADD231PS (R11)(R9*1), Z10, Z6
+	LEAQ        (R10)(SI*4), R10
+	LEAQ        (R11)(SI*4), R11
+	SUBQ        $0x04, R8
+	CMPQ        R8, $0x04
+	JGE         weigh4_18
+
+weigh4_18done:
+	CMPQ R8, $0x01
+	JLT  weigh1_18done
+
+weigh1_18:
+	VMULPS      (R10), Z3, Z7
+	VANDNPS     Z7, Z1, Z8
+	VCMPPS      $0x16, Z0, Z8, K1
+	VMOVAPS.Z   Z7, K1, Z7
+	VMOVUPS     Z7, (R10)
+	VFMADD231PS (R11), Z7, Z2
+	LEAQ        (R10)(SI*1), R10
+	LEAQ        (R11)(SI*1), R11
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         weigh1_18
+
+weigh1_18done:
+	VADDPS       Z2, Z5, Z2
+	VADDPS       Z4, Z6, Z3
+	VADDPS       Z2, Z3, Z2
+	VBROADCASTSS 196(CX), Z3
+	MOVQ         104(CX), R8
+	LEAQ         (SI)(SI*2), R9
+	MOVQ         AX, R10
+	MOVQ         DX, R11
+	CMPQ         R8, $0x04
+	JLT          result4_18done
+
+result4_18:
+	VMOVUPS (R11), Z4
+	VSUBPS  Z2, Z4, Z4
+	VMOVUPS (R11)(SI*1), Z5
+	VSUBPS  Z2, Z5, Z5
+	VMOVUPS (R11)(SI*2), Z6
+	VSUBPS  Z2, Z6, Z6
+	VMOVUPS (R11)(R9*1), Z7
+	VSUBPS  Z2, Z7, Z7
+	VMULPS  Z3, Z4, Z4
+	VMULPS  Z3, Z5, Z5
+	VMULPS  Z3, Z6, Z6
+	VMULPS  Z3, Z7, Z7
+	VMULPS  (R10), Z4, Z4
+	VMULPS  (R10)(SI*1), Z5, Z5
+	VMULPS  (R10)(SI*2), Z6, Z6
+	VMULPS  (R10)(R9*1), Z7, Z7
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, (R11)(SI*1)
+	VMOVUPS Z6, (R11)(SI*2)
+	VMOVUPS Z7, (R11)(R9*1)
+	LEAQ    (R10)(SI*4), R10
+	LEAQ    (R11)(SI*4), R11
+	SUBQ    $0x04, R8
+	CMPQ    R8, $0x04
+	JGE     result4_18
+
+result4_18done:
+	CMPQ R8, $0x01
+	JLT  result1_18done
+
+result1_18:
+	VMOVUPS (R11), Z4
+	VSUBPS  Z2, Z4, Z4
+	VMULPS  Z3, Z4, Z4
+	VMULPS  (R10), Z4, Z4
+	VMOVUPS Z4, (R11)
+	LEAQ    (R10)(SI*1), R10
+	LEAQ    (R11)(SI*1), R11
+	SUBQ    $0x01, R8
+	CMPQ    R8, $0x01
+	JGE     result1_18
+
+result1_18done:
+	ADDQ $0x40, AX
+	ADDQ $0x40, DX
+	ADDQ $0x10, DI
+	CMPQ DI, 112(CX)
+	JLT  queries18
+	VZEROUPPER
+	RET
+
+from19:
+	CMPQ AX, $0x16
+	JGE  from22
+	CMPQ AX, $0x14
+	JGE  from20
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
 
-channel16:
+channel19:
 	VPXORD  Z0, Z0, Z0
 	MOVQ    24(CX), SI
 	TESTQ   SI, SI
-	JZ      nobias16
+	JZ      nobias19
 	VMOVUPS (SI)(BX*4), Z0
 
-nobias16:
+nobias19:
 	LEAQ (DX)(BX*4), SI
 	MOVQ 16(CX), DI
 	LEAQ (DI)(BX*4), DI
 	MOVQ 112(CX), R8
 	CMPQ R8, $0x01
-	JLT  line16done
+	JLT  line19done
 
-line16:
+line19:
 	MOVQ SI, R9
 	MOVQ DI, R10
 	XORQ R11, R11
 
-tap16:
+tap19:
 	VMOVUPS     (R9), Z1
 	VFMADD231PS (R10), Z1, Z0
 	ADDQ        128(CX), R9
 	ADDQ        144(CX), R10
 	ADDQ        $0x01, R11
 	CMPQ        R11, 152(CX)
-	JLT         tap16
+	JLT         tap19
 	ADDQ        120(CX), SI
 	ADDQ        136(CX), DI
 	SUBQ        $0x01, R8
 	CMPQ        R8, $0x01
-	JGE         line16
+	JGE         line19
 
-line16done:
+line19done:
 	VBROADCASTSS 192(CX), Z1
 	VMAXPS       Z0, Z1, Z1
 	VMOVUPS      Z1, (AX)(BX*4)
 	ADDQ         $0x10, BX
 	CMPQ         BX, 104(CX)
-	JLT          channel16
-	VZEROUPPER
-	RET
-
-from17:
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile17:
-	XORQ R9, R9
-
-channel17:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched17
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	ADDQ       $0x00000200, 184(CX)
-
-prefetched17:
-	VPXORD  Z0, Z0, Z0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias17
-	VMOVUPS (R10)(R9*4), Z0
-
-nobias17:
-	VMOVUPS Z0, Z1
-	VMOVUPS Z0, Z2
-	VMOVUPS Z0, Z3
-	VMOVUPS Z0, Z4
-	VMOVUPS Z0, Z5
-	VMOVUPS Z0, Z6
-	VMOVUPS Z0, Z7
-	VMOVUPS Z0, Z8
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line17done
-
-line17:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Z9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid17
-	CMPQ        DI, $0x00
-	JGT         padding0_17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z9, Z12, Z1
-
-padding0_17:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid17
-	CMPQ        DI, $0x01
-	JGT         padding1_17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z1
-	VFMADD231PS Z9, Z12, Z2
-
-padding1_17:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z1
-	VFMADD231PS Z10, Z12, Z2
-	VFMADD231PS Z9, Z12, Z3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z2
-	VFMADD231PS Z10, Z12, Z3
-	VFMADD231PS Z9, Z12, Z4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z3
-	VFMADD231PS Z10, Z12, Z4
-	VFMADD231PS Z9, Z12, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z4
-	VFMADD231PS Z10, Z12, Z5
-	VFMADD231PS Z9, Z12, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z5
-	VFMADD231PS Z10, Z12, Z6
-	VFMADD231PS Z9, Z12, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid17
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z6
-	VFMADD231PS Z10, Z12, Z7
-	VFMADD231PS Z9, Z12, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid17
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid17
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-
-slid17:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line17
-
-line17done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Z9
-	VMAXPS       Z1, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z2, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z3, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z4, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z5, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z6, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z7, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored17
-	ADDQ         168(CX), R10
-	VMAXPS       Z8, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored17
-	ADDQ         168(CX), R10
-
-stored17:
-	ADDQ  $0x10, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel17
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
-	SUBQ  $0x08, SI
-	JGT   tile17
-	VZEROUPPER
-	RET
-
-from18:
-	CMPQ  AX, $0x15
-	JGE   from21
-	CMPQ  AX, $0x13
-	JGE   from19
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile18:
-	XORQ R9, R9
-
-channel18:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched18
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	PREFETCHT1 1024(R10)
-	PREFETCHT1 1088(R10)
-	PREFETCHT1 1152(R10)
-	PREFETCHT1 1216(R10)
-	PREFETCHT1 1280(R10)
-	PREFETCHT1 1344(R10)
-	PREFETCHT1 1408(R10)
-	PREFETCHT1 1472(R10)
-	PREFETCHT1 1536(R10)
-	PREFETCHT1 1600(R10)
-	PREFETCHT1 1664(R10)
-	PREFETCHT1 1728(R10)
-	PREFETCHT1 1792(R10)
-	PREFETCHT1 1856(R10)
-	PREFETCHT1 1920(R10)
-	PREFETCHT1 1984(R10)
-	ADDQ       $0x00000800, 184(CX)
-
-prefetched18:
-	VPXORD  Z0, Z0, Z0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias18
-	VMOVUPS (R10)(R9*4), Z0
-
-nobias18:
-	VMOVUPS Z0, Z1
-	VMOVUPS Z0, Z2
-	VMOVUPS Z0, Z3
-	VMOVUPS Z0, Z4
-	VMOVUPS Z0, Z5
-	VMOVUPS Z0, Z6
-	VMOVUPS Z0, Z7
-	VMOVUPS Z0, Z8
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line18done
-
-line18:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Z9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid18
-	CMPQ        DI, $0x00
-	JGT         padding0_18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z9, Z12, Z1
-
-padding0_18:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid18
-	CMPQ        DI, $0x01
-	JGT         padding1_18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z1
-
-padding1_18:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z1
-	VFMADD231PS Z9, Z12, Z2
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z2
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z2
-	VFMADD231PS Z9, Z12, Z3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z3
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z3
-	VFMADD231PS Z9, Z12, Z4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z4
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z4
-	VFMADD231PS Z9, Z12, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z5
-	VFMADD231PS Z9, Z12, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z6
-	VFMADD231PS Z9, Z12, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid18
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z7
-	VFMADD231PS Z9, Z12, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid18
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid18
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-
-slid18:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line18
-
-line18done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Z9
-	VMAXPS       Z1, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z2, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z3, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z4, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z5, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z6, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z7, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored18
-	ADDQ         168(CX), R10
-	VMAXPS       Z8, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored18
-	ADDQ         168(CX), R10
-
-stored18:
-	ADDQ  $0x10, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel18
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
-	SUBQ  $0x08, SI
-	JGT   tile18
-	VZEROUPPER
-	RET
-
-from19:
-	CMPQ  AX, $0x14
-	JGE   from20
-	MOVQ  (CX), AX
-	MOVQ  8(CX), DX
-	MOVQ  128(CX), BX
-	MOVQ  160(CX), SI
-	MOVQ  176(CX), DI
-	MOVQ  152(CX), R8
-	ADDQ  DI, R8
-	MOVQ  DI, R9
-	NEGQ  R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-
-tile19:
-	XORQ R9, R9
-
-channel19:
-	MOVQ       184(CX), R10
-	TESTQ      R10, R10
-	JZ         prefetched19
-	PREFETCHT1 (R10)
-	PREFETCHT1 64(R10)
-	PREFETCHT1 128(R10)
-	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	ADDQ       $0x00000200, 184(CX)
-
-prefetched19:
-	VPXORD  Z0, Z0, Z0
-	MOVQ    24(CX), R10
-	TESTQ   R10, R10
-	JZ      nobias19
-	VMOVUPS (R10)(R9*4), Z0
-
-nobias19:
-	VMOVUPS Z0, Z1
-	VMOVUPS Z0, Z2
-	VMOVUPS Z0, Z3
-	VMOVUPS Z0, Z4
-	VMOVUPS Z0, Z5
-	VMOVUPS Z0, Z6
-	VMOVUPS Z0, Z7
-	VMOVUPS Z0, Z8
-	LEAQ    (DX)(R9*4), R10
-	MOVQ    16(CX), R11
-	LEAQ    (R11)(R9*4), R11
-	MOVQ    112(CX), R12
-	CMPQ    R12, $0x01
-	JLT     line19done
-
-line19:
-	MOVQ        R10, R13
-	MOVQ        R11, R14
-	VMOVUPS     (R14), Z9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
-	CMPQ        R8, $0x00
-	JLE         slid19
-	CMPQ        DI, $0x00
-	JGT         padding0_19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z9, Z14, Z1
-
-padding0_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x01
-	JLE         slid19
-	CMPQ        DI, $0x01
-	JGT         padding1_19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z10, Z14, Z1
-	VFMADD231PS Z9, Z14, Z2
-
-padding1_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x02
-	JLE         slid19
-	CMPQ        DI, $0x02
-	JGT         padding2_19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z11, Z14, Z1
-	VFMADD231PS Z10, Z14, Z2
-	VFMADD231PS Z9, Z14, Z3
-
-padding2_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x03
-	JLE         slid19
-	CMPQ        DI, $0x03
-	JGT         padding3_19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z1
-	VFMADD231PS Z11, Z14, Z2
-	VFMADD231PS Z10, Z14, Z3
-	VFMADD231PS Z9, Z14, Z4
-
-padding3_19:
-	ADDQ        BX, R13
-	CMPQ        R8, $0x04
-	JLE         slid19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z1
-	VFMADD231PS Z12, Z14, Z2
-	VFMADD231PS Z11, Z14, Z3
-	VFMADD231PS Z10, Z14, Z4
-	VFMADD231PS Z9, Z14, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x05
-	JLE         slid19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z2
-	VFMADD231PS Z12, Z14, Z3
-	VFMADD231PS Z11, Z14, Z4
-	VFMADD231PS Z10, Z14, Z5
-	VFMADD231PS Z9, Z14, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x06
-	JLE         slid19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z3
-	VFMADD231PS Z12, Z14, Z4
-	VFMADD231PS Z11, Z14, Z5
-	VFMADD231PS Z10, Z14, Z6
-	VFMADD231PS Z9, Z14, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x07
-	JLE         slid19
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z4
-	VFMADD231PS Z12, Z14, Z5
-	VFMADD231PS Z11, Z14, Z6
-	VFMADD231PS Z10, Z14, Z7
-	VFMADD231PS Z9, Z14, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid19
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z5
-	VFMADD231PS Z12, Z9, Z6
-	VFMADD231PS Z11, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid19
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid19
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid19
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z8
-	ADDQ        BX, R13
-
-slid19:
-	ADDQ 120(CX), R10
-	ADDQ 136(CX), R11
-	SUBQ $0x01, R12
-	CMPQ R12, $0x01
-	JGE  line19
-
-line19done:
-	LEAQ         (AX)(R9*4), R10
-	VBROADCASTSS 192(CX), Z9
-	VMAXPS       Z1, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x01
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z2, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x02
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z3, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x03
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z4, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x04
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z5, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x05
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z6, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x06
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z7, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x07
-	JEQ          stored19
-	ADDQ         168(CX), R10
-	VMAXPS       Z8, Z9, Z1
-	VMOVUPS      Z1, (R10)
-	CMPQ         SI, $0x08
-	JEQ          stored19
-	ADDQ         168(CX), R10
-
-stored19:
-	ADDQ  $0x10, R9
-	CMPQ  R9, 104(CX)
-	JLT   channel19
-	MOVQ  $0x00000008, R9
-	IMULQ 168(CX), R9
-	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
-	IMULQ BX, R9
-	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
-	SUBQ  $0x08, SI
-	JGT   tile19
+	JLT          channel19
 	VZEROUPPER
 	RET
 
 from20:
+	CMPQ  AX, $0x15
+	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -24077,31 +24708,7 @@ channel20:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	PREFETCHT1 1024(R10)
-	PREFETCHT1 1088(R10)
-	PREFETCHT1 1152(R10)
-	PREFETCHT1 1216(R10)
-	PREFETCHT1 1280(R10)
-	PREFETCHT1 1344(R10)
-	PREFETCHT1 1408(R10)
-	PREFETCHT1 1472(R10)
-	PREFETCHT1 1536(R10)
-	PREFETCHT1 1600(R10)
-	PREFETCHT1 1664(R10)
-	PREFETCHT1 1728(R10)
-	PREFETCHT1 1792(R10)
-	PREFETCHT1 1856(R10)
-	PREFETCHT1 1920(R10)
-	PREFETCHT1 1984(R10)
-	ADDQ       $0x00000800, 184(CX)
+	ADDQ       $0x00000200, 184(CX)
 
 prefetched20:
 	VPXORD  Z0, Z0, Z0
@@ -24135,16 +24742,12 @@ line20:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z11
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid20
 	CMPQ        DI, $0x00
 	JGT         padding0_20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z9, Z14, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
 
 padding0_20:
 	ADDQ        BX, R13
@@ -24152,124 +24755,64 @@ padding0_20:
 	JLE         slid20
 	CMPQ        DI, $0x01
 	JGT         padding1_20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z10, Z14, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
 
 padding1_20:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid20
-	CMPQ        DI, $0x02
-	JGT         padding2_20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z11, Z14, Z1
-	VFMADD231PS Z9, Z14, Z2
-
-padding2_20:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid20
-	CMPQ        DI, $0x03
-	JGT         padding3_20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z1
-	VFMADD231PS Z10, Z14, Z2
-
-padding3_20:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z1
-	VFMADD231PS Z11, Z14, Z2
-	VFMADD231PS Z9, Z14, Z3
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z2
-	VFMADD231PS Z10, Z14, Z3
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z2
-	VFMADD231PS Z11, Z14, Z3
-	VFMADD231PS Z9, Z14, Z4
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z3
-	VFMADD231PS Z10, Z14, Z4
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z3
-	VFMADD231PS Z11, Z14, Z4
-	VFMADD231PS Z9, Z14, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z4
-	VFMADD231PS Z10, Z14, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z4
-	VFMADD231PS Z11, Z14, Z5
-	VFMADD231PS Z9, Z14, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z5
-	VFMADD231PS Z10, Z14, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z5
-	VFMADD231PS Z11, Z14, Z6
-	VFMADD231PS Z9, Z14, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z6
-	VFMADD231PS Z10, Z14, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid20
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z6
-	VFMADD231PS Z11, Z14, Z7
-	VFMADD231PS Z9, Z14, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid20
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid20
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z7
 	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid20
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid20
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z8
 	ADDQ        BX, R13
 
 slid20:
@@ -24330,21 +24873,17 @@ stored20:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile20
 	VZEROUPPER
 	RET
 
 from21:
-	CMPQ  AX, $0x17
-	JGE   from23
-	CMPQ  AX, $0x16
-	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -24372,7 +24911,31 @@ channel21:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	ADDQ       $0x00000200, 184(CX)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
 
 prefetched21:
 	VPXORD  Z0, Z0, Z0
@@ -24406,20 +24969,12 @@ line21:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z11
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z14
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z15
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid21
 	CMPQ        DI, $0x00
 	JGT         padding0_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z9, Z16, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
 
 padding0_21:
 	ADDQ        BX, R13
@@ -24427,128 +24982,92 @@ padding0_21:
 	JLE         slid21
 	CMPQ        DI, $0x01
 	JGT         padding1_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z10, Z16, Z1
-	VFMADD231PS Z9, Z16, Z2
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
 
 padding1_21:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid21
-	CMPQ        DI, $0x02
-	JGT         padding2_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z11, Z16, Z1
-	VFMADD231PS Z10, Z16, Z2
-	VFMADD231PS Z9, Z16, Z3
-
-padding2_21:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid21
-	CMPQ        DI, $0x03
-	JGT         padding3_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z12, Z16, Z1
-	VFMADD231PS Z11, Z16, Z2
-	VFMADD231PS Z10, Z16, Z3
-	VFMADD231PS Z9, Z16, Z4
-
-padding3_21:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid21
-	CMPQ        DI, $0x04
-	JGT         padding4_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z13, Z16, Z1
-	VFMADD231PS Z12, Z16, Z2
-	VFMADD231PS Z11, Z16, Z3
-	VFMADD231PS Z10, Z16, Z4
-	VFMADD231PS Z9, Z16, Z5
-
-padding4_21:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid21
-	CMPQ        DI, $0x05
-	JGT         padding5_21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z1
-	VFMADD231PS Z13, Z16, Z2
-	VFMADD231PS Z12, Z16, Z3
-	VFMADD231PS Z11, Z16, Z4
-	VFMADD231PS Z10, Z16, Z5
-	VFMADD231PS Z9, Z16, Z6
-
-padding5_21:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z1
-	VFMADD231PS Z14, Z16, Z2
-	VFMADD231PS Z13, Z16, Z3
-	VFMADD231PS Z12, Z16, Z4
-	VFMADD231PS Z11, Z16, Z5
-	VFMADD231PS Z10, Z16, Z6
-	VFMADD231PS Z9, Z16, Z7
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid21
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z2
-	VFMADD231PS Z14, Z16, Z3
-	VFMADD231PS Z13, Z16, Z4
-	VFMADD231PS Z12, Z16, Z5
-	VFMADD231PS Z11, Z16, Z6
-	VFMADD231PS Z10, Z16, Z7
-	VFMADD231PS Z9, Z16, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z3
-	VFMADD231PS Z14, Z9, Z4
-	VFMADD231PS Z13, Z9, Z5
-	VFMADD231PS Z12, Z9, Z6
-	VFMADD231PS Z11, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z4
-	VFMADD231PS Z14, Z9, Z5
-	VFMADD231PS Z13, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z5
-	VFMADD231PS Z14, Z9, Z6
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z12, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z6
-	VFMADD231PS Z14, Z9, Z7
-	VFMADD231PS Z13, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z7
-	VFMADD231PS Z14, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid21
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid21
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid21
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z8
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid21
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z8
 	ADDQ        BX, R13
 
 slid21:
@@ -24609,17 +25128,21 @@ stored21:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
+	MOVQ  $0x00000010, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
 	JGT   tile21
 	VZEROUPPER
 	RET
 
 from22:
+	CMPQ  AX, $0x18
+	JGE   from24
+	CMPQ  AX, $0x17
+	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -24647,31 +25170,7 @@ channel22:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	PREFETCHT1 1024(R10)
-	PREFETCHT1 1088(R10)
-	PREFETCHT1 1152(R10)
-	PREFETCHT1 1216(R10)
-	PREFETCHT1 1280(R10)
-	PREFETCHT1 1344(R10)
-	PREFETCHT1 1408(R10)
-	PREFETCHT1 1472(R10)
-	PREFETCHT1 1536(R10)
-	PREFETCHT1 1600(R10)
-	PREFETCHT1 1664(R10)
-	PREFETCHT1 1728(R10)
-	PREFETCHT1 1792(R10)
-	PREFETCHT1 1856(R10)
-	PREFETCHT1 1920(R10)
-	PREFETCHT1 1984(R10)
-	ADDQ       $0x00000800, 184(CX)
+	ADDQ       $0x00000200, 184(CX)
 
 prefetched22:
 	VPXORD  Z0, Z0, Z0
@@ -24709,16 +25208,12 @@ line22:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z13
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z14
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z15
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid22
 	CMPQ        DI, $0x00
 	JGT         padding0_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z9, Z16, Z1
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
 
 padding0_22:
 	ADDQ        BX, R13
@@ -24726,8 +25221,9 @@ padding0_22:
 	JLE         slid22
 	CMPQ        DI, $0x01
 	JGT         padding1_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z10, Z16, Z1
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
 
 padding1_22:
 	ADDQ        BX, R13
@@ -24735,9 +25231,10 @@ padding1_22:
 	JLE         slid22
 	CMPQ        DI, $0x02
 	JGT         padding2_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z11, Z16, Z1
-	VFMADD231PS Z9, Z16, Z2
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
 
 padding2_22:
 	ADDQ        BX, R13
@@ -24745,137 +25242,75 @@ padding2_22:
 	JLE         slid22
 	CMPQ        DI, $0x03
 	JGT         padding3_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z12, Z16, Z1
-	VFMADD231PS Z10, Z16, Z2
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
 
 padding3_22:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid22
-	CMPQ        DI, $0x04
-	JGT         padding4_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z13, Z16, Z1
-	VFMADD231PS Z11, Z16, Z2
-	VFMADD231PS Z9, Z16, Z3
-
-padding4_22:
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid22
-	CMPQ        DI, $0x05
-	JGT         padding5_22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z1
-	VFMADD231PS Z12, Z16, Z2
-	VFMADD231PS Z10, Z16, Z3
-
-padding5_22:
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z1
-	VFMADD231PS Z13, Z16, Z2
-	VFMADD231PS Z11, Z16, Z3
-	VFMADD231PS Z9, Z16, Z4
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z2
-	VFMADD231PS Z12, Z16, Z3
-	VFMADD231PS Z10, Z16, Z4
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z2
-	VFMADD231PS Z13, Z16, Z3
-	VFMADD231PS Z11, Z16, Z4
-	VFMADD231PS Z9, Z16, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z3
-	VFMADD231PS Z12, Z16, Z4
-	VFMADD231PS Z10, Z16, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z3
-	VFMADD231PS Z13, Z16, Z4
-	VFMADD231PS Z11, Z16, Z5
-	VFMADD231PS Z9, Z16, Z6
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z4
-	VFMADD231PS Z12, Z16, Z5
-	VFMADD231PS Z10, Z16, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z4
-	VFMADD231PS Z13, Z16, Z5
-	VFMADD231PS Z11, Z16, Z6
-	VFMADD231PS Z9, Z16, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z5
-	VFMADD231PS Z12, Z16, Z6
-	VFMADD231PS Z10, Z16, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid22
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z5
-	VFMADD231PS Z13, Z16, Z6
-	VFMADD231PS Z11, Z16, Z7
-	VFMADD231PS Z9, Z16, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid22
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z6
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z7
-	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z7
 	VFMADD231PS Z13, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x13
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x14
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z8
 	ADDQ        BX, R13
 
 slid22:
@@ -24936,108 +25371,918 @@ stored22:
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile22
 	VZEROUPPER
 	RET
 
 from23:
-	CMPQ AX, $0x18
-	JGE  from24
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile23:
+	XORQ R9, R9
+
+channel23:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched23
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched23:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias23
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias23:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line23done
 
 line23:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid23
+	CMPQ        DI, $0x00
+	JGT         padding0_23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
 
-next23:
-	VMOVUPS (DX)(R8*4), Z0
-	VMOVUPS (BX)(R8*4), Z1
-	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(R8*4)
-	ADDQ    $0x10, R8
-	CMPQ    R8, SI
-	JLT     next23
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line23
+padding0_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid23
+	CMPQ        DI, $0x01
+	JGT         padding1_23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+
+padding1_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid23
+	CMPQ        DI, $0x02
+	JGT         padding2_23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+padding2_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid23
+	CMPQ        DI, $0x03
+	JGT         padding3_23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+
+padding3_23:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid23
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid23
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid23
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid23
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid23
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+
+slid23:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line23
+
+line23done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored23
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored23
+	ADDQ         168(CX), R10
+
+stored23:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel23
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile23
 	VZEROUPPER
 	RET
 
 from24:
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	CMPQ  AX, $0x19
+	JGE   from25
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile24:
+	XORQ R9, R9
+
+channel24:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched24
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched24:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias24
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias24:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line24done
 
 line24:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid24
+	CMPQ        DI, $0x00
+	JGT         padding0_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
 
-next24:
-	VMOVUPS (DX)(R8*4), Z0
-	VMOVUPS (BX)(R8*4), Z1
-	VSUBPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(R8*4)
-	ADDQ    $0x10, R8
-	CMPQ    R8, SI
-	JLT     next24
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line24
+padding0_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid24
+	CMPQ        DI, $0x01
+	JGT         padding1_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding1_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid24
+	CMPQ        DI, $0x02
+	JGT         padding2_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding2_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid24
+	CMPQ        DI, $0x03
+	JGT         padding3_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+
+padding3_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid24
+	CMPQ        DI, $0x04
+	JGT         padding4_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+
+padding4_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid24
+	CMPQ        DI, $0x05
+	JGT         padding5_24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+
+padding5_24:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid24
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid24:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line24
+
+line24done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored24
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored24
+	ADDQ         168(CX), R10
+
+stored24:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel24
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile24
 	VZEROUPPER
 	RET
 
 from25:
-	CMPQ AX, $0x25
-	JGE  from37
-	CMPQ AX, $0x1f
-	JGE  from31
-	CMPQ AX, $0x1c
-	JGE  from28
-	CMPQ AX, $0x1a
-	JGE  from26
-	MOVQ (CX), AX
-	MOVQ 8(CX), DX
-	MOVQ 16(CX), BX
-	MOVQ 112(CX), SI
-	XORQ DI, DI
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile25:
+	XORQ R9, R9
+
+channel25:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched25
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched25:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias25
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias25:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line25done
 
 line25:
-	XORQ R8, R8
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid25
+	CMPQ        DI, $0x00
+	JGT         padding0_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
 
-next25:
-	VMOVUPS (DX)(R8*4), Z0
-	VMOVUPS (BX)(R8*4), Z1
-	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(R8*4)
-	ADDQ    $0x10, R8
-	CMPQ    R8, SI
-	JLT     next25
-	ADDQ    120(CX), AX
-	ADDQ    128(CX), DX
-	ADDQ    136(CX), BX
-	ADDQ    $0x01, DI
-	CMPQ    DI, 104(CX)
-	JLT     line25
+padding0_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid25
+	CMPQ        DI, $0x01
+	JGT         padding1_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+
+padding1_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid25
+	CMPQ        DI, $0x02
+	JGT         padding2_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding2_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid25
+	CMPQ        DI, $0x03
+	JGT         padding3_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+
+padding3_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid25
+	CMPQ        DI, $0x04
+	JGT         padding4_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding4_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid25
+	CMPQ        DI, $0x05
+	JGT         padding5_25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+
+padding5_25:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z5
+	VFMADD231PS Z12, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid25
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z5
+	VFMADD231PS Z13, Z16, Z6
+	VFMADD231PS Z11, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid25
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid25:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line25
+
+line25done:
+	LEAQ         (AX)(R9*4), R10
+	VBROADCASTSS 192(CX), Z9
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          stored25
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          stored25
+	ADDQ         168(CX), R10
+
+stored25:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel25
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile25
 	VZEROUPPER
 	RET
 
 from26:
+	CMPQ AX, $0x27
+	JGE  from39
+	CMPQ AX, $0x20
+	JGE  from32
+	CMPQ AX, $0x1d
+	JGE  from29
 	CMPQ AX, $0x1b
 	JGE  from27
 	MOVQ (CX), AX
@@ -25052,7 +26297,7 @@ line26:
 next26:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
-	VDIVPS  Z1, Z0, Z0
+	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
@@ -25067,6 +26312,8 @@ next26:
 	RET
 
 from27:
+	CMPQ AX, $0x1c
+	JGE  from28
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -25079,9 +26326,7 @@ line27:
 next27:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
-	VMINPS  Z0, Z1, Z2
-	VMINPS  Z1, Z0, Z0
-	VORPS   Z2, Z0, Z0
+	VSUBPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
@@ -25096,28 +26341,20 @@ next27:
 	RET
 
 from28:
-	CMPQ         AX, $0x1d
-	JGE          from29
-	MOVQ         (CX), AX
-	MOVQ         8(CX), DX
-	MOVQ         16(CX), BX
-	MOVQ         112(CX), SI
-	VBROADCASTSS bits80000000<>+0(SB), Z0
-	XORQ         DI, DI
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
 
 line28:
 	XORQ R8, R8
 
 next28:
-	VMOVUPS (DX)(R8*4), Z1
-	VMOVUPS (BX)(R8*4), Z2
-	VXORPS  Z0, Z1, Z1
-	VXORPS  Z0, Z2, Z2
-	VMINPS  Z1, Z2, Z3
-	VMINPS  Z2, Z1, Z1
-	VORPS   Z3, Z1, Z1
-	VXORPS  Z0, Z1, Z1
-	VMOVUPS Z1, (AX)(R8*4)
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
 	JLT     next28
@@ -25133,20 +26370,115 @@ next28:
 from29:
 	CMPQ AX, $0x1e
 	JGE  from30
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line29:
+	XORQ R8, R8
+
+next29:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VDIVPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next29
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ AX, $0x1f
+	JGE  from31
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 112(CX), SI
+	XORQ DI, DI
+
+line30:
+	XORQ R8, R8
+
+next30:
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMINPS  Z0, Z1, Z2
+	VMINPS  Z1, Z0, Z0
+	VORPS   Z2, Z0, Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next30
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         112(CX), SI
+	VBROADCASTSS bits80000000<>+0(SB), Z0
+	XORQ         DI, DI
+
+line31:
+	XORQ R8, R8
+
+next31:
+	VMOVUPS (DX)(R8*4), Z1
+	VMOVUPS (BX)(R8*4), Z2
+	VXORPS  Z0, Z1, Z1
+	VXORPS  Z0, Z2, Z2
+	VMINPS  Z1, Z2, Z3
+	VMINPS  Z2, Z1, Z1
+	VORPS   Z3, Z1, Z1
+	VXORPS  Z0, Z1, Z1
+	VMOVUPS Z1, (AX)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, SI
+	JLT     next31
+	ADDQ    120(CX), AX
+	ADDQ    128(CX), DX
+	ADDQ    136(CX), BX
+	ADDQ    $0x01, DI
+	CMPQ    DI, 104(CX)
+	JLT     line31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ AX, $0x23
+	JGE  from35
+	CMPQ AX, $0x21
+	JGE  from33
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line29:
+line32:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_29done
+	JLT  next4_32done
 
-next4_29:
+next4_32:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z1
 	VMAXPS  (R10)(AX*1), Z0, Z2
@@ -25160,13 +26492,13 @@ next4_29:
 	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     next4_29
+	JGE     next4_32
 
-next4_29done:
+next4_32done:
 	CMPQ DI, $0x01
-	JLT  next1_29done
+	JLT  next1_32done
 
-next1_29:
+next1_32:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z0
 	VMOVUPS Z0, (R9)
@@ -25174,32 +26506,34 @@ next1_29:
 	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     next1_29
+	JGE     next1_32
 
-next1_29done:
+next1_32done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line29
+	JLT  line32
 	VZEROUPPER
 	RET
 
-from30:
+from33:
+	CMPQ AX, $0x22
+	JGE  from34
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line30:
+line33:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_30done
+	JLT  next4_33done
 
-next4_30:
+next4_33:
 	VBROADCASTSS 192(CX), Z0
 	VMAXPS       (R10), Z0, Z1
 	VMAXPS       (R10)(AX*1), Z0, Z2
@@ -25218,13 +26552,13 @@ next4_30:
 	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_30
+	JGE          next4_33
 
-next4_30done:
+next4_33done:
 	CMPQ DI, $0x01
-	JLT  next1_30done
+	JLT  next1_33done
 
-next1_30:
+next1_33:
 	VBROADCASTSS 192(CX), Z0
 	VMAXPS       (R10), Z0, Z0
 	VBROADCASTSS 196(CX), Z1
@@ -25234,36 +26568,32 @@ next1_30:
 	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_30
+	JGE          next1_33
 
-next1_30done:
+next1_33done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line30
+	JLT  line33
 	VZEROUPPER
 	RET
 
-from31:
-	CMPQ AX, $0x22
-	JGE  from34
-	CMPQ AX, $0x20
-	JGE  from32
+from34:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line31:
+line34:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_31done
+	JLT  next4_34done
 
-next4_31:
+next4_34:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
 	VPMINUD     (R10)(AX*1), Z0, Z2
@@ -25356,13 +26686,13 @@ next4_31:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_31
+	JGE         next4_34
 
-next4_31done:
+next4_34done:
 	CMPQ DI, $0x01
-	JLT  next1_31done
+	JLT  next1_34done
 
-next1_31:
+next1_34:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -25388,34 +26718,36 @@ next1_31:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_31
+	JGE         next1_34
 
-next1_31done:
+next1_34done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line31
+	JLT  line34
 	VZEROUPPER
 	RET
 
-from32:
-	CMPQ AX, $0x21
-	JGE  from33
+from35:
+	CMPQ AX, $0x25
+	JGE  from37
+	CMPQ AX, $0x24
+	JGE  from36
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line32:
+line35:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_32done
+	JLT  next4_35done
 
-next4_32:
+next4_35:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -25503,13 +26835,13 @@ next4_32:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_32
+	JGE         next4_35
 
-next4_32done:
+next4_35done:
 	CMPQ DI, $0x01
-	JLT  next1_32done
+	JLT  next1_35done
 
-next1_32:
+next1_35:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes42a20000<>+0(SB), Z1
@@ -25535,32 +26867,32 @@ next1_32:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_32
+	JGE         next1_35
 
-next1_32done:
+next1_35done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line32
+	JLT  line35
 	VZEROUPPER
 	RET
 
-from33:
+from36:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line33:
+line36:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_33done
+	JLT  next4_36done
 
-next4_33:
+next4_36:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
 	VPMINUD     (R10)(AX*1), Z0, Z2
@@ -25645,13 +26977,13 @@ next4_33:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_33
+	JGE         next4_36
 
-next4_33done:
+next4_36done:
 	CMPQ DI, $0x01
-	JLT  next1_33done
+	JLT  next1_36done
 
-next1_33:
+next1_36:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -25675,34 +27007,34 @@ next1_33:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_33
+	JGE         next1_36
 
-next1_33done:
+next1_36done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line33
+	JLT  line36
 	VZEROUPPER
 	RET
 
-from34:
-	CMPQ AX, $0x23
-	JGE  from35
+from37:
+	CMPQ AX, $0x26
+	JGE  from38
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line34:
+line37:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_34done
+	JLT  next4_37done
 
-next4_34:
+next4_37:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z1
 	VANDPS      (R10)(AX*1), Z0, Z2
@@ -25785,13 +27117,13 @@ next4_34:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_34
+	JGE         next4_37
 
-next4_34done:
+next4_37done:
 	CMPQ DI, $0x01
-	JLT  next1_34done
+	JLT  next1_37done
 
-next1_34:
+next1_37:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z0
 	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
@@ -25815,34 +27147,32 @@ next1_34:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_34
+	JGE         next1_37
 
-next1_34done:
+next1_37done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line34
+	JLT  line37
 	VZEROUPPER
 	RET
 
-from35:
-	CMPQ AX, $0x24
-	JGE  from36
+from38:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line35:
+line38:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_35done
+	JLT  next4_38done
 
-next4_35:
+next4_38:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
 	VMOVUPS     (R10)(AX*1), Z1
@@ -25948,13 +27278,13 @@ next4_35:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_35
+	JGE         next4_38
 
-next4_35done:
+next4_38done:
 	CMPQ DI, $0x01
-	JLT  next1_35done
+	JLT  next1_38done
 
-next1_35:
+next1_38:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
 	VMOVUPS     lanes3d922279<>+0(SB), Z1
@@ -25983,32 +27313,38 @@ next1_35:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_35
+	JGE         next1_38
 
-next1_35done:
+next1_38done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line35
+	JLT  line38
 	VZEROUPPER
 	RET
 
-from36:
+from39:
+	CMPQ AX, $0x2e
+	JGE  from46
+	CMPQ AX, $0x2a
+	JGE  from42
+	CMPQ AX, $0x28
+	JGE  from40
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line36:
+line39:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_36done
+	JLT  next4_39done
 
-next4_36:
+next4_39:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -26040,13 +27376,13 @@ next4_36:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_36
+	JGE         next4_39
 
-next4_36done:
+next4_39done:
 	CMPQ DI, $0x01
-	JLT  next1_36done
+	JLT  next1_39done
 
-next1_36:
+next1_39:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
 	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
@@ -26059,38 +27395,34 @@ next1_36:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_36
+	JGE         next1_39
 
-next1_36done:
+next1_39done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line36
+	JLT  line39
 	VZEROUPPER
 	RET
 
-from37:
-	CMPQ AX, $0x2b
-	JGE  from43
-	CMPQ AX, $0x28
-	JGE  from40
-	CMPQ AX, $0x26
-	JGE  from38
+from40:
+	CMPQ AX, $0x29
+	JGE  from41
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line37:
+line40:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_37done
+	JLT  next4_40done
 
-next4_37:
+next4_40:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
 	VMAXPS      (R10)(AX*1), Z0, Z2
@@ -26131,13 +27463,13 @@ next4_37:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_37
+	JGE         next4_40
 
-next4_37done:
+next4_40done:
 	CMPQ DI, $0x01
-	JLT  next1_37done
+	JLT  next1_40done
 
-next1_37:
+next1_40:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     Z0, Z1
@@ -26153,34 +27485,32 @@ next1_37:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_37
+	JGE         next1_40
 
-next1_37done:
+next1_40done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line37
+	JLT  line40
 	VZEROUPPER
 	RET
 
-from38:
-	CMPQ AX, $0x27
-	JGE  from39
+from41:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line38:
+line41:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_38done
+	JLT  next4_41done
 
-next4_38:
+next4_41:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
 	VMAXPS      (R10)(AX*1), Z0, Z2
@@ -26259,13 +27589,13 @@ next4_38:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_38
+	JGE         next4_41
 
-next4_38done:
+next4_41done:
 	CMPQ DI, $0x01
-	JLT  next1_38done
+	JLT  next1_41done
 
-next1_38:
+next1_41:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
@@ -26288,32 +27618,36 @@ next1_38:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_38
+	JGE         next1_41
 
-next1_38done:
+next1_41done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line38
+	JLT  line41
 	VZEROUPPER
 	RET
 
-from39:
+from42:
+	CMPQ AX, $0x2c
+	JGE  from44
+	CMPQ AX, $0x2b
+	JGE  from43
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line39:
+line42:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_39done
+	JLT  next4_42done
 
-next4_39:
+next4_42:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -26411,13 +27745,13 @@ next4_39:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_39
+	JGE         next4_42
 
-next4_39done:
+next4_42done:
 	CMPQ DI, $0x01
-	JLT  next1_39done
+	JLT  next1_42done
 
-next1_39:
+next1_42:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes41800000<>+0(SB), Z1
@@ -26445,20 +27779,18 @@ next1_39:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_39
+	JGE         next1_42
 
-next1_39done:
+next1_42done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line39
+	JLT  line42
 	VZEROUPPER
 	RET
 
-from40:
-	CMPQ AX, $0x29
-	JGE  from41
+from43:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -26467,9 +27799,9 @@ from40:
 	LEAQ (AX)(AX*2), R8
 	MOVQ BX, BX
 	CMPQ DI, $0x04
-	JLT  next4_40done
+	JLT  next4_43done
 
-next4_40:
+next4_43:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (SI)(AX*1), Z1
 	VBROADCASTSS 192(CX), Z2
@@ -26531,13 +27863,13 @@ next4_40:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_40
+	JGE          next4_43
 
-next4_40done:
+next4_43done:
 	CMPQ DI, $0x01
-	JLT  next1_40done
+	JLT  next1_43done
 
-next1_40:
+next1_43:
 	VMOVUPS      (SI), Z0
 	VBROADCASTSS 192(CX), Z1
 	VBROADCASTSS 196(CX), Z2
@@ -26558,15 +27890,15 @@ next1_40:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_40
+	JGE          next1_43
 
-next1_40done:
+next1_43done:
 	VZEROUPPER
 	RET
 
-from41:
-	CMPQ AX, $0x2a
-	JGE  from42
+from44:
+	CMPQ AX, $0x2d
+	JGE  from45
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -26575,9 +27907,9 @@ from41:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_41done
+	JLT  next4_44done
 
-next4_41:
+next4_44:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc2b17218<>+0(SB), Z2
@@ -26701,13 +28033,13 @@ next4_41:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_41
+	JGE         next4_44
 
-next4_41done:
+next4_44done:
 	CMPQ CX, $0x01
-	JLT  next1_41done
+	JLT  next1_44done
 
-next1_41:
+next1_44:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc2b17218<>+0(SB), Z1
 	VPMINUD     Z0, Z1, Z1
@@ -26739,13 +28071,13 @@ next1_41:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_41
+	JGE         next1_44
 
-next1_41done:
+next1_44done:
 	VZEROUPPER
 	RET
 
-from42:
+from45:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -26754,9 +28086,9 @@ from42:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_42done
+	JLT  next4_45done
 
-next4_42:
+next4_45:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (SI)(AX*1), Z1
 	VMOVUPS      Z0, Z2
@@ -26870,13 +28202,13 @@ next4_42:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, CX
 	CMPQ         CX, $0x04
-	JGE          next4_42
+	JGE          next4_45
 
-next4_42done:
+next4_45done:
 	CMPQ CX, $0x01
-	JLT  next1_42done
+	JLT  next1_45done
 
-next1_42:
+next1_45:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      Z0, Z1
 	VMULPS       Z1, Z1, Z1
@@ -26906,17 +28238,17 @@ next1_42:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01
-	JGE          next1_42
+	JGE          next1_45
 
-next1_42done:
+next1_45done:
 	VZEROUPPER
 	RET
 
-from43:
-	CMPQ AX, $0x2e
-	JGE  from46
-	CMPQ AX, $0x2c
-	JGE  from44
+from46:
+	CMPQ AX, $0x31
+	JGE  from49
+	CMPQ AX, $0x2f
+	JGE  from47
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -26925,9 +28257,9 @@ from43:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_43done
+	JLT  next4_46done
 
-next4_43:
+next4_46:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc3000000<>+0(SB), Z2
@@ -27057,13 +28389,13 @@ next4_43:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_43
+	JGE         next4_46
 
-next4_43done:
+next4_46done:
 	CMPQ CX, $0x01
-	JLT  next1_43done
+	JLT  next1_46done
 
-next1_43:
+next1_46:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc3000000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -27097,15 +28429,15 @@ next1_43:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_43
+	JGE         next1_46
 
-next1_43done:
+next1_46done:
 	VZEROUPPER
 	RET
 
-from44:
-	CMPQ AX, $0x2d
-	JGE  from45
+from47:
+	CMPQ AX, $0x30
+	JGE  from48
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27114,9 +28446,9 @@ from44:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_44done
+	JLT  next4_47done
 
-next4_44:
+next4_47:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanes7fffffff<>+0(SB), Z2
@@ -27322,13 +28654,13 @@ next4_44:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_44
+	JGE         next4_47
 
-next4_44done:
+next4_47done:
 	CMPQ CX, $0x01
-	JLT  next1_44done
+	JLT  next1_47done
 
-next1_44:
+next1_47:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanes7fffffff<>+0(SB), Z1
 	VANDPS      Z0, Z1, Z1
@@ -27378,13 +28710,13 @@ next1_44:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_44
+	JGE         next1_47
 
-next1_44done:
+next1_47done:
 	VZEROUPPER
 	RET
 
-from45:
+from48:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27393,9 +28725,9 @@ from45:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_45done
+	JLT  next4_48done
 
-next4_45:
+next4_48:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc3000000<>+0(SB), Z2
@@ -27557,13 +28889,13 @@ next4_45:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_45
+	JGE         next4_48
 
-next4_45done:
+next4_48done:
 	CMPQ CX, $0x01
-	JLT  next1_45done
+	JLT  next1_48done
 
-next1_45:
+next1_48:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc3000000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -27604,17 +28936,17 @@ next1_45:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_45
+	JGE         next1_48
 
-next1_45done:
+next1_48done:
 	VZEROUPPER
 	RET
 
-from46:
-	CMPQ AX, $0x30
-	JGE  from48
-	CMPQ AX, $0x2f
-	JGE  from47
+from49:
+	CMPQ AX, $0x33
+	JGE  from51
+	CMPQ AX, $0x32
+	JGE  from50
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27623,9 +28955,9 @@ from46:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_46done
+	JLT  next4_49done
 
-next4_46:
+next4_49:
 	VMOVUPS   (SI), Z0
 	VMOVUPS   (SI)(AX*1), Z1
 	VMOVUPS   Z0, Z2
@@ -27683,13 +29015,13 @@ next4_46:
 	LEAQ      (SI)(AX*4), SI
 	SUBQ      $0x04, CX
 	CMPQ      CX, $0x04
-	JGE       next4_46
+	JGE       next4_49
 
-next4_46done:
+next4_49done:
 	CMPQ CX, $0x01
-	JLT  next1_46done
+	JLT  next1_49done
 
-next1_46:
+next1_49:
 	VMOVUPS   (SI), Z0
 	VMOVUPS   Z0, Z1
 	VMOVUPS   lanesc0400000<>+0(SB), Z2
@@ -27708,13 +29040,13 @@ next1_46:
 	LEAQ      (SI)(AX*1), SI
 	SUBQ      $0x01, CX
 	CMPQ      CX, $0x01
-	JGE       next1_46
+	JGE       next1_49
 
-next1_46done:
+next1_49done:
 	VZEROUPPER
 	RET
 
-from47:
+from50:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27723,9 +29055,9 @@ from47:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_47done
+	JLT  next4_50done
 
-next4_47:
+next4_50:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
@@ -27817,13 +29149,13 @@ next4_47:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_47
+	JGE         next4_50
 
-next4_47done:
+next4_50done:
 	CMPQ CX, $0x01
-	JLT  next1_47done
+	JLT  next1_50done
 
-next1_47:
+next1_50:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Z1
 	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
@@ -27850,15 +29182,15 @@ next1_47:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_47
+	JGE         next1_50
 
-next1_47done:
+next1_50done:
 	VZEROUPPER
 	RET
 
-from48:
-	CMPQ AX, $0x31
-	JGE  from49
+from51:
+	CMPQ AX, $0x34
+	JGE  from52
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27867,9 +29199,9 @@ from48:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_48done
+	JLT  next4_51done
 
-next4_48:
+next4_51:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z2
@@ -27967,13 +29299,13 @@ next4_48:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_48
+	JGE         next4_51
 
-next4_48done:
+next4_51done:
 	CMPQ CX, $0x01
-	JLT  next1_48done
+	JLT  next1_51done
 
-next1_48:
+next1_51:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -27999,13 +29331,13 @@ next1_48:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_48
+	JGE         next1_51
 
-next1_48done:
+next1_51done:
 	VZEROUPPER
 	RET
 
-from49:
+from52:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28014,9 +29346,9 @@ from49:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_49done
+	JLT  next4_52done
 
-next4_49:
+next4_52:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMULPS      Z0, Z0, Z0
@@ -28120,13 +29452,13 @@ next4_49:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_49
+	JGE         next4_52
 
-next4_49done:
+next4_52done:
 	CMPQ CX, $0x01
-	JLT  next1_49done
+	JLT  next1_52done
 
-next1_49:
+next1_52:
 	VMOVUPS     (SI), Z0
 	VMULPS      Z0, Z0, Z0
 	VMULPS      lanesbf800000<>+0(SB), Z0, Z0
@@ -28152,9 +29484,9 @@ next1_49:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_49
+	JGE         next1_52
 
-next1_49done:
+next1_52done:
 	VZEROUPPER
 	RET
 

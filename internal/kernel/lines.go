@@ -28,8 +28,9 @@ func (s Set) LayerNorm(dst, x, scale, shift []float32, lines, step int, eps floa
 	}
 }
 
-func layerNormLine(dst, x, scale, shift []float32, eps float32) {
-	var mean, squares float64
+// spreadOf returns the mean of x, and the inverse of its deviation.
+func spreadOf(x []float32, eps float32) (mean, inverse float64) {
+	var squares float64
 	for _, v := range x {
 		mean += float64(v)
 	}
@@ -37,7 +38,11 @@ func layerNormLine(dst, x, scale, shift []float32, eps float32) {
 	for _, v := range x {
 		squares += (float64(v) - mean) * (float64(v) - mean)
 	}
-	inverse := 1 / math.Sqrt(squares/float64(len(x))+float64(eps))
+	return mean, 1 / math.Sqrt(squares/float64(len(x))+float64(eps))
+}
+
+func layerNormLine(dst, x, scale, shift []float32, eps float32) {
+	mean, inverse := spreadOf(x, eps)
 	for i, v := range x {
 		dst[i] = float32((float64(v)-mean)*inverse) * scale[i]
 		if shift != nil {

@@ -21,8 +21,11 @@ const (
 	transform6
 	layerNorm
 	layerNormShift
+	layerNormGrad
+	layerNormGradAdd
 	softmax
 	weighKeys
+	scoreGrads
 	depthwisePixel
 	depthwiseLines // the first of a family, as are those below
 

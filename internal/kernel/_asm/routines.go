@@ -67,8 +67,11 @@ func (s isa) routines() {
 		func(r routine) { r.transform(6) },
 		func(r routine) { r.layerNorm(false) },
 		func(r routine) { r.layerNorm(true) },
+		func(r routine) { r.layerNormGrad(false) },
+		func(r routine) { r.layerNormGrad(true) },
 		routine.softmax,
 		routine.weighKeys,
+		routine.scoreGrads,
 		routine.depthwisePixel,
 	}, depthwiseLines(), s.combinations(), activations(), activationGrads())
 
