@@ -121,7 +121,7 @@ func (c *compiler) lower(n *graph.Node) *view {
 	switch {
 	case n.Op == graph.Input:
 		return c.input(n)
-	case n.Op.Def() == nil && c.fellBack[n.Of]:
+	case n.Op.Def() == nil && c.fellBack[n.Of] && !n.Summed:
 		c.fail(errCannotTrain)
 		return nil
 	case n.Op.Def() == nil:

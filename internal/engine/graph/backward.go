@@ -27,9 +27,7 @@ func (g *Graph) Differentiate(loss Op, smoothing float64, frozen map[*Param]bool
 	b.Graph = Graph{Nodes: slices.Clone(g.Nodes), Inputs: g.Inputs, Params: g.Params}
 	b.Name, b.marks = "loss", true
 	last := g.Outputs[0].Node
-	if len(last.Shape) != 2 {
-		last = b.reshape(last, 1, Size(last.Shape))
-	}
+	last = b.reshape(last, 1, Size(last.Shape))
 	forward := b.Nodes
 	for _, n := range forward {
 		p := n.Param()

@@ -126,7 +126,7 @@ func gatherGradient(b *Backward, n, grad *Node) {
 		return
 	}
 	// An embedding's table is too large to have a gradient for each row.
-	in := []*Node{grad, b.cast(n.In[1], tensor.I64)}
+	in := []*Node{grad, n.In[1]}
 	b.flow(table, b.Append(Node{Op: GatherGrad, Name: n.Name, In: in, DType: table.DType, Shape: table.Shape}))
 }
 

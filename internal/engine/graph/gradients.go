@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -36,6 +38,9 @@ var gradients = map[Op]func(b *Backward, n, grad *Node){
 	MaxPool: maxPoolGradient, AvgPool: avgPoolGradient, AdaptiveAvgPool: avgPoolGradient,
 	BatchNorm: batchNormGradient, LayerNorm: layerNormGradient,
 }
+
+// Differentiable returns the operations that have a gradient.
+func Differentiable() iter.Seq[Op] { return maps.Keys(gradients) }
 
 // The rest of this file is shorthand, in which gradients read as formulas.
 
