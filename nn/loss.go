@@ -34,7 +34,7 @@ func (l Loss) String() string {
 func (l Loss) TakesLabels() bool { return l == CrossEntropy || l == NLL }
 
 // lossOps gives the graph's operation for each Loss.
-var lossOps = [...]graph.Op{CrossEntropy: graph.CrossEntropy, NLL: graph.NLL, MSE: graph.MSE, BCE: "BCE"}
+var lossOps = [...]graph.Op{CrossEntropy: graph.CrossEntropy, NLL: graph.NLL, MSE: graph.MSE, BCE: graph.BCE}
 
 // checkLoss returns an error unless a loss suits the label smoothing, and the shape of a row of output.
 func checkLoss(loss Loss, smoothing float64, output []int) error {

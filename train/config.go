@@ -96,7 +96,7 @@ type Status struct {
 	Samples    int   `json:"samples"`    // used so far, in all epochs
 	Train      Score `json:"train"`      // on this epoch's batches so far, each taken before its step; it has no Top5
 	Validation Score `json:"validation"` // the latest; it has no samples without validation data
-	Best       Score `json:"best"`       // the most accurate of those
+	Best       Score `json:"best"`       // the most accurate of those, or for MSE and BCE, the least loss
 
 	Spent Times `json:"-"` // by this rank, since it started
 }

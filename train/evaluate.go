@@ -7,22 +7,29 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
-	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
-// A Score says how well a model classifies some samples.
+// A Score says how well a model fits some samples. The loss MSE has no accuracy, and BCE no Top5.
 type Score struct {
 	Samples  int     `json:"samples"`
-	Loss     float64 `json:"loss"` // the mean cross-entropy
-	Accuracy float64 `json:"accuracy"`
-	Top5     float64 `json:"top5"` // the share whose label is among the five greatest scores
+	Loss     float64 `json:"loss"`     // the mean; for images, of cross-entropy
+	Accuracy float64 `json:"accuracy"` // for BCE, the share whose logits all have the right sign
+	Top5     float64 `json:"top5"`     // the share whose label is among the five greatest scores
 }
 
 // Finite reports whether the loss is a number, which it is unless the model's outputs have overflowed.
 func (s Score) Finite() bool { return isFinite(s.Loss) }
+
+// beats reports whether s is the better of two scores: by accuracy if the loss takes labels, and else by loss.
+func (s Score) beats(other Score, loss nn.Loss) bool {
+	if loss.TakesLabels() {
+		return s.Accuracy > other.Accuracy
+	}
+	return s.Loss < other.Loss
+}
 
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
@@ -54,8 +61,8 @@ func (t *tally) score() Score {
 	}
 }
 
-// addRow scores one row's outputs. Of equal scores, the first counts as the greater.
-func (t *tally) addRow(out []float32, label int) {
+// addLabel scores one row's outputs against its label. Of equal scores, the first counts as the greater.
+func (t *tally) addLabel(out []float32, label int, loss nn.Loss) {
 	above := 0 // the classes that beat the label
 	for class, score := range out {
 		if score > out[label] || score == out[label] && class < label {
@@ -69,7 +76,22 @@ func (t *tally) addRow(out []float32, label int) {
 			top1 = 1
 		}
 	}
-	t.add(1, scores.LogSumExp(out)-float64(out[label]), top1, top5)
+	logProbability := float64(out[label])
+	if loss == nn.CrossEntropy {
+		logProbability -= scores.LogSumExp(out)
+	}
+	t.add(1, -logProbability, top1, top5)
+}
+
+// addTargets scores one row's outputs against its targets.
+func (t *tally) addTargets(out, targets []float32, loss nn.Loss) {
+	if loss == nn.MSE {
+		t.add(1, scores.SquaredError(out, targets), 0, 0)
+	} else if mean, right := scores.Binary(out, targets); right {
+		t.add(1, mean, 1, 0)
+	} else {
+		t.add(1, mean, 0, 0)
+	}
 }
 
 // EvalConfig says how to evaluate.
@@ -100,51 +122,30 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	return t.evaluate(ctx, &images{examples: d, preprocess: m.Preprocess}, c)
 }
 
-// inferenceRows returns how many of some samples a rank runs through a Net at once.
-func inferenceRows(net *nn.Net, samples int) int {
-	const maxRows, maxValues = 64, 1 << 21 // large images gain nothing from a large batch
-	return min(max(maxValues/graph.Size(net.Input()), 1), maxRows, samples)
-}
-
 // evaluate scores the task's Net on a source that is not empty.
 func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
-	rows := inferenceRows(t.net, s.Len())
-	plan, err := t.net.Inference(nn.PlanConfig{MaxBatch: rows, Threads: c.Threads})
+	scorer, err := s.scorer(t, s.Len(), c.Threads)
 	if err != nil {
 		return Score{}, err
 	}
-	defer plan.Close()
+	defer scorer.close()
 
 	r := newRanks(ctx, c.Group)
-	loader := r.loaderOnce(s.Len(), rows, c.Workers, c.MaxSkips)
+	loader := r.loaderOnce(s.Len(), scorer.rows, c.Workers, c.MaxSkips)
 	s.attach(&loader)
 
 	var sums tally
-	classes := t.net.Output()[0]
-	outputs := make([]float32, rows*classes)
+	classes := s.classes(t.net)
 	for batch, loadErr := range loader.Epoch(ctx, 0) {
 		if _, err := r.vote(ctx, batch, loadErr, classes, false); err != nil {
 			return Score{}, err
 		}
-		if err := plan.Run(outputs, batch.Input); err != nil {
-			return Score{}, err
-		}
-		if t.model.Softmax && t.net == t.model.Net {
-			takeLogs(outputs)
-		}
-		for row, label := range batch.Labels {
-			sums.addRow(outputs[row*classes:][:classes], label)
+		if err := scorer.add(&sums, batch); err != nil {
+			return Score{}, s.blame(batch, err)
 		}
 	}
 	if err := r.Sum(sums[:]); err != nil {
 		return Score{}, err
 	}
 	return sums.score(), nil
-}
-
-// takeLogs turns probabilities into scores. A probability that was rounded to 0 gets a finite one.
-func takeLogs(probabilities []float32) {
-	for i, p := range probabilities {
-		probabilities[i] = float32(math.Log(max(float64(p), math.SmallestNonzeroFloat32)))
-	}
 }

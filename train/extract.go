@@ -10,6 +10,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/dist"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -115,7 +116,7 @@ func (x *extraction) open(h halves) error {
 	x.files = data.Files(x.examples)
 	x.buffers.New = func() any { return new(imageBuffers) }
 
-	x.maxRows = inferenceRows(h.backbone.Net, x.Len())
+	x.maxRows = inferenceRows(graph.Size(h.backbone.Net.Input()), x.Len())
 	x.plan, err = h.backbone.Net.Inference(nn.PlanConfig{MaxBatch: x.maxRows, Threads: x.config.Threads})
 	if err != nil {
 		return err

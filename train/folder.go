@@ -212,6 +212,7 @@ func (t *Trainer) saveModel(dir string, s Status) error {
 		m.Metrics["accuracy"] = v.Accuracy
 		m.Metrics["top5"] = v.Top5
 	}
+	t.dropMeaningless(m.Metrics)
 	if t.config.Describe != nil {
 		t.config.Describe(&m.Info, s)
 	}

@@ -7,8 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/train/internal/tfevents"
 )
 
@@ -129,6 +131,7 @@ func (t *Trainer) logSteps() error {
 	}
 	m.lastTime = time.Now()
 	m.lastSamples = t.at.Samples
+	t.dropMeaningless(values)
 	return m.write(t.at.Status, values)
 }
 
@@ -144,5 +147,13 @@ func (t *Trainer) logEpoch() error {
 		values["accuracy"] = v.Accuracy
 		values["top5"] = v.Top5
 	}
+	t.dropMeaningless(values)
 	return t.folder.metrics.write(s, values)
+}
+
+// dropMeaningless removes the metrics that the task's loss does not have.
+func (t *task) dropMeaningless(values map[string]float64) {
+	maps.DeleteFunc(values, func(key string, _ float64) bool {
+		return key == "top5" && !t.loss.TakesLabels() || strings.HasSuffix(key, "accuracy") && t.loss == nn.MSE
+	})
 }

@@ -30,7 +30,7 @@ func (t *Trainer) steps(ctx context.Context) error {
 	}
 	t.ranks.waited = 0
 
-	classes := t.net.Output()[0]
+	classes := t.samples.classes(t.net)
 	for batch, loadErr := range t.loader.Resume(ctx, t.at.Epoch-1, t.at.Offset) {
 		lap(&spent.Data)
 		due := t.folder.due(t.config.CheckpointInterval)
@@ -122,7 +122,7 @@ func (t *Trainer) backward(batch *data.Batch, total int) (nn.Score, error) {
 		var err error
 		score, err = t.plan.Backward(b) // the last part's score covers them all
 		if err != nil {
-			return nn.Score{}, err
+			return nn.Score{}, t.samples.blame(batch, err)
 		}
 	}
 	return score, nil

@@ -28,6 +28,14 @@ type source interface {
 	// cut returns the inputs, and the labels or targets, of a range of the rows that such a loader gave.
 	// They are valid until the next call.
 	cut(b *data.Batch, start, end int) nn.Batch
+	// inputShapes returns the shape of a row of each input, if the data fixes those.
+	inputShapes() map[string][]int
+	// classes returns the bound on the labels that such a loader may give for a Net.
+	classes(net *nn.Net) int
+	// blame adds to the error of a Net the sample of a batch that caused it, if it can tell.
+	blame(b *data.Batch, err error) error
+	// scorer returns a way to score a task's Net on so many samples.
+	scorer(t *task, samples, threads int) (scorer, error)
 	// describe adds the settings of the data and its preparation that a resumed run must keep. Among them is "data",
 	// in which dataID, unless it is empty, takes the place of a checksum of the first samples.
 	describe(ctx context.Context, s settings, dataID string) error
@@ -40,6 +48,12 @@ func (labelled) cut(b *data.Batch, start, end int) nn.Batch {
 	rowSize := len(b.Input) / max(len(b.Labels), 1)
 	return nn.Batch{Input: b.Input[start*rowSize : end*rowSize], Labels: b.Labels[start:end]}
 }
+
+func (labelled) inputShapes() map[string][]int { return nil }
+
+func (labelled) classes(net *nn.Net) int { return net.Output()[0] }
+
+func (labelled) blame(_ *data.Batch, err error) error { return err }
 
 // updateModel gives the model the weights that have been trained, if they are not its own.
 func (t *task) updateModel() error {

@@ -1,4 +1,5 @@
-// Package train fits a classifier to a dataset, in one process or in several that share each batch.
+// Package train fits a model to a dataset, in one process or in several that share each batch.
+// [Run] fits a classifier to images, and [RunTensors] any model to named tensors.
 //
 // The weights depend on the data, the first weights and the settings, and not on threads, workers or interruptions.
 // The number of ranks changes only their rounding, and batch norm's statistics unless those are synchronised.
@@ -125,6 +126,7 @@ func (t *Trainer) start(ctx context.Context) error {
 	}
 	config := nn.TrainingConfig{
 		PlanConfig:     nn.PlanConfig{MaxBatch: t.partRows, Threads: c.Threads},
+		Inputs:         t.samples.inputShapes(),
 		Loss:           t.loss,
 		LabelSmoothing: c.LabelSmoothing,
 		Freeze:         c.Freeze,
@@ -240,7 +242,7 @@ func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
 	}
 	t.at.Validation = score
 	// A score on another number of samples is from other data, and cannot be compared.
-	best = score.Samples != t.at.Best.Samples || score.Accuracy > t.at.Best.Accuracy
+	best = score.Samples != t.at.Best.Samples || score.beats(t.at.Best, t.loss)
 	if best {
 		t.at.Best = score
 	}

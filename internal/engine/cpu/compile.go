@@ -186,7 +186,7 @@ func (c *compiler) lowerFast(n *graph.Node) *view {
 // lowerTraining lowers a loss, or a step of the backward pass. One that has no value returns nil.
 func (c *compiler) lowerTraining(n *graph.Node) *view {
 	switch n.Op {
-	case graph.CrossEntropy, graph.NLL, graph.MSE:
+	case graph.CrossEntropy, graph.NLL, graph.MSE, graph.BCE:
 		return c.loss(n)
 	case graph.ConvInputGrad:
 		return c.convInputGrad(n).view(n.Shape, 1)

@@ -15,10 +15,12 @@ func (c *compiler) loss(n *graph.Node) *view {
 	return c.byPixel(x.layout, func(dst []float32, row int) {
 		src, share := x.pixel(row), 1/float32(c.batch.Total)
 		if n.Op == graph.MSE {
-			c.losses[row] = squaredError(dst, src, c.batch.Targets[row*len(src):], share)
+			targets := c.batch.Targets[row*len(src):][:len(src)]
+			c.losses[row] = scores.SquaredError(src, targets)
+			squaredGradient(dst, src, targets, share)
 			return
 		}
-		if n.Op == "BCE" {
+		if n.Op == graph.BCE {
 			targets := c.batch.Targets[row*len(src):][:len(src)]
 			c.losses[row], c.correct[row] = scores.Binary(src, targets)
 			binaryGradient(dst, src, targets, share)
@@ -35,12 +37,11 @@ func (c *compiler) loss(n *graph.Node) *view {
 	}).view(n.Shape, 1)
 }
 
-func squaredError(grad, x, targets []float32, share float32) (loss float64) {
+// squaredGradient writes a share of the gradient of a row's mean squared error.
+func squaredGradient(grad, x, targets []float32, share float32) {
 	for i, v := range x {
-		d := v - targets[i]
-		grad[i], loss = 2*d*share/float32(len(x)), loss+float64(d)*float64(d)
+		grad[i] = 2 * (v - targets[i]) * share / float32(len(x))
 	}
-	return loss / float64(len(x))
 }
 
 // binaryGradient writes a share of the gradient of a row's mean binary cross-entropy.

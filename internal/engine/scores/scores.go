@@ -1,4 +1,4 @@
-// Package scores reads a classifier's outputs for one sample.
+// Package scores reads a model's outputs for one sample.
 package scores
 
 import (
@@ -26,6 +26,15 @@ func LogSumExp(scores []float32) float64 {
 		sum += math.Exp(float64(s) - top)
 	}
 	return top + math.Log(sum)
+}
+
+// SquaredError returns the mean squared difference of some outputs from their targets.
+func SquaredError(outputs, targets []float32) (loss float64) {
+	for i, x := range outputs {
+		d := float64(x - targets[i])
+		loss += d * d
+	}
+	return loss / float64(len(outputs))
 }
 
 // Binary returns the mean binary cross-entropy of some logits, and whether just those are positive whose targets are
