@@ -19,6 +19,8 @@ func (a *app) retrain(
 ) (result fields, summary string, err error) {
 	table := newTrialTable(a.display, job.Study.Trials, "accuracy", "epoch", false)
 	job.Study.Observe = table.observe
+	features := &featuresProgress{display: a.display}
+	job.Extracting, job.Extracted = features.show, features.end
 	plan, err := job.Plan(ctx)
 	if err != nil {
 		return nil, "", err

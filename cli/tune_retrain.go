@@ -22,11 +22,6 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err := t.completeJob(ctx); err != nil {
 		return err
 	}
-	if t.job.FromExisting { // fail before a download, which would be wasted
-		if _, err := t.job.Load(ctx); err != nil {
-			return err
-		}
-	}
 	if err := t.openJobDevice(); err != nil {
 		return err
 	}
@@ -96,15 +91,54 @@ func (t *tuneCommand) completeJob(ctx context.Context) error {
 		job.Remote = &t.command
 	}
 
+	job.Reports = t.modelReports()
+	if job.FromExisting {
+		if err := t.inherit(ctx); err != nil {
+			return err
+		}
+	}
 	if err := finishRecipe(t.cmd, &job.Recipe); err != nil {
 		return err
 	}
-	job.Reports = t.modelReports()
-	name, err := publishedName(ctx, job)
+	if err := t.checkHeadOnly(); err != nil {
+		return err
+	}
+	var err error
+	job.Name, err = publishedName(ctx, job)
+	return err
+}
+
+// inherit reads the live model, and trains only the last layer if its own training did, unless --head-only is given.
+// It comes before the data is opened, since a download would be wasted if nothing were live.
+func (t *tuneCommand) inherit(ctx context.Context) error {
+	job := &t.job
+	var err error
+	job.Name, err = publishedName(ctx, job)
 	if err != nil {
 		return err
 	}
-	job.Name = name
+	live, err := job.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if retrain.IsHeadOnly(&live.Info) && !t.cmd.Flags().Changed("head-only") {
+		job.HeadOnly = true
+		t.notice("The live model had --head-only, so this search has too; --head-only=false trains every layer.")
+	}
+	return nil
+}
+
+// checkHeadOnly refuses what a head-only search cannot do.
+func (t *tuneCommand) checkHeadOnly() error {
+	switch job := &t.job; {
+	case !job.HeadOnly:
+		return nil
+	case job.Init == "" && !job.FromExisting:
+		return usagef("--head-only needs a trained backbone: give --init or --from-existing")
+	case t.command.On != nil:
+		return usagef("with --head-only a trial takes less time than starting a process, so all run in this one: " +
+			"leave out --on, --cpus and --gpus, and run the command where the backbone should run")
+	}
 	return nil
 }
 

@@ -27,8 +27,10 @@ type Plan struct {
 	Start *models.Info // that version's, if the job starts from it
 	Note  string       // what was changed in the model, or assumed, for the data's sake
 
-	first    *models.Model              // the live or the recipe's first weights, with the data's classes; or nil
-	examples data.Dataset[data.Example] // the data, with the model's class numbers
+	first *models.Model // the live or the recipe's first weights, with the data's classes; or nil
+	heads *heads        // once a head-only search has its features
+
+	training, validation data.Dataset[data.Example] // those rows, with the model's class numbers
 }
 
 // exposed returns how many of n rows have arrived by a day: 30% at first, and 7% more each day.
@@ -72,13 +74,15 @@ func (j *Job) Plan(ctx context.Context) (*Plan, error) {
 	if from != nil {
 		p.first = m
 	}
-	p.examples, err = recipe.Examples(ctx, p.Data, &m.Info, p.Notice)
+	examples, err := recipe.Examples(ctx, p.Data, &m.Info, p.Notice)
 	if err != nil {
 		return nil, err
 	}
 	if err := p.chooseRows(history); err != nil {
 		return nil, err
 	}
+	p.training = data.Subset(examples, p.Train)
+	p.validation = data.Subset(examples, p.Validation)
 	return p, nil
 }
 
@@ -136,13 +140,17 @@ func (p *Plan) isValidation(row int) bool {
 
 // replay chooses the old rows to train on beside the new, the same share of each class. A folder's new files are
 // often of a few classes, and would make a model forget the others: by default it replays a quarter of the old ones,
-// or as many as are new. Rows that are appended are taken to be a fair sample.
+// or as many as are new. Rows that are appended are taken to be a fair sample. A head-only search replays all, since
+// their features are cached.
 func (p *Plan) replay(old []int) []int {
 	files := p.Data.Folder()
 	share := 0.0
-	if p.Replay != nil {
+	switch {
+	case p.Replay != nil:
 		share = *p.Replay
-	} else if files != nil {
+	case p.HeadOnly:
+		share = 1
+	case files != nil:
 		share = max(0.25, float64(len(p.Train))/float64(len(old)))
 	}
 

@@ -34,6 +34,9 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 		r.Epochs += t.Steps
 	}
 	winner, err := models.Load(best.Dir)
+	if err == nil && p.HeadOnly {
+		winner, err = p.join(ctx, winner)
+	}
 	if err != nil {
 		return r, fmt.Errorf("the best trial's model: %w", err)
 	}
@@ -58,12 +61,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 
 // fairRows returns all the validation rows to date that neither model was trained on.
 func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
-	var rows []int
-	for row := range p.Data.First(p.Exposed) {
-		if p.isValidation(row) {
-			rows = append(rows, row)
-		}
-	}
+	rows := slices.Clone(p.Validation)
 	for _, m := range both {
 		history, err := train.HistoryOf(ctx, &m.Info, p.Data)
 		if err != nil {
@@ -77,12 +75,17 @@ func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, erro
 	return rows, nil
 }
 
-// accuracy scores a model on some rows. A row counts as wrong if the model lacks its class.
+// accuracy scores a model on some validation rows. A row counts as wrong if the model lacks its class.
+// After a head-only search, a model with the same backbone is scored on the features, and reads no image.
 func (p *Plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
 	if err := m.Net.MoveTo(p.Device); err != nil {
 		return 0, err
 	}
-	examples := data.Subset(train.MatchKnownClasses(p.Data, &m.Info), rows)
+	examples := data.Subset(p.Data, rows)
+	if p.HeadOnly {
+		examples = p.heads.validation.Subset(positions(rows, p.Validation))
+	}
+	examples = train.MatchKnownClasses(examples, &m.Info)
 	score, err := train.Evaluate(ctx, m, examples, train.EvalConfig{Workers: p.Data.Workers(), MaxSkips: len(rows)})
 	correct := math.Round(score.Accuracy * float64(score.Samples))
 	return correct / float64(len(rows)), err

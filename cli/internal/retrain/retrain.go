@@ -36,6 +36,9 @@ type Job struct {
 	Device  nn.Device     // for the trials and the comparison that run in this process; nil means the CPU
 
 	Notice func(string)
+	// A head-only job reports on its backbone's pass as that goes, and then says how many images the cache lacked.
+	Extracting func(done, total int)
+	Extracted  func(computed, total int)
 
 	from *models.Model // what Load has read, until Plan takes it
 	live int           // its version, if it is the live model

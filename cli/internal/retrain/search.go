@@ -16,6 +16,9 @@ import (
 
 // cores returns how many trials run at once, where 0 leaves that to the study, and the threads of each.
 func (p *Plan) cores() (parallel, threads int) {
+	if p.HeadOnly { // a head is too small to share out
+		return cmp.Or(p.Study.Parallel, p.Threads), 1
+	}
 	if usual := p.Architecture.Traits().TrialThreads; usual > 0 {
 		return p.Study.Parallel, cmp.Or(p.Threads, usual)
 	}
@@ -24,7 +27,7 @@ func (p *Plan) cores() (parallel, threads int) {
 	return parallel, cmp.Or(p.Threads, share)
 }
 
-// search returns the best trial, whose Dir is its model's folder.
+// search returns the best trial, whose Dir is the folder of its model, or of only its head.
 func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 	s, err := p.study(ctx)
 	if err != nil {
@@ -32,6 +35,11 @@ func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 	}
 	if p.Remote != nil {
 		return p.searchRemotely(ctx, s)
+	}
+	if p.HeadOnly {
+		if err := p.extract(ctx); err != nil {
+			return tune.Result[settings]{}, err
+		}
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)

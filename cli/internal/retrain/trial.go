@@ -8,7 +8,6 @@ import (
 	"maps"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
@@ -58,13 +57,15 @@ func (p *Plan) trial(ctx context.Context, config settings, seed uint64, epochs i
 	if err != nil {
 		return err
 	}
-	if err := m.Net.MoveTo(p.Device); err != nil {
-		return err
+	if !p.HeadOnly { // a head is quicker on the CPU
+		if err := m.Net.MoveTo(p.Device); err != nil {
+			return err
+		}
 	}
 	c := r.Config(m, len(p.Train), min(r.Threads-1, p.Data.Workers()))
-	c.Validation = data.Subset(p.examples, p.Validation)
+	c.Validation = p.validation
 	c.Notice = p.Notice
-	trainer, err := train.New(ctx, m, data.Subset(p.examples, p.Train), c)
+	trainer, err := train.New(ctx, m, p.training, c)
 	if err != nil {
 		return err
 	}
@@ -107,18 +108,28 @@ func (p *Plan) trialModel(ctx context.Context, r *recipe.Recipe) (*models.Model,
 	if have, drawn := p.first.Architecture.LayerSize, r.Architecture.LayerSize; have != drawn {
 		return nil, fmt.Errorf("the first weights have a layer size of %d, and the space gives %d", have, drawn)
 	}
+	if p.HeadOnly {
+		return p.heads.first.Clone()
+	}
 	return p.first.Clone()
 }
 
-// save writes a trial's model, with its settings and the rows that it has seen.
+// save writes a trial's model, or its head, with its settings.
 func (p *Plan) save(ctx context.Context, config settings, m *models.Model, dir string) error {
 	m.Config = maps.Clone(config)
 	if p.AdamW {
 		m.Config["optimizer"] = "adamw"
 	}
-	m.Day = p.Day
-	if err := recipe.Record(ctx, p.Data, &m.Info, p.Exposed, 0); err != nil {
+	if p.HeadOnly {
+		m.Config[headOnlyKey] = true
+	} else if err := p.record(ctx, m); err != nil {
 		return err
 	}
 	return m.Save(dir)
+}
+
+// record notes in a whole model the day, and the rows that it has seen.
+func (p *Plan) record(ctx context.Context, m *models.Model) error {
+	m.Day = p.Day
+	return recipe.Record(ctx, p.Data, &m.Info, p.Exposed, 0)
 }

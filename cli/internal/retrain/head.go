@@ -1,0 +1,77 @@
+package retrain
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/train"
+)
+
+// A head-only search runs the backbone before its trials. They train and save only the last layer, which is called
+// the head, and only the winner's is joined to the backbone.
+
+// heads holds what the trials of such a search share.
+type heads struct {
+	first      *models.Model   // the head that each begins with
+	validation *train.Features // with the data's own class numbers, so that they serve any model
+}
+
+// IsHeadOnly reports whether a model came from head-only training.
+func IsHeadOnly(m *models.Info) bool { return m.Config[headOnlyKey] == true }
+
+// headOnlyKey is where a model's Config says so.
+const headOnlyKey = "head_only"
+
+// extract finds the features of the plan's rows, and puts them in the place of its images.
+func (p *Plan) extract(ctx context.Context) error {
+	if err := p.first.Net.MoveTo(p.Device); err != nil {
+		return err
+	}
+	rows := slices.Concat(p.Train, p.Validation)
+	slices.Sort(rows) // so that each shard is read once
+	features, err := train.Extract(ctx, p.first, data.Subset(p.Data, rows), train.ExtractConfig{
+		Threads:  p.Threads,
+		Workers:  p.WorkersOr(p.Data.Workers()),
+		MaxSkips: p.MaxSkips,
+		Progress: p.Extracting,
+		Notice:   p.Notice,
+	})
+	if err != nil {
+		return err
+	}
+	p.Extracted(features.Computed(), len(rows))
+
+	p.heads = &heads{validation: features.Subset(positions(p.Validation, rows))}
+	p.heads.first, err = features.Head(p.first)
+	if err != nil {
+		return err
+	}
+	p.training, err = train.MatchClasses(features.Subset(positions(p.Train, rows)), &p.first.Info, nil)
+	if err != nil {
+		return err
+	}
+	p.validation, err = train.MatchClasses(p.heads.validation, &p.first.Info, nil)
+	return err
+}
+
+// positions returns where each of some rows is among all, which ascend.
+func positions(some, all []int) []int {
+	found := make([]int, len(some))
+	for i, row := range some {
+		found[i], _ = slices.BinarySearch(all, row)
+	}
+	return found
+}
+
+// join gives the plan's first model a trial's head, and returns it. No trial may start after that.
+func (p *Plan) join(ctx context.Context, head *models.Model) (*models.Model, error) {
+	m := p.first
+	if err := link.CopyWeights(m.Net, head.Net); err != nil {
+		return nil, err
+	}
+	m.Config, m.Metrics = head.Config, head.Metrics
+	return m, p.record(ctx, m)
+}
