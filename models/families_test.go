@@ -72,7 +72,9 @@ func TestYourOwnNetworkMayHaveAFamilysName(t *testing.T) {
 		t.Errorf("it has the traits %+v", traits)
 	}
 	Must(m.WithClasses(3, 3, 1))
-	WantError(t, Err(m.WithClasses(4, 3, 1)), "only a built-in architecture")
+	if more := Must(m.WithClasses(4, 3, 1)); more.Architecture.Traits().Pretrained {
+		t.Error("with another class, it became the family")
+	}
 }
 
 func TestShardedWeights(t *testing.T) {

@@ -24,6 +24,7 @@ type lastLayer struct {
 	sum     *graph.Node // the one that adds the bias, if product does not
 	relu    *graph.Node // between a convolution and its mean, as in SqueezeNet, or nil
 	mean    *graph.Node // over the pixels of a convolution's result, or nil
+	scale   *graph.Node // a Mul or a Div of the scores by a number, such as a temperature, or nil
 	softmax *graph.Node // a Softmax or a LogSoftmax of the scores, or nil
 }
 
@@ -44,6 +45,9 @@ func (m *Model) lastLayer() (*lastLayer, error) {
 	if n.Op == graph.Softmax || n.Op == graph.LogSoftmax {
 		l.softmax, n = n, sourceOf(n.In[0], reshapes...)
 	}
+	if isScaling(n) {
+		l.scale, n = n, sourceOf(n.In[0], reshapes...)
+	}
 	if isMean(n) {
 		l.mean, n = n, sourceOf(n.In[0], graph.Dropout)
 		if n.Op == graph.ReLU {
@@ -58,6 +62,12 @@ func (m *Model) lastLayer() (*lastLayer, error) {
 		return nil, fmt.Errorf("%w: %w", ErrNoLastLayer, l.product.Blame(err))
 	}
 	return l, nil
+}
+
+// isScaling reports whether a node multiplies or divides its first operand by a constant number.
+func isScaling(n *graph.Node) bool {
+	return (n.Op == graph.Mul || n.Op == graph.Div) && n.In[1].Op == graph.Constant && graph.Size(n.In[1].Shape) == 1 &&
+		len(n.In[1].Shape) <= 2
 }
 
 // isMean reports whether a node averages over pixels, and over nothing else.
@@ -96,7 +106,7 @@ func (l *lastLayer) match(n *graph.Node) bool {
 			return false
 		}
 	} else if bias := n.Operand(2); bias != nil {
-		l.bias = bias.Param()
+		l.bias = paramOf(bias)
 		if l.bias == nil {
 			return false
 		}
@@ -175,12 +185,11 @@ func upTo(g *graph.Graph, nodes ...*graph.Node) *graph.Graph {
 	return part
 }
 
-// shapesOf returns the shapes that some nodes have for the smallest batch of images. It passes over any that are nil.
+// shapesOf returns the shapes that some nodes have for one image. It passes over any that are nil.
 func shapesOf(g *graph.Graph, image []int, nodes ...*graph.Node) (map[*graph.Node][]int, error) {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *graph.Node) bool { return n == nil })
 	in := g.Inputs[0]
-	batch := append([]int{max(in.Node.Shape[0], 1)}, image...)
-	fixed, err := passes.Specialize(upTo(g, nodes...), map[string][]int{in.Name: batch}, nil)
+	fixed, err := passes.Specialize(upTo(g, nodes...), map[string][]int{in.Name: append([]int{1}, image...)}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +222,8 @@ func (l *lastLayer) params() []*graph.Param {
 // LastLayer returns the names, as in Net.Weights, of the last layer's weight and of its bias, if it has one.
 //
 // That is the linear layer or the 1×1 convolution that gives a classifier's scores. Only a mean over the pixels,
-// changes of shape, dropout and a softmax or its logarithm may follow it. Otherwise the error is [ErrNoLastLayer].
+// changes of shape, dropout, a temperature, and a softmax or its logarithm may follow it.
+// Otherwise the error is [ErrNoLastLayer].
 func (m *Model) LastLayer() ([]string, error) {
 	l, err := m.lastLayer()
 	if err != nil {

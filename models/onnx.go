@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/onnx"
 )
@@ -62,8 +63,18 @@ func openONNX(path string, find finder, c *OpenConfig) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	var m *Model
+	if err := freezeConstants(file.Net); err != nil {
+		return nil, err
+	}
 	_, ours := file.Metadata[metadataKey]
+	if !ours && hasFixedBatch(link.Graph(file.Net)) {
+		if net, err := freeBatch(file.Net); err == nil {
+			file.Net = net
+		} else {
+			c.noticef("It is opened as a model of tensors, since its batch is fixed and cannot be freed: %v", err)
+		}
+	}
+	var m *Model
 	switch {
 	case ours:
 		m, err = openExported(file)

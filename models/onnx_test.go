@@ -81,7 +81,7 @@ func TestTheKindOfAnONNXFile(t *testing.T) {
 		{[]int{free, 3, free, free}, []graph.Op{graph.Sigmoid}, models.ImageModel, 224},
 		{[]int{free, 1, 8, 8}, []graph.Op{graph.Cast}, models.ImageModel, 8},
 		{[]int{free, 3, 8, 9}, nil, models.TensorModel, 0},
-		{[]int{2, 3, 8, 8}, nil, models.TensorModel, 0},
+		{[]int{2, 3, 8, 8}, nil, models.Classifier, 8},
 		{[]int{free, 4, free, free}, nil, models.TensorModel, 0},
 		{[]int{free, 3, 5}, nil, models.TensorModel, 0},
 	} {
@@ -171,7 +171,12 @@ func TestAFinalSoftmaxIsNotRepeated(t *testing.T) {
 
 	c := train.Config{Epochs: 1, BatchSize: 4, Optimizer: optim.SGD{LR: 0.1}}
 	Must(train.Run(t.Context(), scores, Stripes(20), c))
-	WantError(t, Err(train.Run(t.Context(), probabilities, Stripes(20), c)), "ends in a softmax")
+	Must(train.Run(t.Context(), probabilities, Stripes(20), c))
+	if !reflect.DeepEqual(Must(probabilities.Net.Weights()), Must(scores.Net.Weights())) {
+		t.Error("it did not train on the scores before its softmax")
+	}
+	named, _ := open(t, foreign(t, shape, graph.Sigmoid), models.OpenConfig{Labels: strings.Split("0123456789", "")})
+	WantError(t, Err(train.Run(t.Context(), named, Stripes(20), c)), "Sigmoid")
 
 	labels, _ := open(t, foreign(t, shape, graph.Sigmoid), models.OpenConfig{})
 	WantError(t, Err(train.Run(t.Context(), labels, Stripes(20), c)), "not a classifier")

@@ -47,6 +47,35 @@ func (m *Model) Split() (backbone *Model, head *nn.Net, err error) {
 	return backbone, net.(*nn.Net), nil
 }
 
+// Scores returns the Net on which a classifier is trained, whose outputs are scores or log probabilities.
+// That is m.Net, unless m.Softmax is set. It is then the part before the softmax, which shares m's weights and device.
+func (m *Model) Scores() (*nn.Net, error) {
+	if !m.Softmax {
+		return m.Net, nil
+	}
+	g := link.Graph(m.Net)
+	last := sourceOf(g.Outputs[0].Node, reshapes...)
+	if last.Op != graph.Softmax {
+		return nil, fmt.Errorf("training needs the scores before a final softmax, and the model's probabilities come "+
+			"from %s (%s): export it without that", last.Name, last.Op)
+	}
+	shapes, err := shapesOf(g, m.Net.Input(), last)
+	if err != nil {
+		return nil, err
+	}
+	classes := graph.Size(m.Net.Output())
+	if sizeAlong(shapes[last], last.Attr.(int)) != classes {
+		return nil, last.Blame(fmt.Errorf("the final softmax is not over all %d classes", classes))
+	}
+
+	b := extend(g, last.In[0], nil)
+	b.Output("scores", flatten(b, last.In[0], classes), nil)
+	if b.Err != nil {
+		return nil, b.Err
+	}
+	return link.View(m.Net, &b.Graph).(*nn.Net).WithInput(m.Net.Input())
+}
+
 // weightsOf returns a copy of the last layer's weights, and reads no others.
 func (m *Model) weightsOf(l *lastLayer) (stateDict, error) {
 	weights, err := link.View(m.Net, &graph.Graph{Params: l.params()}).(*nn.Net).Weights()
@@ -126,7 +155,16 @@ func (l *lastLayer) apply(b *graph.Builder, x *graph.Node) *graph.Node {
 		pixel := slices.Repeat([]int{1}, len(l.weight.Shape)-2)
 		x = b.Add(graph.Reshape, false, x, b.Ints(append([]int{-1, l.features()}, pixel...)...))
 	}
-	return flatten(b, l.multiply(b, x), l.classes())
+	return l.scaled(b, flatten(b, l.multiply(b, x), l.classes()))
+}
+
+// scaled appends the layer's scaling of its scores, if it has any.
+func (l *lastLayer) scaled(b *graph.Builder, scores *graph.Node) *graph.Node {
+	if l.scale == nil {
+		return scores
+	}
+	factor, _ := l.scale.In[1].Const()
+	return b.Add(l.scale.Op, nil, scores, b.Const(factor))
 }
 
 // multiply appends the product of x and the weight, and adds any bias.

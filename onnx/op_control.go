@@ -14,7 +14,7 @@ import (
 // follow from constants and fixed sizes, as they do where an exporter uses them to spell a tensor's method.
 func init() {
 	register(map[string]operator{
-		"Identity": func(c *call) *graph.Node { return c.any(0) },
+		"Identity": identity,
 		"If":       branch,
 		"Loop":     loop,
 
@@ -182,4 +182,23 @@ func splitToSequence(c *call) *graph.Node {
 		parts[i] = c.apply(graph.Squeeze, parts[i], c.vector(axis))
 	}
 	return c.sequence(parts)
+}
+
+// identity passes a value on. PyTorch's exporter also stores equal weights once, as the biases of new layers are, and
+// names the others by an Identity. Each such vector becomes a weight of its own again, so that they train apart.
+func identity(c *call) *graph.Node {
+	x := c.any(0)
+	p := x.Param()
+	if p == nil || len(p.Shape) != 1 || c.scope.depth > 0 || len(c.node.Outputs) != 1 {
+		return x
+	}
+	from, _ := c.scope.find(c.node.Inputs[0])
+	name := c.node.Outputs[0]
+	_, taken := c.weights[name]
+	if from.initializer == nil || proto.Map(from.initializer.Metadata)[paramKey] != "" || taken {
+		return x
+	}
+	c.spend(x.Bytes())
+	c.weights[name] = c.own(c.weights[p.Name])
+	return c.checked(c.b.Param(&graph.Param{Name: name, Shape: p.Shape}))
 }

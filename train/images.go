@@ -26,15 +26,15 @@ func imageTask(m *models.Model, d examples, c *Config) (task, error) {
 	if err := checkInput(m, c.Dir != ""); err != nil {
 		return task{}, err
 	}
-	if m.Softmax {
-		return task{}, errors.New("the model ends in a softmax or a sigmoid, and training needs the scores before it: " +
-			"export it without")
+	net, err := m.Scores()
+	if err != nil {
+		return task{}, err
 	}
 	samples, validation, err := matchedImages(m, d, c)
 	if err != nil {
 		return task{}, err
 	}
-	t := task{model: m, net: m.Net, samples: samples}
+	t := task{model: m, net: net, samples: samples}
 	if validation != nil {
 		t.validation = validation
 	}

@@ -209,7 +209,7 @@ func TestAnONNXClassifierTrainsFurther(t *testing.T) {
 	if before, after := s.result("eval first.onnx --data d"), s.result("eval second --data d"); before.Accuracy > 0.6 || after.Accuracy < 0.9 {
 		t.Errorf("the accuracy went from %v to %v", before.Accuracy, after.Accuracy)
 	}
-	s.fails("train --init first.onnx --data d --classes 12 --out third", 1, "only a built-in architecture")
+	s.prints("train --init first.onnx --data d --classes 12 --max-steps 1 --out third", "new, with 12 classes")
 	s.prints("bench train --model first.onnx --seconds 0", "images/s")
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/classes"
@@ -33,16 +32,15 @@ func (r *Recipe) modelForClasses(
 	}
 	have := from.Architecture
 	switch {
-	case from.Kind != models.Classifier && !have.Backbone:
+	case !from.TakesImages():
 		return nil, "", fmt.Errorf("training cannot start from the first weights, since %w", from.CheckClassifier())
 	case a.Name != "" && a.Name != have.Name:
 		return nil, "", fmt.Errorf("the first weights are of a %s, and --model is %s", have.Name, a.Name)
 	case a.LayerSize != 0 && a.LayerSize != have.LayerSize:
 		return nil, "", fmt.Errorf("the first weights have a layer size of %d, and --layer-size is %d",
 			have.LayerSize, a.LayerSize)
-	case have.Backbone:
-		a.Name = have.Name
-		return r.withNewHead(ctx, d, from, a)
+	case from.GivesEmbedding():
+		return r.withNewHead(ctx, d, from)
 	}
 	return adapt(ctx, d, from, a.Classes, r.Seed)
 }
@@ -52,12 +50,9 @@ func newModel(
 	ctx context.Context, d *source.Dataset, a models.Architecture, seed uint64,
 ) (m *models.Model, note string, err error) {
 	if a.Classes == 0 {
-		a.Classes, err = d.CountClasses(ctx)
+		a.Classes, err = countClasses(ctx, d)
 		if err != nil {
 			return nil, "", err
-		}
-		if isIDX(d) { // a dataset that is still small may lack its last digits
-			a.Classes = max(a.Classes, 10)
 		}
 	}
 	m, err = models.New(a, seed)
@@ -65,8 +60,7 @@ func newModel(
 		return nil, "", err
 	}
 	if a.Classes == 0 {
-		note = fmt.Sprintf("Assuming %d classes, since %s does not say. "+
-			"Give --classes, or record them with gaggle data index.", m.Architecture.Classes, d)
+		note = assumedClasses(m, d)
 	}
 	nameClasses(m, d)
 	if err := checkImageSize(ctx, d, &m.Info); err != nil {
@@ -75,22 +69,49 @@ func newModel(
 	return m, note, checkClassCount(d, &m.Info)
 }
 
-// withNewHead returns a copy of from with the classes that a new model would have.
+// idxClasses is the least that IDX data is taken to have, since a dataset that is still small may lack its last digits.
+const idxClasses = 10
+
+// countClasses returns how many classes a new last layer needs for some data, or 0 if the data does not say.
+func countClasses(ctx context.Context, d *source.Dataset) (int, error) {
+	n, err := d.CountClasses(ctx)
+	if isIDX(d) {
+		n = max(n, idxClasses)
+	}
+	return n, err
+}
+
+func assumedClasses(m *models.Model, d *source.Dataset) string {
+	return fmt.Sprintf("Assuming %d classes, since %s does not say. "+
+		"Give --classes, or record them with gaggle data index.", m.Architecture.Classes, d)
+}
+
+// withNewHead returns a copy of a backbone with the classes that a new model would have.
 func (r *Recipe) withNewHead(
-	ctx context.Context, d *source.Dataset, from *models.Model, a models.Architecture,
-) (*models.Model, string, error) {
-	fresh, assumed, err := newModel(ctx, d, a, r.Seed)
+	ctx context.Context, d *source.Dataset, from *models.Model,
+) (m *models.Model, note string, err error) {
+	const imageNetClasses = 1000
+	want := r.Architecture.Classes
+	if want == 0 {
+		want, err = countClasses(ctx, d)
+		if err != nil {
+			return nil, "", err
+		}
+	}
+	if want != 0 && want == from.Architecture.Classes { // its outputs are scores after all
+		return adapt(ctx, d, from, want, r.Seed)
+	}
+	m, err = from.WithClasses(cmp.Or(want, imageNetClasses), 0, r.Seed)
 	if err != nil {
 		return nil, "", err
 	}
-	m, err := from.WithClasses(fresh.Architecture.Classes, 0, r.Seed)
-	if err != nil {
-		return nil, "", err
-	}
-	m.Labels = fresh.Labels
-	note := fmt.Sprintf("The last layer is new, with %d classes, since %s has none.",
+	nameClasses(m, d)
+	note = fmt.Sprintf("The last layer is new, with %d classes, since %s has none.",
 		m.Architecture.Classes, cmp.Or(r.Init, "the live model"))
-	return m, strings.TrimSpace(assumed + " " + note), nil
+	if want == 0 {
+		note = assumedClasses(m, d) + " " + note
+	}
+	return m, note, checkClassCount(d, &m.Info)
 }
 
 // adapt returns a copy of a model that can be trained on some data, and says what it changed. Classes that are new
@@ -160,6 +181,7 @@ func classesFor(
 	}
 	// A model from elsewhere has many classes, and data with fewer is not a part of what it knows.
 	fromElsewhere := len(m.Seen) == 0 && m.Architecture.Traits().Pretrained
+	fromElsewhere = fromElsewhere || published && !(isIDX(d) && have == idxClasses)
 	if fromElsewhere && counted > 0 && counted < have {
 		return counted, true, nil
 	}
