@@ -106,6 +106,20 @@ func finishRecipe(cmd *cobra.Command, r *recipe.Recipe) error {
 			}
 		}
 	}
+	return checkHeadOnlyFlags(r)
+}
+
+// checkHeadOnlyFlags refuses the flags that --head-only rules out.
+func checkHeadOnlyFlags(r *recipe.Recipe) error {
+	switch {
+	case !r.HeadOnly:
+		return nil
+	case len(r.Freeze) > 0:
+		return usagef("--head-only freezes all but the last layer already: leave out --freeze")
+	case r.Chosen(false) != nil:
+		return usagef("--head-only sees each image once, with no random crop or flip: " +
+			"leave out --augment, --crop-scale, --crop-ratio and --no-flip, or use --freeze in its place")
+	}
 	return nil
 }
 

@@ -50,7 +50,8 @@ one that has finished. SIGTERM or Ctrl-C saves a checkpoint, and exits with stat
 Under a launcher, the ranks share each batch and exchange gradients.`,
 		Example: `  gaggle train --model convnet --data sample --val sample --out trained
   gaggle run -n 2 -- gaggle train --model resnet18 --data shards --val photos/val --schedule cosine --out trained
-  gaggle train --init resnet50.pth --data photos --freeze conv1,bn1,layer1,layer2 --lr 0.003 --out tuned`,
+  gaggle train --init resnet50.pth --data photos --freeze conv1,bn1,layer1,layer2 --lr 0.003 --out tuned
+  gaggle train --init hf://facebook/dinov2-small --data photos --head-only --out adapted`,
 		Args: arguments(),
 		RunE: a.action(c.run),
 	}
@@ -85,6 +86,9 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	if err := finishRecipe(c.cmd, &c.recipe); err != nil {
 		return err
 	}
+	if c.recipe.HeadOnly && c.recipe.Init == "" {
+		return usagef("--head-only needs a trained backbone: give --init")
+	}
 	start := time.Now()
 	if isNameDir(c.out) || isNameDir(filepath.Join(c.out, "..")) {
 		return fmt.Errorf("%s is in a registry, whose versions never change: "+
@@ -104,7 +108,7 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	}
 
 	defer c.closeData()
-	progress := &trainProgress{display: c.display, epochs: c.recipe.Epochs}
+	progress := &trainProgress{display: c.display, epochs: c.recipe.Epochs, headOnly: c.recipe.HeadOnly}
 	trainer, err := c.newTrainer(ctx, group, notice, progress.show)
 	if err != nil {
 		return setupError(ctx, err)
@@ -150,7 +154,9 @@ func (c *trainCommand) runEpochs(ctx context.Context, trainer *train.Trainer) er
 			return err
 		}
 
-		c.display.Printf("%s", epochText(status))
+		if !c.recipe.HeadOnly || status.Epoch%max(c.recipe.Epochs/10, 1) == 0 { // those epochs are many, and brief
+			c.display.Printf("%s", epochText(status))
+		}
 		if trainer.Done() {
 			break // the last epoch's line of JSON is the result, which has more keys
 		}

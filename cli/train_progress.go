@@ -10,10 +10,11 @@ import (
 
 // A trainProgress shows how a run is going. Speeds count only this process's steps, not those before a resume.
 type trainProgress struct {
-	display *term.Display
-	epochs  int
-	start   time.Time
-	first   train.Status // at start
+	display  *term.Display
+	epochs   int
+	headOnly bool // then the steps are too small a part of the work to report on
+	start    time.Time
+	first    train.Status // at start
 }
 
 // begin starts the clock.
@@ -57,7 +58,7 @@ func (p *trainProgress) end(s train.Status) (shares map[string]float64, rate flo
 		"other":   spent.Other.Seconds() / total,
 	}
 
-	if s.Steps > p.first.Steps {
+	if s.Steps > p.first.Steps && !p.headOnly {
 		p.display.Printf("%s images/s, not counting validating and saving.", rateText(rate))
 		p.display.Printf("Time: %.0f%% compute, %.0f%% data, %.0f%% waiting for ranks, %.0f%% validating and saving.",
 			100*shares["compute"], 100*shares["data"], 100*shares["ranks"], 100*shares["other"])

@@ -21,7 +21,7 @@ var errStoppedInSetup = savedError{errors.New("stopped before the first step: th
 
 // setupError returns err, unless a signal caused it. Then the exit status is the same as for a signal during training.
 func setupError(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, train.ErrStopped) {
 		return errStoppedInSetup
 	}
 	return err
@@ -49,7 +49,44 @@ func (c *trainCommand) newTrainer(
 	setup.config.Group = group
 	setup.config.Notice = notice
 	setup.config.Progress = progress
+	if setup.config.HeadOnly {
+		if err := c.extractFeatures(ctx, setup); err != nil {
+			return nil, err
+		}
+	}
 	return train.New(ctx, setup.model, setup.examples, setup.config)
+}
+
+// extractFeatures replaces a setup's data by their features. The trainer would do so itself, but show no progress.
+func (c *trainCommand) extractFeatures(ctx context.Context, s *trainSetup) error {
+	progress := &featuresProgress{display: c.display}
+	config := train.ExtractConfig{
+		Threads:  s.config.Threads,
+		Workers:  s.config.Workers,
+		MaxSkips: s.config.MaxSkips,
+		Group:    s.config.Group,
+		Notice:   s.config.Notice,
+		Progress: progress.show,
+	}
+	features, err := train.Extract(ctx, s.model, s.examples, config)
+	if err != nil {
+		return err
+	}
+	s.examples = features
+	computed, total := features.Computed(), features.Len()
+
+	if s.config.Validation != nil {
+		*progress = featuresProgress{display: c.display}
+		features, err = train.Extract(ctx, s.model, s.config.Validation, config)
+		if err != nil {
+			return fmt.Errorf("for validation: %w", err)
+		}
+		s.config.Validation = features
+		computed += features.Computed()
+		total += features.Len()
+	}
+	progress.end(computed, total)
+	return nil
 }
 
 // agreeToBegin returns errStoppedInSetup on every rank if any was signalled, which may happen while it opens its data.
