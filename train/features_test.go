@@ -13,6 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/dist"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
@@ -82,7 +83,9 @@ func TestFeaturesAreKeptByContent(t *testing.T) {
 	extract(t, m, Must(train.MatchClasses(opened, &m.Info, nil)), 1)
 
 	shards := filepath.Join(t.TempDir(), "shards")
-	Must(opened.Pack(t.Context(), shards, source.PackConfig{}))
+	w := Must(wds.Create(shards, wds.WriterConfig{MaxSamples: 30}))
+	OK(opened.Pack(t.Context(), w, source.PackConfig{}))
+	OK(w.Close())
 	packed := Must(source.Open(t.Context(), shards, source.Config{}))
 	defer packed.Close()
 	extract(t, m, packed, 0)

@@ -98,7 +98,7 @@ func TestDamageCostsOnlyItsEntries(t *testing.T) {
 func TestLeastRecentlyUsedGoesFirst(t *testing.T) {
 	const entries = 50
 	one := layout{width: width}.offset(entries)
-	config := Config{t.TempDir(), 12*one + one/2}
+	config := Config{t.TempDir(), 1 << 30}
 	foreign := WriteFile(filepath.Join(config.Dir, "notes.features"), make([]byte, 1<<20))
 	for backbone := range byte(12) {
 		c := Must(fill(config, backbone, 0, entries))
@@ -106,6 +106,7 @@ func TestLeastRecentlyUsedGoesFirst(t *testing.T) {
 		OK(os.Chtimes(c.path(c.made[0]), time.Time{}, time.Unix(int64(backbone)+1, 0)))
 	}
 	found(t, config, 0, 1) // which makes the oldest the newest
+	config.Limit = 12*one + one/2
 
 	c := Must(fill(config, 12, 0, entries))
 	OK(c.Close())
