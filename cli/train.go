@@ -77,6 +77,8 @@ func (c *trainCommand) addFlags() {
 	durationFlag(cmd, &c.checkpointInterval, "checkpoint-interval", "the longest time between checkpoints")
 	intFlag(cmd, &c.logEvery, "log-every", 1, math.MaxInt32, "steps between lines of metrics")
 
+	flags.Lookup("epochs").Usage += ", 30 with --head-only unless given"
+
 	c.deviceFlag(cmd)
 	c.sourceFlags(cmd)
 	require(cmd, "data", "out")
@@ -88,6 +90,9 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	}
 	if c.recipe.HeadOnly && c.recipe.Init == "" {
 		return usagef("--head-only needs a trained backbone: give --init")
+	}
+	if c.recipe.HeadOnly && !c.cmd.Flags().Changed("epochs") {
+		c.recipe.Epochs = 30
 	}
 	start := time.Now()
 	if isNameDir(c.out) || isNameDir(filepath.Join(c.out, "..")) {

@@ -145,18 +145,6 @@ func (r *ranks) loaderOnce(samples, rows, workers, maxSkips int) data.Loader {
 	return l
 }
 
-// compare returns an error if this rank's settings differ from those of rank 0.
-func (r *ranks) compare(own settings) error {
-	leaders, err := (&Trainer{ranks: r}).leaderSettings(own)
-	if err != nil {
-		return err
-	}
-	if found := own.differences(leaders, "on rank 0", fmt.Sprint("on rank ", r.rank)); found != "" {
-		return errors.New("the ranks disagree: " + found)
-	}
-	return nil
-}
-
 // broadcast returns the bytes that the rank root gave.
 func (r *ranks) broadcast(b []byte, root int) ([]byte, error) {
 	if r.size == 1 {

@@ -60,8 +60,11 @@ func newScaling(m moments, hasBias bool) scaling {
 	if len(varying) > 0 {
 		floor = floorShare * varying[len(varying)/2]
 	}
+	// A step moves the scores further the more features there are, so vectors of any width get the length of a usual one.
+	const usualWidth = 768
+	variance := usualWidth / float64(len(squares))
 	for j, square := range squares {
-		s.factor[j] = float32(1 / math.Sqrt(square+floor))
+		s.factor[j] = float32(math.Sqrt(variance / (square + floor)))
 	}
 	return s
 }

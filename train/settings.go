@@ -163,31 +163,29 @@ func (t *Trainer) agree(ctx context.Context) (settings, error) {
 	}
 	own := maps.Clone(fixed)
 	own.setShared(&t.config, &t.task)
-	leaders, err := t.leaderSettings(own)
-	if err != nil {
-		return nil, err
-	}
-	var disagreement error
-	if found := own.differences(leaders, "on rank 0", fmt.Sprint("on rank ", t.ranks.rank)); found != "" {
-		disagreement = errors.New("the ranks disagree: " + found)
-	}
+	disagreement := t.ranks.compare(own)
 
 	// Ranks may start with other weights, since all get those of rank 0.
 	fixed["init"] = fmt.Sprintf("weights %x", checksum(weights)[:6])
 	return fixed, t.ranks.firstError(disagreement)
 }
 
-// leaderSettings returns the settings that rank 0 gave.
-func (t *Trainer) leaderSettings(own settings) (settings, error) {
+// compare returns an error if this rank's settings differ from those of rank 0.
+func (r *ranks) compare(own settings) error {
 	text, err := json.Marshal(own)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	text, err = t.ranks.broadcast(text, 0)
+	text, err = r.broadcast(text, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var leaders settings
-	err = json.Unmarshal(text, &leaders)
-	return leaders, err
+	if err := json.Unmarshal(text, &leaders); err != nil {
+		return err
+	}
+	if found := own.differences(leaders, "on rank 0", fmt.Sprint("on rank ", r.rank)); found != "" {
+		return errors.New("the ranks disagree: " + found)
+	}
+	return nil
 }
