@@ -110,8 +110,11 @@ type result struct {
 	Scores                                                                  []float64
 	Config                                                                  map[string]float64
 	Rate                                                                    float64 `json:"images_per_s"`
-	Comparison                                                              struct{ Samples int }
-	Top                                                                     []struct {
+	Comparison                                                              struct {
+		Samples          int
+		PreviousAccuracy float64 `json:"previous_accuracy"`
+	}
+	Top []struct {
 		Class       int
 		Probability float64
 	}
