@@ -96,10 +96,10 @@ func parseMean(text string) ([]float64, error) {
 // augmentFlags adds the flags for random crops and flips.
 func augmentFlags(cmd *cobra.Command, a *recipe.Augmenting) {
 	flags := cmd.Flags()
-	flags.BoolVar(&a.Augment, "augment", false, "crop and flip at random (the default, but for convnet)")
+	flags.BoolVar(&a.Augment, "augment", false, "crop and flip at random (the default for built-in models but convnet)")
 	flags.BoolVar(&a.NoAugment, "no-augment", false, "resize and crop the centre, as for prediction")
 	pairFlag(cmd, &a.Crop.Scale, "crop-scale",
-		"the range `LOW,HIGH` of the share of an image's area in a random crop (default 0.08,1)")
+		"the range `LOW,HIGH` of the share of an image's area in a random crop (default to suit the model)")
 	pairFlag(cmd, &a.Crop.Ratio, "crop-ratio",
 		"the range `LOW,HIGH` of a random crop's width over its height (default 0.75,1.333)")
 	flags.BoolVar(&a.NoFlip, "no-flip", false, "crop at random, but never flip")

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/models"
@@ -49,16 +50,17 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, defaultWorkers string) {
 
 // optimizerFlags adds the flags of the optimizer, and of its learning rate's schedule.
 func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
-	optimizer := "sgd" // finishRecipe reads it from the flag
+	var optimizer, decay string // finishRecipe reads them from the flags
 	choiceFlag(cmd, &optimizer, "optimizer", "the optimizer", "sgd", "adamw")
-	floatFlag(cmd, &o.LR, "lr", "learning rate, 0.001 for adamw unless given")
-	addFlag(cmd, &o.HeadLR, "head-lr", "float", "learning rate of the last layer (default --lr)", parseRate)
+	floatFlag(cmd, &o.LR, "lr", "learning rate")
+	addFlag(cmd, &o.HeadLR, "head-lr", "float", "learning rate of the last layer, which --lr alone sets too", parseRate)
 	floatFlag(cmd, &o.Momentum, "momentum", "momentum of sgd")
 	cmd.Flags().BoolVar(&o.Nesterov, "nesterov", false, "use Nesterov's momentum")
-	floatFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay, 0.01 for adamw unless given")
+	floatFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay")
+	choiceFlag(cmd, &decay, "decay", "whether norms and biases decay too, or only matrices", "all", "matrices")
 	pairFlag(cmd, &o.Betas, "betas", "the decays `B1,B2` of adamw's two averages (default 0.9,0.999)")
 	floatFlag(cmd, &o.Eps, "eps", "added to adamw's divisor")
-	floatFlag(cmd, &o.Clip, "clip", "scale the gradients down to this norm (default never)")
+	floatFlag(cmd, &o.Clip, "clip", "scale the gradients down to this norm, or with 0 never")
 
 	choiceFlag(cmd, &o.Schedule, "schedule", "how the learning rate falls", recipe.Schedules...)
 	intFlag(cmd, &o.WarmUp, "warmup-steps", 0, math.MaxInt32,
@@ -66,7 +68,22 @@ func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
 	intFlag(cmd, &o.StepEvery, "step-every", 1, 1<<30, "epochs between the falls of the step schedule")
 	floatFlag(cmd, &o.Gamma, "gamma", "what each fall multiplies the learning rate by")
 	floatFlag(cmd, &o.Floor, "lr-floor", "the share of --lr at which the cosine schedule ends")
+
+	for _, name := range suitedFlags {
+		f := cmd.Flags().Lookup(name)
+		f.Usage += " (default to suit the model)"
+		f.DefValue = ""
+	}
 }
+
+// suitedFlags are those whose defaults recipe.Recipe.Suit chooses.
+var suitedFlags = []string{"optimizer", "lr", "head-lr", "weight-decay", "decay", "clip", "schedule", "warmup-steps"}
+
+// defaultsHelp is for the help of train and tune.
+const defaultsHelp = `The defaults suit the model, and the first lines of a run give them.
+A convnet or a ResNet gets SGD at a constant rate. Any other model gets AdamW with a warm-up, a cosine schedule and
+clipping, and from trained weights a higher rate for its last layer. A flag always wins, and with --optimizer or
+--momentum there is no warm-up, schedule or clipping but what flags ask for.`
 
 // parseRate parses a learning rate that cannot be 0.
 func parseRate(text string) (float64, error) {
@@ -77,16 +94,13 @@ func parseRate(text string) (float64, error) {
 	return x, nil
 }
 
-// finishRecipe sets the defaults that depend on other flags, and refuses a flag that would do nothing.
+// finishRecipe notes which flags were given, and refuses a flag that would do nothing.
 func finishRecipe(cmd *cobra.Command, r *recipe.Recipe) error {
 	flags := cmd.Flags()
 	r.AdamW = flags.Lookup("optimizer").Value.String() == "adamw"
-	if r.AdamW && !flags.Changed("lr") {
-		r.LR = 0.001
-	}
-	if r.AdamW && !flags.Changed("weight-decay") {
-		r.WeightDecay = 0.01
-	}
+	r.DecayMatricesOnly = flags.Lookup("decay").Value.String() == "matrices"
+	r.Asked = map[string]bool{}
+	flags.Visit(func(f *pflag.Flag) { r.Asked[strings.ReplaceAll(f.Name, "-", "_")] = true })
 
 	dependencies := []struct {
 		flags []string

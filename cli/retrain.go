@@ -67,6 +67,7 @@ func (a *app) announcePlan(plan *retrain.Plan) {
 	if plan.Note != "" {
 		a.notice(plan.Note)
 	}
+	a.notice(plan.DescribeSearch())
 }
 
 // unchangedFields returns the result of a day with no new rows, which describes the live version.

@@ -47,7 +47,9 @@ func (a *app) train() *cobra.Command {
 The same command resumes a run that was stopped or killed, to the very same weights, and more --epochs continues
 one that has finished. SIGTERM or Ctrl-C saves a checkpoint, and exits with status 75.
 
-Under a launcher, the ranks share each batch and exchange gradients.`,
+Under a launcher, the ranks share each batch and exchange gradients.
+
+` + defaultsHelp,
 		Example: `  gaggle train --model convnet --data sample --val sample --out trained
   gaggle run -n 2 -- gaggle train --model resnet18 --data shards --val photos/val --schedule cosine --out trained
   gaggle train --init resnet50.pth --data photos --freeze conv1,bn1,layer1,layer2 --lr 0.003 --out tuned

@@ -124,6 +124,9 @@ func (c *trainCommand) prepare(ctx context.Context) (*trainSetup, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.recipe.Suit(m, initial != nil); err != nil {
+		return nil, err
+	}
 	if err := m.Net.MoveTo(device); err != nil {
 		return nil, err
 	}
@@ -139,6 +142,7 @@ func (c *trainCommand) prepare(ctx context.Context) (*trainSetup, error) {
 	if note != "" {
 		c.notice(note)
 	}
+	c.notice(c.recipe.Describe(examples.Len()))
 	return &trainSetup{model: m, examples: examples, config: config}, nil
 }
 

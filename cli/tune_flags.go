@@ -41,7 +41,7 @@ func (t *tuneCommand) retrainFlags() {
 	nameFlag(cmd, &job.Name, nameByArchitecture)
 
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
-	for _, name := range searchedFlags {
+	for _, name := range append([]string{"head-lr"}, searchedFlags...) {
 		f := flags.Lookup(name)
 		f.Usage = "fix this setting, so that the search does not draw it"
 		f.DefValue = ""

@@ -44,22 +44,6 @@ func classify(head *nn.Linear, embedding nn.Value) nn.Value {
 	return head.Forward(embedding)
 }
 
-// imageNetTraits are those of networks with batch norms.
-func imageNetTraits() Traits {
-	return Traits{
-		Augment:    true,
-		Pretrained: true,
-		Space: Space{
-			BatchSizes:       []int{16, 32},
-			LR:               [2]float64{1e-3, 1e-1},
-			FineTuneLR:       [2]float64{3e-4, 1e-2},
-			Momentum:         [2]float64{0.8, 0.95},
-			WeightDecay:      [2]float64{1e-5, 1e-3},
-			AdamWWeightDecay: [2]float64{1e-3, 1e-1}, // AdamW scales it by a small rate, and by nothing else
-		},
-	}
-}
-
 // bicubicImageNet returns timm's default preprocessing.
 func bicubicImageNet() vision.Preprocess {
 	p := vision.ImageNet()

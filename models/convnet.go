@@ -51,19 +51,6 @@ var convNetFamily = family{
 	preprocess: func() vision.Preprocess { // MNIST's statistics
 		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
 	},
-	traits: func() Traits { // its images are small and centred, so they are not augmented
-		return Traits{
-			ServedAs:     "mnist",
-			FixedSize:    true,
-			TrialThreads: 1,
-			Space: Space{
-				BatchSizes: []int{16, 32, 64},
-				LayerSizes: []int{32, 64, 128, 192},
-				LR:         [2]float64{1e-4, 1e-1},
-				FineTuneLR: [2]float64{1e-4, 1e-1},
-				Momentum:   [2]float64{0.1, 0.9},
-			},
-		}
-	},
-	head: "out",
+	traits: convNetTraits,
+	head:   "out",
 }

@@ -127,7 +127,7 @@ func convNeXtFamilies() []family {
 					count(w, "stages.2.blocks.%d.gamma") == size.depths[2]
 			},
 			preprocess: bicubicImageNet,
-			traits:     transformerTraits,
+			traits:     layerNormTraits,
 			head:       "head.fc",
 			timmPool:   "avg",
 		})

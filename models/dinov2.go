@@ -93,7 +93,7 @@ func dinov2Family(size string) family {
 			p.Transformers = true
 			return p
 		},
-		traits:            transformerTraits,
+		traits:            dinov2Traits,
 		head:              "head",
 		transformersNames: func() map[string]string { return transformersDINOv2Names(dinov2Sizes[size].depth) },
 	}

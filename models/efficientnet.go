@@ -97,7 +97,7 @@ func efficientNetFamily(name string, size efficientNetSize, style mobileStyle) f
 			p.Resize, p.Crop = size.side+32, size.side
 			return p
 		},
-		traits:   imageNetTraits,
+		traits:   batchNormTraits,
 		head:     "classifier",
 		timmPool: "avg",
 	}

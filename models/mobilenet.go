@@ -127,7 +127,7 @@ func mobileNetFamily(prefix string, size mobileNetSize, width int) family {
 			}
 			return bicubicImageNet()
 		},
-		traits:   imageNetTraits,
+		traits:   batchNormTraits,
 		head:     "classifier",
 		timmPool: "avg",
 	}

@@ -59,13 +59,14 @@ func TestTraitsAgreeWithEachArchitecture(t *testing.T) {
 	for _, name := range models.Names() {
 		traits := models.Architecture{Name: name}.Traits()
 		OK(registry.CheckName(traits.ServedAs))
-		space := traits.Space
-		for _, bounds := range [][2]float64{space.LR, space.FineTuneLR, space.Momentum} {
-			if !(0 < bounds[0] && bounds[0] < bounds[1]) || len(space.BatchSizes) == 0 {
-				t.Errorf("%s has the space %+v", name, space)
+		for _, r := range []models.Regimen{traits.FromScratch, traits.FineTune} {
+			for _, s := range []models.Setting{r.SGD.LR, r.AdamW.LR, r.Momentum} {
+				if !(0 < s.Low && s.Low < s.High) || len(r.BatchSizes) == 0 {
+					t.Errorf("%s has the regimen %+v", name, r)
+				}
 			}
 		}
-		for _, size := range space.LayerSizes {
+		for _, size := range traits.LayerSizes {
 			Must(models.New(models.Architecture{Name: name, LayerSize: size}, 0))
 		}
 	}

@@ -134,7 +134,7 @@ func resNetFamily(depth int) family {
 				has(w, "layer3.0.conv3.weight") == (depth >= firstBottleneckDepth)
 		},
 		preprocess:        vision.ImageNet,
-		traits:            imageNetTraits,
+		traits:            resNetTraits,
 		head:              "fc",
 		timmPool:          "avg",
 		transformersNames: func() map[string]string { return transformersResNetNames(depth) },

@@ -217,7 +217,7 @@ func vitFamily(size string, patch, side int) family {
 			}
 			return p
 		},
-		traits:            transformerTraits,
+		traits:            layerNormTraits,
 		head:              "head",
 		timmPool:          "token",
 		transformersNames: func() map[string]string { return transformersViTNames(vitSizes[size].depth) },
@@ -233,11 +233,3 @@ func isEncoder(w stateDict, size vitSize, patch int) bool {
 
 // gridOf returns the side of the grid of patches that a state dict has positions for, or 0.
 func gridOf(w stateDict) int { return gridSide(sizeOf(w, "pos_embed", 1)) }
-
-// transformerTraits are those of networks with layer norms, which are tuned at lower rates.
-func transformerTraits() Traits {
-	t := imageNetTraits()
-	t.Space.LR = [2]float64{3e-4, 3e-2}
-	t.Space.FineTuneLR = [2]float64{3e-5, 3e-3}
-	return t
-}

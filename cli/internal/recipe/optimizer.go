@@ -14,6 +14,8 @@ type Optimizing struct {
 	WeightDecay float64
 	Clip        float64
 
+	DecayMatricesOnly bool
+
 	Momentum float64 // of SGD
 	Nesterov bool
 
@@ -25,44 +27,71 @@ type Optimizing struct {
 	StepEvery int     // epochs between the falls of the step schedule
 	Gamma     float64 // what each fall multiplies the rate by
 	Floor     float64 // the share of the rate at which the cosine schedule ends
+
+	// Suit sets these.
+	head       []string // the last layer's parameters
+	mostWarmUp int      // if above 0, the warm-up lasts half an epoch, or so many steps if that is fewer
 }
 
 // Schedules names the schedules.
 var Schedules = []string{"constant", "step", "cosine"}
 
-func (o Optimizing) optimizer(stepsPerEpoch int) optim.Optimizer {
-	if o.AdamW {
+func (r *Recipe) optimizer(stepsPerEpoch int) optim.Optimizer {
+	if r.AdamW {
 		return optim.AdamW{
-			LR:          notDefault(o.LR),
-			Beta1:       notDefault(o.Betas[0]),
-			Beta2:       notDefault(o.Betas[1]),
-			Eps:         o.Eps,
-			WeightDecay: o.WeightDecay,
-			Clip:        o.Clip,
-			Schedule:    o.schedule(stepsPerEpoch),
+			LR:          notDefault(r.LR),
+			Beta1:       notDefault(r.Betas[0]),
+			Beta2:       notDefault(r.Betas[1]),
+			Eps:         r.Eps,
+			WeightDecay: r.WeightDecay,
+			Clip:        r.Clip,
+			Schedule:    r.schedule(stepsPerEpoch),
+			Groups:      r.groups(),
 		}
 	}
 	return optim.SGD{
-		LR:          notDefault(o.LR),
-		Momentum:    o.Momentum,
-		WeightDecay: o.WeightDecay,
-		Nesterov:    o.Nesterov,
-		Clip:        o.Clip,
-		Schedule:    o.schedule(stepsPerEpoch),
+		LR:          notDefault(r.LR),
+		Momentum:    r.Momentum,
+		WeightDecay: r.WeightDecay,
+		Nesterov:    r.Nesterov,
+		Clip:        r.Clip,
+		Schedule:    r.schedule(stepsPerEpoch),
+		Groups:      r.groups(),
 	}
 }
 
+func (o Optimizing) groups() *optim.Groups {
+	g := &optim.Groups{LR: map[string]float64{}, DecayMatricesOnly: o.DecayMatricesOnly}
+	if o.HeadLR != 0 {
+		for _, name := range o.head {
+			g.LR[name] = o.HeadLR
+		}
+	}
+	return g
+}
+
 // schedule returns nil for a constant rate.
-func (o Optimizing) schedule(stepsPerEpoch int) optim.Schedule {
+func (r *Recipe) schedule(stepsPerEpoch int) optim.Schedule {
+	warmUp := r.warmUp(stepsPerEpoch)
 	switch {
-	case o.Schedule == "cosine":
-		return optim.Cosine{Floor: o.Floor, WarmUp: o.WarmUp}
-	case o.Schedule == "step":
-		return optim.Step{Every: o.StepEvery * stepsPerEpoch, Gamma: notDefault(o.Gamma), WarmUp: o.WarmUp}
-	case o.WarmUp > 0:
-		return optim.Step{WarmUp: o.WarmUp} // which never falls
+	case r.Schedule == "cosine" && !r.Asked["schedule"]: // --max-steps only pauses a run that did not ask for it
+		return optim.Cosine{Steps: r.Epochs * stepsPerEpoch, Floor: r.Floor, WarmUp: warmUp}
+	case r.Schedule == "cosine":
+		return optim.Cosine{Floor: r.Floor, WarmUp: warmUp}
+	case r.Schedule == "step":
+		return optim.Step{Every: r.StepEvery * stepsPerEpoch, Gamma: notDefault(r.Gamma), WarmUp: warmUp}
+	case warmUp > 0:
+		return optim.Step{WarmUp: warmUp} // which never falls
 	}
 	return nil
+}
+
+// warmUp does not depend on the number of epochs, which a resumed run may change.
+func (o Optimizing) warmUp(stepsPerEpoch int) int {
+	if o.mostWarmUp > 0 {
+		return min(o.mostWarmUp, (stepsPerEpoch+1)/2)
+	}
+	return o.WarmUp
 }
 
 // notDefault makes a flag's 0 mean zero, where a field's would mean its default.

@@ -29,9 +29,12 @@ type Recipe struct {
 	HeadOnly       bool // train only the last layer, on the features that the rest gives
 	Seed           uint64
 	NoShuffle      bool
+
+	Asked   map[string]bool // the flags that were given, with underscores in their names
+	Regimen models.Regimen  // where Suit took the other settings from
 }
 
-// Default returns the recipe of a command with no flags.
+// Default returns the recipe of a command with no flags, before Suit.
 func Default(epochs int) Recipe {
 	return Recipe{
 		Epochs:     epochs,
@@ -67,12 +70,11 @@ func (l Loading) WorkersOr(byDefault int) int {
 
 // Config returns the settings for training a model on so many samples, by default with so many loader workers.
 func (r *Recipe) Config(m *models.Model, samples, workers int) train.Config {
-	stepsPerEpoch := (samples-1)/r.BatchSize + 1
 	return train.Config{
 		Epochs:         r.Epochs,
 		BatchSize:      r.BatchSize,
 		Accumulate:     r.Accumulate,
-		Optimizer:      r.optimizer(stepsPerEpoch),
+		Optimizer:      r.optimizer(r.stepsPerEpoch(samples)),
 		LabelSmoothing: r.LabelSmoothing,
 		Freeze:         r.Freeze,
 		Augment:        r.Chosen(m.Architecture.Traits().Augment && !r.HeadOnly),
@@ -85,6 +87,8 @@ func (r *Recipe) Config(m *models.Model, samples, workers int) train.Config {
 		Threads:        r.Threads,
 	}
 }
+
+func (r *Recipe) stepsPerEpoch(samples int) int { return (samples-1)/r.BatchSize + 1 }
 
 // Settings returns the main ones, to be stored with a model.
 func (r *Recipe) Settings() map[string]any {
@@ -127,11 +131,17 @@ func (r *Recipe) Digest(more ...any) string {
 		r.BatchSize, r.Accumulate, r.Lanes, r.LabelSmoothing, r.Freeze, r.NoShuffle,
 		more,
 	)
-	if r.HeadLR != 0 {
-		text = words(text, "head-lr", r.HeadLR)
+	if asked := r.Asked["head_lr"]; asked || r.HeadLR != 0 {
+		text = words(text, "head-lr", r.HeadLR, asked)
 	}
 	if r.HeadOnly {
 		text = words(text, "head-only")
+	}
+	if r.DecayMatricesOnly {
+		text = words(text, "decay matrices")
+	}
+	if r.mostWarmUp > 0 {
+		text = words(text, "warm-up of at most", r.mostWarmUp)
 	}
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:6])

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -30,6 +31,11 @@ func (r *Recipe) tunable() map[string]any {
 
 // With returns the recipe with a trial's settings.
 func (r Recipe) With(config map[string]any) (Recipe, error) {
+	for name := range config {
+		if err := r.yieldTo(strings.ReplaceAll(name, "-", "_")); err != nil {
+			return r, err
+		}
+	}
 	fields := r.tunable()
 	for _, name := range slices.Sorted(maps.Keys(config)) {
 		x, err := strconv.ParseFloat(fmt.Sprint(config[name]), 64)
@@ -49,4 +55,17 @@ func (r Recipe) With(config map[string]any) (Recipe, error) {
 		}
 	}
 	return r, nil
+}
+
+// yieldTo drops what Suit chose, where a trial's setting overrules it as its flag would.
+func (r *Recipe) yieldTo(setting string) error {
+	switch {
+	case setting == "lr" && !r.Asked["head_lr"]:
+		r.HeadLR = 0
+	case setting == "warmup_steps":
+		r.mostWarmUp = 0
+	case setting == "momentum" && r.AdamW && !r.Asked["optimizer"]:
+		return errors.New(`setting "momentum" needs --optimizer sgd, since this model is trained with AdamW by default`)
+	}
+	return nil
 }

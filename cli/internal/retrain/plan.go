@@ -69,6 +69,9 @@ func (j *Job) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.Suit(m, from != nil); err != nil {
+		return nil, err
+	}
 	p.Note = note
 	p.Architecture = m.Architecture
 	if from != nil {

@@ -26,7 +26,7 @@ type Job struct {
 	Force        bool
 
 	recipe.Recipe
-	Fixed map[string]bool // the settings of the space that keep the recipe's values
+	Fixed map[string]bool // for the key of stored searches: of the settings that they draw, which a flag gave
 
 	// Study gets the rest from the job. By default its space is the architecture's, and its folder is one in the
 	// registry that the job's inputs name.

@@ -8,50 +8,42 @@ import (
 // settings are what a trial draws, by the names that recipe.Recipe.With takes.
 type settings = map[string]any
 
-// space draws from the architecture's space. A setting that the job fixes is a choice of one value.
+// space draws from the ranges that suit the model. A setting that a flag gave is a choice of one value.
 func (p *Plan) space(d *tune.Draw) settings {
-	space := p.Architecture.Traits().Space
 	config := settings{}
 	choose := func(name string, given int, choices []int) {
-		if p.Fixed[name] {
+		if p.Asked[name] {
 			choices = []int{given}
 		}
 		config[name] = tune.Choice(d, name, choices...)
 	}
-	draw := func(name string, given float64, from func(string, float64, float64) float64, bounds [2]float64) {
-		if p.Fixed[name] {
+	draw := func(name string, given float64, from func(string, float64, float64) float64, s models.Setting) {
+		if p.Asked[name] {
 			config[name] = tune.Choice(d, name, given)
 		} else {
-			config[name] = from(name, bounds[0], bounds[1])
+			config[name] = from(name, s.Low, s.High)
 		}
 	}
 
-	choose("batch_size", p.BatchSize, space.BatchSizes)
-	if sizes := space.LayerSizes; sizes != nil {
+	choose("batch_size", p.BatchSize, p.Regimen.BatchSizes)
+	if sizes := p.Architecture.Traits().LayerSizes; sizes != nil {
 		if p.first != nil {
 			sizes = []int{p.first.Architecture.LayerSize}
 		}
 		choose("layer_size", p.Architecture.LayerSize, sizes)
 	}
-	if hasWeightDecay(space) {
-		decays := space.WeightDecay
-		if p.AdamW {
-			decays = space.AdamWWeightDecay
-		}
-		draw("weight_decay", p.WeightDecay, d.LogUniform, decays)
+	rates := p.Rates()
+	if p.searchesDecay() {
+		draw("weight_decay", p.WeightDecay, d.LogUniform, rates.WeightDecay)
 	}
-
-	rates := space.LR
-	if p.first != nil {
-		rates = space.FineTuneLR
+	draw("lr", p.LR, d.LogUniform, rates.LR)
+	if p.HeadLR != 0 {
+		draw("head_lr", p.HeadLR, d.LogUniform, rates.HeadLR)
 	}
-	if p.AdamW { // which wants a gentler rate than SGD, and has no momentum to draw
-		draw("lr", p.LR, d.LogUniform, [2]float64{rates[0] / 10, rates[1] / 10})
-		return config
+	if !p.AdamW {
+		draw("momentum", p.Momentum, d.Uniform, p.Regimen.Momentum)
 	}
-	draw("lr", p.LR, d.LogUniform, rates)
-	draw("momentum", p.Momentum, d.Uniform, space.Momentum)
 	return config
 }
 
-func hasWeightDecay(s models.Space) bool { return s.WeightDecay != [2]float64{} }
+func (p *Plan) searchesDecay() bool { return p.Rates().WeightDecay.High > 0 }

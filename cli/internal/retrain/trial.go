@@ -91,7 +91,7 @@ func (p *Plan) trial(ctx context.Context, config settings, seed uint64, epochs i
 // trialRecipe returns the job's recipe, with a trial's settings.
 func (p *Plan) trialRecipe(config settings, seed uint64) (recipe.Recipe, error) {
 	r := p.Recipe
-	if !hasWeightDecay(r.Architecture.Traits().Space) && !p.Fixed["weight_decay"] {
+	if !p.searchesDecay() && !p.Asked["weight_decay"] {
 		r.WeightDecay = 0
 	}
 	r.Seed = seed
