@@ -11,9 +11,12 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/onnx"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -147,5 +150,43 @@ func TestHeadOnlyRefuses(t *testing.T) {
 		if _, err := train.Run(t.Context(), twoLayers(2), Stripes(10), c); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, expected %q", err, want)
 		}
+	}
+}
+
+// ONNX files may spell the layer as a product with a matrix of features by classes, and end in a softmax.
+func TestHeadOfAnImportedModel(t *testing.T) {
+	newCache(t)
+	var b graph.Builder
+	weights := map[string]tensor.Tensor{}
+	multiply := func(x *graph.Node, name string, rows int) *graph.Node {
+		values := make([]float32, rows*10)
+		for i := range values { // class i%10 has a stripe on a tenth of the pixels
+			pixel := i / 10
+			if rows == 784 && pixel/28/5+pixel%28/14*5 == i%10 && pixel < 25*28 {
+				values[i] = float32(1 + i%10)
+			}
+		}
+		weights[name] = tensor.Of(values, rows, 10)
+		return b.Add(graph.MatMul, nil, x, b.Param(&graph.Param{Name: name, Shape: []int{rows, 10}}))
+	}
+	x := b.Input("image", tensor.F32, []int{graph.Unknown, 1, 28, 28}, []string{"batch", "", "", ""})
+	x = multiply(b.Add(graph.Reshape, false, x, b.Ints(-1, 784)), "first", 784)
+	weights["bias"] = tensor.Of(make([]float32, 10))
+	x = b.Add(graph.Add, nil, multiply(x, "last", 10), b.Param(&graph.Param{Name: "bias", Shape: []int{10}}))
+	b.Output("probabilities", b.Add(graph.Softmax, 1, x), []string{"batch", ""})
+	OK(b.Err)
+	path := filepath.Join(t.TempDir(), "m.onnx")
+	OK(onnx.WriteFile(path, &onnx.Model{Net: Must(link.NewNet(&b.Graph, weights)).(*nn.Net)}))
+
+	m, dir := Must(models.Open(t.Context(), path, models.OpenConfig{Preprocess: tinyConvNet(0).Preprocess})), t.TempDir()
+	config := train.Config{HeadOnly: true, Validation: unseen(50), Dir: dir, Threads: 1}
+	s := Must(train.Run(t.Context(), m, Stripes(100), config))
+	saved := Must(models.Load(dir))
+	got := Must(train.Evaluate(t.Context(), saved, config.Validation, train.EvalConfig{}))
+	if s.Validation.Accuracy != 1 || got.Accuracy != 1 || math.Abs(got.Loss-s.Validation.Loss) > 1e-5 {
+		t.Errorf("validation gave %v, and the saved model %v", s.Validation, got)
+	}
+	if f := Must(train.Extract(t.Context(), saved, Stripes(100), train.ExtractConfig{})); f.Computed() > 0 {
+		t.Errorf("the saved model computed %d images again", f.Computed())
 	}
 }
