@@ -60,30 +60,33 @@ func (c *trainCommand) newTrainer(
 // extractFeatures replaces a setup's data by their features. The trainer would do so itself, but show no progress.
 func (c *trainCommand) extractFeatures(ctx context.Context, s *trainSetup) error {
 	progress := &featuresProgress{display: c.display}
+	before, total := 0, s.examples.Len() // one bar covers both datasets
+	if s.config.Validation != nil {
+		total += s.config.Validation.Len()
+	}
 	config := train.ExtractConfig{
 		Threads:  s.config.Threads,
 		Workers:  s.config.Workers,
 		MaxSkips: s.config.MaxSkips,
 		Group:    s.config.Group,
 		Notice:   s.config.Notice,
-		Progress: progress.show,
+		Progress: func(done, _ int) { progress.show(before+done, total) },
 	}
 	features, err := train.Extract(ctx, s.model, s.examples, config)
 	if err != nil {
 		return err
 	}
 	s.examples = features
-	computed, total := features.Computed(), features.Len()
+	computed := features.Computed()
 
 	if s.config.Validation != nil {
-		*progress = featuresProgress{display: c.display}
+		before = features.Len()
 		features, err = train.Extract(ctx, s.model, s.config.Validation, config)
 		if err != nil {
 			return fmt.Errorf("for validation: %w", err)
 		}
 		s.config.Validation = features
 		computed += features.Computed()
-		total += features.Len()
 	}
 	progress.end(computed, total)
 	return nil
