@@ -13,7 +13,7 @@ import (
 )
 
 // bufferNames matches the usual names of what PyTorch keeps in buffers.
-var bufferNames = regexp.MustCompile(`(^|[._/])(mean|std|var|variance|eps|epsilon|mask|sin|cos)$`)
+var bufferNames = regexp.MustCompile(`(^|[._/])(mean|std|var|variance|eps|epsilon|mask|filt|sin|cos)$`)
 
 // freezeConstants marks as frozen the parameters of a network, just read from an ONNX file, that are not weights.
 func freezeConstants(net *nn.Net) error {
