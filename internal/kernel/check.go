@@ -121,14 +121,15 @@ func layerCases(x, y []float32) []checkCase[float32] {
 			}
 		}},
 		{"depthwise", func(s Set, dst []float32) {
-			for size := 2; size <= 3; size++ { // without and with a routine of its own
+			for dilation := 1; dilation <= 2; dilation++ { // with and without a routine for its lines
 				p := Depthwise{
 					Y:        Slide{In: 2, Out: 1, Size: 2, Stride: 1, Dilation: 1},
-					X:        Slide{In: 10, Out: 10, Size: size, Stride: 1, Dilation: 1, Before: 1},
+					X:        Slide{In: 10, Out: 10, Size: 3, Stride: 1, Dilation: dilation, Before: 1},
 					Channels: channels, SrcPixel: channels, SrcLine: 10 * channels,
 					DstPixel: channels, WeightStep: channels,
 				}
-				s.Depthwise(dst[size*10*channels:], x, y, x, &p, 0, 1)
+				s.Depthwise(dst[dilation*10*channels:], x, y, x, &p, 0, 1)
+				s.DepthwiseGrad(dst, x, y, &p, 0, 1)
 			}
 		}},
 	}

@@ -56,7 +56,7 @@ func (s Set) Depthwise(dst, src, weights, bias []float32, p *Depthwise, lo, hi i
 			if bias != nil {
 				o.setArrays(3, n, bias[done:])
 			}
-			s.depthwiseLine(&o, line[done:], src[min(done, len(src)):], weights[done:], p, y, n)
+			s.depthwiseLine(depthwise, &o, line[done:], src[min(done, len(src)):], weights[done:], p, y, n)
 			done += n
 		}
 		if done < p.Channels {
@@ -66,8 +66,28 @@ func (s Set) Depthwise(dst, src, weights, bias []float32, p *Depthwise, lo, hi i
 	}
 }
 
-// depthwiseLine computes the sums of line y for some channels, which fill vectors. o has the bias and the floor.
-func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwise, y, channels int) {
+// DepthwiseGrad adds to sums what the lines of p from lo up to hi give to the gradient of the weights.
+// sums is laid out as the weights, and grad as the dst of [Set.Depthwise]. The activation is ignored.
+// An input that is not finite may spoil more sums of its channel than those that read it.
+func (s Set) DepthwiseGrad(sums, src, grad []float32, p *Depthwise, lo, hi int) {
+	for y := lo; y < hi && p.X.In > 0 && p.X.Out > 0; y++ {
+		line := grad[(y-lo)*p.DstLine:]
+		done := 0 // channels
+		for s := s; s >= AVX2; s = s.narrower() {
+			n := s.vectorPart(p.Channels - done)
+			if n > 0 {
+				s.depthwiseLine(depthwiseGrad, &operands{}, line[done:], src[min(done, len(src)):], sums[done:], p, y, n)
+			}
+			done += n
+		}
+		if done < p.Channels {
+			p.portableLineGrad(sums, src, line, y, done)
+		}
+	}
+}
+
+// depthwiseLine runs a family's routines on line y, for some channels, which fill vectors. o has any bias and floor.
+func (s Set) depthwiseLine(family routine, o *operands, dst, src, weights []float32, p *Depthwise, y, channels int) {
 	const lines, inputs, ahead = 1, 6, 10 // indices of sizes
 	x := &p.X
 	top, firstY, endY := p.Y.window(y)
@@ -91,14 +111,14 @@ func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwis
 		o.setArrays(2, ((n-1)*x.Size+taps-1)*p.WeightStep+channels, weights[(firstY*x.Size+tap)*p.WeightStep:])
 	}
 
-	if (x.Size == 3 || x.Size == 5 || x.Size == 7) && x.Stride <= 2 && x.Dilation == 1 && x.Before < x.Size {
+	if x.hasRoutine() {
 		o.setArrays(0, (x.Out-1)*p.DstPixel+channels, dst)
 		read(0, x.In, 0, x.Size)
 		next := top + p.Y.Size
 		if p.streams(channels) && next > 0 && next < p.Y.In {
 			o.sizes[ahead] = int(uintptr(startOf(src[next*p.SrcLine:], 1)))
 		}
-		s.run(depthwiseLines+routine(x.Size-3+x.Stride-1), o)
+		s.run(family+routine(x.Size+x.Size/2+x.Stride-1), o)
 		return
 	}
 	for i := range x.Out {
@@ -106,8 +126,17 @@ func (s Set) depthwiseLine(o *operands, dst, src, weights []float32, p *Depthwis
 		o.sizes[inputs] = endX - firstX
 		o.setArrays(0, channels, dst[i*p.DstPixel:])
 		read(left+firstX*x.Dilation, (endX-firstX-1)*x.Dilation+1, firstX, endX-firstX)
-		s.run(depthwisePixel, o)
+		s.run(family, o)
 	}
+}
+
+// depthwiseRoutines counts a family: one for a pixel of any window, and then those for which hasRoutine holds.
+const depthwiseRoutines = 12
+
+// hasRoutine reports whether one routine takes a whole line. Windows up to 7 wide have one for a stride of 1,
+// and those of an odd width another for a stride of 2.
+func (a *Slide) hasRoutine() bool {
+	return a.Size >= 1 && a.Size <= 7 && a.Stride <= 1+a.Size%2 && a.Dilation == 1 && a.Before < a.Size
 }
 
 // streams reports whether to prefetch each next line of the source, which the tiles visit in an order that hardware
@@ -132,6 +161,24 @@ func (p *Depthwise) portableLine(dst, src, weights, bias []float32, y, first int
 				tap := weights[(ky*p.X.Size+kx)*p.WeightStep+first:][:len(sums)]
 				for c := range sums {
 					sums[c] += pixel[c] * tap[c]
+				}
+			}
+		}
+	}
+}
+
+// portableLineGrad adds what one line gives to the gradient of the weights, from a channel on, in plain Go.
+func (p *Depthwise) portableLineGrad(sums, src, grad []float32, y, first int) {
+	top, firstY, endY := p.Y.window(y)
+	for x := range p.X.Out {
+		grads := grad[x*p.DstPixel:][first:p.Channels]
+		left, firstX, endX := p.X.window(x)
+		for ky := firstY; ky < endY; ky++ {
+			for kx := firstX; kx < endX; kx++ {
+				pixel := src[(top+ky*p.Y.Dilation)*p.SrcLine+(left+kx*p.X.Dilation)*p.SrcPixel+first:][:len(grads)]
+				tap := sums[(ky*p.X.Size+kx)*p.WeightStep+first:][:len(grads)]
+				for c, g := range grads {
+					tap[c] += pixel[c] * g
 				}
 			}
 		}

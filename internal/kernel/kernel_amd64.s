@@ -4762,14 +4762,16 @@ next:
 TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x1a
-	JGE          from26
-	CMPQ         AX, $0x0d
-	JGE          from13
-	CMPQ         AX, $0x06
-	JGE          from6
-	CMPQ         AX, $0x03
-	JGE          from3
+	CMPQ         AX, $0x23
+	JGE          from35
+	CMPQ         AX, $0x11
+	JGE          from17
+	CMPQ         AX, $0x08
+	JGE          from8
+	CMPQ         AX, $0x04
+	JGE          from4
+	CMPQ         AX, $0x02
+	JGE          from2
 	CMPQ         AX, $0x01
 	JGE          from1
 	VBROADCASTSS 192(CX), Y0
@@ -4800,8 +4802,6 @@ channel0:
 	RET
 
 from1:
-	CMPQ         AX, $0x02
-	JGE          from2
 	VBROADCASTSS 192(CX), Y0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
@@ -4833,6 +4833,8 @@ channel1:
 	RET
 
 from2:
+	CMPQ AX, $0x03
+	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -4861,8 +4863,6 @@ channel2:
 	RET
 
 from3:
-	CMPQ   AX, $0x04
-	JGE    from4
 	VXORPS Y0, Y0, Y0
 	MOVQ   (CX), AX
 	MOVQ   8(CX), DX
@@ -4906,6 +4906,8 @@ channel3:
 	RET
 
 from4:
+	CMPQ AX, $0x06
+	JGE  from6
 	CMPQ AX, $0x05
 	JGE  from5
 	MOVQ (CX), AX
@@ -4973,8 +4975,6 @@ next5:
 	RET
 
 from6:
-	CMPQ         AX, $0x09
-	JGE          from9
 	CMPQ         AX, $0x07
 	JGE          from7
 	MOVQ         (CX), AX
@@ -5022,8 +5022,6 @@ next6:
 	RET
 
 from7:
-	CMPQ AX, $0x08
-	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -5059,6 +5057,12 @@ within7:
 	RET
 
 from8:
+	CMPQ AX, $0x0c
+	JGE  from12
+	CMPQ AX, $0x0a
+	JGE  from10
+	CMPQ AX, $0x09
+	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -5103,10 +5107,6 @@ sum8:
 	RET
 
 from9:
-	CMPQ AX, $0x0b
-	JGE  from11
-	CMPQ AX, $0x0a
-	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5158,6 +5158,8 @@ sum9:
 	RET
 
 from10:
+	CMPQ AX, $0x0b
+	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5216,8 +5218,6 @@ sum10:
 	RET
 
 from11:
-	CMPQ AX, $0x0c
-	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5290,6 +5290,10 @@ sum11:
 	RET
 
 from12:
+	CMPQ         AX, $0x0e
+	JGE          from14
+	CMPQ         AX, $0x0d
+	JGE          from13
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Y0
@@ -5480,12 +5484,6 @@ scalewhole12:
 	RET
 
 from13:
-	CMPQ         AX, $0x13
-	JGE          from19
-	CMPQ         AX, $0x10
-	JGE          from16
-	CMPQ         AX, $0x0e
-	JGE          from14
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Y0
@@ -5939,6 +5937,8 @@ resultwhole14:
 	RET
 
 from15:
+	CMPQ AX, $0x10
+	JGE  from16
 	MOVQ 24(CX), AX
 	MOVQ 32(CX), DX
 	MOVQ 40(CX), BX
@@ -6200,8 +6200,6 @@ resultwhole15:
 	RET
 
 from16:
-	CMPQ AX, $0x11
-	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -6462,6 +6460,12 @@ scalewhole16:
 	RET
 
 from17:
+	CMPQ AX, $0x1a
+	JGE  from26
+	CMPQ AX, $0x15
+	JGE  from21
+	CMPQ AX, $0x13
+	JGE  from19
 	CMPQ AX, $0x12
 	JGE  from18
 	MOVQ (CX), AX
@@ -6790,8 +6794,6 @@ result1_18done:
 	RET
 
 from19:
-	CMPQ AX, $0x16
-	JGE  from22
 	CMPQ AX, $0x14
 	JGE  from20
 	MOVQ (CX), AX
@@ -6843,8 +6845,6 @@ line19done:
 	RET
 
 from20:
-	CMPQ  AX, $0x15
-	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -6898,81 +6898,45 @@ line20:
 	MOVQ        R11, R14
 	VMOVUPS     (R14), Y8
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid20
-	CMPQ        DI, $0x00
-	JGT         padding0_20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y8, Y11, Y1
-
-padding0_20:
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y1
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid20
-	CMPQ        DI, $0x01
-	JGT         padding1_20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y1
-	VFMADD231PS Y8, Y11, Y2
-
-padding1_20:
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y1
-	VFMADD231PS Y9, Y11, Y2
-	VFMADD231PS Y8, Y11, Y3
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y2
-	VFMADD231PS Y9, Y11, Y3
-	VFMADD231PS Y8, Y11, Y4
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y3
-	VFMADD231PS Y9, Y11, Y4
-	VFMADD231PS Y8, Y11, Y5
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y4
-	VFMADD231PS Y9, Y11, Y5
-	VFMADD231PS Y8, Y11, Y6
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y5
-	VFMADD231PS Y9, Y11, Y6
-	VFMADD231PS Y8, Y11, Y7
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid20
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y6
-	VFMADD231PS Y9, Y11, Y7
-	VFMADD231PS Y8, Y11, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid20
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid20
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y0
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y0
 	ADDQ        BX, R13
 
 slid20:
@@ -6983,50 +6947,50 @@ slid20:
 	JGE  line20
 
 line20done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 
-stored20:
+visited20:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel20
@@ -7044,6 +7008,10 @@ stored20:
 	RET
 
 from21:
+	CMPQ  AX, $0x17
+	JGE   from23
+	CMPQ  AX, $0x16
+	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7109,109 +7077,73 @@ line21:
 	MOVQ        R11, R14
 	VMOVUPS     (R14), Y8
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y9
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid21
-	CMPQ        DI, $0x00
-	JGT         padding0_21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y8, Y11, Y1
-
-padding0_21:
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y1
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid21
-	CMPQ        DI, $0x01
-	JGT         padding1_21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y1
-
-padding1_21:
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y1
-	VFMADD231PS Y8, Y11, Y2
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y2
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y2
-	VFMADD231PS Y8, Y11, Y3
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y3
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y3
-	VFMADD231PS Y8, Y11, Y4
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y4
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y4
-	VFMADD231PS Y8, Y11, Y5
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y5
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y5
-	VFMADD231PS Y8, Y11, Y6
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y6
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y6
-	VFMADD231PS Y8, Y11, Y7
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y9, Y11, Y7
+	VMOVUPS     (R13), Y9
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0e
 	JLE         slid21
-	VMOVUPS     (R13), Y11
-	VFMADD231PS Y10, Y11, Y7
-	VFMADD231PS Y8, Y11, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid21
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y10, Y8, Y0
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y8, Y9, Y0
 	ADDQ        BX, R13
 
 slid21:
@@ -7222,50 +7154,50 @@ slid21:
 	JGE  line21
 
 line21done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 
-stored21:
+visited21:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel21
@@ -7283,10 +7215,6 @@ stored21:
 	RET
 
 from22:
-	CMPQ  AX, $0x18
-	JGE   from24
-	CMPQ  AX, $0x17
-	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7342,115 +7270,61 @@ line22:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y9
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid22
 	CMPQ        DI, $0x00
 	JGT         padding0_22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y8, Y13, Y1
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y8, Y10, Y1
 
 padding0_22:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid22
-	CMPQ        DI, $0x01
-	JGT         padding1_22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y9, Y13, Y1
-	VFMADD231PS Y8, Y13, Y2
-
-padding1_22:
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS Y8, Y10, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid22
-	CMPQ        DI, $0x02
-	JGT         padding2_22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y10, Y13, Y1
-	VFMADD231PS Y9, Y13, Y2
-	VFMADD231PS Y8, Y13, Y3
-
-padding2_22:
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y2
+	VFMADD231PS Y8, Y10, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid22
-	CMPQ        DI, $0x03
-	JGT         padding3_22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y1
-	VFMADD231PS Y10, Y13, Y2
-	VFMADD231PS Y9, Y13, Y3
-	VFMADD231PS Y8, Y13, Y4
-
-padding3_22:
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y3
+	VFMADD231PS Y8, Y10, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y1
-	VFMADD231PS Y11, Y13, Y2
-	VFMADD231PS Y10, Y13, Y3
-	VFMADD231PS Y9, Y13, Y4
-	VFMADD231PS Y8, Y13, Y5
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS Y8, Y10, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y2
-	VFMADD231PS Y11, Y13, Y3
-	VFMADD231PS Y10, Y13, Y4
-	VFMADD231PS Y9, Y13, Y5
-	VFMADD231PS Y8, Y13, Y6
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y5
+	VFMADD231PS Y8, Y10, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y3
-	VFMADD231PS Y11, Y13, Y4
-	VFMADD231PS Y10, Y13, Y5
-	VFMADD231PS Y9, Y13, Y6
-	VFMADD231PS Y8, Y13, Y7
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y6
+	VFMADD231PS Y8, Y10, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid22
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y4
-	VFMADD231PS Y11, Y13, Y5
-	VFMADD231PS Y10, Y13, Y6
-	VFMADD231PS Y9, Y13, Y7
-	VFMADD231PS Y8, Y13, Y0
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y9, Y10, Y7
+	VFMADD231PS Y8, Y10, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid22
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y5
-	VFMADD231PS Y11, Y8, Y6
-	VFMADD231PS Y10, Y8, Y7
 	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid22
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y0
 	ADDQ        BX, R13
 
 slid22:
@@ -7461,50 +7335,50 @@ slid22:
 	JGE  line22
 
 line22done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 
-stored22:
+visited22:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel22
@@ -7522,6 +7396,8 @@ stored22:
 	RET
 
 from23:
+	CMPQ  AX, $0x18
+	JGE   from24
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7545,19 +7421,7 @@ channel23:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	ADDQ       $0x00000400, 184(CX)
+	ADDQ       $0x00000100, 184(CX)
 
 prefetched23:
 	VXORPS  Y0, Y0, Y0
@@ -7591,16 +7455,12 @@ line23:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y10
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid23
 	CMPQ        DI, $0x00
 	JGT         padding0_23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y8, Y13, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
 
 padding0_23:
 	ADDQ        BX, R13
@@ -7608,124 +7468,64 @@ padding0_23:
 	JLE         slid23
 	CMPQ        DI, $0x01
 	JGT         padding1_23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y9, Y13, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
 
 padding1_23:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid23
-	CMPQ        DI, $0x02
-	JGT         padding2_23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y10, Y13, Y1
-	VFMADD231PS Y8, Y13, Y2
-
-padding2_23:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y9, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid23
-	CMPQ        DI, $0x03
-	JGT         padding3_23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y1
-	VFMADD231PS Y9, Y13, Y2
-
-padding3_23:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y9, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y1
-	VFMADD231PS Y10, Y13, Y2
-	VFMADD231PS Y8, Y13, Y3
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y9, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y2
-	VFMADD231PS Y9, Y13, Y3
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y2
-	VFMADD231PS Y10, Y13, Y3
-	VFMADD231PS Y8, Y13, Y4
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y9, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y3
-	VFMADD231PS Y9, Y13, Y4
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y9, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y3
-	VFMADD231PS Y10, Y13, Y4
-	VFMADD231PS Y8, Y13, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y4
-	VFMADD231PS Y9, Y13, Y5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y4
-	VFMADD231PS Y10, Y13, Y5
-	VFMADD231PS Y8, Y13, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y5
-	VFMADD231PS Y9, Y13, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y5
-	VFMADD231PS Y10, Y13, Y6
-	VFMADD231PS Y8, Y13, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y11, Y13, Y6
-	VFMADD231PS Y9, Y13, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid23
-	VMOVUPS     (R13), Y13
-	VFMADD231PS Y12, Y13, Y6
-	VFMADD231PS Y10, Y13, Y7
-	VFMADD231PS Y8, Y13, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid23
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid23
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y7
 	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid23
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid23
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y12, Y8, Y0
 	ADDQ        BX, R13
 
 slid23:
@@ -7736,61 +7536,61 @@ slid23:
 	JGE  line23
 
 line23done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 
-stored23:
+visited23:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel23
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile23
 	VZEROUPPER
@@ -7822,7 +7622,19 @@ channel24:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	ADDQ       $0x00000100, 184(CX)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
 
 prefetched24:
 	VXORPS  Y0, Y0, Y0
@@ -7856,20 +7668,12 @@ line24:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y10
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y14
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid24
 	CMPQ        DI, $0x00
 	JGT         padding0_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y8, Y15, Y1
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y8, Y11, Y1
 
 padding0_24:
 	ADDQ        BX, R13
@@ -7877,128 +7681,92 @@ padding0_24:
 	JLE         slid24
 	CMPQ        DI, $0x01
 	JGT         padding1_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y9, Y15, Y1
-	VFMADD231PS Y8, Y15, Y2
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y1
 
 padding1_24:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid24
-	CMPQ        DI, $0x02
-	JGT         padding2_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y10, Y15, Y1
-	VFMADD231PS Y9, Y15, Y2
-	VFMADD231PS Y8, Y15, Y3
-
-padding2_24:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid24
-	CMPQ        DI, $0x03
-	JGT         padding3_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y11, Y15, Y1
-	VFMADD231PS Y10, Y15, Y2
-	VFMADD231PS Y9, Y15, Y3
-	VFMADD231PS Y8, Y15, Y4
-
-padding3_24:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid24
-	CMPQ        DI, $0x04
-	JGT         padding4_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y12, Y15, Y1
-	VFMADD231PS Y11, Y15, Y2
-	VFMADD231PS Y10, Y15, Y3
-	VFMADD231PS Y9, Y15, Y4
-	VFMADD231PS Y8, Y15, Y5
-
-padding4_24:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid24
-	CMPQ        DI, $0x05
-	JGT         padding5_24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y1
-	VFMADD231PS Y12, Y15, Y2
-	VFMADD231PS Y11, Y15, Y3
-	VFMADD231PS Y10, Y15, Y4
-	VFMADD231PS Y9, Y15, Y5
-	VFMADD231PS Y8, Y15, Y6
-
-padding5_24:
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y1
-	VFMADD231PS Y13, Y15, Y2
-	VFMADD231PS Y12, Y15, Y3
-	VFMADD231PS Y11, Y15, Y4
-	VFMADD231PS Y10, Y15, Y5
-	VFMADD231PS Y9, Y15, Y6
-	VFMADD231PS Y8, Y15, Y7
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid24
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y2
-	VFMADD231PS Y13, Y15, Y3
-	VFMADD231PS Y12, Y15, Y4
-	VFMADD231PS Y11, Y15, Y5
-	VFMADD231PS Y10, Y15, Y6
-	VFMADD231PS Y9, Y15, Y7
-	VFMADD231PS Y8, Y15, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid24
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y3
-	VFMADD231PS Y13, Y8, Y4
-	VFMADD231PS Y12, Y8, Y5
-	VFMADD231PS Y11, Y8, Y6
-	VFMADD231PS Y10, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid24
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y4
-	VFMADD231PS Y13, Y8, Y5
-	VFMADD231PS Y12, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid24
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y5
-	VFMADD231PS Y13, Y8, Y6
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y11, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid24
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y6
-	VFMADD231PS Y13, Y8, Y7
-	VFMADD231PS Y12, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid24
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y7
-	VFMADD231PS Y13, Y8, Y0
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y6
+	VFMADD231PS Y8, Y11, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid24
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y9, Y11, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid24
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y10, Y11, Y7
+	VFMADD231PS Y8, Y11, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid24
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y0
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid24
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y10, Y8, Y0
 	ADDQ        BX, R13
 
 slid24:
@@ -8009,61 +7777,61 @@ slid24:
 	JGE  line24
 
 line24done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 
-stored24:
+visited24:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel24
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
+	MOVQ  $0x00000010, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
 	JGT   tile24
 	VZEROUPPER
@@ -8093,19 +7861,7 @@ channel25:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
-	PREFETCHT1 256(R10)
-	PREFETCHT1 320(R10)
-	PREFETCHT1 384(R10)
-	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	ADDQ       $0x00000400, 184(CX)
+	ADDQ       $0x00000100, 184(CX)
 
 prefetched25:
 	VXORPS  Y0, Y0, Y0
@@ -8141,18 +7897,12 @@ line25:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Y11
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Y14
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid25
 	CMPQ        DI, $0x00
 	JGT         padding0_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y8, Y15, Y1
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y8, Y12, Y1
 
 padding0_25:
 	ADDQ        BX, R13
@@ -8160,8 +7910,9 @@ padding0_25:
 	JLE         slid25
 	CMPQ        DI, $0x01
 	JGT         padding1_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y9, Y15, Y1
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
 
 padding1_25:
 	ADDQ        BX, R13
@@ -8169,147 +7920,70 @@ padding1_25:
 	JLE         slid25
 	CMPQ        DI, $0x02
 	JGT         padding2_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y10, Y15, Y1
-	VFMADD231PS Y8, Y15, Y2
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
 
 padding2_25:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid25
-	CMPQ        DI, $0x03
-	JGT         padding3_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y11, Y15, Y1
-	VFMADD231PS Y9, Y15, Y2
-
-padding3_25:
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid25
-	CMPQ        DI, $0x04
-	JGT         padding4_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y12, Y15, Y1
-	VFMADD231PS Y10, Y15, Y2
-	VFMADD231PS Y8, Y15, Y3
-
-padding4_25:
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid25
-	CMPQ        DI, $0x05
-	JGT         padding5_25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y1
-	VFMADD231PS Y11, Y15, Y2
-	VFMADD231PS Y9, Y15, Y3
-
-padding5_25:
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y1
-	VFMADD231PS Y12, Y15, Y2
-	VFMADD231PS Y10, Y15, Y3
-	VFMADD231PS Y8, Y15, Y4
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y2
-	VFMADD231PS Y11, Y15, Y3
-	VFMADD231PS Y9, Y15, Y4
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	VFMADD231PS Y8, Y12, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y2
-	VFMADD231PS Y12, Y15, Y3
-	VFMADD231PS Y10, Y15, Y4
-	VFMADD231PS Y8, Y15, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y3
-	VFMADD231PS Y11, Y15, Y4
-	VFMADD231PS Y9, Y15, Y5
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y3
-	VFMADD231PS Y12, Y15, Y4
-	VFMADD231PS Y10, Y15, Y5
-	VFMADD231PS Y8, Y15, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y4
-	VFMADD231PS Y11, Y15, Y5
-	VFMADD231PS Y9, Y15, Y6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y4
-	VFMADD231PS Y12, Y15, Y5
-	VFMADD231PS Y10, Y15, Y6
-	VFMADD231PS Y8, Y15, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y13, Y15, Y5
-	VFMADD231PS Y11, Y15, Y6
-	VFMADD231PS Y9, Y15, Y7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid25
-	VMOVUPS     (R13), Y15
-	VFMADD231PS Y14, Y15, Y5
-	VFMADD231PS Y12, Y15, Y6
-	VFMADD231PS Y10, Y15, Y7
-	VFMADD231PS Y8, Y15, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid25
 	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y6
-	VFMADD231PS Y11, Y8, Y7
-	VFMADD231PS Y9, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid25
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y6
-	VFMADD231PS Y12, Y8, Y7
-	VFMADD231PS Y10, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid25
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y7
 	VFMADD231PS Y11, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid25
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y7
-	VFMADD231PS Y12, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x13
-	JLE         slid25
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y13, Y8, Y0
-	ADDQ        BX, R13
-	CMPQ        R8, $0x14
-	JLE         slid25
-	VMOVUPS     (R13), Y8
-	VFMADD231PS Y14, Y8, Y0
 	ADDQ        BX, R13
 
 slid25:
@@ -8320,53 +7994,569 @@ slid25:
 	JGE  line25
 
 line25done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Y1, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y2, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y3, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y4, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y5, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y6, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y7, Y8, Y1
 	VMOVUPS      Y1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Y0, Y8, Y0
 	VMOVUPS      Y0, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 
-stored25:
+visited25:
 	ADDQ  $0x08, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel25
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile25
+	VZEROUPPER
+	RET
+
+from26:
+	CMPQ  AX, $0x1e
+	JGE   from30
+	CMPQ  AX, $0x1c
+	JGE   from28
+	CMPQ  AX, $0x1b
+	JGE   from27
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile26:
+	XORQ R9, R9
+
+channel26:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched26
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched26:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias26
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias26:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line26done
+
+line26:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid26
+	CMPQ        DI, $0x00
+	JGT         padding0_26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
+
+padding0_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid26
+	CMPQ        DI, $0x01
+	JGT         padding1_26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+
+padding1_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid26
+	CMPQ        DI, $0x02
+	JGT         padding2_26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+
+padding2_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid26
+	CMPQ        DI, $0x03
+	JGT         padding3_26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+
+padding3_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid26
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid26
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid26
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid26
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid26
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+
+slid26:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line26
+
+line26done:
+	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited26
+	ADDQ         168(CX), R10
+
+visited26:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel26
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile26
+	VZEROUPPER
+	RET
+
+from27:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile27:
+	XORQ R9, R9
+
+channel27:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched27
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched27:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias27
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias27:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line27done
+
+line27:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid27
+	CMPQ        DI, $0x00
+	JGT         padding0_27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y8, Y13, Y1
+
+padding0_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid27
+	CMPQ        DI, $0x01
+	JGT         padding1_27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y9, Y13, Y1
+
+padding1_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid27
+	CMPQ        DI, $0x02
+	JGT         padding2_27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+
+padding2_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid27
+	CMPQ        DI, $0x03
+	JGT         padding3_27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+
+padding3_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y11, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid27
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y10, Y13, Y7
+	VFMADD231PS Y8, Y13, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid27
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid27
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid27
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid27
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+
+slid27:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line27
+
+line27done:
+	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited27
+	ADDQ         168(CX), R10
+
+visited27:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel27
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
@@ -8376,143 +8566,3504 @@ stored25:
 	SUBQ  $0x10, DI
 	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
-	JGT   tile25
+	JGT   tile27
 	VZEROUPPER
 	RET
 
-from26:
-	CMPQ AX, $0x27
-	JGE  from39
-	CMPQ AX, $0x20
-	JGE  from32
-	CMPQ AX, $0x1d
-	JGE  from29
-	CMPQ AX, $0x1b
-	JGE  from27
+from28:
+	CMPQ  AX, $0x1d
+	JGE   from29
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile28:
+	XORQ R9, R9
+
+channel28:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched28
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched28:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias28
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias28:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line28done
+
+line28:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid28
+	CMPQ        DI, $0x00
+	JGT         padding0_28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y8, Y14, Y1
+
+padding0_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid28
+	CMPQ        DI, $0x01
+	JGT         padding1_28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+
+padding1_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid28
+	CMPQ        DI, $0x02
+	JGT         padding2_28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+
+padding2_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid28
+	CMPQ        DI, $0x03
+	JGT         padding3_28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+
+padding3_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid28
+	CMPQ        DI, $0x04
+	JGT         padding4_28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+
+padding4_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid28
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	VFMADD231PS Y8, Y14, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid28
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y4
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid28
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y5
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid28
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid28
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid28
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+
+slid28:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line28
+
+line28done:
+	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited28
+	ADDQ         168(CX), R10
+
+visited28:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel28
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile28
+	VZEROUPPER
+	RET
+
+from29:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile29:
+	XORQ R9, R9
+
+channel29:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched29
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched29:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias29
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias29:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line29done
+
+line29:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid29
+	CMPQ        DI, $0x00
+	JGT         padding0_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
+
+padding0_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid29
+	CMPQ        DI, $0x01
+	JGT         padding1_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding1_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid29
+	CMPQ        DI, $0x02
+	JGT         padding2_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding2_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid29
+	CMPQ        DI, $0x03
+	JGT         padding3_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+
+padding3_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid29
+	CMPQ        DI, $0x04
+	JGT         padding4_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+
+padding4_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid29
+	CMPQ        DI, $0x05
+	JGT         padding5_29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+
+padding5_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid29
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y3
+	VFMADD231PS Y13, Y8, Y4
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y11, Y8, Y6
+	VFMADD231PS Y10, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y4
+	VFMADD231PS Y13, Y8, Y5
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y5
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid29
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid29:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line29
+
+line29done:
+	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited29
+	ADDQ         168(CX), R10
+
+visited29:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel29
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ  AX, $0x20
+	JGE   from32
+	CMPQ  AX, $0x1f
+	JGE   from31
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile30:
+	XORQ R9, R9
+
+channel30:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched30
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched30:
+	VXORPS  Y0, Y0, Y0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias30
+	VMOVUPS (R10)(R9*4), Y0
+
+nobias30:
+	VMOVUPS Y0, Y1
+	VMOVUPS Y0, Y2
+	VMOVUPS Y0, Y3
+	VMOVUPS Y0, Y4
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y0
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line30done
+
+line30:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid30
+	CMPQ        DI, $0x00
+	JGT         padding0_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y8, Y15, Y1
+
+padding0_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid30
+	CMPQ        DI, $0x01
+	JGT         padding1_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y9, Y15, Y1
+
+padding1_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid30
+	CMPQ        DI, $0x02
+	JGT         padding2_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+
+padding2_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid30
+	CMPQ        DI, $0x03
+	JGT         padding3_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+
+padding3_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid30
+	CMPQ        DI, $0x04
+	JGT         padding4_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+
+padding4_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid30
+	CMPQ        DI, $0x05
+	JGT         padding5_30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+
+padding5_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y4
+	VFMADD231PS Y12, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y11, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid30
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y14, Y15, Y5
+	VFMADD231PS Y12, Y15, Y6
+	VFMADD231PS Y10, Y15, Y7
+	VFMADD231PS Y8, Y15, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y6
+	VFMADD231PS Y11, Y8, Y7
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y6
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y10, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y7
+	VFMADD231PS Y11, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y7
+	VFMADD231PS Y12, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y13, Y8, Y0
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid30
+	VMOVUPS     (R13), Y8
+	VFMADD231PS Y14, Y8, Y0
+	ADDQ        BX, R13
+
+slid30:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line30
+
+line30done:
+	VBROADCASTSS 192(CX), Y8
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y2, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y3, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y4, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y5, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y6, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y7, Y8, Y1
+	VMOVUPS      Y1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited30
+	ADDQ         168(CX), R10
+
+visited30:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel30
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+channel31:
+	VMOVUPS (AX)(BX*4), Y0
+	LEAQ    (DX)(BX*4), SI
+	MOVQ    16(CX), DI
+	LEAQ    (DI)(BX*4), DI
+	MOVQ    112(CX), R8
+	CMPQ    R8, $0x01
+	JLT     line31done
+
+line31:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	XORQ R11, R11
+
+tap31:
+	VMOVUPS     (R9), Y1
+	VFMADD213PS (R10), Y0, Y1
+	VMOVUPS     Y1, (R10)
+	ADDQ        128(CX), R9
+	ADDQ        144(CX), R10
+	ADDQ        $0x01, R11
+	CMPQ        R11, 152(CX)
+	JLT         tap31
+	ADDQ        120(CX), SI
+	ADDQ        136(CX), DI
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         line31
+
+line31done:
+	ADDQ $0x08, BX
+	CMPQ BX, 104(CX)
+	JLT  channel31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ  AX, $0x21
+	JGE   from33
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile32:
+	XORQ R9, R9
+
+channel32:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched32
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched32:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited32
+	ADDQ    168(CX), R10
+
+visited32:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line32done
+
+line32:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y0, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y1, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y2, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y3, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y4, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y5, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y6, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid32
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y7, Y9, Y8
+	ADDQ        BX, R13
+
+slid32:
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line32
+
+line32done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel32
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile32
+	VZEROUPPER
+	RET
+
+from33:
+	CMPQ  AX, $0x22
+	JGE   from34
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile33:
+	XORQ R9, R9
+
+channel33:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched33
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched33:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited33
+	ADDQ    168(CX), R10
+
+visited33:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line33done
+
+line33:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y0, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y1, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y2, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y3, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y4, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y5, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y6, Y9, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid33
+	VMOVUPS     (R13), Y9
+	VFMADD231PS Y7, Y9, Y8
+	ADDQ        BX, R13
+
+slid33:
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line33
+
+line33done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel33
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile33
+	VZEROUPPER
+	RET
+
+from34:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile34:
+	XORQ R9, R9
+
+channel34:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched34
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched34:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited34
+	ADDQ    168(CX), R10
+
+visited34:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line34done
+
+line34:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid34
+	CMPQ        DI, $0x00
+	JGT         padding0_34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y0, Y10, Y8
+
+padding0_34:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y0, Y10, Y9
+	VFMADD231PS Y1, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y1, Y10, Y9
+	VFMADD231PS Y2, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y2, Y10, Y9
+	VFMADD231PS Y3, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y3, Y10, Y9
+	VFMADD231PS Y4, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y4, Y10, Y9
+	VFMADD231PS Y5, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y5, Y10, Y9
+	VFMADD231PS Y6, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y6, Y10, Y9
+	VFMADD231PS Y7, Y10, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid34
+	VMOVUPS     (R13), Y10
+	VFMADD231PS Y7, Y10, Y9
+	ADDQ        BX, R13
+
+slid34:
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line34
+
+line34done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel34
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile34
+	VZEROUPPER
+	RET
+
+from35:
+	CMPQ  AX, $0x34
+	JGE   from52
+	CMPQ  AX, $0x2b
+	JGE   from43
+	CMPQ  AX, $0x27
+	JGE   from39
+	CMPQ  AX, $0x25
+	JGE   from37
+	CMPQ  AX, $0x24
+	JGE   from36
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile35:
+	XORQ R9, R9
+
+channel35:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched35
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched35:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited35
+	ADDQ    168(CX), R10
+
+visited35:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line35done
+
+line35:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid35
+	CMPQ        DI, $0x00
+	JGT         padding0_35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y8
+
+padding0_35:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid35
+	CMPQ        DI, $0x01
+	JGT         padding1_35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y9
+	VFMADD231PS Y1, Y11, Y8
+
+padding1_35:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y10
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y2, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y1, Y11, Y10
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y3, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y2, Y11, Y10
+	VFMADD231PS Y3, Y11, Y9
+	VFMADD231PS Y4, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y3, Y11, Y10
+	VFMADD231PS Y4, Y11, Y9
+	VFMADD231PS Y5, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y4, Y11, Y10
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y6, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y6, Y11, Y9
+	VFMADD231PS Y7, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid35
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y7, Y11, Y10
+	ADDQ        BX, R13
+
+slid35:
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line35
+
+line35done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel35
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile35
+	VZEROUPPER
+	RET
+
+from36:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile36:
+	XORQ R9, R9
+
+channel36:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched36
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched36:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited36
+	ADDQ    168(CX), R10
+
+visited36:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line36done
+
+line36:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid36
+	CMPQ        DI, $0x00
+	JGT         padding0_36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y8
+
+padding0_36:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid36
+	CMPQ        DI, $0x01
+	JGT         padding1_36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y9
+
+padding1_36:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y0, Y11, Y10
+	VFMADD231PS Y1, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y1, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y1, Y11, Y10
+	VFMADD231PS Y2, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y2, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y2, Y11, Y10
+	VFMADD231PS Y3, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y3, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y3, Y11, Y10
+	VFMADD231PS Y4, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y4, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y4, Y11, Y10
+	VFMADD231PS Y5, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y5, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y6, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y6, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y6, Y11, Y10
+	VFMADD231PS Y7, Y11, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y7, Y11, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid36
+	VMOVUPS     (R13), Y11
+	VFMADD231PS Y7, Y11, Y10
+	ADDQ        BX, R13
+
+slid36:
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line36
+
+line36done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel36
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile36
+	VZEROUPPER
+	RET
+
+from37:
+	CMPQ  AX, $0x26
+	JGE   from38
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile37:
+	XORQ R9, R9
+
+channel37:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched37
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched37:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited37
+	ADDQ    168(CX), R10
+
+visited37:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line37done
+
+line37:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid37
+	CMPQ        DI, $0x00
+	JGT         padding0_37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y0, Y12, Y8
+
+padding0_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid37
+	CMPQ        DI, $0x01
+	JGT         padding1_37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y0, Y12, Y9
+	VFMADD231PS Y1, Y12, Y8
+
+padding1_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid37
+	CMPQ        DI, $0x02
+	JGT         padding2_37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y0, Y12, Y10
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y2, Y12, Y8
+
+padding2_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y0, Y12, Y11
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y3, Y12, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y1, Y12, Y11
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y3, Y12, Y9
+	VFMADD231PS Y4, Y12, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y2, Y12, Y11
+	VFMADD231PS Y3, Y12, Y10
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y5, Y12, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y3, Y12, Y11
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y6, Y12, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y4, Y12, Y11
+	VFMADD231PS Y5, Y12, Y10
+	VFMADD231PS Y6, Y12, Y9
+	VFMADD231PS Y7, Y12, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y5, Y12, Y11
+	VFMADD231PS Y6, Y12, Y10
+	VFMADD231PS Y7, Y12, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y6, Y12, Y11
+	VFMADD231PS Y7, Y12, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid37
+	VMOVUPS     (R13), Y12
+	VFMADD231PS Y7, Y12, Y11
+	ADDQ        BX, R13
+
+slid37:
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line37
+
+line37done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel37
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile37
+	VZEROUPPER
+	RET
+
+from38:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile38:
+	XORQ R9, R9
+
+channel38:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched38
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched38:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited38
+	ADDQ    168(CX), R10
+
+visited38:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line38done
+
+line38:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid38
+	CMPQ        DI, $0x00
+	JGT         padding0_38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y8
+
+padding0_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid38
+	CMPQ        DI, $0x01
+	JGT         padding1_38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y9
+	VFMADD231PS Y1, Y13, Y8
+
+padding1_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid38
+	CMPQ        DI, $0x02
+	JGT         padding2_38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y10
+	VFMADD231PS Y1, Y13, Y9
+	VFMADD231PS Y2, Y13, Y8
+
+padding2_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid38
+	CMPQ        DI, $0x03
+	JGT         padding3_38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y11
+	VFMADD231PS Y1, Y13, Y10
+	VFMADD231PS Y2, Y13, Y9
+	VFMADD231PS Y3, Y13, Y8
+
+padding3_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y12
+	VFMADD231PS Y1, Y13, Y11
+	VFMADD231PS Y2, Y13, Y10
+	VFMADD231PS Y3, Y13, Y9
+	VFMADD231PS Y4, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y1, Y13, Y12
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y3, Y13, Y10
+	VFMADD231PS Y4, Y13, Y9
+	VFMADD231PS Y5, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y2, Y13, Y12
+	VFMADD231PS Y3, Y13, Y11
+	VFMADD231PS Y4, Y13, Y10
+	VFMADD231PS Y5, Y13, Y9
+	VFMADD231PS Y6, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y3, Y13, Y12
+	VFMADD231PS Y4, Y13, Y11
+	VFMADD231PS Y5, Y13, Y10
+	VFMADD231PS Y6, Y13, Y9
+	VFMADD231PS Y7, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y4, Y13, Y12
+	VFMADD231PS Y5, Y13, Y11
+	VFMADD231PS Y6, Y13, Y10
+	VFMADD231PS Y7, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y5, Y13, Y12
+	VFMADD231PS Y6, Y13, Y11
+	VFMADD231PS Y7, Y13, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y6, Y13, Y12
+	VFMADD231PS Y7, Y13, Y11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid38
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y7, Y13, Y12
+	ADDQ        BX, R13
+
+slid38:
+	SUBQ    144(CX), R14
+	VMOVUPS Y12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line38
+
+line38done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel38
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile38
+	VZEROUPPER
+	RET
+
+from39:
+	CMPQ  AX, $0x29
+	JGE   from41
+	CMPQ  AX, $0x28
+	JGE   from40
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile39:
+	XORQ R9, R9
+
+channel39:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched39
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched39:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited39
+	ADDQ    168(CX), R10
+
+visited39:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line39done
+
+line39:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid39
+	CMPQ        DI, $0x00
+	JGT         padding0_39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y8
+
+padding0_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid39
+	CMPQ        DI, $0x01
+	JGT         padding1_39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y9
+
+padding1_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid39
+	CMPQ        DI, $0x02
+	JGT         padding2_39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y10
+	VFMADD231PS Y1, Y13, Y8
+
+padding2_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid39
+	CMPQ        DI, $0x03
+	JGT         padding3_39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y11
+	VFMADD231PS Y1, Y13, Y9
+
+padding3_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y0, Y13, Y12
+	VFMADD231PS Y1, Y13, Y10
+	VFMADD231PS Y2, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y1, Y13, Y11
+	VFMADD231PS Y2, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y1, Y13, Y12
+	VFMADD231PS Y2, Y13, Y10
+	VFMADD231PS Y3, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y3, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y2, Y13, Y12
+	VFMADD231PS Y3, Y13, Y10
+	VFMADD231PS Y4, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y3, Y13, Y11
+	VFMADD231PS Y4, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y3, Y13, Y12
+	VFMADD231PS Y4, Y13, Y10
+	VFMADD231PS Y5, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y4, Y13, Y11
+	VFMADD231PS Y5, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y4, Y13, Y12
+	VFMADD231PS Y5, Y13, Y10
+	VFMADD231PS Y6, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y5, Y13, Y11
+	VFMADD231PS Y6, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y5, Y13, Y12
+	VFMADD231PS Y6, Y13, Y10
+	VFMADD231PS Y7, Y13, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y6, Y13, Y11
+	VFMADD231PS Y7, Y13, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y6, Y13, Y12
+	VFMADD231PS Y7, Y13, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y7, Y13, Y11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid39
+	VMOVUPS     (R13), Y13
+	VFMADD231PS Y7, Y13, Y12
+	ADDQ        BX, R13
+
+slid39:
+	SUBQ    144(CX), R14
+	VMOVUPS Y12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line39
+
+line39done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel39
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile39
+	VZEROUPPER
+	RET
+
+from40:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile40:
+	XORQ R9, R9
+
+channel40:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched40
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched40:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited40
+	ADDQ    168(CX), R10
+
+visited40:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line40done
+
+line40:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid40
+	CMPQ        DI, $0x00
+	JGT         padding0_40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y8
+
+padding0_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid40
+	CMPQ        DI, $0x01
+	JGT         padding1_40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y9
+	VFMADD231PS Y1, Y14, Y8
+
+padding1_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid40
+	CMPQ        DI, $0x02
+	JGT         padding2_40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y10
+	VFMADD231PS Y1, Y14, Y9
+	VFMADD231PS Y2, Y14, Y8
+
+padding2_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid40
+	CMPQ        DI, $0x03
+	JGT         padding3_40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y11
+	VFMADD231PS Y1, Y14, Y10
+	VFMADD231PS Y2, Y14, Y9
+	VFMADD231PS Y3, Y14, Y8
+
+padding3_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid40
+	CMPQ        DI, $0x04
+	JGT         padding4_40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y12
+	VFMADD231PS Y1, Y14, Y11
+	VFMADD231PS Y2, Y14, Y10
+	VFMADD231PS Y3, Y14, Y9
+	VFMADD231PS Y4, Y14, Y8
+
+padding4_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y0, Y14, Y13
+	VFMADD231PS Y1, Y14, Y12
+	VFMADD231PS Y2, Y14, Y11
+	VFMADD231PS Y3, Y14, Y10
+	VFMADD231PS Y4, Y14, Y9
+	VFMADD231PS Y5, Y14, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y1, Y14, Y13
+	VFMADD231PS Y2, Y14, Y12
+	VFMADD231PS Y3, Y14, Y11
+	VFMADD231PS Y4, Y14, Y10
+	VFMADD231PS Y5, Y14, Y9
+	VFMADD231PS Y6, Y14, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y2, Y14, Y13
+	VFMADD231PS Y3, Y14, Y12
+	VFMADD231PS Y4, Y14, Y11
+	VFMADD231PS Y5, Y14, Y10
+	VFMADD231PS Y6, Y14, Y9
+	VFMADD231PS Y7, Y14, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y3, Y14, Y13
+	VFMADD231PS Y4, Y14, Y12
+	VFMADD231PS Y5, Y14, Y11
+	VFMADD231PS Y6, Y14, Y10
+	VFMADD231PS Y7, Y14, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y5, Y14, Y12
+	VFMADD231PS Y6, Y14, Y11
+	VFMADD231PS Y7, Y14, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y5, Y14, Y13
+	VFMADD231PS Y6, Y14, Y12
+	VFMADD231PS Y7, Y14, Y11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y6, Y14, Y13
+	VFMADD231PS Y7, Y14, Y12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid40
+	VMOVUPS     (R13), Y14
+	VFMADD231PS Y7, Y14, Y13
+	ADDQ        BX, R13
+
+slid40:
+	SUBQ    144(CX), R14
+	VMOVUPS Y13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line40
+
+line40done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel40
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile40
+	VZEROUPPER
+	RET
+
+from41:
+	CMPQ  AX, $0x2a
+	JGE   from42
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile41:
+	XORQ R9, R9
+
+channel41:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched41
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	ADDQ       $0x00000100, 184(CX)
+
+prefetched41:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited41
+	ADDQ    168(CX), R10
+
+visited41:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line41done
+
+line41:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid41
+	CMPQ        DI, $0x00
+	JGT         padding0_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y8
+
+padding0_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid41
+	CMPQ        DI, $0x01
+	JGT         padding1_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y9
+	VFMADD231PS Y1, Y15, Y8
+
+padding1_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid41
+	CMPQ        DI, $0x02
+	JGT         padding2_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y10
+	VFMADD231PS Y1, Y15, Y9
+	VFMADD231PS Y2, Y15, Y8
+
+padding2_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid41
+	CMPQ        DI, $0x03
+	JGT         padding3_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y11
+	VFMADD231PS Y1, Y15, Y10
+	VFMADD231PS Y2, Y15, Y9
+	VFMADD231PS Y3, Y15, Y8
+
+padding3_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid41
+	CMPQ        DI, $0x04
+	JGT         padding4_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y12
+	VFMADD231PS Y1, Y15, Y11
+	VFMADD231PS Y2, Y15, Y10
+	VFMADD231PS Y3, Y15, Y9
+	VFMADD231PS Y4, Y15, Y8
+
+padding4_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid41
+	CMPQ        DI, $0x05
+	JGT         padding5_41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y13
+	VFMADD231PS Y1, Y15, Y12
+	VFMADD231PS Y2, Y15, Y11
+	VFMADD231PS Y3, Y15, Y10
+	VFMADD231PS Y4, Y15, Y9
+	VFMADD231PS Y5, Y15, Y8
+
+padding5_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y14
+	VFMADD231PS Y1, Y15, Y13
+	VFMADD231PS Y2, Y15, Y12
+	VFMADD231PS Y3, Y15, Y11
+	VFMADD231PS Y4, Y15, Y10
+	VFMADD231PS Y5, Y15, Y9
+	VFMADD231PS Y6, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y1, Y15, Y14
+	VFMADD231PS Y2, Y15, Y13
+	VFMADD231PS Y3, Y15, Y12
+	VFMADD231PS Y4, Y15, Y11
+	VFMADD231PS Y5, Y15, Y10
+	VFMADD231PS Y6, Y15, Y9
+	VFMADD231PS Y7, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y2, Y15, Y14
+	VFMADD231PS Y3, Y15, Y13
+	VFMADD231PS Y4, Y15, Y12
+	VFMADD231PS Y5, Y15, Y11
+	VFMADD231PS Y6, Y15, Y10
+	VFMADD231PS Y7, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y3, Y15, Y14
+	VFMADD231PS Y4, Y15, Y13
+	VFMADD231PS Y5, Y15, Y12
+	VFMADD231PS Y6, Y15, Y11
+	VFMADD231PS Y7, Y15, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y4, Y15, Y14
+	VFMADD231PS Y5, Y15, Y13
+	VFMADD231PS Y6, Y15, Y12
+	VFMADD231PS Y7, Y15, Y11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD231PS Y6, Y15, Y13
+	VFMADD231PS Y7, Y15, Y12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y6, Y15, Y14
+	VFMADD231PS Y7, Y15, Y13
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid41
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y7, Y15, Y14
+	ADDQ        BX, R13
+
+slid41:
+	SUBQ    144(CX), R14
+	VMOVUPS Y14, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line41
+
+line41done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel41
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile41
+	VZEROUPPER
+	RET
+
+from42:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile42:
+	XORQ R9, R9
+
+channel42:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched42
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	ADDQ       $0x00000400, 184(CX)
+
+prefetched42:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Y0
+	CMPQ    SI, $0x01
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y1
+	CMPQ    SI, $0x02
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y2
+	CMPQ    SI, $0x03
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y3
+	CMPQ    SI, $0x04
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y4
+	CMPQ    SI, $0x05
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y5
+	CMPQ    SI, $0x06
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y6
+	CMPQ    SI, $0x07
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Y7
+	CMPQ    SI, $0x08
+	JEQ     visited42
+	ADDQ    168(CX), R10
+
+visited42:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line42done
+
+line42:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Y8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Y14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid42
+	CMPQ        DI, $0x00
+	JGT         padding0_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y8
+
+padding0_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid42
+	CMPQ        DI, $0x01
+	JGT         padding1_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y9
+
+padding1_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid42
+	CMPQ        DI, $0x02
+	JGT         padding2_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y10
+	VFMADD231PS Y1, Y15, Y8
+
+padding2_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid42
+	CMPQ        DI, $0x03
+	JGT         padding3_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y11
+	VFMADD231PS Y1, Y15, Y9
+
+padding3_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid42
+	CMPQ        DI, $0x04
+	JGT         padding4_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y12
+	VFMADD231PS Y1, Y15, Y10
+	VFMADD231PS Y2, Y15, Y8
+
+padding4_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid42
+	CMPQ        DI, $0x05
+	JGT         padding5_42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y13
+	VFMADD231PS Y1, Y15, Y11
+	VFMADD231PS Y2, Y15, Y9
+
+padding5_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y0, Y15, Y14
+	VFMADD231PS Y1, Y15, Y12
+	VFMADD231PS Y2, Y15, Y10
+	VFMADD231PS Y3, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y1, Y15, Y13
+	VFMADD231PS Y2, Y15, Y11
+	VFMADD231PS Y3, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y1, Y15, Y14
+	VFMADD231PS Y2, Y15, Y12
+	VFMADD231PS Y3, Y15, Y10
+	VFMADD231PS Y4, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y2, Y15, Y13
+	VFMADD231PS Y3, Y15, Y11
+	VFMADD231PS Y4, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y2, Y15, Y14
+	VFMADD231PS Y3, Y15, Y12
+	VFMADD231PS Y4, Y15, Y10
+	VFMADD231PS Y5, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y3, Y15, Y13
+	VFMADD231PS Y4, Y15, Y11
+	VFMADD231PS Y5, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y3, Y15, Y14
+	VFMADD231PS Y4, Y15, Y12
+	VFMADD231PS Y5, Y15, Y10
+	VFMADD231PS Y6, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y4, Y15, Y13
+	VFMADD231PS Y5, Y15, Y11
+	VFMADD231PS Y6, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y4, Y15, Y14
+	VFMADD231PS Y5, Y15, Y12
+	VFMADD231PS Y6, Y15, Y10
+	VFMADD231PS Y7, Y15, Y8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y5, Y15, Y13
+	VFMADD231PS Y6, Y15, Y11
+	VFMADD231PS Y7, Y15, Y9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD231PS Y6, Y15, Y12
+	VFMADD231PS Y7, Y15, Y10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y6, Y15, Y13
+	VFMADD231PS Y7, Y15, Y11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y6, Y15, Y14
+	VFMADD231PS Y7, Y15, Y12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y7, Y15, Y13
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid42
+	VMOVUPS     (R13), Y15
+	VFMADD231PS Y7, Y15, Y14
+	ADDQ        BX, R13
+
+slid42:
+	SUBQ    144(CX), R14
+	VMOVUPS Y14, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Y8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line42
+
+line42done:
+	ADDQ  $0x08, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel42
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile42
+	VZEROUPPER
+	RET
+
+from43:
+	CMPQ AX, $0x2f
+	JGE  from47
+	CMPQ AX, $0x2d
+	JGE  from45
+	CMPQ AX, $0x2c
+	JGE  from44
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line26:
+line43:
 	XORQ R8, R8
 
-next26:
+next43:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VADDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next26
+	JLT     next43
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line26
+	JLT     line43
 	VZEROUPPER
 	RET
 
-from27:
-	CMPQ AX, $0x1c
-	JGE  from28
+from44:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line27:
+line44:
 	XORQ R8, R8
 
-next27:
+next44:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VSUBPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next27
+	JLT     next44
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line27
+	JLT     line44
 	VZEROUPPER
 	RET
 
-from28:
+from45:
+	CMPQ AX, $0x2e
+	JGE  from46
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line28:
+line45:
 	XORQ R8, R8
 
-next28:
+next45:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VMULPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next28
+	JLT     next45
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line28
+	JLT     line45
 	VZEROUPPER
 	RET
 
-from29:
-	CMPQ AX, $0x1e
-	JGE  from30
+from46:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line29:
+line46:
 	XORQ R8, R8
 
-next29:
+next46:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VDIVPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next29
+	JLT     next46
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line29
+	JLT     line46
 	VZEROUPPER
 	RET
 
-from30:
-	CMPQ AX, $0x1f
-	JGE  from31
+from47:
+	CMPQ AX, $0x31
+	JGE  from49
+	CMPQ AX, $0x30
+	JGE  from48
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line30:
+line47:
 	XORQ R8, R8
 
-next30:
+next47:
 	VMOVUPS (DX)(R8*4), Y0
 	VMOVUPS (BX)(R8*4), Y1
 	VMINPS  Y0, Y1, Y2
@@ -8521,17 +12072,17 @@ next30:
 	VMOVUPS Y0, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next30
+	JLT     next47
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line30
+	JLT     line47
 	VZEROUPPER
 	RET
 
-from31:
+from48:
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -8539,10 +12090,10 @@ from31:
 	VBROADCASTSS bits80000000<>+0(SB), Y0
 	XORQ         DI, DI
 
-line31:
+line48:
 	XORQ R8, R8
 
-next31:
+next48:
 	VMOVUPS (DX)(R8*4), Y1
 	VMOVUPS (BX)(R8*4), Y2
 	VXORPS  Y0, Y1, Y1
@@ -8554,35 +12105,33 @@ next31:
 	VMOVUPS Y1, (AX)(R8*4)
 	ADDQ    $0x08, R8
 	CMPQ    R8, SI
-	JLT     next31
+	JLT     next48
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line31
+	JLT     line48
 	VZEROUPPER
 	RET
 
-from32:
-	CMPQ AX, $0x23
-	JGE  from35
-	CMPQ AX, $0x21
-	JGE  from33
+from49:
+	CMPQ AX, $0x32
+	JGE  from50
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line32:
+line49:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_32done
+	JLT  next4_49done
 
-next4_32:
+next4_49:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y1
 	VMAXPS  (R10)(AX*1), Y0, Y2
@@ -8596,13 +12145,13 @@ next4_32:
 	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     next4_32
+	JGE     next4_49
 
-next4_32done:
+next4_49done:
 	CMPQ DI, $0x01
-	JLT  next1_32done
+	JLT  next1_49done
 
-next1_32:
+next1_49:
 	VMOVUPS lanes00000000<>+0(SB), Y0
 	VMAXPS  (R10), Y0, Y0
 	VMOVUPS Y0, (R9)
@@ -8610,34 +12159,34 @@ next1_32:
 	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     next1_32
+	JGE     next1_49
 
-next1_32done:
+next1_49done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line32
+	JLT  line49
 	VZEROUPPER
 	RET
 
-from33:
-	CMPQ AX, $0x22
-	JGE  from34
+from50:
+	CMPQ AX, $0x33
+	JGE  from51
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line33:
+line50:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_33done
+	JLT  next4_50done
 
-next4_33:
+next4_50:
 	VBROADCASTSS 192(CX), Y0
 	VMAXPS       (R10), Y0, Y1
 	VMAXPS       (R10)(AX*1), Y0, Y2
@@ -8656,13 +12205,13 @@ next4_33:
 	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_33
+	JGE          next4_50
 
-next4_33done:
+next4_50done:
 	CMPQ DI, $0x01
-	JLT  next1_33done
+	JLT  next1_50done
 
-next1_33:
+next1_50:
 	VBROADCASTSS 192(CX), Y0
 	VMAXPS       (R10), Y0, Y0
 	VBROADCASTSS 196(CX), Y1
@@ -8672,32 +12221,32 @@ next1_33:
 	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_33
+	JGE          next1_50
 
-next1_33done:
+next1_50done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line33
+	JLT  line50
 	VZEROUPPER
 	RET
 
-from34:
+from51:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line34:
+line51:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_34done
+	JLT  next4_51done
 
-next4_34:
+next4_51:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
 	VPMINUD     (R10)(AX*1), Y0, Y2
@@ -8790,13 +12339,13 @@ next4_34:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_34
+	JGE         next4_51
 
-next4_34done:
+next4_51done:
 	CMPQ DI, $0x01
-	JLT  next1_34done
+	JLT  next1_51done
 
-next1_34:
+next1_51:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -8822,36 +12371,40 @@ next1_34:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_34
+	JGE         next1_51
 
-next1_34done:
+next1_51done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line34
+	JLT  line51
 	VZEROUPPER
 	RET
 
-from35:
-	CMPQ AX, $0x25
-	JGE  from37
-	CMPQ AX, $0x24
-	JGE  from36
+from52:
+	CMPQ AX, $0x3d
+	JGE  from61
+	CMPQ AX, $0x38
+	JGE  from56
+	CMPQ AX, $0x36
+	JGE  from54
+	CMPQ AX, $0x35
+	JGE  from53
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line35:
+line52:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_35done
+	JLT  next4_52done
 
-next4_35:
+next4_52:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -8939,13 +12492,13 @@ next4_35:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_35
+	JGE         next4_52
 
-next4_35done:
+next4_52done:
 	CMPQ DI, $0x01
-	JLT  next1_35done
+	JLT  next1_52done
 
-next1_35:
+next1_52:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes42a20000<>+0(SB), Y1
@@ -8971,32 +12524,32 @@ next1_35:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_35
+	JGE         next1_52
 
-next1_35done:
+next1_52done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line35
+	JLT  line52
 	VZEROUPPER
 	RET
 
-from36:
+from53:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line36:
+line53:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_36done
+	JLT  next4_53done
 
-next4_36:
+next4_53:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y1
 	VPMINUD     (R10)(AX*1), Y0, Y2
@@ -9081,13 +12634,13 @@ next4_36:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_36
+	JGE         next4_53
 
-next4_36done:
+next4_53done:
 	CMPQ DI, $0x01
-	JLT  next1_36done
+	JLT  next1_53done
 
-next1_36:
+next1_53:
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (R10), Y0, Y0
 	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
@@ -9111,34 +12664,34 @@ next1_36:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_36
+	JGE         next1_53
 
-next1_36done:
+next1_53done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line36
+	JLT  line53
 	VZEROUPPER
 	RET
 
-from37:
-	CMPQ AX, $0x26
-	JGE  from38
+from54:
+	CMPQ AX, $0x37
+	JGE  from55
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line37:
+line54:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_37done
+	JLT  next4_54done
 
-next4_37:
+next4_54:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y1
 	VANDPS      (R10)(AX*1), Y0, Y2
@@ -9221,13 +12774,13 @@ next4_37:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_37
+	JGE         next4_54
 
-next4_37done:
+next4_54done:
 	CMPQ DI, $0x01
-	JLT  next1_37done
+	JLT  next1_54done
 
-next1_37:
+next1_54:
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (R10), Y0, Y0
 	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
@@ -9251,32 +12804,32 @@ next1_37:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_37
+	JGE         next1_54
 
-next1_37done:
+next1_54done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line37
+	JLT  line54
 	VZEROUPPER
 	RET
 
-from38:
+from55:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line38:
+line55:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_38done
+	JLT  next4_55done
 
-next4_38:
+next4_55:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
 	VMOVUPS     (R10)(AX*1), Y1
@@ -9382,13 +12935,13 @@ next4_38:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_38
+	JGE         next4_55
 
-next4_38done:
+next4_55done:
 	CMPQ DI, $0x01
-	JLT  next1_38done
+	JLT  next1_55done
 
-next1_38:
+next1_55:
 	VMOVUPS     (R10), Y0
 	VMULPS      (R10), Y0, Y0
 	VMOVUPS     lanes3d922279<>+0(SB), Y1
@@ -9417,38 +12970,36 @@ next1_38:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_38
+	JGE         next1_55
 
-next1_38done:
+next1_55done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line38
+	JLT  line55
 	VZEROUPPER
 	RET
 
-from39:
-	CMPQ AX, $0x2e
-	JGE  from46
-	CMPQ AX, $0x2a
-	JGE  from42
-	CMPQ AX, $0x28
-	JGE  from40
+from56:
+	CMPQ AX, $0x3a
+	JGE  from58
+	CMPQ AX, $0x39
+	JGE  from57
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line39:
+line56:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_39done
+	JLT  next4_56done
 
-next4_39:
+next4_56:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -9480,13 +13031,13 @@ next4_39:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_39
+	JGE         next4_56
 
-next4_39done:
+next4_56done:
 	CMPQ DI, $0x01
-	JLT  next1_39done
+	JLT  next1_56done
 
-next1_39:
+next1_56:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
 	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
@@ -9499,34 +13050,32 @@ next1_39:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_39
+	JGE         next1_56
 
-next1_39done:
+next1_56done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line39
+	JLT  line56
 	VZEROUPPER
 	RET
 
-from40:
-	CMPQ AX, $0x29
-	JGE  from41
+from57:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line40:
+line57:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_40done
+	JLT  next4_57done
 
-next4_40:
+next4_57:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
 	VMAXPS      (R10)(AX*1), Y0, Y2
@@ -9567,13 +13116,13 @@ next4_40:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_40
+	JGE         next4_57
 
-next4_40done:
+next4_57done:
 	CMPQ DI, $0x01
-	JLT  next1_40done
+	JLT  next1_57done
 
-next1_40:
+next1_57:
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     Y0, Y1
@@ -9589,32 +13138,34 @@ next1_40:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_40
+	JGE         next1_57
 
-next1_40done:
+next1_57done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line40
+	JLT  line57
 	VZEROUPPER
 	RET
 
-from41:
+from58:
+	CMPQ AX, $0x3b
+	JGE  from59
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line41:
+line58:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_41done
+	JLT  next4_58done
 
-next4_41:
+next4_58:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y1
 	VMAXPS      (R10)(AX*1), Y0, Y2
@@ -9693,13 +13244,13 @@ next4_41:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_41
+	JGE         next4_58
 
-next4_41done:
+next4_58done:
 	CMPQ DI, $0x01
-	JLT  next1_41done
+	JLT  next1_58done
 
-next1_41:
+next1_58:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (R10), Y0, Y0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
@@ -9722,36 +13273,34 @@ next1_41:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_41
+	JGE         next1_58
 
-next1_41done:
+next1_58done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line41
+	JLT  line58
 	VZEROUPPER
 	RET
 
-from42:
-	CMPQ AX, $0x2c
-	JGE  from44
-	CMPQ AX, $0x2b
-	JGE  from43
+from59:
+	CMPQ AX, $0x3c
+	JGE  from60
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line42:
+line59:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_42done
+	JLT  next4_59done
 
-next4_42:
+next4_59:
 	VMOVUPS     (R10), Y0
 	VMOVUPS     (R10)(AX*1), Y1
 	VMOVUPS     (R10)(AX*2), Y2
@@ -9849,13 +13398,13 @@ next4_42:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_42
+	JGE         next4_59
 
-next4_42done:
+next4_59done:
 	CMPQ DI, $0x01
-	JLT  next1_42done
+	JLT  next1_59done
 
-next1_42:
+next1_59:
 	VMOVUPS     (R10), Y0
 	VMULPS      Y0, Y0, Y0
 	VMOVUPS     lanes41800000<>+0(SB), Y1
@@ -9883,18 +13432,18 @@ next1_42:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_42
+	JGE         next1_59
 
-next1_42done:
+next1_59done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line42
+	JLT  line59
 	VZEROUPPER
 	RET
 
-from43:
+from60:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -9903,9 +13452,9 @@ from43:
 	LEAQ (AX)(AX*2), R8
 	MOVQ BX, BX
 	CMPQ DI, $0x04
-	JLT  next4_43done
+	JLT  next4_60done
 
-next4_43:
+next4_60:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (SI)(AX*1), Y1
 	VBROADCASTSS 192(CX), Y2
@@ -9967,13 +13516,13 @@ next4_43:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_43
+	JGE          next4_60
 
-next4_43done:
+next4_60done:
 	CMPQ DI, $0x01
-	JLT  next1_43done
+	JLT  next1_60done
 
-next1_43:
+next1_60:
 	VMOVUPS      (SI), Y0
 	VBROADCASTSS 192(CX), Y1
 	VBROADCASTSS 196(CX), Y2
@@ -9994,15 +13543,19 @@ next1_43:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_43
+	JGE          next1_60
 
-next1_43done:
+next1_60done:
 	VZEROUPPER
 	RET
 
-from44:
-	CMPQ AX, $0x2d
-	JGE  from45
+from61:
+	CMPQ AX, $0x41
+	JGE  from65
+	CMPQ AX, $0x3f
+	JGE  from63
+	CMPQ AX, $0x3e
+	JGE  from62
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10011,9 +13564,9 @@ from44:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_44done
+	JLT  next4_61done
 
-next4_44:
+next4_61:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc2b17218<>+0(SB), Y2
@@ -10137,13 +13690,13 @@ next4_44:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_44
+	JGE         next4_61
 
-next4_44done:
+next4_61done:
 	CMPQ CX, $0x01
-	JLT  next1_44done
+	JLT  next1_61done
 
-next1_44:
+next1_61:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc2b17218<>+0(SB), Y1
 	VPMINUD     Y0, Y1, Y1
@@ -10175,13 +13728,13 @@ next1_44:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_44
+	JGE         next1_61
 
-next1_44done:
+next1_61done:
 	VZEROUPPER
 	RET
 
-from45:
+from62:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10190,9 +13743,9 @@ from45:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_45done
+	JLT  next4_62done
 
-next4_45:
+next4_62:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      (SI)(AX*1), Y1
 	VMOVUPS      Y0, Y2
@@ -10306,13 +13859,13 @@ next4_45:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, CX
 	CMPQ         CX, $0x04
-	JGE          next4_45
+	JGE          next4_62
 
-next4_45done:
+next4_62done:
 	CMPQ CX, $0x01
-	JLT  next1_45done
+	JLT  next1_62done
 
-next1_45:
+next1_62:
 	VMOVUPS      (SI), Y0
 	VMOVUPS      Y0, Y1
 	VMULPS       Y1, Y1, Y1
@@ -10342,17 +13895,15 @@ next1_45:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01
-	JGE          next1_45
+	JGE          next1_62
 
-next1_45done:
+next1_62done:
 	VZEROUPPER
 	RET
 
-from46:
-	CMPQ AX, $0x31
-	JGE  from49
-	CMPQ AX, $0x2f
-	JGE  from47
+from63:
+	CMPQ AX, $0x40
+	JGE  from64
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10361,9 +13912,9 @@ from46:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_46done
+	JLT  next4_63done
 
-next4_46:
+next4_63:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc3000000<>+0(SB), Y2
@@ -10493,13 +14044,13 @@ next4_46:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_46
+	JGE         next4_63
 
-next4_46done:
+next4_63done:
 	CMPQ CX, $0x01
-	JLT  next1_46done
+	JLT  next1_63done
 
-next1_46:
+next1_63:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc3000000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -10533,15 +14084,13 @@ next1_46:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_46
+	JGE         next1_63
 
-next1_46done:
+next1_63done:
 	VZEROUPPER
 	RET
 
-from47:
-	CMPQ AX, $0x30
-	JGE  from48
+from64:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10550,9 +14099,9 @@ from47:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_47done
+	JLT  next4_64done
 
-next4_47:
+next4_64:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanes7fffffff<>+0(SB), Y2
@@ -10758,13 +14307,13 @@ next4_47:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_47
+	JGE         next4_64
 
-next4_47done:
+next4_64done:
 	CMPQ CX, $0x01
-	JLT  next1_47done
+	JLT  next1_64done
 
-next1_47:
+next1_64:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanes7fffffff<>+0(SB), Y1
 	VANDPS      Y0, Y1, Y1
@@ -10814,13 +14363,17 @@ next1_47:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_47
+	JGE         next1_64
 
-next1_47done:
+next1_64done:
 	VZEROUPPER
 	RET
 
-from48:
+from65:
+	CMPQ AX, $0x43
+	JGE  from67
+	CMPQ AX, $0x42
+	JGE  from66
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -10829,9 +14382,9 @@ from48:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_48done
+	JLT  next4_65done
 
-next4_48:
+next4_65:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc3000000<>+0(SB), Y2
@@ -10993,13 +14546,13 @@ next4_48:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_48
+	JGE         next4_65
 
-next4_48done:
+next4_65done:
 	CMPQ CX, $0x01
-	JLT  next1_48done
+	JLT  next1_65done
 
-next1_48:
+next1_65:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc3000000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -11040,17 +14593,13 @@ next1_48:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_48
+	JGE         next1_65
 
-next1_48done:
+next1_65done:
 	VZEROUPPER
 	RET
 
-from49:
-	CMPQ AX, $0x33
-	JGE  from51
-	CMPQ AX, $0x32
-	JGE  from50
+from66:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -11059,9 +14608,9 @@ from49:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_49done
+	JLT  next4_66done
 
-next4_49:
+next4_66:
 	VMOVUPS (SI), Y0
 	VMOVUPS (SI)(AX*1), Y1
 	VMOVUPS Y0, Y2
@@ -11119,13 +14668,13 @@ next4_49:
 	LEAQ    (SI)(AX*4), SI
 	SUBQ    $0x04, CX
 	CMPQ    CX, $0x04
-	JGE     next4_49
+	JGE     next4_66
 
-next4_49done:
+next4_66done:
 	CMPQ CX, $0x01
-	JLT  next1_49done
+	JLT  next1_66done
 
-next1_49:
+next1_66:
 	VMOVUPS (SI), Y0
 	VMOVUPS Y0, Y1
 	VMOVUPS lanesc0400000<>+0(SB), Y2
@@ -11144,13 +14693,15 @@ next1_49:
 	LEAQ    (SI)(AX*1), SI
 	SUBQ    $0x01, CX
 	CMPQ    CX, $0x01
-	JGE     next1_49
+	JGE     next1_66
 
-next1_49done:
+next1_66done:
 	VZEROUPPER
 	RET
 
-from50:
+from67:
+	CMPQ AX, $0x44
+	JGE  from68
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -11159,9 +14710,9 @@ from50:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_50done
+	JLT  next4_67done
 
-next4_50:
+next4_67:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
@@ -11253,13 +14804,13 @@ next4_50:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_50
+	JGE         next4_67
 
-next4_50done:
+next4_67done:
 	CMPQ CX, $0x01
-	JLT  next1_50done
+	JLT  next1_67done
 
-next1_50:
+next1_67:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Y1
 	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
@@ -11286,15 +14837,15 @@ next1_50:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_50
+	JGE         next1_67
 
-next1_50done:
+next1_67done:
 	VZEROUPPER
 	RET
 
-from51:
-	CMPQ AX, $0x34
-	JGE  from52
+from68:
+	CMPQ AX, $0x45
+	JGE  from69
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -11303,9 +14854,9 @@ from51:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_51done
+	JLT  next4_68done
 
-next4_51:
+next4_68:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y2
@@ -11403,13 +14954,13 @@ next4_51:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_51
+	JGE         next4_68
 
-next4_51done:
+next4_68done:
 	CMPQ CX, $0x01
-	JLT  next1_51done
+	JLT  next1_68done
 
-next1_51:
+next1_68:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
@@ -11435,13 +14986,13 @@ next1_51:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_51
+	JGE         next1_68
 
-next1_51done:
+next1_68done:
 	VZEROUPPER
 	RET
 
-from52:
+from69:
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -11450,9 +15001,9 @@ from52:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_52done
+	JLT  next4_69done
 
-next4_52:
+next4_69:
 	VMOVUPS     (SI), Y0
 	VMOVUPS     (SI)(AX*1), Y1
 	VMULPS      Y0, Y0, Y0
@@ -11556,13 +15107,13 @@ next4_52:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_52
+	JGE         next4_69
 
-next4_52done:
+next4_69done:
 	CMPQ CX, $0x01
-	JLT  next1_52done
+	JLT  next1_69done
 
-next1_52:
+next1_69:
 	VMOVUPS     (SI), Y0
 	VMULPS      Y0, Y0, Y0
 	VMULPS      lanesbf800000<>+0(SB), Y0, Y0
@@ -11588,9 +15139,9 @@ next1_52:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_52
+	JGE         next1_69
 
-next1_52done:
+next1_69done:
 	VZEROUPPER
 	RET
 
@@ -22570,14 +26121,16 @@ next:
 TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x1a
-	JGE          from26
-	CMPQ         AX, $0x0d
-	JGE          from13
-	CMPQ         AX, $0x06
-	JGE          from6
-	CMPQ         AX, $0x03
-	JGE          from3
+	CMPQ         AX, $0x23
+	JGE          from35
+	CMPQ         AX, $0x11
+	JGE          from17
+	CMPQ         AX, $0x08
+	JGE          from8
+	CMPQ         AX, $0x04
+	JGE          from4
+	CMPQ         AX, $0x02
+	JGE          from2
 	CMPQ         AX, $0x01
 	JGE          from1
 	VBROADCASTSS 192(CX), Z0
@@ -22608,8 +26161,6 @@ channel0:
 	RET
 
 from1:
-	CMPQ         AX, $0x02
-	JGE          from2
 	VBROADCASTSS 192(CX), Z0
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
@@ -22641,6 +26192,8 @@ channel1:
 	RET
 
 from2:
+	CMPQ AX, $0x03
+	JGE  from3
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -22669,8 +26222,6 @@ channel2:
 	RET
 
 from3:
-	CMPQ   AX, $0x04
-	JGE    from4
 	VPXORD Z0, Z0, Z0
 	MOVQ   (CX), AX
 	MOVQ   8(CX), DX
@@ -22714,6 +26265,8 @@ channel3:
 	RET
 
 from4:
+	CMPQ AX, $0x06
+	JGE  from6
 	CMPQ AX, $0x05
 	JGE  from5
 	MOVQ (CX), AX
@@ -22781,8 +26334,6 @@ next5:
 	RET
 
 from6:
-	CMPQ         AX, $0x09
-	JGE          from9
 	CMPQ         AX, $0x07
 	JGE          from7
 	MOVQ         (CX), AX
@@ -22830,8 +26381,6 @@ next6:
 	RET
 
 from7:
-	CMPQ AX, $0x08
-	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -22867,6 +26416,12 @@ within7:
 	RET
 
 from8:
+	CMPQ AX, $0x0c
+	JGE  from12
+	CMPQ AX, $0x0a
+	JGE  from10
+	CMPQ AX, $0x09
+	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -22911,10 +26466,6 @@ sum8:
 	RET
 
 from9:
-	CMPQ AX, $0x0b
-	JGE  from11
-	CMPQ AX, $0x0a
-	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -22966,6 +26517,8 @@ sum9:
 	RET
 
 from10:
+	CMPQ AX, $0x0b
+	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -23024,8 +26577,6 @@ sum10:
 	RET
 
 from11:
-	CMPQ AX, $0x0c
-	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -23098,6 +26649,10 @@ sum11:
 	RET
 
 from12:
+	CMPQ         AX, $0x0e
+	JGE          from14
+	CMPQ         AX, $0x0d
+	JGE          from13
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Z0
@@ -23292,12 +26847,6 @@ scalewhole12:
 	RET
 
 from13:
-	CMPQ         AX, $0x13
-	JGE          from19
-	CMPQ         AX, $0x10
-	JGE          from16
-	CMPQ         AX, $0x0e
-	JGE          from14
 	MOVQ         24(CX), AX
 	MOVQ         32(CX), DX
 	VBROADCASTSS 192(CX), Z0
@@ -23763,6 +27312,8 @@ resultwhole14:
 	RET
 
 from15:
+	CMPQ AX, $0x10
+	JGE  from16
 	MOVQ 24(CX), AX
 	MOVQ 32(CX), DX
 	MOVQ 40(CX), BX
@@ -24032,8 +27583,6 @@ resultwhole15:
 	RET
 
 from16:
-	CMPQ AX, $0x11
-	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -24298,6 +27847,12 @@ scalewhole16:
 	RET
 
 from17:
+	CMPQ AX, $0x1a
+	JGE  from26
+	CMPQ AX, $0x15
+	JGE  from21
+	CMPQ AX, $0x13
+	JGE  from19
 	CMPQ AX, $0x12
 	JGE  from18
 	MOVQ (CX), AX
@@ -24626,8 +28181,6 @@ result1_18done:
 	RET
 
 from19:
-	CMPQ AX, $0x16
-	JGE  from22
 	CMPQ AX, $0x14
 	JGE  from20
 	MOVQ (CX), AX
@@ -24679,8 +28232,6 @@ line19done:
 	RET
 
 from20:
-	CMPQ  AX, $0x15
-	JGE   from21
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -24738,81 +28289,45 @@ line20:
 	MOVQ        R11, R14
 	VMOVUPS     (R14), Z9
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid20
-	CMPQ        DI, $0x00
-	JGT         padding0_20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z9, Z12, Z1
-
-padding0_20:
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z1
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid20
-	CMPQ        DI, $0x01
-	JGT         padding1_20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z1
-	VFMADD231PS Z9, Z12, Z2
-
-padding1_20:
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z1
-	VFMADD231PS Z10, Z12, Z2
-	VFMADD231PS Z9, Z12, Z3
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z2
-	VFMADD231PS Z10, Z12, Z3
-	VFMADD231PS Z9, Z12, Z4
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z3
-	VFMADD231PS Z10, Z12, Z4
-	VFMADD231PS Z9, Z12, Z5
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z4
-	VFMADD231PS Z10, Z12, Z5
-	VFMADD231PS Z9, Z12, Z6
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z5
-	VFMADD231PS Z10, Z12, Z6
-	VFMADD231PS Z9, Z12, Z7
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid20
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z6
-	VFMADD231PS Z10, Z12, Z7
-	VFMADD231PS Z9, Z12, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x08
-	JLE         slid20
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid20
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z8
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z8
 	ADDQ        BX, R13
 
 slid20:
@@ -24823,50 +28338,50 @@ slid20:
 	JGE  line20
 
 line20done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored20
+	JEQ          visited20
 	ADDQ         168(CX), R10
 
-stored20:
+visited20:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel20
@@ -24884,6 +28399,10 @@ stored20:
 	RET
 
 from21:
+	CMPQ  AX, $0x17
+	JGE   from23
+	CMPQ  AX, $0x16
+	JGE   from22
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -24965,109 +28484,73 @@ line21:
 	MOVQ        R11, R14
 	VMOVUPS     (R14), Z9
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z10
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid21
-	CMPQ        DI, $0x00
-	JGT         padding0_21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z9, Z12, Z1
-
-padding0_21:
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z1
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid21
-	CMPQ        DI, $0x01
-	JGT         padding1_21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z1
-
-padding1_21:
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z1
-	VFMADD231PS Z9, Z12, Z2
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z2
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z2
-	VFMADD231PS Z9, Z12, Z3
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z3
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z3
-	VFMADD231PS Z9, Z12, Z4
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z4
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z4
-	VFMADD231PS Z9, Z12, Z5
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z5
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z5
-	VFMADD231PS Z9, Z12, Z6
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z6
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z6
-	VFMADD231PS Z9, Z12, Z7
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z10, Z12, Z7
+	VMOVUPS     (R13), Z10
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0e
 	JLE         slid21
-	VMOVUPS     (R13), Z12
-	VFMADD231PS Z11, Z12, Z7
-	VFMADD231PS Z9, Z12, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid21
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z11, Z9, Z8
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z9, Z10, Z8
 	ADDQ        BX, R13
 
 slid21:
@@ -25078,50 +28561,50 @@ slid21:
 	JGE  line21
 
 line21done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored21
+	JEQ          visited21
 	ADDQ         168(CX), R10
 
-stored21:
+visited21:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel21
@@ -25139,10 +28622,6 @@ stored21:
 	RET
 
 from22:
-	CMPQ  AX, $0x18
-	JGE   from24
-	CMPQ  AX, $0x17
-	JGE   from23
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -25202,115 +28681,61 @@ line22:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z10
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z11
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid22
 	CMPQ        DI, $0x00
 	JGT         padding0_22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z9, Z14, Z1
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z9, Z11, Z1
 
 padding0_22:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x01
 	JLE         slid22
-	CMPQ        DI, $0x01
-	JGT         padding1_22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z10, Z14, Z1
-	VFMADD231PS Z9, Z14, Z2
-
-padding1_22:
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z1
+	VFMADD231PS Z9, Z11, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid22
-	CMPQ        DI, $0x02
-	JGT         padding2_22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z11, Z14, Z1
-	VFMADD231PS Z10, Z14, Z2
-	VFMADD231PS Z9, Z14, Z3
-
-padding2_22:
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z2
+	VFMADD231PS Z9, Z11, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid22
-	CMPQ        DI, $0x03
-	JGT         padding3_22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z1
-	VFMADD231PS Z11, Z14, Z2
-	VFMADD231PS Z10, Z14, Z3
-	VFMADD231PS Z9, Z14, Z4
-
-padding3_22:
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z3
+	VFMADD231PS Z9, Z11, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z1
-	VFMADD231PS Z12, Z14, Z2
-	VFMADD231PS Z11, Z14, Z3
-	VFMADD231PS Z10, Z14, Z4
-	VFMADD231PS Z9, Z14, Z5
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z4
+	VFMADD231PS Z9, Z11, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z2
-	VFMADD231PS Z12, Z14, Z3
-	VFMADD231PS Z11, Z14, Z4
-	VFMADD231PS Z10, Z14, Z5
-	VFMADD231PS Z9, Z14, Z6
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z5
+	VFMADD231PS Z9, Z11, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z3
-	VFMADD231PS Z12, Z14, Z4
-	VFMADD231PS Z11, Z14, Z5
-	VFMADD231PS Z10, Z14, Z6
-	VFMADD231PS Z9, Z14, Z7
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z6
+	VFMADD231PS Z9, Z11, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid22
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z4
-	VFMADD231PS Z12, Z14, Z5
-	VFMADD231PS Z11, Z14, Z6
-	VFMADD231PS Z10, Z14, Z7
-	VFMADD231PS Z9, Z14, Z8
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z10, Z11, Z7
+	VFMADD231PS Z9, Z11, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid22
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z5
-	VFMADD231PS Z12, Z9, Z6
-	VFMADD231PS Z11, Z9, Z7
 	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x09
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid22
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z8
 	ADDQ        BX, R13
 
 slid22:
@@ -25321,50 +28746,50 @@ slid22:
 	JGE  line22
 
 line22done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored22
+	JEQ          visited22
 	ADDQ         168(CX), R10
 
-stored22:
+visited22:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel22
@@ -25382,6 +28807,8 @@ stored22:
 	RET
 
 from23:
+	CMPQ  AX, $0x18
+	JGE   from24
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -25409,31 +28836,7 @@ channel23:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	PREFETCHT1 1024(R10)
-	PREFETCHT1 1088(R10)
-	PREFETCHT1 1152(R10)
-	PREFETCHT1 1216(R10)
-	PREFETCHT1 1280(R10)
-	PREFETCHT1 1344(R10)
-	PREFETCHT1 1408(R10)
-	PREFETCHT1 1472(R10)
-	PREFETCHT1 1536(R10)
-	PREFETCHT1 1600(R10)
-	PREFETCHT1 1664(R10)
-	PREFETCHT1 1728(R10)
-	PREFETCHT1 1792(R10)
-	PREFETCHT1 1856(R10)
-	PREFETCHT1 1920(R10)
-	PREFETCHT1 1984(R10)
-	ADDQ       $0x00000800, 184(CX)
+	ADDQ       $0x00000200, 184(CX)
 
 prefetched23:
 	VPXORD  Z0, Z0, Z0
@@ -25467,16 +28870,12 @@ line23:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z11
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid23
 	CMPQ        DI, $0x00
 	JGT         padding0_23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z9, Z14, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
 
 padding0_23:
 	ADDQ        BX, R13
@@ -25484,124 +28883,64 @@ padding0_23:
 	JLE         slid23
 	CMPQ        DI, $0x01
 	JGT         padding1_23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z10, Z14, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
 
 padding1_23:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid23
-	CMPQ        DI, $0x02
-	JGT         padding2_23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z11, Z14, Z1
-	VFMADD231PS Z9, Z14, Z2
-
-padding2_23:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid23
-	CMPQ        DI, $0x03
-	JGT         padding3_23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z1
-	VFMADD231PS Z10, Z14, Z2
-
-padding3_23:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z1
-	VFMADD231PS Z11, Z14, Z2
-	VFMADD231PS Z9, Z14, Z3
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z2
-	VFMADD231PS Z10, Z14, Z3
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z2
-	VFMADD231PS Z11, Z14, Z3
-	VFMADD231PS Z9, Z14, Z4
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z3
-	VFMADD231PS Z10, Z14, Z4
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z10, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z3
-	VFMADD231PS Z11, Z14, Z4
-	VFMADD231PS Z9, Z14, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z4
-	VFMADD231PS Z10, Z14, Z5
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0a
-	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z4
-	VFMADD231PS Z11, Z14, Z5
-	VFMADD231PS Z9, Z14, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z5
-	VFMADD231PS Z10, Z14, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z5
-	VFMADD231PS Z11, Z14, Z6
-	VFMADD231PS Z9, Z14, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z12, Z14, Z6
-	VFMADD231PS Z10, Z14, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid23
-	VMOVUPS     (R13), Z14
-	VFMADD231PS Z13, Z14, Z6
-	VFMADD231PS Z11, Z14, Z7
-	VFMADD231PS Z9, Z14, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid23
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid23
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z7
 	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid23
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid23
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z13, Z9, Z8
 	ADDQ        BX, R13
 
 slid23:
@@ -25612,61 +28951,61 @@ slid23:
 	JGE  line23
 
 line23done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored23
+	JEQ          visited23
 	ADDQ         168(CX), R10
 
-stored23:
+visited23:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel23
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000010, R9
+	MOVQ  $0x00000008, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x10, DI
-	SUBQ  $0x10, R8
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
 	SUBQ  $0x08, SI
 	JGT   tile23
 	VZEROUPPER
@@ -25702,7 +29041,31 @@ channel24:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	ADDQ       $0x00000200, 184(CX)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
 
 prefetched24:
 	VPXORD  Z0, Z0, Z0
@@ -25736,20 +29099,12 @@ line24:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z11
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z12
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z14
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z15
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid24
 	CMPQ        DI, $0x00
 	JGT         padding0_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z9, Z16, Z1
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z9, Z12, Z1
 
 padding0_24:
 	ADDQ        BX, R13
@@ -25757,128 +29112,92 @@ padding0_24:
 	JLE         slid24
 	CMPQ        DI, $0x01
 	JGT         padding1_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z10, Z16, Z1
-	VFMADD231PS Z9, Z16, Z2
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z1
 
 padding1_24:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x02
 	JLE         slid24
-	CMPQ        DI, $0x02
-	JGT         padding2_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z11, Z16, Z1
-	VFMADD231PS Z10, Z16, Z2
-	VFMADD231PS Z9, Z16, Z3
-
-padding2_24:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid24
-	CMPQ        DI, $0x03
-	JGT         padding3_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z12, Z16, Z1
-	VFMADD231PS Z11, Z16, Z2
-	VFMADD231PS Z10, Z16, Z3
-	VFMADD231PS Z9, Z16, Z4
-
-padding3_24:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z2
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid24
-	CMPQ        DI, $0x04
-	JGT         padding4_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z13, Z16, Z1
-	VFMADD231PS Z12, Z16, Z2
-	VFMADD231PS Z11, Z16, Z3
-	VFMADD231PS Z10, Z16, Z4
-	VFMADD231PS Z9, Z16, Z5
-
-padding4_24:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid24
-	CMPQ        DI, $0x05
-	JGT         padding5_24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z1
-	VFMADD231PS Z13, Z16, Z2
-	VFMADD231PS Z12, Z16, Z3
-	VFMADD231PS Z11, Z16, Z4
-	VFMADD231PS Z10, Z16, Z5
-	VFMADD231PS Z9, Z16, Z6
-
-padding5_24:
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z3
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z1
-	VFMADD231PS Z14, Z16, Z2
-	VFMADD231PS Z13, Z16, Z3
-	VFMADD231PS Z12, Z16, Z4
-	VFMADD231PS Z11, Z16, Z5
-	VFMADD231PS Z10, Z16, Z6
-	VFMADD231PS Z9, Z16, Z7
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid24
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z2
-	VFMADD231PS Z14, Z16, Z3
-	VFMADD231PS Z13, Z16, Z4
-	VFMADD231PS Z12, Z16, Z5
-	VFMADD231PS Z11, Z16, Z6
-	VFMADD231PS Z10, Z16, Z7
-	VFMADD231PS Z9, Z16, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid24
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z3
-	VFMADD231PS Z14, Z9, Z4
-	VFMADD231PS Z13, Z9, Z5
-	VFMADD231PS Z12, Z9, Z6
-	VFMADD231PS Z11, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid24
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z4
-	VFMADD231PS Z14, Z9, Z5
-	VFMADD231PS Z13, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid24
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z5
-	VFMADD231PS Z14, Z9, Z6
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z12, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0b
 	JLE         slid24
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z6
-	VFMADD231PS Z14, Z9, Z7
-	VFMADD231PS Z13, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0c
 	JLE         slid24
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z7
-	VFMADD231PS Z14, Z9, Z8
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z6
+	VFMADD231PS Z9, Z12, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0d
 	JLE         slid24
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z10, Z12, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid24
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z11, Z12, Z7
+	VFMADD231PS Z9, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid24
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z8
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid24
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z11, Z9, Z8
 	ADDQ        BX, R13
 
 slid24:
@@ -25889,61 +29208,61 @@ slid24:
 	JGE  line24
 
 line24done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored24
+	JEQ          visited24
 	ADDQ         168(CX), R10
 
-stored24:
+visited24:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel24
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
-	MOVQ  $0x00000008, R9
+	MOVQ  $0x00000010, R9
 	IMULQ BX, R9
 	ADDQ  R9, DX
-	SUBQ  $0x08, DI
-	SUBQ  $0x08, R8
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
 	JGT   tile24
 	VZEROUPPER
@@ -25977,31 +29296,7 @@ channel25:
 	PREFETCHT1 320(R10)
 	PREFETCHT1 384(R10)
 	PREFETCHT1 448(R10)
-	PREFETCHT1 512(R10)
-	PREFETCHT1 576(R10)
-	PREFETCHT1 640(R10)
-	PREFETCHT1 704(R10)
-	PREFETCHT1 768(R10)
-	PREFETCHT1 832(R10)
-	PREFETCHT1 896(R10)
-	PREFETCHT1 960(R10)
-	PREFETCHT1 1024(R10)
-	PREFETCHT1 1088(R10)
-	PREFETCHT1 1152(R10)
-	PREFETCHT1 1216(R10)
-	PREFETCHT1 1280(R10)
-	PREFETCHT1 1344(R10)
-	PREFETCHT1 1408(R10)
-	PREFETCHT1 1472(R10)
-	PREFETCHT1 1536(R10)
-	PREFETCHT1 1600(R10)
-	PREFETCHT1 1664(R10)
-	PREFETCHT1 1728(R10)
-	PREFETCHT1 1792(R10)
-	PREFETCHT1 1856(R10)
-	PREFETCHT1 1920(R10)
-	PREFETCHT1 1984(R10)
-	ADDQ       $0x00000800, 184(CX)
+	ADDQ       $0x00000200, 184(CX)
 
 prefetched25:
 	VPXORD  Z0, Z0, Z0
@@ -26037,18 +29332,12 @@ line25:
 	ADDQ        144(CX), R14
 	VMOVUPS     (R14), Z12
 	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z13
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z14
-	ADDQ        144(CX), R14
-	VMOVUPS     (R14), Z15
-	ADDQ        144(CX), R14
 	CMPQ        R8, $0x00
 	JLE         slid25
 	CMPQ        DI, $0x00
 	JGT         padding0_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z9, Z16, Z1
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z9, Z13, Z1
 
 padding0_25:
 	ADDQ        BX, R13
@@ -26056,8 +29345,9 @@ padding0_25:
 	JLE         slid25
 	CMPQ        DI, $0x01
 	JGT         padding1_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z10, Z16, Z1
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z10, Z13, Z1
+	VFMADD231PS Z9, Z13, Z2
 
 padding1_25:
 	ADDQ        BX, R13
@@ -26065,147 +29355,70 @@ padding1_25:
 	JLE         slid25
 	CMPQ        DI, $0x02
 	JGT         padding2_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z11, Z16, Z1
-	VFMADD231PS Z9, Z16, Z2
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z11, Z13, Z1
+	VFMADD231PS Z10, Z13, Z2
+	VFMADD231PS Z9, Z13, Z3
 
 padding2_25:
 	ADDQ        BX, R13
 	CMPQ        R8, $0x03
 	JLE         slid25
-	CMPQ        DI, $0x03
-	JGT         padding3_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z12, Z16, Z1
-	VFMADD231PS Z10, Z16, Z2
-
-padding3_25:
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z12, Z13, Z1
+	VFMADD231PS Z11, Z13, Z2
+	VFMADD231PS Z10, Z13, Z3
+	VFMADD231PS Z9, Z13, Z4
 	ADDQ        BX, R13
 	CMPQ        R8, $0x04
 	JLE         slid25
-	CMPQ        DI, $0x04
-	JGT         padding4_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z13, Z16, Z1
-	VFMADD231PS Z11, Z16, Z2
-	VFMADD231PS Z9, Z16, Z3
-
-padding4_25:
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z12, Z13, Z2
+	VFMADD231PS Z11, Z13, Z3
+	VFMADD231PS Z10, Z13, Z4
+	VFMADD231PS Z9, Z13, Z5
 	ADDQ        BX, R13
 	CMPQ        R8, $0x05
 	JLE         slid25
-	CMPQ        DI, $0x05
-	JGT         padding5_25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z1
-	VFMADD231PS Z12, Z16, Z2
-	VFMADD231PS Z10, Z16, Z3
-
-padding5_25:
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z12, Z13, Z3
+	VFMADD231PS Z11, Z13, Z4
+	VFMADD231PS Z10, Z13, Z5
+	VFMADD231PS Z9, Z13, Z6
 	ADDQ        BX, R13
 	CMPQ        R8, $0x06
 	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z1
-	VFMADD231PS Z13, Z16, Z2
-	VFMADD231PS Z11, Z16, Z3
-	VFMADD231PS Z9, Z16, Z4
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z12, Z13, Z4
+	VFMADD231PS Z11, Z13, Z5
+	VFMADD231PS Z10, Z13, Z6
+	VFMADD231PS Z9, Z13, Z7
 	ADDQ        BX, R13
 	CMPQ        R8, $0x07
 	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z2
-	VFMADD231PS Z12, Z16, Z3
-	VFMADD231PS Z10, Z16, Z4
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z12, Z13, Z5
+	VFMADD231PS Z11, Z13, Z6
+	VFMADD231PS Z10, Z13, Z7
+	VFMADD231PS Z9, Z13, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x08
 	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z2
-	VFMADD231PS Z13, Z16, Z3
-	VFMADD231PS Z11, Z16, Z4
-	VFMADD231PS Z9, Z16, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x09
 	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z3
-	VFMADD231PS Z12, Z16, Z4
-	VFMADD231PS Z10, Z16, Z5
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
 	ADDQ        BX, R13
 	CMPQ        R8, $0x0a
 	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z3
-	VFMADD231PS Z13, Z16, Z4
-	VFMADD231PS Z11, Z16, Z5
-	VFMADD231PS Z9, Z16, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0b
-	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z4
-	VFMADD231PS Z12, Z16, Z5
-	VFMADD231PS Z10, Z16, Z6
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0c
-	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z4
-	VFMADD231PS Z13, Z16, Z5
-	VFMADD231PS Z11, Z16, Z6
-	VFMADD231PS Z9, Z16, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0d
-	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z14, Z16, Z5
-	VFMADD231PS Z12, Z16, Z6
-	VFMADD231PS Z10, Z16, Z7
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0e
-	JLE         slid25
-	VMOVUPS     (R13), Z16
-	VFMADD231PS Z15, Z16, Z5
-	VFMADD231PS Z13, Z16, Z6
-	VFMADD231PS Z11, Z16, Z7
-	VFMADD231PS Z9, Z16, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x0f
-	JLE         slid25
 	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z6
-	VFMADD231PS Z12, Z9, Z7
-	VFMADD231PS Z10, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x10
-	JLE         slid25
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z6
-	VFMADD231PS Z13, Z9, Z7
-	VFMADD231PS Z11, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x11
-	JLE         slid25
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z7
 	VFMADD231PS Z12, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x12
-	JLE         slid25
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z7
-	VFMADD231PS Z13, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x13
-	JLE         slid25
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z14, Z9, Z8
-	ADDQ        BX, R13
-	CMPQ        R8, $0x14
-	JLE         slid25
-	VMOVUPS     (R13), Z9
-	VFMADD231PS Z15, Z9, Z8
 	ADDQ        BX, R13
 
 slid25:
@@ -26216,53 +29429,589 @@ slid25:
 	JGE  line25
 
 line25done:
-	LEAQ         (AX)(R9*4), R10
 	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
 	VMAXPS       Z1, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x01
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z2, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x02
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z3, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x03
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z4, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x04
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z5, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x05
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z6, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x06
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z7, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x07
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 	VMAXPS       Z8, Z9, Z1
 	VMOVUPS      Z1, (R10)
 	CMPQ         SI, $0x08
-	JEQ          stored25
+	JEQ          visited25
 	ADDQ         168(CX), R10
 
-stored25:
+visited25:
 	ADDQ  $0x10, R9
 	CMPQ  R9, 104(CX)
 	JLT   channel25
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile25
+	VZEROUPPER
+	RET
+
+from26:
+	CMPQ  AX, $0x1e
+	JGE   from30
+	CMPQ  AX, $0x1c
+	JGE   from28
+	CMPQ  AX, $0x1b
+	JGE   from27
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile26:
+	XORQ R9, R9
+
+channel26:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched26
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched26:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias26
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias26:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line26done
+
+line26:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid26
+	CMPQ        DI, $0x00
+	JGT         padding0_26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
+
+padding0_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid26
+	CMPQ        DI, $0x01
+	JGT         padding1_26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+padding1_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid26
+	CMPQ        DI, $0x02
+	JGT         padding2_26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+
+padding2_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid26
+	CMPQ        DI, $0x03
+	JGT         padding3_26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+
+padding3_26:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid26
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid26
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid26
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid26
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid26
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+
+slid26:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line26
+
+line26done:
+	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited26
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited26
+	ADDQ         168(CX), R10
+
+visited26:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel26
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile26
+	VZEROUPPER
+	RET
+
+from27:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile27:
+	XORQ R9, R9
+
+channel27:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched27
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched27:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias27
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias27:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line27done
+
+line27:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid27
+	CMPQ        DI, $0x00
+	JGT         padding0_27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z9, Z14, Z1
+
+padding0_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid27
+	CMPQ        DI, $0x01
+	JGT         padding1_27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z10, Z14, Z1
+
+padding1_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid27
+	CMPQ        DI, $0x02
+	JGT         padding2_27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+
+padding2_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid27
+	CMPQ        DI, $0x03
+	JGT         padding3_27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+
+padding3_27:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	VFMADD231PS Z9, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z12, Z14, Z6
+	VFMADD231PS Z10, Z14, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid27
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z13, Z14, Z6
+	VFMADD231PS Z11, Z14, Z7
+	VFMADD231PS Z9, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid27
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid27
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid27
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid27
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+
+slid27:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line27
+
+line27done:
+	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited27
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited27
+	ADDQ         168(CX), R10
+
+visited27:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel27
 	MOVQ  $0x00000008, R9
 	IMULQ 168(CX), R9
 	ADDQ  R9, AX
@@ -26272,143 +30021,3620 @@ stored25:
 	SUBQ  $0x10, DI
 	SUBQ  $0x10, R8
 	SUBQ  $0x08, SI
-	JGT   tile25
+	JGT   tile27
 	VZEROUPPER
 	RET
 
-from26:
-	CMPQ AX, $0x27
-	JGE  from39
-	CMPQ AX, $0x20
-	JGE  from32
-	CMPQ AX, $0x1d
-	JGE  from29
-	CMPQ AX, $0x1b
-	JGE  from27
+from28:
+	CMPQ  AX, $0x1d
+	JGE   from29
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile28:
+	XORQ R9, R9
+
+channel28:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched28
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched28:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias28
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias28:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line28done
+
+line28:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid28
+	CMPQ        DI, $0x00
+	JGT         padding0_28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z9, Z15, Z1
+
+padding0_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid28
+	CMPQ        DI, $0x01
+	JGT         padding1_28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z10, Z15, Z1
+	VFMADD231PS Z9, Z15, Z2
+
+padding1_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid28
+	CMPQ        DI, $0x02
+	JGT         padding2_28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z11, Z15, Z1
+	VFMADD231PS Z10, Z15, Z2
+	VFMADD231PS Z9, Z15, Z3
+
+padding2_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid28
+	CMPQ        DI, $0x03
+	JGT         padding3_28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z12, Z15, Z1
+	VFMADD231PS Z11, Z15, Z2
+	VFMADD231PS Z10, Z15, Z3
+	VFMADD231PS Z9, Z15, Z4
+
+padding3_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid28
+	CMPQ        DI, $0x04
+	JGT         padding4_28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z13, Z15, Z1
+	VFMADD231PS Z12, Z15, Z2
+	VFMADD231PS Z11, Z15, Z3
+	VFMADD231PS Z10, Z15, Z4
+	VFMADD231PS Z9, Z15, Z5
+
+padding4_28:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z14, Z15, Z1
+	VFMADD231PS Z13, Z15, Z2
+	VFMADD231PS Z12, Z15, Z3
+	VFMADD231PS Z11, Z15, Z4
+	VFMADD231PS Z10, Z15, Z5
+	VFMADD231PS Z9, Z15, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z14, Z15, Z2
+	VFMADD231PS Z13, Z15, Z3
+	VFMADD231PS Z12, Z15, Z4
+	VFMADD231PS Z11, Z15, Z5
+	VFMADD231PS Z10, Z15, Z6
+	VFMADD231PS Z9, Z15, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid28
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z14, Z15, Z3
+	VFMADD231PS Z13, Z15, Z4
+	VFMADD231PS Z12, Z15, Z5
+	VFMADD231PS Z11, Z15, Z6
+	VFMADD231PS Z10, Z15, Z7
+	VFMADD231PS Z9, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid28
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid28
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid28
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid28
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid28
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+
+slid28:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line28
+
+line28done:
+	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited28
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited28
+	ADDQ         168(CX), R10
+
+visited28:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel28
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile28
+	VZEROUPPER
+	RET
+
+from29:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile29:
+	XORQ R9, R9
+
+channel29:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched29
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched29:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias29
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias29:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line29done
+
+line29:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid29
+	CMPQ        DI, $0x00
+	JGT         padding0_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
+
+padding0_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid29
+	CMPQ        DI, $0x01
+	JGT         padding1_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding1_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid29
+	CMPQ        DI, $0x02
+	JGT         padding2_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding2_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid29
+	CMPQ        DI, $0x03
+	JGT         padding3_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+
+padding3_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid29
+	CMPQ        DI, $0x04
+	JGT         padding4_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+
+padding4_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid29
+	CMPQ        DI, $0x05
+	JGT         padding5_29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+
+padding5_29:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid29
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z3
+	VFMADD231PS Z14, Z9, Z4
+	VFMADD231PS Z13, Z9, Z5
+	VFMADD231PS Z12, Z9, Z6
+	VFMADD231PS Z11, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z4
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS Z13, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z5
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid29
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid29:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line29
+
+line29done:
+	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited29
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited29
+	ADDQ         168(CX), R10
+
+visited29:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel29
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile29
+	VZEROUPPER
+	RET
+
+from30:
+	CMPQ  AX, $0x20
+	JGE   from32
+	CMPQ  AX, $0x1f
+	JGE   from31
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile30:
+	XORQ R9, R9
+
+channel30:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched30
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched30:
+	VPXORD  Z0, Z0, Z0
+	MOVQ    24(CX), R10
+	TESTQ   R10, R10
+	JZ      nobias30
+	VMOVUPS (R10)(R9*4), Z0
+
+nobias30:
+	VMOVUPS Z0, Z1
+	VMOVUPS Z0, Z2
+	VMOVUPS Z0, Z3
+	VMOVUPS Z0, Z4
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (DX)(R9*4), R10
+	MOVQ    16(CX), R11
+	LEAQ    (R11)(R9*4), R11
+	MOVQ    112(CX), R12
+	CMPQ    R12, $0x01
+	JLT     line30done
+
+line30:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z15
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid30
+	CMPQ        DI, $0x00
+	JGT         padding0_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z9, Z16, Z1
+
+padding0_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid30
+	CMPQ        DI, $0x01
+	JGT         padding1_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z10, Z16, Z1
+
+padding1_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid30
+	CMPQ        DI, $0x02
+	JGT         padding2_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z11, Z16, Z1
+	VFMADD231PS Z9, Z16, Z2
+
+padding2_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid30
+	CMPQ        DI, $0x03
+	JGT         padding3_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z12, Z16, Z1
+	VFMADD231PS Z10, Z16, Z2
+
+padding3_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid30
+	CMPQ        DI, $0x04
+	JGT         padding4_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VFMADD231PS Z11, Z16, Z2
+	VFMADD231PS Z9, Z16, Z3
+
+padding4_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid30
+	CMPQ        DI, $0x05
+	JGT         padding5_30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z1
+	VFMADD231PS Z12, Z16, Z2
+	VFMADD231PS Z10, Z16, Z3
+
+padding5_30:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z1
+	VFMADD231PS Z13, Z16, Z2
+	VFMADD231PS Z11, Z16, Z3
+	VFMADD231PS Z9, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z2
+	VFMADD231PS Z12, Z16, Z3
+	VFMADD231PS Z10, Z16, Z4
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z2
+	VFMADD231PS Z13, Z16, Z3
+	VFMADD231PS Z11, Z16, Z4
+	VFMADD231PS Z9, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z3
+	VFMADD231PS Z12, Z16, Z4
+	VFMADD231PS Z10, Z16, Z5
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z3
+	VFMADD231PS Z13, Z16, Z4
+	VFMADD231PS Z11, Z16, Z5
+	VFMADD231PS Z9, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z4
+	VFMADD231PS Z12, Z16, Z5
+	VFMADD231PS Z10, Z16, Z6
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z4
+	VFMADD231PS Z13, Z16, Z5
+	VFMADD231PS Z11, Z16, Z6
+	VFMADD231PS Z9, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z14, Z16, Z5
+	VFMADD231PS Z12, Z16, Z6
+	VFMADD231PS Z10, Z16, Z7
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid30
+	VMOVUPS     (R13), Z16
+	VFMADD231PS Z15, Z16, Z5
+	VFMADD231PS Z13, Z16, Z6
+	VFMADD231PS Z11, Z16, Z7
+	VFMADD231PS Z9, Z16, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z6
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS Z10, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z6
+	VFMADD231PS Z13, Z9, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z7
+	VFMADD231PS Z13, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z14, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid30
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z15, Z9, Z8
+	ADDQ        BX, R13
+
+slid30:
+	ADDQ 120(CX), R10
+	ADDQ 136(CX), R11
+	SUBQ $0x01, R12
+	CMPQ R12, $0x01
+	JGE  line30
+
+line30done:
+	VBROADCASTSS 192(CX), Z9
+	LEAQ         (AX)(R9*4), R10
+	VMAXPS       Z1, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x01
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z2, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x02
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z3, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x03
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z4, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x04
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z5, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x05
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z6, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x06
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z7, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x07
+	JEQ          visited30
+	ADDQ         168(CX), R10
+	VMAXPS       Z8, Z9, Z1
+	VMOVUPS      Z1, (R10)
+	CMPQ         SI, $0x08
+	JEQ          visited30
+	ADDQ         168(CX), R10
+
+visited30:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel30
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile30
+	VZEROUPPER
+	RET
+
+from31:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	XORQ BX, BX
+
+channel31:
+	VMOVUPS (AX)(BX*4), Z0
+	LEAQ    (DX)(BX*4), SI
+	MOVQ    16(CX), DI
+	LEAQ    (DI)(BX*4), DI
+	MOVQ    112(CX), R8
+	CMPQ    R8, $0x01
+	JLT     line31done
+
+line31:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	XORQ R11, R11
+
+tap31:
+	VMOVUPS     (R9), Z1
+	VFMADD213PS (R10), Z0, Z1
+	VMOVUPS     Z1, (R10)
+	ADDQ        128(CX), R9
+	ADDQ        144(CX), R10
+	ADDQ        $0x01, R11
+	CMPQ        R11, 152(CX)
+	JLT         tap31
+	ADDQ        120(CX), SI
+	ADDQ        136(CX), DI
+	SUBQ        $0x01, R8
+	CMPQ        R8, $0x01
+	JGE         line31
+
+line31done:
+	ADDQ $0x10, BX
+	CMPQ BX, 104(CX)
+	JLT  channel31
+	VZEROUPPER
+	RET
+
+from32:
+	CMPQ  AX, $0x21
+	JGE   from33
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile32:
+	XORQ R9, R9
+
+channel32:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched32
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched32:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited32
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited32
+	ADDQ    168(CX), R10
+
+visited32:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line32done
+
+line32:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z0, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z1, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z2, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z3, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z4, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z5, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z6, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid32
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z7, Z9, Z8
+	ADDQ        BX, R13
+
+slid32:
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line32
+
+line32done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel32
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile32
+	VZEROUPPER
+	RET
+
+from33:
+	CMPQ  AX, $0x22
+	JGE   from34
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile33:
+	XORQ R9, R9
+
+channel33:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched33
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched33:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited33
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited33
+	ADDQ    168(CX), R10
+
+visited33:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line33done
+
+line33:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z0, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z1, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z2, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z3, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z4, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z5, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z6, Z9, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid33
+	VMOVUPS     (R13), Z9
+	VFMADD231PS Z7, Z9, Z8
+	ADDQ        BX, R13
+
+slid33:
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line33
+
+line33done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel33
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile33
+	VZEROUPPER
+	RET
+
+from34:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile34:
+	XORQ R9, R9
+
+channel34:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched34
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched34:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited34
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited34
+	ADDQ    168(CX), R10
+
+visited34:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line34done
+
+line34:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid34
+	CMPQ        DI, $0x00
+	JGT         padding0_34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z0, Z10, Z8
+
+padding0_34:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z0, Z10, Z9
+	VFMADD231PS Z1, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z1, Z10, Z9
+	VFMADD231PS Z2, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z2, Z10, Z9
+	VFMADD231PS Z3, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z3, Z10, Z9
+	VFMADD231PS Z4, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z4, Z10, Z9
+	VFMADD231PS Z5, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z5, Z10, Z9
+	VFMADD231PS Z6, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z6, Z10, Z9
+	VFMADD231PS Z7, Z10, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid34
+	VMOVUPS     (R13), Z10
+	VFMADD231PS Z7, Z10, Z9
+	ADDQ        BX, R13
+
+slid34:
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line34
+
+line34done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel34
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile34
+	VZEROUPPER
+	RET
+
+from35:
+	CMPQ  AX, $0x34
+	JGE   from52
+	CMPQ  AX, $0x2b
+	JGE   from43
+	CMPQ  AX, $0x27
+	JGE   from39
+	CMPQ  AX, $0x25
+	JGE   from37
+	CMPQ  AX, $0x24
+	JGE   from36
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile35:
+	XORQ R9, R9
+
+channel35:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched35
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched35:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited35
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited35
+	ADDQ    168(CX), R10
+
+visited35:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line35done
+
+line35:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid35
+	CMPQ        DI, $0x00
+	JGT         padding0_35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z8
+
+padding0_35:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid35
+	CMPQ        DI, $0x01
+	JGT         padding1_35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z9
+	VFMADD231PS Z1, Z11, Z8
+
+padding1_35:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z10
+	VFMADD231PS Z1, Z11, Z9
+	VFMADD231PS Z2, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z1, Z11, Z10
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z3, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z3, Z11, Z9
+	VFMADD231PS Z4, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z3, Z11, Z10
+	VFMADD231PS Z4, Z11, Z9
+	VFMADD231PS Z5, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z4, Z11, Z10
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z6, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z6, Z11, Z9
+	VFMADD231PS Z7, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z6, Z11, Z10
+	VFMADD231PS Z7, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid35
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z7, Z11, Z10
+	ADDQ        BX, R13
+
+slid35:
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line35
+
+line35done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel35
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile35
+	VZEROUPPER
+	RET
+
+from36:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile36:
+	XORQ R9, R9
+
+channel36:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched36
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched36:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited36
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited36
+	ADDQ    168(CX), R10
+
+visited36:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line36done
+
+line36:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid36
+	CMPQ        DI, $0x00
+	JGT         padding0_36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z8
+
+padding0_36:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid36
+	CMPQ        DI, $0x01
+	JGT         padding1_36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z9
+
+padding1_36:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z0, Z11, Z10
+	VFMADD231PS Z1, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z1, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z1, Z11, Z10
+	VFMADD231PS Z2, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z2, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z3, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z3, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z3, Z11, Z10
+	VFMADD231PS Z4, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z4, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z4, Z11, Z10
+	VFMADD231PS Z5, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z5, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z6, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z6, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z6, Z11, Z10
+	VFMADD231PS Z7, Z11, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z7, Z11, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid36
+	VMOVUPS     (R13), Z11
+	VFMADD231PS Z7, Z11, Z10
+	ADDQ        BX, R13
+
+slid36:
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line36
+
+line36done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel36
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile36
+	VZEROUPPER
+	RET
+
+from37:
+	CMPQ  AX, $0x26
+	JGE   from38
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile37:
+	XORQ R9, R9
+
+channel37:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched37
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched37:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited37
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited37
+	ADDQ    168(CX), R10
+
+visited37:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line37done
+
+line37:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid37
+	CMPQ        DI, $0x00
+	JGT         padding0_37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z0, Z12, Z8
+
+padding0_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid37
+	CMPQ        DI, $0x01
+	JGT         padding1_37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z0, Z12, Z9
+	VFMADD231PS Z1, Z12, Z8
+
+padding1_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid37
+	CMPQ        DI, $0x02
+	JGT         padding2_37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z0, Z12, Z10
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z2, Z12, Z8
+
+padding2_37:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z0, Z12, Z11
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z3, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z1, Z12, Z11
+	VFMADD231PS Z2, Z12, Z10
+	VFMADD231PS Z3, Z12, Z9
+	VFMADD231PS Z4, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z2, Z12, Z11
+	VFMADD231PS Z3, Z12, Z10
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z3, Z12, Z11
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z6, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z4, Z12, Z11
+	VFMADD231PS Z5, Z12, Z10
+	VFMADD231PS Z6, Z12, Z9
+	VFMADD231PS Z7, Z12, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z5, Z12, Z11
+	VFMADD231PS Z6, Z12, Z10
+	VFMADD231PS Z7, Z12, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z6, Z12, Z11
+	VFMADD231PS Z7, Z12, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid37
+	VMOVUPS     (R13), Z12
+	VFMADD231PS Z7, Z12, Z11
+	ADDQ        BX, R13
+
+slid37:
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line37
+
+line37done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel37
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile37
+	VZEROUPPER
+	RET
+
+from38:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile38:
+	XORQ R9, R9
+
+channel38:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched38
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched38:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited38
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited38
+	ADDQ    168(CX), R10
+
+visited38:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line38done
+
+line38:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid38
+	CMPQ        DI, $0x00
+	JGT         padding0_38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z8
+
+padding0_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid38
+	CMPQ        DI, $0x01
+	JGT         padding1_38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z9
+	VFMADD231PS Z1, Z13, Z8
+
+padding1_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid38
+	CMPQ        DI, $0x02
+	JGT         padding2_38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z10
+	VFMADD231PS Z1, Z13, Z9
+	VFMADD231PS Z2, Z13, Z8
+
+padding2_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid38
+	CMPQ        DI, $0x03
+	JGT         padding3_38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z11
+	VFMADD231PS Z1, Z13, Z10
+	VFMADD231PS Z2, Z13, Z9
+	VFMADD231PS Z3, Z13, Z8
+
+padding3_38:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z12
+	VFMADD231PS Z1, Z13, Z11
+	VFMADD231PS Z2, Z13, Z10
+	VFMADD231PS Z3, Z13, Z9
+	VFMADD231PS Z4, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z1, Z13, Z12
+	VFMADD231PS Z2, Z13, Z11
+	VFMADD231PS Z3, Z13, Z10
+	VFMADD231PS Z4, Z13, Z9
+	VFMADD231PS Z5, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z2, Z13, Z12
+	VFMADD231PS Z3, Z13, Z11
+	VFMADD231PS Z4, Z13, Z10
+	VFMADD231PS Z5, Z13, Z9
+	VFMADD231PS Z6, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z3, Z13, Z12
+	VFMADD231PS Z4, Z13, Z11
+	VFMADD231PS Z5, Z13, Z10
+	VFMADD231PS Z6, Z13, Z9
+	VFMADD231PS Z7, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z4, Z13, Z12
+	VFMADD231PS Z5, Z13, Z11
+	VFMADD231PS Z6, Z13, Z10
+	VFMADD231PS Z7, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z5, Z13, Z12
+	VFMADD231PS Z6, Z13, Z11
+	VFMADD231PS Z7, Z13, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z6, Z13, Z12
+	VFMADD231PS Z7, Z13, Z11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid38
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z7, Z13, Z12
+	ADDQ        BX, R13
+
+slid38:
+	SUBQ    144(CX), R14
+	VMOVUPS Z12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line38
+
+line38done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel38
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile38
+	VZEROUPPER
+	RET
+
+from39:
+	CMPQ  AX, $0x29
+	JGE   from41
+	CMPQ  AX, $0x28
+	JGE   from40
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile39:
+	XORQ R9, R9
+
+channel39:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched39
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched39:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited39
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited39
+	ADDQ    168(CX), R10
+
+visited39:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line39done
+
+line39:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid39
+	CMPQ        DI, $0x00
+	JGT         padding0_39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z8
+
+padding0_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid39
+	CMPQ        DI, $0x01
+	JGT         padding1_39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z9
+
+padding1_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid39
+	CMPQ        DI, $0x02
+	JGT         padding2_39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z10
+	VFMADD231PS Z1, Z13, Z8
+
+padding2_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid39
+	CMPQ        DI, $0x03
+	JGT         padding3_39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z11
+	VFMADD231PS Z1, Z13, Z9
+
+padding3_39:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z0, Z13, Z12
+	VFMADD231PS Z1, Z13, Z10
+	VFMADD231PS Z2, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z1, Z13, Z11
+	VFMADD231PS Z2, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z1, Z13, Z12
+	VFMADD231PS Z2, Z13, Z10
+	VFMADD231PS Z3, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z2, Z13, Z11
+	VFMADD231PS Z3, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z2, Z13, Z12
+	VFMADD231PS Z3, Z13, Z10
+	VFMADD231PS Z4, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z3, Z13, Z11
+	VFMADD231PS Z4, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z3, Z13, Z12
+	VFMADD231PS Z4, Z13, Z10
+	VFMADD231PS Z5, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z4, Z13, Z11
+	VFMADD231PS Z5, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z4, Z13, Z12
+	VFMADD231PS Z5, Z13, Z10
+	VFMADD231PS Z6, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z5, Z13, Z11
+	VFMADD231PS Z6, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z5, Z13, Z12
+	VFMADD231PS Z6, Z13, Z10
+	VFMADD231PS Z7, Z13, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z6, Z13, Z11
+	VFMADD231PS Z7, Z13, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z6, Z13, Z12
+	VFMADD231PS Z7, Z13, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z7, Z13, Z11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid39
+	VMOVUPS     (R13), Z13
+	VFMADD231PS Z7, Z13, Z12
+	ADDQ        BX, R13
+
+slid39:
+	SUBQ    144(CX), R14
+	VMOVUPS Z12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line39
+
+line39done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel39
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile39
+	VZEROUPPER
+	RET
+
+from40:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile40:
+	XORQ R9, R9
+
+channel40:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched40
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched40:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited40
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited40
+	ADDQ    168(CX), R10
+
+visited40:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line40done
+
+line40:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid40
+	CMPQ        DI, $0x00
+	JGT         padding0_40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z8
+
+padding0_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid40
+	CMPQ        DI, $0x01
+	JGT         padding1_40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z9
+	VFMADD231PS Z1, Z14, Z8
+
+padding1_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid40
+	CMPQ        DI, $0x02
+	JGT         padding2_40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z10
+	VFMADD231PS Z1, Z14, Z9
+	VFMADD231PS Z2, Z14, Z8
+
+padding2_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid40
+	CMPQ        DI, $0x03
+	JGT         padding3_40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z11
+	VFMADD231PS Z1, Z14, Z10
+	VFMADD231PS Z2, Z14, Z9
+	VFMADD231PS Z3, Z14, Z8
+
+padding3_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid40
+	CMPQ        DI, $0x04
+	JGT         padding4_40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z12
+	VFMADD231PS Z1, Z14, Z11
+	VFMADD231PS Z2, Z14, Z10
+	VFMADD231PS Z3, Z14, Z9
+	VFMADD231PS Z4, Z14, Z8
+
+padding4_40:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z0, Z14, Z13
+	VFMADD231PS Z1, Z14, Z12
+	VFMADD231PS Z2, Z14, Z11
+	VFMADD231PS Z3, Z14, Z10
+	VFMADD231PS Z4, Z14, Z9
+	VFMADD231PS Z5, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z1, Z14, Z13
+	VFMADD231PS Z2, Z14, Z12
+	VFMADD231PS Z3, Z14, Z11
+	VFMADD231PS Z4, Z14, Z10
+	VFMADD231PS Z5, Z14, Z9
+	VFMADD231PS Z6, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z2, Z14, Z13
+	VFMADD231PS Z3, Z14, Z12
+	VFMADD231PS Z4, Z14, Z11
+	VFMADD231PS Z5, Z14, Z10
+	VFMADD231PS Z6, Z14, Z9
+	VFMADD231PS Z7, Z14, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z3, Z14, Z13
+	VFMADD231PS Z4, Z14, Z12
+	VFMADD231PS Z5, Z14, Z11
+	VFMADD231PS Z6, Z14, Z10
+	VFMADD231PS Z7, Z14, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z4, Z14, Z13
+	VFMADD231PS Z5, Z14, Z12
+	VFMADD231PS Z6, Z14, Z11
+	VFMADD231PS Z7, Z14, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z5, Z14, Z13
+	VFMADD231PS Z6, Z14, Z12
+	VFMADD231PS Z7, Z14, Z11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z6, Z14, Z13
+	VFMADD231PS Z7, Z14, Z12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid40
+	VMOVUPS     (R13), Z14
+	VFMADD231PS Z7, Z14, Z13
+	ADDQ        BX, R13
+
+slid40:
+	SUBQ    144(CX), R14
+	VMOVUPS Z13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line40
+
+line40done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel40
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile40
+	VZEROUPPER
+	RET
+
+from41:
+	CMPQ  AX, $0x2a
+	JGE   from42
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile41:
+	XORQ R9, R9
+
+channel41:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched41
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	ADDQ       $0x00000200, 184(CX)
+
+prefetched41:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited41
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited41
+	ADDQ    168(CX), R10
+
+visited41:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line41done
+
+line41:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid41
+	CMPQ        DI, $0x00
+	JGT         padding0_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z8
+
+padding0_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid41
+	CMPQ        DI, $0x01
+	JGT         padding1_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z9
+	VFMADD231PS Z1, Z15, Z8
+
+padding1_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid41
+	CMPQ        DI, $0x02
+	JGT         padding2_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z10
+	VFMADD231PS Z1, Z15, Z9
+	VFMADD231PS Z2, Z15, Z8
+
+padding2_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid41
+	CMPQ        DI, $0x03
+	JGT         padding3_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z11
+	VFMADD231PS Z1, Z15, Z10
+	VFMADD231PS Z2, Z15, Z9
+	VFMADD231PS Z3, Z15, Z8
+
+padding3_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid41
+	CMPQ        DI, $0x04
+	JGT         padding4_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z12
+	VFMADD231PS Z1, Z15, Z11
+	VFMADD231PS Z2, Z15, Z10
+	VFMADD231PS Z3, Z15, Z9
+	VFMADD231PS Z4, Z15, Z8
+
+padding4_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid41
+	CMPQ        DI, $0x05
+	JGT         padding5_41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z13
+	VFMADD231PS Z1, Z15, Z12
+	VFMADD231PS Z2, Z15, Z11
+	VFMADD231PS Z3, Z15, Z10
+	VFMADD231PS Z4, Z15, Z9
+	VFMADD231PS Z5, Z15, Z8
+
+padding5_41:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z14
+	VFMADD231PS Z1, Z15, Z13
+	VFMADD231PS Z2, Z15, Z12
+	VFMADD231PS Z3, Z15, Z11
+	VFMADD231PS Z4, Z15, Z10
+	VFMADD231PS Z5, Z15, Z9
+	VFMADD231PS Z6, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z1, Z15, Z14
+	VFMADD231PS Z2, Z15, Z13
+	VFMADD231PS Z3, Z15, Z12
+	VFMADD231PS Z4, Z15, Z11
+	VFMADD231PS Z5, Z15, Z10
+	VFMADD231PS Z6, Z15, Z9
+	VFMADD231PS Z7, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z2, Z15, Z14
+	VFMADD231PS Z3, Z15, Z13
+	VFMADD231PS Z4, Z15, Z12
+	VFMADD231PS Z5, Z15, Z11
+	VFMADD231PS Z6, Z15, Z10
+	VFMADD231PS Z7, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z3, Z15, Z14
+	VFMADD231PS Z4, Z15, Z13
+	VFMADD231PS Z5, Z15, Z12
+	VFMADD231PS Z6, Z15, Z11
+	VFMADD231PS Z7, Z15, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z4, Z15, Z14
+	VFMADD231PS Z5, Z15, Z13
+	VFMADD231PS Z6, Z15, Z12
+	VFMADD231PS Z7, Z15, Z11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z5, Z15, Z14
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z7, Z15, Z12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z6, Z15, Z14
+	VFMADD231PS Z7, Z15, Z13
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid41
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z7, Z15, Z14
+	ADDQ        BX, R13
+
+slid41:
+	SUBQ    144(CX), R14
+	VMOVUPS Z14, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line41
+
+line41done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel41
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000008, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x08, DI
+	SUBQ  $0x08, R8
+	SUBQ  $0x08, SI
+	JGT   tile41
+	VZEROUPPER
+	RET
+
+from42:
+	MOVQ  (CX), AX
+	MOVQ  8(CX), DX
+	MOVQ  128(CX), BX
+	MOVQ  160(CX), SI
+	MOVQ  176(CX), DI
+	MOVQ  152(CX), R8
+	ADDQ  DI, R8
+	MOVQ  DI, R9
+	NEGQ  R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+
+tile42:
+	XORQ R9, R9
+
+channel42:
+	MOVQ       184(CX), R10
+	TESTQ      R10, R10
+	JZ         prefetched42
+	PREFETCHT1 (R10)
+	PREFETCHT1 64(R10)
+	PREFETCHT1 128(R10)
+	PREFETCHT1 192(R10)
+	PREFETCHT1 256(R10)
+	PREFETCHT1 320(R10)
+	PREFETCHT1 384(R10)
+	PREFETCHT1 448(R10)
+	PREFETCHT1 512(R10)
+	PREFETCHT1 576(R10)
+	PREFETCHT1 640(R10)
+	PREFETCHT1 704(R10)
+	PREFETCHT1 768(R10)
+	PREFETCHT1 832(R10)
+	PREFETCHT1 896(R10)
+	PREFETCHT1 960(R10)
+	PREFETCHT1 1024(R10)
+	PREFETCHT1 1088(R10)
+	PREFETCHT1 1152(R10)
+	PREFETCHT1 1216(R10)
+	PREFETCHT1 1280(R10)
+	PREFETCHT1 1344(R10)
+	PREFETCHT1 1408(R10)
+	PREFETCHT1 1472(R10)
+	PREFETCHT1 1536(R10)
+	PREFETCHT1 1600(R10)
+	PREFETCHT1 1664(R10)
+	PREFETCHT1 1728(R10)
+	PREFETCHT1 1792(R10)
+	PREFETCHT1 1856(R10)
+	PREFETCHT1 1920(R10)
+	PREFETCHT1 1984(R10)
+	ADDQ       $0x00000800, 184(CX)
+
+prefetched42:
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	LEAQ    (AX)(R9*4), R10
+	VMOVUPS (R10), Z0
+	CMPQ    SI, $0x01
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z1
+	CMPQ    SI, $0x02
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z2
+	CMPQ    SI, $0x03
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z3
+	CMPQ    SI, $0x04
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z4
+	CMPQ    SI, $0x05
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z5
+	CMPQ    SI, $0x06
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z6
+	CMPQ    SI, $0x07
+	JEQ     visited42
+	ADDQ    168(CX), R10
+	VMOVUPS (R10), Z7
+	CMPQ    SI, $0x08
+	JEQ     visited42
+	ADDQ    168(CX), R10
+
+visited42:
+	LEAQ (DX)(R9*4), R10
+	MOVQ 16(CX), R11
+	LEAQ (R11)(R9*4), R11
+	MOVQ 112(CX), R12
+	CMPQ R12, $0x01
+	JLT  line42done
+
+line42:
+	MOVQ        R10, R13
+	MOVQ        R11, R14
+	VMOVUPS     (R14), Z8
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z9
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z10
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z11
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z12
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z13
+	ADDQ        144(CX), R14
+	VMOVUPS     (R14), Z14
+	ADDQ        144(CX), R14
+	CMPQ        R8, $0x00
+	JLE         slid42
+	CMPQ        DI, $0x00
+	JGT         padding0_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z8
+
+padding0_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x01
+	JLE         slid42
+	CMPQ        DI, $0x01
+	JGT         padding1_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z9
+
+padding1_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x02
+	JLE         slid42
+	CMPQ        DI, $0x02
+	JGT         padding2_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z10
+	VFMADD231PS Z1, Z15, Z8
+
+padding2_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x03
+	JLE         slid42
+	CMPQ        DI, $0x03
+	JGT         padding3_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z11
+	VFMADD231PS Z1, Z15, Z9
+
+padding3_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x04
+	JLE         slid42
+	CMPQ        DI, $0x04
+	JGT         padding4_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z12
+	VFMADD231PS Z1, Z15, Z10
+	VFMADD231PS Z2, Z15, Z8
+
+padding4_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x05
+	JLE         slid42
+	CMPQ        DI, $0x05
+	JGT         padding5_42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z13
+	VFMADD231PS Z1, Z15, Z11
+	VFMADD231PS Z2, Z15, Z9
+
+padding5_42:
+	ADDQ        BX, R13
+	CMPQ        R8, $0x06
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z0, Z15, Z14
+	VFMADD231PS Z1, Z15, Z12
+	VFMADD231PS Z2, Z15, Z10
+	VFMADD231PS Z3, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x07
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z1, Z15, Z13
+	VFMADD231PS Z2, Z15, Z11
+	VFMADD231PS Z3, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x08
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z1, Z15, Z14
+	VFMADD231PS Z2, Z15, Z12
+	VFMADD231PS Z3, Z15, Z10
+	VFMADD231PS Z4, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x09
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z2, Z15, Z13
+	VFMADD231PS Z3, Z15, Z11
+	VFMADD231PS Z4, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0a
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z2, Z15, Z14
+	VFMADD231PS Z3, Z15, Z12
+	VFMADD231PS Z4, Z15, Z10
+	VFMADD231PS Z5, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0b
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z3, Z15, Z13
+	VFMADD231PS Z4, Z15, Z11
+	VFMADD231PS Z5, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0c
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z3, Z15, Z14
+	VFMADD231PS Z4, Z15, Z12
+	VFMADD231PS Z5, Z15, Z10
+	VFMADD231PS Z6, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0d
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z4, Z15, Z13
+	VFMADD231PS Z5, Z15, Z11
+	VFMADD231PS Z6, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0e
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z4, Z15, Z14
+	VFMADD231PS Z5, Z15, Z12
+	VFMADD231PS Z6, Z15, Z10
+	VFMADD231PS Z7, Z15, Z8
+	ADDQ        BX, R13
+	CMPQ        R8, $0x0f
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z5, Z15, Z13
+	VFMADD231PS Z6, Z15, Z11
+	VFMADD231PS Z7, Z15, Z9
+	ADDQ        BX, R13
+	CMPQ        R8, $0x10
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z5, Z15, Z14
+	VFMADD231PS Z6, Z15, Z12
+	VFMADD231PS Z7, Z15, Z10
+	ADDQ        BX, R13
+	CMPQ        R8, $0x11
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z6, Z15, Z13
+	VFMADD231PS Z7, Z15, Z11
+	ADDQ        BX, R13
+	CMPQ        R8, $0x12
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z6, Z15, Z14
+	VFMADD231PS Z7, Z15, Z12
+	ADDQ        BX, R13
+	CMPQ        R8, $0x13
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z7, Z15, Z13
+	ADDQ        BX, R13
+	CMPQ        R8, $0x14
+	JLE         slid42
+	VMOVUPS     (R13), Z15
+	VFMADD231PS Z7, Z15, Z14
+	ADDQ        BX, R13
+
+slid42:
+	SUBQ    144(CX), R14
+	VMOVUPS Z14, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z13, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z12, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z11, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z10, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z9, (R14)
+	SUBQ    144(CX), R14
+	VMOVUPS Z8, (R14)
+	ADDQ    120(CX), R10
+	ADDQ    136(CX), R11
+	SUBQ    $0x01, R12
+	CMPQ    R12, $0x01
+	JGE     line42
+
+line42done:
+	ADDQ  $0x10, R9
+	CMPQ  R9, 104(CX)
+	JLT   channel42
+	MOVQ  $0x00000008, R9
+	IMULQ 168(CX), R9
+	ADDQ  R9, AX
+	MOVQ  $0x00000010, R9
+	IMULQ BX, R9
+	ADDQ  R9, DX
+	SUBQ  $0x10, DI
+	SUBQ  $0x10, R8
+	SUBQ  $0x08, SI
+	JGT   tile42
+	VZEROUPPER
+	RET
+
+from43:
+	CMPQ AX, $0x2f
+	JGE  from47
+	CMPQ AX, $0x2d
+	JGE  from45
+	CMPQ AX, $0x2c
+	JGE  from44
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line26:
+line43:
 	XORQ R8, R8
 
-next26:
+next43:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next26
+	JLT     next43
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line26
+	JLT     line43
 	VZEROUPPER
 	RET
 
-from27:
-	CMPQ AX, $0x1c
-	JGE  from28
+from44:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line27:
+line44:
 	XORQ R8, R8
 
-next27:
+next44:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VSUBPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next27
+	JLT     next44
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line27
+	JLT     line44
 	VZEROUPPER
 	RET
 
-from28:
+from45:
+	CMPQ AX, $0x2e
+	JGE  from46
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line28:
+line45:
 	XORQ R8, R8
 
-next28:
+next45:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next28
+	JLT     next45
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line28
+	JLT     line45
 	VZEROUPPER
 	RET
 
-from29:
-	CMPQ AX, $0x1e
-	JGE  from30
+from46:
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line29:
+line46:
 	XORQ R8, R8
 
-next29:
+next46:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VDIVPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next29
+	JLT     next46
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line29
+	JLT     line46
 	VZEROUPPER
 	RET
 
-from30:
-	CMPQ AX, $0x1f
-	JGE  from31
+from47:
+	CMPQ AX, $0x31
+	JGE  from49
+	CMPQ AX, $0x30
+	JGE  from48
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
 	MOVQ 112(CX), SI
 	XORQ DI, DI
 
-line30:
+line47:
 	XORQ R8, R8
 
-next30:
+next47:
 	VMOVUPS (DX)(R8*4), Z0
 	VMOVUPS (BX)(R8*4), Z1
 	VMINPS  Z0, Z1, Z2
@@ -26417,17 +33643,17 @@ next30:
 	VMOVUPS Z0, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next30
+	JLT     next47
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line30
+	JLT     line47
 	VZEROUPPER
 	RET
 
-from31:
+from48:
 	MOVQ         (CX), AX
 	MOVQ         8(CX), DX
 	MOVQ         16(CX), BX
@@ -26435,10 +33661,10 @@ from31:
 	VBROADCASTSS bits80000000<>+0(SB), Z0
 	XORQ         DI, DI
 
-line31:
+line48:
 	XORQ R8, R8
 
-next31:
+next48:
 	VMOVUPS (DX)(R8*4), Z1
 	VMOVUPS (BX)(R8*4), Z2
 	VXORPS  Z0, Z1, Z1
@@ -26450,35 +33676,33 @@ next31:
 	VMOVUPS Z1, (AX)(R8*4)
 	ADDQ    $0x10, R8
 	CMPQ    R8, SI
-	JLT     next31
+	JLT     next48
 	ADDQ    120(CX), AX
 	ADDQ    128(CX), DX
 	ADDQ    136(CX), BX
 	ADDQ    $0x01, DI
 	CMPQ    DI, 104(CX)
-	JLT     line31
+	JLT     line48
 	VZEROUPPER
 	RET
 
-from32:
-	CMPQ AX, $0x23
-	JGE  from35
-	CMPQ AX, $0x21
-	JGE  from33
+from49:
+	CMPQ AX, $0x32
+	JGE  from50
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line32:
+line49:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_32done
+	JLT  next4_49done
 
-next4_32:
+next4_49:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z1
 	VMAXPS  (R10)(AX*1), Z0, Z2
@@ -26492,13 +33716,13 @@ next4_32:
 	LEAQ    (R10)(AX*4), R10
 	SUBQ    $0x04, DI
 	CMPQ    DI, $0x04
-	JGE     next4_32
+	JGE     next4_49
 
-next4_32done:
+next4_49done:
 	CMPQ DI, $0x01
-	JLT  next1_32done
+	JLT  next1_49done
 
-next1_32:
+next1_49:
 	VMOVUPS lanes00000000<>+0(SB), Z0
 	VMAXPS  (R10), Z0, Z0
 	VMOVUPS Z0, (R9)
@@ -26506,34 +33730,34 @@ next1_32:
 	LEAQ    (R10)(AX*1), R10
 	SUBQ    $0x01, DI
 	CMPQ    DI, $0x01
-	JGE     next1_32
+	JGE     next1_49
 
-next1_32done:
+next1_49done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line32
+	JLT  line49
 	VZEROUPPER
 	RET
 
-from33:
-	CMPQ AX, $0x22
-	JGE  from34
+from50:
+	CMPQ AX, $0x33
+	JGE  from51
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line33:
+line50:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_33done
+	JLT  next4_50done
 
-next4_33:
+next4_50:
 	VBROADCASTSS 192(CX), Z0
 	VMAXPS       (R10), Z0, Z1
 	VMAXPS       (R10)(AX*1), Z0, Z2
@@ -26552,13 +33776,13 @@ next4_33:
 	LEAQ         (R10)(AX*4), R10
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_33
+	JGE          next4_50
 
-next4_33done:
+next4_50done:
 	CMPQ DI, $0x01
-	JLT  next1_33done
+	JLT  next1_50done
 
-next1_33:
+next1_50:
 	VBROADCASTSS 192(CX), Z0
 	VMAXPS       (R10), Z0, Z0
 	VBROADCASTSS 196(CX), Z1
@@ -26568,32 +33792,32 @@ next1_33:
 	LEAQ         (R10)(AX*1), R10
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_33
+	JGE          next1_50
 
-next1_33done:
+next1_50done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line33
+	JLT  line50
 	VZEROUPPER
 	RET
 
-from34:
+from51:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line34:
+line51:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_34done
+	JLT  next4_51done
 
-next4_34:
+next4_51:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
 	VPMINUD     (R10)(AX*1), Z0, Z2
@@ -26686,13 +33910,13 @@ next4_34:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_34
+	JGE         next4_51
 
-next4_34done:
+next4_51done:
 	CMPQ DI, $0x01
-	JLT  next1_34done
+	JLT  next1_51done
 
-next1_34:
+next1_51:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -26718,36 +33942,40 @@ next1_34:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_34
+	JGE         next1_51
 
-next1_34done:
+next1_51done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line34
+	JLT  line51
 	VZEROUPPER
 	RET
 
-from35:
-	CMPQ AX, $0x25
-	JGE  from37
-	CMPQ AX, $0x24
-	JGE  from36
+from52:
+	CMPQ AX, $0x3d
+	JGE  from61
+	CMPQ AX, $0x38
+	JGE  from56
+	CMPQ AX, $0x36
+	JGE  from54
+	CMPQ AX, $0x35
+	JGE  from53
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line35:
+line52:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_35done
+	JLT  next4_52done
 
-next4_35:
+next4_52:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -26835,13 +34063,13 @@ next4_35:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_35
+	JGE         next4_52
 
-next4_35done:
+next4_52done:
 	CMPQ DI, $0x01
-	JLT  next1_35done
+	JLT  next1_52done
 
-next1_35:
+next1_52:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes42a20000<>+0(SB), Z1
@@ -26867,32 +34095,32 @@ next1_35:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_35
+	JGE         next1_52
 
-next1_35done:
+next1_52done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line35
+	JLT  line52
 	VZEROUPPER
 	RET
 
-from36:
+from53:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line36:
+line53:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_36done
+	JLT  next4_53done
 
-next4_36:
+next4_53:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z1
 	VPMINUD     (R10)(AX*1), Z0, Z2
@@ -26977,13 +34205,13 @@ next4_36:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_36
+	JGE         next4_53
 
-next4_36done:
+next4_53done:
 	CMPQ DI, $0x01
-	JLT  next1_36done
+	JLT  next1_53done
 
-next1_36:
+next1_53:
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (R10), Z0, Z0
 	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
@@ -27007,34 +34235,34 @@ next1_36:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_36
+	JGE         next1_53
 
-next1_36done:
+next1_53done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line36
+	JLT  line53
 	VZEROUPPER
 	RET
 
-from37:
-	CMPQ AX, $0x26
-	JGE  from38
+from54:
+	CMPQ AX, $0x37
+	JGE  from55
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line37:
+line54:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_37done
+	JLT  next4_54done
 
-next4_37:
+next4_54:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z1
 	VANDPS      (R10)(AX*1), Z0, Z2
@@ -27117,13 +34345,13 @@ next4_37:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_37
+	JGE         next4_54
 
-next4_37done:
+next4_54done:
 	CMPQ DI, $0x01
-	JLT  next1_37done
+	JLT  next1_54done
 
-next1_37:
+next1_54:
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (R10), Z0, Z0
 	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
@@ -27147,32 +34375,32 @@ next1_37:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_37
+	JGE         next1_54
 
-next1_37done:
+next1_54done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line37
+	JLT  line54
 	VZEROUPPER
 	RET
 
-from38:
+from55:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line38:
+line55:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_38done
+	JLT  next4_55done
 
-next4_38:
+next4_55:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
 	VMOVUPS     (R10)(AX*1), Z1
@@ -27278,13 +34506,13 @@ next4_38:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_38
+	JGE         next4_55
 
-next4_38done:
+next4_55done:
 	CMPQ DI, $0x01
-	JLT  next1_38done
+	JLT  next1_55done
 
-next1_38:
+next1_55:
 	VMOVUPS     (R10), Z0
 	VMULPS      (R10), Z0, Z0
 	VMOVUPS     lanes3d922279<>+0(SB), Z1
@@ -27313,38 +34541,36 @@ next1_38:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_38
+	JGE         next1_55
 
-next1_38done:
+next1_55done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line38
+	JLT  line55
 	VZEROUPPER
 	RET
 
-from39:
-	CMPQ AX, $0x2e
-	JGE  from46
-	CMPQ AX, $0x2a
-	JGE  from42
-	CMPQ AX, $0x28
-	JGE  from40
+from56:
+	CMPQ AX, $0x3a
+	JGE  from58
+	CMPQ AX, $0x39
+	JGE  from57
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line39:
+line56:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_39done
+	JLT  next4_56done
 
-next4_39:
+next4_56:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -27376,13 +34602,13 @@ next4_39:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_39
+	JGE         next4_56
 
-next4_39done:
+next4_56done:
 	CMPQ DI, $0x01
-	JLT  next1_39done
+	JLT  next1_56done
 
-next1_39:
+next1_56:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
 	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
@@ -27395,34 +34621,32 @@ next1_39:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_39
+	JGE         next1_56
 
-next1_39done:
+next1_56done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line39
+	JLT  line56
 	VZEROUPPER
 	RET
 
-from40:
-	CMPQ AX, $0x29
-	JGE  from41
+from57:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line40:
+line57:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_40done
+	JLT  next4_57done
 
-next4_40:
+next4_57:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
 	VMAXPS      (R10)(AX*1), Z0, Z2
@@ -27463,13 +34687,13 @@ next4_40:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_40
+	JGE         next4_57
 
-next4_40done:
+next4_57done:
 	CMPQ DI, $0x01
-	JLT  next1_40done
+	JLT  next1_57done
 
-next1_40:
+next1_57:
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     Z0, Z1
@@ -27485,32 +34709,34 @@ next1_40:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_40
+	JGE         next1_57
 
-next1_40done:
+next1_57done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line40
+	JLT  line57
 	VZEROUPPER
 	RET
 
-from41:
+from58:
+	CMPQ AX, $0x3b
+	JGE  from59
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line41:
+line58:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_41done
+	JLT  next4_58done
 
-next4_41:
+next4_58:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z1
 	VMAXPS      (R10)(AX*1), Z0, Z2
@@ -27589,13 +34815,13 @@ next4_41:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_41
+	JGE         next4_58
 
-next4_41done:
+next4_58done:
 	CMPQ DI, $0x01
-	JLT  next1_41done
+	JLT  next1_58done
 
-next1_41:
+next1_58:
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (R10), Z0, Z0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
@@ -27618,36 +34844,34 @@ next1_41:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_41
+	JGE         next1_58
 
-next1_41done:
+next1_58done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line41
+	JLT  line58
 	VZEROUPPER
 	RET
 
-from42:
-	CMPQ AX, $0x2c
-	JGE  from44
-	CMPQ AX, $0x2b
-	JGE  from43
+from59:
+	CMPQ AX, $0x3c
+	JGE  from60
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
 	XORQ SI, SI
 
-line42:
+line59:
 	MOVQ 112(CX), DI
 	LEAQ (AX)(AX*2), R8
 	MOVQ DX, R9
 	MOVQ BX, R10
 	CMPQ DI, $0x04
-	JLT  next4_42done
+	JLT  next4_59done
 
-next4_42:
+next4_59:
 	VMOVUPS     (R10), Z0
 	VMOVUPS     (R10)(AX*1), Z1
 	VMOVUPS     (R10)(AX*2), Z2
@@ -27745,13 +34969,13 @@ next4_42:
 	LEAQ        (R10)(AX*4), R10
 	SUBQ        $0x04, DI
 	CMPQ        DI, $0x04
-	JGE         next4_42
+	JGE         next4_59
 
-next4_42done:
+next4_59done:
 	CMPQ DI, $0x01
-	JLT  next1_42done
+	JLT  next1_59done
 
-next1_42:
+next1_59:
 	VMOVUPS     (R10), Z0
 	VMULPS      Z0, Z0, Z0
 	VMOVUPS     lanes41800000<>+0(SB), Z1
@@ -27779,18 +35003,18 @@ next1_42:
 	LEAQ        (R10)(AX*1), R10
 	SUBQ        $0x01, DI
 	CMPQ        DI, $0x01
-	JGE         next1_42
+	JGE         next1_59
 
-next1_42done:
+next1_59done:
 	ADDQ 120(CX), DX
 	ADDQ 120(CX), BX
 	ADDQ $0x01, SI
 	CMPQ SI, 104(CX)
-	JLT  line42
+	JLT  line59
 	VZEROUPPER
 	RET
 
-from43:
+from60:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27799,9 +35023,9 @@ from43:
 	LEAQ (AX)(AX*2), R8
 	MOVQ BX, BX
 	CMPQ DI, $0x04
-	JLT  next4_43done
+	JLT  next4_60done
 
-next4_43:
+next4_60:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (SI)(AX*1), Z1
 	VBROADCASTSS 192(CX), Z2
@@ -27863,13 +35087,13 @@ next4_43:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, DI
 	CMPQ         DI, $0x04
-	JGE          next4_43
+	JGE          next4_60
 
-next4_43done:
+next4_60done:
 	CMPQ DI, $0x01
-	JLT  next1_43done
+	JLT  next1_60done
 
-next1_43:
+next1_60:
 	VMOVUPS      (SI), Z0
 	VBROADCASTSS 192(CX), Z1
 	VBROADCASTSS 196(CX), Z2
@@ -27890,15 +35114,19 @@ next1_43:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, DI
 	CMPQ         DI, $0x01
-	JGE          next1_43
+	JGE          next1_60
 
-next1_43done:
+next1_60done:
 	VZEROUPPER
 	RET
 
-from44:
-	CMPQ AX, $0x2d
-	JGE  from45
+from61:
+	CMPQ AX, $0x41
+	JGE  from65
+	CMPQ AX, $0x3f
+	JGE  from63
+	CMPQ AX, $0x3e
+	JGE  from62
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -27907,9 +35135,9 @@ from44:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_44done
+	JLT  next4_61done
 
-next4_44:
+next4_61:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc2b17218<>+0(SB), Z2
@@ -28033,13 +35261,13 @@ next4_44:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_44
+	JGE         next4_61
 
-next4_44done:
+next4_61done:
 	CMPQ CX, $0x01
-	JLT  next1_44done
+	JLT  next1_61done
 
-next1_44:
+next1_61:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc2b17218<>+0(SB), Z1
 	VPMINUD     Z0, Z1, Z1
@@ -28071,13 +35299,13 @@ next1_44:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_44
+	JGE         next1_61
 
-next1_44done:
+next1_61done:
 	VZEROUPPER
 	RET
 
-from45:
+from62:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28086,9 +35314,9 @@ from45:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_45done
+	JLT  next4_62done
 
-next4_45:
+next4_62:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      (SI)(AX*1), Z1
 	VMOVUPS      Z0, Z2
@@ -28202,13 +35430,13 @@ next4_45:
 	LEAQ         (SI)(AX*4), SI
 	SUBQ         $0x04, CX
 	CMPQ         CX, $0x04
-	JGE          next4_45
+	JGE          next4_62
 
-next4_45done:
+next4_62done:
 	CMPQ CX, $0x01
-	JLT  next1_45done
+	JLT  next1_62done
 
-next1_45:
+next1_62:
 	VMOVUPS      (SI), Z0
 	VMOVUPS      Z0, Z1
 	VMULPS       Z1, Z1, Z1
@@ -28238,17 +35466,15 @@ next1_45:
 	LEAQ         (SI)(AX*1), SI
 	SUBQ         $0x01, CX
 	CMPQ         CX, $0x01
-	JGE          next1_45
+	JGE          next1_62
 
-next1_45done:
+next1_62done:
 	VZEROUPPER
 	RET
 
-from46:
-	CMPQ AX, $0x31
-	JGE  from49
-	CMPQ AX, $0x2f
-	JGE  from47
+from63:
+	CMPQ AX, $0x40
+	JGE  from64
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28257,9 +35483,9 @@ from46:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_46done
+	JLT  next4_63done
 
-next4_46:
+next4_63:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc3000000<>+0(SB), Z2
@@ -28389,13 +35615,13 @@ next4_46:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_46
+	JGE         next4_63
 
-next4_46done:
+next4_63done:
 	CMPQ CX, $0x01
-	JLT  next1_46done
+	JLT  next1_63done
 
-next1_46:
+next1_63:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc3000000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -28429,15 +35655,13 @@ next1_46:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_46
+	JGE         next1_63
 
-next1_46done:
+next1_63done:
 	VZEROUPPER
 	RET
 
-from47:
-	CMPQ AX, $0x30
-	JGE  from48
+from64:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28446,9 +35670,9 @@ from47:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_47done
+	JLT  next4_64done
 
-next4_47:
+next4_64:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanes7fffffff<>+0(SB), Z2
@@ -28654,13 +35878,13 @@ next4_47:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_47
+	JGE         next4_64
 
-next4_47done:
+next4_64done:
 	CMPQ CX, $0x01
-	JLT  next1_47done
+	JLT  next1_64done
 
-next1_47:
+next1_64:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanes7fffffff<>+0(SB), Z1
 	VANDPS      Z0, Z1, Z1
@@ -28710,13 +35934,17 @@ next1_47:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_47
+	JGE         next1_64
 
-next1_47done:
+next1_64done:
 	VZEROUPPER
 	RET
 
-from48:
+from65:
+	CMPQ AX, $0x43
+	JGE  from67
+	CMPQ AX, $0x42
+	JGE  from66
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28725,9 +35953,9 @@ from48:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_48done
+	JLT  next4_65done
 
-next4_48:
+next4_65:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc3000000<>+0(SB), Z2
@@ -28889,13 +36117,13 @@ next4_48:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_48
+	JGE         next4_65
 
-next4_48done:
+next4_65done:
 	CMPQ CX, $0x01
-	JLT  next1_48done
+	JLT  next1_65done
 
-next1_48:
+next1_65:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc3000000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -28936,17 +36164,13 @@ next1_48:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_48
+	JGE         next1_65
 
-next1_48done:
+next1_65done:
 	VZEROUPPER
 	RET
 
-from49:
-	CMPQ AX, $0x33
-	JGE  from51
-	CMPQ AX, $0x32
-	JGE  from50
+from66:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -28955,9 +36179,9 @@ from49:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_49done
+	JLT  next4_66done
 
-next4_49:
+next4_66:
 	VMOVUPS   (SI), Z0
 	VMOVUPS   (SI)(AX*1), Z1
 	VMOVUPS   Z0, Z2
@@ -29015,13 +36239,13 @@ next4_49:
 	LEAQ      (SI)(AX*4), SI
 	SUBQ      $0x04, CX
 	CMPQ      CX, $0x04
-	JGE       next4_49
+	JGE       next4_66
 
-next4_49done:
+next4_66done:
 	CMPQ CX, $0x01
-	JLT  next1_49done
+	JLT  next1_66done
 
-next1_49:
+next1_66:
 	VMOVUPS   (SI), Z0
 	VMOVUPS   Z0, Z1
 	VMOVUPS   lanesc0400000<>+0(SB), Z2
@@ -29040,13 +36264,15 @@ next1_49:
 	LEAQ      (SI)(AX*1), SI
 	SUBQ      $0x01, CX
 	CMPQ      CX, $0x01
-	JGE       next1_49
+	JGE       next1_66
 
-next1_49done:
+next1_66done:
 	VZEROUPPER
 	RET
 
-from50:
+from67:
+	CMPQ AX, $0x44
+	JGE  from68
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -29055,9 +36281,9 @@ from50:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_50done
+	JLT  next4_67done
 
-next4_50:
+next4_67:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
@@ -29149,13 +36375,13 @@ next4_50:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_50
+	JGE         next4_67
 
-next4_50done:
+next4_67done:
 	CMPQ CX, $0x01
-	JLT  next1_50done
+	JLT  next1_67done
 
-next1_50:
+next1_67:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanes3eaaaaab<>+0(SB), Z1
 	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
@@ -29182,15 +36408,15 @@ next1_50:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_50
+	JGE         next1_67
 
-next1_50done:
+next1_67done:
 	VZEROUPPER
 	RET
 
-from51:
-	CMPQ AX, $0x34
-	JGE  from52
+from68:
+	CMPQ AX, $0x45
+	JGE  from69
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -29199,9 +36425,9 @@ from51:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_51done
+	JLT  next4_68done
 
-next4_51:
+next4_68:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z2
@@ -29299,13 +36525,13 @@ next4_51:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_51
+	JGE         next4_68
 
-next4_51done:
+next4_68done:
 	CMPQ CX, $0x01
-	JLT  next1_51done
+	JLT  next1_68done
 
-next1_51:
+next1_68:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
@@ -29331,13 +36557,13 @@ next1_51:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_51
+	JGE         next1_68
 
-next1_51done:
+next1_68done:
 	VZEROUPPER
 	RET
 
-from52:
+from69:
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -29346,9 +36572,9 @@ from52:
 	LEAQ (AX)(AX*2), DI
 	MOVQ BX, BX
 	CMPQ CX, $0x04
-	JLT  next4_52done
+	JLT  next4_69done
 
-next4_52:
+next4_69:
 	VMOVUPS     (SI), Z0
 	VMOVUPS     (SI)(AX*1), Z1
 	VMULPS      Z0, Z0, Z0
@@ -29452,13 +36678,13 @@ next4_52:
 	LEAQ        (SI)(AX*4), SI
 	SUBQ        $0x04, CX
 	CMPQ        CX, $0x04
-	JGE         next4_52
+	JGE         next4_69
 
-next4_52done:
+next4_69done:
 	CMPQ CX, $0x01
-	JLT  next1_52done
+	JLT  next1_69done
 
-next1_52:
+next1_69:
 	VMOVUPS     (SI), Z0
 	VMULPS      Z0, Z0, Z0
 	VMULPS      lanesbf800000<>+0(SB), Z0, Z0
@@ -29484,9 +36710,9 @@ next1_52:
 	LEAQ        (SI)(AX*1), SI
 	SUBQ        $0x01, CX
 	CMPQ        CX, $0x01
-	JGE         next1_52
+	JGE         next1_69
 
-next1_52done:
+next1_69done:
 	VZEROUPPER
 	RET
 

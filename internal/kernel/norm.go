@@ -69,13 +69,11 @@ func (s Set) Moments(sums, squares, x []float32) {
 
 // NormGradSums is the first half of batch norm's backward pass. It takes grad back through a ReLU whose input was
 // mask × scale + shift: it sets dst to grad where that is positive or NaN, and to zero elsewhere.
-// For each channel, it then sums dst into sums, and dst × (x − mean) into products.
+// For each channel, it then adds dst to sums, and dst × (x − mean) to products.
 //
 // sums, products, scale, shift and mean have a value for each channel.
 func (s Set) NormGradSums(dst, sums, products, grad, x, mask, scale, shift, mean []float32) {
 	channels := len(sums)
-	clear(sums)
-	clear(products[:channels])
 
 	s = s.widestDividing(channels)
 	if s >= AVX2 && len(dst) > 0 {

@@ -26,10 +26,10 @@ const (
 	softmax
 	weighKeys
 	scoreGrads
-	depthwisePixel
-	depthwiseLines // the first of a family, as are those below
+	depthwise // the first of a family, as are those below
 
-	combinations    = depthwiseLines + 6 // for windows of 3, 5 and 7, each with strides of 1 and 2
+	depthwiseGrad   = depthwise + depthwiseRoutines
+	combinations    = depthwiseGrad + depthwiseRoutines
 	activations     = combinations + routine(Max) + 1
 	activationGrads = activations + routine(Erf)
 )

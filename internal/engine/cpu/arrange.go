@@ -7,14 +7,19 @@ import (
 )
 
 // view returns the value of an operand as it lies, and keeps its memory for this stage.
+// It stores a lazy one for as long.
 func (c *compiler) view(n *graph.Node) *view {
 	if n.Shared {
 		l := denseLayout(graph.Size(n.Shape))
 		v := &value{layout: l, buffers: []*buffer{c.weight(n)}, shared: true, foreign: true}
 		return v.denseView(n.Shape)
 	}
-	c.keep(c.views[n].of)
-	return c.views[n]
+	x := c.views[n]
+	c.keep(x.of)
+	if x.of.formula != nil {
+		return &view{of: c.store(c.stored(x.of.layout), x.of), shape: x.shape, strides: x.strides}
+	}
+	return x
 }
 
 // image returns an operand with its second axis as the channels. A nil one stays nil.

@@ -20,12 +20,16 @@ type norm struct {
 // are summed in float32, and then added in float64.
 type channelSums struct {
 	layout
+	bands  int // of an image, which are the parts if the sums are taken in a pass
 	parts  *buffer
 	totals []float64 // the first sums, the second, and a count
 }
 
 func (s *channelSums) partCount(rows int) int {
 	const most, least, enough = 512, 32, 32
+	if s.bands > 0 {
+		return rows * s.bands
+	}
 	pixels := rows * s.pixels()
 	return max(ceilDiv(pixels, most), min(ceilDiv(pixels, least), enough))
 }
@@ -33,23 +37,34 @@ func (s *channelSums) partCount(rows int) int {
 func (s *channelSums) part(i, rows int) (first, second []float32, lo, hi int) {
 	pixels, count := rows*s.pixels(), s.partCount(rows)
 	both := s.parts.data[2*i*s.pitch:][:2*s.pitch]
-	return both[:s.pitch], both[s.pitch:], i * pixels / count, (i + 1) * pixels / count
+	lo, hi = i*pixels/count, (i+1)*pixels/count
+	if s.bands > 0 {
+		lo, hi = band{image: i / s.bands, index: i % s.bands, count: s.bands}.pixels(s.layout)
+	}
+	return both[:s.pitch], both[s.pitch:], lo, hi
 }
 
-// sumChannels appends the steps. If the sums are of differences from each part's first pixel of x, and of their
-// squares, it turns them into those of the values.
-func (c *compiler) sumChannels(l layout, x *value, sum func(first, second []float32, lo, hi int)) []float64 {
+// A partSum sets the two sums of some pixels.
+type partSum func(first, second []float32, worker, lo, hi int)
+
+// sumChannels appends the steps, of which the first joins a pass unless that is nil. If the sums are of differences
+// from each part's first pixel of x, and of their squares, it turns them into those of the values.
+func (c *compiler) sumChannels(p *pass, l layout, x *value, sum partSum) []float64 {
 	s := &channelSums{layout: l, totals: make([]float64, 2*l.pitch+1)}
+	if p != nil {
+		s.bands = p.bands
+	}
 	s.parts = c.buffer(2 * l.pitch * s.partCount(c.MaxRows))
+	sumPart := func(worker, i int) {
+		first, second, lo, hi := s.part(i, c.batch.Rows)
+		sum(first, second, worker, lo, hi)
+	}
+	if p != nil {
+		c.join(p, moveCost*l.size(), func(worker int, b band) { sumPart(worker, b.image*b.count+b.index) })
+	} else {
+		c.addUnits(s.partCount, moveCost*c.MaxRows*l.size()/s.partCount(c.MaxRows), sumPart)
+	}
 	c.add(step{lead: func() error { clear(s.totals); return nil }})
-	c.add(step{
-		size: func(rows int) (int, int) { return s.partCount(rows), moveCost * rows * l.size() / s.partCount(rows) },
-		run: func(_, lo, hi int) {
-			for i := lo; i < hi; i++ {
-				sum(s.part(i, c.batch.Rows))
-			}
-		},
-	})
 	c.add(step{
 		size: func(rows int) (int, int) { return l.pitch / 8, 8 * 16 * moveCost * s.partCount(rows) },
 		run: func(_, from, to int) {
@@ -82,10 +97,7 @@ func (c *compiler) batchNorm(n *graph.Node) *view {
 	} else {
 		s.scale, s.shift = c.affine(x.channels, nil, n, nil)
 	}
-	if addend != nil {
-		return c.normalise(c.over(n, n.Fused.Addend, addend), x, addend, s).view(n.Shape, 1)
-	}
-	return c.normalise(c.over(n, n.In[0], x), x, nil, s).view(n.Shape, 1)
+	return c.normalise(n, x, addend, s).view(n.Shape, 1)
 }
 
 // gather appends the steps that fill s from the statistics of a batch, and update the running ones.
@@ -98,7 +110,7 @@ func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
 	settings := n.Attr.(graph.Norm)
 	totals := make([]float64, 2*x.pitch+1)
 	if !settings.Fixed {
-		totals = c.sumChannels(x.layout, x, func(sums, squares []float32, lo, hi int) {
+		totals = c.sumChannels(c.passBefore(nil, x), x.layout, x, func(sums, squares []float32, _, lo, hi int) {
 			c.set.Moments(sums, squares, x.pixelRange(lo, hi))
 		})
 	}
@@ -134,17 +146,19 @@ func (c *compiler) gather(n *graph.Node, x *value, s *norm) {
 	}})
 }
 
-func (c *compiler) normalise(out, x, addend *value, s *norm) *value {
-	c.addPixels(x.layout, moveCost, func(lo, hi int) {
-		c.set.Affine(out.pixelRange(lo, hi), x.pixelRange(lo, hi), addend.pixelRange(lo, hi),
-			s.scale, s.shift, s.rectify)
-	})
-	return out
+func (c *compiler) normalise(n *graph.Node, x, addend *value, s *norm) *value {
+	operands := []source{{n.In[0], x}}
+	if addend != nil {
+		operands = []source{{n.Fused.Addend, addend}, {n.In[0], x}}
+	}
+	return c.computed(n, x.layout, moveCost, func(dst, _ []float32, lo, hi int) {
+		c.set.Affine(dst, x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.rectify)
+	}, operands...)
 }
 
 // batchNormSums takes the gradient back through any ReLU, and sums it for each channel, alone and times x.
 func (c *compiler) batchNormSums(n *graph.Node) *value {
-	grad, x, result := c.image(n.In[0]), c.image(n.In[1]), c.image(n.Operand(2))
+	grad, x, result := c.lazily(n.In[0], 1), c.image(n.In[1]), c.image(n.Operand(2))
 	s, out, trained := c.norms[n.Of], c.over(n, n.In[0], grad), n.Attr.(graph.Trained)
 	// The gradient passes where key × scale + shift is positive. That is the result, or what it was made from.
 	key, scale, shift := x, s.scale, s.shift
@@ -154,9 +168,14 @@ func (c *compiler) batchNormSums(n *graph.Node) *value {
 	} else if !s.rectify {
 		scale, shift = zeros, ones
 	}
-	totals := c.sumChannels(x.layout, nil, func(sums, products []float32, lo, hi int) {
-		c.set.NormGradSums(out.pixelRange(lo, hi), sums, products,
-			grad.pixelRange(lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
+	p := c.passBefore(out, grad)
+	totals := c.sumChannels(p, x.layout, nil, func(sums, products []float32, worker, lo, hi int) {
+		clear(sums)
+		clear(products)
+		grad.turns(lo, hi, func(lo, hi int) {
+			c.set.NormGradSums(out.pixelRange(lo, hi), sums, products,
+				grad.at(c.rooms[worker], lo, hi), x.pixelRange(lo, hi), key.pixelRange(lo, hi), scale, shift, s.mean)
+		})
 	})
 	sums, products := totals[:x.channels], totals[x.pitch:][:x.channels]
 	c.setGradient(trained.Bias, func(i int) float64 { return sums[i] })
@@ -198,10 +217,8 @@ func (c *compiler) setGradient(p *graph.Param, element func(i int) float64) {
 
 func (c *compiler) batchNormInputGrad(n *graph.Node) *value {
 	grad, x := c.image(n.In[0]), c.image(n.In[1])
-	s, out := c.norms[n.Of], c.over(n, n.In[1], x)
-	c.addPixels(x.layout, moveCost, func(lo, hi int) {
-		c.set.NormGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi),
-			s.mean, s.slope, s.offset, s.scale)
-	})
-	return out
+	s := c.norms[n.Of]
+	return c.computed(n, x.layout, moveCost, func(dst, _ []float32, lo, hi int) {
+		c.set.NormGrad(dst, grad.pixelRange(lo, hi), x.pixelRange(lo, hi), s.mean, s.slope, s.offset, s.scale)
+	}, source{n.In[1], x}, source{n.In[0], grad})
 }

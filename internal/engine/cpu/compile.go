@@ -19,6 +19,7 @@ type compiler struct {
 	narrow   bool
 	users    map[*graph.Node][]*graph.Node
 	lastUser map[*graph.Node]*graph.Node // of each root, through any of its views; nil if an output needs it
+	lazy     map[*graph.Node]bool        // its value has a formula, and is not stored
 
 	views    map[*graph.Node]*view
 	copies   map[arrangement]*value
@@ -30,6 +31,7 @@ type compiler struct {
 
 	buffers []*buffer
 	steps   []*step // of the node that is being lowered
+	pass    *pass   // the latest
 	err     error   // the first
 }
 
@@ -39,7 +41,6 @@ func (e *cpu) compile(program *graph.Graph, config executor.Config) (*plan, erro
 		program:  program,
 		narrow:   isNarrow(program),
 		users:    program.Users(),
-		lastUser: lastUsers(program),
 		views:    map[*graph.Node]*view{},
 		copies:   map[arrangement]*value{},
 		shared:   map[*graph.Node]*buffer{},
@@ -50,7 +51,9 @@ func (e *cpu) compile(program *graph.Graph, config executor.Config) (*plan, erro
 	}
 	if program.Outputs == nil {
 		c.grads = c.lasting(len(e.weights))
+		c.lazy, c.rooms = c.chooseLazy(), c.scratch(2*(longestFormula+1)*turn)
 	}
+	c.lastUser = lastUsers(program, c.lazy)
 	for _, n := range program.Nodes {
 		c.append(n)
 		if c.err != nil {
@@ -189,9 +192,9 @@ func (c *compiler) lowerTraining(n *graph.Node) *view {
 	case graph.CrossEntropy, graph.NLL, graph.MSE, graph.BCE:
 		return c.loss(n)
 	case graph.ConvInputGrad:
-		return c.convInputGrad(n).view(n.Shape, 1)
+		return c.inputGrad(n).view(n.Shape, 1)
 	case graph.ConvWeightGrad:
-		c.convWeightGrad(n)
+		c.weightGrad(n)
 	case graph.LinearInputGrad:
 		return c.linearInputGrad(n)
 	case graph.LinearWeightGrad:
@@ -207,8 +210,7 @@ func (c *compiler) lowerTraining(n *graph.Node) *view {
 	case graph.ParamGrad:
 		c.paramGrad(n)
 	case graph.BatchNormAgain:
-		x := c.image(n.In[0])
-		return c.normalise(c.stored(x.layout), x, nil, c.norms[n.Of]).view(n.Shape, 1)
+		return c.normalise(n, c.image(n.In[0]), nil, c.norms[n.Of]).view(n.Shape, 1)
 	case graph.BatchNormSums:
 		return c.batchNormSums(n).view(n.Shape, 1)
 	case graph.BatchNormInputGrad:

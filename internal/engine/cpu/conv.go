@@ -67,8 +67,13 @@ func (c *compiler) conv(n *graph.Node) *view {
 	if !n.IsLayer() || !c.isImage(n) {
 		return nil
 	}
-	if isDepthwise(n) && !c.training() {
+	switch {
+	case isDepthwise(n) && c.training():
+		return c.depthwiseBands(n).view(n.Shape, 1)
+	case isDepthwise(n):
 		return c.depthwise(n).view(n.Shape, 1)
+	case c.isBanded(n):
+		return c.pointwise(n).view(n.Shape, 1)
 	}
 	x, w := c.patches(n.In[0]), windowOf(n)
 	switch {
@@ -78,6 +83,27 @@ func (c *compiler) conv(n *graph.Node) *view {
 		return c.narrowConv(n, x).view(n.Shape, 1)
 	}
 	return c.convolve(n, w, x).view(n.Shape, 1)
+}
+
+func (c *compiler) inputGrad(n *graph.Node) *value {
+	switch {
+	case !c.isBanded(n.Of):
+		return c.convInputGrad(n)
+	case isDepthwise(n.Of):
+		return c.depthwiseInputGrad(n)
+	}
+	return c.pointwiseInputGrad(n)
+}
+
+func (c *compiler) weightGrad(n *graph.Node) {
+	switch {
+	case !c.isBanded(n.Of):
+		c.convWeightGrad(n)
+	case isDepthwise(n.Of):
+		c.depthwiseWeightGrad(n)
+	default:
+		c.pointwiseWeightGrad(n)
+	}
 }
 
 // convolve is a product whose rows are output pixels, and whose sums run along each line of the window.

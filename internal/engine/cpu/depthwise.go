@@ -15,6 +15,13 @@ func (s side) slide(in, out int) kernel.Slide {
 	return kernel.Slide{In: in, Out: out, Size: s.size, Stride: s.stride, Dilation: s.dilation, Before: s.before}
 }
 
+func (w window) depthwise(x, out layout) kernel.Depthwise {
+	return kernel.Depthwise{
+		Y: w.y.slide(x.height, out.height), X: w.x.slide(x.width, out.width), Channels: out.pitch,
+		SrcPixel: x.pitch, SrcLine: x.line(), DstPixel: out.pitch, DstLine: out.line(), WeightStep: out.pitch,
+	}
+}
+
 // depthwise shares out the lines of the result, or its channels, as the products around it do.
 // A slot already has the weights as the kernel reads them.
 func (c *compiler) depthwise(n *graph.Node) *value {
@@ -24,16 +31,13 @@ func (c *compiler) depthwise(n *graph.Node) *value {
 		src := c.folded(c.matrix(n.In[1]), f.scale)
 		c.each(1, 0, func(_, _ int) { copy(dst.data, src.data) })
 	})
-	p := &kernel.Depthwise{
-		Y: w.y.slide(x.height, out.height), X: w.x.slide(x.width, out.width), Channels: out.pitch,
-		SrcPixel: x.pitch, SrcLine: x.line(), DstPixel: out.pitch, DstLine: out.line(), WeightStep: out.pitch,
-	}
+	p := w.depthwise(x.layout, out.layout)
 	if f.addend == nil {
 		p.Activation = f.activation
 	}
 	// apply computes some lines of an image, from one channel up to another.
 	apply := func(worker, image, top, bottom, first, end int) {
-		part, at := *p, image*out.size()+top*out.line()
+		part, at := p, image*out.size()+top*out.line()
 		part.Channels = end - first
 		bias := f.bias.values()
 		if bias != nil {

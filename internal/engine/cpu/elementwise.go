@@ -41,13 +41,11 @@ func (c *compiler) elementwise(n *graph.Node) *view {
 		return nil
 	}
 	axis, activation := c.axisFor(n), activationOf(n)
-	x := c.laid(n.In[0], axis)
-	out := c.over(n, n.In[0], x)
-	c.addElementwise(out.layout, 2*moveCost, func(lo, hi int) {
-		c.set.Activate(out.pixelRange(lo, hi), x.pixelRange(lo, hi), activation)
-		out.clearPadding(lo, hi)
-	})
-	return out.view(n.Shape, axis)
+	x := c.operand(n.In[0], axis)
+	return c.computed(n, x.layout, 2*moveCost, func(dst, room []float32, lo, hi int) {
+		c.set.Activate(dst, x.at(room, lo, hi), activation)
+		x.clearPadding(dst)
+	}, x).view(n.Shape, axis)
 }
 
 // axisFor returns the axis that an element-wise operation takes as the channels: that of an operand which a kernel
@@ -68,43 +66,42 @@ func (c *compiler) axisFor(n *graph.Node) int {
 func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 	axis := c.axisFor(n)
 	l := c.layoutOf(n.Shape, axis)
-	var operands [2]*value
-	var out *value
+	var operands [2]source
 	for i, in := range n.In {
+		if c.lazy[in] && slices.Equal(in.Shape, n.Shape) {
+			operands[i] = c.operand(in, axis)
+			continue
+		}
 		x := c.view(in)
 		if !slices.Equal(in.Shape, n.Shape) {
 			x = x.broadcast(n.Shape)
 		}
 		if pixel := x.onePixel(axis); pixel != nil && l.points(1) > 1 && (i == 0 || operands[0].layout == l) {
-			operands[i] = c.arranged(pixel, 0)
-			continue
-		}
-		operands[i] = c.arranged(x, axis)
-		if out == nil {
-			out = c.over(n, in, operands[i])
+			operands[i] = source{in, c.arranged(pixel, 0)}
+		} else {
+			operands[i] = source{in, c.arranged(x, axis)}
 		}
 	}
 
-	perRow := l.points(1)
-	c.addElementwise(l, moveCost, func(lo, hi int) {
-		x, y := operands[0], operands[1]
+	x, y, perRow := operands[0], operands[1], l.points(1)
+	return c.computed(n, l, moveCost, func(dst, room []float32, first, end int) {
+		defer l.clearPadding(dst)
 		if x.points(1) == y.points(1) {
-			c.set.Combine(operator, out.pixelRange(lo, hi), x.pixelRange(lo, hi), y.pixelRange(lo, hi))
-		} else {
-			runs(lo, hi, perRow, func(row, lo, hi int) {
-				lo, hi = row*perRow+lo, row*perRow+hi
-				part := func(v *value) []float32 {
-					if v.points(1) == 1 {
-						return v.pixelRange(row, row+1)
-					}
-					return v.pixelRange(lo, hi)
-				}
-				c.set.Combine(operator, out.pixelRange(lo, hi), part(x), part(y))
-			})
+			c.set.Combine(operator, dst, x.at(room, first, end), y.beside(room, first, end))
+			return
 		}
-		out.clearPadding(lo, hi)
-	})
-	return out.view(n.Shape, axis)
+		runs(first, end, perRow, func(row, lo, hi int) {
+			lo, hi = row*perRow+lo, row*perRow+hi
+			at := (lo - first) * l.pitch
+			part := func(v source) []float32 {
+				if v.points(1) == 1 {
+					return v.pixelRange(row, row+1)
+				}
+				return v.at(room[min(at, len(room)):], lo, hi) // past the earlier rows, if dst is in the room
+			}
+			c.set.Combine(operator, dst[at:][:(hi-lo)*l.pitch], part(x), part(y))
+		})
+	}, x, y).view(n.Shape, axis)
 }
 
 // onePixel returns the view's elements along an axis, if it repeats them along all the others. Else it returns nil.
@@ -125,12 +122,10 @@ func (c *compiler) activationGrad(n *graph.Node) *view {
 	if n.Op == graph.ActivationGrad {
 		activation = activationOf(n.Of)
 	}
-	grad, x := c.laid(n.In[0], axis), c.laid(n.In[1], axis)
-	out := c.over(n, n.In[0], grad)
-	c.addElementwise(out.layout, 2*moveCost, func(lo, hi int) {
-		c.set.ActivateGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi), activation)
-	})
-	return out.view(n.Shape, axis)
+	grad, x := c.operand(n.In[0], axis), c.operand(n.In[1], axis)
+	return c.computed(n, x.layout, 2*moveCost, func(dst, room []float32, lo, hi int) {
+		c.set.ActivateGrad(dst, grad.at(room, lo, hi), x.beside(room, lo, hi), activation)
+	}, grad, x).view(n.Shape, axis)
 }
 
 // dropout draws each element's fate from its row's key, its stream and its index in PyTorch's order. So the backward

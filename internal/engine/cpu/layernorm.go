@@ -39,7 +39,7 @@ func (c *compiler) layerNorm(n *graph.Node) *view {
 	c.addPixels(x.layout, 4*moveCost, func(lo, hi int) {
 		c.set.LayerNorm(out.pixelRange(lo, hi), x.pixelRange(lo, hi), scale.data[:x.channels], shift.values(),
 			hi-lo, x.pitch, float32(norm.Eps))
-		out.clearPadding(lo, hi)
+		out.clearPadding(out.pixelRange(lo, hi))
 	})
 	return unspanned(n, out)
 }

@@ -27,7 +27,8 @@ type plan struct {
 
 	// Only a plan for training has these.
 	grads   *buffer
-	losses  []float64 // a row each
+	rooms   [][]float32 // for each worker's formulas
+	losses  []float64   // a row each
 	correct []bool
 	totals  [2]float64
 	exchange

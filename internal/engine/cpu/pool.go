@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -125,16 +126,17 @@ func (c *compiler) avgPool(n *graph.Node) *view {
 	if !c.canPool(n) {
 		return nil
 	}
-	x, out := c.image(n.In[0]), c.stored(c.layoutOf(n.Shape, 1))
+	x, out := c.lazily(n.In[0], 1), c.stored(c.layoutOf(n.Shape, 1))
 	bins := binsOf(n, x.layout, out.layout)
 	if len(bins) == 1 && !c.training() {
 		c.globalPool(out, x, &bins[0])
 		return out.view(n.Shape, 1)
 	}
 	c.addUnits(out.points, moveCost*x.size()/len(bins), func(worker, unit int) {
-		b, dst, src := &bins[unit%len(bins)], out.pixelRange(unit, unit+1), x.block(worker, unit/len(bins))
+		b, dst := &bins[unit%len(bins)], out.pixelRange(unit, unit+1)
 		for y := b.top; y < b.bottom; y++ {
-			scaledSum(c.set, dst, src[y*x.line()+b.left*x.pitch:], b.scale[:], b.right-b.left, x.pitch, y > b.top)
+			line := unit/len(bins)*x.pixels() + y*x.width
+			c.sumPixels(dst, x, worker, line+b.left, line+b.right, b.scale[:], y > b.top)
 		}
 	})
 	return out.view(n.Shape, 1)
@@ -158,6 +160,9 @@ func (c *compiler) globalPool(out, x *value, b *bin) {
 func (c *compiler) avgPoolGrad(n *graph.Node) *value {
 	x, l := c.image(n.In[0]), c.layoutOf(n.Shape, 1)
 	bins, rows := binsOf(n.Of, l, x.layout), make([]int32, l.width)
+	if isGlobalPool(n.Of) {
+		return c.repeatPixel(n, l, x, bins[0].scale[:])
+	}
 	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
 		clear(dst)
 		for i := range bins {
@@ -170,4 +175,22 @@ func (c *compiler) avgPoolGrad(n *graph.Node) *value {
 			}
 		}
 	})
+}
+
+// isGlobalPool reports whether a pool's only window is the whole image.
+func isGlobalPool(n *graph.Node) bool {
+	w, ok := n.Attr.(graph.Window)
+	whole := !ok || slices.Equal(w.Size, n.In[0].Shape[2:]) && slices.Max(w.Before) == 0
+	return whole && graph.Size(n.Shape[2:]) == 1
+}
+
+// repeatPixel gives each pixel of an image the one pixel of x, times a scale.
+func (c *compiler) repeatPixel(n *graph.Node, l layout, x *value, scale []float32) *value {
+	rows := make([]int32, turn/kernel.Lanes)
+	return c.computed(n, l, moveCost, func(dst, _ []float32, first, end int) {
+		runs(first, end, l.pixels(), func(image, lo, hi int) {
+			c.set.GEMM(dst[(image*l.pixels()+lo-first)*l.pitch:], scale, x.pixelRange(image, image+1), nil,
+				&kernel.GEMM{Rows: rows[:hi-lo], Cols: l.pitch, Taps: oneTap, Depth: 1, CStep: l.pitch})
+		})
+	}, source{n.In[0], x})
 }

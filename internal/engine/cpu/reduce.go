@@ -8,7 +8,7 @@ import (
 
 // reduce sums or averages over axes that follow each other. It returns nil for others.
 func (c *compiler) reduce(n *graph.Node) *view {
-	x := c.view(n.In[0])
+	x := c.views[n.In[0]]
 	axes, _ := n.In[1].Ints()
 	channels := x.channelAxis()
 	if slices.Contains(axes, channels) { // the sums are taken across vectors, so another axis must fill those
@@ -29,15 +29,23 @@ func (c *compiler) reduce(n *graph.Node) *view {
 			after *= size
 		}
 	}
-	src, out := c.arranged(x, channels), c.stored(c.layoutOf(kept, channels))
+	read := c.laid
+	if after == 1 {
+		read = c.lazily
+	}
+	src, out := read(n.In[0], channels), c.stored(c.layoutOf(kept, channels))
 	scale := []float32{1}
 	if n.Op == graph.ReduceMean {
 		scale[0] = 1 / float32(count)
 	}
-	c.addUnits(out.points, moveCost*count*src.pitch, func(_, pixel int) {
+	c.addUnits(out.points, moveCost*count*src.pitch, func(worker, pixel int) {
 		first := pixel/after*count*after + pixel%after
 		dst := out.pixelRange(pixel, pixel+1)
-		scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
+		if after == 1 {
+			c.sumPixels(dst, src, worker, first, first+count, scale, false)
+		} else {
+			scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
+		}
 	})
 	return out.view(kept, channels).reshaped(n.Shape)
 }

@@ -32,7 +32,7 @@ func (c *compiler) softmax(n *graph.Node) *view {
 	out := c.stored(x.layout)
 	c.addPixels(x.layout, 4*moveCost, func(lo, hi int) {
 		c.set.Softmax(out.pixelRange(lo, hi), x.pixelRange(lo, hi), hi-lo, x.channels, x.pitch)
-		out.clearPadding(lo, hi)
+		out.clearPadding(out.pixelRange(lo, hi))
 	})
 	return out.view(n.Shape, axis)
 }

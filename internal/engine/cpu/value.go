@@ -8,7 +8,10 @@ type value struct {
 	layout
 	buffers []*buffer // its own and any winners, or if it is deferred, those it is computed from
 	compute func(worker, block int) []float32
-	cost    int // of compute
+	cost    int // of compute, or of the formula for one element
+
+	formula formula  // if it is lazy; its buffers too are then those it is computed from
+	sources []source // of the formula, that have its layout
 
 	foreign bool // it is the caller's or a weight, so it has no slack and is never overwritten
 	shared  bool // it is the same for all rows
@@ -33,11 +36,17 @@ func (c *compiler) stored(l layout) *value {
 // slack follows each stored value, so that packing can read whole vectors.
 const slack = cacheLine
 
-// over returns memory for n's value, laid out as x, which is its operand in. That is x's own memory, if nothing else
-// will read it. It spares the cache a copy.
+// over returns memory for n's value, laid out as x, which is its operand in. That is the memory of x, or of one of its
+// sources, if nothing else will read it. It spares the cache a copy.
 func (c *compiler) over(n, in *graph.Node, x *value) *value {
-	if c.lastUser[root(in)] == n && !in.Shared && !c.narrow {
-		return &value{layout: x.layout, buffers: x.buffers[:1]}
+	sources := x.sources
+	if x.formula == nil {
+		sources = []source{{in, x}}
+	}
+	for _, s := range sources {
+		if c.lastUser[root(s.node)] == n && !s.node.Shared && !c.narrow {
+			return &value{layout: x.layout, buffers: s.buffers[:1]}
+		}
 	}
 	return c.stored(x.layout)
 }
@@ -91,9 +100,9 @@ func (v *value) pixelRange(lo, hi int) []float32 {
 func (v *value) pixel(i int) []float32 { return v.from(i * v.pitch)[:v.channels] }
 
 // clearPadding zeroes what follows the channels of some pixels.
-func (v *value) clearPadding(lo, hi int) {
-	for pixel := lo; pixel < hi && v.channels*v.rows < v.pitch; pixel++ {
-		clear(v.pixelRange(pixel, pixel+1)[v.channels:])
+func (l layout) clearPadding(pixels []float32) {
+	for at := 0; at < len(pixels) && l.channels*l.rows < l.pitch; at += l.pitch {
+		clear(pixels[at:][l.channels:l.pitch])
 	}
 }
 

@@ -140,13 +140,20 @@ func root(n *graph.Node) *graph.Node {
 	return n
 }
 
-// lastUsers returns the last node that reads each root, through any view. It leaves out those of outputs.
-func lastUsers(program *graph.Graph) map[*graph.Node]*graph.Node {
+// lastUsers returns the last node that reads each root, through any view or formula. It leaves out those of outputs.
+func lastUsers(program *graph.Graph, lazy map[*graph.Node]bool) map[*graph.Node]*graph.Node {
 	last := map[*graph.Node]*graph.Node{}
-	for _, n := range program.Nodes {
+	var read func(n, user *graph.Node)
+	read = func(n, user *graph.Node) {
 		for _, in := range n.Reads() {
-			last[root(in)] = n
+			last[root(in)] = user
+			if lazy[in] {
+				read(in, user)
+			}
 		}
+	}
+	for _, n := range program.Nodes {
+		read(n, n)
 	}
 	for _, port := range program.Outputs {
 		delete(last, root(port.Node))

@@ -72,8 +72,7 @@ func (s isa) routines() {
 		routine.softmax,
 		routine.weighKeys,
 		routine.scoreGrads,
-		routine.depthwisePixel,
-	}, depthwiseLines(), s.combinations(), activations(), activationGrads())
+	}, depthwiseRoutines(), s.combinations(), activations(), activationGrads())
 
 	// Each branch halves the list.
 	var choose func(lo, hi int)
