@@ -42,7 +42,11 @@ func Extract(ctx context.Context, m *models.Model, d data.Dataset[data.Example],
 	if err != nil {
 		return nil, err
 	}
-	return parts.features(ctx, d, c)
+	f, err := parts.features(ctx, d, c)
+	if err != nil {
+		return nil, err
+	}
+	return f.withHead(m, parts.head), nil
 }
 
 // features returns the features of a dataset that is not empty. It extracts them, unless the dataset has them.

@@ -24,8 +24,9 @@ import (
 type Features struct {
 	examples   examples
 	table      *featureTable
-	rows       []int       // the table's, for each sample; nil if they are the same
-	numberings []numbering // that the table's labels go through, in order
+	rows       []int         // the table's, for each sample; nil if they are the same
+	numberings []numbering   // that the table's labels go through, in order
+	head       *models.Model // which Head copies
 
 	moments func() moments // measures them once
 }
@@ -130,23 +131,20 @@ func (f *Features) readVector(i int, dst []float32) (label int, err error) {
 // headName is the architecture of a model that is only a last layer.
 const headName = "last_layer"
 
-// Head returns a copy of a model's last layer as a model of its own, which is cheap to clone. With these Features,
-// it takes the whole model's place in [Evaluate] and [New]. Its weights have the names that they have in m.
-// It fails unless m has the backbone and the preprocessing that the Features came from.
-func (f *Features) Head(m *models.Model) (*models.Model, error) {
-	parts, err := split(m)
-	if err != nil {
-		return nil, err
-	}
-	if parts.id != f.table.backbone {
-		return nil, errors.New("the features came from another backbone, or another preprocessing")
-	}
+// Head returns the last layer that Extract found, as a model of its own, which is cheap to clone. With these Features,
+// it takes the whole model's place in [Evaluate] and [New]. Its weights have the names that they have in that model.
+func (f *Features) Head() (*models.Model, error) { return f.head.Clone() }
+
+// withHead returns a view whose Head is a layer with the classes of m.
+func (f *Features) withHead(m *models.Model, layer *nn.Net) *Features {
 	info := models.Info{
 		Architecture: models.Architecture{Name: headName, Classes: m.Architecture.Classes},
 		Kind:         models.TensorModel,
 		Labels:       slices.Clone(m.Labels),
 	}
-	return &models.Model{Info: info, Net: parts.head}, nil
+	view := *f
+	view.head = &models.Model{Info: info, Net: layer}
+	return &view
 }
 
 // isHead reports whether a model came from [Features.Head].

@@ -50,7 +50,7 @@ func extract(t *testing.T, m *models.Model, d data.Dataset[data.Example], comput
 	t.Helper()
 	config := train.ExtractConfig{Threads: 1, Workers: 2, Notice: func(text string) { warnings += text }}
 	f := Must(train.Extract(t.Context(), m, d, config))
-	got := Must(train.Evaluate(t.Context(), Must(f.Head(m)), f, train.EvalConfig{Threads: 1}))
+	got := Must(train.Evaluate(t.Context(), Must(f.Head()), f, train.EvalConfig{Threads: 1}))
 	want := Must(train.Evaluate(t.Context(), m, d, train.EvalConfig{Threads: 1}))
 	if f.Computed() != computed || got != want {
 		t.Errorf("computed %d images, expected %d; they score %v, expected %v", f.Computed(), computed, got, want)
@@ -107,9 +107,6 @@ func TestFeaturesAreKeptByBackbone(t *testing.T) {
 
 	// Features of another backbone are never used.
 	f, other := Must(train.Extract(t.Context(), m, d, train.ExtractConfig{})), twoLayers(3)
-	if _, err := f.Head(other); err == nil {
-		t.Error("got the head of another backbone")
-	}
 	want := Must(train.Evaluate(t.Context(), other, d, train.EvalConfig{}))
 	if got := Must(train.Evaluate(t.Context(), other, f, train.EvalConfig{})); got != want {
 		t.Errorf("another model scores %v, expected %v", got, want)

@@ -45,7 +45,7 @@ func (p *Plan) extract(ctx context.Context) error {
 	p.Extracted(features.Computed(), len(rows))
 
 	p.heads = &heads{validation: features.Subset(positions(p.Validation, rows))}
-	p.heads.first, err = features.Head(p.first)
+	p.heads.first, err = features.Head()
 	if err != nil {
 		return err
 	}

@@ -33,12 +33,16 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 	for _, t := range best.Trials {
 		r.Epochs += t.Steps
 	}
-	winner, err := models.Load(best.Dir)
-	if err == nil && p.HeadOnly {
-		winner, err = p.join(ctx, winner)
-	}
+	trained, err := models.Load(best.Dir)
 	if err != nil {
 		return r, fmt.Errorf("the best trial's model: %w", err)
+	}
+	winner := trained
+	if p.HeadOnly {
+		winner, err = p.join(ctx, trained)
+		if err != nil {
+			return r, err
+		}
 	}
 
 	compare := func(ctx context.Context, winner, live *models.Model) (float64, float64, error) {
@@ -47,7 +51,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 			return 0, 0, err
 		}
 		r.Compared = len(rows)
-		winnerScore, err := p.accuracy(ctx, winner, rows)
+		winnerScore, err := p.accuracy(ctx, trained, rows) // a head spares hashing the backbone again
 		if err != nil {
 			return 0, 0, err
 		}
