@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
 // The exit statuses of a command that does not succeed.
@@ -56,6 +57,9 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 	if errors.Is(err, data.ErrDamaged) && maxSkips != nil && !maxSkips.Changed {
 		message += "; --max-skips N leaves out up to N damaged samples"
 	}
+	if blocked, ok := errors.AsType[*graph.NoGradientError](err); ok && cmd.Flags().Lookup("head-only") != nil {
+		message = withFlagsToAvoid(blocked, message)
+	}
 	if _, isUsage := errors.AsType[usageError](err); isUsage || !a.started {
 		status = exitUsage
 		oneLine := strings.Join(strings.Fields(message), " ") // cobra's suggestions take several
@@ -69,4 +73,13 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 		a.notice(strings.TrimSuffix(line, "\n"))
 	}
 	return status
+}
+
+// withFlagsToAvoid rewrites the library's advice about an operation with no gradient as flags.
+func withFlagsToAvoid(blocked *graph.NoGradientError, message string) string {
+	if blocked.Freeze == nil {
+		return message
+	}
+	return fmt.Sprintf("%v: --head-only trains just the last layer, and --freeze %s all that follows the operation",
+		blocked, strings.Join(blocked.Freeze, ","))
 }

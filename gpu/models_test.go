@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/dist"
@@ -66,14 +67,24 @@ func noise(net *nn.Net, seed uint64, rows int) (b nn.Batch) {
 	return b
 }
 
-func TestEachFamilyAnswersAsOnTheCPU(t *testing.T) {
+func TestEachFamilyAnswersAndLearnsAsOnTheCPU(t *testing.T) {
 	g := newGauge(t)
 	for _, name := range []string{"vit_tiny_patch16_224", "convnext_atto", "mobilenetv3_small_100", "tf_efficientnet_b0"} {
 		m := Must(models.New(models.Architecture{Name: name, Classes: 10}, 1))
 		m = Must(m.WithPreprocess(Must(m.Preprocess.With(vision.Preprocess{Crop: 32}))))
-		x := noise(m.Net, 0, 2).Input
-		want := outputs(m.Net, 2, x)
-		g.values("outputs", name, outputs(moved(m.Net, device()), 2, x), want, 0)
+		batch, twin := noise(m.Net, 0, 2), on(device(), Must(m.Clone()))
+		g.values("outputs", name, outputs(twin.Net, 2, batch.Input), outputs(m.Net, 2, batch.Input), 0)
+
+		// A batch norm over two rows of one pixel would magnify any rounding.
+		c := nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 3}}
+		for weight := range weights(m) {
+			if layer, isNorm := strings.CutSuffix(weight, ".running_mean"); isNorm {
+				c.Freeze = append(c.Freeze, layer)
+			}
+		}
+		want, got := training(t, m.Net, c), training(t, twin.Net, c)
+		g.score(name, Must(got.Backward(batch)), Must(want.Backward(batch)))
+		g.tensors("gradients", name, Must(got.Gradients()), Must(want.Gradients()))
 	}
 }
 

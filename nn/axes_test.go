@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -79,7 +78,7 @@ func scramble(seed uint64) (*nn.Net, []float32, error) {
 	return net, input, err
 }
 
-func TestAnyNetworkThatTracesTrainsRightlyOrSaysWhyNot(t *testing.T) {
+func TestAnyNetworkThatTracesTrainsRightly(t *testing.T) {
 	trained := 0
 	for seed := range uint64(2000) {
 		net, input, err := scramble(seed)
@@ -88,9 +87,7 @@ func TestAnyNetworkThatTracesTrainsRightlyOrSaysWhyNot(t *testing.T) {
 		}
 		plan, err := net.Training(nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 3, Threads: 1}, Loss: nn.MSE})
 		if err != nil {
-			if !strings.Contains(err.Error(), "does not depend on the input") {
-				wantError(t, err, "training cannot pass through")
-			}
+			wantError(t, err, "does not depend on the input")
 			continue
 		}
 		trained++

@@ -43,6 +43,16 @@ func (n *Net) noSuchLayer(name, purpose string) error {
 	return fmt.Errorf("there is no layer %q %s: the model has %s", name, purpose, known)
 }
 
+// advise adds to an error what to freeze, so that training the rest of some parameters need not pass an operation.
+func (n *Net) advise(blocked *graph.NoGradientError, trained []*graph.Param) error {
+	isAfter := func(p *graph.Param) bool { return !slices.Contains(blocked.Before, p) }
+	if !slices.ContainsFunc(trained, isAfter) {
+		return fmt.Errorf("%w, and every weight lies before it", blocked)
+	}
+	blocked.Freeze = n.partsHolding(blocked.Before)
+	return fmt.Errorf("%w: freeze %s", blocked, strings.Join(blocked.Freeze, ","))
+}
+
 // partsHolding returns the fewest names that freeze some parameters, and no others.
 func (n *Net) partsHolding(params []*graph.Param) (names []string) {
 	listed := func(p *graph.Param) bool { return slices.Contains(params, p) }

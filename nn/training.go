@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -83,7 +82,7 @@ func (n *Net) Training(c TrainingConfig) (*Training, error) {
 
 	program, err := passes.Training(g, lossOps[c.Loss], c.LabelSmoothing, frozen)
 	if blocked, ok := errors.AsType[*graph.NoGradientError](err); ok {
-		return nil, fmt.Errorf("%w: freeze %s", err, strings.Join(n.partsHolding(blocked.Before), ","))
+		return nil, n.advise(blocked, t.trained)
 	}
 	if err != nil {
 		return nil, err

@@ -70,6 +70,21 @@ var derivatives = map[graph.Op]func(x *value) *value{
 		return s.mul(oneMinus(s))
 	},
 	graph.Tanh: func(x *value) *value { return oneMinus(tanh(x).square()) },
+	graph.GELUTanh: func(x *value) *value {
+		const scale = math.Sqrt2 / math.SqrtPi
+		t := tanh(x.mul(x.square().times(0.044715).plus(1)).times(scale))
+		inner := x.square().times(3 * 0.044715).plus(1).times(scale)
+		return t.plus(1).add(x.mul(oneMinus(t.square())).mul(inner)).times(0.5)
+	},
+	graph.HardSigmoid: func(x *value) *value { return between(x, -3, 3).times(1.0 / 6) },
+	graph.HardSwish:   func(x *value) *value { return hardSigmoid(x).add(x.mul(between(x, -3, 3)).times(1.0 / 6)) },
+}
+
+// between is 1 where x lies strictly between two numbers, and else 0.
+func between(x *value, low, high float64) *value {
+	above := x.binary(compute.Function.GreaterThan, x.b.scalar(low))
+	below := x.binary(compute.Function.LessThan, x.b.scalar(high))
+	return above.binary(compute.Function.LogicalAnd, below).convert(dtypes.Float32)
 }
 
 func builtIn(method unaryOp) func(*value) *value {
@@ -98,7 +113,11 @@ func activate(n *graph.Node, x *value) *value {
 }
 
 func (l *lowering) activationGrad(n *graph.Node) *value {
-	return l.valueOf(n.In[0]).mul(derivatives[n.Of.Op](l.valueOf(n.In[1])))
+	grad, x := l.valueOf(n.In[0]), l.valueOf(n.In[1])
+	if n.Of.Op == graph.Clip {
+		return grad.masked(activate(n.Of, x).binary(compute.Function.Equal, x))
+	}
+	return grad.mul(derivatives[n.Of.Op](x))
 }
 
 func (l *lowering) reluGrad(n *graph.Node) *value {

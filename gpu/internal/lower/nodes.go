@@ -10,7 +10,7 @@ import (
 )
 
 // A lowering turns a program's nodes into values. A node's shape is that of one row, so its value has another axis in
-// front: the rows of the largest batch, or just one if the node is Shared.
+// front: the rows of the largest batch, or just one if the node is Shared or Summed.
 type lowering struct {
 	*builder
 	weights arrays
@@ -64,7 +64,7 @@ func (l *lowering) valueOf(n *graph.Node) *value {
 func (l *lowering) dimsOf(n *graph.Node) []int { return batchOf(l.rowsOf(n), n) }
 
 func (l *lowering) rowsOf(n *graph.Node) int {
-	if n.Shared {
+	if n.Shared || n.Summed {
 		return 1
 	}
 	return l.maxRows
@@ -123,7 +123,9 @@ func (l *lowering) addGradient(p *graph.Param, grad *value) {
 		grad = l.grads[p].add(grad)
 	}
 	l.grads[p] = grad
-	l.write(l.plan.grads[p], grad)
+	if !p.StandIn {
+		l.write(l.plan.grads[p], grad)
+	}
 }
 
 func trainedBy(n *graph.Node) graph.Trained { return n.Attr.(graph.Trained) }

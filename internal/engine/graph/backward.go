@@ -119,6 +119,8 @@ func (b *Backward) lacks(form string) { b.Fail(fmt.Errorf("%w%s", errNoGradient,
 type NoGradientError struct {
 	error
 	Before []*Param // those that it depends on, and so must be frozen
+	// Freeze has the fewest names that do that, and is nil if nothing would be left to train. Package nn sets it.
+	Freeze []string
 }
 
 // noGradient blames one of some nodes.

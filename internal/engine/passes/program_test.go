@@ -7,6 +7,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // These tests check what the passes make. Package cpu checks the results of such programs.
@@ -99,8 +100,11 @@ func TestConvIsCroppedToItsPool(t *testing.T) {
 func TestOperationWithNoGradientIsNamed(t *testing.T) {
 	d := newDraft(1)
 	first := d.pointwise(d.input(1, 8, 4, 4))
-	d.Name = "wave"
-	g := d.finished(d.pointwise(d.op(graph.Sin, first)))
-	WantError(t, Err(Training(g, graph.MSE, 0, nil)), "wave (Sin)", "cannot pass")
+	d.Name = "patch"
+	corner := d.Add(graph.Reshape, true, d.Ints(0), d.Ints(1, 1, 1, 1))
+	one := d.Const(tensor.Of([]float32{1}, 1, 1, 1, 1))
+	greatest := d.Add(graph.ScatterElements, graph.Scatter{Combine: graph.Max}, first, corner, one)
+	g := d.finished(d.pointwise(greatest))
+	WantError(t, Err(Training(g, graph.MSE, 0, nil)), "patch (ScatterElements)", "cannot pass", "by Max")
 	Must(Training(g, graph.MSE, 0, map[*graph.Param]bool{first.In[1].Param(): true}))
 }
