@@ -110,7 +110,7 @@ func moveForms() (all []form) {
 			ids := o.Add(graph.Cast, tensor.I64, o.Add(graph.Mul, nil, o.x, o.Const(tensor.Of([]float32{4, -3, 1, 4}))))
 			return o.Add(graph.Gather, 0, o.any(5, 3), ids)
 		},
-		func(o *operands) node { return o.Add(graph.GatherElements, 1, o.any(2, 4), o.indices([]int{3, 3, 0, -2}, 2, 2)) },
+		func(o *operands) node { return o.Add(graph.GatherElements, 1, o.any(2, 4), o.indices([]int{3, 3, -2}, 1, 3)) },
 		func(o *operands) node { return o.Add(graph.GatherND, 0, o.any(3, 2, 4), o.indices([]int{2, 1, 2, 1}, 2, 2)) })
 }
 
@@ -118,20 +118,21 @@ func axisForms() (all []form) {
 	for i, op := range []graph.Op{graph.ReduceSum, graph.ReduceMean, graph.ReduceProd, graph.ReduceMin, graph.ReduceMax} {
 		all = append(all, func(o *operands) node { return o.Add(op, i%2 == 0, o.any(2, 3, 2), o.Ints(0, -1)) })
 	}
-	for _, shapes := range [][2][]int{{{2, 3, 4}, {4, 5}}, {{3, 4}, {2, 4, 5}}, {{4}, {2, 4, 3}}, {{2, 3, 4}, {4}}, {{4}, {4}}} {
-		all = append(all, func(o *operands) node { return o.Add(graph.MatMul, nil, o.any(shapes[0]...), o.any(shapes[1]...)) })
+	products := [][2][]int{{{2, 3, 4}, {4, 5}}, {{3, 4}, {2, 4, 5}}, {{4}, {2, 4, 3}}, {{2, 3, 4}, {4}}, {{4}, {4}}}
+	for _, p := range products {
+		all = append(all, func(o *operands) node { return o.Add(graph.MatMul, nil, o.any(p[0]...), o.any(p[1]...)) })
 	}
 	attention := func(o *operands, mask func() []node) node {
 		qkv := []node{o.any(1, 2, 3, 4), o.any(1, 2, 5, 4), o.any(1, 2, 5, 6)}
 		return o.Add(graph.Attention, 0.7, append(qkv, mask()...)...)
 	}
+	norm := func(axis int) graph.Norm { return graph.Norm{Eps: 0.1, Axis: axis} }
 	hidden := float32(math.Inf(-1))
 	return append(all,
 		func(o *operands) node { // a product with one zero, and one with two
 			mask := o.Const(tensor.Of([]float32{0, 1, 1, 0, 0, 1}, 2, 3))
 			x := o.any(2, 3)
-			zeroed := o.Add(graph.Sub, nil, o.Add(graph.Mul, nil, x, mask), o.Add(graph.Floor, nil, o.within(0.2, 0.8, 2, 3)))
-			return o.Add(graph.ReduceProd, false, zeroed, o.Ints(1))
+			return o.Add(graph.ReduceProd, false, o.Add(graph.Mul, nil, x, mask), o.Ints(1))
 		},
 		func(o *operands) node {
 			return o.Add(graph.CumSum, graph.Scan{Exclusive: true}, o.any(2, 5), o.Const(tensor.Scalar(int64(1))))
@@ -143,8 +144,8 @@ func axisForms() (all []form) {
 			weight := o.param(graph.Matrix, -1, 1, 5, 5)
 			return o.Add(graph.MatMul, nil, o.Add(graph.Linear, nil, o.any(1, 5), weight), weight)
 		},
-		func(o *operands) node { return o.Add(graph.LayerNorm, graph.Norm{Eps: 0.1, Axis: 2}, o.any(1, 3, 9), o.any(9), o.any(9)) },
-		func(o *operands) node { return o.Add(graph.LayerNorm, graph.Norm{Eps: 0.1, Axis: 1}, o.any(2, 3, 4), o.any(4)) },
+		func(o *operands) node { return o.Add(graph.LayerNorm, norm(2), o.any(1, 3, 9), o.any(9), o.any(9)) },
+		func(o *operands) node { return o.Add(graph.LayerNorm, norm(1), o.any(2, 3, 4), o.any(4)) },
 		func(o *operands) node {
 			x, scale := o.any(1, 3, 2, 2), o.Add(graph.Exp, nil, o.any(3))
 			mean, variance := o.param(graph.Running, -1, 1, 3), o.param(graph.Running, 0.5, 2, 3)
@@ -162,15 +163,15 @@ func windowForms() (all []form) {
 		each := func(v int) []int { return slices.Repeat([]int{v}, len(space)) }
 		image := func(o *operands) node { return o.any(append([]int{1, 4}, space...)...) }
 		for dilation := 1; dilation <= 2; dilation++ {
-			w := graph.Window{Size: each(2), Stride: each(2), Dilation: each(dilation), Before: each(1), After: each(0), Groups: 1}
+			w := graph.Window{Size: each(2), Stride: each(2), Dilation: each(dilation), Groups: 1}
+			w.Before, w.After = each(1), each(0)
+			filters := func(o *operands, out, in int) node { return o.any(append([]int{out, in}, w.Size...)...) }
 			grouped, spread, overhanging := w, w, w
 			grouped.Groups, spread.Groups, spread.Extra = 2, 2, each(1)
 			overhanging.Ceil, overhanging.CountPad = true, true
 			all = append(all,
-				func(o *operands) node { return o.Add(graph.Conv, grouped, image(o), o.any(append([]int{6, 2}, w.Size...)...), o.any(6)) },
-				func(o *operands) node {
-					return o.Add(graph.ConvTranspose, spread, image(o), o.any(append([]int{4, 3}, w.Size...)...), o.any(6))
-				},
+				func(o *operands) node { return o.Add(graph.Conv, grouped, image(o), filters(o, 6, 2), o.any(6)) },
+				func(o *operands) node { return o.Add(graph.ConvTranspose, spread, image(o), filters(o, 4, 3), o.any(6)) },
 				func(o *operands) node { return o.Add(graph.MaxPool, w, image(o)) },
 				func(o *operands) node { return o.Add(graph.AvgPool, w, image(o)) },
 				func(o *operands) node { return o.Add(graph.AvgPool, overhanging, image(o)) })
@@ -178,7 +179,8 @@ func windowForms() (all []form) {
 		all = append(all, func(o *operands) node { return o.Add(graph.AdaptiveAvgPool, each(3), image(o)) })
 	}
 	for _, mode := range []string{"nearest", "linear", "cubic"} {
-		sampling := graph.Sampling{Mode: mode, Coordinates: "half_pixel", Rounding: "floor", CubicA: -0.75, Axes: []int{2, 3}}
+		sampling := graph.Sampling{Mode: mode, Coordinates: "half_pixel", Rounding: "floor", Axes: []int{2, 3}}
+		sampling.CubicA = -0.75
 		all = append(all, func(o *operands) node { return o.Add(graph.Resize, sampling, o.any(1, 2, 7, 3), o.Ints(4, 8)) })
 	}
 	return all

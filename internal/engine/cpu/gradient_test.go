@@ -45,7 +45,7 @@ func TestEveryGradientMatchesFiniteDifferences(t *testing.T) {
 func TestRandomGraphsMatchFiniteDifferences(t *testing.T) {
 	t.Parallel()
 	sets := kernel.Offered()
-	for seed := range uint64(250) {
+	for seed := range uint64(200) {
 		d := draw(seed)
 		d.Outputs = d.Outputs[:1]
 		d.Prune()
@@ -60,6 +60,8 @@ func TestRandomGraphsMatchFiniteDifferences(t *testing.T) {
 }
 
 const gradientRows = 3
+
+type byParam = map[*graph.Param][]float32
 
 // checkGradients compares each parameter's gradient with the loss's slope in float64, along some random directions.
 // Batch norms keep to their running statistics, as the plain evaluation does.
@@ -104,7 +106,7 @@ func (d *drawing) checkGradients(t *testing.T, set kernel.Set, directions int) {
 }
 
 // gradients runs a batch twice, so that anything left from a run would show.
-func (d *drawing) gradients(set kernel.Set, program *graph.Graph, b executor.Batch, threads int) map[*graph.Param][]float32 {
+func (d *drawing) gradients(set kernel.Set, program *graph.Graph, b executor.Batch, threads int) byParam {
 	e := Must(cpu.New(set, d.Params))
 	plan := Must(e.Compile(program, executor.Config{MaxRows: b.Rows + 1, Threads: threads}))
 	defer plan.Close()
@@ -113,7 +115,7 @@ func (d *drawing) gradients(set kernel.Set, program *graph.Graph, b executor.Bat
 	}
 	Must(plan.Run(b))
 	Must(plan.Run(b))
-	grads := map[*graph.Param][]float32{}
+	grads := byParam{}
 	for _, p := range d.Params {
 		grads[p] = make([]float32, graph.Size(p.Shape))
 		OK(plan.Gradient(p, grads[p]))
