@@ -200,6 +200,48 @@ func TestEachSpellingOfALastLayer(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLastLayerOfEachSpellingIsTrained(t *testing.T) {
+	t.Setenv("GAGGLE_CACHE", t.TempDir())
+	for name, ending := range endings {
+		s := newSketch(free)
+		m := s.open(t, ending(s))
+		c := train.Config{Epochs: 3, BatchSize: 10, Optimizer: optim.AdamW{LR: 0.03}, HeadOnly: true, Validation: Stripes(30)}
+		got := Must(train.Run(t.Context(), m, Stripes(30), c)).Validation.Loss
+		want := Must(train.Evaluate(t.Context(), m, Stripes(30), train.EvalConfig{})).Loss
+		if math.Abs(got-want) > 1e-4 || want >= math.Log(10) {
+			t.Errorf("%s: the last layer has a loss of %v, and the whole model %v", name, got, want)
+		}
+	}
+}
+
+func TestARunResumesBeforeASoftmax(t *testing.T) {
+	run := func(dir string, epochs int) map[string]tensor.Tensor {
+		s := newSketch(free)
+		m := s.open(t, endings["softmax"](s))
+		c := train.Config{Epochs: epochs, BatchSize: 5, Optimizer: optim.SGD{LR: 0.1, Momentum: 0.9}, Dir: dir}
+		Must(train.Run(t.Context(), m, Stripes(10), c))
+		saved := Must(models.Load(dir))
+		if got := answer(saved); !saved.Softmax || got.Probability != float64(got.Scores[got.Class]) {
+			t.Errorf("the saved model gives %+v, and not probabilities", got)
+		}
+		return Must(saved.Net.Weights())
+	}
+	dir := t.TempDir()
+	if first := run(dir, 1); !reflect.DeepEqual(run(dir, 2), run(t.TempDir(), 2)) || reflect.DeepEqual(first, run(dir, 2)) {
+		t.Error("the resumed run gave other weights")
+	}
+}
+
+// The released runs of these architectures depend on it.
+func TestAResNetsNewLayerIsThatOfANewModel(t *testing.T) {
+	want := Must(Must(models.New(models.Architecture{Name: "resnet18", Classes: 3}, 7)).Net.Weights())
+	from := Must(models.New(models.Architecture{Name: "resnet18", Classes: 2}, 7))
+	if got := Must(Must(from.WithClasses(3, 0, 7)).Net.Weights()); !reflect.DeepEqual(got["fc.weight"], want["fc.weight"]) ||
+		!reflect.DeepEqual(got["fc.bias"], want["fc.bias"]) {
+		t.Error("its last layer starts from other values")
+	}
+}
+
 func TestAReLUBeforeTheMean(t *testing.T) {
 	s := newSketch(free)
 	m := s.open(t, s.reshape(s.pool(s.Add(graph.ReLU, nil, s.conv(s.pixels()))), 10))
