@@ -11,13 +11,14 @@ import (
 
 // A feed uploads batches for training, padded to the largest batch.
 type feed struct {
-	input                 *array
+	inputs                []*array
 	rows, total           *array // scalars: the real rows of this batch, and of the whole step
 	labels, targets, keys *array // each is nil unless the program reads it
 
-	next     *array    // the prefetched input
+	next     *array    // the prefetched first input
 	nextFrom []float32 // the slice that next came from; nil if it holds nothing
 
+	bytePad    padBuffer[byte]
 	floatPad   padBuffer[float32]
 	keyPad     padBuffer[uint64]
 	hostLabels []int32
@@ -25,19 +26,20 @@ type feed struct {
 
 // newFeed returns a feed with the arrays that a program reads.
 func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
-	dims := batchOf(maxRows, g.Inputs[0].Node)
 	f := feed{
-		input: d.array(dtypes.Float32, dims...),
-		next:  d.array(dtypes.Float32, dims...),
+		next:  d.array(dtypes.Float32, batchOf(maxRows, g.Inputs[0].Node)...),
 		rows:  d.array(dtypes.Float32),
 		total: d.array(dtypes.Float32),
+	}
+	for _, p := range g.Inputs {
+		f.inputs = append(f.inputs, d.array(deviceTypes[p.Node.DType], batchOf(maxRows, p.Node)...))
 	}
 	for _, n := range g.Nodes {
 		switch n.Op {
 		case graph.CrossEntropy, graph.NLL:
 			f.labels = d.array(dtypes.Int32, maxRows)
 			f.hostLabels = make([]int32, maxRows)
-		case graph.MSE:
+		case graph.MSE, graph.BCE:
 			f.targets = d.array(dtypes.Float32, maxRows, graph.Size(n.Shape))
 		case graph.Dropout:
 			f.keys = d.array(dtypes.Uint64, maxRows)
@@ -48,7 +50,7 @@ func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 
 // load puts a batch on the device.
 func (f *feed) load(b executor.Batch) error {
-	if err := f.loadInput(executor.Floats(b.Inputs[0])); err != nil {
+	if err := f.loadInputs(b.Inputs); err != nil {
 		return err
 	}
 	if err := f.loadTargets(b); err != nil {
@@ -65,15 +67,21 @@ func (f *feed) load(b executor.Batch) error {
 	return f.total.upload([]float32{float32(max(b.Total, 1))})
 }
 
-// loadInput uploads an input, unless it is the very slice that was prefetched.
-func (f *feed) loadInput(input []float32) error {
-	prefetched := len(input) > 0 && len(input) == len(f.nextFrom) && &input[0] == &f.nextFrom[0]
+// loadInputs uploads the inputs, unless the only one is the very slice that was prefetched.
+func (f *feed) loadInputs(inputs [][]byte) error {
+	first := executor.Floats(inputs[0])
+	prefetched := len(first) > 0 && len(first) == len(f.nextFrom) && &first[0] == &f.nextFrom[0]
 	f.nextFrom = nil
 	if prefetched {
-		f.input.set(f.next.take())
+		f.inputs[0].set(f.next.take())
 		return nil
 	}
-	return f.uploadPadded(f.input, input)
+	for i, a := range f.inputs {
+		if err := a.upload(flat(a.shape.DType, f.bytePad.extend(inputs[i], a.bytes()))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // loadTargets uploads a batch's targets or its labels, whichever the loss reads.

@@ -51,6 +51,7 @@ var rules = map[graph.Op]rule{
 	graph.CrossEntropy: (*lowering).loss,
 	graph.NLL:          (*lowering).loss,
 	graph.MSE:          (*lowering).loss,
+	graph.BCE:          (*lowering).loss,
 
 	graph.ConvInputGrad:       (*lowering).convInputGrad,
 	graph.ConvWeightGrad:      (*lowering).convWeightGrad,

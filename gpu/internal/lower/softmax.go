@@ -36,16 +36,34 @@ func (l *lowering) softmaxGrad(n *graph.Node) *value {
 func (l *lowering) loss(n *graph.Node) *value {
 	x := l.batch(n.In[0])
 	var losses, grad *value
-	if n.Op == graph.MSE {
+	switch n.Op {
+	case graph.MSE:
 		diff := x.sub(l.read(l.plan.targets))
 		size := float64(x.dim(1))
 		losses = diff.square().sum(1).times(1 / size)
 		grad = diff.times(2 / size)
-	} else {
+	case graph.BCE:
+		losses, grad = l.binaryLoss(x)
+	default:
 		losses, grad = l.labelLoss(n, x)
 	}
 	l.write(l.plan.losses, losses)
 	return l.zeroPadding(grad.div(l.read(l.plan.total)))
+}
+
+// binaryLoss returns each row's mean binary cross-entropy, and its gradient. It records whether each row's logits all
+// have the right sign.
+func (l *lowering) binaryLoss(x *value) (losses, grad *value) {
+	targets, size := l.read(l.plan.targets), float64(x.dim(1))
+	exceeds := func(v *value, bound float64) *value {
+		return v.binary(compute.Function.GreaterThan, l.scalar(bound)).convert(dtypes.Float32)
+	}
+	wrong := exceeds(x, 0).sub(exceeds(targets, 0.5)).square().sum(1)
+	l.write(l.plan.correct, wrong.atMost(1).times(-1).plus(1))
+
+	softened := x.unary(compute.Function.Abs).times(-1).exp().unary(compute.Function.Log1p)
+	losses = x.atLeast(0).sub(x.mul(targets)).add(softened).sum(1).times(1 / size)
+	return losses, sigmoid(x).sub(targets).times(1 / size)
 }
 
 // labelLoss returns each row's NLL or cross-entropy, and its gradient. It records whether each row's best class is its

@@ -39,7 +39,10 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		optimizer:  m.newOptimizer(),
 	}
 	pass, err := m.build(func(b *builder) {
-		inputs := map[*graph.Node]*array{g.Inputs[0].Node: t.input}
+		inputs := map[*graph.Node]*array{}
+		for i, p := range g.Inputs {
+			inputs[p.Node] = t.inputs[i]
+		}
 		l := &lowering{builder: b, weights: m.weights, inputs: inputs, maxRows: c.MaxRows, plan: t}
 		l.lowerAll(g.Nodes)
 		t.trained = slices.DeleteFunc(slices.Clone(m.params), func(p *graph.Param) bool { return l.grads[p] == nil })
@@ -106,10 +109,10 @@ func (t *training) Close() {
 		all.free()
 	}
 	singles := []*array{
-		t.input, t.next, t.labels, t.targets, t.keys, t.rows, t.total,
+		t.next, t.labels, t.targets, t.keys, t.rows, t.total,
 		t.losses, t.correct, t.coefficients,
 	}
-	for _, a := range singles {
+	for _, a := range append(singles, t.inputs...) {
 		if a != nil {
 			a.free()
 		}
