@@ -68,6 +68,9 @@ var rules = map[graph.Op]rule{
 	graph.SoftmaxGrad:         (*lowering).softmaxGrad,
 	graph.ReLUGrad:            (*lowering).reluGrad,
 	graph.ActivationGrad:      (*lowering).activationGrad,
+	graph.SumRows:             (*lowering).sumRows,
+	graph.StandInGrad:         (*lowering).standInGrad,
+	graph.ParamGrad:           (*lowering).paramGrad,
 }
 
 // These operations also take integers, or bools. The rest take only float32.
@@ -102,7 +105,7 @@ func lackOf(n *graph.Node, training bool) string {
 	if _, known := deviceTypes[n.DType]; !known && n.DType != 0 {
 		return fmt.Sprint("values of ", n.DType)
 	}
-	if isLeaf(n) {
+	if isLeaf(n) || n.Op == graph.StandInGrad {
 		return ""
 	}
 	if rules[n.Op] == nil {
@@ -151,8 +154,6 @@ func missingForm(n *graph.Node, training bool) string {
 		return when(!n.Attr.(graph.Norm).Fixed && (n.Shared || n.Shape[0] != 1), "trained over anything but rows")
 	case graph.MaxPoolGrad:
 		return when(slices.Max(n.Of.Attr.(graph.Window).Dilation) > 1, "with dilation")
-	case graph.ActivationGrad:
-		return when(derivatives[n.Of.Op] == nil, fmt.Sprint("of ", n.Of.Op))
 	}
 	return ""
 }
