@@ -32,7 +32,7 @@ type Config struct {
 
 	// HeadOnly trains only a classifier's last layer, on the [Features] that the rest gives, with no Augment or Freeze.
 	// They are standardised, so rates do not depend on the backbone. Dir gets the whole model when the run ends.
-	// The defaults are then 30 epochs of AdamW, with learning rate 0.003, weight decay 0.1 and a cosine schedule.
+	// The defaults are then 30 epochs of AdamW, with learning rate 0.001, weight decay 0.1 and a cosine schedule.
 	HeadOnly bool
 
 	// It may change these.
@@ -77,7 +77,7 @@ func (c *Config) complete(samples int) error {
 		c.Epochs = cmp.Or(c.Epochs, 30)
 	}
 	if c.HeadOnly && c.Optimizer == nil {
-		c.Optimizer = optim.AdamW{LR: 0.003, WeightDecay: 0.1, Schedule: optim.Cosine{}}
+		c.Optimizer = optim.AdamW{LR: 0.001, WeightDecay: 0.1, Schedule: optim.Cosine{}}
 	}
 	c.Epochs = cmp.Or(c.Epochs, 3)
 	c.BatchSize = cmp.Or(c.BatchSize, 32)
