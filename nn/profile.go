@@ -65,6 +65,8 @@ func timingOf(n *graph.Node) Timing {
 	switch n.Op {
 	case graph.ConvInputGrad, graph.ConvWeightGrad, graph.LinearInputGrad, graph.LinearWeightGrad:
 		t.Flops = forward.Flops()
+	case graph.AttentionGrad: // the first of the three does the work
+		t.Flops = 2 * forward.Flops()
 	default:
 		t.Flops = n.Flops()
 	}

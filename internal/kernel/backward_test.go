@@ -29,6 +29,10 @@ func wantSlope(t *rapid.T, what string, got, x []float32, i int, grad []float32,
 func TestLayerNormGrad(t *testing.T) {
 	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
 		lines, cols, step, n := someLines(r)
+		if cols < 20 {
+			lines += r.IntN(2 * linesTogether)
+			n = (lines-1)*step + cols
+		}
 		x, grad := guarded(t, normal(r, n, 3, 1)), guarded(t, normal(r, n, 0, 1))
 		scale, shift := guarded(t, normal(r, cols, 0, 1)), make([]float32, cols)
 		plain := LayerNormGrad{
@@ -37,7 +41,7 @@ func TestLayerNormGrad(t *testing.T) {
 		}
 		want := slices.Clone(grad)
 		Portable.LayerNormGrad(want, grad, x, &plain)
-		forward := func(dst []float32) { Portable.LayerNorm(dst, x, scale, shift, lines, step, plain.Eps) }
+		forward := func(dst []float32) { Portable.LayerNorm(dst, x, scale, shift, lines, step, 0.25) }
 		wantSlope(t, "x", want, x, r.IntN(lines)*step+r.IntN(cols), grad, forward)
 		wantSlope(t, "the scale", plain.ScaleSums, scale, r.IntN(cols), grad, forward)
 		wantSlope(t, "the shift", plain.ShiftSums, shift, r.IntN(cols), grad, forward)

@@ -29,7 +29,7 @@ func (s Set) LayerNorm(dst, x, scale, shift []float32, lines, step int, eps floa
 }
 
 // spreadOf returns the mean of x, and the inverse of its deviation.
-func spreadOf(x []float32, eps float32) (mean, inverse float64) {
+func spreadOf(x []float32, eps float64) (mean, inverse float64) {
 	var squares float64
 	for _, v := range x {
 		mean += float64(v)
@@ -38,11 +38,11 @@ func spreadOf(x []float32, eps float32) (mean, inverse float64) {
 	for _, v := range x {
 		squares += (float64(v) - mean) * (float64(v) - mean)
 	}
-	return mean, 1 / math.Sqrt(squares/float64(len(x))+float64(eps))
+	return mean, 1 / math.Sqrt(squares/float64(len(x))+eps)
 }
 
 func layerNormLine(dst, x, scale, shift []float32, eps float32) {
-	mean, inverse := spreadOf(x, eps)
+	mean, inverse := spreadOf(x, float64(eps))
 	for i, v := range x {
 		dst[i] = float32((float64(v)-mean)*inverse) * scale[i]
 		if shift != nil {

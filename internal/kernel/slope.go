@@ -18,7 +18,7 @@ func (s Set) ActivateGrad(dst, grad, x []float32, a Activation) {
 		return
 	case s < AVX2:
 		for i, v := range x {
-			dst[i] = grad[i] * float32(a.slope(float64(v)))
+			dst[i] = float32(float64(grad[i]) * a.slope(float64(v)))
 		}
 		return
 	}

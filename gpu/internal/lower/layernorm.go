@@ -27,18 +27,14 @@ func (l *lowering) layerNorm(n *graph.Node) *value {
 	return y.add(l.spread(n.In[2], n))
 }
 
-func (l *lowering) layerNormInputGrad(n *graph.Node) *value {
+func (l *lowering) layerNormGrad(n *graph.Node) *value {
 	z, invStd := l.standardised(n.Of)
-	g := spanRows(n.Of, l.valueOf(n.In[0]).mul(l.spread(n.Of.In[1], n)))
-	throughMean := rowMeans(g)
-	throughVariance := z.mul(rowMeans(g.mul(z)))
-	return g.sub(throughMean).sub(throughVariance).mul(invStd)
-}
-
-func (l *lowering) layerNormWeightGrad(n *graph.Node) *value {
-	z, _ := l.standardised(n.Of)
 	g := spanRows(n.Of, l.valueOf(n.In[0]))
 	l.addGradient(trainedBy(n).Weight, g.mul(z).sum(0))
 	l.addGradient(trainedBy(n).Bias, g.sum(0))
-	return nil
+
+	g = spanRows(n.Of, l.valueOf(n.In[0]).mul(l.spread(n.Of.In[1], n)))
+	throughMean := rowMeans(g)
+	throughVariance := z.mul(rowMeans(g.mul(z)))
+	return g.sub(throughMean).sub(throughVariance).mul(invStd)
 }

@@ -30,7 +30,7 @@ func (l *lowering) linearInputGrad(n *graph.Node) *value {
 
 func (l *lowering) linearWeightGrad(n *graph.Node) *value {
 	l.addGradient(trainedBy(n).Weight, l.vectors(n.In[0]).dot(0, l.vectors(n.In[1]), 0))
-	return nil
+	return l.biasGrad(n)
 }
 
 func (l *lowering) biasGrad(n *graph.Node) *value {
@@ -61,18 +61,39 @@ func (l *lowering) matMul(n *graph.Node) *value {
 	return l.stack(x, n, axes, height, depth).dotEach(2, l.stack(y, n, axes, depth, width), 1)
 }
 
-func (l *lowering) attention(n *graph.Node) *value {
-	last := len(n.Shape) - 2
-	axes := n.Shape[:last]
-	stack := func(in *graph.Node) *value { return l.stack(in, n, axes, in.Shape[last], in.Shape[last+1]) }
-	q, k, v := stack(n.In[0]), stack(n.In[1]), stack(n.In[2])
+// heads returns the matrices of an Attention's operand, or of its gradient.
+func (l *lowering) heads(operand, attention *graph.Node) *value {
+	last := len(attention.Shape) - 2
+	return l.stack(operand, attention, attention.Shape[:last], operand.Shape[last], operand.Shape[last+1])
+}
 
-	scores := q.dotEach(2, k, 2).times(n.Attr.(float64))
+// attentionWeights returns the softmax of an Attention's scores.
+func (l *lowering) attentionWeights(n *graph.Node) *value {
+	scores := l.heads(n.In[0], n).dotEach(2, l.heads(n.In[1], n), 2).times(n.Attr.(float64))
 	if mask := n.Operand(3); mask != nil {
-		dims := slices.Concat([]int{l.rowsOf(n)}, axes, scores.dims()[1:])
+		dims := slices.Concat([]int{l.rowsOf(n)}, n.Shape[:len(n.Shape)-2], scores.dims()[1:])
 		scores = scores.add(l.valueOf(mask).stretch(dims).reshape(scores.dims()...))
 	}
 	blind := scores.reduceMax(2).binary(compute.Function.Equal, l.scalar(math.Inf(-1))) // such a query gives zeros
 	sees := repeatAlong(blind.unary(compute.Function.LogicalNot), scores, 2)
-	return logSoftmax(scores, 2).exp().masked(sees).dotEach(2, v, 1)
+	return logSoftmax(scores, 2).exp().masked(sees)
+}
+
+func (l *lowering) attention(n *graph.Node) *value {
+	return l.attentionWeights(n).dotEach(2, l.heads(n.In[2], n), 1)
+}
+
+// attentionGrad leaves it to XLA to share what the gradients of q, k and v have in common.
+func (l *lowering) attentionGrad(n *graph.Node) *value {
+	q, k, v := n.In[1], n.In[2], n.In[3]
+	weights, grad := l.attentionWeights(n.Of), l.heads(n.In[0], n.Of)
+	if n.Attr == 2 {
+		return weights.dotEach(1, grad, 1)
+	}
+	grad = grad.dotEach(2, l.heads(v, n.Of), 2)
+	grad = weights.mul(grad.sub(repeatAlong(grad.mul(weights).sum(2), weights, 2))).times(n.Of.Attr.(float64))
+	if n.Attr == 1 {
+		return grad.dotEach(1, l.heads(q, n.Of), 1)
+	}
+	return grad.dotEach(2, l.heads(k, n.Of), 1)
 }

@@ -144,17 +144,24 @@ func (c *compiler) slice(n *graph.Node) *view {
 	return x
 }
 
-// concat copies each operand to its place, in the layout of the largest.
+// concat copies each operand to its place, in the layout of the largest, unless it was written there.
 func (c *compiler) concat(n *graph.Node) *view {
 	largest := slices.MaxFunc(n.In, func(a, b *graph.Node) int { return graph.Size(a.Shape) - graph.Size(b.Shape) })
-	channels := c.view(largest).channelAxis()
-	out := c.cleared(c.layoutOf(n.Shape, channels)).view(n.Shape, channels)
+	out := c.concatenated(n, c.view(largest).channelAxis())
 	axis, first := n.Attr.(int), 0
 	for _, in := range n.In {
-		if in.Shape[axis] > 0 {
+		if in.Shape[axis] > 0 && (in.Shared || c.views[in].of != out.of) {
 			c.copy(out.sliced(axis, first, in.Shape[axis], 1), c.view(in))
 		}
 		first += in.Shape[axis]
 	}
 	return out
+}
+
+// concatenated returns the memory of a Concat. The first to ask for it chooses the axis of its channels.
+func (c *compiler) concatenated(n *graph.Node, channels int) *view {
+	if c.views[n] == nil {
+		c.views[n] = c.cleared(c.layoutOf(n.Shape, channels)).view(n.Shape, channels)
+	}
+	return c.view(n)
 }

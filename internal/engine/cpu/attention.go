@@ -50,38 +50,47 @@ func (c *compiler) matMul(n *graph.Node) *view {
 	return out
 }
 
+// attentionOperands are those of an Attention, with the kernel's settings for a whole head.
+type attentionOperands struct {
+	kernel.Attention
+	q, k, v, mask *view
+}
+
+func (c *compiler) attentionOperands(n *graph.Node) *attentionOperands {
+	axes := len(n.Shape) - 2
+	q, k, v := c.matrices(c.view(n.In[0])), c.matrices(c.view(n.In[1])), c.matrices(c.view(n.In[2]))
+	a := &attentionOperands{q: q, k: k, v: v}
+	a.Attention = kernel.Attention{
+		Queries: q.shape[axes], Keys: k.shape[axes], Depth: q.shape[axes+1], ValueDepth: v.shape[axes+1],
+		Scale: float32(n.Attr.(float64)), QStep: q.lineStep(), KStep: k.lineStep(), VStep: v.lineStep(),
+	}
+	if n.Operand(3) != nil {
+		a.mask = c.matrices(c.view(n.In[3]).broadcast(slices.Concat(n.Shape[:axes+1], []int{a.Keys})))
+		a.MaskStep = a.mask.lineStep()
+	}
+	return a
+}
+
 // attention reads each head where it lies. It writes the heads of a query side by side, as the next layer wants them.
 func (c *compiler) attention(n *graph.Node) *view {
 	const block = 256 // queries in a unit of work
 	if !hasFloats(n.In[1]) {
 		return nil
 	}
-	axes := len(n.Shape) - 2
-	q, k, v := c.matrices(c.view(n.In[0])), c.matrices(c.view(n.In[1])), c.matrices(c.view(n.In[2]))
-	out := c.headsTogether(n.Shape)
-	queries := q.shape[axes]
-	p := kernel.Attention{
-		Queries: min(block, queries), Keys: k.shape[axes], Depth: q.shape[axes+1], ValueDepth: v.shape[axes+1],
-		Scale:   float32(n.Attr.(float64)),
-		DstStep: out.lineStep(), QStep: q.lineStep(), KStep: k.lineStep(), VStep: v.lineStep(),
-	}
-	var mask *view
-	if n.Operand(3) != nil {
-		mask = c.matrices(c.view(n.In[3]).broadcast(slices.Concat(n.Shape[:axes+1], []int{p.Keys})))
-		p.MaskStep = mask.lineStep()
-	}
-
-	scratch, blocks := c.private(c.set.AttentionScratch(&p)), ceilDiv(queries, block)
-	perRow, cost := graph.Size(n.Shape[:axes])*blocks, p.Queries*p.Keys*(p.Depth+p.ValueDepth)
+	a, out := c.attentionOperands(n), c.headsTogether(n.Shape)
+	a.DstStep = out.lineStep()
+	scratch, blocks := c.private(c.set.AttentionScratch(&a.Attention)), ceilDiv(a.Queries, block)
+	perRow := graph.Size(n.Shape[:len(n.Shape)-2]) * blocks
+	cost := min(block, a.Queries) * a.Keys * (a.Depth + a.ValueDepth)
 	c.addUnits(func(rows int) int { return rows * perRow }, cost, func(worker, unit int) {
-		head, first, part := unit/blocks, unit%blocks*block, p
-		part.Queries = min(block, queries-first)
+		head, first, p := unit/blocks, unit%blocks*block, a.Attention
+		p.Queries = min(block, a.Queries-first)
 		var masks []float32
-		if mask != nil {
-			masks = mask.matrix(head)[first*p.MaskStep:]
+		if a.mask != nil {
+			masks = a.mask.matrix(head)[first*p.MaskStep:]
 		}
-		c.set.Attention(out.matrix(head)[first*p.DstStep:], q.matrix(head)[first*p.QStep:],
-			k.matrix(head), v.matrix(head), masks, scratch[worker].data, &part)
+		c.set.Attention(out.matrix(head)[first*p.DstStep:], a.q.matrix(head)[first*p.QStep:],
+			a.k.matrix(head), a.v.matrix(head), masks, scratch[worker].data, &p)
 	})
 	return out
 }

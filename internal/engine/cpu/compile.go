@@ -32,6 +32,7 @@ type compiler struct {
 	buffers []*buffer
 	steps   []*step // of the node that is being lowered
 	pass    *pass   // the latest
+	sequel  *sequel // the latest
 	err     error   // the first
 }
 
@@ -215,10 +216,10 @@ func (c *compiler) lowerTraining(n *graph.Node) *view {
 		return c.batchNormSums(n).view(n.Shape, 1)
 	case graph.BatchNormInputGrad:
 		return c.batchNormInputGrad(n).view(n.Shape, 1)
-	case graph.LayerNormInputGrad:
-		return c.layerNormInputGrad(n)
-	case graph.LayerNormWeightGrad:
-		c.layerNormWeightGrad(n)
+	case graph.LayerNormGrad:
+		return c.layerNormGrad(n)
+	case graph.AttentionGrad:
+		return c.attentionGrad(n)
 	case graph.MaxPoolGrad:
 		return c.maxPoolGrad(n).view(n.Shape, 1)
 	case graph.AvgPoolGrad:

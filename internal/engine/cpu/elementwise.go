@@ -77,7 +77,7 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 			x = x.broadcast(n.Shape)
 		}
 		if pixel := x.onePixel(axis); pixel != nil && l.points(1) > 1 && (i == 0 || operands[0].layout == l) {
-			operands[i] = source{in, c.arranged(pixel, 0)}
+			operands[i] = source{in, c.repeatedPixel(pixel)}
 		} else {
 			operands[i] = source{in, c.arranged(x, axis)}
 		}
@@ -94,6 +94,9 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 			lo, hi = row*perRow+lo, row*perRow+hi
 			at := (lo - first) * l.pitch
 			part := func(v source) []float32 {
+				if v.shared {
+					return v.pixelRange(0, 1)
+				}
 				if v.points(1) == 1 {
 					return v.pixelRange(row, row+1)
 				}
@@ -102,6 +105,14 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 			c.set.Combine(operator, dst[at:][:(hi-lo)*l.pitch], part(x), part(y))
 		})
 	}, x, y).view(n.Shape, axis)
+}
+
+// repeatedPixel returns a view of one axis as a pixel. A whole weight serves as it lies, for all the rows.
+func (c *compiler) repeatedPixel(x *view) *value {
+	if x.of.shared && x.offset == 0 && x.strides[0] == 1 && x.of.channels == x.shape[0] && !c.narrow {
+		return &value{layout: c.layoutOf(x.shape, 0), buffers: x.of.buffers, shared: true, foreign: true}
+	}
+	return c.arranged(x, 0)
 }
 
 // onePixel returns the view's elements along an axis, if it repeats them along all the others. Else it returns nil.

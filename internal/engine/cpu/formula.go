@@ -100,7 +100,9 @@ func (c *compiler) store(out, v *value) *value {
 		})
 		return out
 	}
-	c.add(step{size: func(rows int) (int, int) { return v.points(rows), v.cost * v.pitch }, run: fill})
+	if !c.follow(out, v, fill) {
+		c.add(step{size: func(rows int) (int, int) { return v.points(rows), v.cost * v.pitch }, run: fill})
+	}
 	return out
 }
 
@@ -149,6 +151,8 @@ func hasFormula(n *graph.Node) bool {
 	switch n.Op {
 	case graph.BatchNorm:
 		return n.Fused.Addend == nil
+	case graph.LayerNorm:
+		return isUsualLayerNorm(n) && n.Attr.(graph.Norm).Axis == len(n.Shape)-1
 	case graph.AvgPoolGrad:
 		return isGlobalPool(n.Of)
 	case graph.BatchNormAgain, graph.BatchNormInputGrad, graph.ReLUGrad, graph.ActivationGrad:
@@ -166,14 +170,18 @@ func (c *compiler) readsFormula(user, x *graph.Node) bool {
 		return c.isBanded(user.Of) || x == user.In[1]
 	case graph.ConvInputGrad:
 		return c.isBanded(user.Of) && x != user.Fused.Addend
+	case graph.Linear:
+		return c.isDense(user)
+	case graph.LinearWeightGrad:
+		return c.isDense(user.Of) && x == user.In[1]
 	case graph.BatchNormSums:
 		return x == user.In[0]
-	case graph.BatchNorm, graph.BatchNormAgain, graph.BatchNormInputGrad:
+	case graph.BatchNorm, graph.BatchNormAgain, graph.BatchNormInputGrad, graph.LayerNorm:
 		return false
 	case graph.AvgPool, graph.AdaptiveAvgPool:
 		return isGlobalPool(user)
 	case graph.ReduceSum, graph.ReduceMean:
-		return graph.Size(user.Shape) == x.Shape[1]
+		return graph.Size(user.Shape) == x.Shape[1] || graph.Size(user.Shape) == x.Shape[len(x.Shape)-1]
 	}
 	return hasFormula(user) && slices.Equal(user.Shape, x.Shape)
 }

@@ -1,10 +1,10 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // spans returns an operand of a layer norm, with the axes that it normalises joined into the channels.
@@ -26,72 +26,54 @@ func unspanned(layer *graph.Node, v *value) *view {
 	return v.view(spanShape(layer), layer.Attr.(graph.Norm).Axis).reshaped(layer.Shape)
 }
 
+// isUsualLayerNorm reports whether the scale and the shift are weights, with an element for each one of a span.
+func isUsualLayerNorm(n *graph.Node) bool {
+	span := n.Shape[n.Attr.(graph.Norm).Axis:]
+	return !slices.ContainsFunc(n.In[1:], func(w *graph.Node) bool { return !w.Shared || !slices.Equal(w.Shape, span) })
+}
+
 func (c *compiler) layerNorm(n *graph.Node) *view {
-	norm := n.Attr.(graph.Norm)
-	for _, weight := range n.In[1:] {
-		if !weight.Shared || !slices.Equal(weight.Shape, n.Shape[norm.Axis:]) {
-			return nil
-		}
+	if !isUsualLayerNorm(n) {
+		return nil
 	}
-	x := c.spans(n, n.In[0])
-	out := c.over(n, n.In[0], x)
+	x, eps := c.spans(n, n.In[0]), float32(n.Attr.(graph.Norm).Eps)
 	scale, shift := c.weight(n.In[1]), c.weight(n.Operand(2))
-	c.addPixels(x.layout, 4*moveCost, func(lo, hi int) {
-		c.set.LayerNorm(out.pixelRange(lo, hi), x.pixelRange(lo, hi), scale.data[:x.channels], shift.values(),
-			hi-lo, x.pitch, float32(norm.Eps))
+	return unspanned(n, c.computed(n, x.layout, 4*moveCost, func(dst, _ []float32, lo, hi int) {
+		c.set.LayerNorm(dst, x.pixelRange(lo, hi), scale.data[:x.channels], shift.values(), hi-lo, x.pitch, eps)
+		x.clearPadding(dst)
+	}, source{n.In[0], x}))
+}
+
+// layerNormGrad cuts the pixels into groups that only the shapes decide, each with its own sums for the weights.
+func (c *compiler) layerNormGrad(n *graph.Node) *view {
+	const leastPixels, mostGroups = 64, 128
+	grad, x := c.spans(n.Of, n.In[0]), c.spans(n.Of, n.In[1])
+	var addend *value
+	if n.Fused.Addend != nil {
+		addend = c.spans(n.Of, n.Fused.Addend)
+	}
+	out, scale := c.over(n, n.In[0], grad), c.weight(n.Of.In[1])
+	groups := func(rows int) int { return min(ceilDiv(x.points(rows), leastPixels), mostGroups) }
+	scaleSums, shiftSums := c.buffer(groups(c.MaxRows)*x.pitch), c.buffer(groups(c.MaxRows)*x.pitch)
+	c.addUnits(groups, 8*moveCost*leastPixels*x.pitch, func(_, group int) {
+		points, count := x.points(c.batch.Rows), groups(c.batch.Rows)
+		lo, hi := group*points/count, (group+1)*points/count
+		p := kernel.LayerNormGrad{
+			Lines: hi - lo, Step: x.pitch, Eps: n.Of.Attr.(graph.Norm).Eps,
+			Scale: scale.data[:x.channels], Addend: addend.pixelRange(lo, hi),
+			ScaleSums: scaleSums.data[group*x.pitch:][:x.pitch], ShiftSums: shiftSums.data[group*x.pitch:][:x.pitch],
+		}
+		clear(p.ScaleSums)
+		clear(p.ShiftSums)
+		c.set.LayerNormGrad(out.pixelRange(lo, hi), grad.pixelRange(lo, hi), x.pixelRange(lo, hi), &p)
 		out.clearPadding(out.pixelRange(lo, hi))
 	})
-	return unspanned(n, out)
-}
-
-// spreadOf returns the mean of x, and the inverse of its deviation.
-func spreadOf(x []float32, eps float64) (mean, inverse float64) {
-	for _, v := range x {
-		mean += float64(v)
-	}
-	mean /= float64(len(x))
-	var squares float64
-	for _, v := range x {
-		squares += (float64(v) - mean) * (float64(v) - mean)
-	}
-	return mean, 1 / math.Sqrt(squares/float64(len(x))+eps)
-}
-
-func (c *compiler) layerNormInputGrad(n *graph.Node) *view {
-	grad, x := c.spans(n.Of, n.In[0]), c.spans(n.Of, n.In[1])
-	scale, eps := c.weight(n.Of.In[1]), n.Of.Attr.(graph.Norm).Eps
-	return unspanned(n.Of, c.byPixel(x.layout, func(dst []float32, pixel int) {
-		src, g := x.pixel(pixel), grad.pixel(pixel)
-		mean, inverse := spreadOf(src, eps)
-		var sum, product float64
-		for i, v := range src {
-			scaled := float64(g[i]) * float64(scale.data[i])
-			sum += scaled
-			product += scaled * (float64(v) - mean) * inverse
-		}
-		for i, v := range src {
-			common := (sum + product*(float64(v)-mean)*inverse) / float64(len(src))
-			dst[i] = float32(inverse * (float64(g[i])*float64(scale.data[i]) - common))
-		}
-	}))
-}
-
-func (c *compiler) layerNormWeightGrad(n *graph.Node) {
-	grad, x := c.spans(n.Of, n.In[0]), c.spans(n.Of, n.In[1])
-	sums, products := make([]float64, x.channels), make([]float64, x.channels)
-	c.each(1, 0, func(_, _ int) {
-		clear(sums)
-		clear(products)
-		for pixel := range x.points(c.batch.Rows) {
-			src := x.pixel(pixel)
-			mean, inverse := spreadOf(src, n.Of.Attr.(graph.Norm).Eps)
-			for i, g := range grad.pixel(pixel) {
-				sums[i] += float64(g)
-				products[i] += float64(g) * (float64(src[i]) - mean) * inverse
-			}
-		}
-	})
 	trained := n.Attr.(graph.Trained)
-	c.setGradient(trained.Bias, func(i int) float64 { return sums[i] })
-	c.setGradient(trained.Weight, func(i int) float64 { return products[i] })
+	if trained.Bias != nil {
+		c.sumParts(trained.Bias, shiftSums, x.layout, groups)
+	}
+	if trained.Weight != nil {
+		c.sumParts(trained.Weight, scaleSums, x.layout, groups)
+	}
+	return unspanned(n.Of, out)
 }

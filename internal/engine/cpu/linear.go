@@ -14,6 +14,9 @@ func (c *compiler) linear(n *graph.Node) *view {
 	if !n.IsLayer() {
 		return nil
 	}
+	if c.isDense(n) {
+		return c.denseLinear(n).view(n.Shape, n.ChannelAxis())
+	}
 	x, axis := c.lines(n.In[0]), n.ChannelAxis()
 	small := x.points(1) == 1 && graph.Size(n.In[1].Shape) <= deferLimit && n.In[1].Op == graph.Parameter
 	if c.training() || small && n.Fused == (graph.Fused{}) {
@@ -25,6 +28,9 @@ func (c *compiler) linear(n *graph.Node) *view {
 
 func (c *compiler) linearInputGrad(n *graph.Node) *view {
 	axis := len(n.Shape) - 1
+	if c.isDense(n.Of) {
+		return c.denseInputGrad(n).view(n.Shape, axis)
+	}
 	return c.unpacked(c.layoutOf(n.Shape, axis), c.lines(n.In[0]), c.transposed(n.Of.In[1]), nil).view(n.Shape, axis)
 }
 
@@ -55,6 +61,13 @@ func (c *compiler) unpacked(l layout, x *value, matrix *buffer, bias []float32) 
 }
 
 func (c *compiler) linearWeightGrad(n *graph.Node) {
+	if c.isDense(n.Of) {
+		c.denseWeightGrad(n)
+		return
+	}
+	if n.Attr.(graph.Trained).Bias != nil {
+		c.biasGrad(n)
+	}
 	grad, x := c.lines(n.In[0]), c.lines(n.In[1])
 	dst, accumulate := c.gradient(n.Attr.(graph.Trained).Weight)
 	features := offsets(x.channels, 1)

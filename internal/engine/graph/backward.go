@@ -157,13 +157,18 @@ func (b *Backward) flow(to, grad *Node) {
 	}
 	switch earlier := b.grads[to]; {
 	case earlier == nil:
-	case grad.Op == ConvInputGrad && grad.Of.In[0] == to && grad.Fused.Addend == nil && !grad.Of.Narrow():
+	case takesAddend(grad) && grad.Of.In[0] == to:
 		grad.Fused.Addend = earlier
 	default:
 		grad = b.Add(Add, nil, earlier, grad)
 		grad.Of = to
 	}
 	b.grads[to] = grad
+}
+
+// takesAddend reports whether a sum can be fused into a step of the backward pass.
+func takesAddend(n *Node) bool {
+	return n.Fused.Addend == nil && (n.Op == ConvInputGrad && !n.Of.Narrow() || n.Op == LayerNormGrad)
 }
 
 // back passes a gradient to n's first operand, if it needs one, through an operation of the backward pass.

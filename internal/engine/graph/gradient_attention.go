@@ -1,10 +1,25 @@
 package graph
 
-import "math"
+import (
+	"math"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+)
 
 // attentionGradient computes the scores again, so the forward pass need not keep them.
 func attentionGradient(b *Backward, n, grad *Node) {
-	b.through(grad, func() *Node { return b.spellAttention(n) })
+	if n.Shared || n.DType != tensor.F32 || Size(n.In[1].Shape) == 0 || b.needs(n.Operand(3)) {
+		b.through(grad, func() *Node { return b.spellAttention(n) })
+		return
+	}
+	in := append([]*Node{grad}, n.In...)
+	var grads [3]*Node
+	for i, x := range n.In[:3] {
+		grads[i] = b.Append(Node{Op: AttentionGrad, Attr: i, Name: n.Name, In: in, DType: x.DType, Shape: x.Shape, Of: n})
+	}
+	for i, x := range n.In[:3] {
+		b.pass(x, func() *Node { return grads[i] })
+	}
 }
 
 func (b *Backward) spellAttention(n *Node) *Node {

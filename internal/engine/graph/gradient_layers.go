@@ -29,13 +29,15 @@ func linearGradient(b *Backward, n, grad *Node) {
 // productGradients appends the gradients of a layer's bias, and by op, of its weight.
 func (b *Backward) productGradients(op Op, layer, grad *Node) {
 	t := b.trained(layer)
-	if t.Bias != nil {
+	together := layer.Op == Linear && t.Weight != nil // so that one pass over the gradient gives both
+	if t.Bias != nil && !together {
 		summed := grad
 		// A max pool only moves gradients within a channel, so the fewer before it have the same sum.
 		if grad.Op == MaxPoolGrad && layer.Op == Conv {
 			summed = grad.In[0]
 		}
 		b.Append(Node{Op: BiasGrad, Attr: Trained{Bias: t.Bias}, Name: layer.Name, In: []*Node{summed}})
+		t.Bias = nil
 	}
 	if t.Weight == nil {
 		return
@@ -44,7 +46,7 @@ func (b *Backward) productGradients(op Op, layer, grad *Node) {
 	if x.Op == BatchNorm && x.Fused.Addend == nil && b.needs(x) { // its own input is kept anyway
 		x = b.Append(Node{Op: BatchNormAgain, Name: x.Name, In: x.In[:1], DType: x.DType, Shape: x.Shape, Of: x})
 	}
-	b.Append(Node{Op: op, Attr: Trained{Weight: t.Weight}, Name: layer.Name, In: []*Node{grad, x}})
+	b.Append(Node{Op: op, Attr: t, Name: layer.Name, In: []*Node{grad, x}})
 }
 
 func batchNormGradient(b *Backward, n, grad *Node) {
@@ -71,10 +73,10 @@ func layerNormGradient(b *Backward, n, grad *Node) {
 		b.through(grad, func() *Node { return b.spellLayerNorm(n) })
 		return
 	}
-	if t := b.trained(n); t != (Trained{}) {
-		b.Append(Node{Op: LayerNormWeightGrad, Attr: t, Name: n.Name, In: []*Node{grad, n.In[0]}})
-	}
-	b.back(n, LayerNormInputGrad, grad, n.In[0])
+	in := []*Node{grad, n.In[0]}
+	step := Node{Op: LayerNormGrad, Attr: b.trained(n), Name: n.Name, In: in, DType: n.DType, Shape: n.Shape, Of: n}
+	inputGrad := b.Append(step)
+	b.pass(n.In[0], func() *Node { return inputGrad })
 }
 
 func (b *Backward) spellLayerNorm(n *Node) *Node {

@@ -37,8 +37,8 @@ type Node struct {
 	Of     *Node // in the backward pass, the forward node that this is a step of the gradient of
 }
 
-// Fused is what a Conv, a Linear, a BatchNorm or a ConvInputGrad goes on to do to its result, in the order of these
-// fields, while that is in the cache. Each may be nil.
+// Fused is what a Conv, a Linear, a BatchNorm, a ConvInputGrad or a LayerNormGrad goes on to do to its result, in the
+// order of these fields, while that is in the cache. Each may be nil.
 type Fused struct {
 	Norm       *Node // a BatchNorm, of which only the settings and the weights count
 	Scale      *Node // a Shared value, with a factor for each channel

@@ -17,7 +17,6 @@ const (
 	LinearInputGrad    Op = "LinearInputGrad"    // grad
 	BatchNormAgain     Op = "BatchNormAgain"     // x. It repeats the forward node, whose value then need not be kept.
 	BatchNormInputGrad Op = "BatchNormInputGrad" // the BatchNormSums, x
-	LayerNormInputGrad Op = "LayerNormInputGrad" // grad, x
 	MaxPoolGrad        Op = "MaxPoolGrad"        // grad, the MaxPool
 	AvgPoolGrad        Op = "AvgPoolGrad"        // grad; also of an AdaptiveAvgPool
 	ReLUGrad           Op = "ReLUGrad"           // grad, the ReLU
@@ -27,6 +26,13 @@ const (
 	// BatchNormSums takes grad, x, and if Of has both an addend and a ReLU, Of; and a Trained.
 	// Its value is grad from before the ReLU.
 	BatchNormSums Op = "BatchNormSums"
+
+	// LayerNormGrad takes grad and x, and a Trained. Its value is the gradient of x.
+	LayerNormGrad Op = "LayerNormGrad"
+
+	// AttentionGrad takes grad and the operands of Of, and an int. Its value is the gradient of q, k or v, by that
+	// number. All three follow each other, so that an executor can make them at once.
+	AttentionGrad Op = "AttentionGrad"
 )
 
 // The value of each of these is Summed.
@@ -38,11 +44,10 @@ const (
 
 // These have an Of too, but no type and no value. Each adds to the gradients that its Trained names.
 const (
-	ConvWeightGrad      Op = "ConvWeightGrad"      // grad, x
-	LinearWeightGrad    Op = "LinearWeightGrad"    // grad, x
-	BiasGrad            Op = "BiasGrad"            // grad
-	LayerNormWeightGrad Op = "LayerNormWeightGrad" // grad, x
-	ParamGrad           Op = "ParamGrad"           // the Summed gradient of the Trained's Weight
+	ConvWeightGrad   Op = "ConvWeightGrad"   // grad, x
+	LinearWeightGrad Op = "LinearWeightGrad" // grad, x
+	BiasGrad         Op = "BiasGrad"         // grad
+	ParamGrad        Op = "ParamGrad"        // the Summed gradient of the Trained's Weight
 )
 
 // Trained names the parameters whose gradients a node adds to. One that is frozen or absent is nil.

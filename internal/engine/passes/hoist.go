@@ -95,6 +95,8 @@ func operandCuts(n *graph.Node, c cut) []cut {
 	}
 
 	switch {
+	case n.Op == graph.Dropout: // an element's fate depends on its place
+		return nil
 	case n.Op.Def().Elementwise:
 		for i := range n.In {
 			broadcast(i)

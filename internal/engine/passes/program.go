@@ -34,6 +34,14 @@ func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*grap
 	if err != nil {
 		return nil, err
 	}
+	g, err = hoistSlices(g)
+	if err != nil {
+		return nil, err
+	}
+	g, err = sinkTransposes(g)
+	if err != nil {
+		return nil, err
+	}
 	scores := &g.Outputs[0]
 	for loss == graph.CrossEntropy && scores.Node.Op == graph.LogSoftmax { // the loss would only take it again
 		scores.Node = scores.Node.In[0]

@@ -104,23 +104,18 @@ func (r routine) geluTanh(x vectors) vectors {
 	return r.gated(x, r.logisticDivisor(r.times(r.polynomial(r.times(x, x), k, 0.044715*k), x)))
 }
 
-// gelu is max(x, 0) − |x| Φ(−|x|).
+// gelu is max(x, 0) − |x| Φ(−|x|). It needs no exponential, since the eighth root of 1/Φ(−a) is close to a polynomial
+// on [0, 6]. Beyond that the second term is negligible, and well before 64 its divisor is infinite.
 func (r routine) gelu(x vectors) vectors {
 	a := r.apply(VPMINSD, number(64), r.apply(VANDPS, x, pattern(1<<31-1)))
-	tail := r.over(a, r.inverseTail(a))
-	return r.minus(r.atLeast(x, number(0)), tail)
-}
-
-// inverseTail returns 1/Φ(−a), for a from 0 to 64. It needs no exponential, since its eighth root is close to a
-// polynomial on [0, 6]. Beyond that Φ(−a) is negligible, and well before 64 the result is infinite.
-func (s isa) inverseTail(a vectors) vectors {
-	root := s.polynomial(a,
+	divisor := r.polynomial(a,
 		1.09050761, 0.108769536, 0.0487486402, 0.00967461319, 0.000598370395, 0.000503463665, -6.00729557e-05,
 		1.84396603e-05)
 	for range 3 {
-		root = s.times(root, root)
+		divisor = r.times(divisor, divisor)
 	}
-	return root
+	tail := r.over(a, divisor)
+	return r.minus(r.atLeast(x, number(0)), tail)
 }
 
 func (r routine) hardSigmoid(x vectors) vectors {

@@ -103,17 +103,15 @@ func (r routine) geluTanhSlope(x vectors) vectors {
 	return r.gatedSlope(u, r.times(r.polynomial(square, k, 3*0.044715*k), x))
 }
 
-// bell returns exp(−k x²).
-func (s isa) bell(x vectors, k float64) vectors {
-	return s.expOfNegative(s.times(s.times(x, x), number(-k)))
-}
-
-// geluSlope is Φ(x) + x φ(x), less a half of which is an odd function.
+// geluSlope is Φ(x) + x φ(x). Less a half, that is an odd function, which is flat beyond ±6.
 func (r routine) geluSlope(x vectors) vectors {
-	a := r.atMost(r.apply(VANDPS, x, pattern(1<<31-1)), number(64))
-	odd := r.minus(number(0.5), r.over(number(1), r.inverseTail(a)))
-	r.update(VFMADD231PS, r.bell(a, 0.5), r.times(a, number(1/math.Sqrt(2*math.Pi))), odd)
-	return r.apply(VADDPS, number(0.5), r.apply(VXORPS, odd, r.apply(VANDPS, x, pattern(1<<31))))
+	x = r.clip(x, -6, 6)
+	square := r.times(x, x)
+	p := r.polynomial(square, 0.797884529, -0.0307428999, 0.0142091285, 2.41948592e-05, 3.58503637e-05, 1.90880796e-07)
+	q := r.polynomial(square, 1, 0.294806358, 0.0410648844, 0.00352877438, 0.000193523162, 8.88734226e-06)
+	return r.update(VFMADD213PS, number(0.5), x, r.over(p, q))
 }
 
-func (r routine) erfSlope(x vectors) vectors { return r.times(r.bell(x, 1), number(2/math.SqrtPi)) }
+func (r routine) erfSlope(x vectors) vectors {
+	return r.times(r.expOfNegative(r.times(r.times(x, x), number(-1))), number(2/math.SqrtPi))
+}
