@@ -94,7 +94,9 @@ func (m *Model) encodeWeights() ([]byte, error) {
 	if err := m.Architecture.checkWeights(weights); err != nil {
 		return nil, err
 	}
+	const headerBytes = 256 // for each weight, with room to spare
 	var encoded bytes.Buffer
+	encoded.Grow(bytesOf(weights) + headerBytes*len(weights)) // or its doubling would take twice the file's size
 	err = safetensors.Write(&encoded, m.architecture().libraryNames(weights))
 	return encoded.Bytes(), err
 }

@@ -10,12 +10,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -156,15 +156,13 @@ func build(info Info, custom nn.Module, c nn.Config) (*Model, error) {
 
 // dropCopy gives back the memory of large weights that a Net has copied, unless the caller keeps them. The collector
 // might otherwise not run before a plan had packed a third copy.
-func dropCopy(weights map[string]tensor.Tensor) {
-	const large = 32 << 20
-	size := 0
+func dropCopy(weights map[string]tensor.Tensor) { memory.Collect(bytesOf(weights)) }
+
+func bytesOf(weights map[string]tensor.Tensor) (size int) {
 	for _, t := range weights {
 		size += len(t.Bytes())
 	}
-	if size > large {
-		debug.FreeOSMemory()
-	}
+	return size
 }
 
 // checkNet reports whether Net takes the images that Preprocess makes, and a classifier's gives a score a class.

@@ -3,6 +3,7 @@ package nn
 import (
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/cpu"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -10,6 +11,8 @@ import (
 
 func init() {
 	link.Graph = func(net any) *graph.Graph { return net.(*Net).graph }
+	link.Pending = func(plan any) int { return plan.(interface{ pending() int }).pending() }
+	link.Trained = func(plan any) []*graph.Param { return plan.(*Training).trained }
 	link.CopyWeights = func(whole, part any) error { return whole.(*Net).copyWeights(part.(*Net)) }
 	link.FillNet = func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (any, error) {
 		assignRoles(g)
@@ -20,6 +23,8 @@ func init() {
 		return n, n.setWeights(weights, copied)
 	}
 }
+
+func (p *plan) pending() int { return cpu.Pending(p.compiled) }
 
 // assignRoles gives each parameter the role in which all its users agree.
 func assignRoles(g *graph.Graph) {

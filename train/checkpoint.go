@@ -91,6 +91,7 @@ func parseCheckpoint(file []byte) (*checkpoint, error) {
 
 // snapshot returns the run as it stands, unless it has diverged.
 func (t *Trainer) snapshot() (*checkpoint, error) {
+	t.dropCopies()
 	weights, err := t.net.Weights()
 	if err != nil {
 		return nil, err
@@ -150,6 +151,7 @@ func (t *Trainer) restore(s settings) error {
 		return nil
 	}
 
+	t.dropCopies() // the file
 	if err := t.net.SetWeights(c.weights); err != nil {
 		return err
 	}

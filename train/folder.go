@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 )
@@ -216,5 +217,6 @@ func (t *Trainer) saveModel(dir string, s Status) error {
 	if t.config.Describe != nil {
 		t.config.Describe(&m.Info, s)
 	}
+	memory.Collect(weightBytes(m.Net))
 	return m.Save(dir)
 }

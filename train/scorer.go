@@ -6,12 +6,14 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
 // A scorer runs a Net on batches, and adds up how well it did.
 type scorer struct {
 	rows  int // the most in a batch
+	bytes int // the memory that it will take
 	add   func(*tally, *data.Batch) error
 	close func()
 }
@@ -42,7 +44,7 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 		}
 		return nil
 	}
-	return scorer{rows: rows, add: add, close: plan.Close}, nil
+	return scorer{rows: rows, bytes: link.Pending(plan), add: add, close: plan.Close}, nil
 }
 
 // takeLogs turns probabilities into scores. A probability that was rounded to 0 gets a finite one.
@@ -81,5 +83,6 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 		}
 		return nil
 	}
-	return scorer{rows: rows, add: add, close: runner.Close}, nil
+	packed := weightBytes(s.net) // an estimate, since a Runner compiles only when it runs
+	return scorer{rows: rows, bytes: packed, add: add, close: runner.Close}, nil
 }

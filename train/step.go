@@ -166,6 +166,7 @@ func (t *Trainer) afterStep(dueByTime bool) error {
 
 // checkWeights catches what the last update did, which no loss has shown yet.
 func (t *Trainer) checkWeights() error {
+	t.dropCopies()
 	weights, err := t.net.Weights()
 	if err != nil {
 		return err

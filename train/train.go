@@ -139,9 +139,13 @@ func (t *Trainer) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.checkMemory(); err != nil {
+		return err
+	}
 	if err := t.restore(settings); err != nil {
 		return err
 	}
+	t.dropCopies()
 
 	stepsPerEpoch := ceilDiv(t.samples.Len(), t.loader.BatchSize)
 	epochs := min(c.Epochs, math.MaxInt/stepsPerEpoch) // so that the product cannot overflow

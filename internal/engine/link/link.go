@@ -18,5 +18,11 @@ var FillNet func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(t
 // CopyWeights copies each parameter of the *nn.Net part to the one of the same name and shape in the *nn.Net whole.
 var CopyWeights func(whole, part any) error
 
+// Pending returns the bytes of the host's memory that a new *nn.Training or *nn.Inference will take once it runs.
+var Pending func(plan any) int
+
+// Trained returns the parameters that a *nn.Training has gradients for.
+var Trained func(plan any) []*graph.Param
+
 // Graph returns the graph of a *nn.Net, from before any pass. It must not be changed.
 var Graph func(net any) *graph.Graph

@@ -4,12 +4,13 @@ package memory
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"unsafe"
 )
 
-// large is the size, in bytes, from which a block is checked against the available memory, and mapped outside the heap.
-const large = 8 << 20
+// Large is the size, in bytes, from which a block is checked against the available memory, and mapped outside the heap.
+const Large = 8 << 20
 
 // ErrTooLarge matches the errors of this package, and others that [TooLargef] makes.
 var ErrTooLarge = errors.New("too large")
@@ -32,7 +33,7 @@ func CheckLimit(what string, bytes, limit int) error {
 
 // Check returns an error unless so many more bytes fit in memory. The error begins with what, which needs them.
 func Check(what string, bytes int) error {
-	if bytes < large {
+	if bytes < Large {
 		return nil
 	}
 	free, known := available()
@@ -41,6 +42,14 @@ func Check(what string, bytes int) error {
 			what, gigabytes(bytes), gigabytes(free))
 	}
 	return nil
+}
+
+// Collect gives the heap's garbage back to the system, unless the bytes that are known to be such are too few to
+// repay it. The collector alone would let as much pile up as is in use.
+func Collect(bytes int) {
+	if bytes > 4*Large {
+		debug.FreeOSMemory()
+	}
 }
 
 func gigabytes(bytes int) float64 { return float64(bytes) / 1e9 }
@@ -58,7 +67,7 @@ func Map(what string, n int) (*Block, error) {
 	if err := Check(what, size); err != nil {
 		return nil, err
 	}
-	if size < large || !canMap {
+	if size < Large || !canMap {
 		return &Block{Floats: aligned(n), free: func() {}}, nil
 	}
 
