@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -151,16 +152,10 @@ func (e *exporter) resize(n *graph.Node, in []string) {
 	s := n.Attr.(graph.Sampling)
 	added := e.op("Resize", inputs...).with("cubic_coeff_a", s.CubicA).with("extrapolation_value", s.Outside)
 	added.with("axes", s.Axes).with("antialias", s.Antialias).with("exclude_outside", s.ExcludeOutside)
-	for _, word := range [][2]string{
-		{"mode", s.Mode},
-		{"coordinate_transformation_mode", s.Coordinates},
-		{"nearest_mode", s.Rounding},
-		{"keep_aspect_ratio_policy", s.Aspect},
-	} {
-		if word[1] != "" {
-			added.with(word[0], word[1])
-		}
-	}
+	added.with("mode", s.Mode).with("coordinate_transformation_mode", s.Coordinates)
+	// The defaults are spelt out, as they are once they have been read, so a graph is written the same every time.
+	added.with("nearest_mode", cmp.Or(s.Rounding, "round_prefer_floor"))
+	added.with("keep_aspect_ratio_policy", cmp.Or(s.Aspect, "stretch"))
 }
 
 // attention spells an Attention, which ONNX has only from opset 23.
