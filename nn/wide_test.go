@@ -108,6 +108,9 @@ func TestAnEarlierBatchLeavesNoTrace(t *testing.T) {
 
 func TestWidePlansDoNotAllocate(t *testing.T) {
 	eachModel(t, func(t *testing.T, m *randnet.Model) {
+		if slices.ContainsFunc(m.Steps, func(s randnet.Step) bool { return s.Op == "Bicubic" }) {
+			t.Skip("a table of positions is interpolated by the plain evaluation, which allocates")
+		}
 		net, b := m.Net(), m.Batch(0, 4)
 		train, infer, out := training(t, net, m.Config(16, 2)), inference(t, net, 4, 2), make([]float32, len(b.Targets))
 		groups := &optim.Groups{LR: map[string]float64{"layers": 0.01}, NoDecay: []string{"layers.0"}, DecayMatricesOnly: true}

@@ -15,8 +15,19 @@ from torch.optim import lr_scheduler
 
 UNARY = {
     "ReLU": F.relu, "GELU": F.gelu, "SiLU": F.silu, "Sigmoid": torch.sigmoid, "Tanh": torch.tanh,
-    "Softmax": lambda x: x.softmax(1), "LogSoftmax": lambda x: x.log_softmax(1),
+    "Softmax": lambda x: x.softmax(1), "LogSoftmax": lambda x: x.log_softmax(1), "Mean": lambda x: x.mean(1),
+    "ReLU6": F.relu6, "HardSwish": F.hardswish, "HardSigmoid": F.hardsigmoid,
 }
+CORNERS = {"ReLU": [0], "ReLU6": [0, 6], "HardSwish": [-3, 3], "HardSigmoid": [-3, 3]}
+
+
+class Table(torch.nn.Module):
+    def __init__(self, shape: list[int]) -> None:
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.empty(shape))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.weight.expand(len(x), *self.weight.shape)
 
 
 def make_layer(op, c, shape):
@@ -30,22 +41,24 @@ def make_layer(op, c, shape):
             return (torch.nn.BatchNorm2d if len(shape) == 3 else torch.nn.BatchNorm1d)(c["Channels"], c["Eps"], c["Momentum"])
         case "LayerNorm":
             return torch.nn.LayerNorm(c["Shape"], c["Eps"])
+        case "Table":
+            return Table(shape)
 
 
 class Model(torch.nn.Module):
     def __init__(self, spec, given, dtype=torch.float64):
         super().__init__()
         self.spec, self.given, self.dtype, self.close_call = spec, given, dtype, False
-        layers = {}
+        layers, all_settings = {}, [layer.get("Weight", layer) for layer in spec["Layers"]]
         with torch.device("meta"):
             for s in spec["Steps"]:
-                if s["Op"] in ("Conv2d", "Linear", "BatchNorm", "LayerNorm"):
-                    settings = spec["Layers"][s["Layer"]]
+                if s["Op"] in ("Conv2d", "Linear", "BatchNorm", "LayerNorm", "Table"):
+                    settings = all_settings[s["Layer"]]
                     layers[s["Layer"]] = make_layer(s["Op"], settings, s["Shape"]).requires_grad_(not settings["Frozen"])
         self.layers = torch.nn.ModuleList(layers[i] for i in range(len(layers)))
         self.load_state_dict({k: v.clone() for k, v in given.items() if k.startswith("layers.")}, assign=True)
         self.to(dtype)
-        for layer, settings in zip(self.layers, spec["Layers"]):
+        for layer, settings in zip(self.layers, all_settings):
             layer.train(not settings["Frozen"])
 
     def watch(self, gaps, x):
@@ -55,10 +68,9 @@ class Model(torch.nn.Module):
 
     def step(self, s, x, *others):
         pool = s["Pool"]["Size"], s["Pool"]["Stride"], s["Pool"]["Padding"]
+        for corner in CORNERS.get(s["Op"], []):
+            self.watch(x - corner, x)
         match s["Op"]:
-            case "ReLU":
-                self.watch(x, x)
-                return x.relu()
             case "MaxPool":
                 windows = F.unfold(F.pad(x, [pool[2]] * 4, value=-1e9).flatten(0, 1)[:, None], pool[0], stride=pool[1])
                 self.watch(windows - windows.amax(1, keepdim=True), x)
@@ -69,10 +81,20 @@ class Model(torch.nn.Module):
                 return F.adaptive_avg_pool2d(x, s["Shape"][1:])
             case "Reshape":
                 return x.reshape(-1, *s["Shape"])
+            case "Permute":
+                return x.permute(0, *(axis + 1 for axis in s["Args"]))
+            case "Slice":
+                axis, start, end = s["Args"]
+                return x.narrow(axis + 1, start, end - start)
+            case "Bicubic":
+                return F.interpolate(x, s["Shape"][1:], mode="bicubic")
+            case "Attention":
+                return F.scaled_dot_product_attention(x, *others)
             case "Add":
                 return x + others[0]
             case "Mul":
-                return x * others[0]
+                missing = [1] * (x.ndim - others[0].ndim)
+                return x * others[0].reshape(len(x), *missing, *others[0].shape[1:])
             case "Concat":
                 return torch.cat([x, *others], 1)
             case "Dropout":

@@ -33,6 +33,9 @@ var Parts = map[string]func(m *Model, x int) int{
 	"residual":    residualPart,
 	"excite":      excitePart,
 	"twice":       twicePart,
+	"transformer": transformerPart,
+	"convnext":    convNeXtPart,
+	"inverted":    invertedPart,
 }
 
 // convPart is a convolution with any window.
@@ -247,11 +250,20 @@ func Mixed(seed uint64, avoid ...string) *Model {
 	return New(seed, names[seed%uint64(len(names))], names[r.IntN(len(names))])
 }
 
+// layerTypes are the operations that have weights.
+var layerTypes = []string{"Conv2d", "Linear", "BatchNorm", "LayerNorm", "Table"}
+
 // Freeze freezes each layer with a chance of one in n. If only is not empty, it is the one type to consider.
+// It leaves at least one layer to train.
 func (m *Model) Freeze(n int, only string) *Model {
+	frozen := map[int]bool{}
 	for _, s := range m.Steps {
-		if only != "" && s.Op != only || !m.chance(n) {
+		if only != "" && s.Op != only || !m.chance(n) || !slices.Contains(layerTypes, s.Op) {
 			continue
+		}
+		frozen[s.Layer] = true
+		if len(frozen) == len(m.Layers) {
+			break
 		}
 		switch s.Op {
 		case "Conv2d":
@@ -262,6 +274,8 @@ func (m *Model) Freeze(n int, only string) *Model {
 			m.Layers[s.Layer].(*nn.BatchNorm).Frozen = true
 		case "LayerNorm":
 			m.Layers[s.Layer].(*nn.LayerNorm).Frozen = true
+		case "Table":
+			m.Layers[s.Layer].(*Table).Weight.Frozen = true
 		}
 	}
 	return m

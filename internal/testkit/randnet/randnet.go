@@ -19,6 +19,7 @@ type Step struct {
 	In    []int
 	Layer int     // its index in Model.Layers, if Op is the name of a layer's type
 	Pool  nn.Pool // if Op is MaxPool or AvgPool
+	Args  []int   // of Permute or Slice
 	Shape []int   // of the result
 }
 
@@ -40,10 +41,7 @@ type Model struct {
 func New(seed uint64, parts ...string) *Model {
 	m := &Model{r: mix.Rand(seed, strings.Join(parts, ","))}
 	m.Input = []int{m.pick(1, 3, 5, 16), 2 + m.r.IntN(11), 2 + m.r.IntN(11)}
-	x := 0
-	for _, name := range parts {
-		x = Parts[name](m, x)
-	}
+	x := m.through(parts)
 
 	m.Loss = nn.Loss(m.pick(int(nn.CrossEntropy), int(nn.NLL), int(nn.MSE), int(nn.MSE)))
 	if m.Loss == nn.MSE {
@@ -59,16 +57,34 @@ func New(seed uint64, parts ...string) *Model {
 	return m
 }
 
+// Classifier is like New, for given images and classes. No part may be one that chooses the input.
+func Classifier(seed uint64, input []int, classes int, parts ...string) *Model {
+	m := &Model{r: mix.Rand(seed, strings.Join(parts, ",")), Input: input}
+	m.linear(m.through(parts), classes)
+	return m
+}
+
+// through applies some parts to the input, and returns the result.
+func (m *Model) through(parts []string) (x int) {
+	for _, name := range parts {
+		x = Parts[name](m, x)
+	}
+	return x
+}
+
 // unary has the operations that take one value and no settings.
 var unary = map[string]func(nn.Value) nn.Value{
-	"ReLU":       nn.Value.ReLU,
-	"GELU":       nn.Value.GELU,
-	"SiLU":       nn.Value.SiLU,
-	"Sigmoid":    nn.Value.Sigmoid,
-	"Tanh":       nn.Value.Tanh,
-	"Softmax":    nn.Value.Softmax,
-	"LogSoftmax": nn.Value.LogSoftmax,
-	"Dropout":    func(x nn.Value) nn.Value { return x.Dropout(Dropped) },
+	"ReLU":        nn.Value.ReLU,
+	"ReLU6":       nn.Value.ReLU6,
+	"HardSwish":   nn.Value.HardSwish,
+	"HardSigmoid": nn.Value.HardSigmoid,
+	"GELU":        nn.Value.GELU,
+	"SiLU":        nn.Value.SiLU,
+	"Sigmoid":     nn.Value.Sigmoid,
+	"Tanh":        nn.Value.Tanh,
+	"Softmax":     nn.Value.Softmax,
+	"LogSoftmax":  nn.Value.LogSoftmax,
+	"Dropout":     func(x nn.Value) nn.Value { return x.Dropout(Dropped) },
 }
 
 // Forward implements [nn.Module].
@@ -81,7 +97,7 @@ func (m *Model) Forward(x nn.Value) nn.Value {
 		}
 		x = in[0]
 		switch s.Op {
-		case "Conv2d", "Linear", "BatchNorm", "LayerNorm":
+		case "Conv2d", "Linear", "BatchNorm", "LayerNorm", "Table":
 			x = m.Layers[s.Layer].Forward(x)
 		case "MaxPool":
 			x = s.Pool.Max(x)
@@ -91,6 +107,16 @@ func (m *Model) Forward(x nn.Value) nn.Value {
 			x = x.AdaptiveAvgPool2d(s.Shape[1], s.Shape[2])
 		case "Reshape":
 			x = x.Reshape(s.Shape...)
+		case "Permute":
+			x = x.Permute(s.Args...)
+		case "Slice":
+			x = x.Slice(s.Args[0], s.Args[1], s.Args[2])
+		case "Mean":
+			x = x.Mean(0)
+		case "Bicubic":
+			x = x.Interpolate(s.Shape[1], s.Shape[2], "bicubic")
+		case "Attention":
+			x = x.Attention(in[1], in[2])
 		case "Add":
 			x = x.Add(in[1])
 		case "Mul":
