@@ -20,10 +20,6 @@ type need struct {
 
 // checkMemory refuses a run that would run out of memory later, as at its first validation or checkpoint.
 func (t *Trainer) checkMemory() error {
-	size := weightBytes(t.model.Net)
-	if size < memory.Large { // the plan's own check covers nearly all that so small a model needs
-		return nil
-	}
 	needs, err := t.needs()
 	if err != nil {
 		return err
@@ -32,7 +28,7 @@ func (t *Trainer) checkMemory() error {
 	total, parts := 0, []string{}
 	for _, n := range needs {
 		total += n.bytes
-		if n.bytes > 0 {
+		if n.bytes >= memory.Large {
 			parts = append(parts, fmt.Sprintf("%.2f GB for %s", float64(n.bytes)/1e9, n.what))
 		}
 	}
@@ -67,7 +63,7 @@ func (t *Trainer) needs() ([]need, error) {
 		needs = append(needs, need{"accumulated gradients", trained})
 	}
 
-	if t.validation != nil && onCPU {
+	if t.validation != nil && onCPU && weights >= memory.Large { // a small model is not worth another compilation
 		scorer, err := t.validation.scorer(&t.task, t.validation.Len(), c.Threads)
 		if err != nil {
 			return nil, err
