@@ -99,7 +99,7 @@ func augmentFlags(cmd *cobra.Command, a *recipe.Augmenting) {
 	flags.BoolVar(&a.Augment, "augment", false, "crop and flip at random (the default for built-in models but convnet)")
 	flags.BoolVar(&a.NoAugment, "no-augment", false, "resize and crop the centre, as for prediction")
 	pairFlag(cmd, &a.Crop.Scale, "crop-scale",
-		"the range `LOW,HIGH` of the share of an image's area in a random crop (default to suit the model)")
+		"the range `LOW,HIGH` of the share of an image's area in a random crop (default 0.08,1)")
 	pairFlag(cmd, &a.Crop.Ratio, "crop-ratio",
 		"the range `LOW,HIGH` of a random crop's width over its height (default 0.75,1.333)")
 	flags.BoolVar(&a.NoFlip, "no-flip", false, "crop at random, but never flip")

@@ -50,13 +50,13 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, defaultWorkers string) {
 
 // optimizerFlags adds the flags of the optimizer, and of its learning rate's schedule.
 func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
-	var optimizer, decay string // finishRecipe reads them from the flags
+	optimizer, decay := "sgd", "all" // finishRecipe reads them from the flags
 	choiceFlag(cmd, &optimizer, "optimizer", "the optimizer", "sgd", "adamw")
-	floatFlag(cmd, &o.LR, "lr", "learning rate")
+	floatFlag(cmd, &o.LR, "lr", "learning rate, 0.001 for adamw")
 	addFlag(cmd, &o.HeadLR, "head-lr", "float", "learning rate of the last layer, which --lr alone sets too", parseRate)
 	floatFlag(cmd, &o.Momentum, "momentum", "momentum of sgd")
 	cmd.Flags().BoolVar(&o.Nesterov, "nesterov", false, "use Nesterov's momentum")
-	floatFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay")
+	floatFlag(cmd, &o.WeightDecay, "weight-decay", "weight decay, 0.01 for adamw")
 	choiceFlag(cmd, &decay, "decay", "whether norms and biases decay too, or only matrices", "all", "matrices")
 	pairFlag(cmd, &o.Betas, "betas", "the decays `B1,B2` of adamw's two averages (default 0.9,0.999)")
 	floatFlag(cmd, &o.Eps, "eps", "added to adamw's divisor")
@@ -70,20 +70,19 @@ func optimizerFlags(cmd *cobra.Command, o *recipe.Optimizing) {
 	floatFlag(cmd, &o.Floor, "lr-floor", "the share of --lr at which the cosine schedule ends")
 
 	for _, name := range suitedFlags {
-		f := cmd.Flags().Lookup(name)
-		f.Usage += " (default to suit the model)"
-		f.DefValue = ""
+		cmd.Flags().Lookup(name).Usage += "; a model may have its own default"
 	}
 }
 
 // suitedFlags are those whose defaults recipe.Recipe.Suit chooses.
+// The help shows those of a ResNet.
 var suitedFlags = []string{"optimizer", "lr", "head-lr", "weight-decay", "decay", "clip", "schedule", "warmup-steps"}
 
 // defaultsHelp is for the help of train and tune.
-const defaultsHelp = `The defaults suit the model, and the first lines of a run give them.
-A convnet or a ResNet gets SGD at a constant rate. Any other model gets AdamW with a warm-up, a cosine schedule and
-clipping, and from trained weights a higher rate for its last layer. A flag always wins, and with --optimizer or
---momentum there is no warm-up, schedule or clipping but what flags ask for.`
+const defaultsHelp = `The defaults below are those of convnet and the ResNets.
+Any other model has its own: AdamW at a rate that suits it, with a warm-up, a cosine schedule and clipping, and from
+trained weights a higher rate for the last layer and milder crops. A run begins by printing them. A flag always wins,
+and with --optimizer or --momentum there is no warm-up, schedule or clipping but what flags ask for.`
 
 // parseRate parses a learning rate that cannot be 0.
 func parseRate(text string) (float64, error) {
