@@ -1,7 +1,7 @@
 package cli
 
 // gaggle tune has two forms. This file has what they share. tune_command.go has the search of a user's command,
-// and tune_retrain.go the search on data, which trains a built-in model and publishes it.
+// and tune_retrain.go the search on data, which trains a classifier and publishes it.
 
 import (
 	"context"
@@ -58,20 +58,21 @@ func (a *app) tune() *cobra.Command {
 	}
 	t.cmd = &cobra.Command{
 		Use:   "tune --data D --model-dir DIR | --space FILE --metric NAME --mode max|min --out DIR -- COMMAND…",
-		Short: "Search for the best settings of a built-in model or of any program",
+		Short: "Search for the best settings of an image classifier or of any program",
 		Long: `Search for the best settings, and stop poor trials early. If it is interrupted, the same command resumes it.
 
 With a COMMAND, each trial is a run of it. In its arguments each setting's {name} is replaced, and so are {trial},
 {trial_dir} and {epochs}. It reports a step by printing a line of JSON that holds the metric: {"accuracy": 0.91}.
 A space is JSON or YAML, such as {"lr": {"loguniform": [1e-4, 0.1]}, "batch": {"choice": [16, 32]}}.
 
-With --data, each trial trains a built-in model, and the winner is stored as a new version. It goes live unless it is
+With --data, each trial trains an image classifier, and the winner is stored as a new version. It goes live unless it is
 worse than the live one. One row in five is kept for validation, for good. The search draws --batch-size, --lr and,
 where they apply, --head-lr, --momentum, --weight-decay and --layer-size. Giving one of those flags fixes that
 setting, --space replaces them all, and the other flags of gaggle train apply to every trial.
 
 ` + defaultsHelp,
 		Example: `  gaggle tune --space space.yaml --metric accuracy --mode max --out search -- python train.py --lr {lr}
+  gaggle tune --data photos --init hf://facebook/dinov2-small --head-only --model-dir models
   gaggle tune --data sample --model-dir models --day 0 --from-scratch
   gaggle tune --data sample --model-dir models --day 1 --from-existing
   gaggle tune --data photos --model-dir models --init resnet18.pth --epochs 3 --on slurm`,

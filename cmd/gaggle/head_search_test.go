@@ -49,6 +49,9 @@ func TestHeadOnlyNights(t *testing.T) {
 	if first.Samples != 120 || !first.Promoted || first.Accuracy < 0.9 {
 		t.Errorf("the first night gave %+v", first)
 	}
+	if info := Must(models.ReadInfo(s.path("r/mnist/1"))); info.Metrics["epochs"] < 5 {
+		t.Errorf("of the epochs that tie, an early one won: %v", info.Metrics)
+	}
 	for _, file := range Must(filepath.Glob(s.path("r/.searches/*/trial-*/model.safetensors"))) {
 		if size := Must(os.Stat(file)).Size(); size > 4<<10 {
 			t.Errorf("%s has %d bytes, which is more than a last layer", file, size)

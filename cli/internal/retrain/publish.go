@@ -39,6 +39,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 	}
 	winner := trained
 	if p.HeadOnly {
+		r.Winner.BestStep = int(trained.Metrics["epochs"]) // a later epoch may have won a tie
 		winner, err = p.join(ctx, trained)
 		if err != nil {
 			return r, err

@@ -23,7 +23,8 @@ type reportFunc func(*models.Model, train.Score) error
 func (p *Plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort func(error)) error {
 	var best *models.Model
 	err := p.trial(ctx, t.Params, t.Seed, t.Steps(), func(m *models.Model, score train.Score) error {
-		if isBest := t.Report(score.Accuracy); !isBest {
+		isBest := t.Report(score.Accuracy)
+		if !isBest && !p.winsTie(score, best) {
 			return nil
 		}
 		clone, err := m.Clone()
@@ -45,6 +46,12 @@ func (p *Plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort fu
 		}
 	}
 	return err
+}
+
+// winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features
+// often get a small validation set right after a few steps, when the head is still unsure of every image.
+func (p *Plan) winsTie(score train.Score, best *models.Model) bool {
+	return p.HeadOnly && best != nil && score.Accuracy == best.Metrics["accuracy"] && score.Loss < best.Metrics["loss"]
 }
 
 // trial trains a model with some settings, and reports it after each epoch.
