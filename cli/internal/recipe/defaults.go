@@ -13,7 +13,7 @@ import (
 var probe = models.Regimen{
 	PreferAdamW: true,
 	AdamW: models.Rates{
-		LR:          models.Setting{Default: 1e-3, Low: 5e-4, High: 1e-2},
+		LR:          models.Setting{Default: 1e-3, Low: 5e-4, High: 5e-3},
 		WeightDecay: models.Setting{Default: 0.1, Low: 1e-2, High: 3},
 	},
 	SGD: models.Rates{
