@@ -49,6 +49,8 @@ func (t *tuneCommand) retrainFlags() {
 	flags.Lookup("threads").Usage = "threads for each trial, which never change the result " +
 		"(default 1 for convnet, and else an equal share of the cores)"
 
+	flags.Lookup("head-only").Usage += " (default with --from-existing: as the live model was trained)"
+
 	intFlag(cmd, &t.day, "day", 0, 1<<30,
 		"use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
 	flags.BoolVar(&t.fromScratch, "from-scratch", false,
@@ -57,7 +59,7 @@ func (t *tuneCommand) retrainFlags() {
 		"start from the live model, and train on the rows that it has not seen")
 	flags.BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
 	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again "+
-		"(default 0, or for a folder of classes 0.25 or more)", parseShare)
+		"(default 0, for a folder of classes 0.25 or more, and with --head-only 1)", parseShare)
 
 	flags.StringVar(&t.trialOf, retrain.TrialFlag, "", "")
 	must(flags.MarkHidden(retrain.TrialFlag))
