@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -34,7 +35,12 @@ func TestAnOperationWithNoGradientIsNamedWithTheFlagsThatAvoidIt(t *testing.T) {
 	Stripes(100).WriteIDX(s.path("d"), nil)
 	s.blockedNet("m.onnx")
 	for _, line := range []string{"train --out a", "tune --model-dir m --smoke-test"} {
-		s.fails(line+" --init m.onnx --data d", 1, "ScatterElements", "--head-only", "--freeze stem ")
+		p := s.start(line + " --init m.onnx --data d")
+		const want = "(ScatterElements): training cannot pass through this operation when it combines by Max: " +
+			"--head-only trains just the last layer, and --freeze stem all"
+		if p.status() != 1 || !strings.Contains(p.stderr.String(), want) {
+			t.Errorf("%s: got status %d and %q", line, p.status(), &p.stderr)
+		}
 	}
 	s.run("train --init m.onnx --data d --freeze stem --out b")
 	s.run("train --init m.onnx --data d --head-only --out c")
