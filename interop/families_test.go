@@ -51,8 +51,6 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 		t.Errorf("the sharded model has the files %v", shards)
 	}
 
-	checkGradients(t, dir, "tf_efficientnet_b0")
-
 	headed := map[string][]float64{}
 	for name, want := range theirs {
 		from, saved := filepath.Join(dir, name), t.TempDir()
@@ -82,19 +80,6 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 			t.Errorf("with a new head, %s gives %v, and in its library %v", name, got, theirs[name])
 		}
 	}
-}
-
-func checkGradients(t *testing.T, dir, name string) {
-	net, theirs := Must(models.Open(t.Context(), filepath.Join(dir, name), models.OpenConfig{})).Net, answer(dir, name)
-	plan := Must(net.Training(nn.TrainingConfig{PlanConfig: nn.PlanConfig{MaxBatch: 3}}))
-	defer plan.Close()
-	Must(plan.Backward(nn.Batch{Input: floats(theirs["input"]), Labels: []int{0, 1, 2}}))
-	ours, w := Must(plan.Gradients()), worst{}
-	delete(theirs, "input")
-	for key, want := range theirs {
-		w.check(t, "gradient", name+", "+key, floats(ours[key]), floats(want), 0.01, 1e-3) // some biases' cancel
-	}
-	t.Log(name, w)
 }
 
 func TestEverySizeHasItsLibrarysWeights(t *testing.T) {

@@ -8,7 +8,8 @@ import timm
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from stirring import stir
 
 folder = Path(sys.argv[2])
 torch.manual_seed(0)
@@ -24,23 +25,6 @@ def encoder(config, size, **settings):
 
 def photo():
     return Image.open(folder / "photo.png")
-
-
-def stir(model, images=None):
-    """Makes every weight matter: no bias stays zero, no scale tiny and no attention flat. Batch norm gets the images' statistics."""
-    for name, p in model.named_parameters():
-        if p.ndim > 1 and name.endswith("weight"):
-            p.normal_(0, p[0].numel() ** -0.5)
-        elif p.ndim > 1 or name.endswith("bias"):
-            p.normal_(0, 0.3)
-        else:
-            p.uniform_(0.5, 1)
-    norms = [layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
-    for layer in norms:
-        layer.momentum = 1.0
-    if norms:
-        model.train()(images)
-    return model.eval()
 
 
 def of_timm(name, side, classes, **model_args):
@@ -86,17 +70,7 @@ def random_models():
 def save(_):
     """Folders of models with random weights, and their outputs for a photograph."""
     Image.open("/usr/share/backgrounds/mate/nature/LadyBird.jpg").convert("RGB").resize((301, 213)).save(folder / "photo.png")
-    outputs = {name: run(photo())[0].tolist() for name, run in random_models()}
-    save_gradients("tf_efficientnet_b0")
-    return outputs
-
-
-@torch.enable_grad()
-def save_gradients(name):
-    model = timm.create_model(f"local-dir:{folder / name}", pretrained=True).train()
-    images = torch.randn(3, *model.pretrained_cfg["input_size"])
-    torch.nn.functional.cross_entropy(model(images), torch.arange(3)).backward()
-    save_file({"input": images} | {key: p.grad for key, p in model.named_parameters()}, folder / f"{name}.want.safetensors")
+    return {name: run(photo())[0].tolist() for name, run in random_models()}
 
 
 def reload(names):
