@@ -40,10 +40,10 @@ func greyImage(m *models.Model) tensors {
 func TestExportedModelsAreFineTuned(t *testing.T) {
 	dir := t.TempDir()
 	var theirs map[string][]float64
-	python(t, "zoo", "heads.py", nil, &theirs, dir)
+	python(t, "zoo", "heads.py", nil, &theirs, "export", dir)
 	for name, want := range theirs {
 		t.Run(name, func(t *testing.T) {
-			m := Must(models.Open(t.Context(), filepath.Join(dir, name+".onnx"), models.OpenConfig{Notice: func(s string) { t.Log(s) }}))
+			m := Must(models.Open(t.Context(), filepath.Join(dir, name+".onnx"), models.OpenConfig{}))
 			if m.GivesEmbedding() != strings.HasSuffix(name, "backbone") {
 				t.Fatalf("it is a %v, whose last layer is %v", m.Kind, Err(m.LastLayer()))
 			}
@@ -62,5 +62,30 @@ func TestExportedModelsAreFineTuned(t *testing.T) {
 				t.Errorf("training left %v as they were: expected [%s]", unchanged, want)
 			}
 		})
+	}
+}
+
+func TestLibrariesLoadWhatWasFineTuned(t *testing.T) {
+	dir := t.TempDir()
+	python(t, "zoo", "heads.py", nil, nil, "save", dir)
+	ours := map[string][]float64{}
+	for _, from := range Must(filepath.Glob(filepath.Join(dir, "*"))) {
+		m, _ := fineTune(t, Must(models.Open(t.Context(), from, models.OpenConfig{})))
+		OK(m.Save(from + ".tuned"))
+		ours[filepath.Base(from)] = onlyOutput(m.Net, greyImage(m))
+	}
+
+	var theirs map[string][]float64
+	python(t, "zoo", "heads.py", nil, &theirs, "load", dir)
+	if len(theirs) != 8 {
+		t.Errorf("the libraries loaded %d models", len(theirs))
+	}
+	for name, got := range ours {
+		size := slices.Max(got) - slices.Min(got)
+		distance := farthest(got, theirs[name])
+		t.Logf("%s: scores that span %.2g differ by %.2g", name, size, distance)
+		if !(distance <= 1e-3*size) {
+			t.Errorf("%s gives %v, and in its library %v", name, got, theirs[name])
+		}
 	}
 }

@@ -1,4 +1,4 @@
-"""Exports small models as people do, for fine-tuning. Usage: heads.py FOLDER. Prints each file's outputs for a grey image."""
+"""Makes models to fine-tune, and loads the results. Usage: heads.py MODE FOLDER. Prints outputs for a grey image."""
 import json
 import sys
 from collections.abc import Iterator
@@ -8,9 +8,11 @@ import timm
 import torch
 import torchvision
 import transformers
+from safetensors.torch import load_file
 from torch import nn
 
 SIDE = 32
+folder = Path(sys.argv[2])
 
 
 class Normalised(nn.Module):
@@ -53,5 +55,44 @@ def export(path: Path, model: nn.Module, settings: dict) -> list[float]:
     return getattr(output, "pooler_output", output)[0].flatten().tolist()
 
 
+def export_all() -> dict[str, list[float]]:
+    return {name: export(folder / f"{name}.onnx", model, settings) for name, model, settings in cases()}
+
+
+# The smallest of each family, with any settings that timm needs.
+TIMM = {"resnet18": {}, "vit_tiny_patch16_224": {"img_size": SIDE}, "convnext_atto": {}, "mobilenetv3_small_050": {}, "tf_efficientnet_b0": {}}
+
+
+def save_backbones() -> None:
+    for name, settings in TIMM.items():
+        model = timm.create_model(name, num_classes=0, pretrained_cfg_overlay={"input_size": (3, SIDE, SIDE)}, **settings)
+        timm.models.save_for_hf(model, folder / name, model_args=settings, safe_serialization=True)
+    t = transformers
+    for name, model in {
+        "resnet": t.ResNetModel(t.ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])),
+        "vit": t.ViTModel(t.ViTConfig(hidden_size=192, num_attention_heads=3, intermediate_size=768, image_size=SIDE)),
+        "dinov2": t.Dinov2Model(t.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=42)),
+    }.items():
+        model.save_pretrained(folder / name)
+        t.ViTImageProcessor(size={"height": SIDE, "width": SIDE}).save_pretrained(folder / name)
+
+
+def load_tuned() -> dict[str, list[float]]:
+    """Loads each NAME.tuned, which has ten classes, as its library's classifier."""
+    outputs = {}
+    for saved in folder.glob("*.tuned"):
+        name = saved.stem
+        if name in TIMM:
+            model = timm.create_model(name, num_classes=10, **TIMM[name])
+            model.load_state_dict(load_file(saved / "model.safetensors"), strict=True)
+        else:
+            config = transformers.AutoConfig.from_pretrained(folder / name, num_labels=10)
+            model, report = transformers.AutoModelForImageClassification.from_pretrained(saved, config=config, output_loading_info=True)
+            assert not any(report.values()), report
+        output = model.eval()(torch.full((1, 3, SIDE, SIDE), 0.5))
+        outputs[name] = getattr(output, "logits", output)[0].tolist()
+    return outputs
+
+
 torch.manual_seed(0)
-print(json.dumps({name: export(Path(sys.argv[1], f"{name}.onnx"), model, settings) for name, model, settings in cases()}))
+print(json.dumps({"export": export_all, "save": save_backbones, "load": load_tuned}[sys.argv[1]]()))
