@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
 
@@ -99,10 +101,14 @@ func (c *compiler) multiplyPixels(m *product, weights *buffer, out, x *value, bi
 	})
 }
 
-// follow makes a fill of out, from the formula of x, the sequel of the last stage. It reports whether it could.
+// follow adds the fill of out to the last stage's sequel, if that writes what the formula of x reads.
+// It reports whether it did.
 func (c *compiler) follow(out, x *value, fill func(worker, lo, hi int)) bool {
 	s := c.sequel
 	if s == nil || s.stage != len(c.stages)-1 || len(c.steps) > 0 || s.out.layout != x.layout {
+		return false
+	}
+	if !slices.Contains(x.buffers, s.out.buffers[0]) {
 		return false
 	}
 	s.out, s.visits = out, append(s.visits, fill)

@@ -15,7 +15,8 @@ func attentionGradient(b *Backward, n, grad *Node) {
 	in := append([]*Node{grad}, n.In...)
 	var grads [3]*Node
 	for i, x := range n.In[:3] {
-		grads[i] = b.Append(Node{Op: AttentionGrad, Attr: i, Name: n.Name, In: in, DType: x.DType, Shape: x.Shape, Of: n})
+		step := Node{Op: AttentionGrad, Attr: i, Name: n.Name, In: in, DType: x.DType, Shape: x.Shape, Of: n}
+		grads[i] = b.Append(step)
 	}
 	for i, x := range n.In[:3] {
 		b.pass(x, func() *Node { return grads[i] })
