@@ -78,6 +78,10 @@ func (s *tensorRows) fit(sample data.Tensors) error {
 			return fmt.Errorf("the model's input %q must have an axis for the batch, and not be named %q",
 				p.Name, targetName)
 		}
+		if p.Shape[0] > 1 {
+			return fmt.Errorf("the model's input %q fixes the batch at %d: export it with a free batch, or one of 1",
+				p.Name, p.Shape[0])
+		}
 		in := input{name: p.Name, dtype: p.DType, shape: p.Shape[1:], word: s.inputWords}
 		if found := sample[p.Name].Shape(); graph.Admits(in.shape, found) && graph.Size(found) > 0 {
 			in.shape = found

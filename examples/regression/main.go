@@ -55,25 +55,29 @@ func trainAndPublish(ctx context.Context, path string, r registry.Registry) erro
 	if err != nil {
 		return err
 	}
-	rows := map[bool][]int{} // a row stays on its side as the table grows, so no version has trained on what scores it
+	var trainingRows, validationRows []int
 	for row := range table.Len() {
-		side := data.IsValidation(row)
-		rows[side] = append(rows[side], row)
+		if data.IsValidation(row) { // which stays so as the table grows
+			validationRows = append(validationRows, row)
+		} else {
+			trainingRows = append(trainingRows, row)
+		}
 	}
-	samples := train.Tensors{Loss: nn.MSE, Data: data.Subset(table, rows[false]), Validation: data.Subset(table, rows[true])}
+	training, validation := data.Subset(table, trainingRows), data.Subset(table, validationRows)
 
 	model, err := models.CustomTensors("regression", newNetwork(columns, targets), []int{columns}, 0)
 	if err != nil {
 		return err
 	}
 	adam := optim.AdamW{LR: 0.01, Schedule: optim.Cosine{}}
+	samples := train.Tensors{Loss: nn.MSE, Data: training, Validation: validation}
 	status, err := train.RunTensors(ctx, model, samples, train.Config{Epochs: 50, BatchSize: 128, Optimizer: adam})
 	if err != nil {
 		return err
 	}
 	fmt.Printf("The root mean squared error is %.4g.\n", math.Sqrt(status.Validation.Loss))
 
-	rule := registry.Rule{Compare: train.ByLoss(samples.Validation, samples.Loss, train.EvalConfig{})}
+	rule := registry.Rule{Compare: train.ByLoss(validation, nn.MSE, train.EvalConfig{})}
 	outcome, err := r.Publish(ctx, "table", model, rule)
 	if err != nil {
 		return err
@@ -103,7 +107,8 @@ func newNetwork(columns int, targets []float32) *network {
 		nn.Func(nn.Value.ReLU),
 		&nn.Linear{In: 64, Out: 1},
 	}
-	return &network{Layers: layers, Mean: &nn.Parameter{Shape: []int{1}, Mean: mean, Frozen: true}, std: math.Sqrt(variance)}
+	shift := &nn.Parameter{Shape: []int{1}, Mean: mean, Frozen: true}
+	return &network{Layers: layers, Mean: shift, std: math.Sqrt(variance)}
 }
 
 func (n *network) Forward(x nn.Value) nn.Value {
