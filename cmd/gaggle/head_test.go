@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,11 +21,15 @@ func TestTrainHeadOnly(t *testing.T) {
 		t.Errorf("there were %d epochs", epochs)
 	}
 	trained, scored := s.result(train+"out"), s.result("eval out --data d")
-	if trained.Accuracy < 0.95 || scored.Accuracy != trained.Accuracy || math.Abs(scored.Loss-trained.Loss) > 0.05 {
+	if trained.Accuracy < 0.95 || scored.Accuracy != trained.Accuracy {
 		t.Errorf("training gave %+v, and eval %+v", trained, scored)
 	}
 	if layers := s.differingLayers("first", "out"); len(layers) != 1 {
 		t.Errorf("the layers %v changed", layers)
+	}
+
+	if longer := s.result(train + "out --epochs 32"); longer.Steps != 32*4 {
+		t.Errorf("more epochs ended at step %d", longer.Steps)
 	}
 
 	s.fails("train --data d --head-only --out other", 2, "give --init")

@@ -60,7 +60,7 @@ func segments(config Config) []string {
 func TestEntriesNeedNoClose(t *testing.T) {
 	config := Config{t.TempDir(), 1 << 30}
 	c := Must(fill(config, 1, 0, slots+5))
-	defer c.Close()
+	defer func() { OK(c.Close()) }()
 	if own, others := found(t, config, 1, 2*slots), found(t, config, 2, 2*slots); own != slots+5 || others != 0 {
 		t.Errorf("found %d entries, and %d for another backbone", own, others)
 	}
