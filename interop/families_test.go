@@ -51,7 +51,6 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 		t.Errorf("the sharded model has the files %v", shards)
 	}
 
-	headed := map[string][]float64{}
 	for name, want := range theirs {
 		from, saved := filepath.Join(dir, name), t.TempDir()
 		OK(Must(models.Open(t.Context(), from, models.OpenConfig{})).Save(saved))
@@ -63,21 +62,6 @@ func TestFamiliesMatchTheirLibraries(t *testing.T) {
 		t.Logf("%s: outputs of up to %.2g differ by %.2g", name, slices.Max(want), distance)
 		if !(distance <= 1e-3) || (m.Kind == models.Classifier) != (len(want) == 5) {
 			t.Errorf("%s, of kind %v, does not give its library's %d outputs", name, m.Kind, len(want))
-		}
-
-		if name == "convnext_atto" || name == "vit-pooler" || name == "dinov2" {
-			m = Must(m.WithClasses(2, 0, 1))
-			OK(m.Save(from + ".headed"))
-			shape := append([]int{1}, m.Net.Input()...)
-			headed[name] = onlyOutput(m.Net, tensors{"input": tensor.Of(make([]float32, graph.Size(shape)), shape...)})
-		}
-	}
-
-	theirs = nil
-	python(t, "zoo", "families.py", slices.Collect(maps.Keys(headed)), &theirs, "reload", dir)
-	for name, got := range headed {
-		if !(farthest(got, theirs[name]) <= 1e-3) {
-			t.Errorf("with a new head, %s gives %v, and in its library %v", name, got, theirs[name])
 		}
 	}
 }

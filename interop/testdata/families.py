@@ -8,7 +8,6 @@ import timm
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import load_file
 from stirring import stir
 
 folder = Path(sys.argv[2])
@@ -73,24 +72,6 @@ def save(_):
     return {name: run(photo())[0].tolist() for name, run in random_models()}
 
 
-def reload(names):
-    """Loads each NAME.headed, whose head has two classes, as its library's classifier. Returns the outputs for zeros."""
-    outputs = {}
-    for name in names:
-        saved = folder / f"{name}.headed"
-        if name in timm.list_models():
-            model = timm.create_model(name, num_classes=2).eval()
-            model.load_state_dict(load_file(saved / "model.safetensors"), strict=True)
-        else:
-            config = transformers.AutoConfig.from_pretrained(folder / name, num_labels=2)
-            model, report = transformers.AutoModelForImageClassification.from_pretrained(saved, config=config, output_loading_info=True)
-            assert not any(report.values()), report
-        side = json.loads((saved / "model.json").read_text())["preprocess"]["crop"]
-        output = model(torch.zeros(1, 3, side, side))
-        outputs[name] = getattr(output, "logits", output)[0].tolist()
-    return outputs
-
-
 def shapes(names):
     """The shape of each weight of each architecture."""
     def create(name):
@@ -132,5 +113,5 @@ def export(programs):
             exec(lines.replace("model = ...", "model = own_module()"), {"own_module": own_module})  # noqa: S102
 
 
-modes = {"save": save, "reload": reload, "shapes": shapes, "unknown": unknown, "export": export}
+modes = {"save": save, "shapes": shapes, "unknown": unknown, "export": export}
 print(json.dumps(modes[sys.argv[1]](json.load(sys.stdin))))

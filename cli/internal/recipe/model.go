@@ -181,7 +181,7 @@ func classesFor(
 	}
 	// A model from elsewhere has many classes, and data with fewer is not a part of what it knows.
 	fromElsewhere := len(m.Seen) == 0 && m.Architecture.Traits().Pretrained
-	fromElsewhere = fromElsewhere || published && !(isIDX(d) && have == idxClasses)
+	fromElsewhere = fromElsewhere || published && (!isIDX(d) || have != idxClasses)
 	if fromElsewhere && counted > 0 && counted < have {
 		return counted, true, nil
 	}
