@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
+	"github.com/gaggle-ml/gaggle/internal/engine/passes"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/optim"
@@ -26,13 +28,9 @@ type benchPlan struct {
 type compileFunc func(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error)
 
 func compileInference(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error) {
-	batch := map[string]tensor.Tensor{}
-	for _, port := range inputs {
-		t, err := benchInput(port)
-		if err != nil {
-			return benchPlan{}, err
-		}
-		batch[port.Name] = t
+	batch, err := benchInputs(inputs)
+	if err != nil {
+		return benchPlan{}, err
 	}
 	if len(inputs) == 1 {
 		plan, err := compileRows(net, batch[inputs[0].Name], config)
@@ -70,23 +68,31 @@ func compileRows(net *nn.Net, input tensor.Tensor, config nn.PlanConfig) (benchP
 }
 
 func compileTraining(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (benchPlan, error) {
-	if len(inputs) != 1 || inputs[0].DType != tensor.F32 || len(inputs[0].Shape) < 2 {
-		return benchPlan{}, errors.New("training needs a model with one input, of rows of float32; " +
-			"gaggle bench infer takes any")
+	rowShapes := map[string][]int{}
+	for _, port := range inputs {
+		if len(port.Shape) == 0 || port.Shape[0] != config.MaxBatch {
+			return benchPlan{}, fmt.Errorf("training needs inputs whose first size counts rows, and %s has the shape %v",
+				port.Name, port.Shape)
+		}
+		rowShapes[port.Name] = port.Shape[1:]
 	}
-	net, err := net.WithInput(inputs[0].Shape[1:])
+	output, err := outputRow(net, rowShapes)
 	if err != nil {
 		return benchPlan{}, err
 	}
 	loss := nn.CrossEntropy
-	if len(net.Output()) != 1 {
+	if len(output) != 1 {
 		loss = nn.MSE
 	}
-	plan, err := net.Training(nn.TrainingConfig{PlanConfig: config, Loss: loss})
+	plan, err := net.Training(nn.TrainingConfig{PlanConfig: config, Inputs: rowShapes, Loss: loss})
 	if err != nil {
 		return benchPlan{}, err
 	}
-	batch := trainingBatch(net, loss, config.MaxBatch)
+	batch, err := trainingBatch(inputs, loss, config.MaxBatch, graph.Size(output))
+	if err != nil {
+		plan.Close()
+		return benchPlan{}, err
+	}
 
 	// Converting to the interface here keeps an allocation out of the step.
 	var sgd optim.Optimizer = optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 5e-4}
@@ -99,20 +105,54 @@ func compileTraining(net *nn.Net, inputs []nn.Port, config nn.PlanConfig) (bench
 	return benchPlan{step: step, profile: plan.Profile, close: plan.Close}, nil
 }
 
-// trainingBatch returns a batch of noise, which names itself as the next one.
-func trainingBatch(net *nn.Net, loss nn.Loss, rows int) nn.Batch {
-	input := noise(rows * graph.Size(net.Input()))
-	batch := nn.Batch{Input: input, Next: input}
-	outputs := graph.Size(net.Output())
+// outputRow returns the shape of a row of a network's first output, given that of a row of each input.
+func outputRow(net *nn.Net, rowShapes map[string][]int) ([]int, error) {
+	shapes := map[string][]int{}
+	for name, row := range rowShapes {
+		shapes[name] = append([]int{1}, row...)
+	}
+	g, err := passes.Specialize(link.Graph(net), shapes, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(g.Outputs) == 0 || len(g.Outputs[0].Node.Shape) == 0 {
+		return nil, errors.New("training needs a model whose first output has rows")
+	}
+	return g.Outputs[0].Node.Shape[1:], nil
+}
+
+// trainingBatch returns a made-up batch. One with a lone input of float32 names itself as the next.
+func trainingBatch(inputs []nn.Port, loss nn.Loss, rows, outputs int) (nn.Batch, error) {
+	tensors, err := benchInputs(inputs)
+	if err != nil {
+		return nn.Batch{}, err
+	}
+	batch := nn.Batch{Inputs: tensors}
+	x, err := tensor.Values[float32](tensors[inputs[0].Name])
+	if err == nil && len(inputs) == 1 {
+		batch = nn.Batch{Input: x, Next: x}
+	}
 	if loss == nn.MSE {
 		batch.Targets = noise(rows * outputs)
-		return batch
+		return batch, nil
 	}
 	random := mix.Rand(0, "labels")
 	for range rows {
 		batch.Labels = append(batch.Labels, random.IntN(outputs))
 	}
-	return batch
+	return batch, nil
+}
+
+func benchInputs(inputs []nn.Port) (map[string]tensor.Tensor, error) {
+	tensors := map[string]tensor.Tensor{}
+	for _, port := range inputs {
+		t, err := benchInput(port)
+		if err != nil {
+			return nil, err
+		}
+		tensors[port.Name] = t
+	}
+	return tensors, nil
 }
 
 // benchInput returns noise for an input of float32, and ones for any other. Those serve as token IDs and as masks.

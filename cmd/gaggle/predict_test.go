@@ -126,18 +126,18 @@ func TestRefusalsOfAModelOfTensors(t *testing.T) {
 		OK(npy.WriteArchiveFile(s.path(name+".npz"), inputs))
 	}
 	WriteFile(s.path("text.npz"), []byte("1,2,3"))
+	s.prints("bench train --model m.onnx --dim tokens=1 --seconds 0", "rows/s")
 
 	for line, want := range map[string]string{
-		"predict m.onnx --inputs far.npz":           "out of range",
-		"predict m.onnx --inputs half.npz":          "expected int64, found float64 with the value 1.5",
-		"predict m.onnx --inputs huge.npz":          "1e+300",
-		"predict m.onnx --inputs short.npz":         `"scale"`,
-		"predict m.onnx --inputs text.npz":          "not an archive",
-		"predict m.onnx d":                          "give them with --inputs",
-		"models show m.onnx --mean 0.5":             "do not apply",
-		"eval m.onnx --data d":                      "not a classifier",
-		"train --init m.onnx --data d --out x":      "not a classifier",
-		"bench train --model m.onnx --dim tokens=1": "one input",
+		"predict m.onnx --inputs far.npz":      "out of range",
+		"predict m.onnx --inputs half.npz":     "expected int64, found float64 with the value 1.5",
+		"predict m.onnx --inputs huge.npz":     "1e+300",
+		"predict m.onnx --inputs short.npz":    `"scale"`,
+		"predict m.onnx --inputs text.npz":     "not an archive",
+		"predict m.onnx d":                     "give them with --inputs",
+		"models show m.onnx --mean 0.5":        "do not apply",
+		"eval m.onnx --data d":                 "not a classifier",
+		"train --init m.onnx --data d --out x": "not a classifier",
 	} {
 		s.fails(line, 1, want)
 	}
