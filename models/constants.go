@@ -15,6 +15,9 @@ import (
 // bufferNames matches the usual names of what PyTorch keeps in buffers.
 var bufferNames = regexp.MustCompile(`(^|[._/])(mean|std|var|variance|eps|epsilon|mask|filt|sin|cos)$`)
 
+// unnamed matches what PyTorch's newer exporter calls a value that it has made itself.
+var unnamed = regexp.MustCompile(`^val_\d+$`)
+
 // freezeConstants marks as frozen the parameters of a network, just read from an ONNX file, that are not weights.
 func freezeConstants(net *nn.Net) error {
 	g := link.Graph(net)
@@ -29,7 +32,7 @@ func freezeConstants(net *nn.Net) error {
 			p.Frozen = len(users[n]) > 1
 		case constant[n] || bufferNames.MatchString(p.Name) || slices.ContainsFunc(users[n], isStatisticOf(n)):
 			p.Frozen = true
-		case elementwise[n]:
+		case elementwise[n] || unnamed.MatchString(p.Name) && len(p.Shape) == 1:
 			maybeMasks = append(maybeMasks, p)
 		}
 	}
@@ -45,7 +48,7 @@ func freezeConstants(net *nn.Net) error {
 	}
 	for _, p := range maybeMasks {
 		values, _ := tensor.Values[float32](weights[p.Name])
-		p.Frozen = isMask(values)
+		p.Frozen = isMask(values) || unnamed.MatchString(p.Name) && isNeutral(values)
 	}
 	return nil
 }
@@ -98,6 +101,13 @@ func constantUses(g *graph.Graph) (constant, elementwise map[*graph.Node]bool) {
 
 // weightedOps are the other operations whose operands are weights: the norms, and the joining of a class token.
 var weightedOps = []graph.Op{graph.BatchNorm, graph.LayerNorm, graph.Concat}
+
+// isNeutral reports whether some values are all ones or all zeros, as are the scale and the bias of the instance norm
+// that spells a group norm.
+func isNeutral(values []float32) bool {
+	differs := func(v float32) bool { return v != values[0] || v != 0 && v != 1 }
+	return !slices.ContainsFunc(values, differs)
+}
 
 // isMask reports whether some values are zeros and one other number, which is 1 or far below zero.
 func isMask(values []float32) bool {
