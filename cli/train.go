@@ -122,6 +122,7 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	}
 	defer trainer.Close()
 
+	c.notice(c.recipe.Describe(c.trainData.Len()))
 	progress.begin(trainer.Status())
 	if err := c.runEpochs(ctx, trainer); err != nil {
 		return err

@@ -145,7 +145,6 @@ func (c *trainCommand) prepare(ctx context.Context) (*trainSetup, error) {
 	if note != "" {
 		c.notice(note)
 	}
-	c.notice(c.recipe.Describe(examples.Len()))
 	return &trainSetup{model: m, examples: examples, config: config}, nil
 }
 
