@@ -9,7 +9,7 @@ import (
 )
 
 // A Timing is the cost of one pass through a layer, or a pool. It includes any other operations that follow it
-// and have no weights.
+// and have no weights. Where a layer computes both its gradients at once, "weights" has them both.
 type Timing struct {
 	Layer string
 	Pass  string        // "forward", "backward" (to its input), "weights" (their gradient) or "update"
@@ -25,6 +25,7 @@ func (p *plan) Profile() (timings []Timing) {
 	}
 	for _, step := range p.compiled.Profile() {
 		t := timingOf(step.Node)
+		t.Flops += timingOf(step.With).Flops
 		i := slices.IndexFunc(timings, func(other Timing) bool {
 			return other.Layer == t.Layer && other.Pass == t.Pass
 		})

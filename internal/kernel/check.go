@@ -154,6 +154,14 @@ func roundedCases(x, y []float32) []checkCase[float32] {
 				s.ActivateGrad(dst[int(f)*cols:][:cols], y, x, Activation{Function: f, Min: -2, Max: 3})
 			}
 		}},
+		{"activation after a batch norm", func(s Set, dst []float32) {
+			const channels = 48
+			for i, f := range afterAffine {
+				dst, a := dst[4*i*channels:], Activation{Function: f, Min: -2, Max: 3}
+				s.AffineActivate(dst[:2*channels], x, x[:channels], y, a)
+				s.AffineActivateGrad(dst[2*channels:][:2*channels], x, x, x[:channels], y, scratch, a)
+			}
+		}},
 		{"layer norm", func(s Set, dst []float32) { s.LayerNorm(dst, x, y[:cols], x, 2, checkCols, 1) }},
 		{"layer norm gradient", func(s Set, dst []float32) {
 			p := LayerNormGrad{Lines: 2, Step: cols, Eps: 1, Scale: y[:cols], ScaleSums: dst, ShiftSums: dst[cols:]}

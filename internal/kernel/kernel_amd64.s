@@ -4762,12 +4762,12 @@ next:
 TEXT ·routinesAVX2(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x23
-	JGE          from35
-	CMPQ         AX, $0x11
-	JGE          from17
-	CMPQ         AX, $0x08
-	JGE          from8
+	CMPQ         AX, $0x26
+	JGE          from38
+	CMPQ         AX, $0x13
+	JGE          from19
+	CMPQ         AX, $0x09
+	JGE          from9
 	CMPQ         AX, $0x04
 	JGE          from4
 	CMPQ         AX, $0x02
@@ -5022,6 +5022,8 @@ next6:
 	RET
 
 from7:
+	CMPQ AX, $0x08
+	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -5057,12 +5059,6 @@ within7:
 	RET
 
 from8:
-	CMPQ AX, $0x0c
-	JGE  from12
-	CMPQ AX, $0x0a
-	JGE  from10
-	CMPQ AX, $0x09
-	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -5107,6 +5103,12 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0e
+	JGE  from14
+	CMPQ AX, $0x0b
+	JGE  from11
+	CMPQ AX, $0x0a
+	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5158,8 +5160,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0b
-	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5218,6 +5218,8 @@ sum10:
 	RET
 
 from11:
+	CMPQ AX, $0x0c
+	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -5290,8 +5292,6 @@ sum11:
 	RET
 
 from12:
-	CMPQ         AX, $0x0e
-	JGE          from14
 	CMPQ         AX, $0x0d
 	JGE          from13
 	MOVQ         24(CX), AX
@@ -5681,6 +5681,8 @@ scalewhole13:
 	RET
 
 from14:
+	CMPQ AX, $0x10
+	JGE  from16
 	CMPQ AX, $0x0f
 	JGE  from15
 	MOVQ 24(CX), AX
@@ -5937,8 +5939,6 @@ resultwhole14:
 	RET
 
 from15:
-	CMPQ AX, $0x10
-	JGE  from16
 	MOVQ 24(CX), AX
 	MOVQ 32(CX), DX
 	MOVQ 40(CX), BX
@@ -6200,6 +6200,8 @@ resultwhole15:
 	RET
 
 from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -6460,12 +6462,6 @@ scalewhole16:
 	RET
 
 from17:
-	CMPQ AX, $0x1a
-	JGE  from26
-	CMPQ AX, $0x15
-	JGE  from21
-	CMPQ AX, $0x13
-	JGE  from19
 	CMPQ AX, $0x12
 	JGE  from18
 	MOVQ (CX), AX
@@ -6794,6 +6790,12 @@ result1_18done:
 	RET
 
 from19:
+	CMPQ AX, $0x1c
+	JGE  from28
+	CMPQ AX, $0x17
+	JGE  from23
+	CMPQ AX, $0x15
+	JGE  from21
 	CMPQ AX, $0x14
 	JGE  from20
 	MOVQ (CX), AX
@@ -7008,8 +7010,6 @@ visited20:
 	RET
 
 from21:
-	CMPQ  AX, $0x17
-	JGE   from23
 	CMPQ  AX, $0x16
 	JGE   from22
 	MOVQ  (CX), AX
@@ -7396,6 +7396,8 @@ visited22:
 	RET
 
 from23:
+	CMPQ  AX, $0x19
+	JGE   from25
 	CMPQ  AX, $0x18
 	JGE   from24
 	MOVQ  (CX), AX
@@ -7597,8 +7599,6 @@ visited23:
 	RET
 
 from24:
-	CMPQ  AX, $0x19
-	JGE   from25
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -7838,6 +7838,8 @@ visited24:
 	RET
 
 from25:
+	CMPQ  AX, $0x1a
+	JGE   from26
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -8055,10 +8057,6 @@ visited25:
 	RET
 
 from26:
-	CMPQ  AX, $0x1e
-	JGE   from30
-	CMPQ  AX, $0x1c
-	JGE   from28
 	CMPQ  AX, $0x1b
 	JGE   from27
 	MOVQ  (CX), AX
@@ -8571,6 +8569,10 @@ visited27:
 	RET
 
 from28:
+	CMPQ  AX, $0x21
+	JGE   from33
+	CMPQ  AX, $0x1e
+	JGE   from30
 	CMPQ  AX, $0x1d
 	JGE   from29
 	MOVQ  (CX), AX
@@ -9097,8 +9099,6 @@ visited29:
 	RET
 
 from30:
-	CMPQ  AX, $0x20
-	JGE   from32
 	CMPQ  AX, $0x1f
 	JGE   from31
 	MOVQ  (CX), AX
@@ -9412,6 +9412,8 @@ visited30:
 	RET
 
 from31:
+	CMPQ AX, $0x20
+	JGE  from32
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -9453,8 +9455,6 @@ line31done:
 	RET
 
 from32:
-	CMPQ  AX, $0x21
-	JGE   from33
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -9604,6 +9604,8 @@ line32done:
 	RET
 
 from33:
+	CMPQ  AX, $0x23
+	JGE   from35
 	CMPQ  AX, $0x22
 	JGE   from34
 	MOVQ  (CX), AX
@@ -9964,14 +9966,6 @@ line34done:
 	RET
 
 from35:
-	CMPQ  AX, $0x34
-	JGE   from52
-	CMPQ  AX, $0x2b
-	JGE   from43
-	CMPQ  AX, $0x27
-	JGE   from39
-	CMPQ  AX, $0x25
-	JGE   from37
 	CMPQ  AX, $0x24
 	JGE   from36
 	MOVQ  (CX), AX
@@ -10163,6 +10157,8 @@ line35done:
 	RET
 
 from36:
+	CMPQ  AX, $0x25
+	JGE   from37
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -10392,8 +10388,6 @@ line36done:
 	RET
 
 from37:
-	CMPQ  AX, $0x26
-	JGE   from38
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -10603,6 +10597,16 @@ line37done:
 	RET
 
 from38:
+	CMPQ  AX, $0x39
+	JGE   from57
+	CMPQ  AX, $0x2f
+	JGE   from47
+	CMPQ  AX, $0x2a
+	JGE   from42
+	CMPQ  AX, $0x28
+	JGE   from40
+	CMPQ  AX, $0x27
+	JGE   from39
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -10832,10 +10836,6 @@ line38done:
 	RET
 
 from39:
-	CMPQ  AX, $0x29
-	JGE   from41
-	CMPQ  AX, $0x28
-	JGE   from40
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -11105,6 +11105,8 @@ line39done:
 	RET
 
 from40:
+	CMPQ  AX, $0x29
+	JGE   from41
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -11354,8 +11356,6 @@ line40done:
 	RET
 
 from41:
-	CMPQ  AX, $0x2a
-	JGE   from42
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -11625,6 +11625,10 @@ line41done:
 	RET
 
 from42:
+	CMPQ  AX, $0x2c
+	JGE   from44
+	CMPQ  AX, $0x2b
+	JGE   from43
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -11934,12 +11938,6 @@ line42done:
 	RET
 
 from43:
-	CMPQ AX, $0x2f
-	JGE  from47
-	CMPQ AX, $0x2d
-	JGE  from45
-	CMPQ AX, $0x2c
-	JGE  from44
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -11967,6 +11965,8 @@ next43:
 	RET
 
 from44:
+	CMPQ AX, $0x2d
+	JGE  from45
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -12050,6 +12050,8 @@ next46:
 	RET
 
 from47:
+	CMPQ AX, $0x34
+	JGE  from52
 	CMPQ AX, $0x31
 	JGE  from49
 	CMPQ AX, $0x30
@@ -12383,10 +12385,6 @@ next1_51done:
 	RET
 
 from52:
-	CMPQ AX, $0x3d
-	JGE  from61
-	CMPQ AX, $0x38
-	JGE  from56
 	CMPQ AX, $0x36
 	JGE  from54
 	CMPQ AX, $0x35
@@ -12816,6 +12814,8 @@ next1_54done:
 	RET
 
 from55:
+	CMPQ AX, $0x38
+	JGE  from56
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -12982,10 +12982,6 @@ next1_55done:
 	RET
 
 from56:
-	CMPQ AX, $0x3a
-	JGE  from58
-	CMPQ AX, $0x39
-	JGE  from57
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -13062,6 +13058,14 @@ next1_56done:
 	RET
 
 from57:
+	CMPQ AX, $0x42
+	JGE  from66
+	CMPQ AX, $0x3d
+	JGE  from61
+	CMPQ AX, $0x3b
+	JGE  from59
+	CMPQ AX, $0x3a
+	JGE  from58
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -13150,8 +13154,6 @@ next1_57done:
 	RET
 
 from58:
-	CMPQ AX, $0x3b
-	JGE  from59
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -13550,8 +13552,6 @@ next1_60done:
 	RET
 
 from61:
-	CMPQ AX, $0x41
-	JGE  from65
 	CMPQ AX, $0x3f
 	JGE  from63
 	CMPQ AX, $0x3e
@@ -14091,6 +14091,8 @@ next1_63done:
 	RET
 
 from64:
+	CMPQ AX, $0x41
+	JGE  from65
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -14254,10 +14256,6 @@ next1_64done:
 	RET
 
 from65:
-	CMPQ AX, $0x43
-	JGE  from67
-	CMPQ AX, $0x42
-	JGE  from66
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -14484,6 +14482,12 @@ next1_65done:
 	RET
 
 from66:
+	CMPQ AX, $0x47
+	JGE  from71
+	CMPQ AX, $0x44
+	JGE  from68
+	CMPQ AX, $0x43
+	JGE  from67
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -14584,8 +14588,6 @@ next1_66done:
 	RET
 
 from67:
-	CMPQ AX, $0x44
-	JGE  from68
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -14877,6 +14879,8 @@ next1_68done:
 	RET
 
 from69:
+	CMPQ AX, $0x46
+	JGE  from70
 	MOVQ $0x00000020, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -15026,6 +15030,911 @@ next1_69:
 	JGE         next1_69
 
 next1_69done:
+	VZEROUPPER
+	RET
+
+from70:
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel70:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_70done
+
+next4_70:
+	VMOVUPS      (DI), Y0
+	VMOVUPS      (BX), Y1
+	VFMADD213PS  (SI), Y1, Y0
+	VMOVUPS      (DI)(AX*1), Y1
+	VMOVUPS      (BX)(AX*1), Y2
+	VFMADD213PS  (SI)(AX*1), Y2, Y1
+	VMOVUPS      (DI)(AX*2), Y2
+	VMOVUPS      (BX)(AX*2), Y3
+	VFMADD213PS  (SI)(AX*2), Y3, Y2
+	VMOVUPS      (DI)(R10*1), Y3
+	VMOVUPS      (BX)(R10*1), Y4
+	VFMADD213PS  (SI)(R10*1), Y4, Y3
+	VMOVUPS      Y0, (R8)
+	VMOVUPS      Y1, (R8)(AX*1)
+	VMOVUPS      Y2, (R8)(AX*2)
+	VMOVUPS      Y3, (R8)(R10*1)
+	VBROADCASTSS 192(CX), Y0
+	VMAXPS       (R8), Y0, Y1
+	VMAXPS       (R8)(AX*1), Y0, Y2
+	VMAXPS       (R8)(AX*2), Y0, Y3
+	VMAXPS       (R8)(R10*1), Y0, Y0
+	VBROADCASTSS 196(CX), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VMOVUPS      Y1, (R8)
+	VMOVUPS      Y2, (R8)(AX*1)
+	VMOVUPS      Y3, (R8)(AX*2)
+	VMOVUPS      Y0, (R8)(R10*1)
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	LEAQ         (DI)(AX*4), DI
+	LEAQ         (R8)(AX*4), R8
+	SUBQ         $0x04, R9
+	CMPQ         R9, $0x04
+	JGE          next4_70
+
+next4_70done:
+	CMPQ R9, $0x01
+	JLT  next1_70done
+
+next1_70:
+	VMOVUPS      (DI), Y0
+	VMOVUPS      (BX), Y1
+	VFMADD213PS  (SI), Y1, Y0
+	VMOVUPS      Y0, (R8)
+	VBROADCASTSS 192(CX), Y0
+	VMAXPS       (R8), Y0, Y0
+	VBROADCASTSS 196(CX), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (R8)
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	LEAQ         (DI)(AX*1), DI
+	LEAQ         (R8)(AX*1), R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          next1_70
+
+next1_70done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel70
+	VZEROUPPER
+	RET
+
+from71:
+	CMPQ AX, $0x49
+	JGE  from73
+	CMPQ AX, $0x48
+	JGE  from72
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel71:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_71done
+
+next4_71:
+	VMOVUPS      (DI), Y0
+	VMOVUPS      (BX), Y1
+	VFMADD213PS  (SI), Y1, Y0
+	VMOVUPS      (DI)(AX*1), Y1
+	VMOVUPS      (BX)(AX*1), Y2
+	VFMADD213PS  (SI)(AX*1), Y2, Y1
+	VBROADCASTSS 192(CX), Y2
+	VBROADCASTSS 196(CX), Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y1, Y5
+	VMOVUPS      Y2, Y6
+	VMOVUPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VCMPPS       $0x1e, Y6, Y4, Y4
+	VANDPS       Y7, Y4, Y4
+	VCMPPS       $0x1e, Y2, Y5, Y2
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      Y3, Y5
+	VMOVUPS      Y3, Y3
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      Y2, Y2
+	VCMPPS       $0x1e, Y0, Y5, Y0
+	VANDPS       Y4, Y0, Y0
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VMULPS       (R9), Y0, Y0
+	VMULPS       (R9)(AX*1), Y1, Y1
+	VMOVUPS      Y0, (R8)
+	VMOVUPS      Y1, (R8)(AX*1)
+	VMOVUPS      (DI)(AX*2), Y0
+	VMOVUPS      (BX)(AX*2), Y1
+	VFMADD213PS  (SI)(AX*2), Y1, Y0
+	VMOVUPS      (DI)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VFMADD213PS  (SI)(R11*1), Y2, Y1
+	VBROADCASTSS 192(CX), Y2
+	VBROADCASTSS 196(CX), Y3
+	VMOVUPS      Y0, Y4
+	VMOVUPS      Y1, Y5
+	VMOVUPS      Y2, Y6
+	VMOVUPS      Y2, Y2
+	VMOVUPS      lanes3f800000<>+0(SB), Y7
+	VMOVUPS      lanes3f800000<>+0(SB), Y8
+	VCMPPS       $0x1e, Y6, Y4, Y4
+	VANDPS       Y7, Y4, Y4
+	VCMPPS       $0x1e, Y2, Y5, Y2
+	VANDPS       Y8, Y2, Y2
+	VMOVUPS      Y3, Y5
+	VMOVUPS      Y3, Y3
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VMOVUPS      Y4, Y4
+	VMOVUPS      Y2, Y2
+	VCMPPS       $0x1e, Y0, Y5, Y0
+	VANDPS       Y4, Y0, Y0
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VMULPS       (R9)(AX*2), Y0, Y0
+	VMULPS       (R9)(R11*1), Y1, Y1
+	VMOVUPS      Y0, (R8)(AX*2)
+	VMOVUPS      Y1, (R8)(R11*1)
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	LEAQ         (DI)(AX*4), DI
+	LEAQ         (R8)(AX*4), R8
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $0x04, R10
+	CMPQ         R10, $0x04
+	JGE          next4_71
+
+next4_71done:
+	CMPQ R10, $0x01
+	JLT  next1_71done
+
+next1_71:
+	VMOVUPS      (DI), Y0
+	VMOVUPS      (BX), Y1
+	VFMADD213PS  (SI), Y1, Y0
+	VBROADCASTSS 192(CX), Y1
+	VBROADCASTSS 196(CX), Y2
+	VMOVUPS      Y0, Y3
+	VMOVUPS      Y1, Y1
+	VMOVUPS      lanes3f800000<>+0(SB), Y4
+	VCMPPS       $0x1e, Y1, Y3, Y1
+	VANDPS       Y4, Y1, Y1
+	VMOVUPS      Y2, Y2
+	VMOVUPS      Y0, Y0
+	VMOVUPS      Y1, Y1
+	VCMPPS       $0x1e, Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VMULPS       (R9), Y0, Y0
+	VMOVUPS      Y0, (R8)
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	LEAQ         (DI)(AX*1), DI
+	LEAQ         (R8)(AX*1), R8
+	LEAQ         (R9)(AX*1), R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          next1_71
+
+next1_71done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel71
+	VZEROUPPER
+	RET
+
+from72:
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel72:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_72done
+
+next4_72:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     (DI)(AX*1), Y1
+	VMOVUPS     (BX)(AX*1), Y2
+	VFMADD213PS (SI)(AX*1), Y2, Y1
+	VMOVUPS     (DI)(AX*2), Y2
+	VMOVUPS     (BX)(AX*2), Y3
+	VFMADD213PS (SI)(AX*2), Y3, Y2
+	VMOVUPS     (DI)(R10*1), Y3
+	VMOVUPS     (BX)(R10*1), Y4
+	VFMADD213PS (SI)(R10*1), Y4, Y3
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     Y1, (R8)(AX*1)
+	VMOVUPS     Y2, (R8)(AX*2)
+	VMOVUPS     Y3, (R8)(R10*1)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (R8), Y0, Y1
+	VPMINUD     (R8)(AX*1), Y0, Y2
+	VPMINUD     (R8)(AX*2), Y0, Y3
+	VPMINUD     (R8)(R10*1), Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y1, Y1
+	VPMINSD     Y4, Y2, Y2
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMADD231PS Y8, Y1, Y4
+	VFMADD231PS Y8, Y2, Y5
+	VFMADD231PS Y8, Y3, Y6
+	VFMADD231PS Y8, Y0, Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VSUBPS      Y8, Y4, Y9
+	VSUBPS      Y8, Y5, Y10
+	VSUBPS      Y8, Y6, Y11
+	VSUBPS      Y8, Y7, Y8
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y12
+	VFMSUB231PS Y12, Y1, Y9
+	VFMSUB231PS Y12, Y2, Y10
+	VFMSUB231PS Y12, Y3, Y11
+	VFMSUB231PS Y12, Y0, Y8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y0
+	VFMADD213PS Y8, Y5, Y1
+	VFMADD213PS Y8, Y6, Y2
+	VFMADD213PS Y8, Y7, Y3
+	VMOVUPS     lanesff7fffff<>+0(SB), Y4
+	VMAXPS      (R8), Y4, Y5
+	VMAXPS      (R8)(AX*1), Y4, Y6
+	VMAXPS      (R8)(AX*2), Y4, Y7
+	VMAXPS      (R8)(R10*1), Y4, Y4
+	VDIVPS      Y0, Y5, Y0
+	VDIVPS      Y1, Y6, Y1
+	VDIVPS      Y2, Y7, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     Y1, (R8)(AX*1)
+	VMOVUPS     Y2, (R8)(AX*2)
+	VMOVUPS     Y3, (R8)(R10*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         next4_72
+
+next4_72done:
+	CMPQ R9, $0x01
+	JLT  next1_72done
+
+next1_72:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (R8), Y0, Y0
+	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007f<>+0(SB), Y1, Y2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y0, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanesff7fffff<>+0(SB), Y1
+	VMAXPS      (R8), Y1, Y1
+	VDIVPS      Y0, Y1, Y0
+	VMOVUPS     Y0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         next1_72
+
+next1_72done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel72
+	VZEROUPPER
+	RET
+
+from73:
+	CMPQ AX, $0x4a
+	JGE  from74
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel73:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_73done
+
+next4_73:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     (DI)(AX*1), Y1
+	VMOVUPS     (BX)(AX*1), Y2
+	VFMADD213PS (SI)(AX*1), Y2, Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (R9), Y0, Y0
+	VMULPS      (R9)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     Y1, (R8)(AX*1)
+	VMOVUPS     (DI)(AX*2), Y0
+	VMOVUPS     (BX)(AX*2), Y1
+	VFMADD213PS (SI)(AX*2), Y1, Y0
+	VMOVUPS     (DI)(R11*1), Y1
+	VMOVUPS     (BX)(R11*1), Y2
+	VFMADD213PS (SI)(R11*1), Y2, Y1
+	VMOVUPS     lanesc3000000<>+0(SB), Y2
+	VMAXPS      Y0, Y2, Y0
+	VMAXPS      Y1, Y2, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y2
+	VMINPS      Y0, Y2, Y0
+	VMINPS      Y1, Y2, Y1
+	VMOVUPS     lanesc2b17218<>+0(SB), Y2
+	VPMINUD     Y0, Y2, Y3
+	VPMINUD     Y1, Y2, Y2
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y2, Y2
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y6
+	VFMADD231PS Y6, Y3, Y4
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VSUBPS      Y6, Y4, Y7
+	VSUBPS      Y6, Y5, Y6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMSUB231PS Y8, Y3, Y7
+	VFMSUB231PS Y8, Y2, Y6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y7, Y2
+	VFMADD213PS Y8, Y6, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y4, Y2
+	VFMADD213PS Y6, Y5, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VSUBPS      Y2, Y4, Y5
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VFMADD213PS Y6, Y0, Y5
+	VFMADD213PS Y6, Y1, Y4
+	VMULPS      Y5, Y2, Y0
+	VMULPS      Y4, Y3, Y1
+	VMULPS      (R9)(AX*2), Y0, Y0
+	VMULPS      (R9)(R11*1), Y1, Y1
+	VMOVUPS     Y0, (R8)(AX*2)
+	VMOVUPS     Y1, (R8)(R11*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $0x04, R10
+	CMPQ        R10, $0x04
+	JGE         next4_73
+
+next4_73done:
+	CMPQ R10, $0x01
+	JLT  next1_73done
+
+next1_73:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     lanesc3000000<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes43000000<>+0(SB), Y0
+	VMINPS      Y1, Y0, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VPMINUD     Y0, Y1, Y1
+	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
+	VMOVUPS     lanes4b40007f<>+0(SB), Y2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
+	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
+	VPSLLD      $0x17, Y2, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VDIVPS      Y1, Y2, Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VSUBPS      Y2, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y0, Y1
+	VMULPS      Y1, Y2, Y0
+	VMULPS      (R9), Y0, Y0
+	VMOVUPS     Y0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	LEAQ        (R9)(AX*1), R9
+	SUBQ        $0x01, R10
+	CMPQ        R10, $0x01
+	JGE         next1_73
+
+next1_73done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel73
+	VZEROUPPER
+	RET
+
+from74:
+	CMPQ AX, $0x4b
+	JGE  from75
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel74:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_74done
+
+next4_74:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     (DI)(AX*1), Y1
+	VMOVUPS     (BX)(AX*1), Y2
+	VFMADD213PS (SI)(AX*1), Y2, Y1
+	VMOVUPS     (DI)(AX*2), Y2
+	VMOVUPS     (BX)(AX*2), Y3
+	VFMADD213PS (SI)(AX*2), Y3, Y2
+	VMOVUPS     (DI)(R10*1), Y3
+	VMOVUPS     (BX)(R10*1), Y4
+	VFMADD213PS (SI)(R10*1), Y4, Y3
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     Y1, (R8)(AX*1)
+	VMOVUPS     Y2, (R8)(AX*2)
+	VMOVUPS     Y3, (R8)(R10*1)
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (R8), Y0, Y1
+	VMAXPS      (R8)(AX*1), Y0, Y2
+	VMAXPS      (R8)(AX*2), Y0, Y3
+	VMAXPS      (R8)(R10*1), Y0, Y0
+	VMOVUPS     Y1, Y4
+	VMOVUPS     Y2, Y5
+	VMOVUPS     Y3, Y6
+	VMOVUPS     Y0, Y7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
+	VMOVUPS     lanes3f000000<>+0(SB), Y12
+	VFMADD213PS Y12, Y4, Y8
+	VFMADD213PS Y12, Y5, Y9
+	VFMADD213PS Y12, Y6, Y10
+	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     lanes00000000<>+0(SB), Y4
+	VMAXPS      Y8, Y4, Y5
+	VMAXPS      Y9, Y4, Y6
+	VMAXPS      Y10, Y4, Y7
+	VMAXPS      Y11, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VMINPS      Y5, Y8, Y5
+	VMINPS      Y6, Y8, Y6
+	VMINPS      Y7, Y8, Y7
+	VMINPS      Y4, Y8, Y4
+	VMULPS      Y5, Y1, Y1
+	VMULPS      Y6, Y2, Y2
+	VMULPS      Y7, Y3, Y3
+	VMULPS      Y4, Y0, Y0
+	VMOVUPS     Y1, (R8)
+	VMOVUPS     Y2, (R8)(AX*1)
+	VMOVUPS     Y3, (R8)(AX*2)
+	VMOVUPS     Y0, (R8)(R10*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         next4_74
+
+next4_74done:
+	CMPQ R9, $0x01
+	JLT  next1_74done
+
+next1_74:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (R8), Y0, Y0
+	VMOVUPS     Y0, Y1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y2
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y2
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      Y2, Y1, Y1
+	VMOVUPS     lanes3f800000<>+0(SB), Y2
+	VMINPS      Y1, Y2, Y2
+	VMULPS      Y2, Y0, Y0
+	VMOVUPS     Y0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         next1_74
+
+next1_74done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel74
+	VZEROUPPER
+	RET
+
+from75:
+	MOVQ $0x00000020, AX
+	XORQ DX, DX
+
+pixel75:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_75done
+
+next4_75:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     (DI)(AX*1), Y1
+	VMOVUPS     (BX)(AX*1), Y2
+	VFMADD213PS (SI)(AX*1), Y2, Y1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y3
+	VMOVUPS     lanes3f000000<>+0(SB), Y4
+	VFMADD213PS Y4, Y0, Y2
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y0, Y4
+	VMOVUPS     Y1, Y5
+	VMOVUPS     lanesc0400000<>+0(SB), Y6
+	VMOVUPS     lanesc0400000<>+0(SB), Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     lanes40400000<>+0(SB), Y4
+	VMOVUPS     lanes40400000<>+0(SB), Y5
+	VMOVUPS     Y0, Y6
+	VMOVUPS     Y1, Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes403fffff<>+0(SB), Y4
+	VMOVUPS     lanes403fffff<>+0(SB), Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VMOVUPS     lanes3f800000<>+0(SB), Y7
+	VCMPPS      $0x1e, Y4, Y0, Y0
+	VANDPS      Y6, Y0, Y0
+	VCMPPS      $0x1e, Y5, Y1, Y1
+	VANDPS      Y7, Y1, Y1
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMULPS      (R9), Y0, Y0
+	VMULPS      (R9)(AX*1), Y1, Y1
+	VMOVUPS     Y0, (R8)
+	VMOVUPS     Y1, (R8)(AX*1)
+	VMOVUPS     (DI)(AX*2), Y0
+	VMOVUPS     (BX)(AX*2), Y1
+	VFMADD213PS (SI)(AX*2), Y1, Y0
+	VMOVUPS     (DI)(R11*1), Y1
+	VMOVUPS     (BX)(R11*1), Y2
+	VFMADD213PS (SI)(R11*1), Y2, Y1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y3
+	VMOVUPS     lanes3f000000<>+0(SB), Y4
+	VFMADD213PS Y4, Y0, Y2
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y0, Y4
+	VMOVUPS     Y1, Y5
+	VMOVUPS     lanesc0400000<>+0(SB), Y6
+	VMOVUPS     lanesc0400000<>+0(SB), Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     lanes40400000<>+0(SB), Y4
+	VMOVUPS     lanes40400000<>+0(SB), Y5
+	VMOVUPS     Y0, Y6
+	VMOVUPS     Y1, Y7
+	VMOVUPS     Y2, Y2
+	VMOVUPS     Y3, Y3
+	VCMPPS      $0x1e, Y6, Y4, Y4
+	VANDPS      Y2, Y4, Y2
+	VCMPPS      $0x1e, Y7, Y5, Y4
+	VANDPS      Y3, Y4, Y3
+	VMOVUPS     Y0, Y0
+	VMOVUPS     Y1, Y1
+	VMOVUPS     lanes403fffff<>+0(SB), Y4
+	VMOVUPS     lanes403fffff<>+0(SB), Y5
+	VMOVUPS     lanes3f800000<>+0(SB), Y6
+	VMOVUPS     lanes3f800000<>+0(SB), Y7
+	VCMPPS      $0x1e, Y4, Y0, Y0
+	VANDPS      Y6, Y0, Y0
+	VCMPPS      $0x1e, Y5, Y1, Y1
+	VANDPS      Y7, Y1, Y1
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VMULPS      (R9)(AX*2), Y0, Y0
+	VMULPS      (R9)(R11*1), Y1, Y1
+	VMOVUPS     Y0, (R8)(AX*2)
+	VMOVUPS     Y1, (R8)(R11*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $0x04, R10
+	CMPQ        R10, $0x04
+	JGE         next4_75
+
+next4_75done:
+	CMPQ R10, $0x01
+	JLT  next1_75done
+
+next1_75:
+	VMOVUPS     (DI), Y0
+	VMOVUPS     (BX), Y1
+	VFMADD213PS (SI), Y1, Y0
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Y1
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
+	VMOVUPS     Y0, Y2
+	VMOVUPS     lanesc0400000<>+0(SB), Y3
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x1e, Y3, Y2, Y2
+	VANDPS      Y1, Y2, Y1
+	VMOVUPS     lanes40400000<>+0(SB), Y2
+	VMOVUPS     Y0, Y3
+	VMOVUPS     Y1, Y1
+	VCMPPS      $0x1e, Y3, Y2, Y2
+	VANDPS      Y1, Y2, Y1
+	VMOVUPS     Y0, Y0
+	VMOVUPS     lanes403fffff<>+0(SB), Y2
+	VMOVUPS     lanes3f800000<>+0(SB), Y3
+	VCMPPS      $0x1e, Y2, Y0, Y0
+	VANDPS      Y3, Y0, Y0
+	VADDPS      Y1, Y0, Y0
+	VMULPS      (R9), Y0, Y0
+	VMOVUPS     Y0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	LEAQ        (R9)(AX*1), R9
+	SUBQ        $0x01, R10
+	CMPQ        R10, $0x01
+	JGE         next1_75
+
+next1_75done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel75
 	VZEROUPPER
 	RET
 
@@ -26105,12 +27014,12 @@ next:
 TEXT ·routinesAVX512(SB), NOSPLIT, $0-16
 	MOVQ         number+0(FP), AX
 	MOVQ         operands+8(FP), CX
-	CMPQ         AX, $0x23
-	JGE          from35
-	CMPQ         AX, $0x11
-	JGE          from17
-	CMPQ         AX, $0x08
-	JGE          from8
+	CMPQ         AX, $0x26
+	JGE          from38
+	CMPQ         AX, $0x13
+	JGE          from19
+	CMPQ         AX, $0x09
+	JGE          from9
 	CMPQ         AX, $0x04
 	JGE          from4
 	CMPQ         AX, $0x02
@@ -26365,6 +27274,8 @@ next6:
 	RET
 
 from7:
+	CMPQ AX, $0x08
+	JGE  from8
 	MOVQ (CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 112(CX), BX
@@ -26400,12 +27311,6 @@ within7:
 	RET
 
 from8:
-	CMPQ AX, $0x0c
-	JGE  from12
-	CMPQ AX, $0x0a
-	JGE  from10
-	CMPQ AX, $0x09
-	JGE  from9
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	XORQ BX, BX
@@ -26450,6 +27355,12 @@ sum8:
 	RET
 
 from9:
+	CMPQ AX, $0x0e
+	JGE  from14
+	CMPQ AX, $0x0b
+	JGE  from11
+	CMPQ AX, $0x0a
+	JGE  from10
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -26501,8 +27412,6 @@ sum9:
 	RET
 
 from10:
-	CMPQ AX, $0x0b
-	JGE  from11
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -26561,6 +27470,8 @@ sum10:
 	RET
 
 from11:
+	CMPQ AX, $0x0c
+	JGE  from12
 	MOVQ 8(CX), AX
 	MOVQ 16(CX), DX
 	MOVQ 24(CX), BX
@@ -26633,8 +27544,6 @@ sum11:
 	RET
 
 from12:
-	CMPQ         AX, $0x0e
-	JGE          from14
 	CMPQ         AX, $0x0d
 	JGE          from13
 	MOVQ         24(CX), AX
@@ -27032,6 +27941,8 @@ scalewhole13:
 	RET
 
 from14:
+	CMPQ AX, $0x10
+	JGE  from16
 	CMPQ AX, $0x0f
 	JGE  from15
 	MOVQ 24(CX), AX
@@ -27296,8 +28207,6 @@ resultwhole14:
 	RET
 
 from15:
-	CMPQ AX, $0x10
-	JGE  from16
 	MOVQ 24(CX), AX
 	MOVQ 32(CX), DX
 	MOVQ 40(CX), BX
@@ -27567,6 +28476,8 @@ resultwhole15:
 	RET
 
 from16:
+	CMPQ AX, $0x11
+	JGE  from17
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -27831,12 +28742,6 @@ scalewhole16:
 	RET
 
 from17:
-	CMPQ AX, $0x1a
-	JGE  from26
-	CMPQ AX, $0x15
-	JGE  from21
-	CMPQ AX, $0x13
-	JGE  from19
 	CMPQ AX, $0x12
 	JGE  from18
 	MOVQ (CX), AX
@@ -28165,6 +29070,12 @@ result1_18done:
 	RET
 
 from19:
+	CMPQ AX, $0x1c
+	JGE  from28
+	CMPQ AX, $0x17
+	JGE  from23
+	CMPQ AX, $0x15
+	JGE  from21
 	CMPQ AX, $0x14
 	JGE  from20
 	MOVQ (CX), AX
@@ -28383,8 +29294,6 @@ visited20:
 	RET
 
 from21:
-	CMPQ  AX, $0x17
-	JGE   from23
 	CMPQ  AX, $0x16
 	JGE   from22
 	MOVQ  (CX), AX
@@ -28791,6 +29700,8 @@ visited22:
 	RET
 
 from23:
+	CMPQ  AX, $0x19
+	JGE   from25
 	CMPQ  AX, $0x18
 	JGE   from24
 	MOVQ  (CX), AX
@@ -28996,8 +29907,6 @@ visited23:
 	RET
 
 from24:
-	CMPQ  AX, $0x19
-	JGE   from25
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -29253,6 +30162,8 @@ visited24:
 	RET
 
 from25:
+	CMPQ  AX, $0x1a
+	JGE   from26
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -29474,10 +30385,6 @@ visited25:
 	RET
 
 from26:
-	CMPQ  AX, $0x1e
-	JGE   from30
-	CMPQ  AX, $0x1c
-	JGE   from28
 	CMPQ  AX, $0x1b
 	JGE   from27
 	MOVQ  (CX), AX
@@ -30010,6 +30917,10 @@ visited27:
 	RET
 
 from28:
+	CMPQ  AX, $0x21
+	JGE   from33
+	CMPQ  AX, $0x1e
+	JGE   from30
 	CMPQ  AX, $0x1d
 	JGE   from29
 	MOVQ  (CX), AX
@@ -30544,8 +31455,6 @@ visited29:
 	RET
 
 from30:
-	CMPQ  AX, $0x20
-	JGE   from32
 	CMPQ  AX, $0x1f
 	JGE   from31
 	MOVQ  (CX), AX
@@ -30875,6 +31784,8 @@ visited30:
 	RET
 
 from31:
+	CMPQ AX, $0x20
+	JGE  from32
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	XORQ BX, BX
@@ -30916,8 +31827,6 @@ line31done:
 	RET
 
 from32:
-	CMPQ  AX, $0x21
-	JGE   from33
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -31071,6 +31980,8 @@ line32done:
 	RET
 
 from33:
+	CMPQ  AX, $0x23
+	JGE   from35
 	CMPQ  AX, $0x22
 	JGE   from34
 	MOVQ  (CX), AX
@@ -31451,14 +32362,6 @@ line34done:
 	RET
 
 from35:
-	CMPQ  AX, $0x34
-	JGE   from52
-	CMPQ  AX, $0x2b
-	JGE   from43
-	CMPQ  AX, $0x27
-	JGE   from39
-	CMPQ  AX, $0x25
-	JGE   from37
 	CMPQ  AX, $0x24
 	JGE   from36
 	MOVQ  (CX), AX
@@ -31654,6 +32557,8 @@ line35done:
 	RET
 
 from36:
+	CMPQ  AX, $0x25
+	JGE   from37
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -31899,8 +32804,6 @@ line36done:
 	RET
 
 from37:
-	CMPQ  AX, $0x26
-	JGE   from38
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -32114,6 +33017,16 @@ line37done:
 	RET
 
 from38:
+	CMPQ  AX, $0x39
+	JGE   from57
+	CMPQ  AX, $0x2f
+	JGE   from47
+	CMPQ  AX, $0x2a
+	JGE   from42
+	CMPQ  AX, $0x28
+	JGE   from40
+	CMPQ  AX, $0x27
+	JGE   from39
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -32347,10 +33260,6 @@ line38done:
 	RET
 
 from39:
-	CMPQ  AX, $0x29
-	JGE   from41
-	CMPQ  AX, $0x28
-	JGE   from40
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -32636,6 +33545,8 @@ line39done:
 	RET
 
 from40:
+	CMPQ  AX, $0x29
+	JGE   from41
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -32889,8 +33800,6 @@ line40done:
 	RET
 
 from41:
-	CMPQ  AX, $0x2a
-	JGE   from42
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -33164,6 +34073,10 @@ line41done:
 	RET
 
 from42:
+	CMPQ  AX, $0x2c
+	JGE   from44
+	CMPQ  AX, $0x2b
+	JGE   from43
 	MOVQ  (CX), AX
 	MOVQ  8(CX), DX
 	MOVQ  128(CX), BX
@@ -33489,12 +34402,6 @@ line42done:
 	RET
 
 from43:
-	CMPQ AX, $0x2f
-	JGE  from47
-	CMPQ AX, $0x2d
-	JGE  from45
-	CMPQ AX, $0x2c
-	JGE  from44
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -33522,6 +34429,8 @@ next43:
 	RET
 
 from44:
+	CMPQ AX, $0x2d
+	JGE  from45
 	MOVQ (CX), AX
 	MOVQ 8(CX), DX
 	MOVQ 16(CX), BX
@@ -33605,6 +34514,8 @@ next46:
 	RET
 
 from47:
+	CMPQ AX, $0x34
+	JGE  from52
 	CMPQ AX, $0x31
 	JGE  from49
 	CMPQ AX, $0x30
@@ -33938,10 +34849,6 @@ next1_51done:
 	RET
 
 from52:
-	CMPQ AX, $0x3d
-	JGE  from61
-	CMPQ AX, $0x38
-	JGE  from56
 	CMPQ AX, $0x36
 	JGE  from54
 	CMPQ AX, $0x35
@@ -34371,6 +35278,8 @@ next1_54done:
 	RET
 
 from55:
+	CMPQ AX, $0x38
+	JGE  from56
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -34537,10 +35446,6 @@ next1_55done:
 	RET
 
 from56:
-	CMPQ AX, $0x3a
-	JGE  from58
-	CMPQ AX, $0x39
-	JGE  from57
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -34617,6 +35522,14 @@ next1_56done:
 	RET
 
 from57:
+	CMPQ AX, $0x42
+	JGE  from66
+	CMPQ AX, $0x3d
+	JGE  from61
+	CMPQ AX, $0x3b
+	JGE  from59
+	CMPQ AX, $0x3a
+	JGE  from58
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -34705,8 +35618,6 @@ next1_57done:
 	RET
 
 from58:
-	CMPQ AX, $0x3b
-	JGE  from59
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -35105,8 +36016,6 @@ next1_60done:
 	RET
 
 from61:
-	CMPQ AX, $0x41
-	JGE  from65
 	CMPQ AX, $0x3f
 	JGE  from63
 	CMPQ AX, $0x3e
@@ -35646,6 +36555,8 @@ next1_63done:
 	RET
 
 from64:
+	CMPQ AX, $0x41
+	JGE  from65
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -35809,10 +36720,6 @@ next1_64done:
 	RET
 
 from65:
-	CMPQ AX, $0x43
-	JGE  from67
-	CMPQ AX, $0x42
-	JGE  from66
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -36039,6 +36946,12 @@ next1_65done:
 	RET
 
 from66:
+	CMPQ AX, $0x47
+	JGE  from71
+	CMPQ AX, $0x44
+	JGE  from68
+	CMPQ AX, $0x43
+	JGE  from67
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -36139,8 +37052,6 @@ next1_66done:
 	RET
 
 from67:
-	CMPQ AX, $0x44
-	JGE  from68
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -36432,6 +37343,8 @@ next1_68done:
 	RET
 
 from69:
+	CMPQ AX, $0x46
+	JGE  from70
 	MOVQ $0x00000040, AX
 	MOVQ (CX), DX
 	MOVQ 8(CX), BX
@@ -36581,6 +37494,911 @@ next1_69:
 	JGE         next1_69
 
 next1_69done:
+	VZEROUPPER
+	RET
+
+from70:
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel70:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_70done
+
+next4_70:
+	VMOVUPS      (DI), Z0
+	VMOVUPS      (BX), Z1
+	VFMADD213PS  (SI), Z1, Z0
+	VMOVUPS      (DI)(AX*1), Z1
+	VMOVUPS      (BX)(AX*1), Z2
+	VFMADD213PS  (SI)(AX*1), Z2, Z1
+	VMOVUPS      (DI)(AX*2), Z2
+	VMOVUPS      (BX)(AX*2), Z3
+	VFMADD213PS  (SI)(AX*2), Z3, Z2
+	VMOVUPS      (DI)(R10*1), Z3
+	VMOVUPS      (BX)(R10*1), Z4
+	VFMADD213PS  (SI)(R10*1), Z4, Z3
+	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z1, (R8)(AX*1)
+	VMOVUPS      Z2, (R8)(AX*2)
+	VMOVUPS      Z3, (R8)(R10*1)
+	VBROADCASTSS 192(CX), Z0
+	VMAXPS       (R8), Z0, Z1
+	VMAXPS       (R8)(AX*1), Z0, Z2
+	VMAXPS       (R8)(AX*2), Z0, Z3
+	VMAXPS       (R8)(R10*1), Z0, Z0
+	VBROADCASTSS 196(CX), Z4
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+	VMOVUPS      Z1, (R8)
+	VMOVUPS      Z2, (R8)(AX*1)
+	VMOVUPS      Z3, (R8)(AX*2)
+	VMOVUPS      Z0, (R8)(R10*1)
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	LEAQ         (DI)(AX*4), DI
+	LEAQ         (R8)(AX*4), R8
+	SUBQ         $0x04, R9
+	CMPQ         R9, $0x04
+	JGE          next4_70
+
+next4_70done:
+	CMPQ R9, $0x01
+	JLT  next1_70done
+
+next1_70:
+	VMOVUPS      (DI), Z0
+	VMOVUPS      (BX), Z1
+	VFMADD213PS  (SI), Z1, Z0
+	VMOVUPS      Z0, (R8)
+	VBROADCASTSS 192(CX), Z0
+	VMAXPS       (R8), Z0, Z0
+	VBROADCASTSS 196(CX), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (R8)
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	LEAQ         (DI)(AX*1), DI
+	LEAQ         (R8)(AX*1), R8
+	SUBQ         $0x01, R9
+	CMPQ         R9, $0x01
+	JGE          next1_70
+
+next1_70done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel70
+	VZEROUPPER
+	RET
+
+from71:
+	CMPQ AX, $0x49
+	JGE  from73
+	CMPQ AX, $0x48
+	JGE  from72
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel71:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_71done
+
+next4_71:
+	VMOVUPS      (DI), Z0
+	VMOVUPS      (BX), Z1
+	VFMADD213PS  (SI), Z1, Z0
+	VMOVUPS      (DI)(AX*1), Z1
+	VMOVUPS      (BX)(AX*1), Z2
+	VFMADD213PS  (SI)(AX*1), Z2, Z1
+	VBROADCASTSS 192(CX), Z2
+	VBROADCASTSS 196(CX), Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z1, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VCMPPS       $0x1e, Z6, Z4, K1
+	VMOVAPS.Z    Z7, K1, Z4
+	VCMPPS       $0x1e, Z2, Z5, K1
+	VMOVAPS.Z    Z8, K1, Z2
+	VMOVUPS      Z3, Z5
+	VMOVUPS      Z3, Z3
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z4, Z4
+	VMOVUPS      Z2, Z2
+	VCMPPS       $0x1e, Z0, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z0
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z1
+	VMULPS       (R9), Z0, Z0
+	VMULPS       (R9)(AX*1), Z1, Z1
+	VMOVUPS      Z0, (R8)
+	VMOVUPS      Z1, (R8)(AX*1)
+	VMOVUPS      (DI)(AX*2), Z0
+	VMOVUPS      (BX)(AX*2), Z1
+	VFMADD213PS  (SI)(AX*2), Z1, Z0
+	VMOVUPS      (DI)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VFMADD213PS  (SI)(R11*1), Z2, Z1
+	VBROADCASTSS 192(CX), Z2
+	VBROADCASTSS 196(CX), Z3
+	VMOVUPS      Z0, Z4
+	VMOVUPS      Z1, Z5
+	VMOVUPS      Z2, Z6
+	VMOVUPS      Z2, Z2
+	VMOVUPS      lanes3f800000<>+0(SB), Z7
+	VMOVUPS      lanes3f800000<>+0(SB), Z8
+	VCMPPS       $0x1e, Z6, Z4, K1
+	VMOVAPS.Z    Z7, K1, Z4
+	VCMPPS       $0x1e, Z2, Z5, K1
+	VMOVAPS.Z    Z8, K1, Z2
+	VMOVUPS      Z3, Z5
+	VMOVUPS      Z3, Z3
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VMOVUPS      Z4, Z4
+	VMOVUPS      Z2, Z2
+	VCMPPS       $0x1e, Z0, Z5, K1
+	VMOVAPS.Z    Z4, K1, Z0
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z1
+	VMULPS       (R9)(AX*2), Z0, Z0
+	VMULPS       (R9)(R11*1), Z1, Z1
+	VMOVUPS      Z0, (R8)(AX*2)
+	VMOVUPS      Z1, (R8)(R11*1)
+	LEAQ         (BX)(AX*4), BX
+	LEAQ         (SI)(AX*4), SI
+	LEAQ         (DI)(AX*4), DI
+	LEAQ         (R8)(AX*4), R8
+	LEAQ         (R9)(AX*4), R9
+	SUBQ         $0x04, R10
+	CMPQ         R10, $0x04
+	JGE          next4_71
+
+next4_71done:
+	CMPQ R10, $0x01
+	JLT  next1_71done
+
+next1_71:
+	VMOVUPS      (DI), Z0
+	VMOVUPS      (BX), Z1
+	VFMADD213PS  (SI), Z1, Z0
+	VBROADCASTSS 192(CX), Z1
+	VBROADCASTSS 196(CX), Z2
+	VMOVUPS      Z0, Z3
+	VMOVUPS      Z1, Z1
+	VMOVUPS      lanes3f800000<>+0(SB), Z4
+	VCMPPS       $0x1e, Z1, Z3, K1
+	VMOVAPS.Z    Z4, K1, Z1
+	VMOVUPS      Z2, Z2
+	VMOVUPS      Z0, Z0
+	VMOVUPS      Z1, Z1
+	VCMPPS       $0x1e, Z0, Z2, K1
+	VMOVAPS.Z    Z1, K1, Z0
+	VMULPS       (R9), Z0, Z0
+	VMOVUPS      Z0, (R8)
+	LEAQ         (BX)(AX*1), BX
+	LEAQ         (SI)(AX*1), SI
+	LEAQ         (DI)(AX*1), DI
+	LEAQ         (R8)(AX*1), R8
+	LEAQ         (R9)(AX*1), R9
+	SUBQ         $0x01, R10
+	CMPQ         R10, $0x01
+	JGE          next1_71
+
+next1_71done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel71
+	VZEROUPPER
+	RET
+
+from72:
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel72:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_72done
+
+next4_72:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     (DI)(AX*1), Z1
+	VMOVUPS     (BX)(AX*1), Z2
+	VFMADD213PS (SI)(AX*1), Z2, Z1
+	VMOVUPS     (DI)(AX*2), Z2
+	VMOVUPS     (BX)(AX*2), Z3
+	VFMADD213PS (SI)(AX*2), Z3, Z2
+	VMOVUPS     (DI)(R10*1), Z3
+	VMOVUPS     (BX)(R10*1), Z4
+	VFMADD213PS (SI)(R10*1), Z4, Z3
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z1, (R8)(AX*1)
+	VMOVUPS     Z2, (R8)(AX*2)
+	VMOVUPS     Z3, (R8)(R10*1)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (R8), Z0, Z1
+	VPMINUD     (R8)(AX*1), Z0, Z2
+	VPMINUD     (R8)(AX*2), Z0, Z3
+	VPMINUD     (R8)(R10*1), Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z1, Z1
+	VPMINSD     Z4, Z2, Z2
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMADD231PS Z8, Z1, Z4
+	VFMADD231PS Z8, Z2, Z5
+	VFMADD231PS Z8, Z3, Z6
+	VFMADD231PS Z8, Z0, Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VSUBPS      Z8, Z4, Z9
+	VSUBPS      Z8, Z5, Z10
+	VSUBPS      Z8, Z6, Z11
+	VSUBPS      Z8, Z7, Z8
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z12
+	VFMSUB231PS Z12, Z1, Z9
+	VFMSUB231PS Z12, Z2, Z10
+	VFMSUB231PS Z12, Z3, Z11
+	VFMSUB231PS Z12, Z0, Z8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z4, Z0
+	VFMADD213PS Z8, Z5, Z1
+	VFMADD213PS Z8, Z6, Z2
+	VFMADD213PS Z8, Z7, Z3
+	VMOVUPS     lanesff7fffff<>+0(SB), Z4
+	VMAXPS      (R8), Z4, Z5
+	VMAXPS      (R8)(AX*1), Z4, Z6
+	VMAXPS      (R8)(AX*2), Z4, Z7
+	VMAXPS      (R8)(R10*1), Z4, Z4
+	VDIVPS      Z0, Z5, Z0
+	VDIVPS      Z1, Z6, Z1
+	VDIVPS      Z2, Z7, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z1, (R8)(AX*1)
+	VMOVUPS     Z2, (R8)(AX*2)
+	VMOVUPS     Z3, (R8)(R10*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         next4_72
+
+next4_72done:
+	CMPQ R9, $0x01
+	JLT  next1_72done
+
+next1_72:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (R8), Z0, Z0
+	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      lanes4b40007f<>+0(SB), Z1, Z2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z0, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
+	VPSLLD      $0x17, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanesff7fffff<>+0(SB), Z1
+	VMAXPS      (R8), Z1, Z1
+	VDIVPS      Z0, Z1, Z0
+	VMOVUPS     Z0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         next1_72
+
+next1_72done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel72
+	VZEROUPPER
+	RET
+
+from73:
+	CMPQ AX, $0x4a
+	JGE  from74
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel73:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_73done
+
+next4_73:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     (DI)(AX*1), Z1
+	VMOVUPS     (BX)(AX*1), Z2
+	VFMADD213PS (SI)(AX*1), Z2, Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (R9), Z0, Z0
+	VMULPS      (R9)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z1, (R8)(AX*1)
+	VMOVUPS     (DI)(AX*2), Z0
+	VMOVUPS     (BX)(AX*2), Z1
+	VFMADD213PS (SI)(AX*2), Z1, Z0
+	VMOVUPS     (DI)(R11*1), Z1
+	VMOVUPS     (BX)(R11*1), Z2
+	VFMADD213PS (SI)(R11*1), Z2, Z1
+	VMOVUPS     lanesc3000000<>+0(SB), Z2
+	VMAXPS      Z0, Z2, Z0
+	VMAXPS      Z1, Z2, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z2
+	VMINPS      Z0, Z2, Z0
+	VMINPS      Z1, Z2, Z1
+	VMOVUPS     lanesc2b17218<>+0(SB), Z2
+	VPMINUD     Z0, Z2, Z3
+	VPMINUD     Z1, Z2, Z2
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z2, Z2
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z6
+	VFMADD231PS Z6, Z3, Z4
+	VFMADD231PS Z6, Z2, Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VSUBPS      Z6, Z4, Z7
+	VSUBPS      Z6, Z5, Z6
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMSUB231PS Z8, Z3, Z7
+	VFMSUB231PS Z8, Z2, Z6
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z7, Z2
+	VFMADD213PS Z8, Z6, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z4, Z2
+	VFMADD213PS Z6, Z5, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VSUBPS      Z2, Z4, Z5
+	VSUBPS      Z3, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VFMADD213PS Z6, Z1, Z4
+	VMULPS      Z5, Z2, Z0
+	VMULPS      Z4, Z3, Z1
+	VMULPS      (R9)(AX*2), Z0, Z0
+	VMULPS      (R9)(R11*1), Z1, Z1
+	VMOVUPS     Z0, (R8)(AX*2)
+	VMOVUPS     Z1, (R8)(R11*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $0x04, R10
+	CMPQ        R10, $0x04
+	JGE         next4_73
+
+next4_73done:
+	CMPQ R10, $0x01
+	JLT  next1_73done
+
+next1_73:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     lanesc3000000<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes43000000<>+0(SB), Z0
+	VMINPS      Z1, Z0, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VPMINUD     Z0, Z1, Z1
+	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
+	VMOVUPS     lanes4b40007f<>+0(SB), Z2
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
+	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
+	VPSLLD      $0x17, Z2, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VDIVPS      Z1, Z2, Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VSUBPS      Z2, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z0, Z1
+	VMULPS      Z1, Z2, Z0
+	VMULPS      (R9), Z0, Z0
+	VMOVUPS     Z0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	LEAQ        (R9)(AX*1), R9
+	SUBQ        $0x01, R10
+	CMPQ        R10, $0x01
+	JGE         next1_73
+
+next1_73done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel73
+	VZEROUPPER
+	RET
+
+from74:
+	CMPQ AX, $0x4b
+	JGE  from75
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel74:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  DX, R9
+	IMULQ 112(CX), R9
+	IMULQ AX, R9
+	ADDQ  R9, DI
+	ADDQ  R9, R8
+	MOVQ  112(CX), R9
+	LEAQ  (AX)(AX*2), R10
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R9, $0x04
+	JLT   next4_74done
+
+next4_74:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     (DI)(AX*1), Z1
+	VMOVUPS     (BX)(AX*1), Z2
+	VFMADD213PS (SI)(AX*1), Z2, Z1
+	VMOVUPS     (DI)(AX*2), Z2
+	VMOVUPS     (BX)(AX*2), Z3
+	VFMADD213PS (SI)(AX*2), Z3, Z2
+	VMOVUPS     (DI)(R10*1), Z3
+	VMOVUPS     (BX)(R10*1), Z4
+	VFMADD213PS (SI)(R10*1), Z4, Z3
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z1, (R8)(AX*1)
+	VMOVUPS     Z2, (R8)(AX*2)
+	VMOVUPS     Z3, (R8)(R10*1)
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (R8), Z0, Z1
+	VMAXPS      (R8)(AX*1), Z0, Z2
+	VMAXPS      (R8)(AX*2), Z0, Z3
+	VMAXPS      (R8)(R10*1), Z0, Z0
+	VMOVUPS     Z1, Z4
+	VMOVUPS     Z2, Z5
+	VMOVUPS     Z3, Z6
+	VMOVUPS     Z0, Z7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
+	VMOVUPS     lanes3f000000<>+0(SB), Z12
+	VFMADD213PS Z12, Z4, Z8
+	VFMADD213PS Z12, Z5, Z9
+	VFMADD213PS Z12, Z6, Z10
+	VFMADD213PS Z12, Z7, Z11
+	VMOVUPS     lanes00000000<>+0(SB), Z4
+	VMAXPS      Z8, Z4, Z5
+	VMAXPS      Z9, Z4, Z6
+	VMAXPS      Z10, Z4, Z7
+	VMAXPS      Z11, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VMINPS      Z5, Z8, Z5
+	VMINPS      Z6, Z8, Z6
+	VMINPS      Z7, Z8, Z7
+	VMINPS      Z4, Z8, Z4
+	VMULPS      Z5, Z1, Z1
+	VMULPS      Z6, Z2, Z2
+	VMULPS      Z7, Z3, Z3
+	VMULPS      Z4, Z0, Z0
+	VMOVUPS     Z1, (R8)
+	VMOVUPS     Z2, (R8)(AX*1)
+	VMOVUPS     Z3, (R8)(AX*2)
+	VMOVUPS     Z0, (R8)(R10*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	SUBQ        $0x04, R9
+	CMPQ        R9, $0x04
+	JGE         next4_74
+
+next4_74done:
+	CMPQ R9, $0x01
+	JLT  next1_74done
+
+next1_74:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (R8), Z0, Z0
+	VMOVUPS     Z0, Z1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z2
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z2
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      Z2, Z1, Z1
+	VMOVUPS     lanes3f800000<>+0(SB), Z2
+	VMINPS      Z1, Z2, Z2
+	VMULPS      Z2, Z0, Z0
+	VMOVUPS     Z0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	SUBQ        $0x01, R9
+	CMPQ        R9, $0x01
+	JGE         next1_74
+
+next1_74done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel74
+	VZEROUPPER
+	RET
+
+from75:
+	MOVQ $0x00000040, AX
+	XORQ DX, DX
+
+pixel75:
+	MOVQ  (CX), BX
+	MOVQ  8(CX), SI
+	MOVQ  16(CX), DI
+	MOVQ  24(CX), R8
+	MOVQ  32(CX), R9
+	MOVQ  DX, R10
+	IMULQ 112(CX), R10
+	IMULQ AX, R10
+	ADDQ  R10, DI
+	ADDQ  R10, R8
+	ADDQ  R10, R9
+	MOVQ  112(CX), R10
+	LEAQ  (AX)(AX*2), R11
+	MOVQ  SI, SI
+	MOVQ  R8, R8
+	CMPQ  R10, $0x04
+	JLT   next4_75done
+
+next4_75:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     (DI)(AX*1), Z1
+	VMOVUPS     (BX)(AX*1), Z2
+	VFMADD213PS (SI)(AX*1), Z2, Z1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z3
+	VMOVUPS     lanes3f000000<>+0(SB), Z4
+	VFMADD213PS Z4, Z0, Z2
+	VFMADD213PS Z4, Z1, Z3
+	VMOVUPS     Z0, Z4
+	VMOVUPS     Z1, Z5
+	VMOVUPS     lanesc0400000<>+0(SB), Z6
+	VMOVUPS     lanesc0400000<>+0(SB), Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     lanes40400000<>+0(SB), Z4
+	VMOVUPS     lanes40400000<>+0(SB), Z5
+	VMOVUPS     Z0, Z6
+	VMOVUPS     Z1, Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VMOVUPS     lanes403fffff<>+0(SB), Z4
+	VMOVUPS     lanes403fffff<>+0(SB), Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VMOVUPS     lanes3f800000<>+0(SB), Z7
+	VCMPPS      $0x1e, Z4, Z0, K1
+	VMOVAPS.Z   Z6, K1, Z0
+	VCMPPS      $0x1e, Z5, Z1, K1
+	VMOVAPS.Z   Z7, K1, Z1
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMULPS      (R9), Z0, Z0
+	VMULPS      (R9)(AX*1), Z1, Z1
+	VMOVUPS     Z0, (R8)
+	VMOVUPS     Z1, (R8)(AX*1)
+	VMOVUPS     (DI)(AX*2), Z0
+	VMOVUPS     (BX)(AX*2), Z1
+	VFMADD213PS (SI)(AX*2), Z1, Z0
+	VMOVUPS     (DI)(R11*1), Z1
+	VMOVUPS     (BX)(R11*1), Z2
+	VFMADD213PS (SI)(R11*1), Z2, Z1
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z2
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z3
+	VMOVUPS     lanes3f000000<>+0(SB), Z4
+	VFMADD213PS Z4, Z0, Z2
+	VFMADD213PS Z4, Z1, Z3
+	VMOVUPS     Z0, Z4
+	VMOVUPS     Z1, Z5
+	VMOVUPS     lanesc0400000<>+0(SB), Z6
+	VMOVUPS     lanesc0400000<>+0(SB), Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     lanes40400000<>+0(SB), Z4
+	VMOVUPS     lanes40400000<>+0(SB), Z5
+	VMOVUPS     Z0, Z6
+	VMOVUPS     Z1, Z7
+	VMOVUPS     Z2, Z2
+	VMOVUPS     Z3, Z3
+	VCMPPS      $0x1e, Z6, Z4, K1
+	VMOVAPS.Z   Z2, K1, Z2
+	VCMPPS      $0x1e, Z7, Z5, K1
+	VMOVAPS.Z   Z3, K1, Z3
+	VMOVUPS     Z0, Z0
+	VMOVUPS     Z1, Z1
+	VMOVUPS     lanes403fffff<>+0(SB), Z4
+	VMOVUPS     lanes403fffff<>+0(SB), Z5
+	VMOVUPS     lanes3f800000<>+0(SB), Z6
+	VMOVUPS     lanes3f800000<>+0(SB), Z7
+	VCMPPS      $0x1e, Z4, Z0, K1
+	VMOVAPS.Z   Z6, K1, Z0
+	VCMPPS      $0x1e, Z5, Z1, K1
+	VMOVAPS.Z   Z7, K1, Z1
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMULPS      (R9)(AX*2), Z0, Z0
+	VMULPS      (R9)(R11*1), Z1, Z1
+	VMOVUPS     Z0, (R8)(AX*2)
+	VMOVUPS     Z1, (R8)(R11*1)
+	LEAQ        (BX)(AX*4), BX
+	LEAQ        (SI)(AX*4), SI
+	LEAQ        (DI)(AX*4), DI
+	LEAQ        (R8)(AX*4), R8
+	LEAQ        (R9)(AX*4), R9
+	SUBQ        $0x04, R10
+	CMPQ        R10, $0x04
+	JGE         next4_75
+
+next4_75done:
+	CMPQ R10, $0x01
+	JLT  next1_75done
+
+next1_75:
+	VMOVUPS     (DI), Z0
+	VMOVUPS     (BX), Z1
+	VFMADD213PS (SI), Z1, Z0
+	VMOVUPS     lanes3eaaaaab<>+0(SB), Z1
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
+	VMOVUPS     Z0, Z2
+	VMOVUPS     lanesc0400000<>+0(SB), Z3
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x1e, Z3, Z2, K1
+	VMOVAPS.Z   Z1, K1, Z1
+	VMOVUPS     lanes40400000<>+0(SB), Z2
+	VMOVUPS     Z0, Z3
+	VMOVUPS     Z1, Z1
+	VCMPPS      $0x1e, Z3, Z2, K1
+	VMOVAPS.Z   Z1, K1, Z1
+	VMOVUPS     Z0, Z0
+	VMOVUPS     lanes403fffff<>+0(SB), Z2
+	VMOVUPS     lanes3f800000<>+0(SB), Z3
+	VCMPPS      $0x1e, Z2, Z0, K1
+	VMOVAPS.Z   Z3, K1, Z0
+	VADDPS      Z1, Z0, Z0
+	VMULPS      (R9), Z0, Z0
+	VMOVUPS     Z0, (R8)
+	LEAQ        (BX)(AX*1), BX
+	LEAQ        (SI)(AX*1), SI
+	LEAQ        (DI)(AX*1), DI
+	LEAQ        (R8)(AX*1), R8
+	LEAQ        (R9)(AX*1), R9
+	SUBQ        $0x01, R10
+	CMPQ        R10, $0x01
+	JGE         next1_75
+
+next1_75done:
+	ADDQ $0x01, DX
+	CMPQ DX, 104(CX)
+	JLT  pixel75
 	VZEROUPPER
 	RET
 

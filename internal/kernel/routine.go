@@ -28,10 +28,11 @@ const (
 	scoreGrads
 	depthwise // the first of a family, as are those below
 
-	depthwiseGrad   = depthwise + depthwiseRoutines
-	combinations    = depthwiseGrad + depthwiseRoutines
-	activations     = combinations + routine(Max) + 1
-	activationGrads = activations + routine(Erf)
+	depthwiseGrad     = depthwise + depthwiseRoutines
+	combinations      = depthwiseGrad + depthwiseRoutines
+	activations       = combinations + routine(Max) + 1
+	activationGrads   = activations + routine(Erf)
+	affineActivations = activationGrads + routine(Erf-Clip) + 1
 )
 
 // The most operands of each kind. The generator has the same constants.

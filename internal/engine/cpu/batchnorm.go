@@ -151,9 +151,13 @@ func (c *compiler) normalise(n *graph.Node, x, addend *value, s *norm) *value {
 	if addend != nil {
 		operands = []source{{n.Fused.Addend, addend}, {n.In[0], x}}
 	}
-	return c.computed(n, x.layout, moveCost, func(dst, _ []float32, lo, hi int) {
+	out := c.computed(n, x.layout, moveCost, func(dst, _ []float32, lo, hi int) {
 		c.set.Affine(dst, x.pixelRange(lo, hi), addend.pixelRange(lo, hi), s.scale, s.shift, s.rectify)
 	}, operands...)
+	if out.formula != nil && !s.rectify {
+		out.norm = s
+	}
+	return out
 }
 
 // batchNormSums takes the gradient back through any ReLU, and sums it for each channel, alone and times x.

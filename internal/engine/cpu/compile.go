@@ -223,6 +223,9 @@ func (c *compiler) lowerTraining(n *graph.Node) *view {
 	case graph.MaxPoolGrad:
 		return c.maxPoolGrad(n).view(n.Shape, 1)
 	case graph.AvgPoolGrad:
+		if isGlobalPool(n.Of) {
+			return c.globalPoolGrad(n)
+		}
 		return c.avgPoolGrad(n).view(n.Shape, 1)
 	case graph.SoftmaxGrad:
 		return c.softmaxGrad(n)

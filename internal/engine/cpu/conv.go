@@ -74,6 +74,9 @@ func (c *compiler) conv(n *graph.Node) *view {
 		return c.depthwise(n).view(n.Shape, 1)
 	case c.isBanded(n):
 		return c.pointwise(n).view(n.Shape, 1)
+	case c.isOnePixel(n):
+		l, bias := c.layoutOf(n.Shape, 1), c.weight(n.Operand(2)).values()
+		return c.unpacked(l, c.image(n.In[0]), c.matrix(n.In[1]), bias).view(n.Shape, 1)
 	}
 	x, w := c.patches(n.In[0]), windowOf(n)
 	switch {
@@ -85,8 +88,15 @@ func (c *compiler) conv(n *graph.Node) *view {
 	return c.convolve(n, w, x).view(n.Shape, 1)
 }
 
+// isOnePixel reports whether a convolution in training is a linear layer, with too few pixels to pay for packing.
+func (c *compiler) isOnePixel(n *graph.Node) bool {
+	return c.training() && !c.narrow && windowOf(n) == point && groupsOf(n) == 1 && graph.Size(n.In[0].Shape[2:]) == 1
+}
+
 func (c *compiler) inputGrad(n *graph.Node) *value {
 	switch {
+	case c.isOnePixel(n.Of) && n.Fused.Addend == nil:
+		return c.unpacked(c.layoutOf(n.Shape, 1), c.image(n.In[0]), c.transposed(n.Of.In[1]), nil)
 	case !c.isBanded(n.Of):
 		return c.convInputGrad(n)
 	case isDepthwise(n.Of):

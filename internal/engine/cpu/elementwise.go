@@ -43,7 +43,11 @@ func (c *compiler) elementwise(n *graph.Node) *view {
 	axis, activation := c.axisFor(n), activationOf(n)
 	x := c.operand(n.In[0], axis)
 	return c.computed(n, x.layout, 2*moveCost, func(dst, room []float32, lo, hi int) {
-		c.set.Activate(dst, x.at(room, lo, hi), activation)
+		if s := x.norm; s != nil {
+			c.set.AffineActivate(dst, x.sources[0].pixelRange(lo, hi), s.scale, s.shift, activation)
+		} else {
+			c.set.Activate(dst, x.at(room, lo, hi), activation)
+		}
 		x.clearPadding(dst)
 	}, x).view(n.Shape, axis)
 }
@@ -135,7 +139,12 @@ func (c *compiler) activationGrad(n *graph.Node) *view {
 	}
 	grad, x := c.operand(n.In[0], axis), c.operand(n.In[1], axis)
 	return c.computed(n, x.layout, 2*moveCost, func(dst, room []float32, lo, hi int) {
-		c.set.ActivateGrad(dst, grad.at(room, lo, hi), x.beside(room, lo, hi), activation)
+		grads := grad.at(room, lo, hi)
+		if s := x.norm; s != nil {
+			c.set.AffineActivateGrad(dst, grads, x.sources[0].pixelRange(lo, hi), s.scale, s.shift, room[turn:], activation)
+		} else {
+			c.set.ActivateGrad(dst, grads, x.beside(room, lo, hi), activation)
+		}
 	}, grad, x).view(n.Shape, axis)
 }
 

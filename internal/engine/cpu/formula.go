@@ -106,14 +106,28 @@ func (c *compiler) store(out, v *value) *value {
 	return out
 }
 
-// sumPixels adds some pixels of x, times a scale, to dst, or sets that to their sum.
-func (c *compiler) sumPixels(dst []float32, x *value, worker, first, end int, scale []float32, accumulate bool) {
-	if x.formula == nil {
-		scaledSum(c.set, dst, x.pixelRange(first, end), scale, end-first, x.pitch, accumulate)
-		return
+// sumImages appends the steps that sum each image of x, which has a formula, and scale the sums.
+func (c *compiler) sumImages(out, x *value, scale []float32) {
+	p, bands := c.passBefore(nil, x), 1
+	if p != nil {
+		bands = p.bands
 	}
-	x.turns(first, end, func(lo, hi int) {
-		scaledSum(c.set, dst, x.at(c.rooms[worker], lo, hi), scale, hi-lo, x.pitch, accumulate || lo > first)
+	parts := c.buffer(x.count(c.MaxRows) * bands * x.pitch)
+	sumBand := func(worker int, b band) {
+		sums := parts.data[(b.image*bands+b.index)*x.pitch:][:x.pitch]
+		clear(sums)
+		first, end := b.pixels(x.layout)
+		x.turns(first, end, func(lo, hi int) { c.set.AddLines(sums, x.at(c.rooms[worker], lo, hi), hi-lo, x.pitch) })
+	}
+	if p != nil {
+		c.join(p, (x.cost+moveCost)*x.size(), sumBand)
+	} else {
+		c.addBlocks(x.layout, (x.cost+moveCost)*x.size(), func(worker, image int) {
+			sumBand(worker, band{image: image, count: 1})
+		})
+	}
+	c.addBlocks(x.layout, moveCost*bands*x.pitch, func(_, image int) {
+		scaledSum(c.set, out.pixelRange(image, image+1), parts.data[image*bands*x.pitch:], scale, bands, x.pitch, false)
 	})
 }
 
@@ -129,7 +143,7 @@ func (c *compiler) chooseLazy() map[*graph.Node]bool {
 		for _, in := range n.In {
 			if lazy[in] {
 				length[n], sources[n] = length[n]+length[in], sources[n]+sources[in]
-			} else if slices.Equal(in.Shape, n.Shape) && in.Op != graph.Expand {
+			} else if slices.Equal(in.Shape, n.Shape) && !repeats(in) {
 				sources[n]++
 			}
 		}
@@ -140,6 +154,11 @@ func (c *compiler) chooseLazy() map[*graph.Node]bool {
 		lazy[n] = cheap && length[n] <= longestFormula && !slices.ContainsFunc(users, cannotRead)
 	}
 	return lazy
+}
+
+// repeats reports whether a node's value is a view that repeats fewer elements.
+func repeats(n *graph.Node) bool {
+	return n.Op == graph.Expand || n.Op == graph.AvgPoolGrad && isGlobalPool(n.Of)
 }
 
 func hasFormula(n *graph.Node) bool {
@@ -153,8 +172,6 @@ func hasFormula(n *graph.Node) bool {
 		return n.Fused.Addend == nil
 	case graph.LayerNorm:
 		return isUsualLayerNorm(n) && n.Attr.(graph.Norm).Axis == len(n.Shape)-1
-	case graph.AvgPoolGrad:
-		return isGlobalPool(n.Of)
 	case graph.BatchNormAgain, graph.BatchNormInputGrad, graph.ReLUGrad, graph.ActivationGrad:
 		return true
 	}

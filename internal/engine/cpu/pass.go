@@ -127,7 +127,7 @@ func (c *compiler) inputGradPass(n *graph.Node, prepare func()) *pass {
 		return c.newPass(n.Of)
 	}
 	s := &c.stages[p.stage]
-	s.steps = append(c.apart(prepare), s.steps...)
+	s.steps, s.With = append(c.apart(prepare), s.steps...), n
 	return p
 }
 

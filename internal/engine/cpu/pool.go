@@ -128,15 +128,18 @@ func (c *compiler) avgPool(n *graph.Node) *view {
 	}
 	x, out := c.lazily(n.In[0], 1), c.stored(c.layoutOf(n.Shape, 1))
 	bins := binsOf(n, x.layout, out.layout)
+	if x.formula != nil { // only a global pool is given one
+		c.sumImages(out, x, bins[0].scale[:])
+		return out.view(n.Shape, 1)
+	}
 	if len(bins) == 1 && !c.training() {
 		c.globalPool(out, x, &bins[0])
 		return out.view(n.Shape, 1)
 	}
 	c.addUnits(out.points, moveCost*x.size()/len(bins), func(worker, unit int) {
-		b, dst := &bins[unit%len(bins)], out.pixelRange(unit, unit+1)
+		b, dst, src := &bins[unit%len(bins)], out.pixelRange(unit, unit+1), x.block(worker, unit/len(bins))
 		for y := b.top; y < b.bottom; y++ {
-			line := unit/len(bins)*x.pixels() + y*x.width
-			c.sumPixels(dst, x, worker, line+b.left, line+b.right, b.scale[:], y > b.top)
+			scaledSum(c.set, dst, src[y*x.line()+b.left*x.pitch:], b.scale[:], b.right-b.left, x.pitch, y > b.top)
 		}
 	})
 	return out.view(n.Shape, 1)
@@ -160,9 +163,6 @@ func (c *compiler) globalPool(out, x *value, b *bin) {
 func (c *compiler) avgPoolGrad(n *graph.Node) *value {
 	x, l := c.image(n.In[0]), c.layoutOf(n.Shape, 1)
 	bins, rows := binsOf(n.Of, l, x.layout), make([]int32, l.width)
-	if isGlobalPool(n.Of) {
-		return c.repeatPixel(n, l, x, bins[0].scale[:])
-	}
 	return c.filled(l, moveCost*l.size(), func(dst []float32, worker, row int) {
 		clear(dst)
 		for i := range bins {
@@ -184,13 +184,12 @@ func isGlobalPool(n *graph.Node) bool {
 	return whole && graph.Size(n.Shape[2:]) == 1
 }
 
-// repeatPixel gives each pixel of an image the one pixel of x, times a scale.
-func (c *compiler) repeatPixel(n *graph.Node, l layout, x *value, scale []float32) *value {
-	rows := make([]int32, turn/kernel.Lanes)
-	return c.computed(n, l, moveCost, func(dst, _ []float32, first, end int) {
-		runs(first, end, l.pixels(), func(image, lo, hi int) {
-			c.set.GEMM(dst[(image*l.pixels()+lo-first)*l.pitch:], scale, x.pixelRange(image, image+1), nil,
-				&kernel.GEMM{Rows: rows[:hi-lo], Cols: l.pitch, Taps: oneTap, Depth: 1, CStep: l.pitch})
-		})
-	}, source{n.In[0], x})
+// globalPoolGrad scales each image's one pixel, and repeats it in a view.
+func (c *compiler) globalPoolGrad(n *graph.Node) *view {
+	x, scale := c.image(n.In[0]), []float32{1 / float32(graph.Size(n.Shape[2:]))}
+	out := c.stored(x.layout)
+	c.addPixels(x.layout, moveCost, func(lo, hi int) {
+		c.set.Combine(kernel.Mul, out.pixelRange(lo, hi), x.pixelRange(lo, hi), scale)
+	})
+	return out.view(n.In[0].Shape, 1).broadcast(n.Shape)
 }

@@ -30,7 +30,7 @@ func (c *compiler) reduce(n *graph.Node) *view {
 		}
 	}
 	read := c.laid
-	if after == 1 {
+	if l := c.layoutOf(x.shape, channels); count == l.pixels() && after == 1 {
 		read = c.lazily
 	}
 	src, out := read(n.In[0], channels), c.stored(c.layoutOf(kept, channels))
@@ -38,14 +38,14 @@ func (c *compiler) reduce(n *graph.Node) *view {
 	if n.Op == graph.ReduceMean {
 		scale[0] = 1 / float32(count)
 	}
-	c.addUnits(out.points, moveCost*count*src.pitch, func(worker, pixel int) {
+	if src.formula != nil {
+		c.sumImages(out, src, scale)
+		return out.view(kept, channels).reshaped(n.Shape)
+	}
+	c.addUnits(out.points, moveCost*count*src.pitch, func(_, pixel int) {
 		first := pixel/after*count*after + pixel%after
 		dst := out.pixelRange(pixel, pixel+1)
-		if after == 1 {
-			c.sumPixels(dst, src, worker, first, first+count, scale, false)
-		} else {
-			scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
-		}
+		scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
 	})
 	return out.view(kept, channels).reshaped(n.Shape)
 }

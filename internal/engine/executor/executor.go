@@ -93,6 +93,7 @@ type Totals struct {
 // A Timing is what one node has cost in all runs so far. A nil Node stands for the optimizer.
 type Timing struct {
 	Node  *graph.Node
+	With  *graph.Node // another, if its product is computed along with that of Node
 	Time  time.Duration
 	Plain bool // the node fell back to its plain evaluation
 }

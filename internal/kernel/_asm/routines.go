@@ -72,7 +72,7 @@ func (s isa) routines() {
 		routine.softmax,
 		routine.weighKeys,
 		routine.scoreGrads,
-	}, depthwiseRoutines(), s.combinations(), activations(), activationGrads())
+	}, depthwiseRoutines(), s.combinations(), activations(), activationGrads(), affineActivations())
 
 	// Each branch halves the list.
 	var choose func(lo, hi int)

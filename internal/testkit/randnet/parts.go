@@ -32,10 +32,11 @@ var Parts = map[string]func(m *Model, x int) int{
 	"reshape":     reshapePart,
 	"residual":    residualPart,
 	"excite":      excitePart,
+	"inverted":    invertedPart,
 	"twice":       twicePart,
 	"transformer": transformerPart,
 	"convnext":    convNeXtPart,
-	"inverted":    invertedPart,
+	"banded":      bandedPart,
 }
 
 // convPart is a convolution with any window.
@@ -226,6 +227,39 @@ func excitePart(m *Model, x int) int {
 	return m.apply("Add", gated, gate)
 }
 
+// bandedPart is a block or two of a mobile network. If it comes first, its images are too large for one band.
+func bandedPart(m *Model, x int) int {
+	if x == 0 {
+		m.Input = []int{3, 17 + m.r.IntN(14), 17 + m.r.IntN(14)}
+	}
+	norm := func(x int) int {
+		if m.chance(4) { // as where an exporter has folded it
+			return x
+		}
+		return m.norm(x)
+	}
+	x = m.project(x, m.pick(8, 16, 24))
+	for range 1 + m.r.IntN(2) {
+		hidden, activation := m.pick(72, 96, 100, 160), []string{"SiLU", "GELU", "Tanh"}[m.r.IntN(3)]
+		y := m.apply(activation, norm(m.project(x, hidden)))
+		size := m.pick(3, 3, 5, 7, 2)
+		y = m.conv(y, &nn.Conv2d{
+			Out: hidden, Groups: hidden, Kernel: size, Padding: size / 2, Stride: m.pick(1, 1, 2, 2, 3),
+			Dilation: m.pick(1, 1, 1, 2), NoBias: m.chance(2),
+		})
+		y = m.apply(activation, norm(y))
+		if m.chance(2) {
+			y = m.apply("Mul", y, m.apply("Sigmoid", m.project(m.adaptive(y, 1, 1), hidden)))
+		}
+		y = norm(m.project(y, m.shape(x)[0]))
+		if slices.Equal(m.shape(x), m.shape(y)) {
+			y = m.apply("Add", x, y)
+		}
+		x = y
+	}
+	return x
+}
+
 // twicePart applies one convolution three times, and one batch norm twice.
 func twicePart(m *Model, x int) int {
 	channels := m.pick(4, 12, 32, 64)
@@ -244,7 +278,7 @@ func Names() []string { return slices.Sorted(maps.Keys(Parts)) }
 // Mixed draws a model of two parts. Neither is among avoid, or is one that needs large images.
 func Mixed(seed uint64, avoid ...string) *Model {
 	names := slices.DeleteFunc(Names(), func(name string) bool {
-		return name == "long" || name == "strided" || slices.Contains(avoid, name)
+		return name == "long" || name == "strided" || name == "banded" || slices.Contains(avoid, name)
 	})
 	r := mix.Rand(seed, "parts")
 	return New(seed, names[seed%uint64(len(names))], names[r.IntN(len(names))])
