@@ -96,11 +96,6 @@ func (m *Model) encodeWeights() ([]byte, error) {
 	}
 	const headerBytes = 256 // for each weight, with room to spare
 	var encoded bytes.Buffer
-	size := 256 * len(weights) // about what the header takes
-	for _, t := range weights {
-		size += len(t.Bytes())
-	}
-	encoded.Grow(size) // growing by steps would copy a large model again
 	encoded.Grow(bytesOf(weights) + headerBytes*len(weights)) // or its doubling would take twice the file's size
 	err = safetensors.Write(&encoded, m.architecture().libraryNames(weights))
 	return encoded.Bytes(), err
