@@ -10,6 +10,7 @@ import (
 const (
 	headImages    = 1000 // to learn from, and as many again that stay unseen
 	headNewImages = 50   // that arrive by the second night
+	firstUnseen   = 5000 // of the test images; the default space was chosen on earlier ones
 )
 
 // A headRun is a reading of the daily cycle with --head-only. Each time is that of a whole command.
@@ -106,7 +107,7 @@ func (b *bench) headAccuracy(repository string, run headRun) error {
 	if err := b.writeFashion(photos, trainingSplit, 0, headImages); err != nil {
 		return err
 	}
-	if err := b.writeFashion(unseen, testSplit, 0, headImages); err != nil {
+	if err := b.writeFashion(unseen, testSplit, firstUnseen, firstUnseen+headImages); err != nil {
 		return err
 	}
 	ours, err := b.run(b.gaggle("eval", run.model, "--data", unseen))

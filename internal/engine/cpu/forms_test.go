@@ -105,13 +105,19 @@ func moveForms() (all []form) {
 			product := o.Add(graph.Mul, nil, slice(o, x, 6, 9, 2, 1), slice(o, x, 0, 3, 2, 1))
 			return o.Add(graph.Add, nil, product, slice(o, x, 2, 5, 2, 1))
 		},
-		func(o *operands) node { return o.Add(graph.Gather, 1, o.any(2, 4, 3), o.indices([]int{3, 0, -1, 1}, 2, 2)) },
+		func(o *operands) node {
+			return o.Add(graph.Gather, 1, o.any(2, 4, 3), o.indices([]int{3, 0, -1, 1}, 2, 2))
+		},
 		func(o *operands) node { // an embedding, whose indices differ by row
 			ids := o.Add(graph.Cast, tensor.I64, o.Add(graph.Mul, nil, o.x, o.Const(tensor.Of([]float32{4, -3, 1, 4}))))
 			return o.Add(graph.Gather, 0, o.any(5, 3), ids)
 		},
-		func(o *operands) node { return o.Add(graph.GatherElements, 1, o.any(2, 4), o.indices([]int{3, 3, -2}, 1, 3)) },
-		func(o *operands) node { return o.Add(graph.GatherND, 0, o.any(3, 2, 4), o.indices([]int{2, 1, 2, 1}, 2, 2)) })
+		func(o *operands) node {
+			return o.Add(graph.GatherElements, 1, o.any(2, 4), o.indices([]int{3, 3, -2}, 1, 3))
+		},
+		func(o *operands) node {
+			return o.Add(graph.GatherND, 0, o.any(3, 2, 4), o.indices([]int{2, 1, 2, 1}, 2, 2))
+		})
 }
 
 func axisForms() (all []form) {
@@ -171,7 +177,9 @@ func windowForms() (all []form) {
 			overhanging.Ceil, overhanging.CountPad = true, true
 			all = append(all,
 				func(o *operands) node { return o.Add(graph.Conv, grouped, image(o), filters(o, 6, 2), o.any(6)) },
-				func(o *operands) node { return o.Add(graph.ConvTranspose, spread, image(o), filters(o, 4, 3), o.any(6)) },
+				func(o *operands) node {
+					return o.Add(graph.ConvTranspose, spread, image(o), filters(o, 4, 3), o.any(6))
+				},
 				func(o *operands) node { return o.Add(graph.MaxPool, w, image(o)) },
 				func(o *operands) node { return o.Add(graph.AvgPool, w, image(o)) },
 				func(o *operands) node { return o.Add(graph.AvgPool, overhanging, image(o)) })
