@@ -115,6 +115,8 @@ type Batch struct {
 	Targets []float32                // for MSE and BCE, in place of Labels: the output that each row should have
 	Total   int                      // the rows of the step, on all ranks; 0 means that these are all
 
+	// Weights, if not nil, multiply each row's loss. The sum is still divided by Total.
+	Weights []float32
 	// Keys fix each row's dropout. Nil means that the Net's seed and the count of rows so far do.
 	Keys []uint64
 	// More says that another part of this step follows, whose gradients will be added to these.
@@ -153,8 +155,8 @@ func (p *Training) Backward(b Batch) (Score, error) {
 
 	total := cmp.Or(b.Total, rows)
 	totals, err := p.compiled.Run(executor.Batch{
-		Rows: rows, Inputs: p.input.arrays, Labels: b.Labels, Targets: b.Targets, Keys: b.Keys,
-		Total: total, More: b.More, Next: b.Next,
+		Rows: rows, Inputs: p.input.arrays, Labels: b.Labels, Targets: b.Targets, Weights: b.Weights,
+		Keys: b.Keys, Total: total, More: b.More, Next: b.Next,
 	})
 	return Score{Loss: totals.Loss / float64(max(total, 1)), Correct: totals.Correct}, err
 }
@@ -184,6 +186,8 @@ func (p *Training) checkBatch(b Batch, rows int) error {
 		return fmt.Errorf("the batch has %d rows, and its step a total of %d", rows, b.Total)
 	case b.Keys != nil && len(b.Keys) != rows:
 		return fmt.Errorf("the batch has %d rows, but %d keys", rows, len(b.Keys))
+	case b.Weights != nil && len(b.Weights) != rows:
+		return fmt.Errorf("the batch has %d rows, but %d weights", rows, len(b.Weights))
 	case !p.loss.TakesLabels() && len(b.Targets) != rows*p.outputSize:
 		return fmt.Errorf("%d rows need %d target values, found %d", rows, rows*p.outputSize, len(b.Targets))
 	case p.loss == BCE:

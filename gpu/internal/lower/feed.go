@@ -12,7 +12,8 @@ import (
 // A feed uploads batches for training, padded to the largest batch.
 type feed struct {
 	inputs                []*array
-	rows, total           *array // scalars: the real rows of this batch, and of the whole step
+	rows                  *array // a scalar: the real rows of this batch
+	shares                *array // of each row in the step's loss: its weight over the rows of the whole step
 	labels, targets, keys *array // each is nil unless the program reads it
 
 	next     *array    // the prefetched first input
@@ -22,14 +23,16 @@ type feed struct {
 	floatPad   padBuffer[float32]
 	keyPad     padBuffer[uint64]
 	hostLabels []int32
+	hostShares []float32
 }
 
 // newFeed returns a feed with the arrays that a program reads.
 func (d *device) newFeed(g *graph.Graph, maxRows int) feed {
 	f := feed{
-		next:  d.array(dtypes.Float32, batchOf(maxRows, g.Inputs[0].Node)...),
-		rows:  d.array(dtypes.Float32),
-		total: d.array(dtypes.Float32),
+		next:       d.array(dtypes.Float32, batchOf(maxRows, g.Inputs[0].Node)...),
+		rows:       d.array(dtypes.Float32),
+		shares:     d.array(dtypes.Float32, maxRows),
+		hostShares: make([]float32, maxRows),
 	}
 	for _, p := range g.Inputs {
 		f.inputs = append(f.inputs, d.array(deviceTypes[p.Node.DType], batchOf(maxRows, p.Node)...))
@@ -64,7 +67,10 @@ func (f *feed) load(b executor.Batch) error {
 	if err := f.rows.upload([]float32{float32(b.Rows)}); err != nil {
 		return err
 	}
-	return f.total.upload([]float32{float32(max(b.Total, 1))})
+	for row := range b.Rows {
+		f.hostShares[row] = b.Weight(row) / float32(b.Total)
+	}
+	return f.shares.upload(f.hostShares)
 }
 
 // loadInputs uploads the inputs, unless the only one is the very slice that was prefetched.

@@ -32,7 +32,7 @@ func (l *lowering) softmaxGrad(n *graph.Node) *value {
 	return grad.sub(y.exp().mul(repeatAlong(grad.sum(axis), y, axis)))
 }
 
-// loss records each row's loss, and returns the gradient of their mean over the whole step.
+// loss records each row's loss, and returns the gradient of their weighted mean over the whole step.
 func (l *lowering) loss(n *graph.Node) *value {
 	x := l.batch(n.In[0])
 	var losses, grad *value
@@ -48,7 +48,7 @@ func (l *lowering) loss(n *graph.Node) *value {
 		losses, grad = l.labelLoss(n, x)
 	}
 	l.write(l.plan.losses, losses)
-	return l.zeroPadding(grad.div(l.read(l.plan.total)))
+	return l.zeroPadding(grad.mul(repeatAlong(l.read(l.plan.shares), grad, 1)))
 }
 
 // binaryLoss returns each row's mean binary cross-entropy, and its gradient. It records whether each row's logits all

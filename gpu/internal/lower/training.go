@@ -82,13 +82,17 @@ func (t *training) runPart(b executor.Batch) error {
 	if err := t.accumulate(t.pass.run); err != nil {
 		return err
 	}
-	for i, a := range []*array{t.losses, t.correct} {
-		if err := a.download(t.hostScores); err != nil {
-			return err
-		}
-		for _, x := range t.hostScores[:b.Rows] {
-			t.totals[i] += float64(x)
-		}
+	if err := t.losses.download(t.hostScores); err != nil {
+		return err
+	}
+	for row, loss := range t.hostScores[:b.Rows] {
+		t.totals[0] += float64(loss) * float64(b.Weight(row))
+	}
+	if err := t.correct.download(t.hostScores); err != nil {
+		return err
+	}
+	for _, correct := range t.hostScores[:b.Rows] {
+		t.totals[1] += float64(correct)
 	}
 	return nil
 }
@@ -109,7 +113,7 @@ func (t *training) Close() {
 		all.free()
 	}
 	singles := []*array{
-		t.next, t.labels, t.targets, t.keys, t.rows, t.total,
+		t.next, t.labels, t.targets, t.keys, t.rows, t.shares,
 		t.losses, t.correct, t.coefficients,
 	}
 	for _, a := range append(singles, t.inputs...) {

@@ -8,12 +8,12 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
-// loss records each row's loss, and returns the gradient of their mean.
+// loss records each row's loss, and returns the gradient of their weighted mean.
 func (c *compiler) loss(n *graph.Node) *view {
 	x := c.lines(n.In[0])
 	c.losses, c.correct = make([]float64, c.MaxRows), make([]bool, c.MaxRows)
 	return c.byPixel(x.layout, func(dst []float32, row int) {
-		src, share := x.pixel(row), 1/float32(c.batch.Total)
+		src, share := x.pixel(row), c.batch.Weight(row)/float32(c.batch.Total)
 		if n.Op == graph.MSE {
 			targets := c.batch.Targets[row*len(src):][:len(src)]
 			c.losses[row] = scores.SquaredError(src, targets)

@@ -63,7 +63,7 @@ func (p *plan) Run(b executor.Batch) (executor.Totals, error) {
 		p.totals = [2]float64{}
 	}
 	for row, loss := range p.losses[:b.Rows] {
-		p.totals[0] += loss
+		p.totals[0] += loss * float64(b.Weight(row))
 		if p.correct[row] {
 			p.totals[1]++
 		}

@@ -66,12 +66,21 @@ type Batch struct {
 	// The rest is for training.
 	Labels  []int     // each row's class
 	Targets []float32 // for MSE and BCE, in place of Labels
+	Weights []float32 // what each row's loss is multiplied by; nil means 1
 	Keys    []uint64  // each row's seed for dropout
 	Total   int       // the rows on all ranks and in all parts, over which the loss is averaged
 	// More says that another part of this step follows. Its gradients will be added, and only then summed over ranks.
 	More bool
 	// Next, if not nil, is likely to be the next run's input, and does not change before that run ends.
 	Next []float32
+}
+
+// Weight returns what a row's loss is multiplied by.
+func (b *Batch) Weight(row int) float32 {
+	if b.Weights == nil {
+		return 1
+	}
+	return b.Weights[row]
 }
 
 // Bytes returns the memory of x.
