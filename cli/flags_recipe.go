@@ -42,6 +42,8 @@ func recipeFlags(cmd *cobra.Command, r *recipe.Recipe, defaultWorkers string) {
 	intFlag(cmd, &r.Accumulate, "accumulate", 1, 1<<20,
 		"run each batch in this many parts and add their gradients, to save memory")
 	floatFlag(cmd, &r.LabelSmoothing, "label-smoothing", "the share of each label that is spread over all classes")
+	flags.BoolVar(&r.Balance, "balance", false,
+		"give each class the same weight in the loss, however rare, and judge by balanced accuracy")
 	flags.Uint64Var(&r.Seed, "seed", 0, "fixes the first weights, the order of the samples and their crops")
 	flags.BoolVar(&r.NoShuffle, "no-shuffle", false, "keep the dataset's own order")
 	lanesFlag(cmd, &r.Lanes)

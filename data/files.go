@@ -18,18 +18,20 @@ type File struct {
 // Read may give other images.
 func Files[T any](d Dataset[T]) Dataset[File] {
 	encoded, ok := d.(interface{ Files() Dataset[File] })
-	if !ok {
+	if !ok || !isOwn(d) {
 		return nil
 	}
+	return encoded.Files()
+}
+
+// isOwn reports whether a dataset's type is one of this module's.
+func isOwn(d list) bool {
 	t := reflect.TypeOf(d)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	module := strings.TrimSuffix(reflect.TypeFor[File]().PkgPath(), "data")
-	if !strings.HasPrefix(t.PkgPath(), module) || strings.HasSuffix(t.PkgPath(), "_test") {
-		return nil
-	}
-	return encoded.Files()
+	return strings.HasPrefix(t.PkgPath(), module) && !strings.HasSuffix(t.PkgPath(), "_test")
 }
 
 func (s subset[T]) Files() Dataset[File] {

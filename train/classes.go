@@ -151,6 +151,13 @@ func (r renumbered) Read(ctx context.Context, i int, dst *data.Example) error {
 	return r.apply(&dst.Label)
 }
 
+func (r renumbered) ClassesOf() data.Dataset[int] {
+	return data.Map(data.ClassesOf(r.examples), func(src, dst *int) error {
+		*dst = *src
+		return r.apply(dst)
+	})
+}
+
 func (r renumbered) Files() data.Dataset[data.File] {
 	files := data.Files(r.examples)
 	if files == nil {

@@ -30,6 +30,10 @@ type Config struct {
 	Lanes          int                  // of the order: see [data.Order]
 	DataID         string               // identifies the data; by default, a checksum of its first samples
 
+	// Balance weights each sample's loss inversely to the size of its class, as the weight of PyTorch's CrossEntropyLoss
+	// would. Validation then gives [Score.Balanced], and that chooses the best model.
+	Balance bool
+
 	// HeadOnly trains only a classifier's last layer, on the [Features] that the rest gives, with no Augment or Freeze.
 	// They are standardised, so rates do not depend on the backbone. Dir gets the whole model when the run ends.
 	// The defaults are then 30 epochs of AdamW, with learning rate 0.001, weight decay 0.1 and a cosine schedule.

@@ -67,6 +67,9 @@ func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.T
 	s.set("lanes", c.Lanes)
 	s.set("order version", data.OrderVersion)
 	s.set("label-smoothing", c.LabelSmoothing)
+	if c.Balance { // and else not set, as in checkpoints from before there was a choice
+		s.set("balance", true)
+	}
 	s.set("freeze", slices.Sorted(slices.Values(c.Freeze)))
 	s.set("sync-batch-norm", c.SyncBatchNorm)
 	s.set("augment", c.Augment != nil)

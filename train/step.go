@@ -109,17 +109,28 @@ func (t *Trainer) backward(batch *data.Batch, total int) (nn.Score, error) {
 		t.dropoutKeys[row] = mix.Key(epochKey, uint64(sample))
 	}
 
+	var weights []float32
+	var err error
+	if t.config.Balance {
+		weights, err = t.weigh(batch.Labels, total)
+		if err != nil {
+			return nn.Score{}, err
+		}
+	}
+
 	var score nn.Score
 	for part := range parts {
 		start, end := part*rows/parts, (part+1)*rows/parts
 		b := t.samples.cut(batch, start, end)
 		b.Keys = t.dropoutKeys[start:end]
+		if weights != nil {
+			b.Weights = weights[start:end]
+		}
 		b.Total = total
 		b.More = part+1 < parts
 		if t.net.Device() != nil && b.Input != nil {
 			b.Next = inputAfter(batch, part, parts)
 		}
-		var err error
 		score, err = t.plan.Backward(b) // the last part's score covers them all
 		if err != nil {
 			return nn.Score{}, t.samples.blame(batch, err)

@@ -43,6 +43,8 @@ func NewTensors(ctx context.Context, m *models.Model, d Tensors, c Config) (*Tra
 		return nil, errors.New("there are no samples to train on")
 	case c.Augment != nil || c.HeadOnly:
 		return nil, errors.New("the settings Augment and HeadOnly are for images, and the samples are tensors")
+	case c.Balance && !d.Loss.TakesLabels():
+		return nil, fmt.Errorf("the setting Balance weights classes, and the loss %v has none", d.Loss)
 	case c.Validation != nil:
 		return nil, errors.New("the setting Validation is for images: use Tensors.Validation")
 	case d.Validation != nil && d.Validation.Len() == 0:

@@ -38,8 +38,10 @@ type Trainer struct {
 	folder *runFolder // on rank 0, if there is one
 	at     position
 
-	partRows    int      // the most rows that the plan takes at once
-	dropoutKeys []uint64 // of each row of this rank's share
+	partRows    int        // the most rows that the plan takes at once
+	dropoutKeys []uint64   // of each row of this rank's share
+	rowWeights  []float32  // likewise, with Balance
+	weightSum   [1]float64 // a field, so that weigh does not allocate
 }
 
 // A position is all that a run needs to go on, beside its weights and its optimizer's state.
@@ -50,6 +52,8 @@ type position struct {
 	Scored  bool  `json:"scored"`  // whether these very weights have been validated and saved
 	Sums    tally `json:"sums"`    // of this epoch
 	Recent  tally `json:"recent"`  // of the steps since the last line of metrics
+
+	Counts []int64 `json:"counts,omitempty"` // with Balance, the training samples of each class
 }
 
 // Run trains a model to the end.
@@ -105,6 +109,7 @@ func newTrainer(ctx context.Context, task task, c Config) (*Trainer, error) {
 	share := ceilDiv(t.loader.BatchSize, t.loader.Ranks)
 	t.partRows = ceilDiv(share, c.Accumulate)
 	t.dropoutKeys = make([]uint64, share)
+	t.rowWeights = make([]float32, share)
 	if err := t.start(ctx); err != nil {
 		t.Close()
 		return nil, err
@@ -146,6 +151,11 @@ func (t *Trainer) start(ctx context.Context) error {
 		return err
 	}
 	t.dropCopies()
+	if c.Balance {
+		if err := t.countClasses(ctx); err != nil {
+			return err
+		}
+	}
 
 	stepsPerEpoch := ceilDiv(t.samples.Len(), t.loader.BatchSize)
 	epochs := min(c.Epochs, math.MaxInt/stepsPerEpoch) // so that the product cannot overflow

@@ -17,6 +17,9 @@ const (
 // [Dataset.CountClasses] has read them.
 func (d *Dataset) Classes() int { return d.classes }
 
+// ClassesOf returns the class of each sample: see [data.ClassesOf].
+func (d *Dataset) ClassesOf() data.Dataset[int] { return data.ClassesOf(d.examples) }
+
 // CountClasses is like Classes, but reads the labels of shards if it must. It returns 0 for more than 200,000
 // samples or 16 remote shards. It must not run at the same time as itself or Classes.
 func (d *Dataset) CountClasses(ctx context.Context) (int, error) {

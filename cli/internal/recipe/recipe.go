@@ -25,6 +25,7 @@ type Recipe struct {
 	Lanes          int
 	Threads        int
 	LabelSmoothing float64
+	Balance        bool // weight each class alike
 	Freeze         []string
 	HeadOnly       bool // train only the last layer, on the features that the rest gives
 	Seed           uint64
@@ -76,6 +77,7 @@ func (r *Recipe) Config(m *models.Model, samples, workers int) train.Config {
 		Accumulate:     r.Accumulate,
 		Optimizer:      r.optimizer(r.stepsPerEpoch(samples)),
 		LabelSmoothing: r.LabelSmoothing,
+		Balance:        r.Balance,
 		Freeze:         r.Freeze,
 		Augment:        r.Chosen(m.Architecture.Traits().Augment && !r.HeadOnly),
 		HeadOnly:       r.HeadOnly,
@@ -113,6 +115,9 @@ func (r *Recipe) Settings() map[string]any {
 	if r.HeadOnly {
 		s["head_only"] = true
 	}
+	if r.Balance {
+		s["balance"] = true
+	}
 	return s
 }
 
@@ -136,6 +141,9 @@ func (r *Recipe) Digest(more ...any) string {
 	}
 	if r.HeadOnly {
 		text = words(text, "head-only")
+	}
+	if r.Balance {
+		text = words(text, "balance")
 	}
 	if r.DecayMatricesOnly {
 		text = words(text, "decay matrices")
