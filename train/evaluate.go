@@ -112,21 +112,36 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if err != nil {
 		return Score{}, err
 	}
-	if layer, features := storedFeatures(m, d); features != nil {
-		return layerTask(layer).evaluate(ctx, &vectors{features: features}, c)
-	}
-	if err := checkInput(m, false); err != nil {
+	t, s, err := scoringTask(m, d)
+	if err != nil {
 		return Score{}, err
 	}
-	t := task{model: m, net: m.Net}
-	return t.evaluate(ctx, &images{examples: d, preprocess: m.Preprocess}, c)
+	return t.evaluate(ctx, s, c)
+}
+
+// scoringTask returns the cheapest way to score a classifier on a dataset that has its class numbers.
+func scoringTask(m *models.Model, d examples) (*task, source, error) {
+	if layer, features := storedFeatures(m, d); features != nil {
+		return layerTask(layer), &vectors{features: features}, nil
+	}
+	if err := checkInput(m, false); err != nil {
+		return nil, nil, err
+	}
+	return &task{model: m, net: m.Net}, &images{examples: d, preprocess: m.Preprocess}, nil
 }
 
 // evaluate scores the task's Net on a source that is not empty.
 func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
+	sums, err := t.pass(ctx, s, c, nil)
+	return sums.score(), err
+}
+
+// pass runs the task's Net on each sample once. Unless answers is nil, it fills that, and takes labels that the Net
+// lacks, which it leaves out of the tally.
+func (t *task) pass(ctx context.Context, s source, c EvalConfig, answers answerTable) (tally, error) {
 	scorer, err := s.scorer(t, s.Len(), c.Threads)
 	if err != nil {
-		return Score{}, err
+		return tally{}, err
 	}
 	defer scorer.close()
 
@@ -136,16 +151,22 @@ func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, err
 
 	var sums tally
 	classes := s.classes(t.net)
+	if answers != nil {
+		classes = max(classes, maxLabel)
+	}
 	for batch, loadErr := range loader.Epoch(ctx, 0) {
 		if _, err := r.vote(ctx, batch, loadErr, classes, false); err != nil {
-			return Score{}, err
+			return tally{}, err
 		}
-		if err := scorer.add(&sums, batch); err != nil {
-			return Score{}, s.blame(batch, err)
+		if err := scorer.add(&sums, answers, batch); err != nil {
+			return tally{}, s.blame(batch, err)
 		}
 	}
 	if err := r.Sum(sums[:]); err != nil {
-		return Score{}, err
+		return tally{}, err
 	}
-	return sums.score(), nil
+	if answers != nil {
+		err = r.Sum(answers)
+	}
+	return sums, err
 }

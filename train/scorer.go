@@ -14,7 +14,7 @@ import (
 type scorer struct {
 	rows  int // the most in a batch
 	bytes int // the memory that it will take
-	add   func(*tally, *data.Batch) error
+	add   func(*tally, answerTable, *data.Batch) error
 	close func()
 }
 
@@ -32,7 +32,7 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 	}
 	classes := t.net.Output()[0]
 	outputs := make([]float32, rows*classes)
-	add := func(sums *tally, b *data.Batch) error {
+	add := func(sums *tally, answers answerTable, b *data.Batch) error {
 		if err := plan.Run(outputs, b.Input); err != nil {
 			return err
 		}
@@ -40,7 +40,13 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 			takeLogs(outputs)
 		}
 		for row, label := range b.Labels {
-			sums.addLabel(outputs[row*classes:][:classes], label, t.loss)
+			out := outputs[row*classes:][:classes]
+			if label < classes {
+				sums.addLabel(out, label, t.loss)
+			}
+			if answers != nil {
+				answers.set(b.Samples[row], label, out)
+			}
 		}
 		return nil
 	}
@@ -64,7 +70,7 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 		return scorer{}, err
 	}
 	size := graph.Size(s.target.shape)
-	add := func(sums *tally, b *data.Batch) error {
+	add := func(sums *tally, _ answerTable, b *data.Batch) error {
 		if len(b.Samples) == 0 {
 			return nil
 		}
