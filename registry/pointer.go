@@ -1,13 +1,11 @@
 package registry
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 
-	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 )
 
@@ -71,9 +69,5 @@ func readPointer(dir string) (pointer, error) {
 // writePointer replaces the pointer in a name's folder. The caller must hold the name's lock.
 func writePointer(dir string, p pointer) error {
 	p.Format = pointerFormat
-	text, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	return atomicfile.WriteBytes(filepath.Join(dir, pointerFile), append(text, '\n'))
+	return writeJSON(filepath.Join(dir, pointerFile), p)
 }

@@ -11,6 +11,7 @@ import (
 )
 
 // Promote makes a stored version live, once it has checked that the version loads and answers.
+// It may be one that was rolled back. Any newer version that has been live then counts as rolled back.
 func (r Registry) Promote(ctx context.Context, name string, version int) error {
 	_, err := r.changeLive(ctx, name, func(live pointer, _ error) (pointer, error) {
 		return live.promoted(version), nil // which also repairs a pointer that is missing or damaged
@@ -19,6 +20,7 @@ func (r Registry) Promote(ctx context.Context, name string, version int) error {
 }
 
 // Rollback makes live again the version that the live one replaced, and returns it.
+// Publish never brings back the one that it leaves, even once that is pruned: only Promote does.
 func (r Registry) Rollback(ctx context.Context, name string) (int, error) {
 	return r.changeLive(ctx, name, func(live pointer, readErr error) (pointer, error) {
 		if readErr != nil {
@@ -66,7 +68,31 @@ func (r Registry) changeLive(ctx context.Context, name string, change pointerCha
 	if err := r.checkServable(name, next.Version, versions); err != nil {
 		return 0, fmt.Errorf("version %d of %s cannot go live: %w", next.Version, name, err)
 	}
-	return next.Version, writePointer(r.nameDir(name), next)
+
+	h, err := r.readHolds(name, live)
+	switch {
+	case errors.Is(err, jsonfile.ErrNewer):
+		return 0, err
+	case err != nil: // which must not stop a rollback, and keeps Publish from promoting until it is mended
+		return next.Version, writePointer(r.nameDir(name), next)
+	case len(next.Earlier) < len(live.Earlier):
+		h.find(live.Version).RolledBack = true
+	}
+	return next.Version, r.setLive(name, next, &h)
+}
+
+// setLive replaces a name's pointer. The caller must hold the name's lock.
+func (r Registry) setLive(name string, next pointer, h *holds) error {
+	// The holds go first, so that no kill loses a rollback. A mark on the version that is still live means nothing.
+	if err := r.writeHolds(name, *h); err != nil {
+		return err
+	}
+	if err := writePointer(r.nameDir(name), next); err != nil {
+		return err
+	}
+	r.follow(h, name, next)
+	_ = r.writeHolds(name, *h) // the change is made, and the next reader of the holds follows it too
+	return nil
 }
 
 // checkServable returns an error unless a version loads and answers. stored lists the name's versions, oldest first.

@@ -11,20 +11,12 @@ import (
 // Prune removes the versions of a name but for the newest keep, the live one and the one that it replaced.
 // It returns those that it removed. Their numbers are never used again.
 func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []int, err error) {
-	// This comes before the lock, which would make a folder for a mistyped name.
-	if _, err := r.Live(name); err != nil {
-		return nil, err
-	}
-	unlock, err := r.lock(ctx, name)
+	live, unlock, err := r.lockLive(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 
-	live, err := readPointer(r.nameDir(name))
-	if err != nil {
-		return nil, err
-	}
 	versions, err := r.Versions(name)
 	if err != nil {
 		return nil, err
@@ -36,6 +28,18 @@ func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []i
 	live.Newest = max(live.Newest, slices.Max(versions))
 	older := versions[:len(versions)-keep]
 	obsolete := slices.DeleteFunc(older, func(v int) bool { return v == live.Version || v == live.previous() })
+
+	// What was rolled back must be on record before its folder goes.
+	h, err := r.readHolds(name, live)
+	if err != nil {
+		return nil, err
+	}
+	h.BeenLive = slices.DeleteFunc(h.BeenLive, func(v liveVersion) bool {
+		return !v.RolledBack && slices.Contains(obsolete, v.Version)
+	})
+	if err := r.writeHolds(name, h); err != nil {
+		return nil, err
+	}
 
 	// A rollback must never lead to a version that has gone, so the pointer changes first.
 	live.Earlier = slices.DeleteFunc(live.Earlier, func(v int) bool { return slices.Contains(obsolete, v) })

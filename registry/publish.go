@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 	"slices"
 	"time"
@@ -13,29 +14,8 @@ import (
 	"github.com/gaggle-ml/gaggle/models"
 )
 
-// A Rule decides whether a new version replaces the live one. If nothing is live, it always does.
-type Rule struct {
-	// Compare scores both models on the same samples, higher being better. The new one goes live unless it is
-	// worse. If Compare is nil or fails, or the live version cannot be read, the new one is only stored.
-	Compare func(ctx context.Context, candidate, live *models.Model) (candidateScore, liveScore float64, err error)
-	Force   bool // go live whatever Compare says
-	// Once keeps a job that is repeated from storing copies. If the model does not go live, and the newest version is
-	// not live either and has the same weights, Publish stores nothing and returns that version.
-	Once bool
-}
-
-// An Outcome says what Publish did.
-type Outcome struct {
-	Version  int  // the number that the model is stored under
-	Promoted bool // whether that version went live
-	Previous int  // the version that was live, or 0
-
-	// If a version was live, either Compare gave these scores, or NotCompared says why it did not.
-	Score, PreviousScore float64
-	NotCompared          error
-}
-
-// Publish stores a model as the next version of a name, and makes it live if the rule allows.
+// Publish stores a model as the next version of a name, and makes it live if the rule allows, unless the name is
+// pinned or the model was rolled back.
 // Publishers take turns, so each is compared with the version that it would really replace.
 func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rule Rule) (Outcome, error) {
 	if err := m.Check(); err != nil {
@@ -47,52 +27,133 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 	}
 	defer unlock()
 
-	versions, err := r.Versions(name)
-	if err != nil {
+	p := &publication{Registry: r, name: name, model: m, rule: rule}
+	if err := p.read(); err != nil {
 		return Outcome{}, err
 	}
-	live, liveErr := readPointer(r.nameDir(name))
-	if errors.Is(liveErr, jsonfile.ErrNewer) {
-		return Outcome{}, liveErr
-	}
-	newest := highestVersion(versions, live)
-	outcome := Outcome{Version: newest + 1, Previous: live.Version}
-
-	promote := rule.Force
-	switch {
-	case errors.Is(liveErr, ErrNoLive):
-		promote = true
-	case liveErr != nil:
-		outcome.NotCompared = liveErr
-		live = pointer{} // a forced promotion replaces the damaged pointer
-	default:
-		outcome.Score, outcome.PreviousScore, outcome.NotCompared = r.compare(ctx, name, m, live.Version, rule)
-		if outcome.NotCompared == nil && outcome.Score >= outcome.PreviousScore {
-			promote = true
-		}
-	}
+	p.figures = rule.apply(ctx, &p.outcome, m, r.Path(name, p.live.Version))
 	if ctx.Err() != nil {
 		return Outcome{}, context.Cause(ctx)
 	}
 
-	if rule.Once && !promote && newest != live.Version && r.hasSameWeights(name, newest, m) {
-		outcome.Version = newest
-		return outcome, nil
+	err = atomicfile.WriteDir(r.Path(name, p.outcome.Version), p.store)
+	switch {
+	case errors.Is(err, errCopy):
+		return p.outcome, nil
+	case err != nil:
+		return Outcome{}, err
+	case len(p.outcome.Reasons()) > 0:
+		return p.outcome, nil
+	}
+	if err := r.setLive(name, p.live.promoted(p.outcome.Version), &p.holds); err != nil {
+		return p.outcome, fmt.Errorf("version %d is stored, but not live: %w", p.outcome.Version, err)
+	}
+	p.outcome.Promoted, p.outcome.forced = true, false
+	return p.outcome, nil
+}
+
+// A publication is a call of Publish that holds its name's lock.
+type publication struct {
+	Registry
+	name  string
+	model *models.Model
+	rule  Rule
+
+	versions []int
+	live     pointer // the zero one if it is missing or damaged
+	holds    holds
+	outcome  Outcome
+	figures  any
+}
+
+// errCopy abandons the folder of a model that the registry has had before.
+var errCopy = errors.New("the model is a copy")
+
+// read finds the name's state, and begins the outcome.
+func (p *publication) read() error {
+	var err error
+	p.versions, err = p.Versions(p.name)
+	if err != nil {
+		return err
+	}
+	p.live, err = readPointer(p.nameDir(p.name))
+	if errors.Is(err, jsonfile.ErrNewer) {
+		return err
+	}
+	p.outcome = Outcome{Version: highestVersion(p.versions, p.live) + 1, Previous: p.live.Version, forced: p.rule.Force}
+	if err != nil && !errors.Is(err, ErrNoLive) {
+		p.outcome.NotCompared = err
+		p.live = pointer{} // a forced promotion replaces the damaged pointer
 	}
 
-	stored := *m
+	p.holds, err = p.readHolds(p.name, p.live)
+	switch {
+	case errors.Is(err, jsonfile.ErrNewer):
+		return err
+	case err != nil:
+		p.outcome.held = line("any pin or rollback is unknown until this file is mended or removed: " + err.Error())
+	case p.holds.Pinned:
+		p.outcome.held = line(fmt.Sprintf("%s is pinned to version %d", p.name, p.live.Version))
+	}
+	for _, v := range p.holds.BeenLive { // whose folders may have been removed by hand
+		p.outcome.Version = max(p.outcome.Version, v.Version+1)
+	}
+	return nil
+}
+
+// store fills the new version's folder, and completes the reasons, since saving gives the weights their checksum.
+// If nothing is to be stored, it returns errCopy, and the outcome names the original.
+func (p *publication) store(dir string) error {
+	stored := *p.model
 	stored.Published = time.Now().UTC().Truncate(time.Second)
-	if err := atomicfile.WriteDir(r.Path(name, outcome.Version), stored.Save); err != nil {
-		return Outcome{}, err
+	if err := stored.Save(dir); err != nil {
+		return err
 	}
-	if !promote {
-		return outcome, nil
+	sum, err := weightsChecksum(dir)
+	if err != nil {
+		return err
 	}
-	if err := writePointer(r.nameDir(name), live.promoted(outcome.Version)); err != nil {
-		return outcome, fmt.Errorf("version %d is stored, but not live: %w", outcome.Version, err)
+
+	original, reason := p.rolledBack(sum)
+	if original != 0 {
+		p.outcome.held = line(reason) + p.outcome.held
 	}
-	outcome.Promoted = true
-	return outcome, nil
+	reasons := p.outcome.Reasons()
+	if p.rule.Once && len(reasons) > 0 {
+		if newest := p.outcome.Version - 1; original == 0 && newest != p.live.Version && p.hasSameWeights(newest) {
+			original = newest
+		}
+		if original != 0 {
+			p.outcome.Version = original
+			return errCopy
+		}
+	}
+	return writeVerdict(dir, storedVerdict{Verdict: Verdict{Reasons: reasons, Figures: p.figures}, Inputs: p.rule.Inputs})
+}
+
+// rolledBack returns the version whose rollback the model would undo, given its weights' checksum, and says so in
+// words; or else 0.
+func (p *publication) rolledBack(sum string) (version int, reason string) {
+	if p.rule.Force && !p.rule.Once {
+		return 0, ""
+	}
+	version, reason = p.holds.rolledBack(liveVersion{SHA256: sum, Inputs: p.rule.Inputs}, p.live.Version)
+	if version != 0 || !p.rule.Once || p.rule.Force || p.live.Version == 0 || len(p.outcome.Reasons()) > 0 {
+		return version, reason
+	}
+
+	// An earlier Gaggle left no trace of a rollback. But a version that it stored, which passes the rule and yet is
+	// newer than the live one, would have gone live.
+	for _, v := range p.versions {
+		if v <= p.live.Version {
+			continue
+		}
+		_, err := readVerdict(p.Path(p.name, v))
+		if errors.Is(err, fs.ErrNotExist) && identify(p.Path(p.name, v), v).SHA256 == sum {
+			return v, fmt.Sprintf("it has the weights of version %d, which was rolled back or never promoted", v)
+		}
+	}
+	return 0, ""
 }
 
 // highestVersion returns the highest number that a name has used, or 0.
@@ -101,9 +162,9 @@ func highestVersion(stored []int, live pointer) int {
 	return slices.Max(slices.Concat(stored, live.Earlier, []int{live.Version, live.Newest}))
 }
 
-// hasSameWeights reports whether a stored version can be loaded, and has m's weights.
-func (r Registry) hasSameWeights(name string, version int, m *models.Model) bool {
-	stored, err := m.LoadLike(r.Path(name, version))
+// hasSameWeights reports whether a stored version can be loaded, and has the model's weights.
+func (p *publication) hasSameWeights(version int) bool {
+	stored, err := p.model.LoadLike(p.Path(p.name, version))
 	if err != nil {
 		return false
 	}
@@ -111,23 +172,9 @@ func (r Registry) hasSameWeights(name string, version int, m *models.Model) bool
 	if err != nil {
 		return false
 	}
-	weights, err := m.Net.Weights()
+	weights, err := p.model.Net.Weights()
 	if err != nil {
 		return false
 	}
 	return reflect.DeepEqual(storedWeights, weights)
-}
-
-// compare loads the live version, and scores it and the candidate with the rule's Compare.
-func (r Registry) compare(
-	ctx context.Context, name string, candidate *models.Model, liveVersion int, rule Rule,
-) (candidateScore, liveScore float64, err error) {
-	if rule.Compare == nil {
-		return 0, 0, errors.New("there is nothing to compare them on")
-	}
-	live, err := candidate.LoadLike(r.Path(name, liveVersion))
-	if err != nil {
-		return 0, 0, err
-	}
-	return rule.Compare(ctx, candidate, live)
 }

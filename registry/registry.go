@@ -90,6 +90,24 @@ func (r Registry) lock(ctx context.Context, name string) (unlock func(), err err
 	return atomicfile.Lock(ctx, r.nameDir(name))
 }
 
+// lockLive takes the lock of a name that has a live version, and reads its pointer.
+func (r Registry) lockLive(ctx context.Context, name string) (live pointer, unlock func(), err error) {
+	// This comes before the lock, which would make a folder for a mistyped name.
+	if _, err := r.Live(name); err != nil {
+		return live, nil, err
+	}
+	unlock, err = r.lock(ctx, name)
+	if err != nil {
+		return live, nil, err
+	}
+	live, err = readPointer(r.nameDir(name))
+	if err != nil {
+		unlock()
+		return live, nil, err
+	}
+	return live, unlock, nil
+}
+
 // Live returns the live version of a name. If there is none, the error is [ErrNoLive].
 func (r Registry) Live(name string) (int, error) {
 	if err := CheckName(name); err != nil {

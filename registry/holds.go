@@ -1,0 +1,168 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+)
+
+const (
+	holdsFile   = "holds.json"
+	holdsFormat = 1
+)
+
+// holds is the content of holdsFile: what people have decided about a name, which no Publish may undo.
+// It is apart from the pointer, since an earlier Gaggle rewrites that with only the keys that it knows.
+type holds struct {
+	Format   int           `json:"format"`
+	Pinned   bool          `json:"pinned,omitempty"`
+	BeenLive []liveVersion `json:"been_live,omitempty"`
+}
+
+// A liveVersion identifies a version that has been live, even once its folder has gone.
+type liveVersion struct {
+	Version    int    `json:"version"`
+	SHA256     string `json:"sha256"`           // of its weights
+	Inputs     string `json:"inputs,omitempty"` // of the rule that published it
+	RolledBack bool   `json:"rolled_back,omitempty"`
+}
+
+// Holds are what people have decided about a name.
+type Holds struct {
+	Pinned     bool
+	RolledBack []int // the versions that were, in the order that they first went live; some may have been pruned
+}
+
+// Holds returns a name's pin and its rollbacks.
+func (r Registry) Holds(name string) (Holds, error) {
+	if err := CheckName(name); err != nil {
+		return Holds{}, err
+	}
+	live, err := readPointer(r.nameDir(name))
+	if err != nil && !errors.Is(err, ErrNoLive) {
+		return Holds{}, err
+	}
+	h, err := r.readHolds(name, live)
+	if err != nil {
+		return Holds{}, err
+	}
+	found := Holds{Pinned: h.Pinned}
+	for _, v := range h.BeenLive {
+		if v.RolledBack {
+			found.RolledBack = append(found.RolledBack, v.Version)
+		}
+	}
+	return found, nil
+}
+
+// Pin keeps Publish from changing the live version, which it returns, until Unpin. Promote and Rollback still change
+// it, and leave the name pinned.
+func (r Registry) Pin(ctx context.Context, name string) (int, error) { return r.pin(ctx, name, true) }
+
+// Unpin lets Publish change the live version again, and returns that. It does not itself change it.
+func (r Registry) Unpin(ctx context.Context, name string) (int, error) {
+	return r.pin(ctx, name, false)
+}
+
+func (r Registry) pin(ctx context.Context, name string, pinned bool) (int, error) {
+	live, unlock, err := r.lockLive(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
+
+	h, err := r.readHolds(name, live)
+	if err != nil {
+		return 0, err
+	}
+	h.Pinned = pinned
+	return live.Version, r.writeHolds(name, h)
+}
+
+// readHolds reads a name's holds, and brings them up to date with its pointer, which may be the zero one.
+func (r Registry) readHolds(name string, live pointer) (holds, error) {
+	var h holds
+	err := jsonfile.Read(filepath.Join(r.nameDir(name), holdsFile), holdsFormat, &h)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return holds{}, err
+	}
+	r.follow(&h, name, live)
+	return h, nil
+}
+
+// writeHolds replaces a name's holds. The caller must hold the name's lock.
+func (r Registry) writeHolds(name string, h holds) error {
+	h.Format = holdsFormat
+	return writeJSON(filepath.Join(r.nameDir(name), holdsFile), h)
+}
+
+// follow notes in h what a pointer implies. Publish only ever moves forwards, so a version that has been live, and is
+// newer than the live one, was rolled back. That finds the rollbacks of an earlier Gaggle too, and what a kill between
+// the two files left out.
+func (r Registry) follow(h *holds, name string, live pointer) {
+	if live.Version == 0 {
+		return
+	}
+	for _, version := range slices.Concat(live.Earlier, []int{live.Version}) {
+		if h.find(version) == nil {
+			h.BeenLive = append(h.BeenLive, identify(r.Path(name, version), version))
+		}
+	}
+	for i := range h.BeenLive {
+		if v := &h.BeenLive[i]; v.Version > live.Version {
+			v.RolledBack = true
+		}
+	}
+	h.find(live.Version).RolledBack = false
+}
+
+// find returns a version that has been live, or nil.
+func (h *holds) find(version int) *liveVersion {
+	i := slices.IndexFunc(h.BeenLive, func(v liveVersion) bool { return v.Version == version })
+	if i < 0 {
+		return nil
+	}
+	return &h.BeenLive[i]
+}
+
+// rolledBack returns the version whose rollback a candidate would undo, and says so in words; or else 0.
+func (h *holds) rolledBack(candidate liveVersion, live int) (version int, reason string) {
+	if v := h.find(live); v != nil && v.SHA256 == candidate.SHA256 {
+		return 0, "" // these weights are live already
+	}
+	for _, v := range slices.Backward(h.BeenLive) {
+		switch {
+		case !v.RolledBack:
+		case v.SHA256 == candidate.SHA256:
+			return v.Version, fmt.Sprintf("it has the weights of version %d, which was rolled back", v.Version)
+		case v.Inputs != "" && v.Inputs == candidate.Inputs:
+			return v.Version, fmt.Sprintf("it has the data and settings of version %d, which was rolled back", v.Version)
+		}
+	}
+	return 0, ""
+}
+
+// identify describes the version in a folder. What cannot be read is left empty, and then matches no candidate.
+func identify(dir string, version int) liveVersion {
+	sum, _ := weightsChecksum(dir)
+	verdict, _ := readVerdict(dir)
+	return liveVersion{Version: version, SHA256: sum, Inputs: verdict.Inputs}
+}
+
+// weightsChecksum returns the SHA-256 that a model folder gives for its weights.
+func weightsChecksum(dir string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, "model.json"))
+	if err != nil {
+		return "", err
+	}
+	var manifest struct{ SHA256 string }
+	err = json.Unmarshal(text, &manifest)
+	return manifest.SHA256, err
+}
