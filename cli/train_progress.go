@@ -83,22 +83,34 @@ func statusFields(s train.Status) fields {
 		line["val_samples"] = v.Samples
 		line["best_accuracy"] = s.Best.Accuracy
 	}
+	if s.Best.Balanced > 0 {
+		line["balanced_accuracy"] = s.Validation.Balanced
+		line["best_balanced_accuracy"] = s.Best.Balanced
+	}
 	return line
 }
 
 // epochText returns an epoch's line for people, which fits in 80 columns.
 func epochText(s train.Status) string {
 	text := fmt.Sprintf("epoch %d: %s", s.Epoch, scoreText(s.Train))
-	if v := s.Validation; v.Samples > 0 {
-		text += fmt.Sprintf("; validation loss %.3f, %.1f%%, top-5 %.1f%%", v.Loss, 100*v.Accuracy, 100*v.Top5)
+	v := s.Validation
+	if v.Samples == 0 {
+		return text
 	}
-	return text
+	text += fmt.Sprintf("; validation loss %.3f, %.1f%%", v.Loss, 100*v.Accuracy)
+	if v.Balanced > 0 {
+		return text + fmt.Sprintf(", balanced %.1f%%", 100*v.Balanced)
+	}
+	return text + fmt.Sprintf(", top-5 %.1f%%", 100*v.Top5)
 }
 
 // accuracyText gives the accuracy in validation or, if there was none, in training.
 func accuracyText(s train.Status) string {
 	if s.Validation.Samples == 0 {
 		return fmt.Sprintf("training accuracy %.4f", s.Train.Accuracy)
+	}
+	if s.Best.Balanced > 0 {
+		return fmt.Sprintf("balanced accuracy %.4f, at best %.4f", s.Validation.Balanced, s.Best.Balanced)
 	}
 	return fmt.Sprintf("accuracy %.4f, at best %.4f", s.Validation.Accuracy, s.Best.Accuracy)
 }

@@ -20,7 +20,7 @@ func (t *Trainer) countClasses(ctx context.Context) error {
 		loader.Rows = classRowsOf(loader.Dataset)
 	}
 
-	counts := make([]int64, t.classCount())
+	counts := make([]int64, t.samples.classes(t.net))
 	for batch, loadErr := range loader.Epoch(ctx, 0) {
 		if _, err := t.ranks.vote(ctx, batch, loadErr, len(counts), false); err != nil {
 			return err
@@ -31,14 +31,6 @@ func (t *Trainer) countClasses(ctx context.Context) error {
 	}
 	t.at.Counts = counts
 	return sum(t.ranks, counts)
-}
-
-// classCount returns the number of scores in a row of the Net's output.
-func (t *task) classCount() int {
-	if rows, ok := t.samples.(*tensorRows); ok {
-		return rows.target.shape[0]
-	}
-	return t.net.Output()[0]
 }
 
 // classRows gives a loader the classes of a dataset, without its images.

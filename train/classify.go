@@ -82,7 +82,7 @@ func matchAll(m *models.Model, d examples) (examples, []string) {
 	return d, names
 }
 
-// classify is like evaluate, for a source of images or of their features. A class beyond names goes by its number.
+// classify is like evaluate, for a loss that takes labels. A class beyond names goes by its number.
 func (t *task) classify(ctx context.Context, s source, c EvalConfig, names []string) (Report, error) {
 	table := make(answerTable, s.Len()*answerSize)
 	sums, err := t.pass(ctx, s, c, table)
@@ -100,6 +100,7 @@ func (t *task) classify(ctx context.Context, s source, c EvalConfig, names []str
 		count = max(count, p.Label+1)
 	}
 	r.Classes = countByClass(r.Predictions, classes.Names(names, count))
+	r.Balanced = r.BalancedAccuracy()
 	return r, nil
 }
 

@@ -18,13 +18,20 @@ type Score struct {
 	Loss     float64 `json:"loss"`     // the mean; for images, of cross-entropy
 	Accuracy float64 `json:"accuracy"` // for BCE, the share whose logits all have the right sign
 	Top5     float64 `json:"top5"`     // the share whose label is among the five greatest scores
+
+	// Balanced is the mean recall of the classes. Only [Classify], and validation with [Config.Balance], give it.
+	Balanced float64 `json:"balanced,omitempty"`
 }
 
 // Finite reports whether the loss is a number, which it is unless the model's outputs have overflowed.
 func (s Score) Finite() bool { return isFinite(s.Loss) }
 
-// beats reports whether s is the better of two scores: by accuracy if the loss takes labels, and else by loss.
+// beats reports whether s is the better of two scores: by balanced accuracy if they have that, by accuracy if the loss
+// takes labels, and else by loss.
 func (s Score) beats(other Score, loss nn.Loss) bool {
+	if s.Balanced != other.Balanced {
+		return s.Balanced > other.Balanced
+	}
 	if loss.TakesLabels() {
 		return s.Accuracy > other.Accuracy
 	}

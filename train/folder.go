@@ -212,6 +212,7 @@ func (t *Trainer) saveModel(dir string, s Status) error {
 		m.Metrics["loss"] = v.Loss
 		m.Metrics["accuracy"] = v.Accuracy
 		m.Metrics["top5"] = v.Top5
+		m.Metrics["balanced_accuracy"] = v.Balanced
 	}
 	t.dropMeaningless(m.Metrics)
 	if t.config.Describe != nil {

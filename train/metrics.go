@@ -62,6 +62,8 @@ var tags = map[string]string{
 	"val_loss":       "validation/loss",
 	"accuracy":       "validation/accuracy",
 	"top5":           "validation/top5",
+
+	"balanced_accuracy": "validation/balanced_accuracy",
 }
 
 // write appends some values to both files.
@@ -146,13 +148,17 @@ func (t *Trainer) logEpoch() error {
 		values["val_loss"] = v.Loss
 		values["accuracy"] = v.Accuracy
 		values["top5"] = v.Top5
+		values["balanced_accuracy"] = v.Balanced
 	}
 	t.dropMeaningless(values)
 	return t.folder.metrics.write(s, values)
 }
 
-// dropMeaningless removes the metrics that the task's loss does not have.
-func (t *task) dropMeaningless(values map[string]float64) {
+// dropMeaningless removes the metrics that the task's loss does not have, or that were not measured.
+func (t *Trainer) dropMeaningless(values map[string]float64) {
+	if !t.config.Balance {
+		delete(values, "balanced_accuracy")
+	}
 	maps.DeleteFunc(values, func(key string, _ float64) bool {
 		return key == "top5" && !t.loss.TakesLabels() || strings.HasSuffix(key, "accuracy") && t.loss == nn.MSE
 	})

@@ -70,7 +70,7 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 		return scorer{}, err
 	}
 	size := graph.Size(s.target.shape)
-	add := func(sums *tally, _ answerTable, b *data.Batch) error {
+	add := func(sums *tally, answers answerTable, b *data.Batch) error {
 		if len(b.Samples) == 0 {
 			return nil
 		}
@@ -85,6 +85,9 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 				sums.addLabel(out[row*size:][:size], batch.Labels[row], s.loss)
 			} else {
 				sums.addTargets(out[row*size:][:size], batch.Targets[row*size:], s.loss)
+			}
+			if answers != nil {
+				answers.set(b.Samples[row], batch.Labels[row], out[row*size:][:size])
 			}
 		}
 		return nil

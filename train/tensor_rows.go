@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 
@@ -218,8 +217,8 @@ func (s *tensorRows) inputShapes() map[string][]int {
 	return shapes
 }
 
-// classes sets no bound, since ReadRow has checked each label.
-func (s *tensorRows) classes(*nn.Net) int { return math.MaxInt }
+// classes returns the size of a row of output. For a loss that takes no labels, ReadRow gives 0.
+func (s *tensorRows) classes(*nn.Net) int { return graph.Size(s.target.shape) }
 
 func (s *tensorRows) cut(b *data.Batch, start, end int) nn.Batch {
 	rowSize := s.RowSize()

@@ -240,13 +240,11 @@ func (t *Trainer) checkpointsEpoch() bool { return t.head == nil || t.lastStepTa
 
 // validate scores the weights on any validation data, and reports whether they are the best so far.
 func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
-	c := &t.config
 	if t.validation == nil {
 		t.at.Validation = Score{} // a run that was resumed may have had some
 		return false, nil
 	}
-	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
-	score, err := t.scored().evaluate(ctx, t.validation, config)
+	score, err := t.validationScore(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -261,6 +259,16 @@ func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
 		t.at.Best = score
 	}
 	return best, nil
+}
+
+func (t *Trainer) validationScore(ctx context.Context) (Score, error) {
+	c := &t.config
+	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
+	if !c.Balance {
+		return t.scored().evaluate(ctx, t.validation, config)
+	}
+	report, err := t.scored().classify(ctx, t.validation, config, nil)
+	return report.Score, err
 }
 
 // Close ends the Trainer's threads, and lets another run have its folder.

@@ -60,6 +60,9 @@ func (r *Recipe) undrawn(warmUp string) []string {
 	if r.Clip > 0 {
 		parts = append(parts, fmt.Sprintf("clipping at %g", r.Clip))
 	}
+	if r.Balance {
+		parts = append(parts, "balanced classes")
+	}
 	if scale := r.Augmentation.Crop.Scale; scale != [2]float64{} {
 		parts = append(parts, fmt.Sprintf("crop scale %g to %g", scale[0], scale[1]))
 	}
