@@ -1,34 +1,18 @@
 package cli
 
-import (
-	"fmt"
-	"time"
-
-	"github.com/gaggle-ml/gaggle/cli/internal/term"
-)
+import "github.com/gaggle-ml/gaggle/cli/internal/term"
 
 // A featuresProgress shows a backbone's pass over the images, for --head-only.
 type featuresProgress struct {
 	display *term.Display
-
-	// The speed counts from the first showing, which leaves out the run of cached images that a resumed pass begins with.
-	since  time.Time
-	before int // the images that were done by then
+	bar     imageProgress
 }
 
 // show draws the progress bar, if that is due.
 func (p *featuresProgress) show(done, total int) {
-	if !p.display.Due() {
-		return
+	if p.display.Due() {
+		p.bar.draw(p.display, "features", done, total)
 	}
-	detail := fmt.Sprintf("%d of %d images", done, total)
-	if p.since.IsZero() {
-		p.since, p.before = time.Now(), done
-	} else if done > p.before {
-		left := time.Since(p.since) / time.Duration(done-p.before) * time.Duration(total-done)
-		detail += fmt.Sprintf(", %v left", left.Round(time.Second))
-	}
-	p.display.Progress("features", int64(done), int64(total), detail)
 }
 
 // end removes the bar, and says how many of the images the backbone ran on.

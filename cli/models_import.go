@@ -24,7 +24,7 @@ func (c *modelsCommand) importModel() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import MODEL --model-dir DIR",
 		Short: "Store an ONNX file, a model folder, PyTorch's weights or a published model as a new version",
-		Long: `Store a model as a new version. It goes live if nothing is live, or with --promote.
+		Long: `Store a model as a new version. It goes live if nothing is live, or with --promote unless the name is pinned.
 Nothing in its files is ever run as a program.
 
 ` + modelHelp,
@@ -63,6 +63,10 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 		return err
 	}
 	i.notice(modelText(&m.Info))
+	if i.force && !outcome.Promoted {
+		i.display.Printf("It was not promoted, since %s. gaggle models promote %d does that by hand.",
+			strings.Join(outcome.Reasons(), "; "), outcome.Version)
+	}
 	return i.printState(name, outcome.Version, outcome.Promoted)
 }
 

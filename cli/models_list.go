@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func (c *modelsCommand) runList(context.Context, []string) error {
 		return nil
 	}
 
-	var table strings.Builder
+	var table, reasons strings.Builder
 	table.WriteString("NAME\tVERSION\tLIVE\tACCURACY\tDAY\tPUBLISHED\tSETTINGS\n")
 	for _, name := range names {
 		versions, err := c.readVersions(name)
@@ -49,6 +50,7 @@ func (c *modelsCommand) runList(context.Context, []string) error {
 		}
 		for _, v := range versions {
 			table.WriteString(v.tableRow())
+			reasons.WriteString(v.reasonLines())
 			if err := c.print(v.fields(), ""); err != nil {
 				return err
 			}
@@ -57,16 +59,22 @@ func (c *modelsCommand) runList(context.Context, []string) error {
 	if c.json {
 		return nil
 	}
+	if reasons.Len() > 0 {
+		table.WriteString("\n" + reasons.String())
+	}
 	return c.printTable(table.String())
 }
 
 // A storedVersion is a line of the list.
 type storedVersion struct {
-	name    string
-	version int
-	live    bool
-	info    models.Info
-	err     error // why info could not be read; such a version is still listed
+	name       string
+	version    int
+	live       bool
+	pinned     bool // only the live one can be
+	rolledBack bool
+	verdict    registry.Verdict
+	info       models.Info
+	err        error // why info could not be read; such a version is still listed
 }
 
 // readVersions describes all versions of a name.
@@ -83,16 +91,33 @@ func (c *modelsCommand) readVersions(name string) ([]storedVersion, error) {
 		return nil, err
 	}
 
+	holds, err := c.registry.Holds(name)
+	if err != nil {
+		c.display.Printf("warning: %v", err)
+	}
+
 	versions := make([]storedVersion, len(numbers))
 	for i, number := range numbers {
-		info, err := models.ReadInfo(c.registry.Path(name, number))
-		versions[i] = storedVersion{name: name, version: number, live: number == live, info: info, err: err}
+		v := storedVersion{name: name, version: number, live: number == live}
+		v.pinned = v.live && holds.Pinned
+		v.rolledBack = slices.Contains(holds.RolledBack, number)
+		v.info, v.err = models.ReadInfo(c.registry.Path(name, number))
+		v.verdict, err = c.registry.Verdict(name, number)
+		if err != nil {
+			c.display.Printf("warning: %v", err)
+		}
+		versions[i] = v
 	}
 	return versions, nil
 }
 
 func (v storedVersion) fields() fields {
 	line := fields{"name": v.name, "version": v.version, "live": v.live}
+	line["pinned"], line["rolled_back"] = v.pinned, v.rolledBack
+	line["reasons"] = append([]string{}, v.verdict.Reasons...) // [] in JSON, and not null
+	if v.verdict.Figures != nil {
+		line["figures"] = v.verdict.Figures
+	}
 	if v.err != nil {
 		line["error"] = v.err.Error()
 		return line
@@ -106,9 +131,14 @@ func (v storedVersion) fields() fields {
 
 // tableRow returns a line with tabs between its cells.
 func (v storedVersion) tableRow() string {
-	live := ""
-	if v.live {
+	var live string
+	switch {
+	case v.pinned:
+		live = "live, pinned"
+	case v.live:
 		live = "live"
+	case v.rolledBack:
+		live = "rolled back"
 	}
 	accuracy, day, published := "-", "-", "-"
 	var notes string
@@ -126,4 +156,16 @@ func (v storedVersion) tableRow() string {
 	}
 	cells := []string{v.name, fmt.Sprint(v.version), live, accuracy, day, published, term.Plain(notes)}
 	return strings.Join(cells, "\t") + "\n"
+}
+
+// reasonLines says why a version did not go live when it was stored, if it did not.
+func (v storedVersion) reasonLines() string {
+	if len(v.verdict.Reasons) == 0 {
+		return ""
+	}
+	lines := fmt.Sprintf("Version %d of %s was not promoted when it was stored:\n", v.version, v.name)
+	for _, reason := range v.verdict.Reasons {
+		lines += "  " + term.Plain(reason) + "\n"
+	}
+	return lines
 }

@@ -36,8 +36,10 @@ func (c *modelsCommand) runPromote(ctx context.Context, args []string) error {
 
 func (c *modelsCommand) rollback() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "rollback --model-dir DIR",
-		Short:   "Make live again the version that the live one replaced",
+		Use:   "rollback --model-dir DIR",
+		Short: "Make live again the version that the live one replaced",
+		Long: `Make live again the version that the live one replaced.
+No search brings back the version that is rolled back, or a copy of it: only promote does.`,
 		Example: "  gaggle models rollback --model-dir models",
 		Args:    arguments(),
 		RunE:    c.action(c.runRollback),

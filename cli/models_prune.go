@@ -10,8 +10,10 @@ import (
 func (c *modelsCommand) prune() *cobra.Command {
 	keep := 3
 	cmd := &cobra.Command{
-		Use:     "prune --model-dir DIR",
-		Short:   "Remove old versions, but never the live one or the one that it replaced",
+		Use:   "prune --model-dir DIR",
+		Short: "Remove old versions, but never the live one or the one that it replaced",
+		Long: `Remove old versions, but never the live one or the one that it replaced.
+Also remove the weights that finished searches keep, but not their journals.`,
 		Example: "  gaggle models prune --keep 5 --model-dir models",
 		Args:    arguments(),
 		RunE:    c.action(func(ctx context.Context, _ []string) error { return c.runPrune(ctx, keep) }),
@@ -38,5 +40,6 @@ func (c *modelsCommand) runPrune(ctx context.Context, keep int) error {
 		return err
 	}
 	result := fields{"name": name, "removed": removed, "kept": kept}
-	return c.print(result, "Removed %s of %s, and kept %v.", count(len(removed), "version"), name, kept)
+	return c.print(result, "Removed %s of %s, and kept %v. Its finished searches keep only their journals.",
+		count(len(removed), "version"), name, kept)
 }

@@ -3,7 +3,6 @@ package cli
 // This file has the forms in which gaggle predict gives a classifier's answer.
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,15 +18,20 @@ type rankedClass struct {
 
 // rankClasses returns the top classes, and at least one, from the likeliest down. Of equals, the first wins.
 func rankClasses(m *models.Info, scores []float32, top int) []rankedClass {
-	order := make([]int, len(scores))
-	for class := range order {
-		order[class] = class
+	top = min(max(top, 1), len(scores))
+	ranked := make([]rankedClass, 0, top+1)
+	for class, score := range scores {
+		place := len(ranked)
+		for place > 0 && score > scores[ranked[place-1].Class] {
+			place--
+		}
+		if place < top {
+			ranked = slices.Insert(ranked, place, rankedClass{Class: class})
+			ranked = ranked[:min(len(ranked), top)]
+		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
-
-	var ranked []rankedClass
-	for _, class := range order[:min(max(top, 1), len(order))] {
-		ranked = append(ranked, rankedClass{class, m.Label(class), m.Probability(scores, class)})
+	for i, r := range ranked {
+		ranked[i].Label, ranked[i].Probability = m.Label(r.Class), m.Probability(scores, r.Class)
 	}
 	return ranked
 }

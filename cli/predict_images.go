@@ -3,6 +3,7 @@ package cli
 // This file has gaggle predict for image files.
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -10,50 +11,45 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/sheet"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
-	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// maxImageFile is the most bytes that predict reads of a file.
-const maxImageFile = 512 << 20
-
-// An imageRun answers files one by one, and gathers what is to be written at the end.
+// An imageRun answers files a batch at a time, and gathers what is to be written at the end.
 type imageRun struct {
 	*predictCommand
-	runner *nn.Runner
+	runner    *nn.Runner
+	signature nn.Signature
 
-	lines   [][]string     // for --csv
-	answers []namedTensors // for --outputs
+	printed  bytes.Buffer      // answers on their way to standard output
+	lines    [][]string        // for --csv: those of the batch
+	table    bytes.Buffer      // and those of the batches before, as text
+	values   map[string][]byte // for --outputs: each output of every answer
+	first    namedTensors      // and the first answer, for the shapes
+	answered int
 
 	// Main reports the error that is returned. So that none is reported twice, each waits here until the next one.
 	lastFailure error
 }
 
 func (c *predictCommand) runImages(ctx context.Context, paths []string) error {
-	runner, err := c.model.Net.Runner(nn.PlanConfig{Threads: c.threads})
-	if err != nil {
-		return err
-	}
-	defer runner.Close()
-
-	r := &imageRun{predictCommand: c, runner: runner}
+	r := &imageRun{predictCommand: c, signature: c.model.Net.Signature(), values: map[string][]byte{}}
+	var files []string
 	for _, path := range paths {
-		files, err := imagesAt(path)
+		found, err := imagesAt(path)
 		if err != nil {
 			r.fail(err)
 		}
-		for _, file := range files {
-			if err := r.answer(ctx, file); err != nil {
-				return err
-			}
-		}
+		files = append(files, found...)
 	}
-	if err := r.writeFiles(); err != nil {
+	if err := r.answerAll(ctx, files); err != nil {
+		r.fail(err)
+	} else if err := r.writeFiles(); err != nil {
 		r.fail(err)
 	}
 	return r.lastFailure
@@ -74,76 +70,141 @@ func imagesAt(path string) ([]string, error) {
 	return []string{path}, nil
 }
 
-// answer prints the answer for a file, or notes why there is none. It returns an error that must end the command.
-func (r *imageRun) answer(ctx context.Context, file string) error {
-	if err := ctx.Err(); err != nil {
+// answerAll prints the answers for some files. It returns an error that must end the command.
+func (r *imageRun) answerAll(ctx context.Context, files []string) (err error) {
+	rows := 1
+	if r.signature.Batched {
+		const maxRows, maxValues = 64, 1 << 21 // large images gain nothing from a large batch
+		rows = min(max(maxValues/graph.Size(r.model.Preprocess.Shape()), 1), maxRows)
+	}
+	r.runner, err = r.model.Net.Runner(nn.PlanConfig{MaxBatch: rows, Threads: r.threads})
+	if err != nil {
 		return err
 	}
-	image, err := readImage(file)
-	if err != nil {
-		r.fail(err)
-		return nil
-	}
-	outputs, err := r.outputsFor(image)
-	if err != nil {
-		r.fail(fmt.Errorf("%s: %w", file, err))
-		return nil
-	}
+	defer r.runner.Close()
 
-	if r.outputsFile != "" {
-		r.answers = append(r.answers, outputs)
-	}
-	if r.model.Kind != models.Classifier {
-		if r.csvFile != "" {
-			r.lines = append(r.lines, csvLine(file, nil))
+	// The answers are written a batch at a time, and on a terminal only while the bar is off the screen.
+	stdout := r.stdout
+	r.stdout = &r.printed
+	defer func() { r.stdout = stdout }()
+
+	var progress imageProgress
+	done := 0
+	for batch := range imageBatches(ctx, files, r.model.Preprocess, rows) {
+		if err := r.answerBatch(batch); err != nil {
+			return err
 		}
-		return r.printOutputs(file, outputs)
+		done += len(batch.files)
+		due := r.display.Due()
+		if due || !r.display.IsTerminal() {
+			if err := r.flush(stdout); err != nil {
+				return err
+			}
+		}
+		if due {
+			progress.draw(r.display, "predict", done, len(files))
+		}
 	}
-	values := r.scoresIn(outputs)
-	ranked := rankClasses(&r.model.Info, values, r.top)
-	if r.csvFile != "" {
-		r.lines = append(r.lines, csvLine(file, ranked))
+	if err := r.flush(stdout); err != nil {
+		return err
 	}
-	return r.printClasses(file, ranked, values)
+	return ctx.Err()
 }
 
-func (r *imageRun) outputsFor(image *vision.Image) (namedTensors, error) {
-	inputs, err := r.model.Inputs(image)
-	if err != nil {
-		return nil, err
+// flush removes the progress bar, and writes the answers so far.
+func (r *imageRun) flush(stdout io.Writer) error {
+	r.display.Clear()
+	_, err := r.printed.WriteTo(stdout)
+	return err
+}
+
+// answerBatch prints the answer for each file of a batch, or notes why there is none.
+func (r *imageRun) answerBatch(b *imageBatch) error {
+	shape := slices.Insert(r.model.Preprocess.Shape(), 0, len(b.files))
+	outputs, runErr := r.runner.Run(namedTensors{r.signature.Inputs[0].Name: tensor.Of(b.input, shape...)})
+	for row, file := range b.files {
+		if b.failures[row] != nil {
+			r.fail(b.failures[row])
+			continue
+		}
+		answer, err := outputs, runErr
+		if err == nil {
+			answer, err = finiteRow(outputs, row, len(b.files))
+		}
+		if err != nil {
+			r.fail(fmt.Errorf("%s: %w", file, err))
+		} else if err := r.answer(file, answer); err != nil {
+			return err
+		}
 	}
-	outputs, err := r.runner.Run(inputs)
-	if err != nil {
-		return nil, err
-	}
-	for name, t := range outputs {
+	err := sheet.WriteCSV(&r.table, r.lines)
+	r.lines = r.lines[:0]
+	return err
+}
+
+// finiteRow returns one of some rows of outputs, as if it had run alone, or an error if it is not finite.
+func finiteRow(outputs namedTensors, row, rows int) (namedTensors, error) {
+	answer := make(namedTensors, len(outputs))
+	for name, all := range outputs {
+		shape, size := all.Shape(), len(all.Bytes())/rows
+		if rows > 1 {
+			shape[0] /= rows
+		}
+		t, err := tensor.FromBytes(all.DType(), shape, all.Bytes()[row*size:][:size])
+		if err != nil {
+			return nil, err
+		}
 		values, _ := tensor.Values[float32](t) // nil for any other type
 		if !scores.Finite(values) {
 			return nil, fmt.Errorf("the model's output %q is not finite", name)
 		}
+		answer[name] = t
 	}
-	return outputs, nil
+	return answer, nil
 }
 
-// scoresIn returns a classifier's one output.
-func (r *imageRun) scoresIn(outputs namedTensors) []float32 {
-	values, _ := tensor.Values[float32](outputs[r.model.Net.Signature().Outputs[0].Name])
-	return values
+// answer prints a file's outputs, and keeps them for --outputs and --csv.
+func (r *imageRun) answer(file string, outputs namedTensors) error {
+	if r.answered == 0 {
+		r.first = outputs
+		r.addLine(csvHeader(min(max(r.top, 1), r.model.Architecture.Classes)))
+	}
+	r.answered++
+	if r.outputsFile != "" {
+		for name, t := range outputs {
+			r.values[name] = append(r.values[name], t.Bytes()...)
+		}
+	}
+	if r.model.Kind != models.Classifier {
+		r.addLine(csvLine(file, nil))
+		return r.printOutputs(file, outputs)
+	}
+	values, _ := tensor.Values[float32](outputs[r.signature.Outputs[0].Name]) // a classifier has only that
+	ranked := rankClasses(&r.model.Info, values, r.top)
+	r.addLine(csvLine(file, ranked))
+	return r.printClasses(file, ranked, values)
+}
+
+func (r *imageRun) addLine(cells []string) {
+	if r.csvFile != "" {
+		r.lines = append(r.lines, cells)
+	}
 }
 
 // writeFiles writes --csv and --outputs. If no image was answered, it leaves any earlier files as they are.
 func (r *imageRun) writeFiles() error {
-	if r.lines != nil {
-		rows := slices.Insert(r.lines, 0, csvHeader(min(max(r.top, 1), r.model.Architecture.Classes)))
-		err := atomicfile.Write(r.csvFile, func(w io.Writer) error { return sheet.WriteCSV(w, rows) })
-		if err != nil {
+	if r.answered == 0 {
+		return nil
+	}
+	if r.csvFile != "" {
+		if err := atomicfile.WriteBytes(r.csvFile, r.table.Bytes()); err != nil {
 			return err
 		}
 	}
-	if r.answers == nil {
+	if r.outputsFile == "" {
 		return nil
 	}
-	outputs, err := joinRows(r.answers)
+	outputs, err := r.joinRows()
 	if err != nil {
 		return err
 	}
@@ -155,43 +216,18 @@ func (r *imageRun) writeFiles() error {
 }
 
 // joinRows gives each answer a row of each output. An output that is not one row already gains an axis for that.
-func joinRows(answers []namedTensors) (namedTensors, error) {
+func (r *imageRun) joinRows() (namedTensors, error) {
 	joined := namedTensors{}
-	for name, first := range answers[0] {
-		data := make([]byte, 0, len(answers)*len(first.Bytes()))
-		for _, answer := range answers {
-			data = append(data, answer[name].Bytes()...)
-		}
+	for name, first := range r.first {
 		row := first.Shape()
 		if len(row) > 0 && row[0] == 1 {
 			row = row[1:]
 		}
-		t, err := tensor.FromBytes(first.DType(), slices.Insert(row, 0, len(answers)), data)
+		t, err := tensor.FromBytes(first.DType(), slices.Insert(row, 0, r.answered), r.values[name])
 		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", name, err)
 		}
 		joined[name] = t
 	}
 	return joined, nil
-}
-
-func readImage(file string) (*vision.Image, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxImageFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(content) > maxImageFile {
-		return nil, fmt.Errorf("%s: an image file may take up to %d MiB", file, maxImageFile>>20)
-	}
-
-	var image vision.Image
-	if err := vision.Decode(&image, content); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	return &image, nil
 }

@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/searchdir"
 )
 
 // Prune removes the versions of a name but for the newest keep, the live one and the one that it replaced.
 // It returns those that it removed. Their numbers are never used again.
+// It also removes the weights that the name's searches keep, unless those are running or can resume.
 func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []int, err error) {
 	live, unlock, err := r.lockLive(ctx, name)
 	if err != nil {
@@ -17,6 +19,9 @@ func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []i
 	}
 	defer unlock()
 
+	if err := searchdir.Prune(r.Dir, name, live.Version); err != nil {
+		return nil, err
+	}
 	versions, err := r.Versions(name)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package atomicfile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -18,6 +19,9 @@ func Lock(ctx context.Context, dir string) (unlock func(), err error) {
 	})
 }
 
+// ErrInUse is wrapped by the error of a TryLock that finds another writer.
+var ErrInUse = errors.New("in use by another run")
+
 // TryLock is like Lock, but fails at once if dir has another writer.
 func TryLock(dir string) (unlock func(), err error) { return lock(dir, (*flock.Flock).TryLock) }
 
@@ -33,7 +37,7 @@ func lock(dir string, acquire func(*flock.Flock) (bool, error)) (unlock func(), 
 		return nil, err
 	}
 	if !locked {
-		return nil, fmt.Errorf("%s is in use by another run", dir)
+		return nil, fmt.Errorf("%s is %w", dir, ErrInUse)
 	}
 
 	removeTemporaries(dir)
