@@ -33,8 +33,9 @@ var mayImport = map[string]string{
 	"train":    "tensor dist vision data nn optim models",
 	"tune":     "",
 	"registry": "models",
+	"retrain":  "tensor vision data nn optim models train tune registry",
 	"serve":    "tensor vision nn models registry",
-	"cli":      "tensor dist vision data nn optim models train tune registry serve",
+	"cli":      "tensor dist vision data nn optim models train tune registry retrain serve",
 	"cmd":      "cli",
 	"python":   "tensor dist",
 }

@@ -16,8 +16,10 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/dashboard"
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/night"
+	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/retrain"
 	"github.com/gaggle-ml/gaggle/serve"
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -30,7 +32,8 @@ type demoCommand struct {
 	exit bool
 
 	start    time.Time
-	job      retrain.Job // serves for every day
+	registry registry.Registry
+	data     *source.Dataset
 	testData *source.Dataset
 	client   *client
 	queries  int // answered so far
@@ -62,7 +65,7 @@ func (d *demoCommand) run(ctx context.Context, _ []string) error {
 	defer listener.Close()
 
 	d.start = time.Now()
-	trainingData, err := d.openData(ctx, source.Sample, trainingImages)
+	d.data, err = d.openData(ctx, source.Sample, trainingImages)
 	if err != nil {
 		return err
 	}
@@ -76,8 +79,8 @@ func (d *demoCommand) run(ctx context.Context, _ []string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	d.job = demoJob(trainingData, dir)
-	d.display.Printf("The daily cycle, on %d images of Fashion-MNIST (© Zalando SE, MIT licence).", trainingData.Len())
+	d.registry.Dir = dir
+	d.display.Printf("The daily cycle, on %d images of Fashion-MNIST (© Zalando SE, MIT licence).", d.data.Len())
 	if _, err := d.runDay(ctx, 0); err != nil {
 		return err
 	}
@@ -93,22 +96,21 @@ func (d *demoCommand) listen() (net.Listener, error) {
 	return listener, err
 }
 
-// demoJob returns a search that takes seconds, and has the same winner on any number of cores.
-func demoJob(data *source.Dataset, registryDir string) retrain.Job {
+// job returns a day's search, which takes seconds, and has the same winner on any number of cores.
+func (d *demoCommand) job(day int) *job {
 	const epochs = 10
-	job := retrain.Job{
-		Data:   data,
-		Name:   defaultName,
-		Recipe: recipe.Default(epochs),
-		Study: tune.Study[fields]{
-			Trials:     8,
-			Keep:       3,
-			Repeatable: true,
-			Scheduler:  tune.ASHA{Grace: 1, Max: epochs, Factor: 2},
-		},
+	study := tune.Study[fields]{
+		Trials:     8,
+		Keep:       3,
+		Repeatable: true,
+		Scheduler:  tune.ASHA{Grace: 1, Max: epochs, Factor: 2},
 	}
-	job.Registry.Dir = registryDir
-	return job
+	return &job{
+		Search:       recipe.Search{Recipe: recipe.Default(epochs), Data: d.data, Base: study},
+		config:       retrain.Config{Registry: d.registry, Name: defaultName},
+		extras:       night.Command{Day: &day},
+		fromExisting: day > 0,
+	}
 }
 
 func (d *demoCommand) heading(format string, args ...any) {
@@ -119,9 +121,7 @@ func (d *demoCommand) heading(format string, args ...any) {
 // runDay searches and publishes: from scratch on day 0, and from the live model on later days.
 func (d *demoCommand) runDay(ctx context.Context, day int) (fields, error) {
 	d.heading("Day %d", day)
-	d.job.Day = &day
-	d.job.FromExisting = day > 0
-	result, summary, err := d.retrain(ctx, &d.job, "")
+	result, summary, err := d.retrain(ctx, d.job(day), "")
 	if err != nil {
 		return nil, err
 	}
@@ -133,13 +133,13 @@ func (d *demoCommand) runDay(ctx context.Context, day int) (fields, error) {
 // It then keeps serving until ctx is done, unless --exit is given.
 func (d *demoCommand) serveAndContinue(ctx context.Context, listener net.Listener) error {
 	url := urlOf(listener)
-	d.heading("Serving at %s/%s", url, d.job.Name)
-	server, err := serve.New(d.job.Registry, serve.Config{Log: log.New(d.display, "server: ", 0)})
+	d.heading("Serving at %s/%s", url, defaultName)
+	server, err := serve.New(d.registry, serve.Config{Log: log.New(d.display, "server: ", 0)})
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	searches := dashboard.New(dashboard.Config{Dirs: []string{d.job.Registry.Dir}, Server: "../../"})
+	searches := dashboard.New(dashboard.Config{Dirs: []string{d.registry.Dir}, Server: "../../"})
 	server.Handle("/_/dashboard/", http.StripPrefix("/_/dashboard", searches))
 
 	ctx, stop := context.WithCancel(ctx)
@@ -160,7 +160,7 @@ func (d *demoCommand) serveAndContinue(ctx context.Context, listener net.Listene
 func (d *demoCommand) whileServing(ctx context.Context, url string) error {
 	const shownQueries = 3
 	var err error
-	d.client, err = newClient(ctx, url+"/"+d.job.Name)
+	d.client, err = newClient(ctx, url+"/"+defaultName)
 	if err != nil {
 		return err
 	}

@@ -106,13 +106,18 @@ func (a *app) openModel(ctx context.Context, spec string) (*models.Model, error)
 
 // modelReports returns the functions by which opening a model reports to the display.
 func (a *app) modelReports() models.OpenConfig {
+	said := map[string]bool{}
 	notice := func(text string) {
+		if said[text] {
+			return
+		}
+		said[text] = true
 		if start, _, lists := strings.Cut(text, " is assumed: "); lists && a.modelChoices.described {
 			text = start + " is assumed where no flag gives it."
 		}
 		a.notice(text)
 	}
-	return models.OpenConfig{Notice: withoutRepeats(notice), Progress: a.showFetch}
+	return models.OpenConfig{Notice: notice, Progress: a.showFetch}
 }
 
 // modelText says in words what a model is, and how it prepares any images.

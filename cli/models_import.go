@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -50,7 +51,7 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	name := i.nameOf(m, spec)
+	name := cmp.Or(i.name, nameOfModel(m, spec))
 	if err := registry.CheckName(name); err != nil {
 		return usagef("%w; give another with --name", err)
 	}
@@ -70,12 +71,12 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	return i.printState(name, outcome.Version, outcome.Promoted)
 }
 
-// nameOf returns the name to store a model under. An ONNX file and a published model have the name that
+// nameOfModel returns the default name of a model. An ONNX file and a published model have the name that
 // gaggle serve gives them, since their architecture does not tell one from another.
-func (i *importCommand) nameOf(m *models.Model, spec string) string {
+func nameOfModel(m *models.Model, spec string) string {
 	published := strings.HasPrefix(spec, hub.Scheme) || recipe.IsLibraryFolder(spec)
-	if i.name == "" && (published || m.Architecture.Name == "onnx") {
+	if published || m.Architecture.Name == "onnx" {
 		return nameAfter(spec)
 	}
-	return nameFor(i.name, m.Architecture.Name)
+	return nameFor("", m.Architecture.Name)
 }

@@ -3,42 +3,57 @@ package cli
 // This file runs a day of the daily cycle and describes it, for gaggle tune and gaggle demo.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
+	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/night"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/retrain"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
+// A job is a night of package retrain, as flags describe it.
+type job struct {
+	recipe.Search
+	config       retrain.Config // run adds the settings that it shares with the recipe
+	extras       night.Command  // and here, too
+	fromExisting bool
+}
+
+// run runs the night.
+func (j *job) run(ctx context.Context) (retrain.Result, error) {
+	c := j.config
+	c.Data, c.Init, c.Restart = j.Data, j.Init, !j.fromExisting
+	c.HeadOnly, c.Balance, c.MaxSkips = j.HeadOnly, j.Balance, j.MaxSkips
+	c.Epochs, c.Seed, c.Parallel = j.Epochs, j.Seed, j.Base.Parallel
+
+	extras := j.extras
+	extras.Recipe, extras.Threads, extras.Workers = &j.Search, j.Threads, j.Workers
+	if j.Data.Kind() == source.Builtin {
+		extras.Builtin = j.Data.String()
+	}
+	return retrain.Run(night.With(ctx, extras), c)
+}
+
 // retrain runs a day's job with a table of its trials, and returns its result as fields and as a sentence.
 // If csvFile is not empty, it writes the trials there.
-func (a *app) retrain(
-	ctx context.Context, job *retrain.Job, csvFile string,
-) (result fields, summary string, err error) {
-	table := newTrialTable(a.display, job.Study.Trials, "accuracy", "epoch", false)
-	job.Study.Observe = table.observe
+func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fields, summary string, err error) {
+	table := newTrialTable(a.display, job.Base.Trials, "accuracy", "epoch", false)
+	job.Base.Observe = table.observe
 	features := &featuresProgress{display: a.display}
-	job.Extracting, job.Extracted = features.show, features.end
-	plan, err := job.Plan(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	if plan.Seen > job.Data.Len() {
-		a.display.Printf("warning: version %d has seen %d rows of this data, which now has only %d. "+
-			"Rows are known by number, so new ones must be appended.", plan.Live, plan.Seen, job.Data.Len())
-	}
-	if len(plan.Train) == 0 {
-		summary = fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", plan.Live, job.Name)
-		return unchangedFields(plan), summary, nil
-	}
-
-	a.announcePlan(plan)
-	r, err := plan.Run(ctx)
+	job.extras.Extracting, job.extras.Extracted = features.show, features.end
+	job.extras.Searching = func() { a.notice(job.DescribeSearch()) }
+	job.config.Notice = a.notice
+	r, err := job.run(ctx)
 	table.close()
 	if err != nil {
 		return nil, "", err
+	}
+	if r.Version == 0 {
+		return unchangedResult(job.config, r)
 	}
 	if csvFile != "" {
 		trials := tune.Result[fields]{Trials: r.Trials}
@@ -48,54 +63,49 @@ func (a *app) retrain(
 	}
 
 	a.display.Printf("Best: trial %d, epoch %d (%s)", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
-	summary = outcomeText(job, r)
+	summary = outcomeText(job.config, r)
 	if a.json && !r.Promoted { // the summary says how to promote it, and JSON takes its place on standard output
 		a.notice(summary)
 	}
-	return outcomeFields(plan, r), summary, nil
+	return outcomeFields(job, r), summary, nil
 }
 
-// announcePlan says what a search starts from, and on how many rows.
-func (a *app) announcePlan(plan *retrain.Plan) {
-	if plan.Start == nil {
-		a.display.Printf("Searching from %s, with %d training and %d validation rows.",
-			cmp.Or(plan.Init, "scratch"), len(plan.Train), len(plan.Validation))
-	} else {
-		a.display.Printf("Continuing from version %d, with %d new training rows, %d replayed and %d for validation.",
-			plan.Live, len(plan.Train)-plan.Replayed, plan.Replayed, len(plan.Validation))
+// unchangedResult returns the result of a day with no new rows, which describes the live version.
+func unchangedResult(c retrain.Config, r retrain.Result) (result fields, summary string, err error) {
+	live, err := models.ReadInfo(c.Registry.Path(c.Name, r.Previous))
+	if err != nil {
+		return nil, "", err
 	}
-	if plan.Note != "" {
-		a.notice(plan.Note)
-	}
-	a.notice(plan.DescribeSearch())
-}
-
-// unchangedFields returns the result of a day with no new rows, which describes the live version.
-func unchangedFields(plan *retrain.Plan) fields {
-	return fields{
-		"name":     plan.Name,
-		"samples":  plan.Samples,
-		"accuracy": storedAccuracy(plan.Start),
-		"config":   plan.Start.Config,
+	result = fields{
+		"name":     c.Name,
+		"samples":  r.Samples,
+		"accuracy": storedAccuracy(&live),
+		"config":   live.Config,
 		"epochs":   0,
-		"version":  plan.Live,
+		"version":  r.Previous,
 		"promoted": false,
 	}
+	summary = fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", r.Previous, c.Name)
+	return result, summary, nil
 }
 
 // outcomeFields returns the result of a search.
-func outcomeFields(plan *retrain.Plan, r retrain.Result) fields {
+func outcomeFields(job *job, r retrain.Result) fields {
+	epochs := 0
+	for _, t := range r.Trials {
+		epochs += t.Steps
+	}
 	result := fields{
-		"name":     plan.Name,
-		"samples":  plan.Samples,
+		"name":     job.config.Name,
+		"samples":  r.Samples,
 		"accuracy": r.Winner.Score,
 		"config":   r.Winner.Config,
-		"epochs":   r.Epochs,
+		"epochs":   epochs,
 		"version":  r.Version,
 		"promoted": r.Promoted,
 	}
-	if plan.Start != nil {
-		result["replayed"] = plan.Replayed
+	if job.fromExisting {
+		result["replayed"] = r.Replayed
 	}
 	if r.Previous != 0 && r.NotCompared == nil {
 		result["comparison"] = fields{
@@ -109,7 +119,7 @@ func outcomeFields(plan *retrain.Plan, r retrain.Result) fields {
 }
 
 // outcomeText says whether a search's winner went live, and how it compared with the version that was.
-func outcomeText(job *retrain.Job, r retrain.Result) string {
+func outcomeText(c retrain.Config, r retrain.Result) string {
 	state := "live"
 	if !r.Promoted {
 		state = "stored but not promoted"
@@ -125,10 +135,10 @@ func outcomeText(job *retrain.Job, r retrain.Result) string {
 		accuracy = fmt.Sprintf("%.4f", r.Winner.Score)
 	}
 
-	text := fmt.Sprintf("Version %d of %s is %s: accuracy %s.", r.Version, job.Name, state, accuracy)
+	text := fmt.Sprintf("Version %d of %s is %s: accuracy %s.", r.Version, c.Name, state, accuracy)
 	if !r.Promoted {
 		text += fmt.Sprintf(" To make it live anyway: gaggle models promote %d --name %s --model-dir %s",
-			r.Version, job.Name, shellQuote(job.Registry.Dir))
+			r.Version, c.Name, shellQuote(c.Registry.Dir))
 	}
 	return text
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
-	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
@@ -38,8 +37,9 @@ type tuneCommand struct {
 	workingDir   string
 
 	// For a search on data. Of these, a search of a command uses only job.Epochs and job.Seed.
-	job         retrain.Job
+	job         job
 	dataSpec    string
+	valSpec     string
 	day         int
 	fromScratch bool
 	trialOf     string          // the key of the search that this process is one trial of, if any
@@ -54,7 +54,7 @@ func (a *app) tune() *cobra.Command {
 		searcher:  "random",
 		scheduler: "asha",
 		on:        "local",
-		job:       retrain.Job{Recipe: recipe.Default(10)},
+		job:       job{Search: recipe.Search{Recipe: recipe.Default(10)}},
 	}
 	t.cmd = &cobra.Command{
 		Use:   "tune --data D --model-dir DIR | --space FILE --metric NAME --mode max|min --out DIR -- COMMAND…",

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
+	"github.com/gaggle-ml/gaggle/internal/night"
 )
 
 // searchedFlags are the flags of train whose values a search on data draws, unless they are given.
@@ -37,8 +37,9 @@ func (t *tuneCommand) retrainFlags() {
 	flags := cmd.Flags()
 	job := &t.job
 	dataFlag(cmd, &t.dataSpec, "data", "the data to search for a model of")
-	pathFlag(cmd, &job.Registry.Dir, "model-dir", "DIR", "the registry's folder")
-	nameFlag(cmd, &job.Name, nameByArchitecture)
+	dataFlag(cmd, &t.valSpec, "val", "a curated set to judge the winner on, whose files are never trained on")
+	pathFlag(cmd, &job.config.Registry.Dir, "model-dir", "DIR", "the registry's folder")
+	nameFlag(cmd, &job.config.Name, "that of an ONNX file or a published model, "+nameByArchitecture)
 
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
 	for _, name := range append([]string{"head-lr"}, searchedFlags...) {
@@ -55,25 +56,35 @@ func (t *tuneCommand) retrainFlags() {
 		"use only the first (30 + 7 × day)% of the rows, as if they arrived daily (default all rows)")
 	flags.BoolVar(&t.fromScratch, "from-scratch", false,
 		"start from random weights, and train on all rows to date (the default)")
-	flags.BoolVar(&job.FromExisting, "from-existing", false,
+	flags.BoolVar(&job.fromExisting, "from-existing", false,
 		"start from the live model, and train on the rows that it has not seen")
-	flags.BoolVar(&job.Force, "force", false, "make the winner live even if it is worse")
-	addFlag(cmd, &job.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again "+
-		"(default 0, for a folder of classes 0.25 or more, and with --head-only 1)", parseShare)
+	flags.BoolVar(&job.config.Force, "force", false, "make the winner live even if it is worse")
+	addFlag(cmd, &job.config.MinRecall, "min-recall", "float",
+		"the share of each class that the winner must get right to go live", parseShare)
+	addFlag(cmd, &job.config.Margin, "margin", "float",
+		"how much more accurate than the live model the winner must be to go live, such as 0.01", parseShare)
+	addFlag(cmd, &job.config.Replay, "replay", "float", "the share of the rows seen that --from-existing trains on again "+
+		"(default 0, for a folder of classes 0.25 or more, and with --head-only 1)", parseOptionalShare)
 
-	flags.StringVar(&t.trialOf, retrain.TrialFlag, "", "")
-	must(flags.MarkHidden(retrain.TrialFlag))
+	flags.StringVar(&t.trialOf, night.TrialFlag, "", "")
+	must(flags.MarkHidden(night.TrialFlag))
 	t.deviceFlag(cmd)
 	t.sourceFlags(cmd)
 }
 
-// parseShare parses a number from 0 to 1. It returns a pointer, so that 0 differs from a flag that is not given.
-func parseShare(text string) (*float64, error) {
+// parseShare parses a number from 0 to 1.
+func parseShare(text string) (float64, error) {
 	x, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(x) || x < 0 || x > 1 {
-		return nil, errors.New("expected a number from 0 to 1")
+		return 0, errors.New("expected a number from 0 to 1")
 	}
-	return &x, nil
+	return x, nil
+}
+
+// parseOptionalShare returns a pointer, so that 0 differs from a flag that is not given.
+func parseOptionalShare(text string) (*float64, error) {
+	x, err := parseShare(text)
+	return &x, err
 }
 
 // studyFlags adds the flags that say which trials to run, and when to stop them.

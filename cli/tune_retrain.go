@@ -1,38 +1,45 @@
 package cli
 
-// This file has the form of gaggle tune that searches on --data: it turns the flags into a retrain.Job.
+// This file has the form of gaggle tune that searches on --data: it turns the flags into a job.
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
-	"sync"
 
-	"github.com/gaggle-ml/gaggle/cli/internal/retrain"
+	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/night"
+	"github.com/gaggle-ml/gaggle/registry"
 )
 
 // searchData runs a day's search, and publishes its winner.
 //
-// If trials are processes, each is this same command line with retrain.TrialFlag added.
+// If trials are processes, each is this same command line with night.TrialFlag added.
 // It comes here too, makes the same job, and runs one trial of it.
 func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err := t.checkDataFlags(); err != nil {
 		return err
 	}
+	defer t.closeJobData()
 	if err := t.completeJob(ctx); err != nil {
 		return err
 	}
 	if err := t.openJobDevice(); err != nil {
 		return err
 	}
-
-	d, err := t.openData(ctx, t.dataSpec, trainingImages)
-	if err != nil {
+	if err := t.openJobData(ctx); err != nil {
 		return err
 	}
-	defer d.Close()
-	t.job.Data = d
-	t.job.Notice = withoutRepeats(t.notice) // each trial meets the same damaged samples
+	if t.valSpec != "" {
+		curated, err := t.openCurated(ctx)
+		if err != nil {
+			return err
+		}
+		defer curated.Close()
+		t.job.config.Validation = curated
+	}
 
 	if t.trialOf != "" {
 		return t.runTrial(ctx)
@@ -49,11 +56,11 @@ func (t *tuneCommand) checkDataFlags() error {
 	job := &t.job
 	otherMetric := t.study.Metric != "" && t.study.Metric != "accuracy"
 	switch {
-	case t.dataSpec == "" || job.Registry.Dir == "":
+	case t.dataSpec == "" || job.config.Registry.Dir == "":
 		return usagef("expected --data and --model-dir, or else --space and a command after --")
-	case t.fromScratch && job.FromExisting:
+	case t.fromScratch && job.fromExisting:
 		return usagef("--from-scratch and --from-existing cannot both be given")
-	case job.Init != "" && job.FromExisting:
+	case job.Init != "" && job.fromExisting:
 		return usagef("--init and --from-existing cannot both be given")
 	case otherMetric || t.study.Minimize:
 		return usagef("a search on --data seeks the greatest accuracy")
@@ -68,9 +75,9 @@ func (t *tuneCommand) checkDataFlags() error {
 func (t *tuneCommand) completeJob(ctx context.Context) error {
 	job := &t.job
 	flags := t.cmd.Flags()
-	job.Study = t.study
+	job.Base = t.study
 	if flags.Changed("day") {
-		job.Day = &t.day
+		job.extras.Day = &t.day
 	}
 	job.Fixed = map[string]bool{}
 	for _, name := range searchedFlags {
@@ -88,11 +95,11 @@ func (t *tuneCommand) completeJob(ctx context.Context) error {
 			return err
 		}
 		t.command.Args = append([]string{self}, t.args...)
-		job.Remote = &t.command
+		job.extras.Remote = &t.command
 	}
 
 	job.Reports = t.modelReports()
-	if job.FromExisting {
+	if job.fromExisting {
 		if err := t.inherit(ctx); err != nil {
 			return err
 		}
@@ -103,25 +110,24 @@ func (t *tuneCommand) completeJob(ctx context.Context) error {
 	if err := t.checkHeadOnly(); err != nil {
 		return err
 	}
-	var err error
-	job.Name, err = publishedName(ctx, job)
-	return err
+	return t.chooseName(ctx)
 }
 
-// inherit reads the live model, and trains only the last layer if its own training did, unless --head-only is given.
+// inherit finds the live model, and trains only the last layer if its own training did, unless --head-only is given.
 // It comes before the data is opened, since a download would be wasted if nothing were live.
 func (t *tuneCommand) inherit(ctx context.Context) error {
 	job := &t.job
-	var err error
-	job.Name, err = publishedName(ctx, job)
+	if err := t.chooseName(ctx); err != nil {
+		return err
+	}
+	live, err := liveInfo(job.config.Registry, job.config.Name)
+	if errors.Is(err, registry.ErrNoLive) {
+		return fmt.Errorf("there is %w to continue from: run with --from-scratch first", err)
+	}
 	if err != nil {
 		return err
 	}
-	live, err := job.Load(ctx)
-	if err != nil {
-		return err
-	}
-	if retrain.IsHeadOnly(&live.Info) && !t.cmd.Flags().Changed("head-only") {
+	if live.Config[night.HeadOnlyKey] == true && !t.cmd.Flags().Changed("head-only") {
 		job.HeadOnly = true
 		t.notice("The live model had --head-only, so this search has too; --head-only=false trains every layer.")
 	}
@@ -133,7 +139,7 @@ func (t *tuneCommand) checkHeadOnly() error {
 	switch job := &t.job; {
 	case !job.HeadOnly:
 		return nil
-	case job.Init == "" && !job.FromExisting:
+	case job.Init == "" && !job.fromExisting:
 		return usagef("--head-only needs a trained backbone: give --init or --from-existing")
 	case t.command.On != nil:
 		return usagef("with --head-only a trial takes less time than starting a process, so all run in this one: " +
@@ -142,56 +148,48 @@ func (t *tuneCommand) checkHeadOnly() error {
 	return nil
 }
 
-// publishedName returns the name that a job publishes under. With neither --name nor --model, that is the registry's
-// only name if the job continues, or else it follows from the architecture of the first weights.
-func publishedName(ctx context.Context, job *retrain.Job) (string, error) {
-	if job.Name != "" || job.Architecture.Name != "" {
-		return nameFor(job.Name, job.Architecture.Name), nil
+// openJobData opens the data, unless it is open.
+func (t *tuneCommand) openJobData(ctx context.Context) (err error) {
+	if t.job.Data == nil {
+		t.job.Data, err = t.openData(ctx, t.dataSpec, trainingImages)
 	}
-	if job.FromExisting {
-		if names, _ := job.Registry.Names(); len(names) == 1 {
-			return names[0], nil
-		}
+	return err
+}
+
+func (t *tuneCommand) closeJobData() {
+	if t.job.Data != nil {
+		t.job.Data.Close()
 	}
-	if job.Init == "" {
-		return defaultName, nil
+}
+
+// openCurated opens the test images of --val.
+func (t *tuneCommand) openCurated(ctx context.Context) (*source.Dataset, error) {
+	defer t.display.Clear()
+	config := t.sourceConfig(testImages)
+	if t.valSpec == t.dataSpec { // in that file, the keys name the training images
+		config.ImageKey, config.LabelKey = "", ""
 	}
-	m, err := job.Load(ctx)
-	if err != nil {
-		return "", err
-	}
-	return nameFor("", m.Architecture.Name), nil
+	return source.Open(ctx, t.valSpec, config)
 }
 
 // openJobDevice opens the device for trials that run in this process. Trials that are processes open their own,
 // and then this one opens none, to leave them its memory.
 func (t *tuneCommand) openJobDevice() error {
-	if t.job.Remote != nil {
+	if t.job.extras.Remote != nil {
 		return t.checkBuild()
 	}
 	device, err := t.openDevice()
 	if err != nil {
 		return err
 	}
-	t.job.Device = device
+	t.job.config.Device = device
 	return nil
 }
 
 // runTrial runs one trial for the search that started this process, and reports to it on standard output.
 func (t *tuneCommand) runTrial(ctx context.Context) error {
-	plan, err := t.job.Plan(ctx)
-	if err != nil {
-		return err
-	}
-	return plan.RunTrial(ctx, t.trialOf, t.stdout)
-}
-
-// withoutRepeats returns a function that passes each text to notice only once. It is safe for concurrent use.
-func withoutRepeats(notice func(string)) func(string) {
-	var seen sync.Map
-	return func(text string) {
-		if _, repeat := seen.LoadOrStore(text, true); !repeat {
-			notice(text)
-		}
-	}
+	t.job.extras.TrialOf, t.job.extras.Reports = t.trialOf, t.stdout
+	t.job.config.Notice = t.notice
+	_, err := t.job.run(ctx)
+	return err
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/nvidia"
+	"github.com/gaggle-ml/gaggle/internal/proc/nvidia"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 )

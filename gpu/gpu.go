@@ -24,7 +24,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/gpu/internal/lower"
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
-	"github.com/gaggle-ml/gaggle/internal/nvidia"
+	"github.com/gaggle-ml/gaggle/internal/proc/nvidia"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 

@@ -87,3 +87,22 @@ func foldedTraits() Traits { return imageNetTraits(adamWRegimen(3e-4, 3e-3), fin
 
 // smallTraits are those of a small network of any kind. Its weights are large, and so can its steps be.
 func smallTraits() Traits { return imageNetTraits(adamWRegimen(2e-3, 0.01), fineTuning(1e-3, 0.01)) }
+
+// headOnlyRegimen is for a last layer alone. Package train standardises the features, so it suits any backbone.
+func headOnlyRegimen() Regimen {
+	return Regimen{
+		PreferAdamW: true,
+		AdamW: Rates{
+			LR:          Setting{Default: 1e-3, Low: 5e-4, High: 5e-3},
+			WeightDecay: Setting{Default: 0.1, Low: 1e-2, High: 3},
+		},
+		SGD: Rates{
+			LR:          Setting{Default: 1e-2, Low: 1e-3, High: 3e-2},
+			WeightDecay: Setting{Default: 1e-3, Low: 1e-4, High: 3e-2},
+		},
+		DecayMatricesOnly: true,
+		Cosine:            true,
+		BatchSizes:        []int{32, 64},
+		Momentum:          Setting{Default: 0.9, Low: 0.8, High: 0.95},
+	}
+}

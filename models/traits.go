@@ -16,6 +16,7 @@ type Traits struct {
 	Pretrained bool   // whether weights from elsewhere are likely to be of an unrelated task, such as ImageNet
 
 	FromScratch, FineTune Regimen // for random weights, and for trained ones
+	HeadOnly              Regimen // for the last layer alone
 
 	// TrialThreads is how many threads each trial of a search gets, while many run at once.
 	// With 0 they take turns on all the cores, since each needs much memory.
@@ -57,6 +58,7 @@ func (a Architecture) Traits() Traits {
 	}
 	t := f.traits()
 	t.ServedAs = cmp.Or(t.ServedAs, f.name)
+	t.HeadOnly = headOnlyRegimen()
 	return t
 }
 
@@ -82,7 +84,7 @@ func (m *Model) Traits() Traits {
 	default:
 		like = foldedTraits()
 	}
-	t.FromScratch, t.FineTune = like.FromScratch, like.FineTune
+	t.FromScratch, t.FineTune, t.HeadOnly = like.FromScratch, like.FineTune, headOnlyRegimen()
 	return t
 }
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gaggle-ml/gaggle/internal/nvidia"
 	"github.com/gaggle-ml/gaggle/internal/proc"
+	"github.com/gaggle-ml/gaggle/internal/proc/nvidia"
 )
 
 // Local runs trials on this machine, in the working folder. As many run at once as its cores and GPUs allow.

@@ -9,23 +9,6 @@ import (
 	"github.com/gaggle-ml/gaggle/models"
 )
 
-// probe is how a last layer is trained alone. Package train standardises the features, so it suits any backbone.
-var probe = models.Regimen{
-	PreferAdamW: true,
-	AdamW: models.Rates{
-		LR:          models.Setting{Default: 1e-3, Low: 5e-4, High: 5e-3},
-		WeightDecay: models.Setting{Default: 0.1, Low: 1e-2, High: 3},
-	},
-	SGD: models.Rates{
-		LR:          models.Setting{Default: 1e-2, Low: 1e-3, High: 3e-2},
-		WeightDecay: models.Setting{Default: 1e-3, Low: 1e-4, High: 3e-2},
-	},
-	DecayMatricesOnly: true,
-	Cosine:            true,
-	BatchSizes:        []int{32, 64},
-	Momentum:          models.Setting{Default: 0.9, Low: 0.8, High: 0.95},
-}
-
 // Suit fills in what the user did not ask for with what suits a model, whose weights are trained or else random.
 func (r *Recipe) Suit(m *models.Model, trained bool) error {
 	r.Regimen = r.regimenFor(m, trained)
@@ -49,7 +32,7 @@ func (r *Recipe) Suit(m *models.Model, trained bool) error {
 func (r *Recipe) regimenFor(m *models.Model, trained bool) models.Regimen {
 	switch {
 	case r.HeadOnly:
-		return probe
+		return m.Traits().HeadOnly
 	case trained:
 		return m.Traits().FineTune
 	}

@@ -114,78 +114,28 @@ func (r *Recipe) withNewHead(
 	return m, note, checkClassCount(d, &m.Info)
 }
 
-// adapt returns a copy of a model that can be trained on some data, and says what it changed. Classes that are new
-// are appended. If the data's classes are others altogether, or asked is another number, the last layer is new.
+// adapt returns a copy of a model that can be trained on some data, and says what it changed.
+// The user may have asked for a number of classes, or else asked is 0.
 func adapt(
 	ctx context.Context, d *source.Dataset, m *models.Model, asked int, seed uint64,
 ) (*models.Model, string, error) {
-	have := m.Architecture.Classes
-	match := classes.Find(d.Labels(), classes.Names(m.Labels, have))
-	want, newHead, err := classesFor(ctx, d, m, match, asked)
+	a := m.Architecture
+	// A model of ten classes is taken to be for IDX data's task, even if that lacks some of its digits yet.
+	ofDigits := isIDX(d) && d.Labels() == nil && a.Classes == idxClasses
+	layer := classes.Layer{
+		Classes: a.Classes, Labels: m.Labels,
+		Taught: len(m.Seen) > 0, Published: a.Library != "" && !ofDigits, Pretrained: a.Traits().Pretrained,
+	}
+	change, err := layer.Fit(ctx, d, asked)
 	if err != nil {
 		return nil, "", err
 	}
-	if newHead {
-		adapted, err := m.WithClasses(want, 0, seed)
-		if err != nil {
-			return nil, "", err
-		}
-		nameClasses(adapted, d)
-		return adapted, fmt.Sprintf("The last layer is new, with %d classes in place of %d.", want, have), nil
-	}
-
-	adapted, err := m.WithClasses(want, have, seed)
+	adapted, err := m.WithClasses(change.Classes, change.Keep, seed)
 	if err != nil {
 		return nil, "", err
 	}
-	if match.Found > 0 {
-		adapted.Labels = match.All
-	} else if d.Labels() != nil { // they match by position, and take the data's names
-		nameClasses(adapted, d)
-	}
-	if want == have {
-		return adapted, "", nil
-	}
-	added := classes.Names(adapted.Labels, want)[have:]
-	return adapted, fmt.Sprintf("New classes are appended to the model's %d: %s.", have, classes.List(added)), nil
-}
-
-// classesFor returns how many classes a model needs for some data, and whether its last layer must be new.
-// The user may have asked for a number, or else asked is 0.
-func classesFor(
-	ctx context.Context, d *source.Dataset, m *models.Model, match classes.Match, asked int,
-) (want int, newHead bool, err error) {
-	have := m.Architecture.Classes
-	// A published model was made for another task. If the data has other classes, and only some of the model's,
-	// then it is chance that it knows a name such as banana.
-	published := m.Architecture.Library != "" && len(m.Seen) == 0
-	if published && asked == 0 && 0 < match.Found && match.Found < min(have, len(match.Numbers)) {
-		return len(match.Numbers), true, nil
-	}
-	if match.Found > 0 { // by name
-		if asked == 0 || asked == have || asked == len(match.All) {
-			return len(match.All), false, nil
-		}
-		return asked, true, nil
-	}
-	if asked != 0 {
-		return asked, asked != have, nil
-	}
-	if named := len(d.Labels()); named > 0 && named != have {
-		return named, true, nil
-	}
-
-	counted, err := d.CountClasses(ctx)
-	if err != nil {
-		return 0, false, err
-	}
-	// A model from elsewhere has many classes, and data with fewer is not a part of what it knows.
-	fromElsewhere := len(m.Seen) == 0 && m.Architecture.Traits().Pretrained
-	fromElsewhere = fromElsewhere || published && (!isIDX(d) || have != idxClasses)
-	if fromElsewhere && counted > 0 && counted < have {
-		return counted, true, nil
-	}
-	return max(counted, have), false, nil
+	adapted.Labels = change.Labels
+	return adapted, change.Note, nil
 }
 
 // nameClasses gives a model's classes the data's names, if it has any. Those beyond them are named by number.

@@ -14,25 +14,26 @@ import (
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
-// A Result says what a job did.
+// A Result says what a night did.
 type Result struct {
-	Winner   tune.Status
-	Trials   []tune.Status
-	Epochs   int // of all trials
-	Compared int // the rows on which the winner and the live model were scored
+	// Outcome says whether the winner went live. If nothing was new, there is no winner, and its Version is 0.
 	registry.Outcome
+	Compared int // the samples on which the winner and the live model were scored
+
+	Samples  int // that were new to the model that the night started from
+	Replayed int // the old samples that were trained on again
+
+	Winner tune.Status
+	Trials []tune.Status
 }
 
 // Run searches, or resumes the search, and publishes the winner.
-func (p *Plan) Run(ctx context.Context) (Result, error) {
+func (p *plan) Run(ctx context.Context) (Result, error) {
 	best, err := p.search(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	r := Result{Winner: best.Status, Trials: best.Trials}
-	for _, t := range best.Trials {
-		r.Epochs += t.Steps
-	}
 	trained, err := models.Load(best.Dir)
 	if err != nil {
 		return r, fmt.Errorf("the best trial's model: %w", err)
@@ -65,7 +66,7 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 }
 
 // fairRows returns all the validation rows to date that neither model was trained on.
-func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
+func (p *plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, error) {
 	rows := slices.Clone(p.Validation)
 	for _, m := range both {
 		history, err := train.HistoryOf(ctx, &m.Info, p.Data)
@@ -82,7 +83,7 @@ func (p *Plan) fairRows(ctx context.Context, both ...*models.Model) ([]int, erro
 
 // accuracy scores a model on some validation rows. A row counts as wrong if the model lacks its class.
 // After a head-only search, a model with the same backbone is scored on the features, and reads no image.
-func (p *Plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
+func (p *plan) accuracy(ctx context.Context, m *models.Model, rows []int) (float64, error) {
 	if err := m.Net.MoveTo(p.Device); err != nil {
 		return 0, err
 	}

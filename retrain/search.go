@@ -14,26 +14,34 @@ import (
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
+// workersOr returns the loader's workers that the command asked for, or else a default.
+func (p *plan) workersOr(byDefault int) int {
+	if p.command.Workers != nil {
+		return *p.command.Workers
+	}
+	return byDefault
+}
+
 // cores returns how many trials run at once, where 0 leaves that to the study, and the threads of each.
-func (p *Plan) cores() (parallel, threads int) {
+func (p *plan) cores() (parallel, threads int) {
 	if p.HeadOnly { // a head is too small to share out
-		return cmp.Or(p.Study.Parallel, p.Threads), 1
+		return cmp.Or(p.Parallel, p.command.Threads), 1
 	}
-	if usual := p.Architecture.Traits().TrialThreads; usual > 0 {
-		return p.Study.Parallel, cmp.Or(p.Threads, usual)
+	if usual := p.architecture.Traits().TrialThreads; usual > 0 {
+		return p.Parallel, cmp.Or(p.command.Threads, usual)
 	}
-	parallel = max(p.Study.Parallel, 1)
+	parallel = max(p.Parallel, 1)
 	share := max(runtime.GOMAXPROCS(0)/parallel, 1)
-	return parallel, cmp.Or(p.Threads, share)
+	return parallel, cmp.Or(p.command.Threads, share)
 }
 
 // search returns the best trial, whose Dir is the folder of its model, or of only its head.
-func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
+func (p *plan) search(ctx context.Context) (tune.Result[settings], error) {
 	s, err := p.study(ctx)
 	if err != nil {
 		return tune.Result[settings]{}, err
 	}
-	if p.Remote != nil {
+	if p.command.Remote != nil {
 		return p.searchRemotely(ctx, s)
 	}
 	if p.HeadOnly {
@@ -50,18 +58,14 @@ func (p *Plan) search(ctx context.Context) (tune.Result[settings], error) {
 	})
 }
 
-// study completes the job's study.
-func (p *Plan) study(ctx context.Context) (tune.Study[settings], error) {
-	s := p.Study
-	key, err := p.key(ctx)
+// study completes the recipe's study.
+func (p *plan) study(ctx context.Context) (tune.Study[settings], error) {
+	s, err := p.recipe.Study()
 	if err != nil {
 		return s, err
 	}
-	s.Key = key
-	if s.Space == nil {
-		s.Space = p.space
-	}
-	if err := p.checkSpace(s.Space); err != nil {
+	s.Key, err = p.key(ctx, s.Key)
+	if err != nil {
 		return s, err
 	}
 	if s.Dir == "" {
@@ -78,7 +82,7 @@ func (p *Plan) study(ctx context.Context) (tune.Study[settings], error) {
 
 // searchID names a search's folder. It covers the live version, so that once its winner is live, the same command is
 // a new search. Stored searches are found by it, so the text that it hashes is spelled out, and never changes.
-func (p *Plan) searchID(s tune.Study[settings]) string {
+func (p *plan) searchID(s tune.Study[settings]) string {
 	scheduler := "<nil>"
 	if asha, ok := s.Scheduler.(tune.ASHA); ok {
 		scheduler = fmt.Sprintf("{%d %d %v}", asha.Grace, asha.Max, asha.Factor)
@@ -89,22 +93,8 @@ func (p *Plan) searchID(s tune.Study[settings]) string {
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-// checkSpace draws from a space, to refuse a setting that the recipe lacks before any trial runs.
-func (p *Plan) checkSpace(space func(*tune.Draw) settings) error {
-	var drawn settings
-	probe := tune.Study[settings]{Space: func(d *tune.Draw) settings {
-		drawn = space(d)
-		return drawn
-	}}
-	if _, err := probe.Cells(); err != nil {
-		return err
-	}
-	_, err := p.With(drawn)
-	return err
-}
-
 // key describes all that a trial's score depends on, beside its own settings. Stored searches hold it.
-func (p *Plan) key(ctx context.Context) (string, error) {
+func (p *plan) key(ctx context.Context, recipeKey string) (string, error) {
 	digest, err := p.Data.Digest(ctx, p.Exposed)
 	if err != nil {
 		return "", err
@@ -119,7 +109,8 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		if err := safetensors.Write(h, weights); err != nil {
 			return "", err
 		}
-		if p.first.Architecture.Library != "" { // whose configuration may be corrected while the weights stay
+		// A configuration may be corrected while the weights stay, and a stored head must not meet other features.
+		if p.first.Architecture.Library != "" || p.HeadOnly {
 			if err := json.NewEncoder(h).Encode([]any{p.first.Preprocess, p.first.Labels}); err != nil {
 				return "", err
 			}
@@ -127,5 +118,5 @@ func (p *Plan) key(ctx context.Context) (string, error) {
 		start = fmt.Sprintf("weights %x", h.Sum(nil)[:8])
 	}
 	return fmt.Sprintf("%s on %d rows (%s) with %d replayed, from %s with seed %d and settings %s",
-		p.Architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, p.Digest(p.Fixed, p.SpaceID)), nil
+		p.architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, recipeKey), nil
 }

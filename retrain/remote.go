@@ -4,29 +4,26 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
+	"github.com/gaggle-ml/gaggle/internal/night"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
-// On a cluster, each trial is the same command again, with TrialFlag. It makes the same plan from the shared folder.
-
-// TrialFlag gives a trial the key of its search.
-const TrialFlag = "trial-of"
+// On a cluster, each trial is the same command again, with a flag. It makes the same plan from the shared folder.
 
 // epochDir is where a trial saves an epoch. It learns late that it was stopped, so it keeps each that was its best.
 func epochDir(dir string, epoch int) string { return filepath.Join(dir, fmt.Sprint("epoch-", epoch)) }
 
 // searchRemotely runs each trial as a command on the cluster.
-func (p *Plan) searchRemotely(ctx context.Context, s tune.Study[settings]) (tune.Result[settings], error) {
-	command := *p.Remote
-	command.Args = append(slices.Clone(command.Args), "--"+TrialFlag, s.Key)
+func (p *plan) searchRemotely(ctx context.Context, s tune.Study[settings]) (tune.Result[settings], error) {
+	command := *p.command.Remote.(*tune.Command)
+	command.Args = append(slices.Clone(command.Args), "--"+night.TrialFlag, s.Key)
 	best, err := s.RunCommand(ctx, command)
 	if err != nil {
 		return best, err
@@ -42,8 +39,8 @@ func isModel(dir string) bool {
 	return err == nil
 }
 
-// RunTrial is one trial of a search on a cluster. It takes its settings from the environment, and prints its reports.
-func (p *Plan) RunTrial(ctx context.Context, key string, reports io.Writer) error {
+// remoteTrial is one trial of a search on a cluster. It takes its settings from the environment, and prints reports.
+func (p *plan) remoteTrial(ctx context.Context) error {
 	dir := os.Getenv("GAGGLE_TRIAL_DIR")
 	_, dirErr := os.Stat(dir)
 	seed, seedErr := strconv.ParseUint(os.Getenv("GAGGLE_TRIAL_SEED"), 10, 64)
@@ -52,15 +49,15 @@ func (p *Plan) RunTrial(ctx context.Context, key string, reports io.Writer) erro
 	if dirErr != nil || seedErr != nil || configErr != nil {
 		return fmt.Errorf("a trial needs its search's variables, and its folder %q, which all machines must share", dir)
 	}
-	own, err := p.key(ctx)
+	study, err := p.study(ctx)
 	if err != nil {
 		return err
 	}
-	if own != key {
-		return fmt.Errorf("this machine finds %s, and the search is of %s", own, key)
+	if study.Key != p.command.TrialOf {
+		return fmt.Errorf("this machine finds %s, and the search is of %s", study.Key, p.command.TrialOf)
 	}
 
-	p.Study.Parallel = 1 // the cores that this process sees are its share already
+	p.Parallel = 1 // the cores that this process sees are its share already
 	epochs := func(yield func(int) bool) {
 		for epoch := 1; epoch <= p.Epochs; epoch++ {
 			if !yield(epoch) {
@@ -69,15 +66,16 @@ func (p *Plan) RunTrial(ctx context.Context, key string, reports io.Writer) erro
 		}
 	}
 	epoch, best := 0, -1.0
-	return p.trial(ctx, config, seed, epochs, func(m *models.Model, score train.Score) error {
+	t := trial{drawn: config, names: config, seed: seed, epochs: epochs}
+	return p.runTrial(ctx, t, func(m *models.Model, score train.Score) error {
 		epoch++
 		if score.Accuracy > best {
-			if err := p.save(ctx, config, m, epochDir(dir, epoch)); err != nil {
+			if err := p.save(ctx, m, epochDir(dir, epoch)); err != nil {
 				return err
 			}
 			best = score.Accuracy
 		}
 		line := map[string]any{"step": epoch, "accuracy": score.Accuracy, "loss": score.Loss}
-		return json.NewEncoder(reports).Encode(line)
+		return json.NewEncoder(p.command.Reports).Encode(line)
 	})
 }

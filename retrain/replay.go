@@ -11,7 +11,7 @@ import (
 // often of a few classes, and would make a model forget the others: by default it replays a quarter of the old ones,
 // or as many as are new. Rows that are appended are taken to be a fair sample. A head-only search replays all, since
 // their features are cached.
-func (p *Plan) replay(old []int) []int {
+func (p *plan) replay(old []int) []int {
 	files := p.Data.Folder()
 	share := 0.0
 	switch {

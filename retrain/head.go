@@ -19,30 +19,26 @@ type heads struct {
 	validation *train.Features // with the data's own class numbers, so that they serve any model
 }
 
-// IsHeadOnly reports whether a model came from head-only training.
-func IsHeadOnly(m *models.Info) bool { return m.Config[headOnlyKey] == true }
-
-// headOnlyKey is where a model's Config says so.
-const headOnlyKey = "head_only"
-
 // extract finds the features of the plan's rows, and puts them in the place of its images.
-func (p *Plan) extract(ctx context.Context) error {
+func (p *plan) extract(ctx context.Context) error {
 	if err := p.first.Net.MoveTo(p.Device); err != nil {
 		return err
 	}
 	rows := slices.Concat(p.Train, p.Validation)
 	slices.Sort(rows) // so that each shard is read once
 	features, err := train.Extract(ctx, p.first, data.Subset(p.Data, rows), train.ExtractConfig{
-		Threads:  p.Threads,
-		Workers:  p.WorkersOr(p.Data.Workers()),
+		Threads:  p.command.Threads,
+		Workers:  p.workersOr(p.Data.Workers()),
 		MaxSkips: p.MaxSkips,
-		Progress: p.Extracting,
+		Progress: p.command.Extracting,
 		Notice:   p.Notice,
 	})
 	if err != nil {
 		return err
 	}
-	p.Extracted(features.Computed(), len(rows))
+	if p.command.Extracted != nil {
+		p.command.Extracted(features.Computed(), len(rows))
+	}
 
 	p.heads = &heads{validation: features.Subset(positions(p.Validation, rows))}
 	p.heads.first, err = features.Head()
@@ -67,7 +63,7 @@ func positions(some, all []int) []int {
 }
 
 // join gives the plan's first model a trial's head, and returns it. No trial may start after that.
-func (p *Plan) join(ctx context.Context, head *models.Model) (*models.Model, error) {
+func (p *plan) join(ctx context.Context, head *models.Model) (*models.Model, error) {
 	m := p.first
 	if err := link.CopyWeights(m.Net, head.Net); err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 
 // chooseRows splits the rows to date, given what the first weights have seen.
 // Only a job that continues from the live model leaves out what that has seen. No job validates on a tainted row.
-func (p *Plan) chooseRows(history train.History) error {
+func (p *plan) chooseRows(history train.History) error {
 	if p.FromExisting {
 		p.Seen = history.Rows()
 	}
@@ -54,7 +54,7 @@ func (p *Plan) chooseRows(history train.History) error {
 
 // isValidation reports whether a row is kept for validation. A folder's files go by their paths, since their numbers
 // change as it grows.
-func (p *Plan) isValidation(row int) bool {
+func (p *plan) isValidation(row int) bool {
 	if files := p.Data.Folder(); files != nil {
 		return data.IsValidationPath(files.Path(row))
 	}

@@ -1,0 +1,100 @@
+package cli
+
+// This file chooses the name that a search on data publishes under.
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/train"
+)
+
+// chooseName sets the job's name, if --name did not. A first night says what it chose.
+func (t *tuneCommand) chooseName(ctx context.Context) error {
+	c := &t.job.config
+	if c.Name != "" {
+		return nil
+	}
+	var err error
+	c.Name, err = t.defaultJobName(ctx)
+	if err != nil {
+		return err
+	}
+	if err := registry.CheckName(c.Name); err != nil {
+		return usagef("%w; give another with --name", err)
+	}
+	versions, _ := c.Registry.Versions(c.Name) // publishing reports any error
+	if len(versions) == 0 && !t.job.fromExisting && t.trialOf == "" {
+		t.display.Printf("The model will be named %s, which is the default: --name changes it.", c.Name)
+	}
+	return nil
+}
+
+// defaultJobName follows from the first weights as in gaggle models import, or else from --model or the registry.
+func (t *tuneCommand) defaultJobName(ctx context.Context) (string, error) {
+	switch job := &t.job; {
+	case job.Init != "":
+		m, err := job.Load(ctx)
+		if err != nil {
+			return "", err
+		}
+		return nameOfModel(m, job.Init), nil
+	case job.fromExisting && job.Architecture.Name == "":
+		return t.continuedName(ctx)
+	default:
+		return nameFor("", job.Architecture.Name), nil
+	}
+}
+
+// continuedName returns the registry's only name, or else that of the live model which was trained on the data.
+func (t *tuneCommand) continuedName(ctx context.Context) (string, error) {
+	names, _ := t.job.config.Registry.Names() // reading the live model reports any error
+	switch len(names) {
+	case 0:
+		return defaultName, nil
+	case 1:
+		return names[0], nil
+	}
+	if err := t.openJobData(ctx); err != nil {
+		return "", err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !t.liveHasSeenData(ctx, name) })
+	switch {
+	case len(names) == 0 || slices.Contains(names, defaultName):
+		return defaultName, nil
+	case len(names) > 1:
+		return "", usagef("several models were trained on %s: give --name, as one of %s",
+			t.job.Data, strings.Join(names, ", "))
+	}
+	return names[0], nil
+}
+
+// liveHasSeenData reports whether a name's live model is known to have seen any of the job's data.
+func (t *tuneCommand) liveHasSeenData(ctx context.Context, name string) bool {
+	info, err := liveInfo(t.job.config.Registry, name)
+	if err != nil {
+		return false
+	}
+	history, err := train.HistoryOf(ctx, &info, t.job.Data)
+	if err != nil {
+		return false
+	}
+	for row := range t.job.Data.Len() {
+		if history.Seen(row) {
+			return true
+		}
+	}
+	return false
+}
+
+// liveInfo describes a name's live model, without reading its weights.
+func liveInfo(r registry.Registry, name string) (models.Info, error) {
+	version, err := r.Live(name)
+	if err != nil {
+		return models.Info{}, err
+	}
+	return models.ReadInfo(r.Path(name, version))
+}

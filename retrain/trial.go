@@ -1,0 +1,146 @@
+package retrain
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+
+	"github.com/gaggle-ml/gaggle/internal/night"
+	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/optim"
+	"github.com/gaggle-ml/gaggle/train"
+	"github.com/gaggle-ml/gaggle/tune"
+)
+
+// A trial is one try of some settings.
+type trial struct {
+	drawn  settings       // for the recipe
+	names  map[string]any // the same, as they are stored with a model
+	seed   uint64
+	epochs iter.Seq[int]
+}
+
+// A reportFunc is given a trial's model after each epoch, with its score on the validation rows.
+type reportFunc func(*models.Model, train.Score) error
+
+// localTrial runs a trial in this process, and saves its best epoch.
+//
+// Only divergence is the fault of a trial's settings. Any other error, such as bad data or a full disk, aborts the
+// search, so that the trial runs again when that is resumed.
+func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort func(error)) error {
+	var best *models.Model
+	own := trial{drawn: t.Params, names: t.Config(), seed: t.Seed, epochs: t.Steps()}
+	err := p.runTrial(ctx, own, func(m *models.Model, score train.Score) error {
+		isBest := t.Report(score.Accuracy)
+		if !isBest && !p.winsTie(score, best) {
+			return nil
+		}
+		clone, err := m.Clone()
+		if err != nil {
+			return err
+		}
+		clone.Config, clone.Metrics = m.Config, m.Metrics
+		best = clone
+		return nil
+	})
+	if err != nil && !errors.Is(err, train.ErrDiverged) && ctx.Err() == nil {
+		abort(err)
+		return err
+	}
+	if best != nil {
+		if err := p.save(context.WithoutCancel(ctx), best, t.Dir); err != nil {
+			abort(err)
+			return err
+		}
+	}
+	return err
+}
+
+// winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features
+// often get a small validation set right after a few steps, when the head is still unsure of every image.
+// If the validation set lacks a class, then learning that only raises the loss, so the later epoch wins.
+func (p *plan) winsTie(score train.Score, best *models.Model) bool {
+	tied := p.HeadOnly && best != nil && score.Accuracy == best.Metrics["accuracy"]
+	return tied && (score.Loss < best.Metrics["loss"] || len(p.Unscored) > 0)
+}
+
+// runTrial trains a model with some settings, and reports it after each epoch.
+func (p *plan) runTrial(ctx context.Context, t trial, report reportFunc) error {
+	c, err := p.trialConfig(t)
+	if err != nil {
+		return err
+	}
+	m, err := p.trialModel(ctx, t)
+	if err != nil {
+		return err
+	}
+	m.Config = maps.Clone(t.names)
+	if _, ok := c.Optimizer.(optim.AdamW); ok {
+		m.Config["optimizer"] = "adamw"
+	}
+	if !p.HeadOnly { // a head is quicker on the CPU
+		if err := m.Net.MoveTo(p.Device); err != nil {
+			return err
+		}
+	}
+	trainer, err := train.New(ctx, m, p.training, c)
+	if err != nil {
+		return err
+	}
+	defer trainer.Close()
+
+	for epoch := range t.epochs {
+		status, err := trainer.Epoch(ctx)
+		if errors.Is(err, train.ErrDiverged) && epoch > 1 { // its earlier epochs still compete
+			break
+		}
+		if err != nil {
+			return err
+		}
+		score := status.Validation
+		m.Metrics = map[string]float64{"accuracy": score.Accuracy, "loss": score.Loss, "epochs": float64(epoch)}
+		if err := report(m, score); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trialConfig returns the recipe's settings for a trial, with those that are the night's.
+func (p *plan) trialConfig(t trial) (train.Config, error) {
+	c, err := p.recipe.Config(t.drawn, len(p.Train))
+	c.Epochs, c.Seed = p.Epochs, t.seed
+	c.HeadOnly, c.Balance, c.MaxSkips = p.HeadOnly, p.Balance, p.MaxSkips
+	c.Validation, c.Notice = p.validation, p.Notice
+	_, c.Threads = p.cores()
+	c.Workers = p.workersOr(min(c.Threads-1, p.Data.Workers()))
+	return c, err
+}
+
+// trialModel returns the model that a trial begins with. A warm start takes only weights, and no optimizer's state.
+func (p *plan) trialModel(ctx context.Context, t trial) (*models.Model, error) {
+	switch {
+	case p.first == nil:
+		return p.recipe.New(ctx, t.drawn, t.seed)
+	case p.HeadOnly:
+		return p.heads.first.Clone()
+	}
+	return p.first.Clone()
+}
+
+// save writes a trial's model, or its head.
+func (p *plan) save(ctx context.Context, m *models.Model, dir string) error {
+	if p.HeadOnly {
+		m.Config[night.HeadOnlyKey] = true
+	} else if err := p.record(ctx, m); err != nil {
+		return err
+	}
+	return m.Save(dir)
+}
+
+// record notes in a whole model the day, and the rows that it has seen.
+func (p *plan) record(ctx context.Context, m *models.Model) error {
+	m.Day = p.command.Day
+	return train.Record(ctx, &m.Info, p.Data, train.Exposure{Name: p.command.Builtin, Seen: p.Data.First(p.Exposed)})
+}
