@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -158,13 +157,10 @@ func parsePath(text string) (string, error) {
 
 // parseNewFile accepts the path of a file to be written, so that no work is done for one that cannot be.
 func parseNewFile(text string) (string, error) {
-	if info, err := os.Stat(text); err == nil && info.IsDir() {
-		return "", errors.New("it is a folder")
-	}
-	if _, err := os.Stat(filepath.Dir(text)); err != nil {
+	if _, err := parsePath(text); err != nil {
 		return "", err
 	}
-	return parsePath(text)
+	return text, atomicfile.Check(text)
 }
 
 // durationFlag adds a flag that takes a time such as 90s or 5m. A bare number means seconds.

@@ -134,17 +134,23 @@ const (
 	answerSize
 )
 
-// set records a model's scores for a row.
-func (t answerTable) set(row, label int, out []float32) {
+// set records a model's scores for a row. If they are the logs of its own probabilities, it keeps those as they are,
+// since a sigmoid's do not add up to 1.
+func (t answerTable) set(row, label int, out []float32, areLogs bool) {
 	answer := t[row*answerSize:][:answerSize]
 	answer[answerScored] = 1
 	answer[answerLabel] = float64(label)
 	answer[answerClass] = -1
-	if scores.Finite(out) {
-		best := scores.Best(out)
-		answer[answerClass] = float64(best)
-		answer[answerProbability] = math.Exp(float64(out[best]) - scores.LogSumExp(out))
+	if !scores.Finite(out) {
+		return
 	}
+	best := scores.Best(out)
+	logProbability := float64(out[best])
+	if !areLogs {
+		logProbability -= scores.LogSumExp(out)
+	}
+	answer[answerClass] = float64(best)
+	answer[answerProbability] = math.Exp(logProbability)
 }
 
 func (t answerTable) predictions() []Prediction {

@@ -32,11 +32,12 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 	}
 	classes := t.net.Output()[0]
 	outputs := make([]float32, rows*classes)
+	givesProbabilities := t.model.Softmax && t.net == t.model.Net
 	add := func(sums *tally, answers answerTable, b *data.Batch) error {
 		if err := plan.Run(outputs, b.Input); err != nil {
 			return err
 		}
-		if t.model.Softmax && t.net == t.model.Net {
+		if givesProbabilities {
 			takeLogs(outputs)
 		}
 		for row, label := range b.Labels {
@@ -45,7 +46,7 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 				sums.addLabel(out, label, t.loss)
 			}
 			if answers != nil {
-				answers.set(b.Samples[row], label, out)
+				answers.set(b.Samples[row], label, out, givesProbabilities)
 			}
 		}
 		return nil
@@ -87,7 +88,7 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 				sums.addTargets(out[row*size:][:size], batch.Targets[row*size:], s.loss)
 			}
 			if answers != nil {
-				answers.set(b.Samples[row], batch.Labels[row], out[row*size:][:size])
+				answers.set(b.Samples[row], batch.Labels[row], out[row*size:][:size], false)
 			}
 		}
 		return nil

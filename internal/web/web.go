@@ -1,4 +1,4 @@
-// Package web holds the server's page, and the styles and scripts that the dashboard shares with it.
+// Package web holds the server's page, and the styles and scripts that the dashboard and reports share with it.
 package web
 
 import (
@@ -12,6 +12,16 @@ import (
 
 //go:embed index.html assets
 var files embed.FS
+
+// BaseStyles has the colours, the type and the common parts, for a page that is a file of its own.
+//
+//go:embed assets/base.css
+var BaseStyles string
+
+// Logo is an SVG image.
+//
+//go:embed assets/logo.svg
+var Logo string
 
 // contentSecurityPolicy lets a page load only its own files, and makes the browser refuse to parse a string as markup.
 const contentSecurityPolicy = "default-src 'none'; " +
