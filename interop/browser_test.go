@@ -61,7 +61,7 @@ func newBrowser(t *testing.T, base string) *browser {
 	}()
 	go func() {
 		for e, err := range requests {
-			if err == nil && !strings.HasPrefix(e.Request.URL, base) && !strings.HasPrefix(e.Request.URL, "blob:") {
+			if err == nil && !strings.HasPrefix(e.Request.URL, base) && !isInline(e.Request.URL) {
 				b.fault("a request for " + e.Request.URL)
 			}
 		}
@@ -75,6 +75,11 @@ func newBrowser(t *testing.T, base string) *browser {
 	})
 	b.do(chromedp.Navigate(base))
 	return b
+}
+
+// isInline reports whether a URL is of content that the page has already.
+func isInline(url string) bool {
+	return strings.HasPrefix(url, "blob:") || strings.HasPrefix(url, "data:")
 }
 
 func (b *browser) fault(text string) {
