@@ -20,6 +20,18 @@ func (a *app) openData(ctx context.Context, spec string, test bool) (*source.Dat
 	return source.Open(ctx, spec, a.sourceConfig(test))
 }
 
+// identifyFiles finds the digests of a folder's files with a progress bar, before anything waits for them in silence.
+func (a *app) identifyFiles(ctx context.Context, d *source.Dataset) error {
+	if d.Folder() == nil {
+		return nil
+	}
+	defer a.display.Clear()
+	_, err := d.Folder().Digests(ctx, func(done, total int) {
+		a.showProgress(source.Progress{Task: "identifying", Done: int64(done), Total: int64(total)})
+	})
+	return err
+}
+
 // sourceConfig returns the flags' settings for reading data, with callbacks that report to the display.
 func (a *app) sourceConfig(test bool) source.Config {
 	config := a.sources

@@ -142,6 +142,10 @@ func (c *trainCommand) prepare(ctx context.Context) (*trainSetup, error) {
 		return nil, err
 	}
 
+	if err := c.identifyFiles(ctx, c.trainData); err != nil { // or else saving the model would wait for it
+		return nil, err
+	}
+
 	if note != "" {
 		c.notice(note)
 	}

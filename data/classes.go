@@ -21,12 +21,6 @@ func ClassesOf(d Dataset[Example]) Dataset[int] {
 			return d.ClassesOf()
 		}
 	}
-	if files := Files(d); files != nil {
-		return Map(files, func(f *File, class *int) error {
-			*class = f.Label
-			return nil
-		})
-	}
 	return Map(d, func(e *Example, class *int) error {
 		*class = e.Label
 		return nil

@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// A File is an [Example] whose image has not been decoded.
+// A File identifies an [Example] without decoding its image.
 type File struct {
-	Content []byte // as it is stored
-	Label   int
+	Digest [16]byte // the first half of the SHA-256 of the image, as it is stored
+	Label  int
 }
 
 // Files returns the files that a dataset decodes its samples from, in the same order, or nil if it has none.

@@ -80,7 +80,11 @@ type Seen struct {
 	Rows        int    `json:"rows,omitempty"`        // it has seen the rows before this one
 	// Before this row, training may have used the validation rows too, so they can no longer score it.
 	Tainted int `json:"tainted,omitempty"`
-	// For folders of classes, which have no fingerprint, these encoded sets take the place of Rows and Tainted.
+	// Withheld is an encoded set of the rows that neither of those covers, since they were kept out of training.
+	Withheld string `json:"withheld,omitempty"`
+	// For folders of classes, which have no fingerprint, these encoded sets take the place of the others. Contents knows
+	// files by their bytes. The other two hold those that an earlier version of Gaggle knew by path and size.
+	Contents     string `json:"contents,omitempty"`
 	Files        string `json:"files,omitempty"`
 	TaintedFiles string `json:"tainted_files,omitempty"`
 }

@@ -164,7 +164,7 @@ func (r renumbered) Files() data.Dataset[data.File] {
 		return nil
 	}
 	return data.Map(files, func(src, dst *data.File) error {
-		*dst, *src = *src, *dst // which hands over the content without a copy
+		*dst = *src
 		return r.apply(&dst.Label)
 	})
 }

@@ -238,7 +238,7 @@ func (x *extraction) identify(ctx context.Context, i int, b *imageBuffers) (feat
 	if x.files != nil {
 		err := x.files.Read(ctx, i, &b.file)
 		x.table.labels[i] = int64(b.file.Label)
-		return contentKey("file", b.file.Content), err
+		return b.file.Digest, err
 	}
 	err := x.examples.Read(ctx, i, &b.example)
 	x.table.labels[i] = int64(b.example.Label)

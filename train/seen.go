@@ -10,45 +10,63 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
-	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/internal/file/seen"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
 // A History says which rows of a growing dataset a model has been shown. The zero History says none.
 //
-// The files of a folder of classes are known by their paths and sizes. Any other dataset is known by its first
-// images, and its rows by their numbers, so it must grow only at its end.
+// The files of a folder of classes are known by their bytes, so they may be renamed, moved and copied. Any other
+// dataset is known by its first images, and its rows by their numbers, so it must grow only at its end.
 type History struct {
-	record models.Seen
+	record   models.Seen
+	withheld seen.Set
 
 	// For a folder, these take the place of the record's counts.
-	keys          []uint64 // of each row
-	seen, tainted fileSet
+	files    []seen.File // of each row
+	contents *seen.Record
 }
 
-// Seen reports whether the model has been shown a row.
+// Seen reports whether the model has been shown a row. A file that has moved to another class counts as not shown.
 func (h History) Seen(row int) bool {
-	if h.keys != nil {
-		return h.seen.has(h.keys[row])
+	if h.files != nil {
+		_, _, shown := h.contents.Find(h.files[row])
+		return shown
 	}
-	return row < h.record.Rows
+	return row < h.record.Rows && !h.withheld.Has(uint64(row))
 }
 
-// Tainted reports whether training may have used a row even if it is kept for validation.
+// Tainted reports whether training may have used a row, which therefore cannot score the model.
 func (h History) Tainted(row int) bool {
-	if h.keys != nil {
-		return h.tainted.has(h.keys[row])
+	if h.files != nil {
+		state, _, _ := h.contents.Find(h.files[row])
+		return state.Tainted
 	}
-	return row < h.record.Tainted
+	used := row < h.record.Tainted || row < h.record.Rows && !data.IsValidation(row)
+	return used && !h.withheld.Has(uint64(row))
+}
+
+// Side reports whether a row is among the one in five that are kept for validation, and whether it is the model's
+// record that says so. A file that the record lacks goes by its bytes, and any other row by [data.IsValidation].
+func (h History) Side(row int) (validation, recorded bool) {
+	if h.files == nil {
+		return data.IsValidation(row), false
+	}
+	state, found, _ := h.contents.Find(h.files[row])
+	if !found {
+		return h.files[row].IsValidation(), false
+	}
+	return state.Validation, true
 }
 
 // Rows returns how many leading rows the model has seen. It is 0 for a folder.
 func (h History) Rows() int { return h.record.Rows }
 
 // HistoryOf returns what a model has seen of a dataset, as [Record] noted it.
+// For a folder it needs [folder.Dataset.Digests], which reads the files that are new to this machine.
 func HistoryOf(ctx context.Context, m *models.Info, d data.Dataset[data.Example]) (History, error) {
 	if files := folderOf(d); files != nil {
-		return folderHistory(m, files)
+		return folderHistory(ctx, m, files)
 	}
 	for _, record := range m.Seen {
 		if record.Fingerprint == "" || fingerprintRows(record) > d.Len() {
@@ -59,41 +77,49 @@ func HistoryOf(ctx context.Context, m *models.Info, d data.Dataset[data.Example]
 			return History{}, err
 		}
 		if found == record.Fingerprint {
-			return History{record: record}, nil
+			withheld, err := seen.ParseSet(record.Withheld)
+			return History{record: record, withheld: withheld}, err
 		}
 	}
 	return History{}, nil
 }
 
 // folderHistory reads the one record that a model keeps for the files of all folders.
-func folderHistory(m *models.Info, files *folder.Dataset) (History, error) {
-	h := History{keys: make([]uint64, files.Len())}
-	for row := range h.keys {
-		h.keys[row] = mix.FileKey(files.Path(row), files.FileSize(row))
-	}
+func folderHistory(ctx context.Context, m *models.Info, d *folder.Dataset) (History, error) {
+	var h History
 	i := slices.IndexFunc(m.Seen, func(record models.Seen) bool { return record.Fingerprint == "" })
-	if i < 0 {
-		return h, nil
+	if i >= 0 {
+		h.record = m.Seen[i]
 	}
-	h.record = m.Seen[i]
 	var err error
-	h.seen, err = parseFileSet(h.record.Files)
+	h.contents, err = seen.Parse(h.record.Contents, h.record.Files, h.record.TaintedFiles)
 	if err != nil {
 		return History{}, err
 	}
-	h.tainted, err = parseFileSet(h.record.TaintedFiles)
+	h.files, err = seen.Files(ctx, d)
 	if err != nil {
 		return History{}, err
+	}
+	if h.contents.HasPaths() {
+		h.contents.CarryOver(seen.Links(d, h.files))
 	}
 	return h, nil
 }
 
-// An Exposure says which rows of a dataset a model was shown. Where rows are known by number, each stands for all
-// those before it too.
+// An Exposure says which rows of a dataset a model was shown. Where rows are known by number, each of Seen and Tainted
+// stands for all those before it too.
 type Exposure struct {
 	Name    string        // of a built-in dataset
 	Seen    iter.Seq[int] // the rows that later training need not show it again; nil means none
 	Tainted iter.Seq[int] // the rows that training may have used even if they are kept for validation
+
+	Withheld   []int              // in ascending order, those of either kind that it was not shown after all
+	Validation func(row int) bool // the side that a folder's file was on; nil means that of [History.Side]
+}
+
+func (e Exposure) withholds(row int) bool {
+	_, ok := slices.BinarySearch(e.Withheld, row)
+	return ok
 }
 
 // Record adds an exposure to what a model has seen of a dataset, and moves that dataset to the end of m.Seen.
@@ -107,14 +133,15 @@ func Record(ctx context.Context, m *models.Info, d data.Dataset[data.Example], e
 		m.Labels = nil
 	}
 
-	seen, tainted := orNone(e.Seen), orNone(e.Tainted)
+	e.Seen, e.Tainted = orNone(e.Seen), orNone(e.Tainted)
 	record := models.Seen{Name: e.Name}
-	if before.keys != nil {
-		record.Files = before.seen.with(before.keys, seen).String()
-		record.TaintedFiles = before.tainted.with(before.keys, tainted).String()
+	if before.files != nil {
+		before.contents.Add(before.entries(e))
+		record.Contents, record.Files, record.TaintedFiles = before.contents.Text()
 	} else {
-		record.Rows = max(before.record.Rows, end(seen))
-		record.Tainted = max(before.record.Tainted, end(tainted))
+		record.Rows = max(before.record.Rows, end(e.Seen))
+		record.Tainted = max(before.record.Tainted, end(e.Tainted))
+		record.Withheld = before.withheldAfter(e).String()
 		record.Fingerprint, err = fingerprint(ctx, d, fingerprintRows(record))
 		if err != nil {
 			return err
@@ -123,6 +150,42 @@ func Record(ctx context.Context, m *models.Info, d data.Dataset[data.Example], e
 	others := slices.DeleteFunc(slices.Clone(m.Seen), func(s models.Seen) bool { return s == before.record })
 	m.Seen = append(others, record)
 	return nil
+}
+
+// entries returns what an exposure adds to the record of a folder.
+func (h History) entries(e Exposure) []seen.Entry {
+	var entries []seen.Entry
+	add := func(row int, f seen.File, tainted bool) {
+		if e.withholds(row) {
+			return
+		}
+		validation, _ := h.Side(row)
+		if e.Validation != nil {
+			validation = e.Validation(row)
+		}
+		state := seen.State{Validation: validation, Tainted: tainted || !validation}
+		entries = append(entries, seen.Entry{File: f, State: state})
+	}
+	for row := range e.Seen {
+		add(row, h.files[row], false)
+	}
+	for row := range e.Tainted {
+		add(row, seen.File{Content: h.files[row].Content}, true)
+	}
+	return entries
+}
+
+// withheldAfter returns the numbered rows that the record's counts would cover wrongly, once it has an exposure.
+func (h History) withheldAfter(e Exposure) seen.Set {
+	reached := uint64(max(end(e.Seen), end(e.Tainted)))
+	rows := slices.DeleteFunc(slices.Clone(h.withheld), func(row uint64) bool { return row < reached })
+	for _, row := range e.Withheld {
+		if !h.Tainted(row) {
+			rows = append(rows, uint64(row))
+		}
+	}
+	slices.Sort(rows)
+	return slices.Compact(rows)
 }
 
 func orNone(rows iter.Seq[int]) iter.Seq[int] {

@@ -24,12 +24,13 @@ func TestHistoryFollowsDataAsItGrows(t *testing.T) {
 	var m models.Info
 	OK(train.Record(t.Context(), &m, Stripes(4), train.Exposure{Seen: slices.Values([]int{2}), Tainted: slices.Values([]int{0})}))
 	coats := photos(t, map[string]int{"coat": 3, "hat": 5})
-	OK(train.Record(t.Context(), &m, coats, train.Exposure{Seen: slices.Values([]int{1, 13})}))
+	second := func(row int) bool { return row == 13 }
+	OK(train.Record(t.Context(), &m, coats, train.Exposure{Seen: slices.Values([]int{1, 5, 13}), Withheld: []int{5}, Validation: second}))
 	OK(train.Record(t.Context(), &m, coats, train.Exposure{Tainted: slices.Values([]int{2})}))
 
-	wantHistory(t, &m, Stripes(9), []int{0, 1, 2}, []int{0})
+	wantHistory(t, &m, Stripes(9), []int{0, 1, 2}, slices.DeleteFunc([]int{0, 1, 2}, func(row int) bool { return row > 0 && data.IsValidation(row) }))
 	wantHistory(t, &m, data.Subset(Stripes(9), []int{5, 6, 7}), nil, nil)
-	wantHistory(t, &m, photos(t, map[string]int{"bag": 0, "coat": 3, "hat": 5}), []int{13, 25}, []int{14})
+	wantHistory(t, &m, photos(t, map[string]int{"bag": 0, "coat": 3, "hat": 5}), []int{13, 25}, []int{13, 14})
 	if len(m.Seen) != 2 {
 		t.Errorf("two datasets left the records %+v", m.Seen)
 	}

@@ -27,7 +27,7 @@ func (s *shell) addClass(dir, name string, kind, first, end int) (validation int
 		path := fmt.Sprintf("%s/%d.png", name, i)
 		WriteFile(s.path(dir+"/"+path), Stripes(0).PNG(row))
 		i++
-		if data.IsValidationPath(path) {
+		if validates(Stripes(0).PNG(row)) {
 			validation++
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/folder/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -33,6 +34,10 @@ type Dataset struct {
 	ignored int
 	loose   bool      // images at the top, which have no class, are listed too
 	buffers sync.Pool // of *bytes.Buffer, for the content of files
+
+	cache     func() *digestcache.Cache // opens it once
+	digestsMu sync.Mutex
+	digests   [][16]byte // once Digests has found them
 }
 
 type imageFile struct {
@@ -45,6 +50,7 @@ type imageFile struct {
 func Open(dir string) (*Dataset, error) {
 	d := &Dataset{dir: dir}
 	d.buffers.New = func() any { return new(bytes.Buffer) }
+	d.cache = sync.OnceValue(d.openCache)
 	if err := d.list("", nil); err != nil {
 		return nil, err
 	}
@@ -156,7 +162,7 @@ func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 // Ignored returns how many hidden entries and files that are not images were left out.
 func (d *Dataset) Ignored() int { return d.ignored }
 
-// Path returns the path of image i within the folder, with forward slashes. It is the sample's identity.
+// Path returns the path of image i within the folder, with forward slashes.
 func (d *Dataset) Path(i int) string { return d.files[i].path }
 
 // FileSize returns the size of image i's file, or 0 if it has gone.
@@ -171,10 +177,17 @@ func (d *Dataset) FileSize(i int) int64 {
 // Class returns the class of image i.
 func (d *Dataset) Class(i int) int { return d.files[i].class }
 
-// ReadFile replaces the contents of dst with the bytes of image i's file.
-func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
+func (d *Dataset) checkRow(i int) error {
 	if i < 0 || i >= d.Len() {
 		return fmt.Errorf("there is no sample %d: they are numbered 0 to %d", i, d.Len()-1)
+	}
+	return nil
+}
+
+// ReadFile replaces the contents of dst with the bytes of image i's file.
+func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
+	if err := d.checkRow(i); err != nil {
+		return err
 	}
 	f, err := os.Open(d.fullPath(d.Path(i)))
 	if err != nil {
@@ -201,21 +214,5 @@ func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
 		return data.Damaged(&fs.PathError{Op: "decode", Path: d.fullPath(d.Path(i)), Err: err})
 	}
 	dst.Label = d.Class(i)
-	return nil
-}
-
-// Files returns the images undecoded: see [data.Files].
-func (d *Dataset) Files() data.Dataset[data.File] { return files{d} }
-
-type files struct{ of *Dataset }
-
-func (f files) Len() int { return f.of.Len() }
-
-func (f files) Read(_ context.Context, i int, dst *data.File) error {
-	content := bytes.NewBuffer(dst.Content)
-	if err := f.of.ReadFile(i, content); err != nil {
-		return err
-	}
-	*dst = data.File{Content: content.Bytes(), Label: f.of.Class(i)}
 	return nil
 }

@@ -156,7 +156,7 @@ func (d *Dataset) Read(ctx context.Context, i int, dst *data.Example) error {
 // Labels returns the names of the classes, or nil if they have only numbers.
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 
-// Files returns the images undecoded, or nil if they are stored as pixels: see [data.Files].
+// Files identifies the images without decoding them, or returns nil if they are stored as pixels: see [data.Files].
 func (d *Dataset) Files() data.Dataset[data.File] { return data.Files(d.examples) }
 
 // Edges implements [data.Sharded]. Data that is not in shards is one shard.

@@ -1,0 +1,76 @@
+package seen
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+)
+
+// A stored version never changes, so one that knows its files by path would lose them once they were renamed.
+// Their links are therefore kept beside the versions, in a file that is written once.
+
+const (
+	linksFile   = "paths.json"
+	linksFormat = 1
+)
+
+type storedLinks struct {
+	Format int    `json:"format"`
+	Files  string `json:"files"` // four numbers for each
+}
+
+// ReadLinks returns the links that are kept in a folder of versions, or nil if there are none.
+func ReadLinks(dir string) ([]Link, error) {
+	var stored storedLinks
+	path := filepath.Join(dir, linksFile)
+	err := jsonfile.Read(path, linksFormat, &stored)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	numbers, err := decode(stored.Files)
+	if err != nil || len(numbers)%4 != 0 {
+		return nil, fmt.Errorf("%s: %w", path, errDamaged)
+	}
+	links := make([]Link, 0, len(numbers)/4)
+	for n := range slices.Chunk(numbers, 4) {
+		links = append(links, Link{File{n[0], uint32(n[1])}, n[2], n[3] != 0})
+	}
+	return links, nil
+}
+
+// KeepLinks stores links in a folder of versions, unless it has some. It returns those that it then has.
+func KeepLinks(ctx context.Context, dir string, links []Link) ([]Link, error) {
+	unlock, err := atomicfile.Lock(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	kept, err := ReadLinks(dir)
+	if kept != nil || err != nil {
+		return kept, err
+	}
+
+	numbers := make([]uint64, 0, 4*len(links))
+	for _, link := range links {
+		var side uint64
+		if link.Validation {
+			side = 1
+		}
+		numbers = append(numbers, link.Content, uint64(link.Class), link.Key, side)
+	}
+	text, err := json.Marshal(storedLinks{linksFormat, encode(numbers)})
+	if err != nil {
+		return nil, err
+	}
+	return links, atomicfile.WriteBytes(filepath.Join(dir, linksFile), append(text, '\n'))
+}
