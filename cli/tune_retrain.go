@@ -32,6 +32,9 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err := t.openJobData(ctx); err != nil {
 		return err
 	}
+	if err := t.identifyFiles(ctx, t.job.Data); err != nil {
+		return err
+	}
 	if t.valSpec != "" {
 		curated, err := t.openCurated(ctx)
 		if err != nil {

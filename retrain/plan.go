@@ -41,6 +41,10 @@ type plan struct {
 	first        *models.Model // the live or the recipe's first weights, with the data's classes; or nil
 	heads        *heads        // once a head-only search has its features
 
+	split    split
+	withheld []int   // the rows to date that the curated set has too
+	copies   [][]int // for each curated row, those of the data that have its image
+
 	training, validation data.Dataset[data.Example] // those rows, with the model's class numbers
 }
 
@@ -64,12 +68,9 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	var history train.History
+	start := &models.Info{}
 	if from != nil {
-		history, err = train.HistoryOf(ctx, &from.Info, p.Data)
-		if err != nil {
-			return nil, err
-		}
+		start = new(from.Info)
 	}
 
 	m, note, err := p.recipe.Prepare(ctx, from)
@@ -85,7 +86,7 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.chooseRows(history); err != nil {
+	if err := p.chooseRows(ctx, start); err != nil {
 		return nil, err
 	}
 	p.Unscored = p.unscoredClasses()

@@ -2,22 +2,32 @@ package retrain
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/train"
+	"github.com/gaggle-ml/gaggle/models"
 )
 
 // chooseRows splits the rows to date, given what the first weights have seen.
 // Only a job that continues from the live model leaves out what that has seen. No job validates on a tainted row.
-func (p *plan) chooseRows(history train.History) error {
+func (p *plan) chooseRows(ctx context.Context, start *models.Info) error {
+	history, err := p.splitRows(ctx, start)
+	if err != nil {
+		return err
+	}
+	if err := p.withhold(ctx); err != nil {
+		return err
+	}
 	if p.FromExisting {
 		p.Seen = history.Rows()
 	}
 	var old []int
 	anyTainted := false
 	for row := range p.Data.First(p.Exposed) {
+		if _, withheld := slices.BinarySearch(p.withheld, row); withheld {
+			continue
+		}
 		seen := p.FromExisting && history.Seen(row)
 		if !seen {
 			p.Samples++
@@ -50,13 +60,4 @@ func (p *plan) chooseRows(history train.History) error {
 	p.Train = append(p.Train, replayed...)
 	slices.Sort(p.Train)
 	return nil
-}
-
-// isValidation reports whether a row is kept for validation. A folder's files go by their paths, since their numbers
-// change as it grows.
-func (p *plan) isValidation(row int) bool {
-	if files := p.Data.Folder(); files != nil {
-		return data.IsValidationPath(files.Path(row))
-	}
-	return data.IsValidation(row)
 }

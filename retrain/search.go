@@ -117,6 +117,6 @@ func (p *plan) key(ctx context.Context, recipeKey string) (string, error) {
 		}
 		start = fmt.Sprintf("weights %x", h.Sum(nil)[:8])
 	}
-	return fmt.Sprintf("%s on %d rows (%s) with %d replayed, from %s with seed %d and settings %s",
-		p.architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, recipeKey), nil
+	return p.withRows(fmt.Sprintf("%s on %d rows (%s) with %d replayed, from %s with seed %d and settings %s",
+		p.architecture.Name, p.Exposed, digest, p.Replayed, start, p.Seed, recipeKey))
 }

@@ -142,5 +142,5 @@ func (p *plan) save(ctx context.Context, m *models.Model, dir string) error {
 // record notes in a whole model the day, and the rows that it has seen.
 func (p *plan) record(ctx context.Context, m *models.Model) error {
 	m.Day = p.command.Day
-	return train.Record(ctx, &m.Info, p.Data, train.Exposure{Name: p.command.Builtin, Seen: p.Data.First(p.Exposed)})
+	return p.recordRows(ctx, &m.Info)
 }
