@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -51,7 +50,7 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	name := cmp.Or(i.name, nameOfModel(m, spec))
+	name := i.nameOf(m, spec)
 	if err := registry.CheckName(name); err != nil {
 		return usagef("%w; give another with --name", err)
 	}
@@ -71,12 +70,12 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 	return i.printState(name, outcome.Version, outcome.Promoted)
 }
 
-// nameOfModel returns the default name of a model. An ONNX file and a published model have the name that
+// nameOf returns the name to store a model under. An ONNX file and a published model have the name that
 // gaggle serve gives them, since their architecture does not tell one from another.
-func nameOfModel(m *models.Model, spec string) string {
+func (i *importCommand) nameOf(m *models.Model, spec string) string {
 	published := strings.HasPrefix(spec, hub.Scheme) || recipe.IsLibraryFolder(spec)
-	if published || m.Architecture.Name == "onnx" {
+	if i.name == "" && (published || m.Architecture.Name == "onnx") {
 		return nameAfter(spec)
 	}
-	return nameFor("", m.Architecture.Name)
+	return nameFor(i.name, m.Architecture.Name)
 }

@@ -39,7 +39,7 @@ func (t *tuneCommand) retrainFlags() {
 	dataFlag(cmd, &t.dataSpec, "data", "the data to search for a model of")
 	dataFlag(cmd, &t.valSpec, "val", "a curated set to judge the winner on, whose files are never trained on")
 	pathFlag(cmd, &job.config.Registry.Dir, "model-dir", "DIR", "the registry's folder")
-	nameFlag(cmd, &job.config.Name, "that of an ONNX file or a published model, "+nameByArchitecture)
+	nameFlag(cmd, &job.config.Name, nameByArchitecture+", or an ONNX file's")
 
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
 	for _, name := range append([]string{"head-lr"}, searchedFlags...) {

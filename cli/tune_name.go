@@ -33,20 +33,25 @@ func (t *tuneCommand) chooseName(ctx context.Context) error {
 	return nil
 }
 
-// defaultJobName follows from the first weights as in gaggle models import, or else from --model or the registry.
+// defaultJobName follows from --model, or else from the registry if the job continues, or else from the first weights.
 func (t *tuneCommand) defaultJobName(ctx context.Context) (string, error) {
-	switch job := &t.job; {
-	case job.Init != "":
-		m, err := job.Load(ctx)
-		if err != nil {
-			return "", err
-		}
-		return nameOfModel(m, job.Init), nil
-	case job.fromExisting && job.Architecture.Name == "":
-		return t.continuedName(ctx)
-	default:
+	job := &t.job
+	switch {
+	case job.Architecture.Name != "":
 		return nameFor("", job.Architecture.Name), nil
+	case job.fromExisting:
+		return t.continuedName(ctx)
+	case job.Init == "":
+		return defaultName, nil
 	}
+	m, err := job.Load(ctx)
+	if err != nil {
+		return "", err
+	}
+	if m.Architecture.Name == "onnx" { // which does not tell one file from another
+		return nameAfter(job.Init), nil
+	}
+	return nameFor("", m.Architecture.Name), nil
 }
 
 // continuedName returns the registry's only name, or else that of the live model which was trained on the data.

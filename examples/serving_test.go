@@ -17,7 +17,7 @@ import (
 
 func TestServingExamples(t *testing.T) {
 	dir := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", dir, "./mount", "./predict", "./publish").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", dir, "./mount", "./predict", "./nightly").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	command := func(name string, args ...string) *exec.Cmd {
@@ -27,7 +27,7 @@ func TestServingExamples(t *testing.T) {
 	}
 	check := func(want, name string, args ...string) {
 		t.Helper()
-		if out, err := command(name, args...).CombinedOutput(); err != nil || !strings.HasPrefix(string(out), want) {
+		if out, err := command(name, args...).CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s: got %v and %q, want %q", name, err, out, want)
 		}
 	}
@@ -36,8 +36,8 @@ func TestServingExamples(t *testing.T) {
 		OK(Stripes(0).Read(t.Context(), row, &e))
 		WriteFile(fmt.Sprintf("%s/images/%d/%d.png", dir, e.Label, row), Stripes(0).PNG(row))
 	}
-	check("Version 1 is stored. Live: true", "publish", "images", "images", "r")
-	check("Version 2 is stored. Live: true", "publish", "images", "images", "r")
+	check("Version 1 is live.", "nightly", "images", "r")
+	check("Nothing is new.", "nightly", "images", "r")
 
 	m := Must(models.New(models.Architecture{Name: "convnet"}, 0))
 	OK(m.Save(filepath.Join(dir, "model")))
