@@ -17,9 +17,10 @@ import (
 
 func (c *modelsCommand) show() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "show MODEL",
-		Short:   "Describe a model's inputs, outputs and preprocessing",
-		Long:    "Describe a model's inputs, outputs and preprocessing. A free size has a name.\n\n" + modelHelp,
+		Use:   "show MODEL",
+		Short: "Describe a model's inputs, outputs and preprocessing",
+		Long: "Describe a model's inputs, outputs and preprocessing. A free size has a name.\n" +
+			"A version that tune stored, such as models/mnist/3, also has its figures by class.\n\n" + modelHelp,
 		Example: "  gaggle models show model.onnx\n  gaggle models show hf://facebook/dinov2-small --json",
 		Args:    arguments("MODEL"),
 		RunE:    c.action(c.runShow),
@@ -34,8 +35,19 @@ func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	verdict, err := verdictOf(args[0])
+	if err != nil {
+		c.notice(fmt.Sprint("warning: ", err))
+	}
 	if c.json {
-		return c.print(modelFields(m), "")
+		result := modelFields(m)
+		if verdict.Figures != nil {
+			result["figures"] = verdict.Figures
+		}
+		if verdict.Reasons != nil {
+			result["reasons"] = verdict.Reasons
+		}
+		return c.print(result, "")
 	}
 
 	signature := m.Net.Signature()
@@ -55,7 +67,7 @@ func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
 	for _, port := range signature.Outputs {
 		fmt.Fprintf(&text, "output\t%s\n", portText(port))
 	}
-	return c.printTable(text.String())
+	return c.printTable(text.String() + verdictText(verdict))
 }
 
 // modelFields returns the result of gaggle models show.

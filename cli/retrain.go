@@ -64,7 +64,7 @@ func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fie
 
 	a.display.Printf("Best: trial %d, epoch %d (%s)", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
 	summary = outcomeText(job.config, r)
-	if a.json && !r.Promoted { // the summary says how to promote it, and JSON takes its place on standard output
+	if a.json && (!r.Promoted || r.Overridden != nil) { // the summary gives the reasons, and JSON takes its place
 		a.notice(summary)
 	}
 	return outcomeFields(job, r), summary, nil
@@ -84,61 +84,8 @@ func unchangedResult(c retrain.Config, r retrain.Result) (result fields, summary
 		"epochs":   0,
 		"version":  r.Previous,
 		"promoted": false,
+		"reasons":  []string{},
 	}
 	summary = fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", r.Previous, c.Name)
 	return result, summary, nil
-}
-
-// outcomeFields returns the result of a search.
-func outcomeFields(job *job, r retrain.Result) fields {
-	epochs := 0
-	for _, t := range r.Trials {
-		epochs += t.Steps
-	}
-	result := fields{
-		"name":     job.config.Name,
-		"samples":  r.Samples,
-		"accuracy": r.Winner.Score,
-		"config":   r.Winner.Config,
-		"epochs":   epochs,
-		"version":  r.Version,
-		"promoted": r.Promoted,
-	}
-	if job.fromExisting {
-		result["replayed"] = r.Replayed
-	}
-	if r.Previous != 0 && r.NotCompared == nil {
-		result["comparison"] = fields{
-			"samples":           r.Compared,
-			"accuracy":          r.Score,
-			"previous_version":  r.Previous,
-			"previous_accuracy": r.PreviousScore,
-		}
-	}
-	return result
-}
-
-// outcomeText says whether a search's winner went live, and how it compared with the version that was.
-func outcomeText(c retrain.Config, r retrain.Result) string {
-	state := "live"
-	if !r.Promoted {
-		state = "stored but not promoted"
-	}
-
-	var accuracy string
-	switch {
-	case r.NotCompared != nil:
-		accuracy = fmt.Sprintf("%.4f, not compared with the previous live version: %v", r.Winner.Score, r.NotCompared)
-	case r.Previous != 0:
-		accuracy = fmt.Sprintf("%.4f to version %d's %.4f, on %d rows", r.Score, r.Previous, r.PreviousScore, r.Compared)
-	default:
-		accuracy = fmt.Sprintf("%.4f", r.Winner.Score)
-	}
-
-	text := fmt.Sprintf("Version %d of %s is %s: accuracy %s.", r.Version, c.Name, state, accuracy)
-	if !r.Promoted {
-		text += fmt.Sprintf(" To make it live anyway: gaggle models promote %d --name %s --model-dir %s",
-			r.Version, c.Name, shellQuote(c.Registry.Dir))
-	}
-	return text
 }

@@ -77,6 +77,9 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.checkCurated(m); err != nil {
+		return nil, err
+	}
 	p.note = note
 	p.architecture = m.Architecture
 	if from != nil {
