@@ -83,6 +83,10 @@ func (c *evalCommand) run(ctx context.Context, args []string) error {
 	if !r.Finite() {
 		return fmt.Errorf("the outputs of %s are not finite", path)
 	}
+	r.Seen, err = c.warnIfTrainedOn(ctx, path, &m.Info, d)
+	if err != nil {
+		return err
+	}
 
 	if err := c.save(ctx, c.mistakesFile, r.WriteMistakes); err != nil {
 		return err

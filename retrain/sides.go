@@ -1,8 +1,8 @@
 package retrain
 
 // A folder's file keeps the side of the validation split that it was first given, which follows from its bytes.
-// Earlier versions of Gaggle went by its path. The first night on one of their registries does so too, and links each
-// path to its content there, so that those sides outlast renaming, refused winners and rollbacks.
+// Earlier versions of Gaggle went by its path. Nights on one of their registries do so too, until one stores a model.
+// They link each path to its content there, so that those sides outlast renaming, refused winners and rollbacks.
 
 import (
 	"context"
@@ -25,7 +25,10 @@ type split struct {
 // splitRows gives each row its side, and returns the history of the model that the night starts from, if any.
 // A side comes from the first of these that knows the file: the live model, the registry's links, and that history.
 func (p *plan) splitRows(ctx context.Context, start *models.Info) (train.History, error) {
-	live := p.liveInfo()
+	live := p.Start
+	if live == nil {
+		live = p.infoOf(p.Live)
+	}
 	if err := p.linkPaths(ctx, live); err != nil {
 		return train.History{}, err
 	}
@@ -59,20 +62,17 @@ func (p *plan) splitRows(ctx context.Context, start *models.Info) (train.History
 
 func (p *plan) isValidation(row int) bool { return p.split.validation[row] }
 
-// liveInfo describes the live model. It is empty if there is none that can be read.
-func (p *plan) liveInfo() *models.Info {
-	if p.FromExisting {
-		return p.Start
-	}
-	info, err := models.ReadInfo(p.Registry.Path(p.Name, p.Live))
+// infoOf describes a stored version. It is empty if that cannot be read.
+func (p *plan) infoOf(version int) *models.Info {
+	info, err := models.ReadInfo(p.Registry.Path(p.Name, version))
 	if err != nil {
 		return &models.Info{}
 	}
 	return &info
 }
 
-// linkPaths identifies a folder's files, and reads the registry's links. It makes those if the night is the first to
-// follow an earlier version's.
+// linkPaths identifies a folder's files, and reads the registry's links. It adds to those while the registry
+// holds only an earlier version's work on this folder.
 func (p *plan) linkPaths(ctx context.Context, live *models.Info) error {
 	folder := p.Data.Folder()
 	if folder == nil {
@@ -86,7 +86,11 @@ func (p *plan) linkPaths(ctx context.Context, live *models.Info) error {
 	dir := filepath.Join(p.Registry.Dir, p.Name)
 	p.split.links, err = seen.ReadLinks(dir)
 	stored := folderRecord(live.Seen)
-	if err != nil || p.split.links != nil || stored.Contents != "" {
+	if err != nil || stored.Contents != "" {
+		return err
+	}
+	versions, err := p.Registry.Versions(p.Name)
+	if err != nil || len(versions) > 0 && folderRecord(p.infoOf(slices.Max(versions)).Seen).Contents != "" {
 		return err
 	}
 
@@ -96,7 +100,7 @@ func (p *plan) linkPaths(ctx context.Context, live *models.Info) error {
 		return nil //nolint:nilerr // whatever needs the record reports it
 	}
 	follows := record.CarryOver(links) > 0
-	if !follows && record.HasPaths() {
+	if !follows && record.HasPaths() && p.split.links == nil {
 		p.Notice(fmt.Sprintf("warning: version %d knows its files by path and size, and none is here. "+
 			"If they were renamed, some that it was trained on may now validate: put them back for one night.", p.Live))
 	}
@@ -104,7 +108,7 @@ func (p *plan) linkPaths(ctx context.Context, live *models.Info) error {
 		follows, err = p.wasSearchedByPath(ctx)
 	}
 	if follows {
-		p.split.links, err = seen.KeepLinks(ctx, dir, links)
+		p.split.links, err = seen.AddLinks(ctx, dir, links)
 	}
 	return err
 }

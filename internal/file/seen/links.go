@@ -14,7 +14,7 @@ import (
 )
 
 // A stored version never changes, so one that knows its files by path would lose them once they were renamed.
-// Their links are therefore kept beside the versions, in a file that is written once.
+// Their links are therefore kept beside the versions, in a file that only grows.
 
 const (
 	linksFile   = "paths.json"
@@ -48,18 +48,30 @@ func ReadLinks(dir string) ([]Link, error) {
 	return links, nil
 }
 
-// KeepLinks stores links in a folder of versions, unless it has some. It returns those that it then has.
-func KeepLinks(ctx context.Context, dir string, links []Link) ([]Link, error) {
+// AddLinks adds to a folder of versions those links whose contents and keys it lacks. It returns all that it then has.
+func AddLinks(ctx context.Context, dir string, links []Link) ([]Link, error) {
 	unlock, err := atomicfile.Lock(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 	kept, err := ReadLinks(dir)
-	if kept != nil || err != nil {
-		return kept, err
+	if err != nil {
+		return nil, err
 	}
+	contents, keys := map[uint64]bool{}, map[uint64]bool{}
+	for _, link := range kept {
+		contents[link.Content], keys[link.Key] = true, true
+	}
+	links = slices.DeleteFunc(slices.Clone(links), func(l Link) bool { return contents[l.Content] || keys[l.Key] })
+	if len(links) == 0 {
+		return kept, nil
+	}
+	links = append(kept, links...)
+	return links, writeLinks(dir, links)
+}
 
+func writeLinks(dir string, links []Link) error {
 	numbers := make([]uint64, 0, 4*len(links))
 	for _, link := range links {
 		var side uint64
@@ -70,7 +82,7 @@ func KeepLinks(ctx context.Context, dir string, links []Link) ([]Link, error) {
 	}
 	text, err := json.Marshal(storedLinks{linksFormat, encode(numbers)})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return links, atomicfile.WriteBytes(filepath.Join(dir, linksFile), append(text, '\n'))
+	return atomicfile.WriteBytes(filepath.Join(dir, linksFile), append(text, '\n'))
 }
