@@ -101,7 +101,7 @@ func TestOwnDatasetGrows(t *testing.T) {
 		t.Errorf("the second night gave %+v", r)
 	}
 	c.Restart = true
-	if r := Must(retrain.Run(t.Context(), c)); r.Samples != 200 || r.Compared == 0 {
+	if r := Must(retrain.Run(t.Context(), c)); r.Samples != 200 || r.PreviousScore == 0 {
 		t.Errorf("a restart gave %+v", r)
 	}
 }
