@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/data/source"
@@ -45,7 +46,10 @@ func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fie
 	job.Base.Observe = table.observe
 	features := &featuresProgress{display: a.display}
 	job.extras.Extracting, job.extras.Extracted = features.show, features.end
-	job.extras.Searching = func() { a.notice(job.DescribeSearch()) }
+	job.extras.Searching = func(metric string) {
+		table.metricName = strings.ReplaceAll(metric, "_", " ")
+		a.notice(job.DescribeSearch())
+	}
 	job.config.Notice = a.notice
 	r, err := job.run(ctx)
 	table.close()

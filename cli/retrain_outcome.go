@@ -27,6 +27,9 @@ func outcomeFields(job *job, r retrain.Result) fields {
 		"promoted": r.Promoted,
 		"reasons":  append([]string{}, r.Reasons()...), // [] in JSON, and not null
 	}
+	if r.Balanced {
+		result["accuracy"], result["balanced_accuracy"] = r.Figures.Accuracy, r.Winner.Score
+	}
 	if job.fromExisting {
 		result["replayed"] = r.Replayed
 	}

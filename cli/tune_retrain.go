@@ -134,6 +134,12 @@ func (t *tuneCommand) inherit(ctx context.Context) error {
 		job.HeadOnly = true
 		t.notice("The live model had --head-only, so this search has too; --head-only=false trains every layer.")
 	}
+	if t.cmd.Flags().Changed("balance") {
+		job.extras.Unbalanced = !job.Balance
+	} else if live.Config[night.BalanceKey] == true {
+		job.Balance = true
+		t.notice("The live model had --balance, so this search has too; --balance=false weights each row alike.")
+	}
 	return nil
 }
 

@@ -54,7 +54,7 @@ func (j *judge) compare(ctx context.Context, winner, live *models.Model) (winner
 
 // total returns the one figure by which two models are compared.
 func (j *judge) total(f *Figures) float64 {
-	if j.Balance {
+	if j.balanced() {
 		return f.BalancedAccuracy
 	}
 	return f.Accuracy
@@ -143,7 +143,7 @@ func (j *judge) addNewClasses(ctx context.Context, card *scorecard, live *models
 	if len(short) == 0 {
 		return nil
 	}
-	var rows []int
+	rows := slices.Clone(j.standIns)
 	if j.curated != nil {
 		rows = append(rows, j.Validation...)
 		slices.Sort(rows)

@@ -49,6 +49,12 @@ func (p *plan) extract(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if p.ranking != nil {
+		p.ranking, err = train.MatchClasses(features.Subset(positions(p.rankingRows(), rows)), &p.first.Info, nil)
+		if err != nil {
+			return err
+		}
+	}
 	p.validation, err = train.MatchClasses(p.heads.validation, &p.first.Info, nil)
 	return err
 }

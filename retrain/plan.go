@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
@@ -46,6 +47,8 @@ type plan struct {
 	copies   [][]int // for each curated row, those of the data that have its image
 
 	training, validation data.Dataset[data.Example] // those rows, with the model's class numbers
+
+	rarity
 }
 
 // newPlan chooses a night's first weights and its rows.
@@ -89,10 +92,14 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.findRare(ctx, examples); err != nil {
+		return nil, err
+	}
 	if err := p.chooseRows(ctx, start); err != nil {
 		return nil, err
 	}
-	p.Unscored = p.unscoredClasses()
+	p.chooseStandIns(examples)
+	p.Unscored = slices.DeleteFunc(p.unscoredClasses(), p.isRare) // which has stand-ins
 	p.training = data.Subset(examples, p.Train)
 	p.validation = data.Subset(examples, p.Validation)
 	return p, nil
@@ -150,8 +157,9 @@ func (p *plan) announce() {
 		p.Notice(fmt.Sprintf("warning: the scores do not cover these classes, none of whose files is kept for "+
 			"validation: %s. One file in five is, so add a few more.", classes.List(p.Unscored)))
 	}
+	p.announceRare()
 	if p.command.Searching != nil {
-		p.command.Searching()
+		p.command.Searching(p.metric())
 	}
 }
 

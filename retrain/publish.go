@@ -47,7 +47,7 @@ func (p *plan) Run(ctx context.Context) (Result, error) {
 	j := &judge{plan: p, trained: trained}
 	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: p.Force, Once: true}
 	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, rule)
-	r.Figures, r.Balanced = j.figures, p.Balance
+	r.Figures, r.Balanced = j.figures, p.balanced()
 	if r.Promoted {
 		r.Overridden = j.overridden(r.Outcome)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/night"
 	"github.com/gaggle-ml/gaggle/models"
-	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
@@ -67,15 +66,15 @@ func (p *plan) remoteTrial(ctx context.Context) error {
 	}
 	epoch, best := 0, -1.0
 	t := trial{drawn: config, names: config, seed: seed, epochs: epochs}
-	return p.runTrial(ctx, t, func(m *models.Model, score train.Score) error {
+	return p.runTrial(ctx, t, func(m *models.Model, merit float64) error {
 		epoch++
-		if score.Accuracy > best {
+		if merit > best {
 			if err := p.save(ctx, m, epochDir(dir, epoch)); err != nil {
 				return err
 			}
-			best = score.Accuracy
+			best = merit
 		}
-		line := map[string]any{"step": epoch, "accuracy": score.Accuracy, "loss": score.Loss}
+		line := map[string]any{"step": epoch, p.metric(): merit, "loss": m.Metrics["loss"]}
 		return json.NewEncoder(p.command.Reports).Encode(line)
 	})
 }

@@ -48,6 +48,7 @@ type Config struct {
 	// night that it arrives: see [train.Extract].
 	HeadOnly bool
 	// Balance gives each class the same weight, however rare, and judges by balanced accuracy.
+	// A night that adds a rare class does so anyway, and so do later ones until the class has grown.
 	Balance bool
 	// Replay is the share of the samples that the live model has seen that are trained on again. If it is nil, that is
 	// all with HeadOnly, a quarter or more of a folder, and none of other data.

@@ -71,7 +71,7 @@ func (p *plan) study(ctx context.Context) (tune.Study[settings], error) {
 	if s.Dir == "" {
 		s.Dir = filepath.Join(p.Registry.Dir, ".searches", p.Name+"-"+p.searchID(s))
 	}
-	s.Metric = "accuracy"
+	s.Metric = p.metric()
 	s.Steps = p.Epochs
 	s.Seed = p.Seed
 	if p.Start != nil { // or each night would try the same few settings
@@ -98,6 +98,9 @@ func (p *plan) key(ctx context.Context, recipeKey string) (string, error) {
 	digest, err := p.Data.Digest(ctx, p.Exposed)
 	if err != nil {
 		return "", err
+	}
+	if p.rare != nil {
+		recipeKey += fmt.Sprintf(", balanced for %q", p.rare)
 	}
 	start := "scratch"
 	if p.first != nil {

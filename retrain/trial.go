@@ -21,8 +21,8 @@ type trial struct {
 	epochs iter.Seq[int]
 }
 
-// A reportFunc is given a trial's model after each epoch, with its score on the validation rows.
-type reportFunc func(*models.Model, train.Score) error
+// A reportFunc is given a trial's model after each epoch, with the score that it competes by.
+type reportFunc func(m *models.Model, merit float64) error
 
 // localTrial runs a trial in this process, and saves its best epoch.
 //
@@ -30,10 +30,12 @@ type reportFunc func(*models.Model, train.Score) error
 // search, so that the trial runs again when that is resumed.
 func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort func(error)) error {
 	var best *models.Model
+	var bestMerit float64
 	own := trial{drawn: t.Params, names: t.Config(), seed: t.Seed, epochs: t.Steps()}
-	err := p.runTrial(ctx, own, func(m *models.Model, score train.Score) error {
-		isBest := t.Report(score.Accuracy)
-		if !isBest && !p.winsTie(score, best) {
+	err := p.runTrial(ctx, own, func(m *models.Model, merit float64) error {
+		isBest := t.Report(merit)
+		tied := best != nil && merit == bestMerit
+		if !isBest && (!tied || !p.winsTie(m, best)) {
 			return nil
 		}
 		clone, err := m.Clone()
@@ -41,7 +43,7 @@ func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort fu
 			return err
 		}
 		clone.Config, clone.Metrics = m.Config, m.Metrics
-		best = clone
+		best, bestMerit = clone, merit
 		return nil
 	})
 	if err != nil && !errors.Is(err, train.ErrDiverged) && ctx.Err() == nil {
@@ -59,10 +61,10 @@ func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort fu
 
 // winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features
 // often get a small validation set right after a few steps, when the head is still unsure of every image.
-// If the validation set lacks a class, then learning that only raises the loss, so the later epoch wins.
-func (p *plan) winsTie(score train.Score, best *models.Model) bool {
-	tied := p.HeadOnly && best != nil && score.Accuracy == best.Metrics["accuracy"]
-	return tied && (score.Loss < best.Metrics["loss"] || len(p.Unscored) > 0)
+// If the validation set lacks a class, or has little of one, then learning that only raises the loss,
+// so the later epoch wins.
+func (p *plan) winsTie(m, best *models.Model) bool {
+	return p.HeadOnly && (m.Metrics["loss"] < best.Metrics["loss"] || len(p.Unscored) > 0 || p.rare != nil)
 }
 
 // runTrial trains a model with some settings, and reports it after each epoch.
@@ -79,6 +81,7 @@ func (p *plan) runTrial(ctx context.Context, t trial, report reportFunc) error {
 	if _, ok := c.Optimizer.(optim.AdamW); ok {
 		m.Config["optimizer"] = "adamw"
 	}
+	p.noteBalance(m)
 	if !p.HeadOnly { // a head is quicker on the CPU
 		if err := m.Net.MoveTo(p.Device); err != nil {
 			return err
@@ -100,7 +103,14 @@ func (p *plan) runTrial(ctx context.Context, t trial, report reportFunc) error {
 		}
 		score := status.Validation
 		m.Metrics = map[string]float64{"accuracy": score.Accuracy, "loss": score.Loss, "epochs": float64(epoch)}
-		if err := report(m, score); err != nil {
+		if c.Balance {
+			m.Metrics["balanced_accuracy"] = score.Balanced
+		}
+		merit, err := p.merit(ctx, m, score, c)
+		if err != nil {
+			return err
+		}
+		if err := report(m, merit); err != nil {
 			return err
 		}
 	}
@@ -111,7 +121,7 @@ func (p *plan) runTrial(ctx context.Context, t trial, report reportFunc) error {
 func (p *plan) trialConfig(t trial) (train.Config, error) {
 	c, err := p.recipe.Config(t.drawn, len(p.Train))
 	c.Epochs, c.Seed = p.Epochs, t.seed
-	c.HeadOnly, c.Balance, c.MaxSkips = p.HeadOnly, p.Balance, p.MaxSkips
+	c.HeadOnly, c.Balance, c.MaxSkips = p.HeadOnly, p.balanced(), p.MaxSkips
 	c.Validation, c.Notice = p.validation, p.Notice
 	_, c.Threads = p.cores()
 	c.Workers = p.workersOr(min(c.Threads-1, p.Data.Workers()))

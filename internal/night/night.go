@@ -15,6 +15,8 @@ type Command struct {
 	Day     *int   // if set, only the rows that have arrived by that day are there
 	Builtin string // the name of the data, if it is built in
 
+	Unbalanced bool // even if it adds a rare class
+
 	Threads int  // of each trial; 0 means what suits the model
 	Workers *int // that load each trial's batches; nil means what suits the data
 
@@ -24,7 +26,7 @@ type Command struct {
 	TrialOf string
 	Reports io.Writer
 
-	Searching func() // if set, it is called before the first trial
+	Searching func(metric string) // if set, it is told before the first trial what each is scored by
 	// If set, a head-only night reports on its backbone's pass, and then says how many images the cache lacked.
 	Extracting func(done, total int)
 	Extracted  func(computed, total int)
@@ -33,8 +35,11 @@ type Command struct {
 // TrialFlag gives a trial the key of its search.
 const TrialFlag = "trial-of"
 
-// HeadOnlyKey is where a model's Config says that it came from head-only training.
-const HeadOnlyKey = "head_only"
+// A model's Config says by these keys that it came from head-only training, and that balance was asked for.
+const (
+	HeadOnlyKey = "head_only"
+	BalanceKey  = "balance"
+)
 
 type contextKey struct{}
 
