@@ -46,7 +46,7 @@ func scoredFolder(t *testing.T, classes, most int) (model, photos string, names 
 
 	m := Must(models.New(models.Architecture{Name: "convnet", LayerSize: 16, Classes: len(names)}, 1))
 	m.Labels = names
-	Must(train.Run(t.Context(), m, Must(folder.Open(photos)), train.Config{Epochs: 3, BatchSize: 8}))
+	Must(train.Run(t.Context(), m, Must(folder.Open(photos)), train.Config{Epochs: max(1, 12/classes), BatchSize: 8, Threads: 1}))
 	OK(m.Save(model))
 	return model, photos, names
 }
@@ -65,7 +65,7 @@ func blocks(number int, random *rand.Rand) []byte {
 		}
 	}
 	var file bytes.Buffer
-	OK(png.Encode(&file, picture))
+	OK((&png.Encoder{CompressionLevel: png.NoCompression}).Encode(&file, picture))
 	return file.Bytes()
 }
 

@@ -21,11 +21,8 @@ var (
 	pageStyles string
 )
 
-// The most that the page shows of each.
-const (
-	pageConfusions = 10
-	pageMistakes   = 48
-)
+// pageMistakes is the most thumbnails that the page has.
+const pageMistakes = 48
 
 // A page holds what page.html shows.
 type page struct {
@@ -91,10 +88,11 @@ func (r *Report) WritePage(ctx context.Context, w io.Writer) error {
 
 // addClasses fills the tables of confusions and of classes.
 func (p *page) addClasses(names []string, confusions []confusion) {
+	shown := max(12, len(p.Matrix.Rows)*3/4) // about as tall as the matrix beside them
 	commonest := make([]confusionRow, len(p.Classes))
 	for i, c := range confusions {
 		row := confusionRow{names[c.label], names[c.class], c.count, p.Classes[c.label].Samples}
-		if i < pageConfusions {
+		if i < shown {
 			p.Confusions = append(p.Confusions, row)
 		}
 		if commonest[c.label].Count == 0 {
