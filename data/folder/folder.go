@@ -165,6 +165,9 @@ func (d *Dataset) Ignored() int { return d.ignored }
 // Path returns the path of image i within the folder, with forward slashes.
 func (d *Dataset) Path(i int) string { return d.files[i].path }
 
+// FullPath returns a path by which image i can be opened.
+func (d *Dataset) FullPath(i int) string { return d.fullPath(d.files[i].path) }
+
 // FileSize returns the size of image i's file, or 0 if it has gone.
 func (d *Dataset) FileSize(i int) int64 {
 	info, err := os.Stat(d.fullPath(d.Path(i)))

@@ -1,4 +1,0 @@
-package folder
-
-// FullPath returns a path by which image i can be opened.
-func (d *Dataset) FullPath(i int) string { return d.fullPath(d.files[i].path) }
