@@ -26,7 +26,7 @@ type Result struct {
 
 // Run searches, or resumes the search, and publishes the winner.
 func (p *plan) Run(ctx context.Context) (Result, error) {
-	best, err := p.search(ctx)
+	best, err := p.findBest(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -45,8 +45,11 @@ func (p *plan) Run(ctx context.Context) (Result, error) {
 	}
 
 	j := &judge{plan: p, trained: trained}
-	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: p.Force, Once: true}
+	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: p.Force, Once: true, Inputs: best.inputs}
 	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, rule)
+	if err == nil {
+		best.published()
+	}
 	r.Figures, r.Balanced = j.figures, p.balanced()
 	if r.Promoted {
 		r.Overridden = j.overridden(r.Outcome)

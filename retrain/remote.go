@@ -57,15 +57,8 @@ func (p *plan) remoteTrial(ctx context.Context) error {
 	}
 
 	p.Parallel = 1 // the cores that this process sees are its share already
-	epochs := func(yield func(int) bool) {
-		for epoch := 1; epoch <= p.Epochs; epoch++ {
-			if !yield(epoch) {
-				return
-			}
-		}
-	}
 	epoch, best := 0, -1.0
-	t := trial{drawn: config, names: config, seed: seed, epochs: epochs}
+	t := trial{drawn: config, names: config, seed: seed, epochs: firstEpochs(p.Epochs)}
 	return p.runTrial(ctx, t, func(m *models.Model, merit float64) error {
 		epoch++
 		if merit > best {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"runtime"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
@@ -36,11 +35,7 @@ func (p *plan) cores() (parallel, threads int) {
 }
 
 // search returns the best trial, whose Dir is the folder of its model, or of only its head.
-func (p *plan) search(ctx context.Context) (tune.Result[settings], error) {
-	s, err := p.study(ctx)
-	if err != nil {
-		return tune.Result[settings]{}, err
-	}
+func (p *plan) search(ctx context.Context, s tune.Study[settings]) (tune.Result[settings], error) {
 	if p.command.Remote != nil {
 		return p.searchRemotely(ctx, s)
 	}
@@ -67,9 +62,6 @@ func (p *plan) study(ctx context.Context) (tune.Study[settings], error) {
 	s.Key, err = p.key(ctx, s.Key)
 	if err != nil {
 		return s, err
-	}
-	if s.Dir == "" {
-		s.Dir = filepath.Join(p.Registry.Dir, ".searches", p.Name+"-"+p.searchID(s))
 	}
 	s.Metric = p.metric()
 	s.Steps = p.Epochs

@@ -21,6 +21,17 @@ type trial struct {
 	epochs iter.Seq[int]
 }
 
+// firstEpochs counts from 1 to n.
+func firstEpochs(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for epoch := 1; epoch <= n; epoch++ {
+			if !yield(epoch) {
+				return
+			}
+		}
+	}
+}
+
 // A reportFunc is given a trial's model after each epoch, with the score that it competes by.
 type reportFunc func(m *models.Model, merit float64) error
 
@@ -29,11 +40,28 @@ type reportFunc func(m *models.Model, merit float64) error
 // Only divergence is the fault of a trial's settings. Any other error, such as bad data or a full disk, aborts the
 // search, so that the trial runs again when that is resumed.
 func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort func(error)) error {
+	own := trial{drawn: t.Params, names: t.Config(), seed: t.Seed, epochs: t.Steps()}
+	best, err := p.bestEpoch(ctx, own, t.Report)
+	if err != nil && !errors.Is(err, train.ErrDiverged) && ctx.Err() == nil {
+		abort(err)
+		return err
+	}
+	if best != nil {
+		if err := p.save(context.WithoutCancel(ctx), best, t.Dir); err != nil {
+			abort(err)
+			return err
+		}
+	}
+	return err
+}
+
+// bestEpoch runs a trial, and returns a copy of its model at its best epoch, or nil; even with an error.
+// report is given each epoch's merit, and says whether that is the best so far.
+func (p *plan) bestEpoch(ctx context.Context, t trial, report func(merit float64) bool) (*models.Model, error) {
 	var best *models.Model
 	var bestMerit float64
-	own := trial{drawn: t.Params, names: t.Config(), seed: t.Seed, epochs: t.Steps()}
-	err := p.runTrial(ctx, own, func(m *models.Model, merit float64) error {
-		isBest := t.Report(merit)
+	err := p.runTrial(ctx, t, func(m *models.Model, merit float64) error {
+		isBest := report(merit)
 		tied := best != nil && merit == bestMerit
 		if !isBest && (!tied || !p.winsTie(m, best)) {
 			return nil
@@ -46,17 +74,7 @@ func (p *plan) localTrial(ctx context.Context, t *tune.Trial[settings], abort fu
 		best, bestMerit = clone, merit
 		return nil
 	})
-	if err != nil && !errors.Is(err, train.ErrDiverged) && ctx.Err() == nil {
-		abort(err)
-		return err
-	}
-	if best != nil {
-		if err := p.save(context.WithoutCancel(ctx), best, t.Dir); err != nil {
-			abort(err)
-			return err
-		}
-	}
-	return err
+	return best, err
 }
 
 // winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features

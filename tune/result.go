@@ -38,6 +38,7 @@ type Status struct {
 type Result[P any] struct {
 	Status
 	Params P
+	Seed   uint64   // that of its [Trial]
 	Dir    string   // its folder, if the Study has a Dir
 	Trials []Status // all that have ended
 }
@@ -55,6 +56,7 @@ func (s Study[P]) result(search *search) (r Result[P], err error) {
 	}
 	best := search.ranking[0]
 	r.Status = best.Status
+	r.Seed = trialSeed(s.Seed, best.Trial)
 	r.Dir = search.trialDir(best.Trial)
 	r.Params, _ = s.draw(best.Trial, best.picks)
 	return r, nil
