@@ -58,7 +58,7 @@ func (t *tuneCommand) retrainFlags() {
 		"start from random weights, and train on all rows to date (the default)")
 	flags.BoolVar(&job.fromExisting, "from-existing", false,
 		"start from the live model, and train on the rows that it has not seen")
-	flags.BoolVar(&job.config.Force, "force", false, "make the winner live even if it is worse")
+	flags.BoolVar(&job.config.Force, "force", false, "make the winner live even if the gate refuses it")
 	addFlag(cmd, &job.config.MinRecall, "min-recall", "float",
 		"the share of each class that the winner must get right to go live", parseShare)
 	addFlag(cmd, &job.config.Margin, "margin", "float",
