@@ -42,8 +42,9 @@ func TestEvalFindsWrongLabels(t *testing.T) {
 	OK(os.Remove(s.path("e/=cat/0.png")))
 	s.run("data pack e --out shards")
 	s.run("eval m --data shards --mistakes wrong.csv --report page.html")
-	if rows := s.csv("wrong.csv"); len(rows) != 2 || rows[1][0] != "'=cat/200" {
-		t.Errorf("the mistakes in shards are %q", rows)
+	s.run("data get shards " + s.csv("wrong.csv")[1][0] + ".png -o found.png")
+	if !bytes.Equal(Must(os.ReadFile(s.path("found.png"))), Must(os.ReadFile(s.path("e/=cat/200.png")))) {
+		t.Error("the key of the mistake in shards is of another sample")
 	}
 	s.run("eval m --data d --mistakes wrong.csv")
 	if rows := s.csv("wrong.csv"); len(rows) != 1 {
