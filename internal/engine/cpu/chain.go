@@ -9,7 +9,6 @@ func (c *compiler) addElementwise(l layout, cost int, visit func(lo, hi int)) {
 // chain joins a node's only step to the last stage's, if both are element-wise in one layout. They then take turns on
 // a few pixels, so that memory is passed over once. The node's own buffers are those from firstBuffer on.
 func (c *compiler) chain(firstBuffer int) bool {
-	const turn = 2 << 10 // elements, which stay in the first-level cache
 	second := c.steps[0]
 	if c.training() || len(c.steps) > 1 || len(c.stages) == 0 || second.each == (layout{}) {
 		return false

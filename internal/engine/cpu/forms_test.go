@@ -132,6 +132,10 @@ func axisForms() (all []form) {
 		qkv := []node{o.any(1, 2, 3, 4), o.any(1, 2, 5, 4), o.any(1, 2, 5, 6)}
 		return o.Add(graph.Attention, 0.7, append(qkv, mask()...)...)
 	}
+	squares := func(o *operands) node { // their sums along two lines, of which the first is all zeros
+		x := o.Add(graph.Mul, nil, o.any(2, 3), o.Const(tensor.Of([]float32{0, 1}, 2, 1)))
+		return o.Add(graph.ReduceSum, false, o.Add(graph.Mul, nil, x, x), o.Ints(1))
+	}
 	norm := func(axis int) graph.Norm { return graph.Norm{Eps: 0.1, Axis: axis} }
 	hidden := float32(math.Inf(-1))
 	return append(all,
@@ -143,6 +147,8 @@ func axisForms() (all []form) {
 		func(o *operands) node {
 			return o.Add(graph.CumSum, graph.Scan{Exclusive: true}, o.any(2, 5), o.Const(tensor.Scalar(int64(1))))
 		},
+		func(o *operands) node { return o.Add(graph.Sqrt, nil, squares(o)) },
+		func(o *operands) node { return o.Add(graph.Pow, nil, squares(o), o.number(0.5)) },
 		func(o *operands) node { return o.Add(graph.Softmax, 1, o.any(2, 3, 4)) },
 		func(o *operands) node { return o.Add(graph.LogSoftmax, -1, o.any(2, 3, 4)) },
 		func(o *operands) node { return o.Add(graph.Linear, nil, o.any(1, 3, 4), o.any(5, 4), o.any(5)) },
@@ -152,6 +158,10 @@ func axisForms() (all []form) {
 		},
 		func(o *operands) node { return o.Add(graph.LayerNorm, norm(2), o.any(1, 3, 9), o.any(9), o.any(9)) },
 		func(o *operands) node { return o.Add(graph.LayerNorm, norm(1), o.any(2, 3, 4), o.any(4)) },
+		func(o *operands) node { // one weight, as the scale and the shift
+			x, weight := o.any(1, 3, 9), o.any(9)
+			return o.Add(graph.LayerNorm, norm(2), x, weight, weight)
+		},
 		func(o *operands) node {
 			x, scale := o.any(1, 3, 2, 2), o.Add(graph.Exp, nil, o.any(3))
 			mean, variance := o.param(graph.Running, -1, 1, 3), o.param(graph.Running, 0.5, 2, 3)

@@ -171,7 +171,7 @@ func hasFormula(n *graph.Node) bool {
 	case graph.BatchNorm:
 		return n.Fused.Addend == nil
 	case graph.LayerNorm:
-		return isUsualLayerNorm(n) && n.Attr.(graph.Norm).Axis == len(n.Shape)-1
+		return n.IsUsualLayerNorm() && n.Attr.(graph.Norm).Axis == len(n.Shape)-1
 	case graph.BatchNormAgain, graph.BatchNormInputGrad, graph.ReLUGrad, graph.ActivationGrad:
 		return true
 	}

@@ -26,14 +26,8 @@ func unspanned(layer *graph.Node, v *value) *view {
 	return v.view(spanShape(layer), layer.Attr.(graph.Norm).Axis).reshaped(layer.Shape)
 }
 
-// isUsualLayerNorm reports whether the scale and the shift are weights, with an element for each one of a span.
-func isUsualLayerNorm(n *graph.Node) bool {
-	span := n.Shape[n.Attr.(graph.Norm).Axis:]
-	return !slices.ContainsFunc(n.In[1:], func(w *graph.Node) bool { return !w.Shared || !slices.Equal(w.Shape, span) })
-}
-
 func (c *compiler) layerNorm(n *graph.Node) *view {
-	if !isUsualLayerNorm(n) {
+	if !n.IsUsualLayerNorm() {
 		return nil
 	}
 	x, eps := c.spans(n, n.In[0]), float32(n.Attr.(graph.Norm).Eps)

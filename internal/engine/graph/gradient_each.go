@@ -25,8 +25,8 @@ func (b *Backward) slope(y, x *Node) *Node {
 		return number(-1)
 	case Abs:
 		return of(Sign, x)
-	case Sqrt:
-		return b.div(number(0.5), y)
+	case Sqrt: // zero at zero, so that a norm of zeros has the gradient that PyTorch gives it, and not NaNs
+		return b.Add(Where, nil, b.Add(Equal, nil, y, number(0)), number(0), b.div(number(0.5), y))
 	case Exp:
 		return y
 	case Log:
@@ -87,17 +87,19 @@ func divGradient(b *Backward, n, grad *Node) {
 	b.pass(y, func() *Node { return b.negated(b.mul(quotient, n)) })
 }
 
-// powGradient gives zeros where the formulas would multiply a zero by an infinity, as PyTorch does.
+// powGradient gives zeros where the formulas are not finite at an x of zero, as for a Sqrt.
 func powGradient(b *Backward, n, grad *Node) {
 	x, y := n.In[0], n.In[1]
-	zero := b.number(n, 0)
+	zero, one := b.number(n, 0), b.number(n, 1)
+	atZero := b.Add(Equal, nil, x, zero)
 	b.pass(x, func() *Node {
-		slope := b.mul(y, b.Add(Pow, nil, x, b.sub(y, b.number(n, 1))))
-		return b.mul(grad, b.Add(Where, nil, b.Add(Equal, nil, y, zero), zero, slope))
+		slope := b.mul(y, b.Add(Pow, nil, x, b.sub(y, one)))
+		undefined := b.Add(And, nil, atZero, b.Add(Less, nil, y, one))
+		return b.mul(grad, b.Add(Where, nil, undefined, zero, slope))
 	})
 	b.pass(y, func() *Node {
 		slope := b.mul(n, b.Add(Log, nil, x))
-		return b.mul(grad, b.Add(Where, nil, b.Add(Equal, nil, x, zero), zero, slope))
+		return b.mul(grad, b.Add(Where, nil, atZero, zero, slope))
 	})
 }
 

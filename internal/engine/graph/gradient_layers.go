@@ -66,10 +66,14 @@ func batchNormGradient(b *Backward, n, grad *Node) {
 	}
 }
 
-func layerNormGradient(b *Backward, n, grad *Node) {
+// IsUsualLayerNorm reports whether a LayerNorm's scale and shift are weights, in the shape of what it normalises.
+func (n *Node) IsUsualLayerNorm() bool {
 	span := n.Shape[n.Attr.(Norm).Axis:]
-	unusual := func(weight *Node) bool { return !weight.Shared || !slices.Equal(weight.Shape, span) }
-	if n.Shared || n.DType != tensor.F32 || slices.ContainsFunc(n.In[1:], unusual) {
+	return !slices.ContainsFunc(n.In[1:], func(w *Node) bool { return !w.Shared || !slices.Equal(w.Shape, span) })
+}
+
+func layerNormGradient(b *Backward, n, grad *Node) {
+	if n.Shared || n.DType != tensor.F32 || !n.IsUsualLayerNorm() {
 		b.through(grad, func() *Node { return b.spellLayerNorm(n) })
 		return
 	}
@@ -103,7 +107,11 @@ func (b *Backward) trained(n *Node) Trained {
 	if n.Op == Conv || n.Op == Linear {
 		return Trained{b.paramFor(n.In[1], Matrix), b.paramFor(n.Operand(2), Vector)}
 	}
-	return Trained{b.paramFor(n.In[1], Vector), b.paramFor(n.Operand(2), Vector)}
+	t := Trained{b.paramFor(n.In[1], Vector), b.paramFor(n.Operand(2), Vector)}
+	if t.Bias != nil && t.Bias == t.Weight { // a node may write a parameter's gradient only once
+		t.Bias = b.standInFor(n.In[2], Vector)
+	}
+	return t
 }
 
 // A standIn takes the gradient of a layer's weight that is not simply a parameter, such as the transpose of one.
@@ -120,6 +128,10 @@ func (b *Backward) paramFor(weight *Node, role Role) *Param {
 	if p := weight.Param(); p != nil && p.Role == role {
 		return p
 	}
+	return b.standInFor(weight, role)
+}
+
+func (b *Backward) standInFor(weight *Node, role Role) *Param {
 	p := &Param{Name: weight.Name, Shape: weight.Shape, Role: role, StandIn: true}
 	b.owed = append(b.owed, standIn{p, weight})
 	return p
