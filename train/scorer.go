@@ -82,10 +82,10 @@ func (s *tensorRows) scorer(_ *task, samples, threads int) (scorer, error) {
 		}
 		out := executor.Floats(outputs[s.target.output].Bytes())
 		for row := range b.Samples {
-			if s.loss.TakesLabels() {
-				sums.addLabel(out[row*size:][:size], batch.Labels[row], s.loss)
+			if s.target.loss.TakesLabels() {
+				sums.addLabel(out[row*size:][:size], batch.Labels[row], s.target.loss)
 			} else {
-				sums.addTargets(out[row*size:][:size], batch.Targets[row*size:], s.loss)
+				sums.addTargets(out[row*size:][:size], batch.Targets[row*size:], s.target.loss)
 			}
 			if answers != nil {
 				answers.set(b.Samples[row], batch.Labels[row], out[row*size:][:size], false)

@@ -22,7 +22,7 @@ import (
 // and then any targets.
 type tensorRows struct {
 	data.Dataset[data.Tensors]
-	target
+	target     target
 	net        *nn.Net
 	inputs     []input
 	inputWords int       // in a row
@@ -224,7 +224,7 @@ func (s *tensorRows) cut(b *data.Batch, start, end int) nn.Batch {
 	rowSize := s.RowSize()
 	packed := b.Input[start*rowSize : end*rowSize]
 	s.unpack(packed, end-start, rowSize)
-	if s.loss.TakesLabels() {
+	if s.target.loss.TakesLabels() {
 		s.part.Labels = b.Labels[start:end]
 		return s.part
 	}
@@ -264,6 +264,6 @@ func (s *tensorRows) describe(ctx context.Context, set settings, dataID string) 
 	}
 	set.set("data", s.Len(), "samples", "("+digest(dataID, data.Edges(s.Dataset))+")")
 	set.set("inputs", s.inputShapes())
-	set.set("loss", s.loss)
+	set.set("loss", s.target.loss)
 	return nil
 }
