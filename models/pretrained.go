@@ -189,7 +189,7 @@ func (d *description) labels(c *OpenConfig) ([]string, error) {
 	count := d.Architecture.Classes
 	if len(d.names) == 0 {
 		if imageNet := imageNetLabels(); d.Architecture.Library == timm && count == len(imageNet) {
-			c.noticef("Its %d classes have no names, so they are taken to be ImageNet's, as timm takes them.", count)
+			c.noticef("The model's %d classes have no names, so they are taken to be ImageNet's, as in timm.", count)
 			return imageNet, nil
 		}
 		return nil, nil

@@ -99,6 +99,10 @@ func ByLoss(
 		if err != nil {
 			return 0, 0, fmt.Errorf("for the live model: %w", err)
 		}
+		if first.Samples == 0 || first.Samples != second.Samples { // a sample that does not fit a model may be skipped
+			return 0, 0, fmt.Errorf("of the %d samples, the new model was scored on %d and the live one on %d",
+				d.Len(), first.Samples, second.Samples)
+		}
 		if !second.Finite() {
 			second.Loss = math.Inf(1)
 		}

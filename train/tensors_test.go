@@ -265,6 +265,10 @@ func TestByLossPrefersTheLowerAndNeverNaN(t *testing.T) {
 	}
 	_, _, err := compare(t.Context(), broken, plain)
 	WantError(t, err, "the new model's loss is NaN")
+
+	misshapen := Must(models.CustomTensors("pair", &nn.Linear{In: 2, Out: 2}, []int{2}, 0))
+	_, _, err = train.ByLoss(d, nn.MSE, train.EvalConfig{MaxSkips: d.Len()})(t.Context(), misshapen, plain)
+	WantError(t, err, "the new model was scored on 0")
 }
 
 func BenchmarkStepOnTensors(b *testing.B) {

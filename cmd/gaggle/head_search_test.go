@@ -9,8 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/data/folder"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/train"
 )
 
 // convNet saves a ConvNet with random weights, whose features still tell stripes apart.
@@ -139,4 +141,47 @@ func TestWhatAHeadOnlySearchRefuses(t *testing.T) {
 	for _, elsewhere := range []string{"--on slurm", "--on ray", "--cpus 1"} {
 		s.fails(tune+"--init first "+elsewhere, 2, "leave out --on")
 	}
+}
+
+func TestANightContinuesTheModelThatHasSeenTheData(t *testing.T) {
+	s := newShell(t)
+	s.convNet("first", 1)
+	s.run("models export first -o pets.onnx")
+	s.run("models import first --model-dir r") // as mnist
+	s.addClass("d", "cat", 1, 0, 20)
+	s.addClass("d", "dog", 4, 0, 20)
+	const tune = "tune --data d --model-dir r --smoke-test "
+	s.run(tune + "--head-only --init pets.onnx")
+	s.addClass("d", "dog", 4, 20, 25)
+	s.night(tune+"--from-existing", "Continuing from version 1 of pets,")
+
+	s.run(tune + "--head-only --init pets.onnx --name twin")
+	s.fails(tune+"--from-existing", 2, "give --name, as one of pets, twin")
+}
+
+func TestAClassWithNoValidationFileIsLearntAndNamed(t *testing.T) {
+	s := newShell(t)
+	s.convNet("first", 1)
+	s.addClass("d", "cat", 1, 0, 30)
+	s.addClass("d", "dog", 4, 0, 30)
+	const tune = "tune --data d --model-dir r --trials 1 "
+	s.run(tune + "--head-only --init first")
+	s.addClass("d", "ant", 8, 0, 10)
+	files := Must(folder.Open(s.path("d")))
+	history := Must(train.HistoryOf(t.Context(), &models.Info{}, files))
+	for row := range files.Len() {
+		if validation, _ := history.Side(row); validation && strings.HasPrefix(files.Path(row), "ant/") {
+			OK(os.Remove(s.path("d/" + files.Path(row))))
+		}
+	}
+	s.night(tune+"--from-existing", "none of whose files is kept for validation: ant.")
+	if r := s.result("eval r/mnist --data d"); r.Accuracy < 0.99 {
+		t.Errorf("with the new class, the model gives %+v", r)
+	}
+}
+
+func TestOneClassGetsAWarning(t *testing.T) {
+	s := newShell(t)
+	s.addClass("d", "cat", 1, 0, 20)
+	s.night("tune --data d --model-dir r --smoke-test", "only one class")
 }

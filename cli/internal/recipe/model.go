@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/classes"
@@ -16,6 +17,10 @@ func (r *Recipe) Model(ctx context.Context, d *source.Dataset, from *models.Mode
 	m, note, err := r.modelForClasses(ctx, d, from)
 	if err != nil {
 		return nil, "", err
+	}
+	if m.Architecture.Classes == 1 {
+		note = strings.TrimSpace(note + " With only one class, every answer is right and nothing is learnt. " +
+			"In a folder, each class is a subfolder.")
 	}
 	m, err = r.Apply(m)
 	return m, note, err
