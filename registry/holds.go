@@ -24,9 +24,13 @@ type holds struct {
 	Format   int           `json:"format"`
 	Pinned   bool          `json:"pinned,omitempty"`
 	BeenLive []liveVersion `json:"been_live,omitempty"`
+
+	// Unexplained are the versions that an earlier Gaggle stored, and left newer than the live one. It kept no trace of
+	// whether they were refused or rolled back.
+	Unexplained []liveVersion `json:"unexplained,omitempty"`
 }
 
-// A liveVersion identifies a version that has been live, even once its folder has gone.
+// A liveVersion identifies a version that has, or may have, been live, even once its folder has gone.
 type liveVersion struct {
 	Version    int    `json:"version"`
 	SHA256     string `json:"sha256"`           // of its weights
@@ -121,6 +125,18 @@ func (r Registry) follow(h *holds, name string, live pointer) {
 		}
 	}
 	h.find(live.Version).RolledBack = false
+
+	stored, _ := r.Versions(name) // whatever needs them reports that they cannot be listed
+	for _, version := range stored {
+		known := slices.ContainsFunc(h.Unexplained, func(v liveVersion) bool { return v.Version == version })
+		if version <= live.Version || known {
+			continue
+		}
+		if _, err := readVerdict(r.Path(name, version)); errors.Is(err, fs.ErrNotExist) {
+			h.Unexplained = append(h.Unexplained, identify(r.Path(name, version), version))
+		}
+	}
+	h.Unexplained = slices.DeleteFunc(h.Unexplained, func(v liveVersion) bool { return h.find(v.Version) != nil })
 }
 
 // find returns a version that has been live, or nil.

@@ -23,6 +23,10 @@ func seeded(seed int) *models.Model {
 // nightly is the rule of a repeated job, whose models all pass the comparison.
 var nightly = registry.Rule{Compare: byAccuracy.Compare, Once: true}
 
+func worse(context.Context, *models.Model, *models.Model) (float64, float64, error) {
+	return 0.25, 0.5, nil
+}
+
 // A history is a registry with the one name m.
 type history struct {
 	*testing.T
@@ -61,7 +65,7 @@ func TestAJudgeRefusesInWords(t *testing.T) {
 	}
 	h.publish(1, rule, 1, "it lost cats", "it lost dogs")
 	h.publish(2, nightly, 2)
-	rule.Compare = func(context.Context, *models.Model, *models.Model) (float64, float64, error) { return 0.25, 0.5, nil }
+	rule.Compare = worse
 	h.publish(3, rule, 3, "it scores 0.2500, and version 2 scores 0.5000", "cats", "dogs")
 	rule.Force = true
 	h.publish(4, rule, 4)
@@ -143,7 +147,11 @@ func TestRollbacksOfTheRelease(t *testing.T) {
 		OK(os.Remove(h.file(name)))
 	}
 	h.publish(2, nightly, 2, "rolled back or never promoted")
-	h.publish(3, nightly, 3)
+	Must(h.Prune(t.Context(), "m", 0))
+	forced := registry.Rule{Compare: nightly.Compare, Once: true, Force: true}
+	h.publish(2, forced, 2, "rolled back or never promoted")
+	forced.Compare = worse // so the release will have refused it
+	h.publish(2, forced, 3)
 }
 
 func TestAVersionThatAKillLeftStoredMayGoLive(t *testing.T) {

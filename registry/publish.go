@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"reflect"
 	"slices"
 	"time"
@@ -138,19 +137,16 @@ func (p *publication) rolledBack(sum string) (version int, reason string) {
 		return 0, ""
 	}
 	version, reason = p.holds.rolledBack(liveVersion{SHA256: sum, Inputs: p.rule.Inputs}, p.live.Version)
-	if version != 0 || !p.rule.Once || p.rule.Force || p.live.Version == 0 || len(p.outcome.Reasons()) > 0 {
+	o := p.outcome
+	if version != 0 || !p.rule.Once || o.Previous == 0 || o.NotCompared != nil || o.Score < o.PreviousScore {
 		return version, reason
 	}
 
-	// An earlier Gaggle left no trace of a rollback. But a version that it stored, which passes the rule and yet is
-	// newer than the live one, would have gone live.
-	for _, v := range p.versions {
-		if v <= p.live.Version {
-			continue
-		}
-		_, err := readVerdict(p.Path(p.name, v))
-		if errors.Is(err, fs.ErrNotExist) && identify(p.Path(p.name, v), v).SHA256 == sum {
-			return v, fmt.Sprintf("it has the weights of version %d, which was rolled back or never promoted", v)
+	// The model is no worse than the live one, so the Gaggle that stored these weights will have made them live.
+	for _, v := range p.holds.Unexplained {
+		if v.SHA256 == sum {
+			const text = "it has the weights of version %d, which was rolled back or never promoted"
+			return v.Version, fmt.Sprintf(text, v.Version)
 		}
 	}
 	return 0, ""
