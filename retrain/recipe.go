@@ -178,7 +178,8 @@ func (r *programRecipe) Study() (tune.Study[settings], error) {
 // digest returns a checksum of the recipe. A space is a function, so it is known by some of its draws.
 func (r *programRecipe) digest(space func(*tune.Draw) train.Config) (string, error) {
 	const draws = 32
-	all := []any{r.random, r.config.HeadOnly, r.config.Balance}
+	h := sha256.New()
+	h.Write(fmt.Appendln(nil, r.random, r.config.HeadOnly, r.config.Balance))
 	for seed := range uint64(draws) {
 		var c train.Config
 		probe := tune.Study[train.Config]{Seed: seed, Space: func(d *tune.Draw) train.Config {
@@ -191,15 +192,11 @@ func (r *programRecipe) digest(space func(*tune.Draw) train.Config) (string, err
 		if c.Group != nil || c.Dir != "" {
 			return "", errors.New("the trials of a night cannot share a Group or a Dir, and Space sets one")
 		}
-		all = append(all, fmt.Sprintf("%T", c.Optimizer), c.Optimizer, c.BatchSize, c.Accumulate, c.MaxSteps,
-			c.LabelSmoothing, c.Freeze, c.Augment, c.NoShuffle, c.Lanes)
+		optimizer, _ := json.Marshal(c.Optimizer) // one that holds a function is known only by its type
+		h.Write(fmt.Appendf(nil, "%T %s %v\n", c.Optimizer, optimizer, c.Augment))
+		h.Write(fmt.Appendln(nil, c.BatchSize, c.Accumulate, c.MaxSteps, c.LabelSmoothing, c.Freeze, c.NoShuffle, c.Lanes))
 	}
-	text, err := json.Marshal(all)
-	if err != nil {
-		return "", fmt.Errorf("the settings that Space draws must be plain data, by which its search is found again: %w", err)
-	}
-	sum := sha256.Sum256(text)
-	return fmt.Sprintf("%x", sum[:6]), nil
+	return fmt.Sprintf("%x", h.Sum(nil)[:6]), nil
 }
 
 func (r *programRecipe) Config(drawn settings, samples int) (train.Config, error) {

@@ -65,7 +65,8 @@ type Config struct {
 	Budget   time.Duration // after which the search ends with its best so far; 0 means never
 	Seed     uint64
 
-	// Validation, if set, is a curated set on which models are judged. Its files are never trained on.
+	// Validation, if set, is a curated set on which the winner and the live model are judged. Its files are never
+	// trained on. The trials are still ranked on their share of Data.
 	Validation data.Dataset[data.Example]
 	MinRecall  float64 // a winner must get this share of each class right to go live
 	Margin     float64 // and must beat the live model's accuracy by this much

@@ -106,13 +106,18 @@ func TestOwnDatasetGrows(t *testing.T) {
 	}
 }
 
+type scheduleFunc func(int) float64
+
+func (f scheduleFunc) Factor(step int) float64 { return f(step) }
+
 func TestOwnSpaceHasOneWinnerAtAnyParallel(t *testing.T) {
 	var weights []string
 	for _, parallel := range []int{1, 3} {
 		c := shortNight(t, Stripes(200))
 		c.Parallel, c.Trials = parallel, 0
 		c.Space = func(d *tune.Draw) train.Config {
-			return train.Config{BatchSize: 8, Optimizer: optim.SGD{LR: tune.Grid(d, "rate", 1e-9, 0.05, 1e-8)}}
+			rate, half := tune.Grid(d, "rate", 1e-9, 0.05, 1e-8), scheduleFunc(func(int) float64 { return 0.5 })
+			return train.Config{BatchSize: 8, Optimizer: optim.SGD{LR: rate, Schedule: half}}
 		}
 		r := Must(retrain.Run(t.Context(), c))
 		if len(r.Trials) != 3 || r.Winner.Trial != 2 || r.Winner.Score < 0.9 || loadLive(c).Config["rate"] != 0.05 {
