@@ -46,7 +46,7 @@ func scoredFolder(t *testing.T, classes, most int) (model, photos string, names 
 
 	m := Must(models.New(models.Architecture{Name: "convnet", LayerSize: 16, Classes: len(names)}, 1))
 	m.Labels = names
-	Must(train.Run(t.Context(), m, Must(folder.Open(photos)), train.Config{Epochs: max(1, 12/classes), BatchSize: 8, Threads: 1}))
+	Must(train.Run(t.Context(), m, Must(folder.Open(photos)), train.Config{Epochs: max(1, 36/classes), BatchSize: 8, Threads: 1}))
 	OK(m.Save(model))
 	return model, photos, names
 }
