@@ -22,7 +22,7 @@ func TestPruneLeavesWhatCanResume(t *testing.T) {
 		{what: "done", name: "m", journal: ended, night: `{"format":1,"live":2,"done":true}`},
 		{what: "killed before it published", name: "m", journal: ended, night: `{"format":1,"live":2}`, kept: true},
 		{what: "overtaken", name: "m", journal: cutShort, night: `{"format":1,"live":1}`},
-		{what: "overtaken as it runs", name: "m", journal: cutShort, night: `{"format":1,"live":1}`, running: true, kept: true},
+		{what: "running", name: "m", journal: cutShort, night: `{"format":1,"live":1}`, running: true, kept: true},
 		{what: "of a later format", name: "m", journal: ended, night: `{"format":2,"done":true}`, kept: true},
 		{what: "finished by the release", name: "m", journal: ended},
 		{what: "begun by the release", name: "m", journal: cutShort, kept: true},
