@@ -53,9 +53,9 @@ func (p *plan) withhold(ctx context.Context) error {
 		}
 	}
 
-	switch n := len(p.withheld); {
-	case n == 0:
-	case n == p.Exposed:
+	switch n := len(p.withheld); n {
+	case 0:
+	case p.Exposed:
 		return fmt.Errorf("every sample of %s is also in %s, which judges the winner, so none is left to train on",
 			p.Data, p.curated)
 	default:

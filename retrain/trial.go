@@ -79,10 +79,10 @@ func (p *plan) bestEpoch(ctx context.Context, t trial, report func(merit float64
 
 // winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features
 // often get a small validation set right after a few steps, when the head is still unsure of every image.
-// If the validation set lacks a class, or has little of one, then learning that only raises the loss,
+// If the validation set has little of a rare class, then learning that only raises the loss,
 // so the later epoch wins.
 func (p *plan) winsTie(m, best *models.Model) bool {
-	return p.HeadOnly && (m.Metrics["loss"] < best.Metrics["loss"] || len(p.Unscored) > 0 || p.rare != nil)
+	return p.HeadOnly && (m.Metrics["loss"] < best.Metrics["loss"] || p.rare != nil)
 }
 
 // runTrial trains a model with some settings, and reports it after each epoch.
