@@ -125,7 +125,7 @@ func (d *demoCommand) runDay(ctx context.Context, day int) (fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.display.Printf("%s", summary)
+	d.noticeLines(summary)
 	return result, nil
 }
 

@@ -69,7 +69,7 @@ func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fie
 	a.display.Printf("Best: trial %d, epoch %d (%s)", r.Winner.Trial, r.Winner.BestStep, settingsText(r.Winner.Config))
 	summary = outcomeText(job.config, r)
 	if a.json && (!r.Promoted || r.Overridden != nil) { // the summary gives the reasons, and JSON takes its place
-		a.notice(summary)
+		a.noticeLines(summary)
 	}
 	return outcomeFields(job, r), summary, nil
 }
@@ -92,4 +92,11 @@ func unchangedResult(c retrain.Config, r retrain.Result) (result fields, summary
 	}
 	summary = fmt.Sprintf("There are no new samples to train on: version %d of %s stays live.", r.Previous, c.Name)
 	return result, summary, nil
+}
+
+// noticeLines writes a summary to the display, which takes one line at a time.
+func (a *app) noticeLines(summary string) {
+	for line := range strings.SplitSeq(summary, "\n") {
+		a.notice(line)
+	}
 }

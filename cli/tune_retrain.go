@@ -51,7 +51,12 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.print(result, "%s", summary)
+	for line := range strings.SplitSeq(summary, "\n") {
+		if err := t.print(nil, "%s", line); err != nil {
+			return err
+		}
+	}
+	return t.print(result, "")
 }
 
 // checkDataFlags refuses flags that a search on data cannot honour together.

@@ -33,7 +33,7 @@ func (s *shell) glob(pattern string) []string { return Must(filepath.Glob(s.path
 
 func TestNightsKeepToRollbacksAndPins(t *testing.T) {
 	s := newShell(t)
-	const tune = "tune --data d --model-dir r --trials 2 --epochs 2 --force "
+	const tune = "tune --data d --model-dir r --trials 2 --epochs 2 --repeatable --force "
 	const night = tune + "--from-existing"
 	s.pets("d", 20)
 	s.run(tune + "--layer-size 8")
@@ -49,7 +49,9 @@ func TestNightsKeepToRollbacksAndPins(t *testing.T) {
 		t.Errorf("the list is %+v", all)
 	}
 	s.run("models prune --model-dir r --keep 0")
-	s.prints(night, "rolled back")
+	if text := s.run(night).stdout.String(); !strings.Contains(text, "\n  - it has the weights of version 2, which") {
+		t.Errorf("the night after the prune printed %q", text)
+	}
 
 	if r := s.result("models pin --model-dir r"); r.Version != 1 {
 		t.Errorf("pin gave %+v", r)
