@@ -28,7 +28,7 @@ func outcomeFields(job *job, r retrain.Result) fields {
 		"reasons":  append([]string{}, r.Reasons()...), // [] in JSON, and not null
 	}
 	if r.Balanced {
-		result["accuracy"], result["balanced_accuracy"] = r.Figures.Accuracy, r.Winner.Score
+		result["accuracy"], result["balanced_accuracy"] = r.Figures.Accuracy, r.Figures.BalancedAccuracy
 	}
 	if job.fromExisting {
 		result["replayed"] = r.Replayed

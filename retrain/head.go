@@ -49,8 +49,8 @@ func (p *plan) extract(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.ranking != nil {
-		p.ranking, err = train.MatchClasses(features.Subset(positions(p.rankingRows(), rows)), &p.first.Info, nil)
+	if p.rare != nil {
+		p.ranking, err = train.MatchClasses(features.Subset(positions(p.rankingRows, rows)), &p.first.Info, nil)
 		if err != nil {
 			return err
 		}

@@ -98,7 +98,7 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if err := p.chooseRows(ctx, start); err != nil {
 		return nil, err
 	}
-	p.chooseStandIns(examples)
+	p.chooseRareRows(examples)
 	p.Unscored = slices.DeleteFunc(p.unscoredClasses(), p.isRare) // which has stand-ins
 	p.training = data.Subset(examples, p.Train)
 	p.validation = data.Subset(examples, p.Validation)

@@ -29,10 +29,11 @@ const (
 type rarity struct {
 	rare     []string // their names
 	classOf  []int    // the model's class of each row to date, or -1 if that cannot be read
-	standIns []int    // the training rows of those with too few for validation, in order
+	standIns []int    // the training rows of those that have too few for the gate to judge by, in order
 
-	// ranking is the validation rows and any such stand-ins, on which trials are then scored.
-	ranking data.Dataset[data.Example]
+	rankingRows []int                      // that trials are scored on: for validation, or of a rare class; in order
+	ranking     data.Dataset[data.Example] // those rows, with the model's class numbers
+	liveClasses []train.ClassScore         // of the live model, on the validation rows
 }
 
 // findRare looks for rare classes among those that this night adds, and those that the live model names.
@@ -92,58 +93,35 @@ func meanOfPresent(counts []int) float64 {
 	return float64(sum) / float64(max(present, 1))
 }
 
-// chooseStandIns finds the rare classes whose validation rows are too few to show whether they were learnt.
-func (p *plan) chooseStandIns(examples data.Dataset[data.Example]) {
+// chooseRareRows finds the rows that help to score the rare classes.
+func (p *plan) chooseRareRows(examples data.Dataset[data.Example]) {
 	if p.rare == nil {
 		return
+	}
+	rare := map[int]bool{}
+	for class, name := range classNames(p.first) {
+		rare[class] = p.isRare(name)
 	}
 	validated := map[int]int{}
 	for _, row := range p.Validation {
 		validated[p.classOf[row]]++
 	}
-	short := map[int]bool{}
-	for class, name := range classNames(p.first) {
-		short[class] = validated[class] < gate.NewClassRows && p.isRare(name)
-	}
+	p.rankingRows = slices.Clone(p.Validation)
 	for _, row := range p.Train {
-		if short[p.classOf[row]] {
+		class := p.classOf[row]
+		if rare[class] {
+			p.rankingRows = append(p.rankingRows, row)
+		}
+		if rare[class] && validated[class] < gate.NewClassRows {
 			p.standIns = append(p.standIns, row)
 		}
 	}
-	if p.standIns != nil {
-		p.ranking = data.Subset(examples, p.rankingRows())
-	}
-}
-
-func (p *plan) rankingRows() []int {
-	rows := slices.Concat(p.Validation, p.standIns)
-	slices.Sort(rows)
-	return rows
+	slices.Sort(p.rankingRows)
+	p.ranking = data.Subset(examples, p.rankingRows)
 }
 
 // balanced reports whether the night weights its classes alike, and judges by balanced accuracy.
 func (p *plan) balanced() bool { return p.Balance || p.rare != nil }
-
-// metric names what trials are scored by.
-func (p *plan) metric() string {
-	if p.balanced() {
-		return "balanced_accuracy"
-	}
-	return "accuracy"
-}
-
-// merit returns that for a trial's model, given its score on the validation rows.
-func (p *plan) merit(ctx context.Context, m *models.Model, score train.Score, c train.Config) (float64, error) {
-	switch {
-	case !p.balanced():
-		return score.Accuracy, nil
-	case p.ranking == nil:
-		return score.Balanced, nil
-	}
-	config := train.EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: p.ranking.Len()}
-	report, err := train.Classify(ctx, m, p.ranking, config)
-	return report.Balanced, err
-}
 
 // noteBalance records in a trial's model what a later night inherits.
 func (p *plan) noteBalance(m *models.Model) {

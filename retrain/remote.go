@@ -56,6 +56,9 @@ func (p *plan) remoteTrial(ctx context.Context) error {
 		return fmt.Errorf("this machine finds %s, and the search is of %s", study.Key, p.command.TrialOf)
 	}
 
+	if err := p.scoreLive(ctx); err != nil {
+		return err
+	}
 	p.Parallel = 1 // the cores that this process sees are its share already
 	epoch, best := 0, -1.0
 	t := trial{drawn: config, names: config, seed: seed, epochs: firstEpochs(p.Epochs)}

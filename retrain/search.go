@@ -44,6 +44,9 @@ func (p *plan) search(ctx context.Context, s tune.Study[settings]) (tune.Result[
 			return tune.Result[settings]{}, err
 		}
 	}
+	if err := p.scoreLive(ctx); err != nil {
+		return tune.Result[settings]{}, err
+	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	s.Parallel, _ = p.cores()
