@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/night"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -30,8 +28,6 @@ type plan struct {
 	Seen              int   // the leading rows that the model it starts from has seen
 	Train, Validation []int // rows; with none to train on, there is nothing to run
 	Replayed          int   // of the rows to train on, those that are not new
-
-	Unscored []string // a folder's classes that have rows to train on, and none for validation
 
 	Live         int          // the version when the plan was made, or 0
 	FromExisting bool         // whether the night continues from that version
@@ -99,7 +95,6 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 		return nil, err
 	}
 	p.chooseRareRows(examples)
-	p.Unscored = slices.DeleteFunc(p.unscoredClasses(), p.isRare) // which has stand-ins
 	p.training = data.Subset(examples, p.Train)
 	p.validation = data.Subset(examples, p.Validation)
 	return p, nil
@@ -152,10 +147,6 @@ func (p *plan) announce() {
 	}
 	if p.note != "" {
 		p.Notice(p.note)
-	}
-	if len(p.Unscored) > 0 {
-		p.Notice(fmt.Sprintf("warning: the scores do not cover these classes, none of whose files is kept for "+
-			"validation: %s. One file in five is, so add a few more.", classes.List(p.Unscored)))
 	}
 	p.announceRare()
 	if p.command.Searching != nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
@@ -133,14 +134,35 @@ func (p *plan) noteBalance(m *models.Model) {
 	}
 }
 
-// announceRare says why a night is balanced.
+// announceRare says why a night is balanced, and which classes have too few rows to validate them.
 func (p *plan) announceRare() {
 	if p.rare != nil {
 		p.Notice(fmt.Sprintf("There are few samples of %s, so each class gets the same weight, "+
 			"and models are judged by balanced accuracy.", classes.List(p.rare)))
 	}
+	if unscored := p.unscoredClasses(); len(unscored) > 0 {
+		p.Notice(fmt.Sprintf("warning: there are classes none of whose files is kept for validation: %s. "+
+			"One file in five is, so add a few more.", classes.List(unscored)))
+	}
 	if p.standIns != nil {
-		p.Notice(fmt.Sprintf("warning: fewer than %d rows validate such a class, so its training rows are scored too, "+
+		p.Notice(fmt.Sprintf("warning: fewer than %d rows validate a rare class, so its training rows are scored too, "+
 			"which flatters it.", gate.NewClassRows))
 	}
+}
+
+// unscoredClasses returns a folder's classes that have rows to train on, and none for validation.
+func (p *plan) unscoredClasses() []string {
+	files := p.Data.Folder()
+	if files == nil {
+		return nil
+	}
+	unscored := map[string]bool{}
+	labels := files.Labels()
+	for _, row := range p.Train {
+		unscored[labels[files.Class(row)]] = true
+	}
+	for _, row := range p.Validation {
+		delete(unscored, labels[files.Class(row)])
+	}
+	return slices.Sorted(maps.Keys(unscored))
 }

@@ -79,8 +79,7 @@ func (p *plan) bestEpoch(ctx context.Context, t trial, report func(merit float64
 
 // winsTie reports whether an epoch's head replaces a best one of the same accuracy, by its lower loss. Good features
 // often get a small validation set right after a few steps, when the head is still unsure of every image.
-// If the validation set has little of a rare class, then learning that only raises the loss,
-// so the later epoch wins.
+// If the validation set has little of a rare class, then learning that only raises the loss, so the later epoch wins.
 func (p *plan) winsTie(m, best *models.Model) bool {
 	return p.HeadOnly && (m.Metrics["loss"] < best.Metrics["loss"] || p.rare != nil)
 }
