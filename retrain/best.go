@@ -13,7 +13,7 @@ import (
 // A bestTrial is the result of a night's search. Its Dir holds its model, or only its head.
 type bestTrial struct {
 	tune.Result[settings]
-	inputs string // identifies all that the search began with
+	id string // of the search
 
 	// published tells the registry that the search's weights have served, and may be pruned.
 	published func()
@@ -25,10 +25,10 @@ func (p *plan) findBest(ctx context.Context) (bestTrial, error) {
 	if err != nil {
 		return bestTrial{}, err
 	}
-	best := bestTrial{inputs: p.searchID(s), published: func() {}}
+	best := bestTrial{id: p.searchID(s), published: func() {}}
 	inRegistry := s.Dir == ""
 	if inRegistry {
-		s.Dir = searchdir.Path(p.Registry.Dir, p.Name, best.inputs)
+		s.Dir = searchdir.Path(p.Registry.Dir, p.Name, best.id)
 		if err := searchdir.Note(s.Dir, p.Live, false); err != nil {
 			return best, err
 		}

@@ -106,14 +106,17 @@ func (s *scorecard) figures() (winner, live *Figures) {
 	return figuresOf(winners), figuresOf(lives)
 }
 
+// figuresOf sums up classes that all have samples.
 func figuresOf(classes []train.ClassScore) *Figures {
-	f := &Figures{BalancedAccuracy: train.Report{Classes: classes}.BalancedAccuracy()}
+	f := &Figures{}
 	correct := 0
 	for _, c := range classes {
 		f.Samples += c.Samples
 		correct += c.Correct
+		f.BalancedAccuracy += c.Recall()
 		f.Classes = append(f.Classes, ClassFigures{c.Name, c.Samples, c.Recall(), c.Precision()})
 	}
 	f.Accuracy = float64(correct) / float64(max(f.Samples, 1))
+	f.BalancedAccuracy /= float64(max(len(classes), 1))
 	return f
 }

@@ -21,7 +21,7 @@ type judge struct {
 	*plan
 	trained *models.Model // the winner, or only its head, which spares hashing the backbone again
 
-	classes []gate.Class
+	card    *scorecard
 	figures Figures
 	reasons []string
 }
@@ -48,7 +48,7 @@ func (j *judge) compare(ctx context.Context, winner, live *models.Model) (winner
 	if err != nil {
 		return 0, 0, err
 	}
-	j.classes, j.figures = card.scored(), *mine
+	j.card, j.figures = card, *mine
 	return j.total(mine), j.total(previous), nil
 }
 
@@ -68,12 +68,15 @@ func (j *judge) verdict(ctx context.Context, winner, _ *models.Model) (registry.
 			return registry.Verdict{}, err
 		}
 		mine, _ := card.figures()
-		j.classes, j.figures = card.scored(), *mine
+		j.card, j.figures = card, *mine
 	}
-	if warning := gate.Warning(j.classes); warning != "" {
+	if warning := gate.Warning(j.card.classes); warning != "" { // even of those with no rows
 		j.Notice(warning)
 	}
 
+	if j.startWasRolledBack() {
+		j.reasons = append(j.reasons, fmt.Sprintf("it continues version %d, which was rolled back meanwhile", j.Live))
+	}
 	if previous := j.figures.Previous; previous != nil {
 		const rounding = 1e-9
 		lead := j.total(&j.figures) - j.total(previous)
@@ -82,10 +85,10 @@ func (j *judge) verdict(ctx context.Context, winner, _ *models.Model) (registry.
 				j.figures.PreviousVersion, lead, j.Margin))
 		}
 	}
-	if len(j.classes) == 0 && j.MinRecall > 0 {
+	if j.figures.Samples == 0 && j.MinRecall > 0 {
 		j.reasons = append(j.reasons, "there is no row on which to check its recall")
 	}
-	j.reasons = append(j.reasons, gate.Reasons(j.classes, j.MinRecall)...)
+	j.reasons = append(j.reasons, gate.Reasons(j.card.scored(), j.MinRecall)...)
 	return registry.Verdict{Reasons: j.reasons, Figures: j.figures}, nil
 }
 

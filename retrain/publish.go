@@ -44,8 +44,13 @@ func (p *plan) Run(ctx context.Context) (Result, error) {
 		}
 	}
 
+	inputs, err := p.inputs(best.id)
+	if err != nil {
+		return r, err
+	}
 	j := &judge{plan: p, trained: trained}
-	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: p.Force, Once: true, Inputs: best.inputs}
+	force := p.Force && !p.startWasRolledBack()
+	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: force, Once: true, Inputs: inputs}
 	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, rule)
 	if err == nil {
 		best.published()

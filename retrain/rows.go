@@ -32,6 +32,9 @@ func (p *plan) chooseRows(ctx context.Context, start *models.Info) error {
 		if !seen {
 			p.Samples++
 		}
+		if !seen && p.split.files != nil {
+			p.split.unseen = append(p.split.unseen, p.split.files[row])
+		}
 		switch validation := p.isValidation(row); {
 		case validation && history.Tainted(row):
 			anyTainted = true

@@ -20,6 +20,7 @@ type split struct {
 	validation []bool      // of each row
 	files      []seen.File // of each row, if the data is a folder
 	links      []seen.Link // the registry's, if an earlier version began it
+	unseen     []seen.File // those of the files to date that are new to the search
 }
 
 // splitRows gives each row its side, and returns the history of the model that the night starts from, if any.

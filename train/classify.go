@@ -40,8 +40,8 @@ func (c ClassScore) Recall() float64 { return float64(c.Correct) / float64(max(c
 // Precision returns the share of the predictions of the class that were right. It is 0 if there are none.
 func (c ClassScore) Precision() float64 { return float64(c.Correct) / float64(max(c.Predicted, 1)) }
 
-// BalancedAccuracy returns the mean recall of the classes that have samples.
-func (r Report) BalancedAccuracy() float64 {
+// balancedAccuracy returns the mean recall of the classes that have samples.
+func (r Report) balancedAccuracy() float64 {
 	sum, n := 0.0, 0
 	for _, class := range r.Classes {
 		if class.Samples > 0 {
@@ -100,7 +100,7 @@ func (t *task) classify(ctx context.Context, s source, c EvalConfig, names []str
 		count = max(count, p.Label+1)
 	}
 	r.Classes = countByClass(r.Predictions, classes.Names(names, count))
-	r.Balanced = r.BalancedAccuracy()
+	r.Balanced = r.balancedAccuracy()
 	return r, nil
 }
 
