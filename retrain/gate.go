@@ -70,7 +70,11 @@ func (j *judge) verdict(ctx context.Context, winner, _ *models.Model) (registry.
 		mine, _ := card.figures()
 		j.card, j.figures = card, *mine
 	}
-	if warning := gate.Warning(j.card.classes); warning != "" { // even of those with no rows
+	warnOf := j.card.classes // even those with no rows, which a winner is free to forget
+	if j.curated != nil {
+		warnOf = j.card.scored() // checkCurated has named the others
+	}
+	if warning := gate.Warning(warnOf); warning != "" {
 		j.Notice(warning)
 	}
 

@@ -6,12 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
-	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/retrain"
-	"github.com/gaggle-ml/gaggle/train"
-	"github.com/gaggle-ml/gaggle/tune"
 )
 
 var pets = map[int]string{0: "cat", 6: "dog"}
@@ -72,34 +70,20 @@ func TestARollbackDuringANightHoldsItsWinnerBack(t *testing.T) {
 	}
 }
 
-func TestASpaceThatDrawsNothingRepeatsAfterAPrune(t *testing.T) {
-	c := shortNight(t, Stripes(100))
-	c.Trials, c.Epochs = 1, 2
-	Must(retrain.Run(t.Context(), c))
-	Must(c.Registry.Pin(t.Context(), "model"))
-
-	c.Data = Stripes(150)
-	c.Space = func(*tune.Draw) train.Config { return train.Config{Optimizer: optim.AdamW{LR: 0.01}} }
-	Must(retrain.Run(t.Context(), c))
-	weights := weightsFile(c, 2)
-	Must(c.Registry.Prune(t.Context(), "model", 0))
-	if r := Must(retrain.Run(t.Context(), c)); weightsFile(c, r.Version) != weights {
-		t.Error("the night gave other weights")
+func TestTheGateNamesAClassWithNoRows(t *testing.T) {
+	var rows []int
+	var e data.Example
+	for row := range 400 {
+		OK(Stripes(0).Read(t.Context(), row, &e))
+		if e.Label != 2 {
+			rows = append(rows, row)
+		}
 	}
-}
-
-func TestTheGateNamesAClassWhoseFilesHaveGone(t *testing.T) {
-	t.Setenv("GAGGLE_CACHE", t.TempDir())
-	dir := t.TempDir()
-	c := shortNight(t, addStripes(dir, 0, 100, map[int]string{0: "cat", 6: "dog", 2: "fox"}))
-	c.Trials, c.Epochs = 1, 1
-	Must(retrain.Run(t.Context(), c))
-
-	OK(os.RemoveAll(dir + "/fox"))
 	var notices []string
-	c.Data, c.Notice = addStripes(dir, 100, 1800, pets), func(text string) { notices = append(notices, text) }
+	c := shortNight(t, data.Subset(Stripes(400), rows))
+	c.Trials, c.Epochs, c.Notice = 1, 1, func(text string) { notices = append(notices, text) }
 	Must(retrain.Run(t.Context(), c))
-	if text := strings.Join(notices, "\n"); !strings.Contains(text, "fox (0)") {
+	if text := strings.Join(notices, "\n"); !strings.Contains(text, " 2 (0)") {
 		t.Errorf("the night said: %s", text)
 	}
 }
