@@ -82,15 +82,18 @@ func totalText(c retrain.Config, r retrain.Result) string {
 	if r.Balanced {
 		metric, score = "balanced accuracy", r.Figures.BalancedAccuracy
 	}
+	rows := fmt.Sprintf("%d rows", r.Figures.Samples)
+	if c.Validation != nil {
+		rows += fmt.Sprintf(" of %v", c.Validation)
+	}
 	switch {
 	case r.NotCompared != nil:
 		return fmt.Sprintf("%s %.4f, not compared with the previous live version: %v",
 			metric, r.Winner.Score, r.NotCompared)
 	case r.Previous != 0:
-		return fmt.Sprintf("%s %.4f to version %d's %.4f, on %d rows",
-			metric, r.Score, r.Previous, r.PreviousScore, r.Figures.Samples)
+		return fmt.Sprintf("%s %.4f to version %d's %.4f, on %s", metric, r.Score, r.Previous, r.PreviousScore, rows)
 	case c.Validation != nil:
-		return fmt.Sprintf("%s %.4f, on %d rows of %v", metric, score, r.Figures.Samples, c.Validation)
+		return fmt.Sprintf("%s %.4f, on %s", metric, score, rows)
 	}
 	return fmt.Sprintf("%s %.4f", metric, r.Winner.Score)
 }

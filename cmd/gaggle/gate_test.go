@@ -116,7 +116,8 @@ func TestACuratedSetAndTighterRules(t *testing.T) {
 		j := s.judged(night + "--min-recall 0.9 --margin 0.01")
 		if !j.refusedFor(`"dress" is 0.8000 (24 of 30 rows)`) || !j.refusedFor("margin of 0.01") || len(j.Reasons) != 2 ||
 			j.Comparison.Samples != 60 || !strings.Contains(j.stderr, "them: alien.") ||
-			!strings.Contains(j.stderr, "protect them: bag.") || strings.Contains(j.stderr, "too few") {
+			!strings.Contains(j.stderr, "protect them: bag.") || strings.Contains(j.stderr, "too few") ||
+			!strings.Contains(j.stderr, "on 60 rows of v.") {
 			t.Errorf("%q: got %+v", flags, j)
 		}
 	}
@@ -126,6 +127,7 @@ func TestACuratedSetAndTighterRules(t *testing.T) {
 	if j := s.judged(gateSearch + "--name other --val v --min-recall 0.9"); !j.refusedFor("below the minimum") {
 		t.Errorf("a first version gave %+v", j)
 	}
+	s.fails("eval r/other --data v", 1, "no version in r/other is live")
 
 	s.fileStripes("other/x", 1, 40_000, 1)
 	s.fileStripes("other/y", 2, 40_000, 1)

@@ -46,8 +46,11 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 		return nil, fmt.Errorf("%s is a folder, and --rename is for a file of weights", w.Init)
 	}
 	m, err := registry.Load(w.Init)
-	if errors.Is(err, fs.ErrNotExist) && !hasFile(w.Init, "live.json") { // it may hold only an ONNX file
-		return models.Open(ctx, w.Init, c)
+	if errors.Is(err, fs.ErrNotExist) && !hasFile(w.Init, "live.json") {
+		if stored := newestVersion(w.Init); stored != "" {
+			return nil, fmt.Errorf("no version in %s is live: name a stored one, such as %s", w.Init, stored)
+		}
+		return models.Open(ctx, w.Init, c) // it may hold only an ONNX file
 	}
 	if err != nil {
 		return nil, err
@@ -56,6 +59,20 @@ func (w Weights) Load(ctx context.Context, architecture string) (*models.Model, 
 		return nil, fmt.Errorf("%s holds a %s, and --model is %s", w.Init, m.Architecture.Name, architecture)
 	}
 	return m, nil
+}
+
+// newestVersion returns the folder of the newest version, if dir is a name's folder in a registry.
+func newestVersion(dir string) string {
+	dir = filepath.Clean(dir)
+	r, name := registry.Registry{Dir: filepath.Dir(dir)}, filepath.Base(dir)
+	versions, _ := r.Versions(name)
+	if len(versions) == 0 {
+		return ""
+	}
+	if path := r.Path(name, versions[len(versions)-1]); hasFile(path, "model.json") {
+		return path
+	}
+	return ""
 }
 
 // mayBeOwnFolder reports whether a path is a folder, and not one that timm or transformers saved.
