@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // predictCommand holds the flags of gaggle predict, and then the model.
@@ -44,7 +46,7 @@ With --inputs, run any model on named tensors, as they are.
 	addFlag(cmd, &c.outputsFile, "outputs", "FILE",
 		"where to write the outputs, as .npz or .safetensors; each image is a row", parseNewTensorFile)
 	intFlag(cmd, &c.top, "top", 1, 1<<20, "give this many of the likeliest classes")
-	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write each image's name and classes", parseNewFile)
+	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write each image's name and classes", parseCSVFile)
 	a.modelFlags(cmd)
 	a.deviceFlag(cmd)
 	threadsFlag(cmd, &c.threads)
@@ -93,4 +95,18 @@ func whyNoImages(inputs []nn.Port) string {
 	}
 	return fmt.Sprintf(" (its input is %s, and images need float32 [batch, 1 or 3, side, side], "+
 		"with a batch that is free or 1)", strings.ReplaceAll(portText(inputs[0]), "\t", " "))
+}
+
+// parseCSVFile is parseNewFile, but it spares an image, which "--csv *.png" would otherwise replace.
+func parseCSVFile(text string) (string, error) {
+	if _, err := parseNewFile(text); err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(text); err != nil || !info.Mode().IsRegular() {
+		return text, nil
+	}
+	if old, _ := os.ReadFile(text); vision.IsImage(old) {
+		return "", errors.New("that is an image, which would be overwritten")
+	}
+	return text, nil
 }

@@ -66,9 +66,9 @@ With a COMMAND, each trial is a run of it. In its arguments each setting's {name
 A space is JSON or YAML, such as {"lr": {"loguniform": [1e-4, 0.1]}, "batch": {"choice": [16, 32]}}.
 
 With --data, each trial trains an image classifier, and the winner is stored as a new version. It goes live unless it is
-worse than the live one. One row in five is kept for validation, for good. The search draws --batch-size, --lr and,
-where they apply, --head-lr, --momentum, --weight-decay and --layer-size. Giving one of those flags fixes that
-setting, --space replaces them all, and the other flags of gaggle train apply to every trial.
+worse than the live one, overall or by much on one class. One row in five is kept for validation, for good. The search
+draws --batch-size, --lr and, where they apply, --head-lr, --momentum, --weight-decay and --layer-size. Giving one of
+those flags fixes that setting, --space replaces them all, and the other flags of gaggle train apply to every trial.
 
 ` + defaultsHelp,
 		Example: `  gaggle tune --space space.yaml --metric accuracy --mode max --out search -- python train.py --lr {lr}

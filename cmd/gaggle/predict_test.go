@@ -175,6 +175,7 @@ func TestAClassifierFromElsewhere(t *testing.T) {
 		t.Errorf("showed %+v", shown)
 	}
 
+	s.fails("predict m.onnx --csv =1+1.png photos", 2, "would be overwritten")
 	p := s.start("predict m.onnx =1+1.png photos --top 99 --csv out.csv --json")
 	if p.status() != 1 || strings.Count(p.stderr.String(), "\n") != 1 || !strings.Contains(p.stderr.String(), "cut.png") {
 		t.Fatalf("a damaged image gave status %d and %q", p.status(), &p.stderr)
