@@ -32,7 +32,7 @@ func (s *spy) BufferFromFlatData(device compute.DeviceNum, flat any, shape shape
 	if s.failure != nil {
 		return nil, s.failure
 	}
-	if shape.Size() > 20 {
+	if shape.Size() > 100 { // more than the labels, or the optimizer's coefficients
 		s.sizes = append(s.sizes, shape.Size())
 	}
 	return s.Backend.BufferFromFlatData(device, flat, shape)
