@@ -136,6 +136,9 @@ func modelText(m *models.Info) string {
 
 // preprocessText says in words how images are prepared.
 func preprocessText(p vision.Preprocess) string {
+	if p.Resize == 0 {
+		p.Resize = p.Crop
+	}
 	resize := fmt.Sprint("resize to ", p.Resize)
 	if p.Squash {
 		resize = fmt.Sprintf("squash to %d×%[1]d", p.Resize)

@@ -85,7 +85,7 @@ func (j *judge) verdict(ctx context.Context, winner, _ *models.Model) (registry.
 		const rounding = 1e-9
 		lead := j.total(&j.figures) - j.total(previous)
 		if lead >= 0 && lead < j.Margin-rounding { // the registry refuses one that is worse
-			j.reasons = append(j.reasons, fmt.Sprintf("it beats version %d by %.4f, which is less than the margin of %v",
+			j.reasons = append(j.reasons, fmt.Sprintf("its lead over version %d is %.4f, less than the margin of %v",
 				j.figures.PreviousVersion, lead, j.Margin))
 		}
 	}
