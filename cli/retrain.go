@@ -22,6 +22,8 @@ type job struct {
 	config       retrain.Config // run adds the settings that it shares with the recipe
 	extras       night.Command  // and here, too
 	fromExisting bool
+
+	namedByDefault bool // and that name has no version yet
 }
 
 // run runs the night.
@@ -49,6 +51,9 @@ func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fie
 	job.extras.Searching = func(metric string) {
 		table.metricName = strings.ReplaceAll(metric, "_", " ")
 		a.notice(job.DescribeSearch())
+		if job.namedByDefault {
+			a.display.Printf("The model will be named %s, which is the default: --name changes it.", job.config.Name)
+		}
 	}
 	job.config.Notice = a.notice
 	r, err := job.run(ctx)

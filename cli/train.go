@@ -122,7 +122,9 @@ func (c *trainCommand) run(ctx context.Context, _ []string) error {
 	}
 	defer trainer.Close()
 
-	c.notice(c.recipe.Describe(c.trainData.Len()))
+	if c.recipe.AdamW || c.recipe.HeadLR != 0 || c.recipe.Schedule != "constant" { // the help covers plain SGD
+		c.notice(c.recipe.Describe(c.trainData.Len()))
+	}
 	progress.begin(trainer.Status())
 	if err := c.runEpochs(ctx, trainer); err != nil {
 		return err

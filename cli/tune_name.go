@@ -12,7 +12,7 @@ import (
 	"github.com/gaggle-ml/gaggle/train"
 )
 
-// chooseName sets the job's name, if --name did not. A first night says what it chose.
+// chooseName sets the job's name, if --name did not. A first night will say what it chose.
 func (t *tuneCommand) chooseName(ctx context.Context) error {
 	c := &t.job.config
 	if c.Name != "" {
@@ -27,9 +27,7 @@ func (t *tuneCommand) chooseName(ctx context.Context) error {
 		return usagef("%w; give another with --name", err)
 	}
 	versions, _ := c.Registry.Versions(c.Name) // publishing reports any error
-	if len(versions) == 0 && !t.job.fromExisting && t.trialOf == "" {
-		t.display.Printf("The model will be named %s, which is the default: --name changes it.", c.Name)
-	}
+	t.job.namedByDefault = len(versions) == 0
 	return nil
 }
 

@@ -272,12 +272,10 @@ func TestAHundredNights(t *testing.T) {
 	promotions, rolledBack := 0, false
 	for night := 2; night <= 100; night++ {
 		switch night {
-		case 8:
-			if n := y.wrongLabels(night, line); n.Promoted || !strings.Contains(fmt.Sprint(n.Reasons), `class "kind0"`) {
+		case 8, 48: // the second is balanced, for a rare class
+			if n := y.wrongLabels(night, line); n.Promoted || !strings.Contains(fmt.Sprint(n.Reasons), `class "kind`) {
 				t.Fatalf("the night of wrong labels gave %+v", n)
 			}
-		case 48: // which is balanced, for a rare class, so an epoch that ignores the labels may fairly win
-			y.wrongLabels(night, line)
 		}
 		y.day(360)
 		if night == 12 || night == 24 || night == 45 {

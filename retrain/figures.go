@@ -32,6 +32,8 @@ type scorecard struct {
 	index   map[string]int // of each name
 	// The rows of any class that each model took for a class.
 	winnerPredicted, livePredicted map[string]int
+	// isOld, if not nil, tells which of the rows that are being added the live model has seen.
+	isOld func(row int) bool
 }
 
 func newScorecard() *scorecard {
@@ -74,6 +76,9 @@ func (s *scorecard) add(winner, live *train.Report, wanted func(name string) boo
 			continue
 		}
 		s.class(name).Add(w.Class == w.Label, paired && l.Class == l.Label)
+		if s.isOld != nil && s.isOld(w.Row) {
+			s.class(name).AddOld(w.Class == w.Label, l.Class == l.Label)
+		}
 		if w.Class >= 0 {
 			s.winnerPredicted[winner.Classes[w.Class].Name]++
 		}

@@ -119,11 +119,7 @@ func (j *judge) score(ctx context.Context, winner, live *models.Model) (*scoreca
 	}
 
 	if j.curated == nil {
-		examples := data.Subset(j.Data, rows)
-		if j.HeadOnly {
-			examples = j.heads.validation.Subset(positions(rows, j.Validation))
-		}
-		return card, j.count(ctx, card, examples, live, func(string) bool { return true })
+		return card, j.countValidation(ctx, card, rows, live)
 	}
 	if left := j.curated.Len() - len(rows); left > 0 {
 		j.Notice(fmt.Sprintf("warning: a model was trained on %d of the %d samples of %s, so those do not judge.",
@@ -136,6 +132,23 @@ func (j *judge) score(ctx context.Context, winner, live *models.Model) (*scoreca
 		}
 	}
 	return card, j.count(ctx, card, data.Subset(j.curated, rows), live, func(name string) bool { return known[name] })
+}
+
+// countValidation is count for some of the data's validation rows, among which it tells the old from the new.
+func (j *judge) countValidation(ctx context.Context, card *scorecard, rows []int, live *models.Model) error {
+	examples := data.Subset(j.Data, rows)
+	if j.HeadOnly {
+		examples = j.heads.validation.Subset(positions(rows, j.Validation))
+	}
+	if live != nil {
+		history, err := j.history(ctx, &live.Info, j.Data)
+		if err != nil {
+			return err
+		}
+		card.isOld = func(i int) bool { return history.Seen(rows[i]) }
+		defer func() { card.isOld = nil }()
+	}
+	return j.count(ctx, card, examples, live, func(string) bool { return true })
 }
 
 // addNewClasses finds more rows for each new class that has too few to show that it was learnt at all: the data's

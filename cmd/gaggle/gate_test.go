@@ -136,3 +136,15 @@ func TestACuratedSetAndTighterRules(t *testing.T) {
 		s.fails(gateSearch+flag, 2, strings.Fields(flag)[0])
 	}
 }
+
+// A winner that believes the swapped labels has the better total, and one that ignores them ties.
+func TestSwappedClassesAreRefused(t *testing.T) {
+	s := gateShell(t, "")
+	s.fileStripes("d/bag", 1, 10_000, 200)
+	s.fileStripes("d/coat", 0, 10_000, 200)
+	for lr, want := range map[string]string{"0.02": "forgets the older files", "1e-7": "neither model gets more"} {
+		if j := s.judged(gateSearch + "--from-existing --lr " + lr); !j.refusedFor(want) {
+			t.Errorf("at a rate of %s, got %+v", lr, j)
+		}
+	}
+}

@@ -26,6 +26,7 @@ type Class struct {
 	Rows         int
 	Winner, Live int // the rows that each gets right
 	Both         int
+	Old          Old
 }
 
 // Add counts a row, given which models get it right.
@@ -53,7 +54,7 @@ func Reasons(all []Class, minRecall float64) []string {
 		pairings[i] = c.pairing()
 	}
 
-	var unlearnt, lost, low []string
+	var unlearnt, lost, doubted, low []string
 	for _, c := range all {
 		if c.New && c.Rows >= NewClassRows && c.Winner == 0 {
 			unlearnt = append(unlearnt, fmt.Sprintf("it gets none of the %d rows of the new class %q right", c.Rows, c.Name))
@@ -61,6 +62,8 @@ func Reasons(all []Class, minRecall float64) []string {
 		if c.pairing().isLost(pairings) {
 			lost = append(lost, fmt.Sprintf("it loses the class %q: it gets %d of %d rows right, and the live version %d",
 				c.Name, c.Winner, c.Rows, c.Live))
+		} else if reason := c.contradiction(len(all)); reason != "" {
+			doubted = append(doubted, reason)
 		}
 		if recall := float64(c.Winner) / float64(c.Rows); recall < minRecall {
 			low = append(low, fmt.Sprintf("its recall of the class %q is %.4f (%d of %d rows), below the minimum of %v",
@@ -69,6 +72,7 @@ func Reasons(all []Class, minRecall float64) []string {
 	}
 	reasons := shorten(unlearnt, "it gets no row right of %d more new classes")
 	reasons = append(reasons, shorten(lost, "it loses %d more classes")...)
+	reasons = append(reasons, shorten(doubted, "the new files of %d more classes may be mislabelled")...)
 	return append(reasons, shorten(low, "its recall of %d more classes is below the minimum")...)
 }
 
