@@ -13,9 +13,9 @@ import (
 // An optimizer applies a rule to the parameters that have a gradient. A rule's coefficients are an input of its
 // program, so a change of learning rate needs no new compilation.
 type optimizer struct {
-	state        [2]arrays // SGD's velocity or AdamW's first moment, and AdamW's second
-	coefficients *array    // a row for each trained parameter
-	hostRows     []float32 // room to make them in
+	state        [2]arrays              // SGD's velocity or AdamW's first moment, and AdamW's second
+	coefficients *array                 // a row for each trained parameter
+	hostRows     []float32              // room to make them in
 	updates      map[updateKind]program // compiled on first use
 }
 

@@ -57,7 +57,8 @@ func Reasons(all []Class, minRecall float64) []string {
 	var unlearnt, lost, doubted, low []string
 	for _, c := range all {
 		if c.New && c.Rows >= NewClassRows && c.Winner == 0 {
-			unlearnt = append(unlearnt, fmt.Sprintf("it gets none of the %d rows of the new class %q right", c.Rows, c.Name))
+			reason := fmt.Sprintf("it gets none of the %d rows of the new class %q right", c.Rows, c.Name)
+			unlearnt = append(unlearnt, reason)
 		}
 		if c.pairing().isLost(pairings) {
 			lost = append(lost, fmt.Sprintf("it loses the class %q: it gets %d of %d rows right, and the live version %d",

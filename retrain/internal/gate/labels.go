@@ -32,8 +32,9 @@ func (c *Class) contradiction(classes int) string {
 	best := max(c.Winner-old.Winner, c.Live-old.Live)
 	switch {
 	case collapses(old.Live, old.Rows, best, newRows, level):
-		return fmt.Sprintf("the new files of the class %q may be mislabelled: neither model gets more than %d of %d right, "+
-			"though the live version gets %d of the %d older ones", c.Name, best, newRows, old.Live, old.Rows)
+		return fmt.Sprintf("the new files of the class %q may be mislabelled: "+
+			"neither model gets more than %d of %d right, though the live version gets %d of the %d older ones",
+			c.Name, best, newRows, old.Live, old.Rows)
 	case newRows > 0 && collapses(old.Live, old.Rows, old.Winner, old.Rows, level):
 		return fmt.Sprintf("it forgets the older files of the class %q, so the new ones may be mislabelled: "+
 			"it gets %d of %d right, and the live version %d", c.Name, old.Winner, old.Rows, old.Live)
