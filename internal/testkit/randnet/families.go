@@ -83,8 +83,11 @@ func invertedPart(m *Model, x int) int {
 	activation := []string{"HardSwish", "SiLU", "ReLU6"}[m.r.IntN(3)]
 	gate := []string{"HardSigmoid", "Sigmoid"}[m.r.IntN(2)]
 	channels, size := m.pick(12, 16, 40, 72), m.pick(3, 5)
-	// A 1×1 layer on one channel would leave some channels almost constant, whose rounding a norm magnifies.
-	x = m.conv(x, &nn.Conv2d{Out: m.pick(8, 11, 24), Kernel: 3, Padding: 1})
+	stem := &nn.Conv2d{Out: m.pick(8, 11, 24), Kernel: 1}
+	if m.shape(x)[0] == 1 { // a 1×1 layer would leave some channels almost constant, whose rounding a norm magnifies
+		stem.Kernel, stem.Padding = 3, 1
+	}
+	x = m.conv(x, stem)
 
 	y := m.apply(activation, m.norm(m.project(x, channels)))
 	depthwise := &nn.Conv2d{Out: channels, Kernel: size, Padding: size / 2, Stride: m.pick(1, 2), Groups: channels}
