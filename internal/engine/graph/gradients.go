@@ -89,18 +89,15 @@ func (b *Backward) slice(x *Node, axis, first, size int) *Node {
 	return b.Add(Slice, nil, x, b.Ints(first), b.Ints(first+size), b.Ints(axis), b.Ints(1))
 }
 
-// swap exchanges two of x's axes.
-func (b *Backward) swap(x *Node, i, j int) *Node {
-	if i == j || b.Err != nil {
+// swapLast transposes a stack of matrices.
+func (b *Backward) swapLast(x *Node) *Node {
+	if b.Err != nil {
 		return x
 	}
 	order := count(len(x.Shape))
-	order[i], order[j] = j, i
+	slices.Reverse(order[len(order)-2:])
 	return b.Add(Transpose, order, x)
 }
-
-// swapLast transposes a stack of matrices.
-func (b *Backward) swapLast(x *Node) *Node { return b.swap(x, len(x.Shape)-2, len(x.Shape)-1) }
 
 // sumTo sums a gradient over the axes along which an operand of some shape was broadcast.
 func (b *Backward) sumTo(shape []int, grad *Node) *Node {

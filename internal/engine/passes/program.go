@@ -8,15 +8,7 @@ import (
 
 // Inference returns the program that computes the outputs of a graph from [Specialize].
 func Inference(g *graph.Graph) (*graph.Graph, error) {
-	g, err := Simplify(g)
-	if err != nil {
-		return nil, err
-	}
-	g, err = hoistSlices(g)
-	if err != nil {
-		return nil, err
-	}
-	g, err = sinkTransposes(g)
+	g, err := prepare(g, Simplify)
 	if err != nil {
 		return nil, err
 	}
@@ -30,15 +22,7 @@ func Inference(g *graph.Graph) (*graph.Graph, error) {
 // Training returns the program that computes a loss of the output of a graph from [Specialize], and the gradient of
 // each parameter that is not frozen.
 func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*graph.Param]bool) (*graph.Graph, error) {
-	g, err := simplify(g, dropNeutral)
-	if err != nil {
-		return nil, err
-	}
-	g, err = hoistSlices(g)
-	if err != nil {
-		return nil, err
-	}
-	g, err = sinkTransposes(g)
+	g, err := prepare(g, simplifyForTraining)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +39,19 @@ func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*grap
 	cropConvs(g)
 	fuse(g, false)
 	return g.Differentiate(loss, smoothing, frozen)
+}
+
+// prepare runs the passes with which every program begins, of which the first is given.
+func prepare(g *graph.Graph, first func(*graph.Graph) (*graph.Graph, error)) (*graph.Graph, error) {
+	g, err := first(g)
+	if err != nil {
+		return nil, err
+	}
+	g, err = hoistSlices(g)
+	if err != nil {
+		return nil, err
+	}
+	return sinkTransposes(g)
 }
 
 // markShared finds the values that depend on no input.

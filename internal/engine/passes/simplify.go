@@ -12,6 +12,9 @@ import (
 // and for what [attention] says of masks.
 func Simplify(g *graph.Graph) (*graph.Graph, error) { return simplify(g, dropDropout, dropNeutral) }
 
+// simplifyForTraining is Simplify, but keeps each Dropout.
+func simplifyForTraining(g *graph.Graph) (*graph.Graph, error) { return simplify(g, dropNeutral) }
+
 // simplify is Simplify, but drops only what some rules do.
 func simplify(g *graph.Graph, drops ...rule) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
