@@ -72,6 +72,16 @@ func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 	}
 }
 
+// UpsampleHeight is the triangle filter for a plane whose height alone is doubled. Each output is a 3:1 mix of near and
+// far, in quarters, to which a bias below 4 is added before it is rounded down.
+func (s Set) UpsampleHeight(dst, near, far []byte, bias uint16) {
+	n := len(near)
+	dst, far = dst[:n:len(dst)], far[:n:len(far)]
+	for i := range near {
+		dst[i] = byte((3*uint16(near[i]) + uint16(far[i]) + bias) >> 2)
+	}
+}
+
 // RGB converts len(y) pixels from JPEG's YCbCr to three bytes each, with libjpeg's rounding.
 func (s Set) RGB(dst, y, cb, cr []byte) {
 	n := len(y)
