@@ -1,6 +1,7 @@
 package data
 
 import (
+	"crypto/sha256"
 	"reflect"
 	"strings"
 )
@@ -11,17 +12,25 @@ type File struct {
 	Label  int
 }
 
-// Files returns the files that a dataset decodes its samples from, in the same order, or nil if it has none.
-// Folders and shards have them, and so do subsets of those.
-//
-// It returns nil for a type from outside this module. One that embeds a dataset has that one's methods, but its own
-// Read may give other images.
+// Digest identifies the sample's file, as [File] does.
+func (e *Encoded) Digest() [16]byte {
+	sum := sha256.Sum256(e.File)
+	return [16]byte(sum[:])
+}
+
+// Files identifies the samples of [EncodedOf], as cheaply as that can be done. It is nil where that is.
 func Files[T any](d Dataset[T]) Dataset[File] {
-	encoded, ok := d.(interface{ Files() Dataset[File] })
-	if !ok || !isOwn(d) {
+	if known, ok := d.(interface{ Files() Dataset[File] }); ok && isOwn(d) {
+		return known.Files()
+	}
+	encoded := EncodedOf(d)
+	if encoded == nil {
 		return nil
 	}
-	return encoded.Files()
+	return Map(encoded, func(src *Encoded, dst *File) error {
+		*dst = File{Digest: src.Digest(), Label: src.Label}
+		return nil
+	})
 }
 
 // isOwn reports whether a dataset's type is one of this module's.

@@ -158,6 +158,17 @@ func (r renumbered) ClassesOf() data.Dataset[int] {
 	})
 }
 
+func (r renumbered) Encoded() data.Dataset[data.Encoded] {
+	encoded := data.EncodedOf(r.examples)
+	if encoded == nil {
+		return nil
+	}
+	return data.Map(encoded, func(src, dst *data.Encoded) error {
+		*dst, *src = *src, *dst // which hands the file over without a copy
+		return r.apply(&dst.Label)
+	})
+}
+
 func (r renumbered) Files() data.Dataset[data.File] {
 	files := data.Files(r.examples)
 	if files == nil {

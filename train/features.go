@@ -69,6 +69,9 @@ func (f *Features) Read(ctx context.Context, i int, dst *data.Example) error {
 	return f.examples.Read(ctx, i, dst)
 }
 
+// Encoded returns the dataset's images as files, if it has them: see [data.EncodedOf].
+func (f *Features) Encoded() data.Dataset[data.Encoded] { return data.EncodedOf(f.examples) }
+
 // Labels returns the names of the dataset's classes, if they have any.
 func (f *Features) Labels() []string { return data.Labels(f.examples) }
 

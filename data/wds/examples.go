@@ -1,7 +1,6 @@
 package wds
 
 import (
-	"crypto/sha256"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
@@ -11,7 +10,7 @@ import (
 // [data.Sharded]. It has the index's names for the classes, if those are of the field that f takes.
 func (d *Dataset) Examples(f Fields) data.Dataset[data.Example] {
 	e := exampleView{Dataset: data.Map(d, f.Example), Sharded: d}
-	e.files = data.Map(d, f.file)
+	e.encoded = data.Map(d, f.encoded)
 	e.classes = data.Map(d, f.class)
 	if d.Describes(f) {
 		e.labels = d.labels
@@ -22,14 +21,14 @@ func (d *Dataset) Examples(f Fields) data.Dataset[data.Example] {
 type exampleView struct {
 	data.Dataset[data.Example]
 	data.Sharded
-	files   data.Dataset[data.File]
+	encoded data.Dataset[data.Encoded]
 	classes data.Dataset[int]
 	labels  []string // nil if the classes have only numbers
 }
 
 func (e exampleView) Labels() []string { return slices.Clone(e.labels) }
 
-func (e exampleView) Files() data.Dataset[data.File] { return e.files }
+func (e exampleView) Encoded() data.Dataset[data.Encoded] { return e.encoded }
 
 func (e exampleView) ClassesOf() data.Dataset[int] { return e.classes }
 
@@ -38,14 +37,20 @@ func (f Fields) class(src *Sample, dst *int) (err error) {
 	return err
 }
 
-// file is like Example, but only hashes the image.
-func (f Fields) file(src *Sample, dst *data.File) error {
+// encoded is like Example, but leaves the image a file.
+func (f Fields) encoded(src *Sample, dst *data.Encoded) error {
 	image, err := f.ImageField(src)
 	if err != nil {
 		return err
 	}
-	sum := sha256.Sum256(image.Data)
-	dst.Digest = [16]byte(sum[:])
 	dst.Label, err = f.Class(src)
-	return err
+	if err != nil {
+		return err
+	}
+	file, err := image.decompressed()
+	if err != nil {
+		return src.damaged(image.Name, err)
+	}
+	dst.File = append(dst.File[:0], file...)
+	return nil
 }

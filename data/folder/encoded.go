@@ -1,0 +1,24 @@
+package folder
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/gaggle-ml/gaggle/data"
+)
+
+// Encoded returns the samples with their images as files: see [data.EncodedOf].
+func (d *Dataset) Encoded() data.Dataset[data.Encoded] { return encoded{d} }
+
+type encoded struct{ of *Dataset }
+
+func (e encoded) Len() int { return e.of.Len() }
+
+func (e encoded) Read(_ context.Context, i int, dst *data.Encoded) error {
+	content := bytes.NewBuffer(dst.File)
+	if err := e.of.ReadFile(i, content); err != nil {
+		return err
+	}
+	*dst = data.Encoded{File: content.Bytes(), Label: e.of.Class(i)}
+	return nil
+}
