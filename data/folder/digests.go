@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/folder/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -50,7 +50,9 @@ func (d *Dataset) Digests(ctx context.Context, progress func(done, total int)) (
 			saved = time.Now()
 		}
 	}
-	cache.DropUnused()
+	if d.whole {
+		cache.DropUnused()
+	}
 	d.digests = digests
 	return slices.Clone(digests), nil
 }
@@ -79,7 +81,10 @@ func (d *Dataset) digest(i int) ([16]byte, error) {
 	if err := d.checkRow(i); err != nil {
 		return [16]byte{}, err
 	}
-	stamp := digestcache.StampOf(d.dir, d.Path(i))
+	var stamp digestcache.Stamp
+	if stamper, ok := d.fsys.(digestcache.Stamper); ok {
+		stamp = stamper.Stamp(d.Path(i))
+	}
 	digest, ok := d.cache().Get(stamp)
 	if ok {
 		return digest, nil

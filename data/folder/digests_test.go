@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/folder/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
