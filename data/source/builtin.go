@@ -75,7 +75,8 @@ var builtins = map[string]builtin{
 // builtinName returns the spelling under which spec would be in builtins.
 func builtinName(spec string) string { return strings.ReplaceAll(strings.ToLower(spec), "_", "-") }
 
-func (d *Dataset) openBuiltin(ctx context.Context, name string) error {
+func (d *Dataset) openBuiltin(ctx context.Context, spec string) error {
+	name := builtinName(spec)
 	d.name = name
 	d.labels = builtins[name].labels
 	if name == Sample {
@@ -85,7 +86,7 @@ func (d *Dataset) openBuiltin(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return d.openIDX(dir)
+	return d.openIDX(ctx, dir)
 }
 
 func (d *Dataset) openSample() error {

@@ -38,8 +38,8 @@ func Check(ctx context.Context, spec string, c Config, report func(wds.Problem))
 // problem describes a row that could not be read.
 func (d *Dataset) problem(row int, err error) wds.Problem {
 	p := wds.Problem{Shard: d.name, Member: rowKey(row), Text: err.Error()}
-	if d.folder != nil {
-		p.Member = d.folder.Path(row)
+	if d.files != nil {
+		p.Member = d.files.Path(row)
 	}
 	if file, ok := errors.AsType[*fs.PathError](err); ok { // Member has the path already
 		p.Text = file.Err.Error()

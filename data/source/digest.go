@@ -19,12 +19,12 @@ import (
 )
 
 // First yields the n rows that arrived first in a growing dataset, in ascending order. Those are its leading rows.
-// But a folder lists its files by class, so they are taken to arrive in a random order that their paths fix.
+// But files are often listed by class, so they are taken to arrive in a random order that their paths fix.
 func (d *Dataset) First(n int) iter.Seq[int] {
-	if d.folder == nil || n >= d.Len() {
+	if d.files == nil || n >= d.Len() {
 		return leading(min(n, d.Len()))
 	}
-	arrival := func(row int) uint64 { return mix.Hash(mix.Text(d.folder.Path(row))) }
+	arrival := func(row int) uint64 { return mix.Hash(mix.Text(d.files.Path(row))) }
 	rows := slices.SortedFunc(leading(d.Len()), func(a, b int) int { return cmp.Compare(arrival(a), arrival(b)) })
 	rows = rows[:max(n, 0)]
 	slices.Sort(rows)
@@ -58,14 +58,12 @@ func (d *Dataset) Digest(ctx context.Context, rows int) (string, error) {
 	switch d.kind {
 	case Builtin, IDX:
 		err = d.hashImages(ctx, h, rows, true)
-	case Folder:
-		for row := range d.First(rows) {
-			writeUint64(h, mix.FileKey(d.folder.Path(row), d.folder.FileSize(row)))
-		}
 	case Shards:
 		err = d.hashShards(ctx, h, rows)
 	case HDF5:
 		err = d.hashHDF5(ctx, h, rows)
+	default:
+		d.hashFiles(h, rows)
 	}
 	if err != nil {
 		return "", err

@@ -1,18 +1,31 @@
 package source
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/folder"
 )
 
-func (d *Dataset) openFolder(root string) error {
-	dir := splitFolder(root, d.config.Test)
+// classFolders is a folder of classes, as a fileSet.
+type classFolders struct{ *folder.Dataset }
+
+func (f classFolders) ReadFile(_ context.Context, i int, dst *bytes.Buffer) error {
+	return f.Dataset.ReadFile(i, dst)
+}
+
+func (d *Dataset) openFolder(_ context.Context, root string) error {
+	nested := func(name string) bool { return len(subfolders(filepath.Join(root, name))) > 0 }
+	split, err := d.pickFolder(subfolders(root), nested)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(root, split)
 	files, err := folder.Open(dir)
 	if errors.Is(err, folder.ErrEmpty) {
 		return fmt.Errorf("%s is not a dataset: expected a subfolder of images for each class, IDX files or tar shards",
@@ -21,9 +34,7 @@ func (d *Dataset) openFolder(root string) error {
 	if err != nil {
 		return err
 	}
-	d.folder = files
-	d.examples = files
-	d.labels = files.Labels()
+	d.useFiles(classFolders{files})
 	if n := files.Ignored(); n > 0 {
 		d.config.noticef("%s: %d images in %d classes; ignored %d hidden or not images.", dir, d.Len(), len(d.labels), n)
 	}
@@ -31,7 +42,10 @@ func (d *Dataset) openFolder(root string) error {
 }
 
 // Folder returns the files of a dataset whose kind is [Folder], and nil for any other.
-func (d *Dataset) Folder() *folder.Dataset { return d.folder }
+func (d *Dataset) Folder() *folder.Dataset {
+	files, _ := d.files.(classFolders)
+	return files.Dataset
+}
 
 // hasClasses reports whether a folder has several classes and no index. A tar file in it is then likely to be the
 // archive that they came from.
@@ -44,33 +58,6 @@ func hasClasses(dir string) bool {
 	}
 	d, err := folder.Open(dir)
 	return err == nil && len(d.Labels()) > 1
-}
-
-// splitNames are the subfolders that hold splits, in order of preference as test images.
-var splitNames = []string{"val", "valid", "validation", "test", "train"}
-
-// splitFolder returns the subfolder that holds a split, if dir has only train/, val/ and the like, each with a
-// subfolder for each class. Otherwise it returns dir.
-func splitFolder(dir string, test bool) string {
-	paths := map[string]string{}
-	for _, name := range subfolders(dir) {
-		split := strings.ToLower(name)
-		if !slices.Contains(splitNames, split) {
-			return dir
-		}
-		paths[split] = filepath.Join(dir, name)
-	}
-	if paths["train"] == "" || len(subfolders(paths["train"])) == 0 {
-		return dir
-	}
-	if test {
-		for _, split := range splitNames {
-			if paths[split] != "" {
-				return paths[split]
-			}
-		}
-	}
-	return paths["train"]
 }
 
 // subfolders returns the names of the folders in dir, and of links to folders, but for hidden ones.

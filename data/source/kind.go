@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,16 +26,20 @@ const (
 	HDF5
 )
 
-var kindNames = map[Kind]string{
-	Builtin: "built-in dataset",
-	IDX:     "IDX files",
-	Folder:  "folder of classes",
-	Shards:  "shards",
-	HDF5:    "HDF5 file",
+// kinds gives each kind its name, and the method that opens it.
+var kinds = map[Kind]struct {
+	name string
+	open func(d *Dataset, ctx context.Context, spec string) error
+}{
+	Builtin: {"built-in dataset", (*Dataset).openBuiltin},
+	IDX:     {"IDX files", (*Dataset).openIDX},
+	Folder:  {"folder of classes", (*Dataset).openFolder},
+	Shards:  {"shards", (*Dataset).openShards},
+	HDF5:    {"HDF5 file", (*Dataset).openHDF5},
 }
 
 // String returns the kind in words.
-func (k Kind) String() string { return kindNames[k] }
+func (k Kind) String() string { return kinds[k].name }
 
 // expectedKinds lists the kinds in messages.
 const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, " +

@@ -45,11 +45,11 @@ func (d *Dataset) samplesIn(ctx context.Context, order data.Order) iter.Seq2[*wd
 				}
 			}
 			row, _ := sequence.At(offset)
-			switch d.kind {
-			case Shards:
+			switch {
+			case d.shards != nil:
 				return d.shards.Read(ctx, row, &sample)
-			case Folder:
-				return d.readFile(row, &sample)
+			case d.files != nil:
+				return d.readFile(ctx, row, &sample)
 			}
 			return d.encodeImage(ctx, row, &encoder, &sample)
 		}
@@ -70,7 +70,7 @@ func (d *Dataset) samplesIn(ctx context.Context, order data.Order) iter.Seq2[*wd
 func (d *Dataset) newPrefetcher(order data.Order, sequence *data.Sequence) *prefetch.Prefetcher {
 	const shardsAhead = 4
 	shards := len(order.Edges) - 1
-	if d.shards == nil || shards < 2 {
+	if shards < 2 {
 		return nil
 	}
 	p := &prefetch.Prefetcher{
@@ -90,21 +90,21 @@ func (d *Dataset) newPrefetcher(order data.Order, sequence *data.Sequence) *pref
 	return p
 }
 
-// readFile makes a sample of a folder's file, as it is.
-func (d *Dataset) readFile(row int, dst *wds.Sample) error {
-	name := d.folder.Path(row)
+// readFile makes a sample of a listed file, as it is.
+func (d *Dataset) readFile(ctx context.Context, row int, dst *wds.Sample) error {
+	name := d.files.Path(row)
 	extension := strings.ToLower(path.Ext(name))
 	dst.Key = strings.TrimSuffix(name, path.Ext(name)) // a damaged sample has one too
 
 	var file bytes.Buffer
-	if err := d.folder.ReadFile(row, &file); err != nil {
+	if err := d.files.ReadFile(ctx, row, &file); err != nil {
 		return err
 	}
 	field := strings.TrimPrefix(extension, ".")
 	if !hasExtension(extension, ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff") {
 		_, field, _ = image.DecodeConfig(bytes.NewReader(file.Bytes())) // readers of shards go by the field's name
 	}
-	dst.Fields = imageFields(field, file.Bytes(), d.folder.Class(row))
+	dst.Fields = imageFields(field, file.Bytes(), d.files.Class(row))
 	return nil
 }
 

@@ -6,12 +6,12 @@ package source
 import (
 	"context"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
@@ -22,6 +22,8 @@ import (
 type Config struct {
 	// Test asks for the test images. Data that does not keep them apart is read whole either way.
 	Test bool
+	// Split names the split to read, whatever Test says.
+	Split string
 
 	Shards wds.Config // the cache of shards, and the progress of their downloads
 	Fields wds.Fields // of a shard's samples
@@ -64,11 +66,15 @@ type Dataset struct {
 	kind     Kind
 	config   Config
 	examples data.Dataset[data.Example]
-	labels   []string // nil if the classes have only numbers
-	classes  int      // 0 until it is known
+	labels   []string  // nil if the classes have only numbers
+	classes  int       // 0 until it is known
+	split    string    // empty if the data has none
+	splits   []string  // all that it has
+	remarks  []string  // what else its summary says, such as what was ignored
+	closer   io.Closer // nil if nothing stays open
 
 	// The one of these that suits the kind is set. IDX files need only examples.
-	folder *folder.Dataset
+	files  fileSet
 	shards *wds.Dataset
 	h5     *h5.Dataset
 }
@@ -79,27 +85,15 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{name: spec, kind: kind, config: c}
-	switch kind {
-	case Builtin:
-		err = d.openBuiltin(ctx, builtinName(spec))
-	case IDX:
-		err = d.openIDX(spec)
-	case Folder:
-		err = d.openFolder(spec)
-	case Shards:
-		err = d.openShards(ctx, spec)
-	case HDF5:
-		err = d.openHDF5(spec)
-	}
-	if err != nil {
+	d := &Dataset{name: remote.Redact(spec), kind: kind, config: c}
+	if err := kinds[kind].open(d, ctx, spec); err != nil {
 		return nil, err
 	}
 	d.classes = max(d.classes, len(d.labels))
 	return d, nil
 }
 
-func (d *Dataset) openIDX(dir string) error {
+func (d *Dataset) openIDX(_ context.Context, dir string) error {
 	files, err := idx.Open(dir, d.config.split())
 	if err != nil {
 		return err
@@ -114,7 +108,7 @@ func (d *Dataset) openShards(ctx context.Context, spec string) error {
 	if err != nil {
 		return err
 	}
-	d.name = remote.Redact(spec)
+	d.closer = shards
 	d.shards = shards
 	d.examples = shards.Examples(d.config.Fields)
 	if shards.Describes(d.config.Fields) { // or else its index counts the classes of another field
@@ -124,13 +118,14 @@ func (d *Dataset) openShards(ctx context.Context, spec string) error {
 	return nil
 }
 
-func (d *Dataset) openHDF5(path string) error {
+func (d *Dataset) openHDF5(_ context.Context, path string) error {
 	c := &d.config
 	file, err := h5.Open(path, h5.Config{ImageKey: c.ImageKey, LabelKey: c.LabelKey, Test: c.Test})
 	if err != nil {
 		return err
 	}
 	d.h5 = file
+	d.closer = file
 	d.examples = file
 	d.classes = file.Classes()
 	if key, _ := file.Keys(); c.Test && strings.Contains(strings.ToLower(key), "train") {
@@ -164,10 +159,10 @@ func (d *Dataset) Edges() []int { return data.Edges(d.examples) }
 
 // Prefetch implements [data.Sharded].
 func (d *Dataset) Prefetch(now, next []int) error {
-	if d.shards == nil {
-		return nil
+	if shards, ok := d.examples.(data.Sharded); ok {
+		return shards.Prefetch(now, next)
 	}
-	return d.shards.Prefetch(now, next)
+	return nil
 }
 
 // Workers returns how many workers suit a [data.Loader] of this data.
@@ -180,11 +175,8 @@ func (d *Dataset) Workers() int {
 
 // Close ends any downloads, and closes the files.
 func (d *Dataset) Close() error {
-	switch d.kind {
-	case Shards:
-		return d.shards.Close()
-	case HDF5:
-		return d.h5.Close()
+	if d.closer == nil {
+		return nil
 	}
-	return nil
+	return d.closer.Close()
 }

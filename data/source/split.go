@@ -1,0 +1,141 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/gaggle-ml/gaggle/internal/classes"
+)
+
+// A role is what a split is for.
+type role int
+
+const (
+	noRole role = iota
+	forTraining
+	forValidation
+	forTesting
+)
+
+var roles = map[string]role{
+	"train": forTraining, "training": forTraining,
+	"val": forValidation, "valid": forValidation, "validation": forValidation,
+	"test": forTesting, "testing": forTesting,
+}
+
+func roleOf(name string) role { return roles[strings.ToLower(name)] }
+
+// Split returns the name of the split that was opened, or "" if the data has none.
+func (d *Dataset) Split() string { return d.split }
+
+// Splits returns the names of all the data's splits, each of which [Config.Split] opens.
+func (d *Dataset) Splits() []string { return slices.Clone(d.splits) }
+
+// pickSplit returns the one of the data's splits that the Config asks for, and notes it for [Dataset.Split].
+// The names may repeat. If there are none, it returns "".
+func (d *Dataset) pickSplit(names []string) (string, error) {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) == 0 {
+		return "", nil
+	}
+	d.splits = names
+	asked := d.config.Split
+	switch {
+	case asked != "":
+		d.split = findSplit(names, asked)
+	case d.config.Test:
+		d.split = cmp.Or(findSplit(names, "validation"), findSplit(names, "test"), findSplit(names, "train"))
+	default:
+		d.split = findSplit(names, "train")
+	}
+
+	switch {
+	case d.split != "":
+	case asked != "":
+		return "", fmt.Errorf("%s has no split %q, only %s", d, asked, classes.List(names))
+	case len(names) == 1:
+		d.split = names[0]
+	default:
+		return "", fmt.Errorf("%s has no training split: choose one of %s with --split", d, classes.List(names))
+	}
+	return d.split, nil
+}
+
+// findSplit returns the name that is the wanted one, or else is so in another letter case, or else has its role.
+func findSplit(names []string, want string) string {
+	if slices.Contains(names, want) {
+		return want
+	}
+	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, want) })
+	if i < 0 && roleOf(want) != noRole {
+		i = slices.IndexFunc(names, func(name string) bool { return roleOf(name) == roleOf(want) })
+	}
+	if i < 0 {
+		return ""
+	}
+	return names[i]
+}
+
+// pickFolder returns the one of the data's top folders that holds the split to read, or "" if they are classes.
+// A folder is nested if its images lie in subfolders. One that holds images itself is a class, whatever its name.
+func (d *Dataset) pickFolder(names []string, nested func(name string) bool) (string, error) {
+	if !slices.ContainsFunc(names, func(name string) bool { return d.isSplit(name) && nested(name) }) {
+		return "", nil
+	}
+	splits := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.isSplit(name) && !nested(name) })
+	return d.pickSplit(splits)
+}
+
+// isSplit reports whether a name is a usual one for a split, or the one that was asked for.
+func (d *Dataset) isSplit(name string) bool {
+	return roleOf(name) != noRole || strings.EqualFold(name, d.config.Split)
+}
+
+// pickFiles returns those of some files that hold the split to read, or all if none names a split.
+// Their paths start at the dataset's top. Files that name no split are for training, unless others are.
+func (d *Dataset) pickFiles(paths []string) ([]string, error) {
+	splits := make([]string, len(paths))
+	for i, p := range paths {
+		splits[i] = d.splitOfFile(p)
+	}
+	named := slices.DeleteFunc(slices.Clone(splits), func(split string) bool { return split == "" })
+	if len(named) == 0 {
+		return paths, nil
+	}
+	if len(named) < len(paths) && findSplit(named, "train") == "" {
+		named = append(named, "train")
+		for i := range splits {
+			splits[i] = cmp.Or(splits[i], "train")
+		}
+	}
+	split, err := d.pickSplit(named)
+	if err != nil {
+		return nil, err
+	}
+	var chosen []string
+	for i, p := range paths {
+		if splits[i] == split {
+			chosen = append(chosen, p)
+		}
+	}
+	return chosen, nil
+}
+
+// splitOfFile returns the split that a file's path names, in lower case, or "". That is a folder's whole name, or else
+// the last such word of the file's.
+func (d *Dataset) splitOfFile(file string) string {
+	dir, name := path.Split(strings.ToLower(filepath.ToSlash(file)))
+	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) })
+	slices.Reverse(words)
+	words = append(strings.Split(dir, "/"), words...)
+	i := slices.IndexFunc(words, func(word string) bool { return word != "" && d.isSplit(word) })
+	if i < 0 {
+		return ""
+	}
+	return words[i]
+}
