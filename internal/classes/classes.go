@@ -3,7 +3,6 @@ package classes
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,35 +16,12 @@ func Names(labels []string, n int) []string {
 	return all
 }
 
-// A Match says where each of some labels stands among the names that are known already.
-type Match struct {
-	All     []string // the known names, and then the labels that are not among them
-	Numbers []int    // the index in All of each label
-	Found   int      // how many labels were known
-}
-
-// Find looks each label up among the known names.
-func Find(labels, known []string) Match {
-	first := make(map[string]int, len(known))
-	for class, name := range slices.Backward(known) {
-		first[name] = class
+// OfLogit returns the names of the two classes of a model with one logit. A lone name is that of class 1.
+func OfLogit(labels []string) []string {
+	if len(labels) == 1 {
+		return []string{"not " + labels[0], labels[0]}
 	}
-	m := Match{All: slices.Clone(known)}
-	for class, name := range labels {
-		number, found := first[name]
-		switch {
-		case !found:
-			number = len(m.All)
-			m.All = append(m.All, name)
-		case class < len(known) && known[class] == name:
-			number = class // a name may repeat: ImageNet has two classes named crane
-		}
-		if found {
-			m.Found++
-		}
-		m.Numbers = append(m.Numbers, number)
-	}
-	return m
+	return labels
 }
 
 // List joins the first few names, for a message. One that has a comma is quoted.

@@ -34,6 +34,9 @@ type Change struct {
 func (l Layer) Fit(ctx context.Context, d Data, asked int) (Change, error) {
 	labels := d.Labels()
 	match := Find(labels, Names(l.Labels, l.Classes))
+	if match.byNumber && l.isFromElsewhere() && match.Found < l.Classes { // folders 0 to 9 are not ImageNet's first ten
+		match = Find(labels, nil)
+	}
 	want, isNew, err := l.classesFor(ctx, d, match, asked)
 	if err != nil {
 		return Change{}, err
@@ -42,7 +45,15 @@ func (l Layer) Fit(ctx context.Context, d Data, asked int) (Change, error) {
 	c := Change{Classes: want}
 	switch {
 	case !isNew && match.Found > 0:
+		if err := match.Err(); err != nil {
+			return Change{}, fmt.Errorf("the data does not match the model: %w", err)
+		}
 		c.Labels = match.All
+		for label, class := range match.Numbers {
+			if len(l.Labels) == 0 || isLossy(c.Labels[class]) { // the data spells it better
+				c.Labels[class] = labels[label]
+			}
+		}
 	case labels != nil: // a layer that stays matches them by position, and takes the data's names
 		c.Labels = Names(labels, want)
 	case !isNew && len(l.Labels) > 0:
@@ -85,9 +96,10 @@ func (l Layer) classesFor(ctx context.Context, d Data, match Match, asked int) (
 		return 0, false, err
 	}
 	// A model from elsewhere has many classes, and data with fewer is not a part of what it knows.
-	fromElsewhere := !l.Taught && (l.Pretrained || l.Published)
-	if fromElsewhere && counted > 0 && counted < have {
+	if l.isFromElsewhere() && counted > 0 && counted < have {
 		return counted, true, nil
 	}
 	return max(counted, have), false, nil
 }
+
+func (l Layer) isFromElsewhere() bool { return !l.Taught && (l.Pretrained || l.Published) }
