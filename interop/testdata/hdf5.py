@@ -4,6 +4,7 @@ hdf5.py fixtures ROOT rewrites the small files that the Go-only tests of the rep
 """
 
 import base64
+import itertools
 import json
 import sys
 import zlib
@@ -95,6 +96,16 @@ def filters(f):
     f.create_dataset("checksum first", data=noise((23,), "<u8"), dcpl=settings)
 
 
+def lzf(f):
+    for shuffle, fletcher32 in itertools.product([False, True], repeat=2):
+        options = {"compression": "lzf", "shuffle": shuffle, "fletcher32": fletcher32}
+        x = noise((40, 3000), "<u2").copy()  # its first chunk does not compress, and is stored as it is
+        x[10:20] &= 0x0301
+        x[20:30] = x[0]  # copies from far back
+        x[30:] = 0
+        f.create_dataset(f"lzf {shuffle} {fletcher32}", data=x, chunks=(10, 2500), **options)
+
+
 def indexes(f):
     for name, options in {"plain": {}, "filtered": ALL_FILTERS}.items():
         for shape, chunks, limits in [
@@ -127,7 +138,6 @@ def indexes(f):
 def refused(f):
     """Each name is what the refusal must say."""
     f["fine"] = noise((4,))
-    f.create_dataset("refused/lzf", data=noise((50,)), compression="lzf")
     f.create_dataset("refused/scaleoffset", data=np.arange(50), scaleoffset=0)
     f["refused/string"], f["refused/variable-length string"] = np.array([b"ab"]), "text"
     f["refused/compound"], f["refused/complex"] = np.zeros(2, "i4,f4"), np.zeros(2, "c8")
@@ -160,7 +170,7 @@ def read_back(group, prefix=""):
 
 
 def files(libver, folder):
-    cases = [(write.__name__, write, {}) for write in (types, groups, shapes, filters, indexes, refused)]
+    cases = [(write.__name__, write, {}) for write in (types, groups, shapes, filters, lzf, indexes, refused)]
     cases += [("user block", shapes, {"userblock_size": 2048}), ("paged", filters, {"fs_strategy": "page"})]
     for name, write, options in cases:
         with h5py.File(folder / name, "w", libver=libver, **options) as f:

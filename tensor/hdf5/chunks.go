@@ -72,6 +72,9 @@ func (a *Array) findChunk(p *chunkPart) (chunkRecord, error) {
 	}
 
 	minSize, maxSize := a.chunkBytes, a.chunkBytes+checksumSize
+	if a.wasApplied(filterLZF, c) { // it is skipped for a chunk that it would not shrink
+		minSize = a.chunkBytes / maxLZFRatio
+	}
 	if a.wasApplied(filterDeflate, c) {
 		minSize = a.chunkBytes / maxDeflateRatio
 		maxSize = 2*a.chunkBytes + 1024 // ample for data that does not compress

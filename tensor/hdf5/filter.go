@@ -16,6 +16,7 @@ const (
 	filterDeflate    = 1 // h5py calls it gzip
 	filterShuffle    = 2
 	filterFletcher32 = 3
+	filterLZF        = 32000 // h5py's own
 )
 
 // firstThirdPartyFilter is the least identifier that is not reserved for the HDF5 library's own filters.
@@ -28,7 +29,6 @@ var unsupportedFilters = map[int]string{
 	6:     "scaleoffset",
 	305:   "lzo",
 	307:   "bzip2",
-	32000: "lzf",
 	32001: "blosc",
 	32004: "lz4",
 	32008: "bitshuffle",
@@ -91,7 +91,7 @@ func readFilter(c *cursor, version int) (filter, error) {
 	}
 
 	switch id {
-	case filterDeflate, filterShuffle, filterFletcher32:
+	case filterDeflate, filterLZF, filterShuffle, filterFletcher32:
 		return filter{id: id, elementSize: clientData.int(valueSize)}, nil
 	}
 	if known, ok := unsupportedFilters[id]; ok {
@@ -133,6 +133,12 @@ func (a *Array) decodeChunk(c chunkRecord) ([]byte, error) {
 				return nil, corrupt("the chunk at %d does not inflate to %d bytes: %v", c.addr, inflatedSize, err)
 			}
 			b = inflated
+		case filterLZF:
+			unpacked, err := unpackLZF(b, inflatedSize)
+			if err != nil {
+				return nil, corrupt("the lzf chunk at %d does not unpack to %d bytes: %v", c.addr, inflatedSize, err)
+			}
+			b = unpacked
 		case filterShuffle:
 			b = unshuffle(b, f.elementSize)
 		case filterFletcher32:
