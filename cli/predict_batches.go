@@ -87,45 +87,40 @@ func imageBatches(ctx context.Context, files []string, p vision.Preprocess, rows
 
 // readImages fills rows of so many values, until there are no more jobs or ctx ends.
 func readImages(ctx context.Context, jobs <-chan imageJob, p vision.Preprocess, size int) {
-	var reader imageReader
+	var content bytes.Buffer
 	for job := range jobs {
 		if ctx.Err() != nil {
 			return
 		}
 		b := job.batch
-		b.failures[job.row] = reader.read(b.input[job.row*size:], b.files[job.row], p)
+		b.failures[job.row] = readImage(b.input[job.row*size:], b.files[job.row], p, &content)
 		if b.unread.Add(-1) == 0 {
 			b.ready <- struct{}{}
 		}
 	}
 }
 
-// An imageReader keeps its buffers from one file to the next.
-type imageReader struct {
-	content bytes.Buffer
-	image   vision.Image
-}
-
-// read writes a file's input to the start of dst.
-func (r *imageReader) read(dst []float32, file string, p vision.Preprocess) error {
+// readImage writes a file's input to the start of dst. It reads the file into content.
+func readImage(dst []float32, file string, p vision.Preprocess, content *bytes.Buffer) error {
 	f, err := os.Open(file)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	r.content.Reset()
-	if _, err := r.content.ReadFrom(io.LimitReader(f, maxImageFile+1)); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return err
 	}
-	if r.content.Len() > maxImageFile {
+	content.Reset()
+	content.Grow(int(min(info.Size(), maxImageFile)) + bytes.MinRead) // or its doubling would take thrice the file's size
+	if _, err := content.ReadFrom(io.LimitReader(f, maxImageFile+1)); err != nil {
+		return err
+	}
+	if content.Len() > maxImageFile {
 		return fmt.Errorf("%s: an image file may take up to %d MiB", file, maxImageFile>>20)
 	}
 
-	err = vision.Decode(&r.image, r.content.Bytes())
-	if err == nil {
-		err = p.Apply(dst, &r.image)
-	}
-	if err != nil {
+	if err := p.ApplyFile(dst, content.Bytes()); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	return nil

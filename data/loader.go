@@ -28,7 +28,7 @@ type Loader struct {
 
 	// These buffers last from one epoch to the next.
 	batches [batchesInUse]Batch
-	example Example
+	buffers sampleBuffers
 }
 
 // One batch is with the consumer, one is ready, and one is being filled.

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/internal/prefetch"
 	"github.com/gaggle-ml/gaggle/internal/mix"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // A pass is one epoch of a Loader. Each batch is planned, filled and finished, and then yielded.
@@ -15,6 +17,7 @@ type pass struct {
 	*Loader
 	sequence   *Sequence
 	prefetcher *prefetch.Prefetcher // nil unless the dataset is Sharded
+	encoded    Dataset[Encoded]     // nil unless the images are files
 	rowSize    int                  // the input values of one sample
 	offset     int                  // of the next batch to be planned
 	skipped    int                  // damaged samples so far
@@ -26,6 +29,7 @@ func (l *Loader) newPass(epoch, offset int) *pass {
 	p := &pass{
 		Loader:   l,
 		sequence: order.Epoch(epoch),
+		encoded:  EncodedOf(l.Dataset),
 		rowSize:  l.rowSize(),
 		offset:   offset,
 	}
@@ -63,7 +67,7 @@ func (p *pass) runInline(ctx context.Context, yield func(*Batch) bool) error {
 		if err := p.plan(b); err != nil {
 			return err
 		}
-		p.fill(ctx, b, 0, len(b.Samples), &p.example)
+		p.fill(ctx, b, 0, len(b.Samples), &p.buffers)
 		if err := p.finish(ctx, b); err != nil {
 			return err
 		}
@@ -99,29 +103,57 @@ func (p *pass) plan(b *Batch) error {
 // resized returns n elements, in x's memory if that is large enough.
 func resized[T any](x []T, n int) []T { return slices.Grow(x[:0], n)[:n] }
 
-// fill loads a range of a batch's rows, using e as a buffer. It leaves each row's error for finish.
-func (p *pass) fill(ctx context.Context, b *Batch, start, end int, e *Example) {
+// sampleBuffers hold a sample while it is loaded.
+type sampleBuffers struct {
+	encoded Encoded
+	example Example
+}
+
+// fill loads a range of a batch's rows. It leaves each row's error for finish.
+func (p *pass) fill(ctx context.Context, b *Batch, start, end int, buffers *sampleBuffers) {
 	for row := start; row < end && ctx.Err() == nil; row++ {
 		dst := b.Input[row*p.rowSize:][:p.rowSize]
-		if p.Rows != nil {
-			b.Labels[row], b.failures[row] = p.Rows.ReadRow(ctx, b.Samples[row], dst)
-			continue
-		}
-		b.failures[row] = p.load(ctx, b.Samples[row], e, dst)
-		b.Labels[row] = e.Label
+		b.Labels[row], b.failures[row] = p.load(ctx, b.Samples[row], dst, buffers)
 	}
 }
 
-// load reads a sample into e, and preprocesses its image into dst.
-func (p *pass) load(ctx context.Context, sample int, e *Example, dst []float32) error {
-	if err := p.Dataset.Read(ctx, sample, e); err != nil {
-		return err
-	}
-	if p.Augment == nil {
-		return p.Preprocess.Apply(dst, &e.Image)
+// load writes a sample's input to dst.
+func (p *pass) load(ctx context.Context, sample int, dst []float32, buffers *sampleBuffers) (label int, err error) {
+	if p.Rows != nil {
+		return p.Rows.ReadRow(ctx, sample, dst)
 	}
 	seed := mix.Key(^p.sequence.key, uint64(sample)) // inverted, to be independent of the shuffle
-	return p.Preprocess.Augment(dst, &e.Image, *p.Augment, seed)
+	if p.encoded == nil {
+		e := &buffers.example
+		if err := p.Dataset.Read(ctx, sample, e); err != nil {
+			return 0, err
+		}
+		return e.Label, p.fromPixels(dst, &e.Image, seed)
+	}
+
+	e := &buffers.encoded
+	if err := p.encoded.Read(ctx, sample, e); err != nil {
+		return 0, err
+	}
+	if err := p.fromFile(dst, e.File, seed); err != nil {
+		// If the file is at fault, the dataset's own Read fails too, and says which it is.
+		return 0, cmp.Or(p.Dataset.Read(ctx, sample, &buffers.example), err)
+	}
+	return e.Label, nil
+}
+
+func (p *pass) fromPixels(dst []float32, m *vision.Image, seed uint64) error {
+	if p.Augment == nil {
+		return p.Preprocess.Apply(dst, m)
+	}
+	return p.Preprocess.Augment(dst, m, *p.Augment, seed)
+}
+
+func (p *pass) fromFile(dst []float32, file []byte, seed uint64) error {
+	if p.Augment == nil {
+		return p.Preprocess.ApplyFile(dst, file)
+	}
+	return p.Preprocess.AugmentFile(dst, file, *p.Augment, seed)
 }
 
 // finish drops the rows that failed, moving the later ones up. It fails at the first that may not be skipped.

@@ -100,9 +100,9 @@ func (p *pass) planAll(ctx context.Context, free <-chan *Batch, tasks chan<- tas
 
 // work fills rows until there are no more tasks.
 func (p *pass) work(ctx context.Context, tasks <-chan task) {
-	var e Example
+	var buffers sampleBuffers
 	for t := range tasks {
-		p.fill(ctx, t.batch, t.start, t.end, &e)
+		p.fill(ctx, t.batch, t.start, t.end, &buffers)
 		t.batch.pending.rows.Add(-int64(t.end - t.start))
 		t.batch.pending.tasks.Done()
 	}

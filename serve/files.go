@@ -118,10 +118,5 @@ func (h *Handler) decodeFile(j *job, v *version, dst []float32, content []byte) 
 	if err := j.expired(time.Now()); err != nil {
 		return err
 	}
-
-	var image vision.Image
-	if err := vision.Decode(&image, content); err != nil {
-		return err
-	}
-	return v.model.Preprocess.Apply(dst, &image)
+	return v.model.Preprocess.ApplyFile(dst, content)
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,7 +85,8 @@ type extraction struct {
 	config     ExtractConfig
 	ranks      *ranks
 	examples   examples
-	files      data.Dataset[data.File] // nil if the images are stored as pixels
+	encoded    data.Dataset[data.Encoded] // nil if the images are stored as pixels
+	files      data.Dataset[data.File]    // likewise
 	preprocess vision.Preprocess
 
 	plan    *nn.Inference
@@ -99,6 +101,7 @@ type extraction struct {
 
 type imageBuffers struct {
 	file    data.File
+	encoded data.Encoded
 	example data.Example
 }
 
@@ -117,6 +120,7 @@ func (x *extraction) open(h halves) error {
 		return err
 	}
 	x.missing = make([]featurecache.Key, x.Len())
+	x.encoded = data.EncodedOf(x.examples)
 	x.files = data.Files(x.examples)
 	x.buffers.New = func() any { return new(imageBuffers) }
 
@@ -217,20 +221,19 @@ func (x *extraction) load(ctx context.Context, i int, b *imageBuffers, input []f
 	if err != nil || x.cache.get(key, x.table.vector(i)) {
 		return err
 	}
-	if x.files != nil {
-		if err := x.examples.Read(ctx, i, &b.example); err != nil {
-			return err
-		}
-		again, err := x.identify(ctx, i, b)
-		if err != nil {
-			return err
-		}
-		if again != key { // the file has just been replaced, so the image may be of either
-			key = pixelsKey(&b.example.Image)
-		}
+	if x.files == nil {
+		x.missing[i] = key
+		return x.preprocess.Apply(input, &b.example.Image)
 	}
-	x.missing[i] = key
-	return x.preprocess.Apply(input, &b.example.Image)
+
+	if err := x.encoded.Read(ctx, i, &b.encoded); err != nil {
+		return err
+	}
+	if err := x.preprocess.ApplyFile(input, b.encoded.File); err != nil {
+		return cmp.Or(x.examples.Read(ctx, i, &b.example), err) // the dataset's own error names the file
+	}
+	x.missing[i] = b.encoded.Digest() // not key, since the file may just have been replaced
+	return nil
 }
 
 // identify puts a sample's label in the table, and returns its key. For one with no file, it leaves the image in b.

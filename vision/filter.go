@@ -37,8 +37,11 @@ func (f *filter) reset(a axis) {
 	}
 	one := float64(int(1) << bits)
 	for i := range a.cropSize {
-		start := f.weigh(a, a.cropStart+i)
-		f.windows = append(f.windows, window{start: a.inStart + start, size: len(f.exact), weightsOffset: len(f.weights)})
+		start := a.inStart - a.origin + f.weigh(a, a.cropStart+i)
+		if a.shift > 0 {
+			start = f.merge(start, a.shift)
+		}
+		f.windows = append(f.windows, window{start: start, size: len(f.exact), weightsOffset: len(f.weights)})
 		for _, weight := range f.exact {
 			rounded := int32(weight*one + math.Copysign(0.5, weight))
 			f.weights = append(f.weights, rounded<<(kernel.WeightBits-bits))
@@ -46,24 +49,53 @@ func (f *filter) reset(a axis) {
 	}
 }
 
-// weigh sets f.exact to the weights of output pixel i, and returns the first source pixel that they are for.
+// merge turns f.exact, whose first weight is for pixel start, into weights for a source that is reduced by 1<<shift,
+// and returns the first of those pixels. Each gets the weights of all that it stands for, so the picture does not move.
+func (f *filter) merge(start, shift int) int {
+	first := start >> shift
+	count := 0
+	for i, weight := range f.exact {
+		if (start+i)>>shift == first+count {
+			f.exact[count] = 0
+			count++
+		}
+		f.exact[count-1] += weight
+	}
+	f.exact = f.exact[:count]
+	return first
+}
+
+// span returns the centre of output pixel i, and the range of pixels that count towards it, from inStart.
 //
-// They follow a curve around the output pixel's centre. When enlarging, the bilinear one reaches one source pixel to
-// each side, and the bicubic one two. When shrinking, it widens by the scale, so that every source pixel counts:
-// that is antialiasing.
+// When enlarging, the bilinear filter reaches one pixel to each side, and the bicubic one two. When shrinking, it
+// widens by the scale, so that every pixel counts: that is antialiasing.
 //
-// The conversions to float64 that look needless, here and in cubic, round a product. Without them, some machines
-// would fuse it with the next sum, and a weight could differ from Pillow's.
-func (f *filter) weigh(a axis, i int) (start int) {
-	scale := float64(a.inSize) / float64(a.outSize)
+// The conversions to float64 that look needless, here, in weigh and in cubic, round a product. Without them, some
+// machines would fuse it with the next sum, and a weight could differ from Pillow's.
+func (a axis) span(i int) (centre float64, start, end int) {
+	scale := a.scale()
 	support := max(scale, 1) // half the curve's width
-	slope := 1 / support
 	if a.bicubic {
 		support *= 2
 	}
-	centre := float64((float64(i) + 0.5) * scale)
-	start = max(int(centre-support+0.5), 0)
-	end := min(int(centre+support+0.5), a.inSize)
+	centre = float64((float64(i) + 0.5) * scale)
+	return centre, max(int(centre-support+0.5), 0), min(int(centre+support+0.5), a.inSize)
+}
+
+func (a axis) scale() float64 { return float64(a.inSize) / float64(a.outSize) }
+
+// reach returns the range of the picture's pixels that count towards the crop.
+func (a axis) reach() (start, end int) {
+	_, start, _ = a.span(a.cropStart)
+	_, _, end = a.span(a.cropStart + a.cropSize - 1)
+	return a.inStart + start, a.inStart + end
+}
+
+// weigh sets f.exact to the weights of output pixel i, which follow a curve around its centre. It returns the first
+// pixel that they are for.
+func (f *filter) weigh(a axis, i int) (start int) {
+	centre, start, end := a.span(i)
+	slope := 1 / max(a.scale(), 1)
 
 	f.exact = f.exact[:0]
 	total := 0.0

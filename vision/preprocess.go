@@ -24,6 +24,10 @@ type Preprocess struct {
 	// Transformers rounds as that library does, and not as Pillow and torchvision: the filter has PyTorch's weights
 	// of 16 bits, which changes some pixels by a level or so, and the crop's offsets are rounded down.
 	Transformers bool `json:"transformers,omitempty"`
+
+	// Reduce lets ApplyFile and AugmentFile decode a large JPEG at 1/2, 1/4 or 1/8 of its size, which saves time and
+	// memory. A photograph's input then differs from Pillow's by less than a grey level, on average.
+	Reduce bool `json:"reduce,omitempty"`
 }
 
 // maxSide bounds the side of a result.
@@ -53,6 +57,7 @@ func (p Preprocess) With(changes Preprocess) (Preprocess, error) {
 	p.Bicubic = p.Bicubic || changes.Bicubic
 	p.Squash = p.Squash || changes.Squash
 	p.Transformers = p.Transformers || changes.Transformers
+	p.Reduce = p.Reduce || changes.Reduce
 
 	channels := len(p.Mean)
 	for _, values := range [][]float64{changes.Mean, changes.Std} {
@@ -93,69 +98,40 @@ func (p Preprocess) Check() error {
 
 // Apply writes the input for an image to the start of dst, one channel after another.
 func (p Preprocess) Apply(dst []float32, m *Image) error {
-	kernels, err := p.prepare(dst, m)
-	if err != nil {
-		return err
-	}
-	resizeTo := max(p.Resize, p.Crop)
-	if m.Channels == 1 && m.Width == p.Crop && m.Height == p.Crop && resizeTo == p.Crop {
-		p.normalize(kernels, dst, m) // the pixels are already the right ones, in the right order
-		return nil
-	}
-
-	width, height := resizeTo, resizeTo
-	if !p.Squash {
-		shortSide := min(m.Width, m.Height)
-		width = resizeTo * m.Width / shortSide
-		height = resizeTo * m.Height / shortSide
-	}
-	p.transform(kernels, dst, m, p.centreCrop(m.Width, width), p.centreCrop(m.Height, height), false)
-	return nil
-}
-
-// centreCrop describes an axis that is scaled from inSize to outSize, and then cut to the middle Crop pixels.
-func (p Preprocess) centreCrop(inSize, outSize int) axis {
-	margin := (outSize - p.Crop) / 2
-	if !p.Transformers {
-		margin = int(math.RoundToEven(float64(outSize-p.Crop) / 2)) // as Python's round does
-	}
-	return axis{inSize: inSize, outSize: outSize, cropStart: margin, cropSize: p.Crop}
+	return p.apply(dst, m, func(width, height int) (view, error) { return p.centreView(width, height), nil })
 }
 
 // Augment is Apply for training: a random crop and flip take the place of Resize and CenterCrop.
 // Its randomness comes from seed alone.
 func (p Preprocess) Augment(dst []float32, m *Image, a Augmentation, seed uint64) error {
-	r := newRNG(seed)
-	heads := r.intN(2) == 1 // drawn even with NoFlip, so that the box does not depend on that
-	flip := heads && !a.NoFlip
-	box, err := a.Crop.box(m.Width, m.Height, r)
-	if err != nil {
-		return err
-	}
-	return p.ApplyBox(dst, m, box, flip)
+	return p.apply(dst, m, func(width, height int) (view, error) { return p.randomView(width, height, a, seed) })
 }
 
 // ApplyBox is Apply for a given part of the image. It scales the box to Crop × Crop, and mirrors it left to
 // right if flip is set. Pixels outside the box do not contribute.
 func (p Preprocess) ApplyBox(dst []float32, m *Image, box image.Rectangle, flip bool) error {
-	kernels, err := p.prepare(dst, m)
+	return p.apply(dst, m, func(int, int) (view, error) { return p.boxView(box, flip), m.checkBox(box) })
+}
+
+func (p Preprocess) apply(dst []float32, m *Image, choose viewer) error {
+	kernels, err := p.prepare(dst)
 	if err != nil {
 		return err
 	}
-	if err := m.checkBox(box); err != nil {
+	if err := m.check(); err != nil {
 		return err
 	}
-	horizontal, vertical := boxAxes(box, p.Crop, p.Crop)
-	p.transform(kernels, dst, m, horizontal, vertical, flip)
+	v, err := choose(m.Width, m.Height)
+	if err != nil {
+		return err
+	}
+	p.transform(kernels, dst, m, v)
 	return nil
 }
 
-// prepare checks the settings, the image and the size of dst, and returns the kernels to use.
-func (p Preprocess) prepare(dst []float32, m *Image) (kernel.Set, error) {
+// prepare checks the settings and the size of dst, and returns the kernels to use.
+func (p Preprocess) prepare(dst []float32) (kernel.Set, error) {
 	if err := p.Check(); err != nil {
-		return 0, err
-	}
-	if err := m.check(); err != nil {
 		return 0, err
 	}
 	if n := len(p.Mean) * p.Crop * p.Crop; len(dst) < n {
@@ -164,17 +140,19 @@ func (p Preprocess) prepare(dst []float32, m *Image) (kernel.Set, error) {
 	return kernel.Select()
 }
 
-// transform converts m to grey if the input is grey, resizes it, flips it if asked, and normalises it into dst.
-func (p Preprocess) transform(kernels kernel.Set, dst []float32, m *Image, horizontal, vertical axis, flip bool) {
+// transform converts m to grey if the input is grey, resizes a view of it, and normalises that into dst.
+func (p Preprocess) transform(kernels kernel.Set, dst []float32, m *Image, v view) {
+	if m.Channels == 1 && v.keeps(m) {
+		p.normalize(kernels, dst, m) // the pixels are already the right ones, in the right order
+		return
+	}
 	r := resizers.Get().(*resizer)
 	defer resizers.Put(r)
 	if m.Channels > len(p.Mean) {
 		toGrey(&r.grey, m)
 		m = &r.grey
 	}
-	horizontal.method = method{bicubic: p.Bicubic, shortWeights: p.Transformers}
-	vertical.method = horizontal.method
-	resized := r.resize(kernels, m, horizontal, vertical, flip)
+	resized := r.resize(kernels, m, v.horizontal, v.vertical, v.flip)
 	p.normalize(kernels, dst, resized)
 }
 

@@ -46,6 +46,10 @@ type axis struct {
 	outSize             int
 	cropStart, cropSize int // within outSize
 	method
+
+	// Where the source holds only part of a picture, or a reduced one, the above still count the picture's pixels.
+	origin int // the picture's pixel at which the source begins
+	shift  int // each of the source's pixels stands for 1<<shift of them
 }
 
 // boxAxes returns the axes that scale a box to width × height, and keep all of the result.

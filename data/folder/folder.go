@@ -130,11 +130,16 @@ func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
 		return data.Damaged(err) // it was there, so it has been removed or made unreadable
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() > maxFileBytes {
 		return data.Damaged(fmt.Errorf("%s: an image file may take up to %d MiB", d.FullPath(i), maxFileBytes>>20))
 	}
 
 	dst.Reset()
+	dst.Grow(int(info.Size()) + bytes.MinRead) // or its doubling would take thrice the file's size
 	_, err = dst.ReadFrom(io.LimitReader(f, maxFileBytes))
 	return err
 }

@@ -1,0 +1,40 @@
+package vision
+
+import "sync"
+
+// ApplyFile is [Decode] and then [Preprocess.Apply], but of a JPEG it decodes only the part that the input needs.
+// That changes no value, unless Reduce is set.
+func (p Preprocess) ApplyFile(dst []float32, file []byte) error {
+	return p.applyFile(dst, file, func(width, height int) (view, error) { return p.centreView(width, height), nil })
+}
+
+// AugmentFile is to [Preprocess.Augment] what ApplyFile is to Apply.
+func (p Preprocess) AugmentFile(dst []float32, file []byte, a Augmentation, seed uint64) error {
+	return p.applyFile(dst, file, func(width, height int) (view, error) { return p.randomView(width, height, a, seed) })
+}
+
+// decoded lets calls reuse the memory of each other's pixels.
+var decoded = sync.Pool{New: func() any { return new(Image) }}
+
+func (p Preprocess) applyFile(dst []float32, file []byte, choose viewer) error {
+	kernels, err := p.prepare(dst)
+	if err != nil {
+		return err
+	}
+	m := decoded.Get().(*Image)
+	defer decoded.Put(m)
+	v, err := p.decodeView(m, file, choose)
+	if err != nil {
+		return err
+	}
+	p.transform(kernels, dst, m, v)
+	return nil
+}
+
+// decodeView chooses the view of a file's picture, and sets dst to pixels that cover it.
+func (p Preprocess) decodeView(dst *Image, file []byte, choose viewer) (view, error) {
+	if err := Decode(dst, file); err != nil {
+		return view{}, err
+	}
+	return choose(dst.Width, dst.Height)
+}
