@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"image"
 	"image/jpeg"
 	"image/png"
 	"io"
@@ -14,34 +15,62 @@ import (
 
 // DecoderVersion changes whenever [Decode] or [Preprocess.Apply] gives another result for the same file, so that what
 // was computed from an image and stored can be told apart.
-const DecoderVersion = 1
+const DecoderVersion = 2
 
 const (
 	// maxPixels bounds the size of an image, and so what a file can make Decode allocate.
 	maxPixels = 1 << 27
 
-	// maxUncheckedPixels is the greatest size that is taken from a header without comparing it with the file's length.
-	maxUncheckedPixels = 1 << 22
+	// A header is taken on trust for up to so many pixels, or so many for each byte of the file.
+	maxUncheckedPixels        = 1 << 22
+	maxUncheckedPixelsPerByte = 8
 )
 
-var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF or TIFF image")
+var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF, TIFF or Netpbm image")
 
-// IsImage reports whether a file that begins with head is of a format that [Decode] reads.
-// The first 32 bytes are enough.
-func IsImage(head []byte) bool { return formatOf(head) != nil }
-
-// Decode reads a JPEG, PNG, WebP, BMP, GIF or TIFF file of up to 134 million pixels into dst. The format is
-// told from the content. Grey may stay grey, and all else becomes RGB. As in Pillow, transparency and colour
-// profiles are ignored, and of several frames the first is read. After an error, the content of dst is undefined.
+// Decode reads a JPEG, PNG, WebP, BMP, GIF, TIFF or Netpbm file of up to 134 million pixels into dst. The format is
+// told from the content. Grey may stay grey, and all else becomes RGB. The picture is turned upright, as its EXIF or
+// XMP orientation says, and what is transparent is laid over white. As in Pillow, colour profiles are ignored, and of
+// several frames the first is read. After an error, the content of dst is undefined.
 func Decode(dst *Image, file []byte) error {
 	f := formatOf(file)
 	if f == nil {
-		return errNotImage
+		return refuse(file)
 	}
-	err := f.checkAndDecode(dst, file)
-	if err == nil {
-		return nil
+	src, err := f.decodeOrMend(dst, file)
+	if err != nil {
+		return f.explain(err)
 	}
+	layOverWhite(dst, src)
+	orientationOf(file).turn(dst)
+	return nil
+}
+
+// DecodeSize returns the size that an image file claims to have once it is upright, which is quick to read.
+func DecodeSize(file []byte) (width, height int, err error) {
+	f := formatOf(file)
+	if f == nil {
+		return 0, 0, refuse(file)
+	}
+	defer recoverDecoder(&err)
+	config, err := f.decodeConfig(bytes.NewReader(file))
+	if err != nil {
+		return 0, 0, f.explain(err)
+	}
+	width, height = orientationOf(file).size(config.Width, config.Height)
+	return width, height, nil
+}
+
+// refuse returns the error for a file that is of none of the formats.
+func refuse(file []byte) error {
+	if name := ForeignFormat("", file); name != "" {
+		return fmt.Errorf("cannot read %s images: convert this one to JPEG or PNG", name)
+	}
+	return errNotImage
+}
+
+// explain adds the format's name to a decoder's error, and says whether the file is to blame.
+func (f *format) explain(err error) error {
 	if isUnsupported(err) {
 		return fmt.Errorf("cannot read this %s image: %w", f.name, err)
 	}
@@ -51,34 +80,32 @@ func Decode(dst *Image, file []byte) error {
 	return fmt.Errorf("damaged %s image: %w", f.name, err)
 }
 
-// DecodeSize returns the size that an image file claims, which is quick to read.
-func DecodeSize(file []byte) (width, height int, err error) {
-	f := formatOf(file)
-	if f == nil {
-		return 0, 0, errNotImage
+// decodeOrMend is like decodeStored, but also takes a faulty file that has all its pixels.
+func (f *format) decodeOrMend(dst *Image, file []byte) (image.Image, error) {
+	src, err := f.decodeStored(dst, file)
+	if err == nil || isUnsupported(err) || f.mend == nil {
+		return src, err
 	}
-	defer recoverDecoder(&err)
-	config, err := f.decodeConfig(bytes.NewReader(file))
-	if err != nil {
-		return 0, 0, fmt.Errorf("damaged %s image: %v", f.name, err) // not wrapped, since it may be io.EOF
+	if mended := f.mend(file); mended != nil {
+		return f.decodeStored(dst, mended)
 	}
-	return config.Width, config.Height, nil
+	return nil, err
 }
 
-// checkAndDecode decodes a file, once it has checked that the size in its header is safe to allocate.
-func (f *format) checkAndDecode(dst *Image, file []byte) (err error) {
+// decodeStored calls f.decode, once it has checked that the size in the file's header is safe to allocate.
+func (f *format) decodeStored(dst *Image, file []byte) (src image.Image, err error) {
 	defer recoverDecoder(&err)
 	config, err := f.decodeConfig(bytes.NewReader(file))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	width, height := config.Width, config.Height
-	pixels := float64(width) * float64(height) // an int could overflow
-	if min(width, height) < 1 || pixels > maxPixels {
-		return unsupportedError(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", width, height, maxPixels))
+	if min(width, height) < 1 || width > maxPixels/height {
+		return nil, unsupportedError(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", width, height, maxPixels))
 	}
-	if pixels > maxUncheckedPixels && pixels > f.maxPixelsPerByte(file, config)*float64(len(file)) {
-		return fmt.Errorf("%d bytes cannot hold %d×%d pixels", len(file), width, height)
+	trusted := width*height <= max(maxUncheckedPixels, maxUncheckedPixelsPerByte*len(file))
+	if !trusted && !f.canHold(file, config) {
+		return nil, fmt.Errorf("its %d bytes cannot hold %d×%d pixels", len(file), width, height)
 	}
 	return f.decode(dst, file, config)
 }

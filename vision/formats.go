@@ -7,6 +7,9 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
+	"path"
+	"slices"
+	"strings"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
@@ -15,136 +18,200 @@ import (
 
 // A format says how to recognise and decode one kind of image file.
 //
-// Its last two functions are called only once decodeConfig has accepted the file, and are given the result. So they
+// canHold and decode are called only once decodeConfig has accepted the file, and are given the result. So they
 // index the file's header without checking its length.
 type format struct {
 	name         string
-	magics       []string // a file begins with one of these, in which ? stands for any byte
+	extensions   []string // the first suits any file of the format
+	matches      func(head []byte) bool
 	decodeConfig func(io.Reader) (image.Config, error)
 
-	// decode runs the format's decoder, and corrects the result where it differs from Pillow's.
-	decode func(dst *Image, file []byte, config image.Config) error
+	// canHold reports whether the file has data enough for its size. It exposes a false header before the decoder
+	// allocates for it.
+	canHold func(file []byte, config image.Config) bool
 
-	// maxPixelsPerByte returns the most pixels that a byte of the file can stand for, at the format's best
-	// compression. It exposes a false size before the decoder allocates for it.
-	maxPixelsPerByte func(file []byte, config image.Config) float64
+	// decode runs the format's decoder, and corrects the result where it differs from Pillow's. It sets dst to the
+	// colours as they are stored. The image that it returns, if any, has their alpha and all their bits.
+	decode func(dst *Image, file []byte, config image.Config) (image.Image, error)
+
+	// mend, if set, rewrites a file that decode has refused. It returns nil unless every pixel is there.
+	mend func(file []byte) []byte
+
+	// metadata, if set, returns the file's EXIF data and XMP packet. It takes any file that matches.
+	metadata func(file []byte) (exif, xmp []byte)
 }
 
 // formats is used in place of the image package's own list, to which any import of the program can add.
 var formats = []format{
 	{
-		name:             "JPEG",
-		magics:           []string{"\xff\xd8\xff"},
-		decodeConfig:     jpeg.DecodeConfig,
-		decode:           decodeJPEG,
-		maxPixelsPerByte: maxPixelsPerByteJPEG,
+		name:         "JPEG",
+		extensions:   []string{"jpeg", "jpg"},
+		matches:      magic("\xff\xd8\xff"),
+		decodeConfig: jpeg.DecodeConfig,
+		canHold: func(file []byte, c image.Config) bool {
+			return c.Width*c.Height <= int(maxPixelsPerByteJPEG(file, c))*len(file)
+		},
+		decode: func(dst *Image, file []byte, c image.Config) (image.Image, error) {
+			return nil, decodeJPEG(dst, file, c)
+		},
+		metadata: jpegMetadata,
 	},
 	{
-		name:             "PNG",
-		magics:           []string{"\x89PNG\r\n\x1a\n"},
-		decodeConfig:     png.DecodeConfig,
-		decode:           decodePNG,
-		maxPixelsPerByte: maxPixelsPerBytePNG,
+		name:         "PNG",
+		extensions:   []string{"png"},
+		matches:      magic(pngSignature),
+		decodeConfig: png.DecodeConfig,
+		canHold:      canHoldPNG,
+		decode:       decodePNG,
+		mend:         mendPNG,
+		metadata:     pngMetadata,
 	},
 	{
-		name:             "WebP",
-		magics:           []string{"RIFF????WEBPVP8"},
-		decodeConfig:     webp.DecodeConfig,
-		decode:           decodeWebP,
-		maxPixelsPerByte: maxPixelsPerByteWebP,
+		name:         "WebP",
+		extensions:   []string{"webp"},
+		matches:      magic("RIFF????WEBPVP8"),
+		decodeConfig: webp.DecodeConfig,
+		canHold:      canHoldWebP,
+		decode:       decodeWebP,
+		metadata:     webpMetadata,
 	},
 	{
-		name:             "BMP",
-		magics:           []string{"BM?????????????\x00\x00\x00"}, // the zeros are the high bytes of biSize
-		decodeConfig:     bmp.DecodeConfig,
-		decode:           decodeBMP,
-		maxPixelsPerByte: maxPixelsPerByteBMP,
+		name:         "BMP",
+		extensions:   []string{"bmp"},
+		matches:      magic("BM?????????????\x00\x00\x00"), // the zeros are the high bytes of biSize
+		decodeConfig: bmp.DecodeConfig,
+		canHold:      canHoldBMP,
+		decode:       decodeBMP,
 	},
 	{
-		name:             "GIF",
-		magics:           []string{"GIF87a", "GIF89a"},
-		decodeConfig:     gif.DecodeConfig,
-		decode:           decodeGIF,
-		maxPixelsPerByte: maxPixelsPerByteGIF,
+		name:         "GIF",
+		extensions:   []string{"gif"},
+		matches:      magic("GIF87a", "GIF89a"),
+		decodeConfig: gif.DecodeConfig,
+		canHold:      canHoldGIF,
+		decode:       decodeGIF,
 	},
 	{
-		name:             "TIFF",
-		magics:           []string{"II*\x00", "MM\x00*"},
-		decodeConfig:     tiff.DecodeConfig,
-		decode:           decodeTIFF,
-		maxPixelsPerByte: maxPixelsPerByteTIFF,
+		name:         "TIFF",
+		extensions:   []string{"tiff", "tif"},
+		matches:      isTIFF,
+		decodeConfig: tiff.DecodeConfig,
+		canHold:      canHoldTIFF,
+		decode:       decodeTIFF,
+		metadata:     tiffMetadata,
+	},
+	{
+		name:         "Netpbm",
+		extensions:   []string{"pnm", "pbm", "pgm", "ppm"},
+		matches:      isNetpbm,
+		decodeConfig: netpbmConfig,
+		canHold:      canHoldNetpbm,
+		decode:       decodeNetpbm,
 	},
 }
 
+// foreignFormats are known only so that they can be named.
+var foreignFormats = []format{
+	{name: "AVIF", extensions: []string{"avif"}, matches: brand("avif", "avis")},
+	{name: "HEIC", extensions: []string{"heic", "heif", "hif"}, matches: brand("heic", "heix", "hevc", "mif1", "msf1")},
+	{name: "JPEG XL", extensions: []string{"jxl"}, matches: magic("\xff\x0a", "\x00\x00\x00\x0cJXL ")},
+	{name: "JPEG 2000", extensions: []string{"jp2", "j2k"}, matches: magic("\xff\x4f\xff\x51", "\x00\x00\x00\x0cjP  ")},
+	{name: "BigTIFF", extensions: []string{"btf"}, matches: magic("II+\x00", "MM\x00+")},
+	{name: "OpenEXR", extensions: []string{"exr"}, matches: magic("v/1\x01")},
+	{name: "Photoshop", extensions: []string{"psd"}, matches: magic("8BPS")},
+	{name: "SVG", extensions: []string{"svg"}, matches: magic("<svg")},
+	{name: "DICOM", extensions: []string{"dcm", "dicom"}, matches: magic(strings.Repeat("?", 128) + "DICM")},
+}
+
+// IsImage reports whether a file that begins with head is of a format that [Decode] reads.
+// The first 32 bytes are enough.
+func IsImage(head []byte) bool { return formatOf(head) != nil }
+
+// Extension returns an extension, without a dot, that suits a file that begins with head. It returns "" unless the
+// format is one that [Decode] reads.
+func Extension(head []byte) string {
+	if f := formatOf(head); f != nil {
+		return f.extensions[0]
+	}
+	return ""
+}
+
+// HasImageExtension reports whether a file's name ends, in any letter case, as those of a format that [Decode] reads.
+func HasImageExtension(name string) bool { return named(formats, name) != nil }
+
+// ForeignFormat names the format of an image that [Decode] does not read, such as "HEIC" or "AVIF". It goes by how the
+// file begins, or else by its name. It returns "" for any other file.
+func ForeignFormat(name string, head []byte) string {
+	if f := matching(foreignFormats, head); f != nil {
+		return f.name
+	}
+	if f := named(foreignFormats, name); f != nil && !IsImage(head) {
+		return f.name
+	}
+	return ""
+}
+
 // formatOf returns the format of a file that begins with head, or nil.
-func formatOf(head []byte) *format {
-	for i := range formats {
-		for _, magic := range formats[i].magics {
-			if hasMagic(head, magic) {
-				return &formats[i]
-			}
+func formatOf(head []byte) *format { return matching(formats, head) }
+
+func matching(list []format, head []byte) *format {
+	for i := range list {
+		if list[i].matches(head) {
+			return &list[i]
 		}
 	}
 	return nil
 }
 
-// hasMagic reports whether head begins with magic, in which ? stands for any byte.
-func hasMagic(head []byte, magic string) bool {
-	if len(head) < len(magic) {
+func named(list []format, name string) *format {
+	extension := strings.ToLower(strings.TrimPrefix(path.Ext(name), "."))
+	for i := range list {
+		if slices.Contains(list[i].extensions, extension) {
+			return &list[i]
+		}
+	}
+	return nil
+}
+
+// magic matches the files that begin with one of the patterns, in which ? stands for any byte.
+func magic(patterns ...string) func(head []byte) bool {
+	return func(head []byte) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool { return hasMagic(head, pattern) })
+	}
+}
+
+func hasMagic(head []byte, pattern string) bool {
+	if len(head) < len(pattern) {
 		return false
 	}
-	for i := range len(magic) {
-		if magic[i] != '?' && magic[i] != head[i] {
+	for i := range len(pattern) {
+		if pattern[i] != '?' && pattern[i] != head[i] {
 			return false
 		}
 	}
 	return true
 }
 
+// brand matches the ISO base media files whose first box lists one of the brands, as its major or its first few others.
+func brand(brands ...string) func(head []byte) bool {
+	const start, end = 8, 32
+	return func(head []byte) bool {
+		listed := func(b string) bool { return bytes.Contains(head[start:min(end, len(head))], []byte(b)) }
+		return hasMagic(head, "????ftyp") && slices.ContainsFunc(brands, listed)
+	}
+}
+
 // decodeWith runs a decoder of the usual signature, and converts its result into dst.
-func decodeWith(decode func(io.Reader) (image.Image, error), dst *Image, file []byte) error {
+func decodeWith(decode func(io.Reader) (image.Image, error), dst *Image, file []byte) (image.Image, error) {
 	src, err := decode(bytes.NewReader(file))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return convert(dst, src)
+	return src, convert(dst, src)
 }
 
-// The most bytes that one compressed byte can expand to.
-const (
-	maxDeflateRatio = 1032
-	maxLZWRatio     = 4096 * 8 / 12.0 // a code of 12 bits stands for at most 4,096 bytes
-)
-
-func decodePNG(dst *Image, file []byte, _ image.Config) error {
-	return decodeWith(png.Decode, dst, file)
-}
-
-// pngSamplesPerPixel is indexed by a PNG's colour type.
-var pngSamplesPerPixel = [8]byte{
-	0: 1, // greyscale
-	2: 3, // truecolour
-	3: 1, // indexed-colour
-	4: 2, // greyscale with alpha
-	6: 4, // truecolour with alpha
-}
-
-func maxPixelsPerBytePNG(file []byte, _ image.Config) float64 {
-	// The offsets of two fields of the IHDR chunk, which comes first.
-	const (
-		bitDepthOffset   = 24
-		colourTypeOffset = 25
-	)
-	colourType := int(file[colourTypeOffset]) % len(pngSamplesPerPixel)
-	bitsPerPixel := file[bitDepthOffset] * pngSamplesPerPixel[colourType]
-	return maxDeflateRatio * 8 / float64(bitsPerPixel)
-}
-
-func decodeBMP(dst *Image, file []byte, _ image.Config) error {
-	return decodeWith(bmp.Decode, dst, file)
-}
-
-func maxPixelsPerByteBMP(file []byte, _ image.Config) float64 {
-	const bitCountOffset = 28 // of biBitCount, the bits in a pixel; the decoder reads no compressed files
-	return 8 / float64(file[bitCountOffset])
+// skip reads up to n bytes from r without keeping them, and returns how many there were.
+func skip(r io.Reader, n int) int {
+	found, _ := io.CopyN(io.Discard, r, int64(n))
+	return int(found)
 }

@@ -18,14 +18,17 @@ func FuzzDecode(f *testing.F) {
 		f.Add(file)
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
+		holds := true
 		if format := formatOf(file); format != nil {
-			// Decode asks for the density of large pictures only, and those are too slow to decode here.
-			if c, err := format.decodeConfig(bytes.NewReader(file)); err == nil && min(c.Width, c.Height) > 0 {
-				if densest := format.maxPixelsPerByte(file, c); !(densest > 0) {
-					t.Fatalf("a byte holds at most %v pixels", densest)
-				} else if float64(c.Width)*float64(c.Height) > 1<<16 {
-					return
-				}
+			orientationOf(file)
+			// Decode checks the size of large pictures only, and those are too slow to decode here.
+			c, err := format.decodeConfig(bytes.NewReader(file))
+			pixels := float64(c.Width) * float64(c.Height)
+			if err == nil && 0 < pixels && pixels < 1<<20 {
+				holds = format.canHold(file, c)
+			}
+			if pixels > 1<<16 {
+				return
 			}
 		}
 		var m Image
@@ -33,6 +36,8 @@ func FuzzDecode(f *testing.F) {
 			t.Fatal(err)
 		} else if err == nil && m.check() != nil {
 			t.Fatal(m.check())
+		} else if err == nil && !holds {
+			t.Fatal("at a greater size, this file would be refused")
 		}
 	})
 }

@@ -37,7 +37,8 @@ func decodeJPEG(dst *Image, file []byte, _ image.Config) error {
 	if err := checkScans(file); err != nil {
 		return err
 	}
-	return decodeWith(jpeg.Decode, dst, file)
+	_, err := decodeWith(jpeg.Decode, dst, file)
+	return err
 }
 
 // checkScans walks a JPEG's markers for two faults that the decoder lets pass: a colour component that no scan

@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"image"
-	"math"
 
 	"golang.org/x/image/webp"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
+	"github.com/gaggle-ml/gaggle/vision/internal/vp8l"
 )
 
 // A WebP file is a RIFF chunk whose payload is "WEBP" and then other chunks. Every chunk has a header of a FourCC,
@@ -21,52 +21,79 @@ const (
 
 	fourCCLossy    = "VP8 "
 	fourCCLossless = "VP8L"
+	fourCCAlpha    = "ALPH" // of a lossy picture; it begins with a byte of flags
 	fourCCExtended = "VP8X" // comes first, and begins with a byte of flags
 
-	webpAnimationFlag = 1 << 1
+	webpAnimationFlag   = 1 << 1
+	webpAlphaMethodMask = 0b11 // 0 is uncompressed, and 1 lossless
 )
 
-// riffHeader decodes the header at the start of a chunk.
-func riffHeader(chunk []byte) (fourCC string, payloadSize int64) {
-	return string(chunk[:fourCCSize]), int64(binary.LittleEndian.Uint32(chunk[fourCCSize:]))
+// riffSize returns the size of the payload that a chunk's header claims.
+func riffSize(chunk []byte) int { return int(binary.LittleEndian.Uint32(chunk[fourCCSize:])) }
+
+// webpChunk returns as much as the file has of the payload of its first chunk of a type, or nil.
+func webpChunk(file []byte, fourCC string) []byte {
+	for rest := file[webpChunksStart:]; len(rest) >= riffHeaderSize; {
+		end := riffHeaderSize + riffSize(rest)
+		if hasMagic(rest, fourCC) {
+			return rest[riffHeaderSize:min(end, len(rest))]
+		}
+		rest = rest[min(end+end%2, len(rest)):]
+	}
+	return nil
 }
 
-func maxPixelsPerByteWebP(file []byte, _ image.Config) float64 {
-	for chunks := file[webpChunksStart:]; len(chunks) >= riffHeaderSize; {
-		fourCC, size := riffHeader(chunks)
-		if fourCC == fourCCLossy {
-			return 8 * 16 * 16 // the prediction modes of a macroblock of 16×16 pixels take over a bit
-		}
-		if fourCC == fourCCLossless {
-			break
-		}
-		next := riffHeaderSize + size + size%2
-		chunks = chunks[min(next, int64(len(chunks))):]
-	}
-	return math.Inf(1) // a lossless picture of one colour takes no bits at all
+func webpMetadata(file []byte) (exif, xmp []byte) {
+	return webpChunk(file, "EXIF"), webpChunk(file, "XMP ")
 }
 
-func decodeWebP(dst *Image, file []byte, _ image.Config) error {
-	_, payloadSize := riffHeader(file)
-	if size := riffHeaderSize + payloadSize; size > int64(len(file)) {
-		return fmt.Errorf("expected %d bytes, found %d", size, len(file))
+func canHoldWebP(file []byte, config image.Config) bool {
+	width, height := config.Width, config.Height
+	lossy, lossless := webpChunk(file, fourCCLossy), webpChunk(file, fourCCLossless)
+	if lossy != nil && !canHoldVP8(lossy, width*height) {
+		return false
 	}
-	first := file[webpChunksStart:]
-	if fourCC, _ := riffHeader(first); fourCC == fourCCExtended && first[riffHeaderSize]&webpAnimationFlag != 0 {
-		return unsupportedError("it is animated")
+	if lossless != nil && !vp8l.Holds(lossless[min(vp8l.HeaderSize, len(lossless)):], width, height) {
+		return false
+	}
+	alpha := webpChunk(file, fourCCAlpha)
+	switch {
+	case len(alpha) == 0:
+		return true
+	case alpha[0]&webpAlphaMethodMask == 0:
+		return len(alpha) > width*height
+	}
+	return vp8l.Holds(alpha[1:], width, height)
+}
+
+// canHoldVP8 goes by a lossy frame's first partition, in which each macroblock of 16×16 pixels takes over a bit.
+func canHoldVP8(frame []byte, pixels int) bool {
+	if len(frame) < 4 {
+		return false
+	}
+	partition := int(binary.LittleEndian.Uint32(frame) & 0xffffff >> 5) // its size ends the frame's tag of 24 bits
+	return pixels <= 8*16*16*min(partition, len(frame))
+}
+
+func decodeWebP(dst *Image, file []byte, _ image.Config) (image.Image, error) {
+	if size := riffHeaderSize + riffSize(file); size > len(file) {
+		return nil, fmt.Errorf("expected %d bytes, found %d", size, len(file))
+	}
+	if flags := webpChunk(file, fourCCExtended); len(flags) > 0 && flags[0]&webpAnimationFlag != 0 {
+		return nil, unsupportedError("it is animated")
 	}
 
 	src, err := webp.Decode(bytes.NewReader(file))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	switch src := src.(type) {
 	case *image.YCbCr:
-		return convertVP8(dst, src)
+		return nil, convertVP8(dst, src)
 	case *image.NYCbCrA:
-		return convertVP8(dst, &src.YCbCr)
+		return src, convertVP8(dst, &src.YCbCr)
 	}
-	return convert(dst, src)
+	return src, convert(dst, src)
 }
 
 // convertVP8 turns the 4:2:0 planes of a lossy WebP into RGB, as libwebp does.
