@@ -28,7 +28,7 @@ func (a *app) predict() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "predict MODEL IMAGE|FOLDER… | --inputs FILE",
 		Short: "Run a model on image files, or on named tensors",
-		Long: `Run a model on JPEG, PNG, WebP, BMP, GIF or TIFF files, after its own preprocessing.
+		Long: `Run a model on JPEG, PNG, WebP, BMP, GIF, TIFF or Netpbm files, after its own preprocessing.
 A classifier gives a class, and any other model its outputs, such as an embedding.
 A folder means all images in and below it. A file that cannot be read is reported, and the others are still answered.
 

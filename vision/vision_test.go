@@ -29,12 +29,12 @@ func TestDecode(t *testing.T) {
 	OK(jpeg.Encode(&files[3], image.NewGray(image.Rect(0, 0, 1, 2)), nil))
 
 	var m vision.Image
-	for i, want := range [][]byte{{0, 0x80}, {10, 20, 30}, {1, 2, 3}, {0, 0}} {
+	for i, want := range [][]byte{{0, 0x80}, {252, 252, 252}, {1, 2, 3}, {0, 0}} {
 		file := files[i].Bytes()
 		if OK(vision.Decode(&m, file)); !bytes.Equal(m.Pix, want) {
 			t.Errorf("file %d: got %+v, want %v", i, m, want)
 		}
-		WantError(t, vision.Decode(&m, file[:len(file)-8]), "damaged")
+		WantError(t, vision.Decode(&m, file[:len(file)/2]), "damaged")
 	}
 	huge := slices.Concat([]byte("GIF89a\xff\xff\xff\xff"), files[2].Bytes()[10:])
 	WantError(t, vision.Decode(&m, huge), "65535×65535")

@@ -106,8 +106,7 @@ func (l *lister) list(folder string, ancestors []fs.FileInfo) error {
 // opening its files, and a damaged image is reported when it is read and not passed over. Other files are told by their
 // first bytes.
 func (l *lister) isImage(name string) bool {
-	switch strings.ToLower(path.Ext(name)) {
-	case ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff":
+	if vision.HasImageExtension(name) {
 		return true
 	}
 	f, err := l.fsys.Open(name)

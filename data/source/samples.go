@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
 	"image/png"
 	"iter"
 	"path"
@@ -15,6 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/prefetch"
 	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // classField is the field that holds a sample's class in the shards that are written.
@@ -101,8 +101,8 @@ func (d *Dataset) readFile(ctx context.Context, row int, dst *wds.Sample) error 
 		return err
 	}
 	field := strings.TrimPrefix(extension, ".")
-	if !hasExtension(extension, ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff") {
-		_, field, _ = image.DecodeConfig(bytes.NewReader(file.Bytes())) // readers of shards go by the field's name
+	if !vision.HasImageExtension(name) {
+		field = vision.Extension(file.Bytes()) // readers of shards go by the field's name
 	}
 	dst.Fields = imageFields(field, file.Bytes(), d.files.Class(row))
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 
@@ -66,10 +67,25 @@ func (f Fields) imageIndex(fields []Field) int {
 	if f.Image != "" {
 		return fieldIndex(fields, fieldName(f.Image))
 	}
-	if i := slices.IndexFunc(fields, func(f Field) bool { return slices.Contains(imageExts, f.Name) }); i >= 0 {
-		return i
+	best := -1
+	for i, field := range fields {
+		if hasImageExtension(field.Name) && (best < 0 || imageRank(field.Name) < imageRank(fields[best].Name)) {
+			best = i
+		}
 	}
-	return slices.IndexFunc(fields, func(f Field) bool { return hasImageExtension(f.Name) })
+	return best
+}
+
+// imageRank orders a sample's images, the likeliest first. Beside a "jpg", a "seg.png" or a "pgm" is a mask or a depth.
+func imageRank(name string) int {
+	rank := 0
+	if strings.Contains(name, ".") {
+		rank++
+	}
+	if netpbm, _ := path.Match("p?m", extension(name)); netpbm {
+		rank += 2
+	}
+	return rank
 }
 
 // labelIndex returns the index of the label in fields, or -1.

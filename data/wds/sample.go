@@ -21,7 +21,6 @@ const maxGunzipped = 256 << 20
 
 // The extensions of each type of field. Those of integers are in order of preference as a label.
 var (
-	imageExts   = []string{"jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "img", "image"}
 	integerExts = []string{"cls", "cls2", "index", "inx", "id"}
 	textExts    = []string{"txt", "text", "transcript"}
 	jsonExts    = []string{"json", "jsn"}
@@ -87,7 +86,7 @@ func fieldNames(fields []Field) []string {
 
 // Decode returns the value of a field, by its last extension. A final ".gz" is unwrapped first.
 //
-//	jpg jpeg png webp bmp gif tif tiff img image   *vision.Image
+//	img image, or see vision.HasImageExtension     *vision.Image
 //	cls cls2 index inx id                          int
 //	txt text transcript                            string
 //	json jsn                                       what encoding/json makes of it
@@ -102,7 +101,7 @@ func (f Field) Decode() (any, error) {
 	var value any
 	ext := extension(f.Name)
 	switch {
-	case slices.Contains(imageExts, ext):
+	case hasImageExtension(f.Name):
 		image := new(vision.Image)
 		err = vision.Decode(image, content)
 		value = image
@@ -130,7 +129,10 @@ func extension(name string) string {
 }
 
 // hasImageExtension reports whether a field's name says that it holds an image.
-func hasImageExtension(name string) bool { return slices.Contains(imageExts, extension(name)) }
+func hasImageExtension(name string) bool {
+	ext := extension(name)
+	return ext == "img" || ext == "image" || vision.HasImageExtension("."+ext)
+}
 
 // decompressed returns the field's Data, decompressed if its name ends in "gz".
 func (f Field) decompressed() ([]byte, error) {
