@@ -15,7 +15,7 @@ import (
 // warnIfTrainedOn returns how many of a dataset's samples the model at a path was trained on, and warns of any.
 func (a *app) warnIfTrainedOn(ctx context.Context, path string, m *models.Info, d *source.Dataset) (int, error) {
 	records := slices.Clone(m.Seen)
-	if d.Folder() != nil {
+	if d.Listing() != nil {
 		i := slices.IndexFunc(records, func(s models.Seen) bool { return s.Fingerprint == "" })
 		if i < 0 { // it has seen no folder, so the files need not be read
 			return 0, nil

@@ -22,11 +22,11 @@ func (a *app) openData(ctx context.Context, spec string, test bool) (*source.Dat
 
 // identifyFiles finds the digests of a folder's files with a progress bar, before anything waits for them in silence.
 func (a *app) identifyFiles(ctx context.Context, d *source.Dataset) error {
-	if d.Folder() == nil {
+	if d.Listing() == nil {
 		return nil
 	}
 	defer a.display.Clear()
-	_, err := d.Folder().Digests(ctx, func(done, total int) {
+	_, err := d.Listing().Digests(ctx, func(done, total int) {
 		a.showProgress(source.Progress{Task: "identifying", Done: int64(done), Total: int64(total)})
 	})
 	return err

@@ -10,7 +10,6 @@ import (
 	"runtime"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/folder"
 )
 
 // A dataset is what a night needs of its data. Package source's has these methods, and documents them.
@@ -20,7 +19,7 @@ type dataset interface {
 	fmt.Stringer
 	Labels() []string
 	CountClasses(context.Context) (int, error)
-	Folder() *folder.Dataset
+	Listing() data.Listing
 	First(n int) iter.Seq[int]
 	Digest(ctx context.Context, rows int) (string, error)
 	Workers() int
@@ -56,10 +55,7 @@ func (d plainData) Prefetch(now, next []int) error {
 	return nil
 }
 
-func (d plainData) Folder() *folder.Dataset {
-	files, _ := d.Dataset.(*folder.Dataset)
-	return files
-}
+func (d plainData) Listing() data.Listing { return data.ListingOf(d.Dataset) }
 
 func (d plainData) Workers() int { return runtime.GOMAXPROCS(0) }
 
@@ -98,7 +94,7 @@ func (d plainData) CountClasses(ctx context.Context) (int, error) {
 func (d plainData) Digest(ctx context.Context, rows int) (string, error) {
 	const samples = 256
 	h := sha256.New()
-	if files := d.Folder(); files != nil {
+	if files := d.Listing(); files != nil {
 		for row := range rows {
 			h.Write(fmt.Appendf(nil, "%q %d\n", files.Path(row), files.FileSize(row)))
 		}

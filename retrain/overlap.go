@@ -67,8 +67,8 @@ func (p *plan) withhold(ctx context.Context) error {
 // digestsOf returns the digest of each sample.
 func digestsOf(ctx context.Context, d dataset, byBytes bool) ([]digest, error) {
 	switch {
-	case byBytes && d.Folder() != nil:
-		return d.Folder().Digests(ctx, nil)
+	case byBytes && d.Listing() != nil:
+		return d.Listing().Digests(ctx, nil)
 	case byBytes:
 		return readAll(ctx, data.Map(data.Files(d), func(f *data.File, dst *digest) error {
 			*dst = f.Digest

@@ -152,12 +152,12 @@ func (p *plan) announceRare() {
 
 // unscoredClasses returns a folder's classes that have rows to train on, and none for validation.
 func (p *plan) unscoredClasses() []string {
-	files := p.Data.Folder()
+	files := p.Data.Listing()
 	if files == nil {
 		return nil
 	}
 	unscored := map[string]bool{}
-	labels := files.Labels()
+	labels := classes.Names(files.Labels(), p.architecture.Classes)
 	for _, row := range p.Train {
 		unscored[labels[files.Class(row)]] = true
 	}

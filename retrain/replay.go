@@ -15,7 +15,7 @@ import (
 // A night with a rare class treats any data as a folder. A balanced night takes as many rows of a small class as of
 // the mean one, or all that it has.
 func (p *plan) replay(old []int) []int {
-	files := p.Data.Folder()
+	files := p.Data.Listing()
 	share := 0.0
 	switch {
 	case p.Replay != nil:

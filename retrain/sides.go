@@ -75,7 +75,7 @@ func (p *plan) infoOf(version int) *models.Info {
 // linkPaths identifies a folder's files, and reads the registry's links. It adds to those while the registry
 // holds only an earlier version's work on this folder.
 func (p *plan) linkPaths(ctx context.Context, live *models.Info) error {
-	folder := p.Data.Folder()
+	folder := p.Data.Listing()
 	if folder == nil {
 		return nil
 	}

@@ -9,20 +9,19 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/internal/file/seen"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
 // A History says which rows of a growing dataset a model has been shown. The zero History says none.
 //
-// The files of a folder of classes are known by their bytes, so they may be renamed, moved and copied. Any other
-// dataset is known by its first images, and its rows by their numbers, so it must grow only at its end.
+// The files of a [data.Listing], such as a folder, are known by their bytes, so they may be renamed, moved and copied.
+// Any other dataset is known by its first images, and its rows by their numbers, so it must grow only at its end.
 type History struct {
 	record   models.Seen
 	withheld seen.Set
 
-	// For a folder, these take the place of the record's counts.
+	// For listed files, these take the place of the record's counts.
 	files    []seen.File // of each row
 	contents *seen.Record
 }
@@ -59,14 +58,14 @@ func (h History) Side(row int) (validation, recorded bool) {
 	return state.Validation, true
 }
 
-// Rows returns how many leading rows the model has seen. It is 0 for a folder.
+// Rows returns how many leading rows the model has seen. It is 0 for listed files.
 func (h History) Rows() int { return h.record.Rows }
 
 // HistoryOf returns what a model has seen of a dataset, as [Record] noted it.
-// For a folder it needs [folder.Dataset.Digests], which reads the files that are new to this machine.
+// For a [data.Listing] it needs the digests, and so reads the files that are new to this machine.
 func HistoryOf(ctx context.Context, m *models.Info, d data.Dataset[data.Example]) (History, error) {
-	if files := folderOf(d); files != nil {
-		return folderHistory(ctx, m, files)
+	if files := data.ListingOf(d); files != nil {
+		return filesHistory(ctx, m, files)
 	}
 	for _, record := range m.Seen {
 		if record.Fingerprint == "" || fingerprintRows(record) > d.Len() {
@@ -84,8 +83,8 @@ func HistoryOf(ctx context.Context, m *models.Info, d data.Dataset[data.Example]
 	return History{}, nil
 }
 
-// folderHistory reads the one record that a model keeps for the files of all folders.
-func folderHistory(ctx context.Context, m *models.Info, d *folder.Dataset) (History, error) {
+// filesHistory reads the one record that a model keeps for all listed files.
+func filesHistory(ctx context.Context, m *models.Info, d data.Listing) (History, error) {
 	var h History
 	i := slices.IndexFunc(m.Seen, func(record models.Seen) bool { return record.Fingerprint == "" })
 	if i >= 0 {
@@ -114,7 +113,7 @@ type Exposure struct {
 	Tainted iter.Seq[int] // the rows that training may have used even if they are kept for validation
 
 	Withheld   []int              // in ascending order, those of either kind that it was not shown after all
-	Validation func(row int) bool // the side that a folder's file was on; nil means that of [History.Side]
+	Validation func(row int) bool // the side that a listed file was on; nil means that of [History.Side]
 }
 
 func (e Exposure) withholds(row int) bool {
@@ -152,7 +151,7 @@ func Record(ctx context.Context, m *models.Info, d data.Dataset[data.Example], e
 	return nil
 }
 
-// entries returns what an exposure adds to the record of a folder.
+// entries returns what an exposure adds to the record of listed files.
 func (h History) entries(e Exposure) []seen.Entry {
 	var entries []seen.Entry
 	add := func(row int, f seen.File, tainted bool) {
@@ -202,17 +201,6 @@ func end(rows iter.Seq[int]) int {
 		n = max(n, row+1)
 	}
 	return n
-}
-
-// folderOf returns the folder of classes that d is, or that package source opened it from. Otherwise it returns nil.
-func folderOf(d data.Dataset[data.Example]) *folder.Dataset {
-	switch d := d.(type) {
-	case *folder.Dataset:
-		return d
-	case interface{ Folder() *folder.Dataset }:
-		return d.Folder()
-	}
-	return nil
 }
 
 // fingerprintRows returns how many of a dataset's first images a record knows it by.

@@ -17,6 +17,7 @@ type Config struct {
 	ImageKey string // empty means the first present of the usual names, such as images, x_train or train/images
 	LabelKey string // empty means the usual name that goes with the images' key
 	Test     bool   // prefer the usual names of a test or validation split, and do not take those of a training split
+	Split    string // if set, only the usual names of this split are taken, such as x_val for "val"
 }
 
 // A Dataset holds the labels in memory, and reads each image when it is asked for.
@@ -47,7 +48,7 @@ func Open(path string, c Config) (*Dataset, error) {
 
 // load finds the two arrays in d.file, whose path is for messages. It reads the labels, and prepares to read images.
 func (d *Dataset) load(path string, c Config) error {
-	pixels, err := d.openArray("image", c.ImageKey, imageKeys(c.Test))
+	pixels, err := d.openArray("image", c.ImageKey, imageKeys(c))
 	if err != nil {
 		return err
 	}

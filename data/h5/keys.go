@@ -12,6 +12,8 @@ var (
 	labelNames = []string{"labels", "label", "y", "Y", "targets"}
 )
 
+var splitNames = []string{"train", "training", "val", "valid", "validation", "test", "testing"}
+
 // inSplit returns the usual keys for some names within a split. The empty split has the plain names.
 func inSplit(split string, names []string) []string {
 	if split == "" {
@@ -24,9 +26,12 @@ func inSplit(split string, names []string) []string {
 	return keys
 }
 
-// imageKeys returns the usual keys of images, in order of preference. The argument is as in Config.
-func imageKeys(test bool) []string {
-	if test {
+// imageKeys returns the usual keys of images, in order of preference.
+func imageKeys(c Config) []string {
+	if c.Split != "" {
+		return inSplit(c.Split, imageNames)
+	}
+	if c.Test {
 		return slices.Concat(inSplit("test", imageNames), inSplit("val", imageNames), imageNames)
 	}
 	return slices.Concat(imageNames, inSplit("train", imageNames))
@@ -38,7 +43,7 @@ func labelKeys(imageKey string) []string {
 	group, name := path.Split(imageKey)
 	split := ""
 	for word := range strings.SplitSeq(name, "_") {
-		if word == "train" || word == "test" || word == "val" {
+		if slices.Contains(splitNames, word) {
 			split = word
 		}
 	}

@@ -79,22 +79,26 @@ func (d *Dataset) openBuiltin(ctx context.Context, spec string) error {
 	name := builtinName(spec)
 	d.name = name
 	d.labels = builtins[name].labels
-	if name == Sample {
-		return d.openSample()
+	split, err := d.pickIDX()
+	if err != nil {
+		return err
 	}
-	dir, err := download(ctx, name, &d.config)
+	if name == Sample {
+		return d.openSample(split)
+	}
+	dir, err := download(ctx, name, split, &d.config)
 	if err != nil {
 		return err
 	}
 	return d.openIDX(ctx, dir)
 }
 
-func (d *Dataset) openSample() error {
+func (d *Dataset) openSample(split idx.Split) error {
 	dir, err := fs.Sub(sampleFiles, "sample")
 	if err != nil {
 		return err
 	}
-	files, err := idx.OpenFS(dir, d.config.split())
+	files, err := idx.OpenFS(dir, split)
 	if err != nil {
 		return err
 	}
@@ -104,7 +108,7 @@ func (d *Dataset) openSample() error {
 }
 
 // download makes sure that the cache holds a split of a built-in dataset, and returns its folder there.
-func download(ctx context.Context, name string, c *Config) (string, error) {
+func download(ctx context.Context, name string, split idx.Split, c *Config) (string, error) {
 	cache, err := remote.CacheDir()
 	if err != nil {
 		return "", err
@@ -123,7 +127,7 @@ func download(ctx context.Context, name string, c *Config) (string, error) {
 		}
 		c.progress(Progress{Task: f.Name, Done: done, Total: f.Size, Bytes: true})
 	}
-	for _, f := range builtins[name].files(c.Test) {
+	for _, f := range builtins[name].files(split == idx.Test) {
 		if err := downloader.Fetch(ctx, dir, f); err != nil {
 			const advice = "a folder of the IDX files also serves as --data, and GAGGLE_MIRROR names another server"
 			return "", fmt.Errorf("%w (%s)", err, advice)

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/folder"
+	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
 // classFolders is a folder of classes, as a fileSet.
@@ -19,32 +20,44 @@ func (f classFolders) ReadFile(_ context.Context, i int, dst *bytes.Buffer) erro
 	return f.Dataset.ReadFile(i, dst)
 }
 
-func (d *Dataset) openFolder(_ context.Context, root string) error {
-	nested := func(name string) bool { return len(subfolders(filepath.Join(root, name))) > 0 }
-	split, err := d.pickFolder(subfolders(root), nested)
-	if err != nil {
-		return err
+// enterSplit returns the subfolder that holds the split to read, and notes its kind. Without splits, it returns root.
+func (d *Dataset) enterSplit(root string) (string, error) {
+	split, err := d.pickFolder(disk.FS(root))
+	if err != nil || split == "" {
+		return root, err
 	}
 	dir := filepath.Join(root, split)
+	d.kind, err = KindOf(dir)
+	return dir, err
+}
+
+func (d *Dataset) openFolder(_ context.Context, dir string) error {
 	files, err := folder.Open(dir)
-	if errors.Is(err, folder.ErrEmpty) {
+	switch {
+	case errors.Is(err, folder.ErrEmpty) && d.split != "":
+		return d.unlabelled()
+	case errors.Is(err, folder.ErrEmpty):
 		return fmt.Errorf("%s is not a dataset: expected a subfolder of images for each class, IDX files or tar shards",
 			dir)
-	}
-	if err != nil {
+	case err != nil:
 		return err
 	}
 	d.useFiles(classFolders{files})
-	if n := files.Ignored(); n > 0 {
-		d.config.noticef("%s: %d images in %d classes; ignored %d hidden or not images.", dir, d.Len(), len(d.labels), n)
-	}
+	d.noteIgnored(files)
 	return nil
 }
 
-// Folder returns the files of a dataset whose kind is [Folder], and nil for any other.
-func (d *Dataset) Folder() *folder.Dataset {
-	files, _ := d.files.(classFolders)
-	return files.Dataset
+// unlabelled returns the error for a split whose folder has no classes.
+func (d *Dataset) unlabelled() error {
+	return fmt.Errorf("the split %s of %s has no labels, since no subfolder of it holds images: "+
+		"gaggle predict classifies such pictures, and --split chooses among %s", d.split, d, classes.List(d.splits))
+}
+
+// noteIgnored adds to the summary what a folder holds beside its images.
+func (d *Dataset) noteIgnored(files *folder.Dataset) {
+	if n := files.Ignored(); n > 0 {
+		d.remarks = append(d.remarks, fmt.Sprintf("ignored %d hidden or not images", n))
+	}
 }
 
 // hasClasses reports whether a folder has several classes and no index. A tar file in it is then likely to be the
@@ -53,24 +66,9 @@ func hasClasses(dir string) bool {
 	if _, err := os.Stat(filepath.Join(dir, "index.json")); err == nil {
 		return false
 	}
-	if len(subfolders(dir)) < 2 {
+	if folders, _ := entriesOf(disk.FS(dir), "."); len(folders) < 2 {
 		return false
 	}
 	d, err := folder.Open(dir)
 	return err == nil && len(d.Labels()) > 1
-}
-
-// subfolders returns the names of the folders in dir, and of links to folders, but for hidden ones.
-func subfolders(dir string) []string {
-	entries, _ := os.ReadDir(dir) // folder.Open reports what cannot be read
-	var names []string
-	for _, e := range entries {
-		if e.Type().IsRegular() || strings.HasPrefix(e.Name(), ".") || e.Name() == "__MACOSX" {
-			continue
-		}
-		if info, err := os.Stat(filepath.Join(dir, e.Name())); err == nil && info.IsDir() {
-			names = append(names, e.Name())
-		}
-	}
-	return names
 }

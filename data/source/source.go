@@ -9,7 +9,6 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/h5"
@@ -20,9 +19,10 @@ import (
 
 // Config says how to read a dataset. Settings for other kinds of data are ignored.
 type Config struct {
-	// Test asks for the test images. Data that does not keep them apart is read whole either way.
+	// Test asks for the validation split, or else the test split, in place of the training one.
+	// Data that has no splits is read whole either way.
 	Test bool
-	// Split names the split to read, whatever Test says.
+	// Split names the split to read, whatever Test says, or is [AllSplits].
 	Split string
 
 	Shards wds.Config // the cache of shards, and the progress of their downloads
@@ -30,7 +30,7 @@ type Config struct {
 
 	ImageKey, LabelKey string // of an HDF5 file: see [h5.Config]
 
-	Notice   func(string)   // if set, it is told of downloads, of files that are ignored, and of doubts
+	Notice   func(string)   // if set, it is told of downloads, and of doubts
 	Progress func(Progress) // if set, it follows the download of a built-in dataset, a check or a pack
 }
 
@@ -51,13 +51,6 @@ func (c *Config) progress(p Progress) {
 	if c.Progress != nil {
 		c.Progress(p)
 	}
-}
-
-func (c *Config) split() idx.Split {
-	if c.Test {
-		return idx.Test
-	}
-	return idx.Train
 }
 
 // A Dataset holds images and their classes. It is a [data.Dataset], and is [data.Sharded].
@@ -86,15 +79,41 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 		return nil, err
 	}
 	d := &Dataset{name: remote.Redact(spec), kind: kind, config: c}
-	if err := kinds[kind].open(d, ctx, spec); err != nil {
+	if kind == Folder {
+		spec, err = d.enterSplit(spec)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := kinds[d.kind].open(d, ctx, spec); err != nil {
 		return nil, err
+	}
+	if c.Split != "" && d.splitting() {
+		_ = d.Close()
+		return nil, fmt.Errorf("%s has no splits, so it has none named %q", d, c.Split)
 	}
 	d.classes = max(d.classes, len(d.labels))
 	return d, nil
 }
 
+// pickIDX returns the one of the two splits of IDX files to read.
+func (d *Dataset) pickIDX() (idx.Split, error) {
+	if d.config.Split == AllSplits {
+		return 0, fmt.Errorf("%s has the splits test and train, which cannot be read as one", d)
+	}
+	_, err := d.pickSplit([]string{"train", "test"})
+	if d.split == "test" {
+		return idx.Test, err
+	}
+	return idx.Train, err
+}
+
 func (d *Dataset) openIDX(_ context.Context, dir string) error {
-	files, err := idx.Open(dir, d.config.split())
+	split, err := d.pickIDX()
+	if err != nil {
+		return err
+	}
+	files, err := idx.Open(dir, split)
 	if err != nil {
 		return err
 	}
@@ -104,7 +123,11 @@ func (d *Dataset) openIDX(_ context.Context, dir string) error {
 }
 
 func (d *Dataset) openShards(ctx context.Context, spec string) error {
-	shards, err := wds.Open(ctx, spec, d.config.Shards)
+	config := d.config.Shards
+	if d.config.Split != "" || !isList(spec) { // to name shards one by one is to choose them
+		config.Select = d.pickShards
+	}
+	shards, err := wds.Open(ctx, spec, config)
 	if err != nil {
 		return err
 	}
@@ -114,22 +137,6 @@ func (d *Dataset) openShards(ctx context.Context, spec string) error {
 	if shards.Describes(d.config.Fields) { // or else its index counts the classes of another field
 		d.labels = shards.Labels()
 		d.classes = shards.Classes()
-	}
-	return nil
-}
-
-func (d *Dataset) openHDF5(_ context.Context, path string) error {
-	c := &d.config
-	file, err := h5.Open(path, h5.Config{ImageKey: c.ImageKey, LabelKey: c.LabelKey, Test: c.Test})
-	if err != nil {
-		return err
-	}
-	d.h5 = file
-	d.closer = file
-	d.examples = file
-	d.classes = file.Classes()
-	if key, _ := file.Keys(); c.Test && strings.Contains(strings.ToLower(key), "train") {
-		c.noticef("warning: the test images of %s are taken to be %s, as asked", path, key)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
 )
+
+// AllSplits, as [Config.Split], reads data whole, as if no folder or file were named after a split.
+const AllSplits = "all"
 
 // A role is what a split is for.
 type role int
@@ -37,10 +41,10 @@ func (d *Dataset) Split() string { return d.split }
 func (d *Dataset) Splits() []string { return slices.Clone(d.splits) }
 
 // pickSplit returns the one of the data's splits that the Config asks for, and notes it for [Dataset.Split].
-// The names may repeat. If there are none, it returns "".
+// The names may repeat. If there is none to pick, it returns "".
 func (d *Dataset) pickSplit(names []string) (string, error) {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) == 0 {
+	if len(names) == 0 || !d.splitting() {
 		return "", nil
 	}
 	d.splits = names
@@ -81,15 +85,8 @@ func findSplit(names []string, want string) string {
 	return names[i]
 }
 
-// pickFolder returns the one of the data's top folders that holds the split to read, or "" if they are classes.
-// A folder is nested if its images lie in subfolders. One that holds images itself is a class, whatever its name.
-func (d *Dataset) pickFolder(names []string, nested func(name string) bool) (string, error) {
-	if !slices.ContainsFunc(names, func(name string) bool { return d.isSplit(name) && nested(name) }) {
-		return "", nil
-	}
-	splits := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !d.isSplit(name) && !nested(name) })
-	return d.pickSplit(splits)
-}
+// splitting reports whether a split is still to be picked.
+func (d *Dataset) splitting() bool { return d.split == "" && d.config.Split != AllSplits }
 
 // isSplit reports whether a name is a usual one for a split, or the one that was asked for.
 func (d *Dataset) isSplit(name string) bool {
@@ -104,7 +101,7 @@ func (d *Dataset) pickFiles(paths []string) ([]string, error) {
 		splits[i] = d.splitOfFile(p)
 	}
 	named := slices.DeleteFunc(slices.Clone(splits), func(split string) bool { return split == "" })
-	if len(named) == 0 {
+	if len(named) == 0 || !d.splitting() {
 		return paths, nil
 	}
 	if len(named) < len(paths) && findSplit(named, "train") == "" {
@@ -126,6 +123,27 @@ func (d *Dataset) pickFiles(paths []string) ([]string, error) {
 	return chosen, nil
 }
 
+// pickShards is pickFiles, for whole paths or URLs.
+func (d *Dataset) pickShards(addresses []string) ([]string, error) {
+	top := addresses[0]
+	for _, address := range addresses {
+		for !strings.HasPrefix(address, top) {
+			top = top[:len(top)-1]
+		}
+	}
+	top = top[:strings.LastIndexAny(top, `/\`)+1]
+
+	paths := make([]string, len(addresses))
+	for i, address := range addresses {
+		paths[i] = address[len(top):]
+	}
+	paths, err := d.pickFiles(paths)
+	for i := range paths {
+		paths[i] = top + paths[i]
+	}
+	return paths, err
+}
+
 // splitOfFile returns the split that a file's path names, in lower case, or "". That is a folder's whole name, or else
 // the last such word of the file's.
 func (d *Dataset) splitOfFile(file string) string {
@@ -138,4 +156,10 @@ func (d *Dataset) splitOfFile(file string) string {
 		return ""
 	}
 	return words[i]
+}
+
+// isList reports whether spec is a pattern or a list, and not the name of one file or folder.
+func isList(spec string) bool {
+	_, err := os.Stat(spec)
+	return err != nil && (strings.Contains(spec, "{") || strings.Contains(spec, "::"))
 }

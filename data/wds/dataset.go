@@ -43,6 +43,8 @@ type Config struct {
 	// Progress is told, one call at a time, how many bytes of a remote shard have come. The total is 0 while it is
 	// unknown, and equals done in the last call for a shard that came whole.
 	Progress func(shard string, done, total int64)
+	// Select, if set, is given the paths or URLs of the shards, less any secrets. [Open] keeps those that it returns.
+	Select func(shards []string) ([]string, error)
 }
 
 // withSerialProgress returns c with a Progress that many goroutines may call at once.
@@ -81,12 +83,32 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Select != nil {
+		if err := cat.keepShards(c.Select); err != nil {
+			return nil, err
+		}
+	}
 	d := &Dataset{catalog: cat, pool: newPool(cat.shards, c.withSerialProgress())}
 	if err := d.findEdges(ctx); err != nil {
 		_ = d.Close()
 		return nil, err
 	}
 	return d, nil
+}
+
+// keepShards drops the shards that a [Config.Select] does not return.
+func (c *catalog) keepShards(choose func([]string) ([]string, error)) error {
+	names := make([]string, len(c.shards))
+	for i, s := range c.shards {
+		names[i] = s.name
+	}
+	names, err := choose(names)
+	chosen := map[string]bool{}
+	for _, name := range names {
+		chosen[name] = true
+	}
+	c.shards = slices.DeleteFunc(c.shards, func(s shard) bool { return !chosen[s.name] })
+	return err
 }
 
 // findEdges sets d.edges. It first reads the shards that no index has counted.

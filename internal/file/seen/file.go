@@ -7,11 +7,12 @@ package seen
 import (
 	"context"
 	"encoding/binary"
+	"strconv"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
 )
 
-// A Folder is a folder of classes, as package folder lists it.
+// A Folder is a list of files and their classes: a data.Listing.
 type Folder interface {
 	Labels() []string
 	Class(row int) int
@@ -35,13 +36,14 @@ func Files(ctx context.Context, d Folder) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var classes []uint32
-	for _, name := range d.Labels() {
-		classes = append(classes, uint32(mix.Text(name))|1)
-	}
+	labels := d.Labels()
 	files := make([]File, len(digests))
 	for row, digest := range digests {
-		files[row] = File{binary.BigEndian.Uint64(digest[:]) >> 16, classes[d.Class(row)]}
+		name := strconv.Itoa(d.Class(row))
+		if labels != nil {
+			name = labels[d.Class(row)]
+		}
+		files[row] = File{binary.BigEndian.Uint64(digest[:]) >> 16, uint32(mix.Text(name)) | 1}
 		if digest == [16]byte{} {
 			files[row].Content = unreadable(d.Path(row))
 		}

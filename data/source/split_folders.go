@@ -1,0 +1,87 @@
+package source
+
+import (
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/data/internal/disk"
+)
+
+// pickFolder returns the top folder of a file system that holds the split to read, or "" if there are no splits.
+func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
+	folders, _ := entriesOf(fsys, ".")
+	if !d.splitting() || !slices.ContainsFunc(folders, d.isSplit) {
+		return "", nil
+	}
+
+	var splits []string
+	sure, anyOther := false, false
+	nestedSplits := 0
+	for _, name := range folders {
+		c := contentOf(fsys, name)
+		if !d.isSplit(name) {
+			anyOther = anyOther || c.images || c.nested
+			if c.nested && !c.images {
+				splits = append(splits, name)
+			}
+			continue
+		}
+		splits = append(splits, name)
+		if c.nested {
+			nestedSplits++
+		}
+		// Beside other folders, one that holds images itself is a class, and so is valid/ beside invalid/.
+		leads := roleOf(name) == forTraining || strings.EqualFold(name, d.config.Split)
+		sure = sure || leads && c.nested && !c.images
+	}
+	if sure || nestedSplits > 1 || nestedSplits == 1 && !anyOther {
+		return d.pickSplit(splits)
+	}
+	return "", nil
+}
+
+// A content says what a folder holds.
+type content struct {
+	images bool // of its own, with nothing to label them
+	nested bool // samples that have classes: in subfolders, in shards or in a table
+}
+
+func contentOf(fsys fs.FS, dir string) content {
+	folders, files := entriesOf(fsys, dir)
+	if slices.ContainsFunc(files, labelsSamples) {
+		return content{nested: true}
+	}
+	return content{images: slices.ContainsFunc(files, isImageName), nested: len(folders) > 0}
+}
+
+// labelsSamples reports whether a file's name is that of a shard, or of the table or index of a folder.
+func labelsSamples(name string) bool {
+	return hasExtension(name, ".tar", ".tgz", ".tar.gz", ".tar.zst", ".parquet") ||
+		slices.Contains([]string{"metadata.csv", "metadata.jsonl", "index.json"}, strings.ToLower(name))
+}
+
+func isImageName(name string) bool {
+	return hasExtension(name, ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+}
+
+// entriesOf returns the names of the folders and the files in dir, but for hidden ones. It follows links.
+func entriesOf(fsys fs.FS, dir string) (folders, files []string) {
+	entries, _ := fs.ReadDir(fsys, dir) // the reader of the samples reports what cannot be read
+	for _, e := range entries {
+		isDir := e.IsDir()
+		if e.Type()&fs.ModeSymlink != 0 {
+			target, err := fs.Stat(fsys, path.Join(dir, e.Name()))
+			isDir = err == nil && target.IsDir()
+		}
+		switch {
+		case disk.IsHidden(e.Name()):
+		case isDir:
+			folders = append(folders, e.Name())
+		default:
+			files = append(files, e.Name())
+		}
+	}
+	return folders, files
+}
