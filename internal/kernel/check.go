@@ -182,10 +182,24 @@ func roundedCases(x, y []float32) []checkCase[float32] {
 
 // pixelCases covers the kernels that write bytes.
 func pixelCases(src []byte) []checkCase[byte] {
+	blocks := make([]int16, 5*BlockSize)
+	for i := range blocks {
+		blocks[i] = int16(src[i]%11) - 5
+	}
 	return []checkCase[byte]{
-		{"blend", func(s Set, dst []byte) { s.Blend(dst[:70], src, 75, []int32{1e6, 2e6, 12e5}) }},
+		{"blend", func(s Set, dst []byte) {
+			s.Blend(dst, src, 70, []Window{{0, 3, 0}, {2, 2, 1}}, []int32{1e6, 2e6, 12e5})
+		}},
 		{"byte transpose", func(s Set, dst []byte) { s.TransposeBytes(dst, src, 19, 21, 20, 23) }},
-		{"upsampling", func(s Set, dst []byte) { s.Upsample(dst, src[70:110], src, 8, 7) }},
+		{"upsampling", func(s Set, dst []byte) {
+			s.Upsample(dst, src[70:110], src, 8, 7)
+			s.UpsampleHeight(dst[80:], src[70:140], src, 1)
+		}},
 		{"colour", func(s Set, dst []byte) { s.RGB(dst, src[:90], src[101:], src[222:]) }},
+		{"inverse DCT", func(s Set, dst []byte) {
+			for _, side := range []int{8, 4, 2} {
+				s.InverseDCT(dst[5*side:], 80, side, blocks, (*[BlockSize]int16)(blocks[7:]))
+			}
+		}},
 	}
 }

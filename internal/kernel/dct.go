@@ -14,6 +14,11 @@ func (s Set) InverseDCT(dst []byte, stride, side int, blocks []int16, quant *[Bl
 		return
 	}
 	_ = dst[(side-1)*stride+n*side-1]
+	const rowBytes = 16 // a vector holds a row of each of a few blocks
+	if s = s.filledBy(n * rowBytes); s > Portable && (side == 8 || side == 4 || side == 2) {
+		s.inverseDCT(&dst[0], stride, side, &blocks[0], &quant[0], n)
+		return
+	}
 	for i := range n {
 		block := (*[BlockSize]int16)(blocks[i*BlockSize:])
 		if side == 1 {

@@ -29,6 +29,27 @@ func maxPoolGradAVX2(pooled *float32, argmax *int32, image *float32, corners []i
 func maxPoolGradSumAVX2(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
+func blendAVX2(dst *byte, src *byte, n int, windows *struct{}, count int, weights *int32)
+
+//go:noescape
+func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+
+//go:noescape
+func upsampleHeightAVX2(dst *byte, near *byte, far *byte, n int, bias uint16)
+
+//go:noescape
+func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)
+
+//go:noescape
+func inverseDCT8x8AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
+func inverseDCT4x4AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
+func inverseDCT2x2AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
 func tilesAVX512(t *struct{}, rows int, vectors int)
 
 //go:noescape
@@ -53,16 +74,28 @@ func maxPoolGradAVX512(pooled *float32, argmax *int32, image *float32, corners [
 func maxPoolGradSumAVX512(pooled *float32, argmax *int32, image *float32, corners []int32, taps []int32, channels int)
 
 //go:noescape
+func blendAVX512(dst *byte, src *byte, n int, windows *struct{}, count int, weights *int32)
+
+//go:noescape
+func upsampleAVX512(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+
+//go:noescape
+func upsampleHeightAVX512(dst *byte, near *byte, far *byte, n int, bias uint16)
+
+//go:noescape
+func rgbAVX512(dst *byte, y *byte, cb *byte, cr *byte, n int)
+
+//go:noescape
+func inverseDCT8x8AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
+func inverseDCT4x4AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
+func inverseDCT2x2AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+
+//go:noescape
 func transposeAVX2(dst *float32, src *float32, n int, dstStep int, srcStep int)
 
 //go:noescape
 func transposeBytesAVX2(dst *byte, src *byte, n int, dstStep int, srcStep int)
-
-//go:noescape
-func blendAVX2(dst *byte, src *byte, n int, step int, weights []int32)
-
-//go:noescape
-func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
-
-//go:noescape
-func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)

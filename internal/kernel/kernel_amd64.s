@@ -16857,6 +16857,1567 @@ tap:
 	VZEROUPPER
 	RET
 
+// func blendAVX2(dst *byte, src *byte, n int, windows *struct{}, count int, weights *int32)
+// Requires: AVX, AVX2, CMOV
+TEXT ·blendAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         n+16(FP), DX
+	MOVQ         windows+24(FP), BX
+	MOVQ         weights+40(FP), SI
+	VBROADCASTSS bits00200000<>+0(SB), Y0
+	VMOVUPS      table0<>+0(SB), Y1
+	VMOVUPS      table1<>+0(SB), Y2
+	VMOVUPS      table2<>+0(SB), Y3
+	VMOVUPS      table3<>+0(SB), Y4
+	MOVQ         count+32(FP), DI
+	XORQ         R8, R8
+
+window:
+	MOVQ  (BX), R9
+	MOVQ  8(BX), R10
+	IMULQ DX, R9
+	ADDQ  CX, R9
+	MOVQ  16(BX), R11
+	LEAQ  (SI)(R11*4), R11
+	LEAQ  -32(DX), R12
+	XORQ  R13, R13
+
+block:
+	CMPQ    R13, R12
+	CMOVQGT R12, R13
+	VMOVUPS Y0, Y5
+	VMOVUPS Y0, Y6
+	VMOVUPS Y0, Y7
+	VMOVUPS Y0, Y8
+	LEAQ    (R9)(R13*1), R14
+	XORQ    R15, R15
+
+tap:
+	VBROADCASTSS (R11)(R15*4), Y9
+	VMOVUPS      (R14), Y10
+	VPSHUFB      Y1, Y10, Y11
+	VPMULLD      Y9, Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPSHUFB      Y2, Y10, Y11
+	VPMULLD      Y9, Y11, Y11
+	VPADDD       Y11, Y6, Y6
+	VPSHUFB      Y3, Y10, Y11
+	VPMULLD      Y9, Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPSHUFB      Y4, Y10, Y10
+	VPMULLD      Y9, Y10, Y9
+	VPADDD       Y9, Y8, Y8
+	ADDQ         DX, R14
+	ADDQ         $0x01, R15
+	CMPQ         R15, R10
+	JLT          tap
+	VPSRAD       $0x16, Y5, Y5
+	VPSRAD       $0x16, Y6, Y6
+	VPSRAD       $0x16, Y7, Y7
+	VPSRAD       $0x16, Y8, Y8
+	VPACKSSDW    Y6, Y5, Y5
+	VPACKSSDW    Y8, Y7, Y6
+	VPACKUSWB    Y6, Y5, Y5
+	VMOVUPS      Y5, (AX)(R13*1)
+	ADDQ         $0x20, R13
+	CMPQ         R13, DX
+	JLT          block
+	ADDQ         DX, AX
+	ADDQ         $0x18, BX
+	ADDQ         $0x01, R8
+	CMPQ         R8, DI
+	JLT          window
+	VZEROUPPER
+	RET
+
+DATA bits00200000<>+0(SB)/4, $0x00200000
+GLOBL bits00200000<>(SB), RODATA|NOPTR, $4
+
+DATA table0<>+0(SB)/8, $0xffffff01ffffff00
+DATA table0<>+8(SB)/8, $0xffffff03ffffff02
+DATA table0<>+16(SB)/8, $0xffffff01ffffff00
+DATA table0<>+24(SB)/8, $0xffffff03ffffff02
+DATA table0<>+32(SB)/8, $0xffffff01ffffff00
+DATA table0<>+40(SB)/8, $0xffffff03ffffff02
+DATA table0<>+48(SB)/8, $0xffffff01ffffff00
+DATA table0<>+56(SB)/8, $0xffffff03ffffff02
+GLOBL table0<>(SB), RODATA|NOPTR, $64
+
+DATA table1<>+0(SB)/8, $0xffffff05ffffff04
+DATA table1<>+8(SB)/8, $0xffffff07ffffff06
+DATA table1<>+16(SB)/8, $0xffffff05ffffff04
+DATA table1<>+24(SB)/8, $0xffffff07ffffff06
+DATA table1<>+32(SB)/8, $0xffffff05ffffff04
+DATA table1<>+40(SB)/8, $0xffffff07ffffff06
+DATA table1<>+48(SB)/8, $0xffffff05ffffff04
+DATA table1<>+56(SB)/8, $0xffffff07ffffff06
+GLOBL table1<>(SB), RODATA|NOPTR, $64
+
+DATA table2<>+0(SB)/8, $0xffffff09ffffff08
+DATA table2<>+8(SB)/8, $0xffffff0bffffff0a
+DATA table2<>+16(SB)/8, $0xffffff09ffffff08
+DATA table2<>+24(SB)/8, $0xffffff0bffffff0a
+DATA table2<>+32(SB)/8, $0xffffff09ffffff08
+DATA table2<>+40(SB)/8, $0xffffff0bffffff0a
+DATA table2<>+48(SB)/8, $0xffffff09ffffff08
+DATA table2<>+56(SB)/8, $0xffffff0bffffff0a
+GLOBL table2<>(SB), RODATA|NOPTR, $64
+
+DATA table3<>+0(SB)/8, $0xffffff0dffffff0c
+DATA table3<>+8(SB)/8, $0xffffff0fffffff0e
+DATA table3<>+16(SB)/8, $0xffffff0dffffff0c
+DATA table3<>+24(SB)/8, $0xffffff0fffffff0e
+DATA table3<>+32(SB)/8, $0xffffff0dffffff0c
+DATA table3<>+40(SB)/8, $0xffffff0fffffff0e
+DATA table3<>+48(SB)/8, $0xffffff0dffffff0c
+DATA table3<>+56(SB)/8, $0xffffff0fffffff0e
+GLOBL table3<>(SB), RODATA|NOPTR, $64
+
+// func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+// Requires: AVX, AVX2, CMOV
+TEXT ·upsampleAVX2(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         near+8(FP), CX
+	MOVQ         far+16(FP), DX
+	VPBROADCASTW even+32(FP), Y0
+	VPBROADCASTW odd+34(FP), Y1
+	VMOVUPS      table4<>+0(SB), Y2
+	MOVQ         n+24(FP), BX
+	LEAQ         -16(BX), SI
+	XORQ         DI, DI
+
+block:
+	CMPQ      DI, SI
+	CMOVQGT   SI, DI
+	VPMOVZXBW (CX)(DI*1), Y3
+	VPMOVZXBW (DX)(DI*1), Y4
+	VPMULLW   Y2, Y3, Y3
+	VPADDW    Y4, Y3, Y3
+	VPMULLW   Y2, Y3, Y3
+	VPMOVZXBW -1(CX)(DI*1), Y4
+	VPMOVZXBW -1(DX)(DI*1), Y5
+	VPMULLW   Y2, Y4, Y4
+	VPADDW    Y5, Y4, Y4
+	VPADDW    Y3, Y4, Y4
+	VPADDW    Y0, Y4, Y4
+	VPSRLW    $0x04, Y4, Y4
+	VPMOVZXBW 1(CX)(DI*1), Y5
+	VPMOVZXBW 1(DX)(DI*1), Y6
+	VPMULLW   Y2, Y5, Y5
+	VPADDW    Y6, Y5, Y5
+	VPADDW    Y3, Y5, Y5
+	VPADDW    Y1, Y5, Y5
+	VPSRLW    $0x04, Y5, Y3
+	VPSLLW    $0x08, Y3, Y3
+	VORPS     Y3, Y4, Y3
+	VMOVUPS   Y3, (AX)(DI*2)
+	ADDQ      $0x10, DI
+	CMPQ      DI, BX
+	JLT       block
+	VZEROUPPER
+	RET
+
+DATA table4<>+0(SB)/8, $0x0003000300030003
+DATA table4<>+8(SB)/8, $0x0003000300030003
+DATA table4<>+16(SB)/8, $0x0003000300030003
+DATA table4<>+24(SB)/8, $0x0003000300030003
+DATA table4<>+32(SB)/8, $0x0003000300030003
+DATA table4<>+40(SB)/8, $0x0003000300030003
+DATA table4<>+48(SB)/8, $0x0003000300030003
+DATA table4<>+56(SB)/8, $0x0003000300030003
+GLOBL table4<>(SB), RODATA|NOPTR, $64
+
+// func upsampleHeightAVX2(dst *byte, near *byte, far *byte, n int, bias uint16)
+// Requires: AVX, AVX2, CMOV
+TEXT ·upsampleHeightAVX2(SB), NOSPLIT, $0-34
+	MOVQ         dst+0(FP), AX
+	MOVQ         near+8(FP), CX
+	MOVQ         far+16(FP), DX
+	VPBROADCASTW bias+32(FP), Y0
+	VMOVUPS      table4<>+0(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	MOVQ         n+24(FP), BX
+	LEAQ         -32(BX), SI
+	XORQ         DI, DI
+
+block:
+	CMPQ       DI, SI
+	CMOVQGT    SI, DI
+	VMOVUPS    (CX)(DI*1), Y3
+	VPUNPCKLBW Y2, Y3, Y4
+	VPUNPCKHBW Y2, Y3, Y3
+	VMOVUPS    (DX)(DI*1), Y5
+	VPUNPCKLBW Y2, Y5, Y6
+	VPUNPCKHBW Y2, Y5, Y5
+	VPMULLW    Y1, Y4, Y4
+	VPADDW     Y6, Y4, Y4
+	VPADDW     Y0, Y4, Y4
+	VPSRLW     $0x02, Y4, Y4
+	VPMULLW    Y1, Y3, Y3
+	VPADDW     Y5, Y3, Y3
+	VPADDW     Y0, Y3, Y3
+	VPSRLW     $0x02, Y3, Y3
+	VPACKUSWB  Y3, Y4, Y3
+	VMOVUPS    Y3, (AX)(DI*1)
+	ADDQ       $0x20, DI
+	CMPQ       DI, BX
+	JLT        block
+	VZEROUPPER
+	RET
+
+// func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·rgbAVX2(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   y+8(FP), CX
+	MOVQ   cb+16(FP), DX
+	MOVQ   cr+24(FP), BX
+	VXORPS Y0, Y0, Y0
+	MOVQ   n+32(FP), SI
+	LEAQ   -32(SI), DI
+	XORQ   R8, R8
+
+block:
+	CMPQ         R8, DI
+	CMOVQGT      DI, R8
+	VMOVUPS      (CX)(R8*1), Y1
+	VPUNPCKLBW   Y0, Y1, Y2
+	VPUNPCKHBW   Y0, Y1, Y1
+	VMOVUPS      (DX)(R8*1), Y3
+	VPUNPCKLBW   Y0, Y3, Y4
+	VPUNPCKHBW   Y0, Y3, Y3
+	VMOVUPS      (BX)(R8*1), Y5
+	VPUNPCKLBW   Y0, Y5, Y6
+	VPUNPCKHBW   Y0, Y5, Y5
+	VPSUBW       table5<>+0(SB), Y4, Y4
+	VPSUBW       table5<>+0(SB), Y6, Y6
+	VPUNPCKLWD   Y6, Y4, Y7
+	VPUNPCKHWD   Y6, Y4, Y8
+	VPMADDWD     table6<>+0(SB), Y7, Y7
+	VPADDD       table7<>+0(SB), Y7, Y7
+	VPSRAD       $0x0f, Y7, Y7
+	VPMADDWD     table6<>+0(SB), Y8, Y8
+	VPADDD       table7<>+0(SB), Y8, Y8
+	VPSRAD       $0x0f, Y8, Y8
+	VPACKSSDW    Y8, Y7, Y7
+	VPMULHRSW    table8<>+0(SB), Y6, Y8
+	VPADDW       Y8, Y6, Y6
+	VPMULHRSW    table9<>+0(SB), Y4, Y8
+	VPADDW       Y8, Y4, Y4
+	VPADDW       Y2, Y6, Y6
+	VPADDW       Y2, Y7, Y7
+	VPADDW       Y2, Y4, Y2
+	VPSUBW       table5<>+0(SB), Y3, Y3
+	VPSUBW       table5<>+0(SB), Y5, Y5
+	VPUNPCKLWD   Y5, Y3, Y4
+	VPUNPCKHWD   Y5, Y3, Y8
+	VPMADDWD     table6<>+0(SB), Y4, Y4
+	VPADDD       table7<>+0(SB), Y4, Y4
+	VPSRAD       $0x0f, Y4, Y4
+	VPMADDWD     table6<>+0(SB), Y8, Y8
+	VPADDD       table7<>+0(SB), Y8, Y8
+	VPSRAD       $0x0f, Y8, Y8
+	VPACKSSDW    Y8, Y4, Y4
+	VPMULHRSW    table8<>+0(SB), Y5, Y8
+	VPADDW       Y8, Y5, Y5
+	VPMULHRSW    table9<>+0(SB), Y3, Y8
+	VPADDW       Y8, Y3, Y3
+	VPADDW       Y1, Y5, Y5
+	VPADDW       Y1, Y4, Y4
+	VPADDW       Y1, Y3, Y1
+	VPACKUSWB    Y5, Y6, Y3
+	VPACKUSWB    Y4, Y7, Y4
+	VPACKUSWB    Y1, Y2, Y1
+	IMUL3Q       $0x00000003, R8, R9
+	VPSHUFB      table10<>+0(SB), Y3, Y2
+	VPSHUFB      table11<>+0(SB), Y4, Y5
+	VPSHUFB      table12<>+0(SB), Y1, Y6
+	VORPS        Y5, Y2, Y2
+	VORPS        Y6, Y2, Y2
+	VMOVUPS      X2, (AX)(R9*1)
+	VEXTRACTI128 $0x01, Y2, X2
+	VMOVUPS      X2, 48(AX)(R9*1)
+	VPSHUFB      table13<>+0(SB), Y3, Y2
+	VPSHUFB      table14<>+0(SB), Y4, Y5
+	VPSHUFB      table15<>+0(SB), Y1, Y6
+	VORPS        Y5, Y2, Y2
+	VORPS        Y6, Y2, Y2
+	VMOVUPS      X2, 16(AX)(R9*1)
+	VEXTRACTI128 $0x01, Y2, X2
+	VMOVUPS      X2, 64(AX)(R9*1)
+	VPSHUFB      table16<>+0(SB), Y3, Y2
+	VPSHUFB      table17<>+0(SB), Y4, Y3
+	VPSHUFB      table18<>+0(SB), Y1, Y1
+	VORPS        Y3, Y2, Y2
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      X1, 32(AX)(R9*1)
+	VEXTRACTI128 $0x01, Y1, X1
+	VMOVUPS      X1, 80(AX)(R9*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, SI
+	JLT          block
+	VZEROUPPER
+	RET
+
+DATA table5<>+0(SB)/8, $0x0080008000800080
+DATA table5<>+8(SB)/8, $0x0080008000800080
+DATA table5<>+16(SB)/8, $0x0080008000800080
+DATA table5<>+24(SB)/8, $0x0080008000800080
+DATA table5<>+32(SB)/8, $0x0080008000800080
+DATA table5<>+40(SB)/8, $0x0080008000800080
+DATA table5<>+48(SB)/8, $0x0080008000800080
+DATA table5<>+56(SB)/8, $0x0080008000800080
+GLOBL table5<>(SB), RODATA|NOPTR, $64
+
+DATA table6<>+0(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+8(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+16(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+24(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+32(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+40(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+48(SB)/8, $0xa497d3f3a497d3f3
+DATA table6<>+56(SB)/8, $0xa497d3f3a497d3f3
+GLOBL table6<>(SB), RODATA|NOPTR, $64
+
+DATA table7<>+0(SB)/8, $0x0000400000004000
+DATA table7<>+8(SB)/8, $0x0000400000004000
+DATA table7<>+16(SB)/8, $0x0000400000004000
+DATA table7<>+24(SB)/8, $0x0000400000004000
+DATA table7<>+32(SB)/8, $0x0000400000004000
+DATA table7<>+40(SB)/8, $0x0000400000004000
+DATA table7<>+48(SB)/8, $0x0000400000004000
+DATA table7<>+56(SB)/8, $0x0000400000004000
+GLOBL table7<>(SB), RODATA|NOPTR, $64
+
+DATA table8<>+0(SB)/8, $0x3374337433743374
+DATA table8<>+8(SB)/8, $0x3374337433743374
+DATA table8<>+16(SB)/8, $0x3374337433743374
+DATA table8<>+24(SB)/8, $0x3374337433743374
+DATA table8<>+32(SB)/8, $0x3374337433743374
+DATA table8<>+40(SB)/8, $0x3374337433743374
+DATA table8<>+48(SB)/8, $0x3374337433743374
+DATA table8<>+56(SB)/8, $0x3374337433743374
+GLOBL table8<>(SB), RODATA|NOPTR, $64
+
+DATA table9<>+0(SB)/8, $0x62d162d162d162d1
+DATA table9<>+8(SB)/8, $0x62d162d162d162d1
+DATA table9<>+16(SB)/8, $0x62d162d162d162d1
+DATA table9<>+24(SB)/8, $0x62d162d162d162d1
+DATA table9<>+32(SB)/8, $0x62d162d162d162d1
+DATA table9<>+40(SB)/8, $0x62d162d162d162d1
+DATA table9<>+48(SB)/8, $0x62d162d162d162d1
+DATA table9<>+56(SB)/8, $0x62d162d162d162d1
+GLOBL table9<>(SB), RODATA|NOPTR, $64
+
+DATA table10<>+0(SB)/8, $0xff02ffff01ffff00
+DATA table10<>+8(SB)/8, $0x05ffff04ffff03ff
+DATA table10<>+16(SB)/8, $0xff02ffff01ffff00
+DATA table10<>+24(SB)/8, $0x05ffff04ffff03ff
+DATA table10<>+32(SB)/8, $0xff02ffff01ffff00
+DATA table10<>+40(SB)/8, $0x05ffff04ffff03ff
+DATA table10<>+48(SB)/8, $0xff02ffff01ffff00
+DATA table10<>+56(SB)/8, $0x05ffff04ffff03ff
+GLOBL table10<>(SB), RODATA|NOPTR, $64
+
+DATA table11<>+0(SB)/8, $0x02ffff01ffff00ff
+DATA table11<>+8(SB)/8, $0xffff04ffff03ffff
+DATA table11<>+16(SB)/8, $0x02ffff01ffff00ff
+DATA table11<>+24(SB)/8, $0xffff04ffff03ffff
+DATA table11<>+32(SB)/8, $0x02ffff01ffff00ff
+DATA table11<>+40(SB)/8, $0xffff04ffff03ffff
+DATA table11<>+48(SB)/8, $0x02ffff01ffff00ff
+DATA table11<>+56(SB)/8, $0xffff04ffff03ffff
+GLOBL table11<>(SB), RODATA|NOPTR, $64
+
+DATA table12<>+0(SB)/8, $0xffff01ffff00ffff
+DATA table12<>+8(SB)/8, $0xff04ffff03ffff02
+DATA table12<>+16(SB)/8, $0xffff01ffff00ffff
+DATA table12<>+24(SB)/8, $0xff04ffff03ffff02
+DATA table12<>+32(SB)/8, $0xffff01ffff00ffff
+DATA table12<>+40(SB)/8, $0xff04ffff03ffff02
+DATA table12<>+48(SB)/8, $0xffff01ffff00ffff
+DATA table12<>+56(SB)/8, $0xff04ffff03ffff02
+GLOBL table12<>(SB), RODATA|NOPTR, $64
+
+DATA table13<>+0(SB)/8, $0xffff07ffff06ffff
+DATA table13<>+8(SB)/8, $0xff0affff09ffff08
+DATA table13<>+16(SB)/8, $0xffff07ffff06ffff
+DATA table13<>+24(SB)/8, $0xff0affff09ffff08
+DATA table13<>+32(SB)/8, $0xffff07ffff06ffff
+DATA table13<>+40(SB)/8, $0xff0affff09ffff08
+DATA table13<>+48(SB)/8, $0xffff07ffff06ffff
+DATA table13<>+56(SB)/8, $0xff0affff09ffff08
+GLOBL table13<>(SB), RODATA|NOPTR, $64
+
+DATA table14<>+0(SB)/8, $0xff07ffff06ffff05
+DATA table14<>+8(SB)/8, $0x0affff09ffff08ff
+DATA table14<>+16(SB)/8, $0xff07ffff06ffff05
+DATA table14<>+24(SB)/8, $0x0affff09ffff08ff
+DATA table14<>+32(SB)/8, $0xff07ffff06ffff05
+DATA table14<>+40(SB)/8, $0x0affff09ffff08ff
+DATA table14<>+48(SB)/8, $0xff07ffff06ffff05
+DATA table14<>+56(SB)/8, $0x0affff09ffff08ff
+GLOBL table14<>(SB), RODATA|NOPTR, $64
+
+DATA table15<>+0(SB)/8, $0x07ffff06ffff05ff
+DATA table15<>+8(SB)/8, $0xffff09ffff08ffff
+DATA table15<>+16(SB)/8, $0x07ffff06ffff05ff
+DATA table15<>+24(SB)/8, $0xffff09ffff08ffff
+DATA table15<>+32(SB)/8, $0x07ffff06ffff05ff
+DATA table15<>+40(SB)/8, $0xffff09ffff08ffff
+DATA table15<>+48(SB)/8, $0x07ffff06ffff05ff
+DATA table15<>+56(SB)/8, $0xffff09ffff08ffff
+GLOBL table15<>(SB), RODATA|NOPTR, $64
+
+DATA table16<>+0(SB)/8, $0x0dffff0cffff0bff
+DATA table16<>+8(SB)/8, $0xffff0fffff0effff
+DATA table16<>+16(SB)/8, $0x0dffff0cffff0bff
+DATA table16<>+24(SB)/8, $0xffff0fffff0effff
+DATA table16<>+32(SB)/8, $0x0dffff0cffff0bff
+DATA table16<>+40(SB)/8, $0xffff0fffff0effff
+DATA table16<>+48(SB)/8, $0x0dffff0cffff0bff
+DATA table16<>+56(SB)/8, $0xffff0fffff0effff
+GLOBL table16<>(SB), RODATA|NOPTR, $64
+
+DATA table17<>+0(SB)/8, $0xffff0cffff0bffff
+DATA table17<>+8(SB)/8, $0xff0fffff0effff0d
+DATA table17<>+16(SB)/8, $0xffff0cffff0bffff
+DATA table17<>+24(SB)/8, $0xff0fffff0effff0d
+DATA table17<>+32(SB)/8, $0xffff0cffff0bffff
+DATA table17<>+40(SB)/8, $0xff0fffff0effff0d
+DATA table17<>+48(SB)/8, $0xffff0cffff0bffff
+DATA table17<>+56(SB)/8, $0xff0fffff0effff0d
+GLOBL table17<>(SB), RODATA|NOPTR, $64
+
+DATA table18<>+0(SB)/8, $0xff0cffff0bffff0a
+DATA table18<>+8(SB)/8, $0x0fffff0effff0dff
+DATA table18<>+16(SB)/8, $0xff0cffff0bffff0a
+DATA table18<>+24(SB)/8, $0x0fffff0effff0dff
+DATA table18<>+32(SB)/8, $0xff0cffff0bffff0a
+DATA table18<>+40(SB)/8, $0x0fffff0effff0dff
+DATA table18<>+48(SB)/8, $0xff0cffff0bffff0a
+DATA table18<>+56(SB)/8, $0x0fffff0effff0dff
+GLOBL table18<>(SB), RODATA|NOPTR, $64
+
+// func inverseDCT8x8AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·inverseDCT8x8AVX2(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -2(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ           R8, DI
+	CMOVQGT        DI, R8
+	IMUL3Q         $0x00000080, R8, R9
+	VBROADCASTI128 (DX)(R9*1), Y0
+	VINSERTI128    $0x01, 128(DX)(R9*1), Y0, Y0
+	VBROADCASTI128 (BX), Y1
+	VPMULLW        Y1, Y0, Y0
+	VBROADCASTI128 64(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 192(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 64(BX), Y2
+	VPMULLW        Y2, Y1, Y1
+	VPUNPCKLWD     Y1, Y0, Y2
+	VPUNPCKHWD     Y1, Y0, Y0
+	VBROADCASTI128 32(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 160(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 32(BX), Y3
+	VPMULLW        Y3, Y1, Y1
+	VBROADCASTI128 96(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 224(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 96(BX), Y4
+	VPMULLW        Y4, Y3, Y3
+	VPUNPCKLWD     Y3, Y1, Y4
+	VPUNPCKHWD     Y3, Y1, Y1
+	VBROADCASTI128 16(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 144(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 16(BX), Y5
+	VPMULLW        Y5, Y3, Y3
+	VBROADCASTI128 48(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 176(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 48(BX), Y6
+	VPMULLW        Y6, Y5, Y5
+	VPUNPCKLWD     Y5, Y3, Y6
+	VPUNPCKHWD     Y5, Y3, Y3
+	VBROADCASTI128 80(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 208(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 80(BX), Y7
+	VPMULLW        Y7, Y5, Y5
+	VBROADCASTI128 112(DX)(R9*1), Y7
+	VINSERTI128    $0x01, 240(DX)(R9*1), Y7, Y7
+	VBROADCASTI128 112(BX), Y8
+	VPMULLW        Y8, Y7, Y7
+	VPUNPCKLWD     Y7, Y5, Y8
+	VPUNPCKHWD     Y7, Y5, Y5
+	LEAQ           (AX)(R8*8), R9
+	VPMADDWD       table20<>+0(SB), Y4, Y7
+	VPADDD         table19<>+0(SB), Y7, Y7
+	VPMADDWD       table21<>+0(SB), Y2, Y9
+	VPSUBD         Y9, Y7, Y7
+	VPMADDWD       table22<>+0(SB), Y6, Y9
+	VPMADDWD       table23<>+0(SB), Y8, Y10
+	VPADDD         Y9, Y10, Y9
+	VPADDD         Y9, Y7, Y10
+	VPSRAD         $0x0b, Y10, Y10
+	VPSUBD         Y9, Y7, Y7
+	VPSRAD         $0x0b, Y7, Y7
+	VPMADDWD       table20<>+0(SB), Y1, Y9
+	VPADDD         table19<>+0(SB), Y9, Y9
+	VPMADDWD       table21<>+0(SB), Y0, Y11
+	VPSUBD         Y11, Y9, Y9
+	VPMADDWD       table22<>+0(SB), Y3, Y11
+	VPMADDWD       table23<>+0(SB), Y5, Y12
+	VPADDD         Y11, Y12, Y11
+	VPADDD         Y11, Y9, Y12
+	VPSRAD         $0x0b, Y12, Y12
+	VPSUBD         Y11, Y9, Y9
+	VPSRAD         $0x0b, Y9, Y9
+	VPACKSSDW      Y12, Y10, Y10
+	VPSHUFB        table24<>+0(SB), Y10, Y11
+	VPSHUFB        table25<>+0(SB), Y10, Y12
+	VPSHUFB        table26<>+0(SB), Y10, Y13
+	VPSHUFB        table27<>+0(SB), Y10, Y10
+	VPMADDWD       table29<>+0(SB), Y12, Y12
+	VPADDD         table28<>+0(SB), Y12, Y12
+	VPMADDWD       table30<>+0(SB), Y11, Y11
+	VPSUBD         Y11, Y12, Y12
+	VPMADDWD       table31<>+0(SB), Y13, Y11
+	VPMADDWD       table32<>+0(SB), Y10, Y10
+	VPADDD         Y11, Y10, Y10
+	VPADDD         Y10, Y12, Y11
+	VPSRAD         $0x12, Y11, Y11
+	VPSUBD         Y10, Y12, Y10
+	VPSRAD         $0x12, Y10, Y10
+	VPACKSSDW      Y10, Y11, Y10
+	VPACKSSDW      Y9, Y7, Y7
+	VPSHUFB        table24<>+0(SB), Y7, Y9
+	VPSHUFB        table25<>+0(SB), Y7, Y11
+	VPSHUFB        table26<>+0(SB), Y7, Y12
+	VPSHUFB        table27<>+0(SB), Y7, Y7
+	VPMADDWD       table29<>+0(SB), Y11, Y11
+	VPADDD         table28<>+0(SB), Y11, Y11
+	VPMADDWD       table30<>+0(SB), Y9, Y9
+	VPSUBD         Y9, Y11, Y11
+	VPMADDWD       table31<>+0(SB), Y12, Y9
+	VPMADDWD       table32<>+0(SB), Y7, Y7
+	VPADDD         Y9, Y7, Y7
+	VPADDD         Y7, Y11, Y9
+	VPSRAD         $0x12, Y9, Y9
+	VPSUBD         Y7, Y11, Y7
+	VPSRAD         $0x12, Y7, Y7
+	VPACKSSDW      Y7, Y9, Y7
+	IMUL3Q         $0x00000000, CX, R10
+	IMUL3Q         $0x00000007, CX, R11
+	VPACKSSWB      Y7, Y10, Y7
+	VPADDB         table33<>+0(SB), Y7, Y7
+	VMOVUPS        table34<>+0(SB), Y9
+	VPERMD         Y7, Y9, Y7
+	VPSHUFB        table35<>+0(SB), Y7, Y7
+	VMOVUPS        X7, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y7, X7
+	VMOVUPS        X7, (R9)(R11*1)
+	VPMADDWD       table36<>+0(SB), Y4, Y7
+	VPADDD         table19<>+0(SB), Y7, Y7
+	VPMADDWD       table37<>+0(SB), Y2, Y9
+	VPSUBD         Y9, Y7, Y7
+	VPMADDWD       table38<>+0(SB), Y6, Y9
+	VPMADDWD       table39<>+0(SB), Y8, Y10
+	VPADDD         Y9, Y10, Y9
+	VPADDD         Y9, Y7, Y10
+	VPSRAD         $0x0b, Y10, Y10
+	VPSUBD         Y9, Y7, Y7
+	VPSRAD         $0x0b, Y7, Y7
+	VPMADDWD       table36<>+0(SB), Y1, Y9
+	VPADDD         table19<>+0(SB), Y9, Y9
+	VPMADDWD       table37<>+0(SB), Y0, Y11
+	VPSUBD         Y11, Y9, Y9
+	VPMADDWD       table38<>+0(SB), Y3, Y11
+	VPMADDWD       table39<>+0(SB), Y5, Y12
+	VPADDD         Y11, Y12, Y11
+	VPADDD         Y11, Y9, Y12
+	VPSRAD         $0x0b, Y12, Y12
+	VPSUBD         Y11, Y9, Y9
+	VPSRAD         $0x0b, Y9, Y9
+	VPACKSSDW      Y12, Y10, Y10
+	VPSHUFB        table24<>+0(SB), Y10, Y11
+	VPSHUFB        table25<>+0(SB), Y10, Y12
+	VPSHUFB        table26<>+0(SB), Y10, Y13
+	VPSHUFB        table27<>+0(SB), Y10, Y10
+	VPMADDWD       table29<>+0(SB), Y12, Y12
+	VPADDD         table28<>+0(SB), Y12, Y12
+	VPMADDWD       table30<>+0(SB), Y11, Y11
+	VPSUBD         Y11, Y12, Y12
+	VPMADDWD       table31<>+0(SB), Y13, Y11
+	VPMADDWD       table32<>+0(SB), Y10, Y10
+	VPADDD         Y11, Y10, Y10
+	VPADDD         Y10, Y12, Y11
+	VPSRAD         $0x12, Y11, Y11
+	VPSUBD         Y10, Y12, Y10
+	VPSRAD         $0x12, Y10, Y10
+	VPACKSSDW      Y10, Y11, Y10
+	VPACKSSDW      Y9, Y7, Y7
+	VPSHUFB        table24<>+0(SB), Y7, Y9
+	VPSHUFB        table25<>+0(SB), Y7, Y11
+	VPSHUFB        table26<>+0(SB), Y7, Y12
+	VPSHUFB        table27<>+0(SB), Y7, Y7
+	VPMADDWD       table29<>+0(SB), Y11, Y11
+	VPADDD         table28<>+0(SB), Y11, Y11
+	VPMADDWD       table30<>+0(SB), Y9, Y9
+	VPSUBD         Y9, Y11, Y11
+	VPMADDWD       table31<>+0(SB), Y12, Y9
+	VPMADDWD       table32<>+0(SB), Y7, Y7
+	VPADDD         Y9, Y7, Y7
+	VPADDD         Y7, Y11, Y9
+	VPSRAD         $0x12, Y9, Y9
+	VPSUBD         Y7, Y11, Y7
+	VPSRAD         $0x12, Y7, Y7
+	VPACKSSDW      Y7, Y9, Y7
+	IMUL3Q         $0x00000001, CX, R10
+	IMUL3Q         $0x00000006, CX, R11
+	VPACKSSWB      Y7, Y10, Y7
+	VPADDB         table33<>+0(SB), Y7, Y7
+	VMOVUPS        table34<>+0(SB), Y9
+	VPERMD         Y7, Y9, Y7
+	VPSHUFB        table35<>+0(SB), Y7, Y7
+	VMOVUPS        X7, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y7, X7
+	VMOVUPS        X7, (R9)(R11*1)
+	VPMADDWD       table40<>+0(SB), Y4, Y7
+	VPADDD         table19<>+0(SB), Y7, Y7
+	VPMADDWD       table37<>+0(SB), Y2, Y9
+	VPSUBD         Y9, Y7, Y7
+	VPMADDWD       table41<>+0(SB), Y6, Y9
+	VPMADDWD       table42<>+0(SB), Y8, Y10
+	VPADDD         Y9, Y10, Y9
+	VPADDD         Y9, Y7, Y10
+	VPSRAD         $0x0b, Y10, Y10
+	VPSUBD         Y9, Y7, Y7
+	VPSRAD         $0x0b, Y7, Y7
+	VPMADDWD       table40<>+0(SB), Y1, Y9
+	VPADDD         table19<>+0(SB), Y9, Y9
+	VPMADDWD       table37<>+0(SB), Y0, Y11
+	VPSUBD         Y11, Y9, Y9
+	VPMADDWD       table41<>+0(SB), Y3, Y11
+	VPMADDWD       table42<>+0(SB), Y5, Y12
+	VPADDD         Y11, Y12, Y11
+	VPADDD         Y11, Y9, Y12
+	VPSRAD         $0x0b, Y12, Y12
+	VPSUBD         Y11, Y9, Y9
+	VPSRAD         $0x0b, Y9, Y9
+	VPACKSSDW      Y12, Y10, Y10
+	VPSHUFB        table24<>+0(SB), Y10, Y11
+	VPSHUFB        table25<>+0(SB), Y10, Y12
+	VPSHUFB        table26<>+0(SB), Y10, Y13
+	VPSHUFB        table27<>+0(SB), Y10, Y10
+	VPMADDWD       table29<>+0(SB), Y12, Y12
+	VPADDD         table28<>+0(SB), Y12, Y12
+	VPMADDWD       table30<>+0(SB), Y11, Y11
+	VPSUBD         Y11, Y12, Y12
+	VPMADDWD       table31<>+0(SB), Y13, Y11
+	VPMADDWD       table32<>+0(SB), Y10, Y10
+	VPADDD         Y11, Y10, Y10
+	VPADDD         Y10, Y12, Y11
+	VPSRAD         $0x12, Y11, Y11
+	VPSUBD         Y10, Y12, Y10
+	VPSRAD         $0x12, Y10, Y10
+	VPACKSSDW      Y10, Y11, Y10
+	VPACKSSDW      Y9, Y7, Y7
+	VPSHUFB        table24<>+0(SB), Y7, Y9
+	VPSHUFB        table25<>+0(SB), Y7, Y11
+	VPSHUFB        table26<>+0(SB), Y7, Y12
+	VPSHUFB        table27<>+0(SB), Y7, Y7
+	VPMADDWD       table29<>+0(SB), Y11, Y11
+	VPADDD         table28<>+0(SB), Y11, Y11
+	VPMADDWD       table30<>+0(SB), Y9, Y9
+	VPSUBD         Y9, Y11, Y11
+	VPMADDWD       table31<>+0(SB), Y12, Y9
+	VPMADDWD       table32<>+0(SB), Y7, Y7
+	VPADDD         Y9, Y7, Y7
+	VPADDD         Y7, Y11, Y9
+	VPSRAD         $0x12, Y9, Y9
+	VPSUBD         Y7, Y11, Y7
+	VPSRAD         $0x12, Y7, Y7
+	VPACKSSDW      Y7, Y9, Y7
+	IMUL3Q         $0x00000002, CX, R10
+	IMUL3Q         $0x00000005, CX, R11
+	VPACKSSWB      Y7, Y10, Y7
+	VPADDB         table33<>+0(SB), Y7, Y7
+	VMOVUPS        table34<>+0(SB), Y9
+	VPERMD         Y7, Y9, Y7
+	VPSHUFB        table35<>+0(SB), Y7, Y7
+	VMOVUPS        X7, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y7, X7
+	VMOVUPS        X7, (R9)(R11*1)
+	VPMADDWD       table43<>+0(SB), Y4, Y4
+	VPADDD         table19<>+0(SB), Y4, Y4
+	VPMADDWD       table21<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y4, Y4
+	VPMADDWD       table44<>+0(SB), Y6, Y2
+	VPMADDWD       table45<>+0(SB), Y8, Y6
+	VPADDD         Y2, Y6, Y2
+	VPADDD         Y2, Y4, Y6
+	VPSRAD         $0x0b, Y6, Y6
+	VPSUBD         Y2, Y4, Y2
+	VPSRAD         $0x0b, Y2, Y2
+	VPMADDWD       table43<>+0(SB), Y1, Y1
+	VPADDD         table19<>+0(SB), Y1, Y1
+	VPMADDWD       table21<>+0(SB), Y0, Y0
+	VPSUBD         Y0, Y1, Y1
+	VPMADDWD       table44<>+0(SB), Y3, Y0
+	VPMADDWD       table45<>+0(SB), Y5, Y3
+	VPADDD         Y0, Y3, Y0
+	VPADDD         Y0, Y1, Y3
+	VPSRAD         $0x0b, Y3, Y3
+	VPSUBD         Y0, Y1, Y0
+	VPSRAD         $0x0b, Y0, Y0
+	VPACKSSDW      Y3, Y6, Y1
+	VPSHUFB        table24<>+0(SB), Y1, Y3
+	VPSHUFB        table25<>+0(SB), Y1, Y4
+	VPSHUFB        table26<>+0(SB), Y1, Y5
+	VPSHUFB        table27<>+0(SB), Y1, Y1
+	VPMADDWD       table29<>+0(SB), Y4, Y4
+	VPADDD         table28<>+0(SB), Y4, Y4
+	VPMADDWD       table30<>+0(SB), Y3, Y3
+	VPSUBD         Y3, Y4, Y4
+	VPMADDWD       table31<>+0(SB), Y5, Y3
+	VPMADDWD       table32<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPADDD         Y1, Y4, Y3
+	VPSRAD         $0x12, Y3, Y3
+	VPSUBD         Y1, Y4, Y1
+	VPSRAD         $0x12, Y1, Y1
+	VPACKSSDW      Y1, Y3, Y1
+	VPACKSSDW      Y0, Y2, Y0
+	VPSHUFB        table24<>+0(SB), Y0, Y2
+	VPSHUFB        table25<>+0(SB), Y0, Y3
+	VPSHUFB        table26<>+0(SB), Y0, Y4
+	VPSHUFB        table27<>+0(SB), Y0, Y0
+	VPMADDWD       table29<>+0(SB), Y3, Y3
+	VPADDD         table28<>+0(SB), Y3, Y3
+	VPMADDWD       table30<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y3, Y3
+	VPMADDWD       table31<>+0(SB), Y4, Y2
+	VPMADDWD       table32<>+0(SB), Y0, Y0
+	VPADDD         Y2, Y0, Y0
+	VPADDD         Y0, Y3, Y2
+	VPSRAD         $0x12, Y2, Y2
+	VPSUBD         Y0, Y3, Y0
+	VPSRAD         $0x12, Y0, Y0
+	VPACKSSDW      Y0, Y2, Y0
+	IMUL3Q         $0x00000003, CX, R10
+	IMUL3Q         $0x00000004, CX, R11
+	VPACKSSWB      Y0, Y1, Y0
+	VPADDB         table33<>+0(SB), Y0, Y0
+	VMOVUPS        table34<>+0(SB), Y1
+	VPERMD         Y0, Y1, Y0
+	VPSHUFB        table35<>+0(SB), Y0, Y0
+	VMOVUPS        X0, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y0, X0
+	VMOVUPS        X0, (R9)(R11*1)
+	ADDQ           $0x02, R8
+	CMPQ           R8, SI
+	JLT            blocks
+	VZEROUPPER
+	RET
+
+DATA table19<>+0(SB)/8, $0x0000040000000400
+DATA table19<>+8(SB)/8, $0x0000040000000400
+DATA table19<>+16(SB)/8, $0x0000040000000400
+DATA table19<>+24(SB)/8, $0x0000040000000400
+DATA table19<>+32(SB)/8, $0x0000040000000400
+DATA table19<>+40(SB)/8, $0x0000040000000400
+DATA table19<>+48(SB)/8, $0x0000040000000400
+DATA table19<>+56(SB)/8, $0x0000040000000400
+GLOBL table19<>(SB), RODATA|NOPTR, $64
+
+DATA table20<>+0(SB)/8, $0x115129cf115129cf
+DATA table20<>+8(SB)/8, $0x115129cf115129cf
+DATA table20<>+16(SB)/8, $0x115129cf115129cf
+DATA table20<>+24(SB)/8, $0x115129cf115129cf
+DATA table20<>+32(SB)/8, $0x115129cf115129cf
+DATA table20<>+40(SB)/8, $0x115129cf115129cf
+DATA table20<>+48(SB)/8, $0x115129cf115129cf
+DATA table20<>+56(SB)/8, $0x115129cf115129cf
+GLOBL table20<>(SB), RODATA|NOPTR, $64
+
+DATA table21<>+0(SB)/8, $0xe000e000e000e000
+DATA table21<>+8(SB)/8, $0xe000e000e000e000
+DATA table21<>+16(SB)/8, $0xe000e000e000e000
+DATA table21<>+24(SB)/8, $0xe000e000e000e000
+DATA table21<>+32(SB)/8, $0xe000e000e000e000
+DATA table21<>+40(SB)/8, $0xe000e000e000e000
+DATA table21<>+48(SB)/8, $0xe000e000e000e000
+DATA table21<>+56(SB)/8, $0xe000e000e000e000
+GLOBL table21<>(SB), RODATA|NOPTR, $64
+
+DATA table22<>+0(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+8(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+16(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+24(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+32(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+40(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+48(SB)/8, $0x25a12c6325a12c63
+DATA table22<>+56(SB)/8, $0x25a12c6325a12c63
+GLOBL table22<>(SB), RODATA|NOPTR, $64
+
+DATA table23<>+0(SB)/8, $0x08d4192508d41925
+DATA table23<>+8(SB)/8, $0x08d4192508d41925
+DATA table23<>+16(SB)/8, $0x08d4192508d41925
+DATA table23<>+24(SB)/8, $0x08d4192508d41925
+DATA table23<>+32(SB)/8, $0x08d4192508d41925
+DATA table23<>+40(SB)/8, $0x08d4192508d41925
+DATA table23<>+48(SB)/8, $0x08d4192508d41925
+DATA table23<>+56(SB)/8, $0x08d4192508d41925
+GLOBL table23<>(SB), RODATA|NOPTR, $64
+
+DATA table24<>+0(SB)/8, $0x0908010009080100
+DATA table24<>+8(SB)/8, $0x0908010009080100
+DATA table24<>+16(SB)/8, $0x0908010009080100
+DATA table24<>+24(SB)/8, $0x0908010009080100
+DATA table24<>+32(SB)/8, $0x0908010009080100
+DATA table24<>+40(SB)/8, $0x0908010009080100
+DATA table24<>+48(SB)/8, $0x0908010009080100
+DATA table24<>+56(SB)/8, $0x0908010009080100
+GLOBL table24<>(SB), RODATA|NOPTR, $64
+
+DATA table25<>+0(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+8(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+16(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+24(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+32(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+40(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+48(SB)/8, $0x0d0c05040d0c0504
+DATA table25<>+56(SB)/8, $0x0d0c05040d0c0504
+GLOBL table25<>(SB), RODATA|NOPTR, $64
+
+DATA table26<>+0(SB)/8, $0x0706030207060302
+DATA table26<>+8(SB)/8, $0x0706030207060302
+DATA table26<>+16(SB)/8, $0x0706030207060302
+DATA table26<>+24(SB)/8, $0x0706030207060302
+DATA table26<>+32(SB)/8, $0x0706030207060302
+DATA table26<>+40(SB)/8, $0x0706030207060302
+DATA table26<>+48(SB)/8, $0x0706030207060302
+DATA table26<>+56(SB)/8, $0x0706030207060302
+GLOBL table26<>(SB), RODATA|NOPTR, $64
+
+DATA table27<>+0(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+8(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+16(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+24(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+32(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+40(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+48(SB)/8, $0x0f0e0b0a0f0e0b0a
+DATA table27<>+56(SB)/8, $0x0f0e0b0a0f0e0b0a
+GLOBL table27<>(SB), RODATA|NOPTR, $64
+
+DATA table28<>+0(SB)/8, $0x0002000000020000
+DATA table28<>+8(SB)/8, $0x0002000000020000
+DATA table28<>+16(SB)/8, $0x0002000000020000
+DATA table28<>+24(SB)/8, $0x0002000000020000
+DATA table28<>+32(SB)/8, $0x0002000000020000
+DATA table28<>+40(SB)/8, $0x0002000000020000
+DATA table28<>+48(SB)/8, $0x0002000000020000
+DATA table28<>+56(SB)/8, $0x0002000000020000
+GLOBL table28<>(SB), RODATA|NOPTR, $64
+
+DATA table29<>+0(SB)/8, $0xd6301151115129cf
+DATA table29<>+8(SB)/8, $0xeeafd63129d0eeaf
+DATA table29<>+16(SB)/8, $0xd6301151115129cf
+DATA table29<>+24(SB)/8, $0xeeafd63129d0eeaf
+DATA table29<>+32(SB)/8, $0xd6301151115129cf
+DATA table29<>+40(SB)/8, $0xeeafd63129d0eeaf
+DATA table29<>+48(SB)/8, $0xd6301151115129cf
+DATA table29<>+56(SB)/8, $0xeeafd63129d0eeaf
+GLOBL table29<>(SB), RODATA|NOPTR, $64
+
+DATA table30<>+0(SB)/8, $0x2000e000e000e000
+DATA table30<>+8(SB)/8, $0xe000e0002000e000
+DATA table30<>+16(SB)/8, $0x2000e000e000e000
+DATA table30<>+24(SB)/8, $0xe000e0002000e000
+DATA table30<>+32(SB)/8, $0x2000e000e000e000
+DATA table30<>+40(SB)/8, $0xe000e0002000e000
+DATA table30<>+48(SB)/8, $0x2000e000e000e000
+DATA table30<>+56(SB)/8, $0xe000e0002000e000
+GLOBL table30<>(SB), RODATA|NOPTR, $64
+
+DATA table31<>+0(SB)/8, $0xf72d25a125a12c63
+DATA table31<>+8(SB)/8, $0xe6dc08d4d39e1925
+DATA table31<>+16(SB)/8, $0xf72d25a125a12c63
+DATA table31<>+24(SB)/8, $0xe6dc08d4d39e1925
+DATA table31<>+32(SB)/8, $0xf72d25a125a12c63
+DATA table31<>+40(SB)/8, $0xe6dc08d4d39e1925
+DATA table31<>+48(SB)/8, $0xf72d25a125a12c63
+DATA table31<>+56(SB)/8, $0xe6dc08d4d39e1925
+GLOBL table31<>(SB), RODATA|NOPTR, $64
+
+DATA table32<>+0(SB)/8, $0xe6dcd39e08d41925
+DATA table32<>+8(SB)/8, $0xd39d25a125a108d5
+DATA table32<>+16(SB)/8, $0xe6dcd39e08d41925
+DATA table32<>+24(SB)/8, $0xd39d25a125a108d5
+DATA table32<>+32(SB)/8, $0xe6dcd39e08d41925
+DATA table32<>+40(SB)/8, $0xd39d25a125a108d5
+DATA table32<>+48(SB)/8, $0xe6dcd39e08d41925
+DATA table32<>+56(SB)/8, $0xd39d25a125a108d5
+GLOBL table32<>(SB), RODATA|NOPTR, $64
+
+DATA table33<>+0(SB)/8, $0x8080808080808080
+DATA table33<>+8(SB)/8, $0x8080808080808080
+DATA table33<>+16(SB)/8, $0x8080808080808080
+DATA table33<>+24(SB)/8, $0x8080808080808080
+DATA table33<>+32(SB)/8, $0x8080808080808080
+DATA table33<>+40(SB)/8, $0x8080808080808080
+DATA table33<>+48(SB)/8, $0x8080808080808080
+DATA table33<>+56(SB)/8, $0x8080808080808080
+GLOBL table33<>(SB), RODATA|NOPTR, $64
+
+DATA table34<>+0(SB)/8, $0x0000000100000000
+DATA table34<>+8(SB)/8, $0x0000000500000004
+DATA table34<>+16(SB)/8, $0x0000000300000002
+DATA table34<>+24(SB)/8, $0x0000000700000006
+DATA table34<>+32(SB)/8, $0x0000000100000000
+DATA table34<>+40(SB)/8, $0x0000000500000004
+DATA table34<>+48(SB)/8, $0x0000000300000002
+DATA table34<>+56(SB)/8, $0x0000000700000006
+GLOBL table34<>(SB), RODATA|NOPTR, $64
+
+DATA table35<>+0(SB)/8, $0x0405060703020100
+DATA table35<>+8(SB)/8, $0x0c0d0e0f0b0a0908
+DATA table35<>+16(SB)/8, $0x0405060703020100
+DATA table35<>+24(SB)/8, $0x0c0d0e0f0b0a0908
+DATA table35<>+32(SB)/8, $0x0405060703020100
+DATA table35<>+40(SB)/8, $0x0c0d0e0f0b0a0908
+DATA table35<>+48(SB)/8, $0x0405060703020100
+DATA table35<>+56(SB)/8, $0x0c0d0e0f0b0a0908
+GLOBL table35<>(SB), RODATA|NOPTR, $64
+
+DATA table36<>+0(SB)/8, $0xd6301151d6301151
+DATA table36<>+8(SB)/8, $0xd6301151d6301151
+DATA table36<>+16(SB)/8, $0xd6301151d6301151
+DATA table36<>+24(SB)/8, $0xd6301151d6301151
+DATA table36<>+32(SB)/8, $0xd6301151d6301151
+DATA table36<>+40(SB)/8, $0xd6301151d6301151
+DATA table36<>+48(SB)/8, $0xd6301151d6301151
+DATA table36<>+56(SB)/8, $0xd6301151d6301151
+GLOBL table36<>(SB), RODATA|NOPTR, $64
+
+DATA table37<>+0(SB)/8, $0x2000e0002000e000
+DATA table37<>+8(SB)/8, $0x2000e0002000e000
+DATA table37<>+16(SB)/8, $0x2000e0002000e000
+DATA table37<>+24(SB)/8, $0x2000e0002000e000
+DATA table37<>+32(SB)/8, $0x2000e0002000e000
+DATA table37<>+40(SB)/8, $0x2000e0002000e000
+DATA table37<>+48(SB)/8, $0x2000e0002000e000
+DATA table37<>+56(SB)/8, $0x2000e0002000e000
+GLOBL table37<>(SB), RODATA|NOPTR, $64
+
+DATA table38<>+0(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+8(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+16(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+24(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+32(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+40(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+48(SB)/8, $0xf72d25a1f72d25a1
+DATA table38<>+56(SB)/8, $0xf72d25a1f72d25a1
+GLOBL table38<>(SB), RODATA|NOPTR, $64
+
+DATA table39<>+0(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+8(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+16(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+24(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+32(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+40(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+48(SB)/8, $0xe6dcd39ee6dcd39e
+DATA table39<>+56(SB)/8, $0xe6dcd39ee6dcd39e
+GLOBL table39<>(SB), RODATA|NOPTR, $64
+
+DATA table40<>+0(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+8(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+16(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+24(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+32(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+40(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+48(SB)/8, $0x29d0eeaf29d0eeaf
+DATA table40<>+56(SB)/8, $0x29d0eeaf29d0eeaf
+GLOBL table40<>(SB), RODATA|NOPTR, $64
+
+DATA table41<>+0(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+8(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+16(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+24(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+32(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+40(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+48(SB)/8, $0xd39e1925d39e1925
+DATA table41<>+56(SB)/8, $0xd39e1925d39e1925
+GLOBL table41<>(SB), RODATA|NOPTR, $64
+
+DATA table42<>+0(SB)/8, $0x25a108d525a108d5
+DATA table42<>+8(SB)/8, $0x25a108d525a108d5
+DATA table42<>+16(SB)/8, $0x25a108d525a108d5
+DATA table42<>+24(SB)/8, $0x25a108d525a108d5
+DATA table42<>+32(SB)/8, $0x25a108d525a108d5
+DATA table42<>+40(SB)/8, $0x25a108d525a108d5
+DATA table42<>+48(SB)/8, $0x25a108d525a108d5
+DATA table42<>+56(SB)/8, $0x25a108d525a108d5
+GLOBL table42<>(SB), RODATA|NOPTR, $64
+
+DATA table43<>+0(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+8(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+16(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+24(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+32(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+40(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+48(SB)/8, $0xeeafd631eeafd631
+DATA table43<>+56(SB)/8, $0xeeafd631eeafd631
+GLOBL table43<>(SB), RODATA|NOPTR, $64
+
+DATA table44<>+0(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+8(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+16(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+24(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+32(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+40(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+48(SB)/8, $0xe6dc08d4e6dc08d4
+DATA table44<>+56(SB)/8, $0xe6dc08d4e6dc08d4
+GLOBL table44<>(SB), RODATA|NOPTR, $64
+
+DATA table45<>+0(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+8(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+16(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+24(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+32(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+40(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+48(SB)/8, $0xd39d25a1d39d25a1
+DATA table45<>+56(SB)/8, $0xd39d25a1d39d25a1
+GLOBL table45<>(SB), RODATA|NOPTR, $64
+
+// func inverseDCT4x4AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·inverseDCT4x4AVX2(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -2(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ           R8, DI
+	CMOVQGT        DI, R8
+	IMUL3Q         $0x00000080, R8, R9
+	VBROADCASTI128 (DX)(R9*1), Y0
+	VINSERTI128    $0x01, 128(DX)(R9*1), Y0, Y0
+	VBROADCASTI128 (BX), Y1
+	VPMULLW        Y1, Y0, Y0
+	VBROADCASTI128 64(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 192(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 64(BX), Y2
+	VPMULLW        Y2, Y1, Y1
+	VPUNPCKLWD     Y1, Y0, Y2
+	VPUNPCKHWD     Y1, Y0, Y0
+	VBROADCASTI128 32(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 160(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 32(BX), Y3
+	VPMULLW        Y3, Y1, Y1
+	VBROADCASTI128 96(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 224(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 96(BX), Y4
+	VPMULLW        Y4, Y3, Y3
+	VPUNPCKLWD     Y3, Y1, Y4
+	VPUNPCKHWD     Y3, Y1, Y1
+	VBROADCASTI128 16(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 144(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 16(BX), Y5
+	VPMULLW        Y5, Y3, Y3
+	VBROADCASTI128 48(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 176(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 48(BX), Y6
+	VPMULLW        Y6, Y5, Y5
+	VPUNPCKLWD     Y5, Y3, Y6
+	VPUNPCKHWD     Y5, Y3, Y3
+	VBROADCASTI128 80(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 208(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 80(BX), Y7
+	VPMULLW        Y7, Y5, Y5
+	VBROADCASTI128 112(DX)(R9*1), Y7
+	VINSERTI128    $0x01, 240(DX)(R9*1), Y7, Y7
+	VBROADCASTI128 112(BX), Y8
+	VPMULLW        Y8, Y7, Y7
+	VPUNPCKLWD     Y7, Y5, Y8
+	VPUNPCKHWD     Y7, Y5, Y5
+	LEAQ           (AX)(R8*4), R9
+	VPMADDWD       table47<>+0(SB), Y4, Y7
+	VPADDD         table46<>+0(SB), Y7, Y7
+	VPMADDWD       table48<>+0(SB), Y2, Y9
+	VPSUBD         Y9, Y7, Y7
+	VPMADDWD       table49<>+0(SB), Y6, Y9
+	VPMADDWD       table50<>+0(SB), Y8, Y10
+	VPADDD         Y9, Y10, Y9
+	VPADDD         Y9, Y7, Y10
+	VPSRAD         $0x0c, Y10, Y10
+	VPSUBD         Y9, Y7, Y7
+	VPSRAD         $0x0c, Y7, Y7
+	VPMADDWD       table47<>+0(SB), Y1, Y9
+	VPADDD         table46<>+0(SB), Y9, Y9
+	VPMADDWD       table48<>+0(SB), Y0, Y11
+	VPSUBD         Y11, Y9, Y9
+	VPMADDWD       table49<>+0(SB), Y3, Y11
+	VPMADDWD       table50<>+0(SB), Y5, Y12
+	VPADDD         Y11, Y12, Y11
+	VPADDD         Y11, Y9, Y12
+	VPSRAD         $0x0c, Y12, Y12
+	VPSUBD         Y11, Y9, Y9
+	VPSRAD         $0x0c, Y9, Y9
+	VPACKSSDW      Y12, Y10, Y10
+	VPSHUFB        table24<>+0(SB), Y10, Y11
+	VPSHUFB        table25<>+0(SB), Y10, Y12
+	VPSHUFB        table26<>+0(SB), Y10, Y13
+	VPSHUFB        table27<>+0(SB), Y10, Y10
+	VPMADDWD       table52<>+0(SB), Y12, Y12
+	VPADDD         table51<>+0(SB), Y12, Y12
+	VPMADDWD       table48<>+0(SB), Y11, Y11
+	VPSUBD         Y11, Y12, Y12
+	VPMADDWD       table53<>+0(SB), Y13, Y11
+	VPMADDWD       table54<>+0(SB), Y10, Y10
+	VPADDD         Y11, Y10, Y10
+	VPADDD         Y10, Y12, Y11
+	VPSRAD         $0x13, Y11, Y11
+	VPSUBD         Y10, Y12, Y10
+	VPSRAD         $0x13, Y10, Y10
+	VPACKSSDW      Y10, Y11, Y10
+	VPACKSSDW      Y9, Y7, Y7
+	VPSHUFB        table24<>+0(SB), Y7, Y9
+	VPSHUFB        table25<>+0(SB), Y7, Y11
+	VPSHUFB        table26<>+0(SB), Y7, Y12
+	VPSHUFB        table27<>+0(SB), Y7, Y7
+	VPMADDWD       table52<>+0(SB), Y11, Y11
+	VPADDD         table51<>+0(SB), Y11, Y11
+	VPMADDWD       table48<>+0(SB), Y9, Y9
+	VPSUBD         Y9, Y11, Y11
+	VPMADDWD       table53<>+0(SB), Y12, Y9
+	VPMADDWD       table54<>+0(SB), Y7, Y7
+	VPADDD         Y9, Y7, Y7
+	VPADDD         Y7, Y11, Y9
+	VPSRAD         $0x13, Y9, Y9
+	VPSUBD         Y7, Y11, Y7
+	VPSRAD         $0x13, Y7, Y7
+	VPACKSSDW      Y7, Y9, Y7
+	IMUL3Q         $0x00000000, CX, R10
+	IMUL3Q         $0x00000003, CX, R11
+	VPACKSSWB      Y7, Y10, Y7
+	VPADDB         table33<>+0(SB), Y7, Y7
+	VMOVUPS        table34<>+0(SB), Y9
+	VPERMD         Y7, Y9, Y7
+	VPSHUFB        table55<>+0(SB), Y7, Y7
+	VMOVQ          X7, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y7, X7
+	VMOVQ          X7, (R9)(R11*1)
+	VPMADDWD       table56<>+0(SB), Y4, Y4
+	VPADDD         table46<>+0(SB), Y4, Y4
+	VPMADDWD       table48<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y4, Y4
+	VPMADDWD       table57<>+0(SB), Y6, Y2
+	VPMADDWD       table58<>+0(SB), Y8, Y6
+	VPADDD         Y2, Y6, Y2
+	VPADDD         Y2, Y4, Y6
+	VPSRAD         $0x0c, Y6, Y6
+	VPSUBD         Y2, Y4, Y2
+	VPSRAD         $0x0c, Y2, Y2
+	VPMADDWD       table56<>+0(SB), Y1, Y1
+	VPADDD         table46<>+0(SB), Y1, Y1
+	VPMADDWD       table48<>+0(SB), Y0, Y0
+	VPSUBD         Y0, Y1, Y1
+	VPMADDWD       table57<>+0(SB), Y3, Y0
+	VPMADDWD       table58<>+0(SB), Y5, Y3
+	VPADDD         Y0, Y3, Y0
+	VPADDD         Y0, Y1, Y3
+	VPSRAD         $0x0c, Y3, Y3
+	VPSUBD         Y0, Y1, Y0
+	VPSRAD         $0x0c, Y0, Y0
+	VPACKSSDW      Y3, Y6, Y1
+	VPSHUFB        table24<>+0(SB), Y1, Y3
+	VPSHUFB        table25<>+0(SB), Y1, Y4
+	VPSHUFB        table26<>+0(SB), Y1, Y5
+	VPSHUFB        table27<>+0(SB), Y1, Y1
+	VPMADDWD       table52<>+0(SB), Y4, Y4
+	VPADDD         table51<>+0(SB), Y4, Y4
+	VPMADDWD       table48<>+0(SB), Y3, Y3
+	VPSUBD         Y3, Y4, Y4
+	VPMADDWD       table53<>+0(SB), Y5, Y3
+	VPMADDWD       table54<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPADDD         Y1, Y4, Y3
+	VPSRAD         $0x13, Y3, Y3
+	VPSUBD         Y1, Y4, Y1
+	VPSRAD         $0x13, Y1, Y1
+	VPACKSSDW      Y1, Y3, Y1
+	VPACKSSDW      Y0, Y2, Y0
+	VPSHUFB        table24<>+0(SB), Y0, Y2
+	VPSHUFB        table25<>+0(SB), Y0, Y3
+	VPSHUFB        table26<>+0(SB), Y0, Y4
+	VPSHUFB        table27<>+0(SB), Y0, Y0
+	VPMADDWD       table52<>+0(SB), Y3, Y3
+	VPADDD         table51<>+0(SB), Y3, Y3
+	VPMADDWD       table48<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y3, Y3
+	VPMADDWD       table53<>+0(SB), Y4, Y2
+	VPMADDWD       table54<>+0(SB), Y0, Y0
+	VPADDD         Y2, Y0, Y0
+	VPADDD         Y0, Y3, Y2
+	VPSRAD         $0x13, Y2, Y2
+	VPSUBD         Y0, Y3, Y0
+	VPSRAD         $0x13, Y0, Y0
+	VPACKSSDW      Y0, Y2, Y0
+	IMUL3Q         $0x00000001, CX, R10
+	IMUL3Q         $0x00000002, CX, R11
+	VPACKSSWB      Y0, Y1, Y0
+	VPADDB         table33<>+0(SB), Y0, Y0
+	VMOVUPS        table34<>+0(SB), Y1
+	VPERMD         Y0, Y1, Y0
+	VPSHUFB        table55<>+0(SB), Y0, Y0
+	VMOVQ          X0, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y0, X0
+	VMOVQ          X0, (R9)(R11*1)
+	ADDQ           $0x02, R8
+	CMPQ           R8, SI
+	JLT            blocks
+	VZEROUPPER
+	RET
+
+DATA table46<>+0(SB)/8, $0x0000080000000800
+DATA table46<>+8(SB)/8, $0x0000080000000800
+DATA table46<>+16(SB)/8, $0x0000080000000800
+DATA table46<>+24(SB)/8, $0x0000080000000800
+DATA table46<>+32(SB)/8, $0x0000080000000800
+DATA table46<>+40(SB)/8, $0x0000080000000800
+DATA table46<>+48(SB)/8, $0x0000080000000800
+DATA table46<>+56(SB)/8, $0x0000080000000800
+GLOBL table46<>(SB), RODATA|NOPTR, $64
+
+DATA table47<>+0(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+8(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+16(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+24(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+32(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+40(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+48(SB)/8, $0xe7823b21e7823b21
+DATA table47<>+56(SB)/8, $0xe7823b21e7823b21
+GLOBL table47<>(SB), RODATA|NOPTR, $64
+
+DATA table48<>+0(SB)/8, $0x0000c0000000c000
+DATA table48<>+8(SB)/8, $0x0000c0000000c000
+DATA table48<>+16(SB)/8, $0x0000c0000000c000
+DATA table48<>+24(SB)/8, $0x0000c0000000c000
+DATA table48<>+32(SB)/8, $0x0000c0000000c000
+DATA table48<>+40(SB)/8, $0x0000c0000000c000
+DATA table48<>+48(SB)/8, $0x0000c0000000c000
+DATA table48<>+56(SB)/8, $0x0000c0000000c000
+GLOBL table48<>(SB), RODATA|NOPTR, $64
+
+DATA table49<>+0(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+8(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+16(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+24(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+32(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+40(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+48(SB)/8, $0x1ccd52031ccd5203
+DATA table49<>+56(SB)/8, $0x1ccd52031ccd5203
+GLOBL table49<>(SB), RODATA|NOPTR, $64
+
+DATA table50<>+0(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+8(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+16(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+24(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+32(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+40(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+48(SB)/8, $0xefb0ecc2efb0ecc2
+DATA table50<>+56(SB)/8, $0xefb0ecc2efb0ecc2
+GLOBL table50<>(SB), RODATA|NOPTR, $64
+
+DATA table51<>+0(SB)/8, $0x0004000000040000
+DATA table51<>+8(SB)/8, $0x0004000000040000
+DATA table51<>+16(SB)/8, $0x0004000000040000
+DATA table51<>+24(SB)/8, $0x0004000000040000
+DATA table51<>+32(SB)/8, $0x0004000000040000
+DATA table51<>+40(SB)/8, $0x0004000000040000
+DATA table51<>+48(SB)/8, $0x0004000000040000
+DATA table51<>+56(SB)/8, $0x0004000000040000
+GLOBL table51<>(SB), RODATA|NOPTR, $64
+
+DATA table52<>+0(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+8(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+16(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+24(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+32(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+40(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+48(SB)/8, $0x187ec4dfe7823b21
+DATA table52<>+56(SB)/8, $0x187ec4dfe7823b21
+GLOBL table52<>(SB), RODATA|NOPTR, $64
+
+DATA table53<>+0(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+8(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+16(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+24(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+32(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+40(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+48(SB)/8, $0xba7921f91ccd5203
+DATA table53<>+56(SB)/8, $0xba7921f91ccd5203
+GLOBL table53<>(SB), RODATA|NOPTR, $64
+
+DATA table54<>+0(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+8(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+16(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+24(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+32(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+40(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+48(SB)/8, $0xf93e2e75efb0ecc2
+DATA table54<>+56(SB)/8, $0xf93e2e75efb0ecc2
+GLOBL table54<>(SB), RODATA|NOPTR, $64
+
+DATA table55<>+0(SB)/8, $0x0c0d090804050100
+DATA table55<>+8(SB)/8, $0x0c0d090804050100
+DATA table55<>+16(SB)/8, $0x0c0d090804050100
+DATA table55<>+24(SB)/8, $0x0c0d090804050100
+DATA table55<>+32(SB)/8, $0x0c0d090804050100
+DATA table55<>+40(SB)/8, $0x0c0d090804050100
+DATA table55<>+48(SB)/8, $0x0c0d090804050100
+DATA table55<>+56(SB)/8, $0x0c0d090804050100
+GLOBL table55<>(SB), RODATA|NOPTR, $64
+
+DATA table56<>+0(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+8(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+16(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+24(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+32(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+40(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+48(SB)/8, $0x187ec4df187ec4df
+DATA table56<>+56(SB)/8, $0x187ec4df187ec4df
+GLOBL table56<>(SB), RODATA|NOPTR, $64
+
+DATA table57<>+0(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+8(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+16(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+24(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+32(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+40(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+48(SB)/8, $0xba7921f9ba7921f9
+DATA table57<>+56(SB)/8, $0xba7921f9ba7921f9
+GLOBL table57<>(SB), RODATA|NOPTR, $64
+
+DATA table58<>+0(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+8(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+16(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+24(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+32(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+40(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+48(SB)/8, $0xf93e2e75f93e2e75
+DATA table58<>+56(SB)/8, $0xf93e2e75f93e2e75
+GLOBL table58<>(SB), RODATA|NOPTR, $64
+
+// func inverseDCT2x2AVX2(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·inverseDCT2x2AVX2(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -2(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ           R8, DI
+	CMOVQGT        DI, R8
+	IMUL3Q         $0x00000080, R8, R9
+	VBROADCASTI128 (DX)(R9*1), Y0
+	VINSERTI128    $0x01, 128(DX)(R9*1), Y0, Y0
+	VBROADCASTI128 (BX), Y1
+	VPMULLW        Y1, Y0, Y0
+	VBROADCASTI128 64(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 192(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 64(BX), Y2
+	VPMULLW        Y2, Y1, Y1
+	VPUNPCKLWD     Y1, Y0, Y2
+	VPUNPCKHWD     Y1, Y0, Y0
+	VBROADCASTI128 32(DX)(R9*1), Y1
+	VINSERTI128    $0x01, 160(DX)(R9*1), Y1, Y1
+	VBROADCASTI128 32(BX), Y3
+	VPMULLW        Y3, Y1, Y1
+	VBROADCASTI128 96(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 224(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 96(BX), Y4
+	VPMULLW        Y4, Y3, Y3
+	VPUNPCKLWD     Y3, Y1, Y4
+	VPUNPCKHWD     Y3, Y1, Y1
+	VBROADCASTI128 16(DX)(R9*1), Y3
+	VINSERTI128    $0x01, 144(DX)(R9*1), Y3, Y3
+	VBROADCASTI128 16(BX), Y5
+	VPMULLW        Y5, Y3, Y3
+	VBROADCASTI128 48(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 176(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 48(BX), Y6
+	VPMULLW        Y6, Y5, Y5
+	VPUNPCKLWD     Y5, Y3, Y6
+	VPUNPCKHWD     Y5, Y3, Y3
+	VBROADCASTI128 80(DX)(R9*1), Y5
+	VINSERTI128    $0x01, 208(DX)(R9*1), Y5, Y5
+	VBROADCASTI128 80(BX), Y7
+	VPMULLW        Y7, Y5, Y5
+	VBROADCASTI128 112(DX)(R9*1), Y7
+	VINSERTI128    $0x01, 240(DX)(R9*1), Y7, Y7
+	VBROADCASTI128 112(BX), Y8
+	VPMULLW        Y8, Y7, Y7
+	VPUNPCKLWD     Y7, Y5, Y8
+	VPUNPCKHWD     Y7, Y5, Y5
+	LEAQ           (AX)(R8*2), R9
+	VPMADDWD       table60<>+0(SB), Y4, Y4
+	VPADDD         table59<>+0(SB), Y4, Y4
+	VPMADDWD       table61<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y4, Y4
+	VPMADDWD       table62<>+0(SB), Y6, Y2
+	VPMADDWD       table63<>+0(SB), Y8, Y6
+	VPADDD         Y2, Y6, Y2
+	VPADDD         Y2, Y4, Y6
+	VPSRAD         $0x0d, Y6, Y6
+	VPSUBD         Y2, Y4, Y2
+	VPSRAD         $0x0d, Y2, Y2
+	VPMADDWD       table60<>+0(SB), Y1, Y1
+	VPADDD         table59<>+0(SB), Y1, Y1
+	VPMADDWD       table61<>+0(SB), Y0, Y0
+	VPSUBD         Y0, Y1, Y1
+	VPMADDWD       table62<>+0(SB), Y3, Y0
+	VPMADDWD       table63<>+0(SB), Y5, Y3
+	VPADDD         Y0, Y3, Y0
+	VPADDD         Y0, Y1, Y3
+	VPSRAD         $0x0d, Y3, Y3
+	VPSUBD         Y0, Y1, Y0
+	VPSRAD         $0x0d, Y0, Y0
+	VPACKSSDW      Y3, Y6, Y1
+	VPSHUFB        table24<>+0(SB), Y1, Y3
+	VPSHUFB        table25<>+0(SB), Y1, Y4
+	VPSHUFB        table26<>+0(SB), Y1, Y5
+	VPSHUFB        table27<>+0(SB), Y1, Y1
+	VPMADDWD       table60<>+0(SB), Y4, Y4
+	VPADDD         table64<>+0(SB), Y4, Y4
+	VPMADDWD       table61<>+0(SB), Y3, Y3
+	VPSUBD         Y3, Y4, Y4
+	VPMADDWD       table62<>+0(SB), Y5, Y3
+	VPMADDWD       table63<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPADDD         Y1, Y4, Y3
+	VPSRAD         $0x14, Y3, Y3
+	VPSUBD         Y1, Y4, Y1
+	VPSRAD         $0x14, Y1, Y1
+	VPACKSSDW      Y1, Y3, Y1
+	VPACKSSDW      Y0, Y2, Y0
+	VPSHUFB        table24<>+0(SB), Y0, Y2
+	VPSHUFB        table25<>+0(SB), Y0, Y3
+	VPSHUFB        table26<>+0(SB), Y0, Y4
+	VPSHUFB        table27<>+0(SB), Y0, Y0
+	VPMADDWD       table60<>+0(SB), Y3, Y3
+	VPADDD         table64<>+0(SB), Y3, Y3
+	VPMADDWD       table61<>+0(SB), Y2, Y2
+	VPSUBD         Y2, Y3, Y3
+	VPMADDWD       table62<>+0(SB), Y4, Y2
+	VPMADDWD       table63<>+0(SB), Y0, Y0
+	VPADDD         Y2, Y0, Y0
+	VPADDD         Y0, Y3, Y2
+	VPSRAD         $0x14, Y2, Y2
+	VPSUBD         Y0, Y3, Y0
+	VPSRAD         $0x14, Y0, Y0
+	VPACKSSDW      Y0, Y2, Y0
+	IMUL3Q         $0x00000000, CX, R10
+	IMUL3Q         $0x00000001, CX, R11
+	VPACKSSWB      Y0, Y1, Y0
+	VPADDB         table33<>+0(SB), Y0, Y0
+	VMOVUPS        table34<>+0(SB), Y1
+	VPERMD         Y0, Y1, Y0
+	VPSHUFB        table65<>+0(SB), Y0, Y0
+	VMOVD          X0, (R9)(R10*1)
+	VEXTRACTI128   $0x01, Y0, X0
+	VMOVD          X0, (R9)(R11*1)
+	ADDQ           $0x02, R8
+	CMPQ           R8, SI
+	JLT            blocks
+	VZEROUPPER
+	RET
+
+DATA table59<>+0(SB)/8, $0x0000100000001000
+DATA table59<>+8(SB)/8, $0x0000100000001000
+DATA table59<>+16(SB)/8, $0x0000100000001000
+DATA table59<>+24(SB)/8, $0x0000100000001000
+DATA table59<>+32(SB)/8, $0x0000100000001000
+DATA table59<>+40(SB)/8, $0x0000100000001000
+DATA table59<>+48(SB)/8, $0x0000100000001000
+DATA table59<>+56(SB)/8, $0x0000100000001000
+GLOBL table59<>(SB), RODATA|NOPTR, $64
+
+DATA table60<>+0(SB)/8, $0x0000000000000000
+DATA table60<>+8(SB)/8, $0x0000000000000000
+DATA table60<>+16(SB)/8, $0x0000000000000000
+DATA table60<>+24(SB)/8, $0x0000000000000000
+DATA table60<>+32(SB)/8, $0x0000000000000000
+DATA table60<>+40(SB)/8, $0x0000000000000000
+DATA table60<>+48(SB)/8, $0x0000000000000000
+DATA table60<>+56(SB)/8, $0x0000000000000000
+GLOBL table60<>(SB), RODATA|NOPTR, $64
+
+DATA table61<>+0(SB)/8, $0x0000800000008000
+DATA table61<>+8(SB)/8, $0x0000800000008000
+DATA table61<>+16(SB)/8, $0x0000800000008000
+DATA table61<>+24(SB)/8, $0x0000800000008000
+DATA table61<>+32(SB)/8, $0x0000800000008000
+DATA table61<>+40(SB)/8, $0x0000800000008000
+DATA table61<>+48(SB)/8, $0x0000800000008000
+DATA table61<>+56(SB)/8, $0x0000800000008000
+GLOBL table61<>(SB), RODATA|NOPTR, $64
+
+DATA table62<>+0(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+8(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+16(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+24(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+32(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+40(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+48(SB)/8, $0xd74673fcd74673fc
+DATA table62<>+56(SB)/8, $0xd74673fcd74673fc
+GLOBL table62<>(SB), RODATA|NOPTR, $64
+
+DATA table63<>+0(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+8(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+16(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+24(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+32(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+40(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+48(SB)/8, $0xe8ee1b37e8ee1b37
+DATA table63<>+56(SB)/8, $0xe8ee1b37e8ee1b37
+GLOBL table63<>(SB), RODATA|NOPTR, $64
+
+DATA table64<>+0(SB)/8, $0x0008000000080000
+DATA table64<>+8(SB)/8, $0x0008000000080000
+DATA table64<>+16(SB)/8, $0x0008000000080000
+DATA table64<>+24(SB)/8, $0x0008000000080000
+DATA table64<>+32(SB)/8, $0x0008000000080000
+DATA table64<>+40(SB)/8, $0x0008000000080000
+DATA table64<>+48(SB)/8, $0x0008000000080000
+DATA table64<>+56(SB)/8, $0x0008000000080000
+GLOBL table64<>(SB), RODATA|NOPTR, $64
+
+DATA table65<>+0(SB)/8, $0x0c0804000c080400
+DATA table65<>+8(SB)/8, $0x0c0804000c080400
+DATA table65<>+16(SB)/8, $0x0c0804000c080400
+DATA table65<>+24(SB)/8, $0x0c0804000c080400
+DATA table65<>+32(SB)/8, $0x0c0804000c080400
+DATA table65<>+40(SB)/8, $0x0c0804000c080400
+DATA table65<>+48(SB)/8, $0x0c0804000c080400
+DATA table65<>+56(SB)/8, $0x0c0804000c080400
+GLOBL table65<>(SB), RODATA|NOPTR, $64
+
 // func tilesAVX512(t *struct{}, rows int, vectors int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tilesAVX512(SB), NOSPLIT, $136-24
@@ -38565,6 +40126,1002 @@ tap:
 	VZEROUPPER
 	RET
 
+// func blendAVX512(dst *byte, src *byte, n int, windows *struct{}, count int, weights *int32)
+// Requires: AVX, AVX512BW, AVX512F, CMOV
+TEXT ·blendAVX512(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         n+16(FP), DX
+	MOVQ         windows+24(FP), BX
+	MOVQ         weights+40(FP), SI
+	VBROADCASTSS bits00200000<>+0(SB), Z0
+	VMOVUPS      table0<>+0(SB), Z1
+	VMOVUPS      table1<>+0(SB), Z2
+	VMOVUPS      table2<>+0(SB), Z3
+	VMOVUPS      table3<>+0(SB), Z4
+	MOVQ         count+32(FP), DI
+	XORQ         R8, R8
+
+window:
+	MOVQ  (BX), R9
+	MOVQ  8(BX), R10
+	IMULQ DX, R9
+	ADDQ  CX, R9
+	MOVQ  16(BX), R11
+	LEAQ  (SI)(R11*4), R11
+	LEAQ  -64(DX), R12
+	XORQ  R13, R13
+
+block:
+	CMPQ    R13, R12
+	CMOVQGT R12, R13
+	VMOVUPS Z0, Z5
+	VMOVUPS Z0, Z6
+	VMOVUPS Z0, Z7
+	VMOVUPS Z0, Z8
+	LEAQ    (R9)(R13*1), R14
+	XORQ    R15, R15
+
+tap:
+	VBROADCASTSS (R11)(R15*4), Z9
+	VMOVUPS      (R14), Z10
+	VPSHUFB      Z1, Z10, Z11
+	VPMULLD      Z9, Z11, Z11
+	VPADDD       Z11, Z5, Z5
+	VPSHUFB      Z2, Z10, Z11
+	VPMULLD      Z9, Z11, Z11
+	VPADDD       Z11, Z6, Z6
+	VPSHUFB      Z3, Z10, Z11
+	VPMULLD      Z9, Z11, Z11
+	VPADDD       Z11, Z7, Z7
+	VPSHUFB      Z4, Z10, Z10
+	VPMULLD      Z9, Z10, Z9
+	VPADDD       Z9, Z8, Z8
+	ADDQ         DX, R14
+	ADDQ         $0x01, R15
+	CMPQ         R15, R10
+	JLT          tap
+	VPSRAD       $0x16, Z5, Z5
+	VPSRAD       $0x16, Z6, Z6
+	VPSRAD       $0x16, Z7, Z7
+	VPSRAD       $0x16, Z8, Z8
+	VPACKSSDW    Z6, Z5, Z5
+	VPACKSSDW    Z8, Z7, Z6
+	VPACKUSWB    Z6, Z5, Z5
+	VMOVUPS      Z5, (AX)(R13*1)
+	ADDQ         $0x40, R13
+	CMPQ         R13, DX
+	JLT          block
+	ADDQ         DX, AX
+	ADDQ         $0x18, BX
+	ADDQ         $0x01, R8
+	CMPQ         R8, DI
+	JLT          window
+	VZEROUPPER
+	RET
+
+// func upsampleAVX512(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, CMOV
+TEXT ·upsampleAVX512(SB), NOSPLIT, $0-36
+	MOVQ         dst+0(FP), AX
+	MOVQ         near+8(FP), CX
+	MOVQ         far+16(FP), DX
+	VPBROADCASTW even+32(FP), Z0
+	VPBROADCASTW odd+34(FP), Z1
+	VMOVUPS      table4<>+0(SB), Z2
+	MOVQ         n+24(FP), BX
+	LEAQ         -32(BX), SI
+	XORQ         DI, DI
+
+block:
+	CMPQ      DI, SI
+	CMOVQGT   SI, DI
+	VPMOVZXBW (CX)(DI*1), Z3
+	VPMOVZXBW (DX)(DI*1), Z4
+	VPMULLW   Z2, Z3, Z3
+	VPADDW    Z4, Z3, Z3
+	VPMULLW   Z2, Z3, Z3
+	VPMOVZXBW -1(CX)(DI*1), Z4
+	VPMOVZXBW -1(DX)(DI*1), Z5
+	VPMULLW   Z2, Z4, Z4
+	VPADDW    Z5, Z4, Z4
+	VPADDW    Z3, Z4, Z4
+	VPADDW    Z0, Z4, Z4
+	VPSRLW    $0x04, Z4, Z4
+	VPMOVZXBW 1(CX)(DI*1), Z5
+	VPMOVZXBW 1(DX)(DI*1), Z6
+	VPMULLW   Z2, Z5, Z5
+	VPADDW    Z6, Z5, Z5
+	VPADDW    Z3, Z5, Z5
+	VPADDW    Z1, Z5, Z5
+	VPSRLW    $0x04, Z5, Z3
+	VPSLLW    $0x08, Z3, Z3
+	VORPS     Z3, Z4, Z3
+	VMOVUPS   Z3, (AX)(DI*2)
+	ADDQ      $0x20, DI
+	CMPQ      DI, BX
+	JLT       block
+	VZEROUPPER
+	RET
+
+// func upsampleHeightAVX512(dst *byte, near *byte, far *byte, n int, bias uint16)
+// Requires: AVX, AVX512BW, AVX512F, CMOV
+TEXT ·upsampleHeightAVX512(SB), NOSPLIT, $0-34
+	MOVQ         dst+0(FP), AX
+	MOVQ         near+8(FP), CX
+	MOVQ         far+16(FP), DX
+	VPBROADCASTW bias+32(FP), Z0
+	VMOVUPS      table4<>+0(SB), Z1
+	VPXORD       Z2, Z2, Z2
+	MOVQ         n+24(FP), BX
+	LEAQ         -64(BX), SI
+	XORQ         DI, DI
+
+block:
+	CMPQ       DI, SI
+	CMOVQGT    SI, DI
+	VMOVUPS    (CX)(DI*1), Z3
+	VPUNPCKLBW Z2, Z3, Z4
+	VPUNPCKHBW Z2, Z3, Z3
+	VMOVUPS    (DX)(DI*1), Z5
+	VPUNPCKLBW Z2, Z5, Z6
+	VPUNPCKHBW Z2, Z5, Z5
+	VPMULLW    Z1, Z4, Z4
+	VPADDW     Z6, Z4, Z4
+	VPADDW     Z0, Z4, Z4
+	VPSRLW     $0x02, Z4, Z4
+	VPMULLW    Z1, Z3, Z3
+	VPADDW     Z5, Z3, Z3
+	VPADDW     Z0, Z3, Z3
+	VPSRLW     $0x02, Z3, Z3
+	VPACKUSWB  Z3, Z4, Z3
+	VMOVUPS    Z3, (AX)(DI*1)
+	ADDQ       $0x40, DI
+	CMPQ       DI, BX
+	JLT        block
+	VZEROUPPER
+	RET
+
+// func rgbAVX512(dst *byte, y *byte, cb *byte, cr *byte, n int)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, CMOV
+TEXT ·rgbAVX512(SB), NOSPLIT, $0-40
+	MOVQ   dst+0(FP), AX
+	MOVQ   y+8(FP), CX
+	MOVQ   cb+16(FP), DX
+	MOVQ   cr+24(FP), BX
+	VPXORD Z0, Z0, Z0
+	MOVQ   n+32(FP), SI
+	LEAQ   -64(SI), DI
+	XORQ   R8, R8
+
+block:
+	CMPQ          R8, DI
+	CMOVQGT       DI, R8
+	VMOVUPS       (CX)(R8*1), Z1
+	VPUNPCKLBW    Z0, Z1, Z2
+	VPUNPCKHBW    Z0, Z1, Z1
+	VMOVUPS       (DX)(R8*1), Z3
+	VPUNPCKLBW    Z0, Z3, Z4
+	VPUNPCKHBW    Z0, Z3, Z3
+	VMOVUPS       (BX)(R8*1), Z5
+	VPUNPCKLBW    Z0, Z5, Z6
+	VPUNPCKHBW    Z0, Z5, Z5
+	VPSUBW        table5<>+0(SB), Z4, Z4
+	VPSUBW        table5<>+0(SB), Z6, Z6
+	VPUNPCKLWD    Z6, Z4, Z7
+	VPUNPCKHWD    Z6, Z4, Z8
+	VPMADDWD      table6<>+0(SB), Z7, Z7
+	VPADDD        table7<>+0(SB), Z7, Z7
+	VPSRAD        $0x0f, Z7, Z7
+	VPMADDWD      table6<>+0(SB), Z8, Z8
+	VPADDD        table7<>+0(SB), Z8, Z8
+	VPSRAD        $0x0f, Z8, Z8
+	VPACKSSDW     Z8, Z7, Z7
+	VPMULHRSW     table8<>+0(SB), Z6, Z8
+	VPADDW        Z8, Z6, Z6
+	VPMULHRSW     table9<>+0(SB), Z4, Z8
+	VPADDW        Z8, Z4, Z4
+	VPADDW        Z2, Z6, Z6
+	VPADDW        Z2, Z7, Z7
+	VPADDW        Z2, Z4, Z2
+	VPSUBW        table5<>+0(SB), Z3, Z3
+	VPSUBW        table5<>+0(SB), Z5, Z5
+	VPUNPCKLWD    Z5, Z3, Z4
+	VPUNPCKHWD    Z5, Z3, Z8
+	VPMADDWD      table6<>+0(SB), Z4, Z4
+	VPADDD        table7<>+0(SB), Z4, Z4
+	VPSRAD        $0x0f, Z4, Z4
+	VPMADDWD      table6<>+0(SB), Z8, Z8
+	VPADDD        table7<>+0(SB), Z8, Z8
+	VPSRAD        $0x0f, Z8, Z8
+	VPACKSSDW     Z8, Z4, Z4
+	VPMULHRSW     table8<>+0(SB), Z5, Z8
+	VPADDW        Z8, Z5, Z5
+	VPMULHRSW     table9<>+0(SB), Z3, Z8
+	VPADDW        Z8, Z3, Z3
+	VPADDW        Z1, Z5, Z5
+	VPADDW        Z1, Z4, Z4
+	VPADDW        Z1, Z3, Z1
+	VPACKUSWB     Z5, Z6, Z3
+	VPACKUSWB     Z4, Z7, Z4
+	VPACKUSWB     Z1, Z2, Z1
+	IMUL3Q        $0x00000003, R8, R9
+	VPSHUFB       table10<>+0(SB), Z3, Z2
+	VPSHUFB       table11<>+0(SB), Z4, Z5
+	VPSHUFB       table12<>+0(SB), Z1, Z6
+	VORPS         Z5, Z2, Z2
+	VORPS         Z6, Z2, Z2
+	VMOVUPS       X2, (AX)(R9*1)
+	VEXTRACTI32X4 $0x01, Z2, X5
+	VMOVUPS       X5, 48(AX)(R9*1)
+	VEXTRACTI32X4 $0x02, Z2, X5
+	VMOVUPS       X5, 96(AX)(R9*1)
+	VEXTRACTI32X4 $0x03, Z2, X2
+	VMOVUPS       X2, 144(AX)(R9*1)
+	VPSHUFB       table13<>+0(SB), Z3, Z2
+	VPSHUFB       table14<>+0(SB), Z4, Z5
+	VPSHUFB       table15<>+0(SB), Z1, Z6
+	VORPS         Z5, Z2, Z2
+	VORPS         Z6, Z2, Z2
+	VMOVUPS       X2, 16(AX)(R9*1)
+	VEXTRACTI32X4 $0x01, Z2, X5
+	VMOVUPS       X5, 64(AX)(R9*1)
+	VEXTRACTI32X4 $0x02, Z2, X5
+	VMOVUPS       X5, 112(AX)(R9*1)
+	VEXTRACTI32X4 $0x03, Z2, X2
+	VMOVUPS       X2, 160(AX)(R9*1)
+	VPSHUFB       table16<>+0(SB), Z3, Z2
+	VPSHUFB       table17<>+0(SB), Z4, Z3
+	VPSHUFB       table18<>+0(SB), Z1, Z1
+	VORPS         Z3, Z2, Z2
+	VORPS         Z1, Z2, Z1
+	VMOVUPS       X1, 32(AX)(R9*1)
+	VEXTRACTI32X4 $0x01, Z1, X2
+	VMOVUPS       X2, 80(AX)(R9*1)
+	VEXTRACTI32X4 $0x02, Z1, X2
+	VMOVUPS       X2, 128(AX)(R9*1)
+	VEXTRACTI32X4 $0x03, Z1, X1
+	VMOVUPS       X1, 176(AX)(R9*1)
+	ADDQ          $0x40, R8
+	CMPQ          R8, SI
+	JLT           block
+	VZEROUPPER
+	RET
+
+// func inverseDCT8x8AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX512BW, AVX512F, CMOV
+TEXT ·inverseDCT8x8AVX512(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -4(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ            R8, DI
+	CMOVQGT         DI, R8
+	IMUL3Q          $0x00000080, R8, R9
+	VBROADCASTI32X4 (DX)(R9*1), Z0
+	VINSERTI32X4    $0x01, 128(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x02, 256(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x03, 384(DX)(R9*1), Z0, Z0
+	VBROADCASTI32X4 (BX), Z1
+	VPMULLW         Z1, Z0, Z0
+	VBROADCASTI32X4 64(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 192(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 320(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 448(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 64(BX), Z2
+	VPMULLW         Z2, Z1, Z1
+	VPUNPCKLWD      Z1, Z0, Z2
+	VPUNPCKHWD      Z1, Z0, Z0
+	VBROADCASTI32X4 32(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 160(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 288(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 416(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 32(BX), Z3
+	VPMULLW         Z3, Z1, Z1
+	VBROADCASTI32X4 96(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 224(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 352(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 480(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 96(BX), Z4
+	VPMULLW         Z4, Z3, Z3
+	VPUNPCKLWD      Z3, Z1, Z4
+	VPUNPCKHWD      Z3, Z1, Z1
+	VBROADCASTI32X4 16(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 144(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 272(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 400(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 16(BX), Z5
+	VPMULLW         Z5, Z3, Z3
+	VBROADCASTI32X4 48(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 176(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 304(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 432(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 48(BX), Z6
+	VPMULLW         Z6, Z5, Z5
+	VPUNPCKLWD      Z5, Z3, Z6
+	VPUNPCKHWD      Z5, Z3, Z3
+	VBROADCASTI32X4 80(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 208(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 336(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 464(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 80(BX), Z7
+	VPMULLW         Z7, Z5, Z5
+	VBROADCASTI32X4 112(DX)(R9*1), Z7
+	VINSERTI32X4    $0x01, 240(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x02, 368(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x03, 496(DX)(R9*1), Z7, Z7
+	VBROADCASTI32X4 112(BX), Z8
+	VPMULLW         Z8, Z7, Z7
+	VPUNPCKLWD      Z7, Z5, Z8
+	VPUNPCKHWD      Z7, Z5, Z5
+	LEAQ            (AX)(R8*8), R9
+	VPMADDWD        table20<>+0(SB), Z4, Z7
+	VPADDD          table19<>+0(SB), Z7, Z7
+	VPMADDWD        table21<>+0(SB), Z2, Z9
+	VPSUBD          Z9, Z7, Z7
+	VPMADDWD        table22<>+0(SB), Z6, Z9
+	VPMADDWD        table23<>+0(SB), Z8, Z10
+	VPADDD          Z9, Z10, Z9
+	VPADDD          Z9, Z7, Z10
+	VPSRAD          $0x0b, Z10, Z10
+	VPSUBD          Z9, Z7, Z7
+	VPSRAD          $0x0b, Z7, Z7
+	VPMADDWD        table20<>+0(SB), Z1, Z9
+	VPADDD          table19<>+0(SB), Z9, Z9
+	VPMADDWD        table21<>+0(SB), Z0, Z11
+	VPSUBD          Z11, Z9, Z9
+	VPMADDWD        table22<>+0(SB), Z3, Z11
+	VPMADDWD        table23<>+0(SB), Z5, Z12
+	VPADDD          Z11, Z12, Z11
+	VPADDD          Z11, Z9, Z12
+	VPSRAD          $0x0b, Z12, Z12
+	VPSUBD          Z11, Z9, Z9
+	VPSRAD          $0x0b, Z9, Z9
+	VPACKSSDW       Z12, Z10, Z10
+	VPSHUFB         table24<>+0(SB), Z10, Z11
+	VPSHUFB         table25<>+0(SB), Z10, Z12
+	VPSHUFB         table26<>+0(SB), Z10, Z13
+	VPSHUFB         table27<>+0(SB), Z10, Z10
+	VPMADDWD        table29<>+0(SB), Z12, Z12
+	VPADDD          table28<>+0(SB), Z12, Z12
+	VPMADDWD        table30<>+0(SB), Z11, Z11
+	VPSUBD          Z11, Z12, Z12
+	VPMADDWD        table31<>+0(SB), Z13, Z11
+	VPMADDWD        table32<>+0(SB), Z10, Z10
+	VPADDD          Z11, Z10, Z10
+	VPADDD          Z10, Z12, Z11
+	VPSRAD          $0x12, Z11, Z11
+	VPSUBD          Z10, Z12, Z10
+	VPSRAD          $0x12, Z10, Z10
+	VPACKSSDW       Z10, Z11, Z10
+	VPACKSSDW       Z9, Z7, Z7
+	VPSHUFB         table24<>+0(SB), Z7, Z9
+	VPSHUFB         table25<>+0(SB), Z7, Z11
+	VPSHUFB         table26<>+0(SB), Z7, Z12
+	VPSHUFB         table27<>+0(SB), Z7, Z7
+	VPMADDWD        table29<>+0(SB), Z11, Z11
+	VPADDD          table28<>+0(SB), Z11, Z11
+	VPMADDWD        table30<>+0(SB), Z9, Z9
+	VPSUBD          Z9, Z11, Z11
+	VPMADDWD        table31<>+0(SB), Z12, Z9
+	VPMADDWD        table32<>+0(SB), Z7, Z7
+	VPADDD          Z9, Z7, Z7
+	VPADDD          Z7, Z11, Z9
+	VPSRAD          $0x12, Z9, Z9
+	VPSUBD          Z7, Z11, Z7
+	VPSRAD          $0x12, Z7, Z7
+	VPACKSSDW       Z7, Z9, Z7
+	IMUL3Q          $0x00000000, CX, R10
+	IMUL3Q          $0x00000007, CX, R11
+	VPACKSSWB       Z7, Z10, Z7
+	VPADDB          table33<>+0(SB), Z7, Z7
+	VMOVUPS         table66<>+0(SB), Z9
+	VPERMD          Z7, Z9, Z7
+	VPSHUFB         table35<>+0(SB), Z7, Z7
+	VMOVUPS         X7, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z7, X9
+	VMOVUPS         X9, 16(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z7, X9
+	VMOVUPS         X9, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z7, X7
+	VMOVUPS         X7, 16(R9)(R11*1)
+	VPMADDWD        table36<>+0(SB), Z4, Z7
+	VPADDD          table19<>+0(SB), Z7, Z7
+	VPMADDWD        table37<>+0(SB), Z2, Z9
+	VPSUBD          Z9, Z7, Z7
+	VPMADDWD        table38<>+0(SB), Z6, Z9
+	VPMADDWD        table39<>+0(SB), Z8, Z10
+	VPADDD          Z9, Z10, Z9
+	VPADDD          Z9, Z7, Z10
+	VPSRAD          $0x0b, Z10, Z10
+	VPSUBD          Z9, Z7, Z7
+	VPSRAD          $0x0b, Z7, Z7
+	VPMADDWD        table36<>+0(SB), Z1, Z9
+	VPADDD          table19<>+0(SB), Z9, Z9
+	VPMADDWD        table37<>+0(SB), Z0, Z11
+	VPSUBD          Z11, Z9, Z9
+	VPMADDWD        table38<>+0(SB), Z3, Z11
+	VPMADDWD        table39<>+0(SB), Z5, Z12
+	VPADDD          Z11, Z12, Z11
+	VPADDD          Z11, Z9, Z12
+	VPSRAD          $0x0b, Z12, Z12
+	VPSUBD          Z11, Z9, Z9
+	VPSRAD          $0x0b, Z9, Z9
+	VPACKSSDW       Z12, Z10, Z10
+	VPSHUFB         table24<>+0(SB), Z10, Z11
+	VPSHUFB         table25<>+0(SB), Z10, Z12
+	VPSHUFB         table26<>+0(SB), Z10, Z13
+	VPSHUFB         table27<>+0(SB), Z10, Z10
+	VPMADDWD        table29<>+0(SB), Z12, Z12
+	VPADDD          table28<>+0(SB), Z12, Z12
+	VPMADDWD        table30<>+0(SB), Z11, Z11
+	VPSUBD          Z11, Z12, Z12
+	VPMADDWD        table31<>+0(SB), Z13, Z11
+	VPMADDWD        table32<>+0(SB), Z10, Z10
+	VPADDD          Z11, Z10, Z10
+	VPADDD          Z10, Z12, Z11
+	VPSRAD          $0x12, Z11, Z11
+	VPSUBD          Z10, Z12, Z10
+	VPSRAD          $0x12, Z10, Z10
+	VPACKSSDW       Z10, Z11, Z10
+	VPACKSSDW       Z9, Z7, Z7
+	VPSHUFB         table24<>+0(SB), Z7, Z9
+	VPSHUFB         table25<>+0(SB), Z7, Z11
+	VPSHUFB         table26<>+0(SB), Z7, Z12
+	VPSHUFB         table27<>+0(SB), Z7, Z7
+	VPMADDWD        table29<>+0(SB), Z11, Z11
+	VPADDD          table28<>+0(SB), Z11, Z11
+	VPMADDWD        table30<>+0(SB), Z9, Z9
+	VPSUBD          Z9, Z11, Z11
+	VPMADDWD        table31<>+0(SB), Z12, Z9
+	VPMADDWD        table32<>+0(SB), Z7, Z7
+	VPADDD          Z9, Z7, Z7
+	VPADDD          Z7, Z11, Z9
+	VPSRAD          $0x12, Z9, Z9
+	VPSUBD          Z7, Z11, Z7
+	VPSRAD          $0x12, Z7, Z7
+	VPACKSSDW       Z7, Z9, Z7
+	IMUL3Q          $0x00000001, CX, R10
+	IMUL3Q          $0x00000006, CX, R11
+	VPACKSSWB       Z7, Z10, Z7
+	VPADDB          table33<>+0(SB), Z7, Z7
+	VMOVUPS         table66<>+0(SB), Z9
+	VPERMD          Z7, Z9, Z7
+	VPSHUFB         table35<>+0(SB), Z7, Z7
+	VMOVUPS         X7, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z7, X9
+	VMOVUPS         X9, 16(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z7, X9
+	VMOVUPS         X9, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z7, X7
+	VMOVUPS         X7, 16(R9)(R11*1)
+	VPMADDWD        table40<>+0(SB), Z4, Z7
+	VPADDD          table19<>+0(SB), Z7, Z7
+	VPMADDWD        table37<>+0(SB), Z2, Z9
+	VPSUBD          Z9, Z7, Z7
+	VPMADDWD        table41<>+0(SB), Z6, Z9
+	VPMADDWD        table42<>+0(SB), Z8, Z10
+	VPADDD          Z9, Z10, Z9
+	VPADDD          Z9, Z7, Z10
+	VPSRAD          $0x0b, Z10, Z10
+	VPSUBD          Z9, Z7, Z7
+	VPSRAD          $0x0b, Z7, Z7
+	VPMADDWD        table40<>+0(SB), Z1, Z9
+	VPADDD          table19<>+0(SB), Z9, Z9
+	VPMADDWD        table37<>+0(SB), Z0, Z11
+	VPSUBD          Z11, Z9, Z9
+	VPMADDWD        table41<>+0(SB), Z3, Z11
+	VPMADDWD        table42<>+0(SB), Z5, Z12
+	VPADDD          Z11, Z12, Z11
+	VPADDD          Z11, Z9, Z12
+	VPSRAD          $0x0b, Z12, Z12
+	VPSUBD          Z11, Z9, Z9
+	VPSRAD          $0x0b, Z9, Z9
+	VPACKSSDW       Z12, Z10, Z10
+	VPSHUFB         table24<>+0(SB), Z10, Z11
+	VPSHUFB         table25<>+0(SB), Z10, Z12
+	VPSHUFB         table26<>+0(SB), Z10, Z13
+	VPSHUFB         table27<>+0(SB), Z10, Z10
+	VPMADDWD        table29<>+0(SB), Z12, Z12
+	VPADDD          table28<>+0(SB), Z12, Z12
+	VPMADDWD        table30<>+0(SB), Z11, Z11
+	VPSUBD          Z11, Z12, Z12
+	VPMADDWD        table31<>+0(SB), Z13, Z11
+	VPMADDWD        table32<>+0(SB), Z10, Z10
+	VPADDD          Z11, Z10, Z10
+	VPADDD          Z10, Z12, Z11
+	VPSRAD          $0x12, Z11, Z11
+	VPSUBD          Z10, Z12, Z10
+	VPSRAD          $0x12, Z10, Z10
+	VPACKSSDW       Z10, Z11, Z10
+	VPACKSSDW       Z9, Z7, Z7
+	VPSHUFB         table24<>+0(SB), Z7, Z9
+	VPSHUFB         table25<>+0(SB), Z7, Z11
+	VPSHUFB         table26<>+0(SB), Z7, Z12
+	VPSHUFB         table27<>+0(SB), Z7, Z7
+	VPMADDWD        table29<>+0(SB), Z11, Z11
+	VPADDD          table28<>+0(SB), Z11, Z11
+	VPMADDWD        table30<>+0(SB), Z9, Z9
+	VPSUBD          Z9, Z11, Z11
+	VPMADDWD        table31<>+0(SB), Z12, Z9
+	VPMADDWD        table32<>+0(SB), Z7, Z7
+	VPADDD          Z9, Z7, Z7
+	VPADDD          Z7, Z11, Z9
+	VPSRAD          $0x12, Z9, Z9
+	VPSUBD          Z7, Z11, Z7
+	VPSRAD          $0x12, Z7, Z7
+	VPACKSSDW       Z7, Z9, Z7
+	IMUL3Q          $0x00000002, CX, R10
+	IMUL3Q          $0x00000005, CX, R11
+	VPACKSSWB       Z7, Z10, Z7
+	VPADDB          table33<>+0(SB), Z7, Z7
+	VMOVUPS         table66<>+0(SB), Z9
+	VPERMD          Z7, Z9, Z7
+	VPSHUFB         table35<>+0(SB), Z7, Z7
+	VMOVUPS         X7, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z7, X9
+	VMOVUPS         X9, 16(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z7, X9
+	VMOVUPS         X9, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z7, X7
+	VMOVUPS         X7, 16(R9)(R11*1)
+	VPMADDWD        table43<>+0(SB), Z4, Z4
+	VPADDD          table19<>+0(SB), Z4, Z4
+	VPMADDWD        table21<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z4, Z4
+	VPMADDWD        table44<>+0(SB), Z6, Z2
+	VPMADDWD        table45<>+0(SB), Z8, Z6
+	VPADDD          Z2, Z6, Z2
+	VPADDD          Z2, Z4, Z6
+	VPSRAD          $0x0b, Z6, Z6
+	VPSUBD          Z2, Z4, Z2
+	VPSRAD          $0x0b, Z2, Z2
+	VPMADDWD        table43<>+0(SB), Z1, Z1
+	VPADDD          table19<>+0(SB), Z1, Z1
+	VPMADDWD        table21<>+0(SB), Z0, Z0
+	VPSUBD          Z0, Z1, Z1
+	VPMADDWD        table44<>+0(SB), Z3, Z0
+	VPMADDWD        table45<>+0(SB), Z5, Z3
+	VPADDD          Z0, Z3, Z0
+	VPADDD          Z0, Z1, Z3
+	VPSRAD          $0x0b, Z3, Z3
+	VPSUBD          Z0, Z1, Z0
+	VPSRAD          $0x0b, Z0, Z0
+	VPACKSSDW       Z3, Z6, Z1
+	VPSHUFB         table24<>+0(SB), Z1, Z3
+	VPSHUFB         table25<>+0(SB), Z1, Z4
+	VPSHUFB         table26<>+0(SB), Z1, Z5
+	VPSHUFB         table27<>+0(SB), Z1, Z1
+	VPMADDWD        table29<>+0(SB), Z4, Z4
+	VPADDD          table28<>+0(SB), Z4, Z4
+	VPMADDWD        table30<>+0(SB), Z3, Z3
+	VPSUBD          Z3, Z4, Z4
+	VPMADDWD        table31<>+0(SB), Z5, Z3
+	VPMADDWD        table32<>+0(SB), Z1, Z1
+	VPADDD          Z3, Z1, Z1
+	VPADDD          Z1, Z4, Z3
+	VPSRAD          $0x12, Z3, Z3
+	VPSUBD          Z1, Z4, Z1
+	VPSRAD          $0x12, Z1, Z1
+	VPACKSSDW       Z1, Z3, Z1
+	VPACKSSDW       Z0, Z2, Z0
+	VPSHUFB         table24<>+0(SB), Z0, Z2
+	VPSHUFB         table25<>+0(SB), Z0, Z3
+	VPSHUFB         table26<>+0(SB), Z0, Z4
+	VPSHUFB         table27<>+0(SB), Z0, Z0
+	VPMADDWD        table29<>+0(SB), Z3, Z3
+	VPADDD          table28<>+0(SB), Z3, Z3
+	VPMADDWD        table30<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z3, Z3
+	VPMADDWD        table31<>+0(SB), Z4, Z2
+	VPMADDWD        table32<>+0(SB), Z0, Z0
+	VPADDD          Z2, Z0, Z0
+	VPADDD          Z0, Z3, Z2
+	VPSRAD          $0x12, Z2, Z2
+	VPSUBD          Z0, Z3, Z0
+	VPSRAD          $0x12, Z0, Z0
+	VPACKSSDW       Z0, Z2, Z0
+	IMUL3Q          $0x00000003, CX, R10
+	IMUL3Q          $0x00000004, CX, R11
+	VPACKSSWB       Z0, Z1, Z0
+	VPADDB          table33<>+0(SB), Z0, Z0
+	VMOVUPS         table66<>+0(SB), Z1
+	VPERMD          Z0, Z1, Z0
+	VPSHUFB         table35<>+0(SB), Z0, Z0
+	VMOVUPS         X0, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z0, X1
+	VMOVUPS         X1, 16(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z0, X1
+	VMOVUPS         X1, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z0, X0
+	VMOVUPS         X0, 16(R9)(R11*1)
+	ADDQ            $0x04, R8
+	CMPQ            R8, SI
+	JLT             blocks
+	VZEROUPPER
+	RET
+
+DATA table66<>+0(SB)/8, $0x0000000100000000
+DATA table66<>+8(SB)/8, $0x0000000500000004
+DATA table66<>+16(SB)/8, $0x0000000900000008
+DATA table66<>+24(SB)/8, $0x0000000d0000000c
+DATA table66<>+32(SB)/8, $0x0000000300000002
+DATA table66<>+40(SB)/8, $0x0000000700000006
+DATA table66<>+48(SB)/8, $0x0000000b0000000a
+DATA table66<>+56(SB)/8, $0x0000000f0000000e
+GLOBL table66<>(SB), RODATA|NOPTR, $64
+
+// func inverseDCT4x4AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX512BW, AVX512F, CMOV
+TEXT ·inverseDCT4x4AVX512(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -4(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ            R8, DI
+	CMOVQGT         DI, R8
+	IMUL3Q          $0x00000080, R8, R9
+	VBROADCASTI32X4 (DX)(R9*1), Z0
+	VINSERTI32X4    $0x01, 128(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x02, 256(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x03, 384(DX)(R9*1), Z0, Z0
+	VBROADCASTI32X4 (BX), Z1
+	VPMULLW         Z1, Z0, Z0
+	VBROADCASTI32X4 64(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 192(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 320(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 448(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 64(BX), Z2
+	VPMULLW         Z2, Z1, Z1
+	VPUNPCKLWD      Z1, Z0, Z2
+	VPUNPCKHWD      Z1, Z0, Z0
+	VBROADCASTI32X4 32(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 160(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 288(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 416(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 32(BX), Z3
+	VPMULLW         Z3, Z1, Z1
+	VBROADCASTI32X4 96(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 224(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 352(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 480(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 96(BX), Z4
+	VPMULLW         Z4, Z3, Z3
+	VPUNPCKLWD      Z3, Z1, Z4
+	VPUNPCKHWD      Z3, Z1, Z1
+	VBROADCASTI32X4 16(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 144(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 272(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 400(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 16(BX), Z5
+	VPMULLW         Z5, Z3, Z3
+	VBROADCASTI32X4 48(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 176(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 304(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 432(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 48(BX), Z6
+	VPMULLW         Z6, Z5, Z5
+	VPUNPCKLWD      Z5, Z3, Z6
+	VPUNPCKHWD      Z5, Z3, Z3
+	VBROADCASTI32X4 80(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 208(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 336(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 464(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 80(BX), Z7
+	VPMULLW         Z7, Z5, Z5
+	VBROADCASTI32X4 112(DX)(R9*1), Z7
+	VINSERTI32X4    $0x01, 240(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x02, 368(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x03, 496(DX)(R9*1), Z7, Z7
+	VBROADCASTI32X4 112(BX), Z8
+	VPMULLW         Z8, Z7, Z7
+	VPUNPCKLWD      Z7, Z5, Z8
+	VPUNPCKHWD      Z7, Z5, Z5
+	LEAQ            (AX)(R8*4), R9
+	VPMADDWD        table47<>+0(SB), Z4, Z7
+	VPADDD          table46<>+0(SB), Z7, Z7
+	VPMADDWD        table48<>+0(SB), Z2, Z9
+	VPSUBD          Z9, Z7, Z7
+	VPMADDWD        table49<>+0(SB), Z6, Z9
+	VPMADDWD        table50<>+0(SB), Z8, Z10
+	VPADDD          Z9, Z10, Z9
+	VPADDD          Z9, Z7, Z10
+	VPSRAD          $0x0c, Z10, Z10
+	VPSUBD          Z9, Z7, Z7
+	VPSRAD          $0x0c, Z7, Z7
+	VPMADDWD        table47<>+0(SB), Z1, Z9
+	VPADDD          table46<>+0(SB), Z9, Z9
+	VPMADDWD        table48<>+0(SB), Z0, Z11
+	VPSUBD          Z11, Z9, Z9
+	VPMADDWD        table49<>+0(SB), Z3, Z11
+	VPMADDWD        table50<>+0(SB), Z5, Z12
+	VPADDD          Z11, Z12, Z11
+	VPADDD          Z11, Z9, Z12
+	VPSRAD          $0x0c, Z12, Z12
+	VPSUBD          Z11, Z9, Z9
+	VPSRAD          $0x0c, Z9, Z9
+	VPACKSSDW       Z12, Z10, Z10
+	VPSHUFB         table24<>+0(SB), Z10, Z11
+	VPSHUFB         table25<>+0(SB), Z10, Z12
+	VPSHUFB         table26<>+0(SB), Z10, Z13
+	VPSHUFB         table27<>+0(SB), Z10, Z10
+	VPMADDWD        table52<>+0(SB), Z12, Z12
+	VPADDD          table51<>+0(SB), Z12, Z12
+	VPMADDWD        table48<>+0(SB), Z11, Z11
+	VPSUBD          Z11, Z12, Z12
+	VPMADDWD        table53<>+0(SB), Z13, Z11
+	VPMADDWD        table54<>+0(SB), Z10, Z10
+	VPADDD          Z11, Z10, Z10
+	VPADDD          Z10, Z12, Z11
+	VPSRAD          $0x13, Z11, Z11
+	VPSUBD          Z10, Z12, Z10
+	VPSRAD          $0x13, Z10, Z10
+	VPACKSSDW       Z10, Z11, Z10
+	VPACKSSDW       Z9, Z7, Z7
+	VPSHUFB         table24<>+0(SB), Z7, Z9
+	VPSHUFB         table25<>+0(SB), Z7, Z11
+	VPSHUFB         table26<>+0(SB), Z7, Z12
+	VPSHUFB         table27<>+0(SB), Z7, Z7
+	VPMADDWD        table52<>+0(SB), Z11, Z11
+	VPADDD          table51<>+0(SB), Z11, Z11
+	VPMADDWD        table48<>+0(SB), Z9, Z9
+	VPSUBD          Z9, Z11, Z11
+	VPMADDWD        table53<>+0(SB), Z12, Z9
+	VPMADDWD        table54<>+0(SB), Z7, Z7
+	VPADDD          Z9, Z7, Z7
+	VPADDD          Z7, Z11, Z9
+	VPSRAD          $0x13, Z9, Z9
+	VPSUBD          Z7, Z11, Z7
+	VPSRAD          $0x13, Z7, Z7
+	VPACKSSDW       Z7, Z9, Z7
+	IMUL3Q          $0x00000000, CX, R10
+	IMUL3Q          $0x00000003, CX, R11
+	VPACKSSWB       Z7, Z10, Z7
+	VPADDB          table33<>+0(SB), Z7, Z7
+	VMOVUPS         table66<>+0(SB), Z9
+	VPERMD          Z7, Z9, Z7
+	VPSHUFB         table55<>+0(SB), Z7, Z7
+	VMOVQ           X7, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z7, X9
+	VMOVQ           X9, 8(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z7, X9
+	VMOVQ           X9, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z7, X7
+	VMOVQ           X7, 8(R9)(R11*1)
+	VPMADDWD        table56<>+0(SB), Z4, Z4
+	VPADDD          table46<>+0(SB), Z4, Z4
+	VPMADDWD        table48<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z4, Z4
+	VPMADDWD        table57<>+0(SB), Z6, Z2
+	VPMADDWD        table58<>+0(SB), Z8, Z6
+	VPADDD          Z2, Z6, Z2
+	VPADDD          Z2, Z4, Z6
+	VPSRAD          $0x0c, Z6, Z6
+	VPSUBD          Z2, Z4, Z2
+	VPSRAD          $0x0c, Z2, Z2
+	VPMADDWD        table56<>+0(SB), Z1, Z1
+	VPADDD          table46<>+0(SB), Z1, Z1
+	VPMADDWD        table48<>+0(SB), Z0, Z0
+	VPSUBD          Z0, Z1, Z1
+	VPMADDWD        table57<>+0(SB), Z3, Z0
+	VPMADDWD        table58<>+0(SB), Z5, Z3
+	VPADDD          Z0, Z3, Z0
+	VPADDD          Z0, Z1, Z3
+	VPSRAD          $0x0c, Z3, Z3
+	VPSUBD          Z0, Z1, Z0
+	VPSRAD          $0x0c, Z0, Z0
+	VPACKSSDW       Z3, Z6, Z1
+	VPSHUFB         table24<>+0(SB), Z1, Z3
+	VPSHUFB         table25<>+0(SB), Z1, Z4
+	VPSHUFB         table26<>+0(SB), Z1, Z5
+	VPSHUFB         table27<>+0(SB), Z1, Z1
+	VPMADDWD        table52<>+0(SB), Z4, Z4
+	VPADDD          table51<>+0(SB), Z4, Z4
+	VPMADDWD        table48<>+0(SB), Z3, Z3
+	VPSUBD          Z3, Z4, Z4
+	VPMADDWD        table53<>+0(SB), Z5, Z3
+	VPMADDWD        table54<>+0(SB), Z1, Z1
+	VPADDD          Z3, Z1, Z1
+	VPADDD          Z1, Z4, Z3
+	VPSRAD          $0x13, Z3, Z3
+	VPSUBD          Z1, Z4, Z1
+	VPSRAD          $0x13, Z1, Z1
+	VPACKSSDW       Z1, Z3, Z1
+	VPACKSSDW       Z0, Z2, Z0
+	VPSHUFB         table24<>+0(SB), Z0, Z2
+	VPSHUFB         table25<>+0(SB), Z0, Z3
+	VPSHUFB         table26<>+0(SB), Z0, Z4
+	VPSHUFB         table27<>+0(SB), Z0, Z0
+	VPMADDWD        table52<>+0(SB), Z3, Z3
+	VPADDD          table51<>+0(SB), Z3, Z3
+	VPMADDWD        table48<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z3, Z3
+	VPMADDWD        table53<>+0(SB), Z4, Z2
+	VPMADDWD        table54<>+0(SB), Z0, Z0
+	VPADDD          Z2, Z0, Z0
+	VPADDD          Z0, Z3, Z2
+	VPSRAD          $0x13, Z2, Z2
+	VPSUBD          Z0, Z3, Z0
+	VPSRAD          $0x13, Z0, Z0
+	VPACKSSDW       Z0, Z2, Z0
+	IMUL3Q          $0x00000001, CX, R10
+	IMUL3Q          $0x00000002, CX, R11
+	VPACKSSWB       Z0, Z1, Z0
+	VPADDB          table33<>+0(SB), Z0, Z0
+	VMOVUPS         table66<>+0(SB), Z1
+	VPERMD          Z0, Z1, Z0
+	VPSHUFB         table55<>+0(SB), Z0, Z0
+	VMOVQ           X0, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z0, X1
+	VMOVQ           X1, 8(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z0, X1
+	VMOVQ           X1, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z0, X0
+	VMOVQ           X0, 8(R9)(R11*1)
+	ADDQ            $0x04, R8
+	CMPQ            R8, SI
+	JLT             blocks
+	VZEROUPPER
+	RET
+
+// func inverseDCT2x2AVX512(dst *byte, stride int, blocks *int16, quant *int16, n int)
+// Requires: AVX, AVX512BW, AVX512F, CMOV
+TEXT ·inverseDCT2x2AVX512(SB), NOSPLIT, $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ stride+8(FP), CX
+	MOVQ blocks+16(FP), DX
+	MOVQ quant+24(FP), BX
+	MOVQ n+32(FP), SI
+	LEAQ -4(SI), DI
+	XORQ R8, R8
+
+blocks:
+	CMPQ            R8, DI
+	CMOVQGT         DI, R8
+	IMUL3Q          $0x00000080, R8, R9
+	VBROADCASTI32X4 (DX)(R9*1), Z0
+	VINSERTI32X4    $0x01, 128(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x02, 256(DX)(R9*1), Z0, Z0
+	VINSERTI32X4    $0x03, 384(DX)(R9*1), Z0, Z0
+	VBROADCASTI32X4 (BX), Z1
+	VPMULLW         Z1, Z0, Z0
+	VBROADCASTI32X4 64(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 192(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 320(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 448(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 64(BX), Z2
+	VPMULLW         Z2, Z1, Z1
+	VPUNPCKLWD      Z1, Z0, Z2
+	VPUNPCKHWD      Z1, Z0, Z0
+	VBROADCASTI32X4 32(DX)(R9*1), Z1
+	VINSERTI32X4    $0x01, 160(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x02, 288(DX)(R9*1), Z1, Z1
+	VINSERTI32X4    $0x03, 416(DX)(R9*1), Z1, Z1
+	VBROADCASTI32X4 32(BX), Z3
+	VPMULLW         Z3, Z1, Z1
+	VBROADCASTI32X4 96(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 224(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 352(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 480(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 96(BX), Z4
+	VPMULLW         Z4, Z3, Z3
+	VPUNPCKLWD      Z3, Z1, Z4
+	VPUNPCKHWD      Z3, Z1, Z1
+	VBROADCASTI32X4 16(DX)(R9*1), Z3
+	VINSERTI32X4    $0x01, 144(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x02, 272(DX)(R9*1), Z3, Z3
+	VINSERTI32X4    $0x03, 400(DX)(R9*1), Z3, Z3
+	VBROADCASTI32X4 16(BX), Z5
+	VPMULLW         Z5, Z3, Z3
+	VBROADCASTI32X4 48(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 176(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 304(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 432(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 48(BX), Z6
+	VPMULLW         Z6, Z5, Z5
+	VPUNPCKLWD      Z5, Z3, Z6
+	VPUNPCKHWD      Z5, Z3, Z3
+	VBROADCASTI32X4 80(DX)(R9*1), Z5
+	VINSERTI32X4    $0x01, 208(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x02, 336(DX)(R9*1), Z5, Z5
+	VINSERTI32X4    $0x03, 464(DX)(R9*1), Z5, Z5
+	VBROADCASTI32X4 80(BX), Z7
+	VPMULLW         Z7, Z5, Z5
+	VBROADCASTI32X4 112(DX)(R9*1), Z7
+	VINSERTI32X4    $0x01, 240(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x02, 368(DX)(R9*1), Z7, Z7
+	VINSERTI32X4    $0x03, 496(DX)(R9*1), Z7, Z7
+	VBROADCASTI32X4 112(BX), Z8
+	VPMULLW         Z8, Z7, Z7
+	VPUNPCKLWD      Z7, Z5, Z8
+	VPUNPCKHWD      Z7, Z5, Z5
+	LEAQ            (AX)(R8*2), R9
+	VPMADDWD        table60<>+0(SB), Z4, Z4
+	VPADDD          table59<>+0(SB), Z4, Z4
+	VPMADDWD        table61<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z4, Z4
+	VPMADDWD        table62<>+0(SB), Z6, Z2
+	VPMADDWD        table63<>+0(SB), Z8, Z6
+	VPADDD          Z2, Z6, Z2
+	VPADDD          Z2, Z4, Z6
+	VPSRAD          $0x0d, Z6, Z6
+	VPSUBD          Z2, Z4, Z2
+	VPSRAD          $0x0d, Z2, Z2
+	VPMADDWD        table60<>+0(SB), Z1, Z1
+	VPADDD          table59<>+0(SB), Z1, Z1
+	VPMADDWD        table61<>+0(SB), Z0, Z0
+	VPSUBD          Z0, Z1, Z1
+	VPMADDWD        table62<>+0(SB), Z3, Z0
+	VPMADDWD        table63<>+0(SB), Z5, Z3
+	VPADDD          Z0, Z3, Z0
+	VPADDD          Z0, Z1, Z3
+	VPSRAD          $0x0d, Z3, Z3
+	VPSUBD          Z0, Z1, Z0
+	VPSRAD          $0x0d, Z0, Z0
+	VPACKSSDW       Z3, Z6, Z1
+	VPSHUFB         table24<>+0(SB), Z1, Z3
+	VPSHUFB         table25<>+0(SB), Z1, Z4
+	VPSHUFB         table26<>+0(SB), Z1, Z5
+	VPSHUFB         table27<>+0(SB), Z1, Z1
+	VPMADDWD        table60<>+0(SB), Z4, Z4
+	VPADDD          table64<>+0(SB), Z4, Z4
+	VPMADDWD        table61<>+0(SB), Z3, Z3
+	VPSUBD          Z3, Z4, Z4
+	VPMADDWD        table62<>+0(SB), Z5, Z3
+	VPMADDWD        table63<>+0(SB), Z1, Z1
+	VPADDD          Z3, Z1, Z1
+	VPADDD          Z1, Z4, Z3
+	VPSRAD          $0x14, Z3, Z3
+	VPSUBD          Z1, Z4, Z1
+	VPSRAD          $0x14, Z1, Z1
+	VPACKSSDW       Z1, Z3, Z1
+	VPACKSSDW       Z0, Z2, Z0
+	VPSHUFB         table24<>+0(SB), Z0, Z2
+	VPSHUFB         table25<>+0(SB), Z0, Z3
+	VPSHUFB         table26<>+0(SB), Z0, Z4
+	VPSHUFB         table27<>+0(SB), Z0, Z0
+	VPMADDWD        table60<>+0(SB), Z3, Z3
+	VPADDD          table64<>+0(SB), Z3, Z3
+	VPMADDWD        table61<>+0(SB), Z2, Z2
+	VPSUBD          Z2, Z3, Z3
+	VPMADDWD        table62<>+0(SB), Z4, Z2
+	VPMADDWD        table63<>+0(SB), Z0, Z0
+	VPADDD          Z2, Z0, Z0
+	VPADDD          Z0, Z3, Z2
+	VPSRAD          $0x14, Z2, Z2
+	VPSUBD          Z0, Z3, Z0
+	VPSRAD          $0x14, Z0, Z0
+	VPACKSSDW       Z0, Z2, Z0
+	IMUL3Q          $0x00000000, CX, R10
+	IMUL3Q          $0x00000001, CX, R11
+	VPACKSSWB       Z0, Z1, Z0
+	VPADDB          table33<>+0(SB), Z0, Z0
+	VMOVUPS         table66<>+0(SB), Z1
+	VPERMD          Z0, Z1, Z0
+	VPSHUFB         table65<>+0(SB), Z0, Z0
+	VMOVD           X0, (R9)(R10*1)
+	VEXTRACTI32X4   $0x01, Z0, X1
+	VMOVD           X1, 4(R9)(R10*1)
+	VEXTRACTI32X4   $0x02, Z0, X1
+	VMOVD           X1, (R9)(R11*1)
+	VEXTRACTI32X4   $0x03, Z0, X0
+	VMOVD           X0, 4(R9)(R11*1)
+	ADDQ            $0x04, R8
+	CMPQ            R8, SI
+	JLT             blocks
+	VZEROUPPER
+	RET
+
 // func transposeAVX2(dst *float32, src *float32, n int, dstStep int, srcStep int)
 // Requires: AVX
 TEXT ·transposeAVX2(SB), NOSPLIT, $0-40
@@ -38742,214 +41299,3 @@ block:
 	JLT            block
 	VZEROUPPER
 	RET
-
-// func blendAVX2(dst *byte, src *byte, n int, step int, weights []int32)
-// Requires: AVX, AVX2, CMOV
-TEXT ·blendAVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst+0(FP), AX
-	MOVQ         src+8(FP), CX
-	MOVQ         step+24(FP), DX
-	MOVQ         weights_base+32(FP), BX
-	MOVQ         weights_len+40(FP), SI
-	VBROADCASTSS bits00200000<>+0(SB), Y0
-	VMOVUPS      packedOrder<>+0(SB), Y1
-	MOVQ         n+16(FP), DI
-	LEAQ         -32(DI), R8
-	XORQ         R9, R9
-
-block:
-	CMPQ    R9, R8
-	CMOVQGT R8, R9
-	VMOVDQA Y0, Y2
-	VMOVDQA Y0, Y3
-	VMOVDQA Y0, Y4
-	VMOVDQA Y0, Y5
-	LEAQ    (CX)(R9*1), R10
-	XORQ    R11, R11
-
-tap:
-	VBROADCASTSS (BX)(R11*4), Y6
-	VPMOVZXBD    (R10), Y7
-	VPMULLD      Y6, Y7, Y7
-	VPADDD       Y7, Y2, Y2
-	VPMOVZXBD    8(R10), Y7
-	VPMULLD      Y6, Y7, Y7
-	VPADDD       Y7, Y3, Y3
-	VPMOVZXBD    16(R10), Y7
-	VPMULLD      Y6, Y7, Y7
-	VPADDD       Y7, Y4, Y4
-	VPMOVZXBD    24(R10), Y7
-	VPMULLD      Y6, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	ADDQ         DX, R10
-	ADDQ         $0x01, R11
-	CMPQ         R11, SI
-	JLT          tap
-	VPSRAD       $0x16, Y2, Y2
-	VPSRAD       $0x16, Y3, Y3
-	VPSRAD       $0x16, Y4, Y4
-	VPSRAD       $0x16, Y5, Y5
-	VPACKSSDW    Y3, Y2, Y2
-	VPACKSSDW    Y5, Y4, Y4
-	VPACKUSWB    Y4, Y2, Y2
-	VPERMD       Y2, Y1, Y2
-	VMOVDQU      Y2, (AX)(R9*1)
-	ADDQ         $0x20, R9
-	CMPQ         R9, DI
-	JLT          block
-	VZEROUPPER
-	RET
-
-DATA bits00200000<>+0(SB)/4, $0x00200000
-GLOBL bits00200000<>(SB), RODATA|NOPTR, $4
-
-DATA packedOrder<>+0(SB)/4, $0x00000000
-DATA packedOrder<>+4(SB)/4, $0x00000004
-DATA packedOrder<>+8(SB)/4, $0x00000001
-DATA packedOrder<>+12(SB)/4, $0x00000005
-DATA packedOrder<>+16(SB)/4, $0x00000002
-DATA packedOrder<>+20(SB)/4, $0x00000006
-DATA packedOrder<>+24(SB)/4, $0x00000003
-DATA packedOrder<>+28(SB)/4, $0x00000007
-GLOBL packedOrder<>(SB), RODATA|NOPTR, $32
-
-// func upsampleAVX2(dst *byte, near *byte, far *byte, n int, even uint16, odd uint16)
-// Requires: AVX, AVX2, CMOV
-TEXT ·upsampleAVX2(SB), NOSPLIT, $0-36
-	MOVQ         dst+0(FP), AX
-	MOVQ         near+8(FP), CX
-	MOVQ         far+16(FP), DX
-	VBROADCASTSS bits00030003<>+0(SB), Y2
-	VPBROADCASTW even+32(FP), Y0
-	VPBROADCASTW odd+34(FP), Y1
-	MOVQ         n+24(FP), BX
-	LEAQ         -16(BX), SI
-	XORQ         DI, DI
-
-block:
-	CMPQ      DI, SI
-	CMOVQGT   SI, DI
-	VPMOVZXBW (CX)(DI*1), Y3
-	VPMOVZXBW (DX)(DI*1), Y4
-	VPMULLW   Y2, Y3, Y3
-	VPADDW    Y4, Y3, Y3
-	VPMULLW   Y2, Y3, Y3
-	VPMOVZXBW -1(CX)(DI*1), Y4
-	VPMOVZXBW -1(DX)(DI*1), Y5
-	VPMULLW   Y2, Y4, Y4
-	VPADDW    Y5, Y4, Y4
-	VPADDW    Y3, Y4, Y4
-	VPADDW    Y0, Y4, Y4
-	VPSRLW    $0x04, Y4, Y4
-	VPMOVZXBW 1(CX)(DI*1), Y5
-	VPMOVZXBW 1(DX)(DI*1), Y6
-	VPMULLW   Y2, Y5, Y5
-	VPADDW    Y6, Y5, Y5
-	VPADDW    Y3, Y5, Y5
-	VPADDW    Y1, Y5, Y5
-	VPSRLW    $0x04, Y5, Y5
-	VPSLLW    $0x08, Y5, Y5
-	VPOR      Y5, Y4, Y4
-	VMOVDQU   Y4, (AX)(DI*2)
-	ADDQ      $0x10, DI
-	CMPQ      DI, BX
-	JLT       block
-	VZEROUPPER
-	RET
-
-DATA bits00030003<>+0(SB)/4, $0x00030003
-GLOBL bits00030003<>(SB), RODATA|NOPTR, $4
-
-// func rgbAVX2(dst *byte, y *byte, cb *byte, cr *byte, n int)
-// Requires: AVX, AVX2, CMOV
-TEXT ·rgbAVX2(SB), NOSPLIT, $0-40
-	MOVQ         dst+0(FP), AX
-	MOVQ         y+8(FP), CX
-	MOVQ         cb+16(FP), DX
-	MOVQ         cr+24(FP), BX
-	VBROADCASTSS bits00000080<>+0(SB), Y0
-	VBROADCASTSS bits00008000<>+0(SB), Y1
-	VBROADCASTSS bits000166e9<>+0(SB), Y2
-	VBROADCASTSS bitsffffa7e6<>+0(SB), Y3
-	VBROADCASTSS bitsffff492e<>+0(SB), Y4
-	VBROADCASTSS bits0001c5a2<>+0(SB), Y5
-	VMOVUPS      byPixel<>+0(SB), Y6
-	VMOVUPS      closed<>+0(SB), Y7
-	MOVQ         n+32(FP), SI
-	LEAQ         -8(SI), DI
-	XORQ         R8, R8
-
-block:
-	CMPQ         R8, DI
-	CMOVQGT      DI, R8
-	VPMOVZXBD    (CX)(R8*1), Y8
-	VPMOVZXBD    (DX)(R8*1), Y9
-	VPMOVZXBD    (BX)(R8*1), Y10
-	VPSUBD       Y0, Y9, Y9
-	VPSUBD       Y0, Y10, Y10
-	VPMULLD      Y10, Y2, Y11
-	VPMULLD      Y9, Y3, Y12
-	VPMULLD      Y9, Y5, Y9
-	VPMULLD      Y10, Y4, Y10
-	VPADDD       Y10, Y12, Y12
-	VPADDD       Y1, Y11, Y11
-	VPSRAD       $0x10, Y11, Y11
-	VPADDD       Y8, Y11, Y11
-	VPADDD       Y1, Y12, Y12
-	VPSRAD       $0x10, Y12, Y12
-	VPADDD       Y8, Y12, Y12
-	VPADDD       Y1, Y9, Y9
-	VPSRAD       $0x10, Y9, Y9
-	VPADDD       Y8, Y9, Y9
-	VPACKSSDW    Y12, Y11, Y11
-	VPACKSSDW    Y9, Y9, Y9
-	VPACKUSWB    Y9, Y11, Y11
-	VPSHUFB      Y6, Y11, Y11
-	VPERMD       Y11, Y7, Y11
-	LEAQ         (R8)(R8*2), R9
-	VEXTRACTI128 $0x01, Y11, X8
-	VMOVDQU      X11, (AX)(R9*1)
-	VMOVQ        X8, 16(AX)(R9*1)
-	ADDQ         $0x08, R8
-	CMPQ         R8, SI
-	JLT          block
-	VZEROUPPER
-	RET
-
-DATA bits00000080<>+0(SB)/4, $0x00000080
-GLOBL bits00000080<>(SB), RODATA|NOPTR, $4
-
-DATA bits00008000<>+0(SB)/4, $0x00008000
-GLOBL bits00008000<>(SB), RODATA|NOPTR, $4
-
-DATA bits000166e9<>+0(SB)/4, $0x000166e9
-GLOBL bits000166e9<>(SB), RODATA|NOPTR, $4
-
-DATA bitsffffa7e6<>+0(SB)/4, $0xffffa7e6
-GLOBL bitsffffa7e6<>(SB), RODATA|NOPTR, $4
-
-DATA bitsffff492e<>+0(SB)/4, $0xffff492e
-GLOBL bitsffff492e<>(SB), RODATA|NOPTR, $4
-
-DATA bits0001c5a2<>+0(SB)/4, $0x0001c5a2
-GLOBL bits0001c5a2<>(SB), RODATA|NOPTR, $4
-
-DATA byPixel<>+0(SB)/4, $0x01080400
-DATA byPixel<>+4(SB)/4, $0x06020905
-DATA byPixel<>+8(SB)/4, $0x0b07030a
-DATA byPixel<>+12(SB)/4, $0x00000000
-DATA byPixel<>+16(SB)/4, $0x01080400
-DATA byPixel<>+20(SB)/4, $0x06020905
-DATA byPixel<>+24(SB)/4, $0x0b07030a
-DATA byPixel<>+28(SB)/4, $0x00000000
-GLOBL byPixel<>(SB), RODATA|NOPTR, $32
-
-DATA closed<>+0(SB)/4, $0x00000000
-DATA closed<>+4(SB)/4, $0x00000001
-DATA closed<>+8(SB)/4, $0x00000002
-DATA closed<>+12(SB)/4, $0x00000004
-DATA closed<>+16(SB)/4, $0x00000005
-DATA closed<>+20(SB)/4, $0x00000006
-DATA closed<>+24(SB)/4, $0x00000000
-DATA closed<>+28(SB)/4, $0x00000000
-GLOBL closed<>(SB), RODATA|NOPTR, $32

@@ -5,24 +5,39 @@ package kernel
 // WeightBits is the number of fractional bits in the weights of [Set.Blend], as in Pillow.
 const WeightBits = 22
 
-// Blend computes one line of a resized image, as a weighted sum of lines that lie step bytes apart.
-// It sets dst[i] to the sum over k of weights[k] × src[k·step + i], rounded, and clamped to a byte.
-// There is at least one weight, and their magnitudes add up to less than 2.
-func (s Set) Blend(dst, src []byte, step int, weights []int32) {
-	if len(dst) == 0 {
+// A Window is a range of lines that [Set.Blend] makes into one.
+type Window struct {
+	Start, Size int // Size is at least 1
+	Offset      int // of the first line's weight, which those of the others follow
+}
+
+// Blend resizes an image along its height. For each window, it writes a line to dst: the weighted sum of the window's
+// lines of src, rounded, and clamped to bytes. All lines have n bytes.
+// The magnitudes of a window's weights add up to less than 2.
+func (s Set) Blend(dst, src []byte, n int, windows []Window, weights []int32) {
+	if n == 0 || len(windows) == 0 {
 		return
 	}
-	_, _ = weights[0], src[(len(weights)-1)*step+len(dst)-1]
-	if s >= AVX2 && len(dst) >= 32 {
-		blend32(&dst[0], &src[0], len(dst), step, weights)
+	_ = dst[len(windows)*n-1]
+	if s = s.filledBy(n); s > Portable {
+		for _, w := range windows { // the assembly checks no bounds
+			_, _ = src[w.Start*n:][w.Size*n-1], weights[w.Offset:][w.Size-1]
+		}
+		s.blend(&dst[0], &src[0], n, windows, &weights[0])
 		return
 	}
+	for y, w := range windows {
+		blendLine(dst[y*n:][:n], src[w.Start*n:], weights[w.Offset:][:w.Size])
+	}
+}
+
+func blendLine(dst, src []byte, weights []int32) {
 	for i := range dst {
 		sum := int32(1) << (WeightBits - 1) // one half, to round to nearest
 		from := i
 		for _, w := range weights {
 			sum += w * int32(src[from])
-			from += step
+			from += len(dst)
 		}
 		dst[i] = byte(min(max(sum>>WeightBits, 0), 255))
 	}
@@ -60,8 +75,8 @@ func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 	n := len(near)
 	dst, far = dst[:2*n:len(dst)], far[:n:len(far)]
 	step := 1
-	if s >= AVX2 && n >= 16+2 {
-		upsample16(&dst[2], &near[1], &far[1], n-2, even, odd)
+	if s = s.filledBy(2 * (n - 2)); s > Portable {
+		s.upsample(&dst[2], &near[1], &far[1], n-2, even, odd)
 		step = n - 1 // only the ends are left
 	}
 	column := func(i int) uint16 { return 3*uint16(near[i]) + uint16(far[i]) }
@@ -77,6 +92,10 @@ func (s Set) Upsample(dst, near, far []byte, even, odd uint16) {
 func (s Set) UpsampleHeight(dst, near, far []byte, bias uint16) {
 	n := len(near)
 	dst, far = dst[:n:len(dst)], far[:n:len(far)]
+	if s = s.filledBy(n); s > Portable {
+		s.upsampleHeight(&dst[0], &near[0], &far[0], n, bias)
+		return
+	}
 	for i := range near {
 		dst[i] = byte((3*uint16(near[i]) + uint16(far[i]) + bias) >> 2)
 	}
@@ -86,8 +105,8 @@ func (s Set) UpsampleHeight(dst, near, far []byte, bias uint16) {
 func (s Set) RGB(dst, y, cb, cr []byte) {
 	n := len(y)
 	dst, cb, cr = dst[:3*n:len(dst)], cb[:n:len(cb)], cr[:n:len(cr)]
-	if s >= AVX2 && n >= 8 {
-		rgb8(&dst[0], &y[0], &cb[0], &cr[0], n)
+	if s = s.filledBy(n); s > Portable {
+		s.rgb(&dst[0], &y[0], &cb[0], &cr[0], n)
 		return
 	}
 

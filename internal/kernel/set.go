@@ -108,6 +108,14 @@ func (s Set) vectorPart(n int) int {
 	return n &^ (s.Width() - 1)
 }
 
+// filledBy returns the widest set up to s whose vector n bytes fill, or else Portable. It never returns NEON.
+func (s Set) filledBy(n int) Set {
+	for s == NEON || (s > NEON && n < floatBytes*s.Width()) {
+		s = s.narrower()
+	}
+	return s
+}
+
 // widestDividing returns the widest set up to s whose Width divides n, or else Portable.
 func (s Set) widestDividing(n int) Set {
 	for s > Portable && n&(s.Width()-1) != 0 {

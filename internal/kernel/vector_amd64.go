@@ -82,20 +82,62 @@ func (s Set) maxPoolGrad(pooled *float32, argmax *int32, image *float32, p *Pool
 	}
 }
 
+func (s Set) blend(dst, src *byte, n int, windows []Window, weights *int32) {
+	opaque := (*struct{})(unsafe.Pointer(&windows[0]))
+	if s == AVX512 {
+		blendAVX512(dst, src, n, opaque, len(windows), weights)
+	} else {
+		blendAVX2(dst, src, n, opaque, len(windows), weights)
+	}
+}
+
+func (s Set) upsample(dst, near, far *byte, n int, even, odd uint16) {
+	if s == AVX512 {
+		upsampleAVX512(dst, near, far, n, even, odd)
+	} else {
+		upsampleAVX2(dst, near, far, n, even, odd)
+	}
+}
+
+func (s Set) upsampleHeight(dst, near, far *byte, n int, bias uint16) {
+	if s == AVX512 {
+		upsampleHeightAVX512(dst, near, far, n, bias)
+	} else {
+		upsampleHeightAVX2(dst, near, far, n, bias)
+	}
+}
+
+func (s Set) rgb(dst, y, cb, cr *byte, n int) {
+	if s == AVX512 {
+		rgbAVX512(dst, y, cb, cr, n)
+	} else {
+		rgbAVX2(dst, y, cb, cr, n)
+	}
+}
+
+func (s Set) inverseDCT(dst *byte, stride, side int, blocks, quant *int16, n int) {
+	switch {
+	case s == AVX512 && side == 8:
+		inverseDCT8x8AVX512(dst, stride, blocks, quant, n)
+	case s == AVX512 && side == 4:
+		inverseDCT4x4AVX512(dst, stride, blocks, quant, n)
+	case s == AVX512:
+		inverseDCT2x2AVX512(dst, stride, blocks, quant, n)
+	case side == 8:
+		inverseDCT8x8AVX2(dst, stride, blocks, quant, n)
+	case side == 4:
+		inverseDCT4x4AVX2(dst, stride, blocks, quant, n)
+	default:
+		inverseDCT2x2AVX2(dst, stride, blocks, quant, n)
+	}
+}
+
 // The rest have only an AVX2 version. The number in a name is the size of the block that it works on.
 
 func transpose8(dst, src *float32, n, dstStep, srcStep int) {
 	transposeAVX2(dst, src, n, dstStep, srcStep)
 }
 
-func blend32(dst, src *byte, n, step int, weights []int32) { blendAVX2(dst, src, n, step, weights) }
-
 func transposeBytes16(dst, src *byte, n, dstStep, srcStep int) {
 	transposeBytesAVX2(dst, src, n, dstStep, srcStep)
 }
-
-func upsample16(dst, near, far *byte, n int, even, odd uint16) {
-	upsampleAVX2(dst, near, far, n, even, odd)
-}
-
-func rgb8(dst, y, cb, cr *byte, n int) { rgbAVX2(dst, y, cb, cr, n) }

@@ -44,10 +44,14 @@ func kernels() {
 		s.maxPool()
 		s.maxPoolGrad("maxPoolGrad", false)
 		s.maxPoolGrad("maxPoolGradSum", true)
+		s.blend()
+		s.upsample()
+		s.upsampleHeight()
+		s.rgb()
+		for _, side := range []int{8, 4, 2} {
+			s.inverseDCT(side)
+		}
 	}
 	transpose()
 	transposeBytes()
-	blend()
-	upsample()
-	rgb()
 }

@@ -6,174 +6,141 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// Lines of pixels are short, so AVX-512 shares these routines.
+// In each of these routines, n is at least the number of bytes in a vector.
 
-// blend emits Set.Blend for n ≥ 32 bytes and at least one weight.
-func blend() {
-	avx2.begin("blend", "func(dst, src *byte, n, step int, weights []int32)")
-	dst, src, step := argument("dst"), argument("src"), argument("step")
-	weights, taps := Load(Param("weights").Base(), GP64()), Load(Param("weights").Len(), GP64())
-	half := avx2.constant(1 << 21)                        // in fixed point, to round to nearest
-	order := table("packedOrder", 0, 4, 1, 5, 2, 6, 3, 7) // undoes the interleaving of halves that packing leaves
-	overlappingLoop("block", 32, argument("n"), func(i reg.Register) {
-		var sums [4]reg.VecVirtual
-		for v := range sums {
-			sums[v] = YMM()
-			VMOVDQA(half, sums[v])
-		}
-		line := GP64()
-		LEAQ(byteAt(src, i), line)
-		loop("tap", 1, taps, func(k reg.Register) {
-			weight := avx2.broadcast(at(weights, k))
-			for v, sum := range sums {
-				x := YMM()
-				VPMOVZXBD(Mem{Base: line, Disp: 8 * v}, x)
-				VPMULLD(weight, x, x)
-				VPADDD(x, sum, sum)
+// blend emits Set.Blend, for at least one window.
+func (s isa) blend() {
+	s.begin("blend", "func(dst, src *byte, n int, windows *struct{}, count int, weights *int32)")
+	dst, src, n := argument("dst"), argument("src"), argument("n")
+	window, allWeights := argument("windows"), argument("weights")
+	const start, size, offset, windowBytes = 0, 8, 16, 24 // the layout of a Window
+	half := s.constant(1 << 21)                           // in fixed point, to round to nearest
+	var quarters [4]reg.VecVirtual                        // each widens four bytes of a segment to a lane each
+	for q := range quarters {
+		quarters[q] = s.load(shuffle(func(i int) int { return []int{4*q + i/4, none, none, none}[i%4] }))
+	}
+
+	loop("window", 1, argument("count"), func(reg.Register) {
+		first, taps := loadWord(Mem{Base: window, Disp: start}), loadWord(Mem{Base: window, Disp: size})
+		IMULQ(n, first)
+		ADDQ(src, first)
+		weights := loadWord(Mem{Base: window, Disp: offset})
+		LEAQ(at(allWeights, weights), weights)
+
+		overlappingLoop("block", s.bytes(), n, func(i reg.Register) {
+			sums, line := s.copies(vectors{half}, len(quarters)), GP64()
+			LEAQ(byteAt(first, i), line)
+			loop("tap", 1, taps, func(k reg.Register) {
+				weight, pixels := s.broadcast(at(weights, k)), s.load(Mem{Base: line})
+				for q, sum := range sums {
+					VPADDD(s.result(VPMULLD, weight, s.result(VPSHUFB, quarters[q], pixels)), sum, sum)
+				}
+				ADDQ(n, line)
+			})
+			for _, sum := range sums {
+				VPSRAD(U8(22), sum, sum)
 			}
-			ADDQ(step, line)
+			low, high := s.result(VPACKSSDW, sums[1], sums[0]), s.result(VPACKSSDW, sums[3], sums[2])
+			VMOVUPS(s.result(VPACKUSWB, high, low), byteAt(dst, i))
 		})
-		for _, sum := range sums {
-			VPSRAD(U8(22), sum, sum)
-		}
-		VPACKSSDW(sums[1], sums[0], sums[0])
-		VPACKSSDW(sums[3], sums[2], sums[2])
-		VPACKUSWB(sums[2], sums[0], sums[0])
-		VPERMD(sums[0], order, sums[0])
-		VMOVDQU(sums[0], byteAt(dst, i))
+		ADDQ(n, dst)
+		ADDQ(U8(windowBytes), window)
 	})
 	end()
 }
 
-// transposeBytes emits a routine that turns 16 rows of n ≥ 16 columns into n rows of 16.
-func transposeBytes() {
-	avx2.begin("transposeBytes", "func(dst, src *byte, n, dstStep, srcStep int)")
-	dst, src := argument("dst"), argument("src")
-	dstStep, srcStep := argument("dstStep"), argument("srcStep")
-	overlappingLoop("block", 16, argument("n"), func(i reg.Register) {
-		var v [8]reg.VecVirtual // rows r and r+8
-		row := GP64()
-		LEAQ(byteAt(src, i), row)
-		for r := range v {
-			v[r] = YMM()
-			VBROADCASTI128(Mem{Base: row}, v[r])
-			VINSERTI128(U8(1), Mem{Base: row, Index: srcStep, Scale: 8}, v[r], v[r])
-			ADDQ(srcStep, row)
-		}
-		for range 3 { // after three perfect shuffles, each half of a vector holds 8 rows of two columns
-			var next [8]reg.VecVirtual
-			for r := range 4 {
-				next[2*r], next[2*r+1] = YMM(), YMM()
-				VPUNPCKLBW(v[r+4], v[r], next[2*r])
-				VPUNPCKHBW(v[r+4], v[r], next[2*r+1])
-			}
-			v = next
-		}
-		MOVQ(i, row)
-		IMULQ(dstStep, row)
-		ADDQ(dst, row)
-		for _, pair := range v {
-			VPERMQ(U8(0xd8), pair, pair)
-			VMOVDQU(pair.AsX(), Mem{Base: row})
-			VEXTRACTI128(U8(1), pair, byteAt(row, dstStep))
-			LEAQ(Mem{Base: row, Index: dstStep, Scale: 2}, row)
-		}
-	})
-	end()
-}
-
-// upsample emits Set.Upsample for n ≥ 16 inner samples: it reads one more on each side.
-func upsample() {
-	avx2.begin("upsample", "func(dst, near, far *byte, n int, even, odd uint16)")
+// upsample emits Set.Upsample for n inner samples: it reads one more on each side. Here half a vector's bytes will do.
+func (s isa) upsample() {
+	s.begin("upsample", "func(dst, near, far *byte, n int, even, odd uint16)")
 	dst, near, far := argument("dst"), argument("near"), argument("far")
-	even, odd, three := YMM(), YMM(), avx2.constant(3<<16|3)
-	VPBROADCASTW(argumentAddress("even"), even)
-	VPBROADCASTW(argumentAddress("odd"), odd)
-	overlappingLoop("block", 16, argument("n"), func(i reg.Register) {
+	even, odd, three := s.broadcastWord("even"), s.broadcastWord("odd"), s.load(repeated[int16](3))
+	overlappingLoop("block", s.bytes()/2, argument("n"), func(i reg.Register) {
 		column := func(offset int) reg.VecVirtual {
-			a, b := YMM(), YMM()
-			VPMOVZXBW(byteAt(near, i).Offset(offset), a)
-			VPMOVZXBW(byteAt(far, i).Offset(offset), b)
-			VPMULLW(three, a, a)
-			VPADDW(b, a, a)
-			return a
+			a, b := s.result(VPMOVZXBW, byteAt(near, i).Offset(offset)), s.result(VPMOVZXBW, byteAt(far, i).Offset(offset))
+			return s.result(VPADDW, b, s.result(VPMULLW, three, a))
 		}
-		centre := column(0)
-		VPMULLW(three, centre, centre)
+		centre := s.result(VPMULLW, three, column(0))
 		mix := func(side, bias reg.VecVirtual) reg.VecVirtual {
 			VPADDW(centre, side, side)
 			VPADDW(bias, side, side)
-			VPSRLW(U8(4), side, side)
-			return side
+			return s.result(VPSRLW, U8(4), side)
 		}
 		left, right := mix(column(-1), even), mix(column(1), odd)
 		VPSLLW(U8(8), right, right)
-		VPOR(right, left, left)
-		VMOVDQU(left, Mem{Base: dst, Index: i, Scale: 2})
+		VMOVUPS(s.result(VORPS, right, left), Mem{Base: dst, Index: i, Scale: 2})
 	})
 	end()
 }
 
-// rgb emits Set.RGB for n ≥ 8 pixels.
-func rgb() {
-	avx2.begin("rgb", "func(dst, y, cb, cr *byte, n int)")
+// upsampleHeight emits Set.UpsampleHeight.
+func (s isa) upsampleHeight() {
+	s.begin("upsampleHeight", "func(dst, near, far *byte, n int, bias uint16)")
+	dst, near, far := argument("dst"), argument("near"), argument("far")
+	bias, three, zero := s.broadcastWord("bias"), s.load(repeated[int16](3)), s.zero(s.vec())
+	overlappingLoop("block", s.bytes(), argument("n"), func(i reg.Register) {
+		mixes, others := s.widen(s.load(byteAt(near, i)), zero), s.widen(s.load(byteAt(far, i)), zero)
+		for half, mix := range mixes {
+			VPMULLW(three, mix, mix)
+			VPADDW(others[half], mix, mix)
+			VPADDW(bias, mix, mix)
+			VPSRLW(U8(2), mix, mix)
+		}
+		VMOVUPS(s.result(VPACKUSWB, mixes[1], mixes[0]), byteAt(dst, i))
+	})
+	end()
+}
+
+// rgb emits Set.RGB.
+func (s isa) rgb() {
+	s.begin("rgb", "func(dst, y, cb, cr *byte, n int)")
 	dst, y, cb, cr := argument("dst"), argument("y"), argument("cb"), argument("cr")
-	signed := func(x int32) reg.VecVirtual { return avx2.constant(uint32(x)) }
-	middle, half := signed(128), signed(1<<15)
-	crToR, cbToG, crToG, cbToB := signed(91881), signed(-22554), signed(-46802), signed(116130)
-	// Each half of a vector ends up with the reds, greens and blues of four pixels.
-	// byPixel interleaves them into 12 bytes, and closed removes the gap between the halves.
-	byPixel := table("byPixel", 0x01080400, 0x06020905, 0x0b07030a, 0, 0x01080400, 0x06020905, 0x0b07030a, 0)
-	closed := table("closed", 0, 1, 2, 4, 5, 6, 0, 0)
-	overlappingLoop("block", 8, argument("n"), func(i reg.Register) {
-		luma, blue, red := YMM(), YMM(), YMM()
-		VPMOVZXBD(byteAt(y, i), luma)
-		VPMOVZXBD(byteAt(cb, i), blue)
-		VPMOVZXBD(byteAt(cr, i), red)
-		VPSUBD(middle, blue, blue)
-		VPSUBD(middle, red, red)
-		times := func(a, b reg.VecVirtual) reg.VecVirtual {
-			product := YMM()
-			VPMULLD(a, b, product)
-			return product
+	zero := s.zero(s.vec())
+	overlappingLoop("block", s.bytes(), argument("n"), func(i reg.Register) {
+		words := func(plane reg.Register) [2]reg.VecVirtual { return s.widen(s.load(byteAt(plane, i)), zero) }
+		luma, blue, red := words(y), words(cb), words(cr)
+		low, high := s.colours(luma[0], blue[0], red[0]), s.colours(luma[1], blue[1], red[1])
+		var channels [3]reg.VecVirtual
+		for c := range channels {
+			channels[c] = s.result(VPACKUSWB, high[c], low[c])
 		}
-		r, g, b := times(red, crToR), times(blue, cbToG), times(blue, cbToB)
-		VPADDD(times(red, crToG), g, g)
-		for _, v := range []reg.VecVirtual{r, g, b} {
-			VPADDD(half, v, v)
-			VPSRAD(U8(16), v, v)
-			VPADDD(luma, v, v)
+
+		// The pixels of a segment fill three in memory.
+		pixels := byteAt(dst, product(i, 3))
+		for third := range 3 {
+			var parts vectors
+			for c, channel := range channels {
+				parts = append(parts, s.result(VPSHUFB, shuffle(func(i int) int {
+					place := third*segmentBytes + i
+					if place%3 != c {
+						return none
+					}
+					return place / 3
+				}), channel))
+			}
+			merged := s.result(VORPS, parts[2], s.result(VORPS, parts[1], parts[0]))
+			for segment := range s.segments() {
+				s.storeSegment(merged, segment, segmentBytes, pixels.Offset((3*segment+third)*segmentBytes))
+			}
 		}
-		VPACKSSDW(g, r, r)
-		VPACKSSDW(b, b, b)
-		VPACKUSWB(b, r, r)
-		VPSHUFB(byPixel, r, r)
-		VPERMD(r, closed, r)
-		to, rest := GP64(), XMM()
-		LEAQ(Mem{Base: i, Index: i, Scale: 2}, to)
-		VEXTRACTI128(U8(1), r, rest)
-		VMOVDQU(r.AsX(), byteAt(dst, to))
-		VMOVQ(rest, byteAt(dst, to).Offset(16))
 	})
 	end()
 }
 
-// overlappingLoop runs body for i = 0, size, …, and last for n − size, so the last block may overlap the one before.
-func overlappingLoop(label string, size int, n reg.Register, body func(i reg.Register)) {
-	last := GP64()
-	LEAQ(Mem{Base: n, Disp: -size}, last)
-	loop(label, size, n, func(i reg.Register) {
-		CMPQ(i, last)
-		CMOVQGT(last, i)
-		body(i)
-	})
-}
-
-// table returns a vector of eight given lanes.
-func table(name string, lanes ...uint32) reg.VecVirtual {
-	data := GLOBL(name, RODATA|NOPTR)
-	for i, x := range lanes {
-		DATA(4*i, U32(x))
+// colours converts words of YCbCr to red, green and blue, not yet clamped.
+//
+// Its coefficients are those of Set.RGB with 15 fractional bits, less any whole part. Only that of red is not exact,
+// and it rounds to the same result for all 256 inputs.
+func (s isa) colours(luma, blue, red reg.VecVirtual) [3]reg.VecVirtual {
+	VPSUBW(repeated[int16](128), blue, blue)
+	VPSUBW(repeated[int16](128), red, red)
+	greens := s.interleave(blue, red)
+	for _, g := range greens {
+		VPMADDWD(repeated[int16](-22554/2, -46802/2), g, g)
+		VPADDD(repeated[int32](1<<14), g, g)
+		VPSRAD(U8(15), g, g)
 	}
-	return avx2.load(data)
+	green := s.result(VPACKSSDW, greens[1], greens[0])
+	VPADDW(s.result(VPMULHRSW, repeated[int16]((91881-1<<16)/2), red), red, red)
+	VPADDW(s.result(VPMULHRSW, repeated[int16]((116130-1<<16)/2), blue), blue, blue)
+	return [3]reg.VecVirtual{s.result(VPADDW, luma, red), s.result(VPADDW, luma, green), s.result(VPADDW, luma, blue)}
 }

@@ -49,3 +49,41 @@ func transpose() {
 	})
 	end()
 }
+
+// transposeBytes emits a routine that turns 16 rows of n ≥ 16 columns into n rows of 16.
+// Its stores bound it, so AVX-512 shares it.
+func transposeBytes() {
+	avx2.begin("transposeBytes", "func(dst, src *byte, n, dstStep, srcStep int)")
+	dst, src := argument("dst"), argument("src")
+	dstStep, srcStep := argument("dstStep"), argument("srcStep")
+	overlappingLoop("block", 16, argument("n"), func(i reg.Register) {
+		var v [8]reg.VecVirtual // rows r and r+8
+		row := GP64()
+		LEAQ(byteAt(src, i), row)
+		for r := range v {
+			v[r] = YMM()
+			VBROADCASTI128(Mem{Base: row}, v[r])
+			VINSERTI128(U8(1), Mem{Base: row, Index: srcStep, Scale: 8}, v[r], v[r])
+			ADDQ(srcStep, row)
+		}
+		for range 3 { // after three perfect shuffles, each half of a vector holds 8 rows of two columns
+			var next [8]reg.VecVirtual
+			for r := range 4 {
+				next[2*r], next[2*r+1] = YMM(), YMM()
+				VPUNPCKLBW(v[r+4], v[r], next[2*r])
+				VPUNPCKHBW(v[r+4], v[r], next[2*r+1])
+			}
+			v = next
+		}
+		MOVQ(i, row)
+		IMULQ(dstStep, row)
+		ADDQ(dst, row)
+		for _, pair := range v {
+			VPERMQ(U8(0xd8), pair, pair)
+			VMOVDQU(pair.AsX(), Mem{Base: row})
+			VEXTRACTI128(U8(1), pair, byteAt(row, dstStep))
+			LEAQ(Mem{Base: row, Index: dstStep, Scale: 2}, row)
+		}
+	})
+	end()
+}
