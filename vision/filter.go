@@ -9,16 +9,11 @@ import (
 
 // A filter gives each output pixel of one axis as a weighted sum of a window of the source's pixels.
 type filter struct {
-	windows []window // one for each output pixel
-	weights []int32  // of all the windows, with kernel.WeightBits fractional bits
+	start, end int             // the range of the source's pixels that the windows cover
+	windows    []kernel.Window // one for each output pixel, which counts from start
+	weights    []int32         // of all the windows, with kernel.WeightBits fractional bits
 
 	exact []float64 // the weights of one window, while they are computed
-}
-
-// A window is a range of the source's pixels along one axis.
-type window struct {
-	start, size   int
-	weightsOffset int // in filter.weights
 }
 
 // A method says which filter resizes an axis. The zero method is Pillow's bilinear one.
@@ -41,7 +36,11 @@ func (f *filter) reset(a axis) {
 		if a.shift > 0 {
 			start = f.merge(start, a.shift)
 		}
-		f.windows = append(f.windows, window{start: start, size: len(f.exact), weightsOffset: len(f.weights)})
+		if i == 0 {
+			f.start = start
+		}
+		f.end = start + len(f.exact)
+		f.windows = append(f.windows, kernel.Window{Start: start - f.start, Size: len(f.exact), Offset: len(f.weights)})
 		for _, weight := range f.exact {
 			rounded := int32(weight*one + math.Copysign(0.5, weight))
 			f.weights = append(f.weights, rounded<<(kernel.WeightBits-bits))
@@ -139,19 +138,4 @@ func cubic(x float64) float64 {
 		return (float64((float64((x-5)*x)+8)*x) - 4) * -0.5
 	}
 	return 0
-}
-
-// outSize returns the number of output pixels.
-func (f *filter) outSize() int { return len(f.windows) }
-
-// at returns where the window of output pixel i starts, and a weight for each of its pixels.
-func (f *filter) at(i int) (start int, weights []int32) {
-	w := f.windows[i]
-	return w.start, f.weights[w.weightsOffset:][:w.size]
-}
-
-// sourceRange returns the range of source pixels that the windows cover.
-func (f *filter) sourceRange() (start, end int) {
-	last := f.windows[len(f.windows)-1]
-	return f.windows[0].start, last.start + last.size
 }

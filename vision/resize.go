@@ -3,6 +3,7 @@ package vision
 import (
 	"fmt"
 	"image"
+	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
@@ -81,73 +82,58 @@ var resizers = sync.Pool{New: func() any { return new(resizer) }}
 func (r *resizer) resize(kernels kernel.Set, m *Image, horizontal, vertical axis, flip bool) *Image {
 	r.horizontal.reset(horizontal)
 	r.vertical.reset(vertical)
+	if flip {
+		slices.Reverse(r.horizontal.windows)
+	}
 
 	// Each pass rounds to bytes, so their order shows in the result. Pillow makes the horizontal pass first, except
 	// when it shrinks the height of a very tall image. PyTorch always does.
 	const tallRatio = 100
 	tall := vertical.inSize > tallRatio*horizontal.inSize && vertical.outSize < vertical.inSize
 	if tall && !vertical.shortWeights {
-		r.verticalPass(kernels, &r.intermediate, m, 0)
-		r.horizontalPass(kernels, &r.result, &r.intermediate, 0, vertical.cropSize, flip)
+		r.verticalPass(kernels, &r.intermediate, m, r.vertical.start)
+		r.horizontalPass(kernels, &r.result, &r.intermediate, 0, vertical.cropSize)
 	} else {
-		top, bottom := r.vertical.sourceRange()
-		r.horizontalPass(kernels, &r.intermediate, m, top, bottom, flip)
-		r.verticalPass(kernels, &r.result, &r.intermediate, top)
+		r.horizontalPass(kernels, &r.intermediate, m, r.vertical.start, r.vertical.end)
+		r.verticalPass(kernels, &r.result, &r.intermediate, 0)
 	}
 	return &r.result
 }
 
-// verticalPass sets each line of dst to a weighted sum of lines of src, whose first line is line top of the source.
+// verticalPass sets each line of dst to a weighted sum of lines of src, where the filter's range begins at line top.
 // It keeps the layout within a line, whichever that is.
 func (r *resizer) verticalPass(kernels kernel.Set, dst, src *Image, top int) {
-	dst.Reset(src.Width, r.vertical.outSize(), src.Channels)
+	dst.Reset(src.Width, len(r.vertical.windows), src.Channels)
 	stride := src.Width * src.Channels
-	for y := range dst.Height {
-		start, weights := r.vertical.at(y)
-		kernels.Blend(dst.Pix[y*stride:][:stride], src.Pix[(start-top)*stride:], stride, weights)
-	}
+	kernels.Blend(dst.Pix, src.Pix[top*stride:], stride, r.vertical.windows, r.vertical.weights)
 }
 
-// maxBandHeight is enough lines to fill vectors, and few enough to stay in the cache.
-const maxBandHeight = 96
+// bandHeight is enough lines to fill vectors, and few enough to stay in the cache.
+const bandHeight = 64
 
 // horizontalPass resizes the lines of src from top up to bottom, and sets dst to the line-planar result.
 //
 // Along a line every pixel has other weights, which does not suit vectors. So the pass takes a band of lines at a
-// time and transposes it. Each channel of each column is then a run of adjacent bytes, and the filter is a weighted
-// sum of such runs, as in the vertical pass. Where each sum is put decides the order within a line once the band is
-// transposed back, so separating the channels and flipping cost nothing.
-func (r *resizer) horizontalPass(kernels kernel.Set, dst, src *Image, top, bottom int, flip bool) {
-	width := r.horizontal.outSize()
-	channels := src.Channels
-	dst.Reset(width, bottom-top, channels)
+// time and transposes it. Each column is then a run of adjacent bytes, and the filter is a weighted sum of such runs,
+// as in the vertical pass. The band is transposed back one channel at a time, which separates them at no cost.
+func (r *resizer) horizontalPass(kernels kernel.Set, dst, src *Image, top, bottom int) {
+	f, channels := &r.horizontal, src.Channels
+	dst.Reset(len(f.windows), bottom-top, channels)
+	inBytes := (f.end - f.start) * channels // the part of a line that is read
+	srcStride, dstStride := src.Width*channels, dst.Width*channels
 
-	left, right := r.horizontal.sourceRange()
-	inBytes := (right - left) * channels // the part of a line that is read
-	srcStride := src.Width * channels
-	dstStride := width * channels
+	for y := 0; y < dst.Height; y += bandHeight {
+		y := min(y, max(dst.Height-bandHeight/2, 0)) // a last band of few lines overlaps the one before
+		lines := min(bandHeight, dst.Height-y)
+		r.bandIn = reuse(r.bandIn, inBytes*lines) // [column][channel][line], as is bandOut
+		r.bandOut = reuse(r.bandOut, dstStride*lines)
 
-	bands := (dst.Height + maxBandHeight - 1) / maxBandHeight
-	for band := range bands {
-		y := band * dst.Height / bands // the bands are as equal as can be
-		lines := (band+1)*dst.Height/bands - y
-		r.bandIn = reuse(r.bandIn, inBytes*lines)     // [column][channel][line]
-		r.bandOut = reuse(r.bandOut, dstStride*lines) // [channel][column][line]
-
-		corner := src.Pix[(top+y)*srcStride+left*channels:]
+		corner := src.Pix[(top+y)*srcStride+f.start*channels:]
 		kernels.TransposeBytes(r.bandIn, corner, lines, inBytes, lines, srcStride)
-		for x := range width {
-			start, weights := r.horizontal.at(x)
-			column := x
-			if flip {
-				column = width - 1 - x
-			}
-			for c := range channels {
-				in := r.bandIn[((start-left)*channels+c)*lines:]
-				out := r.bandOut[(c*width+column)*lines:][:lines]
-				kernels.Blend(out, in, channels*lines, weights)
-			}
+		kernels.Blend(r.bandOut, r.bandIn, channels*lines, f.windows, f.weights)
+		for c := range channels {
+			plane := dst.Pix[y*dstStride+c*dst.Width:]
+			kernels.TransposeBytes(plane, r.bandOut[c*lines:], dst.Width, lines, dstStride, channels*lines)
 		}
-		kernels.TransposeBytes(dst.Pix[y*dstStride:], r.bandOut, dstStride, lines, dstStride, lines)
 	}
 }
