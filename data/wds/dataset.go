@@ -19,6 +19,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sort"
@@ -67,6 +68,7 @@ type Dataset struct {
 	catalog
 	edges []int // the number of each shard's first sample, and then the length
 	pool  *pool
+	lone  bool // there is one shard, and no index
 }
 
 // Open opens the shards that spec names. That is a path or an HTTP(S) URL of a wids index or a tar file, a folder,
@@ -113,6 +115,7 @@ func (c *catalog) keepShards(choose func([]string) ([]string, error)) error {
 
 // findEdges sets d.edges. It first reads the shards that no index has counted.
 func (d *Dataset) findEdges(ctx context.Context) error {
+	d.lone = len(d.shards) == 1 && d.shards[0].samples == unknown
 	unindexedURLs := 0
 	for _, s := range d.shards {
 		if s.samples == unknown && s.kind == kindURL {
@@ -174,6 +177,19 @@ func (d *Dataset) Read(ctx context.Context, i int, dst *Sample) error {
 
 	dst.Shard = d.shards[number].name
 	return s.table.read(s.file, i-d.edges[number], dst)
+}
+
+// LoneTar returns the plain tar file of a dataset that is one shard with no index, and otherwise nil. The file stays
+// open, and in the cache, until release is called or the dataset is closed.
+func (d *Dataset) LoneTar(ctx context.Context) (file io.ReaderAt, release func(), err error) {
+	if !d.lone {
+		return nil, nil, nil
+	}
+	s, err := d.pool.acquire(ctx, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.file, func() { d.pool.release(s) }, nil
 }
 
 // Edges implements [data.Sharded].

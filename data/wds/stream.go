@@ -3,6 +3,7 @@ package wds
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"context"
 	"crypto/md5"
 	"encoding/hex"
@@ -116,7 +117,7 @@ func (s *stickyReader) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// decompress returns the content of a file that is plain, gzip or zstd, as its first bytes tell. The caller must call
+// decompress returns the content of a file that is plain, gzip, zstd or bzip2, as its first bytes tell. The caller must call
 // release when it has finished reading.
 func decompress(file io.Reader) (content *bufio.Reader, release func(), err error) {
 	r := bufio.NewReader(&stickyReader{r: file})
@@ -142,8 +143,10 @@ func decompress(file io.Reader) (content *bufio.Reader, release func(), err erro
 			return nil, nil, err
 		}
 		return bufio.NewReader(z), z.Close, nil
-	case bytes.HasPrefix(head, bzip2Magic), bytes.HasPrefix(head, xzMagic):
-		return nil, nil, errors.New("bzip2 and xz are not supported: use gzip or zstd")
+	case bytes.HasPrefix(head, bzip2Magic):
+		return bufio.NewReader(bzip2.NewReader(r)), func() {}, nil
+	case bytes.HasPrefix(head, xzMagic):
+		return nil, nil, errors.New("xz is not supported: use gzip, zstd or bzip2")
 	}
 	return r, func() {}, nil
 }

@@ -37,20 +37,8 @@ type member struct {
 	children []*member
 }
 
-// Open lists an archive, which has a name for messages, and a stamp from which its files get theirs.
-func Open(file *io.SectionReader, name string, stamp digestcache.Stamp) (*FS, error) {
-	f := &FS{name: name, stamp: stamp, members: map[string]*member{".": {name: "."}}, dir: "."}
-	list := f.listTar
-	if IsZip(file) {
-		list = f.listZip
-	}
-	if err := list(file); err != nil {
-		return nil, err
-	}
-	for _, m := range f.members {
-		slices.SortFunc(m.children, func(a, b *member) int { return strings.Compare(a.name, b.name) })
-	}
-	return f, nil
+func newFS(name string, stamp digestcache.Stamp) *FS {
+	return &FS{name: name, stamp: stamp, members: map[string]*member{".": {name: "."}}, dir: "."}
 }
 
 // clean returns a member's path from the top of the archive.
@@ -136,6 +124,7 @@ func (f *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	for i, child := range m.children {
 		entries[i] = fs.FileInfoToDirEntry(child)
 	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, nil
 }
 

@@ -5,47 +5,56 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path"
+	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 const (
-	blockSize   = 512 // of a header, and what content is padded to
-	sniffImages = 32  // how many images HoldsFolders looks at
+	blockSize = 512 // of a header, and what content is padded to
+
+	// HoldsFolders decides once it has seen either this many images in folders, or this many samples.
+	sniffImages = 32
+	sniffKeys   = 4096
 )
 
-// HoldsFolders reports whether a stream begins as a plain tar of folders of images does. In a WebDataset shard, by
-// contrast, each image has a neighbour of the same name that is no image, or lies in no folder.
-func HoldsFolders(r io.Reader) bool {
-	var images []string         // the keys of those in folders
-	others := map[string]bool{} // and of all that are not images
-	archive := tar.NewReader(r)
-	for len(images) < sniffImages && len(others) < 100*sniffImages {
+// HoldsFolders reports whether a plain tar begins as one of folders of images does. In a WebDataset shard, by contrast,
+// an image lies in no folder, or has other fields beside it: files whose names are the same up to the first dot.
+func HoldsFolders(file io.ReaderAt) bool {
+	var images []string        // the keys of those in folders
+	fields := map[string]int{} // of each key
+	archive := tar.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))
+	for len(images) < sniffImages && len(fields) < sniffKeys {
 		h, err := archive.Next()
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			break
 		}
+		if h.Typeflag == tar.TypeDir || isHidden(h.Name) {
+			continue
+		}
 		dir, base := path.Split(clean(h.Name))
-		stem, _, _ := strings.Cut(base, ".")
-		switch {
-		case h.Typeflag == tar.TypeDir || isHidden(h.Name):
-		case !vision.HasImageExtension(base):
-			others[dir+stem] = true
-		case dir != "":
+		stem, field, _ := strings.Cut(base, ".")
+		isImage := vision.HasImageExtension(base)
+		if isImage && dir != "" {
 			images = append(images, dir+stem)
-		default:
-			others[stem] = true
+		}
+		if !isImage || !strings.ContainsAny(field, "0123456789") { // cat.1.jpg and cat.2.jpg are two samples
+			fields[dir+stem]++
 		}
 	}
-	alone := 0
-	for _, key := range images {
-		if !others[key] {
-			alone++
-		}
-	}
-	return 2*alone > len(images)
+	total := len(images)
+	alone := slices.DeleteFunc(images, func(key string) bool { return fields[key] > 1 })
+	return 2*len(alone) > total
+}
+
+// OpenTar lists a plain tar. It has a name for messages, and a stamp from which its files get theirs.
+func OpenTar(file io.ReaderAt, name string, stamp digestcache.Stamp) (*FS, error) {
+	f := newFS(name, stamp)
+	return f, f.listTar(io.NewSectionReader(file, 0, math.MaxInt64))
 }
 
 func (f *FS) listTar(file *io.SectionReader) error {

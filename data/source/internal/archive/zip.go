@@ -6,22 +6,37 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 )
 
 const (
-	encrypted = 1        // a member's flag
-	bombBytes = 64 << 20 // a smaller member is harmless, however well it is compressed
+	encrypted = 1 // a member's flag
+
+	// A member is taken for a bomb if it is both larger than this, and compressed by more.
+	bombBytes = 64 << 20
+	bombRatio = 200
 )
 
-// IsZip reports whether a file begins as a zip does, which may be empty.
-func IsZip(file io.ReaderAt) bool {
+// IsZip reports whether a regular file begins as a zip does.
+func IsZip(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
 	head := make([]byte, 4)
 	_, _ = file.ReadAt(head, 0)
-	return string(head) == "PK\x03\x04" || string(head) == "PK\x05\x06"
+	return string(head) == "PK\x03\x04"
+}
+
+// OpenZip is like [OpenTar], for a zip.
+func OpenZip(file *io.SectionReader, name string, stamp digestcache.Stamp) (*FS, error) {
+	f := newFS(name, stamp)
+	return f, f.listZip(file)
 }
 
 func (f *FS) listZip(file *io.SectionReader) error {
@@ -43,7 +58,8 @@ func (f *FS) listZip(file *io.SectionReader) error {
 		if err := checkZipped(m); err != nil && !isHidden(name) {
 			return fmt.Errorf("%q %w", name, err)
 		}
-		if err := f.addFile(name, int64(m.UncompressedSize64), func() (io.ReadCloser, error) { return unzip(m) }); err != nil {
+		open := func() (io.ReadCloser, error) { return unzip(m) }
+		if err := f.addFile(name, int64(m.UncompressedSize64), open); err != nil {
 			return err
 		}
 	}
@@ -59,7 +75,7 @@ func checkZipped(m *zip.File) error {
 		return errors.New("is a symbolic link: zip the files themselves, without -y")
 	case m.Method != zip.Store && m.Method != zip.Deflate:
 		return fmt.Errorf("is compressed by method %d, and only deflate is read: unpack the archive", m.Method)
-	case m.UncompressedSize64 > max(bombBytes, disk.MaxExpansion*m.CompressedSize64):
+	case m.UncompressedSize64 > max(bombBytes, bombRatio*m.CompressedSize64):
 		return fmt.Errorf("would grow from %d bytes to %d, as in a zip bomb: unpack the archive if it is sound",
 			m.CompressedSize64, m.UncompressedSize64)
 	}
