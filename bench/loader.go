@@ -28,7 +28,7 @@ func (b *bench) photos(count int) (string, error) {
 func (b *bench) loader() error {
 	const (
 		rounds         = 5
-		speedTarget    = 1.1
+		speedTarget    = 2.5
 		memoryTargetMB = 200
 	)
 	dir, err := b.photos(photoCount)

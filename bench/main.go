@@ -38,6 +38,7 @@ var suites = []suite{
 	{"train", (*bench).train},
 	{"tune", (*bench).tune},
 	{"allreduce", (*bench).allReduce},
+	{"jpeg", (*bench).jpeg},
 	{"loader", (*bench).loader},
 	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},

@@ -61,6 +61,9 @@ type throughput struct {
 }
 
 func (t throughput) String() string {
+	if t.peakMB == 0 { // it was timed within this process
+		return fmt.Sprintf("%.1f images/s", t.imagesPerSecond)
+	}
 	return fmt.Sprintf("%.1f images/s in %.0f MB", t.imagesPerSecond, t.peakMB)
 }
 
