@@ -3,6 +3,7 @@
 The job `fixtures` rewrites the small files of vision/testdata.
 """
 
+import contextlib
 import itertools
 import json
 import struct
@@ -11,7 +12,8 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from image_variants import variants
+from PIL import Image, ImageOps
 
 job, folder = sys.argv[1], Path(sys.argv[2])
 random = np.random.default_rng(0)
@@ -22,11 +24,17 @@ def noise(width, height, mode):
     return image.convert("RGB").quantize(200) if mode == "P" else image.convert(mode)
 
 
+def over_white(image: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+
+
 def as_pillow_reads(path):
     image = Image.open(path)
-    if image.mode.startswith("I;16"):  # convert would clip these at 255
+    with contextlib.suppress(struct.error, SyntaxError):  # damaged EXIF
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # convert would clip these 16 bits at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image.convert("RGB").save(folder / f"{path.name}.ppm")
+    over_white(image).save(folder / f"{path.name}.ppm")
     return str(path)
 
 
@@ -75,6 +83,9 @@ def formats():
         yield as_pillow_reads(path)
     noise(9, 7, "RGB").save(folder / "a PNG.jpg", "png")
     yield as_pillow_reads(folder / "a PNG.jpg")
+    for name, content in variants():
+        (folder / name).write_bytes(content)
+        yield as_pillow_reads(folder / name)
 
 
 def fixtures():
@@ -108,7 +119,7 @@ def transforms(cases):
     for i, case in enumerate(cases):
         p, (low, high) = case["Preprocess"], case["Box"].values()
         noise(case["Width"], case["Height"], case["Mode"]).save(folder / f"{i}.png")
-        image = Image.open(folder / f"{i}.png").convert("L" if len(p["mean"]) == 1 else "RGB")
+        image = over_white(Image.open(folder / f"{i}.png")).convert("L" if len(p["mean"]) == 1 else "RGB")
         box = low["Y"], low["X"], high["Y"] - low["Y"], high["X"] - low["X"]
         method = Image.BICUBIC if p.get("bicubic") else Image.BILINEAR
         size = [p["resize"]] * 2 if p.get("squash") else p["resize"]
