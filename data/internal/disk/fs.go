@@ -1,5 +1,5 @@
-// Package disk gives the readers of datasets their files: those of a folder, or a local copy of one that is compressed
-// or behind a URL.
+// Package disk gives the readers of datasets their files: those of a folder, or a local copy of one that is
+// behind a URL.
 package disk
 
 import (

@@ -1,0 +1,125 @@
+package disk
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/internal/remote"
+	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
+)
+
+// DefaultCacheSize is the size of a [Cache] that gives none.
+const DefaultCacheSize = 32 << 30
+
+// A Cache is the cache of shards, as a user sets it. The zero value is the usual one.
+type Cache struct {
+	Dir      string
+	Size     int64
+	Progress func(name string, done, total int64) // of a download; the total is 0 if it is unknown
+}
+
+// Entries returns the cache's folder of entries.
+func (c Cache) Entries() (*shardcache.Cache, error) {
+	if c.Dir == "" {
+		root, err := remote.CacheDir()
+		if err != nil {
+			return nil, err
+		}
+		c.Dir = filepath.Join(root, "shards")
+	}
+	return &shardcache.Cache{Dir: c.Dir, Limit: cmp.Or(c.Size, DefaultCacheSize), Timeout: remote.DefaultStall}, nil
+}
+
+// A File is a local file, or the cache's copy of a remote one.
+type File struct {
+	io.ReaderAt
+	io.Closer
+	Size  int64
+	Key   string            // changes with the content
+	Stamp digestcache.Stamp // zero for a copy
+}
+
+// Open opens a path, or fetches a URL whole unless the cache has it. Its errors leave out the address.
+func Open(ctx context.Context, address string, c Cache) (*File, error) {
+	if IsURL(address) {
+		return c.fetch(ctx, address)
+	}
+	path, err := filepath.Abs(address)
+	if err != nil {
+		return nil, err
+	}
+	stamp := digestcache.StampOf("", path)
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if !info.Mode().IsRegular() { // opening a FIFO would hang
+		return nil, errors.New("not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	key := fmt.Sprintf("%q %d %d", path, info.Size(), info.ModTime().UnixNano())
+	return &File{ReaderAt: file, Closer: file, Size: info.Size(), Key: key, Stamp: stamp}, nil
+}
+
+func (c Cache) fetch(ctx context.Context, url string) (*File, error) {
+	entries, err := c.Entries()
+	if err != nil {
+		return nil, err
+	}
+	var client remote.Client
+	version, size, err := client.Stat(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	size = max(size, 0)
+	key := fmt.Sprintf("file %q %d %q", url, size, version)
+	if version == "" && size == 0 { // nothing tells whether an earlier copy is current
+		key += rand.Text()
+	}
+
+	fill := func(w io.Writer) error {
+		body, err := client.Open(ctx, url, version)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		if c.Progress != nil {
+			w = &progressWriter{Writer: w, tell: func(done int64) { c.Progress(remote.Redact(url), done, size) }}
+		}
+		_, err = io.Copy(w, body)
+		return err
+	}
+	wait := func(int64) error { return nil }
+	file, err := entries.Open(ctx, shardcache.Request{Key: key, Size: size, Fill: fill, OnFull: wait})
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &File{ReaderAt: file, Closer: file, Size: info.Size(), Key: key}, nil
+}
+
+type progressWriter struct {
+	io.Writer
+	done int64
+	tell func(done int64)
+}
+
+func (w *progressWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.done += int64(n)
+	w.tell(w.done)
+	return n, err
+}
