@@ -55,6 +55,7 @@ func (c *benchLoaderCommand) run(ctx context.Context, _ []string) error {
 		return err
 	}
 	defer d.Close()
+	c.describeData(ctx, asData, d)
 
 	loader := &c.loader
 	loader.Dataset = d

@@ -29,7 +29,7 @@ func (a *app) data() *cobra.Command {
 
 // datasetFlags adds the flags that say how to read the argument D.
 func (c *dataCommand) datasetFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&c.test, "test", false, "read the test images, where the data keeps them apart")
+	cmd.Flags().BoolVar(&c.test, "test", false, "read the validation split, or else the test one")
 	c.sourceFlags(cmd)
 }
 

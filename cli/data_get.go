@@ -44,6 +44,7 @@ func (c *dataCommand) saveField(ctx context.Context, spec, name string) error {
 	if err != nil {
 		return err
 	}
+	c.describeData(ctx, asData, d)
 	return c.save(func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -24,13 +24,15 @@ func (c *dataCommand) index() *cobra.Command {
 }
 
 func (c *dataCommand) runIndex(ctx context.Context, tars []string) error {
-	config := c.sourceConfig(trainingImages)
-	samples, err := wds.WriteIndex(ctx, c.out, tars, config.Shards, config.Fields)
+	d, err := source.WriteIndex(ctx, c.out, tars, c.sourceConfig(trainingImages))
 	if err != nil {
 		return err
 	}
+	defer d.Close()
+	samples := d.Len()
 
 	c.display.Clear()
+	c.describeData(ctx, asData, d)
 	mayHoldSecret := func(url string) bool { return remote.Redact(url) != url }
 	if slices.ContainsFunc(tars, mayHoldSecret) {
 		c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)

@@ -40,6 +40,7 @@ func (c *dataCommand) listSamples(ctx context.Context, spec string, limit int) e
 	}
 	defer d.Close()
 
+	c.describeData(ctx, asData, d)
 	listed := 0
 	for sample, err := range d.Samples(ctx) {
 		sizes := map[string]int{}

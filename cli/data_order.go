@@ -71,6 +71,7 @@ func (o *orderCommand) run(ctx context.Context, d *source.Dataset) error {
 	if d.Len() == 0 {
 		return errNoSamples
 	}
+	o.describeData(ctx, asData, d)
 	edges := d.Edges()
 	o.training.Edges = edges
 

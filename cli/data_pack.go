@@ -43,7 +43,9 @@ If DIR has an index already, the samples are appended: the old rows keep their n
 }
 
 func (p *packCommand) run(ctx context.Context, d *source.Dataset) error {
-	p.shards.Fields = p.sources.Fields
+	if d.Kind() == source.Shards { // for other data the flags name columns, which the shards will not have
+		p.shards.Fields = p.sources.Fields
+	}
 	w, err := wds.Create(p.out, p.shards)
 	if err != nil {
 		return err
@@ -53,6 +55,7 @@ func (p *packCommand) run(ctx context.Context, d *source.Dataset) error {
 		w.Abort()
 		return fmt.Errorf("%s holds %s already", p.out, count(before, "sample"))
 	}
+	p.describeData(ctx, asData, d)
 	if err := d.Pack(ctx, w, p.shuffling); err != nil {
 		w.Abort()
 		return err

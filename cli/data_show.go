@@ -62,6 +62,7 @@ func (s *showCommand) run(ctx context.Context, d *source.Dataset) error {
 		if err != nil {
 			return err
 		}
+		s.describeData(ctx, asData, d)
 		return s.save(func(w io.Writer) error { return png.Encode(w, sheet) })
 	}
 	return errNoSamples

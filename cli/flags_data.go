@@ -12,8 +12,12 @@ import (
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 )
 
-const dataHelp = `D is sample, mnist or fashion-mnist; a folder with a subfolder a class, or of IDX files; a wids index,
-a tar or a pattern of tars such as 'part-{000..127}.tar', by path or URL; or an HDF5 file.`
+const dataHelp = `D is sample, mnist or fashion-mnist; a folder with a subfolder a class, or a tar or zip of one;
+a CSV, TSV or JSON Lines table of files and labels; Parquet; a wids index, a tar or a pattern of tars such as
+'part-{000..127}.tar'; a folder of IDX files; or an HDF5 file. Shards, archives and Parquet may be URLs.
+
+Subfolders or files that are named train, val or test are splits. Training reads the first, and scoring reads the
+second, or else the third.`
 
 // dataFlag adds a flag that names a dataset. A shell completes it with the built-in ones, and with files.
 func dataFlag(cmd *cobra.Command, p *string, name, usage string) {
@@ -34,9 +38,11 @@ func (a *app) sourceFlags(cmd *cobra.Command) {
 	sizeFlag(cmd, &config.Shards.CacheSize, "cache-size",
 		"the most that fetched and unpacked shards may take on disk, such as 20GB (default 32GiB)")
 	flags.BoolVar(&config.Shards.AllowPipe, "allow-pipe", false, "run the shell command of a pipe: source")
+	flags.StringVar(&config.Split, "split", "", "the `NAME` of the split to read, or all for the whole; --val ignores it")
 	flags.StringVar(&config.Fields.Image, "image-field", "",
-		"the `FIELD` of a shard's samples that holds the image (default the first image)")
-	flags.StringVar(&config.Fields.Label, "label-field", "", "the `FIELD` that holds the class (default cls)")
+		"the `FIELD` of a shard, or the column, that holds the image (default the first image, or a usual column)")
+	flags.StringVar(&config.Fields.Label, "label-field", "",
+		"the `FIELD` or column that holds the class, or json:KEY for a key of a shard's JSON (default cls, or label)")
 	flags.StringVar(&config.ImageKey, "image-key", "",
 		"the `KEY` of an HDF5 file's images (default a usual one, such as images)")
 	flags.StringVar(&config.LabelKey, "label-key", "", "the `KEY` of its classes (default a usual one, such as labels)")

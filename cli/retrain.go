@@ -24,6 +24,8 @@ type job struct {
 	fromExisting bool
 
 	namedByDefault bool // and that name has no version yet
+
+	begin func() // if set, it is called before each notice of the night, and at its end
 }
 
 // run runs the night.
@@ -55,12 +57,20 @@ func (a *app) retrain(ctx context.Context, job *job, csvFile string) (result fie
 			a.display.Printf("The model will be named %s, which is the default: --name changes it.", job.config.Name)
 		}
 	}
-	job.config.Notice = a.notice
+	begin := func() {}
+	if job.begin != nil {
+		begin = job.begin
+	}
+	job.config.Notice = func(text string) {
+		begin()
+		a.notice(text)
+	}
 	r, err := job.run(ctx)
 	table.close()
 	if err != nil {
 		return nil, "", err
 	}
+	begin() // a night with nothing new has said nothing
 	if r.Version == 0 {
 		return unchangedResult(job.config, r)
 	}

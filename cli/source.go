@@ -20,7 +20,35 @@ func (a *app) openData(ctx context.Context, spec string, test bool) (*source.Dat
 	return source.Open(ctx, spec, a.sourceConfig(test))
 }
 
-// identifyFiles finds the digests of a folder's files with a progress bar, before anything waits for them in silence.
+// openVal opens --val with a config for its test images. --split is for --data alone.
+func (a *app) openVal(ctx context.Context, spec string, config source.Config) (*source.Dataset, error) {
+	defer a.display.Clear()
+	config.Split = ""
+	return source.Open(ctx, spec, config)
+}
+
+// describeData says in a line what a dataset was taken to be. A command calls it once its early checks have passed.
+func (a *app) describeData(ctx context.Context, role string, d *source.Dataset) {
+	a.display.Printf("%s %s", role, d.Summary(ctx))
+}
+
+// The roles of describeData.
+const (
+	asData       = "Data"
+	asValidation = "Validation data"
+)
+
+// sameSamples reports whether two datasets are one, under whatever names. An error is for their readers to report.
+func sameSamples(ctx context.Context, a, b *source.Dataset) bool {
+	if a.Len() != b.Len() || a.Split() != b.Split() {
+		return false
+	}
+	digestA, errA := a.Digest(ctx, a.Len())
+	digestB, errB := b.Digest(ctx, b.Len())
+	return errA == nil && errB == nil && digestA == digestB
+}
+
+// identifyFiles finds the digests of listed files with a progress bar, before anything waits for them in silence.
 func (a *app) identifyFiles(ctx context.Context, d *source.Dataset) error {
 	if d.Listing() == nil {
 		return nil

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/h5"
-	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/dist"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
@@ -49,12 +49,31 @@ func (c *trainCommand) newTrainer(
 	setup.config.Group = group
 	setup.config.Notice = notice
 	setup.config.Progress = progress
+	describe := sync.OnceFunc(func() { c.describeAllData(ctx) })
 	if setup.config.HeadOnly {
+		describe()
 		if err := c.extractFeatures(ctx, setup); err != nil {
 			return nil, err
 		}
 	}
-	return train.New(ctx, setup.model, setup.examples, setup.config)
+	trainer, err := train.New(ctx, setup.model, setup.examples, setup.config)
+	if err != nil {
+		return nil, c.withSplitAdvice(err)
+	}
+	describe()
+	return trainer, nil
+}
+
+// describeAllData says what --data and --val were taken to be, and warns if they are the same.
+func (c *trainCommand) describeAllData(ctx context.Context) {
+	c.describeData(ctx, asData, c.trainData)
+	if c.valData == nil {
+		return
+	}
+	c.describeData(ctx, asValidation, c.valData)
+	if sameSamples(ctx, c.trainData, c.valData) {
+		c.notice("warning: --val is the data that is trained on, so its score says nothing of new images")
+	}
 }
 
 // extractFeatures replaces a setup's data by their features. The trainer would do so itself, but show no progress.
@@ -189,7 +208,7 @@ func (c *trainCommand) openValidation(ctx context.Context, m *models.Model) (dat
 		config.LabelKey = c.valKeys.LabelKey
 	}
 
-	d, err := source.Open(ctx, c.valSpec, config)
+	d, err := c.openVal(ctx, c.valSpec, config)
 	if errors.Is(err, fs.ErrNotExist) && isHDF5(c.valSpec) {
 		return nil, fmt.Errorf("%w (for --val, the flags are --val-image-key and --val-label-key)", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/night"
@@ -32,11 +33,16 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if err := t.openJobData(ctx); err != nil {
 		return err
 	}
+	if err := t.checkLiveSplit(ctx); err != nil {
+		return err
+	}
 	if err := t.identifyFiles(ctx, t.job.Data); err != nil {
 		return err
 	}
+	var curated *source.Dataset
 	if t.valSpec != "" {
-		curated, err := t.openCurated(ctx)
+		var err error
+		curated, err = t.openCurated(ctx)
 		if err != nil {
 			return err
 		}
@@ -47,6 +53,12 @@ func (t *tuneCommand) searchData(ctx context.Context) error {
 	if t.trialOf != "" {
 		return t.runTrial(ctx)
 	}
+	t.job.begin = sync.OnceFunc(func() {
+		t.describeData(ctx, asData, t.job.Data)
+		if curated != nil {
+			t.describeData(ctx, asValidation, curated)
+		}
+	})
 	result, summary, err := t.retrain(ctx, &t.job, t.csvFile)
 	if err != nil {
 		return err
@@ -178,12 +190,11 @@ func (t *tuneCommand) closeJobData() {
 
 // openCurated opens the test images of --val.
 func (t *tuneCommand) openCurated(ctx context.Context) (*source.Dataset, error) {
-	defer t.display.Clear()
 	config := t.sourceConfig(testImages)
 	if t.valSpec == t.dataSpec { // in that file, the keys name the training images
 		config.ImageKey, config.LabelKey = "", ""
 	}
-	return source.Open(ctx, t.valSpec, config)
+	return t.openVal(ctx, t.valSpec, config)
 }
 
 // openJobDevice opens the device for trials that run in this process. Trials that are processes open their own,

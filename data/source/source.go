@@ -88,9 +88,9 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if err := kinds[d.kind].open(d, ctx, spec); err != nil {
 		return nil, err
 	}
-	if c.Split != "" && d.splitting() {
+	if err := d.checkSplit(); err != nil {
 		_ = d.Close()
-		return nil, fmt.Errorf("%s has no splits, so it has none named %q", d, c.Split)
+		return nil, err
 	}
 	d.classes = max(d.classes, len(d.labels))
 	return d, nil
@@ -119,25 +119,6 @@ func (d *Dataset) openIDX(_ context.Context, dir string) error {
 	}
 	d.examples = files
 	d.classes = files.Classes()
-	return nil
-}
-
-func (d *Dataset) openShards(ctx context.Context, spec string) error {
-	config := d.config.Shards
-	if d.config.Split != "" || !isList(spec) { // to name shards one by one is to choose them
-		config.Select = d.pickShards
-	}
-	shards, err := wds.Open(ctx, spec, config)
-	if err != nil {
-		return err
-	}
-	d.closer = shards
-	d.shards = shards
-	d.examples = shards.Examples(d.config.Fields)
-	if shards.Describes(d.config.Fields) { // or else its index counts the classes of another field
-		d.labels = shards.Labels()
-		d.classes = shards.Classes()
-	}
 	return nil
 }
 

@@ -88,6 +88,14 @@ func findSplit(names []string, want string) string {
 // splitting reports whether a split is still to be picked.
 func (d *Dataset) splitting() bool { return d.split == "" && d.config.Split != AllSplits }
 
+// checkSplit refuses a [Config.Split] for data in which no splits were found.
+func (d *Dataset) checkSplit() error {
+	if d.config.Split != "" && d.splitting() {
+		return fmt.Errorf("%s has no splits, so it has none named %q", d, d.config.Split)
+	}
+	return nil
+}
+
 // isSplit reports whether a name is a usual one for a split, or the one that was asked for.
 func (d *Dataset) isSplit(name string) bool {
 	return roleOf(name) != noRole || strings.EqualFold(name, d.config.Split)

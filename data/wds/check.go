@@ -25,10 +25,13 @@ func Check(ctx context.Context, spec string, c Config, f Fields, report func(Pro
 	if err != nil {
 		return 0, err
 	}
+	if err := cat.keepShards(c.Select); err != nil {
+		return 0, err
+	}
 	cat.keepClassesOf(f)
 
 	k := &checker{
-		fields:  f,
+		fields:  f.withLabels(cat.labels),
 		classes: cat.classes,
 		report:  report,
 		roles: []*role{
@@ -176,7 +179,11 @@ func (k *checker) checkSample(s *Sample, members []string) {
 }
 
 func (k *checker) checkLabel(f Field) error {
-	class, err := f.decodeClass()
+	l, err := k.fields.decodeLabel(f)
+	if err != nil || l.name != "" && k.classes == 0 { // without an index, any name is a class
+		return err
+	}
+	class, err := k.fields.names.number(l)
 	if err != nil {
 		return err
 	}

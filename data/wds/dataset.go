@@ -44,7 +44,7 @@ type Config struct {
 	// Progress is told, one call at a time, how many bytes of a remote shard have come. The total is 0 while it is
 	// unknown, and equals done in the last call for a shard that came whole.
 	Progress func(shard string, done, total int64)
-	// Select, if set, is given the paths or URLs of the shards, less any secrets. [Open] keeps those that it returns.
+	// Select, if set, is given the paths or URLs of the shards, less any secrets. Only those that it returns count.
 	Select func(shards []string) ([]string, error)
 }
 
@@ -85,10 +85,8 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Select != nil {
-		if err := cat.keepShards(c.Select); err != nil {
-			return nil, err
-		}
+	if err := cat.keepShards(c.Select); err != nil {
+		return nil, err
 	}
 	d := &Dataset{catalog: cat, pool: newPool(cat.shards, c.withSerialProgress())}
 	if err := d.findEdges(ctx); err != nil {
@@ -100,6 +98,9 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 
 // keepShards drops the shards that a [Config.Select] does not return.
 func (c *catalog) keepShards(choose func([]string) ([]string, error)) error {
+	if choose == nil {
+		return nil
+	}
 	names := make([]string, len(c.shards))
 	for i, s := range c.shards {
 		names[i] = s.name

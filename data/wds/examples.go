@@ -9,12 +9,14 @@ import (
 // Examples returns the samples as images and classes, which f picks out of their fields. The result is
 // [data.Sharded]. It has the index's names for the classes, if those are of the field that f takes.
 func (d *Dataset) Examples(f Fields) data.Dataset[data.Example] {
-	e := exampleView{Dataset: data.Map(d, f.Example), Sharded: d}
+	var labels []string
+	if d.Describes(f) {
+		labels = d.labels
+	}
+	f = f.withLabels(labels)
+	e := exampleView{Dataset: data.Map(d, f.Example), Sharded: d, labels: labels}
 	e.encoded = data.Map(d, f.encoded)
 	e.classes = data.Map(d, f.class)
-	if d.Describes(f) {
-		e.labels = d.labels
-	}
 	return e
 }
 

@@ -21,7 +21,9 @@ const maxClasses = 1 << 24
 // Fields names the fields that hold a sample's image and its label. The errors of its methods are [data.ErrDamaged].
 type Fields struct {
 	Image string // empty means the first with an image's extension, "png" being preferred to "seg.png"
-	Label string // empty means the first there is of cls, cls2, index, inx and id
+	Label string // empty means the first there is of cls, cls2, index, inx and id; "json:KEY" is a key of JSON
+
+	names *classNames // for labels that are names; [Dataset.Examples] sets it
 }
 
 // Example decodes a sample's image and label. It is the transform of [Dataset.Examples], for [data.Map].
@@ -50,12 +52,17 @@ func (f Fields) ImageField(src *Sample) (Field, error) {
 }
 
 // Class returns a sample's label, which may be decimal text, a JSON number or an npy array of one element.
+// A key of JSON may also hold a name, which only [Dataset.Examples] can number.
 func (f Fields) Class(src *Sample) (int, error) {
 	i := f.labelIndex(src.Fields)
 	if i < 0 {
 		return 0, src.missingField("label", f.Label)
 	}
-	class, err := src.Fields[i].decodeClass()
+	l, err := f.decodeLabel(src.Fields[i])
+	if err != nil {
+		return 0, src.damaged(src.Fields[i].Name, err)
+	}
+	class, err := f.names.number(l)
 	if err != nil {
 		return 0, src.damaged(src.Fields[i].Name, err)
 	}
@@ -91,7 +98,8 @@ func imageRank(name string) int {
 // labelIndex returns the index of the label in fields, or -1.
 func (f Fields) labelIndex(fields []Field) int {
 	if f.Label != "" {
-		return fieldIndex(fields, fieldName(f.Label))
+		name, _ := f.labelParts()
+		return fieldIndex(fields, name)
 	}
 	for _, name := range integerExts {
 		if i := fieldIndex(fields, name); i >= 0 {
@@ -116,7 +124,10 @@ func (f Fields) canBeLabel(name string) bool { return f.labelIndex([]Field{{Name
 
 // recordedLabel returns the name that an index records for the label's field. It is empty for the usual one, cls.
 func (f Fields) recordedLabel() string {
-	if name := fieldName(f.Label); name != integerExts[0] {
+	switch name, key := f.labelParts(); {
+	case key != "":
+		return name + ":" + key
+	case name != integerExts[0]:
 		return name
 	}
 	return ""
@@ -127,17 +138,11 @@ func (f Fields) isLabel(recorded string) bool {
 	return f.recordedLabel() == Fields{Label: recorded}.recordedLabel()
 }
 
-// impliedClasses returns one more than a sample's label, or 0 if that is missing or bad.
+// impliedClasses returns one more than a sample's label, or 0 if that is missing, bad or a name.
 func (f Fields) impliedClasses(s *Sample) int {
-	i := f.labelIndex(s.Fields)
-	if i < 0 {
-		return 0
-	}
-	class, err := s.Fields[i].decodeClass()
-	if err != nil {
-		return 0
-	}
-	return class + 1
+	var tally labelTally
+	tally.add(f, s)
+	return tally.numbered
 }
 
 // missingField returns the error for a sample that has no field for a role, with arguments as for describeMissing.
@@ -175,6 +180,10 @@ func (f Field) decodeClass() (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	return classNumber(value)
+}
+
+func classNumber(value float64) (int, error) {
 	if value != math.Trunc(value) || value < 0 || value >= maxClasses {
 		return 0, fmt.Errorf("a label is a whole number from 0 to %d, found %v", maxClasses-1, value)
 	}
