@@ -57,8 +57,8 @@ func (r *chunkReader) readPlain(count int) ([]int64, error) {
 }
 
 func (r *chunkReader) keepNext(from io.Reader, size int64) (int64, error) {
-	if size < 0 || size > maxValueSize {
-		return 0, fmt.Errorf("a value claims %d bytes, and the limit is %d MiB", size, maxValueSize>>20)
+	if size < 0 || size > MaxValueSize {
+		return 0, fmt.Errorf("a value claims %d bytes, and the limit is %d MiB", size, MaxValueSize>>20)
 	}
 	return r.keep(from, size)
 }

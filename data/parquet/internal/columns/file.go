@@ -5,11 +5,13 @@
 package columns
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 
+	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -51,7 +53,8 @@ const (
 
 // A File is the footer of a Parquet file, and the way to its pages. It is safe for concurrent use.
 type File struct {
-	Columns []Column
+	Columns  []Column
+	Checksum [sha256.Size]byte // of the footer
 
 	content io.ReaderAt
 	size    int64
@@ -79,6 +82,9 @@ type chunk struct {
 	Size             int64                   `thrift:"7,required"`
 	DataOffset       int64                   `thrift:"9,required"`
 	DictionaryOffset int64                   `thrift:"11,optional"`
+	Statistics       struct {
+		Nulls thrift.Null[int64] `thrift:"3,optional"`
+	} `thrift:"12,optional"`
 }
 
 // Sniff reports whether content begins as a Parquet file does.
@@ -134,6 +140,7 @@ func (f *File) readFooter() error {
 	if _, err := f.content.ReadAt(encoded, f.size-tailSize-length); err != nil {
 		return err
 	}
+	f.Checksum = sha256.Sum256(encoded)
 	if _, err := decodeThrift(encoded, &f.footer); err != nil {
 		return fmt.Errorf("its footer is damaged: %w", err)
 	}
@@ -199,6 +206,12 @@ func (f *File) Rows(group int) int { return int(f.footer.Groups[group].Rows) }
 
 // Size returns the bytes that the footer says a column takes in a row group, once it is decompressed.
 func (f *File) Size(group int, c Column) int64 { return f.chunk(group, c).UnpackedSize }
+
+// IsFull reports whether the footer says that a column has no null in a row group.
+func (f *File) IsFull(group int, c Column) bool {
+	nulls := f.chunk(group, c).Statistics.Nulls
+	return c.optional == 0 || nulls.Valid && nulls.V == 0
+}
 
 func (f *File) chunk(group int, c Column) chunk { return f.footer.Groups[group].Chunks[c.index].Chunk }
 

@@ -17,8 +17,10 @@ import (
 // Null stands for a row without a value.
 const Null = math.MinInt64
 
+// MaxValueSize is the size of the largest text or binary value.
+const MaxValueSize = 512 << 20
+
 const (
-	maxValueSize  = 512 << 20
 	maxHeaderSize = 64 << 20 // of a page; old writers put its least and its greatest image there
 	spareEntries  = 1 << 20  // how many more entries a dictionary may have than its row group has rows
 )
