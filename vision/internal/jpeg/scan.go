@@ -1,0 +1,120 @@
+package jpeg
+
+import "image"
+
+type scanKind int
+
+const (
+	sequential scanKind = iota
+	firstDC
+	refineDC
+	firstAC
+	refineAC
+)
+
+// A scan is one pass over the picture. It is a grid of units: MCUs if it has several components, and else blocks.
+type scan struct {
+	kind        scanKind
+	first, last uint // its band of coefficients, in zigzag order
+	shift       uint // the number of their low bits that it leaves to later scans
+	parts       []part
+	units       image.Point // across and down
+	unitsPerMCU image.Point
+	interval    int // the units between restart markers, or 0
+	data        []byte
+
+	wanted      image.Rectangle // the units whose values matter
+	left        int             // units until the next restart
+	jumping     bool            // over the interval, without reading it
+	emptyBlocks int             // how many more blocks have no new coefficient in the band
+	reader
+}
+
+// A part is a component's share of a scan.
+type part struct {
+	*component
+	unit      image.Point // its blocks in a unit
+	dc, ac    *table
+	predictor int16 // the last DC value
+}
+
+// rewind readies the scan for its first row, given the MCUs whose values matter.
+func (s *scan) rewind(mcus image.Rectangle) {
+	per := s.unitsPerMCU
+	s.wanted = image.Rect(mcus.Min.X*per.X, mcus.Min.Y*per.Y, mcus.Max.X*per.X, mcus.Max.Y*per.Y)
+	s.left, s.rest, s.err = 0, s.data, nil
+}
+
+// decodeRow decodes the scan's share of the next row of MCUs into the components' coefficients.
+// Unless it is thorough, it jumps over restart intervals that hold nothing wanted.
+func (s *scan) decodeRow(row int, thorough bool) {
+	top := row * s.unitsPerMCU.Y
+	for y := top; y < min(top+s.unitsPerMCU.Y, s.units.Y); y++ {
+		for x := 0; x < s.units.X; {
+			if s.left == 0 {
+				s.restart(x, y, thorough)
+			}
+			end := min(x+s.left, s.units.X)
+			if !s.jumping {
+				s.decodeUnits(x, end, y)
+			}
+			s.left -= end - x
+			x = end
+		}
+	}
+	if !s.jumping {
+		s.ready() // notices if the last unit ran past the end
+	}
+}
+
+// restart begins the interval whose first unit is at x, y.
+func (s *scan) restart(x, y int, thorough bool) {
+	if x > 0 || y > 0 {
+		if s.pos > 8*s.size {
+			s.err = errTruncated
+		}
+		_, _, s.rest = cutMarker(s.rest)
+	}
+	s.left, s.emptyBlocks = s.interval, 0
+	if s.interval == 0 {
+		s.left = s.units.X * s.units.Y
+	}
+	for i := range s.parts {
+		s.parts[i].predictor = 0
+	}
+	// A refinement, whose intervals may be others, can be read only if every earlier scan of the block was.
+	s.jumping = !thorough && s.kind == sequential && s.unitsBeforeWanted(x, y) >= s.left
+	if !s.jumping {
+		s.start(s.rest)
+	}
+}
+
+// unitsBeforeWanted counts the units from x, y to the next one that may be wanted.
+func (s *scan) unitsBeforeWanted(x, y int) int {
+	next := image.Pt(max(x, s.wanted.Min.X), y)
+	if y < s.wanted.Min.Y || x >= s.wanted.Max.X {
+		next = image.Pt(s.wanted.Min.X, max(y+1, s.wanted.Min.Y))
+	}
+	return (next.Y-y)*s.units.X + next.X - x
+}
+
+// decodeUnits decodes part of a line of units. Once the data has run out, it leaves blocks as they are.
+func (s *scan) decodeUnits(from, to, y int) {
+	line := y % s.unitsPerMCU.Y
+	for x := from; x < to && s.ready(); x++ {
+		wanted := image.Pt(x, y).In(s.wanted)
+		if s.first > 0 {
+			s.decodeBand(line*s.parts[0].stride+x, wanted)
+			continue
+		}
+		for i := range s.parts {
+			p := &s.parts[i]
+			for v := range p.unit.Y {
+				at := (line+v)*p.stride + x*p.unit.X
+				for h := range p.unit.X {
+					s.decodeBlock(p, p.block(at+h), wanted)
+				}
+			}
+		}
+	}
+}
