@@ -54,5 +54,8 @@ func (d *Dataset) pickArrays(path string) (string, error) {
 			splits = append(splits, split)
 		}
 	}
+	if len(splits) > 0 && d.config.Split == AllSplits {
+		return "", fmt.Errorf("the splits of %s are separate arrays, which cannot be read as one", d)
+	}
 	return d.pickSplit(splits)
 }

@@ -112,15 +112,18 @@ func (d *Dataset) pickFiles(paths []string) ([]string, error) {
 	if len(named) == 0 || !d.splitting() {
 		return paths, nil
 	}
-	if len(named) < len(paths) && findSplit(named, "train") == "" {
-		named = append(named, "train")
+	if findSplit(named, "train") == "" {
 		for i := range splits {
 			splits[i] = cmp.Or(splits[i], "train")
 		}
+		named = splits
 	}
 	split, err := d.pickSplit(named)
 	if err != nil {
 		return nil, err
+	}
+	if n := len(paths) - len(named); n > 0 {
+		d.remarks = append(d.remarks, "left out "+count(n, "file whose name has", "files whose names have")+" no split")
 	}
 	var chosen []string
 	for i, p := range paths {
@@ -157,6 +160,7 @@ func (d *Dataset) pickShards(addresses []string) ([]string, error) {
 func (d *Dataset) splitOfFile(file string) string {
 	dir, name := path.Split(strings.ToLower(filepath.ToSlash(file)))
 	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) })
+	words = append(words, strings.FieldsFunc(name, unicode.IsPunct)...) // a split that is asked for may be "fold1"
 	slices.Reverse(words)
 	words = append(strings.Split(dir, "/"), words...)
 	i := slices.IndexFunc(words, func(word string) bool { return word != "" && d.isSplit(word) })

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // pickFolder returns the top folder of a file system that holds the split to read, or "" if there are no splits.
@@ -50,20 +51,21 @@ type content struct {
 
 func contentOf(fsys fs.FS, dir string) content {
 	folders, files := entriesOf(fsys, dir)
-	if slices.ContainsFunc(files, labelsSamples) {
+	if slices.ContainsFunc(files, isMetadata) {
 		return content{nested: true}
 	}
-	return content{images: slices.ContainsFunc(files, isImageName), nested: len(folders) > 0}
+	return content{
+		images: slices.ContainsFunc(files, vision.HasImageExtension),
+		nested: len(folders) > 0 || slices.ContainsFunc(files, isShard),
+	}
 }
 
-// labelsSamples reports whether a file's name is that of a shard, or of the table or index of a folder.
-func labelsSamples(name string) bool {
-	return hasExtension(name, ".tar", ".tgz", ".tar.gz", ".tar.zst", ".parquet") ||
-		slices.Contains([]string{"metadata.csv", "metadata.jsonl", "index.json"}, strings.ToLower(name))
+func isMetadata(name string) bool {
+	return strings.EqualFold(name, "metadata.csv") || strings.EqualFold(name, "metadata.jsonl")
 }
 
-func isImageName(name string) bool {
-	return hasExtension(name, ".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+func isShard(name string) bool {
+	return name == "index.json" || hasExtension(name, ".tar", ".tgz", ".tar.gz", ".tar.zst", ".parquet")
 }
 
 // entriesOf returns the names of the folders and the files in dir, but for hidden ones. It follows links.
