@@ -117,7 +117,7 @@ func (c *evalCommand) classify(ctx context.Context, m *models.Model, d *source.D
 		return train.Report{}, err
 	}
 
-	numbers := classes.Names(nil, m.Architecture.Classes)
+	numbers := classes.Names(nil, m.ClassCount())
 	if len(m.Labels) == 0 && classes.Find(d.Labels(), numbers).Found == 0 { // then they matched by position
 		for class, name := range d.Labels() {
 			scored.Classes[class].Name = name

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -96,9 +97,12 @@ func (a *app) openModel(ctx context.Context, spec string) (*models.Model, error)
 	if err := m.CheckClassifier(); err != nil {
 		return nil, fmt.Errorf("--labels: %w", err)
 	}
-	if len(labels) != m.Architecture.Classes {
-		return nil, fmt.Errorf("%s names %d classes, and the model has %d",
-			c.labelsFile, len(labels), m.Architecture.Classes)
+	m.Labels = nil
+	if m.ClassCount() > m.Architecture.Classes {
+		labels = classes.OfLogit(labels)
+	}
+	if len(labels) != m.ClassCount() {
+		return nil, fmt.Errorf("%s names %d classes, and the model has %d", c.labelsFile, len(labels), m.ClassCount())
 	}
 	m.Labels = labels
 	return m, nil
@@ -129,7 +133,10 @@ func modelText(m *models.Info) string {
 	case models.ImageModel:
 		text += ", from an image to tensors."
 	default:
-		text += fmt.Sprintf(", a classifier of %d classes.", m.Architecture.Classes)
+		text += fmt.Sprintf(", a classifier of %d classes.", m.ClassCount())
+		if m.ClassCount() > m.Architecture.Classes {
+			text += " The sigmoid of its one logit is the probability of class 1."
+		}
 	}
 	return text + " Preprocessing: " + preprocessText(m.Preprocess) + "."
 }

@@ -17,7 +17,8 @@ type rankedClass struct {
 }
 
 // rankClasses returns the top classes, and at least one, from the likeliest down. Of equals, the first wins.
-func rankClasses(m *models.Info, scores []float32, top int) []rankedClass {
+func rankClasses(m *models.Info, outputs []float32, top int) []rankedClass {
+	scores := m.ClassScores(outputs)
 	top = min(max(top, 1), len(scores))
 	ranked := make([]rankedClass, 0, top+1)
 	for class, score := range scores {

@@ -167,7 +167,7 @@ func finiteRow(outputs namedTensors, row, rows int) (namedTensors, error) {
 func (r *imageRun) answer(file string, outputs namedTensors) error {
 	if r.answered == 0 {
 		r.first = outputs
-		r.addLine(csvHeader(min(max(r.top, 1), r.model.Architecture.Classes)))
+		r.addLine(csvHeader(min(max(r.top, 1), r.model.ClassCount())))
 	}
 	r.answered++
 	if r.outputsFile != "" {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/train"
 )
 
@@ -132,6 +133,9 @@ type queryResult struct {
 func (c *client) query(ctx context.Context, d *source.Dataset, example int) (queryResult, error) {
 	var examples data.Dataset[data.Example] = d
 	if c.described {
+		if err := classes.Find(d.Labels(), c.info.Labels).Err(); err != nil {
+			return queryResult{}, fmt.Errorf("%s does not match the model: %w", d, err)
+		}
 		examples = train.MatchKnownClasses(d, &c.info)
 	}
 	var e data.Example

@@ -15,12 +15,13 @@ import (
 
 // WithClasses is like Clone, but the result has another number of classes. The first keep of them keep their rows of
 // the [Model.LastLayer], and their names. The other rows are random, and those classes are named by number.
+// Keeping both classes of a model with one logit gives each a row, and the same probabilities.
 //
 // A model for which [Model.GivesEmbedding] holds gains a last layer. A network of your own becomes a model that has
 // only its graph, as if it had been saved and loaded.
 func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
 	had := m.Architecture.Classes
-	if classes < 1 || keep < 0 || keep > min(classes, had) {
+	if classes < 1 || keep < 0 || keep > min(classes, m.ClassCount()) {
 		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, had, classes)
 	}
 	if classes == had && keep == had {
@@ -104,6 +105,10 @@ func (m *Model) resizeLastLayer(classes, keep int) (*graph.Graph, *lastLayer, er
 	}
 	if l.softmax != nil {
 		scores = b.Add(l.softmax.Op, 1, scores)
+	} else if l.sigmoid && classes > 1 {
+		scores = b.Add(graph.Softmax, 1, scores)
+	} else if l.sigmoid {
+		scores = b.Add(graph.Sigmoid, nil, scores)
 	}
 	b.Output(g.Outputs[0].Name, scores, batchOf(g))
 	return &b.Graph, l, b.Err
@@ -171,6 +176,9 @@ func (m *Model) weightsWith(l *lastLayer, keep int, seed uint64) (stateDict, err
 			lines := 1
 			if p == l.weight && l.classAxis() == 1 {
 				lines = l.features()
+			}
+			if keep > m.Architecture.Classes {
+				old = splitLogit(old, lines)
 			}
 			keepClasses(values, old, lines, keep*len(values)/lines/l.classes())
 		}

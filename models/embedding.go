@@ -18,7 +18,7 @@ func (m *Model) GivesEmbedding() bool {
 	if m.Kind != Classifier {
 		return m.Kind == ImageModel
 	}
-	if !m.Architecture.isImported() || m.Softmax || m.Labels != nil || len(m.Seen) > 0 {
+	if !m.Architecture.isImported() || m.Softmax || m.Labels != nil || len(m.Seen) > 0 || m.hasOneLogit() {
 		return false
 	}
 	_, err := m.lastLayer()

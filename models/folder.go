@@ -43,7 +43,7 @@ func (i *Info) format() int {
 	a := i.Architecture
 	_, builtin := a.family()
 	switch {
-	case i.Kind != Classifier, i.Softmax, p.Bicubic, p.Squash, p.Transformers:
+	case i.Kind != Classifier, i.Softmax, i.hasOneLogit(), p.Bicubic, p.Squash, p.Transformers:
 		return 2
 	case a.isImported(), builtin && !slices.Contains(reservedNames, a.Name), builtin && a.layerNames() != nil:
 		return 2
@@ -150,8 +150,8 @@ func (i *Info) check() error {
 	if !slices.Contains([]Kind{Classifier, ImageModel, TensorModel}, i.Kind) {
 		return fmt.Errorf("there is no kind of model called %.40q", string(i.Kind))
 	}
-	if n := len(i.Labels); n > 0 && n != i.Architecture.Classes {
-		return fmt.Errorf("there are %d labels for %d classes", n, i.Architecture.Classes)
+	if n := len(i.Labels); n > 0 && n != i.ClassCount() {
+		return fmt.Errorf("there are %d labels for %d classes", n, i.ClassCount())
 	}
 	for _, s := range i.Seen {
 		if s.Tainted < 0 || s.Rows < 0 {

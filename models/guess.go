@@ -52,6 +52,7 @@ func guessUsage(net *nn.Net, c *OpenConfig) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.setLabels(m.Labels)
 	c.noticeAssumed(p)
 	return m, nil
 }
@@ -95,16 +96,18 @@ func convolvedChannels(g *graph.Graph) int {
 }
 
 // mayGiveScores reports whether a graph's only output is a vector for each image, which looks like scores of
-// exclusive classes. An embedding ends in a layer norm or a tanh, and scores of independent labels in a sigmoid.
+// exclusive classes, or like one logit. An embedding ends in a layer norm or a tanh, and scores of several
+// independent labels in a sigmoid.
 func mayGiveScores(g *graph.Graph) bool {
 	if len(g.Outputs) != 1 {
 		return false
 	}
 	out := g.Outputs[0].Node
-	if out.DType != tensor.F32 || len(out.Shape) != 2 || !graph.Admits(out.Shape[:1], []int{1}) || out.Shape[1] == 1 {
+	if out.DType != tensor.F32 || len(out.Shape) != 2 || !graph.Admits(out.Shape[:1], []int{1}) {
 		return false
 	}
-	return !slices.Contains([]graph.Op{graph.LayerNorm, graph.Tanh, graph.Sigmoid}, lastOperation(g))
+	last := lastOperation(g)
+	return last != graph.LayerNorm && last != graph.Tanh && (last != graph.Sigmoid || out.Shape[1] == 1)
 }
 
 // lastOperation returns what computes the values of a graph's first output, past any that only pass them on.

@@ -26,6 +26,7 @@ type lastLayer struct {
 	mean    *graph.Node // over the pixels of a convolution's result, or nil
 	scale   *graph.Node // a Mul or a Div of the scores by a number, such as a temperature, or nil
 	softmax *graph.Node // a Softmax or a LogSoftmax of the scores, or nil
+	sigmoid bool        // the score is one logit, and the model gives its sigmoid
 }
 
 // reshapes are the operations that leave a value's elements as they are, and in their order.
@@ -44,6 +45,8 @@ func (m *Model) lastLayer() (*lastLayer, error) {
 	n := sourceOf(g.Outputs[0].Node, reshapes...)
 	if n.Op == graph.Softmax || n.Op == graph.LogSoftmax {
 		l.softmax, n = n, sourceOf(n.In[0], reshapes...)
+	} else if n.Op == graph.Sigmoid && m.hasOneLogit() {
+		l.sigmoid, n = true, sourceOf(n.In[0], reshapes...)
 	}
 	if isScaling(n) {
 		l.scale, n = n, sourceOf(n.In[0], reshapes...)

@@ -86,7 +86,11 @@ func openONNX(path string, find finder, c *OpenConfig) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if !ours && m.Kind == Classifier && !m.Softmax && m.Labels == nil {
+	switch {
+	case ours || m.Kind != Classifier || m.Softmax || m.Labels != nil:
+	case m.hasOneLogit():
+		c.noticef("Its output is taken for the logit of class 1, though any other number would look the same.")
+	default:
 		c.noticef("Its output is taken for the scores of %d classes, though an embedding would look the same.",
 			m.Architecture.Classes)
 	}
@@ -117,7 +121,7 @@ func guessPublished(net *nn.Net, find finder, c OpenConfig) (*Model, error) {
 		return m, err
 	}
 	d.Architecture.Classes = m.Architecture.Classes
-	if len(d.names) > 0 && len(d.names) != m.Architecture.Classes {
+	if len(d.names) > 0 && len(d.names) != m.Architecture.Classes && len(d.names) != m.ClassCount() {
 		c.noticef("warning: %s names %d classes, so the output may not be their scores", configFile, len(d.names))
 		return m, nil
 	}

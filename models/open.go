@@ -206,7 +206,7 @@ func (c *OpenConfig) fromStateDict(weights map[string]tensor.Tensor) (*Model, er
 		}
 	}
 	m.Preprocess = p
-	m.Labels = c.Labels
+	m.setLabels(c.Labels)
 	if err := m.check(); err != nil {
 		return nil, err
 	}

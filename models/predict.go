@@ -48,7 +48,7 @@ func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
 		if !scores.Finite(out) {
 			return nil, errors.New("the model's outputs are not finite")
 		}
-		class := scores.Best(out)
+		class := scores.Best(m.ClassScores(out))
 		probability := m.Probability(out, class)
 		predictions[i] = Prediction{Class: class, Label: m.Label(class), Probability: probability, Scores: out}
 	}
@@ -57,6 +57,7 @@ func (m *Model) Predict(images ...*vision.Image) ([]Prediction, error) {
 
 // Probability returns the probability of a class, given a classifier's outputs for one image.
 func (i *Info) Probability(outputs []float32, class int) float64 {
+	outputs = i.ClassScores(outputs)
 	if i.Softmax {
 		return float64(outputs[class])
 	}

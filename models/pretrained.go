@@ -194,6 +194,10 @@ func (d *description) labels(c *OpenConfig) ([]string, error) {
 		}
 		return nil, nil
 	}
+	if count == 1 && len(d.names) == 1 && d.names[0] != "" {
+		return classes.OfLogit([]string{d.names[0]}), nil
+	}
+	count = d.ClassCount()
 	labels := classes.Names(nil, count)
 	for class, name := range d.names {
 		if class >= count {

@@ -21,6 +21,9 @@ func (p *plan) checkCurated(m *models.Model) error {
 		return nil
 	}
 	match := classes.Find(labels, names)
+	if err := match.Err(); err != nil {
+		return fmt.Errorf("the curated set, %s, does not match the model: %w", p.curated, err)
+	}
 	if match.Found == 0 {
 		return fmt.Errorf("classes match by name, and the curated set, %s, has none of the model's: "+
 			"it has %s, and the model has %s", p.curated, classes.List(labels), classes.List(names))
@@ -29,7 +32,12 @@ func (p *plan) checkCurated(m *models.Model) error {
 		p.Notice(fmt.Sprintf("warning: the curated set, %s, has classes that the model lacks, "+
 			"which count only if the live version has them: %s.", p.curated, classes.List(unknown)))
 	}
-	lacking := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(labels, name) })
+	var lacking []string
+	for class, name := range names {
+		if !slices.Contains(match.Numbers, class) {
+			lacking = append(lacking, name)
+		}
+	}
 	if len(lacking) > 0 {
 		p.Notice(fmt.Sprintf("warning: the curated set, %s, lacks these classes, so it cannot protect them: %s.",
 			p.curated, classes.List(lacking)))

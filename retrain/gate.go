@@ -110,7 +110,7 @@ func (j *judge) score(ctx context.Context, winner, live *models.Model) (*scoreca
 			if match.Found > 0 { // else they match by position
 				class = match.Numbers[class]
 			}
-			card.class(name).New = class >= live.Architecture.Classes
+			card.class(name).New = class >= live.ClassCount()
 		}
 	}
 	rows, err := j.judges(ctx, scored...)
@@ -215,7 +215,7 @@ func (j *judge) classify(ctx context.Context, m *models.Model, d data.Dataset[da
 	return &report, err
 }
 
-func classNames(m *models.Model) []string { return classes.Names(m.Labels, m.Architecture.Classes) }
+func classNames(m *models.Model) []string { return classes.Names(m.Labels, m.ClassCount()) }
 
 // overridden returns what would have kept the winner from going live, had it not been forced.
 func (j *judge) overridden(o registry.Outcome) []string {

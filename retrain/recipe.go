@@ -128,7 +128,7 @@ func (r *programRecipe) classesFor(ctx context.Context, from *models.Model) (cla
 	}
 	a := from.Architecture
 	layer := classes.Layer{
-		Classes: a.Classes, Labels: from.Labels,
+		Classes: from.ClassCount(), Labels: from.Labels,
 		Taught: len(from.Seen) > 0, Published: a.Library != "", Pretrained: a.Traits().Pretrained,
 	}
 	return layer.Fit(ctx, r.data, 0)

@@ -10,7 +10,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 )
 
-// A rowEncoder appends something about one image to b, given the model's score for each class.
+// A rowEncoder appends something about one image to b, given the model's outputs for it.
 type rowEncoder func(b []byte, row []float32, v *version) []byte
 
 // appendRows appends a JSON list of what encode makes of each row of outputs.
@@ -25,17 +25,20 @@ func appendRows(b []byte, outputs []float32, v *version, encode rowEncoder) []by
 	return append(b, ']')
 }
 
+// best returns a row's likeliest class.
+func (v *version) best(row []float32) int { return scores.Best(v.model.ClassScores(row)) }
+
 // bestProbability returns the probability of a row's best class.
 func (v *version) bestProbability(row []float32) float32 {
-	return float32(v.model.Probability(row, scores.Best(row)))
+	return float32(v.model.Probability(row, v.best(row)))
 }
 
 func appendInt(b []byte, n int) []byte { return strconv.AppendInt(b, int64(n), 10) }
 
 // These rowEncoders write JSON.
 
-func appendClass(b []byte, row []float32, _ *version) []byte {
-	return appendInt(b, scores.Best(row))
+func appendClass(b []byte, row []float32, v *version) []byte {
+	return appendInt(b, v.best(row))
 }
 
 func appendProbability(b []byte, row []float32, v *version) []byte {
@@ -43,13 +46,13 @@ func appendProbability(b []byte, row []float32, v *version) []byte {
 }
 
 func appendLabel(b []byte, row []float32, v *version) []byte {
-	return append(b, v.jsonLabels[scores.Best(row)]...)
+	return append(b, v.jsonLabels[v.best(row)]...)
 }
 
 // These rowEncoders write the binary tensors of the Open Inference Protocol.
 
-func appendBinaryClass(b []byte, row []float32, _ *version) []byte {
-	return binary.LittleEndian.AppendUint64(b, uint64(scores.Best(row)))
+func appendBinaryClass(b []byte, row []float32, v *version) []byte {
+	return binary.LittleEndian.AppendUint64(b, uint64(v.best(row)))
 }
 
 func appendBinaryProbability(b []byte, row []float32, v *version) []byte {
@@ -57,7 +60,7 @@ func appendBinaryProbability(b []byte, row []float32, v *version) []byte {
 }
 
 func appendBinaryLabel(b []byte, row []float32, v *version) []byte {
-	label := v.model.Label(scores.Best(row))
+	label := v.model.Label(v.best(row))
 	b = binary.LittleEndian.AppendUint32(b, uint32(len(label)))
 	return append(b, label...)
 }

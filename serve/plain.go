@@ -160,6 +160,7 @@ func (x *exchange) appendOutputs(b []byte, v *version) []byte {
 
 // appendTop appends a JSON list of the x.top likeliest classes of a row, best first.
 func (x *exchange) appendTop(b []byte, row []float32, v *version) []byte {
+	row = v.model.ClassScores(row)
 	classes := make([]int, len(row))
 	for class := range classes {
 		classes[class] = class

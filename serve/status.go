@@ -37,7 +37,7 @@ func (s *Server) modelStatus(f *follower) map[string]any {
 	if d.Info != nil {
 		status["architecture"] = d.Architecture.Name
 		status["kind"] = d.Kind.String()
-		status["classes"] = d.Architecture.Classes
+		status["classes"] = d.ClassCount()
 		status["input"] = d.Input
 		status["inputs"] = d.Inputs
 		status["outputs"] = d.Outputs

@@ -76,7 +76,7 @@ func newVersion(m *models.Model, number int, c *Config) (*version, error) {
 	}
 
 	v := &version{signature: signatureOf(m), number: number, model: m, maxBatch: maxBatch, log: c.logger()}
-	for class := range v.classes {
+	for class := range max(v.classes, m.ClassCount()) {
 		v.jsonLabels = append(v.jsonLabels, jsonString(m.Label(class)))
 	}
 	for range workers {

@@ -17,6 +17,8 @@ type examples = data.Dataset[data.Example]
 // MatchClasses returns a dataset's samples with the class numbers of a model, which must have each of its classes.
 //
 // Classes match by their names, which [data.Labels] gives, and one of the model's that has none goes by its number.
+// Accents may be composed or not. Names that are all numerals, such as 07 and 10, are the classes of those numbers,
+// unless the model has those very names. A name that the model has twice is an error, unless the data has it twice too.
 // If the two share no name they match by position. They must then be as many, and notice, unless it is nil, is warned.
 //
 // [New] and [Evaluate] call it when both the model and the dataset have names. Evaluate has nowhere to warn.
@@ -24,11 +26,13 @@ func MatchClasses(
 	d data.Dataset[data.Example], m *models.Info, notice func(string),
 ) (data.Dataset[data.Example], error) {
 	labels := data.Labels(d)
-	count := m.Architecture.Classes
+	count := m.ClassCount()
 	match := classes.Find(labels, classes.Names(m.Labels, count))
 	switch {
 	case labels == nil:
 		return d, nil
+	case match.Err() != nil:
+		return nil, fmt.Errorf("%s does not match the model: %w", nameOf(d), match.Err())
 	case match.Found == len(labels):
 		return renumber(d, match.Numbers, count), nil
 	case match.Found > 0:
@@ -44,13 +48,18 @@ func MatchClasses(
 	return renumber(d, nil, count), nil
 }
 
-// MatchKnownClasses is like [MatchClasses], but it cannot fail: reading a sample of a class that the model lacks
-// gives [data.ErrDamaged], so that it can be skipped.
+// MatchKnownClasses is like [MatchClasses], but it cannot fail: reading a sample of a class that the model lacks,
+// or has twice, gives [data.ErrDamaged], so that it can be skipped.
 func MatchKnownClasses(d data.Dataset[data.Example], m *models.Info) data.Dataset[data.Example] {
-	count := m.Architecture.Classes
-	match := classes.Find(data.Labels(d), classes.Names(m.Labels, count))
+	labels, count := data.Labels(d), m.ClassCount()
+	match := classes.Find(labels, classes.Names(m.Labels, count))
 	if match.Found == 0 {
 		return renumber(d, nil, count)
+	}
+	for class, name := range labels {
+		if slices.Contains(match.Ambiguous, name) {
+			match.Numbers[class] = count
+		}
 	}
 	return renumber(d, match.Numbers, count)
 }
@@ -61,13 +70,14 @@ func namesFor(m *models.Model, d examples) []string {
 	if len(m.Labels) == 0 {
 		return nil
 	}
-	names := classes.Names(m.Labels, m.Architecture.Classes)
+	names := classes.Names(m.Labels, m.ClassCount())
 	if slices.Equal(names, classes.Names(nil, len(names))) { // they are real names, such as digits
 		return names
 	}
 	labels := data.Labels(d)
+	numbers := classes.Find(labels, names).Numbers
 	for class := range min(len(names), len(labels)) {
-		if names[class] == strconv.Itoa(class) && !slices.Contains(names, labels[class]) {
+		if names[class] == strconv.Itoa(class) && numbers[class] >= len(names) {
 			names[class] = labels[class]
 		}
 	}
@@ -83,11 +93,15 @@ func matchNamed(d examples, names []string, count int, notice func(string)) (exa
 	}
 	names = classes.Names(names, count)
 	m := models.Info{Architecture: models.Architecture{Classes: count}, Labels: names}
+	match := classes.Find(labels, names)
 	matched, err := MatchClasses(d, &m, notice)
+	if match.Err() != nil {
+		return nil, nil, err
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; classes match by name, so give the model the data's names in its Labels", err)
 	}
-	if match := classes.Find(labels, names); match.Found > 0 {
+	if match.Found > 0 {
 		for class, number := range match.Numbers {
 			if number != class {
 				return matched, match.Numbers, nil

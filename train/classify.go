@@ -61,7 +61,10 @@ func Classify(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if d.Len() == 0 {
 		return Report{}, errors.New("there are no samples to score")
 	}
-	d, names := matchAll(m, d)
+	d, names, err := matchAll(m, d)
+	if err != nil {
+		return Report{}, err
+	}
 	t, s, err := scoringTask(m, d)
 	if err != nil {
 		return Report{}, err
@@ -71,15 +74,15 @@ func Classify(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 
 // matchAll numbers a dataset's classes as a model does, with those that it lacks after its own.
 // It also returns the names that it knows for those numbers.
-func matchAll(m *models.Model, d examples) (examples, []string) {
+func matchAll(m *models.Model, d examples) (examples, []string, error) {
 	labels, names := data.Labels(d), namesFor(m, d)
 	if match := classes.Find(labels, names); match.Found > 0 {
-		return renumber(d, match.Numbers, len(match.All)), match.All
+		return renumber(d, match.Numbers, len(match.All)), match.All, match.Err()
 	}
 	if len(labels) > len(names) { // they match by position
 		names = append(names, labels[len(names):]...)
 	}
-	return d, names
+	return d, names, nil
 }
 
 // classify is like evaluate, for a loss that takes labels. A class beyond names goes by its number.
@@ -95,7 +98,7 @@ func (t *task) classify(ctx context.Context, s source, c EvalConfig, names []str
 	r.Score = sums.score()
 	r.Loss = loss
 
-	count := max(s.classes(t.net), len(names))
+	count := max(s.classes(t.net), t.model.ClassCount(), len(names))
 	for _, p := range r.Predictions {
 		count = max(count, p.Label+1)
 	}

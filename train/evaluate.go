@@ -115,7 +115,7 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 	if d.Len() == 0 {
 		return Score{}, errors.New("there are no samples to score")
 	}
-	d, _, err := matchNamed(d, namesFor(m, d), m.Architecture.Classes, nil)
+	d, _, err := matchNamed(d, namesFor(m, d), m.ClassCount(), nil)
 	if err != nil {
 		return Score{}, err
 	}
@@ -128,7 +128,7 @@ func Evaluate(ctx context.Context, m *models.Model, d data.Dataset[data.Example]
 
 // scoringTask returns the cheapest way to score a classifier on a dataset that has its class numbers.
 func scoringTask(m *models.Model, d examples) (*task, source, error) {
-	if layer, features := storedFeatures(m, d); features != nil {
+	if layer, features := storedFeatures(m, d); features != nil && !hasOneLogit(m) {
 		return layerTask(layer), &vectors{features: features}, nil
 	}
 	if err := checkInput(m, false); err != nil {
@@ -136,6 +136,8 @@ func scoringTask(m *models.Model, d examples) (*task, source, error) {
 	}
 	return &task{model: m, net: m.Net}, &images{examples: d, preprocess: m.Preprocess}, nil
 }
+
+func hasOneLogit(m *models.Model) bool { return m.ClassCount() != m.Architecture.Classes }
 
 // evaluate scores the task's Net on a source that is not empty.
 func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
@@ -157,7 +159,7 @@ func (t *task) pass(ctx context.Context, s source, c EvalConfig, answers answerT
 	s.attach(&loader)
 
 	var sums tally
-	classes := s.classes(t.net)
+	classes := max(s.classes(t.net), t.model.ClassCount())
 	if answers != nil {
 		classes = max(classes, maxLabel)
 	}

@@ -119,6 +119,7 @@ func readCheckpoint(path string) (*checkpoint, []byte, error) {
 // The first weights follow from the seed and the architecture, so it names them only if nothing else differs.
 func (f *runFolder) changes(stored settings) string {
 	stored = withValueSchedule(stored, f.settings)
+	stored = withNamedClasses(stored, f.settings)
 	butInit := settings{}
 	maps.Copy(butInit, stored)
 	butInit["init"] = f.settings["init"]

@@ -43,6 +43,10 @@ func imageTask(m *models.Model, d examples, c *Config) (task, error) {
 
 // matchedImages returns the training data, and any for validation, with a model's class numbers.
 func matchedImages(m *models.Model, d examples, c *Config) (samples, validation *images, err error) {
+	if hasOneLogit(m) && m.Labels != nil {
+		return nil, nil, errors.New("training needs a score for each class, and the model has one logit: " +
+			"WithClasses(2, 2, seed) returns one that gives the same answers")
+	}
 	names := namesFor(m, d)
 	validationNames := names
 	if names == nil { // it learns the training data's numbers, so the validation data must have those too

@@ -30,19 +30,19 @@ func (labelled) scorer(t *task, samples, threads int) (scorer, error) {
 	if err != nil {
 		return scorer{}, err
 	}
-	classes := t.net.Output()[0]
-	outputs := make([]float32, rows*classes)
+	width := t.net.Output()[0]
+	outputs := make([]float32, rows*width)
 	givesProbabilities := t.model.Softmax && t.net == t.model.Net
 	add := func(sums *tally, answers answerTable, b *data.Batch) error {
 		if err := plan.Run(outputs, b.Input); err != nil {
 			return err
 		}
-		if givesProbabilities {
-			takeLogs(outputs)
-		}
 		for row, label := range b.Labels {
-			out := outputs[row*classes:][:classes]
-			if label < classes {
+			out := t.model.ClassScores(outputs[row*width:][:width])
+			if givesProbabilities {
+				takeLogs(out)
+			}
+			if label < len(out) {
 				sums.addLabel(out, label, t.loss)
 			}
 			if answers != nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -60,7 +61,7 @@ func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.T
 		return nil, err
 	}
 	s.set("model", m.Architecture.Name, "("+digest(shapes)+")")
-	s.set("classes", m.Architecture.Classes, "("+digest(m.Labels)+")")
+	s["classes"] = classesSetting(m.Architecture.Classes, m.Labels)
 	s.set("batch-size", c.BatchSize)
 	s.set("seed", c.Seed)
 	s.set("no-shuffle", c.NoShuffle)
@@ -79,6 +80,37 @@ func (t *Trainer) fixedSettings(ctx context.Context, weights map[string]tensor.T
 		s.set("no-flip", c.Augment.NoFlip)
 	}
 	return s, s.setOptimizer(c.Optimizer)
+}
+
+// classesSetting describes a model's classes. It covers the bytes that their names had as folders.
+func classesSetting(count int, labels []string) string {
+	names := make([]string, len(labels))
+	for class, label := range labels {
+		names[class] = classes.Bytes(label)
+	}
+	return fmt.Sprintf("%d (%s)", count, digest(names))
+}
+
+// withNamedClasses returns a checkpoint's settings with the current names of classes, if its own were their numbers.
+// Earlier versions gave a model the names of numbered folders, where it now keeps its own.
+func withNamedClasses(stored, current settings) settings {
+	const maxDigits = 9
+	var count int
+	if _, err := fmt.Sscan(current["classes"], &count); err != nil {
+		return stored
+	}
+	numerals := make([]string, count)
+	for digits := range maxDigits {
+		for class := range numerals {
+			numerals[class] = fmt.Sprintf("%0*d", digits+1, class)
+		}
+		if stored["classes"] == classesSetting(count, numerals) {
+			stored = maps.Clone(stored)
+			stored["classes"] = current["classes"]
+			break
+		}
+	}
+	return stored
 }
 
 // setOptimizer stores an optimizer's schedule, and the rule that it has without that schedule.

@@ -102,6 +102,9 @@ func (d *Dataset) classNumbersIn(w *wds.Writer) ([]int, error) {
 	}
 	if w.Len() == 0 || w.Labels() != nil {
 		match := classes.Find(d.labels, w.Labels())
+		if err := match.Err(); err != nil {
+			return nil, fmt.Errorf("%s does not match the classes that are packed already: %w", d, err)
+		}
 		w.SetLabels(match.All)
 		return match.Numbers, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -269,7 +270,7 @@ func (r *resolver) addClasses(c *indexClasses) error {
 		return nil
 	}
 	common := min(len(r.labels), len(c.Labels))
-	if !slices.Equal(r.labels[:common], c.Labels[:common]) {
+	if !slices.EqualFunc(r.labels[:common], c.Labels[:common], classes.Same) {
 		return errors.New("its labels differ from those of an earlier index")
 	}
 	if len(c.Labels) > common {

@@ -49,8 +49,8 @@ func (l Layer) Fit(ctx context.Context, d Data, asked int) (Change, error) {
 			return Change{}, fmt.Errorf("the data does not match the model: %w", err)
 		}
 		c.Labels = match.All
-		for label, class := range match.Numbers {
-			if len(l.Labels) == 0 || isLossy(c.Labels[class]) { // the data spells it better
+		for label, class := range match.Numbers { // where the data has the better name, it takes that
+			if len(l.Labels) == 0 || isLossy(c.Labels[class]) || isOfLogit(l.Labels) && !match.byNumber {
 				c.Labels[class] = labels[label]
 			}
 		}

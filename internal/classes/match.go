@@ -41,6 +41,7 @@ func Find(labels, known []string) Match {
 	f.pair(unpadded, unpadded)
 	f.pairByNumber()
 	f.byNumber = f.Found > byName
+	f.pairWithNot()
 
 	f.All = slices.Clone(known)
 	for class, name := range labels {
@@ -127,6 +128,18 @@ func (f *finder) wasAppendedAgain(class int) bool {
 }
 
 func isLossy(name string) bool { return strings.ContainsRune(name, utf8.RuneError) }
+
+// pairWithNot gives the other of two labels to the class that [OfLogit] named, once one has matched the lone name.
+func (f *finder) pairWithNot() {
+	other := slices.Index(f.Numbers, unmatched)
+	if len(f.labels) == 2 && other >= 0 && isOfLogit(f.known) && f.taken[1] {
+		f.set(other, 0)
+	}
+}
+
+func isOfLogit(names []string) bool {
+	return len(names) == 2 && slices.Equal(names, OfLogit(names[1:]))
+}
 
 // pairByNumber matches labels that are all numerals to the classes of those numbers, where these are named in words.
 // Numbers beyond the classes, as from 1 to n, may be of another scheme, and so pass only if every word gets a label.

@@ -45,6 +45,9 @@ func Bytes(text string) string {
 // Canonical returns the form that all spellings of a name share: its [Text], with accents composed as in NFC.
 func Canonical(name string) string { return norm.NFC.String(Text(name)) }
 
+// Same reports whether a and b spell one name.
+func Same(a, b string) bool { return Canonical(a) == Canonical(b) }
+
 // Merge returns the classes of some names, such as those of folders, and each name's class. They keep their order.
 // A class keeps its own spelling, as [Text], unless it has several.
 func Merge(names []string) (labels []string, numbers []int) {

@@ -22,7 +22,7 @@ func Examples(
 	if err := checkImageSize(ctx, d, m); err != nil {
 		return nil, err
 	}
-	if match := classes.Find(d.Labels(), classes.Names(m.Labels, m.Architecture.Classes)); match.Found == 0 {
+	if match := classes.Find(d.Labels(), classes.Names(m.Labels, m.ClassCount())); match.Found == 0 {
 		return examples, checkClassCount(d, m)
 	}
 	return examples, nil
@@ -59,8 +59,8 @@ func checkImageSize(ctx context.Context, d *source.Dataset, m *models.Info) erro
 
 // checkClassCount refuses data that is known to have more classes than a model.
 func checkClassCount(d *source.Dataset, m *models.Info) error {
-	if d.Classes() > m.Architecture.Classes {
-		return fmt.Errorf("%s has labels up to %d, and the model has %d classes", d, d.Classes()-1, m.Architecture.Classes)
+	if d.Classes() > m.ClassCount() {
+		return fmt.Errorf("%s has labels up to %d, and the model has %d classes", d, d.Classes()-1, m.ClassCount())
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
 const maxLabelFile = 64 << 20
@@ -21,7 +23,7 @@ func ReadLabels(path string) ([]string, error) {
 		return nil, err
 	}
 	defer f.Close()
-	decoded := transform.NewReader(f, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	decoded := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
 	text, err := io.ReadAll(io.LimitReader(decoded, maxLabelFile+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -56,7 +58,7 @@ func parseLabels(text string) ([]string, error) {
 	}
 	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if name := strings.TrimSpace(line); name != "" {
-			labels = append(labels, name)
+			labels = append(labels, classes.Text(name))
 		}
 	}
 	return labels, nil

@@ -128,7 +128,7 @@ func adapt(
 	// A model of ten classes is taken to be for IDX data's task, even if that lacks some of its digits yet.
 	ofDigits := isIDX(d) && d.Labels() == nil && a.Classes == idxClasses
 	layer := classes.Layer{
-		Classes: a.Classes, Labels: m.Labels,
+		Classes: m.ClassCount(), Labels: m.Labels,
 		Taught: len(m.Seen) > 0, Published: a.Library != "" && !ofDigits, Pretrained: a.Traits().Pretrained,
 	}
 	change, err := layer.Fit(ctx, d, asked)
