@@ -29,7 +29,11 @@ func NewConvNet(layerSize, classes int) *ConvNet {
 func (m *ConvNet) Forward(x nn.Value) nn.Value {
 	x = m.Conv1.Forward(x).MaxPool2d(3).ReLU().Flatten()
 	x = m.FC.Forward(x)
-	return m.Out.Forward(x).LogSoftmax()
+	x = m.Out.Forward(x)
+	if m.Out.Out == 1 { // a logit, whose softmax would always be 1
+		return x
+	}
+	return x.LogSoftmax()
 }
 
 const convNetName = "convnet"

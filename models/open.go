@@ -28,6 +28,7 @@ type OpenConfig struct {
 	// Architecture, if set, is the one of [Names] that the model must have.
 	Architecture string
 	// Edit, if set, may change a state dict before a model is made of it, as by renaming its weights.
+	// Taking a prefix off the names of one network chooses it, and leaves out its projection head and all beside it.
 	// It is not called for a folder that [Model.Save] wrote, nor for an ONNX file.
 	Edit func(weights map[string]tensor.Tensor) error
 
@@ -51,7 +52,7 @@ func (c *OpenConfig) noticef(format string, args ...any) {
 //   - a folder that [Model.Save] wrote;
 //   - "hf://OWNER/NAME[@REVISION]", a model of timm or transformers on the Hugging Face Hub;
 //   - a folder that holds such a model, with its config.json;
-//   - a file from torch.save, or a safetensors file;
+//   - a file from torch.save, or a safetensors file, whose network may lie under a prefix, beside other tensors;
 //   - an ONNX file, or a repository or folder that has one and no weights of a built-in architecture.
 //
 // A file that does not give its preprocessing gets c's, or else the usual. The [Kind] of an ONNX file is told from its
@@ -188,10 +189,7 @@ func openFile(path string, c *OpenConfig) (*Model, error) {
 
 // fromStateDict makes a built-in model, with the preprocessing and the labels that c gives.
 func (c *OpenConfig) fromStateDict(weights map[string]tensor.Tensor) (*Model, error) {
-	if err := c.edit(weights); err != nil {
-		return nil, err
-	}
-	m, err := FromWeights(c.Architecture, weights)
+	m, file, err := c.fromCheckpoint(weights)
 	if err != nil {
 		return nil, err
 	}
@@ -208,6 +206,9 @@ func (c *OpenConfig) fromStateDict(weights map[string]tensor.Tensor) (*Model, er
 	m.Preprocess = p
 	m.setLabels(c.Labels)
 	if err := m.check(); err != nil {
+		return nil, err
+	}
+	if err := file.report(m, c); err != nil {
 		return nil, err
 	}
 	c.noticeAssumed(p)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/onnx/internal/proto"
@@ -119,8 +120,9 @@ func (im *importer) initializer(t *proto.Tensor) *graph.Node {
 		return n
 	}
 	dtype, _ := t.DataType.DType()
-	_, taken := im.weights[t.Name] // in a branch or a loop
-	single := graph.Size(t.Shape()) <= 1 && proto.Map(t.Metadata)[paramKey] == ""
+	_, taken := im.weights[t.Name]                                      // in a branch or a loop
+	isBias := len(t.Shape()) == 1 && strings.HasSuffix(t.Name, ".bias") // as of a layer with one output
+	single := graph.Size(t.Shape()) <= 1 && proto.Map(t.Metadata)[paramKey] == "" && !isBias
 	if widened(dtype) != tensor.F32 || single || taken {
 		return im.constant(t)
 	}

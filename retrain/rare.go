@@ -45,7 +45,7 @@ func (p *plan) findRare(ctx context.Context, examples data.Dataset[data.Example]
 	}
 	names := classNames(p.first)
 	wereRare, _ := p.Start.Config[rareKey].([]any)
-	if len(wereRare) == 0 && len(names) <= p.Start.Architecture.Classes {
+	if len(wereRare) == 0 && len(names) <= p.Start.ClassCount() {
 		return nil
 	}
 	classOf, counts, err := p.readClasses(ctx, examples)
@@ -54,7 +54,7 @@ func (p *plan) findRare(ctx context.Context, examples data.Dataset[data.Example]
 	}
 	usual := meanOfPresent(counts)
 	for class, name := range names {
-		added := class >= p.Start.Architecture.Classes || slices.Contains(wereRare, any(name))
+		added := class >= p.Start.ClassCount() || slices.Contains(wereRare, any(name))
 		if n := counts[class]; added && n > 0 && float64(n) < max(fewRows, usual/2) {
 			p.rare = append(p.rare, name)
 			p.classOf = classOf

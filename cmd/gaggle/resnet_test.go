@@ -33,7 +33,6 @@ func TestAnImportedResNetPredictsAndIsServed(t *testing.T) {
 	WriteFile(s.path("all/ant/0.png"), Stripes(1).PNG(0))
 
 	const command = "models import net.safetensors --model-dir models"
-	s.fails(command, 1, `resnet18, if "backbone." is taken off`)
 	s.fails(command+" --rename backbone.= --model resnet34", 1, "look like those of resnet18")
 	s.fails(command+" --mean 124,116,104", 2, "by 255")
 	s.run(command + " --rename backbone.= --labels labels.txt --crop 32 --mean 0.5")

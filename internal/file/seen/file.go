@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"strconv"
 
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 )
 
@@ -36,7 +37,10 @@ func Files(ctx context.Context, d Folder) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	labels := d.Labels()
+	var labels []string
+	for _, name := range d.Labels() {
+		labels = append(labels, classes.Canonical(name))
+	}
 	files := make([]File, len(digests))
 	for row, digest := range digests {
 		name := strconv.Itoa(d.Class(row))
