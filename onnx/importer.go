@@ -114,7 +114,7 @@ func (im *importer) nodes(s *scope, nodes []proto.Node) {
 	im.current = outer
 }
 
-// initializer returns the node of a named tensor. Floats are weights, unless there is only one.
+// initializer returns the node of a named tensor. Floats are weights, unless there is only one and it is no bias.
 func (im *importer) initializer(t *proto.Tensor) *graph.Node {
 	if n := im.tensors[t]; n != nil {
 		return n
