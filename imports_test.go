@@ -124,7 +124,8 @@ func TestLibraryUsersLinkLittle(t *testing.T) {
 			thirdParty := strings.Contains(row(dep), ".") && !strings.HasPrefix(dep, module) &&
 				!strings.HasPrefix(dep, "golang.org/x/") && dep != "github.com/gofrs/flock"
 			light := p.path == "dist" || p.path == "nn"
-			if onlyOnRequest || light && (thirdParty || dep == "net/http") {
+			readsParquet := strings.HasPrefix(p.path, "data/parquet") || p.path == "data/source"
+			if onlyOnRequest || strings.Contains(dep, "parquet") && !readsParquet || light && (thirdParty || dep == "net/http") {
 				t.Errorf("%s links %s", p.path, dep)
 			}
 		}

@@ -107,6 +107,7 @@ func (c *evalCommand) classify(ctx context.Context, m *models.Model, d *source.D
 	if err != nil {
 		return train.Report{}, err
 	}
+	c.describeData(ctx, asData, d)
 	examples = train.MatchKnownClasses(examples, &m.Info) // shards may not say beforehand which labels they have
 	scored, err := train.Classify(ctx, m, examples, train.EvalConfig{
 		Threads:  c.threads,

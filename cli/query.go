@@ -66,6 +66,7 @@ func (c *queryCommand) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	c.describeData(ctx, asData, d)
 	result := fields{
 		"example":  example,
 		"label":    r.label,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/wds"
@@ -29,6 +30,9 @@ func (d *Dataset) Pack(ctx context.Context, w *wds.Writer, c PackConfig) error {
 	numbers, err := d.classNumbersIn(w)
 	if err != nil {
 		return err
+	}
+	if d.shards != nil && strings.Contains(d.config.Fields.Label, ":") { // each sample's JSON names its class
+		numbers = nil
 	}
 	before := w.Len()
 	usedKeys := map[uint64]bool{} // hashed, to save memory
