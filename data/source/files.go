@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash"
 	"io"
+	"strings"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/mix"
@@ -37,14 +38,16 @@ func (d *Dataset) useFiles(files fileSet) {
 // Listing returns the dataset's files, or nil if it lists none: see [data.ListingOf].
 func (d *Dataset) Listing() data.Listing { return d.files }
 
-// hashFiles hashes the names, sizes and classes of the first files. A folder's names say their classes.
+// hashFiles hashes the names, sizes and classes of the first files. A folder's names say their classes, so an
+// archive of it, or a table that agrees with it, has its hash.
 func (d *Dataset) hashFiles(h hash.Hash, rows int) {
 	if whole, ok := d.files.(interface{ Digest() string }); ok {
 		_, _ = io.WriteString(h, whole.Digest())
 	}
 	for row := range d.First(rows) {
 		writeUint64(h, mix.FileKey(d.files.Path(row), d.files.FileSize(row)))
-		if d.kind != Folder {
+		top, _, _ := strings.Cut(d.files.Path(row), "/")
+		if d.kind != Folder && (d.labels == nil || d.labels[d.files.Class(row)] != top) {
 			writeUint64(h, uint64(d.files.Class(row)))
 		}
 	}

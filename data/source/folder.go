@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/data/source/internal/table"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
@@ -32,19 +35,43 @@ func (d *Dataset) enterSplit(root string) (string, error) {
 }
 
 func (d *Dataset) openFolder(_ context.Context, dir string) error {
-	files, err := folder.Open(dir)
+	return d.openTree(disk.FS(dir), dir)
+}
+
+// openTree opens the top of a file system, which messages call dir: by its table, or else as a folder of classes.
+func (d *Dataset) openTree(fsys fs.FS, dir string) error {
+	tables, unrelated, err := d.findTables(fsys, dir)
+	if err != nil {
+		return err
+	}
+	if tables != nil {
+		return d.useTables(fsys, dir, tables)
+	}
+
+	files, err := folder.OpenFS(fsys, dir)
 	switch {
+	case unrelated != nil && (err != nil || !d.needsNoTable(files, unrelated)):
+		return unrelated
 	case errors.Is(err, folder.ErrEmpty) && d.split != "":
 		return d.unlabelled()
 	case errors.Is(err, folder.ErrEmpty):
-		return fmt.Errorf("%s is not a dataset: expected a subfolder of images for each class, IDX files or tar shards",
-			dir)
+		return fmt.Errorf("%s is not a dataset: expected a subfolder of images for each class, metadata.csv, "+
+			"IDX files or tar shards", dir)
 	case err != nil:
 		return err
 	}
 	d.useFiles(classFolders{files})
 	d.noteIgnored(files)
+	if unrelated != nil {
+		d.remarks = append(d.remarks, fmt.Sprintf("not reading %v", unrelated))
+	}
 	return nil
+}
+
+// needsNoTable reports whether a folder's subfolders are its classes, although it has a table that cannot be used.
+// If they are only images/, or train/ and test/, the table was meant to label them, unless it is not of files at all.
+func (d *Dataset) needsNoTable(files *folder.Dataset, why error) bool {
+	return len(slices.DeleteFunc(files.Labels(), d.isSplit)) > 1 || errors.Is(why, table.ErrNoFiles)
 }
 
 // unlabelled returns the error for a split whose folder has no classes.

@@ -10,7 +10,10 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/data/source/internal/archive"
 	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
 )
 
@@ -24,6 +27,8 @@ const (
 	Folder                  // a folder with a subfolder for each class
 	Shards                  // a wids index, a tar or a pattern of tars, by path or URL
 	HDF5
+	Table   // a CSV, TSV or JSON Lines table of files and labels
+	Archive // a zip or tar of a Folder or a Table
 )
 
 // kinds gives each kind its name, and the method that opens it.
@@ -36,6 +41,8 @@ var kinds = map[Kind]struct {
 	Folder:  {"folder of classes", (*Dataset).openFolder},
 	Shards:  {"shards", (*Dataset).openShards},
 	HDF5:    {"HDF5 file", (*Dataset).openHDF5},
+	Table:   {"table", (*Dataset).openTable},
+	Archive: {"archive", (*Dataset).openZip}, // a tar is first opened as shards
 }
 
 // String returns the kind in words.
@@ -43,9 +50,10 @@ func (k Kind) String() string { return kinds[k].name }
 
 // expectedKinds lists the kinds in messages.
 const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, " +
-	"a wids index, tar shards or an HDF5 file"
+	"a table, a zip or tar, a wids index, tar shards or an HDF5 file"
 
 // KindOf tells a dataset's kind from its content. A folder that is named like a built-in dataset needs "./".
+// Only [Open] finds out that a Folder has a Table, or that one tar is an Archive and not Shards.
 func KindOf(spec string) (Kind, error) {
 	info, err := os.Stat(spec)
 	name := builtinName(spec)
@@ -53,6 +61,10 @@ func KindOf(spec string) (Kind, error) {
 	switch {
 	case builtin && (err != nil || name == spec): // another spelling, such as MNIST, yields to a file of that name
 		return Builtin, nil
+	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
+		return Archive, nil
+	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
+		return 0, fmt.Errorf("%s: a table is read from a disk, or from a zip that holds its images", remote.Redact(spec))
 	case err != nil && isShardSpec(spec):
 		return Shards, nil
 	case errors.Is(err, fs.ErrNotExist):
@@ -67,6 +79,10 @@ func KindOf(spec string) (Kind, error) {
 		return HDF5, nil
 	case wds.Sniff(spec):
 		return Shards, nil
+	case isTableName(spec):
+		return Table, nil
+	case hasExtension(spec, ".zip") || info.Mode().IsRegular() && archive.IsZip(spec):
+		return Archive, nil
 
 	// A damaged file goes by its extension, so that its own reader says what is wrong with it.
 	case hasExtension(spec, ".json", ".tar", ".tgz", ".tar.gz", ".tar.zst"):

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -38,6 +39,9 @@ func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
 		sure = sure || leads && c.nested && !c.images
 	}
 	if sure || nestedSplits > 1 || nestedSplits == 1 && !anyOther {
+		if tables := slices.Concat(d.tablesIn(fsys)); len(tables) > 0 {
+			d.remarks = append(d.remarks, "not reading "+classes.List(tables)+", since folders hold the splits")
+		}
 		return d.pickSplit(splits)
 	}
 	return "", nil

@@ -102,7 +102,7 @@ func (f *FS) find(name string) (*member, error) {
 }
 
 func (f *FS) errorIn(name string, err error) error {
-	return &fs.PathError{Op: "read", Path: disk.Join(f.name, path.Join(f.dir, name)), Err: err}
+	return &fs.PathError{Op: "read", Path: f.Folder(name).String(), Err: err}
 }
 
 // Stat implements [fs.StatFS].
@@ -128,12 +128,15 @@ func (f *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-// Sub implements [fs.SubFS].
-func (f *FS) Sub(dir string) (fs.FS, error) {
+// Folder returns a folder within f.
+func (f *FS) Folder(name string) *FS {
 	sub := *f
-	sub.dir = path.Join(f.dir, dir)
-	return &sub, nil
+	sub.dir = path.Join(f.dir, name)
+	return &sub
 }
+
+// String returns the archive's name, and then the folder's path in it.
+func (f *FS) String() string { return disk.Join(f.name, f.dir) }
 
 // Stamp implements [digestcache.Stamper].
 func (f *FS) Stamp(name string) digestcache.Stamp { return f.stamp.Member(path.Join(f.dir, name)) }

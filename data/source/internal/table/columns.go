@@ -8,8 +8,8 @@ import (
 	"unicode"
 )
 
-// ErrNoLabels means that a table has a column of files, but none of labels.
-var ErrNoLabels = errors.New("--label-field names the column of labels")
+// ErrNoFiles means that a table has no column of files.
+var ErrNoFiles = errors.New("--image-field names the column of files")
 
 // Columns names the columns to read. Letter case, spaces and underscores do not matter.
 type Columns struct {
@@ -48,10 +48,11 @@ func (c Columns) check(header []string) error {
 	at := c.find(header)
 	switch {
 	case at.file < 0:
-		return fmt.Errorf("there is no column %s among %s: --image-field names the column of files",
-			strings.Join(c.fileNames(), " or "), list(header))
+		return fmt.Errorf("there is no column %s among %s: %w",
+			strings.Join(c.fileNames(), " or "), list(header), ErrNoFiles)
 	case at.label < 0:
-		return fmt.Errorf("there is no column %s among %s: %w", c.labelNames()[0], list(header), ErrNoLabels)
+		return fmt.Errorf("there is no column %s among %s: --label-field names the column of labels",
+			c.labelNames()[0], list(header))
 	}
 	for _, i := range []int{at.file, at.label, at.split} {
 		if i >= 0 && slices.Contains(header[i+1:], header[i]) {

@@ -33,7 +33,8 @@ type Problem struct {
 }
 
 // Read reads a table that lies at the top of a file system. It fails if none of the table's files is there.
-func Read(fsys fs.FS, name string, c Columns) (*Table, error) {
+// The function isSplit knows the names of splits.
+func Read(fsys fs.FS, name string, c Columns, isSplit func(name string) bool) (*Table, error) {
 	text, err := readText(fsys, name)
 	if err != nil {
 		return nil, err
@@ -50,6 +51,7 @@ func Read(fsys fs.FS, name string, c Columns) (*Table, error) {
 		return nil, fmt.Errorf("line %d: %s, and no other row's file is there: paths start at the table's folder",
 			rows[0].line, t.checkFile(rows[0].file))
 	}
+	t.splitByFolder(isSplit)
 	return t, nil
 }
 
@@ -68,7 +70,24 @@ func newRow(line int, file, label, split string) row {
 	return r
 }
 
-// Splits returns the values in the column "split", in lower case and in order.
+// splitByFolder gives a table with no splits of its own those of the folders that its files lie in, if all lie in one
+// that is named after a split, and not after their class.
+func (t *Table) splitByFolder(isSplit func(name string) bool) {
+	top := func(r row) string {
+		folder, _, _ := strings.Cut(r.file, "/")
+		return strings.ToLower(folder)
+	}
+	for _, r := range t.rows {
+		if r.split != "" || r.file != "" && !isSplit(top(r)) || strings.EqualFold(top(r), r.label) {
+			return
+		}
+	}
+	for i, r := range t.rows {
+		t.rows[i].split = top(r)
+	}
+}
+
+// Splits returns the names of the table's splits, in lower case and in order.
 func (t *Table) Splits() []string {
 	var splits []string
 	for _, r := range t.rows {
@@ -80,7 +99,7 @@ func (t *Table) Splits() []string {
 	return slices.Compact(splits)
 }
 
-// Images returns the sound rows of a split, which is "" if the table has none, and a problem for each other.
+// Images returns the sound rows of a split, or of the whole table if that is "", and a problem for each other.
 func (t *Table) Images(split string) (images []folder.Entry, problems []Problem) {
 	first := make(map[string]row, len(t.rows)) // of each file
 	for _, r := range t.rows {
@@ -89,15 +108,16 @@ func (t *Table) Images(split string) (images []folder.Entry, problems []Problem)
 			first[r.file] = r
 		}
 
+		wanted := split == "" || r.split == split
 		var problem string
 		switch {
 		case r.fault != "":
 			problem = r.fault
 		case r.split == "" && split != "":
 			problem = "the split is empty"
-		case repeated && r.file != "" && (r.split == split || earlier.split == split):
+		case repeated && r.file != "" && (wanted || earlier.split == split):
 			problem = fmt.Sprintf("%q is repeated from line %d", r.file, earlier.line)
-		case r.split != split:
+		case !wanted:
 			continue
 		default:
 			problem = cmp.Or(t.checkFile(r.file), checkLabel(r.label))
