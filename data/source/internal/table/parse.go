@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -43,8 +44,8 @@ func readText(fsys fs.FS, name string) (string, error) {
 	return string(content), err
 }
 
-// parse returns the rows of a table in any of the formats.
-func parse(text string, c Columns) ([]row, error) {
+// parse returns the rows of a table in any of the formats. A name such as a.jsonl rules out CSV.
+func parse(name, text string, c Columns) ([]row, error) {
 	if strings.HasPrefix(text, "PK\x03\x04") || strings.HasPrefix(text, "\xd0\xcf\x11\xe0") {
 		return nil, errors.New("it is a workbook, such as .xlsx, and not text: save it as CSV")
 	}
@@ -56,7 +57,7 @@ func parse(text string, c Columns) ([]row, error) {
 			return nil, fmt.Errorf("line %d is not UTF-8 text: save the table as CSV UTF-8", number)
 		}
 	}
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+	if strings.HasPrefix(strings.TrimSpace(text), "{") || strings.Contains(path.Ext(name), "json") {
 		return parseJSONLines(text, c)
 	}
 	return parseCSV(text, c)
@@ -139,6 +140,9 @@ func parseJSONLines(text string, c Columns) ([]row, error) {
 		}
 		maps.Copy(keys, object)
 		rows = append(rows, jsonRow(number, object, c))
+	}
+	if rows == nil {
+		return nil, nil
 	}
 	return rows, c.check(slices.Sorted(maps.Keys(keys)))
 }

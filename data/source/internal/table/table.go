@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/gaggle-ml/gaggle/data/folder"
 )
@@ -39,7 +40,7 @@ func Read(fsys fs.FS, name string, c Columns, isSplit func(name string) bool) (*
 	if err != nil {
 		return nil, err
 	}
-	rows, err := parse(text, c)
+	rows, err := parse(name, text, c)
 	if err != nil {
 		return nil, err
 	}
@@ -151,11 +152,13 @@ func (t *Table) checkFile(name string) string {
 
 // checkLabel says why a label names no class, or returns "".
 func checkLabel(label string) string {
-	switch label {
-	case "":
+	switch {
+	case label == "":
 		return "the label is empty"
-	case "#N/A", "NaN", "nan":
+	case label == "#N/A" || strings.EqualFold(label, "NaN"):
 		return fmt.Sprintf("the label is %s, which stands for an empty cell", label)
+	case strings.ContainsFunc(label, unicode.IsControl): // a misplaced quote may have joined rows
+		return fmt.Sprintf("the label %.60q has a line break or another control character", label)
 	}
 	return ""
 }

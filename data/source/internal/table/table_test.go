@@ -71,6 +71,8 @@ func TestProblemsHaveTheirLines(t *testing.T) {
 			`{11 the file's name is empty} {12 it has 4 cells, and the header 3: a cell with ',' in it needs quotes}]`,
 		`{"Bild": "a", "Tier": null}` + "\n\n" + `{"Bild": "d", "Tier": [1]}` + "\n" + `{"Bild": "b/c"}`: `[` +
 			`{1 the label is empty} {3 a label is one name or number, found [1]} {4 the label is empty}]`,
+		"Bild,Tier\na,\"cat\nd,dog\"\nb/c,#N/A": `[{2 the label "cat\nd,dog" has a line break or another control character} ` +
+			`{4 the label is #N/A, which stands for an empty cell}]`,
 	} {
 		if _, got := Must(read(text, Columns{File: "bild", Label: "Tier"})).Images(""); fmt.Sprint(got) != want {
 			t.Errorf("%q has the problems %v", text, got)
@@ -112,7 +114,7 @@ func TestAnyLabelComesBackOnItsLine(t *testing.T) {
 			want = append(want, row{line: strings.Count(text.String(), "\n") + 1, file: "a", label: label})
 			OK(w.WriteAll([][]string{{label, "a"}}))
 		}
-		if got := Must(parse(text.String(), Columns{})); !slices.Equal(got, want) {
+		if got := Must(parse("t", text.String(), Columns{})); !slices.Equal(got, want) {
 			t.Errorf("%q gives %v", &text, got)
 		}
 	})
