@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"image/color"
 	"io"
 	"math"
 	"regexp"
@@ -142,7 +143,11 @@ func netpbmConfig(file io.Reader) (image.Config, error) {
 	if err != nil {
 		return image.Config{}, err
 	}
-	return image.Config{Width: r.width, Height: r.height}, nil
+	config := image.Config{Width: r.width, Height: r.height}
+	if r.maxValue == math.MaxUint16 { // any other is scaled to the full range
+		config.ColorModel = color.RGBA64Model
+	}
+	return config, nil
 }
 
 func canHoldNetpbm(file []byte, config image.Config) bool {

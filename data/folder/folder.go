@@ -29,6 +29,7 @@ type Dataset struct {
 	files   []imageFile
 	whole   bool // these are all the images in dir, so no other dataset shares their cache
 	ignored int
+	foreign Foreign
 	buffers sync.Pool // of *bytes.Buffer, for the content of files
 
 	cache     func() *digestcache.Cache // opens it once

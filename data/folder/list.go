@@ -23,23 +23,26 @@ func Open(dir string) (*Dataset, error) { return OpenFS(disk.FS(dir), dir) }
 
 // OpenFS is like [Open], for the folder at the top of a file system, which messages call dir.
 func OpenFS(fsys fs.FS, dir string) (*Dataset, error) {
-	l := lister{fsys: fsys}
+	l := lister{fsys: fsys, foreign: Foreign{}}
 	if err := l.list(".", nil); err != nil {
 		return nil, err
+	}
+	if len(l.images) == 0 && len(l.foreign) > 0 {
+		return nil, fmt.Errorf("%s has only %s", dir, l.foreign)
 	}
 	if len(l.images) == 0 {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
 	d := New(fsys, dir, l.images)
 	d.whole = true
-	d.ignored = l.ignored
+	d.ignored, d.foreign = l.ignored, l.foreign
 	return d, nil
 }
 
 // Images returns the paths of the images in and below a folder, in order of name. It finds those that [Open] does, and
 // those that are in no subfolder. It is an error if there are none.
 func Images(dir string) ([]string, error) {
-	l := lister{fsys: disk.FS(dir), loose: true}
+	l := lister{fsys: disk.FS(dir), loose: true, foreign: Foreign{}}
 	if err := l.list(".", nil); err != nil {
 		return nil, err
 	}
@@ -59,6 +62,7 @@ type lister struct {
 	loose   bool // images at the top, which have no class, are listed too
 	images  []Entry
 	ignored int
+	foreign Foreign // these are among the ignored
 }
 
 // list adds the images in and below a folder. The folders above it are its ancestors: if a link has led back to one of
@@ -104,7 +108,7 @@ func (l *lister) list(folder string, ancestors []fs.FileInfo) error {
 
 // isImage reports whether a file is an image. It trusts a usual extension, so that a large folder is listed without
 // opening its files, and a damaged image is reported when it is read and not passed over. Other files are told by their
-// first bytes.
+// first bytes, and it counts those that are foreign images.
 func (l *lister) isImage(name string) bool {
 	if vision.HasImageExtension(name) {
 		return true
@@ -114,7 +118,10 @@ func (l *lister) isImage(name string) bool {
 		return false
 	}
 	defer f.Close()
-	head := make([]byte, 32)
+	head := make([]byte, 256)
 	n, _ := io.ReadFull(f, head)
+	if format := vision.ForeignFormat(name, head[:n]); format != "" {
+		l.foreign[format]++
+	}
 	return vision.IsImage(head[:n])
 }

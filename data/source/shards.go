@@ -9,12 +9,17 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
-func (d *Dataset) openShards(ctx context.Context, spec string) error {
+// shardConfig returns the settings that read only the shards of the split.
+func (d *Dataset) shardConfig(spec string) wds.Config {
 	config := d.config.Shards
 	if d.config.Split != "" || !isList(spec) { // to name shards one by one is to choose them
 		config.Select = d.pickShards
 	}
-	shards, err := wds.Open(ctx, spec, config)
+	return config
+}
+
+func (d *Dataset) openShards(ctx context.Context, spec string) error {
+	shards, err := wds.Open(ctx, spec, d.shardConfig(spec))
 	if err != nil {
 		return err
 	}

@@ -74,26 +74,36 @@ type Dataset struct {
 
 // Open opens the dataset that spec names: see [KindOf]. Close it to end any downloads.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
-	kind, err := KindOf(spec)
+	d, spec, err := locate(spec, c)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{name: remote.Redact(spec), kind: kind, config: c}
-	if kind == Folder {
-		spec, err = d.enterSplit(spec)
-		if err != nil {
-			return nil, err
-		}
-	}
-	if err := kinds[d.kind].open(d, ctx, spec); err != nil {
+	if err := d.open(ctx, spec); err != nil {
 		return nil, err
+	}
+	return d, nil
+}
+
+// locate returns a dataset that knows its kind, and what to open for it: spec, or the folder of a split within it.
+func locate(spec string, c Config) (d *Dataset, within string, err error) {
+	d = &Dataset{name: remote.Redact(spec), config: c}
+	d.kind, err = KindOf(spec)
+	if d.kind == Folder {
+		spec, err = d.enterSplit(spec)
+	}
+	return d, spec, err
+}
+
+func (d *Dataset) open(ctx context.Context, spec string) error {
+	if err := kinds[d.kind].open(d, ctx, spec); err != nil {
+		return err
 	}
 	if err := d.checkSplit(); err != nil {
 		_ = d.Close()
-		return nil, err
+		return err
 	}
 	d.classes = max(d.classes, len(d.labels))
-	return d, nil
+	return nil
 }
 
 // pickIDX returns the one of the two splits of IDX files to read.

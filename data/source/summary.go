@@ -15,6 +15,10 @@ func (d *Dataset) Summary(ctx context.Context) string {
 	if d.shards != nil && !d.shards.Remote() && d.Len() <= maxSummarySamples {
 		_, _ = d.CountClasses(ctx) // whatever needs the labels reports what is wrong with them
 	}
+	return d.summary(d.Len())
+}
+
+func (d *Dataset) summary(samples int) string {
 	split, classes := "no splits", "classes not counted"
 	switch {
 	case d.split != "":
@@ -25,7 +29,7 @@ func (d *Dataset) Summary(ctx context.Context) string {
 	if d.classes > 0 {
 		classes = count(d.classes, "class", "classes")
 	}
-	facts := fmt.Sprintf("%s: %s, %s, %s, %s", d, d.kind, split, count(d.Len(), "sample", "samples"), classes)
+	facts := fmt.Sprintf("%s: %s, %s, %s, %s", d, d.kind, split, count(samples, "sample", "samples"), classes)
 	return strings.Join(append([]string{facts}, d.remarks...), "; ") + "."
 }
 

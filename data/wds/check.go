@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
+	"strconv"
 
+	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/data/internal/survey"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -20,27 +22,60 @@ type Problem struct {
 // Check reads and decodes all that spec names, as for [Open], and reports every problem. It returns the number of
 // samples read. It fails only if it cannot list the shards, or ctx ends. Remote shards are not cached.
 func Check(ctx context.Context, spec string, c Config, f Fields, report func(Problem)) (samples int, err error) {
-	r := &resolver{allowPipe: c.AllowPipe}
-	cat, err := r.resolve(ctx, spec)
+	k, err := NewChecker(ctx, spec, c, f)
 	if err != nil {
 		return 0, err
 	}
+	return k.Run(ctx, report, func(Picture) {})
+}
+
+// A Picture is what a [Checker] learns of a sample: its file, its class, and a hash of its pixels.
+type Picture = survey.Picture
+
+// A Checker is [Check] in two steps, for callers that compare the pictures too. It checks one shard at a time: first
+// each sample by itself, on all cores, and then the samples against one another.
+type Checker struct {
+	catalog
+	config Config
+	fields Fields
+	roles  []*role
+	queue  *survey.Queue
+	report func(Problem)
+	visit  func(Picture)
+
+	// The current shard.
+	shard   string
+	samples []sampleSummary
+	keys    map[string]bool
+	layouts map[string]*layout // by the names of their fields, joined
+}
+
+// NewChecker lists the shards that spec names.
+func NewChecker(ctx context.Context, spec string, c Config, f Fields) (*Checker, error) {
+	r := &resolver{allowPipe: c.AllowPipe}
+	cat, err := r.resolve(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	if err := cat.keepShards(c.Select); err != nil {
-		return 0, err
+		return nil, err
 	}
 	cat.keepClassesOf(f)
+	return &Checker{catalog: cat, config: c, fields: f.withLabels(cat.labels), queue: survey.NewQueue()}, nil
+}
 
-	k := &checker{
-		fields:  f.withLabels(cat.labels),
-		classes: cat.classes,
-		report:  report,
-		roles: []*role{
-			{what: "image", field: f.Image, index: f.imageIndex},
-			{what: "label", field: f.Label, index: f.labelIndex},
-		},
+// Labels returns the names that the index gives the classes, or nil.
+func (k *Checker) Labels() []string { return slices.Clone(k.labels) }
+
+// Run reads the shards, and returns the number of samples. It calls report and visit one at a time, in order.
+func (k *Checker) Run(ctx context.Context, report func(Problem), visit func(Picture)) (samples int, err error) {
+	k.report, k.visit = report, visit
+	k.roles = []*role{
+		{what: "image", field: k.fields.Image, index: k.fields.imageIndex},
+		{what: "label", field: k.fields.Label, index: k.fields.labelIndex},
 	}
-	for i := range cat.shards {
-		k.checkShard(ctx, &cat.shards[i], c)
+	for i := range k.shards {
+		k.checkShard(ctx, &k.shards[i])
 		samples += len(k.samples)
 		if ctx.Err() != nil {
 			return samples, context.Cause(ctx)
@@ -57,57 +92,24 @@ func Check(ctx context.Context, spec string, c Config, f Fields, report func(Pro
 	return samples, nil
 }
 
-// A checker checks shards, one at a time: first each sample by itself, and then the samples against one another.
-type checker struct {
-	fields  Fields
-	classes int // as the index records them, or 0
-	report  func(Problem)
-	roles   []*role
-	image   vision.Image // reused for each image
-
-	// The current shard.
-	shard   string
-	samples []sampleSummary
-	keys    map[string]bool
-	layouts map[string]*layout // by the names of their fields, joined
-}
-
-// A role is the image or the label. To lack it is a problem only if other samples have it, or the user named its field.
-type role struct {
-	what  string            // "image" or "label"
-	field string            // the name that the user gave, if any
-	index func([]Field) int // finds it among a sample's fields
-	seen  bool              // some sample has it, in any shard so far
-
-	// deferred has a problem for each shard in which no sample has it. Whether those count is known only at the end.
-	deferred []Problem
-}
-
-// A sampleSummary is what is kept of a sample, to compare it with the others in its shard.
-type sampleSummary struct {
-	key     string
-	members []string // the names of its files
-	layout  *layout
-}
-
-// A layout is a list of fields, without content, and how many samples have just those.
-type layout struct {
-	fields  []Field
-	samples int
-}
-
 // problem reports a problem with a member of the current shard or, if member is empty, with the whole shard.
-func (k *checker) problem(member, format string, args ...any) {
+func (k *Checker) problem(member, format string, args ...any) {
 	k.report(Problem{Shard: k.shard, Member: member, Text: fmt.Sprintf(format, args...)})
 }
 
-func (k *checker) checkShard(ctx context.Context, s *shard, c Config) {
+// problemInTurn is like problem, but first waits for the samples that are being decoded.
+func (k *Checker) problemInTurn(member, format string, args ...any) {
+	k.queue.Wait()
+	k.problem(member, format, args...)
+}
+
+func (k *Checker) checkShard(ctx context.Context, s *shard) {
 	k.shard = s.name
 	k.samples = k.samples[:0]
 	k.keys = map[string]bool{}
 	k.layouts = map[string]*layout{}
 
-	found, err := k.readShard(ctx, s, c)
+	found, err := k.readShard(ctx, s)
 	if ctx.Err() != nil {
 		return
 	}
@@ -127,16 +129,17 @@ func (k *checker) checkShard(ctx context.Context, s *shard, c Config) {
 }
 
 // readShard passes each sample to checkSample. Even with an error, it returns what it has learnt of the shard.
-func (k *checker) readShard(ctx context.Context, s *shard, c Config) (shardStats, error) {
-	stream, err := s.openStream(ctx, c, s.md5 != "")
+func (k *Checker) readShard(ctx context.Context, s *shard) (shardStats, error) {
+	stream, err := s.openStream(ctx, k.config, s.md5 != "")
 	if err != nil {
 		return shardStats{samples: unknown, size: unknown}, err
 	}
 	defer stream.close()
+	defer k.queue.Wait()
 
 	walker := sampleWalker{
 		wants:  func(string) bool { return true },
-		onLink: func(name string) { k.problem(name, "it is a link, which readers skip") },
+		onLink: func(name string) { k.problemInTurn(name, "it is a link, which readers skip") },
 		visit:  k.checkSample,
 	}
 	found, err := stream.readAll(io.Discard, walker.walk)
@@ -146,139 +149,73 @@ func (k *checker) readShard(ctx context.Context, s *shard, c Config) (shardStats
 	return found, nil
 }
 
-// checkSample decodes each field of a sample, and adds the sample to k.samples.
-func (k *checker) checkSample(s *Sample, members []string) {
+// checkSample has a sample decoded, and adds it to k.samples.
+func (k *Checker) checkSample(s *Sample, members []string) {
 	if k.keys[s.Key] {
-		k.problem(members[0], "it lies apart from earlier files with the key %s, and so begins another sample", s.Key)
+		k.problemInTurn(members[0],
+			"it lies apart from earlier files with the key %s, and so begins another sample", s.Key)
 	}
 	k.keys[s.Key] = true
 
-	image := k.fields.imageIndex(s.Fields)
-	label := k.fields.labelIndex(s.Fields)
-	for i, f := range s.Fields {
-		if hasField(s.Fields[:i], f.Name) {
-			k.problem(members[i], "%v", errRepeated)
-		}
-		var err error
-		switch {
-		case i == label:
-			err = k.checkLabel(f)
-		case i == image || hasImageExtension(f.Name):
-			err = f.decodeImage(&k.image)
-		default:
-			_, err = f.Decode()
-		}
-		if err != nil {
-			k.problem(members[i], "%v", err)
+	members, fields := slices.Clone(members), slices.Clone(s.Fields) // the walker reuses its own
+	for i, f := range fields {
+		fields[i].Data = slices.Clone(f.Data)
+		if hasField(fields[:i], f.Name) {
+			k.problemInTurn(members[i], "%v", errRepeated)
 		}
 	}
+	k.queue.Go(func(scratch *data.Example) func() {
+		picture, errs := k.decodeFields(fields, members, &scratch.Image)
+		return func() {
+			for i, err := range errs {
+				if err != nil {
+					k.problem(members[i], "%v", err)
+				}
+			}
+			k.visit(picture)
+		}
+	})
 
 	l := k.layoutOf(s)
 	l.samples++
-	k.samples = append(k.samples, sampleSummary{key: s.Key, members: slices.Clone(members), layout: l})
+	k.samples = append(k.samples, sampleSummary{key: s.Key, members: members, layout: l})
 }
 
-func (k *checker) checkLabel(f Field) error {
+// decodeFields returns a sample's picture, and the error of each field.
+func (k *Checker) decodeFields(fields []Field, members []string, scratch *vision.Image) (p Picture, errs []error) {
+	image, label := k.fields.imageIndex(fields), k.fields.labelIndex(fields)
+	errs = make([]error, len(fields))
+	for i, f := range fields {
+		switch {
+		case i == label:
+			p.Class, errs[i] = k.className(f)
+		case i == image || hasImageExtension(f.Name):
+			errs[i] = f.decodeImage(scratch)
+		default:
+			_, errs[i] = f.Decode()
+		}
+		if i == image && i != label && errs[i] == nil {
+			p.File = k.shard + ": " + members[i]
+			p.Measure(scratch, f.Data)
+		}
+	}
+	return p, errs
+}
+
+// className checks a label, and returns its class's name, or else its number.
+func (k *Checker) className(f Field) (string, error) {
 	l, err := k.fields.decodeLabel(f)
 	if err != nil || l.name != "" && k.classes == 0 { // without an index, any name is a class
-		return err
+		return l.name, err
 	}
 	class, err := k.fields.names.number(l)
-	if err != nil {
-		return err
+	switch {
+	case err != nil:
+		return "", err
+	case k.classes > 0 && class >= k.classes:
+		return "", fmt.Errorf("the label is %d, and the index records %d classes", class, k.classes)
+	case class < len(k.labels):
+		return k.labels[class], nil
 	}
-	if k.classes > 0 && class >= k.classes {
-		return fmt.Errorf("the label is %d, and the index records %d classes", class, k.classes)
-	}
-	return nil
-}
-
-// layoutOf returns the layout that a sample shares with the others of the same fields.
-func (k *checker) layoutOf(s *Sample) *layout {
-	id := strings.Join(fieldNames(s.Fields), "/")
-	l := k.layouts[id]
-	if l == nil {
-		l = new(layout)
-		for _, f := range s.Fields {
-			l.fields = append(l.fields, Field{Name: f.Name})
-		}
-		k.layouts[id] = l
-	}
-	return l
-}
-
-// checkRoles reports the samples of the current shard that lack an image or a label.
-func (k *checker) checkRoles() {
-	for _, r := range k.roles {
-		has := func(s sampleSummary) bool { return r.index(s.layout.fields) >= 0 }
-		if !slices.ContainsFunc(k.samples, has) {
-			text := "in every sample, " + describeMissing(r.what, r.field, k.samples[0].layout.fields)
-			r.deferred = append(r.deferred, Problem{Shard: k.shard, Text: text})
-			continue
-		}
-		r.seen = true
-		for _, s := range k.samples {
-			if !has(s) {
-				k.problem(s.members[0], "%s", describeMissing(r.what, r.field, s.layout.fields))
-			}
-		}
-	}
-}
-
-// checkUnusualFields reports the samples of the current shard that lack a field that most have, and those with a rare
-// field that looks like the result of a stray dot in a file's name.
-func (k *checker) checkUnusualFields() {
-	total := len(k.samples)
-	counts := map[string]int{} // of the samples that have each kind of field
-	for _, l := range k.layouts {
-		for _, kind := range l.kinds() {
-			counts[kind] += l.samples
-		}
-	}
-	inMost := func(kind string) bool { return 2*counts[kind] > total }
-
-	var usual []string // without the image and the label, which checkRoles covers
-	for kind := range counts {
-		if inMost(kind) && !k.fields.canBeImage(kind) && !k.fields.canBeLabel(kind) {
-			usual = append(usual, kind)
-		}
-	}
-	slices.Sort(usual)
-
-	for _, s := range k.samples {
-		for i, f := range s.layout.fields {
-			kind := fieldKind(f.Name)
-			hasDot := strings.Contains(strings.TrimSuffix(f.Name, ".gz"), ".")
-			if hasDot && !inMost(kind) {
-				k.problem(s.members[i],
-					"names split at the first dot, so its key is %s and its field is %s, which only %d of %d samples have",
-					s.key, f.Name, counts[kind], total)
-			}
-		}
-		for _, kind := range usual {
-			if !slices.Contains(s.layout.kinds(), kind) {
-				k.problem(s.members[0], "its sample lacks the field %s, which %d of %d samples have", kind, counts[kind], total)
-			}
-		}
-	}
-}
-
-// kinds returns the fieldKind of each field, without repeats.
-func (l *layout) kinds() []string {
-	kinds := fieldNames(l.fields)
-	for i, name := range kinds {
-		kinds[i] = fieldKind(name)
-	}
-	slices.Sort(kinds)
-	return slices.Compact(kinds)
-}
-
-// fieldKind returns a field's name with any image format replaced by "image", so that "seg.png" and "seg.jpg" count as
-// one field.
-func fieldKind(name string) string {
-	if !hasImageExtension(name) {
-		return name
-	}
-	name = strings.TrimSuffix(name, ".gz")
-	return name[:strings.LastIndexByte(name, '.')+1] + "image"
+	return strconv.Itoa(class), nil
 }

@@ -1,0 +1,29 @@
+package folder
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Foreign counts the images that were left out because their format cannot be read, by the format's name.
+type Foreign map[string]int
+
+// Foreign returns the images among the files that [Dataset.Ignored] counts.
+func (d *Dataset) Foreign() Foreign { return maps.Clone(d.foreign) }
+
+// String names each format with its count, and says what to do.
+func (f Foreign) String() string {
+	var counts []string
+	total := 0
+	for _, format := range slices.Sorted(maps.Keys(f)) {
+		counts = append(counts, fmt.Sprint(f[format], " ", format))
+		total += f[format]
+	}
+	noun := "images"
+	if total == 1 {
+		noun = "image"
+	}
+	return fmt.Sprintf("%s %s, which must be converted to JPEG or PNG to be read", strings.Join(counts, " and "), noun)
+}
