@@ -17,7 +17,8 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// fixture returns a file from interop/testdata/vision.py. Each is 16×8, black on the left and white on the right.
+// fixture returns a file of testdata, where interop/testdata/vision.py wrote all but Netpbm's.
+// Each is 16×8, black on the left and white on the right.
 func fixture(name string) []byte { return Must(os.ReadFile(filepath.Join("testdata", name))) }
 
 func isHalved(m *vision.Image) bool {
@@ -70,6 +71,10 @@ func claiming(name string, side uint16) []byte {
 		put(big, 18, 4)
 		big.PutUint32(file[29:], crc32.ChecksumIEEE(file[12:29]))
 	case ".webp":
+		if bytes.Contains(file, []byte("VP8L")) {
+			little.PutUint32(file[21:], uint32(side-1)<<14|uint32(side-1))
+			break
+		}
 		if at := bytes.Index(file, []byte("VP8 ")); at > 12 {
 			little.PutUint16(file[24:], side-1)
 			little.PutUint16(file[27:], side-1)
@@ -86,7 +91,8 @@ func claiming(name string, side uint16) []byte {
 }
 
 func TestFalseSizeIsRefusedBeforeAllocating(t *testing.T) {
-	const names = "baseline.jpeg progressive.jpeg colour.png lossy.webp extended.webp colour.bmp transparent.gif lzw.tiff fax.tiff"
+	const names = "baseline.jpeg progressive.jpeg colour.png lossy.webp lossless.webp extended.webp " +
+		"colour.bmp transparent.gif lzw.tiff fax.tiff"
 	for _, name := range strings.Fields(names) {
 		for side, want := range map[uint16]string{11000: "cannot hold 11000×11000", 16000: "16000×16000: expected from 1 to"} {
 			file := claiming(name, side)
