@@ -41,7 +41,7 @@ func (c *predictCommand) runImages(ctx context.Context, paths []string) error {
 	r := &imageRun{predictCommand: c, signature: c.model.Net.Signature(), values: map[string][]byte{}}
 	var files []string
 	for _, path := range paths {
-		found, err := imagesAt(path)
+		found, err := r.imagesAt(path)
 		if err != nil {
 			r.fail(err)
 		}
@@ -63,11 +63,15 @@ func (r *imageRun) fail(err error) {
 }
 
 // imagesAt returns the images in a folder, or any other path as it is.
-func imagesAt(path string) ([]string, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return folder.Images(path)
+func (r *imageRun) imagesAt(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil
 	}
-	return []string{path}, nil
+	images, foreign, err := folder.Images(path)
+	if len(foreign) > 0 {
+		r.display.Printf("warning: %s also has %s", path, foreign)
+	}
+	return images, err
 }
 
 // answerAll prints the answers for some files. It returns an error that must end the command.

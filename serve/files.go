@@ -41,7 +41,7 @@ func (x *exchange) readForm(contentType string) error {
 		if err != nil {
 			return fmt.Errorf("the form cannot be read: %w", err)
 		}
-		if f.name != "" || vision.IsImage(f.content) {
+		if f.name != "" || isImage(f.content) {
 			x.files = append(x.files, f)
 		}
 	}
@@ -50,6 +50,11 @@ func (x *exchange) readForm(contentType string) error {
 		return errors.New("the form has no image file: with curl, that is -F a=@FILE")
 	}
 	return nil
+}
+
+// isImage also takes images of a format that cannot be read, so that the refusal names it.
+func isImage(content []byte) bool {
+	return vision.IsImage(content) || vision.ForeignFormat("", content) != ""
 }
 
 // nextPart reads the next part of a form. After the last, it returns io.EOF.

@@ -13,7 +13,6 @@ import (
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 	"github.com/gaggle-ml/gaggle/tensor"
-	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // plain is the protocol of POST /NAME. The body is an image file, a multipart form of them, or {"images": […]}.
@@ -47,7 +46,7 @@ func (plain) decode(x *exchange, v *version, r *http.Request) error {
 			return err
 		}
 		return x.shapeFiles(v)
-	case strings.HasPrefix(mediaType, "image/"), vision.IsImage(x.body):
+	case strings.HasPrefix(mediaType, "image/"), isImage(x.body):
 		x.files = append(x.files, file{content: x.body})
 		return x.shapeFiles(v)
 	}

@@ -13,16 +13,22 @@ type Foreign map[string]int
 // Foreign returns the images among the files that [Dataset.Ignored] counts.
 func (d *Dataset) Foreign() Foreign { return maps.Clone(d.foreign) }
 
+// Total returns the number of images.
+func (f Foreign) Total() (total int) {
+	for _, n := range f {
+		total += n
+	}
+	return total
+}
+
 // String names each format with its count, and says what to do.
 func (f Foreign) String() string {
 	var counts []string
-	total := 0
 	for _, format := range slices.Sorted(maps.Keys(f)) {
 		counts = append(counts, fmt.Sprint(f[format], " ", format))
-		total += f[format]
 	}
 	noun := "images"
-	if total == 1 {
+	if f.Total() == 1 {
 		noun = "image"
 	}
 	return fmt.Sprintf("%s %s, which must be converted to JPEG or PNG to be read", strings.Join(counts, " and "), noun)

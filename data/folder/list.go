@@ -40,20 +40,23 @@ func OpenFS(fsys fs.FS, dir string) (*Dataset, error) {
 }
 
 // Images returns the paths of the images in and below a folder, in order of name. It finds those that [Open] does, and
-// those that are in no subfolder. It is an error if there are none.
-func Images(dir string) ([]string, error) {
+// those that are in no subfolder. It is an error if there are none. It also counts those that cannot be read.
+func Images(dir string) ([]string, Foreign, error) {
 	l := lister{fsys: disk.FS(dir), loose: true, foreign: Foreign{}}
 	if err := l.list(".", nil); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if len(l.images) == 0 && len(l.foreign) > 0 {
+		return nil, nil, fmt.Errorf("%s has only %s", dir, l.foreign)
 	}
 	if len(l.images) == 0 {
-		return nil, fmt.Errorf("%s has no images in or below it", dir)
+		return nil, nil, fmt.Errorf("%s has no images in or below it", dir)
 	}
 	paths := make([]string, len(l.images))
 	for i, image := range l.images {
 		paths[i] = disk.Join(dir, image.Path)
 	}
-	return paths, nil
+	return paths, l.foreign, nil
 }
 
 // A lister finds the images in a file system.

@@ -81,8 +81,8 @@ func (k *checker) checkOne(ctx context.Context, c Config) (*Dataset, error) {
 	c.noticef("Data %s", d.Summary(ctx))
 	k.begin(d.split, d.labels)
 	k.current().Samples = d.Len()
-	if files := d.Folder(); files != nil && len(files.Foreign()) > 0 {
-		k.warnf("%s ignores %s", d.title(), files.Foreign())
+	if files, ok := d.files.(classFolders); ok && len(files.Foreign()) > 0 {
+		k.warnf("%s also has %s", d.title(), files.Foreign())
 	}
 	return d, k.checkRows(ctx, d)
 }

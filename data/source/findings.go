@@ -97,8 +97,8 @@ func (t *tally) findings() *Findings {
 		}
 	}
 	if narrow > 0 {
-		t.warnf("only %d bits are used in %d of the %s, such as %s, which makes them read as far too dark: "+
-			"scale them to the full range", most, narrow, count(all, "16-bit file", "16-bit files"), t.depths[most].example)
+		t.warnf("16-bit files that use only %d bits are read far too dark (%d of %d, such as %s): "+
+			"scale them to the full range", most, narrow, all, t.depths[most].example)
 	}
 	return &t.found
 }

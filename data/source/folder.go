@@ -74,16 +74,23 @@ func (d *Dataset) needsNoTable(files *folder.Dataset, why error) bool {
 	return len(slices.DeleteFunc(files.Labels(), d.isSplit)) > 1 || errors.Is(why, table.ErrNoFiles)
 }
 
+var errUnlabelled = errors.New("has no labels")
+
 // unlabelled returns the error for a split whose folder has no classes.
 func (d *Dataset) unlabelled() error {
-	return fmt.Errorf("the split %s of %s has no labels, since no subfolder of it holds images: "+
-		"gaggle predict classifies such pictures, and --split chooses among %s", d.split, d, classes.List(d.splits))
+	return fmt.Errorf("the split %s of %s %w, since no subfolder of it holds images: gaggle predict classifies "+
+		"such pictures, and --split chooses among %s", d.split, d, errUnlabelled, classes.List(d.splits))
 }
 
 // noteIgnored adds to the summary what a folder holds beside its images.
 func (d *Dataset) noteIgnored(files *folder.Dataset) {
-	if n := files.Ignored(); n > 0 {
-		d.remarks = append(d.remarks, fmt.Sprintf("ignored %d hidden or not images", n))
+	others := files.Ignored()
+	if foreign := files.Foreign(); len(foreign) > 0 {
+		d.remarks = append(d.remarks, "ignored "+foreign.String())
+		others -= foreign.Total()
+	}
+	if others > 0 {
+		d.remarks = append(d.remarks, fmt.Sprintf("ignored %d hidden or not images", others))
 	}
 }
 
