@@ -96,7 +96,6 @@ func TestBadInput(t *testing.T) {
 		"data get d 00000001.jpg -o x":                                    "but it has 00000001.png, 00000001.cls",
 		"train --out x --data d --val twelve":                             "labels up to 11",
 		"train --out m --data d --lr 0.5":                                 "lr is 0.01 there, and 0.5 now",
-		"train --out y --data d --lr 1e30":                                "diverged",
 		"train --out cut.safetensors --data d":                            "not a directory",
 		"eval broken --data d":                                            "checksum",
 		"eval absent --data d":                                            "no such file",
@@ -107,13 +106,18 @@ func TestBadInput(t *testing.T) {
 		"serve --model-dir m --addr 0":                                    "is a model folder",
 		"train --out r/mnist/1 --data d":                                  "never change",
 		"train --out r/mnist --data d":                                    "never change",
-		"train --out z --data d --val d --lr 1e30 --max-steps 1":          "diverged",
 		"serve --model-dir x --addr 0":                                    "does not exist",
 		"serve --model-dir . --addr " + busy.Addr().String():              "address already in use",
 		"demo --exit --addr " + busy.Addr().String():                      "address already in use",
 		"query 0 --url 127.0.0.1:1":                                       "no answer from",
 	} {
 		s.fails(line, 1, want)
+	}
+	for _, flags := range []string{"--out y", "--out z --val d --max-steps 1"} { // these fail once they have begun
+		p := s.start("train --data d --lr 1e30 " + flags)
+		if p.status() != 1 || !strings.Contains(p.stderr.String(), "\ngaggle: training diverged") {
+			t.Errorf("%s: got status %d and %q", flags, p.status(), &p.stderr)
+		}
 	}
 	if _, err := os.Stat(s.path("x")); err == nil {
 		t.Error("a failed command made its output folder")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/parquetkit"
 )
 
 // fixtures are written by interop/testdata/parquet_files.py.
@@ -61,8 +62,8 @@ func TestFalseFootersAreRefused(t *testing.T) {
 		"cut short":          whole[:len(whole)-1],
 		"encrypted":          []byte("PARE\x00\x00\x00\x00PARE"),
 		"footer claims":      []byte("PAR1\xff\xff\xff\x7fPAR1"),
-		"nested too deeply":  appendFooter([]byte("PAR1"), bytes.Repeat([]byte{0xfc}, 1<<20)),
-		"list of":            appendFooter([]byte("PAR1"), []byte("\x29\xfc\xff\xff\xff\x7f")),
+		"nested too deeply":  parquetkit.AppendFooter([]byte("PAR1"), bytes.Repeat([]byte{0xfc}, 1<<20)),
+		"list of":            parquetkit.AppendFooter([]byte("PAR1"), []byte("\x29\xfc\xff\xff\xff\x7f")),
 		"claims 1073741824":  edited(func(f *format.FileMetaData) { f.RowGroups[0].NumRows = 1 << 30 }),
 		"ends early":         edited(func(f *format.FileMetaData) { f.RowGroups[0].NumRows++ }),
 		"a page claims 2":    edited(func(f *format.FileMetaData) { f.RowGroups[0].NumRows-- }),

@@ -3,7 +3,6 @@ package parquet
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"image"
 	"image/png"
@@ -17,56 +16,28 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/internal/testkit/parquetkit"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 const imageSize = 2000
 
-// write returns the path of a file that has one page for each column of each row group. Row i has the class i%3, and
-// a pixel of the grey level i%256. The footer may be edited before it is written.
+// write returns the path of a [parquetkit.File] whose row i has the class i%3, and a pixel of the grey level i%256.
 func write(t *testing.T, groups, rows int, edit func(*format.FileMetaData)) string {
-	footer := format.FileMetaData{Schema: []format.SchemaElement{
-		{Name: "schema", NumChildren: thrift.New[int32](2)},
-		{Name: "image", Type: thrift.New(format.ByteArray)},
-		{Name: "label", Type: thrift.New(format.Int32)},
-	}}
-	file := []byte("PAR1")
-	appendChunk := func(values []byte) format.ColumnChunk {
-		start, size := len(file), int32(len(values))
-		header := format.PageHeader{UncompressedPageSize: size, CompressedPageSize: size}
-		header.DataPageHeader.Set(format.DataPageHeader{NumValues: int32(rows)})
-		file = append(file, Must(thrift.Marshal(new(thrift.CompactProtocol), &header))...)
-		file = append(file, values...)
-		total := int64(len(file) - start)
-		return format.ColumnChunk{MetaData: format.ColumnMetaData{
-			DataPageOffset: int64(start), TotalCompressedSize: total, TotalUncompressedSize: total,
-		}}
-	}
+	var all [][]parquetkit.Row
 	for group := range groups {
-		var images, labels []byte
+		all = append(all, nil)
 		for i := group * rows; i < (group+1)*rows; i++ {
-			images = append(binary.LittleEndian.AppendUint32(images, imageSize), pixels()[i%256]...)
-			labels = binary.LittleEndian.AppendUint32(labels, uint32(i%3))
+			all[group] = append(all[group], parquetkit.Row{Image: pixels()[i%256], Label: i % 3})
 		}
-		chunks := []format.ColumnChunk{appendChunk(images), appendChunk(labels)}
-		footer.RowGroups = append(footer.RowGroups, format.RowGroup{Columns: chunks, NumRows: int64(rows)})
 	}
-	if edit != nil {
-		edit(&footer)
-	}
-	file = appendFooter(file, Must(thrift.Marshal(new(thrift.CompactProtocol), &footer)))
-	return WriteFile(filepath.Join(t.TempDir(), "rows.parquet"), file)
-}
-
-func appendFooter(file, footer []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(append(file, footer...), uint32(len(footer))), "PAR1"...)
+	return WriteFile(filepath.Join(t.TempDir(), "rows.parquet"), parquetkit.File(all, edit))
 }
 
 // pixels has a padded image of each grey level.
