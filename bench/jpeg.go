@@ -38,7 +38,7 @@ func (b *bench) jpeg() error {
 func (b *bench) largePhoto(photo string) error {
 	const targetMB = 64
 	model := filepath.Join(b.dir, "new-model")
-	_, err := b.run(b.gaggle("train", "--model", "mobilenet_v3_small", "--data", source.Sample,
+	_, err := b.run(b.gaggle("train", "--model", "mobilenetv3_small_100", "--data", source.Sample,
 		"--batch-size", "2", "--max-steps", "1", "--out", model))
 	if err != nil {
 		return err
