@@ -112,7 +112,13 @@ func New(a Architecture, seed uint64) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build(Info{Architecture: a, Preprocess: f.preprocess()}, nil, nn.Config{Seed: seed})
+	return build(Info{Architecture: a, Preprocess: reduced(f.preprocess())}, nil, nn.Config{Seed: seed})
+}
+
+// reduced returns p as a new model has it. One that was stored keeps what it has.
+func reduced(p vision.Preprocess) vision.Preprocess {
+	p.Reduce = true
+	return p
 }
 
 // build traces the built-in architecture that info names, or else the custom module. It fills in default sizes.

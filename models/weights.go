@@ -27,7 +27,7 @@ func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) 
 	}
 	own := a.ownNames(weights)
 	f.fit(&a, own)
-	m, err := build(Info{Architecture: a, Preprocess: f.preprocess()}, nil, nn.Config{Weights: own})
+	m, err := build(Info{Architecture: a, Preprocess: reduced(f.preprocess())}, nil, nn.Config{Weights: own})
 	if err == nil {
 		return m, nil
 	}

@@ -31,6 +31,9 @@ type record struct {
 	Settings settings `json:"settings"`
 	Position position `json:"position"`
 	Metrics  int64    `json:"metrics"` // the bytes of the metrics file that it accounts for
+
+	// Reduce is that of the model's Preprocess. It is not among the settings: a run that began without it goes on so.
+	Reduce bool `json:"reduce,omitempty"`
 }
 
 // A checkpoint is all that a run resumes from.
@@ -89,6 +92,10 @@ func parseCheckpoint(file []byte) (*checkpoint, error) {
 	return c, jsonfile.Decode(all[recordName].Bytes(), checkpointFormat, &c.record)
 }
 
+func (t *Trainer) newRecord() record {
+	return record{Format: checkpointFormat, Position: t.at, Reduce: t.model.Preprocess.Reduce}
+}
+
 // snapshot returns the run as it stands, unless it has diverged.
 func (t *Trainer) snapshot() (*checkpoint, error) {
 	t.dropCopies()
@@ -106,7 +113,7 @@ func (t *Trainer) snapshot() (*checkpoint, error) {
 	if err := t.checkFinite(optimizer); err != nil {
 		return nil, err
 	}
-	return &checkpoint{record{Format: checkpointFormat, Position: t.at}, weights, optimizer}, nil
+	return &checkpoint{t.newRecord(), weights, optimizer}, nil
 }
 
 // checkpoint saves the run. Every rank calls it, so that none says that the work is safe before it is.
@@ -152,6 +159,7 @@ func (t *Trainer) restore(s settings) error {
 	}
 
 	t.dropCopies() // the file
+	t.setReduce(c.Reduce)
 	if err := t.net.SetWeights(c.weights); err != nil {
 		return err
 	}
@@ -160,6 +168,15 @@ func (t *Trainer) restore(s settings) error {
 	}
 	t.at = c.Position
 	return t.plan.SetState(c.optimizer)
+}
+
+// setReduce changes the model's Preprocess, and the run's copies of it.
+func (t *Trainer) setReduce(reduce bool) {
+	t.model.Preprocess.Reduce = reduce
+	t.loader.Preprocess.Reduce = reduce
+	if validation, ok := t.validation.(*images); ok {
+		validation.preprocess.Reduce = reduce
+	}
 }
 
 // startingPoint opens the run's folder on rank 0. It returns the checkpoint to resume from, or nil, and the file to
@@ -179,7 +196,7 @@ func (t *Trainer) startingPoint(s settings) (*checkpoint, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	first := checkpoint{record: record{Format: checkpointFormat}, weights: weights}
+	first := checkpoint{record: t.newRecord(), weights: weights}
 	var file bytes.Buffer
 	err = first.write(&file)
 	return nil, file.Bytes(), err

@@ -11,6 +11,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/file/seen"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/vision"
 )
 
 // A History says which rows of a growing dataset a model has been shown. The zero History says none.
@@ -209,16 +210,30 @@ func fingerprintRows(record models.Seen) int { return min(max(record.Rows, recor
 // fingerprint returns a checksum of a dataset's first images. It stays as the data grows, moves or is relabelled.
 func fingerprint(ctx context.Context, d data.Dataset[data.Example], rows int) (string, error) {
 	h := sha256.New()
-	var e data.Example
-	for row := range rows {
-		err := d.Read(ctx, row, &e)
-		if errors.Is(err, data.ErrDamaged) {
-			continue
+	err := firstExamples(ctx, d, rows, func(e *data.Example) { h.Write(e.Image.Pix) })
+	return hex.EncodeToString(h.Sum(nil)[:16]), err
+}
+
+// firstExamples calls visit with those of the leading rows that are not damaged, for a checksum that is stored. So they
+// are decoded as the first release did, unless it could read none of them.
+func firstExamples(ctx context.Context, d examples, rows int, visit func(*data.Example)) error {
+	for _, empty := range []vision.Image{vision.Legacy(), {}} {
+		found := false
+		for row := range rows {
+			e := data.Example{Image: empty}
+			err := d.Read(ctx, row, &e)
+			if errors.Is(err, data.ErrDamaged) {
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			found = true
+			visit(&e)
 		}
-		if err != nil {
-			return "", err
+		if found {
+			break
 		}
-		h.Write(e.Image.Pix)
 	}
-	return hex.EncodeToString(h.Sum(nil)[:16]), nil
+	return nil
 }

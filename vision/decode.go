@@ -1,16 +1,16 @@
 package vision
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"image"
-	"image/jpeg"
 	"image/png"
 	"io"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
+
+	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
 
 // DecoderVersion changes whenever [Decode] or [Preprocess.Apply] gives another result for the same file, so that what
@@ -37,6 +37,9 @@ func Decode(dst *Image, file []byte) error {
 	if f == nil {
 		return refuse(file)
 	}
+	if dst.Channels == legacyMark {
+		return decodeLegacy(dst, f, file)
+	}
 	src, err := f.decodeOrMend(dst, file)
 	if err != nil {
 		return f.explain(err)
@@ -53,7 +56,7 @@ func DecodeSize(file []byte) (width, height int, err error) {
 		return 0, 0, refuse(file)
 	}
 	defer recoverDecoder(&err)
-	config, err := f.decodeConfig(bytes.NewReader(file))
+	config, err := f.decodeConfig(file)
 	if err != nil {
 		return 0, 0, f.explain(err)
 	}
@@ -95,13 +98,13 @@ func (f *format) decodeOrMend(dst *Image, file []byte) (image.Image, error) {
 // decodeStored calls f.decode, once it has checked that the size in the file's header is safe to allocate.
 func (f *format) decodeStored(dst *Image, file []byte) (src image.Image, err error) {
 	defer recoverDecoder(&err)
-	config, err := f.decodeConfig(bytes.NewReader(file))
+	config, err := f.decodeConfig(file)
 	if err != nil {
 		return nil, err
 	}
 	width, height := config.Width, config.Height
-	if min(width, height) < 1 || width > maxPixels/height {
-		return nil, unsupportedError(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", width, height, maxPixels))
+	if err := checkSize(width, height); err != nil {
+		return nil, err
 	}
 	trusted := width*height <= max(maxUncheckedPixels, maxUncheckedPixelsPerByte*len(file))
 	if !trusted && !f.canHold(file, config) {
@@ -110,8 +113,14 @@ func (f *format) decodeStored(dst *Image, file []byte) (src image.Image, err err
 	return f.decode(dst, file, config)
 }
 
-// recoverDecoder, when deferred, turns a panic into an error. The decoders come from other packages, and one bad file
-// must not end a night's training.
+func checkSize(width, height int) error {
+	if min(width, height) < 1 || width > maxPixels/height {
+		return unsupportedError(fmt.Sprintf("it is %d×%d: expected from 1 to %d pixels", width, height, maxPixels))
+	}
+	return nil
+}
+
+// recoverDecoder, when deferred, turns a panic into an error. One bad file must not end a night's training.
 func recoverDecoder(err *error) {
 	if r := recover(); r != nil {
 		*err = fmt.Errorf("the decoder failed: %v", r)

@@ -33,6 +33,9 @@ func (p Preprocess) applyFile(dst []float32, file []byte, choose viewer) error {
 
 // decodeView chooses the view of a file's picture, and sets dst to pixels that cover it.
 func (p Preprocess) decodeView(dst *Image, file []byte, choose viewer) (view, error) {
+	if isJPEG(file) {
+		return p.decodeJPEGView(dst, file, choose)
+	}
 	if err := Decode(dst, file); err != nil {
 		return view{}, err
 	}

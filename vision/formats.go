@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"image"
 	"image/gif"
-	"image/jpeg"
 	"image/png"
 	"io"
 	"path"
@@ -24,7 +23,7 @@ type format struct {
 	name         string
 	extensions   []string // the first suits any file of the format
 	matches      func(head []byte) bool
-	decodeConfig func(io.Reader) (image.Config, error)
+	decodeConfig func(file []byte) (image.Config, error)
 
 	// canHold reports whether the file has data enough for its size. It exposes a false header before the decoder
 	// allocates for it.
@@ -46,21 +45,17 @@ var formats = []format{
 	{
 		name:         "JPEG",
 		extensions:   []string{"jpeg", "jpg"},
-		matches:      magic("\xff\xd8\xff"),
-		decodeConfig: jpeg.DecodeConfig,
-		canHold: func(file []byte, c image.Config) bool {
-			return c.Width*c.Height <= int(maxPixelsPerByteJPEG(file, c))*len(file)
-		},
-		decode: func(dst *Image, file []byte, c image.Config) (image.Image, error) {
-			return nil, decodeJPEG(dst, file, c)
-		},
-		metadata: jpegMetadata,
+		matches:      isJPEG,
+		decodeConfig: jpegConfig,
+		canHold:      func([]byte, image.Config) bool { return true }, // jpegConfig has checked
+		decode:       decodeJPEG,
+		metadata:     jpegMetadata,
 	},
 	{
 		name:         "PNG",
 		extensions:   []string{"png"},
 		matches:      magic(pngSignature),
-		decodeConfig: png.DecodeConfig,
+		decodeConfig: configFrom(png.DecodeConfig),
 		canHold:      canHoldPNG,
 		decode:       decodePNG,
 		mend:         mendPNG,
@@ -70,7 +65,7 @@ var formats = []format{
 		name:         "WebP",
 		extensions:   []string{"webp"},
 		matches:      magic("RIFF????WEBPVP8"),
-		decodeConfig: webp.DecodeConfig,
+		decodeConfig: configFrom(webp.DecodeConfig),
 		canHold:      canHoldWebP,
 		decode:       decodeWebP,
 		metadata:     webpMetadata,
@@ -79,7 +74,7 @@ var formats = []format{
 		name:         "BMP",
 		extensions:   []string{"bmp"},
 		matches:      magic("BM?????????????\x00\x00\x00"), // the zeros are the high bytes of biSize
-		decodeConfig: bmp.DecodeConfig,
+		decodeConfig: configFrom(bmp.DecodeConfig),
 		canHold:      canHoldBMP,
 		decode:       decodeBMP,
 	},
@@ -87,7 +82,7 @@ var formats = []format{
 		name:         "GIF",
 		extensions:   []string{"gif"},
 		matches:      magic("GIF87a", "GIF89a"),
-		decodeConfig: gif.DecodeConfig,
+		decodeConfig: configFrom(gif.DecodeConfig),
 		canHold:      canHoldGIF,
 		decode:       decodeGIF,
 	},
@@ -95,7 +90,7 @@ var formats = []format{
 		name:         "TIFF",
 		extensions:   []string{"tiff", "tif"},
 		matches:      isTIFF,
-		decodeConfig: tiff.DecodeConfig,
+		decodeConfig: configFrom(tiff.DecodeConfig),
 		canHold:      canHoldTIFF,
 		decode:       decodeTIFF,
 		metadata:     tiffMetadata,
@@ -104,7 +99,7 @@ var formats = []format{
 		name:         "Netpbm",
 		extensions:   []string{"pnm", "pbm", "pgm", "ppm"},
 		matches:      isNetpbm,
-		decodeConfig: netpbmConfig,
+		decodeConfig: configFrom(netpbmConfig),
 		canHold:      canHoldNetpbm,
 		decode:       decodeNetpbm,
 	},
@@ -199,6 +194,11 @@ func brand(brands ...string) func(head []byte) bool {
 		listed := func(b string) bool { return bytes.Contains(head[start:min(end, len(head))], []byte(b)) }
 		return hasMagic(head, "????ftyp") && slices.ContainsFunc(brands, listed)
 	}
+}
+
+// configFrom adapts a decoder's function of the usual signature.
+func configFrom(read func(io.Reader) (image.Config, error)) func([]byte) (image.Config, error) {
+	return func(file []byte) (image.Config, error) { return read(bytes.NewReader(file)) }
 }
 
 // decodeWith runs a decoder of the usual signature, and converts its result into dst.

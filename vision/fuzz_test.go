@@ -1,7 +1,6 @@
 package vision
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,7 +21,7 @@ func FuzzDecode(f *testing.F) {
 		if format := formatOf(file); format != nil {
 			orientationOf(file)
 			// Decode checks the size of large pictures only, and those are too slow to decode here.
-			c, err := format.decodeConfig(bytes.NewReader(file))
+			c, err := format.decodeConfig(file)
 			pixels := float64(c.Width) * float64(c.Height)
 			if err == nil && 0 < pixels && pixels < 1<<20 {
 				holds = format.canHold(file, c)

@@ -90,6 +90,12 @@ func (o orientation) storedBox(box image.Rectangle, width, height int) image.Rec
 	return box
 }
 
+// uprightBox is the reverse of storedBox.
+func (o orientation) uprightBox(box image.Rectangle, width, height int) image.Rectangle {
+	box = orientation{mirrorX: o.mirrorX, mirrorY: o.mirrorY}.storedBox(box, width, height)
+	return orientation{transpose: o.transpose}.storedBox(box, width, height)
+}
+
 // storedCopies holds images for turn to read from.
 var storedCopies = sync.Pool{New: func() any { return new(Image) }}
 

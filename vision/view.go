@@ -70,19 +70,19 @@ func (v view) reach() image.Rectangle {
 	return image.Rect(left, top, right, bottom)
 }
 
-// reduction returns 1, 2, 4 or 8: the most by which the picture's sides can be divided before it is resized.
+// halvings returns how often, up to 3 times, the picture's sides can be halved before it is resized.
 //
-// Each leaves at least twice the pixels needed. A lesser one must leave more, since its result keeps finer detail,
-// in which the difference shows. These bounds hold even noise to within a grey level of the full picture's result.
-func (v view) reduction() int {
+// That always leaves twice the pixels needed. Fewer halvings must leave more, since the input then keeps finer detail,
+// in which they show. These bounds hold even noise to within a grey level of the whole picture's input.
+func (v view) halvings() int {
 	shrink := min(v.horizontal.inSize/v.horizontal.outSize, v.vertical.inSize/v.vertical.outSize)
 	switch {
 	case shrink >= 16:
-		return 8
+		return 3
 	case shrink >= 10:
-		return 4
-	case shrink >= 8:
 		return 2
+	case shrink >= 8:
+		return 1
 	}
-	return 1
+	return 0
 }

@@ -29,7 +29,12 @@ func (r *Recipe) LoadInit(ctx context.Context) (*models.Model, error) {
 	}
 	w := r.Weights
 	w.Reports.Preprocess = r.Given()
-	return w.Load(ctx, r.Architecture.Name)
+	m, err := w.Load(ctx, r.Architecture.Name)
+	if err != nil {
+		return nil, err
+	}
+	m.Preprocess.Reduce = m.TakesImages() // whatever the weights came with, since training makes a new model
+	return m, nil
 }
 
 type stateDict = map[string]tensor.Tensor
