@@ -49,6 +49,13 @@ func (f *facts) addWeights(w *workspace, dir string) {
 	f.add("%s: exact weights %x", dir, sha256.Sum256(w.read(dir+"/model.safetensors")))
 }
 
+// addPreprocess adds how a model folder prepares images.
+func (f *facts) addPreprocess(w *workspace, dir string) {
+	var info map[string]any
+	OK(json.Unmarshal(w.read(dir+"/model.json"), &info))
+	f.addValues(dir, info, "preprocess")
+}
+
 // appended returns the lines that work adds to a file, whose earlier lines it must keep.
 func (w *workspace) appended(name string, work func()) []map[string]any {
 	w.t.Helper()
@@ -134,7 +141,17 @@ func TestShardRegistryGoesOn(t *testing.T) {
 	w.run("gaggle data pack later --out shards")
 	f.addValues("new shards", w.result(tune+nextNight+" --force"), "samples", "replayed", "version", "promoted")
 	f.addWeights(w, "shard-registry/mnist/2")
+	f.addPreprocess(w, "shard-registry/mnist/2")
 	f.compare(t, "shard-registry")
+}
+
+// The release knew these shards by pixels that are no longer theirs, and by only some of their files.
+func TestCameraRegistryHasSeenItsShards(t *testing.T) {
+	w := newWorkspace(t, "camera-registry", "camera-shards")
+	var f facts
+	result := w.result("tune --data camera-shards --model-dir camera-registry --max-skips 5 " + nextNight)
+	f.addValues("no new shards", result, "samples", "epochs", "version", "promoted")
+	f.compare(t, "camera-registry")
 }
 
 func TestSampleRegistryGoesOn(t *testing.T) {
@@ -195,6 +212,7 @@ func TestCommandRunContinues(t *testing.T) {
 		f.add("logs step %v of epoch %v after %v samples", line["step"], line["epoch"], line["samples"])
 	}
 	f.addWeights(w, "sgd-run")
+	f.addPreprocess(w, "sgd-run")
 	f.compare(t, "sgd-run")
 }
 

@@ -17,6 +17,7 @@ import (
 var commands = map[string]func(){
 	"weights":     printWeights,
 	"photos":      writePhotos,
+	"camera":      writeCamera,
 	"save":        saveOwn,
 	"load":        loadOwn,
 	"start":       startRun,
