@@ -17,7 +17,7 @@ func TestImageReducedIsWithinAGreyLevel(t *testing.T) {
 		file := Oriented(Must(os.ReadFile(path)), 1+i%8)
 		var whole vision.Image
 		OK(vision.Decode(&whole, file))
-		for _, shrink := range []int{8, 10, 16} { // the least for each scale, where it shows most
+		for _, shrink := range []int{8, 16, 32} { // the least for each scale, where it shows most
 			p := vision.ImageNet()
 			p.Resize = min(whole.Width, whole.Height) / shrink
 			p.Crop, p.Bicubic, p.Reduce = p.Resize*7/8, i%2 == 0, true

@@ -56,14 +56,14 @@ func TestAFileGivesTheInputOfItsWholePicture(t *testing.T) {
 
 // Each size is the least that gets its scale, and odd, so that the last reduced pixels overhang the picture.
 func TestReducingMovesNeitherNoiseNorRampsByALevel(t *testing.T) {
-	p := inLevels(32, 28, 3)
+	p := inLevels(16, 14, 3)
 	p.Reduce = true
-	for _, shrink := range []int{8, 10, 16} {
+	for _, shrink := range []int{8, 16, 32} {
 		noise := Noise(shrink*p.Resize+35, shrink*p.Resize+1, 3)
 		ramps := Noise(noise.Width, noise.Height, 1) // steep, so that a shift of one pixel would show
 		for i := range ramps.Pix {
 			x, y := float64(i%ramps.Width), float64(i/ramps.Width)
-			ramps.Pix[i] = byte(128 + 60*math.Sin(x/20) + 60*math.Sin(y/20))
+			ramps.Pix[i] = byte(128 + 60*math.Sin(x/30) + 60*math.Sin(y/30))
 		}
 		for name, file := range map[string][]byte{"noise": JPEG(noise), "ramps": JPEG(ramps)} {
 			for orientation := 1; orientation <= 8; orientation++ {

@@ -70,19 +70,16 @@ func (v view) reach() image.Rectangle {
 	return image.Rect(left, top, right, bottom)
 }
 
-// halvings returns how often, up to 3 times, the picture's sides can be halved before it is resized.
-//
-// That always leaves twice the pixels needed. Fewer halvings must leave more, since the input then keeps finer detail,
-// in which they show. These bounds hold even noise to within a grey level of the whole picture's input.
+// halvings returns how often the picture's sides can be halved before it is resized.
 func (v view) halvings() int {
+	const (
+		most   = 3
+		margin = 4 // times the pixels needed; with only 2, a detailed photograph's input is off by up to two levels
+	)
 	shrink := min(v.horizontal.inSize/v.horizontal.outSize, v.vertical.inSize/v.vertical.outSize)
-	switch {
-	case shrink >= 16:
-		return 3
-	case shrink >= 10:
-		return 2
-	case shrink >= 8:
-		return 1
+	n := 0
+	for n < most && shrink>>(n+1) >= margin {
+		n++
 	}
-	return 0
+	return n
 }
