@@ -62,6 +62,7 @@ func (c *benchLoaderCommand) run(ctx context.Context, _ []string) error {
 	loader.Workers = c.loading.WorkersOr(d.Workers())
 	loader.MaxSkips = c.loading.MaxSkips
 	loader.Augment = c.augmenting.Chosen(true)
+	loader.Preprocess.Reduce = true // as a new model has it
 	loader.Preprocess.Resize = resizeFor(loader.Preprocess.Crop)
 	images, took, err := timeLoader(ctx, loader, c.seconds)
 	if err != nil {

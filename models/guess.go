@@ -35,7 +35,7 @@ func guessUsage(net *nn.Net, c *OpenConfig) (*Model, error) {
 		return nil, err
 	}
 
-	info := Info{Architecture: imported, Kind: ImageModel, Preprocess: p}
+	info := Info{Architecture: imported, Kind: ImageModel, Preprocess: reduced(p)}
 	if g := link.Graph(net); mayGiveScores(g) || c.Labels != nil {
 		info.Kind = Classifier
 		info.Softmax = slices.Contains([]graph.Op{graph.Softmax, graph.Sigmoid}, lastOperation(g))

@@ -66,6 +66,7 @@ func openPretrained(spec string, find finder, c *OpenConfig) (*Model, error) {
 			return nil, err
 		}
 	}
+	d.Preprocess = reduced(d.Preprocess)
 	return build(d.Info, nil, nn.Config{Weights: weights})
 }
 

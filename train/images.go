@@ -119,16 +119,8 @@ func (d *images) describe(ctx context.Context, s settings, dataID string) (err e
 // sampleID identifies a dataset by its first samples.
 func sampleID(ctx context.Context, d data.Dataset[data.Example]) (string, error) {
 	id := ""
-	var e data.Example
-	for i := range min(d.Len(), 8) {
-		err := d.Read(ctx, i, &e)
-		if errors.Is(err, data.ErrDamaged) {
-			continue
-		}
-		if err != nil {
-			return "", err
-		}
+	err := firstExamples(ctx, d, min(d.Len(), 8), func(e *data.Example) {
 		id = digest(id, e.Label, sha256.Sum256(e.Image.Pix))
-	}
-	return id, nil
+	})
+	return id, err
 }
