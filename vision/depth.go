@@ -1,7 +1,6 @@
 package vision
 
 import (
-	"bytes"
 	"image/color"
 )
 
@@ -11,7 +10,7 @@ func Has16Bits(file []byte) bool {
 	if f == nil {
 		return false
 	}
-	config, err := f.decodeConfig(bytes.NewReader(file))
+	config, err := f.decodeConfig(file)
 	model := config.ColorModel
 	return err == nil && (model == color.Gray16Model || model == color.RGBA64Model || model == color.NRGBA64Model)
 }
