@@ -5,6 +5,7 @@ package cli
 // The flags are parsed into a struct, whose methods do the work.
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/proc"
 	"github.com/gaggle-ml/gaggle/nn"
 )
@@ -53,7 +55,7 @@ func Main(openGPU func(number int) (nn.Device, error)) int {
 	}
 	root := a.root()
 	root.SetArgs(a.args)
-	cmd, err := root.ExecuteC()
+	cmd, err := root.ExecuteContextC(poll.WithNotice(context.Background(), a.notice))
 	if err != nil {
 		return a.reportError(cmd, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -37,7 +38,7 @@ func newClient(ctx context.Context, url string) (*client, error) {
 		return nil, err
 	}
 	if err == nil && info.Kind != models.Classifier {
-		return nil, fmt.Errorf("%s is no classifier, so its answer cannot be compared with a label", url)
+		return nil, fmt.Errorf("%s is no classifier, so its answer cannot be compared with a label", remote.Redact(url))
 	}
 	if err == nil && info.Preprocess.Check() == nil {
 		return &client{url: url, info: info, described: true}, nil
@@ -64,7 +65,7 @@ func (c *client) classify(ctx context.Context, image *vision.Image) (class, vers
 		return 0, 0, err
 	}
 	if len(answer.Result) != 1 || answer.Result[0] == nil || *answer.Result[0] < 0 {
-		return 0, 0, fmt.Errorf(`%s did not answer with one class in "result"`, c.url)
+		return 0, 0, fmt.Errorf(`%s did not answer with one class in "result"`, remote.Redact(c.url))
 	}
 	return *answer.Result[0], answer.Version, nil
 }
@@ -84,6 +85,7 @@ func (c *client) requestBody(image *vision.Image) ([]byte, error) {
 // callJSON sends a request to a model server, with the environment's token if any, and decodes the response
 // into answer.
 func callJSON(ctx context.Context, method, url string, body []byte, answer any) error {
+	shown := remote.Redact(url)
 	const (
 		timeout     = 20 * time.Second
 		maxResponse = 16 << 20
@@ -102,21 +104,21 @@ func callJSON(ctx context.Context, method, url string, body []byte, answer any) 
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		cause := errors.Unwrap(err) // err itself would repeat the URL
-		return fmt.Errorf("%w from %s: %w; is gaggle serve running there?", errUnreachable, url, cause)
+		return fmt.Errorf("%w from %s: %w; is gaggle serve running there?", errUnreachable, shown, cause)
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
 	if err != nil {
-		return fmt.Errorf("reading the answer of %s: %w", url, err)
+		return fmt.Errorf("reading the answer of %s: %w", shown, err)
 	}
 
 	if response.StatusCode != http.StatusOK {
 		failure := struct{ Error string }{string(text)}
 		_ = json.Unmarshal(text, &failure) // a body that is not {"error": …} is shown as it is
-		return fmt.Errorf("%s answered %s: %.300s", url, response.Status, failure.Error)
+		return fmt.Errorf("%s answered %s: %.300s", shown, response.Status, failure.Error)
 	}
 	if err := json.Unmarshal(text, answer); err != nil {
-		return fmt.Errorf("%s did not answer with the expected JSON: %.100q", url, text)
+		return fmt.Errorf("%s did not answer with the expected JSON: %.100q", shown, text)
 	}
 	return nil
 }

@@ -33,9 +33,13 @@ func (c *dataCommand) runIndex(ctx context.Context, tars []string) error {
 
 	c.display.Clear()
 	c.describeData(ctx, asData, d)
-	mayHoldSecret := func(url string) bool { return remote.Redact(url) != url }
-	if slices.ContainsFunc(tars, mayHoldSecret) {
-		c.display.Printf("warning: %s holds the URLs with their passwords or queries: keep it private", c.out)
+	hasPassword := func(url string) bool { return remote.WithoutPassword(url) != url }
+	hasQuery := func(url string) bool { return remote.Redact(url) != remote.WithoutPassword(url) }
+	if slices.ContainsFunc(tars, hasPassword) {
+		c.display.Printf("%s holds no password: give that in GAGGLE_CREDENTIALS, as https://USER:PASSWORD@HOST.", c.out)
+	}
+	if slices.ContainsFunc(tars, hasQuery) {
+		c.display.Printf("warning: %s holds the URLs with their queries: keep it private", c.out)
 	}
 	return c.print(fields{"index": c.out, "samples": samples}, "Indexed %s in %s.", count(samples, "sample"), c.out)
 }

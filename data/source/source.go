@@ -15,6 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/remote"
+	_ "github.com/gaggle-ml/gaggle/objectstore" // s3://, gs:// and hf://datasets/
 )
 
 // Config says how to read a dataset. Settings for other kinds of data are ignored.

@@ -88,7 +88,7 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if err := cat.keepShards(c.Select); err != nil {
 		return nil, err
 	}
-	d := &Dataset{catalog: cat, pool: newPool(cat.shards, c.withSerialProgress())}
+	d := &Dataset{catalog: cat, pool: newPool(ctx, cat.shards, c.withSerialProgress())}
 	if err := d.findEdges(ctx); err != nil {
 		_ = d.Close()
 		return nil, err

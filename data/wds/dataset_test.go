@@ -102,7 +102,7 @@ func TestRefusals(t *testing.T) {
 		dir + "pipe.json": "may not name a command", dir + "huge.json": "nsamples", dir + "bomb.json": "64 MiB",
 		dir + "none.json": "no shards", dir + "two.json": "wids_version", dir + "newer.json": "upgrade", dir + "loop.json": "nest",
 		s.url + "file.json": "may not name a local file", s.url + "base.json": "may not name a local file",
-		s.url + "{0..16}.tar": "gaggle data index", "{1..9999}{1..9999}": "limit", "s3://bucket/0.tar": "pipe:", "": "no shards",
+		s.url + "{0..16}.tar": "gaggle data index", "{1..9999}{1..9999}": "limit", "az://bucket/0.tar": "pipe:", "": "no shards",
 		"pipe:echo sorry >&2; exit 3": "exit status 3: sorry", t.TempDir(): "neither",
 	} {
 		WantError(t, Err(Open(t.Context(), spec, Config{CacheDir: t.TempDir(), AllowPipe: true})), want)

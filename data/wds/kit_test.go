@@ -31,6 +31,7 @@ var (
 
 func TestMain(m *testing.M) {
 	client.Pause = time.Millisecond
+	client.Patience = time.Nanosecond
 	if len(os.Args) == 4 && os.Args[1] == "read" {
 		d := Must(Open(context.Background(), os.Args[2], Config{CacheDir: os.Args[3]}))
 		for i := range d.Len() {

@@ -40,22 +40,13 @@ func parseLocation(s string) (location, error) {
 	if command, ok := strings.CutPrefix(s, "pipe:"); ok {
 		return location{kindPipe, command, remote.Redact(s)}, nil
 	}
-	scheme, _, ok := strings.Cut(s, "://")
-	if !ok || strings.Contains(scheme, "/") {
+	if !remote.IsURL(s) {
 		return localPath(s), nil
 	}
-
-	name := remote.Redact(s)
-	u, err := url.Parse(s)
-	switch {
-	case err != nil:
-		return location{}, fmt.Errorf("%s is not a valid URL", name)
-	case u.Scheme == "file":
+	if u, err := url.Parse(s); err == nil && u.Scheme == "file" {
 		return location{kindLocal, filepath.FromSlash(u.Path), u.Path}, nil
-	case !remote.Supports(u.Scheme):
-		return location{}, fmt.Errorf("%s: %s URLs are not read: use HTTP(S), or a pipe: source", name, scheme)
 	}
-	return location{kindURL, s, name}, nil
+	return location{kindURL, s, remote.Redact(s)}, remote.Check(s)
 }
 
 // resolve returns the location that an index at l means by ref. An index is not trusted: it may not name a command,
@@ -65,7 +56,7 @@ func (l location) resolve(ref string) (location, error) {
 	switch {
 	case err != nil:
 		return location{}, err
-	case to.kind == kindURL:
+	case to.kind == kindURL && l.kind != kindURL:
 		return to, nil
 	case to.kind == kindPipe:
 		return location{}, fmt.Errorf("%s: an index may not name a command", to.name)
@@ -77,16 +68,8 @@ func (l location) resolve(ref string) (location, error) {
 		return location{}, fmt.Errorf("%s: a remote index may not name a local file", ref)
 	}
 
-	base, err := url.Parse(l.address)
-	if err != nil {
-		return location{}, fmt.Errorf("%s is not a valid URL", l.name)
-	}
-	relative, err := url.Parse(ref)
-	if err != nil || relative.Scheme != "" { // a file name with a percent sign or a colon
-		relative = &url.URL{Path: ref}
-	}
-	address := base.ResolveReference(relative).String()
-	return location{kindURL, address, remote.Redact(address)}, nil
+	address, err := remote.Resolve(l.address, ref)
+	return location{kindURL, address, remote.Redact(address)}, err
 }
 
 // resolveBase returns what stands in for an index at l that gives base as the folder of its shards: a location in that
@@ -106,7 +89,7 @@ func (l location) relativeTo(indexPath string) (string, error) {
 	case kindPipe:
 		return "", errors.New("an index may not name a command")
 	case kindURL:
-		return l.address, nil
+		return remote.WithoutPassword(l.address), nil
 	}
 	from, err := filepath.Abs(indexPath)
 	if err != nil {
@@ -133,7 +116,9 @@ func (l location) relativeTo(indexPath string) (string, error) {
 // A rawFile is the bytes at a location as they are stored, which may be compressed.
 type rawFile struct {
 	io.ReadCloser
-	size int64 // or unknown
+	size    int64 // or unknown
+	fetched bool  // it has been downloaded already, with its progress shown
+	resumed bool  // an earlier process may have downloaded some of it
 }
 
 // open begins to read a location. If version is not empty, a server must still have that one.
@@ -144,19 +129,19 @@ func (l location) open(ctx context.Context, version string) (rawFile, error) {
 		if err != nil {
 			return rawFile{}, err
 		}
-		return rawFile{body, body.Size()}, nil
+		return rawFile{ReadCloser: body, size: body.Size()}, nil
 	case kindPipe:
 		output, err := client.OpenCommand(ctx, l.address)
 		if err != nil {
 			return rawFile{}, err
 		}
-		return rawFile{output, unknown}, nil
+		return rawFile{ReadCloser: output, size: unknown}, nil
 	}
 	file, info, err := openRegular(l.address)
 	if err != nil {
 		return rawFile{}, err
 	}
-	return rawFile{file, info.Size()}, nil
+	return rawFile{ReadCloser: file, size: info.Size()}, nil
 }
 
 // openRegular opens a regular file, and refuses any other, since opening a FIFO would hang. Its errors leave out the

@@ -96,12 +96,25 @@ func (o *opener) openCached(ctx context.Context, s *shard, key string, onFull fu
 		return openShard{}, o.cacheErr
 	}
 	for retried := false; ; retried = true {
-		var t *table // set if this call fetches the shard
-		fill := func(w io.Writer) (err error) {
-			t, err = o.fetch(ctx, s, w)
+		var t *table     // set if this call fetches the shard
+		resumed := false // and builds on what an earlier one fetched
+		fill := func(w io.Writer) error {
+			kept, err := shardcache.Kept(w)
+			if err != nil {
+				return err
+			}
+			raw, err := o.openRaw(ctx, s, key, kept, onFull)
+			if err != nil {
+				return err
+			}
+			resumed = raw.resumed
+			t, err = o.fetch(ctx, s, raw, w)
 			return err
 		}
 		file, err := o.cache.Open(ctx, shardcache.Request{Key: key, Size: s.size, Fill: fill, OnFull: onFull})
+		if err != nil && resumed && !retried && !remote.IsInterruption(ctx, err) {
+			continue // the bytes from before may have been at fault, and are gone
+		}
 		if err != nil {
 			return openShard{}, err
 		}
@@ -122,12 +135,38 @@ func (o *opener) openCached(ctx context.Context, s *shard, key string, onFull fu
 	}
 }
 
-// fetch writes a shard to w, decompressed, and builds its table on the way. It fails if the shard is not as expected.
-func (o *opener) fetch(ctx context.Context, s *shard, w io.Writer) (*table, error) {
-	stream, err := s.openStream(ctx, o.config, s.md5 != "")
-	if err != nil {
-		return nil, err
+// openRaw begins to read a shard for its entry in the cache, of which an interrupted process may have kept the start.
+//
+// The entry of a compressed shard is unpacked, so it cannot be taken up. Where the cache has room to spare, the download
+// of such a shard has an entry of its own until it has been read.
+func (o *opener) openRaw(ctx context.Context, s *shard, key string, kept *io.SectionReader,
+	onFull func(int64) error) (rawFile, error) {
+	if s.kind != kindURL {
+		return s.open(ctx, s.version)
 	}
+	compressed := hasTarSuffix(s.name) && !hasSuffix(s.name, ".tar")
+	if !compressed || s.size == 0 || s.size > o.cache.Limit/32 {
+		body, err := client.Resume(ctx, s.address, s.version, kept)
+		if err != nil {
+			return rawFile{}, err
+		}
+		return rawFile{ReadCloser: body, size: body.Size(), resumed: kept.Size() > 0}, nil
+	}
+
+	d := shardcache.Download{Client: client, URL: s.address, Version: s.version, Size: s.size, OnFull: onFull}
+	if progress := o.config.Progress; progress != nil {
+		d.Progress = func(done int64) { progress(s.name, min(done, s.size-1), s.size) } // it is not yet verified
+	}
+	file, err := o.cache.Download(ctx, key+" compressed", d)
+	if err != nil {
+		return rawFile{}, err
+	}
+	return rawFile{ReadCloser: file.Once(), size: s.size, fetched: true, resumed: file.Resumed}, nil
+}
+
+// fetch writes a shard to w, decompressed, and builds its table on the way. It fails if the shard is not as expected.
+func (o *opener) fetch(ctx context.Context, s *shard, raw rawFile, w io.Writer) (*table, error) {
+	stream := s.newStream(ctx, raw, o.config, s.md5 != "")
 	defer stream.close()
 
 	var t *table

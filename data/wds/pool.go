@@ -59,9 +59,10 @@ type slot struct {
 	used    time.Time // when it was opened or last released; if err is set, when it may be tried again
 }
 
-func newPool(shards []shard, c Config) *pool {
+// newPool takes from ctx only whom to tell of waits.
+func newPool(ctx context.Context, shards []shard, c Config) *pool {
 	p := &pool{shards: shards, opener: newOpener(c), slots: map[int]*slot{}, cacheSizes: map[int]int64{}}
-	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	p.ctx, p.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	return p
 }
 

@@ -43,6 +43,10 @@ func (s *shard) openStream(ctx context.Context, c Config, checksum bool) (*shard
 	if err != nil {
 		return nil, err
 	}
+	return s.newStream(ctx, raw, c, checksum), nil
+}
+
+func (s *shard) newStream(ctx context.Context, raw rawFile, c Config, checksum bool) *shardStream {
 	stream := &shardStream{ctx: ctx, shard: s, raw: raw}
 	if s.kind != kindLocal {
 		stream.progress = c.Progress
@@ -50,7 +54,7 @@ func (s *shard) openStream(ctx context.Context, c Config, checksum bool) (*shard
 	if checksum {
 		stream.hash = md5.New()
 	}
-	return stream, nil
+	return stream
 }
 
 func (s *shardStream) close() { s.raw.Close() }
@@ -68,7 +72,7 @@ func (s *shardStream) Read(p []byte) (int, error) {
 
 	// Only readAll reports that done equals total, once the shard has come whole.
 	total := max(s.raw.size, s.shard.size)
-	if s.progress != nil && n > 0 && s.done != total {
+	if s.progress != nil && n > 0 && s.done != total && !s.raw.fetched {
 		s.progress(s.shard.name, s.done, total)
 	}
 	return n, err

@@ -17,9 +17,6 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 )
 
-// triesPerMirror is how many times a Downloader goes through its mirrors.
-const triesPerMirror = 2
-
 // A File is one whose content is known in advance. It is served as Name + ".gz", and stored decompressed as Name.
 // The size and checksum are those of the decompressed content, since mirrors compress it in different ways.
 type File struct {
@@ -52,10 +49,11 @@ func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 	}
 
 	failures := make([]string, len(d.Mirrors)) // the latest of each mirror
-	for range triesPerMirror {
+	// At first the next mirror is a better bet than a retry. The second round waits out an outage.
+	for _, client := range []Client{{Stall: d.Stall, Tries: 1}, {Stall: d.Stall, Tries: 2}} {
 		for i, mirror := range d.Mirrors {
-			url := strings.TrimSuffix(mirror, "/") + "/" + f.Name + ".gz"
-			err := d.download(ctx, url, path, f)
+			url := Join(mirror, f.Name+".gz")
+			err := d.download(ctx, client, url, path, f)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
@@ -68,17 +66,35 @@ func (d Downloader) Fetch(ctx context.Context, dir string, f File) error {
 	return fmt.Errorf("cannot download %s", strings.Join(failures, "; nor "))
 }
 
-// download makes one try at replacing path with the decompressed content of url.
-func (d Downloader) download(ctx context.Context, url, path string, f File) error {
-	client := Client{Stall: d.Stall, Tries: 1} // the next mirror is a better bet than a retry
-	body, err := client.Open(ctx, url, "")
+// download makes one try at replacing path with the decompressed content of url. The compressed bytes wait beside it,
+// so that the next try, or the next process, asks only for the rest.
+func (d Downloader) download(ctx context.Context, client Client, url, path string, f File) error {
+	partial, err := os.OpenFile(path+".gz.part", os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	kept, err := Kept(partial)
+	if err == nil {
+		err = d.complete(ctx, client, url, path, f, partial, kept)
+	}
+	partial.Close()
+	if !WorthKeeping(ctx, partial.Name(), err) {
+		_ = os.Remove(partial.Name())
+	}
+	return err
+}
+
+// complete fetches what partial lacks of a compressed file, and unpacks and verifies the whole on the way.
+func (d Downloader) complete(ctx context.Context, client Client, url, path string, f File,
+	partial io.Writer, kept *io.SectionReader) error {
+	body, err := client.Resume(ctx, url, "", kept)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
 
 	// No real gzip file nears this limit. It ends a stream of empty blocks, which neither stalls nor gives content.
-	content, err := gzip.NewReader(io.LimitReader(body, 2*f.Size+1<<20))
+	content, err := gzip.NewReader(io.TeeReader(io.LimitReader(body, 2*f.Size+1<<20), partial))
 	if errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("the reply is not a gzip file: %w", err)
 	}

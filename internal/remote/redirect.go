@@ -10,14 +10,17 @@ const maxRedirects = 10
 // A redirectPolicy is an http.Client's CheckRedirect.
 type redirectPolicy func(next *http.Request, earlier []*http.Request) error
 
-// followWithoutToken follows any redirect, and keeps the token from all but the first host.
-// Package http itself would pass it on to a subdomain, or to another port.
-func followWithoutToken(next *http.Request, earlier []*http.Request) error {
+// followWithoutSecrets follows any redirect, and keeps credentials from all but the first host.
+// Package http itself would pass a token on to a subdomain or to another port, and a signed query in Referer.
+func followWithoutSecrets(next *http.Request, earlier []*http.Request) error {
 	if len(earlier) >= maxRedirects {
 		return fmt.Errorf("stopped after %d redirects", maxRedirects)
 	}
+	next.Header.Del("Referer")
 	if leavesHost(next, earlier) {
-		next.Header.Del("Authorization")
+		for _, name := range secretHeaders {
+			next.Header.Del(name)
+		}
 	}
 	return nil
 }
@@ -27,7 +30,7 @@ func stayOnHost(next *http.Request, earlier []*http.Request) error {
 	if leavesHost(next, earlier) {
 		return http.ErrUseLastResponse
 	}
-	return followWithoutToken(next, earlier)
+	return followWithoutSecrets(next, earlier)
 }
 
 func leavesHost(next *http.Request, earlier []*http.Request) bool {

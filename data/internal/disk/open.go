@@ -76,8 +76,7 @@ func (c Cache) fetch(ctx context.Context, url string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var client remote.Client
-	version, size, err := client.Stat(ctx, url)
+	version, size, err := remote.Client{}.Stat(ctx, url)
 	if err != nil {
 		return nil, err
 	}
@@ -87,20 +86,11 @@ func (c Cache) fetch(ctx context.Context, url string) (*File, error) {
 		key += rand.Text()
 	}
 
-	fill := func(w io.Writer) error {
-		body, err := client.Open(ctx, url, version)
-		if err != nil {
-			return err
-		}
-		defer body.Close()
-		if c.Progress != nil {
-			w = &progressWriter{Writer: w, tell: func(done int64) { c.Progress(remote.Redact(url), done, size) }}
-		}
-		_, err = io.Copy(w, body)
-		return err
+	download := shardcache.Download{URL: url, Version: version, Size: size}
+	if c.Progress != nil {
+		download.Progress = func(done int64) { c.Progress(remote.Redact(url), done, size) }
 	}
-	wait := func(int64) error { return nil }
-	file, err := entries.Open(ctx, shardcache.Request{Key: key, Size: size, Fill: fill, OnFull: wait})
+	file, err := entries.Download(ctx, key, download)
 	if err != nil {
 		return nil, err
 	}
@@ -109,17 +99,4 @@ func (c Cache) fetch(ctx context.Context, url string) (*File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return &File{ReaderAt: file, Closer: file, Size: info.Size(), Key: key}, nil
-}
-
-type progressWriter struct {
-	io.Writer
-	done int64
-	tell func(done int64)
-}
-
-func (w *progressWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	w.done += int64(n)
-	w.tell(w.done)
-	return n, err
 }

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
 // Lock makes dir if need be, waits to become its only writer, and removes what killed writers left there.
 // The lock is the operating system's, on the file dir/.lock, so it never outlives the process.
 func Lock(ctx context.Context, dir string) (unlock func(), err error) {
 	const retryInterval = 10 * time.Millisecond
+	defer poll.NoticeIfLong(ctx, time.Second, "Waiting for another process, which has locked %s.", dir)()
 	return lock(dir, func(l *flock.Flock) (bool, error) {
 		return l.TryLockContext(ctx, retryInterval)
 	})

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -91,6 +92,7 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 		}
 	}
 
+	ctx = poll.WithNotice(ctx, r.Notice)
 	b, err := r.lookUp(ctx, name)
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
@@ -101,7 +103,7 @@ func (r *Repo) File(ctx context.Context, name string) (string, error) {
 		return r.cached(name)
 	}
 	if err != nil {
-		err = r.explain(name, err)
+		err = r.explainFile(name, err)
 		if errors.Is(err, fs.ErrNotExist) && r.commit != "" {
 			r.markAbsent(name)
 		}
@@ -131,14 +133,8 @@ func (r *Repo) noticef(format string, args ...any) {
 	}
 }
 
-// patience bounds the wait for one request while the Hub limits the rate, which it counts over five minutes.
-const patience = 6 * time.Minute
-
 func (r *Repo) client(stall time.Duration) remote.Client {
-	waiting := func(wait time.Duration) {
-		r.noticef("Waiting %v, since the Hub limits the rate of requests.", wait.Round(time.Second))
-	}
-	return remote.Client{Stall: stall, Token: r.token, Patience: patience, Waiting: waiting}
+	return remote.Client{Stall: stall, Token: r.token}
 }
 
 // lookUp asks the Hub which content a file has. The first answer fixes the commit.
@@ -172,27 +168,37 @@ func isOutage(err error) bool {
 	return err != nil && (!answered || status.Code >= 500 || status.Code == http.StatusTooManyRequests)
 }
 
-// explain says what a refusal of the Hub means.
-func (r *Repo) explain(name string, err error) error {
+// explainFile says what a refusal of the Hub means for a file.
+func (r *Repo) explainFile(name string, err error) error {
 	status, answered := errors.AsType[*remote.StatusError](err)
 	if !answered {
 		return err
 	}
-	switch code := status.Header.Get("X-Error-Code"); {
-	case code == "RevisionNotFound":
-		return fmt.Errorf("the repository has no revision %s", r.revision)
-	case code == "GatedRepo":
-		return errors.New("the repository is gated: accept its terms on the Hub, and set HF_TOKEN")
-	case code == "RepoNotFound" || status.Code == http.StatusUnauthorized:
-		return errors.New("there is no such repository, or it is private and HF_TOKEN is missing or wrong")
-	case status.Code == http.StatusForbidden && r.token == "":
-		return fmt.Errorf("access is refused, perhaps because the name is mistyped, or it needs HF_TOKEN: %w", err)
-	case status.Code == http.StatusForbidden:
-		return fmt.Errorf("access is refused, perhaps because HF_TOKEN lacks permission: %w", err)
-	case status.Code == http.StatusNotFound:
+	if meaning := r.explain(status.Code, status.Header, r.revision); meaning != nil {
+		return meaning
+	}
+	if status.Code == http.StatusNotFound {
 		return absent(name)
 	}
 	return err
+}
+
+// explain says what a reply of the Hub means if it refuses a whole repository. Otherwise it returns nil.
+func (s settings) explain(status int, header http.Header, revision string) error {
+	const forbidden = "access is refused with 403 Forbidden, perhaps because "
+	switch code := header.Get("X-Error-Code"); {
+	case code == "RevisionNotFound":
+		return fmt.Errorf("the repository has no revision %s", revision)
+	case code == "GatedRepo":
+		return errors.New("the repository is gated: accept its terms on the Hub, and set HF_TOKEN")
+	case code == "RepoNotFound" || status == http.StatusUnauthorized:
+		return errors.New("there is no such repository, or it is private and HF_TOKEN is missing or wrong")
+	case status == http.StatusForbidden && s.token == "":
+		return errors.New(forbidden + "the name is mistyped, or it needs HF_TOKEN")
+	case status == http.StatusForbidden:
+		return errors.New(forbidden + "HF_TOKEN lacks permission")
+	}
+	return nil
 }
 
 func absent(name string) error { return notFound("the Hub has no " + name + " for it") }

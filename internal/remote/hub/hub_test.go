@@ -304,7 +304,7 @@ func TestWaitingAsTheHubAsks(t *testing.T) {
 	}
 	WantError(t, Err(limit("HEAD", "Retry-After", "3600")), "429", "try again in 1h0m0s")
 	WantError(t, Err(limit("GET", "Retry-After", "Fri, 31 Dec 2100 23:59:59 GMT")), "429", "try again in")
-	if notice := Must(limit("HEAD", "RateLimit", `"resolvers";r=0;t=1`)); !strings.Contains(notice, "Waiting 1s") {
+	if notice := Must(limit("HEAD", "RateLimit", `"resolvers";r=0;t=1`)); !strings.Contains(notice, "Waiting for") {
 		t.Errorf("the notice is %q", notice)
 	}
 	if notice := Must(limit("HEAD", "Retry-After", "60")); !strings.Contains(notice, "cached copy") {

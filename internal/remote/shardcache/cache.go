@@ -2,7 +2,7 @@
 //
 // An entry has up to three files, whose NAME is a hash of its key:
 //
-//	NAME.part   the content while it is being written
+//	NAME.part   the content while it is being written; the next writer takes up one that was interrupted
 //	NAME.tar    the content once it is whole; its modification time is when it was last opened
 //	NAME.lock   locked exclusively by the entry's writer, and shared by its readers
 //
@@ -29,6 +29,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gaggle-ml/gaggle/internal/poll"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // The extensions of an entry's files.
@@ -51,7 +52,7 @@ type Cache struct {
 type Request struct {
 	Key  string                  // any text
 	Size int64                   // the space to reserve at first; more is reserved as Fill writes
-	Fill func(w io.Writer) error // writes the content; if it fails, nothing is kept
+	Fill func(w io.Writer) error // writes the content from its start; see [Kept] for taking up a download
 
 	// OnFull is called repeatedly while entries in use leave no space for the size bytes that this one needs so far.
 	// It may close some of those, or end the wait with an error.
@@ -61,16 +62,26 @@ type Request struct {
 // A File is an open entry. No process evicts it until it is closed.
 type File struct {
 	*os.File
-	lock *flock.Flock
+	Resumed bool // [Cache.Download] did not fetch it all just now
+
+	lock   *flock.Flock
+	remove func() error
 }
 
 // Close closes the file, and lets the entry be evicted.
 func (f *File) Close() error { return errors.Join(f.File.Close(), f.lock.Unlock()) }
 
+// Once returns the file as a reader that evicts the entry when it is closed.
+func (f *File) Once() io.ReadCloser { return once{f} }
+
+type once struct{ *File }
+
+func (f once) Close() error { return errors.Join(f.File.Close(), f.remove()) }
+
 // Open opens an entry. If it is missing, one of the callers in all processes creates it, and the others wait.
 func (c *Cache) Open(ctx context.Context, r Request) (*File, error) {
 	stem := c.stem(r.Key)
-	f := &File{lock: newLock(stem)}
+	f := &File{lock: newLock(stem), remove: func() error { return c.Remove(context.WithoutCancel(ctx), r.Key) }}
 	err := c.acquire(ctx, f, stem)
 	if err == nil && f.File == nil {
 		err = c.create(ctx, f, stem, r)
@@ -78,19 +89,20 @@ func (c *Cache) Open(ctx context.Context, r Request) (*File, error) {
 	if err != nil {
 		wasWriter := f.lock.Locked()
 		_ = f.lock.Unlock()
-		if wasWriter {
-			_ = c.Remove(context.WithoutCancel(ctx), r.Key)
+		if wasWriter && !remote.WorthKeeping(ctx, stem+partExt, err) {
+			_ = f.remove()
 		}
 		return nil, err
 	}
 	return f, nil
 }
 
-// acquire waits until f.tryAcquire succeeds. It gives up if the entry's writer stops adding to it.
+// acquire waits until f.tryAcquire succeeds. It gives up if the entry's writer shows no sign of life.
 func (c *Cache) acquire(ctx context.Context, f *File, stem string) error {
-	stallLimit := 5 * c.Timeout // the writer may be sitting through several retries
-	var modified time.Time      // of the partial file, by the file system's clock
+	stallLimit := 5 * c.Timeout
+	var modified time.Time // of the partial file, by the file system's clock
 	lastProgress := time.Now()
+	defer poll.NoticeIfLong(ctx, 5*time.Second, "Waiting for another process to fetch a file into %s.", c.Dir)()
 
 	return poll.Until(ctx, func() (held bool, err error) {
 		err = c.withFolderLock(ctx, func() (err error) {
@@ -155,24 +167,50 @@ func (c *Cache) create(ctx context.Context, f *File, stem string, r Request) err
 
 // writePart writes an entry's content to its partial file, and syncs it.
 func (c *Cache) writePart(ctx context.Context, path string, r Request) (err error) {
-	_ = os.Remove(path) // a killed process may have left one
-	file, err := os.Create(path)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)    // an earlier process may have left some of it
+	if errors.Is(err, fs.ErrPermission) && os.Remove(path) == nil { // and was another user's
+		file, err = os.Create(path)
+	}
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 
-	w := &partWriter{ctx: ctx, cache: c, file: file, onFull: r.OnFull}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	w := &partWriter{ctx: ctx, cache: c, file: file, onFull: r.OnFull, reserved: info.Size()}
 	if err := w.reserve(r.Size); err != nil {
 		return err
 	}
+	defer c.showLife(path)()
 	if err := r.Fill(w); err != nil {
+		if kept, keptErr := remote.Kept(file); keptErr == nil {
+			_ = file.Truncate(kept.Size()) // gives back what was only reserved
+		}
 		return err
 	}
 	if err := file.Truncate(w.written); err != nil { // gives back the space that was not used
 		return err
 	}
 	return file.Sync()
+}
+
+// showLife keeps touching a partial file until stop is called, so that those who wait for it outlast an outage too.
+func (c *Cache) showLife(path string) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for {
+			select {
+			case now := <-time.After(c.Timeout):
+				_ = os.Chtimes(path, time.Time{}, now)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return stop
 }
 
 // Remove evicts an entry, unless it is in use.

@@ -43,10 +43,11 @@ func TestWaitsEnd(t *testing.T) {
 	defer func() { OK(held.Close()) }()
 	WantError(t, Err(c.Open(t.Context(), request("bb", &made))), "in use", "4 bytes")
 	WantError(t, Err(c.Open(t.Context(), request("ccccc", &made))), "too small", "5 bytes")
-	WantError(t, Err(c.Open(t.Context(), Request{Key: "d", Fill: func(io.Writer) error {
-		WantError(t, Err(c.Open(t.Context(), request("d", &made))), "has added nothing")
-		return errors.New("stuck")
-	}})), "stuck")
+	stopped := newLock(c.stem("d"))
+	Must(stopped.TryLock())
+	WantError(t, Err(c.Open(t.Context(), request("d", &made))), "has added nothing")
+	OK(stopped.Unlock())
+	WantError(t, Err(c.Open(t.Context(), Request{Key: "d", Fill: func(io.Writer) error { return errors.New("bad") }})), "bad")
 	if files := Must(os.ReadDir(c.Dir)); len(files) != 3 {
 		t.Errorf("the folder holds %v, not one entry and two locks", files)
 	}

@@ -3,6 +3,7 @@ package shardcache
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/poll"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // entryName matches the files that hold entries' content. Any other file in the folder is neither counted nor evicted.
@@ -35,6 +37,10 @@ func (w *partWriter) Write(p []byte) (int, error) {
 	w.written += int64(n)
 	return n, err
 }
+
+// Kept returns the start of an entry that an interrupted writer left, for [remote.Client.Resume].
+// The writer is the one that [Request.Fill] was given.
+func Kept(w io.Writer) (*io.SectionReader, error) { return remote.Kept(w.(*partWriter).file) }
 
 // reserve waits until at least size bytes are reserved in all.
 func (w *partWriter) reserve(size int64) error {
@@ -98,10 +104,6 @@ func (c *Cache) evictDownTo(target int64, except string) (used int64, err error)
 		if !entryName.MatchString(e.Name()) || e.Name() == except {
 			continue
 		}
-		// A partial file can be evicted only if its writer has died, and then it is of no use.
-		if name, partial := strings.CutSuffix(e.Name(), partExt); partial && evict(filepath.Join(c.Dir, name)) {
-			continue
-		}
 		if info, err := e.Info(); err == nil {
 			files = append(files, info)
 			used += info.Size()
@@ -113,7 +115,7 @@ func (c *Cache) evictDownTo(target int64, except string) (used int64, err error)
 		if used <= target {
 			break
 		}
-		if name, whole := strings.CutSuffix(file.Name(), wholeExt); whole && evict(filepath.Join(c.Dir, name)) {
+		if evict(filepath.Join(c.Dir, strings.TrimSuffix(file.Name(), filepath.Ext(file.Name())))) {
 			used -= file.Size()
 		}
 	}

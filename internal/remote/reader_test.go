@@ -26,7 +26,7 @@ func TestAReaderThatGaveUpAsksNoMore(t *testing.T) {
 	}))
 	defer server.Close()
 
-	r := Must(remote.Client{Tries: 3, Pause: time.Millisecond}.Open(t.Context(), server.URL, ""))
+	r := Must(remote.Client{Tries: 3, Pause: time.Millisecond, Patience: 1}.Open(t.Context(), server.URL, ""))
 	defer func() { OK(r.Close()) }()
 	for range 2 {
 		WantError(t, Err(io.ReadAll(r)), "gave up at byte 5 after 3 tries", "503")
