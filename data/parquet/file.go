@@ -146,3 +146,13 @@ func (f *file) listedClasses() map[string][]string {
 }
 
 func (f *file) namesClasses() bool { return f.classNames != nil || f.label.Kind == columns.Text }
+
+// Sniff reports whether the file at a path begins as a Parquet file does.
+func Sniff(path string) bool {
+	f, err := disk.Open(context.Background(), path, disk.Cache{})
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return columns.Sniff(f)
+}

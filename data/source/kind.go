@@ -29,6 +29,7 @@ const (
 	HDF5
 	Table   // a CSV, TSV or JSON Lines table of files and labels
 	Archive // a zip or tar of a Folder or a Table
+	Parquet // a file, a pattern or a folder of them
 )
 
 // kinds gives each kind its name, and the method that opens it.
@@ -43,6 +44,7 @@ var kinds = map[Kind]struct {
 	HDF5:    {"HDF5 file", (*Dataset).openHDF5},
 	Table:   {"table", (*Dataset).openTable},
 	Archive: {"archive", (*Dataset).openZip}, // a tar is first opened as shards
+	Parquet: {"Parquet", (*Dataset).openParquet},
 }
 
 // String returns the kind in words.
@@ -50,7 +52,7 @@ func (k Kind) String() string { return kinds[k].name }
 
 // expectedKinds lists the kinds in messages.
 const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of IDX files, " +
-	"a table, a zip or tar, a wids index, tar shards or an HDF5 file"
+	"a table, Parquet, a zip or tar, a wids index, tar shards or an HDF5 file"
 
 // KindOf tells a dataset's kind from its content. A folder that is named like a built-in dataset needs "./".
 // Only [Open] finds out that a Folder has a Table, or that one tar is an Archive and not Shards.
@@ -61,6 +63,8 @@ func KindOf(spec string) (Kind, error) {
 	switch {
 	case builtin && (err != nil || name == spec): // another spelling, such as MNIST, yields to a file of that name
 		return Builtin, nil
+	case isParquet(spec):
+		return Parquet, nil
 	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
 		return Archive, nil
 	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):

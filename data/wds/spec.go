@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/data/internal/pattern"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
@@ -58,7 +59,7 @@ type resolver struct {
 // resolve returns the catalog of the shards that specs name, each as for [Open].
 func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error) {
 	for _, spec := range specs {
-		names, err := expand(spec)
+		names, err := pattern.Expand(spec)
 		if err != nil {
 			return catalog{}, fmt.Errorf("%.200s: %w", remote.Redact(spec), err)
 		}
@@ -77,46 +78,6 @@ func (r *resolver) resolve(ctx context.Context, specs ...string) (catalog, error
 		r.classes, r.labels = 0, nil
 	}
 	return r.catalog, nil
-}
-
-// expand splits a list and expands its patterns, except where a file has that very name.
-func expand(spec string) ([]string, error) {
-	if exists(spec) {
-		return []string{spec}, nil
-	}
-	var names []string
-	for _, part := range splitList(spec) {
-		if exists(part) {
-			names = append(names, part)
-		} else {
-			expanded, err := expandBraces(part)
-			if err != nil {
-				return nil, err
-			}
-			names = append(names, expanded...)
-		}
-		if len(names) > maxShards {
-			return nil, errTooMany
-		}
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), nil
-}
-
-// splitList splits at "::", except within the brackets of an IPv6 address.
-func splitList(spec string) (parts []string) {
-	for part := range strings.SplitSeq(spec, "::") {
-		if last := len(parts) - 1; last >= 0 && endsInIPv6(parts[last]) {
-			parts[last] += "::" + part
-		} else {
-			parts = append(parts, part)
-		}
-	}
-	return parts
-}
-
-// endsInIPv6 reports whether s is the start of a URL with a bracket that is not yet closed.
-func endsInIPv6(s string) bool {
-	return strings.Contains(s, "://") && strings.LastIndex(s, "[") > strings.LastIndex(s, "]")
 }
 
 // addName adds the shards of one name: a shard, an index or a folder. If alone, it is the only name in its spec.

@@ -1,4 +1,4 @@
-package wds
+package pattern
 
 import (
 	"fmt"
@@ -11,12 +11,12 @@ const (
 	maxPattern  = 4096     // bytes in a brace pattern
 	maxExpanded = 64 << 20 // bytes in all its names
 
-	tooMany = maxShards + 1 // counts of names stop here, so that they cannot overflow
+	tooMany = maxNames + 1 // counts of names stop here, so that they cannot overflow
 )
 
 var (
 	numberRange = regexp.MustCompile(`^(\d+)\.\.(\d+)(?:\.\.(\d+))?$`)
-	errTooMany  = fmt.Errorf("it gives more than the limit of %d names, or of %d MiB of them", maxShards, maxExpanded>>20)
+	errTooMany  = fmt.Errorf("it gives more than the limit of %d names, or of %d MiB of them", maxNames, maxExpanded>>20)
 )
 
 // expandBraces expands {a,b} and {000..012} as a shell does. Other braces stand for themselves.
@@ -29,7 +29,7 @@ func expandBraces(pattern string) ([]string, error) {
 	}
 	parsed := parsePattern(pattern)
 	count := parsed.count()
-	if count > maxShards || count*len(pattern) > maxExpanded {
+	if count > maxNames || count*len(pattern) > maxExpanded {
 		return nil, errTooMany
 	}
 	names := make([]string, count)
