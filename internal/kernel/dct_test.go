@@ -23,6 +23,11 @@ func TestInverseDCTIsTheSameOnAnyInput(t *testing.T) {
 		n, side := 1+r.IntN(11), 1<<r.IntN(4)
 		stride := n*side + r.IntN(4)
 		blocks := guarded(t, coefficients(r, n*BlockSize, 2+r.IntN(15)))
+		if r.IntN(2) == 0 { // as in a photo
+			for i := range blocks {
+				blocks[i] *= int16(r.IntN(8) / 7)
+			}
+		}
 		quant := (*[BlockSize]int16)(guarded(t, coefficients(r, BlockSize, []int{1, 3, 16}[r.IntN(3)])))
 		want := pixels(r, (side-1)*stride+n*side)
 		got := guarded(t, want)
