@@ -88,7 +88,24 @@ func isNaN(dtype tensor.DType, b []byte) bool {
 
 // Each set must give the plain bits, in place, on zeros, infinities and NaNs too, and write nothing else.
 func TestVectorsMatchPlain(t *testing.T) {
-	random, plain := rand.New(rand.NewPCG(1, 2)), plainKernels()
+	plain := plainKernels()
+	for _, set := range kernel.Offered() {
+		if err := check(set); err != nil {
+			t.Errorf("%v: %v", set, err)
+		}
+		for i, kernels := range kernelsFor(set) {
+			dtype := tensor.DType(i)
+			t.Run(set.String()+"/"+dtype.String(), func(t *testing.T) {
+				for op, k := range kernels {
+					matchPlain(t, dtype, Op(op), k, plain[dtype][op])
+				}
+			})
+		}
+	}
+}
+
+func matchPlain(t *testing.T, dtype tensor.DType, op Op, k, plain Kernel) {
+	random := rand.New(rand.NewPCG(uint64(dtype), uint64(op)))
 	fill := func(n int) []byte {
 		b, edgy := make([]byte, n), random.IntN(2) == 0
 		for i := range b {
@@ -98,29 +115,19 @@ func TestVectorsMatchPlain(t *testing.T) {
 		}
 		return b
 	}
-	for _, set := range kernel.Offered() {
-		if err := check(set); err != nil {
-			t.Errorf("%v: %v", set, err)
+	for count := 0; k.Combine != nil && count < 140; count++ {
+		size, n := dtype.Size(), count*dtype.Size()
+		a, b := fill(n+64), fill(n+64)
+		got := [][]byte{a, b}[count%2]
+		want := bytes.Clone(got)
+		plain.Combine(want[:n], a[:n], b[:n])
+		if k.Combine(got[:n], a[:n], b[:n]); k.Divide != nil {
+			k.Divide(got[:n], 7)
+			plain.Divide(want[:n], 7)
 		}
-		for i, kernels := range kernelsFor(set) {
-			dtype := tensor.DType(i)
-			for op, k := range kernels {
-				for count := 0; k.Combine != nil && count < 140; count++ {
-					size, n := dtype.Size(), count*dtype.Size()
-					a, b := fill(n+64), fill(n+64)
-					got := [][]byte{a, b}[count%2]
-					want := bytes.Clone(got)
-					plain[dtype][op].Combine(want[:n], a[:n], b[:n])
-					if k.Combine(got[:n], a[:n], b[:n]); k.Divide != nil {
-						k.Divide(got[:n], 7)
-						plain[dtype][op].Divide(want[:n], 7)
-					}
-					for at := 0; at < len(got); at += size {
-						if g, w := got[at:at+size], want[at:at+size]; !bytes.Equal(g, w) && (!isNaN(dtype, g) || !isNaN(dtype, w)) {
-							t.Fatalf("%v: %v of %d of %v has %x at byte %d, want %x", set, Op(op), count, dtype, g, at, w)
-						}
-					}
-				}
+		for at := 0; at < len(got); at += size {
+			if g, w := got[at:at+size], want[at:at+size]; !bytes.Equal(g, w) && (!isNaN(dtype, g) || !isNaN(dtype, w)) {
+				t.Fatalf("%v of %d has %x at byte %d, want %x", op, count, g, at, w)
 			}
 		}
 	}
