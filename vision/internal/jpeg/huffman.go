@@ -17,26 +17,51 @@ const (
 	lookupBits  = 11
 
 	endOfBlock = 128 // the advance of a symbol that ends a block: it leads past the last coefficient
-	longCode   = 0   // the length in the lookup table for a code that it cannot hold
 )
 
 // A symbol is a Huffman code with the extra bits that follow it and give a value.
-type symbol struct {
-	offset  int16 // added to all of the symbol's bits, code included, it gives the value
-	length  uint8 // of the code and the extra bits together
-	advance uint8 // in zigzag order, from the last coefficient to this one
+// Its length, advance and offset share a word, because the compiler loads a struct's fields more slowly.
+type symbol uint32
+
+// longCode stands in the lookup table for a code that it cannot hold.
+const longCode symbol = 0
+
+// newSymbol takes the offset that, added to all of the symbol's bits, code included, gives the value.
+func newSymbol(length uint, advance uint8, offset int16) symbol {
+	return symbol(length) | symbol(advance)<<8 | symbol(offset)<<16
 }
+
+// length counts the code and the extra bits together.
+func (s symbol) length() uint { return uint(uint8(s)) }
+
+// advance is the distance in zigzag order from the last coefficient to this one.
+func (s symbol) advance() uint8 { return uint8(s >> 8) }
+
+func (s symbol) offset() int16 { return int16(s >> 16) }
 
 // read takes the symbol from the start of a window of bits, and returns its value and the window's other bits.
 // One rotation does both, since a window's low 16 bits are zeros.
 func (s symbol) read(window uint64) (value int16, rest uint64) {
-	rest = bits.RotateLeft64(window, int(s.length))
-	return int16(rest) + s.offset, rest
+	rest = bits.RotateLeft64(window, int(s))
+	return int16(rest) + s.offset(), rest
 }
+
+// A pair is two symbols that one lookup finds. Its low half is a symbol that spans both and gives the second's value.
+// Its high half has the first's advance and value.
+type pair uint64
+
+func newPair(both symbol, firstAdvance uint8, firstValue int16) pair {
+	return pair(both) | pair(firstAdvance)<<32 | pair(firstValue)<<48
+}
+
+func (p pair) both() symbol        { return symbol(p) }
+func (p pair) firstAdvance() uint8 { return uint8(p >> 32) }
+func (p pair) firstValue() int16   { return int16(p >> 48) }
 
 // A table decodes one Huffman code.
 type table struct {
 	lookup [1 << lookupBits]symbol // by the next bits, which must hold the code and the value's sign
+	pairs  [1 << lookupBits]pair   // only for the AC coefficients of sequential scans
 
 	// For each length of code: the code after the last, and what to add to a code to find its byte in spec.
 	limit, index [maxCodeBits + 1]int32
@@ -70,6 +95,9 @@ func (t *table) build(spec []byte, class int, progressive bool) error {
 		t.limit[length] = int32(code)
 		code *= 2
 	}
+	if class == classAC && !progressive {
+		t.pairUp()
+	}
 	t.spec = append(t.spec, spec...)
 	return nil
 }
@@ -96,7 +124,38 @@ func (t *table) symbol(meaning byte, prefix, length int) symbol {
 			size, offset = run, 1<<run
 		}
 	}
-	return symbol{offset: int16(offset - prefix>>1<<size), length: uint8(length + size), advance: uint8(advance)}
+	return newSymbol(uint(length+size), uint8(advance), int16(offset-prefix>>1<<size))
+}
+
+// pairUp fills the table of pairs. A symbol that leaves too few bits to tell the next is paired with a zero before it.
+func (t *table) pairUp() {
+	for i, first := range &t.lookup {
+		length := first.length()
+		t.pairs[i] = newPair(first, 1, 0)
+		if first == longCode {
+			t.pairs[i] = newPair(longCode, endOfBlock, 0)
+		}
+		if first == longCode || first.advance() == endOfBlock || length >= lookupBits {
+			continue
+		}
+		lowest := i << length % len(t.lookup)
+		second := t.lookup[lowest]
+		if second == longCode || second != t.lookup[lowest+1<<length-1] {
+			continue
+		}
+		firstBits := int16(i >> (lookupBits - length))
+		offset := second.offset() - firstBits<<second.length()
+		both := newSymbol(length+second.length(), first.advance()+second.advance(), offset)
+		t.pairs[i] = newPair(both, first.advance(), firstBits+first.offset())
+	}
+}
+
+// next returns the symbol at the start of a window.
+func (t *table) next(window uint64, r *reader) symbol {
+	if s := t.lookup[window>>(64-lookupBits)]; s != longCode {
+		return s
+	}
+	return t.search(window, r)
 }
 
 // search finds a symbol that is not in the lookup table. As in libjpeg, an invalid code reads as a zero byte.

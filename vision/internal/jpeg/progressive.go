@@ -26,17 +26,17 @@ func (s *scan) readBand(t *table, b *block) (nonzero uint64) {
 	pos, rest := s.pos, s.peek(s.pos)
 	for k := s.first - 1; k < s.last; {
 		sym := t.lookup[rest>>(64-lookupBits)]
-		if sym.length == longCode {
+		if sym == longCode {
 			sym = t.search(s.peek(pos), &s.reader)
 		}
 		var value int16
 		value, rest = sym.read(s.peek(pos))
-		pos += uint(sym.length)
-		if sym.advance == endOfBlock {
+		pos += sym.length()
+		if sym.advance() == endOfBlock {
 			s.emptyBlocks = int(value) - 1
 			break
 		}
-		k += uint(sym.advance)
+		k += uint(sym.advance())
 		if value != 0 {
 			b[naturalOrder[uint8(k)]%kernel.BlockSize] = value << (s.shift % 16)
 			nonzero |= 1 << (k % 64)
@@ -82,15 +82,12 @@ func (s *scan) readNew(t *table, b *block, nonzero *uint64, zeros uint64) (corre
 	pos, passed := s.pos, uint(0) // of the zeros
 	for k := s.first - 1; k < s.last; {
 		window := s.peek(pos)
-		sym := t.lookup[window>>(64-lookupBits)]
-		if sym.length == longCode {
-			sym = t.search(window, &s.reader)
-		}
+		sym := t.next(window, &s.reader)
 		value, _ := sym.read(window)
-		pos += uint(sym.length)
-		passed += uint(sym.advance)
+		pos += sym.length()
+		passed += uint(sym.advance())
 		if passed > total {
-			if sym.advance == endOfBlock {
+			if sym.advance() == endOfBlock {
 				s.emptyBlocks = int(value)
 			}
 			break

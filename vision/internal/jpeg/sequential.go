@@ -35,12 +35,9 @@ func (s *scan) decodeBlock(p *part, b *block, wanted bool) {
 		s.pos++
 		return
 	}
-	sym := p.dc.lookup[window>>(64-lookupBits)]
-	if sym.length == longCode {
-		sym = p.dc.search(window, &s.reader)
-	}
+	sym := p.dc.next(window, &s.reader)
 	difference, window := sym.read(window)
-	s.pos += uint(sym.length)
+	s.pos += sym.length()
 	p.predictor += difference
 
 	switch {
@@ -54,18 +51,21 @@ func (s *scan) decodeBlock(p *part, b *block, wanted bool) {
 }
 
 // readAC reads a sequential block's AC coefficients, and spoils its DC coefficient. This loop is most of the time
-// that decoding takes. It looks each symbol up in what is left of the last window, while the next one loads.
+// that decoding takes. It looks each pair up in what is left of the last window, while the next one loads.
 func (r *reader) readAC(t *table, b *block, rest uint64) {
 	pos := r.pos
 	for k := uint8(0); k < lastCoefficient; {
-		sym := t.lookup[rest>>(64-lookupBits)]
-		if sym.length == longCode {
-			sym = t.search(r.peek(pos), r)
+		p := t.pairs[rest>>(64-lookupBits)]
+		sym := p.both()
+		if first := k + p.firstAdvance(); first < lastCoefficient {
+			b[naturalOrder[first]%kernel.BlockSize] = p.firstValue()
+		} else { // the block ends within the pair, or the code is long
+			sym = t.next(r.peek(pos), r)
 		}
 		var value int16
 		value, rest = sym.read(r.peek(pos))
-		pos += uint(sym.length)
-		k += sym.advance
+		pos += sym.length()
+		k += sym.advance()
 		b[naturalOrder[k]%kernel.BlockSize] = value
 	}
 	r.pos = pos
@@ -75,13 +75,14 @@ func (r *reader) readAC(t *table, b *block, rest uint64) {
 func (r *reader) skipAC(t *table, rest uint64) {
 	pos := r.pos
 	for k := uint8(0); k < lastCoefficient; {
-		sym := t.lookup[rest>>(64-lookupBits)]
-		if sym.length == longCode {
-			sym = t.search(r.peek(pos), r)
+		p := t.pairs[rest>>(64-lookupBits)]
+		sym := p.both()
+		if k+p.firstAdvance() >= lastCoefficient {
+			sym = t.next(r.peek(pos), r)
 		}
 		_, rest = sym.read(r.peek(pos))
-		pos += uint(sym.length)
-		k += sym.advance
+		pos += sym.length()
+		k += sym.advance()
 	}
 	r.pos = pos
 }
