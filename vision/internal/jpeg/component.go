@@ -26,7 +26,7 @@ type component struct {
 	stride       int // blocks in a line, with the padding
 	coefficients []int16
 	nonzero      []uint64 // for each block of a progressive file, the set of its AC coefficients that are not zero
-	dc           []int16  // of all blocks, only for smoothing
+	allDC        []int16  // the whole picture's, only for smoothing
 	plane        []byte   // the last line of the row before, and then this row's lines
 	top          int      // the number of this row's first line
 	upsampled    []byte

@@ -7,6 +7,23 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
+// decodeDC decodes a unit of a progressive scan of DC coefficients.
+func (s *scan) decodeDC(unit int) {
+	for i := range s.members {
+		m, window := &s.members[i], s.peek(s.pos)
+		if s.kind == refineDC {
+			m.block(unit)[0] |= int16(window>>63) << (s.shift % 16)
+			s.pos++
+			continue
+		}
+		sym := m.dc.next(window, &s.reader)
+		difference, _ := sym.read(window)
+		s.pos += sym.length()
+		m.predictor += difference
+		m.block(unit)[0] = m.predictor << (s.shift % 16)
+	}
+}
+
 // decodeBand decodes a block of a progressive scan of AC coefficients. Even a block that is not wanted must keep track
 // of which coefficients are not zero, since that decides how many bits a refinement has.
 func (s *scan) decodeBand(at int, wanted bool) {

@@ -1,6 +1,10 @@
 package jpeg
 
-import "image"
+import (
+	"image"
+
+	"github.com/gaggle-ml/gaggle/internal/kernel"
+)
 
 type scanKind int
 
@@ -23,6 +27,7 @@ type scan struct {
 	interval    int // the units between restart markers, or 0
 	data        []byte
 
+	members     []member
 	wanted      image.Rectangle // the units whose values matter
 	left        int             // units until the next restart
 	jumping     bool            // over the interval, without reading it
@@ -38,11 +43,31 @@ type part struct {
 	predictor int16 // the last DC value
 }
 
+// A member is one block of a unit.
+type member struct {
+	*part
+	blocks []int16 // the part's coefficients, from this block of the first unit on
+}
+
+func (m *member) block(unit int) *block {
+	at := unit * m.unit.X * kernel.BlockSize
+	return (*block)(m.blocks[at : at+kernel.BlockSize])
+}
+
 // rewind readies the scan for its first row, given the MCUs whose values matter.
 func (s *scan) rewind(mcus image.Rectangle) {
 	per := s.unitsPerMCU
 	s.wanted = image.Rect(mcus.Min.X*per.X, mcus.Min.Y*per.Y, mcus.Max.X*per.X, mcus.Max.Y*per.Y)
 	s.left, s.rest, s.err = 0, s.data, nil
+	s.members = s.members[:0]
+	for i := range s.parts {
+		p := &s.parts[i]
+		for y := range p.unit.Y {
+			for x := range p.unit.X {
+				s.members = append(s.members, member{p, p.coefficients[(y*p.stride+x)*kernel.BlockSize:]})
+			}
+		}
+	}
 }
 
 // decodeRow decodes the scan's share of the next row of MCUs into the components' coefficients.
@@ -100,21 +125,20 @@ func (s *scan) unitsBeforeWanted(x, y int) int {
 
 // decodeUnits decodes part of a line of units. Once the data has run out, it leaves blocks as they are.
 func (s *scan) decodeUnits(from, to, y int) {
-	line := y % s.unitsPerMCU.Y
+	line := y % s.unitsPerMCU.Y * s.parts[0].stride // it is 0 unless there is one part
+	wanted := s.wanted
+	if y < wanted.Min.Y || y >= wanted.Max.Y {
+		wanted = image.Rectangle{}
+	}
 	for x := from; x < to && s.ready(); x++ {
-		wanted := image.Pt(x, y).In(s.wanted)
-		if s.first > 0 {
-			s.decodeBand(line*s.parts[0].stride+x, wanted)
-			continue
-		}
-		for i := range s.parts {
-			p := &s.parts[i]
-			for v := range p.unit.Y {
-				at := (line+v)*p.stride + x*p.unit.X
-				for h := range p.unit.X {
-					s.decodeBlock(p, p.block(at+h), wanted)
-				}
-			}
+		isWanted := wanted.Min.X <= x && x < wanted.Max.X
+		switch s.kind {
+		case sequential:
+			s.readUnit(line+x, isWanted)
+		case firstDC, refineDC:
+			s.decodeDC(line + x)
+		default:
+			s.decodeBand(line+x, isWanted)
 		}
 	}
 }

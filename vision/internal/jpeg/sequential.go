@@ -27,33 +27,31 @@ var naturalOrder = func() (order [256]uint8) {
 	return order
 }()
 
-// decodeBlock decodes a block of a scan that holds DC coefficients.
-func (s *scan) decodeBlock(p *part, b *block, wanted bool) {
-	window := s.peek(s.pos)
-	if s.kind == refineDC {
-		b[0] |= int16(window>>63) << s.shift
-		s.pos++
-		return
+// readUnit reads a unit of a sequential scan.
+func (s *scan) readUnit(unit int, wanted bool) {
+	pos := s.pos
+	for i := range s.members {
+		m := &s.members[i]
+		window := s.peek(pos)
+		sym := m.dc.next(window, &s.reader)
+		difference, rest := sym.read(window)
+		pos += sym.length()
+		m.predictor += difference
+		if wanted && m.side > 1 {
+			pos = s.readAC(m.ac, m.block(unit), pos, rest)
+		} else {
+			pos = s.skipAC(m.ac, pos, rest)
+		}
+		if wanted {
+			m.block(unit)[0] = m.predictor
+		}
 	}
-	sym := p.dc.next(window, &s.reader)
-	difference, window := sym.read(window)
-	s.pos += sym.length()
-	p.predictor += difference
-
-	switch {
-	case s.kind == firstDC:
-	case wanted && p.side > 1:
-		s.readAC(p.ac, b, window)
-	default:
-		s.skipAC(p.ac, window)
-	}
-	b[0] = p.predictor << (s.shift % 16)
+	s.pos = pos
 }
 
-// readAC reads a sequential block's AC coefficients, and spoils its DC coefficient. This loop is most of the time
-// that decoding takes. It looks each pair up in what is left of the last window, while the next one loads.
-func (r *reader) readAC(t *table, b *block, rest uint64) {
-	pos := r.pos
+// readAC reads a sequential block's AC coefficients, spoils its DC coefficient, and returns the next position.
+// This loop takes most of the time. It looks each pair up in the rest of the last window, while the next one loads.
+func (r *reader) readAC(t *table, b *block, pos uint, rest uint64) uint {
 	for k := uint8(0); k < lastCoefficient; {
 		p := t.pairs[rest>>(64-lookupBits)]
 		sym := p.both()
@@ -68,12 +66,11 @@ func (r *reader) readAC(t *table, b *block, rest uint64) {
 		k += sym.advance()
 		b[naturalOrder[k]%kernel.BlockSize] = value
 	}
-	r.pos = pos
+	return pos
 }
 
 // skipAC passes over what readAC would read.
-func (r *reader) skipAC(t *table, rest uint64) {
-	pos := r.pos
+func (r *reader) skipAC(t *table, pos uint, rest uint64) uint {
 	for k := uint8(0); k < lastCoefficient; {
 		p := t.pairs[rest>>(64-lookupBits)]
 		sym := p.both()
@@ -84,5 +81,5 @@ func (r *reader) skipAC(t *table, rest uint64) {
 		pos += sym.length()
 		k += sym.advance()
 	}
-	r.pos = pos
+	return pos
 }

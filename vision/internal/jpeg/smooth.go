@@ -53,7 +53,7 @@ func (d *Decoder) gatherDC() {
 		s.rewind(image.Rectangle{})
 	}
 	for _, c := range d.components {
-		c.dc = c.dc[:0]
+		c.allDC = c.allDC[:0]
 	}
 	for row := range d.mcus.Y {
 		for _, c := range d.components {
@@ -66,7 +66,7 @@ func (d *Decoder) gatherDC() {
 		}
 		for _, c := range d.components {
 			for i := 0; i < len(c.coefficients); i += kernel.BlockSize {
-				c.dc = append(c.dc, c.coefficients[i])
+				c.allDC = append(c.allDC, c.coefficients[i])
 			}
 		}
 	}
@@ -100,7 +100,7 @@ func (c *component) smoothRow(row, rows int) {
 // dcAround returns the DC coefficients around a block. The edges of a rectangle of blocks stand for what lies beyond.
 func (c *component) dcAround(x, y int, within image.Rectangle) (around stencil) {
 	for i := range around {
-		line := c.dc[min(max(y+i-2, within.Min.Y), within.Max.Y-1)*c.stride:]
+		line := c.allDC[min(max(y+i-2, within.Min.Y), within.Max.Y-1)*c.stride:]
 		for j := range around[i] {
 			around[i][j] = int64(line[min(max(x+j-2, within.Min.X), within.Max.X-1)])
 		}
