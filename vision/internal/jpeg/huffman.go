@@ -62,6 +62,7 @@ func (p pair) firstValue() int16   { return int16(p >> 48) }
 type table struct {
 	lookup [1 << lookupBits]symbol // by the next bits, which must hold the code and the value's sign
 	pairs  [1 << lookupBits]pair   // only for the AC coefficients of sequential scans
+	spare  [1 << lookupBits]uint8  // at a symbol's first entry in lookup, how many bits of the index it leaves over
 
 	// For each length of code: the code after the last, and what to add to a code to find its byte in spec.
 	limit, index [maxCodeBits + 1]int32
@@ -104,8 +105,9 @@ func (t *table) build(spec []byte, class int, progressive bool) error {
 
 // enter fills the entries that begin with prefix, which is a code of some length and one more bit.
 func (t *table) enter(meaning byte, prefix, length int) {
-	s, free := t.symbol(meaning, prefix, length), lookupBits-length-1
-	entries := t.lookup[prefix<<free : (prefix+1)<<free]
+	s, spare := t.symbol(meaning, prefix, length), lookupBits-length-1
+	t.spare[prefix<<spare] = uint8(spare)
+	entries := t.lookup[prefix<<spare : (prefix+1)<<spare]
 	for i := range entries {
 		entries[i] = s
 	}
@@ -127,27 +129,36 @@ func (t *table) symbol(meaning byte, prefix, length int) symbol {
 	return newSymbol(uint(length+size), uint8(advance), int16(offset-prefix>>1<<size))
 }
 
-// pairUp fills the table of pairs. A symbol that leaves too few bits to tell the next is paired with a zero before it.
+// pairUp fills the table of pairs.
 func (t *table) pairUp() {
-	for i, first := range &t.lookup {
-		length := first.length()
-		t.pairs[i] = newPair(first, 1, 0)
-		if first == longCode {
-			t.pairs[i] = newPair(longCode, endOfBlock, 0)
+	for i := 0; i < len(t.pairs); {
+		p, spare := t.pairAt(i)
+		for end := i + 1<<spare; i < end; i++ {
+			t.pairs[i] = p
 		}
-		if first == longCode || first.advance() == endOfBlock || length >= lookupBits {
-			continue
-		}
-		lowest := i << length % len(t.lookup)
-		second := t.lookup[lowest]
-		if second == longCode || second != t.lookup[lowest+1<<length-1] {
-			continue
-		}
-		firstBits := int16(i >> (lookupBits - length))
-		offset := second.offset() - firstBits<<second.length()
-		both := newSymbol(length+second.length(), first.advance()+second.advance(), offset)
-		t.pairs[i] = newPair(both, first.advance(), firstBits+first.offset())
 	}
+}
+
+// pairAt returns the pair whose entries begin at i, and how many of the index's low bits it does not depend on.
+// A symbol that leaves too few bits to tell the next is paired with a zero before it.
+func (t *table) pairAt(i int) (p pair, spare uint) {
+	first := t.lookup[i]
+	length := first.length()
+	switch {
+	case first == longCode:
+		return newPair(longCode, endOfBlock, 0), 0
+	case first.advance() == endOfBlock || length >= lookupBits:
+		return newPair(first, 1, 0), uint(t.spare[i])
+	}
+	j := i << length % len(t.lookup)
+	second, spare := t.lookup[j], uint(t.spare[j])
+	if second == longCode || spare < length {
+		return newPair(first, 1, 0), 0
+	}
+	firstBits := int16(i >> (lookupBits - length))
+	offset := second.offset() - firstBits<<second.length()
+	both := newSymbol(length+second.length(), first.advance()+second.advance(), offset)
+	return newPair(both, first.advance(), firstBits+first.offset()), spare - length
 }
 
 // next returns the symbol at the start of a window.

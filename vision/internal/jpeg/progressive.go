@@ -29,10 +29,10 @@ func (s *scan) decodeDC(unit int) {
 func (s *scan) decodeBand(at int, wanted bool) {
 	p := &s.parts[0]
 	switch {
+	case s.emptyBlocks > 0 && (s.kind == firstAC || p.nonzero[at] == 0):
+		s.emptyBlocks--
 	case s.kind == refineAC:
 		s.refineBand(p.ac, p.block(at), &p.nonzero[at], wanted)
-	case s.emptyBlocks > 0:
-		s.emptyBlocks--
 	default:
 		p.nonzero[at] |= s.readBand(p.ac, p.block(at))
 	}
@@ -42,7 +42,7 @@ func (s *scan) decodeBand(at int, wanted bool) {
 func (s *scan) readBand(t *table, b *block) (nonzero uint64) {
 	pos, rest := s.pos, s.peek(s.pos)
 	for k := s.first - 1; k < s.last; {
-		sym := t.lookup[rest>>(64-lookupBits)]
+		sym := t.lookup[rest>>(64-lookupBits)] // as in readAC, this does not wait for the next window
 		if sym == longCode {
 			sym = t.search(s.peek(pos), &s.reader)
 		}
@@ -96,7 +96,8 @@ func (s *scan) refineBand(t *table, b *block, nonzero *uint64, wanted bool) {
 func (s *scan) readNew(t *table, b *block, nonzero *uint64, zeros uint64) (corrections uint64, count uint) {
 	var places [256]uint8
 	total := listBits(&places, zeros)
-	pos, passed := s.pos, uint(0) // of the zeros
+	pos := s.pos
+	passed := uint(0) // how many of the zeros lie at or before k
 	for k := s.first - 1; k < s.last; {
 		window := s.peek(pos)
 		sym := t.next(window, &s.reader)
@@ -110,8 +111,8 @@ func (s *scan) readNew(t *table, b *block, nonzero *uint64, zeros uint64) (corre
 			break
 		}
 		k = uint(places[uint8(passed-1)])
+		due := k + 1 - s.first - passed // a correction for each coefficient so far that is not among the zeros
 		corrections |= s.peekAll(pos) >> (count % 64)
-		due := k + 1 - s.first - passed
 		corrections &^= ^uint64(0) >> (due % 64)
 		pos += due - count
 		count = due

@@ -78,7 +78,7 @@ func (r *reader) unstuff(size uint) bool {
 
 // peek returns a window: the 48 bits at pos, followed by 16 zeros.
 func (r *reader) peek(pos uint) uint64 {
-	i := pos / 8 % bufferSize // the remainder only spares a bounds check
+	i := pos / 8 % bufferSize // here and in the other hot loops, such a remainder only spares a check
 	return binary.BigEndian.Uint64(r.buffer[i:i+8:i+8]) << (pos % 8) &^ 0xffff
 }
 
