@@ -1,7 +1,7 @@
 """Writes JPEG files of every kind, and pillow.json with the checksums of Pillow's pixels at each scale.
 
-    jpeg.py matrix DIR [PHOTO...]
-    jpeg.py fixtures vision/internal/jpeg/testdata
+Usage: jpeg.py matrix DIR [PHOTO...]
+   or: jpeg.py fixtures vision/internal/jpeg/testdata
 """
 
 import io

@@ -30,7 +30,8 @@ func patch(name string, code byte, distance int, with ...byte) []byte {
 
 func TestACutFileIsRefusedEvenForItsFirstPixel(t *testing.T) {
 	var d Decoder
-	for _, name := range []string{"baseline", "separate", "restarts", "progressive", "progressive_restarts", "only_dc"} {
+	names := []string{"baseline", "separate", "restarts", "progressive", "progressive_restarts", "only_dc"}
+	for _, name := range names {
 		file := fixture(name)
 		for n := range len(file) - len(endOfImage) {
 			if d.Decode(make([]byte, 3), file[:n], corner, 1<<(n%4)) == nil {
