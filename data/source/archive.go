@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 
@@ -39,14 +40,18 @@ func (d *Dataset) openLoneTar(ctx context.Context, shards *wds.Dataset, stamp di
 	if file == nil {
 		return false, nil
 	}
-	if !archive.HoldsFolders(file) {
+	whole := func() *io.SectionReader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+	if !archive.HoldsFolders(whole()) {
 		release()
 		return false, nil
 	}
-	fsys, err := archive.OpenTar(file, d.name, stamp)
+	fsys, err := archive.OpenTar(whole(), d.name, stamp)
 	if err != nil {
 		_ = shards.Close()
 		return false, fmt.Errorf("%s: %w", d, err)
+	}
+	if len(d.splits) == 1 && d.config.Split == "" { // a word of its name does not hide the splits within it
+		d.split, d.splits = "", nil
 	}
 	return true, d.useArchive(fsys, shards)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/survey"
+	"github.com/gaggle-ml/gaggle/data/source/internal/archive"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -72,8 +73,17 @@ func (k *checker) checkOne(ctx context.Context, c Config) (*Dataset, error) {
 		return d, err
 	}
 	if d.kind == Shards {
-		return d, k.checkShards(ctx, d, spec)
+		located := *d // before a split of the shards is picked
+		shards, err := wds.NewChecker(ctx, spec, d.shardConfig(spec), d.config.Fields)
+		if err != nil {
+			return d, err
+		}
+		if !shards.PeekLoneTar(ctx, archive.HoldsFolders) {
+			return d, k.checkShards(ctx, d, shards)
+		}
+		*d = located
 	}
+	d.checking = true
 	if err := d.open(ctx, spec); err != nil {
 		return d, err
 	}
@@ -81,6 +91,9 @@ func (k *checker) checkOne(ctx context.Context, c Config) (*Dataset, error) {
 	c.noticef("Data %s", d.Summary(ctx))
 	k.begin(d.split, d.labels)
 	k.current().Samples = d.Len()
+	for _, p := range d.unsound {
+		k.problem(p)
+	}
 	if files, ok := d.files.(classFolders); ok && len(files.Foreign()) > 0 {
 		k.warnf("%s also has %s", d.title(), files.Foreign())
 	}
@@ -96,11 +109,8 @@ func (d *Dataset) title() string {
 }
 
 // checkShards streams shards, and so needs neither their index to be right nor room in the cache.
-func (k *checker) checkShards(ctx context.Context, d *Dataset, spec string) error {
-	shards, err := wds.NewChecker(ctx, spec, d.shardConfig(spec), d.config.Fields)
-	if err == nil {
-		err = d.checkSplit()
-	}
+func (k *checker) checkShards(ctx context.Context, d *Dataset, shards *wds.Checker) error {
+	err := d.checkSplit()
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func KindOf(spec string) (Kind, error) {
 	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
 		return Archive, nil
 	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
-		return 0, fmt.Errorf("%s: a table is read from a disk, or from a zip that holds its images", remote.Redact(spec))
+		return 0, fmt.Errorf("%s: a table must be on a disk, or in a zip with its images", remote.Redact(spec))
 	case err != nil && isShardSpec(spec):
 		return Shards, nil
 	case errors.Is(err, fs.ErrNotExist):

@@ -19,8 +19,12 @@ func (d *Dataset) shardConfig(spec string) wds.Config {
 }
 
 func (d *Dataset) openShards(ctx context.Context, spec string) error {
+	stamp := stampOfFile(spec) // before it is read
 	shards, err := wds.Open(ctx, spec, d.shardConfig(spec))
 	if err != nil {
+		return err
+	}
+	if isArchive, err := d.openLoneTar(ctx, shards, stamp); isArchive || err != nil {
 		return err
 	}
 	if err := shards.FindLabels(ctx, d.config.Fields); err != nil {

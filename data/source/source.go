@@ -67,6 +67,9 @@ type Dataset struct {
 	remarks  []string  // what else its summary says, such as what was ignored
 	closer   io.Closer // nil if nothing stays open
 
+	checking bool          // a table's unsound rows are no error, but are left out
+	unsound  []wds.Problem // of those rows
+
 	// The one of these that suits the kind is set. IDX files need only examples.
 	files  fileSet
 	shards *wds.Dataset

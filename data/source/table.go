@@ -13,6 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/source/internal/table"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
@@ -120,12 +121,15 @@ func (d *Dataset) rowsOf(t tableFile) ([]folder.Entry, error) {
 		return nil, err
 	}
 	images, problems := t.Images(split)
-	if len(problems) > 0 {
+	if len(problems) > 0 && !d.checking {
 		text := fmt.Sprintf("%s: line %d: %s", t.path, problems[0].Line, problems[0].Text)
 		if len(problems) > 1 {
 			text += fmt.Sprintf(" (gaggle data check lists all %d problems)", len(problems))
 		}
 		return nil, errors.New(text)
+	}
+	for _, p := range problems {
+		d.unsound = append(d.unsound, wds.Problem{Shard: t.path, Member: fmt.Sprint("line ", p.Line), Text: p.Text})
 	}
 	if doubt := t.Doubt(); doubt != "" {
 		d.config.noticef("warning: %s: %s", t.path, doubt)

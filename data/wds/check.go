@@ -67,6 +67,25 @@ func NewChecker(ctx context.Context, spec string, c Config, f Fields) (*Checker,
 // Labels returns the names that the index gives the classes, or nil.
 func (k *Checker) Labels() []string { return slices.Clone(k.labels) }
 
+// PeekLoneTar returns what look says of the plain tar, if there is one shard with no index. It fetches only what look
+// reads. It returns false for a command, whose output may not come twice, and for a shard that cannot be opened.
+func (k *Checker) PeekLoneTar(ctx context.Context, look func(io.Reader) bool) bool {
+	if len(k.shards) != 1 || k.shards[0].samples != unknown || k.shards[0].kind == kindPipe {
+		return false
+	}
+	raw, err := k.shards[0].open(ctx, "")
+	if err != nil {
+		return false
+	}
+	defer raw.Close()
+	plain, release, err := decompress(raw)
+	if err != nil {
+		return false
+	}
+	defer release()
+	return look(plain)
+}
+
 // Run reads the shards, and returns the number of samples. It calls report and visit one at a time, in order.
 func (k *Checker) Run(ctx context.Context, report func(Problem), visit func(Picture)) (samples int, err error) {
 	k.report, k.visit = report, visit

@@ -63,6 +63,7 @@ func TestATarReadsAsItUnpacks(t *testing.T) {
 
 func TestWhatCannotBeReadSaysWhy(t *testing.T) {
 	two := tarOf(tar.Header{Name: "a/1"}, tar.Header{Name: "a/2"})
+	bomb := zip.FileHeader{Name: "a", CompressedSize64: 4, UncompressedSize64: 1 << 40}
 	link := zip.FileHeader{Name: "a"}
 	link.SetMode(fs.ModeSymlink)
 	for want, file := range map[string][]byte{
@@ -76,7 +77,7 @@ func TestWhatCannotBeReadSaysWhy(t *testing.T) {
 		"is encrypted":                 zipOf(zip.FileHeader{Name: "a", Flags: encrypted}),
 		"is a symbolic link":           zipOf(link),
 		"method 14":                    zipOf(zip.FileHeader{Name: "a", Method: 14}),
-		"zip bomb":                     zipOf(zip.FileHeader{Name: "a", CompressedSize64: 4, UncompressedSize64: 1 << 40}),
+		"zip bomb":                     zipOf(bomb),
 		"more bytes than it has":       zipOf(zip.FileHeader{Name: "a", CompressedSize64: 1 << 20}),
 	} {
 		WantError(t, Err(open(file)), want)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -24,10 +23,10 @@ const (
 
 // HoldsFolders reports whether a plain tar begins as one of folders of images does. In a WebDataset shard, by contrast,
 // an image lies in no folder, or has other fields beside it: files whose names are the same up to the first dot.
-func HoldsFolders(file io.ReaderAt) bool {
+func HoldsFolders(file io.Reader) bool {
 	var images []string        // the keys of those in folders
 	fields := map[string]int{} // of each key
-	archive := tar.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))
+	archive := tar.NewReader(file)
 	for len(images) < sniffImages && len(fields) < sniffKeys {
 		h, err := archive.Next()
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
@@ -52,9 +51,9 @@ func HoldsFolders(file io.ReaderAt) bool {
 }
 
 // OpenTar lists a plain tar. It has a name for messages, and a stamp from which its files get theirs.
-func OpenTar(file io.ReaderAt, name string, stamp digestcache.Stamp) (*FS, error) {
+func OpenTar(file *io.SectionReader, name string, stamp digestcache.Stamp) (*FS, error) {
 	f := newFS(name, stamp)
-	return f, f.listTar(io.NewSectionReader(file, 0, math.MaxInt64))
+	return f, f.listTar(file)
 }
 
 func (f *FS) listTar(file *io.SectionReader) error {

@@ -24,15 +24,17 @@ func read(text string, c Columns) (*Table, error) {
 func TestATableIsTheSameHoweverItWasSaved(t *testing.T) {
 	const clean = "file,label\na,3\nb/c,café au lait\n"
 	want := []folder.Entry{{Path: "a", Class: "3"}, {Path: "b/c", Class: "café au lait"}}
+	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
 	for _, text := range []string{
 		clean,
 		"\ufeff" + strings.NewReplacer(",", ";", "\n", "\r\n").Replace(clean),
 		strings.NewReplacer(",", "|", "\n", "\r").Replace(clean),
-		Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, ",", "\t"))),
+		Must(utf16.String(strings.ReplaceAll(clean, ",", "\t"))),
 		"sep=;\nFILE;Label;;\n;;;\n./a;3,00;;\n\nb\\c;café au lait\n;;;",
 		"My 5\" pets, by file\n,\n File Name , LABEL \n a , 3.0 \n \"b/c\", \"café au lait\"\n",
 		"\tnote\tlabel\tfile_name\n0\t\t3\ta\n1\t\"two\nlines\"\tcafé au lait\tb/c\n",
-		`{"file_name": "a", "label": 3.0, "boxes": [1]}` + "\r\n\n" + `{"Label": "caf\u00e9 au lait", "file_name": "b/c"}`,
+		`{"file_name": "a", "label": 3.0, "boxes": [1]}` + "\r\n\n" +
+			`{"Label": "caf\u00e9 au lait", "file_name": "b/c"}`,
 	} {
 		table, err := read(text, Columns{})
 		if err != nil {
@@ -66,19 +68,22 @@ func TestWhatIsNoTableSaysWhy(t *testing.T) {
 
 func TestProblemsHaveTheirLines(t *testing.T) {
 	for text, want := range map[string]string{
-		"Pets\r\n\r\nBild,Tier,Note\r\na,cat,\"two\r\nlines\"\r\n\r\nx,cat\r\nd, \r\n./a,dog\r\nb,cat\r\n,cat\r\nb/c,a,b,c": `[` +
-			`{7 the file "x" is missing} {8 the label is empty} {9 "a" is repeated from line 4} {10 "b" is not a file} ` +
-			`{11 the file's name is empty} {12 it has 4 cells, and the header 3: a cell with ',' in it needs quotes}]`,
+		"Pets\r\n\r\nBild,Tier,Note\r\na,cat,\"two\r\nlines\"\r\n\r\nx,cat\rd, \r./a,dog\rb,cat\r,cat\rb/c,a,b,c": `[` +
+			`{7 the file "x" is missing} {8 the label is empty} {9 "a" is repeated from line 4} ` +
+			`{10 "b" is not a file} {11 the file's name is empty} ` +
+			`{12 it has 4 cells, and the header 3: a cell with ',' in it needs quotes}]`,
 		`{"Bild": "a", "Tier": null}` + "\n\n" + `{"Bild": "d", "Tier": [1]}` + "\n" + `{"Bild": "b/c"}`: `[` +
 			`{1 the label is empty} {3 a label is one name or number, found [1]} {4 the label is empty}]`,
-		"Bild,Tier\na,\"cat\nd,dog\"\nb/c,#N/A": `[{2 the label "cat\nd,dog" has a line break or another control character} ` +
+		"Bild,Tier\na,\"cat\nd,dog\"\nb/c,#N/A": `[` +
+			`{2 the label "cat\nd,dog" has a line break or another control character} ` +
 			`{4 the label is #N/A, which stands for an empty cell}]`,
 	} {
 		if _, got := Must(read(text, Columns{File: "bild", Label: "Tier"})).Images(""); fmt.Sprint(got) != want {
 			t.Errorf("%q has the problems %v", text, got)
 		}
 	}
-	if doubt := Must(read("file,label\na,cat\nd,Cat\n", Columns{})).Doubt(); !strings.Contains(doubt, `"Cat" on line 3`) {
+	doubt := Must(read("file,label\na,cat\nd,Cat\n", Columns{})).Doubt()
+	if !strings.Contains(doubt, `"Cat" on line 3`) {
 		t.Errorf("the doubt is %q", doubt)
 	}
 }
