@@ -1,7 +1,6 @@
 package models
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,9 +54,6 @@ func Names() []string {
 	}
 	return names
 }
-
-// byLength orders shorter names first.
-func byLength(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
 
 func familyOf(name string) (family, error) {
 	f, ok := families[name]

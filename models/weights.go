@@ -88,32 +88,14 @@ func namesOf(architectures []Architecture) string {
 	return strings.Join(names, " or ")
 }
 
-// landmarks are weights at the top of some family's names, which show where a backbone lies within a larger model.
-var landmarks = []string{"layer3.0.conv1.weight", "cls_token", "stem.0.weight", "conv_stem.weight"}
-
 // prefixHint says so if a state dict would be recognised without the start of its names, such as "backbone.".
 func prefixHint(weights stateDict) string {
-	var prefixes []string
-	for name := range weights {
-		for _, landmark := range landmarks {
-			if before, ok := strings.CutSuffix(name, "."+landmark); ok {
-				prefixes = append(prefixes, before+".")
-			}
-		}
-	}
+	prefixes := networkPrefixes(weights)
 	if prefixes == nil {
 		return ""
 	}
-	prefix := slices.MinFunc(prefixes, byLength)
-	within := stateDict{}
-	for name, t := range weights {
-		within[strings.TrimPrefix(name, prefix)] = t
-	}
-	likely := recognise(within)
-	if likely == nil {
-		return ""
-	}
-	return fmt.Sprintf("; they look like those of %s, if %q is taken off their names", namesOf(likely), prefix)
+	likely := recognise(under(weights, prefixes[0]))
+	return fmt.Sprintf("; they look like those of %s, if %q is taken off their names", namesOf(likely), prefixes[0])
 }
 
 // fit takes an architecture's sizes from a state dict, where it can.

@@ -15,6 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -56,9 +57,11 @@ func New(fsys fs.FS, dir string, entries []Entry) *Dataset {
 	for _, e := range entries {
 		numbers[e.Class] = 0
 	}
-	d.labels = slices.Sorted(maps.Keys(numbers))
-	for class, label := range d.labels {
-		numbers[label] = class
+	names := slices.Sorted(maps.Keys(numbers))
+	labels, merged := classes.Merge(names)
+	d.labels = labels
+	for i, name := range names {
+		numbers[name] = merged[i]
 	}
 
 	for i, e := range entries {
@@ -91,6 +94,7 @@ func (d *Dataset) Len() int { return len(d.files) }
 func (d *Dataset) Classes() int { return len(d.labels) }
 
 // Labels returns the names of the classes, in order. Adding a class can renumber the others, so match them by name.
+// Names that differ only as NFC and NFD do are one class, and a byte that is not UTF-8 is spelled out, as in `caf\xe9`.
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
 
 // Ignored returns how many hidden entries and files that are not images were left out.

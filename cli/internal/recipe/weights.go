@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/tensor"
+	"github.com/gaggle-ml/gaggle/tensor/torch"
 )
 
 // Weights names a model to read: anything that models.Open takes, or a name's folder in a registry.
@@ -99,7 +101,7 @@ func hasFile(dir, name string) bool {
 // rename applies each of the renames in turn.
 func (w Weights) rename(weights stateDict) error {
 	for _, rename := range w.Renames {
-		result, err := renamed(weights, rename[0], rename[1])
+		result, err := renamed(weights, asRead(weights, rename[0]), rename[1])
 		if err != nil {
 			return err
 		}
@@ -107,6 +109,21 @@ func (w Weights) rename(weights stateDict) error {
 		maps.Copy(weights, result)
 	}
 	return nil
+}
+
+// asRead returns the start of a file's names as it is in the weights, from which reading has taken wrappers such as
+// "module.". One that the weights have, or that is nothing but wrappers, stays as it is.
+func asRead(weights stateDict, start string) string {
+	level := strings.Trim(start, ".") + "."
+	for name := range weights {
+		if strings.HasPrefix(name+".", level) {
+			return start
+		}
+	}
+	for trimmed := range torch.TrimPrefixes(stateDict{level: {}}) {
+		start = cmp.Or(trimmed, start)
+	}
+	return start
 }
 
 // renamed returns the weights with the leading part from of their names replaced by to.
