@@ -58,6 +58,7 @@ func TestOpenATimmFolder(t *testing.T) {
 		m := Must(models.Open(t.Context(), pretrained(t, saved, map[string]string{"config.json": config}), models.OpenConfig{}))
 		out := t.TempDir()
 		OK(m.Save(out))
+		want.preprocess.Reduce = true
 		if !reflect.DeepEqual(m.Preprocess, want.preprocess) || !reflect.DeepEqual(m.Labels, want.labels) || formatOf(out) != want.format {
 			t.Errorf("%s gave %+v, in format %s", config, m.Info, formatOf(out))
 		}
@@ -84,7 +85,7 @@ func TestTransformersNamesAreKept(t *testing.T) {
 		"processor_config.json":    `{"image_processor": {"size": {"shortest_edge": 56}, "image_mean": 0.25}}`,
 		"preprocessor_config.json": `{"size": 224}`,
 	}), models.OpenConfig{}))
-	want := vision.Preprocess{Resize: 64, Crop: 56, Mean: []float64{0.25, 0.25, 0.25}, Std: []float64{0.5, 0.5, 0.5}, Bicubic: true, Transformers: true}
+	want := vision.Preprocess{Resize: 64, Crop: 56, Mean: []float64{0.25, 0.25, 0.25}, Std: []float64{0.5, 0.5, 0.5}, Bicubic: true, Transformers: true, Reduce: true}
 	if !reflect.DeepEqual(opened.Preprocess, want) || opened.Label(1) != "b" || !reflect.DeepEqual(Must(opened.Net.Weights()), Must(m.Net.Weights())) {
 		t.Errorf("got %+v", opened.Info)
 	}
