@@ -33,7 +33,7 @@ func Check(ctx context.Context, spec string, c Config, report func(split string,
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case err == nil:
-		case errors.Is(err, errUnlabelled), d.kind == Builtin, d.kind == IDX, d.kind == HDF5: // these may lack one
+		case errors.Is(err, errUnlabelled), roleOf(c.Split) == forTesting: // whose labels are often withheld
 			k.warnf("the split %s was not checked: %v", c.Split, err)
 		default:
 			k.begin(c.Split, nil)
