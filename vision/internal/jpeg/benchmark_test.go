@@ -1,4 +1,4 @@
-package jpeg
+package jpeg_test
 
 import (
 	"flag"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
 
 var photos = flag.String("photos", "/usr/share/backgrounds/mate/nature/*.jpg", "a `pattern` of JPEG files to time")
@@ -14,10 +15,10 @@ var photos = flag.String("photos", "/usr/share/backgrounds/mate/nature/*.jpg", "
 func BenchmarkDecode(b *testing.B) {
 	for _, path := range Must(filepath.Glob(*photos)) {
 		file := Must(os.ReadFile(path))
-		h := Must(ReadHeader(file))
+		h := Must(jpeg.ReadHeader(file))
 		run := func(name string, margin, scale int) {
 			b.Run(filepath.Base(path)+"/"+name, func(b *testing.B) {
-				var d Decoder
+				var d jpeg.Decoder
 				box := h.Bounds(scale).Inset(margin)
 				pix := make([]byte, box.Dx()*box.Dy()*h.Channels)
 				b.SetBytes(int64(len(file)))

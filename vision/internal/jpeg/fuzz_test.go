@@ -1,4 +1,4 @@
-package jpeg
+package jpeg_test
 
 import (
 	"bytes"
@@ -9,20 +9,21 @@ import (
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
 
 func FuzzDecode(f *testing.F) {
 	for _, file := range fixtures() {
 		f.Add(file, uint64(len(file)))
 	}
-	var d Decoder // what one file leaves in it must not change the next
+	var d jpeg.Decoder // what one file leaves in it must not change the next
 	f.Fuzz(func(t *testing.T, file []byte, seed uint64) { checkAnyFile(t, &d, file, seed) })
 }
 
 // checkAnyFile checks what holds for every input, at a random scale: memory is bounded by the file's length,
 // a random box has the same pixels or error as the whole, and strictness changes no pixel.
-func checkAnyFile(t *testing.T, used *Decoder, file []byte, seed uint64) {
-	h, err := ReadHeader(file)
+func checkAnyFile(t *testing.T, used *jpeg.Decoder, file []byte, seed uint64) {
+	h, err := jpeg.ReadHeader(file)
 	if err != nil {
 		return
 	}
@@ -37,7 +38,7 @@ func checkAnyFile(t *testing.T, used *Decoder, file []byte, seed uint64) {
 	}
 	whole := make([]byte, bounds.Dx()*bounds.Dy()*h.Channels)
 	before := allocated()
-	wholeErr := new(Decoder).Decode(whole, file, bounds, scale)
+	wholeErr := new(jpeg.Decoder).Decode(whole, file, bounds, scale)
 	const slack = 2 << 20 // the runtime counts small objects late
 	if n := allocated() - before; n > slack+4096*uint64(len(file)) {
 		t.Fatalf("%d bytes made it allocate %d", len(file), n)
@@ -66,8 +67,8 @@ func allocated() uint64 {
 	return sample[0].Value.Uint64()
 }
 
-func decode(d *Decoder, file []byte, box image.Rectangle, scale int) ([]byte, error) {
-	pix := make([]byte, box.Dx()*box.Dy()*Must(ReadHeader(file)).Channels)
+func decode(d *jpeg.Decoder, file []byte, box image.Rectangle, scale int) ([]byte, error) {
+	pix := make([]byte, box.Dx()*box.Dy()*Must(jpeg.ReadHeader(file)).Channels)
 	return pix, d.Decode(pix, file, box, scale)
 }
 

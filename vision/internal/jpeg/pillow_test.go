@@ -1,4 +1,4 @@
-package jpeg
+package jpeg_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
+	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
 
 var folder = flag.String("folder", "testdata", "a `folder` that interop/testdata/jpeg.py wrote")
@@ -21,14 +22,14 @@ func TestPixelsEqualPillowsAtEachScaleAndInAnyBox(t *testing.T) {
 	if len(checksums) == 0 {
 		t.Fatal("there are no files")
 	}
-	var d Decoder
+	var d jpeg.Decoder
 	for name, sums := range checksums {
 		file := Must(os.ReadFile(filepath.Join(*folder, name)))
 		rng := rand.New(rand.NewPCG(uint64(len(file)), 0))
 		for i, want := range sums {
 			scale := 1 << i
-			bounds := Must(ReadHeader(file)).Bounds(scale)
-			whole, err := decode(&Decoder{Strict: true}, file, bounds, scale)
+			bounds := Must(jpeg.ReadHeader(file)).Bounds(scale)
+			whole, err := decode(&jpeg.Decoder{Strict: true}, file, bounds, scale)
 			if err != nil || crc32.ChecksumIEEE(whole) != want {
 				t.Errorf("%s at 1/%d differs from Pillow's, with the error %v", name, scale, err)
 				continue
