@@ -3,7 +3,6 @@ package interop
 import (
 	"bytes"
 	"encoding/binary"
-	"flag"
 	"fmt"
 	"image"
 	"math"
@@ -11,14 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/vision"
 )
-
-var jpegFiles = flag.String("jpegs", "", "a `pattern` of JPEG files on which to measure the difference from Pillow")
 
 func decodeImage(t *testing.T, path string) *vision.Image {
 	t.Helper()
@@ -58,31 +54,19 @@ func (g greyLevels) String() string {
 	return fmt.Sprintf("%.3f grey levels on average, and at most %.0f", g.sum/g.count, g.greatest)
 }
 
-func matchPillow(t *testing.T, dir string, paths []string) {
-	var jpegs greyLevels
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			var g greyLevels
-			ours, theirs, allowed := decodeImage(t, path), readPPM(filepath.Join(dir, filepath.Base(path)+".ppm")), 0.
-			if g.compare(ours, theirs); strings.HasSuffix(path, ".jpeg") {
-				allowed = 4 // the inverse DCTs may differ by one in each component
-				jpegs.compare(ours, theirs)
-			}
-			if g.greatest > allowed {
-				t.Errorf("differs from Pillow by %v", g)
-			}
-		})
-	}
-	if t.Logf("JPEGs differ by %v", jpegs); jpegs.sum/jpegs.count > 0.2 {
-		t.Fail()
-	}
-}
-
 func TestImageFormatsMatchPillow(t *testing.T) {
 	dir := t.TempDir()
 	var paths []string
 	python(t, "torch", "vision.py", nil, &paths, "formats", dir)
-	matchPillow(t, dir, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			var g greyLevels
+			g.compare(decodeImage(t, path), readPPM(filepath.Join(dir, filepath.Base(path)+".ppm")))
+			if g.greatest > 0 {
+				t.Errorf("differs from Pillow by %v", g)
+			}
+		})
+	}
 }
 
 func TestImageTransformsMatchTorchvision(t *testing.T) {
@@ -181,26 +165,4 @@ func TestImageBoxesAreDrawnAsTorchvisionDraws(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestImageDifferenceOnJPEG(t *testing.T) {
-	if *jpegFiles == "" {
-		t.Skip("a measurement: name the files with -jpegs")
-	}
-	dir, paths := t.TempDir(), Must(filepath.Glob(*jpegFiles))
-	python(t, "torch", "vision.py", paths, nil, "files", dir)
-	var decoded, input greyLevels
-	p := vision.ImageNet()
-	area := p.Crop * p.Crop
-	got, want := make([]float32, 3*area), make([]float32, 3*area)
-	for _, path := range paths {
-		ours, theirs := decodeImage(t, path), readPPM(filepath.Join(dir, filepath.Base(path)+".ppm"))
-		decoded.compare(ours, theirs)
-		OK(p.Apply(got, ours))
-		OK(p.Apply(want, theirs)) // the transforms themselves are exact
-		for i := range got {
-			input.add(float64(got[i]-want[i]) * p.Std[i/area] * 255)
-		}
-	}
-	t.Logf("%d files differ by %v when decoded, and by %v as a model's input", len(paths), decoded, input)
 }

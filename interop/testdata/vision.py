@@ -108,10 +108,6 @@ def fixtures():
         yield name
 
 
-def files(paths):
-    return (as_pillow_reads(Path(path)) for path in paths)
-
-
 def transforms(cases):
     from torchvision.transforms import functional
     from torchvision.transforms.v2 import functional as v2
@@ -152,5 +148,5 @@ def boxes(cases):
 if job in ("formats", "fixtures"):
     results = formats() if job == "formats" else fixtures()
 else:
-    results = {"files": files, "transforms": transforms, "boxes": boxes}[job](json.load(sys.stdin))
+    results = {"transforms": transforms, "boxes": boxes}[job](json.load(sys.stdin))
 print(json.dumps(list(results)))
