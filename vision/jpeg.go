@@ -9,9 +9,8 @@ import (
 
 var isJPEG = magic("\xff\xd8\xff")
 
-// jpegDecoders lets calls reuse each other's memory. They are strict, so whether a damaged file is refused does not
-// depend on the crop.
-var jpegDecoders = sync.Pool{New: func() any { return &jpeg.Decoder{Strict: true} }}
+// jpegDecoders lets calls reuse each other's memory.
+var jpegDecoders = sync.Pool{New: func() any { return new(jpeg.Decoder) }}
 
 func jpegConfig(file []byte) (image.Config, error) {
 	h, err := jpeg.ReadHeader(file)

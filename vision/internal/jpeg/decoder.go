@@ -3,9 +3,8 @@
 // It first walks the file's markers to find every scan. Then all the scans advance together, a row of MCUs (minimum
 // coded units) at a time, so even a progressive picture's coefficients are never held whole.
 //
-// Whether a file is refused never depends on the box or the scale. The walk finds bad headers, lost restart markers and
-// a missing end marker. A file that lacks the last is read to its end, and accepted only if all its pixels are there.
-// Damage that only decoding would reveal spoils pixels, as it does in Pillow, unless the decoder is strict.
+// Every scan is parsed to its end, so whether a file is refused never depends on the box or the scale. Only the wanted
+// blocks are transformed and coloured. The end marker may be missing, if every bit of every pixel is there.
 package jpeg
 
 import (
@@ -18,9 +17,6 @@ import (
 // A Decoder keeps its memory from one file to the next, and allocates nothing once that is enough.
 // Its zero value is ready for use.
 type Decoder struct {
-	// Strict makes Decode read all the data, whatever the box, and refuse any that is invalid or runs out early.
-	Strict bool
-
 	frame
 	kernels    kernel.Set
 	components []*component
@@ -48,11 +44,10 @@ func (d *Decoder) Decode(pix, file []byte, box image.Rectangle, scale int) (err 
 	for _, l := range d.layouts[:d.count] {
 		extend(&d.components).reset(l)
 	}
-	ended, err := d.readScans(file)
-	if err != nil {
+	if err := d.readScans(file); err != nil {
 		return err
 	}
-	return d.decodeRows(pix, box, scale, d.Strict || !ended)
+	return d.decodeRows(pix, box, scale)
 }
 
 // forget lets go of the file, and keeps the decoder's own memory.
@@ -63,8 +58,8 @@ func (d *Decoder) forget() {
 	d.components, d.scans, d.tables = d.components[:0], d.scans[:0], d.tables[:0]
 }
 
-// decodeRows runs the scans. Unless it is thorough, it reads no more than the box needs, and overlooks damage.
-func (d *Decoder) decodeRows(pix []byte, box image.Rectangle, scale int, thorough bool) error {
+// decodeRows runs the scans, and writes each line of the box as soon as its samples are known.
+func (d *Decoder) decodeRows(pix []byte, box image.Rectangle, scale int) error {
 	var wanted image.Rectangle // in MCUs
 	for _, c := range d.components {
 		c.prepare(&d.frame, box, scale)
@@ -72,19 +67,17 @@ func (d *Decoder) decodeRows(pix []byte, box image.Rectangle, scale int, thoroug
 	}
 	smooth := d.needsSmoothing()
 	if smooth {
-		d.gatherDC()
+		if err := d.gatherDC(); err != nil {
+			return err
+		}
 	}
 	for _, s := range d.scans {
 		s.rewind(wanted)
 	}
-	rows := wanted.Max.Y
-	if thorough {
-		rows = d.mcus.Y
-	}
 
 	y, rowHeight := box.Min.Y, d.sampling.Y*blockSide/scale
-	for row := range rows {
-		if err := d.decodeRow(row, thorough); err != nil {
+	for row := range d.mcus.Y {
+		if err := d.decodeRow(row); err != nil {
 			return err
 		}
 		if row < wanted.Min.Y || row >= wanted.Max.Y {
@@ -108,17 +101,13 @@ func (d *Decoder) decodeRows(pix []byte, box image.Rectangle, scale int, thoroug
 }
 
 // decodeRow gathers from every scan the coefficients of a row of MCUs.
-func (d *Decoder) decodeRow(row int, thorough bool) error {
+func (d *Decoder) decodeRow(row int) error {
 	for _, c := range d.components {
 		c.beginRow(row)
 	}
 	for _, s := range d.scans {
-		if s.first > 0 && s.parts[0].side == 1 && !thorough {
-			continue // a block that becomes one sample needs no AC coefficient
-		}
-		s.decodeRow(row, thorough)
-		if thorough && s.err != nil {
-			return s.err
+		if err := s.decodeRow(row); err != nil {
+			return err
 		}
 	}
 	return nil

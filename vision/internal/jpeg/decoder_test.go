@@ -59,15 +59,14 @@ func TestTheEndMarkerMayBeMissing(t *testing.T) {
 	}
 }
 
-func TestOnlyAStrictDecoderRefusesDamageWithinAScan(t *testing.T) {
+func TestDamageWithinAScanIsRefusedWhateverTheBox(t *testing.T) {
 	for _, name := range []string{"baseline", "restarts", "progressive"} {
 		file := fixture(name)
 		short := slices.Concat(file[:len(file)-len(endOfImage)-3], endOfImage)
-		Must(decode(new(jpeg.Decoder), short, Must(jpeg.ReadHeader(file)).Bounds(1), 1))
-		WantError(t, Err(decode(&jpeg.Decoder{Strict: true}, short, corner, 8)), "ends before")
+		WantError(t, Err(decode(new(jpeg.Decoder), short, corner, 8)), "ends before")
 	}
 	ones := patch("baseline", sos, 100, bytes.Repeat([]byte{0xff, 0}, 6)...)
-	WantError(t, Err(decode(&jpeg.Decoder{Strict: true}, ones, corner, 1)), "in no Huffman table")
+	WantError(t, Err(decode(new(jpeg.Decoder), ones, corner, 1)), "in no Huffman table")
 }
 
 func TestErrorsNameTheCause(t *testing.T) {

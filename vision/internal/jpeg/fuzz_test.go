@@ -21,7 +21,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 // checkAnyFile checks what holds for every input, at a random scale: memory is bounded by the file's length,
-// a random box has the same pixels or error as the whole, and strictness changes no pixel.
+// and a random box has the same pixels or error as the whole.
 func checkAnyFile(t *testing.T, used *jpeg.Decoder, file []byte, seed uint64) {
 	h, err := jpeg.ReadHeader(file)
 	if err != nil {
@@ -45,19 +45,12 @@ func checkAnyFile(t *testing.T, used *jpeg.Decoder, file []byte, seed uint64) {
 	}
 
 	box := randomBox(rng, bounds)
-	used.Strict = false
 	part, err := decode(used, file, box, scale)
 	if fmt.Sprint(err) != fmt.Sprint(wholeErr) {
 		t.Fatalf("the box %v at 1/%d gives %v, and the whole %v", box, scale, err, wholeErr)
 	}
 	if err == nil && !bytes.Equal(part, crop(whole, bounds, box)) {
 		t.Fatalf("the box %v at 1/%d differs from the whole", box, scale)
-	}
-
-	used.Strict = true
-	strict, strictErr := decode(used, file, box, scale)
-	if strictErr == nil && (err != nil || !bytes.Equal(strict, part)) {
-		t.Fatalf("the box %v at 1/%d differs when strict; otherwise its error is %v", box, scale, err)
 	}
 }
 

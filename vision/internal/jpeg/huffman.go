@@ -169,7 +169,7 @@ func (t *table) next(window uint64, r *reader) symbol {
 	return t.search(window, r)
 }
 
-// search finds a symbol that is not in the lookup table. As in libjpeg, an invalid code reads as a zero byte.
+// search finds a symbol that is not in the lookup table. An invalid code is noted, and ends the block.
 func (t *table) search(window uint64, r *reader) symbol {
 	for length := lookupBits; length <= maxCodeBits; length++ {
 		prefix := int32(window >> (63 - length))
@@ -178,5 +178,5 @@ func (t *table) search(window uint64, r *reader) symbol {
 		}
 	}
 	r.err = errCode
-	return t.symbol(0, int(window>>(63-maxCodeBits)), maxCodeBits)
+	return newSymbol(0, endOfBlock, 1)
 }

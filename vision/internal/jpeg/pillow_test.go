@@ -29,7 +29,7 @@ func TestPixelsEqualPillowsAtEachScaleAndInAnyBox(t *testing.T) {
 		for i, want := range sums {
 			scale := 1 << i
 			bounds := Must(jpeg.ReadHeader(file)).Bounds(scale)
-			whole, err := decode(&jpeg.Decoder{Strict: true}, file, bounds, scale)
+			whole, err := decode(&d, file, bounds, scale)
 			if err != nil || crc32.ChecksumIEEE(whole) != want {
 				t.Errorf("%s at 1/%d differs from Pillow's, with the error %v", name, scale, err)
 				continue

@@ -28,7 +28,7 @@ type reader struct {
 
 // start begins to read at the start of data, up to its first marker.
 func (r *reader) start(data []byte) {
-	r.pos, r.size, r.rest = 0, 0, data
+	r.pos, r.size, r.rest, r.err = 0, 0, data, nil
 	r.fill()
 }
 

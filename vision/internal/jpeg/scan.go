@@ -1,6 +1,7 @@
 package jpeg
 
 import (
+	"cmp"
 	"image"
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
@@ -30,7 +31,6 @@ type scan struct {
 	members     []member
 	wanted      image.Rectangle // the units whose values matter
 	left        int             // units until the next restart
-	jumping     bool            // over the interval, without reading it
 	emptyBlocks int             // how many more blocks have no new coefficient in the band
 	reader
 }
@@ -58,7 +58,7 @@ func (m *member) block(unit int) *block {
 func (s *scan) rewind(mcus image.Rectangle) {
 	per := s.unitsPerMCU
 	s.wanted = image.Rect(mcus.Min.X*per.X, mcus.Min.Y*per.Y, mcus.Max.X*per.X, mcus.Max.Y*per.Y)
-	s.left, s.rest, s.err = 0, s.data, nil
+	s.begin(s.data)
 	s.members = s.members[:0]
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -71,59 +71,36 @@ func (s *scan) rewind(mcus image.Rectangle) {
 }
 
 // decodeRow decodes the scan's share of the next row of MCUs into the components' coefficients.
-// Unless it is thorough, it jumps over restart intervals that hold nothing wanted.
-func (s *scan) decodeRow(row int, thorough bool) {
+func (s *scan) decodeRow(row int) error {
 	top := row * s.unitsPerMCU.Y
 	for y := top; y < min(top+s.unitsPerMCU.Y, s.units.Y); y++ {
 		for x := 0; x < s.units.X; {
 			if s.left == 0 {
-				s.restart(x, y, thorough)
+				_, _, afterRestart := cutMarker(s.rest)
+				s.begin(afterRestart)
 			}
 			end := min(x+s.left, s.units.X)
-			if !s.jumping {
-				s.decodeUnits(x, end, y)
+			s.decodeUnits(x, end, y)
+			if !s.ready() || s.err != nil {
+				return s.err
 			}
 			s.left -= end - x
 			x = end
 		}
 	}
-	if !s.jumping {
-		s.ready() // notices if the last unit ran past the end
-	}
+	return nil
 }
 
-// restart begins the interval whose first unit is at x, y.
-func (s *scan) restart(x, y int, thorough bool) {
-	if x > 0 || y > 0 {
-		if s.pos > 8*s.size {
-			s.err = errTruncated
-		}
-		_, _, s.rest = cutMarker(s.rest)
-	}
-	s.left, s.emptyBlocks = s.interval, 0
-	if s.interval == 0 {
-		s.left = s.units.X * s.units.Y
-	}
+// begin starts a restart interval, or the whole scan if it has none.
+func (s *scan) begin(data []byte) {
+	s.left, s.emptyBlocks = cmp.Or(s.interval, s.units.X*s.units.Y), 0
 	for i := range s.parts {
 		s.parts[i].predictor = 0
 	}
-	// A refinement, whose intervals may be others, can be read only if every earlier scan of the block was.
-	s.jumping = !thorough && s.kind == sequential && s.unitsBeforeWanted(x, y) >= s.left
-	if !s.jumping {
-		s.start(s.rest)
-	}
+	s.start(data)
 }
 
-// unitsBeforeWanted counts the units from x, y to the next one that may be wanted.
-func (s *scan) unitsBeforeWanted(x, y int) int {
-	next := image.Pt(max(x, s.wanted.Min.X), y)
-	if y < s.wanted.Min.Y || x >= s.wanted.Max.X {
-		next = image.Pt(s.wanted.Min.X, max(y+1, s.wanted.Min.Y))
-	}
-	return (next.Y-y)*s.units.X + next.X - x
-}
-
-// decodeUnits decodes part of a line of units. Once the data has run out, it leaves blocks as they are.
+// decodeUnits decodes part of a line of units. It stops if the data runs out.
 func (s *scan) decodeUnits(from, to, y int) {
 	line := y % s.unitsPerMCU.Y * s.parts[0].stride // it is 0 unless there is one part
 	wanted := s.wanted

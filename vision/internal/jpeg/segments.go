@@ -29,14 +29,12 @@ type huffmanSlot struct {
 	table *table // built when a scan first uses it
 }
 
-// readScans walks the whole file, and readies its scans without decoding them.
-// It reports whether the end marker follows them, which shows that the file was not cut short.
-func (d *Decoder) readScans(file []byte) (ended bool, err error) {
+// readScans readies the file's scans without decoding them. It stops once they complete the picture.
+func (d *Decoder) readScans(file []byte) error {
 	defs := definitions{huffman: standardTables}
 	for !d.complete() {
-		var code byte
-		var content []byte
-		code, content, file, err = nextSegment(file)
+		code, content, rest, err := nextSegment(file)
+		file = rest
 		switch {
 		case err != nil:
 		case code == markerDQT:
@@ -52,14 +50,13 @@ func (d *Decoder) readScans(file []byte) (ended bool, err error) {
 		case code == markerEOI && slices.ContainsFunc(d.components, (*component).isBlank):
 			err = errNoData
 		case code == markerEOI:
-			return true, nil // a progressive file need not send every bit
+			return nil // a progressive file need not send every bit
 		}
 		if err != nil {
-			return false, err
+			return err
 		}
 	}
-	_, code, _ := cutMarker(file)
-	return code == markerEOI, nil
+	return nil
 }
 
 // complete reports whether the scans so far hold every bit of every coefficient.

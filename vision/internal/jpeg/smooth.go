@@ -48,7 +48,7 @@ func (d *Decoder) needsSmoothing() (needed bool) {
 }
 
 // gatherDC runs the DC scans ahead of the others, since smoothing looks at rows that are yet to come.
-func (d *Decoder) gatherDC() {
+func (d *Decoder) gatherDC() error {
 	for _, s := range d.scans {
 		s.rewind(image.Rectangle{})
 	}
@@ -60,8 +60,11 @@ func (d *Decoder) gatherDC() {
 			clear(c.coefficients)
 		}
 		for _, s := range d.scans {
-			if s.first == 0 {
-				s.decodeRow(row, true)
+			if s.first > 0 {
+				continue
+			}
+			if err := s.decodeRow(row); err != nil {
+				return err
 			}
 		}
 		for _, c := range d.components {
@@ -70,6 +73,7 @@ func (d *Decoder) gatherDC() {
 			}
 		}
 	}
+	return nil
 }
 
 // smoothRow estimates what the wanted blocks lack, in one of a number of rows of MCUs.
