@@ -17,6 +17,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
 )
 
@@ -177,7 +178,7 @@ func (u *unpacked) appendAt(dst []byte, offset, size int64) ([]byte, error) {
 
 // appendFile appends to dst the image at a path, which starts at the file's folder.
 func (f *file) appendFile(dst []byte, path string) ([]byte, error) {
-	if disk.IsURL(f.name) || disk.IsURL(path) { // a file from elsewhere is not trusted to name others
+	if remote.IsURL(f.name) || remote.IsURL(path) { // a file from elsewhere is not trusted to name others
 		return nil, errors.New("paths are followed only from one local file to another")
 	}
 	path = disk.Join(filepath.Dir(f.name), path)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/idx"
-	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/source/internal/archive"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/remote"
@@ -65,9 +64,9 @@ func KindOf(spec string) (Kind, error) {
 		return Builtin, nil
 	case isParquet(spec):
 		return Parquet, nil
-	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
+	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
 		return Archive, nil
-	case err != nil && disk.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
+	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
 		return 0, fmt.Errorf("%s: a table must be on a disk, or in a zip with its images", remote.Redact(spec))
 	case err != nil && isShardSpec(spec):
 		return Shards, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // An FS is the files in a folder. Unlike [os.DirFS], it takes any path that the system does: one that is not UTF-8, is
@@ -40,18 +41,12 @@ func Join(dir, name string) string {
 	switch {
 	case filepath.IsAbs(name):
 		return name
-	case !IsURL(dir):
+	case !remote.IsURL(dir):
 		return filepath.Join(dir, filepath.FromSlash(name))
 	case name == ".":
 		return dir
 	}
 	return dir + "/" + name
-}
-
-// IsURL reports whether s is a URL, and not a path.
-func IsURL(s string) bool {
-	scheme, _, ok := strings.Cut(s, "://")
-	return ok && !strings.Contains(scheme, "/")
 }
 
 // IsHidden reports whether a name is that of a dot file, or of a folder of metadata that macOS or a Synology NAS adds.

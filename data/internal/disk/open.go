@@ -48,7 +48,7 @@ type File struct {
 
 // Open opens a path, or fetches a URL whole unless the cache has it. Its errors leave out the address.
 func Open(ctx context.Context, address string, c Cache) (*File, error) {
-	if IsURL(address) {
+	if remote.IsURL(address) {
 		return c.fetch(ctx, address)
 	}
 	path, err := filepath.Abs(address)
