@@ -30,7 +30,7 @@ func TestParquetOfPyarrowAndDatasets(t *testing.T) {
 	}
 
 	for _, step := range [][2]string{
-		{"train --data repository --val repository --epochs 4 --out m", "train.* 150 .*(?s:.*)accuracy 1.0000"},
+		{"train --data repository --val repository --epochs 15 --out m", "train.* 150 .*(?s:.*)accuracy 1.0000"},
 		{"eval m --data repository", "test.* 30 .*(?s:.*)accuracy 1.0000"},
 		{"eval m --data repository/data/train-0000{0..1}-of-00002.parquet", "trained on(?s:.*)accuracy 1.0000"},
 		{"tune --smoke-test --model-dir r --data repository", "is live"},
