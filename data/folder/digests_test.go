@@ -26,10 +26,11 @@ func TestOnlyFilesThatChangedAreReadAgain(t *testing.T) {
 	check := func(wantRead bool, contents ...string) {
 		t.Helper()
 		d, read := Must(Open(dir)), make(chan bool, 100)
-		d.buffers.New = func() any { // any reading takes a buffer
+		d.digests.Files = data.Map(d.Encoded(), func(src, dst *data.Encoded) error {
 			read <- true
-			return new(bytes.Buffer)
-		}
+			dst.File = bytes.Clone(src.File)
+			return nil
+		})
 		for row, digest := range Must(d.Digests(t.Context(), nil)) {
 			var f data.File
 			OK(d.Files().Read(t.Context(), row, &f))

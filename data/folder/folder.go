@@ -28,14 +28,10 @@ type Dataset struct {
 	dir     string // what messages call the top of fsys
 	labels  []string
 	files   []imageFile
-	whole   bool // these are all the images in dir, so no other dataset shares their cache
 	ignored int
 	foreign Foreign
 	buffers sync.Pool // of *bytes.Buffer, for the content of files
-
-	cache     func() *digestcache.Cache // opens it once
-	digestsMu sync.Mutex
-	digests   [][16]byte // once Digests has found them
+	digests *digestcache.List
 }
 
 type imageFile struct {
@@ -51,7 +47,7 @@ type Entry struct{ Path, Class string }
 func New(fsys fs.FS, dir string, entries []Entry) *Dataset {
 	d := &Dataset{fsys: fsys, dir: dir, files: make([]imageFile, len(entries))}
 	d.buffers.New = func() any { return new(bytes.Buffer) }
-	d.cache = sync.OnceValue(d.openCache)
+	d.digests = &digestcache.List{Name: dir, Files: d.Encoded(), Class: d.Class, Stamp: d.stamp}
 
 	numbers := map[string]int{}
 	for _, e := range entries {

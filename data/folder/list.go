@@ -34,7 +34,7 @@ func OpenFS(fsys fs.FS, dir string) (*Dataset, error) {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
 	d := New(fsys, dir, l.images)
-	d.whole = true
+	d.digests.Whole = true
 	d.ignored, d.foreign = l.ignored, l.foreign
 	return d, nil
 }
