@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
@@ -68,7 +69,7 @@ const (
 func (g rowGroup) unpack(ctx context.Context, cache *shardcache.Cache, onFull func(int64) error) (unpacked, error) {
 	entries := int64(g.rows()) * entrySize
 	if size := g.size(); size <= maxInMemory {
-		b := make(limitedBuffer, 0, size)
+		b := newBuffer(size)
 		err := g.writeTo(ctx, &b)
 		if !errors.Is(err, errTooLarge) {
 			return unpacked{memory: b, content: bytes.NewReader(b), entries: int64(len(b)) - entries}, err
@@ -91,8 +92,27 @@ func (g rowGroup) unpack(ctx context.Context, cache *shardcache.Cache, onFull fu
 	return unpacked{cached: cached, content: cached, entries: size - entries}, nil
 }
 
+// free gives up the group's memory, or its place in the cache.
+func (u *unpacked) free() {
+	if u.cached != nil {
+		_ = u.cached.Close() // it was only read
+	}
+	if b := limitedBuffer(u.memory[:0]); cap(b) > 0 {
+		spareBuffers.Put(&b)
+	}
+}
+
 // A limitedBuffer holds up to maxInMemory bytes.
 type limitedBuffer []byte
+
+var spareBuffers sync.Pool // of *limitedBuffer
+
+func newBuffer(size int64) limitedBuffer {
+	if b, ok := spareBuffers.Get().(*limitedBuffer); ok && int64(cap(*b)) >= size {
+		return *b
+	}
+	return make(limitedBuffer, 0, size+size/8) // so that most other groups of the file fit
+}
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
 	if int64(len(*b)+len(p)) > maxInMemory {

@@ -109,13 +109,12 @@ func (p *pool) acquire(ctx context.Context, group int) (*slot, error) {
 	return s, nil
 }
 
-// release ends a use of a slot. A failure is forgotten with the last, unless trying again would only find the same
-// damage.
+// release ends a use of a slot. The last drops it if the pool is closed, or if it failed and another try might not.
 func (p *pool) release(s *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.users--
-	if s.users == 0 && s.err != nil && !errors.Is(s.err, data.ErrDamaged) {
+	if s.users == 0 && (p.ctx.Err() != nil || s.err != nil && !errors.Is(s.err, data.ErrDamaged)) {
 		p.dropLocked(s)
 	}
 }
@@ -172,9 +171,7 @@ func (p *pool) makeRoom(int64) error {
 func (p *pool) dropLocked(s *slot) {
 	delete(p.slots, s.group)
 	p.recent.Remove(s.element)
-	if s.images.cached != nil {
-		_ = s.images.cached.Close() // it was only read
-	}
+	s.images.free()
 }
 
 func (p *pool) close() {
@@ -186,6 +183,8 @@ func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.slots {
-		p.dropLocked(s)
+		if s.users == 0 {
+			p.dropLocked(s)
+		}
 	}
 }
