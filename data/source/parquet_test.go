@@ -1,10 +1,13 @@
 package source_test
 
 import (
+	"archive/tar"
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
@@ -12,10 +15,18 @@ import (
 
 func TestFoldersWithParquetFiles(t *testing.T) {
 	sixRows := Must(os.ReadFile("../parquet/testdata/snappy.parquet"))
+	var shard bytes.Buffer
+	w := tar.NewWriter(&shard)
+	OK(w.AddFS(fstest.MapFS{"0.cls": {Data: []byte("0")}}))
+	OK(w.Close())
 	folderOf := func(names string) string {
 		dir := t.TempDir()
 		for name := range strings.FieldsSeq(names) {
-			WriteFile(filepath.Join(dir, name), sixRows)
+			content := sixRows
+			if filepath.Ext(name) == ".tar" {
+				content = shard.Bytes()
+			}
+			WriteFile(filepath.Join(dir, name), content)
 		}
 		return dir
 	}
