@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -153,6 +154,43 @@ func TestAnEpochReadsEachRowGroupAboutOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
+	live := func() int64 {
+		runtime.GC()
+		runtime.GC() // the second empties each sync.Pool
+		var m runtime.MemStats
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	// peak returns the most memory that a dataset holds at some points of a shuffled epoch.
+	peak := func(groups, rows int) (most int64) {
+		path := write(t, groups, rows, nil)
+		before := live()
+		d := open(t, Config{}, path)
+		l := data.Loader{Dataset: d, BatchSize: 50}
+		l.Preprocess = vision.Preprocess{Crop: 1, Mean: []float64{0}, Std: []float64{1}}
+		seen := 0
+		for b, err := range l.Epoch(t.Context(), 0) {
+			OK(err)
+			seen += len(b.Samples)
+			if seen%(d.Len()/4) == 0 {
+				most = max(most, live()-before)
+			}
+		}
+		return most
+	}
+	const few, many = 2000, 10000 // rows
+	check := func(layout string, small, large int64) {
+		t.Logf("%s: %d bytes, and then %d", layout, small, large)
+		if large-small > (many-few)*imageSize/8 {
+			t.Errorf("%s: memory grew from %d bytes to %d", layout, small, large)
+		}
+	}
+	check("more row groups", peak(few/20, 20), peak(many/20, 20))
+	unpackIntoCache(t)
+	check("a larger row group", peak(1, few), peak(1, many))
 }
 
 func TestLargeRowGroupsTakeTurnsInASmallCache(t *testing.T) {
