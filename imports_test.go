@@ -115,18 +115,33 @@ func TestInternalHoldsOnlyWhatIsShared(t *testing.T) {
 	}
 }
 
+// linkedOnlyBy gives, for a part of a heavy dependency's path, the packages that may link it besides the commands.
+// Each covers its subpackages.
+var linkedOnlyBy = map[string][]string{
+	"spf13":                nil,
+	"charm":                nil,
+	module + "data/source": {"data/source"},
+	"parquet":              {"data/source", "data/parquet"},
+	"minio":                {"data/source", "objectstore"},
+	module + "objectstore": {"data/source", "objectstore"},
+}
+
 func TestLibraryUsersLinkLittle(t *testing.T) {
 	for _, p := range product() {
 		if row(p.path) == "cli" || row(p.path) == "cmd" {
 			continue
 		}
+		covers := func(top string) bool { return strings.HasPrefix(p.path+"/", top+"/") }
 		for _, dep := range p.deps {
-			onlyOnRequest := dep == module+"data/source" || strings.Contains(dep, "spf13") || strings.Contains(dep, "charm")
+			for part, allowed := range linkedOnlyBy {
+				if strings.Contains(dep, part) && !slices.ContainsFunc(allowed, covers) {
+					t.Errorf("%s links %s", p.path, dep)
+				}
+			}
 			thirdParty := strings.Contains(row(dep), ".") && !strings.HasPrefix(dep, module) &&
 				!strings.HasPrefix(dep, "golang.org/x/") && dep != "github.com/gofrs/flock"
 			light := p.path == "dist" || p.path == "nn"
-			readsParquet := strings.HasPrefix(p.path, "data/parquet") || p.path == "data/source"
-			if onlyOnRequest || strings.Contains(dep, "parquet") && !readsParquet || light && (thirdParty || dep == "net/http") {
+			if light && (thirdParty || dep == "net/http") {
 				t.Errorf("%s links %s", p.path, dep)
 			}
 		}
