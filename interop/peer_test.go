@@ -31,7 +31,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var gaggle = sync.OnceValue(func() string { return Must(peers.BuildGaggle(scratch)) })
+// builtVariable hands the command's path to a test that runs again in a process of its own.
+const builtVariable = "INTEROP_GAGGLE"
+
+var gaggle = sync.OnceValue(func() string {
+	if path := os.Getenv(builtVariable); path != "" {
+		return path
+	}
+	return Must(peers.BuildGaggle(scratch))
+})
 
 // need skips a test whose peer is missing, unless this is CI.
 func need(t *testing.T, missing error) {

@@ -33,16 +33,25 @@ var root = func() string {
 // Script returns the path of a file in bench/peers.
 func Script(name string) string { return filepath.Join(Root(), "bench", "peers", name) }
 
-// Python returns a command that runs the Python of the environment "torch", "ray", "triton" or "zoo".
-// Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
-func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
+// program returns the path of a program in one of the environments that bench/peers/setup makes.
+func program(env, name string) (string, error) {
 	dir := os.Getenv("PEERS")
 	if dir == "" {
 		dir = filepath.Join(os.Getenv("HOME"), ".cache", "gaggle-peers")
 	}
-	python := filepath.Join(dir, env, "bin", "python")
-	if _, err := os.Stat(python); err != nil {
-		return nil, fmt.Errorf("the peer %s is not installed: run bench/peers/setup", env)
+	path := filepath.Join(dir, env, "bin", name)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf("the peer %s is not installed: run bench/peers/setup", env)
+	}
+	return path, nil
+}
+
+// Python returns a command that runs the Python of the environment "torch", "ray", "triton" or "zoo".
+// Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
+func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
+	python, err := program(env, "python")
+	if err != nil {
+		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, python, args...)
 	if env == "ray" {
