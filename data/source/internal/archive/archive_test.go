@@ -98,6 +98,7 @@ func TestShardsAreNotFolders(t *testing.T) {
 		"cat/1.png cat/1.cls dog/1.cls dog/1.png":     false,
 		"cat/1.jpg cat/1.json dog/1.jpg dog/1.json":   false,
 		"a/1.jpg a/1.seg.png a/2.jpg a/2.seg.png":     false,
+		"a/1.cam0.jpg a/1.cls a/2.cam0.jpg a/2.cls":   false,
 		"./1.png ./2.png __MACOSX/1.png notes/1.json": false,
 	} {
 		var headers []tar.Header

@@ -24,8 +24,9 @@ const (
 // HoldsFolders reports whether a plain tar begins as one of folders of images does. In a WebDataset shard, by contrast,
 // an image lies in no folder, or has other fields beside it: files whose names are the same up to the first dot.
 func HoldsFolders(file io.Reader) bool {
-	var images []string        // the keys of those in folders
-	fields := map[string]int{} // of each key
+	var images []string            // the keys of those in folders
+	fields := map[string]int{}     // of each key
+	annotated := map[string]bool{} // whether a key has a field that is no image
 	archive := tar.NewReader(file)
 	for len(images) < sniffImages && len(fields) < sniffKeys {
 		h, err := archive.Next()
@@ -41,12 +42,15 @@ func HoldsFolders(file io.Reader) bool {
 		if isImage && dir != "" {
 			images = append(images, dir+stem)
 		}
+		if !isImage {
+			annotated[dir+stem] = true
+		}
 		if !isImage || !strings.ContainsAny(field, "0123456789") { // cat.1.jpg and cat.2.jpg are two samples
 			fields[dir+stem]++
 		}
 	}
 	total := len(images)
-	alone := slices.DeleteFunc(images, func(key string) bool { return fields[key] > 1 })
+	alone := slices.DeleteFunc(images, func(key string) bool { return fields[key] > 1 || annotated[key] })
 	return 2*len(alone) > total
 }
 
