@@ -57,7 +57,8 @@ func Read(fsys fs.FS, name string, c Columns, isSplit func(name string) bool) (*
 }
 
 // wholeFloat matches a whole number as pandas writes those of a column with gaps, or a spreadsheet shows them.
-var wholeFloat = regexp.MustCompile(`^(\d+)[.,]0+$`)
+// Three zeros may be thousands, so those stay.
+var wholeFloat = regexp.MustCompile(`^(\d+)[.,](?:00?|0{4,})$`)
 
 // newRow makes a row of the text of its cells.
 func newRow(line int, file, label, split string) row {

@@ -47,6 +47,13 @@ func TestATableIsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestThousandsAreNotDecimals(t *testing.T) {
+	got, _ := Must(read("file;label\na;10\nd;10,000\nb/c;10.000\n", Columns{})).Images("")
+	if want := "[{a 10} {d 10,000} {b/c 10.000}]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
 func TestWhatIsNoTableSaysWhy(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                "no header",
