@@ -108,9 +108,13 @@ func (f *format) decodeStored(dst *Image, file []byte) (src image.Image, err err
 	}
 	trusted := width*height <= max(maxUncheckedPixels, maxUncheckedPixelsPerByte*len(file))
 	if !trusted && !f.canHold(file, config) {
-		return nil, fmt.Errorf("its %d bytes cannot hold %d×%d pixels", len(file), width, height)
+		return nil, cannotHold(file, width, height)
 	}
 	return f.decode(dst, file, config)
+}
+
+func cannotHold(file []byte, width, height int) error {
+	return fmt.Errorf("its %d bytes cannot hold %d×%d pixels", len(file), width, height)
 }
 
 func checkSize(width, height int) error {

@@ -90,3 +90,26 @@ func TestAFileIsRefusedAsDecodeRefusesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAJPEGBecomesAnInputWithoutAllocating(t *testing.T) {
+	p := inLevels(8, 7, 3)
+	p.Reduce = true
+	input := make([]float32, 3*p.Crop*p.Crop)
+	var m vision.Image
+	for _, file := range [][]byte{fixture("progressive.jpeg"), Oriented(JPEG(Noise(150, 130, 3)), 6)} {
+		least := math.Inf(1) // of several runs, since pools may drop what they hold
+		for range 50 {
+			least = min(least, testing.AllocsPerRun(1, func() {
+				OK(vision.Decode(&m, file))
+				OK(p.ApplyFile(input, file))
+				OK(p.AugmentFile(input, file, vision.Augmentation{}, 1))
+			}))
+			if least == 0 {
+				break
+			}
+		}
+		if least > 0 {
+			t.Errorf("it allocates %v times", least)
+		}
+	}
+}

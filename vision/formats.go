@@ -100,7 +100,7 @@ var formats = []format{
 		extensions:   []string{"pnm", "pbm", "pgm", "ppm"},
 		matches:      isNetpbm,
 		decodeConfig: configFrom(netpbmConfig),
-		canHold:      canHoldNetpbm,
+		canHold:      func([]byte, image.Config) bool { return true }, // decodeNetpbm checks
 		decode:       decodeNetpbm,
 	},
 }

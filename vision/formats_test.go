@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/png"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
@@ -40,6 +41,17 @@ func TestBMPWithAlphaOfZeroThroughoutIsOpaque(t *testing.T) {
 	if OK(vision.Decode(&m, file)); !bytes.Equal(m.Pix, []byte{1, 2, 3}) {
 		t.Errorf("got %v", m.Pix)
 	}
+}
+
+func TestNetpbmIsHeldToItsLength(t *testing.T) {
+	padding := strings.Repeat("\n", 1<<20) // a bit for each pixel, which only a binary bitmap gets by with
+	for _, header := range []string{"P1 8000000 1", "P3 8000000 1 255", "P5 8000000 1 255", "P6 8000000 1 65535"} {
+		var m vision.Image
+		if WantError(t, vision.Decode(&m, []byte(header+padding)), "cannot hold"); m.Pix != nil {
+			t.Errorf("%s got %d bytes for its pixels", header, len(m.Pix))
+		}
+	}
+	OK(vision.Decode(new(vision.Image), []byte("P4 8000 1000"+padding)))
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {

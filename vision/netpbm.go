@@ -92,6 +92,14 @@ func (r *netpbmReader) lineSize() int {
 	return r.width * r.channels
 }
 
+// leastSize returns the fewest bytes that the samples can take.
+func (r *netpbmReader) leastSize() int {
+	if r.plain {
+		return r.width * r.height * r.channels
+	}
+	return r.lineSize() * r.height
+}
+
 // readLine fills samples. A binary file's line passes through raw.
 func (r *netpbmReader) readLine(samples []uint16, raw []byte) error {
 	if r.plain {
@@ -150,14 +158,13 @@ func netpbmConfig(file io.Reader) (image.Config, error) {
 	return config, nil
 }
 
-func canHoldNetpbm(file []byte, config image.Config) bool {
-	return config.Width*config.Height <= 8*len(file)
-}
-
 func decodeNetpbm(dst *Image, file []byte, _ image.Config) (image.Image, error) {
 	r, err := newNetpbmReader(bytes.NewReader(file))
 	if err != nil {
 		return nil, err
+	}
+	if r.leastSize() > len(file) {
+		return nil, cannotHold(file, r.width, r.height)
 	}
 	dst.Reset(r.width, r.height, r.channels)
 	levels := r.levels()
