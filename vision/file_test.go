@@ -97,19 +97,18 @@ func TestAJPEGBecomesAnInputWithoutAllocating(t *testing.T) {
 	input := make([]float32, 3*p.Crop*p.Crop)
 	var m vision.Image
 	for _, file := range [][]byte{fixture("progressive.jpeg"), Oriented(JPEG(Noise(150, 130, 3)), 6)} {
-		least := math.Inf(1) // of several runs, since pools may drop what they hold
-		for range 50 {
-			least = min(least, testing.AllocsPerRun(1, func() {
-				OK(vision.Decode(&m, file))
-				OK(p.ApplyFile(input, file))
-				OK(p.AugmentFile(input, file, vision.Augmentation{}, 1))
-			}))
-			if least == 0 {
-				break
+		for name, call := range map[string]func(){
+			"Decode":      func() { OK(vision.Decode(&m, file)) },
+			"ApplyFile":   func() { OK(p.ApplyFile(input, file)) },
+			"AugmentFile": func() { OK(p.AugmentFile(input, file, vision.Augmentation{}, 1)) },
+		} {
+			least := math.Inf(1)
+			for try := 0; try < 100 && least > 0; try++ { // under the race detector, pools drop things at random
+				least = min(least, testing.AllocsPerRun(1, call))
 			}
-		}
-		if least > 0 {
-			t.Errorf("it allocates %v times", least)
+			if least > 0 {
+				t.Errorf("%s allocates %v times", name, least)
+			}
 		}
 	}
 }
