@@ -121,8 +121,8 @@ func (s *stickyReader) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// decompress returns the content of a file that is plain, gzip, zstd or bzip2, as its first bytes tell. The caller must call
-// release when it has finished reading.
+// decompress returns the content of a file that is plain, gzip, zstd or bzip2, as its first bytes tell.
+// The caller must call release when it has finished reading.
 func decompress(file io.Reader) (content *bufio.Reader, release func(), err error) {
 	r := bufio.NewReader(&stickyReader{r: file})
 	head, err := r.Peek(blockSize)
