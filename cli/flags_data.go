@@ -42,7 +42,7 @@ func (a *app) sourceFlags(cmd *cobra.Command) {
 	flags.StringVar(&config.Fields.Image, "image-field", "",
 		"the `FIELD` of a shard, or the column, that holds the image (default the first image, or a usual column)")
 	flags.StringVar(&config.Fields.Label, "label-field", "",
-		"the `FIELD` or column that holds the class, or json:KEY for a key of a shard's JSON (default cls, or label)")
+		"where the class is: a column (default label), or a shard's json:KEY or `FIELD` (default cls)")
 	flags.StringVar(&config.ImageKey, "image-key", "",
 		"the `KEY` of an HDF5 file's images (default a usual one, such as images)")
 	flags.StringVar(&config.LabelKey, "label-key", "", "the `KEY` of its classes (default a usual one, such as labels)")
