@@ -28,7 +28,7 @@ func readAll(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	defer func() { OK(d.Close()) }()
 	for row := range min(d.Len(), 20) {
 		err = cmp.Or(err, d.Encoded().Read(ctx, row, new(data.Encoded)))
 	}

@@ -20,7 +20,7 @@ func (r *chunkReader) readValues(encoding format.Encoding, count int) ([]int64, 
 		return nil, nil
 	case encoding == format.Plain:
 		return r.readPlain(count)
-	case encoding == format.PlainDictionary || encoding == format.RLEDictionary:
+	case encoding == format.PlainDictionary || encoding == format.RLEDictionary: //nolint:staticcheck // older files
 		return r.readEntries(count)
 	case encoding == format.DeltaBinaryPacked && integers:
 		return readDeltas(r.page, count, r.column.physical)
