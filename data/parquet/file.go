@@ -72,7 +72,7 @@ func (f *file) chooseImage(asked string) error {
 
 func (f *file) chooseLabel(asked string) error {
 	listed := f.listedClasses()
-	var names, withClasses []string
+	var names, withClasses, unfit []string
 	var candidates []columns.Column
 	for _, c := range f.Columns {
 		if c.Kind == columns.Integer || c.Kind == columns.Text && (f.path == nil || c != *f.path) {
@@ -82,10 +82,17 @@ func (f *file) chooseLabel(asked string) error {
 		if c.Kind == columns.Integer && listed[c.Name] != nil {
 			withClasses = append(withClasses, c.Name)
 		}
+		if c.Kind == columns.Other {
+			unfit = append(unfit, c.Name)
+		}
 	}
 	i := find(names, asked, "label", "labels")
 	if i < 0 && asked == "" && len(withClasses) == 1 {
 		i = slices.Index(names, withClasses[0])
+	}
+	if j := find(unfit, asked, "label", "labels"); i < 0 && j >= 0 {
+		return fmt.Errorf("the column %q has labels of another type, such as floats or booleans: "+
+			"write them as integers or text", unfit[j])
 	}
 	if i < 0 {
 		return f.noColumn("labels", asked, "--label-field", names)

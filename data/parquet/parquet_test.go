@@ -274,4 +274,12 @@ func TestColumnsThatCannotServeAreRefused(t *testing.T) {
 	WantError(t, Err(Open(t.Context(), []string{named}, Config{Image: "photo"})), named, `no column "photo"`, "image")
 	WantError(t, Err(Open(t.Context(), []string{named}, Config{Label: "tags"})), named, `no column "tags"`, "label")
 	WantError(t, Err(Open(t.Context(), []string{named, numbered}, Config{})), named, numbered, "cannot be matched")
+	floats := write(t, 1, 1, func(m *format.FileMetaData) {
+		for i := range m.Schema {
+			if m.Schema[i].Name == "label" {
+				m.Schema[i].Type.V = format.Double
+			}
+		}
+	})
+	WantError(t, Err(Open(t.Context(), []string{floats}, Config{})), floats, `"label" has labels of another type`)
 }

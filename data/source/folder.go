@@ -2,11 +2,13 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -55,8 +57,8 @@ func (d *Dataset) openTree(fsys fs.FS, dir string) error {
 	case errors.Is(err, folder.ErrEmpty) && d.split != "":
 		return d.unlabelled()
 	case errors.Is(err, folder.ErrEmpty):
-		return fmt.Errorf("%s is not a dataset: expected a subfolder of images for each class, metadata.csv, "+
-			"IDX files or tar shards", dir)
+		return fmt.Errorf("%s is not a dataset: %s", dir, cmp.Or(d.passedOver(fsys),
+			"expected a subfolder of images for each class, metadata.csv, Parquet, IDX files or tar shards"))
 	case err != nil:
 		return err
 	}
@@ -64,8 +66,30 @@ func (d *Dataset) openTree(fsys fs.FS, dir string) error {
 	d.noteIgnored(files)
 	if unrelated != nil {
 		d.remarks = append(d.remarks, fmt.Sprintf("not reading %v", unrelated))
+	} else if len(files.Labels()) == 1 { // such as images/, beside labels.csv
+		if advice := d.passedOver(fsys); advice != "" {
+			d.config.noticef("warning: %s is taken for one class, %s: %s", dir, files.Labels()[0], advice)
+		}
 	}
 	return nil
+}
+
+// passedOver says what to do if the top of a folder has files that may be the data but are not read, or returns "".
+// A table of just any name is not read unasked, since it may hold a model's predictions.
+func (d *Dataset) passedOver(fsys fs.FS) string {
+	_, files := entriesOf(fsys, ".")
+	for _, name := range files {
+		switch {
+		case hasExtension(name, ".arrow") || name == "dataset_dict.json":
+			return "what save_to_disk writes is not read, so write it with to_parquet"
+		case d.kind != Folder && hasExtension(name, ".parquet", ".tar"):
+			return "Parquet and tar files within an archive are not read, so unpack it"
+		case hasExtension(name, tableExtensions...):
+			return fmt.Sprintf("if %s labels its images, give that file as the data, or rename it metadata%s",
+				name, path.Ext(name))
+		}
+	}
+	return ""
 }
 
 // needsNoTable reports whether a folder's subfolders are its classes, although it has a table that cannot be used.

@@ -92,6 +92,8 @@ func KindOf(spec string) (Kind, error) {
 		return Shards, nil
 	case hasExtension(spec, ".h5", ".hdf5"):
 		return HDF5, nil
+	case hasExtension(spec, ".xz", ".txz", ".7z", ".rar"):
+		return 0, fmt.Errorf("%s: xz, 7z and RAR are not read: unpack it", spec)
 	}
 	return 0, fmt.Errorf("%s is not a dataset: expected %s", spec, expectedKinds)
 }

@@ -136,6 +136,33 @@ func TestWhichTableOfAFolderIsRead(t *testing.T) {
 	}
 }
 
+func TestFilesThatAreNotReadAreExplained(t *testing.T) {
+	const labels = "labels.csv=file,label\nimages/1.png,cat"
+	archive := func(name string, files fstest.MapFS) string {
+		_, zipped := pack(files, "top/")
+		return testkit.WriteFile(filepath.Join(t.TempDir(), name), zipped)
+	}
+	for spec, want := range map[string]string{
+		writeTree(t, tree("1.png", labels)):                              "if labels.csv labels its images",
+		writeTree(t, tree("images/1.png", labels)):                       "one class, images: if labels.csv labels",
+		archive("a.zip", tree("images/1.png", labels)):                   "rename it metadata.csv",
+		archive("a.zip", tree("data/train-0.parquet=")):                  "within an archive are not read",
+		writeTree(t, tree("dataset_dict.json=", "train/0.arrow=")):       "to_parquet",
+		filepath.Join(writeTree(t, tree("a.tar.xz=packed")), "a.tar.xz"): "xz, 7z and RAR are not read",
+	} {
+		var said string
+		d, err := Open(t.Context(), spec, Config{Notice: func(text string) { said += text }})
+		if err != nil {
+			said = err.Error()
+		} else {
+			testkit.OK(d.Close())
+		}
+		if !strings.Contains(said, want) {
+			t.Errorf("%s gave %q, without %q", spec, said, want)
+		}
+	}
+}
+
 func TestCheckListsEveryUnsoundRowAndMember(t *testing.T) {
 	files := tree("a/1.png", "a/2.png", "a/torn.png=",
 		"metadata.csv=file,label\na/1.png,cat\n\nx,cat\na/2.png,\na/torn.png,dog")

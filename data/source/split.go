@@ -155,14 +155,14 @@ func (d *Dataset) pickShards(addresses []string) ([]string, error) {
 	return paths, err
 }
 
-// splitOfFile returns the split that a file's path names, in lower case, or "". That is a folder's whole name, or else
-// the last such word of the file's.
+// splitOfFile returns the split that a file's path names, in lower case, or "". That is a folder's whole name, or its
+// value in a partitioned dataset's "split=train", or else the last such word of the file's name.
 func (d *Dataset) splitOfFile(file string) string {
 	dir, name := path.Split(strings.ToLower(filepath.ToSlash(file)))
 	words := strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) })
 	words = append(words, strings.FieldsFunc(name, unicode.IsPunct)...) // a split that is asked for may be "fold1"
 	slices.Reverse(words)
-	words = append(strings.Split(dir, "/"), words...)
+	words = append(strings.Split(strings.ReplaceAll(dir, "split=", ""), "/"), words...)
 	i := slices.IndexFunc(words, func(word string) bool { return word != "" && d.isSplit(word) })
 	if i < 0 {
 		return ""

@@ -72,6 +72,7 @@ func TestSplitsOfShards(t *testing.T) {
 		{"part-0.tar val-0.tar", "part-0.tar", "val-0.tar", "", ""},
 		{"train-0.tar fold1-0.tar", "train-0.tar", "train-0.tar", "fold1", "fold1-0.tar"},
 		{"/test/train/0.tar /test/val/0.tar", "/test/train/0.tar", "/test/val/0.tar", "", ""},
+		{"split=train/0.parquet split=test/0.parquet", "split=train/0.parquet", "split=test/0.parquet", "", ""},
 		{"/test/0.tar /test/1.tar", "/test/0.tar /test/1.tar", "/test/0.tar /test/1.tar", "", ""},
 		{"test-0.tar", "test-0.tar", "test-0.tar", "train", `error: d has no split "train", only test`},
 	} {
