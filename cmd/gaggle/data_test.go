@@ -225,16 +225,20 @@ func TestPasswordsStayOutOfMessages(t *testing.T) {
 	s.run("data pack d -o shards")
 	url := strings.Replace(s.serveFiles("shards"), "://", "://me:secret@", 1)
 	for line, want := range map[string]string{
-		"data get " + url + "/ no.png -o x":                 "has no no.png",
-		"data check " + url + "/no.tar":                     "has 1 problem",
-		"train --classes 2 --out m --data " + url + "/":     "labels up to 2",
-		"data index " + url + "/shard-000000.tar -o i.json": "keep it private",
+		"data get " + url + "/ no.png -o x":                            "has no no.png",
+		"data check " + url + "/no.tar":                                "has 1 problem",
+		"train --classes 2 --out m --data " + url + "/":                "labels up to 2",
+		"data index " + url + "/shard-000000.tar -o i.json":            "holds no password",
+		"data index " + url + "/shard-000000.tar?key=secret -o q.json": "keep it private",
 	} {
 		p := s.start(line)
 		p.status()
 		if text := p.stdout.String() + p.stderr.String(); strings.Contains(text, "secret") || !strings.Contains(text, want) {
 			t.Errorf("%s gave %s", line, text)
 		}
+	}
+	if index := Must(os.ReadFile(s.path("i.json"))); bytes.Contains(index, []byte("secret")) {
+		t.Errorf("the index is %s", index)
 	}
 }
 
