@@ -44,13 +44,13 @@ func Release(x []byte) {
 type cgroupLayout struct {
 	root                string
 	limitFile, usedFile string
-	cacheKey            string // of the page cache, in memory.stat
+	cacheKey, sharedKey string // in memory.stat: of the page cache, and of the shared memory that it includes
 }
 
 // cgroupLayouts is keyed by the controller in a line of /proc/self/cgroup: none in version 2, and memory in version 1.
 var cgroupLayouts = map[string]cgroupLayout{
-	"":       {"/sys/fs/cgroup", "memory.max", "memory.current", "file"},
-	"memory": {"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache"},
+	"":       {"/sys/fs/cgroup", "memory.max", "memory.current", "file", "shmem"},
+	"memory": {"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_cache", "total_shmem"},
 }
 
 // available returns the least of what the machine has left, and what each control group above this process has.
@@ -77,7 +77,8 @@ func available() (bytes int, known bool) {
 }
 
 // available returns what the group in dir has left, if it has a limit.
-// The page cache counts as free, since the kernel gives it up when memory is needed.
+// The page cache counts as free, since the kernel gives it up when memory is needed. Shared memory, such as the files
+// of a tmpfs, does not: only swap could take that.
 func (l cgroupLayout) available(dir string) (bytes int, limited bool) {
 	limit, limited := readNumber(path.Join(dir, l.limitFile), "")
 	if !limited {
@@ -85,7 +86,9 @@ func (l cgroupLayout) available(dir string) (bytes int, limited bool) {
 	}
 	used, _ := readNumber(path.Join(dir, l.usedFile), "")
 	cache, _ := readNumber(path.Join(dir, "memory.stat"), l.cacheKey)
-	return limit - max(used-cache, 0), true
+	shared, _ := readNumber(path.Join(dir, "memory.stat"), l.sharedKey)
+	reclaimable := max(cache-shared, 0)
+	return limit - max(used-reclaimable, 0), true
 }
 
 // readNumber returns the number that follows a word in a file, or if word is empty, that begins the file.
