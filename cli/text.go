@@ -50,7 +50,7 @@ func classText(labels []string, class int) string {
 func settingsText(config map[string]any) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(config)) {
-		parts = append(parts, name+"="+valueText(config[name]))
+		parts = append(parts, fmt.Sprintf("%s=%.200s", name, valueText(config[name])))
 	}
 	return strings.Join(parts, " ")
 }

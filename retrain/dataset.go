@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
 // A dataset is what a night needs of its data. Package source's has these methods, and documents them.
@@ -74,11 +75,11 @@ func (d plainData) CountClasses(ctx context.Context) (int, error) {
 	if labels := d.Labels(); labels != nil {
 		return len(labels), nil
 	}
-	classes := d.ClassesOf()
+	classOf := d.ClassesOf()
 	count := 0
 	for row := range d.Len() {
 		var class int
-		err := cmp.Or(ctx.Err(), classes.Read(ctx, row, &class))
+		err := cmp.Or(ctx.Err(), classOf.Read(ctx, row, &class))
 		if errors.Is(err, data.ErrDamaged) {
 			continue // training reports it, or skips it
 		}
@@ -87,7 +88,7 @@ func (d plainData) CountClasses(ctx context.Context) (int, error) {
 		}
 		count = max(count, class+1)
 	}
-	return count, nil
+	return count, classes.CheckCount(d, count, d.Len())
 }
 
 // Digest covers the paths and sizes of a folder's files, or else some samples from all over the rows.

@@ -19,7 +19,7 @@ import (
 
 const maxSpaceFile = 16 << 20
 
-// ReadSpace reads a space from a JSON or YAML file of up to 16 MiB, such as
+// ReadSpace reads a space from a JSON or YAML file of up to 16 MiB, with any aliases expanded, such as
 //
 //	lr: {loguniform: [1e-4, 0.1]}
 //	batch: {choice: [16, 32]}
@@ -152,6 +152,10 @@ func decodeYAML(text []byte) (any, error) {
 		return nil, err
 	}
 
+	if expandedSize(&root, map[*yaml.Node]int{}) > maxSpaceFile {
+		return nil, fmt.Errorf("a space may take up to %d MiB once its aliases are expanded", maxSpaceFile>>20)
+	}
+
 	// This step refuses repeated keys, and aliases that loop or multiply.
 	var value any
 	if err := root.Decode(&value); err != nil || value == nil {
@@ -166,6 +170,22 @@ func decodeYAML(text []byte) (any, error) {
 		return nil, errors.New("expected one YAML document, found another after ---")
 	}
 	return asTyped(root.Content[0], value), nil
+}
+
+// expandedSize returns about how many bytes a node would take without aliases, up to just over maxSpaceFile.
+// It notes the sizes of anchors, so that it visits each node once.
+func expandedSize(n *yaml.Node, anchors map[*yaml.Node]int) int {
+	if n.Kind == yaml.AliasNode {
+		return anchors[n.Alias] // 0 for one that loops, which decoding refuses
+	}
+	size := 1 + len(n.Value)
+	for _, child := range n.Content {
+		size = min(size+expandedSize(child, anchors), maxSpaceFile+1)
+	}
+	if n.Anchor != "" {
+		anchors[n] = size
+	}
+	return size
 }
 
 // asTyped restores the scalars of a decoded node to what was typed,

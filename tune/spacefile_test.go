@@ -118,6 +118,18 @@ func TestAMistakeNamesItsKey(t *testing.T) {
 	}
 }
 
+func TestAliasesCountTowardsTheSize(t *testing.T) {
+	nested := func(letters, copies int) []byte {
+		list := func(alias string) string { return "[" + strings.Repeat(alias+", ", copies) + "]\n" }
+		return []byte("a: &a " + strings.Repeat("x", letters) + "\nb: &b " + list("*a") + "c: " + list("*b"))
+	}
+	WantError(t, Err(parseSpace(nested(200_000, 60))), "16 MiB once its aliases are expanded")
+	WantError(t, Err(parseSpace([]byte("a: &a [*a]"))), "contains itself")
+	if got := formatValue(drawn(string(nested(2, 2)), Random, 1)[0]["c"]); got != `["xx","xx"]` {
+		t.Errorf("modest aliases gave %s", got)
+	}
+}
+
 func FuzzSpace(f *testing.F) {
 	f.Add([]byte("a: {qloguniform: [1, 30, 10]}\nb: {grid: [1, x]}\nc: {int: [1, 3]}"))
 	for space := range badSpaces {

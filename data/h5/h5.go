@@ -57,6 +57,10 @@ func (d *Dataset) load(path string, c Config) error {
 		return err
 	}
 
+	if err := d.images.checkWritten(); err != nil {
+		return err
+	}
+
 	labels, err := d.openArray("label", c.LabelKey, labelKeys(pixels.Key()))
 	if err != nil {
 		return err

@@ -85,6 +85,10 @@ func TestRefusals(t *testing.T) {
 	WantError(t, Err(Open(other, Config{})), "it has compact, extensible", "name the key of the images")
 }
 
+func TestAHugeEmptyFileIsRefused(t *testing.T) {
+	WantError(t, Err(Open("testdata/unwritten.h5", Config{})), "[200000000 28 28]", "unwritten", "64 MiB")
+}
+
 func TestStrayValuesDamageOnlyTheirRows(t *testing.T) {
 	d := open(t, fixture, Config{ImageKey: "stray"})
 	var e data.Example

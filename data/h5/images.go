@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -55,6 +56,26 @@ func newImageReader(a array) (*imageReader, error) {
 		return nil, a.errorf("there are no images")
 	}
 	return r, nil
+}
+
+// checkWritten refuses images that the file is too small to hold. Rows that were never written take no room in it, but
+// each costs memory, for its label and its place in an epoch.
+func (r *imageReader) checkWritten() error {
+	const (
+		maxUnwritten = 64 << 20
+		maxRatio     = 2048 // twice what deflate can reach
+		labelBytes   = 4
+	)
+	info, err := os.Stat(r.path)
+	if err != nil {
+		return err
+	}
+	rows := int64(r.Shape()[0])
+	if rows <= (maxUnwritten+maxRatio*info.Size())/int64(r.rowBytes+labelBytes) {
+		return nil
+	}
+	return r.errorf("%v cannot be in a file of %d bytes: the images are almost all unwritten, and the limit for those "+
+		"is %d MiB", r.Shape(), info.Size(), maxUnwritten>>20)
 }
 
 // findWhite sets r.white. It is decided once for the whole array, since a dark image does not show its own scale.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
 // Shards whose index does not count their classes are read through, if they are no more than this.
@@ -21,15 +22,27 @@ func (d *Dataset) Classes() int { return d.classes }
 func (d *Dataset) ClassesOf() data.Dataset[int] { return data.ClassesOf(d.examples) }
 
 // CountClasses is like Classes, but reads the labels of shards if it must. It returns 0 for more than 200,000
-// samples or 16 remote shards. It must not run at the same time as itself or Classes.
+// samples or 16 remote shards. It fails if classes that have no names outnumber both 65,536 and the samples.
+// It must not run at the same time as itself or Classes.
 func (d *Dataset) CountClasses(ctx context.Context) (int, error) {
+	count, err := d.countClasses(ctx)
+	if err == nil && count > len(d.labels) {
+		err = classes.CheckCount(d, count, d.Len())
+	}
+	if err != nil {
+		return 0, err
+	}
+	return count, nil
+}
+
+func (d *Dataset) countClasses(ctx context.Context) (int, error) {
 	if d.classes > 0 || d.shards == nil {
 		return d.classes, nil
 	}
 	if d.Len() > maxCountedSamples || d.shards.Remote() && len(d.Edges())-1 > maxCountedRemoteShards {
 		return 0, nil
 	}
-	classes := 0
+	count := 0
 	var unlabelled error // why the first sample without a class has none
 	for sample, err := range d.Samples(ctx) {
 		if errors.Is(err, data.ErrDamaged) {
@@ -40,14 +53,14 @@ func (d *Dataset) CountClasses(ctx context.Context) (int, error) {
 		}
 		class, err := d.config.Fields.Class(sample)
 		if err == nil {
-			classes = max(classes, class+1)
+			count = max(count, class+1)
 		} else if unlabelled == nil {
 			unlabelled = err
 		}
 	}
-	if classes == 0 {
+	if count == 0 {
 		return 0, unlabelled
 	}
-	d.classes = classes
-	return classes, nil
+	d.classes = count
+	return count, nil
 }

@@ -207,12 +207,19 @@ def layouts(f):
     f.create_dataset("chunked", data=rgb, chunks=(3, 2, 5, 1), fletcher32=True)
 
 
+def unwritten(f):
+    """A huge dataset that takes no room."""
+    f.create_dataset("images", (200_000_000, 28, 28), "u1")
+    f.create_dataset("labels", (200_000_000,), "u1")
+
+
 job, folder = sys.argv[1], Path(sys.argv[2])
 if job == "fixtures":
     for path, libver, write in [
         ("tensor/hdf5/testdata/earliest.h5", "earliest", structures),
         ("tensor/hdf5/testdata/latest.h5", "latest", structures),
         ("data/h5/testdata/layouts.h5", "latest", layouts),
+        ("data/h5/testdata/unwritten.h5", "earliest", unwritten),
     ]:
         with h5py.File(folder / path, "w", libver=libver) as f:
             write(f)
