@@ -18,6 +18,7 @@ import (
 // Check reads and decodes every sample of a dataset, on all cores, and reports each problem in the data's order.
 // It reads all splits, unless c asks for one. It goes on past a shard that would make [Open] fail.
 func Check(ctx context.Context, spec string, c Config, report func(split string, p wds.Problem)) (*Findings, error) {
+	ctx = c.withNotice(ctx)
 	k := &checker{spec: spec, report: report, tally: newTally()}
 	first, err := k.checkOne(ctx, c)
 	if c.Test || c.Split != "" {

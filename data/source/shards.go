@@ -47,6 +47,7 @@ func (d *Dataset) useShards(shards *wds.Dataset) {
 
 // WriteIndex is [wds.WriteIndex], for all the splits unless c names one. It returns the dataset that it has indexed.
 func WriteIndex(ctx context.Context, path string, specs []string, c Config) (*Dataset, error) {
+	ctx = c.withNotice(ctx)
 	c.Split = cmp.Or(c.Split, AllSplits)
 	d := &Dataset{name: remote.Redact(specs[0]), kind: Shards, config: c}
 	if len(specs) > 1 {

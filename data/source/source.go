@@ -9,11 +9,13 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/wds"
+	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	_ "github.com/gaggle-ml/gaggle/objectstore" // s3://, gs:// and hf://datasets/
 )
@@ -31,7 +33,7 @@ type Config struct {
 
 	ImageKey, LabelKey string // of an HDF5 file: see [h5.Config]
 
-	Notice   func(string)   // if set, it is told of downloads, and of doubts
+	Notice   func(string)   // if set, it is told of downloads, long waits and doubts, one at a time
 	Progress func(Progress) // if set, it follows the download of a built-in dataset, a check or a pack
 }
 
@@ -46,6 +48,22 @@ func (c *Config) noticef(format string, args ...any) {
 	if c.Notice != nil {
 		c.Notice(fmt.Sprintf(format, args...))
 	}
+}
+
+// withNotice returns a context whose waits are explained to c.Notice, unless the command has a place for those.
+// Downloads wait in goroutines of their own, so it makes the calls of c.Notice take turns.
+func (c *Config) withNotice(ctx context.Context) context.Context {
+	notice := c.Notice
+	if notice == nil || poll.HasNotice(ctx) {
+		return ctx
+	}
+	var mu sync.Mutex
+	c.Notice = func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		notice(text)
+	}
+	return poll.WithNotice(ctx, c.Notice)
 }
 
 func (c *Config) progress(p Progress) {
@@ -78,6 +96,7 @@ type Dataset struct {
 
 // Open opens the dataset that spec names: see [KindOf]. Close it to end any downloads.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
+	ctx = c.withNotice(ctx)
 	d, spec, err := locate(spec, c)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,9 @@ func WithNotice(ctx context.Context, notice func(string)) context.Context {
 	return context.WithValue(ctx, noticeKey{}, notice)
 }
 
+// HasNotice reports whether a context has somebody to tell of its waits.
+func HasNotice(ctx context.Context) bool { return ctx.Value(noticeKey{}) != nil }
+
 // Noticef says what is awaited, if the context has somebody to tell.
 func Noticef(ctx context.Context, format string, args ...any) {
 	if notice, ok := ctx.Value(noticeKey{}).(func(string)); ok {
