@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"path/filepath"
 
@@ -46,30 +45,31 @@ func (p *packCommand) run(ctx context.Context, d *source.Dataset) error {
 	if d.Kind() == source.Shards { // for other data the flags name columns, which the shards will not have
 		p.shards.Fields = p.sources.Fields
 	}
+	p.shards.NoAppend = !p.mayAppend
 	w, err := wds.Create(p.out, p.shards)
 	if err != nil {
 		return err
 	}
-	before := w.Len()
-	if before > 0 && !p.mayAppend {
-		w.Abort()
-		return fmt.Errorf("%s holds %s already", p.out, count(before, "sample"))
-	}
+	defer w.Abort()
 	p.describeData(ctx, asData, d)
 	if err := d.Pack(ctx, w, p.shuffling); err != nil {
-		w.Abort()
 		return err
 	}
-	total := w.Len()
-	if err := w.Close(); err != nil {
+	added, err := w.Commit()
+	if err != nil {
 		return err
 	}
+	if err := p.report(w.Len(), added); err != nil {
+		return err
+	}
+	return w.Close() // last, since until then the same command finishes this pack, and does not append
+}
 
+func (p *packCommand) report(total, added int) error {
 	p.display.Clear()
 	index := filepath.Join(p.out, "index.json")
-	added := total - before
 	result := fields{"index": index, "samples": total, "added": added}
-	if before > 0 {
+	if before := total - added; before > 0 {
 		return p.print(result, "Appended %s to the %d of %s.", count(added, "sample"), before, index)
 	}
 	return p.print(result, "Packed %s: the dataset is %s.", count(total, "sample"), index)

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
+	"hash/crc64"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +19,10 @@ import (
 // stagingName is the folder in which new shards wait for Close, out of sight of patterns and listings.
 const stagingName = ".packing"
 
-var errWriterClosed = errors.New("the writer is closed")
+var (
+	errCommitted    = errors.New("the writer has committed its samples")
+	errWriterClosed = errors.New("the writer is closed")
+)
 
 // A WriterConfig says how samples are divided among shards.
 type WriterConfig struct {
@@ -25,6 +30,7 @@ type WriterConfig struct {
 	MaxBytes   int64    // in a shard, unless one sample takes more; 0 means 256 MiB
 	Labels     []string // the names of the classes; nil keeps those of the dataset
 	Fields     Fields   // which field's classes the index records
+	NoAppend   bool     // refuse to add to a dataset that is there
 }
 
 // A Writer adds samples to a folder of shards with a wids index. Readers see none of them until it is closed.
@@ -34,12 +40,15 @@ type Writer struct {
 	indexPath string
 	config    WriterConfig
 	unlock    func()
-	err       error // the first failure to write, or errWriterClosed
+	err       error // the first failure to write, or errCommitted, or errWriterClosed
 
 	// The index that is appended to, if there is one.
 	oldIndex       map[string]json.RawMessage // by key
+	oldShards      []entry
+	oldSamples     int
 	oldLabels      []string
-	oldLackClasses bool // it does not record its classes
+	oldLackClasses bool    // it does not record its classes
+	unclosed       *intent // of a writer that was killed after it added the last of its shards
 
 	// The whole dataset, old samples included.
 	samples int
@@ -50,10 +59,12 @@ type Writer struct {
 	shard     *shardWriter // nil between shards
 	nextShard int          // the least number that the next shard may have
 	lastKey   string
+	checksum  hash.Hash64 // of the new samples' fields
 }
 
 // Create returns the only writer of a folder, which it makes if need be. If the folder has an index, the new samples
-// follow the old, whose shards are left as they are.
+// follow the old, whose shards are left as they are. If the last writer was killed and this one is given the same
+// samples, the dataset ends with each of them once.
 func Create(dir string, c WriterConfig) (*Writer, error) {
 	if c.MaxSamples < 0 || c.MaxBytes < 0 {
 		return nil, fmt.Errorf("a shard's limits must not be negative, found %d samples and %d bytes",
@@ -66,7 +77,7 @@ func Create(dir string, c WriterConfig) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{dir: dir, config: c, unlock: unlock}
+	w := &Writer{dir: dir, config: c, unlock: unlock, checksum: crc64.New(crc64.MakeTable(crc64.ECMA))}
 	if err := w.prepare(); err != nil {
 		unlock()
 		return nil, err
@@ -79,24 +90,27 @@ func Create(dir string, c WriterConfig) (*Writer, error) {
 	return w, nil
 }
 
-// prepare reads the folder's index, if it has one, and makes an empty staging folder.
+// prepare reads the folder's index, if it has one, clears what a killed writer left, and makes an empty staging folder.
 func (w *Writer) prepare() error {
 	path, tars, err := listFolder(w.dir)
 	if err != nil {
 		return err
 	}
-	if path == "" {
-		if len(tars) > 0 {
-			return fmt.Errorf("%s holds tar files and no index: make one with `gaggle data index`, or use another folder",
-				w.dir)
-		}
-		path = filepath.Join(w.dir, indexName)
-	}
-	w.indexPath = path
-	if exists(path) { // an index.json that is not a wids index is refused here, and not replaced
+	w.indexPath = cmp.Or(path, filepath.Join(w.dir, indexName))
+	if exists(w.indexPath) { // an index.json that is not a wids index is refused here, and not replaced
 		if err := w.readOldIndex(); err != nil {
 			return err
 		}
+	}
+
+	if err := w.recover(); err != nil {
+		return err
+	}
+	if path == "" && slices.ContainsFunc(tars, exists) {
+		return fmt.Errorf("%s holds tar files and no index: make one with `gaggle data index`, or use another folder", w.dir)
+	}
+	if w.config.NoAppend && w.oldSamples > w.unclosed.samples() {
+		return w.errNoAppend()
 	}
 
 	if err := os.RemoveAll(w.stagingDir()); err != nil { // a killed writer may have left one
@@ -123,6 +137,7 @@ func (w *Writer) readOldIndex() error {
 		w.samples += e.Samples
 		w.nextShard = max(w.nextShard+1, shardNumber(e.URL)+1)
 	}
+	w.oldShards, w.oldSamples = x.Shards, w.samples
 	w.oldLackClasses = x.Gaggle == nil
 	if c := x.Gaggle; c != nil {
 		if !w.config.Fields.isLabel(c.Field) {
@@ -207,6 +222,10 @@ func (w *Writer) write(s *Sample, size int64) error {
 		return err
 	}
 
+	for _, f := range s.Fields { // but not the key, which may count the samples that came before
+		w.checksum.Write(fmt.Appendln(nil, f.Name, len(f.Data)))
+		w.checksum.Write(f.Data)
+	}
 	w.samples++
 	w.classes = max(w.classes, w.config.Fields.impliedClasses(s))
 	w.lastKey = s.Key
@@ -241,49 +260,4 @@ func (w *Writer) endShard() error {
 	}
 	w.entries = append(w.entries, e)
 	return nil
-}
-
-// Close makes the new samples part of the dataset, all at once, by replacing its index. If it fails, none are.
-func (w *Writer) Close() error {
-	defer w.Abort()
-	if w.err != nil {
-		return w.err
-	}
-	if w.shard != nil {
-		if err := w.endShard(); err != nil {
-			return err
-		}
-	}
-	if w.oldIndex == nil && len(w.entries) == 0 {
-		return fmt.Errorf("there are no samples to write to %s", w.dir)
-	}
-	if n := len(w.oldLabels); len(w.labels) < n || !slices.Equal(w.labels[:n], w.oldLabels) {
-		return fmt.Errorf("the labels must begin with the %d that %s has, or its samples would change class",
-			n, w.indexPath)
-	}
-
-	for _, e := range w.entries {
-		staged := filepath.Join(w.stagingDir(), e.URL)
-		if err := atomicfile.Rename(staged, filepath.Join(w.dir, e.URL)); err != nil {
-			return err
-		}
-	}
-	classes := w.classes
-	if w.oldLackClasses && len(w.labels) == 0 {
-		classes = 0 // not known, since the old samples may have classes that the new ones lack
-	}
-	return saveIndex(w.indexPath, w.oldIndex, w.entries, newIndexClasses(classes, w.labels, w.config.Fields))
-}
-
-// Abort discards the new samples. After Close, it does nothing.
-func (w *Writer) Abort() {
-	if w.err == errWriterClosed {
-		return
-	}
-	if w.shard != nil {
-		w.shard.file.Close()
-	}
-	os.RemoveAll(w.stagingDir())
-	w.unlock()
-	w.err = errWriterClosed
 }
