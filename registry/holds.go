@@ -104,7 +104,7 @@ func (r Registry) readHolds(name string, live pointer) (holds, error) {
 // writeHolds replaces a name's holds. The caller must hold the name's lock.
 func (r Registry) writeHolds(name string, h holds) error {
 	h.Format = holdsFormat
-	return writeJSON(filepath.Join(r.nameDir(name), holdsFile), h)
+	return writeState(filepath.Join(r.nameDir(name), holdsFile), h)
 }
 
 // follow notes in h what a pointer implies. Publish only ever moves forwards, so a version that has been live, and is
@@ -174,7 +174,7 @@ func identify(dir string, version int) liveVersion {
 
 // weightsChecksum returns the SHA-256 that a model folder gives for its weights.
 func weightsChecksum(dir string) (string, error) {
-	text, err := os.ReadFile(filepath.Join(dir, "model.json"))
+	text, err := os.ReadFile(filepath.Join(dir, manifestFile))
 	if err != nil {
 		return "", err
 	}

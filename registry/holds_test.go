@@ -160,7 +160,7 @@ func TestAVersionThatAKillLeftStoredMayGoLive(t *testing.T) {
 	h.publish(2, nightly, 2)
 	WriteFile(h.file("live.json"), pointer)
 	WriteFile(h.file("holds.json"), holds)
-	h.publish(2, nightly, 3)
+	h.publish(2, nightly, 2)
 }
 
 func TestAPinnedNameChangesOnlyByHand(t *testing.T) {

@@ -69,5 +69,5 @@ func readPointer(dir string) (pointer, error) {
 // writePointer replaces the pointer in a name's folder. The caller must hold the name's lock.
 func writePointer(dir string, p pointer) error {
 	p.Format = pointerFormat
-	return writeJSON(filepath.Join(dir, pointerFile), p)
+	return writeState(filepath.Join(dir, pointerFile), p)
 }

@@ -12,6 +12,7 @@ import (
 // Prune removes the versions of a name but for the newest keep, the live one and the one that it replaced.
 // It returns those that it removed. Their numbers are never used again.
 // It also removes the weights that the name's searches keep, unless those are running or can resume.
+// It works on a full disk.
 func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []int, err error) {
 	live, unlock, err := r.lockLive(ctx, name)
 	if err != nil {
@@ -42,14 +43,14 @@ func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []i
 	h.BeenLive = slices.DeleteFunc(h.BeenLive, func(v liveVersion) bool {
 		return !v.RolledBack && slices.Contains(obsolete, v.Version)
 	})
-	if err := r.writeHolds(name, h); err != nil {
+	if err := r.makingRoom(name, obsolete, func() error { return r.writeHolds(name, h) }); err != nil {
 		return nil, err
 	}
 
 	// A rollback must never lead to a version that has gone, so the pointer changes first.
 	live.Earlier = slices.DeleteFunc(live.Earlier, func(v int) bool { return slices.Contains(obsolete, v) })
 	live.Earlier = slices.Compact(live.Earlier)
-	if err := writePointer(r.nameDir(name), live); err != nil {
+	if err := r.makingRoom(name, obsolete, func() error { return writePointer(r.nameDir(name), live) }); err != nil {
 		return nil, err
 	}
 
@@ -58,5 +59,6 @@ func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []i
 			return obsolete[:i], fmt.Errorf("version %d of %s: %w", v, name, err)
 		}
 	}
+	keepReserve(r.nameDir(name))
 	return obsolete, nil
 }

@@ -16,6 +16,7 @@ import (
 // Publish stores a model as the next version of a name, and makes it live if the rule allows, unless the name is
 // pinned or the model was rolled back.
 // Publishers take turns, so each is compared with the version that it would really replace.
+// If one was killed after it stored this very model and before that went live, its version is used.
 func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rule Rule) (Outcome, error) {
 	if err := m.Check(); err != nil {
 		return Outcome{}, err
@@ -36,12 +37,10 @@ func (r Registry) Publish(ctx context.Context, name string, m *models.Model, rul
 	}
 
 	err = atomicfile.WriteDir(r.Path(name, p.outcome.Version), p.store)
-	switch {
-	case errors.Is(err, errCopy):
-		return p.outcome, nil
-	case err != nil:
+	if err != nil && !errors.Is(err, errCopy) {
 		return Outcome{}, err
-	case len(p.outcome.Reasons()) > 0:
+	}
+	if len(p.outcome.Reasons()) > 0 {
 		return p.outcome, nil
 	}
 	if err := r.setLive(name, p.live.promoted(p.outcome.Version), &p.holds); err != nil {
@@ -126,6 +125,10 @@ func (p *publication) store(dir string) error {
 			p.outcome.Version = original
 			return errCopy
 		}
+	}
+	if newest := p.outcome.Version - 1; len(reasons) == 0 && p.wasCutShort(newest, dir) {
+		p.outcome.Version = newest
+		return errCopy
 	}
 	return writeVerdict(dir, storedVerdict{Verdict: Verdict{Reasons: reasons, Figures: p.figures}, Inputs: p.rule.Inputs})
 }
