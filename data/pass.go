@@ -110,11 +110,16 @@ type sampleBuffers struct {
 }
 
 // fill loads a range of a batch's rows. It leaves each row's error for finish.
-func (p *pass) fill(ctx context.Context, b *Batch, start, end int, buffers *sampleBuffers) {
+// It stops, and returns false, at one that dooms the batch: each later row might wait out the same outage again.
+func (p *pass) fill(ctx context.Context, b *Batch, start, end int, buffers *sampleBuffers) (ok bool) {
 	for row := start; row < end && ctx.Err() == nil; row++ {
 		dst := b.Input[row*p.rowSize:][:p.rowSize]
 		b.Labels[row], b.failures[row] = p.load(ctx, b.Samples[row], dst, buffers)
+		if err := b.failures[row]; err != nil && !errors.Is(err, ErrDamaged) {
+			return false
+		}
 	}
+	return true
 }
 
 // load writes a sample's input to dst.

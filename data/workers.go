@@ -20,6 +20,10 @@ type task struct {
 type pending struct {
 	tasks sync.WaitGroup
 	rows  atomic.Int64
+
+	// doomedAt is the first row of a task that has doomed the batch, or else the number of rows. The tasks after it
+	// are dropped, since finish never reaches them.
+	doomedAt atomic.Int64
 }
 
 // runWorkers is like runInline, but workers fill the next batches while the consumer has the current one.
@@ -89,6 +93,7 @@ func (p *pass) planAll(ctx context.Context, free <-chan *Batch, tasks chan<- tas
 		}
 		rows := len(b.Samples)
 		b.pending.rows.Store(int64(rows))
+		b.pending.doomedAt.Store(int64(rows))
 		for start := 0; start < rows; start += rowsPerTask {
 			b.pending.tasks.Add(1)
 			tasks <- task{b, start, min(start+rowsPerTask, rows)}
@@ -102,7 +107,10 @@ func (p *pass) planAll(ctx context.Context, free <-chan *Batch, tasks chan<- tas
 func (p *pass) work(ctx context.Context, tasks <-chan task) {
 	var buffers sampleBuffers
 	for t := range tasks {
-		p.fill(ctx, t.batch, t.start, t.end, &buffers)
+		doomedAt, start := &t.batch.pending.doomedAt, int64(t.start)
+		if start < doomedAt.Load() && !p.fill(ctx, t.batch, t.start, t.end, &buffers) {
+			doomedAt.Store(start)
+		}
 		t.batch.pending.rows.Add(-int64(t.end - t.start))
 		t.batch.pending.tasks.Done()
 	}

@@ -34,6 +34,10 @@ type record struct {
 
 	// Reduce is that of the model's Preprocess. It is not among the settings: a run that began without it goes on so.
 	Reduce bool `json:"reduce,omitempty"`
+
+	// Provisional marks a checkpoint that a damaged sample caused, before the run had any other. The usual cure is to
+	// remove the sample, so this one gives way to a run on other data.
+	Provisional bool `json:"provisional,omitempty"`
 }
 
 // A checkpoint is all that a run resumes from.
@@ -121,16 +125,20 @@ func (t *Trainer) checkpoint() error {
 	if t.config.Dir == "" {
 		return nil
 	}
-	return t.ranks.onLeader(func() error {
-		c, err := t.snapshot()
-		if err != nil {
-			return err
-		}
-		if err := t.saveBestHead(); err != nil {
-			return err
-		}
-		return t.folder.save(c)
-	})
+	return t.ranks.onLeader(func() error { return t.save(false) })
+}
+
+// save writes a checkpoint on rank 0.
+func (t *Trainer) save(forDamage bool) error {
+	c, err := t.snapshot()
+	if err != nil {
+		return err
+	}
+	if err := t.saveBestHead(); err != nil {
+		return err
+	}
+	c.Provisional = forDamage && !t.folder.committed
+	return t.folder.save(c)
 }
 
 // restore gives every rank the newest checkpoint, or else the weights of rank 0. Only rank 0 needs to see the folder.

@@ -29,6 +29,8 @@ type runFolder struct {
 	unlock   []func()
 	metrics  *metrics
 	saved    time.Time // when the last checkpoint was written, or else the run began
+
+	committed bool // it has a checkpoint that is not provisional
 }
 
 // open locks the folder, and returns its newest whole checkpoint, parsed and as a file, if it has one.
@@ -49,6 +51,7 @@ func (f *runFolder) open(notice func(string)) (*checkpoint, []byte, error) {
 		f.metrics, err = openMetrics(f.dir, 0, 0)
 		return nil, nil, err
 	}
+	f.committed = !c.Provisional
 	notice(fmt.Sprintf("Resuming %s after step %d, in epoch %d.", f.dir, c.Position.Steps, c.Position.Epoch))
 	f.metrics, err = openMetrics(f.dir, c.Metrics, c.Position.Steps)
 	return c, file, err
@@ -91,6 +94,10 @@ func (f *runFolder) newest(notice func(string)) (*checkpoint, []byte, error) {
 		case err != nil:
 			damage = append(damage, fmt.Errorf("the checkpoint %s is damaged: %w", path, err))
 			continue
+		}
+		if c.Provisional && len(damage) == 0 && c.Settings["data"] != f.settings["data"] {
+			notice(fmt.Sprintf("Starting afresh, since the data has changed after a damaged sample ended %s.", f.dir))
+			return nil, nil, f.keepNewest(0)
 		}
 		if found := f.changes(c.Settings); found != "" {
 			return nil, nil, fmt.Errorf("%s holds another run: %s; %s", f.dir, found, afresh)
@@ -147,12 +154,17 @@ func (f *runFolder) save(c *checkpoint) error {
 		return fmt.Errorf("cannot save a checkpoint: %w", err)
 	}
 	f.saved = time.Now()
+	f.committed = !c.Provisional
+	return f.keepNewest(keptCheckpoints)
+}
 
+// keepNewest removes all but so many checkpoints.
+func (f *runFolder) keepNewest(n int) error {
 	paths, err := f.checkpoints()
 	if err != nil {
 		return err
 	}
-	for _, old := range paths[min(len(paths), keptCheckpoints):] {
+	for _, old := range paths[min(len(paths), n):] {
 		if err := os.Remove(old); err != nil {
 			return err
 		}

@@ -74,6 +74,8 @@ func (r *ranks) Wait() error {
 // The elements of a ballot, each of which is summed over the ranks.
 const (
 	ballotStop    = iota // 1 if this rank's context has ended
+	ballotFailed         // 1 if it could not load its share of the batch
+	ballotDamaged        // 1 if a damaged sample was the cause
 	ballotSkipped        // the samples that it left out of the batch
 	ballotDue            // 1 if it wants a checkpoint
 	ballotSize
@@ -86,14 +88,18 @@ type verdict struct {
 }
 
 // vote takes a batch and an error as the loader gave them, and has the ranks agree on what to do next.
-// Its error is ErrStopped if any rank's context has ended, so that all stop at the same step.
+// Its error is ErrStopped if any rank's context has ended, and a haltError if any has no batch, so that all stop at
+// the same step.
 func (r *ranks) vote(ctx context.Context, b *data.Batch, loadErr error, classes int, due bool) (verdict, error) {
 	clear(r.ballot[:])
 	switch {
 	case ctx.Err() != nil:
 		r.ballot[ballotStop] = 1
 	case loadErr != nil:
-		return verdict{}, loadErr
+		r.ballot[ballotFailed] = 1
+		if errors.Is(loadErr, data.ErrDamaged) {
+			r.ballot[ballotDamaged] = 1
+		}
 	default:
 		if err := checkLabels(b, classes); err != nil {
 			return verdict{}, err
@@ -103,13 +109,25 @@ func (r *ranks) vote(ctx context.Context, b *data.Batch, loadErr error, classes 
 	if due {
 		r.ballot[ballotDue] = 1
 	}
-	if err := r.Sum(r.ballot[:]); err != nil {
-		return verdict{}, err
+	if err := r.Sum(r.ballot[:]); err != nil { // as when a rank waits for its data for longer than the others do for it
+		return verdict{}, haltError{error: cmp.Or(loadErr, err)}
 	}
 	if r.ballot[ballotStop] > 0 {
 		return verdict{}, fmt.Errorf("%w: %w", ErrStopped, stopCause(ctx))
 	}
+	if r.ballot[ballotFailed] > 0 {
+		return verdict{}, haltError{error: r.loadFailure(loadErr), damaged: r.ballot[ballotDamaged] > 0}
+	}
 	return verdict{skipped: int(r.ballot[ballotSkipped]), due: r.ballot[ballotDue] > 0}, nil
+}
+
+// loadFailure returns why this rank has no batch, or else why the lowest such rank has none. Every rank calls it.
+func (r *ranks) loadFailure(own error) error {
+	if own == nil {
+		return r.firstError(nil)
+	}
+	_ = r.firstError(fmt.Errorf("rank %d: %w", r.rank, own)) // which only tells the others
+	return own
 }
 
 // stopCause says why the ranks voted to stop.

@@ -61,11 +61,12 @@ func (t *Trainer) step(batch *data.Batch, skipped int) error {
 			c.Notice(fmt.Sprint("warning: skipped ", why))
 		}
 	}
-	at.Skipped += skipped
-	if at.Skipped > c.MaxSkips {
-		return fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped",
-			at.Skipped, at.Epoch, c.MaxSkips)
+	if at.Skipped+skipped > c.MaxSkips {
+		err := fmt.Errorf("%d samples of epoch %d are damaged, and at most %d may be skipped",
+			at.Skipped+skipped, at.Epoch, c.MaxSkips)
+		return haltError{error: err, damaged: true}
 	}
+	at.Skipped += skipped
 	if total := batch.Total - skipped; total > 0 {
 		score, err := t.backward(batch, total)
 		if err != nil {

@@ -181,7 +181,8 @@ func (t *Trainer) Done() bool { return t.lastStepTaken() && t.at.Scored }
 func (t *Trainer) lastStepTaken() bool { return t.at.Steps >= t.at.TotalSteps }
 
 // Epoch finishes a pass over the data, or the part of one that MaxSteps leaves, and then validates and saves.
-// When ctx ends, the ranks agree on a step at which to stop. After an error, only Close is of use.
+// When ctx ends, or any rank cannot read its data, the ranks agree on a step at which to stop, and save it.
+// After an error, only Close is of use.
 func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 	if t.Done() {
 		return t.Status(), nil
@@ -197,6 +198,9 @@ func (t *Trainer) Epoch(ctx context.Context) (Status, error) {
 		start := time.Now()
 		err = t.endEpoch(ctx)
 		t.at.Spent.Other += time.Since(start)
+	}
+	if halt, ok := errors.AsType[haltError](err); ok {
+		return t.Status(), t.giveUp(halt)
 	}
 	if !errors.Is(err, ErrStopped) {
 		return t.Status(), err
