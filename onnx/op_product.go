@@ -30,7 +30,7 @@ func gemm(c *call) *graph.Node {
 	switch {
 	case !transposed:
 		product = c.apply(graph.MatMul, x, y)
-	case !isFloat(y) || y.Op != graph.Parameter && y.Op != graph.Constant:
+	case !isFloat(y) || y.Op != graph.Parameter && y.Op != graph.Constant && y.Op != graph.Dequantize:
 		product = c.apply(graph.MatMul, x, c.transpose(y, 1, 0))
 	case alpha == 1 && beta == 1 && bias != nil && slices.Equal(bias.Shape, y.Shape[:1]):
 		return c.apply(graph.Linear, x, y, bias)

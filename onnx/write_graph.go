@@ -25,15 +25,20 @@ type exporter struct {
 	to    proto.Graph
 	names map[*graph.Node]string // of each node's value
 	taken map[string]bool        // the names of values
-	layer string                 // the name of the node that is being spelled
-	err   error                  // the first
+	flat  map[*graph.Node]bool   // the Constants that are written as vectors
+	opset int64
+	layer string // the name of the node that is being spelled
+	err   error  // the first
 }
 
 func newExporter(g *graph.Graph) *exporter {
 	needed := *g
 	needed.Nodes = slices.Clone(g.Nodes)
 	needed.Prune()
-	return &exporter{from: needed, names: map[*graph.Node]string{}, taken: map[string]bool{}}
+	return &exporter{
+		from: needed, opset: writtenOpset,
+		names: map[*graph.Node]string{}, taken: map[string]bool{}, flat: flatConstants(&needed),
+	}
 }
 
 // export returns the whole file, but for its metadata and its initializers, which are the parameters.
@@ -63,7 +68,7 @@ func (e *exporter) export() (*proto.Model, error) {
 		}
 	}
 	e.to.Name = "model"
-	opsets := []proto.Opset{{Version: writtenOpset}}
+	opsets := []proto.Opset{{Version: e.opset}}
 	return &proto.Model{IRVersion: writtenIR, Producer: "gaggle", Graph: &e.to, Opsets: opsets}, nil
 }
 
@@ -88,7 +93,11 @@ func (e *exporter) node(n *graph.Node) {
 	case graph.Parameter:
 		e.names[n] = n.Param().Name
 	case graph.Constant:
-		e.names[n] = e.constant(n.Attr.(tensor.Tensor))
+		t, _ := n.Const()
+		if e.flat[n] {
+			t, e.err = tensor.FromBytes(n.DType, []int{t.Len()}, t.Bytes())
+		}
+		e.names[n] = e.constant(t)
 	default:
 		e.operation(n)
 	}

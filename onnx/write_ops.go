@@ -51,6 +51,8 @@ func (e *exporter) elementwise(n *graph.Node, in []string) bool {
 		e.op("Identity", in...)
 	case graph.Cast:
 		e.cast(in[0], n.DType)
+	case graph.Quantize, graph.Dequantize:
+		e.quantize(n, in)
 	case graph.Not, graph.And, graph.Or, graph.Xor:
 		if n.DType == tensor.Bool {
 			e.op(string(n.Op), in...)

@@ -36,7 +36,8 @@ func (c *compiler) plain(n *graph.Node) *view {
 	}
 	c.fellBack[n] = true
 	var operands []func(row int) []byte
-	for _, in := range n.In {
+	reads := n.Reads()
+	for _, in := range reads {
 		operands = append(operands, c.plainOperand(in))
 	}
 	out, size := c.storedBytes(n), n.Bytes()
@@ -46,13 +47,12 @@ func (c *compiler) plain(n *graph.Node) *view {
 	c.addUnits(func(rows int) int { return rows }, plainCost*graph.Size(n.Shape), func(_, row int) {
 		in := make([]tensor.Tensor, len(operands))
 		for i, operand := range operands {
-			in[i] = tensorOf(n.In[i], operand(row))
+			in[i] = tensorOf(reads[i], operand(row))
 		}
 		dst := executor.Bytes(out.of.from(0))[row*size:][:size]
 		clear(dst)
-		if err := n.Op.Def().Eval(n, tensorOf(n, dst), in); err != nil {
-			blamed := n.Blame(err)
-			c.failure.CompareAndSwap(nil, &blamed)
+		if err := n.EvalInto(tensorOf(n, dst), in); err != nil {
+			c.failure.CompareAndSwap(nil, new(err))
 		}
 	})
 	return out

@@ -47,6 +47,8 @@ func (n *Node) work() int {
 	switch n.Op {
 	case Dropout, Conv, ConvTranspose, MaxPool, AvgPool, AdaptiveAvgPool, Resize, BatchNorm, Attention:
 		return math.MaxInt
+	case Dequantize: // weights stay small, and integer layers read them as they are
+		return math.MaxInt
 	case Slice, Gather, GatherElements, GatherND: // these read no more than they write
 		return work
 	case MatMul, Linear:

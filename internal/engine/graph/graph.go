@@ -34,7 +34,9 @@ type Node struct {
 	// Summed says that the value is a gradient that was summed over the rows, so the whole batch has just one.
 	Summed bool
 	Fused  Fused
-	Of     *Node // in the backward pass, the forward node that this is a step of the gradient of
+	// Integer, if not nil, says that a Conv or a Linear multiplies 8-bit integers.
+	Integer *Integer
+	Of      *Node // in the backward pass, the forward node that this is a step of the gradient of
 }
 
 // Fused is what a Conv, a Linear, a BatchNorm, a ConvInputGrad or a LayerNormGrad goes on to do to its result, in the
@@ -181,12 +183,13 @@ func Admits(free, shape []int) bool {
 func Known(shape []int) bool { return !slices.Contains(shape, Unknown) }
 
 // IsLayer reports whether a node of a program is a Conv, a Linear or a BatchNorm that applies weights to rows of
-// float32s, with at most two axes of space for a Conv. Only such a node has anything fused into it, or is cropped.
+// float32s, with at most two axes of space for a Conv. Only such a node has anything fused into it, is cropped, or
+// becomes an Integer layer, which is then no longer one.
 func (n *Node) IsLayer() bool {
 	if n.Op != Conv && n.Op != Linear && n.Op != BatchNorm || n.Op == Conv && len(n.Shape) > 4 {
 		return false
 	}
-	if n.Shared || n.DType != tensor.F32 || Size(n.Shape) == 0 || Size(n.In[0].Shape) == 0 {
+	if n.Shared || n.Integer != nil || n.DType != tensor.F32 || Size(n.Shape) == 0 || Size(n.In[0].Shape) == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(n.In[1:], func(weight *Node) bool { return !weight.Shared })

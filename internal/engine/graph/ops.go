@@ -75,6 +75,13 @@ const (
 	Where      Op = "Where" // condition, x, y
 )
 
+// Operations between float32s and the integers that stand for them. The scale is a float32, and the zero point has the
+// integers' type. Both are scalars, or else have one shape such as [channels, 1, 1], which broadcasts along one axis.
+const (
+	Quantize   Op = "Quantize"   // x, scale, zero point: x / scale, rounded to even, plus the zero point, and saturated
+	Dequantize Op = "Dequantize" // x, scale, zero point: (x − zero point) × scale. It is never folded.
+)
+
 // Operations that only move elements, or describe shapes.
 const (
 	Shape     Op = "Shape"     // x

@@ -31,7 +31,7 @@ func (g *Graph) Run(inputs, weights map[string]tensor.Tensor) (map[string]tensor
 		if err != nil {
 			return nil, err
 		}
-		for _, in := range n.In {
+		for _, in := range n.Reads() {
 			users[in] = users[in][1:]
 			if len(users[in]) == 0 && !g.IsOutput(in) {
 				delete(values, in)
@@ -65,15 +65,23 @@ func (n *Node) checkValue(t tensor.Tensor) error {
 
 // evalAt computes n, at the shape that its operands' values give it.
 func (n *Node) evalAt(values map[*Node]tensor.Tensor) (tensor.Tensor, error) {
-	actual := Node{Op: n.Op, Attr: n.Attr, Name: n.Name}
 	var in []tensor.Tensor
-	for _, operand := range n.In {
-		t := values[operand]
-		in = append(in, t)
-		actual.In = append(actual.In, &Node{Op: Constant, Attr: t, DType: t.DType(), Shape: t.Shape()})
+	for _, operand := range n.Reads() {
+		in = append(in, values[operand])
 	}
-	if err := actual.Infer(); err != nil {
+	if n.Integer != nil {
+		return n.Eval(in)
+	}
+	return (&Node{Op: n.Op, Attr: n.Attr, Name: n.Name}).evalOn(in[:len(n.In)]...)
+}
+
+// evalOn gives a new node operands of some values, and infers and computes it.
+func (n *Node) evalOn(in ...tensor.Tensor) (tensor.Tensor, error) {
+	for _, t := range in {
+		n.In = append(n.In, &Node{Op: Constant, Attr: t, DType: t.DType(), Shape: t.Shape()})
+	}
+	if err := n.Infer(); err != nil {
 		return tensor.Tensor{}, err
 	}
-	return actual.Eval(in)
+	return n.Eval(in)
 }

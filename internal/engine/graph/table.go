@@ -78,16 +78,26 @@ func (n *Node) Infer() error {
 	return nil
 }
 
-// Eval computes a node, whose sizes are all known, by its plain evaluation.
+// Eval computes a node, whose sizes are all known, by its plain evaluation. It takes the values that n Reads.
+// Only an Integer layer applies what is fused into it.
 func (n *Node) Eval(in []tensor.Tensor) (tensor.Tensor, error) {
 	out, err := tensor.FromBytes(n.DType, n.Shape, make([]byte, n.Bytes()))
 	if err != nil || out.Len() == 0 {
 		return out, err
 	}
-	if err := n.Op.Def().Eval(n, out, in); err != nil {
-		return out, n.Blame(err)
+	return out, n.EvalInto(out, in)
+}
+
+// EvalInto is like Eval, but fills out, which holds zeros and is not empty.
+func (n *Node) EvalInto(out tensor.Tensor, in []tensor.Tensor) error {
+	eval := n.Op.Def().Eval
+	if n.Integer != nil {
+		eval = evalInteger
 	}
-	return out, nil
+	if err := eval(n, out, in); err != nil {
+		return n.Blame(err)
+	}
+	return nil
 }
 
 // Blame names the node in an error.
