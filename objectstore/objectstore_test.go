@@ -68,7 +68,8 @@ func checkFolder(t *testing.T, folder string) {
 	for _, o := range Must(remote.Client{}.List(t.Context(), folder)) {
 		names = append(names, o.Name)
 		body := Must(remote.Client{}.Open(t.Context(), remote.Join(folder, o.Name), ""))
-		if content := Must(io.ReadAll(body)); string(content) != o.Name || o.Size != int64(len(content)) || o.Tag == "" {
+		content := Must(io.ReadAll(body))
+		if string(content) != o.Name || o.Size != int64(len(content)) || o.Tag == "" {
 			t.Errorf("%+v holds %q", o, content)
 		}
 		body.Close()
@@ -112,8 +113,9 @@ func TestS3Credentials(t *testing.T) {
 	for _, c := range []struct{ settings, want string }{
 		{"", "https://b.s3.us-east-1.amazonaws.com/k anonymous"},
 		{"AWS_PROFILE=work", "http://work.example/b/k WORK/eu-north-1"},
-		{"AWS_PROFILE=work AWS_ACCESS_KEY_ID=ENV AWS_SECRET_ACCESS_KEY=s AWS_REGION=r", "http://work.example/b/k ENV/r"},
-		{"AWS_ENDPOINT_URL=http://any.example AWS_ENDPOINT_URL_S3=https://s3.example/p/", "https://s3.example/p/b/k anonymous"},
+		{"AWS_PROFILE=work AWS_ACCESS_KEY_ID=E AWS_SECRET_ACCESS_KEY=s AWS_REGION=r", "http://work.example/b/k E/r"},
+		{"AWS_ENDPOINT_URL=http://any.example AWS_ENDPOINT_URL_S3=https://s3.example/p/",
+			"https://s3.example/p/b/k anonymous"},
 		{"AWS_PROFILE=wrok", "no such profile"},
 		{"AWS_PROFILE=role", "assumes a role"},
 		{"AWS_ACCESS_KEY_ID=ENV", "only one of"},

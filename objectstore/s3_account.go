@@ -35,7 +35,8 @@ func loadAWSAccount() (*awsAccount, error) {
 	if endpoint != "" {
 		a.endpoint, err = url.Parse(endpoint)
 		if err != nil || a.endpoint.Scheme != "http" && a.endpoint.Scheme != "https" {
-			return nil, errors.New("the endpoint of S3, in AWS_ENDPOINT_URL or the profile, must begin with http:// or https://")
+			return nil, errors.New("the endpoint of S3, in AWS_ENDPOINT_URL or the profile, " +
+				"must begin with http:// or https://")
 		}
 	}
 	provider, err := providerFor(profile)

@@ -14,9 +14,9 @@ type encoded struct{ of *Dataset }
 
 func (e encoded) Len() int { return e.of.Len() }
 
-func (e encoded) Read(_ context.Context, i int, dst *data.Encoded) error {
+func (e encoded) Read(ctx context.Context, i int, dst *data.Encoded) error {
 	content := bytes.NewBuffer(dst.File)
-	if err := e.of.ReadFile(i, content); err != nil {
+	if err := e.of.readFile(ctx, i, content); err != nil {
 		return err
 	}
 	*dst = data.Encoded{File: content.Bytes(), Label: e.of.Class(i)}

@@ -123,10 +123,21 @@ func (d *Dataset) checkRow(i int) error {
 
 // ReadFile replaces the contents of dst with the bytes of image i's file.
 func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
+	return d.readFile(context.Background(), i, dst)
+}
+
+func (d *Dataset) open(ctx context.Context, i int) (fs.File, error) {
+	if fsys, ok := d.fsys.(disk.ContextFS); ok {
+		return fsys.OpenContext(ctx, d.Path(i))
+	}
+	return d.fsys.Open(d.Path(i))
+}
+
+func (d *Dataset) readFile(ctx context.Context, i int, dst *bytes.Buffer) error {
 	if err := d.checkRow(i); err != nil {
 		return err
 	}
-	f, err := d.fsys.Open(d.Path(i))
+	f, err := d.open(ctx, i)
 	if err != nil {
 		return data.Damaged(err) // it was there, so it has been removed or made unreadable
 	}
@@ -146,10 +157,10 @@ func (d *Dataset) ReadFile(i int, dst *bytes.Buffer) error {
 }
 
 // Read implements [data.Dataset].
-func (d *Dataset) Read(_ context.Context, i int, dst *data.Example) error {
+func (d *Dataset) Read(ctx context.Context, i int, dst *data.Example) error {
 	content := d.buffers.Get().(*bytes.Buffer)
 	defer d.buffers.Put(content)
-	if err := d.ReadFile(i, content); err != nil {
+	if err := d.readFile(ctx, i, content); err != nil {
 		return err
 	}
 	if err := vision.Decode(&dst.Image, content.Bytes()); err != nil {

@@ -69,7 +69,7 @@ func (k *checker) problem(p wds.Problem) {
 
 // checkOne checks the split that c picks. Even with an error, it returns what it has learnt of the data's splits.
 func (k *checker) checkOne(ctx context.Context, c Config) (*Dataset, error) {
-	d, spec, err := locate(k.spec, c)
+	d, spec, err := locate(ctx, k.spec, c)
 	if err != nil {
 		return d, err
 	}

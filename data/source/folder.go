@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/folder"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/source/internal/table"
@@ -21,8 +22,11 @@ import (
 // classFolders is a folder of classes, as a fileSet.
 type classFolders struct{ *folder.Dataset }
 
-func (f classFolders) ReadFile(_ context.Context, i int, dst *bytes.Buffer) error {
-	return f.Dataset.ReadFile(i, dst)
+func (f classFolders) ReadFile(ctx context.Context, i int, dst *bytes.Buffer) error {
+	stored := data.Encoded{File: dst.Bytes()}
+	err := f.Encoded().Read(ctx, i, &stored)
+	*dst = *bytes.NewBuffer(stored.File)
+	return err
 }
 
 // enterSplit returns the subfolder that holds the split to read, and notes its kind. Without splits, it returns root.

@@ -55,6 +55,7 @@ const expectedKinds = "sample, mnist, fashion-mnist, a folder of classes or of I
 
 // KindOf tells a dataset's kind from its content. A folder that is named like a built-in dataset needs "./".
 // Only [Open] finds out that a Folder has a Table, or that one tar is an Archive and not Shards.
+// Nor does it ask a server, so a folder in an object store counts as Shards.
 func KindOf(spec string) (Kind, error) {
 	info, err := os.Stat(spec)
 	name := builtinName(spec)
@@ -66,8 +67,11 @@ func KindOf(spec string) (Kind, error) {
 		return Parquet, nil
 	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), ".zip"):
 		return Archive, nil
+	case remote.CanList(spec) && isTableName(spec):
+		return Table, nil
 	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
-		return 0, fmt.Errorf("%s: a table must be on a disk, or in a zip with its images", remote.Redact(spec))
+		return 0, fmt.Errorf("%s: a table must be on a disk, in an object store, or in a zip with its images",
+			remote.Redact(spec))
 	case err != nil && isShardSpec(spec):
 		return Shards, nil
 	case errors.Is(err, fs.ErrNotExist):

@@ -1,8 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,23 +31,23 @@ func isParquet(spec string) bool {
 	case err != nil:
 		return isShardSpec(spec) && !strings.HasPrefix(spec, "pipe:") && hasParquetExtension(remote.Redact(spec))
 	case info.IsDir():
-		return len(parquetFiles(spec)) > 0 && !wds.Sniff(spec) && !idx.Sniff(spec)
+		return len(parquetFiles(disk.FS(spec), spec)) > 0 && !wds.Sniff(spec) && !idx.Sniff(spec)
 	}
 	return hasParquetExtension(spec) || info.Mode().IsRegular() && parquet.Sniff(spec)
 }
 
 func hasParquetExtension(name string) bool { return hasExtension(name, ".parquet", ".parq", ".pq") }
 
-// parquetFiles returns the Parquet files in and below a folder. It returns none if the folder's subfolders are classes
-// or splits of other files, since then those are the data.
-func parquetFiles(root string) (found []string) {
+// parquetFiles returns the Parquet files in and below a folder, whose path or address is root. It returns none if the
+// folder's subfolders are classes or splits of other files, since then those are the data.
+func parquetFiles(fsys fs.FS, root string) (found []string) {
 	// walk reports whether it has met an image or a tar file, and looks no further if so.
 	var walk func(dir string, depth int) bool
 	walk = func(dir string, depth int) bool {
-		folders, files := entriesOf(disk.FS(root), dir)
+		folders, files := entriesOf(fsys, dir)
 		for _, name := range files {
 			if hasParquetExtension(name) {
-				found = append(found, filepath.Join(root, dir, name))
+				found = append(found, disk.Join(root, path.Join(dir, name)))
 			}
 		}
 		isSample := func(name string) bool { return vision.HasImageExtension(name) || hasExtension(name, ".tar") }
@@ -92,10 +94,11 @@ func (d *Dataset) openParquet(ctx context.Context, spec string) error {
 
 // listParquet returns the paths or URLs of the files that hold the split to read.
 func (d *Dataset) listParquet(spec string) ([]string, error) {
+	if d.bucket != nil {
+		return d.pickParquet(d.bucket, d.bucket.String())
+	}
 	if info, err := os.Stat(spec); err == nil && info.IsDir() {
-		files, err := d.pickShards(parquetFiles(spec))
-		d.noteFolders(files)
-		return files, err
+		return d.pickParquet(disk.FS(spec), spec)
 	}
 	files, err := pattern.Expand(spec)
 	if err != nil {
@@ -107,13 +110,17 @@ func (d *Dataset) listParquet(spec string) ([]string, error) {
 	return d.pickShards(files)
 }
 
-// noteFolders adds to the summary that files come from several folders, which may be variants of one dataset.
-func (d *Dataset) noteFolders(files []string) {
+// pickParquet is listParquet for a folder. The summary says if the files come from several folders, which may be
+// variants of one dataset.
+func (d *Dataset) pickParquet(fsys fs.FS, root string) ([]string, error) {
+	files, err := d.pickShards(parquetFiles(fsys, root))
 	var folders []string
 	for _, file := range files {
-		folders = append(folders, filepath.Dir(file))
+		folder, _ := filepath.Split(file) // filepath.Dir would spoil a URL
+		folders = append(folders, cmp.Or(strings.TrimRight(folder, `/\`), "."))
 	}
 	if folders = slices.Compact(folders); len(folders) > 1 {
 		d.remarks = append(d.remarks, "from the folders "+classes.List(folders))
 	}
+	return files, err
 }

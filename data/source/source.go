@@ -14,6 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/h5"
 	"github.com/gaggle-ml/gaggle/data/idx"
+	"github.com/gaggle-ml/gaggle/data/source/internal/bucket"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/remote"
@@ -85,6 +86,8 @@ type Dataset struct {
 	remarks  []string  // what else its summary says, such as what was ignored
 	closer   io.Closer // nil if nothing stays open
 
+	bucket *bucket.FS // the folder to read, if that is in an object store
+
 	checking bool          // a table's unsound rows are no error, but are left out
 	unsound  []wds.Problem // of those rows
 
@@ -97,7 +100,7 @@ type Dataset struct {
 // Open opens the dataset that spec names: see [KindOf]. Close it to end any downloads.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	ctx = c.withNotice(ctx)
-	d, spec, err := locate(spec, c)
+	d, spec, err := locate(ctx, spec, c)
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +111,11 @@ func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 }
 
 // locate returns a dataset that knows its kind, and what to open for it: spec, or the folder of a split within it.
-func locate(spec string, c Config) (d *Dataset, within string, err error) {
+func locate(ctx context.Context, spec string, c Config) (d *Dataset, within string, err error) {
 	d = &Dataset{name: remote.Redact(spec), config: c}
+	if within, err := d.locateInBucket(ctx, spec); d.kind != 0 || err != nil {
+		return d, within, err
+	}
 	d.kind, err = KindOf(spec)
 	if d.kind == Folder {
 		spec, err = d.enterSplit(spec)
@@ -118,7 +124,11 @@ func locate(spec string, c Config) (d *Dataset, within string, err error) {
 }
 
 func (d *Dataset) open(ctx context.Context, spec string) error {
-	if err := kinds[d.kind].open(d, ctx, spec); err != nil {
+	open := kinds[d.kind].open
+	if d.bucket != nil && (d.kind == Folder || d.kind == Table) {
+		open = (*Dataset).openInBucket
+	}
+	if err := open(d, ctx, spec); err != nil {
 		return err
 	}
 	if err := d.checkSplit(); err != nil {

@@ -1,7 +1,7 @@
 // Package wds reads and writes WebDataset shards: tar files in which adjacent files with the same name, up to its
 // first dot, are the fields of one sample.
 //
-// A [Dataset] gives random access to the samples of shards on disk or behind HTTP(S), with or without a wids index.
+// A [Dataset] gives random access to the samples of shards on disk or behind URLs, with or without a wids index.
 // Plain local shards are read in place, and all others through a cache that processes share.
 package wds
 
@@ -71,11 +71,12 @@ type Dataset struct {
 	lone  bool // there is one shard, and no index
 }
 
-// Open opens the shards that spec names. That is a path or an HTTP(S) URL of a wids index or a tar file, a folder,
+// Open opens the shards that spec names. That is a path or a URL of a wids index or a tar file, a folder,
 // "pipe:COMMAND", a brace pattern such as "train-{000..146}.tar", or several of those joined by "::".
 //
 // Shards that an index lists are left alone until they are needed. Others are read now, to count their samples, and
-// no more than 16 of them may be URLs. The context does not outlast the call.
+// no more than 16 of them may be URLs, unless they are a folder of an object store and fit in the cache together.
+// The context does not outlast the call.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if c.CacheSize < 0 {
 		return nil, fmt.Errorf("the cache size must not be negative, found %d", c.CacheSize)
@@ -118,12 +119,15 @@ func (c *catalog) keepShards(choose func([]string) ([]string, error)) error {
 func (d *Dataset) findEdges(ctx context.Context) error {
 	d.lone = len(d.shards) == 1 && d.shards[0].samples == unknown
 	unindexedURLs := 0
+	room, sized := d.pool.opener.cache.Limit, true // a listing gives the sizes
 	for _, s := range d.shards {
 		if s.samples == unknown && s.kind == kindURL {
 			unindexedURLs++
+			room -= s.size
+			sized = sized && s.size > 0
 		}
 	}
-	if unindexedURLs > maxUnindexed {
+	if unindexedURLs > maxUnindexed && (!sized || room < 0) {
 		return fmt.Errorf("%d remote shards have no index, and only %d are fetched to count their samples: "+
 			"make an index with `gaggle data index`", unindexedURLs, maxUnindexed)
 	}

@@ -34,6 +34,8 @@ type opener struct {
 	// The key of an unversioned shard includes the nonce, so that no other opener uses its copy.
 	nonce       string
 	privateKeys sync.Map // those keys, as a set
+
+	versions sync.Map // of the indexed shards in object stores, by address
 }
 
 func newOpener(c Config) *opener {
@@ -54,6 +56,10 @@ func newOpener(c Config) *opener {
 func (o *opener) open(ctx context.Context, s *shard, onFull func(int64) error) (openShard, error) {
 	if s.kind == kindLocal {
 		return o.openLocal(ctx, s, onFull)
+	}
+	s, err := o.withVersion(ctx, s)
+	if err != nil {
+		return openShard{}, err
 	}
 	key := fmt.Sprintf("%q %d %q %q", s.address, s.size, s.md5, s.version)
 	if s.unversioned {
@@ -137,8 +143,8 @@ func (o *opener) openCached(ctx context.Context, s *shard, key string, onFull fu
 
 // openRaw begins to read a shard for its entry in the cache, of which an interrupted process may have kept the start.
 //
-// The entry of a compressed shard is unpacked, so it cannot be taken up. Where the cache has room to spare, the download
-// of such a shard has an entry of its own until it has been read.
+// The entry of a compressed shard is unpacked, so it cannot be taken up. Where the cache has room to spare, the
+// download of such a shard has an entry of its own until it has been read.
 func (o *opener) openRaw(ctx context.Context, s *shard, key string, kept *io.SectionReader,
 	onFull func(int64) error) (rawFile, error) {
 	if s.kind != kindURL {

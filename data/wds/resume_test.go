@@ -43,8 +43,10 @@ func TestAnInterruptedDownloadIsTakenUp(t *testing.T) {
 				<-r.Context().Done()
 			}))
 			dir := t.TempDir()
-			const index = `{"wids_version": 1, "shardlist": [{"url": "%s/%s", "nsamples": 1, "filesize": %d, "md5sum": "%x"}]}`
-			spec := WriteFile(filepath.Join(dir, "index.json"), fmt.Appendf(nil, index, server.URL, name, len(file), md5.Sum(file)))
+			const index = `{"wids_version": 1, "shardlist": [
+				{"url": "%s/%s", "nsamples": 1, "filesize": %d, "md5sum": "%x"}]}`
+			text := fmt.Appendf(nil, index, server.URL, name, len(file), md5.Sum(file))
+			spec := WriteFile(filepath.Join(dir, "index.json"), text)
 
 			ctx, interrupt := context.WithCancel(t.Context())
 			d := Must(Open(ctx, spec, Config{CacheDir: dir, Progress: func(_ string, done, _ int64) {

@@ -18,7 +18,7 @@ type shard struct {
 	size    int64  // 0 if not known
 	md5     string // empty if not known
 
-	// These are set only for a shard that no index lists.
+	// These are set for a shard that no index lists.
 	version     string // its server's ETag or date
 	unversioned bool   // nothing tells whether a cached copy is current, so none that is older than the dataset is used
 }

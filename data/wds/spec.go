@@ -97,6 +97,9 @@ func (r *resolver) addName(ctx context.Context, name string, alone bool) (err er
 			return fmt.Errorf("%s would run a command, and pipes are not allowed without --allow-pipe", at.name)
 		}
 	case kindURL:
+		if isFolder, err := r.addPrefix(ctx, at); isFolder || err != nil {
+			return err
+		}
 		if strings.HasSuffix(at.address, "/") && !strings.Contains(at.address, "?") {
 			at.address += indexName
 			at.name += indexName

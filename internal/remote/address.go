@@ -40,7 +40,8 @@ func parse(address string) (*url.URL, error) {
 	case name == "s3" || name == "gs" || name == "hf":
 		return nil, fmt.Errorf("%s URLs are read only by a program that imports package objectstore", name)
 	case name != "http" && name != "https":
-		return nil, fmt.Errorf("%s URLs are not read: use HTTP(S), s3://, gs://, hf://datasets/ or a pipe: source", name)
+		return nil, fmt.Errorf("%s URLs are not read: use HTTP(S), s3://, gs://, hf://datasets/ or a pipe: source",
+			name)
 	}
 	u, err := url.Parse(address)
 	if err != nil {

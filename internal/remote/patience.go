@@ -147,7 +147,8 @@ func (c *call) pauseAfter(err error) (time.Duration, error) {
 
 	longWait := asked > usual || c.inRow >= c.client.Tries
 	if longWait && c.server.dueNotice() {
-		poll.Noticef(c.ctx, "Waiting for %s, for up to %v: %v.", Origin(c.url), (patience - waited).Round(time.Second), err)
+		left := (patience - waited).Round(time.Second)
+		poll.Noticef(c.ctx, "Waiting for %s, for up to %v: %v.", Origin(c.url), left, err)
 	}
 	return max(usual, asked), nil
 }

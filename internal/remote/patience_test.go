@@ -81,7 +81,8 @@ func TestARefusalHasItsReasonAndNoSecret(t *testing.T) {
 		_, _ = fmt.Fprintf(w, reply, r.URL.Query().Get("sig"), password)
 	})
 	_, err := Client{}.Open(t.Context(), strings.Replace(url, "//", "//me:hunter2@", 1)+"?sig=abc", "")
-	if want := "the server answered 403 Forbidden: AccessDenied: Request has expired: … …"; fmt.Sprint(err) != want {
+	const want = "the server answered 403 Forbidden: AccessDenied: Request has expired: … …"
+	if fmt.Sprint(err) != want {
 		t.Error(err)
 	}
 }

@@ -1,9 +1,9 @@
 // Package remote is the one place that fetches bytes from outside the file system.
 //
 // A [Client] reads a URL or the output of a command, and holds the policy for timeouts and retries. It reaches
-// an object store through a [Service]. A [Downloader] uses one to keep verified copies of files whose checksums are known
-// in advance. Package shardcache, below this one, keeps copies of all other files, within a size limit. Both kinds of
-// copy lie under [CacheDir].
+// an object store through a [Service]. A [Downloader] uses one to keep verified copies of files whose checksums are
+// known in advance. Package shardcache, below this one, keeps copies of all other files, within a size limit. Both
+// kinds of copy lie under [CacheDir].
 // Package hub fetches models from the Hugging Face Hub, into that Hub's own cache.
 //
 // URLs may hold secrets. A Client's errors leave the URL out, and a caller that adds it passes it through [Redact].

@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -34,6 +35,11 @@ func (f FS) Stamp(name string) digestcache.Stamp {
 		return digestcache.StampOf("", name)
 	}
 	return digestcache.StampOf(string(f), name)
+}
+
+// A ContextFS is a file system whose reads may wait for a server, until the context ends.
+type ContextFS interface {
+	OpenContext(ctx context.Context, name string) (fs.File, error)
 }
 
 // Join returns the whole path of a name, with forward slashes, that starts at a folder or a URL.

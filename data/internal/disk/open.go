@@ -3,7 +3,6 @@ package disk
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -76,21 +75,7 @@ func (c Cache) fetch(ctx context.Context, url string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, size, err := remote.Client{}.Stat(ctx, url)
-	if err != nil {
-		return nil, err
-	}
-	size = max(size, 0)
-	key := fmt.Sprintf("file %q %d %q", url, size, version)
-	if version == "" && size == 0 { // nothing tells whether an earlier copy is current
-		key += rand.Text()
-	}
-
-	download := shardcache.Download{URL: url, Version: version, Size: size}
-	if c.Progress != nil {
-		download.Progress = func(done int64) { c.Progress(remote.Redact(url), done, size) }
-	}
-	file, err := entries.Download(ctx, key, download)
+	file, key, err := entries.Fetch(ctx, url, c.Progress)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,11 @@ import (
 // Datasets is the [remote.Service] of hf://datasets/OWNER/NAME[@REVISION]/PATH.
 type Datasets struct{}
 
+// IsModel reports whether an address is that of a model's repository, which [Open] takes.
+func IsModel(address string) bool {
+	return strings.HasPrefix(address, Scheme) && !strings.HasPrefix(address, Scheme+"datasets/")
+}
+
 // datasetPath splits what follows hf://datasets. As in the Python client, a revision's slashes are escaped, but for
 // those of the Hub's own references.
 var datasetPath = regexp.MustCompile(`^/(\w[\w.-]*/\w[\w.-]*)(?:@(refs/convert/\w+|refs/pr/\d+|[^/]+))?(?:/(.*))?$`)
@@ -80,7 +85,8 @@ func (Datasets) Send(client *http.Client, request *http.Request) (*http.Response
 var nextPage = regexp.MustCompile(`<[^>?]*\?([^>]*)>\s*;\s*rel="?next"?`)
 
 // Page implements [remote.Service].
-func (Datasets) Page(ctx context.Context, c remote.Client, folder *url.URL, token string) ([]remote.Object, string, error) {
+func (Datasets) Page(ctx context.Context, c remote.Client, folder *url.URL,
+	token string) ([]remote.Object, string, error) {
 	p, err := placeOf(folder)
 	if err != nil {
 		return nil, "", err

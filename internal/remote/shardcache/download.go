@@ -2,6 +2,7 @@ package shardcache
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 
@@ -17,6 +18,28 @@ type Download struct {
 
 	Progress func(done int64)       // may be nil
 	OnFull   func(size int64) error // as in Request; nil means to wait for room
+}
+
+// Fetch opens a copy of the file that is at a URL now, and returns a key that changes with its content. If progress is
+// not nil, it follows any download; the total is 0 if it is unknown.
+func (c *Cache) Fetch(ctx context.Context, url string,
+	progress func(name string, done, total int64)) (f *File, key string, err error) {
+	version, size, err := remote.Client{}.Stat(ctx, url)
+	if err != nil {
+		return nil, "", err
+	}
+	size = max(size, 0)
+	key = fmt.Sprintf("file %q %d %q", url, size, version)
+	if version == "" { // nothing tells whether an earlier copy is current
+		key += rand.Text()
+	}
+
+	d := Download{URL: url, Version: version, Size: size}
+	if progress != nil {
+		d.Progress = func(done int64) { progress(remote.Redact(url), done, size) }
+	}
+	f, err = c.Download(ctx, key, d)
+	return f, key, err
 }
 
 // Download opens the entry of a key, and fetches it first if it is missing. It takes up an interrupted download.
