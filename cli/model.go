@@ -20,7 +20,7 @@ import (
 // modelHelp explains the argument of loadModel.
 const modelHelp = `MODEL is an ONNX file; a model folder, or a name's folder in a registry, for its live version;
 hf://OWNER/NAME[@REVISION], a model of timm or transformers, or a folder with such a model;
-or a PyTorch checkpoint or safetensors file.`
+or a PyTorch checkpoint or safetensors file. A file or a model's folder may be a URL, such as s3://BUCKET/model.`
 
 // modelChoices say how to open a MODEL, and take the place of what it says itself.
 type modelChoices struct {

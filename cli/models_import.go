@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -55,7 +56,7 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 		return usagef("%w; give another with --name", err)
 	}
 	if err := m.Check(); err != nil {
-		return fmt.Errorf("%s: on a blank input, %w", spec, err)
+		return fmt.Errorf("%s: on a blank input, %w", remote.Redact(spec), err)
 	}
 
 	outcome, err := i.registry.Publish(ctx, name, m, registry.Rule{Force: i.force})
@@ -73,7 +74,7 @@ func (i *importCommand) run(ctx context.Context, args []string) error {
 // nameOf returns the name to store a model under. An ONNX file and a published model have the name that
 // gaggle serve gives them, since their architecture does not tell one from another.
 func (i *importCommand) nameOf(m *models.Model, spec string) string {
-	published := strings.HasPrefix(spec, hub.Scheme) || recipe.IsLibraryFolder(spec)
+	published := hub.IsModel(spec) || recipe.IsLibraryFolder(spec)
 	if i.name == "" && (published || m.Architecture.Name == "onnx") {
 		return nameAfter(spec)
 	}

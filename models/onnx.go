@@ -30,7 +30,7 @@ func findONNX(find finder) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		for _, data := range []string{name + "_data", name + ".data"} { // as Optimum and PyTorch name it
+		for _, data := range externalDataNames(name) {
 			if _, err := find(data); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return "", err
 			}
@@ -40,11 +40,19 @@ func findONNX(find finder) (string, error) {
 	return "", fs.ErrNotExist
 }
 
-// onnxFiles returns the names of the ONNX files in a folder. A model folder's graph does not count.
+// externalDataNames returns what Optimum and PyTorch call the external data of an ONNX file.
+func externalDataNames(name string) []string { return []string{name + "_data", name + ".data"} }
+
+// isONNXName reports whether a name is an ONNX file's. A model folder's graph does not count.
+func isONNXName(name string) bool {
+	return hasExtension(name, ".onnx") && !graphFiles.MatchString(name)
+}
+
+// onnxFiles returns the names of the ONNX files in a folder.
 func onnxFiles(dir string) (names []string) {
 	entries, _ := os.ReadDir(dir) // the caller goes on to report a folder that cannot be read
 	for _, e := range entries {
-		if hasExtension(e.Name(), ".onnx") && !graphFiles.MatchString(e.Name()) {
+		if isONNXName(e.Name()) {
 			names = append(names, e.Name())
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
@@ -38,7 +39,7 @@ type OpenConfig struct {
 	Labels     []string
 
 	Notice   func(string)                         // if set, it is told of what had to be assumed
-	Progress func(file string, done, total int64) // if set, it follows downloads; total is -1 if it is unknown
+	Progress func(file string, done, total int64) // if set, it follows downloads; a total below 1 is unknown
 }
 
 func (c *OpenConfig) noticef(format string, args ...any) {
@@ -53,19 +54,24 @@ func (c *OpenConfig) noticef(format string, args ...any) {
 //   - "hf://OWNER/NAME[@REVISION]", a model of timm or transformers on the Hugging Face Hub;
 //   - a folder that holds such a model, with its config.json;
 //   - a file from torch.save, or a safetensors file, whose network may lie under a prefix, beside other tensors;
-//   - an ONNX file, or a repository or folder that has one and no weights of a built-in architecture.
+//   - an ONNX file, or a repository or folder that has one and no weights of a built-in architecture;
+//   - the URL of any such file or folder. A folder's ends in a slash, except in an object store, for which the program
+//     must import package objectstore.
 //
 // A file that does not give its preprocessing gets c's, or else the usual. The [Kind] of an ONNX file is told from its
 // graph, unless [Model.Export] wrote it.
 //
-// Downloads follow Hugging Face's environment variables, and share its cache.
+// The Hub's models follow Hugging Face's environment variables, and share its cache.
 func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
-	if strings.HasPrefix(spec, hub.Scheme) {
+	switch {
+	case hub.IsModel(spec):
 		m, err := openHub(ctx, spec, &c)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", spec, err)
 		}
 		return m, nil
+	case remote.IsURL(spec) && (hubHint(spec) == "" || strings.Contains(spec, "/resolve/")):
+		return openURL(ctx, spec, &c)
 	}
 	info, err := os.Stat(spec)
 	if err != nil {
@@ -74,38 +80,72 @@ func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
 	if !info.IsDir() {
 		return openFile(spec, &c)
 	}
-
-	graphs := onnxFiles(spec)
-	find := func(name string) (string, error) {
+	return openFolder(spec, onnxFiles(spec), &c, func(name string) (string, error) {
 		path := filepath.Join(spec, name)
 		_, err := os.Stat(path)
-		if err != nil && name == plainONNXFile && len(graphs) == 1 {
-			return filepath.Join(spec, graphs[0]), nil
-		}
 		return path, err
-	}
-	_, ownErr := find(infoFile)
-	_, configErr := find(configFile)
-	_, onnxErr := findONNX(find)
-	if errors.Is(ownErr, fs.ErrNotExist) && (configErr == nil || onnxErr == nil || len(graphs) > 1) {
-		m, err := openRepository(spec, find, &c)
-		if onnxErr != nil && len(graphs) > 1 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotBuiltIn)) {
-			return nil, fmt.Errorf("%s has several ONNX files: name one of %s", spec, classes.List(graphs))
+	})
+}
+
+// openFolder makes a model of a folder, whose ONNX files are graphs. Its files need only be there once they are found.
+func openFolder(dir string, graphs []string, c *OpenConfig, findExact finder) (*Model, error) {
+	find := func(name string) (string, error) {
+		if name == plainONNXFile && len(graphs) == 1 {
+			name = graphs[0]
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", spec, err)
-		}
-		return m, nil
+		return findExact(name)
 	}
-	m, err := Load(spec)
+	_, err := find(infoFile)
+	if err == nil {
+		return openSaved(dir, find, c)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+
+	if _, err := find(configFile); errors.Is(err, fs.ErrNotExist) && len(graphs) == 0 {
+		if _, err := findONNX(find); errors.Is(err, fs.ErrNotExist) {
+			return Load(dir) // which says what it lacks
+		}
+	}
+	m, err := openRepository(dir, find, c)
+	ambiguous := len(graphs) > 1 && !slices.Contains(graphs, plainONNXFile)
+	if ambiguous && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotBuiltIn)) {
+		return nil, fmt.Errorf("%s has several ONNX files: name one of %s", dir, classes.List(graphs))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	return m, nil
+}
+
+// openSaved is openFolder, for one that [Model.Save] wrote.
+func openSaved(dir string, find finder, c *OpenConfig) (*Model, error) {
+	stored, err := readManifest(dir)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{weightsFile}
+	if stored.Graph != "" {
+		names = append(names, stored.graphFile())
+	}
+	for _, name := range names {
+		if _, err := find(name); err != nil && !errors.Is(err, fs.ErrNotExist) { // Load reports one that is missing
+			return nil, err
+		}
+	}
+	m, err := Load(dir)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.checkArchitecture(m.Architecture.Name); err != nil {
-		return nil, fmt.Errorf("%s: %w", spec, err)
+		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
 	return m, nil
 }
+
+// fileExtensions are those of the files that hold a whole model.
+var fileExtensions = []string{".onnx", ".pt", ".pth", ".safetensors"}
 
 // hubName captures OWNER/NAME, alone or in the address of a page of the Hub.
 var hubName = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/([\w-]+/[\w.-]+)|^([\w-]+/[\w.-]+)$`)
@@ -113,7 +153,7 @@ var hubName = regexp.MustCompile(`^(?:https?://)?(?:huggingface|hf)\.co/([\w-]+/
 // hubHint returns advice for a path that does not exist and looks like a model on the Hub, or else "".
 func hubHint(spec string) string {
 	match := hubName.FindStringSubmatch(spec)
-	isFile := slices.Contains([]string{".onnx", ".pt", ".pth", ".safetensors"}, filepath.Ext(spec))
+	isFile := slices.Contains(fileExtensions, filepath.Ext(spec))
 	if _, err := os.Stat(filepath.Dir(spec)); match == nil || err == nil || isFile && match[1] == "" {
 		return ""
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/night"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/train"
@@ -143,7 +144,7 @@ func (p *plan) announce() {
 			p.Live, p.Name, len(p.Train)-p.Replayed, p.Replayed, p.validation.Len()))
 	default:
 		p.Notice(fmt.Sprintf("Searching from %s, with %d training and %d validation rows.",
-			cmp.Or(p.Init, "scratch"), len(p.Train), p.validation.Len()))
+			cmp.Or(remote.Redact(p.Init), "scratch"), len(p.Train), p.validation.Len()))
 	}
 	if p.note != "" {
 		p.Notice(p.note)

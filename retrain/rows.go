@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -51,7 +52,7 @@ func (p *plan) chooseRows(ctx context.Context, start *models.Info) error {
 	case len(p.Train) == 0 && p.FromExisting:
 		return nil // nothing is new
 	case len(p.Train) > 0 && len(p.Validation) == 0 && anyTainted:
-		start := cmp.Or(p.Init, fmt.Sprint("version ", p.Live))
+		start := cmp.Or(remote.Redact(p.Init), fmt.Sprint("version ", p.Live))
 		return fmt.Errorf("%s was trained on every validation row to date, "+
 			"so none can score a search that starts from it", start)
 	case len(p.Train) == 0 || len(p.Validation) == 0:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -112,7 +113,7 @@ func (r *Recipe) withNewHead(
 	}
 	nameClasses(m, d)
 	note = fmt.Sprintf("The last layer is new, with %d classes, since %s has none.",
-		m.Architecture.Classes, cmp.Or(r.Init, "the live model"))
+		m.Architecture.Classes, cmp.Or(remote.Redact(r.Init), "the live model"))
 	if want == 0 {
 		note = assumedClasses(m, d) + " " + note
 	}
