@@ -40,6 +40,7 @@ var suites = []suite{
 	{"allreduce", (*bench).allReduce},
 	{"jpeg", (*bench).jpeg},
 	{"loader", (*bench).loader},
+	{"bucket", (*bench).bucket},
 	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},
 	{"learn", (*bench).learn},
@@ -68,8 +69,16 @@ func main() {
 	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings a figure (default: each suite's own)")
 	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo and zoo-train, as A,B (default: all)")
 	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo keeps its ONNX files between runs")
+	bucketDir := flag.String("serve-bucket", "", "what the suite bucket starts itself with: serve this folder as S3")
 	flag.Parse()
-	if err := b.runNamed(flag.Args()); err != nil {
+
+	var err error
+	if *bucketDir != "" {
+		err = serveBucket(*bucketDir)
+	} else {
+		err = b.runNamed(flag.Args())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

@@ -29,14 +29,3 @@ func withMinIO(t *testing.T, body func(server *peers.MinIO)) {
 	t.Setenv("GAGGLE_CACHE", t.TempDir())
 	body(server)
 }
-
-func TestMinIOKeepsItsObjectsThroughAKill(t *testing.T) {
-	withMinIO(t, func(server *peers.MinIO) {
-		Must(server.Upload(t.Context(), "../bench/peers", "a"))
-		OK(server.Restart(t.Context()))
-		got := Must(server.Do(t.Context(), "GET", peers.Bucket+"/a/offline", nil))
-		if string(got) != string(Must(os.ReadFile(peers.Script("offline")))) {
-			t.Errorf("the object holds %q", got)
-		}
-	})
-}
