@@ -25,7 +25,7 @@ func (a *app) models() *cobra.Command {
 		Example: "  gaggle models show model.onnx\n  gaggle models list --model-dir models",
 	}
 	return group(cmd, c.show(), c.export(), c.list(), c.importModel(),
-		c.promote(), c.rollback(), c.pin(), c.unpin(), c.prune())
+		c.promote(), c.rollback(), c.pin(), c.unpin(), c.prune(), c.push())
 }
 
 // registryFlags adds --model-dir and --name. nameByDefault is only for the help.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
@@ -30,8 +31,19 @@ func nameFor(name, architecture string) string {
 
 // registryFlag adds a required --model-dir.
 func registryFlag(cmd *cobra.Command, r *registry.Registry) {
-	pathFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder")
+	modelDirFlag(cmd, r)
 	require(cmd, "model-dir")
+}
+
+// modelDirFlag adds --model-dir. It refuses a URL, which would become a folder called "s3:".
+func modelDirFlag(cmd *cobra.Command, r *registry.Registry) {
+	addFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder", func(text string) (string, error) {
+		if remote.IsURL(text) {
+			return "", errors.New("expected a folder: only gaggle serve reads a URL, which gaggle models push fills")
+		}
+		return parsePath(text)
+	})
+	must(cmd.MarkFlagDirname("model-dir"))
 }
 
 // nameFlag adds --name. byDefault is only for the help.

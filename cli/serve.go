@@ -19,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/serve"
 )
@@ -42,9 +43,10 @@ type serveOptions struct {
 func (a *app) serve() *cobra.Command {
 	s := serveOptions{config: serve.Config{Timeout: 30 * time.Second}}
 	cmd := &cobra.Command{
-		Use:   "serve (--model-dir DIR | MODEL)",
+		Use:   "serve (--model-dir DIR|URL | MODEL)",
 		Short: "Answer requests for a registry's live models, or for one model, over HTTP",
 		Long: `Answer requests for each live model, and switch to a new live version without failing a request.
+The registry may be one that gaggle models push wrote, at an s3://, gs:// or HTTP(S) URL.
 Given MODEL in place of a registry, answer for that one alone, under the name of its file or folder.
 
   POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats}
@@ -59,6 +61,7 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 
 ` + modelHelp,
 		Example: `  gaggle serve --model-dir models
+  gaggle serve --model-dir s3://bucket/models
   gaggle serve hf://microsoft/resnet-50 --name photos
   gaggle serve encoder.onnx
   curl --data-binary @boot.png http://127.0.0.1:8000/mnist`,
@@ -66,7 +69,8 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 		RunE: a.action(func(ctx context.Context, args []string) error { return s.run(ctx, a, args) }),
 	}
 
-	pathFlag(cmd, &s.registry.Dir, "model-dir", "DIR", "the registry's folder")
+	pathFlag(cmd, &s.registry.Dir, "model-dir", "DIR", "the registry's folder, or its URL")
+	durationFlag(cmd, &s.config.Poll, "poll", "how often to look at the registry (default 100ms, or 10s for a URL)")
 	nameFlag(cmd, &s.name, "that of MODEL's file or folder")
 	addrFlag(cmd, &s.addr)
 	a.deviceFlag(cmd)
@@ -110,7 +114,7 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 	if single {
 		server, err = s.singleServer(ctx, a, args[0])
 	} else {
-		server, err = s.registryServer(a)
+		server, err = s.registryServer(ctx, a)
 	}
 	if err != nil {
 		return err
@@ -130,7 +134,10 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 }
 
 // registryServer returns a server of the registry's live models.
-func (s *serveOptions) registryServer(a *app) (*serve.Server, error) {
+func (s *serveOptions) registryServer(ctx context.Context, a *app) (*serve.Server, error) {
+	if remote.IsURL(s.registry.Dir) {
+		return serve.Follow(ctx, s.registry.Dir, s.config)
+	}
 	names, err := registryNames(s.registry)
 	if err != nil {
 		return nil, err
@@ -159,7 +166,7 @@ func (s *serveOptions) singleServer(ctx context.Context, a *app, spec string) (*
 		return nil, err
 	}
 	debug.FreeOSMemory() // the server has its own copy of m, and an idle one would not collect this one for minutes
-	a.display.Printf("Serving %s as /%s", spec, name)
+	a.display.Printf("Serving %s as /%s", remote.Redact(spec), name)
 	return server, nil
 }
 

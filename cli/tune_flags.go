@@ -38,7 +38,7 @@ func (t *tuneCommand) retrainFlags() {
 	job := &t.job
 	dataFlag(cmd, &t.dataSpec, "data", "the data to search for a model of")
 	dataFlag(cmd, &t.valSpec, "val", "a curated set to judge the winner on, whose files are never trained on")
-	pathFlag(cmd, &job.config.Registry.Dir, "model-dir", "DIR", "the registry's folder")
+	modelDirFlag(cmd, &job.config.Registry)
 	nameFlag(cmd, &job.config.Name, nameByArchitecture+", or an ONNX file's")
 
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")

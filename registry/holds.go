@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 )
@@ -28,6 +29,17 @@ type holds struct {
 	// Unexplained are the versions that an earlier Gaggle stored, and left newer than the live one. It kept no trace of
 	// whether they were refused or rolled back.
 	Unexplained []liveVersion `json:"unexplained,omitempty"`
+
+	// Decided has the times of the latest promotions, rollbacks, pins and unpins. Each identifies its decision, so that
+	// Push can tell a copy of the registry that has missed one. They are never put in order, so clocks need not agree.
+	Decided []string `json:"decided,omitempty"`
+}
+
+// noteDecision adds to h.Decided.
+func (h *holds) noteDecision() {
+	const kept = 100
+	h.Decided = append(h.Decided, time.Now().UTC().Format(time.RFC3339Nano))
+	h.Decided = h.Decided[max(0, len(h.Decided)-kept):]
 }
 
 // A liveVersion identifies a version that has, or may have, been live, even once its folder has gone.
@@ -87,6 +99,7 @@ func (r Registry) pin(ctx context.Context, name string, pinned bool) (int, error
 		return 0, err
 	}
 	h.Pinned = pinned
+	h.noteDecision()
 	return live.Version, r.writeHolds(name, h)
 }
 

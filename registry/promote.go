@@ -78,6 +78,7 @@ func (r Registry) changeLive(ctx context.Context, name string, change pointerCha
 	case len(next.Earlier) < len(live.Earlier):
 		h.find(live.Version).RolledBack = true
 	}
+	h.noteDecision()
 	return next.Version, r.setLive(name, next, &h)
 }
 

@@ -38,7 +38,7 @@ type Config struct {
 
 	TLS     *tls.Config          // if set, Serve speaks HTTPS
 	Modules map[string]nn.Module // by architecture's name; each takes the place of any graph in a custom model's folder
-	Poll    time.Duration        // how often the registry is checked for a new live version; 0 means 100 ms
+	Poll    time.Duration        // how often the registry is checked; 0 means 100 ms, or 10 s for one at a URL
 	Log     *log.Logger          // for switches of version and failures to load; nil means the standard logger
 }
 
@@ -52,6 +52,8 @@ const (
 	maxTop            = 100     // the largest K in ?top=K
 )
 
+const defaultPoll = 100 * time.Millisecond
+
 // unlimited caps Timeout and MaxBody, so that sums with them cannot overflow.
 const unlimited = 1 << 60
 
@@ -62,7 +64,7 @@ func (c Config) withDefaults() Config {
 	c.MaxBatch = max(c.MaxBatch, 0)
 	c.MaxBody = c.maxBody()
 	if c.Poll <= 0 {
-		c.Poll = 100 * time.Millisecond
+		c.Poll = defaultPoll
 	}
 	c.Log = c.logger()
 	return c

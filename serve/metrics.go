@@ -17,7 +17,7 @@ type serverMetrics struct {
 
 	requests, images, loadFailures                          *prometheus.CounterVec
 	requestSeconds, queueSeconds, computeSeconds, batchSize *prometheus.HistogramVec
-	version, loadProblem, queuedImages                      *prometheus.GaugeVec
+	version, loadProblem, registryProblem, queuedImages     *prometheus.GaugeVec
 }
 
 func newServerMetrics() *serverMetrics {
@@ -56,8 +56,10 @@ func newServerMetrics() *serverMetrics {
 		batchSize:      histogram("batch_size", "Rows in a batch.", sizes),
 
 		version:      gauge("model_version", "The version that is being served, or 0."),
-		loadProblem:  gauge("load_problem", "1 while the version that should be live cannot be loaded."),
+		loadProblem:  gauge("load_problem", "1 while the version that should be live is unknown or cannot be loaded."),
 		queuedImages: gauge("queued_images", "Rows that are waiting or being computed."),
+
+		registryProblem: gauge("registry_problem", "1 while a remote registry, or its live version, cannot be fetched."),
 	}
 }
 
@@ -68,7 +70,7 @@ type modelMetrics struct {
 
 	images, loadFailures                                    prometheus.Counter
 	requestSeconds, queueSeconds, computeSeconds, batchSize prometheus.Observer
-	version, loadProblem, queuedImages                      prometheus.Gauge
+	version, loadProblem, registryProblem, queuedImages     prometheus.Gauge
 
 	// These are for the server's page.
 	total, failures atomic.Int64 // counts of requests
@@ -90,6 +92,8 @@ func (m *serverMetrics) forModel(name string) *modelMetrics {
 		version:        m.version.WithLabelValues(name),
 		loadProblem:    m.loadProblem.WithLabelValues(name),
 		queuedImages:   m.queuedImages.WithLabelValues(name),
+
+		registryProblem: m.registryProblem.WithLabelValues(name),
 	}
 }
 

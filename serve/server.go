@@ -1,6 +1,6 @@
 // Package serve answers requests for models over HTTP, and switches to a new version without failing a request.
 //
-// A [Server] follows the live models of a registry:
+// A [Server] follows the live models of a registry, in a folder ([New]) or at a URL ([Follow]):
 //
 //	POST /NAME     {"images": [N][channels][height][width] normalised floats}, an image file, or a form of them
 //	               → {"result": [class, …], "labels": […], "probabilities": […], "version": V}
@@ -36,6 +36,7 @@ import (
 type Server struct {
 	*shared
 	registry   *registry.Registry // nil for a single model
+	upstream   *upstream          // nil unless the registry is the mirror of a remote one
 	mux        *http.ServeMux
 	stop       context.CancelFunc // ends the background goroutines
 	background sync.WaitGroup
@@ -53,13 +54,17 @@ func New(r registry.Registry, c Config) (*Server, error) {
 	}
 
 	s, ctx := newServer(c)
+	s.watch(ctx, r, s.Poll)
+	return s, nil
+}
+
+// watch loads a registry's live models, and looks for changes once a period until ctx is done.
+func (s *Server) watch(ctx context.Context, r registry.Registry, period time.Duration) {
 	s.registry = &r
 	s.refresh()
-	poll := s.Poll
 	s.background.Go(func() {
-		every(ctx, poll, func(time.Duration) { s.refresh() })
+		every(ctx, period, func(time.Duration) { s.refresh() })
 	})
-	return s, nil
 }
 
 // NewSingle returns a server that has no registry, and answers on all its routes with a copy of one model,

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,10 +43,13 @@ const (
 // registry has vanished: that may be on a flaky network disk.
 func (s *Server) refresh() {
 	names, _ := s.registry.Names()
-	for _, name := range names {
+	for _, name := range append(names, s.upstream.staleNames()...) {
 		number, err := s.registry.Live(name)
-		if errors.Is(err, registry.ErrNoLive) { // as in the middle of the first Publish
-			continue
+		if errors.Is(err, registry.ErrNoLive) {
+			err = s.upstream.problem(name)
+			if err == nil { // as in the middle of the first Publish
+				continue
+			}
 		}
 		if f := s.follower(name); f != nil {
 			s.follow(f, number, err)
@@ -123,7 +127,14 @@ func (s *Server) fallback(f *follower) *version {
 }
 
 // update sets a follower's version and problem, and logs each of them that has changed.
+// With no problem of its own, it has any of the remote registry.
 func (s *Server) update(f *follower, v *version, problem error) {
+	if remoteErr := s.upstream.problem(f.name); remoteErr == nil {
+		f.metrics.registryProblem.Set(0)
+	} else {
+		f.metrics.registryProblem.Set(1)
+		problem = cmp.Or(problem, remoteErr)
+	}
 	if v != f.live {
 		s.logger().Printf("serving %s version %d", f.name, v.number)
 	}

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -80,18 +81,29 @@ func (c Client) List(ctx context.Context, folder string) ([]Object, error) {
 func (c Client) Ask(ctx context.Context, address string, query url.Values) ([]byte, http.Header, error) {
 	call := c.newCall(ctx, address)
 	call.query = query
-	return call.get(maxPageBytes)
+	return call.get(maxPageBytes, "")
 }
 
 // Get returns a file of up to limit bytes, and its ETag. It is for small files that may change at any time: a broken
 // transfer starts again, and no cache on the way may answer without asking.
 func (c Client) Get(ctx context.Context, address string, limit int64) (content []byte, etag string, err error) {
+	return c.GetIfChanged(ctx, address, limit, "")
+}
+
+// ErrUnchanged means that a file still has the ETag that GetIfChanged was given.
+var ErrUnchanged = errors.New("it has not changed")
+
+// GetIfChanged is like Get, for a caller that has the file already, unless etag is empty.
+func (c Client) GetIfChanged(ctx context.Context, address string, limit int64, etag string) ([]byte, string, error) {
 	call := c.newCall(ctx, address)
-	content, header, err := call.get(limit)
+	content, header, err := call.get(limit, etag)
+	if status, ok := errors.AsType[*StatusError](err); ok && etag != "" && status.Code == http.StatusNotModified {
+		return nil, etag, ErrUnchanged
+	}
 	return content, header.Get("ETag"), err
 }
 
-func (c *call) get(limit int64) (content []byte, header http.Header, err error) {
+func (c *call) get(limit int64, unless string) (content []byte, header http.Header, err error) {
 	defer c.endTry()
 	err = c.repeat(func() error {
 		request, err := c.newRequest(http.MethodGet)
@@ -99,6 +111,9 @@ func (c *call) get(limit int64) (content []byte, header http.Header, err error) 
 			return err
 		}
 		request.Header.Set("Cache-Control", "no-cache")
+		if unless != "" {
+			request.Header.Set("If-None-Match", unless)
+		}
 		response, err := c.send(request, followWithoutSecrets)
 		if err != nil {
 			return err
