@@ -15,6 +15,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/quantize"
 )
 
 // benchModelCommand is gaggle bench train or gaggle bench infer, with its flags.
@@ -28,6 +29,8 @@ type benchModelCommand struct {
 	sizes   benchSizes
 	config  nn.PlanConfig
 	seconds float64
+
+	precision string // of inference, if it is not the model's own
 }
 
 func (a *app) benchModel(name, short string, compile compileFunc) *cobra.Command {
@@ -56,6 +59,10 @@ The figure comes from the median step on one batch in memory. An input of float3
 	intFlag(cmd, &c.classes, "classes", 1, 1<<20, "outputs of an architecture (default 10 for convnet, or 1000)")
 	cmd.Flags().BoolVar(&c.config.Profile, "profile", false,
 		"print the time and GFLOP/s of each layer, and mark those that have no fast kernel")
+	if name == "infer" {
+		choiceFlag(cmd, &c.precision, "precision", "int8 first quantizes the model, calibrating on the noise",
+			models.Float32.String(), models.Int8.String())
+	}
 	floatFlag(cmd, &c.seconds, "seconds", "how long to measure")
 	return cmd
 }
@@ -84,11 +91,15 @@ func (c *benchModelCommand) run(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.moveToDevice(m.Net); err != nil {
-		return err
-	}
 	inputs, rows, err := c.sizes.resolve(m)
 	if err != nil {
+		return err
+	}
+	m, err = c.inPrecision(ctx, m, inputs)
+	if err != nil {
+		return err
+	}
+	if err := c.moveToDevice(m.Net); err != nil {
 		return err
 	}
 	c.config.MaxBatch = rows
@@ -125,6 +136,21 @@ func (c *benchModelCommand) chosenModel(ctx context.Context) (*models.Model, err
 	}
 	c.modelChoices.tensorsOnly = true
 	return c.openModel(ctx, c.model)
+}
+
+// inPrecision returns a model in the precision that --precision names.
+func (c *benchModelCommand) inPrecision(ctx context.Context, m *models.Model, inputs []nn.Port) (*models.Model, error) {
+	switch {
+	case c.precision == "" || c.precision == m.Precision.String():
+		return m, nil
+	case m.Precision != models.Float32:
+		return nil, usagef("--precision is %s, and %s is in %v", c.precision, c.model, m.Precision)
+	}
+	batch, err := benchInputs(inputs)
+	if err != nil {
+		return nil, err
+	}
+	return quantize.Unchecked(ctx, m, batch, quantize.Config{Rows: 1, Threads: c.config.Threads})
 }
 
 // timeSteps runs steps for so many seconds, after a warm-up. It returns the median time of a step and,
@@ -210,12 +236,16 @@ func (c *benchModelCommand) printSpeed(m *models.Model, step time.Duration) erro
 		"device":       "cpu",
 		"threads":      c.config.Threads,
 		"cpu":          instructionSet(),
+		"precision":    m.Precision.String(),
 		"images_per_s": rate,
 	}
 	where := fmt.Sprintf("threads %d, %s", c.config.Threads, instructionSet())
 	if device := m.Net.Device(); device != nil {
 		where = device.String()
 		result["device"] = where
+	}
+	if m.Precision != models.Float32 {
+		where += ", " + m.Precision.String()
 	}
 	unit := "rows"
 	if m.TakesImages() {

@@ -24,7 +24,7 @@ func (a *app) models() *cobra.Command {
 		Short:   "Show and export models, and keep their versions in a registry",
 		Example: "  gaggle models show model.onnx\n  gaggle models list --model-dir models",
 	}
-	return group(cmd, c.show(), c.export(), c.list(), c.importModel(),
+	return group(cmd, c.show(), c.export(), c.quantize(), c.list(), c.importModel(),
 		c.promote(), c.rollback(), c.pin(), c.unpin(), c.prune(), c.push())
 }
 

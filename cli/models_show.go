@@ -13,6 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 func (c *modelsCommand) show() *cobra.Command {
@@ -60,7 +61,8 @@ func (c *modelsCommand) runShow(ctx context.Context, args []string) error {
 	if !signature.Batched {
 		batching = "It has no free batch of independent rows, so each request runs alone."
 	}
-	fmt.Fprintf(&text, "It has %s. %s\n\n", count(countParameters(m.Net), "parameter"), batching)
+	fmt.Fprintf(&text, "It has %s, and computes in %v. %s\n\n",
+		count(countParameters(m.Net), "parameter"), m.Precision, batching)
 	for _, port := range signature.Inputs {
 		fmt.Fprintf(&text, "input\t%s\n", portText(port))
 	}
@@ -76,6 +78,7 @@ func modelFields(m *models.Model) fields {
 	result := fields{
 		"architecture": m.Architecture.Name,
 		"kind":         m.Kind.String(),
+		"precision":    m.Precision.String(),
 		"inputs":       portFields(signature.Inputs),
 		"outputs":      portFields(signature.Outputs),
 		"batched":      signature.Batched,
@@ -118,8 +121,13 @@ func portText(port nn.Port) string {
 	return fmt.Sprintf("%s\t%v\t[%s]", term.Plain(port.Name), port.DType, term.Plain(strings.Join(sizes, ", ")))
 }
 
-// countParameters counts as PyTorch does, without batch norm's statistics.
+// countParameters counts as PyTorch does, without batch norm's statistics. A quantized model's weights are constants.
 func countParameters(net *nn.Net) (total int) {
+	for _, n := range link.Graph(net).Nodes {
+		if n.Op == graph.Constant && n.DType.Size() == 1 && n.DType != tensor.Bool && isMatrix(n.Shape) {
+			total += graph.Size(n.Shape)
+		}
+	}
 	for _, p := range link.Graph(net).Params {
 		if p.Role != graph.Running {
 			total += graph.Size(p.Shape)
@@ -127,3 +135,6 @@ func countParameters(net *nn.Net) (total int) {
 	}
 	return total
 }
+
+// isMatrix tells the shape of a layer's weight from that of its zero points.
+func isMatrix(shape []int) bool { return len(shape) > 1 && graph.Size(shape[1:]) > 1 }

@@ -69,10 +69,10 @@ func (c *predictCommand) compute(ctx context.Context, inputs namedTensors, rows 
 }
 
 // adaptInputs gives a lone array the name of a lone input, and each array its input's type. It says what it changed.
-func (c *predictCommand) adaptInputs(inputs namedTensors, ports []nn.Port) error {
+func (a *app) adaptInputs(inputs namedTensors, ports []nn.Port) error {
 	names := slices.Collect(maps.Keys(inputs))
 	if len(ports) == 1 && len(names) == 1 && names[0] != ports[0].Name {
-		c.display.Printf("Taking the array %q for the input %q.", names[0], ports[0].Name)
+		a.display.Printf("Taking the array %q for the input %q.", names[0], ports[0].Name)
 		inputs[ports[0].Name] = inputs[names[0]]
 		delete(inputs, names[0])
 	}
@@ -85,7 +85,7 @@ func (c *predictCommand) adaptInputs(inputs namedTensors, ports []nn.Port) error
 		if err != nil {
 			return fmt.Errorf("input %q: %w", port.Name, err)
 		}
-		c.display.Printf("Converting the input %q from %v to %v.", port.Name, given.DType(), port.DType)
+		a.display.Printf("Converting the input %q from %v to %v.", port.Name, given.DType(), port.DType)
 		inputs[port.Name] = converted
 	}
 	return nil

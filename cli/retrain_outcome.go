@@ -4,6 +4,7 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ func outcomeFields(job *job, r retrain.Result) fields {
 		"version":  r.Version,
 		"promoted": r.Promoted,
 		"reasons":  append([]string{}, r.Reasons()...), // [] in JSON, and not null
+	}
+	if r.Quantized != nil {
+		maps.Copy(result, quantizedFields(*r.Quantized))
 	}
 	if r.Balanced {
 		result["accuracy"], result["balanced_accuracy"] = r.Figures.Accuracy, r.Figures.BalancedAccuracy
@@ -52,6 +56,10 @@ func outcomeFields(job *job, r retrain.Result) fields {
 // outcomeText says whether a search's winner went live, how it compared with the version that was, and what was held
 // against it.
 func outcomeText(c retrain.Config, r retrain.Result) string {
+	var text string
+	if r.Quantized != nil {
+		text = quantizedText(*r.Quantized) + "\n"
+	}
 	holds, _ := c.Registry.Holds(c.Name) // if that fails, it is among the reasons
 	state := "live"
 	switch {
@@ -60,7 +68,11 @@ func outcomeText(c retrain.Config, r retrain.Result) string {
 	case !r.Promoted:
 		state = "stored but not promoted"
 	}
-	text := fmt.Sprintf("Version %d of %s is %s: %s.", r.Version, c.Name, state, totalText(c, r))
+	text += fmt.Sprintf("Version %d of %s is %s", r.Version, c.Name, state)
+	if r.Quantized == nil || r.Figures.Samples > 0 { // or the gate had no rows
+		text += ": " + totalText(c, r)
+	}
+	text += "."
 
 	if r.Overridden != nil {
 		text += "\nWithout --force it would have been refused:" + reasonsText(r.Overridden)
@@ -87,12 +99,13 @@ func totalText(c retrain.Config, r retrain.Result) string {
 		rows += fmt.Sprintf(" of %v", c.Validation)
 	}
 	switch {
+	case r.NotCompared != nil && r.Quantized != nil:
+		return fmt.Sprintf("%s %.4f, on %s", metric, score, rows)
 	case r.NotCompared != nil:
-		return fmt.Sprintf("%s %.4f, not compared with the previous live version: %v",
-			metric, r.Winner.Score, r.NotCompared)
+		return fmt.Sprintf("%s %.4f, not compared with the previous live version: %v", metric, r.Winner.Score, r.NotCompared)
 	case r.Previous != 0:
 		return fmt.Sprintf("%s %.4f to version %d's %.4f, on %s", metric, r.Score, r.Previous, r.PreviousScore, rows)
-	case c.Validation != nil:
+	case c.Validation != nil || r.Quantized != nil:
 		return fmt.Sprintf("%s %.4f, on %s", metric, score, rows)
 	}
 	return fmt.Sprintf("%s %.4f", metric, r.Winner.Score)

@@ -59,6 +59,8 @@ func (t *tuneCommand) retrainFlags() {
 	flags.BoolVar(&job.fromExisting, "from-existing", false,
 		"start from the live model, and train on the rows that it has not seen")
 	flags.BoolVar(&job.config.Force, "force", false, "make the winner live even if the gate refuses it")
+	flags.BoolVar(&job.config.Quantize, "quantize", false,
+		"store the winner in int8, which the gate then judges, and keep its float weights to train on from")
 	addFlag(cmd, &job.config.MinRecall, "min-recall", "float",
 		"the share of each class that the winner must get right to go live", parseShare)
 	addFlag(cmd, &job.config.Margin, "margin", "float",

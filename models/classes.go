@@ -20,6 +20,9 @@ import (
 // A model for which [Model.GivesEmbedding] holds gains a last layer. A network of your own becomes a model that has
 // only its graph, as if it had been saved and loaded.
 func (m *Model) WithClasses(classes, keep int, seed uint64) (*Model, error) {
+	if m.Precision == Int8 {
+		return nil, ErrQuantized
+	}
 	had := m.Architecture.Classes
 	if classes < 1 || keep < 0 || keep > min(classes, m.ClassCount()) {
 		return nil, fmt.Errorf("cannot keep %d of %d classes in a model with %d", keep, had, classes)

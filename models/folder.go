@@ -43,7 +43,7 @@ func (i *Info) format() int {
 	a := i.Architecture
 	_, builtin := a.family()
 	switch {
-	case i.Kind != Classifier, i.Softmax, i.hasOneLogit(), p.Bicubic, p.Squash, p.Transformers:
+	case i.Kind != Classifier, i.Precision != Float32, i.Softmax, i.hasOneLogit(), p.Bicubic, p.Squash, p.Transformers:
 		return 2
 	case a.isImported(), builtin && !slices.Contains(reservedNames, a.Name), builtin && a.layerNames() != nil:
 		return 2
@@ -150,6 +150,9 @@ func (i *Info) check() error {
 	if !slices.Contains([]Kind{Classifier, ImageModel, TensorModel}, i.Kind) {
 		return fmt.Errorf("there is no kind of model called %.40q", string(i.Kind))
 	}
+	if i.Precision != Float32 && i.Precision != Int8 {
+		return fmt.Errorf("there is no precision called %.40q", string(i.Precision))
+	}
 	if n := len(i.Labels); n > 0 && n != i.ClassCount() {
 		return fmt.Errorf("there are %d labels for %d classes", n, i.ClassCount())
 	}
@@ -187,7 +190,7 @@ func readManifest(dir string) (manifest, error) {
 		return m, fmt.Errorf("%s: expected the graph's checksum, found %.80q", path, m.Graph)
 	}
 	if m.Format == 1 || m.Graph != "" {
-		m.Architecture = m.Architecture.owned()
+		m.Architecture = m.ownedArchitecture()
 	}
 	return m, nil
 }
@@ -212,7 +215,8 @@ func load(dir string, custom nn.Module) (*Model, error) {
 	}
 
 	var m *Model
-	if stored.Graph != "" && (custom == nil || stored.Architecture.isImported() || !stored.TakesImages()) {
+	hasModule := custom != nil && !stored.Architecture.isImported() && stored.TakesImages() && stored.Precision == Float32
+	if stored.Graph != "" && !hasModule {
 		m, err = stored.loadGraph(dir, weights)
 	} else {
 		m, err = build(stored.Info, custom, nn.Config{Weights: stored.Architecture.ownNames(weights)})

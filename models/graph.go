@@ -94,6 +94,7 @@ func fromGraph(info Info, g *graph.Graph, weights map[string]tensor.Tensor) (*Mo
 // fromNet returns a model of a network that was read as a graph. A classifier's free sizes are fixed by Preprocess.
 func fromNet(info Info, net *nn.Net) (*Model, error) {
 	m := &Model{Info: info, Net: net}
+	m.Precision = precisionOf(link.Graph(net))
 	if m.Kind == Classifier {
 		if err := m.checkImageInput(); err != nil {
 			return nil, err

@@ -63,6 +63,7 @@ func (a Architecture) owned() Architecture {
 type Info struct {
 	Architecture Architecture       `json:"architecture"`
 	Kind         Kind               `json:"kind,omitempty"`
+	Precision    Precision          `json:"precision,omitempty"`
 	Softmax      bool               `json:"softmax,omitempty"` // whether a classifier's outputs are probabilities
 	Preprocess   vision.Preprocess  `json:"preprocess,omitzero"`
 	Labels       []string           `json:"labels,omitempty"`  // the classes' names, if they have any
@@ -240,5 +241,14 @@ func (m *Model) architecture() Architecture {
 	if m.ofFamily {
 		return m.Architecture
 	}
-	return m.Architecture.owned()
+	return m.ownedArchitecture()
+}
+
+// ownedArchitecture is Architecture.owned, but a quantized model is no family's, even under a reserved name.
+func (i *Info) ownedArchitecture() Architecture {
+	a := i.Architecture.owned()
+	if _, builtin := a.family(); builtin && i.Precision == Int8 {
+		a.own = true
+	}
+	return a
 }

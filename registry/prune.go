@@ -60,5 +60,9 @@ func (r Registry) Prune(ctx context.Context, name string, keep int) (removed []i
 		}
 	}
 	keepReserve(r.nameDir(name))
-	return obsolete, nil
+	kept, err := r.Versions(name)
+	if err != nil {
+		return obsolete, err
+	}
+	return obsolete, r.pruneFloats(name, kept)
 }

@@ -130,6 +130,9 @@ func (p *publication) store(dir string) error {
 		p.outcome.Version = newest
 		return errCopy
 	}
+	if err := p.storeFloat(); err != nil {
+		return err
+	}
 	return writeVerdict(dir, storedVerdict{Verdict: Verdict{Reasons: reasons, Figures: p.figures}, Inputs: p.rule.Inputs})
 }
 

@@ -27,6 +27,9 @@ type Rule struct {
 	// Inputs, if set, identifies all that the model was made from, such as by a hash of its data and settings.
 	// A rollback then holds back any model with the same Inputs, as it does one with the same weights.
 	Inputs string
+
+	// Float, if set, is what the model was quantized from. It is kept as long as the version, for [Registry.LoadFloat].
+	Float *models.Model
 }
 
 // An Outcome says what Publish did.

@@ -20,6 +20,7 @@ import (
 type judge struct {
 	*plan
 	trained *models.Model // the winner, or only its head, which spares hashing the backbone again
+	isHead  bool          // so the rows' features are needed
 
 	card    *scorecard
 	figures Figures
@@ -137,7 +138,7 @@ func (j *judge) score(ctx context.Context, winner, live *models.Model) (*scoreca
 // countValidation is count for some of the data's validation rows, among which it tells the old from the new.
 func (j *judge) countValidation(ctx context.Context, card *scorecard, rows []int, live *models.Model) error {
 	examples := data.Subset(j.Data, rows)
-	if j.HeadOnly {
+	if j.isHead {
 		examples = j.heads.validation.Subset(positions(rows, j.Validation))
 	}
 	if live != nil {
@@ -179,7 +180,7 @@ func (j *judge) count(
 	if d.Len() == 0 {
 		return nil
 	}
-	if _, extracted := d.(*train.Features); j.HeadOnly && !extracted {
+	if _, extracted := d.(*train.Features); j.isHead && !extracted {
 		var err error
 		d, err = train.Extract(ctx, j.first, d, train.ExtractConfig{Workers: j.Data.Workers(), MaxSkips: d.Len()})
 		if err != nil {
@@ -206,8 +207,10 @@ func (j *judge) count(
 }
 
 func (j *judge) classify(ctx context.Context, m *models.Model, d data.Dataset[data.Example]) (*train.Report, error) {
-	if err := m.Net.MoveTo(j.Device); err != nil {
-		return nil, err
+	if m.Precision == models.Float32 { // int8 is for the CPU
+		if err := m.Net.MoveTo(j.Device); err != nil {
+			return nil, err
+		}
 	}
 	named := *m
 	named.Labels = classNames(m) // so that a class without a name matches a folder that is named by its number

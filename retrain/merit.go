@@ -23,7 +23,7 @@ func (p *plan) scoreLive(ctx context.Context) error {
 	if p.rare == nil {
 		return nil
 	}
-	live, err := models.Load(p.Registry.Path(p.Name, p.Live))
+	live, err := p.Registry.LoadFloat(p.Name, p.Live)
 	if err != nil {
 		return err
 	}

@@ -120,7 +120,7 @@ func (p *plan) load(ctx context.Context) (*models.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	live, err := models.Load(p.Registry.Path(p.Name, p.Live))
+	live, err := p.Registry.LoadFloat(p.Name, p.Live)
 	if err != nil {
 		return nil, err
 	}

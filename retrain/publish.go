@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/quantize"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -19,6 +20,8 @@ type Result struct {
 
 	Samples  int // that were new to the model that the night started from
 	Replayed int // the old samples that were trained on again
+
+	Quantized *quantize.Result // how the winner compares with its float weights, if it is stored in int8
 
 	Winner tune.Status
 	Trials []tune.Status
@@ -48,16 +51,31 @@ func (p *plan) Run(ctx context.Context) (Result, error) {
 	if err != nil {
 		return r, err
 	}
-	j := &judge{plan: p, trained: trained}
-	force := p.Force && !p.startWasRolledBack()
-	rule := registry.Rule{Compare: j.compare, Judge: j.verdict, Force: force, Once: true, Inputs: inputs}
-	r.Outcome, err = p.Registry.Publish(ctx, p.Name, winner, rule)
+	j := &judge{plan: p, trained: trained, isHead: p.HeadOnly}
+	rule := registry.Rule{Inputs: inputs}
+	quantized, err := p.quantized(ctx, winner, &r)
+	if err != nil {
+		return r, err
+	}
+	if quantized != nil {
+		j = &judge{plan: p, trained: quantized}
+		winner, rule.Float = quantized, winner
+	}
+	err = j.publish(ctx, winner, rule, &r)
 	if err == nil {
 		best.published()
 	}
-	r.Figures, r.Balanced = j.figures, p.balanced()
+	return r, err
+}
+
+// publish completes a rule with the gate, stores a model by it, and notes in r what became of that.
+func (j *judge) publish(ctx context.Context, m *models.Model, rule registry.Rule, r *Result) (err error) {
+	rule.Compare, rule.Judge, rule.Once = j.compare, j.verdict, true
+	rule.Force = j.Force && !j.startWasRolledBack()
+	r.Outcome, err = j.Registry.Publish(ctx, j.Name, m, rule)
+	r.Figures, r.Balanced = j.figures, j.balanced()
 	if r.Promoted {
 		r.Overridden = j.overridden(r.Outcome)
 	}
-	return r, err
+	return err
 }

@@ -72,6 +72,10 @@ type Config struct {
 	Margin     float64 // and must beat the live model's accuracy by this much
 	Force      bool    // make the winner live however it scores
 
+	// Quantize stores the winner in int8, and has the gate judge that. The next night trains on from its float weights.
+	// A winner that loses too much accuracy stays in float32: see [quantize.Images].
+	Quantize bool
+
 	Device nn.Device    // nil means the CPU
 	Notice func(string) // if set, it is told what the night starts from, and of warnings, one at a time
 }

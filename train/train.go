@@ -79,6 +79,9 @@ func (t *Trainer) finish(ctx context.Context) (Status, error) {
 // New prepares to train a model. It checks that the ranks agree, and gives each the weights of rank 0, or those of
 // the newest checkpoint. Close the Trainer to end its threads.
 func New(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (*Trainer, error) {
+	if m.Precision == models.Int8 {
+		return nil, models.ErrQuantized
+	}
 	if err := c.complete(d.Len()); err != nil {
 		return nil, err
 	}
