@@ -13,11 +13,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
 )
@@ -43,8 +43,9 @@ func (g rowGroup) size() int64 {
 
 // An unpacked row group has its images or their paths end to end, and then an entry for each row.
 type unpacked struct {
-	memory []byte           // the content, or else
-	cached *shardcache.File // where it is
+	block  *memory.Block    // has the content, or else
+	cached *shardcache.File // does
+	held   int64            // bytes of memory
 
 	content io.ReaderAt
 	entries int64 // their offset
@@ -69,11 +70,16 @@ const (
 func (g rowGroup) unpack(ctx context.Context, cache *shardcache.Cache, onFull func(int64) error) (unpacked, error) {
 	entries := int64(g.rows()) * entrySize
 	if size := g.size(); size <= maxInMemory {
-		b := newBuffer(size)
-		err := g.writeTo(ctx, &b)
-		if !errors.Is(err, errTooLarge) {
-			return unpacked{memory: b, content: bytes.NewReader(b), entries: int64(len(b)) - entries}, err
+		block, err := newBlock(size)
+		if err != nil {
+			return unpacked{}, err
 		}
+		b := limitedBuffer(block.Bytes()[:0])
+		err = g.writeTo(ctx, &b)
+		if held := int64(len(b)); !errors.Is(err, errTooLarge) {
+			return unpacked{block: block, held: held, content: bytes.NewReader(b), entries: held - entries}, err
+		}
+		block.Free()
 	}
 
 	cached, err := cache.Open(ctx, shardcache.Request{
@@ -97,22 +103,22 @@ func (u *unpacked) free() {
 	if u.cached != nil {
 		_ = u.cached.Close() // it was only read
 	}
-	if b := limitedBuffer(u.memory[:0]); cap(b) > 0 {
-		spareBuffers.Put(&b)
+	if u.block != nil {
+		u.block.Free()
 	}
+}
+
+// newBlock returns memory for a row group. All but a small one's lies outside the heap, where row groups that have been
+// read would pile up until the next collection. Pages of it that are never written cost nothing.
+func newBlock(size int64) (*memory.Block, error) {
+	if size > minWeight {
+		size = max(size, memory.Large)
+	}
+	return memory.Map("a row group", int(size+3)/4)
 }
 
 // A limitedBuffer holds up to maxInMemory bytes.
 type limitedBuffer []byte
-
-var spareBuffers sync.Pool // of *limitedBuffer
-
-func newBuffer(size int64) limitedBuffer {
-	if b, ok := spareBuffers.Get().(*limitedBuffer); ok && int64(cap(*b)) >= size {
-		return *b
-	}
-	return make(limitedBuffer, 0, size+size/8) // so that most other groups of the file fit
-}
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
 	if int64(len(*b)+len(p)) > maxInMemory {

@@ -148,7 +148,7 @@ func (p *pool) trimLocked() {
 		if s.users > 0 || s.keptUntil > p.hints {
 			continue
 		}
-		spare -= max(int64(cap(s.images.memory)), minWeight)
+		spare -= max(s.images.held, minWeight)
 		if spare < 0 {
 			p.dropLocked(s)
 		}

@@ -88,5 +88,10 @@ func aligned(n int) []float32 {
 	return x[skip:][:n]
 }
 
+// Bytes returns the block's memory as bytes.
+func (b *Block) Bytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(b.Floats))), 4*len(b.Floats))
+}
+
 // Free gives the block back. Calling it again does nothing.
 func (b *Block) Free() { b.free() }
