@@ -10,7 +10,7 @@ import (
 // It stores a lazy one for as long.
 func (c *compiler) view(n *graph.Node) *view {
 	if n.Shared {
-		l := denseLayout(graph.Size(n.Shape))
+		l := denseLayout(graph.Size(n.Shape)).withBytes(hasBytes(n))
 		v := &value{layout: l, buffers: []*buffer{c.weight(n)}, shared: true, foreign: true}
 		return v.denseView(n.Shape)
 	}
@@ -49,6 +49,7 @@ func (c *compiler) arranged(x *view, axis int) *value {
 
 // inLayout returns a view in a layout, to which it copies it unless it lies so already.
 func (c *compiler) inLayout(x *view, axis int, l layout) *value {
+	l.bytes = x.of.bytes
 	if v := x.as(l, axis); v != nil {
 		return v
 	}
@@ -63,7 +64,7 @@ func (c *compiler) inLayout(x *view, axis int, l layout) *value {
 
 // as returns the view's own memory as a value of some layout, or nil if it does not lie so.
 func (x *view) as(l layout, axis int) *value {
-	v := &value{layout: l, buffers: x.of.buffers}
+	v := &value{layout: l.withBytes(x.of.bytes), buffers: x.of.buffers}
 	samePadding := l.channels == l.pitch || x.of.channels == l.channels && x.of.pitch == l.pitch
 	if x.of.foreign || x.offset != 0 || x.of.rowStep() != v.rowStep() || !samePadding {
 		return nil
@@ -96,7 +97,7 @@ func (c *compiler) dense(x *view) *view {
 }
 
 func (c *compiler) denseCopy(x *view) *view {
-	out := c.stored(denseLayout(graph.Size(x.shape))).denseView(x.shape)
+	out := c.stored(denseLayout(graph.Size(x.shape)).withBytes(x.of.bytes)).denseView(x.shape)
 	c.copy(out, x)
 	return out
 }
@@ -104,7 +105,7 @@ func (c *compiler) denseCopy(x *view) *view {
 // cleared returns a stored value whose padding is zeros, for copies to fill.
 func (c *compiler) cleared(l layout) *value {
 	out := c.stored(l)
-	if l.channels < l.pitch {
+	if l.channels < l.pitch && !l.bytes {
 		c.addPixels(l, moveCost, func(lo, hi int) { clear(out.pixelRange(lo, hi)) })
 	}
 	return out
@@ -116,7 +117,7 @@ func (c *compiler) reshaped(x *view, shape []int) *view {
 		return out
 	}
 	last := len(shape) - 1
-	l := c.layoutOf(shape, last)
+	l := c.layoutOf(shape, last).withBytes(x.of.bytes)
 	if (&value{layout: l}).view(shape, last).reshaped(x.shape) == nil {
 		return c.denseCopy(x).reshaped(shape)
 	}
@@ -161,7 +162,7 @@ func (c *compiler) concat(n *graph.Node) *view {
 // concatenated returns the memory of a Concat. The first to ask for it chooses the axis of its channels.
 func (c *compiler) concatenated(n *graph.Node, channels int) *view {
 	if c.views[n] == nil {
-		c.views[n] = c.cleared(c.layoutOf(n.Shape, channels)).view(n.Shape, channels)
+		c.views[n] = c.cleared(c.layoutOf(n.Shape, channels).withBytes(hasBytes(n))).view(n.Shape, channels)
 	}
 	return c.view(n)
 }

@@ -131,7 +131,7 @@ func (c *compiler) lower(n *graph.Node) *view {
 	case n.Op.Def() == nil:
 		return c.lowerTraining(n)
 	}
-	if hasFloats(n) && hasFloats(n.In[0]) {
+	if hasFloats(n) && hasFloats(n.In[0]) || hasBytes(n) && (isView(n) || n.Op == graph.Concat) {
 		if out := c.lowerFast(n); out != nil {
 			return out
 		}
@@ -143,6 +143,8 @@ func (c *compiler) lower(n *graph.Node) *view {
 }
 
 func hasFloats(n *graph.Node) bool { return n.DType == tensor.F32 && graph.Size(n.Shape) > 0 }
+
+func hasBytes(n *graph.Node) bool { return n.DType == tensor.U8 && graph.Size(n.Shape) > 0 }
 
 // lowerFast lowers an operation of the table to kernels. It returns nil if there are none for the node's shapes.
 func (c *compiler) lowerFast(n *graph.Node) *view {

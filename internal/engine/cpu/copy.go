@@ -1,10 +1,6 @@
 package cpu
 
-import (
-	"slices"
-
-	"github.com/gaggle-ml/gaggle/internal/kernel"
-)
+import "slices"
 
 // A loop goes along an axis of two views.
 type loop struct{ count, dst, src int }
@@ -59,13 +55,17 @@ func (c *compiler) copy(dst, src *view) {
 			to, from, index = to+index%l.count*l.dst, from+index%l.count*l.src, index/l.count
 		}
 		part := loop{min(chunk, lines.count-first), lines.dst, lines.src}
-		copyPlane(c.set, dst.row(index)[to:], src.row(index)[from:], part, inner)
+		if dst.of.bytes {
+			copyPlane(c.set.TransposeBytes, dst.byteRow(index)[to:], src.byteRow(index)[from:], part, inner)
+		} else {
+			copyPlane(c.set.Transpose, dst.row(index)[to:], src.row(index)[from:], part, inner)
+		}
 	})
 }
 
-func copyPlane(set kernel.Set, dst, src []float32, lines, inner loop) {
+func copyPlane[T any](transpose func(dst, src []T, _, _, _, _ int), dst, src []T, lines, inner loop) {
 	if inner.dst == 1 && inner.src > 1 && lines.src == 1 {
-		set.Transpose(dst, src, inner.count, lines.count, lines.dst, inner.src)
+		transpose(dst, src, inner.count, lines.count, lines.dst, inner.src)
 		return
 	}
 	for line := range lines.count {

@@ -18,6 +18,16 @@ type layout struct {
 	images                  int // in a row; more than one where a program has the whole batch in its shapes
 	rows                    int // in a block
 	pitch                   int // from one pixel to the next
+
+	bytes bool // the elements are uint8s, not float32s; their padding may hold anything
+}
+
+// ofBytes returns the same layout for uint8s.
+func (l layout) ofBytes() layout { return l.withBytes(true) }
+
+func (l layout) withBytes(bytes bool) layout {
+	l.bytes = bytes
+	return l
 }
 
 // layoutOf returns the layout whose channels are one axis of a shape. A scalar is one channel.

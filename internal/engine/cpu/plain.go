@@ -8,6 +8,9 @@ import (
 
 // storedBytes returns memory for a value of any type, whose rows are dense and follow each other with no gap.
 func (c *compiler) storedBytes(n *graph.Node) *view {
+	if hasBytes(n) {
+		return c.stored(denseLayout(n.Bytes()).ofBytes()).denseView(n.Shape)
+	}
 	return c.stored(denseLayout(ceilDiv(n.Bytes(), 4))).denseView(n.Shape)
 }
 
@@ -22,6 +25,10 @@ func (c *compiler) plainOperand(n *graph.Node) func(row int) []byte {
 		return func(int) []byte { return data[:size] }
 	}
 	x := c.view(n)
+	if hasBytes(n) {
+		x = c.dense(x)
+		return func(row int) []byte { return x.byteRow(row)[:size] }
+	}
 	if !hasFloats(n) {
 		return func(row int) []byte { return executor.Bytes(x.of.from(0))[row*size:][:size] }
 	}

@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/gaggle-ml/gaggle/internal/engine/graph"
+import (
+	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+)
 
 // A value is memory in a layout. Most are stored for the whole batch. A deferred one is instead computed
 // a block at a time by the step that reads it, and so never leaves the cache.
@@ -31,7 +34,11 @@ type filler func(dst []float32, worker, block int)
 
 func (c *compiler) stored(l layout) *value {
 	c.checkLayout(l)
-	return &value{layout: l, buffers: []*buffer{c.buffer(l.count(c.MaxRows)*l.size() + slack)}}
+	size := l.count(c.MaxRows) * l.size()
+	if l.bytes {
+		size = ceilDiv(size, 4)
+	}
+	return &value{layout: l, buffers: []*buffer{c.buffer(size + slack)}}
 }
 
 // slack follows each stored value, so that packing can read whole vectors.
@@ -87,6 +94,14 @@ func (v *value) from(element int) []float32 {
 		return nil
 	}
 	return v.buffers[0].data[element:]
+}
+
+// bytesFrom is from for a value of bytes.
+func (v *value) bytesFrom(element int) []byte {
+	if v == nil {
+		return nil
+	}
+	return executor.Bytes(v.buffers[0].data)[element:]
 }
 
 // pixelRange returns some pixels of a stored value, counted through all its blocks.

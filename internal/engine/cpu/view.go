@@ -12,7 +12,7 @@ import (
 // operand in the layout that it needs, and that is copied only if the view is not in that layout already.
 // So a transformer's tokens and an image's pixels, which lie alike, turn into each other for nothing.
 //
-// A result that is not of float32s is always dense, and only its bytes count.
+// A result that is not of float32s or uint8s is always dense, and only its bytes count.
 type view struct {
 	of             *value
 	shape, strides []int
@@ -40,6 +40,9 @@ func (v *value) denseView(shape []int) *view {
 
 // row returns the memory from the first element of a row on.
 func (x *view) row(i int) []float32 { return x.of.from(i*x.of.rowStep() + x.offset) }
+
+// byteRow is row for a view of bytes.
+func (x *view) byteRow(i int) []byte { return x.of.bytesFrom(i*x.of.rowStep() + x.offset) }
 
 // at returns the offset of an index into the view's first few axes, which counts through them in order.
 func (x *view) at(index, axes int) (offset int) {
@@ -132,9 +135,13 @@ func (x *view) reshaped(shape []int) *view {
 	return out
 }
 
+func isView(n *graph.Node) bool {
+	return n.Op == graph.Reshape || n.Op == graph.Transpose || n.Op == graph.Slice || n.Op == graph.Expand
+}
+
 // root returns the node whose memory n's value may be a view of.
 func root(n *graph.Node) *graph.Node {
-	for n.Op == graph.Reshape || n.Op == graph.Transpose || n.Op == graph.Slice || n.Op == graph.Expand {
+	for isView(n) {
 		n = n.In[0]
 	}
 	return n
