@@ -8,6 +8,7 @@
 package kernel
 
 //go:generate go run -C _asm . -out ../kernel_amd64.s -stubs ../kernel_amd64.go -pkg kernel
+//go:generate go run -C _asm . -int8 -out ../int8_amd64.s -stubs ../int8_amd64.go -pkg kernel
 //go:generate go run -C _asm . -neon ../kernel_arm64.s
 
 import (

@@ -10,9 +10,9 @@ import (
 
 // The polynomials here are minimax fits, by Lawson's iteration, to the functions and on the ranges that they name.
 
-// activations returns a routine for each of the kernel package's functions but Identity, in their order.
-func activations() (routines []func(routine)) {
-	for _, f := range []func(routine, vectors) vectors{
+// functions returns the kernel package's functions but Identity, in their order.
+func functions() []func(routine, vectors) vectors {
+	return []func(routine, vectors) vectors{
 		func(r routine, x vectors) vectors { return r.atLeast(x, number(0)) },
 		routine.clipToScalars,
 		routine.sigmoid,
@@ -24,7 +24,12 @@ func activations() (routines []func(routine)) {
 		routine.hardSwish,
 		routine.exp,
 		routine.erf,
-	} {
+	}
+}
+
+// activations returns a routine for each of the functions.
+func activations() (routines []func(routine)) {
+	for _, f := range functions() {
 		routines = append(routines, func(r routine) { r.activate(f) })
 	}
 	return routines

@@ -13,6 +13,8 @@ import (
 
 var forReduce = flag.Bool("reduce", false, "write the kernels of package reduce, not those of package kernel")
 
+var forInt8 = flag.Bool("int8", false, "write the kernels on quantized values")
+
 var neonFile = flag.String("neon", "", "write the arm64 kernels to this `file`")
 
 func main() {
@@ -24,13 +26,25 @@ func main() {
 		return
 	}
 	build.ConstraintExpr("!purego")
-	if *forReduce {
+	switch {
+	case *forReduce:
 		avx2.reductions()
 		avx512.reductions()
-	} else {
+	case *forInt8:
+		int8Kernels()
+	default:
 		kernels()
 	}
 	build.Generate()
+}
+
+// int8Kernels emits the amd64 assembly for quantized values.
+func int8Kernels() {
+	avx2.intTiles(2)
+	avx512.intTiles(4, 3, 2, 1)
+	for _, s := range []isa{avx2, avx512} {
+		s.requantize()
+	}
 }
 
 // kernels emits the amd64 assembly of package kernel.

@@ -1,0 +1,133 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+)
+
+// A Quantization says what bytes stand for: q is (q − Zero) × Scale.
+type Quantization struct {
+	Scale float32
+	Zero  uint8
+}
+
+// A Requantize describes how an integer layer finishes a block of its sums. For each row m and column n:
+//
+//	y = Activation(sum × Scale[n] + Bias[n] + addend)
+//
+// It writes y, or quantizes it to a byte. Of each pair of slices for floats and integers, one is nil; of the addend's,
+// both may be. The result may lie over the addend. Every set gives the same bits, but for the activation's rounding.
+type Requantize struct {
+	Rows, Cols int // Cols is a multiple of Lanes
+
+	Sums      []int32
+	FloatSums []float32
+	SumStep   int
+
+	Scale, Bias []float32
+
+	FloatAddend []float32
+	ByteAddend  []byte
+	Addend      Quantization // of ByteAddend
+
+	Activation Activation
+
+	Floats []float32
+	Bytes  []byte
+	Output Quantization // of Bytes
+	Step   int          // between the rows of the result, and of the addend
+}
+
+// The flags that tell the vector code which slices there are. The generator has the same.
+const (
+	floatSums = 1 << iota
+	floatAddend
+	byteAddend
+	byteResult
+)
+
+// Requantize computes p.
+func (s Set) Requantize(p *Requantize) {
+	if p.Rows == 0 {
+		return
+	}
+	done := 0 // columns
+	for ; s >= AVX2 && done < p.Cols; s = s.narrower() {
+		if n := s.vectorPart(p.Cols - done); n > 0 {
+			s.requantizeVectors(p, done, n)
+			done += n
+		}
+	}
+	if done < p.Cols {
+		p.portable(done)
+	}
+}
+
+// span returns the address of an array's element. It panics unless n follow from there.
+func span[T any](a []T, first, n int) unsafe.Pointer {
+	_ = a[first+n-1]
+	return unsafe.Pointer(&a[first])
+}
+
+func (s Set) requantizeVectors(p *Requantize, first, cols int) {
+	var o operands
+	flags, sums, results := 0, (p.Rows-1)*p.SumStep+cols, (p.Rows-1)*p.Step+cols
+	if p.Sums != nil {
+		o.arrays[0] = span(p.Sums, first, sums)
+	} else {
+		o.arrays[0], flags = span(p.FloatSums, first, sums), floatSums
+	}
+	o.arrays[1], o.arrays[2] = span(p.Scale, first, cols), span(p.Bias, first, cols)
+	if p.FloatAddend != nil {
+		o.arrays[3], flags = span(p.FloatAddend, first, results), flags|floatAddend
+	} else if p.ByteAddend != nil {
+		o.arrays[3], flags = span(p.ByteAddend, first, results), flags|byteAddend
+	}
+	function := p.Activation.Function
+	if p.Bytes == nil {
+		o.arrays[4] = span(p.Floats, first, results)
+	} else {
+		o.arrays[4], flags = span(p.Bytes, first, results), flags|byteResult
+		if function == ReLU && p.Output.Zero == 0 { // quantizing clips there anyway
+			function = Identity
+		}
+	}
+	o.sizes = [maxSizes]int{p.Rows, cols, p.SumStep, p.Step, flags}
+	o.scalars = [maxScalars]float32{
+		p.Activation.Min, p.Activation.Max, p.Addend.Scale, 1 / p.Output.Scale,
+		math.Float32frombits(uint32(p.Addend.Zero)), math.Float32frombits(uint32(p.Output.Zero) * 0x10001),
+	}
+	s.requantize(function, &o)
+}
+
+// portable computes the columns from first on.
+func (p *Requantize) portable(first int) {
+	// A float64 holds the product exactly, so this rounds as a fused multiply-add does, in all but one case in 2²⁹.
+	fma := func(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
+	inverse := 1 / p.Output.Scale
+	for m := range p.Rows {
+		for n := first; n < p.Cols; n++ {
+			var y float32
+			if p.Sums != nil {
+				y = float32(p.Sums[m*p.SumStep+n])
+			} else {
+				y = p.FloatSums[m*p.SumStep+n]
+			}
+			y = fma(y, p.Scale[n], p.Bias[n])
+			i := m*p.Step + n
+			if p.FloatAddend != nil {
+				y += p.FloatAddend[i]
+			} else if p.ByteAddend != nil {
+				y = fma(float32(p.ByteAddend[i])-float32(p.Addend.Zero), p.Addend.Scale, y)
+			}
+			y = float32(p.Activation.of(float64(y)))
+			if p.Bytes == nil {
+				p.Floats[i] = y
+			} else if q := math.RoundToEven(float64(y*inverse)) + float64(p.Output.Zero); q > 0 {
+				p.Bytes[i] = uint8(min(q, math.MaxUint8))
+			} else {
+				p.Bytes[i] = 0 // for NaN too
+			}
+		}
+	}
+}

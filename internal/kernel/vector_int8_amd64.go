@@ -1,0 +1,30 @@
+//go:build !purego
+
+package kernel
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+// hasVNNI reports whether the set multiplies bytes into 32-bit sums. AVX512 without that uses AVX2's IntGEMM.
+func (s Set) hasVNNI() bool { return s == AVX512 && cpu.X86.HasAVX512VNNI }
+
+func (s Set) intTiles(t *intTile, rows, vectors int) {
+	opaque := (*struct{})(unsafe.Pointer(t))
+	if s == AVX512 {
+		intTilesAVX512(opaque, rows, vectors)
+	} else {
+		intTilesAVX2(opaque, rows, vectors)
+	}
+}
+
+func (s Set) requantize(f Function, o *operands) {
+	opaque := (*struct{})(unsafe.Pointer(o))
+	if s == AVX512 {
+		requantizeAVX512(int(f), opaque)
+	} else {
+		requantizeAVX2(int(f), opaque)
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !amd64 || purego
+
+package kernel
+
+func (Set) hasVNNI() bool { return false }
+
+func (Set) intTiles(_ *intTile, _, _ int)      { panic(noVectors) }
+func (Set) requantize(_ Function, _ *operands) { panic(noVectors) }
