@@ -2372,7 +2372,7 @@ other1x1:
 
 // func requantizeAVX2(function int, operands *struct{})
 // Requires: AVX, AVX2, FMA3
-TEXT ·requantizeAVX2(SB), NOSPLIT, $0-16
+TEXT ·requantizeAVX2(SB), NOSPLIT, $128-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
 	CMPQ AX, $0x00
@@ -2392,30 +2392,22 @@ rows4_0:
 	XORQ R11, R11
 
 column4_0:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip1
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip1:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip2
+	TESTQ       $0x00000001, DX
+	JEQ         skip1
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -2424,9 +2416,9 @@ skip1:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip2:
-	TESTQ        $0x00000004, DX
-	JEQ          skip3
+skip1:
+	TESTQ        $0x00000002, DX
+	JEQ          skip2
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -2449,9 +2441,9 @@ skip2:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip3:
-	TESTQ   $0x00000008, DX
-	JNE     skip4
+skip2:
+	TESTQ   $0x00000004, DX
+	JNE     skip3
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
@@ -2460,9 +2452,9 @@ skip3:
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y3, (R13)(BX*4)
 
-skip4:
-	TESTQ        $0x00000008, DX
-	JEQ          skip5
+skip3:
+	TESTQ        $0x00000004, DX
+	JEQ          skip4
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -2494,7 +2486,7 @@ skip4:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip5:
+skip4:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_0
@@ -2515,26 +2507,21 @@ rows1_0:
 	XORQ R11, R11
 
 column1_0:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip6
-	VCVTDQ2PS Y0, Y0
-
-skip6:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip7
+	TESTQ       $0x00000001, DX
+	JEQ         skip5
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip7:
-	TESTQ        $0x00000004, DX
-	JEQ          skip8
+skip5:
+	TESTQ        $0x00000002, DX
+	JEQ          skip6
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -2544,16 +2531,16 @@ skip7:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip8:
-	TESTQ   $0x00000008, DX
-	JNE     skip9
+skip6:
+	TESTQ   $0x00000004, DX
+	JNE     skip7
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
 
-skip9:
-	TESTQ        $0x00000008, DX
-	JEQ          skip10
+skip7:
+	TESTQ        $0x00000004, DX
+	JEQ          skip8
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -2571,7 +2558,7 @@ skip9:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip10:
+skip8:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_0
@@ -2603,30 +2590,22 @@ rows4_1:
 	XORQ R11, R11
 
 column4_1:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip11
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip11:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip12
+	TESTQ       $0x00000001, DX
+	JEQ         skip9
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -2635,9 +2614,9 @@ skip11:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip12:
-	TESTQ        $0x00000004, DX
-	JEQ          skip13
+skip9:
+	TESTQ        $0x00000002, DX
+	JEQ          skip10
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -2660,14 +2639,14 @@ skip12:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip13:
+skip10:
 	VMOVUPS lanes00000000<>+0(SB), Y4
 	VMAXPS  Y0, Y4, Y0
 	VMAXPS  Y1, Y4, Y1
 	VMAXPS  Y2, Y4, Y2
 	VMAXPS  Y3, Y4, Y3
-	TESTQ   $0x00000008, DX
-	JNE     skip14
+	TESTQ   $0x00000004, DX
+	JNE     skip11
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
@@ -2676,9 +2655,9 @@ skip13:
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y3, (R13)(BX*4)
 
-skip14:
-	TESTQ        $0x00000008, DX
-	JEQ          skip15
+skip11:
+	TESTQ        $0x00000004, DX
+	JEQ          skip12
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -2710,7 +2689,7 @@ skip14:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip15:
+skip12:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_1
@@ -2731,26 +2710,21 @@ rows1_1:
 	XORQ R11, R11
 
 column1_1:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip16
-	VCVTDQ2PS Y0, Y0
-
-skip16:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip17
+	TESTQ       $0x00000001, DX
+	JEQ         skip13
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip17:
-	TESTQ        $0x00000004, DX
-	JEQ          skip18
+skip13:
+	TESTQ        $0x00000002, DX
+	JEQ          skip14
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -2760,18 +2734,18 @@ skip17:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip18:
+skip14:
 	VMOVUPS lanes00000000<>+0(SB), Y1
 	VMAXPS  Y0, Y1, Y1
-	TESTQ   $0x00000008, DX
-	JNE     skip19
+	TESTQ   $0x00000004, DX
+	JNE     skip15
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y1, (R13)
 
-skip19:
-	TESTQ        $0x00000008, DX
-	JEQ          skip20
+skip15:
+	TESTQ        $0x00000004, DX
+	JEQ          skip16
 	VBROADCASTSS 204(CX), Y0
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -2789,7 +2763,7 @@ skip19:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip20:
+skip16:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_1
@@ -2821,30 +2795,22 @@ rows4_2:
 	XORQ R11, R11
 
 column4_2:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip21
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip21:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip22
+	TESTQ       $0x00000001, DX
+	JEQ         skip17
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -2853,9 +2819,9 @@ skip21:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip22:
-	TESTQ        $0x00000004, DX
-	JEQ          skip23
+skip17:
+	TESTQ        $0x00000002, DX
+	JEQ          skip18
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -2878,7 +2844,7 @@ skip22:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip23:
+skip18:
 	VBROADCASTSS 192(CX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -2889,8 +2855,8 @@ skip23:
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	TESTQ        $0x00000008, DX
-	JNE          skip24
+	TESTQ        $0x00000004, DX
+	JNE          skip19
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Y0, (R13)
@@ -2899,9 +2865,9 @@ skip23:
 	VMOVUPS      Y2, (R13)
 	VMOVUPS      Y3, (R13)(BX*4)
 
-skip24:
-	TESTQ        $0x00000008, DX
-	JEQ          skip25
+skip19:
+	TESTQ        $0x00000004, DX
+	JEQ          skip20
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -2933,7 +2899,7 @@ skip24:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip25:
+skip20:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_2
@@ -2954,26 +2920,21 @@ rows1_2:
 	XORQ R11, R11
 
 column1_2:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip26
-	VCVTDQ2PS Y0, Y0
-
-skip26:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip27
+	TESTQ       $0x00000001, DX
+	JEQ         skip21
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip27:
-	TESTQ        $0x00000004, DX
-	JEQ          skip28
+skip21:
+	TESTQ        $0x00000002, DX
+	JEQ          skip22
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -2983,20 +2944,20 @@ skip27:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip28:
+skip22:
 	VBROADCASTSS 192(CX), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS 196(CX), Y1
 	VMINPS       Y0, Y1, Y0
-	TESTQ        $0x00000008, DX
-	JNE          skip29
+	TESTQ        $0x00000004, DX
+	JNE          skip23
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Y0, (R13)
 
-skip29:
-	TESTQ        $0x00000008, DX
-	JEQ          skip30
+skip23:
+	TESTQ        $0x00000004, DX
+	JEQ          skip24
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -3014,7 +2975,7 @@ skip29:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip30:
+skip24:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_2
@@ -3046,30 +3007,22 @@ rows4_3:
 	XORQ R11, R11
 
 column4_3:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip31
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip31:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip32
+	TESTQ       $0x00000001, DX
+	JEQ         skip25
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3078,9 +3031,9 @@ skip31:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip32:
-	TESTQ        $0x00000004, DX
-	JEQ          skip33
+skip25:
+	TESTQ        $0x00000002, DX
+	JEQ          skip26
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -3103,124 +3056,128 @@ skip32:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip33:
-	VMOVUPS     lanesc2b17218<>+0(SB), Y4
-	VPMINUD     Y0, Y4, Y5
-	VPMINUD     Y1, Y4, Y6
-	VPMINUD     Y2, Y4, Y7
-	VPMINUD     Y3, Y4, Y4
-	VMOVUPS     lanes42b00f34<>+0(SB), Y8
-	VPMINSD     Y8, Y5, Y5
-	VPMINSD     Y8, Y6, Y6
-	VPMINSD     Y8, Y7, Y7
-	VPMINSD     Y8, Y4, Y4
+skip26:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (SP), Y0, Y1
+	VPMINUD     32(SP), Y0, Y2
+	VPMINUD     64(SP), Y0, Y3
+	VPMINUD     96(SP), Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y1, Y1
+	VPMINSD     Y4, Y2, Y2
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMADD231PS Y8, Y1, Y4
+	VFMADD231PS Y8, Y2, Y5
+	VFMADD231PS Y8, Y3, Y6
+	VFMADD231PS Y8, Y0, Y7
 	VMOVUPS     lanes4b40007f<>+0(SB), Y8
-	VMOVUPS     lanes4b40007f<>+0(SB), Y9
-	VMOVUPS     lanes4b40007f<>+0(SB), Y10
-	VMOVUPS     lanes4b40007f<>+0(SB), Y11
+	VSUBPS      Y8, Y4, Y9
+	VSUBPS      Y8, Y5, Y10
+	VSUBPS      Y8, Y6, Y11
+	VSUBPS      Y8, Y7, Y8
 	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y12
-	VFMADD231PS Y12, Y5, Y8
-	VFMADD231PS Y12, Y6, Y9
-	VFMADD231PS Y12, Y7, Y10
-	VFMADD231PS Y12, Y4, Y11
-	VMOVUPS     lanes4b40007f<>+0(SB), Y12
-	VSUBPS      Y12, Y8, Y13
-	VSUBPS      Y12, Y9, Y14
-	VSUBPS      Y12, Y10, Y15
-	VSUBPS      Y12, Y11, Y12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y16
-	VFMSUB231PS Y16, Y5, Y13
-	VFMSUB231PS Y16, Y6, Y14
-	VFMSUB231PS Y16, Y7, Y15
-	VFMSUB231PS Y16, Y4, Y12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f317215<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f800000<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VPSLLD      $0x17, Y8, Y8
-	VPSLLD      $0x17, Y9, Y9
-	VPSLLD      $0x17, Y10, Y10
-	VPSLLD      $0x17, Y11, Y11
+	VFMSUB231PS Y12, Y1, Y9
+	VFMSUB231PS Y12, Y2, Y10
+	VFMSUB231PS Y12, Y3, Y11
+	VFMSUB231PS Y12, Y0, Y8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
 	VMOVUPS     lanes3f800000<>+0(SB), Y12
-	VFMADD213PS Y12, Y8, Y4
-	VFMADD213PS Y12, Y9, Y5
-	VFMADD213PS Y12, Y10, Y6
-	VFMADD213PS Y12, Y11, Y7
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
 	VMOVUPS     lanes3f800000<>+0(SB), Y8
-	VDIVPS      Y4, Y8, Y4
-	VDIVPS      Y5, Y8, Y5
-	VDIVPS      Y6, Y8, Y6
-	VDIVPS      Y7, Y8, Y7
-	VMOVUPS     Y0, Y0
-	VMOVUPS     Y1, Y1
-	VMOVUPS     Y2, Y2
-	VMOVUPS     Y3, Y3
-	VCMPPS      $0x03, Y0, Y0, Y0
-	VORPS       Y0, Y4, Y4
-	VCMPPS      $0x03, Y1, Y1, Y0
-	VORPS       Y0, Y5, Y5
-	VCMPPS      $0x03, Y2, Y2, Y0
-	VORPS       Y0, Y6, Y6
-	VCMPPS      $0x03, Y3, Y3, Y0
-	VORPS       Y0, Y7, Y7
-	TESTQ       $0x00000008, DX
-	JNE         skip34
+	VFMADD213PS Y8, Y4, Y0
+	VFMADD213PS Y8, Y5, Y1
+	VFMADD213PS Y8, Y6, Y2
+	VFMADD213PS Y8, Y7, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VDIVPS      Y0, Y4, Y0
+	VDIVPS      Y1, Y4, Y1
+	VDIVPS      Y2, Y4, Y2
+	VDIVPS      Y3, Y4, Y3
+	VMOVUPS     (SP), Y4
+	VMOVUPS     32(SP), Y5
+	VMOVUPS     64(SP), Y6
+	VMOVUPS     96(SP), Y7
+	VCMPPS      $0x03, Y4, Y4, Y4
+	VORPS       Y4, Y0, Y0
+	VCMPPS      $0x03, Y5, Y5, Y4
+	VORPS       Y4, Y1, Y1
+	VCMPPS      $0x03, Y6, Y6, Y4
+	VORPS       Y4, Y2, Y2
+	VCMPPS      $0x03, Y7, Y7, Y4
+	VORPS       Y4, Y3, Y3
+	TESTQ       $0x00000004, DX
+	JNE         skip27
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y4, (R13)
-	VMOVUPS     Y5, (R13)(BX*4)
+	VMOVUPS     Y0, (R13)
+	VMOVUPS     Y1, (R13)(BX*4)
 	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Y6, (R13)
-	VMOVUPS     Y7, (R13)(BX*4)
+	VMOVUPS     Y2, (R13)
+	VMOVUPS     Y3, (R13)(BX*4)
 
-skip34:
-	TESTQ        $0x00000008, DX
-	JEQ          skip35
-	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y4, Y1
-	VMULPS       Y0, Y5, Y2
-	VMULPS       Y0, Y6, Y3
-	VMULPS       Y0, Y7, Y0
+skip27:
+	TESTQ        $0x00000004, DX
+	JEQ          skip28
+	VBROADCASTSS 204(CX), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y0, Y0
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VCVTPS2DQ    Y0, Y0
 	VBROADCASTSS 212(CX), Y4
-	VPACKSSDW    Y0, Y3, Y0
+	VPACKSSDW    Y3, Y2, Y2
+	VPADDSW      Y4, Y2, Y2
+	VPACKSSDW    Y1, Y0, Y0
 	VPADDSW      Y4, Y0, Y0
-	VPACKSSDW    Y2, Y1, Y1
-	VPADDSW      Y4, Y1, Y1
-	VPACKUSWB    Y0, Y1, Y0
+	VPACKUSWB    Y2, Y0, Y0
 	VMOVUPS      table1<>+0(SB), Y1
 	VPERMD       Y0, Y1, Y0
 	MOVQ         32(CX), R13
@@ -3232,7 +3189,7 @@ skip34:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip35:
+skip28:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_3
@@ -3253,26 +3210,21 @@ rows1_3:
 	XORQ R11, R11
 
 column1_3:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip36
-	VCVTDQ2PS Y0, Y0
-
-skip36:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip37
+	TESTQ       $0x00000001, DX
+	JEQ         skip29
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip37:
-	TESTQ        $0x00000004, DX
-	JEQ          skip38
+skip29:
+	TESTQ        $0x00000002, DX
+	JEQ          skip30
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -3282,38 +3234,39 @@ skip37:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip38:
-	VMOVUPS     lanesc2b17218<>+0(SB), Y1
-	VPMINUD     Y0, Y1, Y1
-	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
-	VMOVUPS     lanes4b40007f<>+0(SB), Y2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
-	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
-	VPSLLD      $0x17, Y2, Y2
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
-	VMOVUPS     lanes3f800000<>+0(SB), Y2
-	VDIVPS      Y1, Y2, Y2
-	VMOVUPS     Y0, Y0
+skip30:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (SP), Y0, Y0
+	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007f<>+0(SB), Y1, Y2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y0, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VDIVPS      Y0, Y1, Y1
+	VMOVUPS     (SP), Y0
 	VCMPPS      $0x03, Y0, Y0, Y0
-	VORPS       Y0, Y2, Y2
-	TESTQ       $0x00000008, DX
-	JNE         skip39
+	VORPS       Y0, Y1, Y1
+	TESTQ       $0x00000004, DX
+	JNE         skip31
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y2, (R13)
+	VMOVUPS     Y1, (R13)
 
-skip39:
-	TESTQ        $0x00000008, DX
-	JEQ          skip40
+skip31:
+	TESTQ        $0x00000004, DX
+	JEQ          skip32
 	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y2, Y0
+	VMULPS       Y0, Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -3329,7 +3282,7 @@ skip39:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip40:
+skip32:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_3
@@ -3361,30 +3314,22 @@ rows4_4:
 	XORQ R11, R11
 
 column4_4:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip41
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip41:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip42
+	TESTQ       $0x00000001, DX
+	JEQ         skip33
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3393,9 +3338,9 @@ skip41:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip42:
-	TESTQ        $0x00000004, DX
-	JEQ          skip43
+skip33:
+	TESTQ        $0x00000002, DX
+	JEQ          skip34
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -3418,76 +3363,80 @@ skip42:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip43:
-	VMOVUPS     Y0, Y4
-	VMOVUPS     Y1, Y5
-	VMOVUPS     Y2, Y6
-	VMOVUPS     Y3, Y7
-	VMULPS      Y4, Y4, Y4
-	VMULPS      Y5, Y5, Y5
-	VMULPS      Y6, Y6, Y6
-	VMULPS      Y7, Y7, Y7
-	VMOVUPS     lanes42a20000<>+0(SB), Y8
-	VMINPS      Y4, Y8, Y4
-	VMINPS      Y5, Y8, Y5
-	VMINPS      Y6, Y8, Y6
-	VMINPS      Y7, Y8, Y7
-	VMOVUPS     lanes32656ecc<>+0(SB), Y8
-	VMOVUPS     lanes32656ecc<>+0(SB), Y9
-	VMOVUPS     lanes32656ecc<>+0(SB), Y10
-	VMOVUPS     lanes32656ecc<>+0(SB), Y11
-	VMOVUPS     lanes37ace1d0<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3b65164f<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3e090591<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
+skip34:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     (SP), Y0
+	VMOVUPS     32(SP), Y1
+	VMOVUPS     64(SP), Y2
+	VMOVUPS     96(SP), Y3
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y2, Y2, Y2
+	VMULPS      Y3, Y3, Y3
+	VMOVUPS     lanes42a20000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y0
+	VMINPS      Y1, Y4, Y1
+	VMINPS      Y2, Y4, Y2
+	VMINPS      Y3, Y4, Y3
+	VMOVUPS     lanes32656ecc<>+0(SB), Y4
+	VMOVUPS     lanes32656ecc<>+0(SB), Y5
+	VMOVUPS     lanes32656ecc<>+0(SB), Y6
+	VMOVUPS     lanes32656ecc<>+0(SB), Y7
+	VMOVUPS     lanes37ace1d0<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3b65164f<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3e090591<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3550c05a<>+0(SB), Y8
+	VMOVUPS     lanes3550c05a<>+0(SB), Y9
+	VMOVUPS     lanes3550c05a<>+0(SB), Y10
+	VMOVUPS     lanes3550c05a<>+0(SB), Y11
+	VMOVUPS     lanes39ac4323<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3cd3fc00<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3eef2d6d<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
 	VMOVUPS     lanes3f800000<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3550c05a<>+0(SB), Y12
-	VMOVUPS     lanes3550c05a<>+0(SB), Y13
-	VMOVUPS     lanes3550c05a<>+0(SB), Y14
-	VMOVUPS     lanes3550c05a<>+0(SB), Y15
-	VMOVUPS     lanes39ac4323<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3cd3fc00<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3eef2d6d<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3f800000<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VDIVPS      Y12, Y8, Y4
-	VDIVPS      Y13, Y9, Y5
-	VDIVPS      Y14, Y10, Y6
-	VDIVPS      Y15, Y11, Y7
-	VMULPS      Y0, Y4, Y0
-	VMULPS      Y1, Y5, Y1
-	VMULPS      Y2, Y6, Y2
-	VMULPS      Y3, Y7, Y3
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VDIVPS      Y8, Y4, Y0
+	VDIVPS      Y9, Y5, Y1
+	VDIVPS      Y10, Y6, Y2
+	VDIVPS      Y11, Y7, Y3
+	VMULPS      (SP), Y0, Y0
+	VMULPS      32(SP), Y1, Y1
+	VMULPS      64(SP), Y2, Y2
+	VMULPS      96(SP), Y3, Y3
 	VMOVUPS     lanesbf800000<>+0(SB), Y4
 	VMAXPS      Y0, Y4, Y0
 	VMAXPS      Y1, Y4, Y1
@@ -3498,8 +3447,8 @@ skip43:
 	VMINPS      Y1, Y4, Y1
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip44
+	TESTQ       $0x00000004, DX
+	JNE         skip35
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -3508,9 +3457,9 @@ skip43:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip44:
-	TESTQ        $0x00000008, DX
-	JEQ          skip45
+skip35:
+	TESTQ        $0x00000004, DX
+	JEQ          skip36
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -3542,7 +3491,7 @@ skip44:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip45:
+skip36:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_4
@@ -3563,26 +3512,21 @@ rows1_4:
 	XORQ R11, R11
 
 column1_4:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip46
-	VCVTDQ2PS Y0, Y0
-
-skip46:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip47
+	TESTQ       $0x00000001, DX
+	JEQ         skip37
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip47:
-	TESTQ        $0x00000004, DX
-	JEQ          skip48
+skip37:
+	TESTQ        $0x00000002, DX
+	JEQ          skip38
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -3592,36 +3536,37 @@ skip47:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip48:
-	VMOVUPS     Y0, Y1
-	VMULPS      Y1, Y1, Y1
-	VMOVUPS     lanes42a20000<>+0(SB), Y2
-	VMINPS      Y1, Y2, Y2
-	VMOVUPS     lanes32656ecc<>+0(SB), Y1
-	VFMADD213PS lanes37ace1d0<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3b65164f<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3e090591<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
-	VMOVUPS     lanes3550c05a<>+0(SB), Y3
-	VFMADD213PS lanes39ac4323<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3cd3fc00<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3eef2d6d<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y3
-	VDIVPS      Y3, Y1, Y1
-	VMULPS      Y0, Y1, Y0
+skip38:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     (SP), Y0
+	VMULPS      Y0, Y0, Y0
+	VMOVUPS     lanes42a20000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes32656ecc<>+0(SB), Y0
+	VFMADD213PS lanes37ace1d0<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3b65164f<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3e090591<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanes3550c05a<>+0(SB), Y2
+	VFMADD213PS lanes39ac4323<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMULPS      (SP), Y0, Y0
 	VMOVUPS     lanesbf800000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip49
+	TESTQ       $0x00000004, DX
+	JNE         skip39
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip49:
-	TESTQ        $0x00000008, DX
-	JEQ          skip50
+skip39:
+	TESTQ        $0x00000004, DX
+	JEQ          skip40
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -3639,7 +3584,7 @@ skip49:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip50:
+skip40:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_4
@@ -3671,30 +3616,22 @@ rows4_5:
 	XORQ R11, R11
 
 column4_5:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip51
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip51:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip52
+	TESTQ       $0x00000001, DX
+	JEQ         skip41
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3703,9 +3640,9 @@ skip51:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip52:
-	TESTQ        $0x00000004, DX
-	JEQ          skip53
+skip41:
+	TESTQ        $0x00000002, DX
+	JEQ          skip42
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -3728,85 +3665,89 @@ skip52:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip53:
-	VMOVUPS     lanesc2b17218<>+0(SB), Y4
-	VPMINUD     Y0, Y4, Y5
-	VPMINUD     Y1, Y4, Y6
-	VPMINUD     Y2, Y4, Y7
-	VPMINUD     Y3, Y4, Y4
-	VMOVUPS     lanes42b00f34<>+0(SB), Y8
-	VPMINSD     Y8, Y5, Y5
-	VPMINSD     Y8, Y6, Y6
-	VPMINSD     Y8, Y7, Y7
-	VPMINSD     Y8, Y4, Y4
+skip42:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (SP), Y0, Y1
+	VPMINUD     32(SP), Y0, Y2
+	VPMINUD     64(SP), Y0, Y3
+	VPMINUD     96(SP), Y0, Y0
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y1, Y1
+	VPMINSD     Y4, Y2, Y2
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMADD231PS Y8, Y1, Y4
+	VFMADD231PS Y8, Y2, Y5
+	VFMADD231PS Y8, Y3, Y6
+	VFMADD231PS Y8, Y0, Y7
 	VMOVUPS     lanes4b40007f<>+0(SB), Y8
-	VMOVUPS     lanes4b40007f<>+0(SB), Y9
-	VMOVUPS     lanes4b40007f<>+0(SB), Y10
-	VMOVUPS     lanes4b40007f<>+0(SB), Y11
+	VSUBPS      Y8, Y4, Y9
+	VSUBPS      Y8, Y5, Y10
+	VSUBPS      Y8, Y6, Y11
+	VSUBPS      Y8, Y7, Y8
 	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y12
-	VFMADD231PS Y12, Y5, Y8
-	VFMADD231PS Y12, Y6, Y9
-	VFMADD231PS Y12, Y7, Y10
-	VFMADD231PS Y12, Y4, Y11
-	VMOVUPS     lanes4b40007f<>+0(SB), Y12
-	VSUBPS      Y12, Y8, Y13
-	VSUBPS      Y12, Y9, Y14
-	VSUBPS      Y12, Y10, Y15
-	VSUBPS      Y12, Y11, Y12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y16
-	VFMSUB231PS Y16, Y5, Y13
-	VFMSUB231PS Y16, Y6, Y14
-	VFMSUB231PS Y16, Y7, Y15
-	VFMSUB231PS Y16, Y4, Y12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f317215<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f800000<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VPSLLD      $0x17, Y8, Y8
-	VPSLLD      $0x17, Y9, Y9
-	VPSLLD      $0x17, Y10, Y10
-	VPSLLD      $0x17, Y11, Y11
+	VFMSUB231PS Y12, Y1, Y9
+	VFMSUB231PS Y12, Y2, Y10
+	VFMSUB231PS Y12, Y3, Y11
+	VFMSUB231PS Y12, Y0, Y8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
 	VMOVUPS     lanes3f800000<>+0(SB), Y12
-	VFMADD213PS Y12, Y8, Y4
-	VFMADD213PS Y12, Y9, Y5
-	VFMADD213PS Y12, Y10, Y6
-	VFMADD213PS Y12, Y11, Y7
-	VMOVUPS     lanesff7fffff<>+0(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VDIVPS      Y4, Y0, Y0
-	VDIVPS      Y5, Y1, Y1
-	VDIVPS      Y6, Y2, Y2
-	VDIVPS      Y7, Y3, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip54
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VFMADD213PS Y8, Y4, Y0
+	VFMADD213PS Y8, Y5, Y1
+	VFMADD213PS Y8, Y6, Y2
+	VFMADD213PS Y8, Y7, Y3
+	VMOVUPS     lanesff7fffff<>+0(SB), Y4
+	VMAXPS      (SP), Y4, Y5
+	VMAXPS      32(SP), Y4, Y6
+	VMAXPS      64(SP), Y4, Y7
+	VMAXPS      96(SP), Y4, Y4
+	VDIVPS      Y0, Y5, Y0
+	VDIVPS      Y1, Y6, Y1
+	VDIVPS      Y2, Y7, Y2
+	VDIVPS      Y3, Y4, Y3
+	TESTQ       $0x00000004, DX
+	JNE         skip43
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -3815,9 +3756,9 @@ skip53:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip54:
-	TESTQ        $0x00000008, DX
-	JEQ          skip55
+skip43:
+	TESTQ        $0x00000004, DX
+	JEQ          skip44
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -3849,7 +3790,7 @@ skip54:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip55:
+skip44:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_5
@@ -3870,26 +3811,21 @@ rows1_5:
 	XORQ R11, R11
 
 column1_5:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip56
-	VCVTDQ2PS Y0, Y0
-
-skip56:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip57
+	TESTQ       $0x00000001, DX
+	JEQ         skip45
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip57:
-	TESTQ        $0x00000004, DX
-	JEQ          skip58
+skip45:
+	TESTQ        $0x00000002, DX
+	JEQ          skip46
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -3899,34 +3835,35 @@ skip57:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip58:
-	VMOVUPS     lanesc2b17218<>+0(SB), Y1
-	VPMINUD     Y0, Y1, Y1
-	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y1
-	VMOVUPS     lanes4b40007f<>+0(SB), Y2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
-	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
-	VPSLLD      $0x17, Y2, Y2
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
-	VMOVUPS     lanesff7fffff<>+0(SB), Y2
-	VMAXPS      Y0, Y2, Y2
-	VDIVPS      Y1, Y2, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip59
+skip46:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Y0
+	VPMINUD     (SP), Y0, Y0
+	VPMINSD     lanes42b00f34<>+0(SB), Y0, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007f<>+0(SB), Y1, Y2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y0, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanesff7fffff<>+0(SB), Y1
+	VMAXPS      (SP), Y1, Y1
+	VDIVPS      Y0, Y1, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip47
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip59:
-	TESTQ        $0x00000008, DX
-	JEQ          skip60
+skip47:
+	TESTQ        $0x00000004, DX
+	JEQ          skip48
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -3944,7 +3881,7 @@ skip59:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip60:
+skip48:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_5
@@ -3976,30 +3913,22 @@ rows4_6:
 	XORQ R11, R11
 
 column4_6:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip61
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip61:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip62
+	TESTQ       $0x00000001, DX
+	JEQ         skip49
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4008,9 +3937,9 @@ skip61:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip62:
-	TESTQ        $0x00000004, DX
-	JEQ          skip63
+skip49:
+	TESTQ        $0x00000002, DX
+	JEQ          skip50
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -4033,661 +3962,87 @@ skip62:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip63:
-	VMOVUPS     lanes7fffffff<>+0(SB), Y4
-	VANDPS      Y0, Y4, Y5
-	VANDPS      Y1, Y4, Y6
-	VANDPS      Y2, Y4, Y7
-	VANDPS      Y3, Y4, Y4
-	VMOVUPS     lanes42800000<>+0(SB), Y8
-	VPMINSD     Y8, Y5, Y5
-	VPMINSD     Y8, Y6, Y6
-	VPMINSD     Y8, Y7, Y7
-	VPMINSD     Y8, Y4, Y4
-	VMOVUPS     lanes379aaede<>+0(SB), Y8
-	VMOVUPS     lanes379aaede<>+0(SB), Y9
-	VMOVUPS     lanes379aaede<>+0(SB), Y10
-	VMOVUPS     lanes379aaede<>+0(SB), Y11
-	VMOVUPS     lanesb87bf6d8<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3a03fae0<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3a1cdbf5<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3c1e8245<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3d47aca7<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3ddec290<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMOVUPS     lanes3f8b95c1<>+0(SB), Y12
-	VFMADD213PS Y12, Y5, Y8
-	VFMADD213PS Y12, Y6, Y9
-	VFMADD213PS Y12, Y7, Y10
-	VFMADD213PS Y12, Y4, Y11
-	VMULPS      Y8, Y8, Y8
-	VMULPS      Y9, Y9, Y9
-	VMULPS      Y10, Y10, Y10
-	VMULPS      Y11, Y11, Y11
-	VMULPS      Y8, Y8, Y8
-	VMULPS      Y9, Y9, Y9
-	VMULPS      Y10, Y10, Y10
-	VMULPS      Y11, Y11, Y11
-	VMULPS      Y8, Y8, Y8
-	VMULPS      Y9, Y9, Y9
-	VMULPS      Y10, Y10, Y10
-	VMULPS      Y11, Y11, Y11
-	VDIVPS      Y8, Y5, Y5
-	VDIVPS      Y9, Y6, Y6
-	VDIVPS      Y10, Y7, Y7
-	VDIVPS      Y11, Y4, Y4
-	VMOVUPS     lanes00000000<>+0(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VSUBPS      Y5, Y0, Y0
-	VSUBPS      Y6, Y1, Y1
-	VSUBPS      Y7, Y2, Y2
-	VSUBPS      Y4, Y3, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip64
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y0, (R13)
-	VMOVUPS     Y1, (R13)(BX*4)
-	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Y2, (R13)
-	VMOVUPS     Y3, (R13)(BX*4)
-
-skip64:
-	TESTQ        $0x00000008, DX
-	JEQ          skip65
-	VBROADCASTSS 204(CX), Y4
-	VMULPS       Y4, Y0, Y0
-	VMULPS       Y4, Y1, Y1
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y4, Y3, Y3
-	VMOVUPS      lanes43800000<>+0(SB), Y4
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
-	VCVTPS2DQ    Y0, Y0
-	VCVTPS2DQ    Y1, Y1
-	VCVTPS2DQ    Y2, Y2
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
-	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
-	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
-
-skip65:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_6
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_6
-
-rows4_6done:
-	CMPQ SI, $0x01
-	JLT  rows1_6done
-
-rows1_6:
-	XORQ R11, R11
-
-column1_6:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip66
-	VCVTDQ2PS Y0, Y0
-
-skip66:
-	VMOVUPS     (R9)(R11*4), Y1
-	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip67
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Y0, Y0
-
-skip67:
-	TESTQ        $0x00000004, DX
-	JEQ          skip68
-	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y3
-	VPSUBD       Y2, Y3, Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD231PS  Y3, Y1, Y0
-
-skip68:
-	VMOVUPS     lanes7fffffff<>+0(SB), Y1
-	VANDPS      Y0, Y1, Y1
-	VPMINSD     lanes42800000<>+0(SB), Y1, Y1
-	VMOVUPS     lanes379aaede<>+0(SB), Y2
-	VFMADD213PS lanesb87bf6d8<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3a03fae0<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3c1e8245<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3d47aca7<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3ddec290<>+0(SB), Y1, Y2
-	VFMADD213PS lanes3f8b95c1<>+0(SB), Y1, Y2
-	VMULPS      Y2, Y2, Y2
-	VMULPS      Y2, Y2, Y2
-	VMULPS      Y2, Y2, Y2
-	VDIVPS      Y2, Y1, Y1
-	VMOVUPS     lanes00000000<>+0(SB), Y2
-	VMAXPS      Y0, Y2, Y2
-	VSUBPS      Y1, Y2, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip69
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y0, (R13)
-
-skip69:
-	TESTQ        $0x00000008, DX
-	JEQ          skip70
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-
-skip70:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_6
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_6
-
-rows1_6done:
-	VZEROUPPER
-	RET
-
-other6:
-	CMPQ AX, $0x07
-	JNE  other7
-	MOVQ 136(CX), DX
-	MOVQ 128(CX), BX
-	XORQ AX, AX
-	MOVQ 104(CX), SI
-	MOVQ 120(CX), DI
-	MOVQ (CX), R8
-	MOVQ 8(CX), R9
-	MOVQ 16(CX), R10
-	CMPQ SI, $0x04
-	JLT  rows4_7done
-
-rows4_7:
-	XORQ R11, R11
-
-column4_7:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip71
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip71:
-	VMOVUPS     (R9)(R11*4), Y4
-	VMOVUPS     (R10)(R11*4), Y5
-	VFMADD213PS Y5, Y4, Y0
-	VFMADD213PS Y5, Y4, Y1
-	VFMADD213PS Y5, Y4, Y2
-	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip72
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Y0, Y0
-	VADDPS      (R13)(BX*4), Y1, Y1
-	LEAQ        (R13)(BX*8), R13
-	VADDPS      (R13), Y2, Y2
-	VADDPS      (R13)(BX*4), Y3, Y3
-
-skip72:
-	TESTQ        $0x00000004, DX
-	JEQ          skip73
-	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y1
-	LEAQ         (R13)(BX*2), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y3
-
-skip73:
-	VMULPS      Y0, Y0, Y4
-	VMULPS      Y1, Y1, Y5
-	VMULPS      Y2, Y2, Y6
-	VMULPS      Y3, Y3, Y7
-	VMOVUPS     lanes3d922279<>+0(SB), Y8
-	VMOVUPS     lanes3d922279<>+0(SB), Y9
-	VMOVUPS     lanes3d922279<>+0(SB), Y10
-	VMOVUPS     lanes3d922279<>+0(SB), Y11
-	VMOVUPS     lanes3fcc422a<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMULPS      Y0, Y8, Y4
-	VMULPS      Y1, Y9, Y5
-	VMULPS      Y2, Y10, Y6
-	VMULPS      Y3, Y11, Y7
-	VMOVUPS     lanesc2b17218<>+0(SB), Y8
-	VPMINUD     Y4, Y8, Y4
-	VPMINUD     Y5, Y8, Y5
-	VPMINUD     Y6, Y8, Y6
-	VPMINUD     Y7, Y8, Y7
-	VMOVUPS     lanes42b00f34<>+0(SB), Y8
-	VPMINSD     Y8, Y4, Y4
-	VPMINSD     Y8, Y5, Y5
-	VPMINSD     Y8, Y6, Y6
-	VPMINSD     Y8, Y7, Y7
-	VMOVUPS     lanes4b40007f<>+0(SB), Y8
-	VMOVUPS     lanes4b40007f<>+0(SB), Y9
-	VMOVUPS     lanes4b40007f<>+0(SB), Y10
-	VMOVUPS     lanes4b40007f<>+0(SB), Y11
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y12
-	VFMADD231PS Y12, Y4, Y8
-	VFMADD231PS Y12, Y5, Y9
-	VFMADD231PS Y12, Y6, Y10
-	VFMADD231PS Y12, Y7, Y11
-	VMOVUPS     lanes4b40007f<>+0(SB), Y12
-	VSUBPS      Y12, Y8, Y13
-	VSUBPS      Y12, Y9, Y14
-	VSUBPS      Y12, Y10, Y15
-	VSUBPS      Y12, Y11, Y12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y16
-	VFMSUB231PS Y16, Y4, Y13
-	VFMSUB231PS Y16, Y5, Y14
-	VFMSUB231PS Y16, Y6, Y15
-	VFMSUB231PS Y16, Y7, Y12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f317215<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VMOVUPS     lanes3f800000<>+0(SB), Y16
-	VFMADD213PS Y16, Y13, Y4
-	VFMADD213PS Y16, Y14, Y5
-	VFMADD213PS Y16, Y15, Y6
-	VFMADD213PS Y16, Y12, Y7
-	VPSLLD      $0x17, Y8, Y8
-	VPSLLD      $0x17, Y9, Y9
-	VPSLLD      $0x17, Y10, Y10
-	VPSLLD      $0x17, Y11, Y11
-	VMOVUPS     lanes3f800000<>+0(SB), Y12
-	VFMADD213PS Y12, Y8, Y4
-	VFMADD213PS Y12, Y9, Y5
-	VFMADD213PS Y12, Y10, Y6
-	VFMADD213PS Y12, Y11, Y7
-	VMOVUPS     lanesff7fffff<>+0(SB), Y8
-	VMAXPS      Y0, Y8, Y0
-	VMAXPS      Y1, Y8, Y1
-	VMAXPS      Y2, Y8, Y2
-	VMAXPS      Y3, Y8, Y3
-	VDIVPS      Y4, Y0, Y0
-	VDIVPS      Y5, Y1, Y1
-	VDIVPS      Y6, Y2, Y2
-	VDIVPS      Y7, Y3, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip74
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y0, (R13)
-	VMOVUPS     Y1, (R13)(BX*4)
-	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Y2, (R13)
-	VMOVUPS     Y3, (R13)(BX*4)
-
-skip74:
-	TESTQ        $0x00000008, DX
-	JEQ          skip75
-	VBROADCASTSS 204(CX), Y4
-	VMULPS       Y4, Y0, Y0
-	VMULPS       Y4, Y1, Y1
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y4, Y3, Y3
-	VMOVUPS      lanes43800000<>+0(SB), Y4
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
-	VCVTPS2DQ    Y0, Y0
-	VCVTPS2DQ    Y1, Y1
-	VCVTPS2DQ    Y2, Y2
-	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
-	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
-	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
-
-skip75:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_7
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_7
-
-rows4_7done:
-	CMPQ SI, $0x01
-	JLT  rows1_7done
-
-rows1_7:
-	XORQ R11, R11
-
-column1_7:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip76
-	VCVTDQ2PS Y0, Y0
-
-skip76:
-	VMOVUPS     (R9)(R11*4), Y1
-	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip77
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Y0, Y0
-
-skip77:
-	TESTQ        $0x00000004, DX
-	JEQ          skip78
-	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y3
-	VPSUBD       Y2, Y3, Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD231PS  Y3, Y1, Y0
-
-skip78:
-	VMULPS      Y0, Y0, Y1
-	VMOVUPS     lanes3d922279<>+0(SB), Y2
-	VFMADD213PS lanes3fcc422a<>+0(SB), Y1, Y2
-	VMULPS      Y0, Y2, Y1
-	VMOVUPS     lanesc2b17218<>+0(SB), Y2
-	VPMINUD     Y1, Y2, Y2
-	VPMINSD     lanes42b00f34<>+0(SB), Y2, Y1
-	VMOVUPS     lanes4b40007f<>+0(SB), Y2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y1, Y2
-	VSUBPS      lanes4b40007f<>+0(SB), Y2, Y3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y1, Y3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f317215<>+0(SB), Y3, Y1
-	VFMADD213PS lanes3f800000<>+0(SB), Y3, Y1
-	VPSLLD      $0x17, Y2, Y2
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
-	VMOVUPS     lanesff7fffff<>+0(SB), Y2
-	VMAXPS      Y0, Y2, Y2
-	VDIVPS      Y1, Y2, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip79
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y0, (R13)
-
-skip79:
-	TESTQ        $0x00000008, DX
-	JEQ          skip80
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-
-skip80:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_7
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_7
-
-rows1_7done:
-	VZEROUPPER
-	RET
-
-other7:
-	CMPQ AX, $0x08
-	JNE  other8
-	MOVQ 136(CX), DX
-	MOVQ 128(CX), BX
-	XORQ AX, AX
-	MOVQ 104(CX), SI
-	MOVQ 120(CX), DI
-	MOVQ (CX), R8
-	MOVQ 8(CX), R9
-	MOVQ 16(CX), R10
-	CMPQ SI, $0x04
-	JLT  rows4_8done
-
-rows4_8:
-	XORQ R11, R11
-
-column4_8:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip81
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip81:
-	VMOVUPS     (R9)(R11*4), Y4
-	VMOVUPS     (R10)(R11*4), Y5
-	VFMADD213PS Y5, Y4, Y0
-	VFMADD213PS Y5, Y4, Y1
-	VFMADD213PS Y5, Y4, Y2
-	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip82
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Y0, Y0
-	VADDPS      (R13)(BX*4), Y1, Y1
-	LEAQ        (R13)(BX*8), R13
-	VADDPS      (R13), Y2, Y2
-	VADDPS      (R13)(BX*4), Y3, Y3
-
-skip82:
-	TESTQ        $0x00000004, DX
-	JEQ          skip83
-	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y1
-	LEAQ         (R13)(BX*2), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y3
-
-skip83:
-	VMOVUPS     Y0, Y0
-	VMOVUPS     Y1, Y1
-	VMOVUPS     Y2, Y2
-	VMOVUPS     Y3, Y3
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y4
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y5
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y6
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y7
-	VMOVUPS     lanes3f000000<>+0(SB), Y8
-	VFMADD213PS Y8, Y0, Y4
-	VFMADD213PS Y8, Y1, Y5
-	VFMADD213PS Y8, Y2, Y6
-	VFMADD213PS Y8, Y3, Y7
-	VMOVUPS     lanes00000000<>+0(SB), Y0
-	VMAXPS      Y4, Y0, Y1
-	VMAXPS      Y5, Y0, Y2
-	VMAXPS      Y6, Y0, Y3
-	VMAXPS      Y7, Y0, Y0
-	VMOVUPS     lanes3f800000<>+0(SB), Y4
-	VMINPS      Y1, Y4, Y1
-	VMINPS      Y2, Y4, Y2
-	VMINPS      Y3, Y4, Y3
-	VMINPS      Y0, Y4, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip84
+skip50:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     lanes7fffffff<>+0(SB), Y0
+	VANDPS      (SP), Y0, Y1
+	VANDPS      32(SP), Y0, Y2
+	VANDPS      64(SP), Y0, Y3
+	VANDPS      96(SP), Y0, Y0
+	VMOVUPS     lanes42800000<>+0(SB), Y4
+	VPMINSD     Y4, Y1, Y1
+	VPMINSD     Y4, Y2, Y2
+	VPMINSD     Y4, Y3, Y3
+	VPMINSD     Y4, Y0, Y0
+	VMOVUPS     lanes379aaede<>+0(SB), Y4
+	VMOVUPS     lanes379aaede<>+0(SB), Y5
+	VMOVUPS     lanes379aaede<>+0(SB), Y6
+	VMOVUPS     lanes379aaede<>+0(SB), Y7
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3a03fae0<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3c1e8245<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3d47aca7<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3ddec290<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Y8
+	VFMADD213PS Y8, Y1, Y4
+	VFMADD213PS Y8, Y2, Y5
+	VFMADD213PS Y8, Y3, Y6
+	VFMADD213PS Y8, Y0, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VMULPS      Y4, Y4, Y4
+	VMULPS      Y5, Y5, Y5
+	VMULPS      Y6, Y6, Y6
+	VMULPS      Y7, Y7, Y7
+	VDIVPS      Y4, Y1, Y1
+	VDIVPS      Y5, Y2, Y2
+	VDIVPS      Y6, Y3, Y3
+	VDIVPS      Y7, Y0, Y0
+	VMOVUPS     lanes00000000<>+0(SB), Y4
+	VMAXPS      (SP), Y4, Y5
+	VMAXPS      32(SP), Y4, Y6
+	VMAXPS      64(SP), Y4, Y7
+	VMAXPS      96(SP), Y4, Y4
+	VSUBPS      Y1, Y5, Y1
+	VSUBPS      Y2, Y6, Y2
+	VSUBPS      Y3, Y7, Y3
+	VSUBPS      Y0, Y4, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip51
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -4696,9 +4051,9 @@ skip83:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip84:
-	TESTQ        $0x00000008, DX
-	JEQ          skip85
+skip51:
+	TESTQ        $0x00000004, DX
+	JEQ          skip52
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -4730,10 +4085,10 @@ skip84:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip85:
+skip52:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
-	JLT  column4_8
+	JLT  column4_6
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -4741,36 +4096,31 @@ skip85:
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x04, SI
 	CMPQ SI, $0x04
-	JGE  rows4_8
+	JGE  rows4_6
 
-rows4_8done:
+rows4_6done:
 	CMPQ SI, $0x01
-	JLT  rows1_8done
+	JLT  rows1_6done
 
-rows1_8:
+rows1_6:
 	XORQ R11, R11
 
-column1_8:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip86
-	VCVTDQ2PS Y0, Y0
-
-skip86:
+column1_6:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip87
+	TESTQ       $0x00000001, DX
+	JEQ         skip53
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip87:
-	TESTQ        $0x00000004, DX
-	JEQ          skip88
+skip53:
+	TESTQ        $0x00000002, DX
+	JEQ          skip54
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -4780,25 +4130,37 @@ skip87:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip88:
-	VMOVUPS     Y0, Y0
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
-	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
-	VMOVUPS     lanes00000000<>+0(SB), Y0
-	VMAXPS      Y1, Y0, Y0
-	VMOVUPS     lanes3f800000<>+0(SB), Y1
-	VMINPS      Y0, Y1, Y1
-	TESTQ       $0x00000008, DX
-	JNE         skip89
+skip54:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     lanes7fffffff<>+0(SB), Y0
+	VANDPS      (SP), Y0, Y0
+	VPMINSD     lanes42800000<>+0(SB), Y0, Y0
+	VMOVUPS     lanes379aaede<>+0(SB), Y1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3ddec290<>+0(SB), Y0, Y1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Y0, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y1, Y1, Y1
+	VDIVPS      Y1, Y0, Y0
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      (SP), Y1, Y1
+	VSUBPS      Y0, Y1, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip55
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y1, (R13)
+	VMOVUPS     Y0, (R13)
 
-skip89:
-	TESTQ        $0x00000008, DX
-	JEQ          skip90
-	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y1, Y0
+skip55:
+	TESTQ        $0x00000004, DX
+	JEQ          skip56
+	VBROADCASTSS 204(CX), Y1
+	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
@@ -4814,23 +4176,23 @@ skip89:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip90:
+skip56:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
-	JLT  column1_8
+	JLT  column1_6
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
 	CMPQ SI, $0x01
-	JGE  rows1_8
+	JGE  rows1_6
 
-rows1_8done:
+rows1_6done:
 	VZEROUPPER
 	RET
 
-other8:
-	CMPQ AX, $0x09
-	JNE  other9
+other6:
+	CMPQ AX, $0x07
+	JNE  other7
 	MOVQ 136(CX), DX
 	MOVQ 128(CX), BX
 	XORQ AX, AX
@@ -4840,36 +4202,28 @@ other8:
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
 	CMPQ SI, $0x04
-	JLT  rows4_9done
+	JLT  rows4_7done
 
-rows4_9:
+rows4_7:
 	XORQ R11, R11
 
-column4_9:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip91
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip91:
+column4_7:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip92
+	TESTQ       $0x00000001, DX
+	JEQ         skip57
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4878,9 +4232,9 @@ skip91:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip92:
-	TESTQ        $0x00000004, DX
-	JEQ          skip93
+skip57:
+	TESTQ        $0x00000002, DX
+	JEQ          skip58
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -4903,41 +4257,110 @@ skip92:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip93:
-	VMOVUPS     lanesff7fffff<>+0(SB), Y4
-	VMAXPS      Y0, Y4, Y0
-	VMAXPS      Y1, Y4, Y1
-	VMAXPS      Y2, Y4, Y2
-	VMAXPS      Y3, Y4, Y3
-	VMOVUPS     Y0, Y4
-	VMOVUPS     Y1, Y5
-	VMOVUPS     Y2, Y6
-	VMOVUPS     Y3, Y7
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
-	VMOVUPS     lanes3f000000<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes00000000<>+0(SB), Y4
-	VMAXPS      Y8, Y4, Y5
-	VMAXPS      Y9, Y4, Y6
-	VMAXPS      Y10, Y4, Y7
-	VMAXPS      Y11, Y4, Y4
+skip58:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     (SP), Y0
+	VMULPS      (SP), Y0, Y0
+	VMOVUPS     32(SP), Y1
+	VMULPS      32(SP), Y1, Y1
+	VMOVUPS     64(SP), Y2
+	VMULPS      64(SP), Y2, Y2
+	VMOVUPS     96(SP), Y3
+	VMULPS      96(SP), Y3, Y3
+	VMOVUPS     lanes3d922279<>+0(SB), Y4
+	VMOVUPS     lanes3d922279<>+0(SB), Y5
+	VMOVUPS     lanes3d922279<>+0(SB), Y6
+	VMOVUPS     lanes3d922279<>+0(SB), Y7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMULPS      (SP), Y4, Y0
+	VMULPS      32(SP), Y5, Y1
+	VMULPS      64(SP), Y6, Y2
+	VMULPS      96(SP), Y7, Y3
+	VMOVUPS     lanesc2b17218<>+0(SB), Y4
+	VPMINUD     Y0, Y4, Y0
+	VPMINUD     Y1, Y4, Y1
+	VPMINUD     Y2, Y4, Y2
+	VPMINUD     Y3, Y4, Y3
+	VMOVUPS     lanes42b00f34<>+0(SB), Y4
+	VPMINSD     Y4, Y0, Y0
+	VPMINSD     Y4, Y1, Y1
+	VPMINSD     Y4, Y2, Y2
+	VPMINSD     Y4, Y3, Y3
+	VMOVUPS     lanes4b40007f<>+0(SB), Y4
+	VMOVUPS     lanes4b40007f<>+0(SB), Y5
+	VMOVUPS     lanes4b40007f<>+0(SB), Y6
+	VMOVUPS     lanes4b40007f<>+0(SB), Y7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y8
+	VFMADD231PS Y8, Y0, Y4
+	VFMADD231PS Y8, Y1, Y5
+	VFMADD231PS Y8, Y2, Y6
+	VFMADD231PS Y8, Y3, Y7
+	VMOVUPS     lanes4b40007f<>+0(SB), Y8
+	VSUBPS      Y8, Y4, Y9
+	VSUBPS      Y8, Y5, Y10
+	VSUBPS      Y8, Y6, Y11
+	VSUBPS      Y8, Y7, Y8
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Y12
+	VFMSUB231PS Y12, Y0, Y9
+	VFMSUB231PS Y12, Y1, Y10
+	VFMSUB231PS Y12, Y2, Y11
+	VFMSUB231PS Y12, Y3, Y8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f317215<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VMOVUPS     lanes3f800000<>+0(SB), Y12
+	VFMADD213PS Y12, Y9, Y0
+	VFMADD213PS Y12, Y10, Y1
+	VFMADD213PS Y12, Y11, Y2
+	VFMADD213PS Y12, Y8, Y3
+	VPSLLD      $0x17, Y4, Y4
+	VPSLLD      $0x17, Y5, Y5
+	VPSLLD      $0x17, Y6, Y6
+	VPSLLD      $0x17, Y7, Y7
 	VMOVUPS     lanes3f800000<>+0(SB), Y8
-	VMINPS      Y5, Y8, Y5
-	VMINPS      Y6, Y8, Y6
-	VMINPS      Y7, Y8, Y7
-	VMINPS      Y4, Y8, Y4
-	VMULPS      Y5, Y0, Y0
-	VMULPS      Y6, Y1, Y1
-	VMULPS      Y7, Y2, Y2
-	VMULPS      Y4, Y3, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip94
+	VFMADD213PS Y8, Y4, Y0
+	VFMADD213PS Y8, Y5, Y1
+	VFMADD213PS Y8, Y6, Y2
+	VFMADD213PS Y8, Y7, Y3
+	VMOVUPS     lanesff7fffff<>+0(SB), Y4
+	VMAXPS      (SP), Y4, Y5
+	VMAXPS      32(SP), Y4, Y6
+	VMAXPS      64(SP), Y4, Y7
+	VMAXPS      96(SP), Y4, Y4
+	VDIVPS      Y0, Y5, Y0
+	VDIVPS      Y1, Y6, Y1
+	VDIVPS      Y2, Y7, Y2
+	VDIVPS      Y3, Y4, Y3
+	TESTQ       $0x00000004, DX
+	JNE         skip59
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -4946,9 +4369,9 @@ skip93:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip94:
-	TESTQ        $0x00000008, DX
-	JEQ          skip95
+skip59:
+	TESTQ        $0x00000004, DX
+	JEQ          skip60
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -4980,7 +4403,498 @@ skip94:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip95:
+skip60:
+	ADDQ $0x08, R11
+	CMPQ R11, 112(CX)
+	JLT  column4_7
+	LEAQ (AX)(BX*4), AX
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  rows4_7
+
+rows4_7done:
+	CMPQ SI, $0x01
+	JLT  rows1_7done
+
+rows1_7:
+	XORQ R11, R11
+
+column1_7:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip61
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip61:
+	TESTQ        $0x00000002, DX
+	JEQ          skip62
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 208(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip62:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     (SP), Y0
+	VMULPS      (SP), Y0, Y0
+	VMOVUPS     lanes3d922279<>+0(SB), Y1
+	VFMADD213PS lanes3fcc422a<>+0(SB), Y0, Y1
+	VMULPS      (SP), Y1, Y0
+	VMOVUPS     lanesc2b17218<>+0(SB), Y1
+	VPMINUD     Y0, Y1, Y1
+	VPMINSD     lanes42b00f34<>+0(SB), Y1, Y0
+	VMOVUPS     lanes4b40007f<>+0(SB), Y1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Y0, Y1
+	VSUBPS      lanes4b40007f<>+0(SB), Y1, Y2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Y0, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
+	VPSLLD      $0x17, Y1, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y0
+	VMOVUPS     lanesff7fffff<>+0(SB), Y1
+	VMAXPS      (SP), Y1, Y1
+	VDIVPS      Y0, Y1, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip63
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Y0, (R13)
+
+skip63:
+	TESTQ        $0x00000004, DX
+	JEQ          skip64
+	VBROADCASTSS 204(CX), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VBROADCASTSS 212(CX), Y0
+	VPACKSSDW    Y1, Y1, Y2
+	VPADDSW      Y0, Y2, Y2
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y0, Y1, Y0
+	VPACKUSWB    Y2, Y0, Y0
+	VMOVUPS      table1<>+0(SB), Y1
+	VPERMD       Y0, Y1, Y0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X0, (R13)
+
+skip64:
+	ADDQ $0x08, R11
+	CMPQ R11, 112(CX)
+	JLT  column1_7
+	LEAQ (AX)(BX*1), AX
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  rows1_7
+
+rows1_7done:
+	VZEROUPPER
+	RET
+
+other7:
+	CMPQ AX, $0x08
+	JNE  other8
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x04
+	JLT  rows4_8done
+
+rows4_8:
+	XORQ R11, R11
+
+column4_8:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip65
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip65:
+	TESTQ        $0x00000002, DX
+	JEQ          skip66
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 208(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip66:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     (SP), Y0
+	VMOVUPS     32(SP), Y1
+	VMOVUPS     64(SP), Y2
+	VMOVUPS     96(SP), Y3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y7
+	VMOVUPS     lanes3f000000<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes00000000<>+0(SB), Y0
+	VMAXPS      Y4, Y0, Y1
+	VMAXPS      Y5, Y0, Y2
+	VMAXPS      Y6, Y0, Y3
+	VMAXPS      Y7, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y4
+	VMINPS      Y1, Y4, Y1
+	VMINPS      Y2, Y4, Y2
+	VMINPS      Y3, Y4, Y3
+	VMINPS      Y0, Y4, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip67
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Y1, (R13)
+	VMOVUPS     Y2, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Y3, (R13)
+	VMOVUPS     Y0, (R13)(BX*4)
+
+skip67:
+	TESTQ        $0x00000004, DX
+	JEQ          skip68
+	VBROADCASTSS 204(CX), Y4
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS 212(CX), Y4
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y4, Y0, Y0
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y4, Y1, Y1
+	VPACKUSWB    Y0, Y1, Y0
+	VMOVUPS      table1<>+0(SB), Y1
+	VPERMD       Y0, Y1, Y0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VEXTRACTI128 $0x01, Y0, X0
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip68:
+	ADDQ $0x08, R11
+	CMPQ R11, 112(CX)
+	JLT  column4_8
+	LEAQ (AX)(BX*4), AX
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  rows4_8
+
+rows4_8done:
+	CMPQ SI, $0x01
+	JLT  rows1_8done
+
+rows1_8:
+	XORQ R11, R11
+
+column1_8:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip69
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip69:
+	TESTQ        $0x00000002, DX
+	JEQ          skip70
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 208(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip70:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     (SP), Y0
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y1
+	VMOVUPS     lanes00000000<>+0(SB), Y0
+	VMAXPS      Y1, Y0, Y0
+	VMOVUPS     lanes3f800000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	TESTQ       $0x00000004, DX
+	JNE         skip71
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Y1, (R13)
+
+skip71:
+	TESTQ        $0x00000004, DX
+	JEQ          skip72
+	VBROADCASTSS 204(CX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VBROADCASTSS 212(CX), Y0
+	VPACKSSDW    Y1, Y1, Y2
+	VPADDSW      Y0, Y2, Y2
+	VPACKSSDW    Y1, Y1, Y1
+	VPADDSW      Y0, Y1, Y0
+	VPACKUSWB    Y2, Y0, Y0
+	VMOVUPS      table1<>+0(SB), Y1
+	VPERMD       Y0, Y1, Y0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X0, (R13)
+
+skip72:
+	ADDQ $0x08, R11
+	CMPQ R11, 112(CX)
+	JLT  column1_8
+	LEAQ (AX)(BX*1), AX
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  rows1_8
+
+rows1_8done:
+	VZEROUPPER
+	RET
+
+other8:
+	CMPQ AX, $0x09
+	JNE  other9
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x04
+	JLT  rows4_9done
+
+rows4_9:
+	XORQ R11, R11
+
+column4_9:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip73
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip73:
+	TESTQ        $0x00000002, DX
+	JEQ          skip74
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 208(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip74:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (SP), Y0, Y1
+	VMAXPS      32(SP), Y0, Y2
+	VMAXPS      64(SP), Y0, Y3
+	VMAXPS      96(SP), Y0, Y0
+	VMOVUPS     Y1, Y4
+	VMOVUPS     Y2, Y5
+	VMOVUPS     Y3, Y6
+	VMOVUPS     Y0, Y7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
+	VMOVUPS     lanes3f000000<>+0(SB), Y12
+	VFMADD213PS Y12, Y4, Y8
+	VFMADD213PS Y12, Y5, Y9
+	VFMADD213PS Y12, Y6, Y10
+	VFMADD213PS Y12, Y7, Y11
+	VMOVUPS     lanes00000000<>+0(SB), Y4
+	VMAXPS      Y8, Y4, Y5
+	VMAXPS      Y9, Y4, Y6
+	VMAXPS      Y10, Y4, Y7
+	VMAXPS      Y11, Y4, Y4
+	VMOVUPS     lanes3f800000<>+0(SB), Y8
+	VMINPS      Y5, Y8, Y5
+	VMINPS      Y6, Y8, Y6
+	VMINPS      Y7, Y8, Y7
+	VMINPS      Y4, Y8, Y4
+	VMULPS      Y5, Y1, Y1
+	VMULPS      Y6, Y2, Y2
+	VMULPS      Y7, Y3, Y3
+	VMULPS      Y4, Y0, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip75
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Y1, (R13)
+	VMOVUPS     Y2, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Y3, (R13)
+	VMOVUPS     Y0, (R13)(BX*4)
+
+skip75:
+	TESTQ        $0x00000004, DX
+	JEQ          skip76
+	VBROADCASTSS 204(CX), Y4
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS 212(CX), Y4
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y4, Y0, Y0
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y4, Y1, Y1
+	VPACKUSWB    Y0, Y1, Y0
+	VMOVUPS      table1<>+0(SB), Y1
+	VPERMD       Y0, Y1, Y0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VEXTRACTI128 $0x01, Y0, X0
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip76:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_9
@@ -5001,26 +4915,21 @@ rows1_9:
 	XORQ R11, R11
 
 column1_9:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip96
-	VCVTDQ2PS Y0, Y0
-
-skip96:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip97
+	TESTQ       $0x00000001, DX
+	JEQ         skip77
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip97:
-	TESTQ        $0x00000004, DX
-	JEQ          skip98
+skip77:
+	TESTQ        $0x00000002, DX
+	JEQ          skip78
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -5030,26 +4939,27 @@ skip97:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip98:
-	VMOVUPS     lanesff7fffff<>+0(SB), Y1
-	VMAXPS      Y0, Y1, Y1
-	VMOVUPS     Y1, Y0
+skip78:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     lanesff7fffff<>+0(SB), Y0
+	VMAXPS      (SP), Y0, Y0
+	VMOVUPS     Y0, Y1
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y2
-	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y2
-	VMOVUPS     lanes00000000<>+0(SB), Y0
-	VMAXPS      Y2, Y0, Y0
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y2
+	VMOVUPS     lanes00000000<>+0(SB), Y1
+	VMAXPS      Y2, Y1, Y1
 	VMOVUPS     lanes3f800000<>+0(SB), Y2
-	VMINPS      Y0, Y2, Y2
-	VMULPS      Y2, Y1, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip99
+	VMINPS      Y1, Y2, Y2
+	VMULPS      Y2, Y0, Y0
+	TESTQ       $0x00000004, DX
+	JNE         skip79
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip99:
-	TESTQ        $0x00000008, DX
-	JEQ          skip100
+skip79:
+	TESTQ        $0x00000004, DX
+	JEQ          skip80
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -5067,7 +4977,7 @@ skip99:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip100:
+skip80:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_9
@@ -5099,30 +5009,22 @@ rows4_10:
 	XORQ R11, R11
 
 column4_10:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip101
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip101:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip102
+	TESTQ       $0x00000001, DX
+	JEQ         skip81
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5131,9 +5033,9 @@ skip101:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip102:
-	TESTQ        $0x00000004, DX
-	JEQ          skip103
+skip81:
+	TESTQ        $0x00000002, DX
+	JEQ          skip82
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -5156,36 +5058,40 @@ skip102:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip103:
-	VMOVUPS     lanesc2aeac50<>+0(SB), Y4
-	VMAXPS      Y0, Y4, Y0
-	VMAXPS      Y1, Y4, Y1
-	VMAXPS      Y2, Y4, Y2
-	VMAXPS      Y3, Y4, Y3
+skip82:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
+	VMAXPS      (SP), Y0, Y1
+	VMAXPS      32(SP), Y0, Y2
+	VMAXPS      64(SP), Y0, Y3
+	VMAXPS      96(SP), Y0, Y0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Y4
-	VMINPS      Y0, Y4, Y0
 	VMINPS      Y1, Y4, Y1
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
+	VMINPS      Y0, Y4, Y0
 	VMOVUPS     lanes4b40007e<>+0(SB), Y4
 	VMOVUPS     lanes4b40007e<>+0(SB), Y5
 	VMOVUPS     lanes4b40007e<>+0(SB), Y6
 	VMOVUPS     lanes4b40007e<>+0(SB), Y7
 	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y8
-	VFMADD231PS Y8, Y0, Y4
-	VFMADD231PS Y8, Y1, Y5
-	VFMADD231PS Y8, Y2, Y6
-	VFMADD231PS Y8, Y3, Y7
+	VFMADD231PS Y8, Y1, Y4
+	VFMADD231PS Y8, Y2, Y5
+	VFMADD231PS Y8, Y3, Y6
+	VFMADD231PS Y8, Y0, Y7
 	VMOVUPS     lanes4b40007e<>+0(SB), Y8
 	VSUBPS      Y8, Y4, Y9
 	VSUBPS      Y8, Y5, Y10
 	VSUBPS      Y8, Y6, Y11
 	VSUBPS      Y8, Y7, Y8
 	VMOVUPS     lanes3fb8aa3b<>+0(SB), Y12
-	VFMSUB231PS Y12, Y0, Y9
-	VFMSUB231PS Y12, Y1, Y10
-	VFMSUB231PS Y12, Y2, Y11
-	VFMSUB231PS Y12, Y3, Y8
+	VFMSUB231PS Y12, Y1, Y9
+	VFMSUB231PS Y12, Y2, Y10
+	VFMSUB231PS Y12, Y3, Y11
+	VFMSUB231PS Y12, Y0, Y8
 	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
 	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
 	VMOVUPS     lanes3aaddd09<>+0(SB), Y2
@@ -5227,8 +5133,8 @@ skip103:
 	VADDPS      Y1, Y1, Y1
 	VADDPS      Y2, Y2, Y2
 	VADDPS      Y3, Y3, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip104
+	TESTQ       $0x00000004, DX
+	JNE         skip83
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5237,9 +5143,9 @@ skip103:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip104:
-	TESTQ        $0x00000008, DX
-	JEQ          skip105
+skip83:
+	TESTQ        $0x00000004, DX
+	JEQ          skip84
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -5271,7 +5177,7 @@ skip104:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip105:
+skip84:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_10
@@ -5292,26 +5198,21 @@ rows1_10:
 	XORQ R11, R11
 
 column1_10:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip106
-	VCVTDQ2PS Y0, Y0
-
-skip106:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip107
+	TESTQ       $0x00000001, DX
+	JEQ         skip85
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip107:
-	TESTQ        $0x00000004, DX
-	JEQ          skip108
+skip85:
+	TESTQ        $0x00000002, DX
+	JEQ          skip86
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -5321,33 +5222,34 @@ skip107:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip108:
-	VMOVUPS     lanesc2aeac50<>+0(SB), Y1
-	VMAXPS      Y0, Y1, Y1
-	VMOVUPS     lanes42b2d4fc<>+0(SB), Y0
-	VMINPS      Y1, Y0, Y0
-	VMOVUPS     lanes4b40007e<>+0(SB), Y1
-	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y0, Y1
-	VSUBPS      lanes4b40007e<>+0(SB), Y1, Y2
-	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y0, Y2
-	VMOVUPS     lanes3aaddd09<>+0(SB), Y0
-	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y0
-	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y0
-	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y0
-	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y0
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y0
-	VPSLLD      $0x17, Y1, Y1
-	VMULPS      Y1, Y0, Y0
+skip86:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
+	VMAXPS      (SP), Y0, Y0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes4b40007e<>+0(SB), Y0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Y1, Y0
+	VSUBPS      lanes4b40007e<>+0(SB), Y0, Y2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Y1, Y2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Y1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f317215<>+0(SB), Y2, Y1
+	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y1
+	VPSLLD      $0x17, Y0, Y0
+	VMULPS      Y0, Y1, Y0
 	VADDPS      Y0, Y0, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip109
+	TESTQ       $0x00000004, DX
+	JNE         skip87
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip109:
-	TESTQ        $0x00000008, DX
-	JEQ          skip110
+skip87:
+	TESTQ        $0x00000004, DX
+	JEQ          skip88
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -5365,7 +5267,7 @@ skip109:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip110:
+skip88:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_10
@@ -5397,30 +5299,22 @@ rows4_11:
 	XORQ R11, R11
 
 column4_11:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	VMOVUPS   (R13)(DI*4), Y1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Y2
-	VMOVUPS   (R13)(DI*4), Y3
-	TESTQ     $0x00000001, DX
-	JNE       skip111
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-
-skip111:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
 	VMOVUPS     (R9)(R11*4), Y4
 	VMOVUPS     (R10)(R11*4), Y5
 	VFMADD213PS Y5, Y4, Y0
 	VFMADD213PS Y5, Y4, Y1
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
-	TESTQ       $0x00000002, DX
-	JEQ         skip112
+	TESTQ       $0x00000001, DX
+	JEQ         skip89
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5429,9 +5323,9 @@ skip111:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip112:
-	TESTQ        $0x00000004, DX
-	JEQ          skip113
+skip89:
+	TESTQ        $0x00000002, DX
+	JEQ          skip90
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 208(CX), Y5
 	MOVQ         24(CX), R13
@@ -5454,86 +5348,90 @@ skip112:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip113:
-	VMOVUPS     Y0, Y4
-	VMOVUPS     Y1, Y5
-	VMOVUPS     Y2, Y6
-	VMOVUPS     Y3, Y7
-	VMULPS      Y4, Y4, Y4
-	VMULPS      Y5, Y5, Y5
-	VMULPS      Y6, Y6, Y6
-	VMULPS      Y7, Y7, Y7
-	VMOVUPS     lanes41800000<>+0(SB), Y8
-	VMINPS      Y4, Y8, Y4
-	VMINPS      Y5, Y8, Y5
-	VMINPS      Y6, Y8, Y6
-	VMINPS      Y7, Y8, Y7
-	VMOVUPS     lanes360554bc<>+0(SB), Y8
-	VMOVUPS     lanes360554bc<>+0(SB), Y9
-	VMOVUPS     lanes360554bc<>+0(SB), Y10
-	VMOVUPS     lanes360554bc<>+0(SB), Y11
-	VMOVUPS     lanes399531d0<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3b7e7fa4<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3d598134<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3e4630a5<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes3f906eba<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes381cf3aa<>+0(SB), Y12
-	VMOVUPS     lanes381cf3aa<>+0(SB), Y13
-	VMOVUPS     lanes381cf3aa<>+0(SB), Y14
-	VMOVUPS     lanes381cf3aa<>+0(SB), Y15
-	VMOVUPS     lanes3a9b6527<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3c7927cd<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3dec3c99<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3f013e54<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VMOVUPS     lanes3f800000<>+0(SB), Y16
-	VFMADD213PS Y16, Y4, Y12
-	VFMADD213PS Y16, Y5, Y13
-	VFMADD213PS Y16, Y6, Y14
-	VFMADD213PS Y16, Y7, Y15
-	VDIVPS      Y12, Y8, Y4
-	VDIVPS      Y13, Y9, Y5
-	VDIVPS      Y14, Y10, Y6
-	VDIVPS      Y15, Y11, Y7
-	VMULPS      Y0, Y4, Y0
-	VMULPS      Y1, Y5, Y1
-	VMULPS      Y2, Y6, Y2
-	VMULPS      Y3, Y7, Y3
+skip90:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     Y1, 32(SP)
+	VMOVUPS     Y2, 64(SP)
+	VMOVUPS     Y3, 96(SP)
+	VMOVUPS     (SP), Y0
+	VMOVUPS     32(SP), Y1
+	VMOVUPS     64(SP), Y2
+	VMOVUPS     96(SP), Y3
+	VMULPS      Y0, Y0, Y0
+	VMULPS      Y1, Y1, Y1
+	VMULPS      Y2, Y2, Y2
+	VMULPS      Y3, Y3, Y3
+	VMOVUPS     lanes41800000<>+0(SB), Y4
+	VMINPS      Y0, Y4, Y0
+	VMINPS      Y1, Y4, Y1
+	VMINPS      Y2, Y4, Y2
+	VMINPS      Y3, Y4, Y3
+	VMOVUPS     lanes360554bc<>+0(SB), Y4
+	VMOVUPS     lanes360554bc<>+0(SB), Y5
+	VMOVUPS     lanes360554bc<>+0(SB), Y6
+	VMOVUPS     lanes360554bc<>+0(SB), Y7
+	VMOVUPS     lanes399531d0<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3b7e7fa4<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3d598134<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3e4630a5<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes3f906eba<>+0(SB), Y8
+	VFMADD213PS Y8, Y0, Y4
+	VFMADD213PS Y8, Y1, Y5
+	VFMADD213PS Y8, Y2, Y6
+	VFMADD213PS Y8, Y3, Y7
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y8
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y9
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y10
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y11
+	VMOVUPS     lanes3a9b6527<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3c7927cd<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3dec3c99<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3f013e54<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VMOVUPS     lanes3f800000<>+0(SB), Y12
+	VFMADD213PS Y12, Y0, Y8
+	VFMADD213PS Y12, Y1, Y9
+	VFMADD213PS Y12, Y2, Y10
+	VFMADD213PS Y12, Y3, Y11
+	VDIVPS      Y8, Y4, Y0
+	VDIVPS      Y9, Y5, Y1
+	VDIVPS      Y10, Y6, Y2
+	VDIVPS      Y11, Y7, Y3
+	VMULPS      (SP), Y0, Y0
+	VMULPS      32(SP), Y1, Y1
+	VMULPS      64(SP), Y2, Y2
+	VMULPS      96(SP), Y3, Y3
 	VMOVUPS     lanesbf800000<>+0(SB), Y4
 	VMAXPS      Y0, Y4, Y0
 	VMAXPS      Y1, Y4, Y1
@@ -5544,8 +5442,8 @@ skip113:
 	VMINPS      Y1, Y4, Y1
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
-	TESTQ       $0x00000008, DX
-	JNE         skip114
+	TESTQ       $0x00000004, DX
+	JNE         skip91
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5554,9 +5452,9 @@ skip113:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip114:
-	TESTQ        $0x00000008, DX
-	JEQ          skip115
+skip91:
+	TESTQ        $0x00000004, DX
+	JEQ          skip92
 	VBROADCASTSS 204(CX), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
@@ -5588,7 +5486,7 @@ skip114:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip115:
+skip92:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_11
@@ -5609,26 +5507,21 @@ rows1_11:
 	XORQ R11, R11
 
 column1_11:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Y0
-	TESTQ     $0x00000001, DX
-	JNE       skip116
-	VCVTDQ2PS Y0, Y0
-
-skip116:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000002, DX
-	JEQ         skip117
+	TESTQ       $0x00000001, DX
+	JEQ         skip93
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip117:
-	TESTQ        $0x00000004, DX
-	JEQ          skip118
+skip93:
+	TESTQ        $0x00000002, DX
+	JEQ          skip94
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 208(CX), Y2
 	MOVQ         24(CX), R13
@@ -5638,38 +5531,39 @@ skip117:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip118:
-	VMOVUPS     Y0, Y1
-	VMULPS      Y1, Y1, Y1
-	VMOVUPS     lanes41800000<>+0(SB), Y2
-	VMINPS      Y1, Y2, Y2
-	VMOVUPS     lanes360554bc<>+0(SB), Y1
-	VFMADD213PS lanes399531d0<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3d598134<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3e4630a5<>+0(SB), Y2, Y1
-	VFMADD213PS lanes3f906eba<>+0(SB), Y2, Y1
-	VMOVUPS     lanes381cf3aa<>+0(SB), Y3
-	VFMADD213PS lanes3a9b6527<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3c7927cd<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3dec3c99<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3f013e54<>+0(SB), Y2, Y3
-	VFMADD213PS lanes3f800000<>+0(SB), Y2, Y3
-	VDIVPS      Y3, Y1, Y1
-	VMULPS      Y0, Y1, Y0
+skip94:
+	VMOVUPS     Y0, (SP)
+	VMOVUPS     (SP), Y0
+	VMULPS      Y0, Y0, Y0
+	VMOVUPS     lanes41800000<>+0(SB), Y1
+	VMINPS      Y0, Y1, Y1
+	VMOVUPS     lanes360554bc<>+0(SB), Y0
+	VFMADD213PS lanes399531d0<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3d598134<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3e4630a5<>+0(SB), Y1, Y0
+	VFMADD213PS lanes3f906eba<>+0(SB), Y1, Y0
+	VMOVUPS     lanes381cf3aa<>+0(SB), Y2
+	VFMADD213PS lanes3a9b6527<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3c7927cd<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3dec3c99<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f013e54<>+0(SB), Y1, Y2
+	VFMADD213PS lanes3f800000<>+0(SB), Y1, Y2
+	VDIVPS      Y2, Y0, Y0
+	VMULPS      (SP), Y0, Y0
 	VMOVUPS     lanesbf800000<>+0(SB), Y1
 	VMAXPS      Y0, Y1, Y1
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
-	TESTQ       $0x00000008, DX
-	JNE         skip119
+	TESTQ       $0x00000004, DX
+	JNE         skip95
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip119:
-	TESTQ        $0x00000008, DX
-	JEQ          skip120
+skip95:
+	TESTQ        $0x00000004, DX
+	JEQ          skip96
 	VBROADCASTSS 204(CX), Y1
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
@@ -5687,7 +5581,7 @@ skip119:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip120:
+skip96:
 	ADDQ $0x08, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_11
@@ -6246,7 +6140,7 @@ GLOBL lanes3f013e54<>(SB), RODATA|NOPTR, $64
 
 // func requantizeAVX512(function int, operands *struct{})
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·requantizeAVX512(SB), NOSPLIT, $0-16
+TEXT ·requantizeAVX512(SB), NOSPLIT, $256-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
 	CMPQ AX, $0x00
@@ -6266,30 +6160,22 @@ rows4_0:
 	XORQ R11, R11
 
 column4_0:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip121
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip121:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip122
+	TESTQ       $0x00000001, DX
+	JEQ         skip97
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -6298,9 +6184,9 @@ skip121:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip122:
-	TESTQ        $0x00000004, DX
-	JEQ          skip123
+skip97:
+	TESTQ        $0x00000002, DX
+	JEQ          skip98
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -6323,9 +6209,9 @@ skip122:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip123:
-	TESTQ   $0x00000008, DX
-	JNE     skip124
+skip98:
+	TESTQ   $0x00000004, DX
+	JNE     skip99
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -6334,9 +6220,9 @@ skip123:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip124:
-	TESTQ         $0x00000008, DX
-	JEQ           skip125
+skip99:
+	TESTQ         $0x00000004, DX
+	JEQ           skip100
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -6370,7 +6256,7 @@ skip124:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip125:
+skip100:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_0
@@ -6391,26 +6277,21 @@ rows1_0:
 	XORQ R11, R11
 
 column1_0:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip126
-	VCVTDQ2PS Z0, Z0
-
-skip126:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip127
+	TESTQ       $0x00000001, DX
+	JEQ         skip101
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip127:
-	TESTQ        $0x00000004, DX
-	JEQ          skip128
+skip101:
+	TESTQ        $0x00000002, DX
+	JEQ          skip102
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -6420,16 +6301,16 @@ skip127:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip128:
-	TESTQ   $0x00000008, DX
-	JNE     skip129
+skip102:
+	TESTQ   $0x00000004, DX
+	JNE     skip103
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
 
-skip129:
-	TESTQ        $0x00000008, DX
-	JEQ          skip130
+skip103:
+	TESTQ        $0x00000004, DX
+	JEQ          skip104
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -6447,7 +6328,7 @@ skip129:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip130:
+skip104:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_0
@@ -6479,30 +6360,22 @@ rows4_1:
 	XORQ R11, R11
 
 column4_1:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip131
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip131:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip132
+	TESTQ       $0x00000001, DX
+	JEQ         skip105
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -6511,9 +6384,9 @@ skip131:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip132:
-	TESTQ        $0x00000004, DX
-	JEQ          skip133
+skip105:
+	TESTQ        $0x00000002, DX
+	JEQ          skip106
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -6536,14 +6409,14 @@ skip132:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip133:
+skip106:
 	VMOVUPS lanes00000000<>+0(SB), Z4
 	VMAXPS  Z0, Z4, Z0
 	VMAXPS  Z1, Z4, Z1
 	VMAXPS  Z2, Z4, Z2
 	VMAXPS  Z3, Z4, Z3
-	TESTQ   $0x00000008, DX
-	JNE     skip134
+	TESTQ   $0x00000004, DX
+	JNE     skip107
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -6552,9 +6425,9 @@ skip133:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip134:
-	TESTQ         $0x00000008, DX
-	JEQ           skip135
+skip107:
+	TESTQ         $0x00000004, DX
+	JEQ           skip108
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -6588,7 +6461,7 @@ skip134:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip135:
+skip108:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_1
@@ -6609,26 +6482,21 @@ rows1_1:
 	XORQ R11, R11
 
 column1_1:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip136
-	VCVTDQ2PS Z0, Z0
-
-skip136:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip137
+	TESTQ       $0x00000001, DX
+	JEQ         skip109
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip137:
-	TESTQ        $0x00000004, DX
-	JEQ          skip138
+skip109:
+	TESTQ        $0x00000002, DX
+	JEQ          skip110
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -6638,18 +6506,18 @@ skip137:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip138:
+skip110:
 	VMOVUPS lanes00000000<>+0(SB), Z1
 	VMAXPS  Z0, Z1, Z1
-	TESTQ   $0x00000008, DX
-	JNE     skip139
+	TESTQ   $0x00000004, DX
+	JNE     skip111
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z1, (R13)
 
-skip139:
-	TESTQ        $0x00000008, DX
-	JEQ          skip140
+skip111:
+	TESTQ        $0x00000004, DX
+	JEQ          skip112
 	VBROADCASTSS 204(CX), Z0
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -6667,7 +6535,7 @@ skip139:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip140:
+skip112:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_1
@@ -6699,30 +6567,22 @@ rows4_2:
 	XORQ R11, R11
 
 column4_2:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip141
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip141:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip142
+	TESTQ       $0x00000001, DX
+	JEQ         skip113
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -6731,9 +6591,9 @@ skip141:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip142:
-	TESTQ        $0x00000004, DX
-	JEQ          skip143
+skip113:
+	TESTQ        $0x00000002, DX
+	JEQ          skip114
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -6756,7 +6616,7 @@ skip142:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip143:
+skip114:
 	VBROADCASTSS 192(CX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -6767,8 +6627,8 @@ skip143:
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	TESTQ        $0x00000008, DX
-	JNE          skip144
+	TESTQ        $0x00000004, DX
+	JNE          skip115
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
@@ -6777,9 +6637,9 @@ skip143:
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z3, (R13)(BX*4)
 
-skip144:
-	TESTQ         $0x00000008, DX
-	JEQ           skip145
+skip115:
+	TESTQ         $0x00000004, DX
+	JEQ           skip116
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -6813,7 +6673,7 @@ skip144:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip145:
+skip116:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_2
@@ -6834,26 +6694,21 @@ rows1_2:
 	XORQ R11, R11
 
 column1_2:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip146
-	VCVTDQ2PS Z0, Z0
-
-skip146:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip147
+	TESTQ       $0x00000001, DX
+	JEQ         skip117
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip147:
-	TESTQ        $0x00000004, DX
-	JEQ          skip148
+skip117:
+	TESTQ        $0x00000002, DX
+	JEQ          skip118
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -6863,20 +6718,20 @@ skip147:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip148:
+skip118:
 	VBROADCASTSS 192(CX), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS 196(CX), Z1
 	VMINPS       Z0, Z1, Z0
-	TESTQ        $0x00000008, DX
-	JNE          skip149
+	TESTQ        $0x00000004, DX
+	JNE          skip119
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
 
-skip149:
-	TESTQ        $0x00000008, DX
-	JEQ          skip150
+skip119:
+	TESTQ        $0x00000004, DX
+	JEQ          skip120
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -6894,7 +6749,7 @@ skip149:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip150:
+skip120:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_2
@@ -6926,30 +6781,22 @@ rows4_3:
 	XORQ R11, R11
 
 column4_3:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip151
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip151:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip152
+	TESTQ       $0x00000001, DX
+	JEQ         skip121
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -6958,9 +6805,9 @@ skip151:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip152:
-	TESTQ        $0x00000004, DX
-	JEQ          skip153
+skip121:
+	TESTQ        $0x00000002, DX
+	JEQ          skip122
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -6983,124 +6830,128 @@ skip152:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip153:
-	VMOVUPS     lanesc2b17218<>+0(SB), Z4
-	VPMINUD     Z0, Z4, Z5
-	VPMINUD     Z1, Z4, Z6
-	VPMINUD     Z2, Z4, Z7
-	VPMINUD     Z3, Z4, Z4
-	VMOVUPS     lanes42b00f34<>+0(SB), Z8
-	VPMINSD     Z8, Z5, Z5
-	VPMINSD     Z8, Z6, Z6
-	VPMINSD     Z8, Z7, Z7
-	VPMINSD     Z8, Z4, Z4
+skip122:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (SP), Z0, Z1
+	VPMINUD     64(SP), Z0, Z2
+	VPMINUD     128(SP), Z0, Z3
+	VPMINUD     192(SP), Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z1, Z1
+	VPMINSD     Z4, Z2, Z2
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMADD231PS Z8, Z1, Z4
+	VFMADD231PS Z8, Z2, Z5
+	VFMADD231PS Z8, Z3, Z6
+	VFMADD231PS Z8, Z0, Z7
 	VMOVUPS     lanes4b40007f<>+0(SB), Z8
-	VMOVUPS     lanes4b40007f<>+0(SB), Z9
-	VMOVUPS     lanes4b40007f<>+0(SB), Z10
-	VMOVUPS     lanes4b40007f<>+0(SB), Z11
+	VSUBPS      Z8, Z4, Z9
+	VSUBPS      Z8, Z5, Z10
+	VSUBPS      Z8, Z6, Z11
+	VSUBPS      Z8, Z7, Z8
 	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z12
-	VFMADD231PS Z12, Z5, Z8
-	VFMADD231PS Z12, Z6, Z9
-	VFMADD231PS Z12, Z7, Z10
-	VFMADD231PS Z12, Z4, Z11
-	VMOVUPS     lanes4b40007f<>+0(SB), Z12
-	VSUBPS      Z12, Z8, Z13
-	VSUBPS      Z12, Z9, Z14
-	VSUBPS      Z12, Z10, Z15
-	VSUBPS      Z12, Z11, Z12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z16
-	VFMSUB231PS Z16, Z5, Z13
-	VFMSUB231PS Z16, Z6, Z14
-	VFMSUB231PS Z16, Z7, Z15
-	VFMSUB231PS Z16, Z4, Z12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f317215<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f800000<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VPSLLD      $0x17, Z8, Z8
-	VPSLLD      $0x17, Z9, Z9
-	VPSLLD      $0x17, Z10, Z10
-	VPSLLD      $0x17, Z11, Z11
+	VFMSUB231PS Z12, Z1, Z9
+	VFMSUB231PS Z12, Z2, Z10
+	VFMSUB231PS Z12, Z3, Z11
+	VFMSUB231PS Z12, Z0, Z8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
 	VMOVUPS     lanes3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z8, Z4
-	VFMADD213PS Z12, Z9, Z5
-	VFMADD213PS Z12, Z10, Z6
-	VFMADD213PS Z12, Z11, Z7
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
 	VMOVUPS     lanes3f800000<>+0(SB), Z8
-	VDIVPS      Z4, Z8, Z4
-	VDIVPS      Z5, Z8, Z5
-	VDIVPS      Z6, Z8, Z6
-	VDIVPS      Z7, Z8, Z7
-	VMOVUPS     Z0, Z0
-	VMOVUPS     Z1, Z1
-	VMOVUPS     Z2, Z2
-	VMOVUPS     Z3, Z3
-	VCMPPS      $0x03, Z0, Z0, K1
-	VMOVAPS     Z0, K1, Z4
-	VCMPPS      $0x03, Z1, Z1, K1
-	VMOVAPS     Z1, K1, Z5
-	VCMPPS      $0x03, Z2, Z2, K1
-	VMOVAPS     Z2, K1, Z6
-	VCMPPS      $0x03, Z3, Z3, K1
-	VMOVAPS     Z3, K1, Z7
-	TESTQ       $0x00000008, DX
-	JNE         skip154
+	VFMADD213PS Z8, Z4, Z0
+	VFMADD213PS Z8, Z5, Z1
+	VFMADD213PS Z8, Z6, Z2
+	VFMADD213PS Z8, Z7, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VDIVPS      Z0, Z4, Z0
+	VDIVPS      Z1, Z4, Z1
+	VDIVPS      Z2, Z4, Z2
+	VDIVPS      Z3, Z4, Z3
+	VMOVUPS     (SP), Z4
+	VMOVUPS     64(SP), Z5
+	VMOVUPS     128(SP), Z6
+	VMOVUPS     192(SP), Z7
+	VCMPPS      $0x03, Z4, Z4, K1
+	VMOVAPS     Z4, K1, Z0
+	VCMPPS      $0x03, Z5, Z5, K1
+	VMOVAPS     Z5, K1, Z1
+	VCMPPS      $0x03, Z6, Z6, K1
+	VMOVAPS     Z6, K1, Z2
+	VCMPPS      $0x03, Z7, Z7, K1
+	VMOVAPS     Z7, K1, Z3
+	TESTQ       $0x00000004, DX
+	JNE         skip123
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z4, (R13)
-	VMOVUPS     Z5, (R13)(BX*4)
+	VMOVUPS     Z0, (R13)
+	VMOVUPS     Z1, (R13)(BX*4)
 	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Z6, (R13)
-	VMOVUPS     Z7, (R13)(BX*4)
+	VMOVUPS     Z2, (R13)
+	VMOVUPS     Z3, (R13)(BX*4)
 
-skip154:
-	TESTQ         $0x00000008, DX
-	JEQ           skip155
-	VBROADCASTSS  204(CX), Z0
-	VMULPS        Z0, Z4, Z1
-	VMULPS        Z0, Z5, Z2
-	VMULPS        Z0, Z6, Z3
-	VMULPS        Z0, Z7, Z0
+skip123:
+	TESTQ         $0x00000004, DX
+	JEQ           skip124
+	VBROADCASTSS  204(CX), Z4
+	VMULPS        Z4, Z0, Z0
+	VMULPS        Z4, Z1, Z1
+	VMULPS        Z4, Z2, Z2
+	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
 	VMINPS        Z3, Z4, Z3
-	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z0, Z0
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VCVTPS2DQ     Z0, Z0
 	VBROADCASTSS  212(CX), Z4
-	VPACKSSDW     Z0, Z3, Z0
+	VPACKSSDW     Z3, Z2, Z2
+	VPADDSW       Z4, Z2, Z2
+	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
-	VPACKSSDW     Z2, Z1, Z1
-	VPADDSW       Z4, Z1, Z1
-	VPACKUSWB     Z0, Z1, Z0
+	VPACKUSWB     Z2, Z0, Z0
 	VMOVUPS       table2<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -7114,7 +6965,7 @@ skip154:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip155:
+skip124:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_3
@@ -7135,26 +6986,21 @@ rows1_3:
 	XORQ R11, R11
 
 column1_3:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip156
-	VCVTDQ2PS Z0, Z0
-
-skip156:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip157
+	TESTQ       $0x00000001, DX
+	JEQ         skip125
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip157:
-	TESTQ        $0x00000004, DX
-	JEQ          skip158
+skip125:
+	TESTQ        $0x00000002, DX
+	JEQ          skip126
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -7164,38 +7010,39 @@ skip157:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip158:
-	VMOVUPS     lanesc2b17218<>+0(SB), Z1
-	VPMINUD     Z0, Z1, Z1
-	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
-	VMOVUPS     lanes4b40007f<>+0(SB), Z2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
-	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
-	VPSLLD      $0x17, Z2, Z2
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
-	VMOVUPS     lanes3f800000<>+0(SB), Z2
-	VDIVPS      Z1, Z2, Z2
-	VMOVUPS     Z0, Z0
+skip126:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (SP), Z0, Z0
+	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      lanes4b40007f<>+0(SB), Z1, Z2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z0, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
+	VPSLLD      $0x17, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VDIVPS      Z0, Z1, Z1
+	VMOVUPS     (SP), Z0
 	VCMPPS      $0x03, Z0, Z0, K1
-	VMOVAPS     Z0, K1, Z2
-	TESTQ       $0x00000008, DX
-	JNE         skip159
+	VMOVAPS     Z0, K1, Z1
+	TESTQ       $0x00000004, DX
+	JNE         skip127
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z2, (R13)
+	VMOVUPS     Z1, (R13)
 
-skip159:
-	TESTQ        $0x00000008, DX
-	JEQ          skip160
+skip127:
+	TESTQ        $0x00000004, DX
+	JEQ          skip128
 	VBROADCASTSS 204(CX), Z0
-	VMULPS       Z0, Z2, Z0
+	VMULPS       Z0, Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -7211,7 +7058,7 @@ skip159:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip160:
+skip128:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_3
@@ -7243,30 +7090,22 @@ rows4_4:
 	XORQ R11, R11
 
 column4_4:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip161
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip161:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip162
+	TESTQ       $0x00000001, DX
+	JEQ         skip129
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7275,9 +7114,9 @@ skip161:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip162:
-	TESTQ        $0x00000004, DX
-	JEQ          skip163
+skip129:
+	TESTQ        $0x00000002, DX
+	JEQ          skip130
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -7300,76 +7139,80 @@ skip162:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip163:
-	VMOVUPS     Z0, Z4
-	VMOVUPS     Z1, Z5
-	VMOVUPS     Z2, Z6
-	VMOVUPS     Z3, Z7
-	VMULPS      Z4, Z4, Z4
-	VMULPS      Z5, Z5, Z5
-	VMULPS      Z6, Z6, Z6
-	VMULPS      Z7, Z7, Z7
-	VMOVUPS     lanes42a20000<>+0(SB), Z8
-	VMINPS      Z4, Z8, Z4
-	VMINPS      Z5, Z8, Z5
-	VMINPS      Z6, Z8, Z6
-	VMINPS      Z7, Z8, Z7
-	VMOVUPS     lanes32656ecc<>+0(SB), Z8
-	VMOVUPS     lanes32656ecc<>+0(SB), Z9
-	VMOVUPS     lanes32656ecc<>+0(SB), Z10
-	VMOVUPS     lanes32656ecc<>+0(SB), Z11
-	VMOVUPS     lanes37ace1d0<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3b65164f<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3e090591<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
+skip130:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     (SP), Z0
+	VMOVUPS     64(SP), Z1
+	VMOVUPS     128(SP), Z2
+	VMOVUPS     192(SP), Z3
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z2, Z2, Z2
+	VMULPS      Z3, Z3, Z3
+	VMOVUPS     lanes42a20000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z0
+	VMINPS      Z1, Z4, Z1
+	VMINPS      Z2, Z4, Z2
+	VMINPS      Z3, Z4, Z3
+	VMOVUPS     lanes32656ecc<>+0(SB), Z4
+	VMOVUPS     lanes32656ecc<>+0(SB), Z5
+	VMOVUPS     lanes32656ecc<>+0(SB), Z6
+	VMOVUPS     lanes32656ecc<>+0(SB), Z7
+	VMOVUPS     lanes37ace1d0<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3b65164f<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3e090591<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3550c05a<>+0(SB), Z8
+	VMOVUPS     lanes3550c05a<>+0(SB), Z9
+	VMOVUPS     lanes3550c05a<>+0(SB), Z10
+	VMOVUPS     lanes3550c05a<>+0(SB), Z11
+	VMOVUPS     lanes39ac4323<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3cd3fc00<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3eef2d6d<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
 	VMOVUPS     lanes3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3550c05a<>+0(SB), Z12
-	VMOVUPS     lanes3550c05a<>+0(SB), Z13
-	VMOVUPS     lanes3550c05a<>+0(SB), Z14
-	VMOVUPS     lanes3550c05a<>+0(SB), Z15
-	VMOVUPS     lanes39ac4323<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3cd3fc00<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3eef2d6d<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3f800000<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VDIVPS      Z12, Z8, Z4
-	VDIVPS      Z13, Z9, Z5
-	VDIVPS      Z14, Z10, Z6
-	VDIVPS      Z15, Z11, Z7
-	VMULPS      Z0, Z4, Z0
-	VMULPS      Z1, Z5, Z1
-	VMULPS      Z2, Z6, Z2
-	VMULPS      Z3, Z7, Z3
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VDIVPS      Z8, Z4, Z0
+	VDIVPS      Z9, Z5, Z1
+	VDIVPS      Z10, Z6, Z2
+	VDIVPS      Z11, Z7, Z3
+	VMULPS      (SP), Z0, Z0
+	VMULPS      64(SP), Z1, Z1
+	VMULPS      128(SP), Z2, Z2
+	VMULPS      192(SP), Z3, Z3
 	VMOVUPS     lanesbf800000<>+0(SB), Z4
 	VMAXPS      Z0, Z4, Z0
 	VMAXPS      Z1, Z4, Z1
@@ -7380,8 +7223,8 @@ skip163:
 	VMINPS      Z1, Z4, Z1
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip164
+	TESTQ       $0x00000004, DX
+	JNE         skip131
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -7390,9 +7233,9 @@ skip163:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip164:
-	TESTQ         $0x00000008, DX
-	JEQ           skip165
+skip131:
+	TESTQ         $0x00000004, DX
+	JEQ           skip132
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -7426,7 +7269,7 @@ skip164:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip165:
+skip132:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_4
@@ -7447,26 +7290,21 @@ rows1_4:
 	XORQ R11, R11
 
 column1_4:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip166
-	VCVTDQ2PS Z0, Z0
-
-skip166:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip167
+	TESTQ       $0x00000001, DX
+	JEQ         skip133
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip167:
-	TESTQ        $0x00000004, DX
-	JEQ          skip168
+skip133:
+	TESTQ        $0x00000002, DX
+	JEQ          skip134
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -7476,36 +7314,37 @@ skip167:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip168:
-	VMOVUPS     Z0, Z1
-	VMULPS      Z1, Z1, Z1
-	VMOVUPS     lanes42a20000<>+0(SB), Z2
-	VMINPS      Z1, Z2, Z2
-	VMOVUPS     lanes32656ecc<>+0(SB), Z1
-	VFMADD213PS lanes37ace1d0<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3b65164f<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3e090591<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
-	VMOVUPS     lanes3550c05a<>+0(SB), Z3
-	VFMADD213PS lanes39ac4323<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3cd3fc00<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3eef2d6d<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z3
-	VDIVPS      Z3, Z1, Z1
-	VMULPS      Z0, Z1, Z0
+skip134:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     (SP), Z0
+	VMULPS      Z0, Z0, Z0
+	VMOVUPS     lanes42a20000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes32656ecc<>+0(SB), Z0
+	VFMADD213PS lanes37ace1d0<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3b65164f<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3e090591<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanes3550c05a<>+0(SB), Z2
+	VFMADD213PS lanes39ac4323<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3cd3fc00<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3eef2d6d<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z2
+	VDIVPS      Z2, Z0, Z0
+	VMULPS      (SP), Z0, Z0
 	VMOVUPS     lanesbf800000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip169
+	TESTQ       $0x00000004, DX
+	JNE         skip135
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip169:
-	TESTQ        $0x00000008, DX
-	JEQ          skip170
+skip135:
+	TESTQ        $0x00000004, DX
+	JEQ          skip136
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -7523,7 +7362,7 @@ skip169:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip170:
+skip136:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_4
@@ -7555,30 +7394,22 @@ rows4_5:
 	XORQ R11, R11
 
 column4_5:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip171
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip171:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip172
+	TESTQ       $0x00000001, DX
+	JEQ         skip137
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7587,9 +7418,9 @@ skip171:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip172:
-	TESTQ        $0x00000004, DX
-	JEQ          skip173
+skip137:
+	TESTQ        $0x00000002, DX
+	JEQ          skip138
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -7612,85 +7443,89 @@ skip172:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip173:
-	VMOVUPS     lanesc2b17218<>+0(SB), Z4
-	VPMINUD     Z0, Z4, Z5
-	VPMINUD     Z1, Z4, Z6
-	VPMINUD     Z2, Z4, Z7
-	VPMINUD     Z3, Z4, Z4
-	VMOVUPS     lanes42b00f34<>+0(SB), Z8
-	VPMINSD     Z8, Z5, Z5
-	VPMINSD     Z8, Z6, Z6
-	VPMINSD     Z8, Z7, Z7
-	VPMINSD     Z8, Z4, Z4
+skip138:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (SP), Z0, Z1
+	VPMINUD     64(SP), Z0, Z2
+	VPMINUD     128(SP), Z0, Z3
+	VPMINUD     192(SP), Z0, Z0
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z1, Z1
+	VPMINSD     Z4, Z2, Z2
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMADD231PS Z8, Z1, Z4
+	VFMADD231PS Z8, Z2, Z5
+	VFMADD231PS Z8, Z3, Z6
+	VFMADD231PS Z8, Z0, Z7
 	VMOVUPS     lanes4b40007f<>+0(SB), Z8
-	VMOVUPS     lanes4b40007f<>+0(SB), Z9
-	VMOVUPS     lanes4b40007f<>+0(SB), Z10
-	VMOVUPS     lanes4b40007f<>+0(SB), Z11
+	VSUBPS      Z8, Z4, Z9
+	VSUBPS      Z8, Z5, Z10
+	VSUBPS      Z8, Z6, Z11
+	VSUBPS      Z8, Z7, Z8
 	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z12
-	VFMADD231PS Z12, Z5, Z8
-	VFMADD231PS Z12, Z6, Z9
-	VFMADD231PS Z12, Z7, Z10
-	VFMADD231PS Z12, Z4, Z11
-	VMOVUPS     lanes4b40007f<>+0(SB), Z12
-	VSUBPS      Z12, Z8, Z13
-	VSUBPS      Z12, Z9, Z14
-	VSUBPS      Z12, Z10, Z15
-	VSUBPS      Z12, Z11, Z12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z16
-	VFMSUB231PS Z16, Z5, Z13
-	VFMSUB231PS Z16, Z6, Z14
-	VFMSUB231PS Z16, Z7, Z15
-	VFMSUB231PS Z16, Z4, Z12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f317215<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f800000<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VPSLLD      $0x17, Z8, Z8
-	VPSLLD      $0x17, Z9, Z9
-	VPSLLD      $0x17, Z10, Z10
-	VPSLLD      $0x17, Z11, Z11
+	VFMSUB231PS Z12, Z1, Z9
+	VFMSUB231PS Z12, Z2, Z10
+	VFMSUB231PS Z12, Z3, Z11
+	VFMSUB231PS Z12, Z0, Z8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
 	VMOVUPS     lanes3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z8, Z4
-	VFMADD213PS Z12, Z9, Z5
-	VFMADD213PS Z12, Z10, Z6
-	VFMADD213PS Z12, Z11, Z7
-	VMOVUPS     lanesff7fffff<>+0(SB), Z8
-	VMAXPS      Z0, Z8, Z0
-	VMAXPS      Z1, Z8, Z1
-	VMAXPS      Z2, Z8, Z2
-	VMAXPS      Z3, Z8, Z3
-	VDIVPS      Z4, Z0, Z0
-	VDIVPS      Z5, Z1, Z1
-	VDIVPS      Z6, Z2, Z2
-	VDIVPS      Z7, Z3, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip174
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VFMADD213PS Z8, Z4, Z0
+	VFMADD213PS Z8, Z5, Z1
+	VFMADD213PS Z8, Z6, Z2
+	VFMADD213PS Z8, Z7, Z3
+	VMOVUPS     lanesff7fffff<>+0(SB), Z4
+	VMAXPS      (SP), Z4, Z5
+	VMAXPS      64(SP), Z4, Z6
+	VMAXPS      128(SP), Z4, Z7
+	VMAXPS      192(SP), Z4, Z4
+	VDIVPS      Z0, Z5, Z0
+	VDIVPS      Z1, Z6, Z1
+	VDIVPS      Z2, Z7, Z2
+	VDIVPS      Z3, Z4, Z3
+	TESTQ       $0x00000004, DX
+	JNE         skip139
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -7699,9 +7534,9 @@ skip173:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip174:
-	TESTQ         $0x00000008, DX
-	JEQ           skip175
+skip139:
+	TESTQ         $0x00000004, DX
+	JEQ           skip140
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -7735,7 +7570,7 @@ skip174:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip175:
+skip140:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_5
@@ -7756,26 +7591,21 @@ rows1_5:
 	XORQ R11, R11
 
 column1_5:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip176
-	VCVTDQ2PS Z0, Z0
-
-skip176:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip177
+	TESTQ       $0x00000001, DX
+	JEQ         skip141
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip177:
-	TESTQ        $0x00000004, DX
-	JEQ          skip178
+skip141:
+	TESTQ        $0x00000002, DX
+	JEQ          skip142
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -7785,34 +7615,35 @@ skip177:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip178:
-	VMOVUPS     lanesc2b17218<>+0(SB), Z1
-	VPMINUD     Z0, Z1, Z1
-	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z1
-	VMOVUPS     lanes4b40007f<>+0(SB), Z2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
-	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
-	VPSLLD      $0x17, Z2, Z2
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
-	VMOVUPS     lanesff7fffff<>+0(SB), Z2
-	VMAXPS      Z0, Z2, Z2
-	VDIVPS      Z1, Z2, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip179
+skip142:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     lanesc2b17218<>+0(SB), Z0
+	VPMINUD     (SP), Z0, Z0
+	VPMINSD     lanes42b00f34<>+0(SB), Z0, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      lanes4b40007f<>+0(SB), Z1, Z2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z0, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
+	VPSLLD      $0x17, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanesff7fffff<>+0(SB), Z1
+	VMAXPS      (SP), Z1, Z1
+	VDIVPS      Z0, Z1, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip143
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip179:
-	TESTQ        $0x00000008, DX
-	JEQ          skip180
+skip143:
+	TESTQ        $0x00000004, DX
+	JEQ          skip144
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -7830,7 +7661,7 @@ skip179:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip180:
+skip144:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_5
@@ -7862,30 +7693,22 @@ rows4_6:
 	XORQ R11, R11
 
 column4_6:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip181
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip181:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip182
+	TESTQ       $0x00000001, DX
+	JEQ         skip145
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7894,9 +7717,9 @@ skip181:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip182:
-	TESTQ        $0x00000004, DX
-	JEQ          skip183
+skip145:
+	TESTQ        $0x00000002, DX
+	JEQ          skip146
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -7919,665 +7742,87 @@ skip182:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip183:
-	VMOVUPS     lanes7fffffff<>+0(SB), Z4
-	VANDPS      Z0, Z4, Z5
-	VANDPS      Z1, Z4, Z6
-	VANDPS      Z2, Z4, Z7
-	VANDPS      Z3, Z4, Z4
-	VMOVUPS     lanes42800000<>+0(SB), Z8
-	VPMINSD     Z8, Z5, Z5
-	VPMINSD     Z8, Z6, Z6
-	VPMINSD     Z8, Z7, Z7
-	VPMINSD     Z8, Z4, Z4
-	VMOVUPS     lanes379aaede<>+0(SB), Z8
-	VMOVUPS     lanes379aaede<>+0(SB), Z9
-	VMOVUPS     lanes379aaede<>+0(SB), Z10
-	VMOVUPS     lanes379aaede<>+0(SB), Z11
-	VMOVUPS     lanesb87bf6d8<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3a03fae0<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3a1cdbf5<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3c1e8245<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3d47aca7<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3ddec290<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMOVUPS     lanes3f8b95c1<>+0(SB), Z12
-	VFMADD213PS Z12, Z5, Z8
-	VFMADD213PS Z12, Z6, Z9
-	VFMADD213PS Z12, Z7, Z10
-	VFMADD213PS Z12, Z4, Z11
-	VMULPS      Z8, Z8, Z8
-	VMULPS      Z9, Z9, Z9
-	VMULPS      Z10, Z10, Z10
-	VMULPS      Z11, Z11, Z11
-	VMULPS      Z8, Z8, Z8
-	VMULPS      Z9, Z9, Z9
-	VMULPS      Z10, Z10, Z10
-	VMULPS      Z11, Z11, Z11
-	VMULPS      Z8, Z8, Z8
-	VMULPS      Z9, Z9, Z9
-	VMULPS      Z10, Z10, Z10
-	VMULPS      Z11, Z11, Z11
-	VDIVPS      Z8, Z5, Z5
-	VDIVPS      Z9, Z6, Z6
-	VDIVPS      Z10, Z7, Z7
-	VDIVPS      Z11, Z4, Z4
-	VMOVUPS     lanes00000000<>+0(SB), Z8
-	VMAXPS      Z0, Z8, Z0
-	VMAXPS      Z1, Z8, Z1
-	VMAXPS      Z2, Z8, Z2
-	VMAXPS      Z3, Z8, Z3
-	VSUBPS      Z5, Z0, Z0
-	VSUBPS      Z6, Z1, Z1
-	VSUBPS      Z7, Z2, Z2
-	VSUBPS      Z4, Z3, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip184
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z0, (R13)
-	VMOVUPS     Z1, (R13)(BX*4)
-	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Z2, (R13)
-	VMOVUPS     Z3, (R13)(BX*4)
-
-skip184:
-	TESTQ         $0x00000008, DX
-	JEQ           skip185
-	VBROADCASTSS  204(CX), Z4
-	VMULPS        Z4, Z0, Z0
-	VMULPS        Z4, Z1, Z1
-	VMULPS        Z4, Z2, Z2
-	VMULPS        Z4, Z3, Z3
-	VMOVUPS       lanes43800000<>+0(SB), Z4
-	VMINPS        Z0, Z4, Z0
-	VMINPS        Z1, Z4, Z1
-	VMINPS        Z2, Z4, Z2
-	VMINPS        Z3, Z4, Z3
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	MOVQ          32(CX), R13
-	LEAQ          (R13)(R12*1), R13
-	VMOVUPS       X0, (R13)
-	VEXTRACTI32X4 $0x01, Z0, X1
-	VMOVUPS       X1, (R13)(BX*1)
-	LEAQ          (R13)(BX*2), R13
-	VEXTRACTI32X4 $0x02, Z0, X1
-	VMOVUPS       X1, (R13)
-	VEXTRACTI32X4 $0x03, Z0, X0
-	VMOVUPS       X0, (R13)(BX*1)
-
-skip185:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_6
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_6
-
-rows4_6done:
-	CMPQ SI, $0x01
-	JLT  rows1_6done
-
-rows1_6:
-	XORQ R11, R11
-
-column1_6:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip186
-	VCVTDQ2PS Z0, Z0
-
-skip186:
-	VMOVUPS     (R9)(R11*4), Z1
-	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip187
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Z0, Z0
-
-skip187:
-	TESTQ        $0x00000004, DX
-	JEQ          skip188
-	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Z3
-	VPSUBD       Z2, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VFMADD231PS  Z3, Z1, Z0
-
-skip188:
-	VMOVUPS     lanes7fffffff<>+0(SB), Z1
-	VANDPS      Z0, Z1, Z1
-	VPMINSD     lanes42800000<>+0(SB), Z1, Z1
-	VMOVUPS     lanes379aaede<>+0(SB), Z2
-	VFMADD213PS lanesb87bf6d8<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3a03fae0<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3c1e8245<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3d47aca7<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3ddec290<>+0(SB), Z1, Z2
-	VFMADD213PS lanes3f8b95c1<>+0(SB), Z1, Z2
-	VMULPS      Z2, Z2, Z2
-	VMULPS      Z2, Z2, Z2
-	VMULPS      Z2, Z2, Z2
-	VDIVPS      Z2, Z1, Z1
-	VMOVUPS     lanes00000000<>+0(SB), Z2
-	VMAXPS      Z0, Z2, Z2
-	VSUBPS      Z1, Z2, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip189
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z0, (R13)
-
-skip189:
-	TESTQ        $0x00000008, DX
-	JEQ          skip190
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
-	VPERMD       Z0, Z1, Z0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVUPS      X0, (R13)
-
-skip190:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_6
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_6
-
-rows1_6done:
-	VZEROUPPER
-	RET
-
-other6:
-	CMPQ AX, $0x07
-	JNE  other7
-	MOVQ 136(CX), DX
-	MOVQ 128(CX), BX
-	XORQ AX, AX
-	MOVQ 104(CX), SI
-	MOVQ 120(CX), DI
-	MOVQ (CX), R8
-	MOVQ 8(CX), R9
-	MOVQ 16(CX), R10
-	CMPQ SI, $0x04
-	JLT  rows4_7done
-
-rows4_7:
-	XORQ R11, R11
-
-column4_7:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip191
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip191:
-	VMOVUPS     (R9)(R11*4), Z4
-	VMOVUPS     (R10)(R11*4), Z5
-	VFMADD213PS Z5, Z4, Z0
-	VFMADD213PS Z5, Z4, Z1
-	VFMADD213PS Z5, Z4, Z2
-	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip192
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Z0, Z0
-	VADDPS      (R13)(BX*4), Z1, Z1
-	LEAQ        (R13)(BX*8), R13
-	VADDPS      (R13), Z2, Z2
-	VADDPS      (R13)(BX*4), Z3, Z3
-
-skip192:
-	TESTQ        $0x00000004, DX
-	JEQ          skip193
-	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VPMOVZXBD    (R13)(BX*1), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z1
-	LEAQ         (R13)(BX*2), R13
-	VPMOVZXBD    (R13), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VPMOVZXBD    (R13)(BX*1), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z3
-
-skip193:
-	VMULPS      Z0, Z0, Z4
-	VMULPS      Z1, Z1, Z5
-	VMULPS      Z2, Z2, Z6
-	VMULPS      Z3, Z3, Z7
-	VMOVUPS     lanes3d922279<>+0(SB), Z8
-	VMOVUPS     lanes3d922279<>+0(SB), Z9
-	VMOVUPS     lanes3d922279<>+0(SB), Z10
-	VMOVUPS     lanes3d922279<>+0(SB), Z11
-	VMOVUPS     lanes3fcc422a<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMULPS      Z0, Z8, Z4
-	VMULPS      Z1, Z9, Z5
-	VMULPS      Z2, Z10, Z6
-	VMULPS      Z3, Z11, Z7
-	VMOVUPS     lanesc2b17218<>+0(SB), Z8
-	VPMINUD     Z4, Z8, Z4
-	VPMINUD     Z5, Z8, Z5
-	VPMINUD     Z6, Z8, Z6
-	VPMINUD     Z7, Z8, Z7
-	VMOVUPS     lanes42b00f34<>+0(SB), Z8
-	VPMINSD     Z8, Z4, Z4
-	VPMINSD     Z8, Z5, Z5
-	VPMINSD     Z8, Z6, Z6
-	VPMINSD     Z8, Z7, Z7
-	VMOVUPS     lanes4b40007f<>+0(SB), Z8
-	VMOVUPS     lanes4b40007f<>+0(SB), Z9
-	VMOVUPS     lanes4b40007f<>+0(SB), Z10
-	VMOVUPS     lanes4b40007f<>+0(SB), Z11
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z12
-	VFMADD231PS Z12, Z4, Z8
-	VFMADD231PS Z12, Z5, Z9
-	VFMADD231PS Z12, Z6, Z10
-	VFMADD231PS Z12, Z7, Z11
-	VMOVUPS     lanes4b40007f<>+0(SB), Z12
-	VSUBPS      Z12, Z8, Z13
-	VSUBPS      Z12, Z9, Z14
-	VSUBPS      Z12, Z10, Z15
-	VSUBPS      Z12, Z11, Z12
-	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z16
-	VFMSUB231PS Z16, Z4, Z13
-	VFMSUB231PS Z16, Z5, Z14
-	VFMSUB231PS Z16, Z6, Z15
-	VFMSUB231PS Z16, Z7, Z12
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z4
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z5
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z6
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z7
-	VMOVUPS     lanes3c1e7544<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3d635ba9<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3e75fcde<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f317215<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VMOVUPS     lanes3f800000<>+0(SB), Z16
-	VFMADD213PS Z16, Z13, Z4
-	VFMADD213PS Z16, Z14, Z5
-	VFMADD213PS Z16, Z15, Z6
-	VFMADD213PS Z16, Z12, Z7
-	VPSLLD      $0x17, Z8, Z8
-	VPSLLD      $0x17, Z9, Z9
-	VPSLLD      $0x17, Z10, Z10
-	VPSLLD      $0x17, Z11, Z11
-	VMOVUPS     lanes3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z8, Z4
-	VFMADD213PS Z12, Z9, Z5
-	VFMADD213PS Z12, Z10, Z6
-	VFMADD213PS Z12, Z11, Z7
-	VMOVUPS     lanesff7fffff<>+0(SB), Z8
-	VMAXPS      Z0, Z8, Z0
-	VMAXPS      Z1, Z8, Z1
-	VMAXPS      Z2, Z8, Z2
-	VMAXPS      Z3, Z8, Z3
-	VDIVPS      Z4, Z0, Z0
-	VDIVPS      Z5, Z1, Z1
-	VDIVPS      Z6, Z2, Z2
-	VDIVPS      Z7, Z3, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip194
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z0, (R13)
-	VMOVUPS     Z1, (R13)(BX*4)
-	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Z2, (R13)
-	VMOVUPS     Z3, (R13)(BX*4)
-
-skip194:
-	TESTQ         $0x00000008, DX
-	JEQ           skip195
-	VBROADCASTSS  204(CX), Z4
-	VMULPS        Z4, Z0, Z0
-	VMULPS        Z4, Z1, Z1
-	VMULPS        Z4, Z2, Z2
-	VMULPS        Z4, Z3, Z3
-	VMOVUPS       lanes43800000<>+0(SB), Z4
-	VMINPS        Z0, Z4, Z0
-	VMINPS        Z1, Z4, Z1
-	VMINPS        Z2, Z4, Z2
-	VMINPS        Z3, Z4, Z3
-	VCVTPS2DQ     Z0, Z0
-	VCVTPS2DQ     Z1, Z1
-	VCVTPS2DQ     Z2, Z2
-	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
-	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
-	VPERMD        Z0, Z1, Z0
-	MOVQ          32(CX), R13
-	LEAQ          (R13)(R12*1), R13
-	VMOVUPS       X0, (R13)
-	VEXTRACTI32X4 $0x01, Z0, X1
-	VMOVUPS       X1, (R13)(BX*1)
-	LEAQ          (R13)(BX*2), R13
-	VEXTRACTI32X4 $0x02, Z0, X1
-	VMOVUPS       X1, (R13)
-	VEXTRACTI32X4 $0x03, Z0, X0
-	VMOVUPS       X0, (R13)(BX*1)
-
-skip195:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_7
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_7
-
-rows4_7done:
-	CMPQ SI, $0x01
-	JLT  rows1_7done
-
-rows1_7:
-	XORQ R11, R11
-
-column1_7:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip196
-	VCVTDQ2PS Z0, Z0
-
-skip196:
-	VMOVUPS     (R9)(R11*4), Z1
-	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip197
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Z0, Z0
-
-skip197:
-	TESTQ        $0x00000004, DX
-	JEQ          skip198
-	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Z3
-	VPSUBD       Z2, Z3, Z3
-	VCVTDQ2PS    Z3, Z3
-	VFMADD231PS  Z3, Z1, Z0
-
-skip198:
-	VMULPS      Z0, Z0, Z1
-	VMOVUPS     lanes3d922279<>+0(SB), Z2
-	VFMADD213PS lanes3fcc422a<>+0(SB), Z1, Z2
-	VMULPS      Z0, Z2, Z1
-	VMOVUPS     lanesc2b17218<>+0(SB), Z2
-	VPMINUD     Z1, Z2, Z2
-	VPMINSD     lanes42b00f34<>+0(SB), Z2, Z1
-	VMOVUPS     lanes4b40007f<>+0(SB), Z2
-	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z1, Z2
-	VSUBPS      lanes4b40007f<>+0(SB), Z2, Z3
-	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z1, Z3
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
-	VFMADD213PS lanes3c1e7544<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3d635ba9<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3e75fcde<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f317215<>+0(SB), Z3, Z1
-	VFMADD213PS lanes3f800000<>+0(SB), Z3, Z1
-	VPSLLD      $0x17, Z2, Z2
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
-	VMOVUPS     lanesff7fffff<>+0(SB), Z2
-	VMAXPS      Z0, Z2, Z2
-	VDIVPS      Z1, Z2, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip199
-	MOVQ        32(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z0, (R13)
-
-skip199:
-	TESTQ        $0x00000008, DX
-	JEQ          skip200
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
-	VPERMD       Z0, Z1, Z0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVUPS      X0, (R13)
-
-skip200:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_7
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_7
-
-rows1_7done:
-	VZEROUPPER
-	RET
-
-other7:
-	CMPQ AX, $0x08
-	JNE  other8
-	MOVQ 136(CX), DX
-	MOVQ 128(CX), BX
-	XORQ AX, AX
-	MOVQ 104(CX), SI
-	MOVQ 120(CX), DI
-	MOVQ (CX), R8
-	MOVQ 8(CX), R9
-	MOVQ 16(CX), R10
-	CMPQ SI, $0x04
-	JLT  rows4_8done
-
-rows4_8:
-	XORQ R11, R11
-
-column4_8:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip201
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip201:
-	VMOVUPS     (R9)(R11*4), Z4
-	VMOVUPS     (R10)(R11*4), Z5
-	VFMADD213PS Z5, Z4, Z0
-	VFMADD213PS Z5, Z4, Z1
-	VFMADD213PS Z5, Z4, Z2
-	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip202
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Z0, Z0
-	VADDPS      (R13)(BX*4), Z1, Z1
-	LEAQ        (R13)(BX*8), R13
-	VADDPS      (R13), Z2, Z2
-	VADDPS      (R13)(BX*4), Z3, Z3
-
-skip202:
-	TESTQ        $0x00000004, DX
-	JEQ          skip203
-	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VPMOVZXBD    (R13)(BX*1), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z1
-	LEAQ         (R13)(BX*2), R13
-	VPMOVZXBD    (R13), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VPMOVZXBD    (R13)(BX*1), Z6
-	VPSUBD       Z5, Z6, Z6
-	VCVTDQ2PS    Z6, Z6
-	VFMADD231PS  Z6, Z4, Z3
-
-skip203:
-	VMOVUPS     Z0, Z0
-	VMOVUPS     Z1, Z1
-	VMOVUPS     Z2, Z2
-	VMOVUPS     Z3, Z3
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z4
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z5
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z6
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z7
-	VMOVUPS     lanes3f000000<>+0(SB), Z8
-	VFMADD213PS Z8, Z0, Z4
-	VFMADD213PS Z8, Z1, Z5
-	VFMADD213PS Z8, Z2, Z6
-	VFMADD213PS Z8, Z3, Z7
-	VMOVUPS     lanes00000000<>+0(SB), Z0
-	VMAXPS      Z4, Z0, Z1
-	VMAXPS      Z5, Z0, Z2
-	VMAXPS      Z6, Z0, Z3
-	VMAXPS      Z7, Z0, Z0
-	VMOVUPS     lanes3f800000<>+0(SB), Z4
-	VMINPS      Z1, Z4, Z1
-	VMINPS      Z2, Z4, Z2
-	VMINPS      Z3, Z4, Z3
-	VMINPS      Z0, Z4, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip204
+skip146:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     lanes7fffffff<>+0(SB), Z0
+	VANDPS      (SP), Z0, Z1
+	VANDPS      64(SP), Z0, Z2
+	VANDPS      128(SP), Z0, Z3
+	VANDPS      192(SP), Z0, Z0
+	VMOVUPS     lanes42800000<>+0(SB), Z4
+	VPMINSD     Z4, Z1, Z1
+	VPMINSD     Z4, Z2, Z2
+	VPMINSD     Z4, Z3, Z3
+	VPMINSD     Z4, Z0, Z0
+	VMOVUPS     lanes379aaede<>+0(SB), Z4
+	VMOVUPS     lanes379aaede<>+0(SB), Z5
+	VMOVUPS     lanes379aaede<>+0(SB), Z6
+	VMOVUPS     lanes379aaede<>+0(SB), Z7
+	VMOVUPS     lanesb87bf6d8<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3a03fae0<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3a1cdbf5<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3c1e8245<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3d47aca7<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3ddec290<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMOVUPS     lanes3f8b95c1<>+0(SB), Z8
+	VFMADD213PS Z8, Z1, Z4
+	VFMADD213PS Z8, Z2, Z5
+	VFMADD213PS Z8, Z3, Z6
+	VFMADD213PS Z8, Z0, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VMULPS      Z4, Z4, Z4
+	VMULPS      Z5, Z5, Z5
+	VMULPS      Z6, Z6, Z6
+	VMULPS      Z7, Z7, Z7
+	VDIVPS      Z4, Z1, Z1
+	VDIVPS      Z5, Z2, Z2
+	VDIVPS      Z6, Z3, Z3
+	VDIVPS      Z7, Z0, Z0
+	VMOVUPS     lanes00000000<>+0(SB), Z4
+	VMAXPS      (SP), Z4, Z5
+	VMAXPS      64(SP), Z4, Z6
+	VMAXPS      128(SP), Z4, Z7
+	VMAXPS      192(SP), Z4, Z4
+	VSUBPS      Z1, Z5, Z1
+	VSUBPS      Z2, Z6, Z2
+	VSUBPS      Z3, Z7, Z3
+	VSUBPS      Z0, Z4, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip147
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -8586,9 +7831,9 @@ skip203:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip204:
-	TESTQ         $0x00000008, DX
-	JEQ           skip205
+skip147:
+	TESTQ         $0x00000004, DX
+	JEQ           skip148
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -8622,10 +7867,10 @@ skip204:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip205:
+skip148:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
-	JLT  column4_8
+	JLT  column4_6
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -8633,36 +7878,31 @@ skip205:
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x04, SI
 	CMPQ SI, $0x04
-	JGE  rows4_8
+	JGE  rows4_6
 
-rows4_8done:
+rows4_6done:
 	CMPQ SI, $0x01
-	JLT  rows1_8done
+	JLT  rows1_6done
 
-rows1_8:
+rows1_6:
 	XORQ R11, R11
 
-column1_8:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip206
-	VCVTDQ2PS Z0, Z0
-
-skip206:
+column1_6:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip207
+	TESTQ       $0x00000001, DX
+	JEQ         skip149
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip207:
-	TESTQ        $0x00000004, DX
-	JEQ          skip208
+skip149:
+	TESTQ        $0x00000002, DX
+	JEQ          skip150
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -8672,25 +7912,37 @@ skip207:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip208:
-	VMOVUPS     Z0, Z0
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
-	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
-	VMOVUPS     lanes00000000<>+0(SB), Z0
-	VMAXPS      Z1, Z0, Z0
-	VMOVUPS     lanes3f800000<>+0(SB), Z1
-	VMINPS      Z0, Z1, Z1
-	TESTQ       $0x00000008, DX
-	JNE         skip209
+skip150:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     lanes7fffffff<>+0(SB), Z0
+	VANDPS      (SP), Z0, Z0
+	VPMINSD     lanes42800000<>+0(SB), Z0, Z0
+	VMOVUPS     lanes379aaede<>+0(SB), Z1
+	VFMADD213PS lanesb87bf6d8<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3a03fae0<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3a1cdbf5<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3c1e8245<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3d47aca7<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3ddec290<>+0(SB), Z0, Z1
+	VFMADD213PS lanes3f8b95c1<>+0(SB), Z0, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z1, Z1, Z1
+	VDIVPS      Z1, Z0, Z0
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      (SP), Z1, Z1
+	VSUBPS      Z0, Z1, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip151
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z1, (R13)
+	VMOVUPS     Z0, (R13)
 
-skip209:
-	TESTQ        $0x00000008, DX
-	JEQ          skip210
-	VBROADCASTSS 204(CX), Z0
-	VMULPS       Z0, Z1, Z0
+skip151:
+	TESTQ        $0x00000004, DX
+	JEQ          skip152
+	VBROADCASTSS 204(CX), Z1
+	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
@@ -8706,23 +7958,23 @@ skip209:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip210:
+skip152:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
-	JLT  column1_8
+	JLT  column1_6
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
 	CMPQ SI, $0x01
-	JGE  rows1_8
+	JGE  rows1_6
 
-rows1_8done:
+rows1_6done:
 	VZEROUPPER
 	RET
 
-other8:
-	CMPQ AX, $0x09
-	JNE  other9
+other6:
+	CMPQ AX, $0x07
+	JNE  other7
 	MOVQ 136(CX), DX
 	MOVQ 128(CX), BX
 	XORQ AX, AX
@@ -8732,36 +7984,28 @@ other8:
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
 	CMPQ SI, $0x04
-	JLT  rows4_9done
+	JLT  rows4_7done
 
-rows4_9:
+rows4_7:
 	XORQ R11, R11
 
-column4_9:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip211
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip211:
+column4_7:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip212
+	TESTQ       $0x00000001, DX
+	JEQ         skip153
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8770,9 +8014,9 @@ skip211:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip212:
-	TESTQ        $0x00000004, DX
-	JEQ          skip213
+skip153:
+	TESTQ        $0x00000002, DX
+	JEQ          skip154
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -8795,41 +8039,110 @@ skip212:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip213:
-	VMOVUPS     lanesff7fffff<>+0(SB), Z4
-	VMAXPS      Z0, Z4, Z0
-	VMAXPS      Z1, Z4, Z1
-	VMAXPS      Z2, Z4, Z2
-	VMAXPS      Z3, Z4, Z3
-	VMOVUPS     Z0, Z4
-	VMOVUPS     Z1, Z5
-	VMOVUPS     Z2, Z6
-	VMOVUPS     Z3, Z7
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
-	VMOVUPS     lanes3f000000<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes00000000<>+0(SB), Z4
-	VMAXPS      Z8, Z4, Z5
-	VMAXPS      Z9, Z4, Z6
-	VMAXPS      Z10, Z4, Z7
-	VMAXPS      Z11, Z4, Z4
+skip154:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     (SP), Z0
+	VMULPS      (SP), Z0, Z0
+	VMOVUPS     64(SP), Z1
+	VMULPS      64(SP), Z1, Z1
+	VMOVUPS     128(SP), Z2
+	VMULPS      128(SP), Z2, Z2
+	VMOVUPS     192(SP), Z3
+	VMULPS      192(SP), Z3, Z3
+	VMOVUPS     lanes3d922279<>+0(SB), Z4
+	VMOVUPS     lanes3d922279<>+0(SB), Z5
+	VMOVUPS     lanes3d922279<>+0(SB), Z6
+	VMOVUPS     lanes3d922279<>+0(SB), Z7
+	VMOVUPS     lanes3fcc422a<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMULPS      (SP), Z4, Z0
+	VMULPS      64(SP), Z5, Z1
+	VMULPS      128(SP), Z6, Z2
+	VMULPS      192(SP), Z7, Z3
+	VMOVUPS     lanesc2b17218<>+0(SB), Z4
+	VPMINUD     Z0, Z4, Z0
+	VPMINUD     Z1, Z4, Z1
+	VPMINUD     Z2, Z4, Z2
+	VPMINUD     Z3, Z4, Z3
+	VMOVUPS     lanes42b00f34<>+0(SB), Z4
+	VPMINSD     Z4, Z0, Z0
+	VPMINSD     Z4, Z1, Z1
+	VPMINSD     Z4, Z2, Z2
+	VPMINSD     Z4, Z3, Z3
+	VMOVUPS     lanes4b40007f<>+0(SB), Z4
+	VMOVUPS     lanes4b40007f<>+0(SB), Z5
+	VMOVUPS     lanes4b40007f<>+0(SB), Z6
+	VMOVUPS     lanes4b40007f<>+0(SB), Z7
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z8
+	VFMADD231PS Z8, Z0, Z4
+	VFMADD231PS Z8, Z1, Z5
+	VFMADD231PS Z8, Z2, Z6
+	VFMADD231PS Z8, Z3, Z7
+	VMOVUPS     lanes4b40007f<>+0(SB), Z8
+	VSUBPS      Z8, Z4, Z9
+	VSUBPS      Z8, Z5, Z10
+	VSUBPS      Z8, Z6, Z11
+	VSUBPS      Z8, Z7, Z8
+	VMOVUPS     lanesbfb8aa3b<>+0(SB), Z12
+	VFMSUB231PS Z12, Z0, Z9
+	VFMSUB231PS Z12, Z1, Z10
+	VFMSUB231PS Z12, Z2, Z11
+	VFMSUB231PS Z12, Z3, Z8
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z3
+	VMOVUPS     lanes3c1e7544<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3d635ba9<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3e75fcde<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f317215<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VMOVUPS     lanes3f800000<>+0(SB), Z12
+	VFMADD213PS Z12, Z9, Z0
+	VFMADD213PS Z12, Z10, Z1
+	VFMADD213PS Z12, Z11, Z2
+	VFMADD213PS Z12, Z8, Z3
+	VPSLLD      $0x17, Z4, Z4
+	VPSLLD      $0x17, Z5, Z5
+	VPSLLD      $0x17, Z6, Z6
+	VPSLLD      $0x17, Z7, Z7
 	VMOVUPS     lanes3f800000<>+0(SB), Z8
-	VMINPS      Z5, Z8, Z5
-	VMINPS      Z6, Z8, Z6
-	VMINPS      Z7, Z8, Z7
-	VMINPS      Z4, Z8, Z4
-	VMULPS      Z5, Z0, Z0
-	VMULPS      Z6, Z1, Z1
-	VMULPS      Z7, Z2, Z2
-	VMULPS      Z4, Z3, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip214
+	VFMADD213PS Z8, Z4, Z0
+	VFMADD213PS Z8, Z5, Z1
+	VFMADD213PS Z8, Z6, Z2
+	VFMADD213PS Z8, Z7, Z3
+	VMOVUPS     lanesff7fffff<>+0(SB), Z4
+	VMAXPS      (SP), Z4, Z5
+	VMAXPS      64(SP), Z4, Z6
+	VMAXPS      128(SP), Z4, Z7
+	VMAXPS      192(SP), Z4, Z4
+	VDIVPS      Z0, Z5, Z0
+	VDIVPS      Z1, Z6, Z1
+	VDIVPS      Z2, Z7, Z2
+	VDIVPS      Z3, Z4, Z3
+	TESTQ       $0x00000004, DX
+	JNE         skip155
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -8838,9 +8151,9 @@ skip213:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip214:
-	TESTQ         $0x00000008, DX
-	JEQ           skip215
+skip155:
+	TESTQ         $0x00000004, DX
+	JEQ           skip156
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -8874,7 +8187,502 @@ skip214:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip215:
+skip156:
+	ADDQ $0x10, R11
+	CMPQ R11, 112(CX)
+	JLT  column4_7
+	LEAQ (AX)(BX*4), AX
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  rows4_7
+
+rows4_7done:
+	CMPQ SI, $0x01
+	JLT  rows1_7done
+
+rows1_7:
+	XORQ R11, R11
+
+column1_7:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VMOVUPS     (R9)(R11*4), Z1
+	VFMADD213PS (R10)(R11*4), Z1, Z0
+	TESTQ       $0x00000001, DX
+	JEQ         skip157
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+
+skip157:
+	TESTQ        $0x00000002, DX
+	JEQ          skip158
+	VBROADCASTSS 200(CX), Z1
+	VBROADCASTSS 208(CX), Z2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z3
+	VPSUBD       Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z1, Z0
+
+skip158:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     (SP), Z0
+	VMULPS      (SP), Z0, Z0
+	VMOVUPS     lanes3d922279<>+0(SB), Z1
+	VFMADD213PS lanes3fcc422a<>+0(SB), Z0, Z1
+	VMULPS      (SP), Z1, Z0
+	VMOVUPS     lanesc2b17218<>+0(SB), Z1
+	VPMINUD     Z0, Z1, Z1
+	VPMINSD     lanes42b00f34<>+0(SB), Z1, Z0
+	VMOVUPS     lanes4b40007f<>+0(SB), Z1
+	VFMADD231PS lanesbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      lanes4b40007f<>+0(SB), Z1, Z2
+	VFMSUB231PS lanesbfb8aa3b<>+0(SB), Z0, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
+	VPSLLD      $0x17, Z1, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z0
+	VMOVUPS     lanesff7fffff<>+0(SB), Z1
+	VMAXPS      (SP), Z1, Z1
+	VDIVPS      Z0, Z1, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip159
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Z0, (R13)
+
+skip159:
+	TESTQ        $0x00000004, DX
+	JEQ          skip160
+	VBROADCASTSS 204(CX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      lanes43800000<>+0(SB), Z1
+	VMINPS       Z0, Z1, Z1
+	VCVTPS2DQ    Z1, Z1
+	VBROADCASTSS 212(CX), Z0
+	VPACKSSDW    Z1, Z1, Z2
+	VPADDSW      Z0, Z2, Z2
+	VPACKSSDW    Z1, Z1, Z1
+	VPADDSW      Z0, Z1, Z0
+	VPACKUSWB    Z2, Z0, Z0
+	VMOVUPS      table2<>+0(SB), Z1
+	VPERMD       Z0, Z1, Z0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVUPS      X0, (R13)
+
+skip160:
+	ADDQ $0x10, R11
+	CMPQ R11, 112(CX)
+	JLT  column1_7
+	LEAQ (AX)(BX*1), AX
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  rows1_7
+
+rows1_7done:
+	VZEROUPPER
+	RET
+
+other7:
+	CMPQ AX, $0x08
+	JNE  other8
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x04
+	JLT  rows4_8done
+
+rows4_8:
+	XORQ R11, R11
+
+column4_8:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	VMOVUPS     (R9)(R11*4), Z4
+	VMOVUPS     (R10)(R11*4), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
+	TESTQ       $0x00000001, DX
+	JEQ         skip161
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+
+skip161:
+	TESTQ        $0x00000002, DX
+	JEQ          skip162
+	VBROADCASTSS 200(CX), Z4
+	VBROADCASTSS 208(CX), Z5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z3
+
+skip162:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     (SP), Z0
+	VMOVUPS     64(SP), Z1
+	VMOVUPS     128(SP), Z2
+	VMOVUPS     192(SP), Z3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z7
+	VMOVUPS     lanes3f000000<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes00000000<>+0(SB), Z0
+	VMAXPS      Z4, Z0, Z1
+	VMAXPS      Z5, Z0, Z2
+	VMAXPS      Z6, Z0, Z3
+	VMAXPS      Z7, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z4
+	VMINPS      Z1, Z4, Z1
+	VMINPS      Z2, Z4, Z2
+	VMINPS      Z3, Z4, Z3
+	VMINPS      Z0, Z4, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip163
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Z1, (R13)
+	VMOVUPS     Z2, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Z3, (R13)
+	VMOVUPS     Z0, (R13)(BX*4)
+
+skip163:
+	TESTQ         $0x00000004, DX
+	JEQ           skip164
+	VBROADCASTSS  204(CX), Z4
+	VMULPS        Z4, Z1, Z1
+	VMULPS        Z4, Z2, Z2
+	VMULPS        Z4, Z3, Z3
+	VMULPS        Z4, Z0, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VMINPS        Z1, Z4, Z1
+	VMINPS        Z2, Z4, Z2
+	VMINPS        Z3, Z4, Z3
+	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z0, Z0
+	VBROADCASTSS  212(CX), Z4
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z4, Z0, Z0
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z4, Z1, Z1
+	VPACKUSWB     Z0, Z1, Z0
+	VMOVUPS       table2<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip164:
+	ADDQ $0x10, R11
+	CMPQ R11, 112(CX)
+	JLT  column4_8
+	LEAQ (AX)(BX*4), AX
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  rows4_8
+
+rows4_8done:
+	CMPQ SI, $0x01
+	JLT  rows1_8done
+
+rows1_8:
+	XORQ R11, R11
+
+column1_8:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VMOVUPS     (R9)(R11*4), Z1
+	VFMADD213PS (R10)(R11*4), Z1, Z0
+	TESTQ       $0x00000001, DX
+	JEQ         skip165
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+
+skip165:
+	TESTQ        $0x00000002, DX
+	JEQ          skip166
+	VBROADCASTSS 200(CX), Z1
+	VBROADCASTSS 208(CX), Z2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z3
+	VPSUBD       Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z1, Z0
+
+skip166:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     (SP), Z0
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z1
+	VMOVUPS     lanes00000000<>+0(SB), Z0
+	VMAXPS      Z1, Z0, Z0
+	VMOVUPS     lanes3f800000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	TESTQ       $0x00000004, DX
+	JNE         skip167
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Z1, (R13)
+
+skip167:
+	TESTQ        $0x00000004, DX
+	JEQ          skip168
+	VBROADCASTSS 204(CX), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      lanes43800000<>+0(SB), Z1
+	VMINPS       Z0, Z1, Z1
+	VCVTPS2DQ    Z1, Z1
+	VBROADCASTSS 212(CX), Z0
+	VPACKSSDW    Z1, Z1, Z2
+	VPADDSW      Z0, Z2, Z2
+	VPACKSSDW    Z1, Z1, Z1
+	VPADDSW      Z0, Z1, Z0
+	VPACKUSWB    Z2, Z0, Z0
+	VMOVUPS      table2<>+0(SB), Z1
+	VPERMD       Z0, Z1, Z0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVUPS      X0, (R13)
+
+skip168:
+	ADDQ $0x10, R11
+	CMPQ R11, 112(CX)
+	JLT  column1_8
+	LEAQ (AX)(BX*1), AX
+	LEAQ (R8)(DI*4), R8
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  rows1_8
+
+rows1_8done:
+	VZEROUPPER
+	RET
+
+other8:
+	CMPQ AX, $0x09
+	JNE  other9
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x04
+	JLT  rows4_9done
+
+rows4_9:
+	XORQ R11, R11
+
+column4_9:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	VMOVUPS     (R9)(R11*4), Z4
+	VMOVUPS     (R10)(R11*4), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
+	TESTQ       $0x00000001, DX
+	JEQ         skip169
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+
+skip169:
+	TESTQ        $0x00000002, DX
+	JEQ          skip170
+	VBROADCASTSS 200(CX), Z4
+	VBROADCASTSS 208(CX), Z5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z3
+
+skip170:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (SP), Z0, Z1
+	VMAXPS      64(SP), Z0, Z2
+	VMAXPS      128(SP), Z0, Z3
+	VMAXPS      192(SP), Z0, Z0
+	VMOVUPS     Z1, Z4
+	VMOVUPS     Z2, Z5
+	VMOVUPS     Z3, Z6
+	VMOVUPS     Z0, Z7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
+	VMOVUPS     lanes3f000000<>+0(SB), Z12
+	VFMADD213PS Z12, Z4, Z8
+	VFMADD213PS Z12, Z5, Z9
+	VFMADD213PS Z12, Z6, Z10
+	VFMADD213PS Z12, Z7, Z11
+	VMOVUPS     lanes00000000<>+0(SB), Z4
+	VMAXPS      Z8, Z4, Z5
+	VMAXPS      Z9, Z4, Z6
+	VMAXPS      Z10, Z4, Z7
+	VMAXPS      Z11, Z4, Z4
+	VMOVUPS     lanes3f800000<>+0(SB), Z8
+	VMINPS      Z5, Z8, Z5
+	VMINPS      Z6, Z8, Z6
+	VMINPS      Z7, Z8, Z7
+	VMINPS      Z4, Z8, Z4
+	VMULPS      Z5, Z1, Z1
+	VMULPS      Z6, Z2, Z2
+	VMULPS      Z7, Z3, Z3
+	VMULPS      Z4, Z0, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip171
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Z1, (R13)
+	VMOVUPS     Z2, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Z3, (R13)
+	VMOVUPS     Z0, (R13)(BX*4)
+
+skip171:
+	TESTQ         $0x00000004, DX
+	JEQ           skip172
+	VBROADCASTSS  204(CX), Z4
+	VMULPS        Z4, Z1, Z1
+	VMULPS        Z4, Z2, Z2
+	VMULPS        Z4, Z3, Z3
+	VMULPS        Z4, Z0, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VMINPS        Z1, Z4, Z1
+	VMINPS        Z2, Z4, Z2
+	VMINPS        Z3, Z4, Z3
+	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z0, Z0
+	VBROADCASTSS  212(CX), Z4
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z4, Z0, Z0
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z4, Z1, Z1
+	VPACKUSWB     Z0, Z1, Z0
+	VMOVUPS       table2<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip172:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_9
@@ -8895,26 +8703,21 @@ rows1_9:
 	XORQ R11, R11
 
 column1_9:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip216
-	VCVTDQ2PS Z0, Z0
-
-skip216:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip217
+	TESTQ       $0x00000001, DX
+	JEQ         skip173
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip217:
-	TESTQ        $0x00000004, DX
-	JEQ          skip218
+skip173:
+	TESTQ        $0x00000002, DX
+	JEQ          skip174
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -8924,26 +8727,27 @@ skip217:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip218:
-	VMOVUPS     lanesff7fffff<>+0(SB), Z1
-	VMAXPS      Z0, Z1, Z1
-	VMOVUPS     Z1, Z0
+skip174:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     lanesff7fffff<>+0(SB), Z0
+	VMAXPS      (SP), Z0, Z0
+	VMOVUPS     Z0, Z1
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z2
-	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z2
-	VMOVUPS     lanes00000000<>+0(SB), Z0
-	VMAXPS      Z2, Z0, Z0
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z2
+	VMOVUPS     lanes00000000<>+0(SB), Z1
+	VMAXPS      Z2, Z1, Z1
 	VMOVUPS     lanes3f800000<>+0(SB), Z2
-	VMINPS      Z0, Z2, Z2
-	VMULPS      Z2, Z1, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip219
+	VMINPS      Z1, Z2, Z2
+	VMULPS      Z2, Z0, Z0
+	TESTQ       $0x00000004, DX
+	JNE         skip175
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip219:
-	TESTQ        $0x00000008, DX
-	JEQ          skip220
+skip175:
+	TESTQ        $0x00000004, DX
+	JEQ          skip176
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -8961,7 +8765,7 @@ skip219:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip220:
+skip176:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_9
@@ -8993,30 +8797,22 @@ rows4_10:
 	XORQ R11, R11
 
 column4_10:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip221
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip221:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip222
+	TESTQ       $0x00000001, DX
+	JEQ         skip177
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9025,9 +8821,9 @@ skip221:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip222:
-	TESTQ        $0x00000004, DX
-	JEQ          skip223
+skip177:
+	TESTQ        $0x00000002, DX
+	JEQ          skip178
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -9050,36 +8846,40 @@ skip222:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip223:
-	VMOVUPS     lanesc2aeac50<>+0(SB), Z4
-	VMAXPS      Z0, Z4, Z0
-	VMAXPS      Z1, Z4, Z1
-	VMAXPS      Z2, Z4, Z2
-	VMAXPS      Z3, Z4, Z3
+skip178:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
+	VMAXPS      (SP), Z0, Z1
+	VMAXPS      64(SP), Z0, Z2
+	VMAXPS      128(SP), Z0, Z3
+	VMAXPS      192(SP), Z0, Z0
 	VMOVUPS     lanes42b2d4fc<>+0(SB), Z4
-	VMINPS      Z0, Z4, Z0
 	VMINPS      Z1, Z4, Z1
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
+	VMINPS      Z0, Z4, Z0
 	VMOVUPS     lanes4b40007e<>+0(SB), Z4
 	VMOVUPS     lanes4b40007e<>+0(SB), Z5
 	VMOVUPS     lanes4b40007e<>+0(SB), Z6
 	VMOVUPS     lanes4b40007e<>+0(SB), Z7
 	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z8
-	VFMADD231PS Z8, Z0, Z4
-	VFMADD231PS Z8, Z1, Z5
-	VFMADD231PS Z8, Z2, Z6
-	VFMADD231PS Z8, Z3, Z7
+	VFMADD231PS Z8, Z1, Z4
+	VFMADD231PS Z8, Z2, Z5
+	VFMADD231PS Z8, Z3, Z6
+	VFMADD231PS Z8, Z0, Z7
 	VMOVUPS     lanes4b40007e<>+0(SB), Z8
 	VSUBPS      Z8, Z4, Z9
 	VSUBPS      Z8, Z5, Z10
 	VSUBPS      Z8, Z6, Z11
 	VSUBPS      Z8, Z7, Z8
 	VMOVUPS     lanes3fb8aa3b<>+0(SB), Z12
-	VFMSUB231PS Z12, Z0, Z9
-	VFMSUB231PS Z12, Z1, Z10
-	VFMSUB231PS Z12, Z2, Z11
-	VFMSUB231PS Z12, Z3, Z8
+	VFMSUB231PS Z12, Z1, Z9
+	VFMSUB231PS Z12, Z2, Z10
+	VFMSUB231PS Z12, Z3, Z11
+	VFMSUB231PS Z12, Z0, Z8
 	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
 	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
 	VMOVUPS     lanes3aaddd09<>+0(SB), Z2
@@ -9121,8 +8921,8 @@ skip223:
 	VADDPS      Z1, Z1, Z1
 	VADDPS      Z2, Z2, Z2
 	VADDPS      Z3, Z3, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip224
+	TESTQ       $0x00000004, DX
+	JNE         skip179
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9131,9 +8931,9 @@ skip223:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip224:
-	TESTQ         $0x00000008, DX
-	JEQ           skip225
+skip179:
+	TESTQ         $0x00000004, DX
+	JEQ           skip180
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -9167,7 +8967,7 @@ skip224:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip225:
+skip180:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_10
@@ -9188,26 +8988,21 @@ rows1_10:
 	XORQ R11, R11
 
 column1_10:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip226
-	VCVTDQ2PS Z0, Z0
-
-skip226:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip227
+	TESTQ       $0x00000001, DX
+	JEQ         skip181
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip227:
-	TESTQ        $0x00000004, DX
-	JEQ          skip228
+skip181:
+	TESTQ        $0x00000002, DX
+	JEQ          skip182
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -9217,33 +9012,34 @@ skip227:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip228:
-	VMOVUPS     lanesc2aeac50<>+0(SB), Z1
-	VMAXPS      Z0, Z1, Z1
-	VMOVUPS     lanes42b2d4fc<>+0(SB), Z0
-	VMINPS      Z1, Z0, Z0
-	VMOVUPS     lanes4b40007e<>+0(SB), Z1
-	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z0, Z1
-	VSUBPS      lanes4b40007e<>+0(SB), Z1, Z2
-	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z0, Z2
-	VMOVUPS     lanes3aaddd09<>+0(SB), Z0
-	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z0
-	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z0
-	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z0
-	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z0
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z0
-	VPSLLD      $0x17, Z1, Z1
-	VMULPS      Z1, Z0, Z0
+skip182:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
+	VMAXPS      (SP), Z0, Z0
+	VMOVUPS     lanes42b2d4fc<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes4b40007e<>+0(SB), Z0
+	VFMADD231PS lanes3fb8aa3b<>+0(SB), Z1, Z0
+	VSUBPS      lanes4b40007e<>+0(SB), Z0, Z2
+	VFMSUB231PS lanes3fb8aa3b<>+0(SB), Z1, Z2
+	VMOVUPS     lanes3aaddd09<>+0(SB), Z1
+	VFMADD213PS lanes3c1e7544<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3d635ba9<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3e75fcde<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f317215<>+0(SB), Z2, Z1
+	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z1
+	VPSLLD      $0x17, Z0, Z0
+	VMULPS      Z0, Z1, Z0
 	VADDPS      Z0, Z0, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip229
+	TESTQ       $0x00000004, DX
+	JNE         skip183
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip229:
-	TESTQ        $0x00000008, DX
-	JEQ          skip230
+skip183:
+	TESTQ        $0x00000004, DX
+	JEQ          skip184
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -9261,7 +9057,7 @@ skip229:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip230:
+skip184:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_10
@@ -9293,30 +9089,22 @@ rows4_11:
 	XORQ R11, R11
 
 column4_11:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	VMOVUPS   (R13)(DI*4), Z1
-	LEAQ      (R13)(DI*8), R13
-	VMOVUPS   (R13), Z2
-	VMOVUPS   (R13)(DI*4), Z3
-	TESTQ     $0x00000001, DX
-	JNE       skip231
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-
-skip231:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
 	VMOVUPS     (R9)(R11*4), Z4
 	VMOVUPS     (R10)(R11*4), Z5
 	VFMADD213PS Z5, Z4, Z0
 	VFMADD213PS Z5, Z4, Z1
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
-	TESTQ       $0x00000002, DX
-	JEQ         skip232
+	TESTQ       $0x00000001, DX
+	JEQ         skip185
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9325,9 +9113,9 @@ skip231:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip232:
-	TESTQ        $0x00000004, DX
-	JEQ          skip233
+skip185:
+	TESTQ        $0x00000002, DX
+	JEQ          skip186
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 208(CX), Z5
 	MOVQ         24(CX), R13
@@ -9350,86 +9138,90 @@ skip232:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip233:
-	VMOVUPS     Z0, Z4
-	VMOVUPS     Z1, Z5
-	VMOVUPS     Z2, Z6
-	VMOVUPS     Z3, Z7
-	VMULPS      Z4, Z4, Z4
-	VMULPS      Z5, Z5, Z5
-	VMULPS      Z6, Z6, Z6
-	VMULPS      Z7, Z7, Z7
-	VMOVUPS     lanes41800000<>+0(SB), Z8
-	VMINPS      Z4, Z8, Z4
-	VMINPS      Z5, Z8, Z5
-	VMINPS      Z6, Z8, Z6
-	VMINPS      Z7, Z8, Z7
-	VMOVUPS     lanes360554bc<>+0(SB), Z8
-	VMOVUPS     lanes360554bc<>+0(SB), Z9
-	VMOVUPS     lanes360554bc<>+0(SB), Z10
-	VMOVUPS     lanes360554bc<>+0(SB), Z11
-	VMOVUPS     lanes399531d0<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3b7e7fa4<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3d598134<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3e4630a5<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes3f906eba<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes381cf3aa<>+0(SB), Z12
-	VMOVUPS     lanes381cf3aa<>+0(SB), Z13
-	VMOVUPS     lanes381cf3aa<>+0(SB), Z14
-	VMOVUPS     lanes381cf3aa<>+0(SB), Z15
-	VMOVUPS     lanes3a9b6527<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3c7927cd<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3dec3c99<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3f013e54<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VMOVUPS     lanes3f800000<>+0(SB), Z16
-	VFMADD213PS Z16, Z4, Z12
-	VFMADD213PS Z16, Z5, Z13
-	VFMADD213PS Z16, Z6, Z14
-	VFMADD213PS Z16, Z7, Z15
-	VDIVPS      Z12, Z8, Z4
-	VDIVPS      Z13, Z9, Z5
-	VDIVPS      Z14, Z10, Z6
-	VDIVPS      Z15, Z11, Z7
-	VMULPS      Z0, Z4, Z0
-	VMULPS      Z1, Z5, Z1
-	VMULPS      Z2, Z6, Z2
-	VMULPS      Z3, Z7, Z3
+skip186:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     Z1, 64(SP)
+	VMOVUPS     Z2, 128(SP)
+	VMOVUPS     Z3, 192(SP)
+	VMOVUPS     (SP), Z0
+	VMOVUPS     64(SP), Z1
+	VMOVUPS     128(SP), Z2
+	VMOVUPS     192(SP), Z3
+	VMULPS      Z0, Z0, Z0
+	VMULPS      Z1, Z1, Z1
+	VMULPS      Z2, Z2, Z2
+	VMULPS      Z3, Z3, Z3
+	VMOVUPS     lanes41800000<>+0(SB), Z4
+	VMINPS      Z0, Z4, Z0
+	VMINPS      Z1, Z4, Z1
+	VMINPS      Z2, Z4, Z2
+	VMINPS      Z3, Z4, Z3
+	VMOVUPS     lanes360554bc<>+0(SB), Z4
+	VMOVUPS     lanes360554bc<>+0(SB), Z5
+	VMOVUPS     lanes360554bc<>+0(SB), Z6
+	VMOVUPS     lanes360554bc<>+0(SB), Z7
+	VMOVUPS     lanes399531d0<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3b7e7fa4<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3d598134<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3e4630a5<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes3f906eba<>+0(SB), Z8
+	VFMADD213PS Z8, Z0, Z4
+	VFMADD213PS Z8, Z1, Z5
+	VFMADD213PS Z8, Z2, Z6
+	VFMADD213PS Z8, Z3, Z7
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z8
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z9
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z10
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z11
+	VMOVUPS     lanes3a9b6527<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3c7927cd<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3dec3c99<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3f013e54<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VMOVUPS     lanes3f800000<>+0(SB), Z12
+	VFMADD213PS Z12, Z0, Z8
+	VFMADD213PS Z12, Z1, Z9
+	VFMADD213PS Z12, Z2, Z10
+	VFMADD213PS Z12, Z3, Z11
+	VDIVPS      Z8, Z4, Z0
+	VDIVPS      Z9, Z5, Z1
+	VDIVPS      Z10, Z6, Z2
+	VDIVPS      Z11, Z7, Z3
+	VMULPS      (SP), Z0, Z0
+	VMULPS      64(SP), Z1, Z1
+	VMULPS      128(SP), Z2, Z2
+	VMULPS      192(SP), Z3, Z3
 	VMOVUPS     lanesbf800000<>+0(SB), Z4
 	VMAXPS      Z0, Z4, Z0
 	VMAXPS      Z1, Z4, Z1
@@ -9440,8 +9232,8 @@ skip233:
 	VMINPS      Z1, Z4, Z1
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
-	TESTQ       $0x00000008, DX
-	JNE         skip234
+	TESTQ       $0x00000004, DX
+	JNE         skip187
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9450,9 +9242,9 @@ skip233:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip234:
-	TESTQ         $0x00000008, DX
-	JEQ           skip235
+skip187:
+	TESTQ         $0x00000004, DX
+	JEQ           skip188
 	VBROADCASTSS  204(CX), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
@@ -9486,7 +9278,7 @@ skip234:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip235:
+skip188:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column4_11
@@ -9507,26 +9299,21 @@ rows1_11:
 	XORQ R11, R11
 
 column1_11:
-	LEAQ      (AX)(R11*1), R12
-	MOVQ      R8, R13
-	LEAQ      (R13)(R11*4), R13
-	VMOVUPS   (R13), Z0
-	TESTQ     $0x00000001, DX
-	JNE       skip236
-	VCVTDQ2PS Z0, Z0
-
-skip236:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
-	TESTQ       $0x00000002, DX
-	JEQ         skip237
+	TESTQ       $0x00000001, DX
+	JEQ         skip189
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip237:
-	TESTQ        $0x00000004, DX
-	JEQ          skip238
+skip189:
+	TESTQ        $0x00000002, DX
+	JEQ          skip190
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 208(CX), Z2
 	MOVQ         24(CX), R13
@@ -9536,38 +9323,39 @@ skip237:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip238:
-	VMOVUPS     Z0, Z1
-	VMULPS      Z1, Z1, Z1
-	VMOVUPS     lanes41800000<>+0(SB), Z2
-	VMINPS      Z1, Z2, Z2
-	VMOVUPS     lanes360554bc<>+0(SB), Z1
-	VFMADD213PS lanes399531d0<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3d598134<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3e4630a5<>+0(SB), Z2, Z1
-	VFMADD213PS lanes3f906eba<>+0(SB), Z2, Z1
-	VMOVUPS     lanes381cf3aa<>+0(SB), Z3
-	VFMADD213PS lanes3a9b6527<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3c7927cd<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3dec3c99<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3f013e54<>+0(SB), Z2, Z3
-	VFMADD213PS lanes3f800000<>+0(SB), Z2, Z3
-	VDIVPS      Z3, Z1, Z1
-	VMULPS      Z0, Z1, Z0
+skip190:
+	VMOVUPS     Z0, (SP)
+	VMOVUPS     (SP), Z0
+	VMULPS      Z0, Z0, Z0
+	VMOVUPS     lanes41800000<>+0(SB), Z1
+	VMINPS      Z0, Z1, Z1
+	VMOVUPS     lanes360554bc<>+0(SB), Z0
+	VFMADD213PS lanes399531d0<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3b7e7fa4<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3d598134<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3e4630a5<>+0(SB), Z1, Z0
+	VFMADD213PS lanes3f906eba<>+0(SB), Z1, Z0
+	VMOVUPS     lanes381cf3aa<>+0(SB), Z2
+	VFMADD213PS lanes3a9b6527<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3c7927cd<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3dec3c99<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f013e54<>+0(SB), Z1, Z2
+	VFMADD213PS lanes3f800000<>+0(SB), Z1, Z2
+	VDIVPS      Z2, Z0, Z0
+	VMULPS      (SP), Z0, Z0
 	VMOVUPS     lanesbf800000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
-	TESTQ       $0x00000008, DX
-	JNE         skip239
+	TESTQ       $0x00000004, DX
+	JNE         skip191
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip239:
-	TESTQ        $0x00000008, DX
-	JEQ          skip240
+skip191:
+	TESTQ        $0x00000004, DX
+	JEQ          skip192
 	VBROADCASTSS 204(CX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
@@ -9585,7 +9373,7 @@ skip239:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip240:
+skip192:
 	ADDQ $0x10, R11
 	CMPQ R11, 112(CX)
 	JLT  column1_11

@@ -78,13 +78,9 @@ func TestRequantize(t *testing.T) {
 		p.Scale = guarded(t, drawn(p.Cols, func() float32 { return float32(r.IntN(9)-4) / 16 }))
 		p.Bias = guarded(t, awkward(r, p.Cols))
 		sums := integers(r, (p.Rows-1)*p.SumStep+p.Cols)
-		if r.IntN(2) == 0 {
-			p.FloatSums = guarded(t, sums)
-		} else {
-			p.Sums = guarded(t, make([]int32, len(sums)))
-			for i, sum := range sums {
-				p.Sums[i] = int32(sum)
-			}
+		p.Sums = guarded(t, make([]int32, len(sums)))
+		for i, sum := range sums {
+			p.Sums[i] = int32(sum)
 		}
 		size := (p.Rows-1)*p.Step + p.Cols
 		switch r.IntN(3) {

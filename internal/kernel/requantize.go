@@ -15,14 +15,13 @@ type Quantization struct {
 //
 //	y = Activation(sum × Scale[n] + Bias[n] + addend)
 //
-// It writes y, or quantizes it to a byte. Of each pair of slices for floats and integers, one is nil; of the addend's,
-// both may be. The result may lie over the addend. Every set gives the same bits, but for the activation's rounding.
+// It writes y, or quantizes it to a byte. Of Floats and Bytes, one is nil; of the addend's two, both may be.
+// The result may lie over the addend. Every set gives the same bits, but for the activation's rounding.
 type Requantize struct {
 	Rows, Cols int // Cols is a multiple of Lanes
 
-	Sums      []int32
-	FloatSums []float32
-	SumStep   int
+	Sums    []int32
+	SumStep int
 
 	Scale, Bias []float32
 
@@ -40,8 +39,7 @@ type Requantize struct {
 
 // The flags that tell the vector code which slices there are. The generator has the same.
 const (
-	floatSums = 1 << iota
-	floatAddend
+	floatAddend = 1 << iota
 	byteAddend
 	byteResult
 )
@@ -72,11 +70,7 @@ func span[T any](a []T, first, n int) unsafe.Pointer {
 func (s Set) requantizeVectors(p *Requantize, first, cols int) {
 	var o operands
 	flags, sums, results := 0, (p.Rows-1)*p.SumStep+cols, (p.Rows-1)*p.Step+cols
-	if p.Sums != nil {
-		o.arrays[0] = span(p.Sums, first, sums)
-	} else {
-		o.arrays[0], flags = span(p.FloatSums, first, sums), floatSums
-	}
+	o.arrays[0] = span(p.Sums, first, sums)
 	o.arrays[1], o.arrays[2] = span(p.Scale, first, cols), span(p.Bias, first, cols)
 	if p.FloatAddend != nil {
 		o.arrays[3], flags = span(p.FloatAddend, first, results), flags|floatAddend
@@ -107,13 +101,7 @@ func (p *Requantize) portable(first int) {
 	inverse := 1 / p.Output.Scale
 	for m := range p.Rows {
 		for n := first; n < p.Cols; n++ {
-			var y float32
-			if p.Sums != nil {
-				y = float32(p.Sums[m*p.SumStep+n])
-			} else {
-				y = p.FloatSums[m*p.SumStep+n]
-			}
-			y = fma(y, p.Scale[n], p.Bias[n])
+			y := fma(float32(p.Sums[m*p.SumStep+n]), p.Scale[n], p.Bias[n])
 			i := m*p.Step + n
 			if p.FloatAddend != nil {
 				y += p.FloatAddend[i]

@@ -130,6 +130,8 @@ func (c *compiler) lower(n *graph.Node) *view {
 		return nil
 	case n.Op.Def() == nil:
 		return c.lowerTraining(n)
+	case n.Integer != nil:
+		return c.integer(n)
 	}
 	if hasFloats(n) && hasFloats(n.In[0]) || hasBytes(n) && (isView(n) || n.Op == graph.Concat) {
 		if out := c.lowerFast(n); out != nil {

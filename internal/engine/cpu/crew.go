@@ -39,6 +39,8 @@ func turnFor(program *graph.Graph) int {
 		}
 		if n.IsLayer() {
 			weights += graph.Size(n.In[1].Shape)
+		} else if n.Integer != nil {
+			weights += graph.Size(n.In[1].Shape) / 4
 		}
 	}
 	if program.Outputs == nil || flops < leastFlops || isNarrow(program) { // a narrow one fills its vectors with rows

@@ -28,12 +28,14 @@ type cpu struct {
 	version atomic.Uint64 // of the weights
 	mu      sync.Mutex
 	derived map[derivation]*derived
+	packed  map[packing]func() []kernel.IntPanel
 }
 
 // New returns an executor whose weights are zero. Gradient buckets follow the order of params,
 // which should be that of their first use.
 func New(set kernel.Set, params []*graph.Param) (executor.Executor, error) {
 	e, size := &cpu{set: set, slots: map[*graph.Param]slot{}, derived: map[derivation]*derived{}}, 0
+	e.packed = map[packing]func() []kernel.IntPanel{}
 	e.residences = map[*graph.Param]*residence{}
 	// Statistics go last, since they would only swell the buckets.
 	e.params = slices.SortedStableFunc(slices.Values(params), func(a, b *graph.Param) int {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -17,8 +18,18 @@ func (s isa) requantize() {
 	s.begin("requantize", "func(function int, operands *struct{})")
 	function, operands := argument("function"), argument("operands")
 	identity := func(_ routine, x vectors) vectors { return x }
-	for i, f := range append([]func(routine, vectors) vectors{identity}, functions()...) {
+	stack := AllocLocal(interleaved * s.bytes())
+	for i, f := range slices.Insert(functions(), 0, identity) {
 		r := requantizer{routine: routine{s, i, operands}, activate: f}
+		if i >= firstCurved { // these need all the registers, and so take their argument from memory
+			r.activate = func(r routine, x vectors) (places vectors) {
+				for i := range x {
+					places = append(places, stack.Offset(i*s.bytes()))
+				}
+				storeAll(x, places)
+				return f(r, places)
+			}
+		}
 		CMPQ(function, U8(i))
 		JNE(LabelRef(r.label("other")))
 		r.emit()
@@ -28,10 +39,12 @@ func (s isa) requantize() {
 	RET()
 }
 
+// firstCurved is the number of Sigmoid, which follows the functions that only clip.
+const firstCurved = 3
+
 // The flags, which match the kernel package's.
 const (
-	floatSums = 1 << iota
-	floatAddend
+	floatAddend = 1 << iota
 	byteAddend
 	byteResult
 )
@@ -60,12 +73,7 @@ func (r *requantizer) emit() {
 				r.element = GP64()
 				LEAQ(byteAt(r.first, column), r.element)
 				var x vectors
-				r.eachRow(sums, column, sumStep, 4, func(_ int, m Mem) { x = append(x, r.load(m)) })
-				r.when(floatSums, JNE, func() {
-					for _, v := range x {
-						VCVTDQ2PS(v, v)
-					}
-				})
+				r.eachRow(sums, column, sumStep, 4, func(_ int, m Mem) { x = append(x, r.result(VCVTDQ2PS, m)) })
 				r.update(VFMADD213PS, vectors{at(bias, column)}, vectors{r.load(at(scale, column))}, x)
 				r.add(x)
 				r.store(r.activate(r.routine, x))
