@@ -188,6 +188,17 @@ func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
 	WantError(t, Err(r.Run(inputsOf(1, 2, 3))), "lacks Atan, Div of int64, Pad in the mode reflect, Tan, values of float64")
 }
 
+func TestQuantizedModelIsRefused(t *testing.T) {
+	r := runnerOf(t, device(), func(s *sketch) []node {
+		scale, zero := s.number(1), s.Const(tensor.Scalar[uint8](0))
+		x := s.op(graph.Dequantize, s.op(graph.Quantize, s.x, scale, zero), scale, zero)
+		last := s.x.Shape[len(s.x.Shape)-1]
+		weight := s.op(graph.Dequantize, s.Const(tensor.Of(make([]uint8, last), 1, last)), scale, zero)
+		return []node{s.op(graph.Linear, x, weight)}
+	})
+	WantError(t, Err(r.Run(inputsOf(1, 2, 3))), "only the CPU runs this model", "Linear in 8 bits")
+}
+
 // More shapes than a model keeps idle programs for, and then the first again.
 func TestProgramsComeAndGo(t *testing.T) {
 	r := runnerOf(t, device(), func(s *sketch) []node { return []node{s.op(graph.Add, s.ids, s.ids)} })

@@ -73,7 +73,7 @@ func TestONNXNodeTestsPassOrAreRefused(t *testing.T) {
 		answered++
 	}
 	t.Logf("%d of %d are answered", answered, len(files))
-	if answered < 1240 {
+	if answered < 1269 {
 		t.Error("that is fewer than docs/onnx.md says")
 	}
 }

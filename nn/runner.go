@@ -175,6 +175,9 @@ func (r *Runner) newConstantBytes(program *graph.Graph) (bytes int) {
 		if !varies[n] {
 			bytes += n.Bytes()
 		}
+		if n.Integer != nil && n.In[1].Op == graph.Transpose { // it is packed straight from the constant
+			bytes -= n.In[1].Bytes()
+		}
 	}
 	for _, n := range r.net.graph.Nodes {
 		if n.Op == graph.Constant {

@@ -57,6 +57,9 @@ type Training struct {
 // Training compiles a plan that computes gradients, unless it would not fit in memory. Close it to end its threads.
 // The loss is of the Net's first output.
 func (n *Net) Training(c TrainingConfig) (*Training, error) {
+	if n.graph.IsQuantized() {
+		return nil, errors.New("a quantized model cannot be trained: train the float model that it came from")
+	}
 	g, err := n.trainingRow(c.Inputs)
 	if err != nil {
 		return nil, err

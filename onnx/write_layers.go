@@ -84,6 +84,9 @@ func (e *exporter) averagePool(n *graph.Node, x string) {
 		x = e.op("Pad", x, pads, "", axes).out()
 		w.Before, w.After, w.CountPad = nil, nil, false
 	}
+	if n.In[0].Op == graph.Dequantize && slices.Max(w.Dilation) == 1 {
+		w.Dilation = nil // ONNX Runtime would hand it on to its integer pool, which refuses it
+	}
 	e.op("AveragePool", x).withWindow(w).with("ceil_mode", ceil).with("count_include_pad", w.CountPad)
 }
 

@@ -102,6 +102,9 @@ func checkProgram(g *graph.Graph) error {
 
 // lackOf names what keeps a node from running here, or returns "".
 func lackOf(n *graph.Node, training bool) string {
+	if n.Integer != nil {
+		return fmt.Sprint(n.Op, " in 8 bits")
+	}
 	if _, known := deviceTypes[n.DType]; !known && n.DType != 0 {
 		return fmt.Sprint("values of ", n.DType)
 	}

@@ -29,9 +29,6 @@ func Inference(g *graph.Graph) (*graph.Graph, error) {
 // Training returns the program that computes a loss of the output of a graph from [Specialize], and the gradient of
 // each parameter that is not frozen.
 func Training(g *graph.Graph, loss graph.Op, smoothing float64, frozen map[*graph.Param]bool) (*graph.Graph, error) {
-	if g.IsQuantized() {
-		return nil, errors.New("the model is quantized, and cannot be trained: train the float model that it came from")
-	}
 	g, err := prepare(g, simplifyForTraining)
 	if err != nil {
 		return nil, err

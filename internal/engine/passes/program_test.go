@@ -53,6 +53,9 @@ func wantStages(t *testing.T, program *graph.Graph, want string) {
 				stage += []string{"+norm", "+scale", "+addend", "+activation"}[i]
 			}
 		}
+		if n.Integer != nil {
+			stage += fmt.Sprint(":", n.DType)
+		}
 		stages = append(stages, stage)
 	}
 	if got := strings.Join(stages, " "); got != want {

@@ -18,7 +18,7 @@ func simplifyForTraining(g *graph.Graph) (*graph.Graph, error) { return simplify
 // simplify is Simplify, but drops only what some rules do.
 func simplify(g *graph.Graph, drops ...rule) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
-		append(drops, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad),
+		append(drops, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad, productInFloat),
 		{sharing()},
 		{activation, layerNorm, attention},
 		{linear, attachVector, meanAsPool, mergeViews},
