@@ -77,12 +77,12 @@ func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	content, exists := b.objects[r.URL.Path]
 	switch put := r.Method == http.MethodPut; {
 	case r.URL.Query().Has("list-type"):
-		fmt.Fprint(w, "<ListBucketResult>")
+		_, _ = fmt.Fprint(w, "<ListBucketResult>")
 		for path, content := range b.objects {
-			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>",
+			_, _ = fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size><ETag>%s</ETag></Contents>",
 				strings.TrimPrefix(path, "/b/"), len(content), etagOf(content))
 		}
-		fmt.Fprint(w, "</ListBucketResult>")
+		_, _ = fmt.Fprint(w, "</ListBucketResult>")
 	case put && exists && r.Header.Get("If-Match") != etagOf(content):
 		w.WriteHeader(http.StatusPreconditionFailed)
 	case put:

@@ -2,6 +2,8 @@ package serve
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -115,4 +117,15 @@ func TestFollowingThroughAnOutage(t *testing.T) {
 	running.await(t, 2, "version 3 cannot be fetched")
 	OK(os.Rename(filepath.Join(s.dir, "aside"), filepath.Join(s.dir, "files")))
 	running.await(t, 3, "")
+}
+
+func TestFollowingFallsBackOnThePreviousVersion(t *testing.T) {
+	s := newSite(t)
+	third := Must(os.ReadFile("../registry/testdata/held/m/3/model.json"))
+	newer := bytes.Replace(third, []byte(`"format": 1`), []byte(`"format": 9`), 1)
+	sum := func(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+	WriteFile(filepath.Join(s.dir, "files", sum(newer)), newer)
+	s.edit(sum(third), sum(newer))
+	s.setLive("1", `3,"earlier":[1]`)
+	follow(t, s.URL+"/bucket/models").await(t, 1, "upgrade Gaggle")
 }
