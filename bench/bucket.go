@@ -17,7 +17,7 @@ import (
 // little arithmetic hides the reading.
 func (b *bench) bucket() error {
 	const (
-		rounds = 7
+		rounds = 5
 		target = 1.1
 	)
 	dir := filepath.Join(b.dir, "bucket")

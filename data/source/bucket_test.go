@@ -152,6 +152,18 @@ func TestAWarmCacheCostsOnlyAListing(t *testing.T) {
 	}
 }
 
+func TestAnEvictedImageIsFetchedAgain(t *testing.T) {
+	storekit.Serve(t, writeTree(t, tree("cat/1.png", "dog/1.png")))
+	d := testkit.Must(Open(t.Context(), "gs://bucket", Config{}))
+	defer d.Close()
+	for range 2 {
+		if err := d.Read(t.Context(), 0, new(data.Example)); err != nil {
+			t.Error(err)
+		}
+		testkit.OK(os.RemoveAll(os.Getenv("GAGGLE_CACHE") + "/shards"))
+	}
+}
+
 func TestAnImageThatCannotBeFetchedIsNotSkipped(t *testing.T) {
 	store := storekit.Serve(t, writeTree(t, tree("cat/1.png", "dog/1.png")))
 	d := testkit.Must(Open(t.Context(), "gs://bucket", Config{}))

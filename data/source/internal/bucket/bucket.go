@@ -31,6 +31,7 @@ type listing struct {
 	objects []remote.Object // in order of name
 	packs   []int           // where each pack begins among the objects, and then their number
 	entries func() (*shardcache.Cache, error)
+	paths   sync.Map // in the cache, of the packs that have been opened, by their first object
 }
 
 // List lists the folder at an address. It returns nil if there is nothing in it. The context also covers [FS.Open].

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"sort"
 	"strconv"
@@ -75,14 +76,28 @@ func (l *listing) open(ctx context.Context, number int) (io.ReadCloser, error) {
 
 	next := sort.SearchInts(l.packs, number+1)
 	first := l.packs[next-1]
+	content := func(pack io.ReaderAt) io.Reader {
+		return io.NewSectionReader(pack, sizeOf(l.objects[first:number]), o.Size)
+	}
+
+	// The cache's locks cost too much to take for each image. An entry never changes, and stays readable if it is
+	// evicted while open, so they are needed only the first time, and once it has gone.
+	if path, known := l.paths.Load(first); known {
+		if pack, err := os.Open(path.(string)); err == nil {
+			return readCloser{content(pack), pack}, nil
+		}
+	}
 	pack, err := l.openPack(ctx, l.objects[first:l.packs[next]])
 	if err != nil {
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.NewSectionReader(pack, sizeOf(l.objects[first:number]), o.Size), pack}, nil
+	l.paths.Store(first, pack.Name())
+	return readCloser{content(pack), pack}, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }
 
 func sizeOf(objects []remote.Object) (size int64) {
