@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -20,6 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/internal/remote"
+	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/serve"
 )
@@ -170,12 +172,19 @@ func (s *serveOptions) singleServer(ctx context.Context, a *app, spec string) (*
 	return server, nil
 }
 
+// modelExtension tells a file's URL from that of a folder whose name has a dot.
+var modelExtension = regexp.MustCompile(`(?i)\.(onnx|pth?|ckpt|bin|safetensors)$`)
+
 // nameAfter returns the name of a model's folder or repository, or that of its file without the extension.
 func nameAfter(spec string) string {
 	info, err := os.Stat(spec)
-	if err != nil { // it is on the Hub
-		repository, _, _ := strings.Cut(spec, "@")
-		return path.Base(repository)
+	if err != nil { // it is on the Hub, or behind a URL
+		address := remote.Redact(spec)
+		if hub.IsModel(spec) {
+			address, _, _ = strings.Cut(address, "@")
+			return path.Base(address)
+		}
+		return modelExtension.ReplaceAllString(path.Base(address), "")
 	}
 	absolute, _ := filepath.Abs(spec) // so that "." has a name
 	name := filepath.Base(absolute)

@@ -60,9 +60,13 @@ func TestDataAndWeightsInS3(t *testing.T) {
 		Must(server.Upload(t.Context(), "d/first", "d/first"))
 		trainsAlike("photos")
 
+		OK(os.Mkdir("exported", 0o777))
 		runGaggle(t, "data index "+root+"/shards -o index.json")
 		runGaggle(t, "eval "+root+"/first --data index.json")
-		runGaggle(t, "models import "+root+"/first --model-dir models")
+		runGaggle(t, "models export "+root+"/first -o exported/net.v2.onnx")
+		exported := Must(server.Upload(t.Context(), "exported", "e"))
+		runGaggle(t, "models import "+exported+"/net.v2.onnx --model-dir models")
+		Must(os.Stat("models/net.v2/live.json"))
 		OK(filepath.WalkDir(".", func(path string, _ os.DirEntry, err error) error {
 			if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(peers.SecretKey)) {
 				t.Errorf("%s holds the secret key", path)
@@ -95,8 +99,8 @@ func startRanks(t *testing.T, line string) (ranks []*exec.Cmd) {
 	defer log.Close()
 	for rank := range 2 {
 		cmd := bounded(t, gaggle(), strings.Fields(line)...)
-		cmd.Env = append(cmd.Env, fmt.Sprint("RANK=", rank), "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=29500",
-			fmt.Sprint("GAGGLE_CACHE=cache", rank))
+		cmd.Env = append(cmd.Env, fmt.Sprint("RANK=", rank), "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1",
+			"MASTER_PORT=29500", fmt.Sprint("GAGGLE_CACHE=cache", rank))
 		cmd.Stderr = log
 		OK(cmd.Start())
 		ranks = append(ranks, cmd)
@@ -115,7 +119,8 @@ func TestTwoRanksTrainThroughOutagesAndKills(t *testing.T) {
 
 		// A cache holds only a few shards, so the ranks depend on the server all the time.
 		shardSize := Must(os.Stat("shards/shard-000000.tar")).Size()
-		job := fmt.Sprint("train --batch-size 9 --augment --threads 1 --lanes 2 --epochs 1000000 --cache-size ", 8*shardSize)
+		job := fmt.Sprint("train --batch-size 9 --augment --threads 1 --lanes 2 --epochs 1000000",
+			" --cache-size ", 8*shardSize)
 		broken := job + " --checkpoint-every 3 --out broken --data " + bucket
 		advance := func(steps int) {
 			last := savedStep("broken")
