@@ -27,7 +27,7 @@ func TestOpenAURL(t *testing.T) {
 		OK(m.Export(filepath.Join(dir, "exported", "model.onnx")))
 		OK(Must(models.Open(t.Context(), dir+"/exported", models.OpenConfig{})).Save(filepath.Join(dir, "graph")))
 
-		for _, name := range []string{"saved/", "saved/model.safetensors", "exported/", "exported/model.onnx", "graph/"} {
+		for _, name := range strings.Fields("saved/ saved/model.safetensors exported/ exported/model.onnx graph/") {
 			for _, root := range roots {
 				if !reflect.DeepEqual(weightsAt(root+"/"+name), weightsAt(dir+"/"+name)) {
 					t.Errorf("%s/%s has other weights", root, name)

@@ -72,7 +72,7 @@ func checkFolder(t *testing.T, folder string) {
 		if string(content) != o.Name || o.Size != int64(len(content)) || o.Tag == "" {
 			t.Errorf("%+v holds %q", o, content)
 		}
-		body.Close()
+		_ = body.Close()
 	}
 	if !slices.Equal(names, awkward) {
 		t.Errorf("listed %q", names)
@@ -116,7 +116,7 @@ func TestS3Credentials(t *testing.T) {
 		{"AWS_PROFILE=work AWS_ACCESS_KEY_ID=E AWS_SECRET_ACCESS_KEY=s AWS_REGION=r", "http://work.example/b/k E/r"},
 		{"AWS_ENDPOINT_URL=http://any.example AWS_ENDPOINT_URL_S3=https://s3.example/p/",
 			"https://s3.example/p/b/k anonymous"},
-		{"AWS_PROFILE=wrok", "no such profile"},
+		{"AWS_PROFILE=other", "no such profile"},
 		{"AWS_PROFILE=role", "assumes a role"},
 		{"AWS_ACCESS_KEY_ID=ENV", "only one of"},
 		{"AWS_ENDPOINT_URL=localhost:9000", "must begin with http"},

@@ -92,7 +92,8 @@ func TestABucketReadsAsAFolder(t *testing.T) {
 
 	for _, root := range storekit.Roots {
 		for name, want := range map[string]string{
-			"nothing": "404", "nothing/": "does not exist", "table/other.csv": "other.csv", "classes2/other": "not a dataset",
+			"nothing": "404", "nothing/": "does not exist", "table/other.csv": "other.csv",
+			"classes2/other": "not a dataset",
 		} {
 			testkit.WantError(t, testkit.Err(Open(t.Context(), root+"/"+name, Config{})), root, want)
 		}

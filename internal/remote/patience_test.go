@@ -54,7 +54,7 @@ func TestPatienceIsForAServerThatHasAnsweredOrAsks(t *testing.T) {
 		ctx := poll.WithNotice(t.Context(), func(text string) { notices = append(notices, text) })
 		client := Client{Pause: 10 * time.Microsecond}
 		if c.known {
-			Must(client.Open(ctx, url+"/known", "")).Close()
+			_ = Must(client.Open(ctx, url+"/known", "")).Close()
 		}
 		_, _, err := client.Get(ctx, url+"/file", 1)
 		waited := c.requests == 13
@@ -160,7 +160,7 @@ func TestResumeBuildsOnlyOnTheSameFile(t *testing.T) {
 		file := Must(os.Open(path))
 		body := Must(Client{}.Resume(context.Background(), url, "", Must(Kept(file))))
 		got := Must(io.ReadAll(body))
-		body.Close()
+		_ = body.Close()
 		file.Close()
 		extra := sent.Load() - (int64(len(content)) - c.saved)
 		if !bytes.Equal(got, content) || extra < 0 || extra > 8<<10 {
