@@ -1,7 +1,7 @@
 // Bench measures Gaggle beside its peers, alternating between them, and prints both figures and their ratio.
 //
 //	bench/peers/setup           # once
-//	bench/peers/setup openvino  # once, for zoo
+//	bench/peers/setup openvino  # once, for zoo and int8
 //	go run ./bench              # every suite but gpu
 //	go run ./bench train serve  # some of the suites
 //	go run ./bench -rounds 1    # quicker and noisier
@@ -43,6 +43,7 @@ var suites = []suite{
 	{"bucket", (*bench).bucket},
 	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},
+	{"int8", (*bench).int8},
 	{"learn", (*bench).learn},
 	{"head", (*bench).head},
 	{"ddp", (*bench).ddp},
@@ -67,8 +68,8 @@ type bench struct {
 func main() {
 	var b bench
 	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings a figure (default: each suite's own)")
-	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo and zoo-train, as A,B (default: all)")
-	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo keeps its ONNX files between runs")
+	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, zoo-train and int8, as A,B (default: all)")
+	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo and int8 keep their files between runs")
 	bucketDir := flag.String("serve-bucket", "", "what the suite bucket starts itself with: serve this folder as S3")
 	flag.Parse()
 

@@ -28,7 +28,7 @@ const (
 	zooShareTarget = 0.85 // unless Gaggle reaches this share of the limit for matrix products
 )
 
-// zooOptions holds the flags of the suites zoo and zoo-train.
+// zooOptions holds the flags of the suites zoo, zoo-train and int8.
 type zooOptions struct {
 	models string // with commas between them; empty means all
 	dir    string // keeps the ONNX files; empty means a scratch folder
@@ -49,7 +49,11 @@ func (o zooOptions) names() ([]string, error) {
 }
 
 // A zooModel is an exported model.
-type zooModel struct{ name, file string }
+type zooModel struct {
+	name                  string
+	file                  string // that Gaggle runs
+	onnxRuntime, openVINO string // the peers' files
+}
 
 // zoo runs ONNX files, against the faster of ONNX Runtime and OpenVINO.
 func (b *bench) zoo() error {
@@ -89,9 +93,9 @@ func (b *bench) exportZoo() ([]zooModel, error) {
 	var models []zooModel
 	var missing []string
 	for _, name := range names {
-		m := zooModel{name: name, file: filepath.Join(dir, name+".onnx")}
-		models = append(models, m)
-		if _, err := os.Stat(m.file); err != nil {
+		file := filepath.Join(dir, name+".onnx")
+		models = append(models, zooModel{name: name, file: file, onnxRuntime: file, openVINO: file})
+		if _, err := os.Stat(file); err != nil {
 			missing = append(missing, name)
 		}
 	}
@@ -158,13 +162,13 @@ func (b *bench) zooRates(m zooModel, batch int) (row, error) {
 	if err != nil {
 		return row{}, err
 	}
-	peer := func(runtime string) command {
-		return offline(b.peer("zoo", "infer_zoo.py", runtime, zooThreads, seconds, m.file, inputs))
+	peer := func(runtime, file string) command {
+		return offline(b.peer("zoo", "infer_zoo.py", runtime, zooThreads, seconds, file, inputs))
 	}
 	sides := []side[throughput]{
 		b.throughputOf("Gaggle", b.benchInfer(m, batch).withArgs("--seconds", seconds)),
-		b.throughputOf("ONNX Runtime", peer("onnxruntime")),
-		b.throughputOf("OpenVINO", peer("openvino").withoutJemalloc()), // on which it crashes
+		b.throughputOf("ONNX Runtime", peer("onnxruntime", m.onnxRuntime)),
+		b.throughputOf("OpenVINO", peer("openvino", m.openVINO).withoutJemalloc()), // on which it crashes
 	}
 	what := fmt.Sprintf("%s, batch %d", m.name, batch)
 	readings, err := alternate(what, b.rounds(rounds), sides...)

@@ -1,6 +1,6 @@
-"""One ONNX file's speed under one runtime. Run it through `offline`.
+"""One model's speed under one runtime. Run it through `offline`.
 
-Usage: infer_zoo.py onnxruntime|openvino THREADS SECONDS MODEL.onnx INPUTS.npz
+Usage: infer_zoo.py onnxruntime|openvino THREADS SECONDS MODEL INPUTS.npz
 """
 
 import json

@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO, each set up for the least latency in float32 on one shape of input.
+"""ONNX Runtime and OpenVINO, each set up for the least latency on one shape of input.
 
 OpenVINO can report its use, so run whatever imports this through `offline`.
 """
@@ -32,7 +32,7 @@ def with_openvino(model: str, feed: Feed, threads: int) -> Callable[[], object]:
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # or two virtual cores of one physical core would count as one
-        "INFERENCE_PRECISION_HINT": "f32",  # or it would use bfloat16 wherever the processor can
+        "INFERENCE_PRECISION_HINT": "f32",  # or it would use bfloat16 wherever it can; int8 layers stay int8
     }
     compiled = core.compile_model(network, "CPU", settings)
     granted = compiled.get_property("INFERENCE_NUM_THREADS"), compiled.get_property("INFERENCE_PRECISION_HINT")
