@@ -36,7 +36,7 @@ func (s Set) check() error {
 		compareWithPortable(s, slices.Concat(floatCases(s.Width(), x, y, bytes), layerCases(x, y)), same),
 		compareWithPortable(s, roundedCases(x, y), nearlySame),
 		compareWithPortable(s, pixelCases(bytes), same),
-		compareWithPortable(s, integerCases(y, bytes), same),
+		compareWithPortable(s, slices.Concat(integerCases(y, bytes), byteCases(x, bytes)), same),
 	)
 }
 

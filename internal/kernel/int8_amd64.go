@@ -14,4 +14,10 @@ func intTilesAVX512(t *struct{}, rows int, vectors int)
 func requantizeAVX2(function int, operands *struct{})
 
 //go:noescape
+func byteRoutinesAVX2(number int, operands *struct{})
+
+//go:noescape
 func requantizeAVX512(function int, operands *struct{})
+
+//go:noescape
+func byteRoutinesAVX512(number int, operands *struct{})

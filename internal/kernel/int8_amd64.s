@@ -6138,6 +6138,1006 @@ DATA lanes3f013e54<>+48(SB)/8, $0x3f013e543f013e54
 DATA lanes3f013e54<>+56(SB)/8, $0x3f013e543f013e54
 GLOBL lanes3f013e54<>(SB), RODATA|NOPTR, $64
 
+// func byteRoutinesAVX2(number int, operands *struct{})
+// Requires: AVX, AVX2
+TEXT ·byteRoutinesAVX2(SB), NOSPLIT, $0-16
+	MOVQ         number+0(FP), AX
+	MOVQ         operands+8(FP), CX
+	CMPQ         AX, $0x04
+	JGE          from4
+	CMPQ         AX, $0x02
+	JGE          from2
+	CMPQ         AX, $0x01
+	JGE          from1
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	VBROADCASTSS 192(CX), Y0
+	VBROADCASTSS 196(CX), Y1
+	VMOVUPS      lanes43800000<>+0(SB), Y2
+	VMOVUPS      table1<>+0(SB), Y3
+	MOVQ         104(CX), BX
+	XORQ         CX, CX
+	CMPQ         BX, $0x20
+	JLT          stretch4_0done
+
+stretch4_0:
+	VMOVUPS   (DX)(CX*4), Y4
+	VDIVPS    Y0, Y4, Y4
+	VMOVUPS   32(DX)(CX*4), Y5
+	VDIVPS    Y0, Y5, Y5
+	VMOVUPS   64(DX)(CX*4), Y6
+	VDIVPS    Y0, Y6, Y6
+	VMOVUPS   96(DX)(CX*4), Y7
+	VDIVPS    Y0, Y7, Y7
+	VMINPS    Y4, Y2, Y4
+	VMINPS    Y5, Y2, Y5
+	VMINPS    Y6, Y2, Y6
+	VMINPS    Y7, Y2, Y7
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y5, Y4, Y4
+	VPADDSW   Y1, Y4, Y4
+	VPACKSSDW Y7, Y6, Y5
+	VPADDSW   Y1, Y5, Y5
+	VPACKUSWB Y5, Y4, Y4
+	VPERMD    Y4, Y3, Y4
+	VMOVUPS   Y4, (AX)(CX*1)
+	ADDQ      $0x20, CX
+	SUBQ      $0x20, BX
+	CMPQ      BX, $0x20
+	JGE       stretch4_0
+
+stretch4_0done:
+	CMPQ BX, $0x08
+	JLT  stretch1_0done
+
+stretch1_0:
+	VMOVUPS   (DX)(CX*4), Y4
+	VDIVPS    Y0, Y4, Y4
+	VMINPS    Y4, Y2, Y4
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y4
+	VPADDSW   Y1, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD    Y4, Y3, Y4
+	VMOVQ     X4, (AX)(CX*1)
+	ADDQ      $0x08, CX
+	SUBQ      $0x08, BX
+	CMPQ      BX, $0x08
+	JGE       stretch1_0
+
+stretch1_0done:
+	VZEROUPPER
+	RET
+
+from1:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	VBROADCASTSS 192(CX), Y0
+	VBROADCASTSS 196(CX), Y1
+	VMOVUPS      lanes43800000<>+0(SB), Y2
+	VMOVUPS      table2<>+0(SB), Y3
+	XORQ         DI, DI
+
+next1:
+	VMOVUPS      (DX)(DI*4), Y4
+	VDIVPS       Y0, Y4, Y4
+	VMOVUPS      (BX)(DI*4), Y5
+	VDIVPS       Y0, Y5, Y5
+	VMOVUPS      (SI)(DI*4), Y6
+	VDIVPS       Y0, Y6, Y6
+	VMINPS       Y4, Y2, Y4
+	VMINPS       Y5, Y2, Y5
+	VMINPS       Y6, Y2, Y6
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y5, Y4, Y5
+	VPADDSW      Y1, Y5, Y5
+	VPACKSSDW    Y4, Y6, Y4
+	VPADDSW      Y1, Y4, Y4
+	VPACKUSWB    Y4, Y5, Y4
+	VPSHUFB      Y3, Y4, Y4
+	VPUNPCKHQDQ  Y4, Y4, Y5
+	VMOVQ        X4, (AX)
+	VMOVD        X5, 8(AX)
+	VEXTRACTI128 $0x01, Y4, X4
+	VMOVQ        X4, 12(AX)
+	VEXTRACTI128 $0x01, Y5, X4
+	VMOVD        X4, 20(AX)
+	ADDQ         $0x18, AX
+	ADDQ         $0x08, DI
+	CMPQ         DI, 104(CX)
+	JLT          next1
+	VZEROUPPER
+	RET
+
+from2:
+	CMPQ         AX, $0x03
+	JGE          from3
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	VBROADCASTSS 192(CX), Y0
+	VBROADCASTSS 196(CX), Y1
+	MOVQ         104(CX), BX
+	XORQ         CX, CX
+	CMPQ         BX, $0x20
+	JLT          stretch4_2done
+
+stretch4_2:
+	VPMOVZXBD (DX)(CX*1), Y2
+	VPMOVZXBD 8(DX)(CX*1), Y3
+	VPMOVZXBD 16(DX)(CX*1), Y4
+	VPMOVZXBD 24(DX)(CX*1), Y5
+	VPSUBD    Y1, Y2, Y2
+	VCVTDQ2PS Y2, Y2
+	VPSUBD    Y1, Y3, Y3
+	VCVTDQ2PS Y3, Y3
+	VPSUBD    Y1, Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VPSUBD    Y1, Y5, Y5
+	VCVTDQ2PS Y5, Y5
+	VMULPS    Y0, Y2, Y2
+	VMULPS    Y0, Y3, Y3
+	VMULPS    Y0, Y4, Y4
+	VMULPS    Y0, Y5, Y5
+	VMOVUPS   Y2, (AX)(CX*4)
+	VMOVUPS   Y3, 32(AX)(CX*4)
+	VMOVUPS   Y4, 64(AX)(CX*4)
+	VMOVUPS   Y5, 96(AX)(CX*4)
+	ADDQ      $0x20, CX
+	SUBQ      $0x20, BX
+	CMPQ      BX, $0x20
+	JGE       stretch4_2
+
+stretch4_2done:
+	CMPQ BX, $0x08
+	JLT  stretch1_2done
+
+stretch1_2:
+	VPMOVZXBD (DX)(CX*1), Y2
+	VPSUBD    Y1, Y2, Y2
+	VCVTDQ2PS Y2, Y2
+	VMULPS    Y0, Y2, Y2
+	VMOVUPS   Y2, (AX)(CX*4)
+	ADDQ      $0x08, CX
+	SUBQ      $0x08, BX
+	CMPQ      BX, $0x08
+	JGE       stretch1_2
+
+stretch1_2done:
+	VZEROUPPER
+	RET
+
+from3:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 192(CX), Y0
+	VBROADCASTSS 196(CX), Y1
+	VMOVUPS      lanes43800000<>+0(SB), Y2
+	VMOVUPS      table1<>+0(SB), Y3
+	XORQ         SI, SI
+
+pixel3:
+	MOVQ 112(CX), R8
+	XORQ DI, DI
+	CMPQ R8, $0x20
+	JLT  stretch4_3done
+
+stretch4_3:
+	VPMOVZXBD (DX)(DI*1), Y4
+	VPMOVZXBD 8(DX)(DI*1), Y5
+	VPMOVZXBD 16(DX)(DI*1), Y6
+	VPMOVZXBD 24(DX)(DI*1), Y7
+	VPSUBD    Y0, Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VPSUBD    Y0, Y5, Y5
+	VCVTDQ2PS Y5, Y5
+	VPSUBD    Y0, Y6, Y6
+	VCVTDQ2PS Y6, Y6
+	VPSUBD    Y0, Y7, Y7
+	VCVTDQ2PS Y7, Y7
+	VMULPS    (BX)(DI*4), Y4, Y4
+	VMULPS    32(BX)(DI*4), Y5, Y5
+	VMULPS    64(BX)(DI*4), Y6, Y6
+	VMULPS    96(BX)(DI*4), Y7, Y7
+	VMINPS    Y4, Y2, Y4
+	VMINPS    Y5, Y2, Y5
+	VMINPS    Y6, Y2, Y6
+	VMINPS    Y7, Y2, Y7
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y5, Y4, Y4
+	VPADDSW   Y1, Y4, Y4
+	VPACKSSDW Y7, Y6, Y5
+	VPADDSW   Y1, Y5, Y5
+	VPACKUSWB Y5, Y4, Y4
+	VPERMD    Y4, Y3, Y4
+	VMOVUPS   Y4, (AX)(DI*1)
+	ADDQ      $0x20, DI
+	SUBQ      $0x20, R8
+	CMPQ      R8, $0x20
+	JGE       stretch4_3
+
+stretch4_3done:
+	CMPQ R8, $0x08
+	JLT  stretch1_3done
+
+stretch1_3:
+	VPMOVZXBD (DX)(DI*1), Y4
+	VPSUBD    Y0, Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VMULPS    (BX)(DI*4), Y4, Y4
+	VMINPS    Y4, Y2, Y4
+	VCVTPS2DQ Y4, Y4
+	VPACKSSDW Y4, Y4, Y4
+	VPADDSW   Y1, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD    Y4, Y3, Y4
+	VMOVQ     X4, (AX)(DI*1)
+	ADDQ      $0x08, DI
+	SUBQ      $0x08, R8
+	CMPQ      R8, $0x08
+	JGE       stretch1_3
+
+stretch1_3done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  pixel3
+	VZEROUPPER
+	RET
+
+from4:
+	CMPQ         AX, $0x06
+	JGE          from6
+	CMPQ         AX, $0x05
+	JGE          from5
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         112(CX), BX
+	VBROADCASTSS 192(CX), Y0
+	MOVQ         112(CX), DI
+	XORQ         SI, SI
+	CMPQ         DI, $0x20
+	JLT          stretch4_4done
+
+stretch4_4:
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMOVUPS lanes00000000<>+0(SB), Y2
+	VMOVUPS lanes00000000<>+0(SB), Y3
+	VMOVUPS lanes00000000<>+0(SB), Y4
+	MOVQ    DX, R8
+	MOVQ    104(CX), R9
+	CMPQ    R9, $0x01
+	JLT     pixel4_4done
+
+pixel4_4:
+	VPMOVZXBD (R8)(SI*1), Y5
+	VPMOVZXBD 8(R8)(SI*1), Y6
+	VPMOVZXBD 16(R8)(SI*1), Y7
+	VPMOVZXBD 24(R8)(SI*1), Y8
+	VPADDD    Y5, Y1, Y1
+	VPADDD    Y6, Y2, Y2
+	VPADDD    Y7, Y3, Y3
+	VPADDD    Y8, Y4, Y4
+	ADDQ      BX, R8
+	SUBQ      $0x01, R9
+	CMPQ      R9, $0x01
+	JGE       pixel4_4
+
+pixel4_4done:
+	VPSUBD    Y0, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VPSUBD    Y0, Y2, Y2
+	VCVTDQ2PS Y2, Y2
+	VPSUBD    Y0, Y3, Y3
+	VCVTDQ2PS Y3, Y3
+	VPSUBD    Y0, Y4, Y4
+	VCVTDQ2PS Y4, Y4
+	VMOVUPS   Y1, (AX)(SI*4)
+	VMOVUPS   Y2, 32(AX)(SI*4)
+	VMOVUPS   Y3, 64(AX)(SI*4)
+	VMOVUPS   Y4, 96(AX)(SI*4)
+	ADDQ      $0x20, SI
+	SUBQ      $0x20, DI
+	CMPQ      DI, $0x20
+	JGE       stretch4_4
+
+stretch4_4done:
+	CMPQ DI, $0x08
+	JLT  stretch1_4done
+
+stretch1_4:
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	MOVQ    DX, R8
+	MOVQ    104(CX), R9
+	CMPQ    R9, $0x01
+	JLT     pixel1_4done
+
+pixel1_4:
+	VPMOVZXBD (R8)(SI*1), Y2
+	VPADDD    Y2, Y1, Y1
+	ADDQ      BX, R8
+	SUBQ      $0x01, R9
+	CMPQ      R9, $0x01
+	JGE       pixel1_4
+
+pixel1_4done:
+	VPSUBD    Y0, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, (AX)(SI*4)
+	ADDQ      $0x08, SI
+	SUBQ      $0x08, DI
+	CMPQ      DI, $0x08
+	JGE       stretch1_4
+
+stretch1_4done:
+	VZEROUPPER
+	RET
+
+from5:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	XORQ DI, DI
+
+window5:
+	MOVQ    112(CX), R9
+	MOVLQSX (BX)(DI*4), R8
+	ADDQ    DX, R8
+	CMPQ    R9, $0x20
+	JLT     channels32_5done
+
+channels32_5:
+	VXORPS Y0, Y0, Y0
+	XORQ   R10, R10
+
+tap32_5:
+	MOVLQSX (SI)(R10*4), R11
+	VPMAXUB (R8)(R11*1), Y0, Y0
+	ADDQ    $0x01, R10
+	CMPQ    R10, 120(CX)
+	JLT     tap32_5
+	VMOVUPS Y0, (AX)
+	ADDQ    $0x20, AX
+	ADDQ    $0x20, R8
+	SUBQ    $0x20, R9
+	CMPQ    R9, $0x20
+	JGE     channels32_5
+
+channels32_5done:
+	CMPQ R9, $0x08
+	JLT  channels8_5done
+
+channels8_5:
+	VXORPS Y0, Y0, Y0
+	XORQ   R10, R10
+
+tap8_5:
+	MOVLQSX      (SI)(R10*4), R11
+	VPBROADCASTQ (R8)(R11*1), Y1
+	VPMAXUB      Y1, Y0, Y0
+	ADDQ         $0x01, R10
+	CMPQ         R10, 120(CX)
+	JLT          tap8_5
+	VMOVQ        X0, (AX)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, R8
+	SUBQ         $0x08, R9
+	CMPQ         R9, $0x08
+	JGE          channels8_5
+
+channels8_5done:
+	ADDQ $0x01, DI
+	CMPQ DI, 104(CX)
+	JLT  window5
+	VZEROUPPER
+	RET
+
+from6:
+	CMPQ         AX, $0x07
+	JGE          from7
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 192(CX), Y0
+	MOVQ         120(CX), SI
+	VMOVUPS      table3<>+0(SB), Y1
+	VMOVUPS      table4<>+0(SB), Y2
+	MOVQ         104(CX), DI
+	CMPQ         DI, $0x01
+	JLT          pair6done
+
+pair6:
+	MOVLQSX      (BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      4(BX), R9
+	ADDQ         DX, R9
+	VBROADCASTSS 8(BX), Y3
+	MOVQ         AX, R10
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x20
+	JLT          stretch4_6done
+
+stretch4_6:
+	VPBROADCASTQ (R8)(R11*1), Y4
+	VPSHUFB      Y1, Y4, Y4
+	VPBROADCASTQ (R9)(R11*1), Y5
+	VPSHUFB      Y2, Y5, Y5
+	VORPS        Y4, Y5, Y4
+	VPSUBW       Y0, Y4, Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      Y4, (R10)
+	ADDQ         SI, R10
+	VPBROADCASTQ 8(R8)(R11*1), Y4
+	VPSHUFB      Y1, Y4, Y4
+	VPBROADCASTQ 8(R9)(R11*1), Y5
+	VPSHUFB      Y2, Y5, Y5
+	VORPS        Y4, Y5, Y4
+	VPSUBW       Y0, Y4, Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      Y4, (R10)
+	ADDQ         SI, R10
+	VPBROADCASTQ 16(R8)(R11*1), Y4
+	VPSHUFB      Y1, Y4, Y4
+	VPBROADCASTQ 16(R9)(R11*1), Y5
+	VPSHUFB      Y2, Y5, Y5
+	VORPS        Y4, Y5, Y4
+	VPSUBW       Y0, Y4, Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      Y4, (R10)
+	ADDQ         SI, R10
+	VPBROADCASTQ 24(R8)(R11*1), Y4
+	VPSHUFB      Y1, Y4, Y4
+	VPBROADCASTQ 24(R9)(R11*1), Y5
+	VPSHUFB      Y2, Y5, Y5
+	VORPS        Y4, Y5, Y4
+	VPSUBW       Y0, Y4, Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      Y4, (R10)
+	ADDQ         SI, R10
+	ADDQ         $0x20, R11
+	SUBQ         $0x20, R12
+	CMPQ         R12, $0x20
+	JGE          stretch4_6
+
+stretch4_6done:
+	CMPQ R12, $0x08
+	JLT  stretch1_6done
+
+stretch1_6:
+	VPBROADCASTQ (R8)(R11*1), Y4
+	VPSHUFB      Y1, Y4, Y4
+	VPBROADCASTQ (R9)(R11*1), Y5
+	VPSHUFB      Y2, Y5, Y5
+	VORPS        Y4, Y5, Y4
+	VPSUBW       Y0, Y4, Y4
+	VANDPS       Y3, Y4, Y4
+	VMOVUPS      Y4, (R10)
+	ADDQ         SI, R10
+	ADDQ         $0x08, R11
+	SUBQ         $0x08, R12
+	CMPQ         R12, $0x08
+	JGE          stretch1_6
+
+stretch1_6done:
+	ADDQ $0x0c, BX
+	ADDQ $0x20, AX
+	SUBQ $0x01, DI
+	CMPQ DI, $0x01
+	JGE  pair6
+
+pair6done:
+	VZEROUPPER
+	RET
+
+from7:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 112(CX), DI
+	XORQ R8, R8
+
+vector7:
+	LEAQ (AX)(R8*4), R9
+	MOVQ DX, R10
+	MOVQ 104(CX), R11
+	CMPQ R11, $0x08
+	JLT  tile8_7done
+
+tile8_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y3
+	VPMADDWD 96(R15), Y0, Y4
+	VPMADDWD 128(R15), Y0, Y5
+	VPMADDWD 160(R15), Y0, Y6
+	VPMADDWD 192(R15), Y0, Y7
+	VPMADDWD 224(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps8_7
+
+tap8_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y8
+	VPMADDWD (R15), Y8, Y9
+	VPADDD   Y9, Y1, Y1
+	VPMADDWD 32(R15), Y8, Y9
+	VPADDD   Y9, Y2, Y2
+	VPMADDWD 64(R15), Y8, Y9
+	VPADDD   Y9, Y3, Y3
+	VPMADDWD 96(R15), Y8, Y9
+	VPADDD   Y9, Y4, Y4
+	VPMADDWD 128(R15), Y8, Y9
+	VPADDD   Y9, Y5, Y5
+	VPMADDWD 160(R15), Y8, Y9
+	VPADDD   Y9, Y6, Y6
+	VPMADDWD 192(R15), Y8, Y9
+	VPADDD   Y9, Y7, Y7
+	VPMADDWD 224(R15), Y8, Y8
+	VPADDD   Y8, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap8_7
+
+taps8_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y6, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y7, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x08, R11
+	CMPQ    R11, $0x08
+	JGE     tile8_7
+
+tile8_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x07
+	JLT   tile7_7done
+
+tile7_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y3
+	VPMADDWD 96(R15), Y0, Y4
+	VPMADDWD 128(R15), Y0, Y5
+	VPMADDWD 160(R15), Y0, Y6
+	VPMADDWD 192(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps7_7
+
+tap7_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y7
+	VPMADDWD (R15), Y7, Y8
+	VPADDD   Y8, Y1, Y1
+	VPMADDWD 32(R15), Y7, Y8
+	VPADDD   Y8, Y2, Y2
+	VPMADDWD 64(R15), Y7, Y8
+	VPADDD   Y8, Y3, Y3
+	VPMADDWD 96(R15), Y7, Y8
+	VPADDD   Y8, Y4, Y4
+	VPMADDWD 128(R15), Y7, Y8
+	VPADDD   Y8, Y5, Y5
+	VPMADDWD 160(R15), Y7, Y8
+	VPADDD   Y8, Y6, Y6
+	VPMADDWD 192(R15), Y7, Y7
+	VPADDD   Y7, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap7_7
+
+taps7_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y6, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x000000e0, R10
+	SUBQ    $0x07, R11
+	CMPQ    R11, $0x07
+	JGE     tile7_7
+
+tile7_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x06
+	JLT   tile6_7done
+
+tile6_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y3
+	VPMADDWD 96(R15), Y0, Y4
+	VPMADDWD 128(R15), Y0, Y5
+	VPMADDWD 160(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps6_7
+
+tap6_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y6
+	VPMADDWD (R15), Y6, Y7
+	VPADDD   Y7, Y1, Y1
+	VPMADDWD 32(R15), Y6, Y7
+	VPADDD   Y7, Y2, Y2
+	VPMADDWD 64(R15), Y6, Y7
+	VPADDD   Y7, Y3, Y3
+	VPMADDWD 96(R15), Y6, Y7
+	VPADDD   Y7, Y4, Y4
+	VPMADDWD 128(R15), Y6, Y7
+	VPADDD   Y7, Y5, Y5
+	VPMADDWD 160(R15), Y6, Y6
+	VPADDD   Y6, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap6_7
+
+taps6_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x000000c0, R10
+	SUBQ    $0x06, R11
+	CMPQ    R11, $0x06
+	JGE     tile6_7
+
+tile6_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x05
+	JLT   tile5_7done
+
+tile5_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y3
+	VPMADDWD 96(R15), Y0, Y4
+	VPMADDWD 128(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps5_7
+
+tap5_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y5
+	VPMADDWD (R15), Y5, Y6
+	VPADDD   Y6, Y1, Y1
+	VPMADDWD 32(R15), Y5, Y6
+	VPADDD   Y6, Y2, Y2
+	VPMADDWD 64(R15), Y5, Y6
+	VPADDD   Y6, Y3, Y3
+	VPMADDWD 96(R15), Y5, Y6
+	VPADDD   Y6, Y4, Y4
+	VPMADDWD 128(R15), Y5, Y5
+	VPADDD   Y5, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap5_7
+
+taps5_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x000000a0, R10
+	SUBQ    $0x05, R11
+	CMPQ    R11, $0x05
+	JGE     tile5_7
+
+tile5_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x04
+	JLT   tile4_7done
+
+tile4_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y3
+	VPMADDWD 96(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps4_7
+
+tap4_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y4
+	VPMADDWD (R15), Y4, Y5
+	VPADDD   Y5, Y1, Y1
+	VPMADDWD 32(R15), Y4, Y5
+	VPADDD   Y5, Y2, Y2
+	VPMADDWD 64(R15), Y4, Y5
+	VPADDD   Y5, Y3, Y3
+	VPMADDWD 96(R15), Y4, Y4
+	VPADDD   Y4, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap4_7
+
+taps4_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000080, R10
+	SUBQ    $0x04, R11
+	CMPQ    R11, $0x04
+	JGE     tile4_7
+
+tile4_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x03
+	JLT   tile3_7done
+
+tile3_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y2
+	VPMADDWD 64(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps3_7
+
+tap3_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y3
+	VPMADDWD (R15), Y3, Y4
+	VPADDD   Y4, Y1, Y1
+	VPMADDWD 32(R15), Y3, Y4
+	VPADDD   Y4, Y2, Y2
+	VPMADDWD 64(R15), Y3, Y3
+	VPADDD   Y3, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap3_7
+
+taps3_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000060, R10
+	SUBQ    $0x03, R11
+	CMPQ    R11, $0x03
+	JGE     tile3_7
+
+tile3_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x02
+	JLT   tile2_7done
+
+tile2_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y1
+	VPMADDWD 32(R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps2_7
+
+tap2_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y2
+	VPMADDWD (R15), Y2, Y3
+	VPADDD   Y3, Y1, Y1
+	VPMADDWD 32(R15), Y2, Y2
+	VPADDD   Y2, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap2_7
+
+taps2_7:
+	VMOVUPS Y1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x02, R11
+	CMPQ    R11, $0x02
+	JGE     tile2_7
+
+tile2_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x01
+	JLT   tile1_7done
+
+tile1_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y0
+	VPMADDWD (R15), Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JZ       taps1_7
+
+tap1_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Y1
+	VPMADDWD (R15), Y1, Y1
+	VPADDD   Y1, Y0, Y0
+	ADDQ     $0x04, R13
+	ADDQ     $0x20, R12
+	DECQ     R14
+	JNZ      tap1_7
+
+taps1_7:
+	VMOVUPS Y0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000020, R10
+	SUBQ    $0x01, R11
+	CMPQ    R11, $0x01
+	JGE     tile1_7
+
+tile1_7done:
+	TESTQ R11, R11
+	JZ    summed7
+
+summed7:
+	ADDQ 128(CX), DX
+	ADDQ 136(CX), BX
+	ADDQ $0x08, R8
+	CMPQ R8, DI
+	JLT  vector7
+	VZEROUPPER
+	RET
+
+DATA table2<>+0(SB)/8, $0x0602090501080400
+DATA table2<>+8(SB)/8, $0x050c08040b07030a
+DATA table2<>+16(SB)/8, $0x0602090501080400
+DATA table2<>+24(SB)/8, $0x050c08040b07030a
+DATA table2<>+32(SB)/8, $0x0602090501080400
+DATA table2<>+40(SB)/8, $0x050c08040b07030a
+DATA table2<>+48(SB)/8, $0x0602090501080400
+DATA table2<>+56(SB)/8, $0x050c08040b07030a
+GLOBL table2<>(SB), RODATA|NOPTR, $64
+
+DATA table3<>+0(SB)/8, $0x8080800180808000
+DATA table3<>+8(SB)/8, $0x8080800380808002
+DATA table3<>+16(SB)/8, $0x8080800580808004
+DATA table3<>+24(SB)/8, $0x8080800780808006
+DATA table3<>+32(SB)/8, $0x8080800980808008
+DATA table3<>+40(SB)/8, $0x8080800b8080800a
+DATA table3<>+48(SB)/8, $0x8080800d8080800c
+DATA table3<>+56(SB)/8, $0x8080800f8080800e
+GLOBL table3<>(SB), RODATA|NOPTR, $64
+
+DATA table4<>+0(SB)/8, $0x8001808080008080
+DATA table4<>+8(SB)/8, $0x8003808080028080
+DATA table4<>+16(SB)/8, $0x8005808080048080
+DATA table4<>+24(SB)/8, $0x8007808080068080
+DATA table4<>+32(SB)/8, $0x8009808080088080
+DATA table4<>+40(SB)/8, $0x800b8080800a8080
+DATA table4<>+48(SB)/8, $0x800d8080800c8080
+DATA table4<>+56(SB)/8, $0x800f8080800e8080
+GLOBL table4<>(SB), RODATA|NOPTR, $64
+
 // func requantizeAVX512(function int, operands *struct{})
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
 TEXT ·requantizeAVX512(SB), NOSPLIT, $256-16
@@ -6243,7 +7243,7 @@ skip99:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -6322,7 +7322,7 @@ skip103:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -6448,7 +7448,7 @@ skip107:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -6529,7 +7529,7 @@ skip111:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -6660,7 +7660,7 @@ skip115:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -6743,7 +7743,7 @@ skip119:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -6952,7 +7952,7 @@ skip123:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -7052,7 +8052,7 @@ skip127:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -7256,7 +8256,7 @@ skip131:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -7356,7 +8356,7 @@ skip135:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -7557,7 +8557,7 @@ skip139:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -7655,7 +8655,7 @@ skip143:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -7854,7 +8854,7 @@ skip147:
 	VPACKSSDW     Z2, Z1, Z1
 	VPADDSW       Z4, Z1, Z1
 	VPACKUSWB     Z0, Z1, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -7952,7 +8952,7 @@ skip151:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -8174,7 +9174,7 @@ skip155:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -8277,7 +9277,7 @@ skip159:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -8425,7 +9425,7 @@ skip163:
 	VPACKSSDW     Z2, Z1, Z1
 	VPADDSW       Z4, Z1, Z1
 	VPACKUSWB     Z0, Z1, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -8512,7 +9512,7 @@ skip167:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -8669,7 +9669,7 @@ skip171:
 	VPACKSSDW     Z2, Z1, Z1
 	VPADDSW       Z4, Z1, Z1
 	VPACKUSWB     Z0, Z1, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -8759,7 +9759,7 @@ skip175:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -8954,7 +9954,7 @@ skip179:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -9051,7 +10051,7 @@ skip183:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -9265,7 +10265,7 @@ skip187:
 	VPACKSSDW     Z1, Z0, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKUSWB     Z2, Z0, Z0
-	VMOVUPS       table2<>+0(SB), Z1
+	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
 	LEAQ          (R13)(R12*1), R13
@@ -9367,7 +10367,7 @@ skip191:
 	VPACKSSDW    Z1, Z1, Z1
 	VPADDSW      Z0, Z1, Z0
 	VPACKUSWB    Z2, Z0, Z0
-	VMOVUPS      table2<>+0(SB), Z1
+	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
@@ -9390,12 +10390,990 @@ rows1_11done:
 other11:
 	RET
 
-DATA table2<>+0(SB)/8, $0x0000000400000000
-DATA table2<>+8(SB)/8, $0x0000000c00000008
-DATA table2<>+16(SB)/8, $0x0000000500000001
-DATA table2<>+24(SB)/8, $0x0000000d00000009
-DATA table2<>+32(SB)/8, $0x0000000600000002
-DATA table2<>+40(SB)/8, $0x0000000e0000000a
-DATA table2<>+48(SB)/8, $0x0000000700000003
-DATA table2<>+56(SB)/8, $0x0000000f0000000b
-GLOBL table2<>(SB), RODATA|NOPTR, $64
+DATA table5<>+0(SB)/8, $0x0000000400000000
+DATA table5<>+8(SB)/8, $0x0000000c00000008
+DATA table5<>+16(SB)/8, $0x0000000500000001
+DATA table5<>+24(SB)/8, $0x0000000d00000009
+DATA table5<>+32(SB)/8, $0x0000000600000002
+DATA table5<>+40(SB)/8, $0x0000000e0000000a
+DATA table5<>+48(SB)/8, $0x0000000700000003
+DATA table5<>+56(SB)/8, $0x0000000f0000000b
+GLOBL table5<>(SB), RODATA|NOPTR, $64
+
+// func byteRoutinesAVX512(number int, operands *struct{})
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·byteRoutinesAVX512(SB), NOSPLIT, $0-16
+	MOVQ         number+0(FP), AX
+	MOVQ         operands+8(FP), CX
+	CMPQ         AX, $0x04
+	JGE          from4
+	CMPQ         AX, $0x02
+	JGE          from2
+	CMPQ         AX, $0x01
+	JGE          from1
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	VBROADCASTSS 192(CX), Z0
+	VBROADCASTSS 196(CX), Z1
+	VMOVUPS      lanes43800000<>+0(SB), Z2
+	VMOVUPS      table5<>+0(SB), Z3
+	MOVQ         104(CX), BX
+	XORQ         CX, CX
+	CMPQ         BX, $0x40
+	JLT          stretch4_0done
+
+stretch4_0:
+	VMOVUPS   (DX)(CX*4), Z4
+	VDIVPS    Z0, Z4, Z4
+	VMOVUPS   64(DX)(CX*4), Z5
+	VDIVPS    Z0, Z5, Z5
+	VMOVUPS   128(DX)(CX*4), Z6
+	VDIVPS    Z0, Z6, Z6
+	VMOVUPS   192(DX)(CX*4), Z7
+	VDIVPS    Z0, Z7, Z7
+	VMINPS    Z4, Z2, Z4
+	VMINPS    Z5, Z2, Z5
+	VMINPS    Z6, Z2, Z6
+	VMINPS    Z7, Z2, Z7
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z4
+	VPADDSW   Z1, Z4, Z4
+	VPACKSSDW Z7, Z6, Z5
+	VPADDSW   Z1, Z5, Z5
+	VPACKUSWB Z5, Z4, Z4
+	VPERMD    Z4, Z3, Z4
+	VMOVUPS   Z4, (AX)(CX*1)
+	ADDQ      $0x40, CX
+	SUBQ      $0x40, BX
+	CMPQ      BX, $0x40
+	JGE       stretch4_0
+
+stretch4_0done:
+	CMPQ BX, $0x10
+	JLT  stretch1_0done
+
+stretch1_0:
+	VMOVUPS   (DX)(CX*4), Z4
+	VDIVPS    Z0, Z4, Z4
+	VMINPS    Z4, Z2, Z4
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z4
+	VPADDSW   Z1, Z4, Z4
+	VPACKUSWB Z4, Z4, Z4
+	VPERMD    Z4, Z3, Z4
+	VMOVUPS   X4, (AX)(CX*1)
+	ADDQ      $0x10, CX
+	SUBQ      $0x10, BX
+	CMPQ      BX, $0x10
+	JGE       stretch1_0
+
+stretch1_0done:
+	VZEROUPPER
+	RET
+
+from1:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	MOVQ         24(CX), SI
+	VBROADCASTSS 192(CX), Z0
+	VBROADCASTSS 196(CX), Z1
+	VMOVUPS      lanes43800000<>+0(SB), Z2
+	VMOVUPS      table2<>+0(SB), Z3
+	XORQ         DI, DI
+
+next1:
+	VMOVUPS       (DX)(DI*4), Z4
+	VDIVPS        Z0, Z4, Z4
+	VMOVUPS       (BX)(DI*4), Z5
+	VDIVPS        Z0, Z5, Z5
+	VMOVUPS       (SI)(DI*4), Z6
+	VDIVPS        Z0, Z6, Z6
+	VMINPS        Z4, Z2, Z4
+	VMINPS        Z5, Z2, Z5
+	VMINPS        Z6, Z2, Z6
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z5, Z5
+	VCVTPS2DQ     Z6, Z6
+	VPACKSSDW     Z5, Z4, Z5
+	VPADDSW       Z1, Z5, Z5
+	VPACKSSDW     Z4, Z6, Z4
+	VPADDSW       Z1, Z4, Z4
+	VPACKUSWB     Z4, Z5, Z4
+	VPSHUFB       Z3, Z4, Z4
+	VPUNPCKHQDQ   Z4, Z4, Z5
+	VMOVQ         X4, (AX)
+	VMOVD         X5, 8(AX)
+	VEXTRACTI32X4 $0x01, Z4, X6
+	VMOVQ         X6, 12(AX)
+	VEXTRACTI32X4 $0x01, Z5, X6
+	VMOVD         X6, 20(AX)
+	VEXTRACTI32X4 $0x02, Z4, X6
+	VMOVQ         X6, 24(AX)
+	VEXTRACTI32X4 $0x02, Z5, X6
+	VMOVD         X6, 32(AX)
+	VEXTRACTI32X4 $0x03, Z4, X4
+	VMOVQ         X4, 36(AX)
+	VEXTRACTI32X4 $0x03, Z5, X4
+	VMOVD         X4, 44(AX)
+	ADDQ          $0x30, AX
+	ADDQ          $0x10, DI
+	CMPQ          DI, 104(CX)
+	JLT           next1
+	VZEROUPPER
+	RET
+
+from2:
+	CMPQ         AX, $0x03
+	JGE          from3
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	VBROADCASTSS 192(CX), Z0
+	VBROADCASTSS 196(CX), Z1
+	MOVQ         104(CX), BX
+	XORQ         CX, CX
+	CMPQ         BX, $0x40
+	JLT          stretch4_2done
+
+stretch4_2:
+	VPMOVZXBD (DX)(CX*1), Z2
+	VPMOVZXBD 16(DX)(CX*1), Z3
+	VPMOVZXBD 32(DX)(CX*1), Z4
+	VPMOVZXBD 48(DX)(CX*1), Z5
+	VPSUBD    Z1, Z2, Z2
+	VCVTDQ2PS Z2, Z2
+	VPSUBD    Z1, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VPSUBD    Z1, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VPSUBD    Z1, Z5, Z5
+	VCVTDQ2PS Z5, Z5
+	VMULPS    Z0, Z2, Z2
+	VMULPS    Z0, Z3, Z3
+	VMULPS    Z0, Z4, Z4
+	VMULPS    Z0, Z5, Z5
+	VMOVUPS   Z2, (AX)(CX*4)
+	VMOVUPS   Z3, 64(AX)(CX*4)
+	VMOVUPS   Z4, 128(AX)(CX*4)
+	VMOVUPS   Z5, 192(AX)(CX*4)
+	ADDQ      $0x40, CX
+	SUBQ      $0x40, BX
+	CMPQ      BX, $0x40
+	JGE       stretch4_2
+
+stretch4_2done:
+	CMPQ BX, $0x10
+	JLT  stretch1_2done
+
+stretch1_2:
+	VPMOVZXBD (DX)(CX*1), Z2
+	VPSUBD    Z1, Z2, Z2
+	VCVTDQ2PS Z2, Z2
+	VMULPS    Z0, Z2, Z2
+	VMOVUPS   Z2, (AX)(CX*4)
+	ADDQ      $0x10, CX
+	SUBQ      $0x10, BX
+	CMPQ      BX, $0x10
+	JGE       stretch1_2
+
+stretch1_2done:
+	VZEROUPPER
+	RET
+
+from3:
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 192(CX), Z0
+	VBROADCASTSS 196(CX), Z1
+	VMOVUPS      lanes43800000<>+0(SB), Z2
+	VMOVUPS      table5<>+0(SB), Z3
+	XORQ         SI, SI
+
+pixel3:
+	MOVQ 112(CX), R8
+	XORQ DI, DI
+	CMPQ R8, $0x40
+	JLT  stretch4_3done
+
+stretch4_3:
+	VPMOVZXBD (DX)(DI*1), Z4
+	VPMOVZXBD 16(DX)(DI*1), Z5
+	VPMOVZXBD 32(DX)(DI*1), Z6
+	VPMOVZXBD 48(DX)(DI*1), Z7
+	VPSUBD    Z0, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VPSUBD    Z0, Z5, Z5
+	VCVTDQ2PS Z5, Z5
+	VPSUBD    Z0, Z6, Z6
+	VCVTDQ2PS Z6, Z6
+	VPSUBD    Z0, Z7, Z7
+	VCVTDQ2PS Z7, Z7
+	VMULPS    (BX)(DI*4), Z4, Z4
+	VMULPS    64(BX)(DI*4), Z5, Z5
+	VMULPS    128(BX)(DI*4), Z6, Z6
+	VMULPS    192(BX)(DI*4), Z7, Z7
+	VMINPS    Z4, Z2, Z4
+	VMINPS    Z5, Z2, Z5
+	VMINPS    Z6, Z2, Z6
+	VMINPS    Z7, Z2, Z7
+	VCVTPS2DQ Z4, Z4
+	VCVTPS2DQ Z5, Z5
+	VCVTPS2DQ Z6, Z6
+	VCVTPS2DQ Z7, Z7
+	VPACKSSDW Z5, Z4, Z4
+	VPADDSW   Z1, Z4, Z4
+	VPACKSSDW Z7, Z6, Z5
+	VPADDSW   Z1, Z5, Z5
+	VPACKUSWB Z5, Z4, Z4
+	VPERMD    Z4, Z3, Z4
+	VMOVUPS   Z4, (AX)(DI*1)
+	ADDQ      $0x40, DI
+	SUBQ      $0x40, R8
+	CMPQ      R8, $0x40
+	JGE       stretch4_3
+
+stretch4_3done:
+	CMPQ R8, $0x10
+	JLT  stretch1_3done
+
+stretch1_3:
+	VPMOVZXBD (DX)(DI*1), Z4
+	VPSUBD    Z0, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    (BX)(DI*4), Z4, Z4
+	VMINPS    Z4, Z2, Z4
+	VCVTPS2DQ Z4, Z4
+	VPACKSSDW Z4, Z4, Z4
+	VPADDSW   Z1, Z4, Z4
+	VPACKUSWB Z4, Z4, Z4
+	VPERMD    Z4, Z3, Z4
+	VMOVUPS   X4, (AX)(DI*1)
+	ADDQ      $0x10, DI
+	SUBQ      $0x10, R8
+	CMPQ      R8, $0x10
+	JGE       stretch1_3
+
+stretch1_3done:
+	ADDQ 112(CX), AX
+	ADDQ 112(CX), DX
+	ADDQ $0x01, SI
+	CMPQ SI, 104(CX)
+	JLT  pixel3
+	VZEROUPPER
+	RET
+
+from4:
+	CMPQ         AX, $0x06
+	JGE          from6
+	CMPQ         AX, $0x05
+	JGE          from5
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         112(CX), BX
+	VBROADCASTSS 192(CX), Z0
+	MOVQ         112(CX), DI
+	XORQ         SI, SI
+	CMPQ         DI, $0x40
+	JLT          stretch4_4done
+
+stretch4_4:
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	VMOVUPS lanes00000000<>+0(SB), Z2
+	VMOVUPS lanes00000000<>+0(SB), Z3
+	VMOVUPS lanes00000000<>+0(SB), Z4
+	MOVQ    DX, R8
+	MOVQ    104(CX), R9
+	CMPQ    R9, $0x01
+	JLT     pixel4_4done
+
+pixel4_4:
+	VPMOVZXBD (R8)(SI*1), Z5
+	VPMOVZXBD 16(R8)(SI*1), Z6
+	VPMOVZXBD 32(R8)(SI*1), Z7
+	VPMOVZXBD 48(R8)(SI*1), Z8
+	VPADDD    Z5, Z1, Z1
+	VPADDD    Z6, Z2, Z2
+	VPADDD    Z7, Z3, Z3
+	VPADDD    Z8, Z4, Z4
+	ADDQ      BX, R8
+	SUBQ      $0x01, R9
+	CMPQ      R9, $0x01
+	JGE       pixel4_4
+
+pixel4_4done:
+	VPSUBD    Z0, Z1, Z1
+	VCVTDQ2PS Z1, Z1
+	VPSUBD    Z0, Z2, Z2
+	VCVTDQ2PS Z2, Z2
+	VPSUBD    Z0, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VPSUBD    Z0, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMOVUPS   Z1, (AX)(SI*4)
+	VMOVUPS   Z2, 64(AX)(SI*4)
+	VMOVUPS   Z3, 128(AX)(SI*4)
+	VMOVUPS   Z4, 192(AX)(SI*4)
+	ADDQ      $0x40, SI
+	SUBQ      $0x40, DI
+	CMPQ      DI, $0x40
+	JGE       stretch4_4
+
+stretch4_4done:
+	CMPQ DI, $0x10
+	JLT  stretch1_4done
+
+stretch1_4:
+	VMOVUPS lanes00000000<>+0(SB), Z1
+	MOVQ    DX, R8
+	MOVQ    104(CX), R9
+	CMPQ    R9, $0x01
+	JLT     pixel1_4done
+
+pixel1_4:
+	VPMOVZXBD (R8)(SI*1), Z2
+	VPADDD    Z2, Z1, Z1
+	ADDQ      BX, R8
+	SUBQ      $0x01, R9
+	CMPQ      R9, $0x01
+	JGE       pixel1_4
+
+pixel1_4done:
+	VPSUBD    Z0, Z1, Z1
+	VCVTDQ2PS Z1, Z1
+	VMOVUPS   Z1, (AX)(SI*4)
+	ADDQ      $0x10, SI
+	SUBQ      $0x10, DI
+	CMPQ      DI, $0x10
+	JGE       stretch1_4
+
+stretch1_4done:
+	VZEROUPPER
+	RET
+
+from5:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	XORQ DI, DI
+
+window5:
+	MOVQ    112(CX), R9
+	MOVLQSX (BX)(DI*4), R8
+	ADDQ    DX, R8
+	CMPQ    R9, $0x40
+	JLT     channels64_5done
+
+channels64_5:
+	VPXORD Z0, Z0, Z0
+	XORQ   R10, R10
+
+tap64_5:
+	MOVLQSX (SI)(R10*4), R11
+	VPMAXUB (R8)(R11*1), Z0, Z0
+	ADDQ    $0x01, R10
+	CMPQ    R10, 120(CX)
+	JLT     tap64_5
+	VMOVUPS Z0, (AX)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, R8
+	SUBQ    $0x40, R9
+	CMPQ    R9, $0x40
+	JGE     channels64_5
+
+channels64_5done:
+	CMPQ R9, $0x08
+	JLT  channels8_5done
+
+channels8_5:
+	VPXORD Z1, Z1, Z1
+	XORQ   R10, R10
+
+tap8_5:
+	MOVLQSX      (SI)(R10*4), R11
+	VPBROADCASTQ (R8)(R11*1), Z2
+	VPMAXUB      Z2, Z1, Z1
+	ADDQ         $0x01, R10
+	CMPQ         R10, 120(CX)
+	JLT          tap8_5
+	VMOVQ        X1, (AX)
+	ADDQ         $0x08, AX
+	ADDQ         $0x08, R8
+	SUBQ         $0x08, R9
+	CMPQ         R9, $0x08
+	JGE          channels8_5
+
+channels8_5done:
+	ADDQ $0x01, DI
+	CMPQ DI, 104(CX)
+	JLT  window5
+	VZEROUPPER
+	RET
+
+from6:
+	CMPQ         AX, $0x07
+	JGE          from7
+	MOVQ         (CX), AX
+	MOVQ         8(CX), DX
+	MOVQ         16(CX), BX
+	VBROADCASTSS 192(CX), Z0
+	MOVQ         120(CX), SI
+	VMOVUPS      table3<>+0(SB), Z1
+	VMOVUPS      table4<>+0(SB), Z2
+	MOVQ         104(CX), DI
+	CMPQ         DI, $0x01
+	JLT          pair6done
+
+pair6:
+	MOVLQSX      (BX), R8
+	ADDQ         DX, R8
+	MOVLQSX      4(BX), R9
+	ADDQ         DX, R9
+	VBROADCASTSS 8(BX), Z3
+	MOVQ         AX, R10
+	MOVQ         112(CX), R12
+	XORQ         R11, R11
+	CMPQ         R12, $0x40
+	JLT          stretch4_6done
+
+stretch4_6:
+	VBROADCASTI32X4 (R8)(R11*1), Z4
+	VPSHUFB         Z1, Z4, Z4
+	VBROADCASTI32X4 (R9)(R11*1), Z5
+	VPSHUFB         Z2, Z5, Z5
+	VORPS           Z4, Z5, Z4
+	VPSUBW          Z0, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VMOVUPS         Z4, (R10)
+	ADDQ            SI, R10
+	VBROADCASTI32X4 16(R8)(R11*1), Z4
+	VPSHUFB         Z1, Z4, Z4
+	VBROADCASTI32X4 16(R9)(R11*1), Z5
+	VPSHUFB         Z2, Z5, Z5
+	VORPS           Z4, Z5, Z4
+	VPSUBW          Z0, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VMOVUPS         Z4, (R10)
+	ADDQ            SI, R10
+	VBROADCASTI32X4 32(R8)(R11*1), Z4
+	VPSHUFB         Z1, Z4, Z4
+	VBROADCASTI32X4 32(R9)(R11*1), Z5
+	VPSHUFB         Z2, Z5, Z5
+	VORPS           Z4, Z5, Z4
+	VPSUBW          Z0, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VMOVUPS         Z4, (R10)
+	ADDQ            SI, R10
+	VBROADCASTI32X4 48(R8)(R11*1), Z4
+	VPSHUFB         Z1, Z4, Z4
+	VBROADCASTI32X4 48(R9)(R11*1), Z5
+	VPSHUFB         Z2, Z5, Z5
+	VORPS           Z4, Z5, Z4
+	VPSUBW          Z0, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VMOVUPS         Z4, (R10)
+	ADDQ            SI, R10
+	ADDQ            $0x40, R11
+	SUBQ            $0x40, R12
+	CMPQ            R12, $0x40
+	JGE             stretch4_6
+
+stretch4_6done:
+	CMPQ R12, $0x10
+	JLT  stretch1_6done
+
+stretch1_6:
+	VBROADCASTI32X4 (R8)(R11*1), Z4
+	VPSHUFB         Z1, Z4, Z4
+	VBROADCASTI32X4 (R9)(R11*1), Z5
+	VPSHUFB         Z2, Z5, Z5
+	VORPS           Z4, Z5, Z4
+	VPSUBW          Z0, Z4, Z4
+	VANDPS          Z3, Z4, Z4
+	VMOVUPS         Z4, (R10)
+	ADDQ            SI, R10
+	ADDQ            $0x10, R11
+	SUBQ            $0x10, R12
+	CMPQ            R12, $0x10
+	JGE             stretch1_6
+
+stretch1_6done:
+	ADDQ $0x0c, BX
+	ADDQ $0x40, AX
+	SUBQ $0x01, DI
+	CMPQ DI, $0x01
+	JGE  pair6
+
+pair6done:
+	VZEROUPPER
+	RET
+
+from7:
+	MOVQ (CX), AX
+	MOVQ 8(CX), DX
+	MOVQ 16(CX), BX
+	MOVQ 24(CX), SI
+	MOVQ 112(CX), DI
+	XORQ R8, R8
+
+vector7:
+	LEAQ (AX)(R8*4), R9
+	MOVQ DX, R10
+	MOVQ 104(CX), R11
+	CMPQ R11, $0x08
+	JLT  tile8_7done
+
+tile8_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z3
+	VPMADDWD 192(R15), Z0, Z4
+	VPMADDWD 256(R15), Z0, Z5
+	VPMADDWD 320(R15), Z0, Z6
+	VPMADDWD 384(R15), Z0, Z7
+	VPMADDWD 448(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps8_7
+
+tap8_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z8
+	VPMADDWD (R15), Z8, Z9
+	VPADDD   Z9, Z1, Z1
+	VPMADDWD 64(R15), Z8, Z9
+	VPADDD   Z9, Z2, Z2
+	VPMADDWD 128(R15), Z8, Z9
+	VPADDD   Z9, Z3, Z3
+	VPMADDWD 192(R15), Z8, Z9
+	VPADDD   Z9, Z4, Z4
+	VPMADDWD 256(R15), Z8, Z9
+	VPADDD   Z9, Z5, Z5
+	VPMADDWD 320(R15), Z8, Z9
+	VPADDD   Z9, Z6, Z6
+	VPMADDWD 384(R15), Z8, Z9
+	VPADDD   Z9, Z7, Z7
+	VPMADDWD 448(R15), Z8, Z8
+	VPADDD   Z8, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap8_7
+
+taps8_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z6, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z7, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000200, R10
+	SUBQ    $0x08, R11
+	CMPQ    R11, $0x08
+	JGE     tile8_7
+
+tile8_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x07
+	JLT   tile7_7done
+
+tile7_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z3
+	VPMADDWD 192(R15), Z0, Z4
+	VPMADDWD 256(R15), Z0, Z5
+	VPMADDWD 320(R15), Z0, Z6
+	VPMADDWD 384(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps7_7
+
+tap7_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z7
+	VPMADDWD (R15), Z7, Z8
+	VPADDD   Z8, Z1, Z1
+	VPMADDWD 64(R15), Z7, Z8
+	VPADDD   Z8, Z2, Z2
+	VPMADDWD 128(R15), Z7, Z8
+	VPADDD   Z8, Z3, Z3
+	VPMADDWD 192(R15), Z7, Z8
+	VPADDD   Z8, Z4, Z4
+	VPMADDWD 256(R15), Z7, Z8
+	VPADDD   Z8, Z5, Z5
+	VPMADDWD 320(R15), Z7, Z8
+	VPADDD   Z8, Z6, Z6
+	VPMADDWD 384(R15), Z7, Z7
+	VPADDD   Z7, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap7_7
+
+taps7_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z6, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x000001c0, R10
+	SUBQ    $0x07, R11
+	CMPQ    R11, $0x07
+	JGE     tile7_7
+
+tile7_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x06
+	JLT   tile6_7done
+
+tile6_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z3
+	VPMADDWD 192(R15), Z0, Z4
+	VPMADDWD 256(R15), Z0, Z5
+	VPMADDWD 320(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps6_7
+
+tap6_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z6
+	VPMADDWD (R15), Z6, Z7
+	VPADDD   Z7, Z1, Z1
+	VPMADDWD 64(R15), Z6, Z7
+	VPADDD   Z7, Z2, Z2
+	VPMADDWD 128(R15), Z6, Z7
+	VPADDD   Z7, Z3, Z3
+	VPMADDWD 192(R15), Z6, Z7
+	VPADDD   Z7, Z4, Z4
+	VPMADDWD 256(R15), Z6, Z7
+	VPADDD   Z7, Z5, Z5
+	VPMADDWD 320(R15), Z6, Z6
+	VPADDD   Z6, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap6_7
+
+taps6_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z5, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000180, R10
+	SUBQ    $0x06, R11
+	CMPQ    R11, $0x06
+	JGE     tile6_7
+
+tile6_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x05
+	JLT   tile5_7done
+
+tile5_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z3
+	VPMADDWD 192(R15), Z0, Z4
+	VPMADDWD 256(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps5_7
+
+tap5_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z5
+	VPMADDWD (R15), Z5, Z6
+	VPADDD   Z6, Z1, Z1
+	VPMADDWD 64(R15), Z5, Z6
+	VPADDD   Z6, Z2, Z2
+	VPMADDWD 128(R15), Z5, Z6
+	VPADDD   Z6, Z3, Z3
+	VPMADDWD 192(R15), Z5, Z6
+	VPADDD   Z6, Z4, Z4
+	VPMADDWD 256(R15), Z5, Z5
+	VPADDD   Z5, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap5_7
+
+taps5_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z4, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000140, R10
+	SUBQ    $0x05, R11
+	CMPQ    R11, $0x05
+	JGE     tile5_7
+
+tile5_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x04
+	JLT   tile4_7done
+
+tile4_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z3
+	VPMADDWD 192(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps4_7
+
+tap4_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z4
+	VPMADDWD (R15), Z4, Z5
+	VPADDD   Z5, Z1, Z1
+	VPMADDWD 64(R15), Z4, Z5
+	VPADDD   Z5, Z2, Z2
+	VPMADDWD 128(R15), Z4, Z5
+	VPADDD   Z5, Z3, Z3
+	VPMADDWD 192(R15), Z4, Z4
+	VPADDD   Z4, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap4_7
+
+taps4_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z3, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x04, R11
+	CMPQ    R11, $0x04
+	JGE     tile4_7
+
+tile4_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x03
+	JLT   tile3_7done
+
+tile3_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z2
+	VPMADDWD 128(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps3_7
+
+tap3_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z3
+	VPMADDWD (R15), Z3, Z4
+	VPADDD   Z4, Z1, Z1
+	VPMADDWD 64(R15), Z3, Z4
+	VPADDD   Z4, Z2, Z2
+	VPMADDWD 128(R15), Z3, Z3
+	VPADDD   Z3, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap3_7
+
+taps3_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x000000c0, R10
+	SUBQ    $0x03, R11
+	CMPQ    R11, $0x03
+	JGE     tile3_7
+
+tile3_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x02
+	JLT   tile2_7done
+
+tile2_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z1
+	VPMADDWD 64(R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps2_7
+
+tap2_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z2
+	VPMADDWD (R15), Z2, Z3
+	VPADDD   Z3, Z1, Z1
+	VPMADDWD 64(R15), Z2, Z2
+	VPADDD   Z2, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap2_7
+
+taps2_7:
+	VMOVUPS Z1, (R9)
+	LEAQ    (R9)(DI*4), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000080, R10
+	SUBQ    $0x02, R11
+	CMPQ    R11, $0x02
+	JGE     tile2_7
+
+tile2_7done:
+	TESTQ R11, R11
+	JZ    summed7
+	CMPQ  R11, $0x01
+	JLT   tile1_7done
+
+tile1_7:
+	MOVQ     BX, R12
+	MOVQ     SI, R13
+	MOVQ     120(CX), R14
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z0
+	VPMADDWD (R15), Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JZ       taps1_7
+
+tap1_7:
+	MOVLQSX  (R13), R15
+	LEAQ     (R10)(R15*4), R15
+	VMOVUPS  (R12), Z1
+	VPMADDWD (R15), Z1, Z1
+	VPADDD   Z1, Z0, Z0
+	ADDQ     $0x04, R13
+	ADDQ     $0x40, R12
+	DECQ     R14
+	JNZ      tap1_7
+
+taps1_7:
+	VMOVUPS Z0, (R9)
+	LEAQ    (R9)(DI*4), R9
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x01, R11
+	CMPQ    R11, $0x01
+	JGE     tile1_7
+
+tile1_7done:
+	TESTQ R11, R11
+	JZ    summed7
+
+summed7:
+	ADDQ 128(CX), DX
+	ADDQ 136(CX), BX
+	ADDQ $0x10, R8
+	CMPQ R8, DI
+	JLT  vector7
+	VZEROUPPER
+	RET

@@ -28,3 +28,12 @@ func (s Set) requantize(f Function, o *operands) {
 		requantizeAVX2(int(f), opaque)
 	}
 }
+
+func (s Set) runBytes(r byteRoutine, o *operands) {
+	opaque := (*struct{})(unsafe.Pointer(o))
+	if s == AVX512 {
+		byteRoutinesAVX512(int(r), opaque)
+	} else {
+		byteRoutinesAVX2(int(r), opaque)
+	}
+}

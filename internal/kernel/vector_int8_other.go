@@ -4,5 +4,6 @@ package kernel
 
 func (Set) hasVNNI() bool { return false }
 
-func (Set) intTiles(_ *intTile, _, _ int)      { panic(noVectors) }
-func (Set) requantize(_ Function, _ *operands) { panic(noVectors) }
+func (Set) intTiles(_ *intTile, _, _ int)       { panic(noVectors) }
+func (Set) requantize(_ Function, _ *operands)  { panic(noVectors) }
+func (Set) runBytes(_ byteRoutine, _ *operands) { panic(noVectors) }

@@ -44,6 +44,7 @@ func int8Kernels() {
 	avx512.intTiles(4, 3, 2, 1)
 	for _, s := range []isa{avx2, avx512} {
 		s.requantize()
+		s.byteRoutines()
 	}
 }
 

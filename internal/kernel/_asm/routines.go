@@ -50,9 +50,7 @@ func loadWord(m Mem) reg.Register {
 
 // routines emits the shared entry point. The order of the list is that of the kernel package's routine constants.
 func (s isa) routines() {
-	s.begin("routines", "func(number int, operands *struct{})")
-	number, operands := argument("number"), argument("operands")
-	list := slices.Concat([]func(routine){
+	s.entryPoint("routines", slices.Concat([]func(routine){
 		func(r routine) { r.affine(false) },
 		func(r routine) { r.affine(true) },
 		routine.moments,
@@ -72,7 +70,13 @@ func (s isa) routines() {
 		routine.softmax,
 		routine.weighKeys,
 		routine.scoreGrads,
-	}, depthwiseRoutines(), s.combinations(), activations(), activationGrads(), affineActivations())
+	}, depthwiseRoutines(), s.combinations(), activations(), activationGrads(), affineActivations()))
+}
+
+// entryPoint emits a function that runs the routine with some number in a list.
+func (s isa) entryPoint(name string, list []func(routine)) {
+	s.begin(name, "func(number int, operands *struct{})")
+	number, operands := argument("number"), argument("operands")
 
 	// Each branch halves the list.
 	var choose func(lo, hi int)
