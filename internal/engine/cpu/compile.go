@@ -52,6 +52,8 @@ func (e *cpu) compile(program *graph.Graph, config executor.Config) (*plan, erro
 	}
 	if program.Outputs == nil {
 		c.grads = c.lasting(len(e.weights))
+	}
+	if c.training() || program.IsQuantized() {
 		c.lazy, c.rooms = c.chooseLazy(), c.scratch(2*(longestFormula+1)*turn)
 	}
 	c.lastUser = lastUsers(program, c.lazy)
@@ -132,6 +134,9 @@ func (c *compiler) lower(n *graph.Node) *view {
 		return c.lowerTraining(n)
 	case n.Integer != nil:
 		return c.integer(n)
+	}
+	if out := c.lowerBytes(n); out != nil {
+		return out
 	}
 	if hasFloats(n) && hasFloats(n.In[0]) || hasBytes(n) && (isView(n) || n.Op == graph.Concat) {
 		if out := c.lowerFast(n); out != nil {

@@ -88,7 +88,7 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 	}
 
 	x, y, perRow := operands[0], operands[1], l.points(1)
-	return c.computed(n, l, moveCost, func(dst, room []float32, first, end int) {
+	out := c.computed(n, l, moveCost, func(dst, room []float32, first, end int) {
 		defer l.clearPadding(dst)
 		if x.points(1) == y.points(1) {
 			c.set.Combine(operator, dst, x.at(room, first, end), y.beside(room, first, end))
@@ -108,7 +108,11 @@ func (c *compiler) combine(n *graph.Node, operator kernel.Operator) *view {
 			}
 			c.set.Combine(operator, dst[at:][:(hi-lo)*l.pitch], part(x), part(y))
 		})
-	}, x, y).view(n.Shape, axis)
+	}, x, y)
+	if operator == kernel.Mul && out.formula != nil {
+		out.levels = gated(operands)
+	}
+	return out.view(n.Shape, axis)
 }
 
 // repeatedPixel returns a view of one axis as a pixel. A whole weight serves as it lies, for all the rows.

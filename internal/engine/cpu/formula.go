@@ -87,7 +87,7 @@ func (c *compiler) computed(n *graph.Node, l layout, cost int, f formula, operan
 
 // store appends a step that computes a formula's value into out.
 func (c *compiler) store(out, v *value) *value {
-	if !c.training() {
+	if c.rooms == nil { // no operand has a formula
 		c.addElementwise(v.layout, v.cost, func(lo, hi int) { v.formula(out.pixelRange(lo, hi), nil, lo, hi) })
 		return out
 	}
@@ -108,6 +108,10 @@ func (c *compiler) store(out, v *value) *value {
 
 // sumImages appends the steps that sum each image of x, which has a formula, and scale the sums.
 func (c *compiler) sumImages(out, x *value, scale []float32) {
+	if x.levels != nil && x.levels.gate == nil {
+		c.sumLevels(out, x.levels, scale[0])
+		return
+	}
 	p, bands := c.passBefore(nil, x), 1
 	if p != nil {
 		bands = p.bands
@@ -131,7 +135,7 @@ func (c *compiler) sumImages(out, x *value, scale []float32) {
 	})
 }
 
-// chooseLazy returns the nodes of a program for training whose values are not stored.
+// chooseLazy returns the nodes of a quantized program, or one for training, whose values are not stored.
 func (c *compiler) chooseLazy() map[*graph.Node]bool {
 	lazy := map[*graph.Node]bool{}
 	length, sources := map[*graph.Node]int{}, map[*graph.Node]int{}
@@ -174,6 +178,9 @@ func hasFormula(n *graph.Node) bool {
 		return n.IsUsualLayerNorm() && n.Attr.(graph.Norm).Axis == len(n.Shape)-1
 	case graph.BatchNormAgain, graph.BatchNormInputGrad, graph.ReLUGrad, graph.ActivationGrad:
 		return true
+	case graph.Dequantize:
+		_, ok := quantizationOf(n)
+		return ok
 	}
 	return isFunction || isOperator
 }
@@ -191,6 +198,9 @@ func (c *compiler) readsFormula(user, x *graph.Node) bool {
 		return c.isDense(user)
 	case graph.LinearWeightGrad:
 		return c.isDense(user.Of) && x == user.In[1]
+	case graph.Quantize:
+		_, ok := quantizationOf(user)
+		return ok
 	case graph.BatchNormSums:
 		return x == user.In[0]
 	case graph.BatchNorm, graph.BatchNormAgain, graph.BatchNormInputGrad, graph.LayerNorm:

@@ -10,6 +10,9 @@ import (
 
 // integer lowers a Conv or a Linear of 8-bit integers.
 func (c *compiler) integer(n *graph.Node) *view {
+	if fitsIntegerDepthwise(n) {
+		return c.integerDepthwise(n)
+	}
 	var x *value
 	w := point
 	if n.Op == graph.Conv {

@@ -16,6 +16,7 @@ type value struct {
 	formula formula  // if it is lazy; its buffers too are then those it is computed from
 	sources []source // of the formula, that have its layout
 	norm    *norm    // if the formula only scales and shifts its one source
+	levels  *levels  // if it only dequantizes, and perhaps applies a gate
 
 	foreign bool // it is the caller's or a weight, so it has no slack and is never overwritten
 	shared  bool // it is the same for all rows
