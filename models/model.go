@@ -69,6 +69,7 @@ type Info struct {
 	Labels       []string           `json:"labels,omitempty"`  // the classes' names, if they have any
 	Config       map[string]any     `json:"config,omitempty"`  // the settings it was trained with
 	Metrics      map[string]float64 `json:"metrics,omitempty"` // finite numbers, such as "accuracy"
+	Answers      *Answers           `json:"answers,omitempty"` // nil unless it is a classifier, and was validated
 	Seen         []Seen             `json:"seen,omitempty"`
 	Day          *int               `json:"day,omitempty"`      // the simulated day of its training, if any
 	Published    time.Time          `json:"published,omitzero"` // when a registry stored it
@@ -201,7 +202,7 @@ func (m *Model) checkNet() error {
 }
 
 // Clone returns a model with the same description and its own copy of the weights, on the CPU, to be trained further.
-// What describes only this model's own training is left out: Config, Metrics, Day and Published.
+// What describes only this model's own training is left out: Config, Metrics, Answers, Day and Published.
 func (m *Model) Clone() (*Model, error) { return m.cloneWith(m.Preprocess) }
 
 // WithPreprocess is like Clone, but the result prepares images in another way, perhaps to another size.

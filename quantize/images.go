@@ -105,6 +105,7 @@ func (j *job) images(d examples) rows {
 }
 
 // byAccuracy returns a comparison of a classifier with the source, which it scores only once.
+// The comparison also gives the classifier its Answers.
 func (j *job) byAccuracy(d examples) func(context.Context, *models.Model) (Result, error) {
 	config := train.EvalConfig{Threads: j.Threads, Workers: j.Workers, MaxSkips: j.MaxSkips}
 	var source train.Report
@@ -128,6 +129,7 @@ func (j *job) byAccuracy(d examples) func(context.Context, *models.Model) (Resul
 			return Result{}, errors.New("the data changed while the models were compared")
 		}
 
+		m.Answers = quantized.Answers(m)
 		same := 0
 		for i, p := range source.Predictions {
 			if p.Class >= 0 && p.Class == quantized.Predictions[i].Class {

@@ -143,7 +143,7 @@ func (j *job) build(q *qdq.Quantizer, float []int) (*models.Model, error) {
 		return nil, err
 	}
 	m := &models.Model{Info: j.source.Info, Net: net}
-	m.Precision, m.Metrics, m.Published = models.Int8, nil, time.Time{}
+	m.Precision, m.Metrics, m.Answers, m.Published = models.Int8, nil, nil, time.Time{}
 	m.Labels, m.Seen, m.Config = slices.Clone(m.Labels), slices.Clone(m.Seen), maps.Clone(m.Config)
 	if m.Kind == models.Classifier {
 		m.Net, err = net.WithInput(j.source.Net.Input())

@@ -74,6 +74,6 @@ func (p *plan) join(ctx context.Context, head *models.Model) (*models.Model, err
 	if err := link.CopyWeights(m.Net, head.Net); err != nil {
 		return nil, err
 	}
-	m.Config, m.Metrics = head.Config, head.Metrics
+	m.Config, m.Metrics, m.Answers = head.Config, head.Metrics, head.Answers
 	return m, p.record(ctx, m)
 }

@@ -70,7 +70,7 @@ func (p *plan) bestEpoch(ctx context.Context, t trial, report func(merit float64
 		if err != nil {
 			return err
 		}
-		clone.Config, clone.Metrics = m.Config, m.Metrics
+		clone.Config, clone.Metrics, clone.Answers = m.Config, m.Metrics, m.Answers
 		best, bestMerit = clone, merit
 		return nil
 	})

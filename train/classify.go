@@ -52,6 +52,33 @@ func (r Report) balancedAccuracy() float64 {
 	return sum / float64(max(n, 1))
 }
 
+// Answers returns the report as the model that it is of stores it, in [models.Info.Answers].
+func (r Report) Answers(m *models.Model) *models.Answers {
+	count := m.ClassCount()
+	a := &models.Answers{
+		Predicted: make([]int, count), Samples: make([]int, count), Correct: make([]int, count),
+		Confidence: make([]int, len(scores.BandEnds)),
+	}
+	rows, sum := 0, 0.0
+	for _, p := range r.Predictions {
+		if p.Label < count {
+			a.Samples[p.Label]++
+		}
+		if p.Class < 0 || p.Class >= count {
+			continue
+		}
+		a.Predicted[p.Class]++
+		if p.Class == p.Label {
+			a.Correct[p.Class]++
+		}
+		a.Confidence[scores.Band(p.Probability)]++
+		rows++
+		sum += p.Probability
+	}
+	a.MeanConfidence = sum / float64(max(rows, 1))
+	return a
+}
+
 // maxLabel bounds the labels that Classify takes, since a Report has an entry for each number up to the greatest.
 const maxLabel = 1 << 20
 
@@ -88,7 +115,7 @@ func matchAll(m *models.Model, d examples) (examples, []string, error) {
 // classify is like evaluate, for a loss that takes labels. A class beyond names goes by its number.
 func (t *task) classify(ctx context.Context, s source, c EvalConfig, names []string) (Report, error) {
 	table := make(answerTable, s.Len()*answerSize)
-	sums, err := t.pass(ctx, s, c, table)
+	sums, err := t.pass(ctx, s, c, table, maxLabel)
 	if err != nil {
 		return Report{}, err
 	}

@@ -141,13 +141,13 @@ func hasOneLogit(m *models.Model) bool { return m.ClassCount() != m.Architecture
 
 // evaluate scores the task's Net on a source that is not empty.
 func (t *task) evaluate(ctx context.Context, s source, c EvalConfig) (Score, error) {
-	sums, err := t.pass(ctx, s, c, nil)
+	sums, err := t.pass(ctx, s, c, nil, 0)
 	return sums.score(), err
 }
 
-// pass runs the task's Net on each sample once. Unless answers is nil, it fills that, and takes labels that the Net
-// lacks, which it leaves out of the tally.
-func (t *task) pass(ctx context.Context, s source, c EvalConfig, answers answerTable) (tally, error) {
+// pass runs the task's Net on each sample once. Unless answers is nil, it fills that. It takes any label below labels,
+// and leaves out of the tally those that the Net lacks.
+func (t *task) pass(ctx context.Context, s source, c EvalConfig, answers answerTable, labels int) (tally, error) {
 	scorer, err := s.scorer(t, s.Len(), c.Threads)
 	if err != nil {
 		return tally{}, err
@@ -159,10 +159,7 @@ func (t *task) pass(ctx context.Context, s source, c EvalConfig, answers answerT
 	s.attach(&loader)
 
 	var sums tally
-	classes := max(s.classes(t.net), t.model.ClassCount())
-	if answers != nil {
-		classes = max(classes, maxLabel)
-	}
+	classes := max(s.classes(t.net), t.model.ClassCount(), labels)
 	for batch, loadErr := range loader.Epoch(ctx, 0) {
 		if _, err := r.vote(ctx, batch, loadErr, classes, false); err != nil {
 			return tally{}, err

@@ -24,6 +24,7 @@ type head struct {
 type bestHead struct {
 	weights linear
 	status  Status
+	answers *models.Answers
 }
 
 // headTask returns the task of fitting a classifier's last layer. It extracts the features that the data lacks.
@@ -120,7 +121,7 @@ func (t *Trainer) keepHead(best bool) error {
 		if err != nil {
 			return err
 		}
-		t.head.best = &bestHead{weights, t.at.Status}
+		t.head.best = &bestHead{weights, t.at.Status, t.at.Answers}
 	}
 	if t.lastStepTaken() {
 		if err := t.saveModel(t.config.Dir, t.at.Status); err != nil {
@@ -145,6 +146,7 @@ func (t *Trainer) saveBestHead() error {
 		return err
 	}
 	info := t.model.Info
+	t.model.Answers = h.best.answers
 	err = t.saveBest(h.best.status)
 	t.model.Info = info
 	h.best = nil

@@ -54,6 +54,8 @@ type position struct {
 	Recent  tally `json:"recent"`  // of the steps since the last line of metrics
 
 	Counts []int64 `json:"counts,omitempty"` // with Balance, the training samples of each class
+
+	Answers *models.Answers `json:"answers,omitempty"` // of the latest validation
 }
 
 // Run trains a model to the end.
@@ -153,6 +155,7 @@ func (t *Trainer) start(ctx context.Context) error {
 	if err := t.restore(settings); err != nil {
 		return err
 	}
+	t.setAnswers(t.at.Answers) // any that the model came with are of other weights
 	t.dropCopies()
 	if c.Balance {
 		if err := t.countClasses(ctx); err != nil {
@@ -244,39 +247,6 @@ func (t *Trainer) endEpoch(ctx context.Context) error {
 
 // checkpointsEpoch reports whether a checkpoint follows this epoch. One would take longer than a last layer's epoch.
 func (t *Trainer) checkpointsEpoch() bool { return t.head == nil || t.lastStepTaken() }
-
-// validate scores the weights on any validation data, and reports whether they are the best so far.
-func (t *Trainer) validate(ctx context.Context) (best bool, err error) {
-	if t.validation == nil {
-		t.at.Validation = Score{} // a run that was resumed may have had some
-		return false, nil
-	}
-	score, err := t.validationScore(ctx)
-	if err != nil {
-		return false, err
-	}
-	if !score.Finite() {
-		return false, fmt.Errorf("%w: the validation loss is %v after step %d; try a lower learning rate",
-			ErrDiverged, score.Loss, t.at.Steps)
-	}
-	t.at.Validation = score
-	// A score on another number of samples is from other data, and cannot be compared.
-	best = score.Samples != t.at.Best.Samples || score.beats(t.at.Best, t.loss)
-	if best {
-		t.at.Best = score
-	}
-	return best, nil
-}
-
-func (t *Trainer) validationScore(ctx context.Context) (Score, error) {
-	c := &t.config
-	config := EvalConfig{Threads: c.Threads, Workers: c.Workers, MaxSkips: c.MaxSkips, Group: c.Group}
-	if !c.Balance {
-		return t.scored().evaluate(ctx, t.validation, config)
-	}
-	report, err := t.scored().classify(ctx, t.validation, config, nil)
-	return report.Score, err
-}
 
 // Close ends the Trainer's threads, and lets another run have its folder.
 func (t *Trainer) Close() {
