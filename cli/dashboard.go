@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/dashboard"
+	"github.com/gaggle-ml/gaggle/internal/web"
 )
 
 // dashboardAddr is where the dashboard listens by default. It differs from defaultAddr so that a server can run too.
@@ -21,7 +22,8 @@ const dashboardAddr = "127.0.0.1:8001"
 // dashboardCommand holds the flags of gaggle dashboard.
 type dashboardCommand struct {
 	*app
-	addr string
+	addr       string
+	allowHosts []string
 }
 
 func (a *app) dashboard() *cobra.Command {
@@ -38,6 +40,7 @@ It updates while they run, and only reads their folders.`,
 	addrFlag(cmd, &c.addr)
 	c.addr = dashboardAddr
 	cmd.Flag("addr").DefValue = dashboardAddr
+	allowHostFlag(cmd, &c.allowHosts)
 	return cmd
 }
 
@@ -52,7 +55,12 @@ func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
 	}
 	defer listener.Close()
 
-	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+	handler := dashboard.New(dashboard.Config{Dirs: dirs})
+	onLoopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	if onLoopback || len(c.allowHosts) > 0 {
+		handler = web.Guard(handler, withOwnName(c.allowHosts, c.addr))
+	}
+	if !onLoopback {
 		c.display.Printf("warning: anyone who can reach this address can see these runs and searches")
 	}
 	url := urlOf(listener)
@@ -62,7 +70,7 @@ func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
 	}
 
 	server := &http.Server{
-		Handler:           dashboard.New(dashboard.Config{Dirs: dirs}),
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       time.Minute,
 	}

@@ -51,7 +51,7 @@ func (a *app) serve() *cobra.Command {
 The registry may be one that gaggle models push wrote, at an s3://, gs:// or HTTP(S) URL.
 Given MODEL in place of a registry, answer for that one alone, under the name of its file or folder.
 
-  POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats}
+  POST /NAME     an image file, a form of them, or {"images": [N][C][H][W] normalised floats, or files in base64}
                  →  {"result": [class, …], "labels": […], "probabilities": […], "version": V}
                  or, from a model that is no classifier, {"outputs": {NAME: nested lists, …}, "version": V}
   GET  /NAME     the live version and its description
@@ -84,6 +84,9 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 		"the most rows that a worker takes at once (default 32, or 8 for a large model)")
 	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
 	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
+	listFlag(cmd, &s.config.CORS, "cors", "ORIGIN",
+		"let this origin's pages read the replies; repeat it for more, or give * for any", parseOrigin)
+	allowHostFlag(cmd, &s.config.AllowHosts)
 	pathFlag(cmd, &s.certFile, "tls-cert", "FILE", "a certificate in PEM, to serve HTTPS with")
 	pathFlag(cmd, &s.keyFile, "tls-key", "FILE", "its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -101,6 +104,9 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 	case !single && !reflect.ValueOf(a.modelChoices).IsZero():
 		return usagef("the flags for labels and preprocessing are for a MODEL: " +
 			"a registry's models have their own, which gaggle models import sets")
+	}
+	if len(s.config.AllowHosts) > 0 {
+		s.config.AllowHosts = withOwnName(s.config.AllowHosts, s.addr)
 	}
 	if err := s.completeConfig(a); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 //
 // A [Handler] and a [Server] each hold a copy, whose fields can be set after construction, within these rules:
 //
-//   - Token, Timeout, Queue and MaxBody are read by each request, so set them while none is being served.
-//     [Server.Serve] reads TLS, and Timeout for its connections, when it is called.
+//   - Token, CORS, AllowHosts, Timeout, Queue and MaxBody are read by each request, so set them while none is being
+//     served. [Server.Serve] reads TLS, and Timeout for its connections, when it is called.
 //   - MaxBatch and Device are read when a version is loaded. On a Handler they apply from the next [Handler.Swap].
 //   - A Server loads versions in the background from the moment that [New] is called. So give New its MaxBatch,
 //     Device, Modules, Poll and Log, and do not change those afterwards.
@@ -25,12 +25,17 @@ type Config struct {
 	Queue int
 	// MaxBatch is the most rows that a worker takes at once. 0 means 32, or 8 for a large model.
 	MaxBatch int
-	// MaxBody bounds the bytes of a request's body. 0 means 256 MiB.
+	// MaxBody bounds the bytes of a request's body, both as it is sent and decompressed. 0 means 256 MiB.
 	// All the requests in memory together may take twice MaxBody, and at least 256 MiB.
 	MaxBody int64
 	// Token, if set, must come with each request as "Authorization: Bearer TOKEN".
 	// Only the health checks and the page's static files are served without it.
 	Token string
+	// CORS lists the origins, such as "https://app.example.com", whose pages may read the replies. "*" means any.
+	CORS []string
+	// AllowHosts, if it is not empty, makes a request get 403 unless its Host, and that of any Origin, is one of these,
+	// localhost or the server's own address. The origins in CORS pass too.
+	AllowHosts []string
 	// Device is where the models run. Nil means the CPU.
 	Device nn.Device
 
@@ -44,12 +49,13 @@ type Config struct {
 
 // These limits are fixed.
 const (
-	maxNumbers        = 1 << 25 // in all the inputs of a request, after preprocessing; and in all its outputs
-	maxPlanBytes      = 2 << 30 // in a plan that is compiled for the shapes of a request
-	maxPixels         = 1 << 26 // in one image file
-	maxQueuedRequests = 4096    // for each model
-	maxFiles          = 1 << 16 // in a request
-	maxTop            = 100     // the largest K in ?top=K
+	maxNumbers         = 1 << 25 // in all the inputs of a request, after preprocessing; and in all its outputs
+	maxPlanBytes       = 2 << 30 // in a plan that is compiled for the shapes of a request
+	maxPixels          = 1 << 26 // in one image file; and in all the large ones that are being decoded
+	maxQueuedRequests  = 4096    // for each model
+	maxFiles           = 1 << 16 // in a request
+	maxTop             = 100     // the largest K in ?top=K
+	maxClassifications = 1 << 20 // in the reply for one output
 )
 
 const defaultPoll = 100 * time.Millisecond

@@ -60,7 +60,5 @@ func appendBinaryProbability(b []byte, row []float32, v *version) []byte {
 }
 
 func appendBinaryLabel(b []byte, row []float32, v *version) []byte {
-	label := v.model.Label(v.best(row))
-	b = binary.LittleEndian.AppendUint32(b, uint32(len(label)))
-	return append(b, label...)
+	return appendBinaryStrings(b, v.model.Label(v.best(row)))
 }

@@ -2,14 +2,15 @@ package serve
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"time"
 
+	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -67,6 +68,48 @@ func nextPart(form *multipart.Reader) (file, error) {
 	return file{name: part.FileName(), content: content}, err
 }
 
+// readBase64File adds to x.files an image that JSON holds in base64: a string, a data URL, or {"b64": string}.
+// Its errors name what was found, to follow the word "found".
+func (x *exchange) readBase64File(p *tensorjson.Parser) error {
+	if len(x.files) == maxFiles {
+		return errTooManyFiles
+	}
+	text, err := readBase64Text(p)
+	if err != nil {
+		return err
+	}
+	if bytes.HasPrefix(text, []byte("data:")) {
+		text = text[bytes.IndexByte(text, ',')+1:]
+	}
+	encoding := base64.RawStdEncoding
+	if bytes.ContainsAny(text, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	content, err := encoding.AppendDecode(nil, bytes.TrimRight(text, "=\r\n"))
+	if err != nil {
+		return fmt.Errorf("in image %d, %w", len(x.files), err)
+	}
+	x.files = append(x.files, file{content: content})
+	return nil
+}
+
+func readBase64Text(p *tensorjson.Parser) (text []byte, err error) {
+	if p.Peek() != '{' {
+		return p.String()
+	}
+	err = p.Object(func(key []byte) (err error) {
+		if string(key) != "b64" {
+			return p.Skip()
+		}
+		text, err = p.String()
+		return err
+	})
+	if err == nil && text == nil {
+		return nil, errors.New(`an object with no "b64"`)
+	}
+	return text, err
+}
+
 // shapeFiles gives the input the shape that the request's files will have, once they are decoded.
 func (x *exchange) shapeFiles(v *version) error {
 	input := &x.inputs[0]
@@ -103,7 +146,7 @@ func (h *Handler) decodeFiles(x *exchange, v *version) error {
 	return nil
 }
 
-// decodeFile decodes and preprocesses one image into dst. It holds a decoding slot for this file alone,
+// decodeFile decodes and preprocesses one image into dst. It takes a turn for this file alone,
 // so that a request with many files does not hold up the others.
 func (h *Handler) decodeFile(j *job, v *version, dst []float32, content []byte) error {
 	width, height, err := vision.DecodeSize(content)
@@ -115,13 +158,5 @@ func (h *Handler) decodeFile(j *job, v *version, dst []float32, content []byte) 
 			"it is %d×%d, and an image may have up to %d pixels", width, height, maxPixels)
 	}
 
-	select {
-	case h.decodeSlots <- struct{}{}:
-		defer func() { <-h.decodeSlots }()
-	case <-j.ctx.Done(): // expired reports it
-	}
-	if err := j.expired(time.Now()); err != nil {
-		return err
-	}
-	return v.model.Preprocess.ApplyFile(dst, content)
+	return h.decode(j, width*height, func() error { return v.model.Preprocess.ApplyFile(dst, content) })
 }

@@ -10,21 +10,23 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/gaggle-ml/gaggle/models"
 )
 
 // shared is what all the handlers of one Server have in common. A lone Handler has its own.
 type shared struct {
 	Config
-	requestBytes atomic.Int64  // the memory that is reserved for requests
-	decodeSlots  chan struct{} // a semaphore that bounds how many decoded images are in memory
+	requestBytes atomic.Int64        // the memory that is reserved for requests
+	largePixels  *semaphore.Weighted // of the large images that are being decoded
 	allMetrics   *serverMetrics
 }
 
 func newShared(c Config) *shared {
 	return &shared{
 		Config:      c.withDefaults(),
-		decodeSlots: make(chan struct{}, runtime.GOMAXPROCS(0)),
+		largePixels: semaphore.NewWeighted(maxPixels),
 		allMetrics:  newServerMetrics(),
 	}
 }
@@ -41,6 +43,11 @@ type Handler struct {
 	queuedRequests atomic.Int64
 	queuedRows     atomic.Int64 // their rows
 	defaultQueue   atomic.Int64 // the bound on queuedRows if Config.Queue is 0
+
+	// These keep the model to its share of the server.
+	ownBytes  atomic.Int64        // its part of requestBytes
+	slots     *semaphore.Weighted // for parsing, encoding and small images
+	largeTurn *semaphore.Weighted // held by the request that is in line for largePixels
 
 	mu       sync.RWMutex
 	live     *version       // nil until one has loaded, and after Close
@@ -60,7 +67,13 @@ func NewHandler(m *models.Model, c Config) (*Handler, error) {
 
 // newHandler returns a handler that has no version yet.
 func (s *shared) newHandler(name string) *Handler {
-	return &Handler{shared: s, name: name, metrics: s.allMetrics.forModel(name)}
+	return &Handler{
+		shared:    s,
+		name:      name,
+		metrics:   s.allMetrics.forModel(name),
+		slots:     semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		largeTurn: semaphore.NewWeighted(1),
+	}
 }
 
 // Swap warms up a copy of a model, and makes it the next version. Requests under way finish on the old one.
@@ -133,9 +146,18 @@ func (h *Handler) acquire() (*version, error) {
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !h.authorize(w, r) {
+	if h.answerCORS(w, r) {
 		return
 	}
+	if err := cmp.Or(h.checkSource(r), h.checkToken(r)); err != nil {
+		writeError(w, err)
+		return
+	}
+	h.serveMethod(w, r)
+}
+
+// serveMethod answers a request that has been let in.
+func (h *Handler) serveMethod(w http.ResponseWriter, r *http.Request) {
 	switch r.Method {
 	case http.MethodPost:
 		h.predict(w, r, plain{})

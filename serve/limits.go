@@ -4,12 +4,7 @@ package serve
 // queued for each model, and one on the bytes of all requests.
 
 import (
-	"errors"
-	"io"
 	"net/http"
-	"os"
-	"slices"
-	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 )
@@ -78,65 +73,13 @@ func (h *Handler) queueFullError() error {
 	return statusf(http.StatusServiceUnavailable, "%s is busy: its queue of %d rows is full", h.name, h.queueLimit())
 }
 
-// firstBodyBuffer is the most memory that a body gets before any of it has arrived.
-const firstBodyBuffer = 64 << 10
-
-// readBody reads a request's whole body into x.body. The caller must call releaseMemory, even after an error.
-func (h *Handler) readBody(x *exchange, r *http.Request) error {
-	limit := h.maxBody()
-	if r.ContentLength > limit {
-		return bodyTooLargeError(limit)
-	}
-
-	x.body = x.body[:0]
-	for {
-		if int64(len(x.body)) == x.reservedBytes {
-			if err := h.growBody(x, r.ContentLength, limit); err != nil {
-				return err
-			}
-		}
-		n, err := r.Body.Read(x.body[len(x.body):x.reservedBytes])
-		x.body = x.body[:len(x.body)+n]
-
-		// The http.Server that a Handler is mounted in may have no ReadTimeout,
-		// so a body that arrives in small pieces is also checked against the request's own deadline.
-		trickling := err == nil && n < firstBodyBuffer && len(x.body) < int(r.ContentLength)
-		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded), trickling && time.Now().After(x.deadline):
-			return statusf(http.StatusRequestTimeout, "the body did not arrive within %v", h.timeout())
-		case err != nil && err != io.EOF:
-			return statusf(http.StatusBadRequest, "the body cannot be read: %w", err)
-		case int64(len(x.body)) > limit:
-			return bodyTooLargeError(limit)
-		case err == io.EOF:
-			return nil
-		}
-	}
-}
-
-// growBody reserves more memory for a body that has filled what it had. The memory grows fourfold as the body arrives,
-// so a client cannot take much merely by announcing a large Content-Length.
-func (h *Handler) growBody(x *exchange, contentLength, limit int64) error {
-	// The extra byte leaves room for the read that finds the end, or finds that the body is too large.
-	size := max(4*x.reservedBytes, firstBodyBuffer)
-	size = min(size, limit+1)
-	if contentLength >= x.reservedBytes { // it is -1 if the length is unknown
-		size = min(size, contentLength+1)
-	}
-
-	if err := h.reserve(x, size-x.reservedBytes); err != nil {
-		return err
-	}
-	x.body = slices.Grow(x.body, int(size)-len(x.body))
-	return nil
-}
-
 // reserve counts more bytes against the memory for requests. It returns an error if that is then over its limit, unless
-// this request is the only one. Either way the bytes count until releaseMemory.
+// this request is the only one, or its model has little. Either way the bytes count until releaseMemory.
 func (h *Handler) reserve(x *exchange, bytes int64) error {
 	x.reservedBytes += bytes
 	total := h.requestBytes.Add(bytes)
-	if total > max(2*h.maxBody(), 256<<20, x.reservedBytes) {
+	own := h.ownBytes.Add(bytes)
+	if total > max(2*h.maxBody(), 256<<20, x.reservedBytes) && own > guaranteedBytes {
 		return statusf(http.StatusServiceUnavailable, "the server is busy: its memory for requests is full")
 	}
 	return nil
@@ -145,9 +88,6 @@ func (h *Handler) reserve(x *exchange, bytes int64) error {
 // releaseMemory gives back all that a request reserved.
 func (h *Handler) releaseMemory(x *exchange) {
 	h.requestBytes.Add(-x.reservedBytes)
+	h.ownBytes.Add(-x.reservedBytes)
 	x.reservedBytes = 0
-}
-
-func bodyTooLargeError(limit int64) error {
-	return statusf(http.StatusRequestEntityTooLarge, "a request may take up to %d bytes", limit)
 }

@@ -60,6 +60,10 @@ func TestBodyLimits(t *testing.T) {
 		t.Errorf("long headers got %v", a)
 	}
 	f.requestBytes.Add(256 << 20)
+	if a := f.post(good); a.status != 200 {
+		t.Errorf("with the memory taken by other models, got %v", a)
+	}
+	f.model().ownBytes.Add(256 << 20)
 	if a := f.post(good); !a.is(503, "memory") {
 		t.Errorf("with no memory left, got %v", a)
 	}

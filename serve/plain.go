@@ -2,11 +2,9 @@ package serve
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +13,8 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// plain is the protocol of POST /NAME. The body is an image file, a multipart form of them, or {"images": […]}.
+// plain is the protocol of POST /NAME. The body is an image file, a multipart form of them, or {"images": […]}
+// with numbers or with files in base64.
 // A model that takes no images speaks [v2] here too, so that a lone [Handler] can serve it.
 type plain struct{}
 
@@ -55,6 +54,9 @@ func (plain) decode(x *exchange, v *version, r *http.Request) error {
 		return fmt.Errorf(`expected an image file, or JSON with "images" of shape %s; found %w`,
 			v.inputs[0].shapeText, err)
 	}
+	if len(x.files) > 0 {
+		return x.shapeFiles(v)
+	}
 	return nil
 }
 
@@ -74,7 +76,7 @@ func parseTop(r *http.Request) (int, error) {
 	return top, nil
 }
 
-// readImages sets the input from a body of {"images": […]}, and checks its shape.
+// readImages reads a body of {"images": […]} into x.files, or else into the input, whose shape it checks.
 // Its errors name what was found, to follow the word "found".
 func (x *exchange) readImages(input *port) error {
 	p, images := &x.parser, &x.inputs[0]
@@ -92,6 +94,9 @@ func (x *exchange) readImages(input *port) error {
 			return errors.New("a duplicate of that key")
 		}
 		found = true
+		if first := p.PeekFirst(); first == '"' || first == '{' {
+			return p.List(func() error { return x.readBase64File(p) })
+		}
 		return p.Array(images, tensor.F32, maxNumbers)
 	})
 	if err != nil {
@@ -104,7 +109,7 @@ func (x *exchange) readImages(input *port) error {
 	if !found {
 		return errors.New("no such key")
 	}
-	if images.Len() == 0 || !input.takes(images.Shape) {
+	if len(x.files) == 0 && (images.Len() == 0 || !input.takes(images.Shape)) {
 		return fmt.Errorf("shape %s", tensorjson.Brackets(images.Shape))
 	}
 	return nil
@@ -160,14 +165,8 @@ func (x *exchange) appendOutputs(b []byte, v *version) []byte {
 // appendTop appends a JSON list of the x.top likeliest classes of a row, best first.
 func (x *exchange) appendTop(b []byte, row []float32, v *version) []byte {
 	row = v.model.ClassScores(row)
-	classes := make([]int, len(row))
-	for class := range classes {
-		classes[class] = class
-	}
-	slices.SortStableFunc(classes, func(a, b int) int { return cmp.Compare(row[b], row[a]) })
-
 	b = append(b, '[')
-	for i, class := range classes[:min(x.top, len(row))] {
+	for i, class := range largest(row, x.top) {
 		if i > 0 {
 			b = append(b, ',')
 		}

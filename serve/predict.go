@@ -154,8 +154,8 @@ func (h *Handler) buildReply(x *exchange, header http.Header, r *http.Request, p
 	}
 
 	x.prepare(&v.signature)
-	if err := p.decode(x, v, r); err != nil {
-		return badRequest(err)
+	if err := h.process(&x.job, len(x.body), func() error { return badRequest(p.decode(x, v, r)) }); err != nil {
+		return err
 	}
 	x.requestRows = 1
 	if v.batched {
@@ -182,7 +182,14 @@ func (h *Handler) buildReply(x *exchange, header http.Header, r *http.Request, p
 	}
 
 	x.reply = x.reply[:0]
-	p.encode(x, v, header)
+	x.deadline = x.deadline.Add(h.timeout()) // what has been computed is worth a longer wait
+	err = h.process(&x.job, int(bytesOf(x.outputs)), func() error {
+		p.encode(x, v, header)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	if counted {
 		_ = h.reserve(x, int64(len(x.reply))) // it exists already, so it can only turn other requests away
 	}

@@ -35,7 +35,7 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// badRequest gives status 400 to an error that has no status yet.
+// badRequest gives status 400 to an error that has no status yet. It returns nil for nil.
 func badRequest(err error) error {
 	if statusOf(err) == http.StatusInternalServerError {
 		return statusError{http.StatusBadRequest, err}
@@ -88,7 +88,10 @@ func writeOK(w http.ResponseWriter, body any) { writeJSON(w, http.StatusOK, body
 // writeError writes {"error": "…"} with the error's status.
 func writeError(w http.ResponseWriter, err error) {
 	status := statusOf(err)
-	if status == http.StatusServiceUnavailable {
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
 	writeJSON(w, status, map[string]string{"error": err.Error()})

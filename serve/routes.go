@@ -3,6 +3,7 @@ package serve
 import (
 	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -13,12 +14,13 @@ import (
 // addRoutes registers every built-in route with the mux.
 func (s *Server) addRoutes() {
 	handle := s.mux.HandleFunc
-	handle("/{name}", s.withModel((*Handler).ServeHTTP))
-	handle("/{name}/{$}", s.withModel((*Handler).ServeHTTP))
+	handle("/{name}", s.withModel((*Handler).serveMethod))
+	handle("/{name}/{$}", s.withModel((*Handler).serveMethod))
 
 	for _, model := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
 		handle("GET "+model, s.withModel((*Handler).v2Metadata))
 		handle("GET "+model+"/ready", s.withModel((*Handler).v2Ready))
+		handle("GET "+model+"/config", s.withModel((*Handler).v2Config))
 		handle("POST "+model+"/infer", s.withModel((*Handler).v2Infer))
 	}
 	handle("GET /v2", s.requireToken(v2ServerMetadata))
@@ -46,8 +48,26 @@ func (s *Server) withModel(handle func(*Handler, http.ResponseWriter, *http.Requ
 			names = append(names, f.name)
 		}
 		live := cmp.Or(strings.Join(names, ", "), "none yet")
-		writeError(w, statusf(http.StatusNotFound, "no model is named %.80q: the live ones are %s", name, live))
+		s.refuse(w, r, statusf(http.StatusNotFound, "no model is named %.80q: the live ones are %s", name, live))
 	})
+}
+
+// refuse answers a request that reaches no model with an error. It counts a POST under the model that it was for, or
+// else under an empty name, so that a name that a client made up never becomes a label.
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	writeError(w, err)
+	if r.Method != http.MethodPost {
+		return
+	}
+	f, _ := s.matchPrediction(r)
+	if f == nil {
+		f = s.follower(r.PathValue("name"))
+	}
+	if f != nil {
+		f.metrics.recordRequest(statusOf(err), 0)
+		return
+	}
+	s.allMetrics.requests.WithLabelValues("", strconv.Itoa(statusOf(err))).Inc()
 }
 
 // metricsHandler serves the metrics to Prometheus.
@@ -66,15 +86,16 @@ func (s *Server) metricsHandler() http.HandlerFunc {
 func (s *Server) fallbackHandler() http.HandlerFunc {
 	const assetsPath = "/_/assets/"
 	assets := http.StripPrefix(assetsPath, web.Assets())
+	notFound := s.requireToken(func(w http.ResponseWriter, r *http.Request) {
+		const format = "there is no route %.20s %.80q: expected POST /NAME, or POST /v2/models/NAME/infer"
+		s.refuse(w, r, statusf(http.StatusNotFound, format, r.Method, r.URL.Path))
+	})
 	return func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, assetsPath) {
 			assets.ServeHTTP(w, r)
 			return
 		}
-		if s.authorize(w, r) {
-			const format = "there is no route %.20s %.80q: expected POST /NAME, or POST /v2/models/NAME/infer"
-			writeError(w, statusf(http.StatusNotFound, format, r.Method, r.URL.Path))
-		}
+		notFound(w, r)
 	}
 }
 

@@ -40,6 +40,7 @@ type Server struct {
 	mux        *http.ServeMux
 	stop       context.CancelFunc // ends the background goroutines
 	background sync.WaitGroup
+	unreadable bool // the registry's folder was, at the watcher's last look
 
 	// followers has one follower for each name in the registry. The watcher replaces the map and never modifies it,
 	// so requests read it without a lock.
@@ -132,14 +133,24 @@ func (s *Server) sortedFollowers() []*follower {
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.answerCORS(w, r) {
+		return
+	}
+	if err := s.checkSource(r); err != nil {
+		s.refuse(w, r, err)
+		return
+	}
+
 	f, p := s.matchPrediction(r)
 	if f == nil {
 		s.mux.ServeHTTP(w, r)
 		return
 	}
-	if s.authorize(w, r) {
-		f.predict(w, r, p)
+	if err := s.checkToken(r); err != nil {
+		s.refuse(w, r, err)
+		return
 	}
+	f.predict(w, r, p)
 }
 
 // matchPrediction routes POST /NAME and POST /v2/models/NAME/infer, which are nearly all of the traffic, faster than
@@ -164,12 +175,18 @@ func (s *Server) Handle(pattern string, h http.Handler) {
 
 // Serve answers on a listener until ctx is done, and then lets the requests in flight finish.
 // A client has 10 seconds to send up to 64 KiB of headers, and the Timeout for the whole request.
+// Before connections take all the process's file descriptors, idle ones are closed to make way for new ones.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	return s.serve(ctx, limitConnections(ctx, l, connectionLimit(maxDescriptors())))
+}
+
+func (s *Server) serve(ctx context.Context, l *connLimiter) error {
 	// A request that starts its last computation just within the timeout still has to finish it and write the reply.
 	const slack = 30 * time.Second
 	timeout := s.timeout()
 	server := &http.Server{
-		Handler:           s,
+		Handler:           l.takeTurns(s),
+		ConnState:         l.track,
 		ErrorLog:          s.logger(),
 		TLSConfig:         s.TLS.Clone(),
 		MaxHeaderBytes:    64 << 10,

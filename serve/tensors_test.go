@@ -357,10 +357,12 @@ func TestHugeResultsAreRefused(t *testing.T) {
 		t.Errorf("got %v and %v", long, many)
 	}
 	f.requestBytes.Add(512<<20 - 100_000)
+	f.model().ownBytes.Add(guaranteedBytes)
 	if small, large := products(1, 100), products(10, 100); small.status != 200 || !large.is(503, "memory") {
 		t.Errorf("with little memory left, got %v and %v", small, large)
 	}
 	f.requestBytes.Add(100_000 - 512<<20)
+	f.model().ownBytes.Add(guaranteedBytes)
 }
 
 // pooling gives the mean of each of an image's three channels, under a name that classifiers have another use for.

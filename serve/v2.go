@@ -65,7 +65,7 @@ func v2ServerMetadata(w http.ResponseWriter, _ *http.Request) {
 	writeOK(w, map[string]any{
 		"name":       "gaggle",
 		"version":    gaggleVersion(),
-		"extensions": []string{"binary_tensor_data"},
+		"extensions": []string{"binary_tensor_data", "classification", "model_configuration"},
 	})
 }
 

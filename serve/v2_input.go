@@ -117,15 +117,7 @@ func (x *exchange) readData(p *tensorjson.Parser, v *version, input int) error {
 	if v.imageShape == nil || p.PeekWithin() != '"' {
 		return p.Array(&x.inputs[input], v.inputs[input].dtype, maxNumbers-x.v2.numbers)
 	}
-	readFile := func() error {
-		if len(x.files) == maxFiles {
-			return errTooManyFiles
-		}
-		var content []byte
-		err := p.Decode(&content)
-		x.files = append(x.files, file{content: content})
-		return err
-	}
+	readFile := func() error { return x.readBase64File(p) }
 	return p.List(func() error {
 		if p.Peek() == '[' { // the shape is [N, 1]
 			return p.List(readFile)

@@ -27,21 +27,9 @@ func (v2) encode(x *exchange, v *version, header http.Header) {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		a := &x.outputs[output.source]
-		b = append(b, '{')
-		b = output.appendDescription(b, a)
-		if req.wantsBinary(output) {
-			hasBinary = true
-			start := len(raw)
-			raw = output.appendBinary(raw, a, v)
-			b = append(b, `,"parameters":{"binary_data_size":`...)
-			b = appendInt(b, len(raw)-start)
-			b = append(b, '}')
-		} else {
-			b = append(b, `,"data":`...)
-			b = output.appendJSON(b, a, v)
-		}
-		b = append(b, '}')
+		binary := req.wantsBinary(output)
+		hasBinary = hasBinary || binary
+		b, raw = output.appendTo(b, raw, &x.outputs[output.source], v, binary)
 	}
 	b = append(b, "]}"...)
 
@@ -54,17 +42,48 @@ func (v2) encode(x *exchange, v *version, header http.Header) {
 	x.reply = append(b, raw...)
 }
 
-// appendDescription appends the members "name", "datatype" and "shape" of an output that is made from a.
-func (p *port) appendDescription(b []byte, a *tensorjson.Array) []byte {
+// appendTo appends the object of an output that is made from a to b. If it is binary, its data is appended to raw.
+func (o *requestedOutput) appendTo(b, raw []byte, a *tensorjson.Array, v *version, binary bool) (_, _ []byte) {
+	datatype, shape := o.Datatype, a.Shape
+	var classes []string
+	switch {
+	case o.classification > 0:
+		datatype = "BYTES"
+		classes, shape = v.classifications(a, o.classification)
+	case o.json != nil:
+		shape = shape[:1]
+	}
+	b = append(b, '{')
+	b = o.appendDescription(b, datatype, shape)
+
+	if !binary {
+		b = append(b, `,"data":`...)
+		if o.classification > 0 {
+			b = appendJSONStrings(b, classes)
+		} else {
+			b = o.appendJSON(b, a, v)
+		}
+		return append(b, '}'), raw
+	}
+
+	start := len(raw)
+	if o.classification > 0 {
+		raw = appendBinaryStrings(raw, classes...)
+	} else {
+		raw = o.appendBinary(raw, a, v)
+	}
+	b = append(b, `,"parameters":{"binary_data_size":`...)
+	b = appendInt(b, len(raw)-start)
+	return append(b, "}}"...), raw
+}
+
+// appendDescription appends the members "name", "datatype" and "shape" of an output.
+func (p *port) appendDescription(b []byte, datatype string, shape []int) []byte {
 	b = append(b, `"name":`...)
 	b = append(b, p.jsonName...)
 	b = append(b, `,"datatype":"`...)
-	b = append(b, p.Datatype...)
+	b = append(b, datatype...)
 	b = append(b, `","shape":[`...)
-	shape := a.Shape
-	if p.json != nil {
-		shape = shape[:1]
-	}
 	for i, size := range shape {
 		if i > 0 {
 			b = append(b, ',')

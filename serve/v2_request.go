@@ -30,10 +30,11 @@ type v2Request struct {
 
 // A requestedOutput is an element of a request's "outputs".
 type requestedOutput struct {
-	name          []byte
-	*port              // nil until the whole request has been read
-	hasBinaryData bool // it has the parameter binary_data
-	binaryData    bool // that parameter's value
+	name           []byte
+	*port               // nil until the whole request has been read
+	hasBinaryData  bool // it has the parameter binary_data
+	binaryData     bool // that parameter's value
+	classification int  // how many of each row's largest elements to give in its place, or 0
 }
 
 // reset readies req for a request to a model with so many inputs, and keeps its memory.
@@ -69,8 +70,7 @@ func (x *exchange) readV2(v *version, header http.Header) error {
 	x.parser.Reset(text)
 	switch err := x.readRequest(v); {
 	case err == nil:
-		x.chooseOutputs(v)
-		return nil
+		return x.chooseOutputs(v)
 	case errors.Is(err, errOutput):
 		return fmt.Errorf("found %w", err)
 	case v.imageShape == nil: // its inputs may be many, so the cause comes first
@@ -169,11 +169,7 @@ func (x *exchange) readOutput(v *version) error {
 			output.name, err = p.String()
 			return err
 		case "parameters":
-			return readParameter(p, "binary_data", func() (err error) {
-				output.hasBinaryData = true
-				output.binaryData, err = p.Bool()
-				return err
-			})
+			return output.readParameters(p)
 		}
 		return p.Skip()
 	})
@@ -190,9 +186,27 @@ func (x *exchange) readOutput(v *version) error {
 	return nil
 }
 
+func (o *requestedOutput) readParameters(p *tensorjson.Parser) error {
+	if p.AtNull() {
+		return p.Skip()
+	}
+	return p.Object(func(key []byte) (err error) {
+		switch string(key) {
+		case "binary_data":
+			o.hasBinaryData = true
+			o.binaryData, err = p.Bool()
+		case "classification":
+			o.classification, err = p.Count()
+		default:
+			err = p.Skip()
+		}
+		return err
+	})
+}
+
 // chooseOutputs finds the port of each output that was requested, or else requests them all. A classifier has two sets
 // of names, and the name of the input decides which set is the default, and which wins if both have a name.
-func (x *exchange) chooseOutputs(v *version) {
+func (x *exchange) chooseOutputs(v *version) error {
 	req := &x.v2
 	first, second := v.outputs, v.ownOutputs
 	if req.byOwnName {
@@ -208,6 +222,10 @@ func (x *exchange) chooseOutputs(v *version) {
 		}
 	}
 	for _, output := range req.outputs {
+		if err := x.checkClassification(v, output); err != nil {
+			return err
+		}
 		x.wanted[output.source] = true
 	}
+	return nil
 }

@@ -69,7 +69,7 @@ func TestV2Metadata(t *testing.T) {
 			t.Errorf("%s got %v", path, a)
 		}
 	}
-	if a := f.get("/v2"); !a.is(200, `"extensions":["binary_tensor_data"]`) {
+	if a := f.get("/v2"); !a.is(200, `"extensions":["binary_tensor_data","classification","model_configuration"]`) {
 		t.Errorf("got %v", a)
 	}
 	for route, want := range map[string]int{
@@ -150,7 +150,7 @@ var badInferences = map[inference]string{
 	textInput("FP32", zeros(784), -1, 1, 28, 28):                         "not a count",
 	textInput("BYTES", `["AA=="]`, 2):                                    "1 files for shape [2]",
 	textInput("BYTES", `["AA=="]`, 1):                                    "image 0",
-	textInput("BYTES", `["?"]`, 1):                                       "another type",
+	textInput("BYTES", `["?"]`, 1):                                       "illegal base64",
 	binaryInput("BYTES", []byte{9, 0, 0, 0, 1}, 1):                       "longer than",
 	binaryInput("FP32", make([]byte, 8), 1, 1, 28, 28):                   "8 bytes for shape",
 	binaryInput("FP16", bytes.Repeat([]byte{0xff}, 2*784), 1, 1, 28, 28): "not finite",

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/gaggle-ml/gaggle/models"
@@ -40,20 +42,36 @@ const (
 )
 
 // refresh brings every name up to date with the registry. It never stops serving a name, even if the name or the whole
-// registry has vanished: that may be on a flaky network disk.
+// registry has vanished: that may be on a flaky network disk. It reports what is missing.
 func (s *Server) refresh() {
-	names, _ := s.registry.Names()
+	names, registryErr := s.registry.Names()
+	if registryErr != nil {
+		registryErr = fmt.Errorf("the registry cannot be read: %w", registryErr)
+		if !s.unreadable && len(*s.followers.Load()) == 0 { // otherwise each model reports it
+			s.logger().Print(registryErr)
+		}
+	}
+	s.unreadable = registryErr != nil
+
+	for _, f := range s.sortedFollowers() {
+		number, err := s.registry.Live(f.name)
+		if errors.Is(err, registry.ErrNoLive) {
+			missing := fmt.Errorf("%s is missing, or has no live version", filepath.Join(s.registry.Dir, f.name))
+			err = cmp.Or(s.upstream.problem(f.name), registryErr, missing)
+		}
+		s.follow(f, number, err)
+	}
+
 	for _, name := range append(names, s.upstream.staleNames()...) {
+		if s.follower(name) != nil {
+			continue
+		}
 		number, err := s.registry.Live(name)
 		if errors.Is(err, registry.ErrNoLive) {
 			err = s.upstream.problem(name)
 			if err == nil { // as in the middle of the first Publish
 				continue
 			}
-		}
-		if f := s.follower(name); f != nil {
-			s.follow(f, number, err)
-			continue
 		}
 
 		// Requests see a new name only once it has a version, or a problem to report.
@@ -74,12 +92,16 @@ func (s *Server) follow(f *follower, number int, liveErr error) {
 
 	// If the folder cannot be examined, go by the number alone.
 	want := versionID{number: number, modTime: f.loaded.modTime}
-	if folder, err := os.Stat(s.registry.Path(f.name, number)); err == nil {
+	folder, err := os.Stat(s.registry.Path(f.name, number))
+	var missing error
+	if err == nil {
 		want.modTime = folder.ModTime().UnixNano()
+	} else if errors.Is(err, fs.ErrNotExist) {
+		missing = fmt.Errorf("%s is missing", s.registry.Path(f.name, number))
 	}
 	if want == f.loaded {
 		f.failed = versionID{} // after a rollback, a version that is promoted again is tried at once
-		s.update(f, f.live, nil)
+		s.update(f, f.live, missing)
 		return
 	}
 	if want == f.failed && time.Now().Before(f.retryAt) {

@@ -16,13 +16,22 @@ func (p Preprocess) AugmentFile(dst []float32, file []byte, a Augmentation, seed
 // decoded lets calls reuse the memory of each other's pixels.
 var decoded = sync.Pool{New: func() any { return new(Image) }}
 
+// recycle returns an image to the pool, unless it is a small one in the memory of a huge one.
+// A stream of small images would otherwise keep that memory for ever.
+func recycle(m *Image) {
+	const huge = 64 << 20
+	if cap(m.Pix) < huge || len(m.Pix) > cap(m.Pix)/4 {
+		decoded.Put(m)
+	}
+}
+
 func (p Preprocess) applyFile(dst []float32, file []byte, choose viewer) error {
 	kernels, err := p.prepare(dst)
 	if err != nil {
 		return err
 	}
 	m := decoded.Get().(*Image)
-	defer decoded.Put(m)
+	defer recycle(m)
 	v, err := p.decodeView(m, file, choose)
 	if err != nil {
 		return err

@@ -53,6 +53,15 @@ func (p *Parser) PeekWithin() byte {
 	return ahead.Peek()
 }
 
+// PeekFirst is like Peek, but returns the first byte of a list's first element, or 0 if no list is next.
+func (p *Parser) PeekFirst() byte {
+	ahead := *p
+	if !ahead.consume('[') {
+		return 0
+	}
+	return ahead.Peek()
+}
+
 // AtNull reports whether the next value begins as null does. It does not read the value.
 func (p *Parser) AtNull() bool { return p.Peek() == 'n' }
 
