@@ -75,12 +75,8 @@ func (k *checker) checkOne(ctx context.Context, c Config) (*Dataset, error) {
 	}
 	if d.kind == Shards {
 		located := *d // before a split of the shards is picked
-		shards, err := wds.NewChecker(ctx, spec, d.shardConfig(spec), d.config.Fields)
-		if err != nil {
+		if err := k.checkShards(ctx, d, spec); !errors.Is(err, survey.ErrArchive) {
 			return d, err
-		}
-		if !shards.PeekLoneTar(ctx, archive.HoldsFolders) {
-			return d, k.checkShards(ctx, d, shards)
 		}
 		*d = located
 	}
@@ -110,18 +106,23 @@ func (d *Dataset) title() string {
 }
 
 // checkShards streams shards, and so needs neither their index to be right nor room in the cache.
-func (k *checker) checkShards(ctx context.Context, d *Dataset, shards *wds.Checker) error {
-	err := d.checkSplit()
+func (k *checker) checkShards(ctx context.Context, d *Dataset, spec string) error {
+	begin := func(labels []string) error {
+		if err := d.checkSplit(); err != nil {
+			return err
+		}
+		k.begin(d.split, labels)
+		return nil
+	}
+	ctx = survey.WithTrace(ctx, &survey.Trace{IsArchive: archive.HoldsFolders, Begin: begin, Visit: k.add})
+	samples, err := wds.Check(ctx, spec, d.shardConfig(spec), d.config.Fields, k.problem)
 	if err != nil {
 		return err
 	}
-	k.begin(d.split, shards.Labels())
-	k.current().Samples, err = shards.Run(ctx, k.problem, k.add)
-	if err == nil {
-		d.classes = len(k.current().Classes)
-		d.config.noticef("Data %s", d.summary(k.current().Samples))
-	}
-	return err
+	k.current().Samples = samples
+	d.classes = len(k.current().Classes)
+	d.config.noticef("Data %s", d.summary(samples))
+	return nil
 }
 
 func (k *checker) checkRows(ctx context.Context, d *Dataset) error {

@@ -22,26 +22,40 @@ type Problem struct {
 // Check reads and decodes all that spec names, as for [Open], and reports every problem. It returns the number of
 // samples read. It fails only if it cannot list the shards, or ctx ends. Remote shards are not cached.
 func Check(ctx context.Context, spec string, c Config, f Fields, report func(Problem)) (samples int, err error) {
-	k, err := NewChecker(ctx, spec, c, f)
+	r := &resolver{allowPipe: c.AllowPipe}
+	cat, err := r.resolve(ctx, spec)
 	if err != nil {
 		return 0, err
 	}
-	return k.Run(ctx, report, func(Picture) {})
+	if err := cat.keepShards(c.Select); err != nil {
+		return 0, err
+	}
+	cat.keepClassesOf(f)
+	k := &checker{catalog: cat, config: c, fields: f.withLabels(cat.labels), queue: survey.NewQueue(), report: report}
+
+	k.visit = func(survey.Picture) {}
+	if trace := survey.TraceOf(ctx); trace != nil {
+		if k.peekLoneTar(ctx, trace.IsArchive) {
+			return 0, survey.ErrArchive
+		}
+		if err := trace.Begin(k.labels); err != nil {
+			return 0, err
+		}
+		k.visit = trace.Visit
+	}
+	return k.run(ctx)
 }
 
-// A Picture is what a [Checker] learns of a sample: its file, its class, and a hash of its pixels.
-type Picture = survey.Picture
-
-// A Checker is [Check] in two steps, for callers that compare the pictures too. It checks one shard at a time: first
-// each sample by itself, on all cores, and then the samples against one another.
-type Checker struct {
+// A checker checks one shard at a time: first each sample by itself, on all cores, and then the samples against one
+// another.
+type checker struct {
 	catalog
 	config Config
 	fields Fields
 	roles  []*role
 	queue  *survey.Queue
 	report func(Problem)
-	visit  func(Picture)
+	visit  func(survey.Picture)
 
 	// The current shard.
 	shard   string
@@ -50,26 +64,9 @@ type Checker struct {
 	layouts map[string]*layout // by the names of their fields, joined
 }
 
-// NewChecker lists the shards that spec names.
-func NewChecker(ctx context.Context, spec string, c Config, f Fields) (*Checker, error) {
-	r := &resolver{allowPipe: c.AllowPipe}
-	cat, err := r.resolve(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	if err := cat.keepShards(c.Select); err != nil {
-		return nil, err
-	}
-	cat.keepClassesOf(f)
-	return &Checker{catalog: cat, config: c, fields: f.withLabels(cat.labels), queue: survey.NewQueue()}, nil
-}
-
-// Labels returns the names that the index gives the classes, or nil.
-func (k *Checker) Labels() []string { return slices.Clone(k.labels) }
-
-// PeekLoneTar returns what look says of the plain tar, if there is one shard with no index. It fetches only what look
+// peekLoneTar returns what look says of the plain tar, if there is one shard with no index. It fetches only what look
 // reads. It returns false for a command, whose output may not come twice, and for a shard that cannot be opened.
-func (k *Checker) PeekLoneTar(ctx context.Context, look func(io.Reader) bool) bool {
+func (k *checker) peekLoneTar(ctx context.Context, look func(io.Reader) bool) bool {
 	if len(k.shards) != 1 || k.shards[0].samples != unknown || k.shards[0].kind == kindPipe {
 		return false
 	}
@@ -86,9 +83,8 @@ func (k *Checker) PeekLoneTar(ctx context.Context, look func(io.Reader) bool) bo
 	return look(plain)
 }
 
-// Run reads the shards, and returns the number of samples. It calls report and visit one at a time, in order.
-func (k *Checker) Run(ctx context.Context, report func(Problem), visit func(Picture)) (samples int, err error) {
-	k.report, k.visit = report, visit
+// run reads the shards, and returns the number of samples. It calls k.report and k.visit one at a time, in order.
+func (k *checker) run(ctx context.Context) (samples int, err error) {
 	k.roles = []*role{
 		{what: "image", field: k.fields.Image, index: k.fields.imageIndex},
 		{what: "label", field: k.fields.Label, index: k.fields.labelIndex},
@@ -104,7 +100,7 @@ func (k *Checker) Run(ctx context.Context, report func(Problem), visit func(Pict
 	for _, role := range k.roles {
 		if role.seen || role.field != "" {
 			for _, p := range role.deferred {
-				report(p)
+				k.report(p)
 			}
 		}
 	}
@@ -112,17 +108,17 @@ func (k *Checker) Run(ctx context.Context, report func(Problem), visit func(Pict
 }
 
 // problem reports a problem with a member of the current shard or, if member is empty, with the whole shard.
-func (k *Checker) problem(member, format string, args ...any) {
+func (k *checker) problem(member, format string, args ...any) {
 	k.report(Problem{Shard: k.shard, Member: member, Text: fmt.Sprintf(format, args...)})
 }
 
 // problemInTurn is like problem, but first waits for the samples that are being decoded.
-func (k *Checker) problemInTurn(member, format string, args ...any) {
+func (k *checker) problemInTurn(member, format string, args ...any) {
 	k.queue.Wait()
 	k.problem(member, format, args...)
 }
 
-func (k *Checker) checkShard(ctx context.Context, s *shard) {
+func (k *checker) checkShard(ctx context.Context, s *shard) {
 	k.shard = s.name
 	k.samples = k.samples[:0]
 	k.keys = map[string]bool{}
@@ -148,7 +144,7 @@ func (k *Checker) checkShard(ctx context.Context, s *shard) {
 }
 
 // readShard passes each sample to checkSample. Even with an error, it returns what it has learnt of the shard.
-func (k *Checker) readShard(ctx context.Context, s *shard) (shardStats, error) {
+func (k *checker) readShard(ctx context.Context, s *shard) (shardStats, error) {
 	stream, err := s.openStream(ctx, k.config, s.md5 != "")
 	if err != nil {
 		return shardStats{samples: unknown, size: unknown}, err
@@ -169,7 +165,7 @@ func (k *Checker) readShard(ctx context.Context, s *shard) (shardStats, error) {
 }
 
 // checkSample has a sample decoded, and adds it to k.samples.
-func (k *Checker) checkSample(s *Sample, members []string) {
+func (k *checker) checkSample(s *Sample, members []string) {
 	if k.keys[s.Key] {
 		k.problemInTurn(members[0],
 			"it lies apart from earlier files with the key %s, and so begins another sample", s.Key)
@@ -201,7 +197,8 @@ func (k *Checker) checkSample(s *Sample, members []string) {
 }
 
 // decodeFields returns a sample's picture, and the error of each field.
-func (k *Checker) decodeFields(fields []Field, members []string, scratch *vision.Image) (p Picture, errs []error) {
+func (k *checker) decodeFields(fields []Field, members []string,
+	scratch *vision.Image) (p survey.Picture, errs []error) {
 	image, label := k.fields.imageIndex(fields), k.fields.labelIndex(fields)
 	errs = make([]error, len(fields))
 	for i, f := range fields {
@@ -222,7 +219,7 @@ func (k *Checker) decodeFields(fields []Field, members []string, scratch *vision
 }
 
 // className checks a label, and returns its class's name, or else its number.
-func (k *Checker) className(f Field) (string, error) {
+func (k *checker) className(f Field) (string, error) {
 	l, err := k.fields.decodeLabel(f)
 	if err != nil || l.name != "" && k.classes == 0 { // without an index, any name is a class
 		return l.name, err

@@ -30,7 +30,7 @@ type layout struct {
 }
 
 // layoutOf returns the layout that a sample shares with the others of the same fields.
-func (k *Checker) layoutOf(s *Sample) *layout {
+func (k *checker) layoutOf(s *Sample) *layout {
 	id := strings.Join(fieldNames(s.Fields), "/")
 	l := k.layouts[id]
 	if l == nil {
@@ -44,7 +44,7 @@ func (k *Checker) layoutOf(s *Sample) *layout {
 }
 
 // checkRoles reports the samples of the current shard that lack an image or a label.
-func (k *Checker) checkRoles() {
+func (k *checker) checkRoles() {
 	for _, r := range k.roles {
 		has := func(s sampleSummary) bool { return r.index(s.layout.fields) >= 0 }
 		if !slices.ContainsFunc(k.samples, has) {
@@ -63,7 +63,7 @@ func (k *Checker) checkRoles() {
 
 // checkUnusualFields reports the samples of the current shard that lack a field that most have, and those with a rare
 // field that looks like the result of a stray dot in a file's name.
-func (k *Checker) checkUnusualFields() {
+func (k *checker) checkUnusualFields() {
 	total := len(k.samples)
 	counts := map[string]int{} // of the samples that have each kind of field
 	for _, l := range k.layouts {
