@@ -62,15 +62,21 @@ func (g *gcs) authorize(request *http.Request) error {
 	if tokens == nil {
 		return nil
 	}
-	token, err := tokens.Token()
-	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // whose text is a whole page
-		err = fmt.Errorf("the server answered %s %s", refused.Response.Status, refused.ErrorCode)
+	token, err := await(request.Context(), tokens.Token)
+	if err == nil {
+		token.SetAuthHeader(request)
+		return nil
 	}
-	if err != nil {
-		return credentialError("Google Cloud", err)
+	reply, answered := errors.AsType[*oauth2.RetrieveError](err) // whose text is a whole page
+	if !answered {
+		return credentialError{"Google Cloud", err}
 	}
-	token.SetAuthHeader(request)
-	return nil
+	status := strings.TrimSpace(reply.Response.Status + " " + reply.ErrorCode)
+	err = credentialError{"Google Cloud", errors.New("the server answered " + status)}
+	if code := reply.Response.StatusCode; code < 500 && code != http.StatusTooManyRequests {
+		return remote.Permanent(err)
+	}
+	return err
 }
 
 // loadGoogleTokens returns the source of the user's access tokens, or nil.

@@ -10,10 +10,6 @@
 package objectstore
 
 import (
-	"net/http"
-	"os"
-	"strconv"
-
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 )
@@ -22,15 +18,4 @@ func init() {
 	remote.Register("s3", new(s3))
 	remote.Register("gs", new(gcs))
 	remote.Register("hf", hub.Datasets{})
-}
-
-// credentialClient returns the client that exchanges a key or an identity for credentials that expire.
-func credentialClient() *http.Client {
-	return &http.Client{Transport: http.DefaultClient.Transport, Timeout: remote.DefaultStall}
-}
-
-// wantsInstanceCredentials reports whether the user has asked for those of the cloud machine that this runs on.
-func wantsInstanceCredentials() bool {
-	wanted, _ := strconv.ParseBool(os.Getenv("GAGGLE_INSTANCE_CREDENTIALS"))
-	return wanted
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
@@ -169,6 +170,46 @@ func TestGoogleCloudStorage(t *testing.T) {
 	host, token = "emulator.example:4443", ""
 	t.Setenv("STORAGE_EMULATOR_HOST", host)
 	checkFolder(t, "gs://photos/d/")
+}
+
+func TestCredentialsAreAskedForAgainUnlessRefused(t *testing.T) {
+	for _, c := range []struct {
+		address string
+		status  int
+		works   bool
+	}{{"s3://b/k", 503, true}, {"gs://b/k", 503, true}, {"gs://b/k", 400, false}} {
+		failed := false
+		intercept(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			switch {
+			case strings.HasSuffix(r.URL.Path, "/k"):
+			case !failed:
+				failed = true
+				w.WriteHeader(c.status)
+			default:
+				_, _ = io.WriteString(w, `{"access_token": "a", "AccessKeyId": "b", "SecretAccessKey": "c"}`)
+			}
+		})
+		t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1/role")
+		writeHome(t, ".config/gcloud/application_default_credentials.json",
+			`{"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "c"}`)
+		_, _, err := remote.Client{Pause: time.Microsecond}.Get(t.Context(), c.address, 1)
+		if !failed || c.works != (err == nil) {
+			t.Errorf("%s after %d: %v", c.address, c.status, err)
+		}
+	}
+}
+
+func TestASilentSourceOfCredentialsIsGivenUp(t *testing.T) {
+	asked := make(chan bool)
+	intercept(t, func(http.ResponseWriter, *http.Request) {
+		asked <- true
+		<-t.Context().Done()
+	})
+	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1/role")
+	_, err := remote.Client{Stall: time.Millisecond, Tries: 1}.Open(t.Context(), "s3://b/k", "")
+	WantError(t, err, "getting credentials for AWS", "nothing for 1ms")
+	<-asked
 }
 
 func TestHubDatasets(t *testing.T) {

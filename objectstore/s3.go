@@ -65,7 +65,7 @@ func (s *s3) Send(client *http.Client, request *http.Request) (*http.Response, e
 // sendSigned sends a copy of a request for an s3:// address to a region's server.
 func sendSigned(client *http.Client, request *http.Request, account *awsAccount,
 	region string) (*http.Response, error) {
-	keys, err := account.keys()
+	keys, err := account.keys(request.Context())
 	if err != nil {
 		return nil, err
 	}

@@ -2,18 +2,16 @@ package objectstore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"gopkg.in/ini.v1"
-
-	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // An awsAccount is what AWS's variables and files say.
@@ -101,22 +99,15 @@ func loadProfile() (map[string]string, error) {
 }
 
 // keys returns the current credentials, which are empty for anonymous requests.
-func (a *awsAccount) keys() (credentials.Value, error) {
+func (a *awsAccount) keys(ctx context.Context) (credentials.Value, error) {
 	if a.credentials == nil {
 		return credentials.Value{}, nil
 	}
-	keys, err := a.credentials.GetWithContext(&credentials.CredContext{Client: credentialClient()})
-	if err == nil {
-		return keys, nil
+	keys, err := await(ctx, func() (credentials.Value, error) {
+		return a.credentials.GetWithContext(&credentials.CredContext{Client: credentialClient()})
+	})
+	if err != nil {
+		return keys, credentialError{"AWS", err}
 	}
-	return keys, credentialError("AWS", err)
-}
-
-// credentialError describes a failure to get credentials. Only one of the network is worth another try.
-func credentialError(service string, cause error) error {
-	err := fmt.Errorf("getting credentials for %s: %s", service, remote.Redact(cause.Error()))
-	if _, ofNetwork := errors.AsType[net.Error](cause); ofNetwork {
-		return err
-	}
-	return remote.Permanent(err)
+	return keys, nil
 }
