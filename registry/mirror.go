@@ -60,7 +60,7 @@ func NewMirror(url string) (*Mirror, error) {
 
 // endpointVariables are, by scheme, those that can give one URL's bucket to another server.
 var endpointVariables = map[string][]string{
-	"s3": {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_PROFILE"},
+	"s3": {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_CONFIG_FILE"},
 	"gs": {"STORAGE_EMULATOR_HOST"},
 }
 

@@ -51,6 +51,11 @@ func (c *call) newRequest(method string) (*http.Request, error) {
 	stall := c.client.Stall
 	c.watchdog = time.AfterFunc(stall, func() { cancel(fmt.Errorf("the server sent nothing for %v", stall)) })
 
+	var err error
+	c.patience, err = c.client.patience() // a bad setting must not lie hidden until the first outage
+	if err != nil {
+		return nil, permanentError{err}
+	}
 	address, err := parse(c.url)
 	if err != nil {
 		return nil, permanentError{err}

@@ -74,6 +74,8 @@ func (s *server) dueNotice() bool {
 
 // retries are the failures of one call.
 type retries struct {
+	patience time.Duration // how long the failures in a row may last
+
 	inRow  int       // failures since the last new byte
 	since  time.Time // the first of those
 	breaks int       // failures in all that came after the server had begun to send the file
@@ -86,7 +88,7 @@ func (r *retries) noteProgress() { r.inRow, r.stuck = 0, 0 }
 // backOff ends a try that failed with err, and waits until the next may begin. It returns an error if there is to
 // be none.
 func (c *call) backOff(err error) error {
-	if cause := context.Cause(c.tryCtx); cause != nil {
+	if cause := context.Cause(c.tryCtx); cause != nil && !errors.Is(err, cause) {
 		err = cause // a stall or an interrupt, which err reports only as a cancellation
 	}
 	c.endTry()
@@ -131,23 +133,19 @@ func (c *call) pauseAfter(err error) (time.Duration, error) {
 		return 0, fmt.Errorf("gave up at byte %d after %d tries: %w", c.offset, c.total, err)
 	}
 
-	patience, patienceErr := c.client.patience()
-	if patienceErr != nil {
-		return 0, fmt.Errorf("%w, and %w", err, patienceErr)
-	}
 	usual := c.client.Pause * time.Duration(min(1<<min(c.inRow-1, 30), longestPause))
 	waited := time.Since(c.since)
 	switch {
-	case asked > usual && asked > patience-waited:
+	case asked > usual && asked > c.patience-waited:
 		return 0, fmt.Errorf("%w: try again in %v", err, asked.Round(time.Second))
-	case waited >= patience && c.inRow >= c.client.Tries:
+	case waited >= c.patience && c.inRow >= c.client.Tries:
 		return 0, fmt.Errorf("gave up at byte %d after %d tries in %v: %w",
 			c.offset, c.total, waited.Round(time.Second), err)
 	}
 
 	longWait := asked > usual || c.inRow >= c.client.Tries
 	if longWait && c.server.dueNotice() {
-		left := (patience - waited).Round(time.Second)
+		left := (c.patience - waited).Round(time.Second)
 		poll.Noticef(c.ctx, "Waiting for %s, for up to %v: %v.", Origin(c.url), left, err)
 	}
 	return max(usual, asked), nil

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,7 @@ func TestPatienceIsForAServerThatHasAnsweredOrAsks(t *testing.T) {
 		{"a stranger that limits the rate", false, 429, "", 13},
 		{"a known server that fails", true, 502, "", 13},
 		{"a known server that refuses", true, 403, "0", 1},
+		{"a known server that lacks a feature", true, 501, "", 1},
 		{"one that asks for too long", true, 503, "86400", 1},
 	} {
 		var requests atomic.Int32
@@ -70,6 +72,39 @@ func TestPatienceEnds(t *testing.T) {
 	_, err := Client{Pause: time.Millisecond}.Open(t.Context(), url, "")
 	if !errors.Is(err, ErrOutage) || !strings.Contains(err.Error(), "429") {
 		t.Error(err)
+	}
+}
+
+func TestMistakesAreNotWaitedOut(t *testing.T) {
+	url := newServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/loop" {
+			http.Redirect(w, r, "/loop", http.StatusFound)
+		}
+	})
+	client := Client{Pause: time.Microsecond, Patience: time.Millisecond}
+	_ = Must(client.Open(t.Context(), url, "")).Close()
+	if _, err := client.Open(t.Context(), url+"/loop", ""); fmt.Sprint(err) != "stopped after 10 redirects" {
+		t.Error(err)
+	}
+
+	t.Setenv("GAGGLE_PATIENCE", "30")
+	WantError(t, Err(Client{}.Open(t.Context(), url, "")), "GAGGLE_PATIENCE must be a duration")
+}
+
+func TestRedact(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://me:p@ss@a.example/d?sig=1 and more": "https://a.example/d and more",
+		"s3://KEY:wJal/K7+MD/x@bucket/d":             "s3://bucket/d",
+		"s3://KEY:/K7@bucket/d":                      "s3://bucket/d",
+		"https://me:12a/b?c@a.example/d?sig=1":       "https://a.example/d",
+		"http://a.example:80/logo@2x.png":            "",
+		"http://[::1]:80/logo@2x.png":                "",
+		"http://a.example:{80,81}/logo@2x.png":       "",
+		"hf://datasets/us/pets@main/d":               "",
+	} {
+		if got := Redact(text); got != cmp.Or(want, text) {
+			t.Errorf("%s became %s", text, got)
+		}
 	}
 }
 

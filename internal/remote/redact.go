@@ -10,6 +10,9 @@ import (
 var (
 	userInfo = regexp.MustCompile(`://[^/\s]*@`)
 	query    = regexp.MustCompile(`(://[^?\s]*)\?[^\s'"]*`)
+
+	// A password with a slash, as AWS's secret keys have, makes no valid URL. It is told from a port by its first part.
+	rawUserInfo = regexp.MustCompile(`://[\w.+%-]*:(/|\d*[^\d\s/:?#{'"])[^\s@]*@`)
 )
 
 // Redact returns s without the user, password and query of any URL in it.
@@ -17,7 +20,8 @@ func Redact(s string) string {
 	if !strings.ContainsAny(s, "@?") {
 		return s
 	}
-	return query.ReplaceAllString(WithoutPassword(s), "$1")
+	s = rawUserInfo.ReplaceAllString(WithoutPassword(s), "://")
+	return query.ReplaceAllString(s, "$1")
 }
 
 // secretHeaders hold credentials.

@@ -14,7 +14,7 @@ type redirectPolicy func(next *http.Request, earlier []*http.Request) error
 // Package http itself would pass a token on to a subdomain or to another port, and a signed query in Referer.
 func followWithoutSecrets(next *http.Request, earlier []*http.Request) error {
 	if len(earlier) >= maxRedirects {
-		return fmt.Errorf("stopped after %d redirects", maxRedirects)
+		return permanentError{fmt.Errorf("stopped after %d redirects", maxRedirects)}
 	}
 	next.Header.Del("Referer")
 	if leavesHost(next, earlier) {

@@ -48,7 +48,8 @@ func refusal(response *http.Response) error {
 
 	// S3 answers 409 while another conditional write is under way, and 400 to an upload that was idle.
 	transient := name == "ConditionalRequestConflict" || name == "RequestTimeout"
-	if transient || code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
+	failing := code >= 500 && code != http.StatusNotImplemented // which a store without conditional writes answers
+	if transient || failing || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
 		return err
 	}
 	return permanentError{err}
