@@ -188,6 +188,8 @@ func (c *compiler) lowerFast(n *graph.Node) *view {
 		return c.avgPool(n)
 	case graph.ReduceSum, graph.ReduceMean:
 		return c.reduce(n)
+	case graph.ReduceMin, graph.ReduceMax:
+		return c.extreme(n)
 	case graph.Softmax, graph.LogSoftmax:
 		return c.softmax(n)
 	case graph.Dropout:

@@ -29,7 +29,7 @@ func (d *drawing) qdq() *graph.Graph {
 		switch {
 		case (n.Op == graph.Conv || n.Op == graph.Linear) && shared[original.In[1]]:
 			if n.In[0].Op != graph.Dequantize && d.r.IntN(4) > 0 {
-				n.In[0] = d.rounded(b, n.In[0])
+				n.In[0] = d.roundTrip(b, n.In[0])
 			}
 			n.In[1] = d.integerWeight(b, n.In[1].Shape, 0)
 		case n.Op == graph.MatMul && shared[original.In[1]] && len(n.In[1].Shape) == 2:
@@ -43,12 +43,12 @@ func (d *drawing) qdq() *graph.Graph {
 		case moves && x.Op == graph.Dequantize && d.r.IntN(4) > 0:
 			return b.Add(graph.Dequantize, nil, b.Add(graph.Quantize, nil, y, x.In[1], x.In[2]), x.In[1], x.In[2])
 		}
-		return d.rounded(b, y)
+		return d.roundTrip(b, y)
 	}))
 }
 
-// rounded quantizes and dequantizes x. One time in ten the scale and the zero point are computed from x.
-func (d *drawing) rounded(b *graph.Builder, x *graph.Node) *graph.Node {
+// roundTrip quantizes and dequantizes x. One time in ten the zero point is computed from x.
+func (d *drawing) roundTrip(b *graph.Builder, x *graph.Node) *graph.Node {
 	scale := b.Const(d.random(0.004, 0.03, nil))
 	zero := b.Add(graph.Cast, []tensor.DType{tensor.U8, tensor.I8}[d.r.IntN(2)], b.Const(tensor.Scalar[int32](0)))
 	if d.r.IntN(4) > 0 {
@@ -56,8 +56,8 @@ func (d *drawing) rounded(b *graph.Builder, x *graph.Node) *graph.Node {
 		zero = b.Add(graph.Cast, zero.DType, b.Const(tensor.Scalar(middle-64+d.r.Int32N(128))))
 	}
 	if d.r.IntN(10) == 0 {
-		least := b.Add(graph.ReduceMin, false, b.Add(graph.Reshape, true, x, b.Ints(-1)), b.Ints(0))
-		zero = b.Add(graph.Quantize, nil, b.Add(graph.Neg, nil, least), scale, zero)
+		extreme := b.Add(d.op(graph.ReduceMin, graph.ReduceMax), false, x, b.Ints(d.r.Perm(len(x.Shape))...))
+		zero = b.Add(graph.Quantize, nil, extreme, scale, zero)
 	}
 	return b.Add(graph.Dequantize, nil, b.Add(graph.Quantize, nil, x, scale, zero), scale, zero)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
 
 // reduce sums or averages over axes that follow each other. It returns nil for others.
@@ -48,4 +49,29 @@ func (c *compiler) reduce(n *graph.Node) *view {
 		scaledSum(c.set, dst, src.from(first*src.pitch), scale, count, after*src.pitch, false)
 	})
 	return out.view(kept, channels).reshaped(n.Shape)
+}
+
+// extreme finds the least or the greatest of all a row's elements, as a quantizer that follows its input's range does.
+// It returns nil for other axes.
+func (c *compiler) extreme(n *graph.Node) *view {
+	if len(n.Shape) > 0 || len(n.In[0].Shape) == 0 || c.narrow || c.training() {
+		return nil
+	}
+	operator, pick := kernel.Min, slices.Min[[]float32]
+	if n.Op == graph.ReduceMax {
+		operator, pick = kernel.Max, slices.Max[[]float32]
+	}
+	x := c.laid(n.In[0], c.view(n.In[0]).channelAxis())
+	out, perRow, scratch := c.stored(c.layoutOf(nil, -1)), x.points(1), c.scratch(x.pitch)
+	c.addUnits(out.points, moveCost*perRow*x.pitch, func(worker, row int) {
+		best, first := scratch[worker], row*perRow
+		copy(best, x.pixelRange(first, first+1))
+		for pixel := first + 1; pixel < first+perRow; pixel++ {
+			c.set.Combine(operator, best, best, x.pixelRange(pixel, pixel+1))
+		}
+		dst := out.pixelRange(row, row+1)
+		clear(dst)
+		dst[0] = pick(best[:x.channels])
+	})
+	return out.view(nil, -1)
 }

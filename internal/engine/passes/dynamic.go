@@ -35,6 +35,22 @@ func isWhole(x *graph.Node) bool {
 	return !slices.ContainsFunc(floatsOf(x.In[1]), func(scale float32) bool { return scale != 1 })
 }
 
+// roundInFloat applies a Quantize's computed scale and zero point in float32, and leaves it constant ones, for which
+// there are kernels.
+func roundInFloat(r *rewriter, n *graph.Node) *graph.Node {
+	if n.Op != graph.Quantize || n.DType != tensor.U8 || n.Shared || graph.Size(n.Shape) <= 1 {
+		return nil
+	}
+	if n.ScaleAxis() >= 0 || allConstant(n.In[1:]...) {
+		return nil
+	}
+	// Near 1.5 × 2²³, float32 has only whole numbers. So to add that and take it away again rounds to even.
+	large := r.number(tensor.F32, 0x1.8p23)
+	steps := r.Add(graph.Add, nil, r.Add(graph.Div, nil, n.In[0], n.In[1]), large)
+	steps = r.Add(graph.Sub, nil, steps, r.Add(graph.Sub, nil, large, r.Add(graph.Cast, tensor.F32, n.In[2])))
+	return r.Add(graph.Quantize, nil, steps, r.number(tensor.F32, 1), r.Const(tensor.Scalar[uint8](0)))
+}
+
 // splitZeroPoint gives a layer an input with a constant zero point, where its own is computed. A layer is linear in its
 // input, so f(x − zero) is f(x − 128) − f(zero − 128). For a Linear, the second takes just one token.
 func splitZeroPoint(r *rewriter, n *graph.Node) *graph.Node {

@@ -13,7 +13,7 @@ func keepQuantized(g *graph.Graph) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
 		{unsignedActivations(), transposeWeight, gatherQuantized},
 		{sharing()},
-		{quantizeBeforePool, splitZeroPoint, moveQuantized},
+		{quantizeBeforePool, roundInFloat, splitZeroPoint, moveQuantized},
 		{sharing()},
 	} {
 		var err error
