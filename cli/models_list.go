@@ -123,6 +123,7 @@ func (v storedVersion) fields() fields {
 		return line
 	}
 	line["accuracy"] = storedAccuracy(&v.info)
+	line["precision"] = v.info.Precision.String()
 	line["day"] = v.info.Day
 	line["config"] = v.info.Config
 	line["published"] = v.info.Published
@@ -153,6 +154,9 @@ func (v storedVersion) tableRow() string {
 		}
 		published = v.info.Published.Local().Format(time.DateTime)
 		notes = settingsText(v.info.Config)
+		if v.info.Precision != models.Float32 {
+			notes = strings.TrimSpace(fmt.Sprintf("%v %s", v.info.Precision, notes))
+		}
 	}
 	cells := []string{v.name, fmt.Sprint(v.version), live, accuracy, day, published, term.Plain(notes)}
 	return strings.Join(cells, "\t") + "\n"

@@ -36,6 +36,7 @@ func (s *Server) modelStatus(f *follower) map[string]any {
 	}
 	if d.Info != nil {
 		status["architecture"] = d.Architecture.Name
+		status["precision"] = d.Precision.String()
 		status["kind"] = d.Kind.String()
 		status["classes"] = d.ClassCount()
 		status["input"] = d.Input

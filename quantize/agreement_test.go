@@ -1,0 +1,29 @@
+package quantize
+
+import (
+	"math"
+	"testing"
+
+	"github.com/gaggle-ml/gaggle/tensor"
+)
+
+func TestAgreement(t *testing.T) {
+	inf := math.Inf(-1)
+	for name, c := range map[string]struct {
+		want, got tensor.Tensor
+		value     float64
+	}{
+		"equal":        {tensor.Of([]float64{3, 3}), tensor.Of([]float64{3, 3}), 1},
+		"doubled":      {tensor.Of([]float64{-1, 1}), tensor.Of([]float64{-2, 2}), 0.8},
+		"a large mean": {tensor.Of([]float64{1e9 - 1, 1e9 + 1}), tensor.Of([]float64{1e9, 1e9}), 0},
+		"a mask":       {tensor.Of([]float64{inf, -1, 1}), tensor.Of([]float64{inf, -2, 2}), 0.8},
+		"a NaN":        {tensor.Of([]float64{1, 2}), tensor.Of([]float64{1, math.NaN()}), 0.5},
+		"integers":     {tensor.Of([]int64{1, 2, 3, 4}), tensor.Of([]int64{1, 2, 3, 5}), 0.75},
+	} {
+		a := agreement{}
+		a.add(tensors{"y": c.want}, tensors{"y": c.got})
+		if got := a.least(); !(math.Abs(got-c.value) < 1e-9) {
+			t.Errorf("%s: got %v, want %v", name, got, c.value)
+		}
+	}
+}
