@@ -97,43 +97,62 @@ func (j *job) calibrate(ctx context.Context) (*qdq.Quantizer, error) {
 	return qdq.New(j.source.Net, j.calibration.each(ctx, "calibrating", j.Progress), j.Threads)
 }
 
-// run returns the first model that is good enough, of ones with more and more layers in float.
+// run returns the first model that is good enough, of ever slower ones: all in integers, then with a scale for each
+// channel of some values, and then with more and more layers in float.
 func (j *job) run(ctx context.Context) (*models.Model, Result, error) {
 	q, err := j.calibrate(ctx)
 	if err != nil {
 		return nil, Result{}, err
 	}
-	names := q.Layers()
-	most := len(names) / 2
-	var sensitive []int
-	for kept := 0; ; kept = min(kept+max(kept/2, 1), most) {
-		m, err := j.build(q, sensitive[:kept])
-		if err != nil {
-			return nil, Result{}, err
-		}
-		r, err := j.compare(ctx, m)
-		if err != nil {
-			return nil, Result{}, err
-		}
-		r.Calibrated, r.Layers = j.calibration.count, len(names)
-		for _, layer := range sensitive[:kept] {
-			r.FloatLayers = append(r.FloatLayers, names[layer])
-		}
-
-		const rounding = 1e-12 // of a difference of two shares
-		switch {
-		case r.drop() <= j.MaxDrop+rounding:
-			m.Metrics = r.metrics()
-			return m, r, nil
-		case kept == most:
-			return nil, r, j.refusal(r)
-		case kept == 0:
-			sensitive, err = j.bySensitivity(ctx, q)
-			if err != nil {
-				return nil, Result{}, err
-			}
-		}
+	m, r, err := j.attempt(ctx, q, nil)
+	if !errors.Is(err, ErrInaccurate) {
+		return m, r, err
 	}
+
+	refined, refineErr := q.Refine(j.calibration.each(ctx, "calibrating again", j.Progress), j.Threads)
+	if refineErr != nil {
+		return nil, Result{}, refineErr
+	}
+	if refined {
+		m, r, err = j.attempt(ctx, q, nil)
+	}
+	if !errors.Is(err, ErrInaccurate) {
+		return m, r, err
+	}
+
+	sensitive, rankErr := j.bySensitivity(ctx, q)
+	if rankErr != nil {
+		return nil, Result{}, rankErr
+	}
+	for kept, most := 0, len(sensitive)/2; kept < most && errors.Is(err, ErrInaccurate); {
+		kept = min(kept+max(kept/2, 1), most)
+		m, r, err = j.attempt(ctx, q, sensitive[:kept])
+	}
+	return m, r, err
+}
+
+// attempt builds a model with some layers in float, and compares it. If it is too poor, the error is [ErrInaccurate].
+func (j *job) attempt(ctx context.Context, q *qdq.Quantizer, float []int) (*models.Model, Result, error) {
+	m, err := j.build(q, float)
+	if err != nil {
+		return nil, Result{}, err
+	}
+	r, err := j.compare(ctx, m)
+	if err != nil {
+		return nil, Result{}, err
+	}
+	names := q.Layers()
+	r.Calibrated, r.Layers = j.calibration.count, len(names)
+	for _, layer := range float {
+		r.FloatLayers = append(r.FloatLayers, names[layer])
+	}
+
+	const rounding = 1e-12 // of a difference of two shares
+	if !(r.drop() <= j.MaxDrop+rounding) {
+		return nil, r, j.refusal(r)
+	}
+	m.Metrics = r.metrics()
+	return m, r, nil
 }
 
 // build returns the source with another network, and without its scores.
@@ -156,7 +175,7 @@ func (j *job) refusal(r Result) error {
 	if r.Labelled {
 		found = fmt.Sprintf("its accuracy falls from %.4f to %.4f", r.FloatAccuracy, r.Accuracy)
 	}
-	return fmt.Errorf("%w: with %d of its %d layers in float32, %s on %d rows, and the drop may be at most %.4g",
+	return fmt.Errorf("%w: with %d of its %d layers in float32, %s on %d rows, and the drop may be at most %.4f",
 		ErrInaccurate, len(r.FloatLayers), r.Layers, found, r.Compared, j.MaxDrop)
 }
 

@@ -89,7 +89,7 @@ func TestAClassifierIsStoredSmallAndTheSameEachTime(t *testing.T) {
 }
 
 // encoder returns a model of any number of tokens, spelled as exporters do. The layer called touchy reads a value
-// in which one channel, which it ignores, is so large that 8 bits leave nothing of the rest.
+// in which one channel, which it ignores, may be so large that 8 bits leave little of the rest.
 func encoder(loudness float32) *models.Model {
 	const width = 32
 	var b graph.Builder
@@ -148,6 +148,11 @@ func TestAnEncoderKeepsItsFreeSizesAndASmallTable(t *testing.T) {
 
 func TestASensitiveLayerStaysInFloat(t *testing.T) {
 	t.Parallel()
+	_, r, err := quantize.Tensors(t.Context(), encoder(1e3), tokens(40, 12), quantize.Config{})
+	if err != nil || r.FloatLayers != nil {
+		t.Errorf("where a scale for each channel is enough, got %+v and %v", r, err)
+	}
+
 	m, r, err := quantize.Tensors(t.Context(), encoder(1e5), tokens(40, 12), quantize.Config{})
 	OK(err)
 	if !slices.Equal(r.FloatLayers, []string{"touchy"}) || r.Agreement < 0.99 || m.Metrics["agreement"] != r.Agreement {

@@ -9,29 +9,38 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// equalize evens out the channels of each value that only products read, and reports whether it changed any.
+// An equalization must leave at most this share of a value's noise, if it is free and if it takes a Mul.
+const freeNoise, paidNoise = 0.9, 0.5
+
+// equalize evens out the channels of the values that products read, and reports whether it changed any. Where no
+// weights can take the factors, as after a SiLU, it adds a Mul if it may pay for that.
 // It goes backwards, since that scales only the rows of earlier layers, which have scales of their own.
-func (q *Quantizer) equalize() (changed bool) {
+func (q *Quantizer) equalize(mayPay bool) (changed bool) {
 	static := newStatics(q.weights)
 	for _, x := range slices.Backward(slices.Clone(q.graph.Nodes)) {
 		s := q.stats[x]
-		isOther := func(n *graph.Node) bool {
+		if s == nil || len(s.channels) < 2 {
+			continue
+		}
+		layers := slices.DeleteFunc(slices.Clone(q.users[x]), func(n *graph.Node) bool {
 			return !slices.Contains(q.layers, n) || !isProduct(n) || n.ChannelAxis() != s.axis
-		}
-		if s == nil || len(s.channels) < 2 || slices.ContainsFunc(q.users[x], isOther) {
-			continue
-		}
-		multiply := q.scaler(x, s.axis, static)
-		if multiply == nil {
-			continue
+		})
+		alone := len(layers) == len(q.users[x])
+		multiply, share := q.scaler(x, s.axis, static), freeNoise
+		if multiply == nil || !alone {
+			if !mayPay || !alone && !q.normed { // the others would lose their 8 bits
+				continue
+			}
+			multiply, share = func(factors []float32) { q.insertMul(x, layers, factors) }, paidNoise
 		}
 		var readers []matrix
-		for _, n := range q.users[x] {
+		for _, n := range layers {
 			readers = append(readers, q.matrixOf(n))
 		}
-		factors := bestFactors(s, readers)
+		factors := bestFactors(s, readers, share)
 		if factors == nil {
 			continue
 		}
@@ -49,7 +58,20 @@ func (q *Quantizer) equalize() (changed bool) {
 		changed = true
 	}
 	q.graph.Prune()
+	q.users = readers(q.graph)
 	return changed
+}
+
+// insertMul multiplies x's channels by factors, for some layers that read it.
+func (q *Quantizer) insertMul(x *graph.Node, layers []*graph.Node, factors []float32) {
+	shape := slices.Repeat([]int{1}, len(x.Shape)-layers[0].ChannelAxis())
+	shape[0] = len(factors)
+	b := graph.Builder{Name: x.Name}
+	product := b.Add(graph.Mul, nil, x, b.Const(tensor.Of(factors, shape...)))
+	for _, n := range layers {
+		n.In[0] = product
+	}
+	q.graph.Nodes = slices.Insert(q.graph.Nodes, slices.Index(q.graph.Nodes, x)+1, b.Nodes...)
 }
 
 // scaleInputs sets dst to a row whose weights for each input are multiplied by its factor.
@@ -114,24 +136,24 @@ func (q *Quantizer) scaler(x *graph.Node, axis int, static statics) func(factors
 // leastShare bounds a channel's factor, as a share of the largest's. One that was quiet may be louder on other rows.
 const leastShare = 1.0 / 64
 
-// bestFactors returns what to divide a value's channels by, or nil if no factors lessen the noise by a tenth.
+// bestFactors returns what to divide a value's channels by, or nil if no factors leave under a share of the noise.
 // It tries powers of each channel's magnitude, up to the one that makes them all alike.
-func bestFactors(s *stats, readers []matrix) (best []float32) {
-	var loudest float32
-	for _, c := range s.channels {
-		loudest = max(loudest, c.high, -c.low)
-	}
-	if loudest == 0 {
-		return nil
-	}
-	least := 0.9 * noise(s, readers, slices.Repeat([]float32{1}, len(s.channels)))
-	for _, power := range []float64{0.25, 0.5, 0.75, 1} {
-		factors := make([]float32, len(s.channels))
+func bestFactors(s *stats, readers []matrix, share float64) (best []float32) {
+	least := share * noise(s, readers, slices.Repeat([]float32{1}, len(s.channels)))
+	for _, below := range []float32{1, 4} { // how many times as many levels lie above zero as below
+		magnitudes := make([]float32, len(s.channels))
 		for i, c := range s.channels {
-			factors[i] = float32(math.Pow(float64(max(c.high/loudest, -c.low/loudest, leastShare)), power))
+			magnitudes[i] = max(c.high, -c.low*below)
 		}
-		if n := noise(s, readers, factors); n < least {
-			least, best = n, factors
+		loudest := max(slices.Max(magnitudes), minScale)
+		for _, power := range []float64{0.25, 0.5, 0.75, 1} {
+			factors := make([]float32, len(magnitudes))
+			for i, m := range magnitudes {
+				factors[i] = float32(math.Pow(float64(max(m/loudest, leastShare)), power))
+			}
+			if n := noise(s, readers, factors); n < least {
+				least, best = n, factors
+			}
 		}
 	}
 	return best

@@ -34,16 +34,23 @@ func (q *Quantizer) place(integer func(layer int) bool) placement {
 
 	for _, n := range slices.Backward(q.graph.Nodes) {
 		switch {
-		case isPool(n) && p.ranges[n.In[0]] == nil && p.follows(n.In[0], maxEpilogue):
-			p.ranges[n.In[0]] = n.In[0]
-			if n.Op == graph.MaxPool && p.ranges[n] != nil && len(q.users[n.In[0]]) == 1 {
-				p.ranges[n.In[0]] = p.ranges[n] // so that the pool only compares bytes
+		case n.Op == graph.MaxPool: // it can compare the bytes that all its readers want, at no cost in accuracy
+			if len(q.users[n.In[0]]) == 1 && p.ranges[n] != nil && !slices.ContainsFunc(q.users[n], p.isFloat) {
+				p.ranges[n.In[0]] = p.ranges[n]
 			}
+		case isPool(n) && p.follows(n.In[0], maxEpilogue):
+			p.ranges[n.In[0]] = n.In[0]
 		case n.Op == graph.Add && p.isConv(n.In[0]) && p.isConv(n.In[1]): // the first adds the other's result
 			p.ranges[n.In[1]] = n.In[1]
 		}
 	}
 	return p
+}
+
+// isFloat reports whether n is a layer that stays in float.
+func (p placement) isFloat(n *graph.Node) bool {
+	integer, isLayer := p.integer[n]
+	return isLayer && !integer
 }
 
 func (p placement) isConv(n *graph.Node) bool { return n.Op == graph.Conv && p.integer[n] }

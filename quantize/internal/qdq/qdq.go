@@ -44,12 +44,20 @@ func New(net *nn.Net, rows Rows, threads int) (*Quantizer, error) {
 	if err := q.observe(rows, threads); err != nil {
 		return nil, err
 	}
-	if q.equalize() {
+	if q.equalize(false) {
 		if err := q.observe(rows, threads); err != nil {
 			return nil, err
 		}
 	}
 	return q, nil
+}
+
+// Refine equalizes the values for which that takes an extra step when the network runs, and reports if there were any.
+func (q *Quantizer) Refine(rows Rows, threads int) (bool, error) {
+	if !q.equalize(true) {
+		return false, nil
+	}
+	return true, q.observe(rows, threads)
 }
 
 // Layers names what can be quantized. The other methods know a layer by its index here.

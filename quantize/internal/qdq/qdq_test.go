@@ -26,7 +26,11 @@ func noiseFor(net *nn.Net, rows int) map[string]tensor.Tensor {
 }
 
 func calibrated(net *nn.Net, inputs map[string]tensor.Tensor) *Quantizer {
-	return Must(New(net, func(yield func(map[string]tensor.Tensor, error) bool) { yield(inputs, nil) }, 1))
+	return Must(New(net, once(inputs), 1))
+}
+
+func once(inputs map[string]tensor.Tensor) Rows {
+	return func(yield func(map[string]tensor.Tensor, error) bool) { yield(inputs, nil) }
 }
 
 // distance returns how far one network's outputs are from another's, as a share of their size.
@@ -51,6 +55,7 @@ func TestFoldingAndEqualizingChangeNothingAndRoundingLittle(t *testing.T) {
 		net := randnet.New(uint64(seed)+1, part, "conv").Net()
 		inputs := noiseFor(net, 4)
 		q := calibrated(net, inputs)
+		Must(q.Refine(once(inputs), 1))
 		var all []int
 		for layer := range q.layers {
 			all = append(all, layer)
@@ -125,5 +130,14 @@ func TestARangeHoldsZeroAndClipsAStray(t *testing.T) {
 	h.add([]float32{8})
 	if got := h.quantization(); got.Scale*float32(got.Zero) < 0.98 || got.Scale*levels > 6 {
 		t.Errorf("with a stray, got %+v", got)
+	}
+}
+
+func TestAFilterForEdgesStillIgnoresAFlatPatch(t *testing.T) {
+	window := []float32{1.4, 1.45, 1.3, 1.35, -5.5}
+	rounded := make([]int8, len(window))
+	balance(rounded, window, roundRow(rounded, window, maxWeight))
+	if !slices.Equal(rounded, []int8{1, 2, 1, 1, -5}) {
+		t.Errorf("got %v", rounded)
 	}
 }

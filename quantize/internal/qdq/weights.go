@@ -78,6 +78,26 @@ func roundRow(dst []int8, row []float32, reach float32) float32 {
 	return scale
 }
 
+// balance rounds a few of a window's weights the other way, so that its errors add up to at most half a step.
+// Neighbouring pixels are alike, so that sum matters most: a filter for edges must still give nothing on a flat patch.
+func balance(rounded []int8, window []float32, scale float32) {
+	excess := func(i int) float32 { return float32(rounded[i]) - window[i]/scale }
+	var sum float32
+	for i := range window {
+		sum += excess(i)
+	}
+	sign := float32(math.Copysign(1, float64(sum)))
+	for ; sum*sign > 0.5; sum -= sign {
+		worst := 0
+		for i := range window {
+			if excess(i)*sign > excess(worst)*sign {
+				worst = i
+			}
+		}
+		rounded[worst] -= int8(sign)
+	}
+}
+
 // roundRows returns a weight in 8 bits, with a scale for each place along its first axis.
 func roundRows(values []float32, rows int) (rounded []int8, scales []float32) {
 	rounded, scales = make([]int8, len(values)), make([]float32, rows)
@@ -104,6 +124,9 @@ func (q *Quantizer) roundProduct(layer *graph.Node) (rounded []int8, scales, bia
 		row, first := m.row(o)
 		dst := rounded[o*len(row):]
 		scales[o] = roundRow(dst, row, m.reach(row))
+		for at := 0; m.taps > 1 && at < len(row); at += m.taps {
+			balance(dst[at:][:m.taps], row[at:][:m.taps], scales[o])
+		}
 		added := 0.0
 		for i, v := range row {
 			added += float64(float32(dst[i])*scales[o]-v) * means[first+i/m.taps]
