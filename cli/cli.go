@@ -18,6 +18,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/proc"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -45,6 +46,7 @@ type app struct {
 // In a build that can drive GPUs, openGPU is gpu.Open. In any other it is nil.
 func Main(openGPU func(number int) (nn.Device, error)) int {
 	proc.Supervise() // on a host with no shell, this program is started again as a watchdog
+	memory.FollowContainer()
 
 	a := &app{
 		args:    os.Args[1:],

@@ -20,6 +20,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -95,6 +96,9 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 
 // run serves until ctx is done.
 func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
+	if a.json {
+		a.display = term.NewJSON(a.stderr)
+	}
 	single := len(args) == 1
 	switch {
 	case single == (s.registry.Dir != ""):
@@ -222,6 +226,9 @@ func (s *serveOptions) completeConfig(a *app) error {
 	}
 	s.config.Device = device
 	s.config.Log = log.New(a.display, "", log.LstdFlags)
+	if a.json { // each line has the time already
+		s.config.Log.SetFlags(0)
+	}
 	return nil
 }
 

@@ -105,7 +105,9 @@ func threadVariables(ranks int) []string {
 
 	cores := runtime.GOMAXPROCS(0) // which respects a container's limit
 	if setByUser("GOMAXPROCS") {   // then it is meant for each rank, and says nothing of the host
-		cores = runtime.NumCPU()
+		defer runtime.GOMAXPROCS(cores)
+		runtime.SetDefaultGOMAXPROCS()
+		cores = runtime.GOMAXPROCS(0)
 	}
 	threads := strconv.Itoa(max(cores/ranks, 1))
 

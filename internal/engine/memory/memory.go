@@ -77,7 +77,12 @@ func Map(what string, n int) (*Block, error) {
 	}
 	floats := unsafe.Slice((*float32)(unsafe.Pointer(&bytes[0])), n)
 	AdviseHugePages(floats)
-	return &Block{Floats: floats, free: sync.OnceFunc(unmap)}, nil
+	noteMapped(size)
+	free := func() {
+		unmap()
+		noteMapped(-size)
+	}
+	return &Block{Floats: floats, free: sync.OnceFunc(free)}, nil
 }
 
 // aligned returns n floats on the heap that begin at a cache line.

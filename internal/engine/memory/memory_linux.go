@@ -58,6 +58,29 @@ func available() (bytes int, known bool) {
 	kilobytes, known := readNumber("/proc/meminfo", "MemAvailable:")
 	bytes = kilobytes << 10
 
+	for dir, layout := range cgroups {
+		if free, limited := layout.available(dir); limited {
+			bytes = min(bytes, free)
+		}
+	}
+	return bytes, known
+}
+
+// containerLimit returns the least limit of any control group above this process, or 0 if that exceeds the machine.
+func containerLimit() int {
+	kilobytes, _ := readNumber("/proc/meminfo", "MemTotal:")
+	least := 0
+	for dir, layout := range cgroups {
+		limit, limited := readNumber(path.Join(dir, layout.limitFile), "")
+		if limited && limit < kilobytes<<10 && (least == 0 || limit < least) {
+			least = limit
+		}
+	}
+	return least
+}
+
+// cgroups yields the folder of this process's control group for memory, and of each above it.
+func cgroups(yield func(dir string, layout cgroupLayout) bool) {
 	groups, _ := os.ReadFile("/proc/self/cgroup") // without it, there are no limits
 	for line := range strings.Lines(string(groups)) {
 		// A line is ID:CONTROLLER:PATH.
@@ -68,12 +91,11 @@ func available() (bytes int, known bool) {
 			continue
 		}
 		for dir := path.Join(layout.root, group); strings.HasPrefix(dir, layout.root); dir = path.Dir(dir) {
-			if free, limited := layout.available(dir); limited {
-				bytes = min(bytes, free)
+			if !yield(dir, layout) {
+				return
 			}
 		}
 	}
-	return bytes, known
 }
 
 // available returns what the group in dir has left, if it has a limit.

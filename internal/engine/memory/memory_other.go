@@ -15,3 +15,5 @@ func AdviseHugePages([]float32) {}
 func Release([]byte) {}
 
 func available() (int, bool) { return 0, false }
+
+func containerLimit() int { return 0 }
