@@ -24,7 +24,7 @@ func integerCases(y []float32, bytes []byte) []checkCase[byte] {
 			s.Requantize(&Requantize{
 				Rows: checkRows, Cols: cols, Sums: sums, SumStep: SumStep, Scale: scale, Bias: y,
 				ByteAddend: bytes, Addend: Quantization{0.25, 9}, Activation: Activation{Function: ReLU},
-				Bytes: dst, Output: Quantization{0.5, 3}, Step: checkCols,
+				Bytes: dst, Inverses: y, Zero: 3, Step: checkCols,
 			})
 		}},
 	}

@@ -40,39 +40,135 @@ TEXT ·intTilesAVX2(SB), NOSPLIT, $88-24
 	MOVQ 72(SP), CX
 
 tile6x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), BX
-	ADDQ    8(SP), BX
-	MOVLQSX 4(DX), SI
-	ADDQ    8(SP), SI
-	MOVLQSX 8(DX), DI
-	ADDQ    8(SP), DI
-	MOVLQSX 12(DX), R8
-	ADDQ    8(SP), R8
-	MOVLQSX 16(DX), R9
-	ADDQ    8(SP), R9
-	MOVLQSX 20(DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x18, 16(SP)
-	MOVQ    24(SP), R10
-	MOVQ    32(SP), R11
-	MOVQ    48(SP), R12
-	VMOVUPS (R12), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y0, 256(AX)
-	VMOVUPS Y0, 512(AX)
-	VMOVUPS Y0, 768(AX)
-	VMOVUPS Y0, 1024(AX)
-	VMOVUPS Y0, 1280(AX)
-	VMOVUPS 32(R12), Y0
-	VMOVUPS Y0, 32(AX)
-	VMOVUPS Y0, 288(AX)
-	VMOVUPS Y0, 544(AX)
-	VMOVUPS Y0, 800(AX)
-	VMOVUPS Y0, 1056(AX)
-	VMOVUPS Y0, 1312(AX)
-	MOVQ    40(SP), R12
-	MOVBQZX (R12), R13
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), R8
+	ADDQ         8(SP), R8
+	MOVLQSX      16(DX), R9
+	ADDQ         8(SP), R9
+	MOVLQSX      20(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x18, 16(SP)
+	MOVQ         24(SP), R10
+	MOVQ         32(SP), R11
+	MOVQ         40(SP), R12
+	MOVBQZX      (R12), R13
+	MOVQ         48(SP), R14
+	LEAQ         (R11)(R13*4), R13
+	MOVLQSX      (R11), R15
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	VPBROADCASTD (BX)(R15*1), Y1
+	VPMADDUBSW   Y10, Y1, Y0
+	VPMADDUBSW   Y11, Y1, Y1
+	VPBROADCASTD (SI)(R15*1), Y3
+	VPMADDUBSW   Y10, Y3, Y2
+	VPMADDUBSW   Y11, Y3, Y3
+	VPBROADCASTD (DI)(R15*1), Y5
+	VPMADDUBSW   Y10, Y5, Y4
+	VPMADDUBSW   Y11, Y5, Y5
+	VPBROADCASTD (R8)(R15*1), Y7
+	VPMADDUBSW   Y10, Y7, Y6
+	VPMADDUBSW   Y11, Y7, Y7
+	VPBROADCASTD (R9)(R15*1), Y9
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDUBSW   Y11, Y9, Y9
+	VPBROADCASTD (DX)(R15*1), Y12
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDUBSW   Y11, Y12, Y11
+	ADDQ         $0x00000040, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JEQ          firstdone6x2
+
+first6x2:
+	MOVLQSX      (R11), R15
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VPBROADCASTD (BX)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y0, Y0
+	VPADDW       Y14, Y1, Y1
+	VPBROADCASTD (SI)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y2, Y2
+	VPADDW       Y14, Y3, Y3
+	VPBROADCASTD (DI)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y4, Y4
+	VPADDW       Y14, Y5, Y5
+	VPBROADCASTD (R8)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y6, Y6
+	VPADDW       Y14, Y7, Y7
+	VPBROADCASTD (R9)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y15
+	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y8, Y8
+	VPADDW       Y14, Y9, Y9
+	VPBROADCASTD (DX)(R15*1), Y14
+	VPMADDUBSW   Y12, Y14, Y12
+	VPMADDUBSW   Y13, Y14, Y13
+	VPADDW       Y12, Y10, Y10
+	VPADDW       Y13, Y11, Y11
+	ADDQ         $0x00000040, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JNE          first6x2
+
+firstdone6x2:
+	VMOVUPS    table0<>+0(SB), Y12
+	VPMADDWD   Y12, Y0, Y0
+	VPADDD     (R14), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y12, Y1, Y1
+	VPADDD     32(R14), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	VPMADDWD   Y12, Y2, Y2
+	VPADDD     (R14), Y2, Y2
+	VMOVUPS    Y2, 256(AX)
+	VPMADDWD   Y12, Y3, Y3
+	VPADDD     32(R14), Y3, Y3
+	VMOVUPS    Y3, 288(AX)
+	VPMADDWD   Y12, Y4, Y4
+	VPADDD     (R14), Y4, Y4
+	VMOVUPS    Y4, 512(AX)
+	VPMADDWD   Y12, Y5, Y5
+	VPADDD     32(R14), Y5, Y5
+	VMOVUPS    Y5, 544(AX)
+	VPMADDWD   Y12, Y6, Y6
+	VPADDD     (R14), Y6, Y6
+	VMOVUPS    Y6, 768(AX)
+	VPMADDWD   Y12, Y7, Y7
+	VPADDD     32(R14), Y7, Y7
+	VMOVUPS    Y7, 800(AX)
+	VPMADDWD   Y12, Y8, Y8
+	VPADDD     (R14), Y8, Y8
+	VMOVUPS    Y8, 1024(AX)
+	VPMADDWD   Y12, Y9, Y9
+	VPADDD     32(R14), Y9, Y9
+	VMOVUPS    Y9, 1056(AX)
+	VPMADDWD   Y12, Y10, Y10
+	VPADDD     (R14), Y10, Y10
+	VMOVUPS    Y10, 1280(AX)
+	VPMADDWD   Y12, Y11, Y11
+	VPADDD     32(R14), Y11, Y11
+	VMOVUPS    Y11, 1312(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R12
+	MOVBQZX    (R12), R13
+	TESTQ      R13, R13
+	JZ         summed6x2
 
 run6x2:
 	LEAQ         (R11)(R13*4), R13
@@ -100,48 +196,48 @@ run6x2:
 	ADDQ         $0x00000040, R10
 	ADDQ         $0x04, R11
 	CMPQ         R11, R13
-	JEQ          widen6x2
+	JEQ          laterdone6x2
 
-step6x2:
+later6x2:
 	MOVLQSX      (R11), R14
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
 	VPBROADCASTD (BX)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPADDW       Y15, Y0, Y0
 	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y0, Y0
 	VPADDW       Y14, Y1, Y1
 	VPBROADCASTD (SI)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPADDW       Y15, Y2, Y2
 	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y2, Y2
 	VPADDW       Y14, Y3, Y3
 	VPBROADCASTD (DI)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPADDW       Y15, Y4, Y4
 	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y4, Y4
 	VPADDW       Y14, Y5, Y5
 	VPBROADCASTD (R8)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPADDW       Y15, Y6, Y6
 	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y6, Y6
 	VPADDW       Y14, Y7, Y7
 	VPBROADCASTD (R9)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPADDW       Y15, Y8, Y8
 	VPMADDUBSW   Y13, Y14, Y14
+	VPADDW       Y15, Y8, Y8
 	VPADDW       Y14, Y9, Y9
 	VPBROADCASTD (DX)(R14*1), Y14
 	VPMADDUBSW   Y12, Y14, Y12
+	VPMADDUBSW   Y13, Y14, Y13
 	VPADDW       Y12, Y10, Y10
-	VPMADDUBSW   Y13, Y14, Y12
-	VPADDW       Y12, Y11, Y11
+	VPADDW       Y13, Y11, Y11
 	ADDQ         $0x00000040, R10
 	ADDQ         $0x04, R11
 	CMPQ         R11, R13
-	JNE          step6x2
+	JNE          later6x2
 
-widen6x2:
+laterdone6x2:
 	VMOVUPS    table0<>+0(SB), Y12
 	VPMADDWD   Y12, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -185,9 +281,11 @@ widen6x2:
 	MOVBQZX    (R12), R13
 	TESTQ      R13, R13
 	JNZ        run6x2
-	ADDQ       $0x00000600, AX
-	DECQ       56(SP)
-	JNZ        tile6x2
+
+summed6x2:
+	ADDQ $0x00000600, AX
+	DECQ 56(SP)
+	JNZ  tile6x2
 	VZEROUPPER
 	RET
 
@@ -198,35 +296,119 @@ other6x2:
 	MOVQ 72(SP), CX
 
 tile5x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), BX
-	ADDQ    8(SP), BX
-	MOVLQSX 4(DX), SI
-	ADDQ    8(SP), SI
-	MOVLQSX 8(DX), DI
-	ADDQ    8(SP), DI
-	MOVLQSX 12(DX), R8
-	ADDQ    8(SP), R8
-	MOVLQSX 16(DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x14, 16(SP)
-	MOVQ    24(SP), R9
-	MOVQ    32(SP), R10
-	MOVQ    48(SP), R11
-	VMOVUPS (R11), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y0, 256(AX)
-	VMOVUPS Y0, 512(AX)
-	VMOVUPS Y0, 768(AX)
-	VMOVUPS Y0, 1024(AX)
-	VMOVUPS 32(R11), Y0
-	VMOVUPS Y0, 32(AX)
-	VMOVUPS Y0, 288(AX)
-	VMOVUPS Y0, 544(AX)
-	VMOVUPS Y0, 800(AX)
-	VMOVUPS Y0, 1056(AX)
-	MOVQ    40(SP), R11
-	MOVBQZX (R11), R12
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), R8
+	ADDQ         8(SP), R8
+	MOVLQSX      16(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x14, 16(SP)
+	MOVQ         24(SP), R9
+	MOVQ         32(SP), R10
+	MOVQ         40(SP), R11
+	MOVBQZX      (R11), R12
+	MOVQ         48(SP), R13
+	LEAQ         (R10)(R12*4), R12
+	MOVLQSX      (R10), R14
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VPBROADCASTD (BX)(R14*1), Y1
+	VPMADDUBSW   Y8, Y1, Y0
+	VPMADDUBSW   Y9, Y1, Y1
+	VPBROADCASTD (SI)(R14*1), Y3
+	VPMADDUBSW   Y8, Y3, Y2
+	VPMADDUBSW   Y9, Y3, Y3
+	VPBROADCASTD (DI)(R14*1), Y5
+	VPMADDUBSW   Y8, Y5, Y4
+	VPMADDUBSW   Y9, Y5, Y5
+	VPBROADCASTD (R8)(R14*1), Y7
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDUBSW   Y9, Y7, Y7
+	VPBROADCASTD (DX)(R14*1), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDUBSW   Y9, Y10, Y9
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JEQ          firstdone5x2
+
+first5x2:
+	MOVLQSX      (R10), R14
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VPBROADCASTD (BX)(R14*1), Y12
+	VPMADDUBSW   Y10, Y12, Y13
+	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y0, Y0
+	VPADDW       Y12, Y1, Y1
+	VPBROADCASTD (SI)(R14*1), Y12
+	VPMADDUBSW   Y10, Y12, Y13
+	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y2, Y2
+	VPADDW       Y12, Y3, Y3
+	VPBROADCASTD (DI)(R14*1), Y12
+	VPMADDUBSW   Y10, Y12, Y13
+	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y4, Y4
+	VPADDW       Y12, Y5, Y5
+	VPBROADCASTD (R8)(R14*1), Y12
+	VPMADDUBSW   Y10, Y12, Y13
+	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y6, Y6
+	VPADDW       Y12, Y7, Y7
+	VPBROADCASTD (DX)(R14*1), Y12
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDUBSW   Y11, Y12, Y11
+	VPADDW       Y10, Y8, Y8
+	VPADDW       Y11, Y9, Y9
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JNE          first5x2
+
+firstdone5x2:
+	VMOVUPS    table0<>+0(SB), Y10
+	VPMADDWD   Y10, Y0, Y0
+	VPADDD     (R13), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y10, Y1, Y1
+	VPADDD     32(R13), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	VPMADDWD   Y10, Y2, Y2
+	VPADDD     (R13), Y2, Y2
+	VMOVUPS    Y2, 256(AX)
+	VPMADDWD   Y10, Y3, Y3
+	VPADDD     32(R13), Y3, Y3
+	VMOVUPS    Y3, 288(AX)
+	VPMADDWD   Y10, Y4, Y4
+	VPADDD     (R13), Y4, Y4
+	VMOVUPS    Y4, 512(AX)
+	VPMADDWD   Y10, Y5, Y5
+	VPADDD     32(R13), Y5, Y5
+	VMOVUPS    Y5, 544(AX)
+	VPMADDWD   Y10, Y6, Y6
+	VPADDD     (R13), Y6, Y6
+	VMOVUPS    Y6, 768(AX)
+	VPMADDWD   Y10, Y7, Y7
+	VPADDD     32(R13), Y7, Y7
+	VMOVUPS    Y7, 800(AX)
+	VPMADDWD   Y10, Y8, Y8
+	VPADDD     (R13), Y8, Y8
+	VMOVUPS    Y8, 1024(AX)
+	VPMADDWD   Y10, Y9, Y9
+	VPADDD     32(R13), Y9, Y9
+	VMOVUPS    Y9, 1056(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R11
+	MOVBQZX    (R11), R12
+	TESTQ      R12, R12
+	JZ         summed5x2
 
 run5x2:
 	LEAQ         (R10)(R12*4), R12
@@ -251,43 +433,43 @@ run5x2:
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x04, R10
 	CMPQ         R10, R12
-	JEQ          widen5x2
+	JEQ          laterdone5x2
 
-step5x2:
+later5x2:
 	MOVLQSX      (R10), R13
 	VMOVUPS      (R9), Y10
 	VMOVUPS      32(R9), Y11
 	VPBROADCASTD (BX)(R13*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPADDW       Y13, Y0, Y0
 	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y0, Y0
 	VPADDW       Y12, Y1, Y1
 	VPBROADCASTD (SI)(R13*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPADDW       Y13, Y2, Y2
 	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y2, Y2
 	VPADDW       Y12, Y3, Y3
 	VPBROADCASTD (DI)(R13*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPADDW       Y13, Y4, Y4
 	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y4, Y4
 	VPADDW       Y12, Y5, Y5
 	VPBROADCASTD (R8)(R13*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPADDW       Y13, Y6, Y6
 	VPMADDUBSW   Y11, Y12, Y12
+	VPADDW       Y13, Y6, Y6
 	VPADDW       Y12, Y7, Y7
 	VPBROADCASTD (DX)(R13*1), Y12
 	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDUBSW   Y11, Y12, Y11
 	VPADDW       Y10, Y8, Y8
-	VPMADDUBSW   Y11, Y12, Y10
-	VPADDW       Y10, Y9, Y9
+	VPADDW       Y11, Y9, Y9
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x04, R10
 	CMPQ         R10, R12
-	JNE          step5x2
+	JNE          later5x2
 
-widen5x2:
+laterdone5x2:
 	VMOVUPS    table0<>+0(SB), Y10
 	VPMADDWD   Y10, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -325,9 +507,11 @@ widen5x2:
 	MOVBQZX    (R11), R12
 	TESTQ      R12, R12
 	JNZ        run5x2
-	ADDQ       $0x00000500, AX
-	DECQ       56(SP)
-	JNZ        tile5x2
+
+summed5x2:
+	ADDQ $0x00000500, AX
+	DECQ 56(SP)
+	JNZ  tile5x2
 	VZEROUPPER
 	RET
 
@@ -338,31 +522,103 @@ other5x2:
 	MOVQ 72(SP), CX
 
 tile4x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), BX
-	ADDQ    8(SP), BX
-	MOVLQSX 4(DX), SI
-	ADDQ    8(SP), SI
-	MOVLQSX 8(DX), DI
-	ADDQ    8(SP), DI
-	MOVLQSX 12(DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x10, 16(SP)
-	MOVQ    24(SP), R8
-	MOVQ    32(SP), R9
-	MOVQ    48(SP), R10
-	VMOVUPS (R10), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y0, 256(AX)
-	VMOVUPS Y0, 512(AX)
-	VMOVUPS Y0, 768(AX)
-	VMOVUPS 32(R10), Y0
-	VMOVUPS Y0, 32(AX)
-	VMOVUPS Y0, 288(AX)
-	VMOVUPS Y0, 544(AX)
-	VMOVUPS Y0, 800(AX)
-	MOVQ    40(SP), R10
-	MOVBQZX (R10), R11
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x10, 16(SP)
+	MOVQ         24(SP), R8
+	MOVQ         32(SP), R9
+	MOVQ         40(SP), R10
+	MOVBQZX      (R10), R11
+	MOVQ         48(SP), R12
+	LEAQ         (R9)(R11*4), R11
+	MOVLQSX      (R9), R13
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	VPBROADCASTD (BX)(R13*1), Y1
+	VPMADDUBSW   Y6, Y1, Y0
+	VPMADDUBSW   Y7, Y1, Y1
+	VPBROADCASTD (SI)(R13*1), Y3
+	VPMADDUBSW   Y6, Y3, Y2
+	VPMADDUBSW   Y7, Y3, Y3
+	VPBROADCASTD (DI)(R13*1), Y5
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDUBSW   Y7, Y5, Y5
+	VPBROADCASTD (DX)(R13*1), Y8
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDUBSW   Y7, Y8, Y7
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JEQ          firstdone4x2
+
+first4x2:
+	MOVLQSX      (R9), R13
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VPBROADCASTD (BX)(R13*1), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y0, Y0
+	VPADDW       Y10, Y1, Y1
+	VPBROADCASTD (SI)(R13*1), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y2, Y2
+	VPADDW       Y10, Y3, Y3
+	VPBROADCASTD (DI)(R13*1), Y10
+	VPMADDUBSW   Y8, Y10, Y11
+	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y4, Y4
+	VPADDW       Y10, Y5, Y5
+	VPBROADCASTD (DX)(R13*1), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDUBSW   Y9, Y10, Y9
+	VPADDW       Y8, Y6, Y6
+	VPADDW       Y9, Y7, Y7
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JNE          first4x2
+
+firstdone4x2:
+	VMOVUPS    table0<>+0(SB), Y8
+	VPMADDWD   Y8, Y0, Y0
+	VPADDD     (R12), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y8, Y1, Y1
+	VPADDD     32(R12), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	VPMADDWD   Y8, Y2, Y2
+	VPADDD     (R12), Y2, Y2
+	VMOVUPS    Y2, 256(AX)
+	VPMADDWD   Y8, Y3, Y3
+	VPADDD     32(R12), Y3, Y3
+	VMOVUPS    Y3, 288(AX)
+	VPMADDWD   Y8, Y4, Y4
+	VPADDD     (R12), Y4, Y4
+	VMOVUPS    Y4, 512(AX)
+	VPMADDWD   Y8, Y5, Y5
+	VPADDD     32(R12), Y5, Y5
+	VMOVUPS    Y5, 544(AX)
+	VPMADDWD   Y8, Y6, Y6
+	VPADDD     (R12), Y6, Y6
+	VMOVUPS    Y6, 768(AX)
+	VPMADDWD   Y8, Y7, Y7
+	VPADDD     32(R12), Y7, Y7
+	VMOVUPS    Y7, 800(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R10
+	MOVBQZX    (R10), R11
+	TESTQ      R11, R11
+	JZ         summed4x2
 
 run4x2:
 	LEAQ         (R9)(R11*4), R11
@@ -384,38 +640,38 @@ run4x2:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x04, R9
 	CMPQ         R9, R11
-	JEQ          widen4x2
+	JEQ          laterdone4x2
 
-step4x2:
+later4x2:
 	MOVLQSX      (R9), R12
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VPBROADCASTD (BX)(R12*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPADDW       Y11, Y0, Y0
 	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y0, Y0
 	VPADDW       Y10, Y1, Y1
 	VPBROADCASTD (SI)(R12*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPADDW       Y11, Y2, Y2
 	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y2, Y2
 	VPADDW       Y10, Y3, Y3
 	VPBROADCASTD (DI)(R12*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPADDW       Y11, Y4, Y4
 	VPMADDUBSW   Y9, Y10, Y10
+	VPADDW       Y11, Y4, Y4
 	VPADDW       Y10, Y5, Y5
 	VPBROADCASTD (DX)(R12*1), Y10
 	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDUBSW   Y9, Y10, Y9
 	VPADDW       Y8, Y6, Y6
-	VPMADDUBSW   Y9, Y10, Y8
-	VPADDW       Y8, Y7, Y7
+	VPADDW       Y9, Y7, Y7
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x04, R9
 	CMPQ         R9, R11
-	JNE          step4x2
+	JNE          later4x2
 
-widen4x2:
+laterdone4x2:
 	VMOVUPS    table0<>+0(SB), Y8
 	VPMADDWD   Y8, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -447,9 +703,11 @@ widen4x2:
 	MOVBQZX    (R10), R11
 	TESTQ      R11, R11
 	JNZ        run4x2
-	ADDQ       $0x00000400, AX
-	DECQ       56(SP)
-	JNZ        tile4x2
+
+summed4x2:
+	ADDQ $0x00000400, AX
+	DECQ 56(SP)
+	JNZ  tile4x2
 	VZEROUPPER
 	RET
 
@@ -460,27 +718,87 @@ other4x2:
 	MOVQ 72(SP), CX
 
 tile3x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), BX
-	ADDQ    8(SP), BX
-	MOVLQSX 4(DX), SI
-	ADDQ    8(SP), SI
-	MOVLQSX 8(DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x0c, 16(SP)
-	MOVQ    24(SP), DI
-	MOVQ    32(SP), R8
-	MOVQ    48(SP), R9
-	VMOVUPS (R9), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y0, 256(AX)
-	VMOVUPS Y0, 512(AX)
-	VMOVUPS 32(R9), Y0
-	VMOVUPS Y0, 32(AX)
-	VMOVUPS Y0, 288(AX)
-	VMOVUPS Y0, 544(AX)
-	MOVQ    40(SP), R9
-	MOVBQZX (R9), R10
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x0c, 16(SP)
+	MOVQ         24(SP), DI
+	MOVQ         32(SP), R8
+	MOVQ         40(SP), R9
+	MOVBQZX      (R9), R10
+	MOVQ         48(SP), R11
+	LEAQ         (R8)(R10*4), R10
+	MOVLQSX      (R8), R12
+	VMOVUPS      (DI), Y4
+	VMOVUPS      32(DI), Y5
+	VPBROADCASTD (BX)(R12*1), Y1
+	VPMADDUBSW   Y4, Y1, Y0
+	VPMADDUBSW   Y5, Y1, Y1
+	VPBROADCASTD (SI)(R12*1), Y3
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDUBSW   Y5, Y3, Y3
+	VPBROADCASTD (DX)(R12*1), Y6
+	VPMADDUBSW   Y4, Y6, Y4
+	VPMADDUBSW   Y5, Y6, Y5
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JEQ          firstdone3x2
+
+first3x2:
+	MOVLQSX      (R8), R12
+	VMOVUPS      (DI), Y6
+	VMOVUPS      32(DI), Y7
+	VPBROADCASTD (BX)(R12*1), Y8
+	VPMADDUBSW   Y6, Y8, Y9
+	VPMADDUBSW   Y7, Y8, Y8
+	VPADDW       Y9, Y0, Y0
+	VPADDW       Y8, Y1, Y1
+	VPBROADCASTD (SI)(R12*1), Y8
+	VPMADDUBSW   Y6, Y8, Y9
+	VPMADDUBSW   Y7, Y8, Y8
+	VPADDW       Y9, Y2, Y2
+	VPADDW       Y8, Y3, Y3
+	VPBROADCASTD (DX)(R12*1), Y8
+	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDUBSW   Y7, Y8, Y7
+	VPADDW       Y6, Y4, Y4
+	VPADDW       Y7, Y5, Y5
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JNE          first3x2
+
+firstdone3x2:
+	VMOVUPS    table0<>+0(SB), Y6
+	VPMADDWD   Y6, Y0, Y0
+	VPADDD     (R11), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y6, Y1, Y1
+	VPADDD     32(R11), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	VPMADDWD   Y6, Y2, Y2
+	VPADDD     (R11), Y2, Y2
+	VMOVUPS    Y2, 256(AX)
+	VPMADDWD   Y6, Y3, Y3
+	VPADDD     32(R11), Y3, Y3
+	VMOVUPS    Y3, 288(AX)
+	VPMADDWD   Y6, Y4, Y4
+	VPADDD     (R11), Y4, Y4
+	VMOVUPS    Y4, 512(AX)
+	VPMADDWD   Y6, Y5, Y5
+	VPADDD     32(R11), Y5, Y5
+	VMOVUPS    Y5, 544(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R9
+	MOVBQZX    (R9), R10
+	TESTQ      R10, R10
+	JZ         summed3x2
 
 run3x2:
 	LEAQ         (R8)(R10*4), R10
@@ -499,33 +817,33 @@ run3x2:
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x04, R8
 	CMPQ         R8, R10
-	JEQ          widen3x2
+	JEQ          laterdone3x2
 
-step3x2:
+later3x2:
 	MOVLQSX      (R8), R11
 	VMOVUPS      (DI), Y6
 	VMOVUPS      32(DI), Y7
 	VPBROADCASTD (BX)(R11*1), Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPADDW       Y9, Y0, Y0
 	VPMADDUBSW   Y7, Y8, Y8
+	VPADDW       Y9, Y0, Y0
 	VPADDW       Y8, Y1, Y1
 	VPBROADCASTD (SI)(R11*1), Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPADDW       Y9, Y2, Y2
 	VPMADDUBSW   Y7, Y8, Y8
+	VPADDW       Y9, Y2, Y2
 	VPADDW       Y8, Y3, Y3
 	VPBROADCASTD (DX)(R11*1), Y8
 	VPMADDUBSW   Y6, Y8, Y6
+	VPMADDUBSW   Y7, Y8, Y7
 	VPADDW       Y6, Y4, Y4
-	VPMADDUBSW   Y7, Y8, Y6
-	VPADDW       Y6, Y5, Y5
+	VPADDW       Y7, Y5, Y5
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x04, R8
 	CMPQ         R8, R10
-	JNE          step3x2
+	JNE          later3x2
 
-widen3x2:
+laterdone3x2:
 	VMOVUPS    table0<>+0(SB), Y6
 	VPMADDWD   Y6, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -551,9 +869,11 @@ widen3x2:
 	MOVBQZX    (R9), R10
 	TESTQ      R10, R10
 	JNZ        run3x2
-	ADDQ       $0x00000300, AX
-	DECQ       56(SP)
-	JNZ        tile3x2
+
+summed3x2:
+	ADDQ $0x00000300, AX
+	DECQ 56(SP)
+	JNZ  tile3x2
 	VZEROUPPER
 	RET
 
@@ -564,23 +884,71 @@ other3x2:
 	MOVQ 72(SP), CX
 
 tile2x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), BX
-	ADDQ    8(SP), BX
-	MOVLQSX 4(DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x08, 16(SP)
-	MOVQ    24(SP), SI
-	MOVQ    32(SP), DI
-	MOVQ    48(SP), R8
-	VMOVUPS (R8), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y0, 256(AX)
-	VMOVUPS 32(R8), Y0
-	VMOVUPS Y0, 32(AX)
-	VMOVUPS Y0, 288(AX)
-	MOVQ    40(SP), R8
-	MOVBQZX (R8), R9
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x08, 16(SP)
+	MOVQ         24(SP), SI
+	MOVQ         32(SP), DI
+	MOVQ         40(SP), R8
+	MOVBQZX      (R8), R9
+	MOVQ         48(SP), R10
+	LEAQ         (DI)(R9*4), R9
+	MOVLQSX      (DI), R11
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VPBROADCASTD (BX)(R11*1), Y1
+	VPMADDUBSW   Y2, Y1, Y0
+	VPMADDUBSW   Y3, Y1, Y1
+	VPBROADCASTD (DX)(R11*1), Y4
+	VPMADDUBSW   Y2, Y4, Y2
+	VPMADDUBSW   Y3, Y4, Y3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JEQ          firstdone2x2
+
+first2x2:
+	MOVLQSX      (DI), R11
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VPBROADCASTD (BX)(R11*1), Y6
+	VPMADDUBSW   Y4, Y6, Y7
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y7, Y0, Y0
+	VPADDW       Y6, Y1, Y1
+	VPBROADCASTD (DX)(R11*1), Y6
+	VPMADDUBSW   Y4, Y6, Y4
+	VPMADDUBSW   Y5, Y6, Y5
+	VPADDW       Y4, Y2, Y2
+	VPADDW       Y5, Y3, Y3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JNE          first2x2
+
+firstdone2x2:
+	VMOVUPS    table0<>+0(SB), Y4
+	VPMADDWD   Y4, Y0, Y0
+	VPADDD     (R10), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y4, Y1, Y1
+	VPADDD     32(R10), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	VPMADDWD   Y4, Y2, Y2
+	VPADDD     (R10), Y2, Y2
+	VMOVUPS    Y2, 256(AX)
+	VPMADDWD   Y4, Y3, Y3
+	VPADDD     32(R10), Y3, Y3
+	VMOVUPS    Y3, 288(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R8
+	MOVBQZX    (R8), R9
+	TESTQ      R9, R9
+	JZ         summed2x2
 
 run2x2:
 	LEAQ         (DI)(R9*4), R9
@@ -596,28 +964,28 @@ run2x2:
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x04, DI
 	CMPQ         DI, R9
-	JEQ          widen2x2
+	JEQ          laterdone2x2
 
-step2x2:
+later2x2:
 	MOVLQSX      (DI), R10
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD (BX)(R10*1), Y6
 	VPMADDUBSW   Y4, Y6, Y7
-	VPADDW       Y7, Y0, Y0
 	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y7, Y0, Y0
 	VPADDW       Y6, Y1, Y1
 	VPBROADCASTD (DX)(R10*1), Y6
 	VPMADDUBSW   Y4, Y6, Y4
+	VPMADDUBSW   Y5, Y6, Y5
 	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y5, Y6, Y4
-	VPADDW       Y4, Y3, Y3
+	VPADDW       Y5, Y3, Y3
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x04, DI
 	CMPQ         DI, R9
-	JNE          step2x2
+	JNE          later2x2
 
-widen2x2:
+laterdone2x2:
 	VMOVUPS    table0<>+0(SB), Y4
 	VPMADDWD   Y4, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -637,9 +1005,11 @@ widen2x2:
 	MOVBQZX    (R8), R9
 	TESTQ      R9, R9
 	JNZ        run2x2
-	ADDQ       $0x00000200, AX
-	DECQ       56(SP)
-	JNZ        tile2x2
+
+summed2x2:
+	ADDQ $0x00000200, AX
+	DECQ 56(SP)
+	JNZ  tile2x2
 	VZEROUPPER
 	RET
 
@@ -650,19 +1020,55 @@ other2x2:
 	MOVQ 72(SP), CX
 
 tile1x2:
-	MOVQ    16(SP), DX
-	MOVLQSX (DX), DX
-	ADDQ    8(SP), DX
-	ADDQ    $0x04, 16(SP)
-	MOVQ    24(SP), BX
-	MOVQ    32(SP), SI
-	MOVQ    48(SP), DI
-	VMOVUPS (DI), Y0
-	VMOVUPS Y0, (AX)
-	VMOVUPS 32(DI), Y0
-	VMOVUPS Y0, 32(AX)
-	MOVQ    40(SP), DI
-	MOVBQZX (DI), R8
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x04, 16(SP)
+	MOVQ         24(SP), BX
+	MOVQ         32(SP), SI
+	MOVQ         40(SP), DI
+	MOVBQZX      (DI), R8
+	MOVQ         48(SP), R9
+	LEAQ         (SI)(R8*4), R8
+	MOVLQSX      (SI), R10
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VPBROADCASTD (DX)(R10*1), Y2
+	VPMADDUBSW   Y0, Y2, Y0
+	VPMADDUBSW   Y1, Y2, Y1
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JEQ          firstdone1x2
+
+first1x2:
+	MOVLQSX      (SI), R10
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VPBROADCASTD (DX)(R10*1), Y4
+	VPMADDUBSW   Y2, Y4, Y2
+	VPMADDUBSW   Y3, Y4, Y3
+	VPADDW       Y2, Y0, Y0
+	VPADDW       Y3, Y1, Y1
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JNE          first1x2
+
+firstdone1x2:
+	VMOVUPS    table0<>+0(SB), Y2
+	VPMADDWD   Y2, Y0, Y0
+	VPADDD     (R9), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y2, Y1, Y1
+	VPADDD     32(R9), Y1, Y1
+	VMOVUPS    Y1, 32(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       DI
+	MOVBQZX    (DI), R8
+	TESTQ      R8, R8
+	JZ         summed1x2
 
 run1x2:
 	LEAQ         (SI)(R8*4), R8
@@ -675,23 +1081,23 @@ run1x2:
 	ADDQ         $0x00000040, BX
 	ADDQ         $0x04, SI
 	CMPQ         SI, R8
-	JEQ          widen1x2
+	JEQ          laterdone1x2
 
-step1x2:
+later1x2:
 	MOVLQSX      (SI), R9
 	VMOVUPS      (BX), Y2
 	VMOVUPS      32(BX), Y3
 	VPBROADCASTD (DX)(R9*1), Y4
 	VPMADDUBSW   Y2, Y4, Y2
+	VPMADDUBSW   Y3, Y4, Y3
 	VPADDW       Y2, Y0, Y0
-	VPMADDUBSW   Y3, Y4, Y2
-	VPADDW       Y2, Y1, Y1
+	VPADDW       Y3, Y1, Y1
 	ADDQ         $0x00000040, BX
 	ADDQ         $0x04, SI
 	CMPQ         SI, R8
-	JNE          step1x2
+	JNE          later1x2
 
-widen1x2:
+laterdone1x2:
 	VMOVUPS    table0<>+0(SB), Y2
 	VPMADDWD   Y2, Y0, Y0
 	VPADDD     (AX), Y0, Y0
@@ -705,13 +1111,825 @@ widen1x2:
 	MOVBQZX    (DI), R8
 	TESTQ      R8, R8
 	JNZ        run1x2
-	ADDQ       $0x00000100, AX
-	DECQ       56(SP)
-	JNZ        tile1x2
+
+summed1x2:
+	ADDQ $0x00000100, AX
+	DECQ 56(SP)
+	JNZ  tile1x2
 	VZEROUPPER
 	RET
 
 other1x2:
+	CMPQ AX, $0x0e
+	JNE  other6x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile6x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), R8
+	ADDQ         8(SP), R8
+	MOVLQSX      16(DX), R9
+	ADDQ         8(SP), R9
+	MOVLQSX      20(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x18, 16(SP)
+	MOVQ         24(SP), R10
+	MOVQ         32(SP), R11
+	MOVQ         40(SP), R12
+	MOVBQZX      (R12), R13
+	MOVQ         48(SP), R14
+	LEAQ         (R11)(R13*4), R13
+	MOVLQSX      (R11), R15
+	VMOVUPS      (R10), Y5
+	VPBROADCASTD (BX)(R15*1), Y0
+	VPMADDUBSW   Y5, Y0, Y0
+	VPBROADCASTD (SI)(R15*1), Y1
+	VPMADDUBSW   Y5, Y1, Y1
+	VPBROADCASTD (DI)(R15*1), Y2
+	VPMADDUBSW   Y5, Y2, Y2
+	VPBROADCASTD (R8)(R15*1), Y3
+	VPMADDUBSW   Y5, Y3, Y3
+	VPBROADCASTD (R9)(R15*1), Y4
+	VPMADDUBSW   Y5, Y4, Y4
+	VPBROADCASTD (DX)(R15*1), Y6
+	VPMADDUBSW   Y5, Y6, Y5
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JEQ          firstdone6x1
+
+first6x1:
+	MOVLQSX      (R11), R15
+	VMOVUPS      (R10), Y6
+	VPBROADCASTD (BX)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y0, Y0
+	VPBROADCASTD (SI)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y1, Y1
+	VPBROADCASTD (DI)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y2, Y2
+	VPBROADCASTD (R8)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPBROADCASTD (R9)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y4, Y4
+	VPBROADCASTD (DX)(R15*1), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPADDW       Y6, Y5, Y5
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JNE          first6x1
+
+firstdone6x1:
+	VMOVUPS    table0<>+0(SB), Y6
+	VPMADDWD   Y6, Y0, Y0
+	VPADDD     (R14), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y6, Y1, Y1
+	VPADDD     (R14), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y6, Y2, Y2
+	VPADDD     (R14), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y6, Y3, Y3
+	VPADDD     (R14), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	VPMADDWD   Y6, Y4, Y4
+	VPADDD     (R14), Y4, Y4
+	VMOVUPS    Y4, 1024(AX)
+	VPMADDWD   Y6, Y5, Y5
+	VPADDD     (R14), Y5, Y5
+	VMOVUPS    Y5, 1280(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R12
+	MOVBQZX    (R12), R13
+	TESTQ      R13, R13
+	JZ         summed6x1
+
+run6x1:
+	LEAQ         (R11)(R13*4), R13
+	MOVLQSX      (R11), R14
+	VMOVUPS      (R10), Y5
+	VPBROADCASTD (BX)(R14*1), Y0
+	VPMADDUBSW   Y5, Y0, Y0
+	VPBROADCASTD (SI)(R14*1), Y1
+	VPMADDUBSW   Y5, Y1, Y1
+	VPBROADCASTD (DI)(R14*1), Y2
+	VPMADDUBSW   Y5, Y2, Y2
+	VPBROADCASTD (R8)(R14*1), Y3
+	VPMADDUBSW   Y5, Y3, Y3
+	VPBROADCASTD (R9)(R14*1), Y4
+	VPMADDUBSW   Y5, Y4, Y4
+	VPBROADCASTD (DX)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y5
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JEQ          laterdone6x1
+
+later6x1:
+	MOVLQSX      (R11), R14
+	VMOVUPS      (R10), Y6
+	VPBROADCASTD (BX)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y0, Y0
+	VPBROADCASTD (SI)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y1, Y1
+	VPBROADCASTD (DI)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y2, Y2
+	VPBROADCASTD (R8)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPBROADCASTD (R9)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPADDW       Y7, Y4, Y4
+	VPBROADCASTD (DX)(R14*1), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPADDW       Y6, Y5, Y5
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x04, R11
+	CMPQ         R11, R13
+	JNE          later6x1
+
+laterdone6x1:
+	VMOVUPS    table0<>+0(SB), Y6
+	VPMADDWD   Y6, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y6, Y1, Y1
+	VPADDD     256(AX), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y6, Y2, Y2
+	VPADDD     512(AX), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y6, Y3, Y3
+	VPADDD     768(AX), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	VPMADDWD   Y6, Y4, Y4
+	VPADDD     1024(AX), Y4, Y4
+	VMOVUPS    Y4, 1024(AX)
+	VPMADDWD   Y6, Y5, Y5
+	VPADDD     1280(AX), Y5, Y5
+	VMOVUPS    Y5, 1280(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R12
+	MOVBQZX    (R12), R13
+	TESTQ      R13, R13
+	JNZ        run6x1
+
+summed6x1:
+	ADDQ $0x00000600, AX
+	DECQ 56(SP)
+	JNZ  tile6x1
+	VZEROUPPER
+	RET
+
+other6x1:
+	CMPQ AX, $0x0d
+	JNE  other5x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile5x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), R8
+	ADDQ         8(SP), R8
+	MOVLQSX      16(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x14, 16(SP)
+	MOVQ         24(SP), R9
+	MOVQ         32(SP), R10
+	MOVQ         40(SP), R11
+	MOVBQZX      (R11), R12
+	MOVQ         48(SP), R13
+	LEAQ         (R10)(R12*4), R12
+	MOVLQSX      (R10), R14
+	VMOVUPS      (R9), Y4
+	VPBROADCASTD (BX)(R14*1), Y0
+	VPMADDUBSW   Y4, Y0, Y0
+	VPBROADCASTD (SI)(R14*1), Y1
+	VPMADDUBSW   Y4, Y1, Y1
+	VPBROADCASTD (DI)(R14*1), Y2
+	VPMADDUBSW   Y4, Y2, Y2
+	VPBROADCASTD (R8)(R14*1), Y3
+	VPMADDUBSW   Y4, Y3, Y3
+	VPBROADCASTD (DX)(R14*1), Y5
+	VPMADDUBSW   Y4, Y5, Y4
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JEQ          firstdone5x1
+
+first5x1:
+	MOVLQSX      (R10), R14
+	VMOVUPS      (R9), Y5
+	VPBROADCASTD (BX)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPBROADCASTD (SI)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y1, Y1
+	VPBROADCASTD (DI)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y2, Y2
+	VPBROADCASTD (R8)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y3, Y3
+	VPBROADCASTD (DX)(R14*1), Y6
+	VPMADDUBSW   Y5, Y6, Y5
+	VPADDW       Y5, Y4, Y4
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JNE          first5x1
+
+firstdone5x1:
+	VMOVUPS    table0<>+0(SB), Y5
+	VPMADDWD   Y5, Y0, Y0
+	VPADDD     (R13), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y5, Y1, Y1
+	VPADDD     (R13), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y5, Y2, Y2
+	VPADDD     (R13), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y5, Y3, Y3
+	VPADDD     (R13), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	VPMADDWD   Y5, Y4, Y4
+	VPADDD     (R13), Y4, Y4
+	VMOVUPS    Y4, 1024(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R11
+	MOVBQZX    (R11), R12
+	TESTQ      R12, R12
+	JZ         summed5x1
+
+run5x1:
+	LEAQ         (R10)(R12*4), R12
+	MOVLQSX      (R10), R13
+	VMOVUPS      (R9), Y4
+	VPBROADCASTD (BX)(R13*1), Y0
+	VPMADDUBSW   Y4, Y0, Y0
+	VPBROADCASTD (SI)(R13*1), Y1
+	VPMADDUBSW   Y4, Y1, Y1
+	VPBROADCASTD (DI)(R13*1), Y2
+	VPMADDUBSW   Y4, Y2, Y2
+	VPBROADCASTD (R8)(R13*1), Y3
+	VPMADDUBSW   Y4, Y3, Y3
+	VPBROADCASTD (DX)(R13*1), Y5
+	VPMADDUBSW   Y4, Y5, Y4
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JEQ          laterdone5x1
+
+later5x1:
+	MOVLQSX      (R10), R13
+	VMOVUPS      (R9), Y5
+	VPBROADCASTD (BX)(R13*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPBROADCASTD (SI)(R13*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y1, Y1
+	VPBROADCASTD (DI)(R13*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y2, Y2
+	VPBROADCASTD (R8)(R13*1), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPADDW       Y6, Y3, Y3
+	VPBROADCASTD (DX)(R13*1), Y6
+	VPMADDUBSW   Y5, Y6, Y5
+	VPADDW       Y5, Y4, Y4
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x04, R10
+	CMPQ         R10, R12
+	JNE          later5x1
+
+laterdone5x1:
+	VMOVUPS    table0<>+0(SB), Y5
+	VPMADDWD   Y5, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y5, Y1, Y1
+	VPADDD     256(AX), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y5, Y2, Y2
+	VPADDD     512(AX), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y5, Y3, Y3
+	VPADDD     768(AX), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	VPMADDWD   Y5, Y4, Y4
+	VPADDD     1024(AX), Y4, Y4
+	VMOVUPS    Y4, 1024(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R11
+	MOVBQZX    (R11), R12
+	TESTQ      R12, R12
+	JNZ        run5x1
+
+summed5x1:
+	ADDQ $0x00000500, AX
+	DECQ 56(SP)
+	JNZ  tile5x1
+	VZEROUPPER
+	RET
+
+other5x1:
+	CMPQ AX, $0x0c
+	JNE  other4x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile4x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DI
+	ADDQ         8(SP), DI
+	MOVLQSX      12(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x10, 16(SP)
+	MOVQ         24(SP), R8
+	MOVQ         32(SP), R9
+	MOVQ         40(SP), R10
+	MOVBQZX      (R10), R11
+	MOVQ         48(SP), R12
+	LEAQ         (R9)(R11*4), R11
+	MOVLQSX      (R9), R13
+	VMOVUPS      (R8), Y3
+	VPBROADCASTD (BX)(R13*1), Y0
+	VPMADDUBSW   Y3, Y0, Y0
+	VPBROADCASTD (SI)(R13*1), Y1
+	VPMADDUBSW   Y3, Y1, Y1
+	VPBROADCASTD (DI)(R13*1), Y2
+	VPMADDUBSW   Y3, Y2, Y2
+	VPBROADCASTD (DX)(R13*1), Y4
+	VPMADDUBSW   Y3, Y4, Y3
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JEQ          firstdone4x1
+
+first4x1:
+	MOVLQSX      (R9), R13
+	VMOVUPS      (R8), Y4
+	VPBROADCASTD (BX)(R13*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y0, Y0
+	VPBROADCASTD (SI)(R13*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y1, Y1
+	VPBROADCASTD (DI)(R13*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y2, Y2
+	VPBROADCASTD (DX)(R13*1), Y5
+	VPMADDUBSW   Y4, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JNE          first4x1
+
+firstdone4x1:
+	VMOVUPS    table0<>+0(SB), Y4
+	VPMADDWD   Y4, Y0, Y0
+	VPADDD     (R12), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y4, Y1, Y1
+	VPADDD     (R12), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y4, Y2, Y2
+	VPADDD     (R12), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y4, Y3, Y3
+	VPADDD     (R12), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R10
+	MOVBQZX    (R10), R11
+	TESTQ      R11, R11
+	JZ         summed4x1
+
+run4x1:
+	LEAQ         (R9)(R11*4), R11
+	MOVLQSX      (R9), R12
+	VMOVUPS      (R8), Y3
+	VPBROADCASTD (BX)(R12*1), Y0
+	VPMADDUBSW   Y3, Y0, Y0
+	VPBROADCASTD (SI)(R12*1), Y1
+	VPMADDUBSW   Y3, Y1, Y1
+	VPBROADCASTD (DI)(R12*1), Y2
+	VPMADDUBSW   Y3, Y2, Y2
+	VPBROADCASTD (DX)(R12*1), Y4
+	VPMADDUBSW   Y3, Y4, Y3
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JEQ          laterdone4x1
+
+later4x1:
+	MOVLQSX      (R9), R12
+	VMOVUPS      (R8), Y4
+	VPBROADCASTD (BX)(R12*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y0, Y0
+	VPBROADCASTD (SI)(R12*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y1, Y1
+	VPBROADCASTD (DI)(R12*1), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPADDW       Y5, Y2, Y2
+	VPBROADCASTD (DX)(R12*1), Y5
+	VPMADDUBSW   Y4, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x04, R9
+	CMPQ         R9, R11
+	JNE          later4x1
+
+laterdone4x1:
+	VMOVUPS    table0<>+0(SB), Y4
+	VPMADDWD   Y4, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y4, Y1, Y1
+	VPADDD     256(AX), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y4, Y2, Y2
+	VPADDD     512(AX), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	VPMADDWD   Y4, Y3, Y3
+	VPADDD     768(AX), Y3, Y3
+	VMOVUPS    Y3, 768(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R10
+	MOVBQZX    (R10), R11
+	TESTQ      R11, R11
+	JNZ        run4x1
+
+summed4x1:
+	ADDQ $0x00000400, AX
+	DECQ 56(SP)
+	JNZ  tile4x1
+	VZEROUPPER
+	RET
+
+other4x1:
+	CMPQ AX, $0x0b
+	JNE  other3x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile3x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), SI
+	ADDQ         8(SP), SI
+	MOVLQSX      8(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x0c, 16(SP)
+	MOVQ         24(SP), DI
+	MOVQ         32(SP), R8
+	MOVQ         40(SP), R9
+	MOVBQZX      (R9), R10
+	MOVQ         48(SP), R11
+	LEAQ         (R8)(R10*4), R10
+	MOVLQSX      (R8), R12
+	VMOVUPS      (DI), Y2
+	VPBROADCASTD (BX)(R12*1), Y0
+	VPMADDUBSW   Y2, Y0, Y0
+	VPBROADCASTD (SI)(R12*1), Y1
+	VPMADDUBSW   Y2, Y1, Y1
+	VPBROADCASTD (DX)(R12*1), Y3
+	VPMADDUBSW   Y2, Y3, Y2
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JEQ          firstdone3x1
+
+first3x1:
+	MOVLQSX      (R8), R12
+	VMOVUPS      (DI), Y3
+	VPBROADCASTD (BX)(R12*1), Y4
+	VPMADDUBSW   Y3, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPBROADCASTD (SI)(R12*1), Y4
+	VPMADDUBSW   Y3, Y4, Y4
+	VPADDW       Y4, Y1, Y1
+	VPBROADCASTD (DX)(R12*1), Y4
+	VPMADDUBSW   Y3, Y4, Y3
+	VPADDW       Y3, Y2, Y2
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JNE          first3x1
+
+firstdone3x1:
+	VMOVUPS    table0<>+0(SB), Y3
+	VPMADDWD   Y3, Y0, Y0
+	VPADDD     (R11), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y3, Y1, Y1
+	VPADDD     (R11), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y3, Y2, Y2
+	VPADDD     (R11), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R9
+	MOVBQZX    (R9), R10
+	TESTQ      R10, R10
+	JZ         summed3x1
+
+run3x1:
+	LEAQ         (R8)(R10*4), R10
+	MOVLQSX      (R8), R11
+	VMOVUPS      (DI), Y2
+	VPBROADCASTD (BX)(R11*1), Y0
+	VPMADDUBSW   Y2, Y0, Y0
+	VPBROADCASTD (SI)(R11*1), Y1
+	VPMADDUBSW   Y2, Y1, Y1
+	VPBROADCASTD (DX)(R11*1), Y3
+	VPMADDUBSW   Y2, Y3, Y2
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JEQ          laterdone3x1
+
+later3x1:
+	MOVLQSX      (R8), R11
+	VMOVUPS      (DI), Y3
+	VPBROADCASTD (BX)(R11*1), Y4
+	VPMADDUBSW   Y3, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPBROADCASTD (SI)(R11*1), Y4
+	VPMADDUBSW   Y3, Y4, Y4
+	VPADDW       Y4, Y1, Y1
+	VPBROADCASTD (DX)(R11*1), Y4
+	VPMADDUBSW   Y3, Y4, Y3
+	VPADDW       Y3, Y2, Y2
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x04, R8
+	CMPQ         R8, R10
+	JNE          later3x1
+
+laterdone3x1:
+	VMOVUPS    table0<>+0(SB), Y3
+	VPMADDWD   Y3, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y3, Y1, Y1
+	VPADDD     256(AX), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	VPMADDWD   Y3, Y2, Y2
+	VPADDD     512(AX), Y2, Y2
+	VMOVUPS    Y2, 512(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R9
+	MOVBQZX    (R9), R10
+	TESTQ      R10, R10
+	JNZ        run3x1
+
+summed3x1:
+	ADDQ $0x00000300, AX
+	DECQ 56(SP)
+	JNZ  tile3x1
+	VZEROUPPER
+	RET
+
+other3x1:
+	CMPQ AX, $0x0a
+	JNE  other2x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile2x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), BX
+	ADDQ         8(SP), BX
+	MOVLQSX      4(DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x08, 16(SP)
+	MOVQ         24(SP), SI
+	MOVQ         32(SP), DI
+	MOVQ         40(SP), R8
+	MOVBQZX      (R8), R9
+	MOVQ         48(SP), R10
+	LEAQ         (DI)(R9*4), R9
+	MOVLQSX      (DI), R11
+	VMOVUPS      (SI), Y1
+	VPBROADCASTD (BX)(R11*1), Y0
+	VPMADDUBSW   Y1, Y0, Y0
+	VPBROADCASTD (DX)(R11*1), Y2
+	VPMADDUBSW   Y1, Y2, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JEQ          firstdone2x1
+
+first2x1:
+	MOVLQSX      (DI), R11
+	VMOVUPS      (SI), Y2
+	VPBROADCASTD (BX)(R11*1), Y3
+	VPMADDUBSW   Y2, Y3, Y3
+	VPADDW       Y3, Y0, Y0
+	VPBROADCASTD (DX)(R11*1), Y3
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JNE          first2x1
+
+firstdone2x1:
+	VMOVUPS    table0<>+0(SB), Y2
+	VPMADDWD   Y2, Y0, Y0
+	VPADDD     (R10), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y2, Y1, Y1
+	VPADDD     (R10), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R8
+	MOVBQZX    (R8), R9
+	TESTQ      R9, R9
+	JZ         summed2x1
+
+run2x1:
+	LEAQ         (DI)(R9*4), R9
+	MOVLQSX      (DI), R10
+	VMOVUPS      (SI), Y1
+	VPBROADCASTD (BX)(R10*1), Y0
+	VPMADDUBSW   Y1, Y0, Y0
+	VPBROADCASTD (DX)(R10*1), Y2
+	VPMADDUBSW   Y1, Y2, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JEQ          laterdone2x1
+
+later2x1:
+	MOVLQSX      (DI), R10
+	VMOVUPS      (SI), Y2
+	VPBROADCASTD (BX)(R10*1), Y3
+	VPMADDUBSW   Y2, Y3, Y3
+	VPADDW       Y3, Y0, Y0
+	VPBROADCASTD (DX)(R10*1), Y3
+	VPMADDUBSW   Y2, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x04, DI
+	CMPQ         DI, R9
+	JNE          later2x1
+
+laterdone2x1:
+	VMOVUPS    table0<>+0(SB), Y2
+	VPMADDWD   Y2, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	VPMADDWD   Y2, Y1, Y1
+	VPADDD     256(AX), Y1, Y1
+	VMOVUPS    Y1, 256(AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       R8
+	MOVBQZX    (R8), R9
+	TESTQ      R9, R9
+	JNZ        run2x1
+
+summed2x1:
+	ADDQ $0x00000200, AX
+	DECQ 56(SP)
+	JNZ  tile2x1
+	VZEROUPPER
+	RET
+
+other2x1:
+	CMPQ AX, $0x09
+	JNE  other1x1
+	MOVQ (SP), AX
+	MOVQ 72(SP), CX
+
+tile1x1:
+	MOVQ         16(SP), DX
+	MOVLQSX      (DX), DX
+	ADDQ         8(SP), DX
+	ADDQ         $0x04, 16(SP)
+	MOVQ         24(SP), BX
+	MOVQ         32(SP), SI
+	MOVQ         40(SP), DI
+	MOVBQZX      (DI), R8
+	MOVQ         48(SP), R9
+	LEAQ         (SI)(R8*4), R8
+	MOVLQSX      (SI), R10
+	VMOVUPS      (BX), Y0
+	VPBROADCASTD (DX)(R10*1), Y1
+	VPMADDUBSW   Y0, Y1, Y0
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JEQ          firstdone1x1
+
+first1x1:
+	MOVLQSX      (SI), R10
+	VMOVUPS      (BX), Y1
+	VPBROADCASTD (DX)(R10*1), Y2
+	VPMADDUBSW   Y1, Y2, Y1
+	VPADDW       Y1, Y0, Y0
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JNE          first1x1
+
+firstdone1x1:
+	VMOVUPS    table0<>+0(SB), Y1
+	VPMADDWD   Y1, Y0, Y0
+	VPADDD     (R9), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       DI
+	MOVBQZX    (DI), R8
+	TESTQ      R8, R8
+	JZ         summed1x1
+
+run1x1:
+	LEAQ         (SI)(R8*4), R8
+	MOVLQSX      (SI), R9
+	VMOVUPS      (BX), Y0
+	VPBROADCASTD (DX)(R9*1), Y1
+	VPMADDUBSW   Y0, Y1, Y0
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JEQ          laterdone1x1
+
+later1x1:
+	MOVLQSX      (SI), R9
+	VMOVUPS      (BX), Y1
+	VPBROADCASTD (DX)(R9*1), Y2
+	VPMADDUBSW   Y1, Y2, Y1
+	VPADDW       Y1, Y0, Y0
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x04, SI
+	CMPQ         SI, R8
+	JNE          later1x1
+
+laterdone1x1:
+	VMOVUPS    table0<>+0(SB), Y1
+	VPMADDWD   Y1, Y0, Y0
+	VPADDD     (AX), Y0, Y0
+	VMOVUPS    Y0, (AX)
+	PREFETCHT1 (CX)
+	ADDQ       80(SP), CX
+	INCQ       DI
+	MOVBQZX    (DI), R8
+	TESTQ      R8, R8
+	JNZ        run1x1
+
+summed1x1:
+	ADDQ $0x00000100, AX
+	DECQ 56(SP)
+	JNZ  tile1x1
+	VZEROUPPER
+	RET
+
+other1x1:
 	RET
 
 DATA table0<>+0(SB)/8, $0x0001000100010001
@@ -2371,7 +3589,7 @@ other1x1:
 	RET
 
 // func requantizeAVX2(function int, operands *struct{})
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·requantizeAVX2(SB), NOSPLIT, $128-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
@@ -2420,7 +3638,7 @@ skip1:
 	TESTQ        $0x00000002, DX
 	JEQ          skip2
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -2455,7 +3673,8 @@ skip2:
 skip3:
 	TESTQ        $0x00000004, DX
 	JEQ          skip4
-	VBROADCASTSS 204(CX), Y4
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -2469,7 +3688,7 @@ skip3:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -2487,9 +3706,20 @@ skip3:
 	VMOVHPS      X0, (R13)(BX*1)
 
 skip4:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_0
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip5
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip5:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -2514,16 +3744,16 @@ column1_0:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip5
+	JEQ         skip6
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip5:
+skip6:
 	TESTQ        $0x00000002, DX
-	JEQ          skip6
+	JEQ          skip7
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -2531,22 +3761,22 @@ skip5:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip6:
+skip7:
 	TESTQ   $0x00000004, DX
-	JNE     skip7
+	JNE     skip8
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
 
-skip7:
+skip8:
 	TESTQ        $0x00000004, DX
-	JEQ          skip8
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip9
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -2558,10 +3788,17 @@ skip7:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip8:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_0
+skip9:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip10
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip10:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -2605,7 +3842,7 @@ column4_1:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip9
+	JEQ         skip11
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -2614,11 +3851,11 @@ column4_1:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip9:
+skip11:
 	TESTQ        $0x00000002, DX
-	JEQ          skip10
+	JEQ          skip12
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -2639,14 +3876,14 @@ skip9:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip10:
+skip12:
 	VMOVUPS lanes00000000<>+0(SB), Y4
 	VMAXPS  Y0, Y4, Y0
 	VMAXPS  Y1, Y4, Y1
 	VMAXPS  Y2, Y4, Y2
 	VMAXPS  Y3, Y4, Y3
 	TESTQ   $0x00000004, DX
-	JNE     skip11
+	JNE     skip13
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
@@ -2655,10 +3892,11 @@ skip10:
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y3, (R13)(BX*4)
 
-skip11:
+skip13:
 	TESTQ        $0x00000004, DX
-	JEQ          skip12
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip14
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -2672,7 +3910,7 @@ skip11:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -2689,10 +3927,21 @@ skip11:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip12:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_1
+skip14:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_1
+	TESTQ      $0x00000004, DX
+	JEQ        skip15
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip15:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -2717,16 +3966,16 @@ column1_1:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip13
+	JEQ         skip16
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip13:
+skip16:
 	TESTQ        $0x00000002, DX
-	JEQ          skip14
+	JEQ          skip17
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -2734,24 +3983,24 @@ skip13:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip14:
+skip17:
 	VMOVUPS lanes00000000<>+0(SB), Y1
 	VMAXPS  Y0, Y1, Y1
 	TESTQ   $0x00000004, DX
-	JNE     skip15
+	JNE     skip18
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y1, (R13)
 
-skip15:
+skip18:
 	TESTQ        $0x00000004, DX
-	JEQ          skip16
-	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y1, Y0
+	JEQ          skip19
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -2763,10 +4012,17 @@ skip15:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip16:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_1
+skip19:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_1
+	TESTQ      $0x00000004, DX
+	JEQ        skip20
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip20:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -2810,7 +4066,7 @@ column4_2:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip17
+	JEQ         skip21
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -2819,11 +4075,11 @@ column4_2:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip17:
+skip21:
 	TESTQ        $0x00000002, DX
-	JEQ          skip18
+	JEQ          skip22
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -2844,7 +4100,7 @@ skip17:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip18:
+skip22:
 	VBROADCASTSS 192(CX), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -2856,7 +4112,7 @@ skip18:
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 	TESTQ        $0x00000004, DX
-	JNE          skip19
+	JNE          skip23
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Y0, (R13)
@@ -2865,10 +4121,11 @@ skip18:
 	VMOVUPS      Y2, (R13)
 	VMOVUPS      Y3, (R13)(BX*4)
 
-skip19:
+skip23:
 	TESTQ        $0x00000004, DX
-	JEQ          skip20
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip24
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -2882,7 +4139,7 @@ skip19:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -2899,10 +4156,21 @@ skip19:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip20:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_2
+skip24:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip25
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip25:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -2927,16 +4195,16 @@ column1_2:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip21
+	JEQ         skip26
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip21:
+skip26:
 	TESTQ        $0x00000002, DX
-	JEQ          skip22
+	JEQ          skip27
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -2944,26 +4212,26 @@ skip21:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip22:
+skip27:
 	VBROADCASTSS 192(CX), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS 196(CX), Y1
 	VMINPS       Y0, Y1, Y0
 	TESTQ        $0x00000004, DX
-	JNE          skip23
+	JNE          skip28
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Y0, (R13)
 
-skip23:
+skip28:
 	TESTQ        $0x00000004, DX
-	JEQ          skip24
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip29
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -2975,10 +4243,17 @@ skip23:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip24:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_2
+skip29:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip30
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip30:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -3022,7 +4297,7 @@ column4_3:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip25
+	JEQ         skip31
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3031,11 +4306,11 @@ column4_3:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip25:
+skip31:
 	TESTQ        $0x00000002, DX
-	JEQ          skip26
+	JEQ          skip32
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -3056,7 +4331,7 @@ skip25:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip26:
+skip32:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -3146,7 +4421,7 @@ skip26:
 	VCMPPS      $0x03, Y7, Y7, Y4
 	VORPS       Y4, Y3, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip27
+	JNE         skip33
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -3155,10 +4430,11 @@ skip26:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip27:
+skip33:
 	TESTQ        $0x00000004, DX
-	JEQ          skip28
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip34
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -3172,7 +4448,7 @@ skip27:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -3189,10 +4465,21 @@ skip27:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip28:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_3
+skip34:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_3
+	TESTQ      $0x00000004, DX
+	JEQ        skip35
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip35:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -3217,16 +4504,16 @@ column1_3:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip29
+	JEQ         skip36
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip29:
+skip36:
 	TESTQ        $0x00000002, DX
-	JEQ          skip30
+	JEQ          skip37
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -3234,7 +4521,7 @@ skip29:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip30:
+skip37:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (SP), Y0, Y0
@@ -3257,20 +4544,20 @@ skip30:
 	VCMPPS      $0x03, Y0, Y0, Y0
 	VORPS       Y0, Y1, Y1
 	TESTQ       $0x00000004, DX
-	JNE         skip31
+	JNE         skip38
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
 
-skip31:
+skip38:
 	TESTQ        $0x00000004, DX
-	JEQ          skip32
-	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y1, Y0
+	JEQ          skip39
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -3282,10 +4569,17 @@ skip31:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip32:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_3
+skip39:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_3
+	TESTQ      $0x00000004, DX
+	JEQ        skip40
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip40:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -3329,7 +4623,7 @@ column4_4:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip33
+	JEQ         skip41
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3338,11 +4632,11 @@ column4_4:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip33:
+skip41:
 	TESTQ        $0x00000002, DX
-	JEQ          skip34
+	JEQ          skip42
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -3363,7 +4657,7 @@ skip33:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip34:
+skip42:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -3448,7 +4742,7 @@ skip34:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip35
+	JNE         skip43
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -3457,10 +4751,11 @@ skip34:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip35:
+skip43:
 	TESTQ        $0x00000004, DX
-	JEQ          skip36
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip44
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -3474,7 +4769,7 @@ skip35:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -3491,10 +4786,21 @@ skip35:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip36:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_4
+skip44:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_4
+	TESTQ      $0x00000004, DX
+	JEQ        skip45
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip45:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -3519,16 +4825,16 @@ column1_4:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip37
+	JEQ         skip46
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip37:
+skip46:
 	TESTQ        $0x00000002, DX
-	JEQ          skip38
+	JEQ          skip47
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -3536,7 +4842,7 @@ skip37:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip38:
+skip47:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      Y0, Y0, Y0
@@ -3559,20 +4865,20 @@ skip38:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip39
+	JNE         skip48
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip39:
+skip48:
 	TESTQ        $0x00000004, DX
-	JEQ          skip40
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip49
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -3584,10 +4890,17 @@ skip39:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip40:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_4
+skip49:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_4
+	TESTQ      $0x00000004, DX
+	JEQ        skip50
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip50:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -3631,7 +4944,7 @@ column4_5:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip41
+	JEQ         skip51
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3640,11 +4953,11 @@ column4_5:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip41:
+skip51:
 	TESTQ        $0x00000002, DX
-	JEQ          skip42
+	JEQ          skip52
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -3665,7 +4978,7 @@ skip41:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip42:
+skip52:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -3747,7 +5060,7 @@ skip42:
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip43
+	JNE         skip53
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -3756,10 +5069,11 @@ skip42:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip43:
+skip53:
 	TESTQ        $0x00000004, DX
-	JEQ          skip44
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip54
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -3773,7 +5087,7 @@ skip43:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -3790,10 +5104,21 @@ skip43:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip44:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_5
+skip54:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_5
+	TESTQ      $0x00000004, DX
+	JEQ        skip55
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip55:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -3818,16 +5143,16 @@ column1_5:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip45
+	JEQ         skip56
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip45:
+skip56:
 	TESTQ        $0x00000002, DX
-	JEQ          skip46
+	JEQ          skip57
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -3835,7 +5160,7 @@ skip45:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip46:
+skip57:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (SP), Y0, Y0
@@ -3856,20 +5181,20 @@ skip46:
 	VMAXPS      (SP), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip47
+	JNE         skip58
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip47:
+skip58:
 	TESTQ        $0x00000004, DX
-	JEQ          skip48
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip59
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -3881,10 +5206,17 @@ skip47:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip48:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_5
+skip59:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_5
+	TESTQ      $0x00000004, DX
+	JEQ        skip60
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip60:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -3928,7 +5260,7 @@ column4_6:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip49
+	JEQ         skip61
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3937,11 +5269,11 @@ column4_6:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip49:
+skip61:
 	TESTQ        $0x00000002, DX
-	JEQ          skip50
+	JEQ          skip62
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -3962,7 +5294,7 @@ skip49:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip50:
+skip62:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4042,7 +5374,7 @@ skip50:
 	VSUBPS      Y3, Y7, Y3
 	VSUBPS      Y0, Y4, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip51
+	JNE         skip63
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -4051,10 +5383,11 @@ skip50:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip51:
+skip63:
 	TESTQ        $0x00000004, DX
-	JEQ          skip52
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip64
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
@@ -4068,7 +5401,7 @@ skip51:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y0, Y3, Y0
 	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
@@ -4085,10 +5418,21 @@ skip51:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip52:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_6
+skip64:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_6
+	TESTQ      $0x00000004, DX
+	JEQ        skip65
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip65:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -4113,16 +5457,16 @@ column1_6:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip53
+	JEQ         skip66
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip53:
+skip66:
 	TESTQ        $0x00000002, DX
-	JEQ          skip54
+	JEQ          skip67
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -4130,7 +5474,7 @@ skip53:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip54:
+skip67:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (SP), Y0, Y0
@@ -4151,20 +5495,20 @@ skip54:
 	VMAXPS      (SP), Y1, Y1
 	VSUBPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip55
+	JNE         skip68
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip55:
+skip68:
 	TESTQ        $0x00000004, DX
-	JEQ          skip56
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip69
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -4176,10 +5520,17 @@ skip55:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip56:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_6
+skip69:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_6
+	TESTQ      $0x00000004, DX
+	JEQ        skip70
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip70:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -4223,7 +5574,7 @@ column4_7:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip57
+	JEQ         skip71
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4232,11 +5583,11 @@ column4_7:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip57:
+skip71:
 	TESTQ        $0x00000002, DX
-	JEQ          skip58
+	JEQ          skip72
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -4257,7 +5608,7 @@ skip57:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip58:
+skip72:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4360,7 +5711,7 @@ skip58:
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip59
+	JNE         skip73
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -4369,10 +5720,11 @@ skip58:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip59:
+skip73:
 	TESTQ        $0x00000004, DX
-	JEQ          skip60
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip74
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -4386,7 +5738,7 @@ skip59:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -4403,10 +5755,21 @@ skip59:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip60:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_7
+skip74:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_7
+	TESTQ      $0x00000004, DX
+	JEQ        skip75
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip75:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -4431,16 +5794,16 @@ column1_7:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip61
+	JEQ         skip76
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip61:
+skip76:
 	TESTQ        $0x00000002, DX
-	JEQ          skip62
+	JEQ          skip77
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -4448,7 +5811,7 @@ skip61:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip62:
+skip77:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      (SP), Y0, Y0
@@ -4474,20 +5837,20 @@ skip62:
 	VMAXPS      (SP), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip63
+	JNE         skip78
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip63:
+skip78:
 	TESTQ        $0x00000004, DX
-	JEQ          skip64
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip79
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -4499,10 +5862,17 @@ skip63:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip64:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_7
+skip79:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_7
+	TESTQ      $0x00000004, DX
+	JEQ        skip80
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip80:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -4546,7 +5916,7 @@ column4_8:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip65
+	JEQ         skip81
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4555,11 +5925,11 @@ column4_8:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip65:
+skip81:
 	TESTQ        $0x00000002, DX
-	JEQ          skip66
+	JEQ          skip82
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -4580,7 +5950,7 @@ skip65:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip66:
+skip82:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4609,7 +5979,7 @@ skip66:
 	VMINPS      Y3, Y4, Y3
 	VMINPS      Y0, Y4, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip67
+	JNE         skip83
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -4618,10 +5988,11 @@ skip66:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip67:
+skip83:
 	TESTQ        $0x00000004, DX
-	JEQ          skip68
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip84
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
@@ -4635,7 +6006,7 @@ skip67:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y0, Y3, Y0
 	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
@@ -4652,10 +6023,21 @@ skip67:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip68:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_8
+skip84:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_8
+	TESTQ      $0x00000004, DX
+	JEQ        skip85
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip85:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -4680,16 +6062,16 @@ column1_8:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip69
+	JEQ         skip86
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip69:
+skip86:
 	TESTQ        $0x00000002, DX
-	JEQ          skip70
+	JEQ          skip87
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -4697,7 +6079,7 @@ skip69:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip70:
+skip87:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
@@ -4707,20 +6089,20 @@ skip70:
 	VMOVUPS     lanes3f800000<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y1
 	TESTQ       $0x00000004, DX
-	JNE         skip71
+	JNE         skip88
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
 
-skip71:
+skip88:
 	TESTQ        $0x00000004, DX
-	JEQ          skip72
-	VBROADCASTSS 204(CX), Y0
-	VMULPS       Y0, Y1, Y0
+	JEQ          skip89
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -4732,10 +6114,17 @@ skip71:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip72:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_8
+skip89:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_8
+	TESTQ      $0x00000004, DX
+	JEQ        skip90
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip90:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -4779,7 +6168,7 @@ column4_9:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip73
+	JEQ         skip91
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4788,11 +6177,11 @@ column4_9:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip73:
+skip91:
 	TESTQ        $0x00000002, DX
-	JEQ          skip74
+	JEQ          skip92
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -4813,7 +6202,7 @@ skip73:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip74:
+skip92:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4851,7 +6240,7 @@ skip74:
 	VMULPS      Y7, Y3, Y3
 	VMULPS      Y4, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip75
+	JNE         skip93
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -4860,10 +6249,11 @@ skip74:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip75:
+skip93:
 	TESTQ        $0x00000004, DX
-	JEQ          skip76
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip94
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
@@ -4877,7 +6267,7 @@ skip75:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y0, Y3, Y0
 	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
@@ -4894,10 +6284,21 @@ skip75:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip76:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_9
+skip94:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip95
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip95:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -4922,16 +6323,16 @@ column1_9:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip77
+	JEQ         skip96
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip77:
+skip96:
 	TESTQ        $0x00000002, DX
-	JEQ          skip78
+	JEQ          skip97
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -4939,7 +6340,7 @@ skip77:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip78:
+skip97:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesff7fffff<>+0(SB), Y0
 	VMAXPS      (SP), Y0, Y0
@@ -4952,20 +6353,20 @@ skip78:
 	VMINPS      Y1, Y2, Y2
 	VMULPS      Y2, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip79
+	JNE         skip98
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip79:
+skip98:
 	TESTQ        $0x00000004, DX
-	JEQ          skip80
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip99
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -4977,10 +6378,17 @@ skip79:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip80:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_9
+skip99:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip100
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip100:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -5024,7 +6432,7 @@ column4_10:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip81
+	JEQ         skip101
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5033,11 +6441,11 @@ column4_10:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip81:
+skip101:
 	TESTQ        $0x00000002, DX
-	JEQ          skip82
+	JEQ          skip102
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -5058,7 +6466,7 @@ skip81:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip82:
+skip102:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5134,7 +6542,7 @@ skip82:
 	VADDPS      Y2, Y2, Y2
 	VADDPS      Y3, Y3, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip83
+	JNE         skip103
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5143,10 +6551,11 @@ skip82:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip83:
+skip103:
 	TESTQ        $0x00000004, DX
-	JEQ          skip84
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip104
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -5160,7 +6569,7 @@ skip83:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -5177,10 +6586,21 @@ skip83:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip84:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_10
+skip104:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_10
+	TESTQ      $0x00000004, DX
+	JEQ        skip105
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip105:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -5205,16 +6625,16 @@ column1_10:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip85
+	JEQ         skip106
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip85:
+skip106:
 	TESTQ        $0x00000002, DX
-	JEQ          skip86
+	JEQ          skip107
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -5222,7 +6642,7 @@ skip85:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip86:
+skip107:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (SP), Y0, Y0
@@ -5242,20 +6662,20 @@ skip86:
 	VMULPS      Y0, Y1, Y0
 	VADDPS      Y0, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip87
+	JNE         skip108
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip87:
+skip108:
 	TESTQ        $0x00000004, DX
-	JEQ          skip88
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip109
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -5267,10 +6687,17 @@ skip87:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip88:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_10
+skip109:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_10
+	TESTQ      $0x00000004, DX
+	JEQ        skip110
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip110:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -5314,7 +6741,7 @@ column4_11:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip89
+	JEQ         skip111
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5323,11 +6750,11 @@ column4_11:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip89:
+skip111:
 	TESTQ        $0x00000002, DX
-	JEQ          skip90
+	JEQ          skip112
 	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 208(CX), Y5
+	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y6
@@ -5348,7 +6775,7 @@ skip89:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip90:
+skip112:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5443,7 +6870,7 @@ skip90:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip91
+	JNE         skip113
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5452,10 +6879,11 @@ skip90:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip91:
+skip113:
 	TESTQ        $0x00000004, DX
-	JEQ          skip92
-	VBROADCASTSS 204(CX), Y4
+	JEQ          skip114
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
@@ -5469,7 +6897,7 @@ skip91:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 212(CX), Y4
+	VBROADCASTSS 208(CX), Y4
 	VPACKSSDW    Y3, Y2, Y2
 	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
@@ -5486,10 +6914,21 @@ skip91:
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip92:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_11
+skip114:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_11
+	TESTQ      $0x00000004, DX
+	JEQ        skip115
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip115:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -5514,16 +6953,16 @@ column1_11:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip93
+	JEQ         skip116
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip93:
+skip116:
 	TESTQ        $0x00000002, DX
-	JEQ          skip94
+	JEQ          skip117
 	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 208(CX), Y2
+	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Y3
@@ -5531,7 +6970,7 @@ skip93:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip94:
+skip117:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      Y0, Y0, Y0
@@ -5556,20 +6995,20 @@ skip94:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip95
+	JNE         skip118
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip95:
+skip118:
 	TESTQ        $0x00000004, DX
-	JEQ          skip96
-	VBROADCASTSS 204(CX), Y1
-	VMULPS       Y1, Y0, Y0
+	JEQ          skip119
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y1
 	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 212(CX), Y0
+	VBROADCASTSS 208(CX), Y0
 	VPACKSSDW    Y1, Y1, Y2
 	VPADDSW      Y0, Y2, Y2
 	VPACKSSDW    Y1, Y1, Y1
@@ -5581,10 +7020,17 @@ skip95:
 	LEAQ         (R13)(R12*1), R13
 	VMOVQ        X0, (R13)
 
-skip96:
-	ADDQ $0x08, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_11
+skip119:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_11
+	TESTQ      $0x00000004, DX
+	JEQ        skip120
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip120:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -7139,7 +8585,7 @@ DATA table4<>+56(SB)/8, $0x800f8080800e8080
 GLOBL table4<>(SB), RODATA|NOPTR, $64
 
 // func requantizeAVX512(function int, operands *struct{})
-// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·requantizeAVX512(SB), NOSPLIT, $256-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
@@ -7175,7 +8621,7 @@ column4_0:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip97
+	JEQ         skip121
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7184,11 +8630,11 @@ column4_0:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip97:
+skip121:
 	TESTQ        $0x00000002, DX
-	JEQ          skip98
+	JEQ          skip122
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -7209,9 +8655,9 @@ skip97:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip98:
+skip122:
 	TESTQ   $0x00000004, DX
-	JNE     skip99
+	JNE     skip123
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -7220,10 +8666,11 @@ skip98:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip99:
+skip123:
 	TESTQ         $0x00000004, DX
-	JEQ           skip100
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip124
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -7237,7 +8684,7 @@ skip99:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -7256,10 +8703,21 @@ skip99:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip100:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_0
+skip124:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip125
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip125:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -7284,16 +8742,16 @@ column1_0:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip101
+	JEQ         skip126
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip101:
+skip126:
 	TESTQ        $0x00000002, DX
-	JEQ          skip102
+	JEQ          skip127
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -7301,22 +8759,22 @@ skip101:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip102:
+skip127:
 	TESTQ   $0x00000004, DX
-	JNE     skip103
+	JNE     skip128
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
 
-skip103:
+skip128:
 	TESTQ        $0x00000004, DX
-	JEQ          skip104
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip129
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -7328,10 +8786,17 @@ skip103:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip104:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_0
+skip129:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip130
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip130:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -7375,7 +8840,7 @@ column4_1:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip105
+	JEQ         skip131
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7384,11 +8849,11 @@ column4_1:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip105:
+skip131:
 	TESTQ        $0x00000002, DX
-	JEQ          skip106
+	JEQ          skip132
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -7409,14 +8874,14 @@ skip105:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip106:
+skip132:
 	VMOVUPS lanes00000000<>+0(SB), Z4
 	VMAXPS  Z0, Z4, Z0
 	VMAXPS  Z1, Z4, Z1
 	VMAXPS  Z2, Z4, Z2
 	VMAXPS  Z3, Z4, Z3
 	TESTQ   $0x00000004, DX
-	JNE     skip107
+	JNE     skip133
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -7425,10 +8890,11 @@ skip106:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip107:
+skip133:
 	TESTQ         $0x00000004, DX
-	JEQ           skip108
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip134
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -7442,7 +8908,7 @@ skip107:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -7461,10 +8927,21 @@ skip107:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip108:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_1
+skip134:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_1
+	TESTQ      $0x00000004, DX
+	JEQ        skip135
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip135:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -7489,16 +8966,16 @@ column1_1:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip109
+	JEQ         skip136
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip109:
+skip136:
 	TESTQ        $0x00000002, DX
-	JEQ          skip110
+	JEQ          skip137
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -7506,24 +8983,24 @@ skip109:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip110:
+skip137:
 	VMOVUPS lanes00000000<>+0(SB), Z1
 	VMAXPS  Z0, Z1, Z1
 	TESTQ   $0x00000004, DX
-	JNE     skip111
+	JNE     skip138
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z1, (R13)
 
-skip111:
+skip138:
 	TESTQ        $0x00000004, DX
-	JEQ          skip112
-	VBROADCASTSS 204(CX), Z0
-	VMULPS       Z0, Z1, Z0
+	JEQ          skip139
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -7535,10 +9012,17 @@ skip111:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip112:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_1
+skip139:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_1
+	TESTQ      $0x00000004, DX
+	JEQ        skip140
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip140:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -7582,7 +9066,7 @@ column4_2:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip113
+	JEQ         skip141
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7591,11 +9075,11 @@ column4_2:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip113:
+skip141:
 	TESTQ        $0x00000002, DX
-	JEQ          skip114
+	JEQ          skip142
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -7616,7 +9100,7 @@ skip113:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip114:
+skip142:
 	VBROADCASTSS 192(CX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -7628,7 +9112,7 @@ skip114:
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
 	TESTQ        $0x00000004, DX
-	JNE          skip115
+	JNE          skip143
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
@@ -7637,10 +9121,11 @@ skip114:
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z3, (R13)(BX*4)
 
-skip115:
+skip143:
 	TESTQ         $0x00000004, DX
-	JEQ           skip116
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip144
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -7654,7 +9139,7 @@ skip115:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -7673,10 +9158,21 @@ skip115:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip116:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_2
+skip144:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip145
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip145:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -7701,16 +9197,16 @@ column1_2:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip117
+	JEQ         skip146
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip117:
+skip146:
 	TESTQ        $0x00000002, DX
-	JEQ          skip118
+	JEQ          skip147
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -7718,26 +9214,26 @@ skip117:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip118:
+skip147:
 	VBROADCASTSS 192(CX), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS 196(CX), Z1
 	VMINPS       Z0, Z1, Z0
 	TESTQ        $0x00000004, DX
-	JNE          skip119
+	JNE          skip148
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
 
-skip119:
+skip148:
 	TESTQ        $0x00000004, DX
-	JEQ          skip120
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip149
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -7749,10 +9245,17 @@ skip119:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip120:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_2
+skip149:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip150
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip150:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -7796,7 +9299,7 @@ column4_3:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip121
+	JEQ         skip151
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -7805,11 +9308,11 @@ column4_3:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip121:
+skip151:
 	TESTQ        $0x00000002, DX
-	JEQ          skip122
+	JEQ          skip152
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -7830,7 +9333,7 @@ skip121:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip122:
+skip152:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -7920,7 +9423,7 @@ skip122:
 	VCMPPS      $0x03, Z7, Z7, K1
 	VMOVAPS     Z7, K1, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip123
+	JNE         skip153
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -7929,10 +9432,11 @@ skip122:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip123:
+skip153:
 	TESTQ         $0x00000004, DX
-	JEQ           skip124
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip154
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -7946,7 +9450,7 @@ skip123:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -7965,10 +9469,21 @@ skip123:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip124:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_3
+skip154:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_3
+	TESTQ      $0x00000004, DX
+	JEQ        skip155
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip155:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -7993,16 +9508,16 @@ column1_3:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip125
+	JEQ         skip156
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip125:
+skip156:
 	TESTQ        $0x00000002, DX
-	JEQ          skip126
+	JEQ          skip157
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -8010,7 +9525,7 @@ skip125:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip126:
+skip157:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (SP), Z0, Z0
@@ -8033,20 +9548,20 @@ skip126:
 	VCMPPS      $0x03, Z0, Z0, K1
 	VMOVAPS     Z0, K1, Z1
 	TESTQ       $0x00000004, DX
-	JNE         skip127
+	JNE         skip158
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
 
-skip127:
+skip158:
 	TESTQ        $0x00000004, DX
-	JEQ          skip128
-	VBROADCASTSS 204(CX), Z0
-	VMULPS       Z0, Z1, Z0
+	JEQ          skip159
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -8058,10 +9573,17 @@ skip127:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip128:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_3
+skip159:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_3
+	TESTQ      $0x00000004, DX
+	JEQ        skip160
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip160:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -8105,7 +9627,7 @@ column4_4:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip129
+	JEQ         skip161
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8114,11 +9636,11 @@ column4_4:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip129:
+skip161:
 	TESTQ        $0x00000002, DX
-	JEQ          skip130
+	JEQ          skip162
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -8139,7 +9661,7 @@ skip129:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip130:
+skip162:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -8224,7 +9746,7 @@ skip130:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip131
+	JNE         skip163
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -8233,10 +9755,11 @@ skip130:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip131:
+skip163:
 	TESTQ         $0x00000004, DX
-	JEQ           skip132
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip164
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -8250,7 +9773,7 @@ skip131:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -8269,10 +9792,21 @@ skip131:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip132:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_4
+skip164:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_4
+	TESTQ      $0x00000004, DX
+	JEQ        skip165
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip165:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -8297,16 +9831,16 @@ column1_4:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip133
+	JEQ         skip166
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip133:
+skip166:
 	TESTQ        $0x00000002, DX
-	JEQ          skip134
+	JEQ          skip167
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -8314,7 +9848,7 @@ skip133:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip134:
+skip167:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      Z0, Z0, Z0
@@ -8337,20 +9871,20 @@ skip134:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip135
+	JNE         skip168
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip135:
+skip168:
 	TESTQ        $0x00000004, DX
-	JEQ          skip136
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip169
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -8362,10 +9896,17 @@ skip135:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip136:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_4
+skip169:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_4
+	TESTQ      $0x00000004, DX
+	JEQ        skip170
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip170:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -8409,7 +9950,7 @@ column4_5:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip137
+	JEQ         skip171
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8418,11 +9959,11 @@ column4_5:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip137:
+skip171:
 	TESTQ        $0x00000002, DX
-	JEQ          skip138
+	JEQ          skip172
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -8443,7 +9984,7 @@ skip137:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip138:
+skip172:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -8525,7 +10066,7 @@ skip138:
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip139
+	JNE         skip173
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -8534,10 +10075,11 @@ skip138:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip139:
+skip173:
 	TESTQ         $0x00000004, DX
-	JEQ           skip140
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip174
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -8551,7 +10093,7 @@ skip139:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -8570,10 +10112,21 @@ skip139:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip140:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_5
+skip174:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_5
+	TESTQ      $0x00000004, DX
+	JEQ        skip175
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip175:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -8598,16 +10151,16 @@ column1_5:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip141
+	JEQ         skip176
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip141:
+skip176:
 	TESTQ        $0x00000002, DX
-	JEQ          skip142
+	JEQ          skip177
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -8615,7 +10168,7 @@ skip141:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip142:
+skip177:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (SP), Z0, Z0
@@ -8636,20 +10189,20 @@ skip142:
 	VMAXPS      (SP), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip143
+	JNE         skip178
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip143:
+skip178:
 	TESTQ        $0x00000004, DX
-	JEQ          skip144
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip179
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -8661,10 +10214,17 @@ skip143:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip144:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_5
+skip179:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_5
+	TESTQ      $0x00000004, DX
+	JEQ        skip180
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip180:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -8708,7 +10268,7 @@ column4_6:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip145
+	JEQ         skip181
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8717,11 +10277,11 @@ column4_6:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip145:
+skip181:
 	TESTQ        $0x00000002, DX
-	JEQ          skip146
+	JEQ          skip182
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -8742,7 +10302,7 @@ skip145:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip146:
+skip182:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -8822,7 +10382,7 @@ skip146:
 	VSUBPS      Z3, Z7, Z3
 	VSUBPS      Z0, Z4, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip147
+	JNE         skip183
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -8831,10 +10391,11 @@ skip146:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip147:
+skip183:
 	TESTQ         $0x00000004, DX
-	JEQ           skip148
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip184
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
@@ -8848,7 +10409,7 @@ skip147:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z0, Z3, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
@@ -8867,10 +10428,21 @@ skip147:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip148:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_6
+skip184:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_6
+	TESTQ      $0x00000004, DX
+	JEQ        skip185
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip185:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -8895,16 +10467,16 @@ column1_6:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip149
+	JEQ         skip186
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip149:
+skip186:
 	TESTQ        $0x00000002, DX
-	JEQ          skip150
+	JEQ          skip187
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -8912,7 +10484,7 @@ skip149:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip150:
+skip187:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (SP), Z0, Z0
@@ -8933,20 +10505,20 @@ skip150:
 	VMAXPS      (SP), Z1, Z1
 	VSUBPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip151
+	JNE         skip188
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip151:
+skip188:
 	TESTQ        $0x00000004, DX
-	JEQ          skip152
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip189
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -8958,10 +10530,17 @@ skip151:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip152:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_6
+skip189:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_6
+	TESTQ      $0x00000004, DX
+	JEQ        skip190
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip190:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -9005,7 +10584,7 @@ column4_7:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip153
+	JEQ         skip191
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9014,11 +10593,11 @@ column4_7:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip153:
+skip191:
 	TESTQ        $0x00000002, DX
-	JEQ          skip154
+	JEQ          skip192
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -9039,7 +10618,7 @@ skip153:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip154:
+skip192:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9142,7 +10721,7 @@ skip154:
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip155
+	JNE         skip193
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9151,10 +10730,11 @@ skip154:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip155:
+skip193:
 	TESTQ         $0x00000004, DX
-	JEQ           skip156
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip194
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -9168,7 +10748,7 @@ skip155:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -9187,10 +10767,21 @@ skip155:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip156:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_7
+skip194:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_7
+	TESTQ      $0x00000004, DX
+	JEQ        skip195
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip195:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -9215,16 +10806,16 @@ column1_7:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip157
+	JEQ         skip196
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip157:
+skip196:
 	TESTQ        $0x00000002, DX
-	JEQ          skip158
+	JEQ          skip197
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -9232,7 +10823,7 @@ skip157:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip158:
+skip197:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      (SP), Z0, Z0
@@ -9258,20 +10849,20 @@ skip158:
 	VMAXPS      (SP), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip159
+	JNE         skip198
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip159:
+skip198:
 	TESTQ        $0x00000004, DX
-	JEQ          skip160
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip199
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -9283,10 +10874,17 @@ skip159:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip160:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_7
+skip199:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_7
+	TESTQ      $0x00000004, DX
+	JEQ        skip200
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip200:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -9330,7 +10928,7 @@ column4_8:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip161
+	JEQ         skip201
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9339,11 +10937,11 @@ column4_8:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip161:
+skip201:
 	TESTQ        $0x00000002, DX
-	JEQ          skip162
+	JEQ          skip202
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -9364,7 +10962,7 @@ skip161:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip162:
+skip202:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9393,7 +10991,7 @@ skip162:
 	VMINPS      Z3, Z4, Z3
 	VMINPS      Z0, Z4, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip163
+	JNE         skip203
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -9402,10 +11000,11 @@ skip162:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip163:
+skip203:
 	TESTQ         $0x00000004, DX
-	JEQ           skip164
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip204
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
@@ -9419,7 +11018,7 @@ skip163:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z0, Z3, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
@@ -9438,10 +11037,21 @@ skip163:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip164:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_8
+skip204:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_8
+	TESTQ      $0x00000004, DX
+	JEQ        skip205
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip205:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -9466,16 +11076,16 @@ column1_8:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip165
+	JEQ         skip206
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip165:
+skip206:
 	TESTQ        $0x00000002, DX
-	JEQ          skip166
+	JEQ          skip207
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -9483,7 +11093,7 @@ skip165:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip166:
+skip207:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
@@ -9493,20 +11103,20 @@ skip166:
 	VMOVUPS     lanes3f800000<>+0(SB), Z1
 	VMINPS      Z0, Z1, Z1
 	TESTQ       $0x00000004, DX
-	JNE         skip167
+	JNE         skip208
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
 
-skip167:
+skip208:
 	TESTQ        $0x00000004, DX
-	JEQ          skip168
-	VBROADCASTSS 204(CX), Z0
-	VMULPS       Z0, Z1, Z0
+	JEQ          skip209
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -9518,10 +11128,17 @@ skip167:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip168:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_8
+skip209:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_8
+	TESTQ      $0x00000004, DX
+	JEQ        skip210
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip210:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -9565,7 +11182,7 @@ column4_9:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip169
+	JEQ         skip211
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9574,11 +11191,11 @@ column4_9:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip169:
+skip211:
 	TESTQ        $0x00000002, DX
-	JEQ          skip170
+	JEQ          skip212
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -9599,7 +11216,7 @@ skip169:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip170:
+skip212:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9637,7 +11254,7 @@ skip170:
 	VMULPS      Z7, Z3, Z3
 	VMULPS      Z4, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip171
+	JNE         skip213
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -9646,10 +11263,11 @@ skip170:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip171:
+skip213:
 	TESTQ         $0x00000004, DX
-	JEQ           skip172
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip214
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
@@ -9663,7 +11281,7 @@ skip171:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z0, Z3, Z0
 	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
@@ -9682,10 +11300,21 @@ skip171:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip172:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_9
+skip214:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip215
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip215:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -9710,16 +11339,16 @@ column1_9:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip173
+	JEQ         skip216
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip173:
+skip216:
 	TESTQ        $0x00000002, DX
-	JEQ          skip174
+	JEQ          skip217
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -9727,7 +11356,7 @@ skip173:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip174:
+skip217:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesff7fffff<>+0(SB), Z0
 	VMAXPS      (SP), Z0, Z0
@@ -9740,20 +11369,20 @@ skip174:
 	VMINPS      Z1, Z2, Z2
 	VMULPS      Z2, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip175
+	JNE         skip218
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip175:
+skip218:
 	TESTQ        $0x00000004, DX
-	JEQ          skip176
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip219
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -9765,10 +11394,17 @@ skip175:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip176:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_9
+skip219:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip220
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip220:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -9812,7 +11448,7 @@ column4_10:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip177
+	JEQ         skip221
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9821,11 +11457,11 @@ column4_10:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip177:
+skip221:
 	TESTQ        $0x00000002, DX
-	JEQ          skip178
+	JEQ          skip222
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -9846,7 +11482,7 @@ skip177:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip178:
+skip222:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9922,7 +11558,7 @@ skip178:
 	VADDPS      Z2, Z2, Z2
 	VADDPS      Z3, Z3, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip179
+	JNE         skip223
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9931,10 +11567,11 @@ skip178:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip179:
+skip223:
 	TESTQ         $0x00000004, DX
-	JEQ           skip180
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip224
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -9948,7 +11585,7 @@ skip179:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -9967,10 +11604,21 @@ skip179:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip180:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_10
+skip224:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_10
+	TESTQ      $0x00000004, DX
+	JEQ        skip225
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip225:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -9995,16 +11643,16 @@ column1_10:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip181
+	JEQ         skip226
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip181:
+skip226:
 	TESTQ        $0x00000002, DX
-	JEQ          skip182
+	JEQ          skip227
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -10012,7 +11660,7 @@ skip181:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip182:
+skip227:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (SP), Z0, Z0
@@ -10032,20 +11680,20 @@ skip182:
 	VMULPS      Z0, Z1, Z0
 	VADDPS      Z0, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip183
+	JNE         skip228
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip183:
+skip228:
 	TESTQ        $0x00000004, DX
-	JEQ          skip184
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip229
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -10057,10 +11705,17 @@ skip183:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip184:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_10
+skip229:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_10
+	TESTQ      $0x00000004, DX
+	JEQ        skip230
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip230:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI
@@ -10104,7 +11759,7 @@ column4_11:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip185
+	JEQ         skip231
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -10113,11 +11768,11 @@ column4_11:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip185:
+skip231:
 	TESTQ        $0x00000002, DX
-	JEQ          skip186
+	JEQ          skip232
 	VBROADCASTSS 200(CX), Z4
-	VBROADCASTSS 208(CX), Z5
+	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z6
@@ -10138,7 +11793,7 @@ skip185:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip186:
+skip232:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -10233,7 +11888,7 @@ skip186:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip187
+	JNE         skip233
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -10242,10 +11897,11 @@ skip186:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip187:
+skip233:
 	TESTQ         $0x00000004, DX
-	JEQ           skip188
-	VBROADCASTSS  204(CX), Z4
+	JEQ           skip234
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
 	VMULPS        Z4, Z1, Z1
 	VMULPS        Z4, Z2, Z2
@@ -10259,7 +11915,7 @@ skip187:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  212(CX), Z4
+	VBROADCASTSS  208(CX), Z4
 	VPACKSSDW     Z3, Z2, Z2
 	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
@@ -10278,10 +11934,21 @@ skip187:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip188:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column4_11
+skip234:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_11
+	TESTQ      $0x00000004, DX
+	JEQ        skip235
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip235:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (R8)(DI*4), R8
 	LEAQ (R8)(DI*4), R8
@@ -10306,16 +11973,16 @@ column1_11:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip189
+	JEQ         skip236
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip189:
+skip236:
 	TESTQ        $0x00000002, DX
-	JEQ          skip190
+	JEQ          skip237
 	VBROADCASTSS 200(CX), Z1
-	VBROADCASTSS 208(CX), Z2
+	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VPMOVZXBD    (R13), Z3
@@ -10323,7 +11990,7 @@ skip189:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip190:
+skip237:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      Z0, Z0, Z0
@@ -10348,20 +12015,20 @@ skip190:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip191
+	JNE         skip238
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip191:
+skip238:
 	TESTQ        $0x00000004, DX
-	JEQ          skip192
-	VBROADCASTSS 204(CX), Z1
-	VMULPS       Z1, Z0, Z0
+	JEQ          skip239
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
 	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 212(CX), Z0
+	VBROADCASTSS 208(CX), Z0
 	VPACKSSDW    Z1, Z1, Z2
 	VPADDSW      Z0, Z2, Z2
 	VPACKSSDW    Z1, Z1, Z1
@@ -10373,10 +12040,17 @@ skip191:
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip192:
-	ADDQ $0x10, R11
-	CMPQ R11, 112(CX)
-	JLT  column1_11
+skip239:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_11
+	TESTQ      $0x00000004, DX
+	JEQ        skip240
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip240:
 	LEAQ (AX)(BX*1), AX
 	LEAQ (R8)(DI*4), R8
 	SUBQ $0x01, SI

@@ -34,6 +34,7 @@ func (s Set) IntGEMM(sums []int32, a []byte, rows []int32, p *IntPanel, prefetch
 		return
 	}
 	_, _ = sums[(len(rows)-1)*SumStep+p.Cols-1], a[int(rows[len(rows)-1])+p.reach-1]
+	s = s.forIntGEMM()
 	if s < AVX2 {
 		p.portable(sums, a, rows)
 		return
@@ -44,9 +45,6 @@ func (s Set) IntGEMM(sums []int32, a []byte, rows []int32, p *IntPanel, prefetch
 		steps: len(p.offsets), prefetch: uintptr(unsafe.Pointer(&p.Weights[0])),
 	}
 	runs, tiles := len(p.runs)-1, ceilDiv(len(rows), intTileRows)
-	if !s.hasVNNI() {
-		s = AVX2
-	}
 	if len(prefetch) > 0 {
 		t.prefetch = uintptr(unsafe.Pointer(&prefetch[0]))
 		t.prefetchStep = uintptr(min(cacheLineBytes, ceilDiv(len(prefetch), tiles*runs)))

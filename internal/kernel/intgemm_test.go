@@ -72,10 +72,11 @@ func TestRequantize(t *testing.T) {
 			Rows: 1 + r.IntN(10), Cols: Lanes * (1 + r.IntN(6)),
 			Activation: Activation{Function: Function(r.IntN(int(Erf) + 1)), Min: -2, Max: 3},
 			Addend:     Quantization{0.25, uint8(r.IntN(256))},
-			Output:     Quantization{[]float32{1, 0.125, 1e-12}[r.IntN(3)], uint8(r.IntN(2) * r.IntN(256))},
+			Zero:       uint8(r.IntN(256)),
 		}
 		p.SumStep, p.Step = p.Cols+r.IntN(9), p.Cols+r.IntN(9)
 		p.Scale = guarded(t, drawn(p.Cols, func() float32 { return float32(r.IntN(9)-4) / 16 }))
+		p.Inverses = guarded(t, drawn(p.Cols, func() float32 { return []float32{1, 8, -3, 1e12}[r.IntN(4)] }))
 		p.Bias = guarded(t, awkward(r, p.Cols))
 		sums := integers(r, (p.Rows-1)*p.SumStep+p.Cols)
 		p.Sums = guarded(t, make([]int32, len(sums)))
@@ -105,7 +106,7 @@ func TestRequantize(t *testing.T) {
 				y[0] += float32(int(p.ByteAddend[i])-int(p.Addend.Zero)) * p.Addend.Scale
 			}
 			s.Activate(y, y, p.Activation)
-			if q := math.RoundToEven(float64(y[0]*(1/p.Output.Scale))) + float64(p.Output.Zero); q > 0 {
+			if q := math.RoundToEven(float64(y[0]*p.Inverses[n])) + float64(p.Zero); q > 0 {
 				wantBytes[i] = byte(min(q, 255))
 			}
 		}

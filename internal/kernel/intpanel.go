@@ -16,7 +16,7 @@ import (
 // holds for the totals of several steps, they form a run, which is summed in 16 bits and widened once. Packing
 // searches for long runs, so small weights are fast, and large ones are still exact.
 type IntPanel struct {
-	Cols    int    // a multiple of 16
+	Cols    int    // a multiple of Lanes
 	Weights []int8 // [step][column][4]
 
 	offsets []int32 // of each step
@@ -31,9 +31,17 @@ const (
 	pairLimit   = 128
 )
 
+// forIntGEMM returns the set whose IntGEMM serves s. That of AVX512 needs VNNI.
+func (s Set) forIntGEMM() Set {
+	if s == AVX512 && !hasVNNI {
+		return AVX2
+	}
+	return s
+}
+
 // IntPanelCols returns the most columns in a panel.
 func (s Set) IntPanelCols() int {
-	if s.hasVNNI() {
+	if s.forIntGEMM() == AVX512 {
 		return SumStep
 	}
 	return narrowPanel
@@ -42,8 +50,8 @@ func (s Set) IntPanelCols() int {
 // PackInts returns a panel for a left operand with some zero point. It has at most IntPanelCols columns, whose weights
 // are [column][depth] and at most 255 in size. The depth is a multiple of 4. It overwrites the weights.
 func (s Set) PackInts(weights []int16, depth int, zero uint8) IntPanel {
-	cols := len(weights) / depth
-	p := IntPanel{Cols: ceilDiv(cols, narrowPanel) * narrowPanel, reach: depth}
+	cols, lanes := len(weights)/depth, s.forIntGEMM().Width()
+	p := IntPanel{Cols: ceilDiv(cols, lanes) * lanes, reach: depth}
 	p.start = make([]int32, p.Cols)
 	for n := range cols {
 		var sum int32
@@ -53,7 +61,7 @@ func (s Set) PackInts(weights []int16, depth int, zero uint8) IntPanel {
 		p.start[n] = -int32(zero) * sum
 	}
 
-	inRuns := s >= AVX2 && !s.hasVNNI()
+	inRuns := s.forIntGEMM() == AVX2
 	p.Weights, p.offsets = make([]int8, 0, depth*p.Cols), make([]int32, 0, depth/quad)
 	for k := 0; k < depth; k += quad {
 		for more := true; more; {
@@ -102,7 +110,7 @@ const eachByte = 0x0101010101010101
 
 func loadOf(step []int8) (l load) {
 	totals := (*[unsafe.Sizeof(l)]uint8)(unsafe.Pointer(&l))
-	for pair := range len(totals) / 2 {
+	for pair := range len(step) / 2 {
 		a, b := int(step[2*pair]), int(step[2*pair+1])
 		positive := max(a, 0) + max(b, 0)
 		totals[pair], totals[len(totals)/2+pair] = uint8(positive), uint8(positive-a-b)
@@ -123,7 +131,8 @@ func (l *load) fits(room *load) bool {
 
 // formRuns reorders the steps. Each run takes the first that is left, and then any of the next few that still fit.
 func (p *IntPanel) formRuns() {
-	const window, size = 64, narrowPanel * quad
+	const window = 64
+	size := p.Cols * quad
 	loads, left := make([]load, len(p.offsets)), make([]int, len(p.offsets))
 	for i := range loads {
 		loads[i], left[i] = loadOf(p.Weights[i*size:][:size]), i

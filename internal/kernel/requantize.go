@@ -33,8 +33,11 @@ type Requantize struct {
 
 	Floats []float32
 	Bytes  []byte
-	Output Quantization // of Bytes
-	Step   int          // between the rows of the result, and of the addend
+	Step   int // between the rows of the result, and of the addend
+
+	// A byte is y × Inverses[n], rounded to even, plus Zero, and clipped. NaN gives 0.
+	Inverses []float32
+	Zero     uint8
 }
 
 // The flags that tell the vector code which slices there are. The generator has the same.
@@ -77,28 +80,24 @@ func (s Set) requantizeVectors(p *Requantize, first, cols int) {
 	} else if p.ByteAddend != nil {
 		o.arrays[3], flags = span(p.ByteAddend, first, results), flags|byteAddend
 	}
-	function := p.Activation.Function
 	if p.Bytes == nil {
 		o.arrays[4] = span(p.Floats, first, results)
 	} else {
 		o.arrays[4], flags = span(p.Bytes, first, results), flags|byteResult
-		if function == ReLU && p.Output.Zero == 0 { // quantizing clips there anyway
-			function = Identity
-		}
+		o.arrays[5] = span(p.Inverses, first, cols)
 	}
 	o.sizes = [maxSizes]int{p.Rows, cols, p.SumStep, p.Step, flags}
 	o.scalars = [maxScalars]float32{
-		p.Activation.Min, p.Activation.Max, p.Addend.Scale, 1 / p.Output.Scale,
-		math.Float32frombits(uint32(p.Addend.Zero)), math.Float32frombits(uint32(p.Output.Zero) * 0x10001),
+		p.Activation.Min, p.Activation.Max, p.Addend.Scale,
+		math.Float32frombits(uint32(p.Addend.Zero)), math.Float32frombits(uint32(p.Zero) * 0x10001),
 	}
-	s.requantize(function, &o)
+	s.requantize(p.Activation.Function, &o)
 }
 
 // portable computes the columns from first on.
 func (p *Requantize) portable(first int) {
 	// A float64 holds the product exactly, so this rounds as a fused multiply-add does, in all but one case in 2²⁹.
 	fma := func(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
-	inverse := 1 / p.Output.Scale
 	for m := range p.Rows {
 		for n := first; n < p.Cols; n++ {
 			y := fma(float32(p.Sums[m*p.SumStep+n]), p.Scale[n], p.Bias[n])
@@ -111,7 +110,7 @@ func (p *Requantize) portable(first int) {
 			y = float32(p.Activation.of(float64(y)))
 			if p.Bytes == nil {
 				p.Floats[i] = y
-			} else if q := math.RoundToEven(float64(y*inverse)) + float64(p.Output.Zero); q > 0 {
+			} else if q := math.RoundToEven(float64(y*p.Inverses[n])) + float64(p.Zero); q > 0 {
 				p.Bytes[i] = uint8(min(q, math.MaxUint8))
 			} else {
 				p.Bytes[i] = 0 // for NaN too

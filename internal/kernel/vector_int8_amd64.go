@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// hasVNNI reports whether the set multiplies bytes into 32-bit sums. AVX512 without that uses AVX2's IntGEMM.
-func (s Set) hasVNNI() bool { return s == AVX512 && cpu.X86.HasAVX512VNNI }
+// hasVNNI says that AVX512 can multiply bytes into 32-bit sums.
+var hasVNNI = cpu.X86.HasAVX512VNNI
 
 func (s Set) intTiles(t *intTile, rows, vectors int) {
 	opaque := (*struct{})(unsafe.Pointer(t))

@@ -2,7 +2,7 @@
 
 package kernel
 
-func (Set) hasVNNI() bool { return false }
+const hasVNNI = false
 
 func (Set) intTiles(_ *intTile, _, _ int)       { panic(noVectors) }
 func (Set) requantize(_ Function, _ *operands)  { panic(noVectors) }

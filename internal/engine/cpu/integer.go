@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"bytes"
+	"slices"
 	"unsafe"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -66,8 +67,14 @@ func (c *compiler) epilogueOf(n *graph.Node, x *value) *epilogue {
 	})
 	e := &epilogue{addend: c.laid(n.Fused.Addend, axis), whole: kernel.Requantize{
 		Scale: scale, Bias: bias, Activation: activationOf(n.Fused.Activation),
-		Addend: kernel.Quantization(n.Integer.Addend), Output: kernel.Quantization(n.Integer.Output),
+		Addend: kernel.Quantization(n.Integer.Addend),
 	}}
+	if output := n.Integer.Output; hasBytes(n) {
+		e.whole.Inverses, e.whole.Zero = slices.Repeat([]float32{1 / output.Scale}, len(scale)), output.Zero
+		if e.whole.Activation.Function == kernel.ReLU && output.Zero == 0 { // quantizing clips there anyway
+			e.whole.Activation = kernel.Activation{}
+		}
+	}
 	if e.addend != nil && e.addend.bytes == hasBytes(n) && e.addend.buffers[0] != x.buffers[0] {
 		e.out = c.over(n, n.Fused.Addend, e.addend)
 	} else {
@@ -82,7 +89,7 @@ func (e *epilogue) block(pixel, pixels, column, columns int) kernel.Requantize {
 	p, at := e.whole, pixel*e.out.pitch+column
 	p.Rows, p.Cols, p.Scale, p.Bias = pixels, columns, p.Scale[column:], p.Bias[column:]
 	if e.out.bytes {
-		p.Bytes = e.out.bytesFrom(at)
+		p.Bytes, p.Inverses = e.out.bytesFrom(at), p.Inverses[column:]
 	} else {
 		p.Floats = e.out.from(at)
 	}

@@ -26,31 +26,44 @@ func (m intMatrix) channels(column, columns int) (first, length int) {
 	return first, roundUp(ceilDiv(column+columns, perGroup)*m.in*m.joined-first, 4)
 }
 
-// pack returns the panels of a layer.
-func (m intMatrix) pack(set kernel.Set, n *graph.Node) (panels []kernel.IntPanel) {
+// pack returns the panels of a layer, which some threads pack by turns.
+func (m intMatrix) pack(set kernel.Set, n *graph.Node, threads int) []kernel.IntPanel {
 	weights, width := n.IntegerWeight(), set.IntPanelCols()
-	var room []int16
-	for column := 0; column < m.out; column += width {
-		columns := min(width, m.out-column)
-		first, length := m.channels(column, columns)
-		depth := m.taps / m.joined * length
-		room = append(room[:0], make([]int16, columns*depth)...)
-		for o := column; o < column+columns; o++ {
-			var zero int16
-			if n.Integer.WeightZeros != nil {
-				zero = int16(n.Integer.WeightZeros[o])
+	panels := make([]kernel.IntPanel, ceilDiv(m.out, width))
+	var packers sync.WaitGroup
+	for first := range min(threads, len(panels)) {
+		packers.Go(func() {
+			var room []int16
+			for i := first; i < len(panels); i += threads {
+				columns := min(width, m.out-i*width)
+				room = m.gather(room, weights, n.Integer.WeightZeros, i*width, columns)
+				panels[i] = set.PackInts(room, len(room)/columns, n.Integer.InputZero)
 			}
-			line, from := room[(o-column)*depth+o/(m.out/m.groups)*m.in-first:], weights[o*m.in*m.taps:]
-			for tap := range m.taps {
-				to := line[tap/m.joined*length+tap%m.joined*m.in:][:m.in]
-				for i := range to {
-					to[i] = int16(from[i*m.taps+tap]) - zero
-				}
+		})
+	}
+	packers.Wait()
+	return panels
+}
+
+// gather returns some columns, less their zero points. It uses room if that is large enough.
+func (m intMatrix) gather(room []int16, weights []int8, zeros []int32, column, columns int) []int16 {
+	first, length := m.channels(column, columns)
+	depth := m.taps / m.joined * length
+	room = append(room[:0], make([]int16, columns*depth)...)
+	for o := column; o < column+columns; o++ {
+		var zero int16
+		if zeros != nil {
+			zero = int16(zeros[o])
+		}
+		line, from := room[(o-column)*depth+o/(m.out/m.groups)*m.in-first:], weights[o*m.in*m.taps:]
+		for tap := range m.taps {
+			to := line[tap/m.joined*length+tap%m.joined*m.in:][:m.in]
+			for i := range to {
+				to[i] = int16(from[i*m.taps+tap]) - zero
 			}
 		}
-		panels = append(panels, set.PackInts(room, depth, n.Integer.InputZero))
 	}
-	return panels
+	return room
 }
 
 // A packing names the panels of a layer, which all plans share. It goes by the weights' values, since a constant may be
@@ -75,8 +88,8 @@ func (c *compiler) packedOnce(m intMatrix, n *graph.Node) []kernel.IntPanel {
 	}
 	c.mu.Lock()
 	if c.packed[key] == nil {
-		set := c.set
-		c.packed[key] = sync.OnceValue(func() []kernel.IntPanel { return m.pack(set, n) })
+		set, threads := c.set, c.Threads
+		c.packed[key] = sync.OnceValue(func() []kernel.IntPanel { return m.pack(set, n, threads) })
 	}
 	panels := c.packed[key]
 	c.mu.Unlock()

@@ -90,8 +90,8 @@ func (t *intTile) place(i int) Mem {
 }
 
 // step loads the next four weights of each column, and the four bytes of each row that they multiply.
-// It visits each pair of them, with the index of its sum.
-func (t *intTile) step(visit func(i int, weights, bytes reg.VecVirtual)) {
+// It visits each row's bytes, with its part of some registers.
+func (t *intTile) step(registers []reg.VecVirtual, visit func(row, weights []reg.VecVirtual, bytes reg.VecVirtual)) {
 	offset := GP64()
 	MOVLQSX(Mem{Base: t.offsets}, offset)
 	var weights []reg.VecVirtual
@@ -99,10 +99,7 @@ func (t *intTile) step(visit func(i int, weights, bytes reg.VecVirtual)) {
 		weights = append(weights, t.load(Mem{Base: t.weights, Disp: v * t.bytes()}))
 	}
 	for m, a := range t.a {
-		bytes := t.result(VPBROADCASTD, byteAt(a, offset))
-		for v := range weights {
-			visit(m*t.vectors+v, weights[v], bytes)
-		}
+		visit(registers[m*t.vectors:][:t.vectors], weights, t.result(VPBROADCASTD, byteAt(a, offset)))
 	}
 	ADDQ(U32(t.vectors*t.bytes()), t.weights)
 	ADDQ(U8(4), t.offsets)
@@ -121,7 +118,11 @@ func (t *intTile) sumDirectly(sums []reg.VecVirtual) {
 	}
 	left := t.fields.load("steps")
 	Label(t.label("step"))
-	t.step(func(i int, weights, bytes reg.VecVirtual) { VPDPBUSD(weights, bytes, sums[i]) })
+	t.step(sums, func(row, weights []reg.VecVirtual, bytes reg.VecVirtual) {
+		for v, sum := range row {
+			VPDPBUSD(weights[v], bytes, sum)
+		}
+	})
 	t.fetchAhead()
 	DECQ(left)
 	JNZ(LabelRef(t.label("step")))
@@ -132,38 +133,54 @@ func (t *intTile) sumDirectly(sums []reg.VecVirtual) {
 
 // sumInRuns keeps the sums in memory. The registers hold the 16-bit sums of one run, which it then widens and adds.
 func (t *intTile) sumInRuns(partial []reg.VecVirtual) {
-	start := t.fields.load("start")
-	for v := range t.vectors {
-		first := t.load(Mem{Base: start, Disp: v * t.bytes()})
-		for m := range t.rows {
-			VMOVUPS(first, t.place(m*t.vectors+v))
+	runs, length := t.fields.load("runs"), GP64()
+	MOVBQZX(Mem{Base: runs}, length)
+	// run emits one, and adds it to the sums so far. It leaves the flags of a test of the next one's length.
+	run := func(name string, soFar func(i int) Mem) {
+		t.sumRun(name, partial, length)
+		ones := t.load(repeated[int16](1))
+		for i, p := range partial {
+			VPMADDWD(ones, p, p)
+			VPADDD(soFar(i), p, p)
+			VMOVUPS(p, t.place(i))
 		}
+		t.fetchAhead()
+		INCQ(runs)
+		MOVBQZX(Mem{Base: runs}, length)
+		TESTQ(length, length)
 	}
 
-	runs, last := t.fields.load("runs"), GP64() // last is where offsets will be at the end of this run
-	MOVBQZX(Mem{Base: runs}, last)
+	start := t.fields.load("start")
+	run("first", func(i int) Mem { return Mem{Base: start, Disp: i % t.vectors * t.bytes()} })
+	JZ(LabelRef(t.label("summed")))
 	Label(t.label("run"))
-	LEAQ(at(t.offsets, last), last)
-	t.step(func(i int, weights, bytes reg.VecVirtual) { VPMADDUBSW(weights, bytes, partial[i]) })
-	CMPQ(t.offsets, last)
-	JEQ(LabelRef(t.label("widen")))
-	Label(t.label("step"))
-	t.step(func(i int, weights, bytes reg.VecVirtual) {
-		VPADDW(t.result(VPMADDUBSW, weights, bytes), partial[i], partial[i])
+	run("later", t.place)
+	JNZ(LabelRef(t.label("run")))
+	Label(t.label("summed"))
+}
+
+// sumRun sets partial to the 16-bit sums of some steps. It overwrites their number.
+func (t *intTile) sumRun(name string, partial []reg.VecVirtual, steps reg.Register) {
+	last := steps // where offsets will be after them
+	LEAQ(at(t.offsets, steps), last)
+	t.step(partial, func(row, weights []reg.VecVirtual, bytes reg.VecVirtual) {
+		for v, sum := range row {
+			VPMADDUBSW(weights[v], bytes, sum)
+		}
 	})
 	CMPQ(t.offsets, last)
-	JNE(LabelRef(t.label("step")))
-
-	Label(t.label("widen"))
-	ones := t.load(repeated[int16](1))
-	for i, p := range partial {
-		VPMADDWD(ones, p, p)
-		VPADDD(t.place(i), p, p)
-		VMOVUPS(p, t.place(i))
-	}
-	t.fetchAhead()
-	INCQ(runs)
-	MOVBQZX(Mem{Base: runs}, last)
-	TESTQ(last, last)
-	JNZ(LabelRef(t.label("run")))
+	JEQ(LabelRef(t.label(name + "done")))
+	Label(t.label(name))
+	t.step(partial, func(row, weights []reg.VecVirtual, bytes reg.VecVirtual) {
+		var products []reg.VecVirtual
+		for _, w := range weights {
+			products = append(products, t.result(VPMADDUBSW, w, bytes))
+		}
+		for v, sum := range row {
+			VPADDW(products[v], sum, sum)
+		}
+	})
+	CMPQ(t.offsets, last)
+	JNE(LabelRef(t.label(name)))
+	Label(t.label(name + "done"))
 }

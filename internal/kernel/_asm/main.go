@@ -40,7 +40,7 @@ func main() {
 
 // int8Kernels emits the amd64 assembly for quantized values.
 func int8Kernels() {
-	avx2.intTiles(2)
+	avx2.intTiles(2, 1)
 	avx512.intTiles(4, 3, 2, 1)
 	for _, s := range []isa{avx2, avx512} {
 		s.requantize()

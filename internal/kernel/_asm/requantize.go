@@ -11,9 +11,9 @@ import (
 
 // requantize emits Set.Requantize: a loop for each activation, which the first argument chooses.
 //
-// Arrays: sums, scale, bias, addend, dst. Sizes: rows, columns, SumStep, Step, and the flags below.
-// Scalars: the activation's bounds, the addend's scale, the reciprocal of the result's, and then as integers, the
-// addend's zero point and the result's, twice, in 16 bits.
+// Arrays: sums, scale, bias, addend, dst, inverses. Sizes: rows, columns, SumStep, Step, and the flags below.
+// Scalars: the activation's bounds, the addend's scale, and then as integers, the addend's zero point, and the result's
+// twice in 16 bits.
 func (s isa) requantize() {
 	s.begin("requantize", "func(function int, operands *struct{})")
 	function, operands := argument("function"), argument("operands")
@@ -76,7 +76,10 @@ func (r *requantizer) emit() {
 				r.eachRow(sums, column, sumStep, 4, func(_ int, m Mem) { x = append(x, r.result(VCVTDQ2PS, m)) })
 				r.update(VFMADD213PS, vectors{at(bias, column)}, vectors{r.load(at(scale, column))}, x)
 				r.add(x)
-				r.store(r.activate(r.routine, x))
+				r.store(r.activate(r.routine, x), column)
+			})
+			r.when(byteResult, JEQ, func() { // the columns after these are usually next
+				r.eachRow(r.arrayAt(4), r.element, r.step, 1, func(_ int, m Mem) { PREFETCHT1(m.Offset(64)) })
 			})
 			LEAQ(Mem{Base: r.first, Index: r.step, Scale: uint8(r.rows)}, r.first)
 			for range r.rows {
@@ -122,7 +125,7 @@ func (r *requantizer) add(x vectors) {
 		r.eachRow(r.arrayAt(3), r.element, r.step, 4, func(row int, m Mem) { VADDPS(m, x[row], x[row]) })
 	})
 	r.when(byteAddend, JEQ, func() {
-		scale, zero := r.scalar(2), r.scalar(4)
+		scale, zero := r.scalar(2), r.scalar(3)
 		r.eachRow(r.arrayAt(3), r.element, r.step, 1, func(row int, m Mem) {
 			v := r.result(VPMOVZXBD, m)
 			VPSUBD(zero, v, v)
@@ -132,17 +135,17 @@ func (r *requantizer) add(x vectors) {
 	})
 }
 
-func (r *requantizer) store(x vectors) {
+func (r *requantizer) store(x vectors, column reg.Register) {
 	r.when(byteResult, JNE, func() {
 		r.eachRow(r.arrayAt(4), r.element, r.step, 4, func(row int, m Mem) { VMOVUPS(x[row], m) })
 	})
 	r.when(byteResult, JEQ, func() {
 		// What is too low for an int32, or NaN, converts to the least one. So only the top needs a bound.
-		x := r.atMost(r.times(x, vectors{r.scalar(3)}), number(256))
+		x := r.atMost(r.times(x, vectors{at(loadWord(r.arrayAt(5)), column)}), number(256))
 		for _, v := range x {
 			VCVTPS2DQ(v, v)
 		}
-		zero := r.scalar(5)
+		zero := r.scalar(4)
 		words := func(a, b Op) Op { return r.result(VPADDSW, zero, r.result(VPACKSSDW, b, a)) }
 		packed := r.result(VPACKUSWB, words(x.at(2), x.at(3)), words(x.at(0), x.at(1)))
 
