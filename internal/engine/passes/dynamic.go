@@ -35,13 +35,13 @@ func isWhole(x *graph.Node) bool {
 	return !slices.ContainsFunc(floatsOf(x.In[1]), func(scale float32) bool { return scale != 1 })
 }
 
-// roundInFloat applies a Quantize's computed scale and zero point in float32, and leaves it constant ones, for which
-// there are kernels.
+// roundInFloat applies a Quantize's scale and zero point in float32, if they are computed or differ by channel. It
+// leaves the Quantize one constant of each, for which there are kernels.
 func roundInFloat(r *rewriter, n *graph.Node) *graph.Node {
 	if n.Op != graph.Quantize || n.DType != tensor.U8 || n.Shared || graph.Size(n.Shape) <= 1 {
 		return nil
 	}
-	if n.ScaleAxis() >= 0 || allConstant(n.In[1:]...) {
+	if _, ok := n.Quantization(); ok {
 		return nil
 	}
 	// Near 1.5 × 2²³, float32 has only whole numbers. So to add that and take it away again rounds to even.

@@ -13,7 +13,7 @@ func keepQuantized(g *graph.Graph) (*graph.Graph, error) {
 	for _, rules := range [][]rule{
 		{unsignedActivations(), transposeWeight, gatherQuantized},
 		{sharing()},
-		{quantizeBeforePool, roundInFloat, splitZeroPoint, moveQuantized},
+		{quantizeBeforePool, roundInFloat, scaleInFloat, scaleDepthwise, splitZeroPoint, moveQuantized},
 		{sharing()},
 	} {
 		var err error
@@ -41,6 +41,8 @@ func unsignedActivations() rule {
 	unsigned = func(r *rewriter, x *graph.Node) *graph.Node {
 		switch {
 		case made[x] != nil:
+		case x.Op == graph.Constant:
+			made[x] = r.Const(plus128(x))
 		case x.Op == graph.Quantize:
 			made[x] = r.Add(graph.Quantize, nil, x.In[0], x.In[1], unsigned(r, x.In[2]))
 		case slices.Contains(moves, x.Op):
@@ -56,6 +58,17 @@ func unsignedActivations() rule {
 		}
 		return r.Add(graph.Dequantize, nil, unsigned(r, n.In[0]), n.In[1], unsigned(r, n.In[2]))
 	}
+}
+
+// plus128 returns the uint8s that are 128 more than a Constant's int8s.
+func plus128(n *graph.Node) tensor.Tensor {
+	t, _ := n.Const()
+	data := slices.Clone(t.Bytes())
+	for i := range data {
+		data[i] += 128
+	}
+	t, _ = tensor.FromBytes(tensor.U8, n.Shape, data)
+	return t
 }
 
 // transposeWeight transposes a matrix of weights before it is dequantized.

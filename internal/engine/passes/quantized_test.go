@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -29,6 +30,17 @@ func TestActivationsStayInEightBits(t *testing.T) {
 	x = d.op(graph.MatMul, d.Add(graph.Reshape, true, x, d.Ints(1, 32)), d.integerWeight(32, 5))
 	want := "Quantize Conv+activation:uint8 MaxPool Conv+addend+activation:uint8 Transpose Reshape Linear:float32"
 	wantStages(t, Must(Inference(d.finished(x))), want)
+}
+
+func TestDepthwiseLayerTakesAScaleForEachChannel(t *testing.T) {
+	const channels = 300
+	d, window := newDraft(1), tiling(3, 1)
+	window.Groups = channels
+	scale := d.Const(tensor.Of(slices.Repeat([]float32{1, 2}, channels/2), channels, 1, 1))
+	zero := d.Const(tensor.Of(make([]int8, channels), channels, 1, 1))
+	x := d.op(graph.Dequantize, d.op(graph.Quantize, d.input(1, channels, 4, 4), scale, zero), scale, zero)
+	y := d.Add(graph.Conv, window, x, d.integerWeight(channels, 1, 3, 3))
+	wantStages(t, Must(Inference(d.finished(y))), "Div Add Sub Quantize Conv:float32")
 }
 
 func TestNoRoundingIsDropped(t *testing.T) {

@@ -34,7 +34,7 @@ func simplify(g *graph.Graph, drops ...rule) (*graph.Graph, error) {
 }
 
 // A rule returns the node to use in place of n, or nil to leave it. The operands of n have been rewritten already,
-// and say whether they are Shared. Any nodes that a rule adds in vain are pruned.
+// and they and n say whether they are Shared. Any nodes that a rule adds in vain are pruned.
 type rule func(r *rewriter, n *graph.Node) *graph.Node
 
 // A rewriter builds a new graph by rules, and counts the readers of its nodes.
@@ -60,6 +60,7 @@ func apply(g *graph.Graph, rules ...rule) (*graph.Graph, error) {
 }
 
 func (r *rewriter) rewrite(n *graph.Node, rules []rule) *graph.Node {
+	n.Mark()
 	for _, rule := range rules {
 		if now := rule(r, n); now != nil {
 			return now
