@@ -50,6 +50,8 @@ var suites = []suite{
 	{"python", (*bench).pythonBackend},
 	{"serve", (*bench).serve},
 	{"overload", (*bench).overload},
+	{"serve-photos", (*bench).servePhotos},
+	{"flood", (*bench).flood},
 	{"search", (*bench).search},
 	{"gpu", (*bench).gpu},
 }

@@ -28,7 +28,7 @@ func (b *bench) overload() error {
 	if err != nil {
 		return err
 	}
-	server, err := b.startServer(registryDir)
+	server, err := b.startServer("--model-dir", registryDir)
 	if err != nil {
 		return err
 	}

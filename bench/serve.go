@@ -89,7 +89,7 @@ func (b *bench) serve() error {
 
 // measureGaggle starts a server, and takes one round's readings of it and of the bare handler.
 func (s *serveBench) measureGaggle() error {
-	server, err := s.startServer(s.registryDir)
+	server, err := s.startServer("--model-dir", s.registryDir)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (s *serveBench) reportComparisons() {
 // measureAlone measures what has no peer: the start, and memory over a million requests.
 func (s *serveBench) measureAlone() error {
 	start := time.Now()
-	server, err := s.startServer(s.registryDir)
+	server, err := s.startServer("--model-dir", s.registryDir)
 	if err != nil {
 		return err
 	}

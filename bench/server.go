@@ -35,13 +35,14 @@ func (b *bench) newRegistry(architecture string) (string, error) {
 // A server is a running gaggle serve.
 type server struct {
 	cmd        *exec.Cmd
+	url        string
 	predictURL string // takes JSON or an image file
 	inferURL   string // takes the Open Inference Protocol's tensors
 }
 
-// startServer returns once the server has printed its address. The caller must stop it.
-func (b *bench) startServer(registryDir string) (*server, error) {
-	cmd := b.prepare(b.gaggle("serve", "--addr", "127.0.0.1:0", "--model-dir", registryDir))
+// startServer runs gaggle serve, and returns once that has printed its address. The caller must stop it.
+func (b *bench) startServer(args ...string) (*server, error) {
+	cmd := b.prepare(b.gaggle("serve", "--addr", "127.0.0.1:0").withArgs(args...))
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
@@ -60,13 +61,14 @@ func (b *bench) startServer(registryDir string) (*server, error) {
 		s.stop()
 		return nil, fmt.Errorf("%v: expected a URL in its first line", cmd)
 	}
+	s.url = first.URL
 	s.predictURL = first.URL + "/" + modelName
 	s.inferURL = first.URL + "/v2/models/" + modelName + "/infer"
 	return s, nil
 }
 
 func (s *server) stop() {
-	_ = s.cmd.Process.Signal(os.Interrupt)
+	_ = s.cmd.Process.Kill() // it need not finish the requests that a load left behind
 	_ = s.cmd.Wait()
 }
 

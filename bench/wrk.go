@@ -64,13 +64,25 @@ type load struct {
 	requests     float64
 	perSecond    float64
 	medianMicros float64
+	p99Micros    float64
+}
+
+func (l load) String() string {
+	return fmt.Sprintf("%.1f requests/s, 99%% within %.1f ms", l.perSecond, l.p99Micros/1e3)
 }
 
 // wrk posts a body to a URL as fast as it is answered.
 func (b *bench) wrk(url string, request body, connections, seconds int) (load, error) {
-	wrk := newCommand("wrk", "-t1", "-c", fmt.Sprint(connections), "-d", fmt.Sprint(seconds),
-		"-s", peers.Script("post.lua"), url)
-	r, err := b.run(wrk.withEnv(request.env...))
+	return b.measureLoad(wrkCommand(url, request, connections, seconds))
+}
+
+func wrkCommand(url string, request body, connections, seconds int) command {
+	wrk := newCommand("wrk", "-t1", "-c", fmt.Sprint(connections), "-d", fmt.Sprint(seconds), "--timeout", "10s")
+	return wrk.withArgs("-s", peers.Script("post.lua"), url).withEnv(request.env...)
+}
+
+func (b *bench) measureLoad(wrk command) (load, error) {
+	r, err := b.run(wrk)
 	if err != nil {
 		return load{}, err
 	}
@@ -85,6 +97,7 @@ func parseLoad(r result) (load, error) {
 		"requests":  &l.requests,
 		"per_s":     &l.perSecond,
 		"median_us": &l.medianMicros,
+		"p99_us":    &l.p99Micros,
 		"failed":    &failed,
 	}
 	for key, field := range fields {

@@ -79,12 +79,17 @@ func (b *bench) zoo() error {
 	return nil
 }
 
-// exportZoo returns the chosen models, and writes the files that are missing.
+// exportZoo returns the chosen models.
 func (b *bench) exportZoo() ([]zooModel, error) {
 	names, err := b.zooOptions.names()
 	if err != nil {
 		return nil, err
 	}
+	return b.exportModels(names...)
+}
+
+// exportModels returns some models of the zoo, and writes the files that are missing.
+func (b *bench) exportModels(names ...string) ([]zooModel, error) {
 	dir := b.zooOptions.dir
 	if dir == "" {
 		dir = b.dir
@@ -103,7 +108,7 @@ func (b *bench) exportZoo() ([]zooModel, error) {
 		return models, nil
 	}
 	progress("exporting %s", strings.Join(missing, ", "))
-	_, err = b.run(b.peer("zoo", "zoo.py", dir).withArgs(missing...))
+	_, err := b.run(b.peer("zoo", "zoo.py", dir).withArgs(missing...))
 	return models, err
 }
 

@@ -16,6 +16,8 @@ function done(summary, latency)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
   local per_s = summary.requests / summary.duration * 1e6
-  print(string.format('{"label": "%s", "requests": %d, "per_s": %f, "median_us": %d, "failed": %d}',
-    os.getenv("LABEL") or "", summary.requests, per_s, latency:percentile(50), failed))
+  print(string.format(
+    '{"label": "%s", "requests": %d, "answered": %d, "per_s": %f, "median_us": %d, "p99_us": %d, "failed": %d}',
+    os.getenv("LABEL") or "", summary.requests, summary.requests - errors.status, per_s,
+    latency:percentile(50), latency:percentile(99), failed))
 end

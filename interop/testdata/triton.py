@@ -15,14 +15,27 @@ metadata = client.get_model_metadata("mnist")
 names = [output["name"] for output in metadata["outputs"]]
 
 
-def infer(array, binary_in=True, binary_out=None, model="mnist"):
+def infer(array, binary_in=True, binary_out=None, model="mnist", compression=None):
     tensor = http.InferInput(declared["name"], list(array.shape), np_to_triton_dtype(array.dtype))
     tensor.set_data_from_numpy(array, binary_data=binary_in)
     outputs = None if binary_out is None else [http.InferRequestedOutput(name, binary_out) for name in names]
-    reply = client.infer(model, [tensor], metadata["versions"][0], outputs, request_id="seven")
+    both = {"request_compression_algorithm": compression, "response_compression_algorithm": compression}
+    reply = client.infer(model, [tensor], metadata["versions"][0], outputs, request_id="seven", **both)
     answer = {name: reply.as_numpy(name).tolist() for name in names}
     answer["labels"] = [label.decode() if isinstance(label, bytes) else label for label in answer["labels"]]
     return answer | {"id": reply.get_response()["id"], "version": reply.get_response()["model_version"]}
+
+
+def classify(array, binary):
+    """Builds its request from the model's configuration, as Triton's example for images does."""
+    config = client.get_model_config("mnist", "1")
+    (port,) = config["input"]
+    assert config["max_batch_size"] >= len(array)
+    tensor = http.InferInput(port["name"], [len(array), *port["dims"]], port["data_type"].removeprefix("TYPE_"))
+    tensor.set_data_from_numpy(array)
+    output = http.InferRequestedOutput(config["output"][0]["name"], binary, class_count=2)
+    rows = client.infer("mnist", [tensor], outputs=[output]).as_numpy(output.name())
+    return [[text.decode() if binary else text for text in row] for row in rows]
 
 
 def refusal(array, model):
@@ -49,7 +62,13 @@ result = {
         f"{how}, binary outputs {binary}": infer(*case, binary)
         for how, case in inputs.items()
         for binary in (None, False, True)
+    }
+    | {
+        f"{how}, {compression}": infer(*inputs[how], compression=compression)
+        for how in ("FP32 as JSON", "BYTES")
+        for compression in ("gzip", "deflate")
     },
+    "classes": [classify(images, binary) for binary in (False, True)],
     "half": infer(images.astype(np.float16)),
     "errors": [refusal(images.reshape(len(images), -1), "mnist"), refusal(images, "other")],
 }

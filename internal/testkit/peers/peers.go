@@ -46,7 +46,7 @@ func program(env, name string) (string, error) {
 	return path, nil
 }
 
-// Python returns a command that runs the Python of the environment "torch", "ray", "triton" or "zoo".
+// Python returns a command that runs the Python of an environment, such as "torch", "ray" or "zoo".
 // Ray gets a network of its own with only loopback, which needs root, since it would otherwise call out.
 func Python(ctx context.Context, env string, args ...string) (*exec.Cmd, error) {
 	python, err := program(env, "python")
