@@ -35,7 +35,7 @@ func (c *dataCommand) datasetFlags(cmd *cobra.Command) {
 
 // outFlag adds a required --out, or -o.
 func (c *dataCommand) outFlag(cmd *cobra.Command, kind, usage string) {
-	cmd.Flags().VarP(flagValue[string]{p: &c.out, kind: kind, parse: parsePath}, "out", "o", usage)
+	cmd.Flags().VarP(flagValue[string]{p: &c.out, kind: kind, parse: parseOutput}, "out", "o", usage)
 	require(cmd, "out")
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // The exit statuses of a command that does not succeed.
@@ -68,7 +69,7 @@ func (a *app) reportError(cmd *cobra.Command, err error) int {
 
 	message, script, _ := strings.Cut(message, "\n\n")
 	a.display.Clear()
-	a.display.Printf("gaggle: %s", message)
+	a.display.Printf("gaggle: %s", remote.Redact(message)) // cobra and os quote an argument whole
 	for line := range strings.Lines(script) {
 		a.notice(strings.TrimSuffix(line, "\n"))
 	}

@@ -155,9 +155,25 @@ func parsePath(text string) (string, error) {
 	return text, nil
 }
 
+// outputFlag is pathFlag for what a command writes.
+func outputFlag(cmd *cobra.Command, p *string, name, kind, usage string) {
+	addFlag(cmd, p, name, kind, usage, parseOutput)
+	if kind == "DIR" {
+		must(cmd.MarkFlagDirname(name))
+	}
+}
+
+// parseOutput refuses a URL. It would become a folder called "s3:", and the user would think the result safe.
+func parseOutput(text string) (string, error) {
+	if remote.IsURL(text) {
+		return "", errors.New("expected a local path: only gaggle models push writes to a bucket")
+	}
+	return parsePath(text)
+}
+
 // parseNewFile accepts the path of a file to be written, so that no work is done for one that cannot be.
 func parseNewFile(text string) (string, error) {
-	if _, err := parsePath(text); err != nil {
+	if _, err := parseOutput(text); err != nil {
 		return "", err
 	}
 	return text, atomicfile.Check(text)

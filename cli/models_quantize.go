@@ -51,8 +51,8 @@ In a registry it is a new version, which goes live only if it passes the gate of
 	}
 	dataFlag(cmd, &q.dataSpec, "data", "images, of which any test split is compared on")
 	addFlag(cmd, &q.inputsFile, "inputs", "FILE", "rows of the model's inputs, as .npz or .safetensors", parseTensorFile)
-	pathFlag(cmd, &q.out, "out", "DIR", "the model folder to write")
-	pathFlag(cmd, &c.registry.Dir, "model-dir", "DIR", "the registry to store it in")
+	outputFlag(cmd, &q.out, "out", "DIR", "the model folder to write")
+	outputFlag(cmd, &c.registry.Dir, "model-dir", "DIR", "the registry to store it in")
 	nameFlag(cmd, &c.name, "MODEL's own in a registry, or else as for gaggle models import")
 	addFlag(cmd, &q.config.MaxDrop, "max-drop", "float",
 		"how far accuracy may fall or, without labels, the outputs' agreement from 1", parseShare)

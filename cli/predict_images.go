@@ -15,6 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/sheet"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -57,7 +58,7 @@ func (c *predictCommand) runImages(ctx context.Context, paths []string) error {
 
 func (r *imageRun) fail(err error) {
 	if r.lastFailure != nil {
-		r.display.Printf("gaggle: %v", r.lastFailure)
+		r.display.Printf("gaggle: %s", remote.Redact(r.lastFailure.Error()))
 	}
 	r.lastFailure = err
 }

@@ -69,7 +69,7 @@ func (c *trainCommand) addFlags() {
 	flags.StringVar(&c.valKeys.ImageKey, "val-image-key", "",
 		"the `KEY` of the images in an HDF5 --val (default a usual one, or --image-key in another file)")
 	flags.StringVar(&c.valKeys.LabelKey, "val-label-key", "", "the `KEY` of their classes")
-	pathFlag(cmd, &c.out, "out", "DIR", "the run's folder, which is also its model's")
+	outputFlag(cmd, &c.out, "out", "DIR", "the run's folder, which is also its model's")
 
 	recipeFlags(cmd, &c.recipe, usualWorkers)
 	intFlag(cmd, &c.maxSteps, "max-steps", 0, math.MaxInt32, "stop after this many optimizer steps (default no limit)")
