@@ -55,7 +55,7 @@ func matchParquet(t *testing.T, path string, want parquetRows) {
 		return
 	}
 	OK(err)
-	defer d.Close()
+	defer func() { _ = d.Close() }()
 	if d.Len() != len(want.Classes) || !slices.Equal(d.Labels(), want.Labels) {
 		t.Fatalf("found %d rows of %q", d.Len(), d.Labels())
 	}
