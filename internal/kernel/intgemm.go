@@ -35,7 +35,7 @@ func (s Set) IntGEMM(sums []int32, a []byte, rows []int32, p *IntPanel, prefetch
 	}
 	_, _ = sums[(len(rows)-1)*SumStep+p.Cols-1], a[int(rows[len(rows)-1])+p.reach-1]
 	s = s.forIntGEMM()
-	if s < AVX2 {
+	if s == Portable {
 		p.portable(sums, a, rows)
 		return
 	}

@@ -31,10 +31,10 @@ const (
 	pairLimit   = 128
 )
 
-// forIntGEMM returns the set whose IntGEMM serves s. That of AVX512 needs VNNI.
+// forIntGEMM returns the set whose IntGEMM serves s. Those of AVX512 and NEON need an extension.
 func (s Set) forIntGEMM() Set {
-	if s == AVX512 && !hasVNNI {
-		return AVX2
+	if (s == AVX512 || s == NEON) && !hasDotProduct {
+		return s.narrower()
 	}
 	return s
 }
@@ -59,6 +59,9 @@ func (s Set) PackInts(weights []int16, depth int, zero uint8) IntPanel {
 			sum += int32(w)
 		}
 		p.start[n] = -int32(zero) * sum
+		if s.forIntGEMM() == NEON { // it takes 128 from each byte, to make it signed
+			p.start[n] += 128 * sum
+		}
 	}
 
 	inRuns := s.forIntGEMM() == AVX2

@@ -4725,3 +4725,928 @@ sum:
 	SUBS $1, R1
 	BNE repeat
 	RET
+
+TEXT ·intTilesNEON(SB), NOSPLIT, $0-24
+	MOVD t+0(FP), R0
+	MOVD rows+8(FP), R1
+	MOVD vectors+16(FP), R2
+	ADD R2<<3, R1
+	CMP $22, R1
+	BNE other6x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile6x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	FLDPQ 32(R10), (F10, F11)
+	FLDPQ 0(R10), (F12, F13)
+	FLDPQ 32(R10), (F14, F15)
+	FLDPQ 0(R10), (F16, F17)
+	FLDPQ 32(R10), (F18, F19)
+	FLDPQ 0(R10), (F20, F21)
+	FLDPQ 32(R10), (F22, F23)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVW.P 4(R2), R15
+	ADD R10, R15
+	MOVW.P 4(R2), R16
+	ADD R10, R16
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step6x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce34e // sdot v14.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce36f // sdot v15.4s, v27.16b, v28.4b[0]
+	FMOVS (R15)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	FMOVS (R16)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee314 // sdot v20.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee335 // sdot v21.4s, v25.16b, v30.4b[0]
+	WORD $0x4f9ee356 // sdot v22.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee377 // sdot v23.4s, v27.16b, v30.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step6x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	FSTPQ (F6, F7), 32(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	FSTPQ (F10, F11), 32(R1)
+	ADD $256, R1
+	FSTPQ (F12, F13), 0(R1)
+	FSTPQ (F14, F15), 32(R1)
+	ADD $256, R1
+	FSTPQ (F16, F17), 0(R1)
+	FSTPQ (F18, F19), 32(R1)
+	ADD $256, R1
+	FSTPQ (F20, F21), 0(R1)
+	FSTPQ (F22, F23), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile6x2
+	RET
+
+other6x2:
+	CMP $21, R1
+	BNE other5x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile5x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	FLDPQ 32(R10), (F10, F11)
+	FLDPQ 0(R10), (F12, F13)
+	FLDPQ 32(R10), (F14, F15)
+	FLDPQ 0(R10), (F16, F17)
+	FLDPQ 32(R10), (F18, F19)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVW.P 4(R2), R15
+	ADD R10, R15
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step5x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce34e // sdot v14.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce36f // sdot v15.4s, v27.16b, v28.4b[0]
+	FMOVS (R15)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step5x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	FSTPQ (F6, F7), 32(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	FSTPQ (F10, F11), 32(R1)
+	ADD $256, R1
+	FSTPQ (F12, F13), 0(R1)
+	FSTPQ (F14, F15), 32(R1)
+	ADD $256, R1
+	FSTPQ (F16, F17), 0(R1)
+	FSTPQ (F18, F19), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile5x2
+	RET
+
+other5x2:
+	CMP $20, R1
+	BNE other4x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile4x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	FLDPQ 32(R10), (F10, F11)
+	FLDPQ 0(R10), (F12, F13)
+	FLDPQ 32(R10), (F14, F15)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step4x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce34e // sdot v14.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce36f // sdot v15.4s, v27.16b, v28.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step4x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	FSTPQ (F6, F7), 32(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	FSTPQ (F10, F11), 32(R1)
+	ADD $256, R1
+	FSTPQ (F12, F13), 0(R1)
+	FSTPQ (F14, F15), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile4x2
+	RET
+
+other4x2:
+	CMP $19, R1
+	BNE other3x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile3x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	FLDPQ 32(R10), (F10, F11)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step3x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
+	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
+	WORD $0x4f9ee36b // sdot v11.4s, v27.16b, v30.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step3x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	FSTPQ (F6, F7), 32(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	FSTPQ (F10, F11), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile3x2
+	RET
+
+other3x2:
+	CMP $18, R1
+	BNE other2x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile2x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 32(R10), (F6, F7)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step2x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step2x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	FSTPQ (F6, F7), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile2x2
+	RET
+
+other2x2:
+	CMP $17, R1
+	BNE other1x2
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile1x2:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 32(R10), (F2, F3)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step1x2:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FLDPQ 32(R6), (F26, F27)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
+	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $64, R6
+	SUBS $1, R9
+	BNE step1x2
+	FSTPQ (F0, F1), 0(R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile1x2
+	RET
+
+other1x2:
+	CMP $14, R1
+	BNE other6x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile6x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 0(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 0(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	FLDPQ 0(R10), (F10, F11)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVW.P 4(R2), R15
+	ADD R10, R15
+	MOVW.P 4(R2), R16
+	ADD R10, R16
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step6x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de302 // sdot v2.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de323 // sdot v3.4s, v25.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee304 // sdot v4.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee325 // sdot v5.4s, v25.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce306 // sdot v6.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce327 // sdot v7.4s, v25.16b, v28.4b[0]
+	FMOVS (R15)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de308 // sdot v8.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	FMOVS (R16)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee30a // sdot v10.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee32b // sdot v11.4s, v25.16b, v30.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step6x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	FSTPQ (F2, F3), 0(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	ADD $256, R1
+	FSTPQ (F6, F7), 0(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	ADD $256, R1
+	FSTPQ (F10, F11), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile6x1
+	RET
+
+other6x1:
+	CMP $13, R1
+	BNE other5x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile5x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 0(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 0(R10), (F6, F7)
+	FLDPQ 0(R10), (F8, F9)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVW.P 4(R2), R15
+	ADD R10, R15
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step5x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de302 // sdot v2.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de323 // sdot v3.4s, v25.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee304 // sdot v4.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee325 // sdot v5.4s, v25.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce306 // sdot v6.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce327 // sdot v7.4s, v25.16b, v28.4b[0]
+	FMOVS (R15)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de308 // sdot v8.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step5x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	FSTPQ (F2, F3), 0(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	ADD $256, R1
+	FSTPQ (F6, F7), 0(R1)
+	ADD $256, R1
+	FSTPQ (F8, F9), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile5x1
+	RET
+
+other5x1:
+	CMP $12, R1
+	BNE other4x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile4x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 0(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	FLDPQ 0(R10), (F6, F7)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVW.P 4(R2), R14
+	ADD R10, R14
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step4x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de302 // sdot v2.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de323 // sdot v3.4s, v25.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee304 // sdot v4.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee325 // sdot v5.4s, v25.16b, v30.4b[0]
+	FMOVS (R14)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce306 // sdot v6.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce327 // sdot v7.4s, v25.16b, v28.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step4x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	FSTPQ (F2, F3), 0(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	ADD $256, R1
+	FSTPQ (F6, F7), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile4x1
+	RET
+
+other4x1:
+	CMP $11, R1
+	BNE other3x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile3x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 0(R10), (F2, F3)
+	FLDPQ 0(R10), (F4, F5)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVW.P 4(R2), R13
+	ADD R10, R13
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step3x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de302 // sdot v2.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de323 // sdot v3.4s, v25.16b, v29.4b[0]
+	FMOVS (R13)(R8), F30
+	VEOR V31.B8, V30.B8, V30.B8
+	WORD $0x4f9ee304 // sdot v4.4s, v24.16b, v30.4b[0]
+	WORD $0x4f9ee325 // sdot v5.4s, v25.16b, v30.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step3x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	FSTPQ (F2, F3), 0(R1)
+	ADD $256, R1
+	FSTPQ (F4, F5), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile3x1
+	RET
+
+other3x1:
+	CMP $10, R1
+	BNE other2x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile2x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	FLDPQ 0(R10), (F2, F3)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVW.P 4(R2), R12
+	ADD R10, R12
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step2x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	FMOVS (R12)(R8), F29
+	VEOR V31.B8, V29.B8, V29.B8
+	WORD $0x4f9de302 // sdot v2.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9de323 // sdot v3.4s, v25.16b, v29.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step2x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	FSTPQ (F2, F3), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile2x1
+	RET
+
+other2x1:
+	CMP $9, R1
+	BNE other1x1
+	MOVD intTile_sums(R0), R1
+	MOVD intTile_rows(R0), R2
+	MOVD intTile_count(R0), R3
+	MOVD intTile_prefetch(R0), R4
+	MOVD intTile_prefetchStep(R0), R5
+	VMOVI $128, V31.B16
+
+tile1x1:
+	MOVD intTile_start(R0), R10
+	FLDPQ 0(R10), (F0, F1)
+	MOVD intTile_a(R0), R10
+	MOVW.P 4(R2), R11
+	ADD R10, R11
+	MOVD intTile_weights(R0), R6
+	MOVD intTile_offsets(R0), R7
+	MOVD intTile_steps(R0), R9
+
+step1x1:
+	MOVW.P 4(R7), R8
+	FLDPQ 0(R6), (F24, F25)
+	FMOVS (R11)(R8), F28
+	VEOR V31.B8, V28.B8, V28.B8
+	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
+	PRFM (R4), PLDL2KEEP
+	ADD R5, R4
+	ADD $32, R6
+	SUBS $1, R9
+	BNE step1x1
+	FSTPQ (F0, F1), 0(R1)
+	ADD $256, R1
+	SUBS $1, R3
+	BNE tile1x1
+	RET
+
+other1x1:
+	RET
+
+TEXT ·requantizeNEON(SB), NOSPLIT, $0-8
+	MOVD o+0(FP), R0
+	FMOVS (operands_scalars+0)(R0), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS (operands_scalars+4)(R0), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS (operands_scalars+8)(R0), F8
+	VDUP V8.S[0], V8.S4
+	FMOVS (operands_scalars+12)(R0), F9
+	VDUP V9.S[0], V9.S4
+	FMOVS (operands_scalars+16)(R0), F10
+	VDUP V10.S[0], V10.S4
+	VDUP V9.B[0], V9.B8
+	MOVD $0xc3800000, R8
+	VDUP R8, V11.S4
+	MOVD (operands_arrays+0)(R0), R5
+	MOVD (operands_sizes+0)(R0), R1
+	MOVD (operands_sizes+8)(R0), R2
+	MOVD (operands_sizes+32)(R0), R3
+	MOVD ZR, R6
+
+row:
+	MOVD ZR, R4
+
+column:
+	ADD R4, R6, R7
+	ADD R4<<2, R5, R8
+	FLDPQ 0(R8), (F2, F3)
+	MOVD (operands_arrays+8)(R0), R8
+	ADD R4<<2, R8
+	FLDPQ 0(R8), (F4, F5)
+	MOVD (operands_arrays+16)(R0), R8
+	ADD R4<<2, R8
+	FLDPQ 0(R8), (F0, F1)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	TST $1, R3
+	BEQ nofloats
+	MOVD (operands_arrays+24)(R0), R8
+	ADD R7<<2, R8
+	FLDPQ 0(R8), (F2, F3)
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+
+nofloats:
+	TST $2, R3
+	BEQ nobytes
+	MOVD (operands_arrays+24)(R0), R8
+	ADD R7<<0, R8
+	FMOVD (R8), F4
+	WORD $0x2e292084 // usubl v4.8h, v4.8b, v9.8b
+	WORD $0xf10a482 // sxtl v2.4s, v4.4h
+	WORD $0x4f10a483 // sxtl2 v3.4s, v4.8h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e28cc40 // fmla v0.4s, v2.4s, v8.4s
+	WORD $0x4e28cc61 // fmla v1.4s, v3.4s, v8.4s
+
+nobytes:
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4ea7f400 // fmin v0.4s, v0.4s, v7.4s
+	WORD $0x4ea7f421 // fmin v1.4s, v1.4s, v7.4s
+	TST $4, R3
+	BEQ floats
+	MOVD (operands_arrays+40)(R0), R8
+	ADD R4<<2, R8
+	FLDPQ 0(R8), (F4, F5)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x4e2bc400 // fmaxnm v0.4s, v0.4s, v11.4s
+	WORD $0x4e2bc421 // fmaxnm v1.4s, v1.4s, v11.4s
+	WORD $0x4e21a800 // fcvtns v0.4s, v0.4s
+	WORD $0x4e21a821 // fcvtns v1.4s, v1.4s
+	WORD $0xe614802 // sqxtn v2.4h, v0.4s
+	WORD $0x4e614822 // sqxtn2 v2.8h, v1.4s
+	WORD $0x4e6a0c42 // sqadd v2.8h, v2.8h, v10.8h
+	WORD $0x2e212842 // sqxtun v2.8b, v2.8h
+	MOVD (operands_arrays+32)(R0), R8
+	ADD R7<<0, R8
+	FMOVD F2, (R8)
+	B next
+
+floats:
+	MOVD (operands_arrays+32)(R0), R8
+	ADD R7<<2, R8
+	FSTPQ (F0, F1), 0(R8)
+
+next:
+	ADD $8, R4
+	CMP R2, R4
+	BLT column
+	MOVD (operands_sizes+16)(R0), R8
+	ADD R8<<2, R5
+	MOVD (operands_sizes+24)(R0), R8
+	ADD R8, R6
+	SUBS $1, R1
+	BNE row
+	RET

@@ -1,9 +1,6 @@
 package kernel
 
-import (
-	"math"
-	"unsafe"
-)
+import "unsafe"
 
 // A Quantization says what bytes stand for: q is (q − Zero) × Scale.
 type Quantization struct {
@@ -53,8 +50,11 @@ func (s Set) Requantize(p *Requantize) {
 		return
 	}
 	done := 0 // columns
-	for ; s >= AVX2 && done < p.Cols; s = s.narrower() {
-		if n := s.vectorPart(p.Cols - done); n > 0 {
+	if s == NEON && p.Activation.Function > Clip {
+		s = Portable
+	}
+	for ; s > Portable && done < p.Cols; s = s.narrower() {
+		if n := (p.Cols - done) &^ (s.Width() - 1); n > 0 {
 			s.requantizeVectors(p, done, n)
 			done += n
 		}
@@ -89,7 +89,7 @@ func (s Set) requantizeVectors(p *Requantize, first, cols int) {
 	o.sizes = [maxSizes]int{p.Rows, cols, p.SumStep, p.Step, flags}
 	o.scalars = [maxScalars]float32{
 		p.Activation.Min, p.Activation.Max, p.Addend.Scale,
-		math.Float32frombits(uint32(p.Addend.Zero)), math.Float32frombits(uint32(p.Zero) * 0x10001),
+		integer(int(p.Addend.Zero)), twice(p.Zero),
 	}
 	s.requantize(p.Activation.Function, &o)
 }
@@ -110,10 +110,8 @@ func (p *Requantize) portable(first int) {
 			y = float32(p.Activation.of(float64(y)))
 			if p.Bytes == nil {
 				p.Floats[i] = y
-			} else if q := math.RoundToEven(float64(y*p.Inverses[n])) + float64(p.Zero); q > 0 {
-				p.Bytes[i] = uint8(min(q, math.MaxUint8))
 			} else {
-				p.Bytes[i] = 0 // for NaN too
+				p.Bytes[i] = level(y*p.Inverses[n], p.Zero)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ type Set uint8
 // The instruction sets.
 const (
 	Portable Set = iota
-	NEON         // has vector code for only GEMM, Transform and Affine; a vector is a pair of registers
+	NEON         // has vector code for only the GEMMs, Requantize, Transform and Affine; a vector is 2 registers
 	AVX2
 	AVX512
 )

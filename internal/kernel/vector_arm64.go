@@ -2,6 +2,15 @@
 
 package kernel
 
+import (
+	"math"
+
+	"golang.org/x/sys/cpu"
+)
+
+// hasDotProduct says that NEON can multiply bytes into 32-bit sums.
+var hasDotProduct = cpu.ARM64.HasASIMDDP
+
 func widest() Set { return NEON } // every arm64 processor has it
 
 func (Set) tiles(t *tile, rows, vectors int, interleaved bool) {
@@ -30,6 +39,25 @@ func (Set) run(r routine, o *operands) {
 		panic(noVectors)
 	}
 }
+
+func (Set) intTiles(t *intTile, rows, vectors int) { intTilesNEON(t, rows, vectors) }
+
+// requantize takes only the functions that clip.
+func (Set) requantize(f Function, o *operands) {
+	switch inf := float32(math.Inf(1)); f {
+	case Identity:
+		o.scalars[0], o.scalars[1] = -inf, inf
+	case ReLU:
+		o.scalars[0], o.scalars[1] = 0, inf
+	}
+	requantizeNEON(o)
+}
+
+//go:noescape
+func intTilesNEON(t *intTile, rows, vectors int)
+
+//go:noescape
+func requantizeNEON(o *operands)
 
 //go:noescape
 func tilesNEON(t *tile, rows, vectors int)

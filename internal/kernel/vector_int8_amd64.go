@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// hasVNNI says that AVX512 can multiply bytes into 32-bit sums.
-var hasVNNI = cpu.X86.HasAVX512VNNI
+// hasDotProduct says that AVX512 can multiply bytes into 32-bit sums.
+var hasDotProduct = cpu.X86.HasAVX512VNNI
 
 func (s Set) intTiles(t *intTile, rows, vectors int) {
 	opaque := (*struct{})(unsafe.Pointer(t))

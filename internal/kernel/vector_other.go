@@ -15,5 +15,6 @@ func (Set) upsample(_, _, _ *byte, _ int, _, _ uint16)            { panic(noVect
 func (Set) upsampleHeight(_, _, _ *byte, _ int, _ uint16)         { panic(noVectors) }
 func (Set) rgb(_, _, _, _ *byte, _ int)                           { panic(noVectors) }
 func (Set) inverseDCT(_ *byte, _, _ int, _, _ *int16, _ int)      { panic(noVectors) }
+func (Set) runBytes(_ byteRoutine, _ *operands)                   { panic(noVectors) }
 func transpose8(_, _ *float32, _, _, _ int)                       { panic(noVectors) }
 func transposeBytes16(_, _ *byte, _, _, _ int)                    { panic(noVectors) }

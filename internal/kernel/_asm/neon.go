@@ -25,6 +25,8 @@ func neonKernels() []byte {
 	for _, sources := range []int{2, 3, 4, 6} {
 		n.transform(sources)
 	}
+	n.intTiles()
+	n.requantize()
 	return n.Bytes()
 }
 
