@@ -139,6 +139,7 @@ func (d *demoCommand) serveAndContinue(ctx context.Context, listener net.Listene
 		return err
 	}
 	defer server.Close()
+	offerSamples(server)
 	searches := dashboard.New(dashboard.Config{Dirs: []string{d.registry.Dir}, Server: "../../"})
 	server.Handle("/_/dashboard/", http.StripPrefix("/_/dashboard", searches))
 

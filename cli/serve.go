@@ -21,6 +21,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -84,6 +85,8 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12,
 		"the most rows that a worker takes at once (default 32, or 8 for a large model)")
 	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
+	pathFlag(cmd, &s.config.KeepUnsure, "keep-unsure", "DIR",
+		"save the image files that each classifier was least sure of, in DIR/NAME/CLASS (up to 1,000 and 256MiB a model)")
 	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
 	listFlag(cmd, &s.config.CORS, "cors", "ORIGIN",
 		"let this origin's pages read the replies; repeat it for more, or give * for any", parseOrigin)
@@ -115,6 +118,11 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 	if err := s.completeConfig(a); err != nil {
 		return err
 	}
+	if dir := s.config.KeepUnsure; dir != "" {
+		if err := checkWritable(dir); err != nil {
+			return fmt.Errorf("--keep-unsure %s: %w", dir, err)
+		}
+	}
 
 	// Listening comes first, so that a port that is taken is reported before any model is loaded.
 	listener, err := listen(s.addr)
@@ -132,6 +140,7 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 		return err
 	}
 	defer server.Close()
+	offerSamples(server)
 
 	s.warnIfExposed(a, listener)
 	url := urlOf(listener)
@@ -143,6 +152,14 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 		return err
 	}
 	return server.Serve(ctx, listener)
+}
+
+// checkWritable makes a folder if need be, and returns an error unless a file can be written in it.
+func checkWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	return atomicfile.Check(filepath.Join(dir, ".check"))
 }
 
 // registryServer returns a server of the registry's live models.

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -24,7 +25,7 @@ const markup = "<img src=x>"
 
 // startPages starts a command that serves, and returns its URL and what stops it.
 func startPages(t *testing.T, args ...string) (address string, stop func()) {
-	cmd := bounded(t, gaggle(), append(args, "--addr", "127.0.0.1:0", "--json")...)
+	cmd := bounded(t, gaggle(), slices.Insert(args, 1, "--addr", "127.0.0.1:0", "--json")...)
 	stdout := Must(cmd.StdoutPipe())
 	OK(cmd.Start())
 	stop = sync.OnceFunc(func() {
@@ -60,6 +61,7 @@ func TestPagesOfTheDemo(t *testing.T) {
 	address, _ := startPages(t, "demo")
 	b := newBrowser(t, behindPrefix(t, address))
 	b.sees("h1", "mnist")
+	b.until(`location.hash === "#mnist"`)
 	b.sees("tr.chosen", "Live")
 	b.until(`document.querySelector('[aria-label="Requests a second"] .line')`)
 	b.hover(`[aria-label="Accuracy by day"] .ring`)
@@ -68,7 +70,19 @@ func TestPagesOfTheDemo(t *testing.T) {
 	b.upload(Stripes(1).PNG(0))
 	b.counts(".guess", 5)
 	b.until(`document.querySelector(".drop img").naturalWidth === 28`)
-	b.fits("server")
+	b.counts(".samples img", 10)
+	b.click(`.samples [title="Trouser"]`)
+	b.sees(".guess:first-child", "Trouser")
+	b.sees(".title", "float32")
+	b.sees("td", "Promoted: its accuracy was")
+	b.sees(".figures th", "Version 1's recall")
+	b.click(`td [data-key="1"]`)
+	b.sees(".figures h2", "Version 1 by class")
+	b.sees(".figures td", "Ankle boot")
+	if reply := b.runCurl(); !strings.Contains(reply, `"labels"`) {
+		t.Errorf("curl got %s", reply)
+	}
+	b.watchDrift(address)
 
 	b.click("#dashboard")
 	b.sees("h2", "Best: trial")
@@ -108,6 +122,27 @@ func TestServerPageStates(t *testing.T) {
 	b.sees("h1", "second")
 	b.upload(Stripes(1).PNG(0))
 	b.sees(".guess", markup)
+	b.until(`[...document.querySelectorAll(".label")].every((e) => e.scrollWidth <= e.clientWidth)`)
+	b.sees(".answers", "no record of its validation rows")
+	b.counts(".samples img", 0)
+	if reply := b.runCurl("GAGGLE_SERVE_TOKEN=sesame"); !strings.Contains(reply, `"labels"`) {
+		t.Errorf("curl got %s", reply)
+	}
+	b.runCurl("GAGGLE_SERVE_TOKEN=barley")
+	b.sees(".stats", "1 got 401")
+	b.sees(".legend", "401")
+
+	weights := filepath.Join(registry, "second", "1", "model.safetensors")
+	whole := Must(os.ReadFile(weights))
+	WriteFile(weights, whole[1:])
+	b.sees("td.bad", "checksum")
+	WriteFile(weights, whole)
+	b.counts("td.bad", 0)
+
+	OK(os.Rename(registry, registry+"-gone"))
+	b.sees("#view .notice", "registry")
+	OK(os.Rename(registry+"-gone", registry))
+	b.counts("#view .notice", 0)
 
 	WriteFile(filepath.Join(registry, "second", "2", "model.json"), []byte("{"))
 	WriteFile(filepath.Join(registry, "second", "live.json"), []byte(`{"format":1,"version":2,"earlier":[1]}`))
@@ -125,6 +160,12 @@ func TestServerPageStates(t *testing.T) {
 	b.expect("net::ERR_")
 	stop()
 	b.sees("#connection", "Disconnected")
+	b.upload(Stripes(1).PNG(0))
+	b.sees(".answer .notice", "cannot be reached")
+	startPages(t, "serve", "--model-dir", registry, "--addr", strings.TrimPrefix(address, "http://"))
+	b.counts(".answer .notice", 0)
+	b.until(`location.hash = "#third"`)
+	b.sees("h1", "No model is named third")
 }
 
 // largeJournal returns a search for the least of a bowl, whose last trial is still running.

@@ -158,4 +158,7 @@ func TestServerPageOfOtherModels(t *testing.T) {
 	b.sees("td", "any × 1 × 4 × 4")
 	b.until(`!document.querySelector(".drop").checkVisibility()`)
 	b.fits("tensor-model")
+	if reply := b.runCurl(); !strings.Contains(reply, `"name":"total"`) {
+		t.Errorf("curl got %s", reply)
+	}
 }

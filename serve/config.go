@@ -38,6 +38,10 @@ type Config struct {
 	AllowHosts []string
 	// Device is where the models run. Nil means the CPU.
 	Device nn.Device
+	// KeepUnsure, if set, is a folder in which to save the image files that a classifier was least sure of, under
+	// NAME/CLASS. Each model keeps up to 1,000 files and 256 MiB, of those whose class had a probability below 0.8.
+	// It is read only when the Handler or Server is made.
+	KeepUnsure string
 
 	// These concern only a [Server].
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/serve/internal/unsure"
 )
 
 // shared is what all the handlers of one Server have in common. A lone Handler has its own.
@@ -38,6 +40,7 @@ type Handler struct {
 	*shared
 	name    string
 	metrics *modelMetrics
+	unsure  *unsure.Keeper // nil without KeepUnsure
 
 	// The queue counts the requests that have been admitted and not yet answered, whichever version they use.
 	queuedRequests atomic.Int64
@@ -67,13 +70,17 @@ func NewHandler(m *models.Model, c Config) (*Handler, error) {
 
 // newHandler returns a handler that has no version yet.
 func (s *shared) newHandler(name string) *Handler {
-	return &Handler{
+	h := &Handler{
 		shared:    s,
 		name:      name,
 		metrics:   s.allMetrics.forModel(name),
 		slots:     semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		largeTurn: semaphore.NewWeighted(1),
 	}
+	if s.KeepUnsure != "" {
+		h.unsure = unsure.New(filepath.Join(s.KeepUnsure, unsure.FolderName(name)), s.logger())
+	}
+	return h
 }
 
 // Swap warms up a copy of a model, and makes it the next version. Requests under way finish on the old one.
@@ -85,6 +92,7 @@ func (h *Handler) Swap(m *models.Model) error {
 	}
 	copied.Config = maps.Clone(m.Config)
 	copied.Metrics = maps.Clone(m.Metrics)
+	copied.Answers = m.Answers
 
 	v, err := newVersion(copied, 0, &h.Config)
 	if err != nil {
@@ -131,6 +139,9 @@ var errClosed = errors.New("it has been closed")
 func (h *Handler) Close() {
 	h.setLive(nil, errClosed)
 	h.retiring.Wait()
+	if h.unsure != nil {
+		h.unsure.Wait()
+	}
 }
 
 // acquire returns the live version. The caller must call its requests.Done, and until then it is not freed.

@@ -3,7 +3,6 @@ package serve
 import (
 	"net/http"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -72,9 +71,7 @@ type modelMetrics struct {
 	requestSeconds, queueSeconds, computeSeconds, batchSize prometheus.Observer
 	version, loadProblem, registryProblem, queuedImages     prometheus.Gauge
 
-	// These are for the server's page.
-	total, failures atomic.Int64 // counts of requests
-	history         history
+	history history // for the server's page
 }
 
 // forModel returns the metrics that are labelled with a model's name.
@@ -99,9 +96,7 @@ func (m *serverMetrics) forModel(name string) *modelMetrics {
 
 // recordRequest counts a request that has been answered. Latency is recorded only for a success.
 func (m *modelMetrics) recordRequest(status int, latency time.Duration) {
-	m.total.Add(1)
 	if status != http.StatusOK {
-		m.failures.Add(1)
 		m.requests.WithLabelValues(strconv.Itoa(status)).Inc()
 		return
 	}

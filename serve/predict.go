@@ -224,8 +224,11 @@ func (h *Handler) infer(x *exchange, v *version, counted bool) error {
 		}
 	}
 
-	if v.classes > 0 && !scores.Finite(x.outputs[0].Floats()) {
-		return statusf(http.StatusBadRequest, "%w: are the images normalised?", errNotFinite)
+	if v.classes > 0 {
+		if !scores.Finite(x.outputs[0].Floats()) {
+			return statusf(http.StatusBadRequest, "%w: are the images normalised?", errNotFinite)
+		}
+		h.noteAnswers(x, v)
 	}
 	queued := x.ended.Sub(start) - computing
 	h.metrics.recordInference(rows, queued, computing)

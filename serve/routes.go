@@ -29,8 +29,7 @@ func (s *Server) addRoutes() {
 	handle("GET /v2/health/ready", s.serveReady)
 
 	handle("GET /metrics", s.requireToken(s.metricsHandler()))
-	handle("GET /{$}", web.Page)
-	handle("GET /_/status", s.requireToken(s.serveStatus))
+	s.addPageRoutes()
 	handle("/", s.fallbackHandler())
 }
 

@@ -90,9 +90,10 @@ func newServer(c Config) (*Server, context.Context) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{shared: newShared(c), mux: http.NewServeMux(), stop: stop}
 	s.followers.Store(&map[string]*follower{})
+	s.allMetrics.registry.MustRegister(answersCollector{s})
 	s.addRoutes()
 	s.background.Go(func() {
-		every(ctx, time.Second, s.recordHistory)
+		every(ctx, time.Second, s.historyRecorder())
 	})
 	return s, ctx
 }
@@ -111,13 +112,6 @@ func every(ctx context.Context, period time.Duration, do func(elapsed time.Durat
 			do(now.Sub(last))
 			last = now
 		}
-	}
-}
-
-// recordHistory adds a point to each model's charts.
-func (s *Server) recordHistory(elapsed time.Duration) {
-	for _, f := range s.sortedFollowers() {
-		f.metrics.history.endInterval(time.Now(), elapsed)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/serve/internal/drift"
 )
 
 // A version is a model that is ready to serve, with its workers and the jobs that wait for them.
@@ -19,6 +20,7 @@ type version struct {
 	jsonLabels []string // each class's label as a JSON string
 	maxBatch   int      // in rows
 	log        *log.Logger
+	answers    drift.Window // a classifier's latest
 
 	requests sync.WaitGroup // the users of this version, which retire waits for
 

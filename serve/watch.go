@@ -114,9 +114,6 @@ func (s *Server) follow(f *follower, number int, liveErr error) {
 		s.update(f, s.fallback(f), fmt.Errorf("version %d cannot be loaded: %w", number, err))
 		return
 	}
-	if number <= f.loaded.number {
-		f.stored.clear() // the registry may have been made anew, with other models under the same numbers
-	}
 	f.loaded = want
 	f.failed = versionID{}
 	s.update(f, v, nil)

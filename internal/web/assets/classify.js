@@ -1,15 +1,23 @@
 // Sends an image to a model, and shows its top classes, or else the start of each output.
 import { fill, html } from "./dom.js";
 import { number, percent } from "./format.js";
-import { head, notice } from "./parts.js";
+import { bar, head, notice } from "./parts.js";
 import { authorized } from "./token.js";
 
 function guess({ class: index, label, probability }) {
-  const bar = html("span");
-  bar.style.width = `${100 * probability}%`;
-  const name = label || `Class ${index}`;
   return html("div", { class: "guess" },
-    html("span", { class: "label", title: name }, name), html("span", {}, percent(probability)), html("div", { class: "bar" }, bar));
+    html("span", { class: "label" }, label || `Class ${index}`), html("span", {}, percent(probability)), bar(probability));
+}
+
+const pngFile = (base64) => new Blob([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))], { type: "image/png" });
+
+function picture(file, alt) {
+  const onload = () => {
+    image.classList.toggle("tiny", image.naturalWidth < 100);
+    URL.revokeObjectURL(image.src);
+  };
+  const image = html("img", { alt, src: URL.createObjectURL(file), onload });
+  return image;
 }
 
 // glimpse shows the shape and the first elements of an output, which is nested lists.
@@ -26,6 +34,9 @@ function glimpse([name, value]) {
 export class Classifier {
   #name;
   #latest;
+  #passing; // if the answer is a failure of the server, and not of the file: when it may go, once the server is back
+  #samplesPath;
+  #samples = html("div", { class: "samples" });
   #input = html("input", {
     type: "file", accept: "image/*", "aria-label": "Choose an image",
     onchange: () => {
@@ -36,38 +47,57 @@ export class Classifier {
   #drop = html("label", { class: "drop" }, html("b", {}, "Drop an image here"), html("span", { class: "soft" }, "or paste one, or browse"), this.#input);
   #answer = html("div", { class: "answer", "aria-live": "polite" });
   #note = html("span", { class: "legend" });
-  element = html("section", { class: "card classify" }, head("Try an image", this.#note), html("div", { class: "body" }, this.#drop, this.#answer));
+  element = html("section", { class: "card classify" }, head("Try an image", this.#note),
+    html("div", { class: "body" }, this.#drop, this.#answer), this.#samples);
 
   constructor(name) {
     this.#name = name;
   }
 
-  async send(file) {
-    if (!file || this.element.hidden) return;
-    this.#latest = file;
-    this.#preview(file);
-    fill(this.#note, "Waiting…");
-    let answer, note;
-    try {
-      const reply = await authorized(`./${encodeURIComponent(this.#name)}?top=5`, { method: "POST", body: file });
-      answer = reply.top ? reply.top[0].map(guess) : Object.entries(reply.outputs).map(glimpse);
-      note = `Answered by version ${reply.version}`;
-    } catch (error) {
-      answer = notice(error.message);
+  // update follows the model's status, which has just been fetched.
+  update(model) {
+    this.element.hidden = Boolean(model.version) && !model.input;
+    if (this.#passing && model.version && Date.now() > this.#passing) {
+      this.#passing = null;
+      fill(this.#answer);
     }
-    if (file !== this.#latest) return;
-    fill(this.#answer, answer);
-    fill(this.#note, note);
+    if (model.samples !== this.#samplesPath) this.#showSamples(model.samples);
   }
 
-  #preview(file) {
+  async #showSamples(path) {
+    this.#samplesPath = path;
+    let samples = [];
+    try {
+      if (path) samples = await authorized(path);
+    } catch {
+      this.#samplesPath = null; // so that the next update asks again
+    }
+    fill(this.#samples, samples.map(({ label, png }) => {
+      const file = pngFile(png);
+      return html("button", { title: label, onclick: () => this.send(file) }, picture(file, label));
+    }));
+  }
+
+  async send(file) {
+    if (!file || this.element.hidden) return;
+    [this.#latest, this.#passing] = [file, null];
+    fill(this.#note, "Waiting…");
+    let reply, problem;
+    try {
+      reply = await authorized(`_/try/${this.#name}?top=5`, { method: "POST", body: file });
+    } catch (error) {
+      problem = error;
+    }
+    if (file !== this.#latest) return;
     this.#drop.querySelector("img")?.remove();
-    const image = html("img", { alt: file.name, src: URL.createObjectURL(file) });
-    image.decode().then(() => {
-      image.classList.toggle("tiny", image.naturalWidth < 100);
-      if (file === this.#latest) this.#drop.append(image);
-    }, () => { /* The server says what is wrong with a file, and may read one that the browser cannot. */ })
-      .finally(() => URL.revokeObjectURL(image.src));
+    if (problem) {
+      if (!(problem.status >= 400 && problem.status < 500)) this.#passing = Date.now() + 2000;
+      fill(this.#answer, notice(problem.message));
+      return fill(this.#note);
+    }
+    if (reply.preview) this.#drop.append(picture(pngFile(reply.preview), "The image as the model saw it"));
+    fill(this.#answer, reply.top ? reply.top[0].map(guess) : Object.entries(reply.outputs).map(glimpse));
+    fill(this.#note, `As version ${reply.version} saw it`);
   }
 }
 

@@ -9,6 +9,12 @@ export const badge = (text, color) => html("span", { class: `badge ${color}` }, 
 
 export const swatch = (color) => html("span", { class: `swatch ${color}` });
 
+export function bar(share) {
+  const filled = html("span");
+  filled.style.width = `${100 * share}%`;
+  return html("div", { class: "bar" }, filled);
+}
+
 export const notice = (text) => html("p", { class: "notice", role: "alert" }, text);
 
 export const head = (title, ...more) => html("div", { class: "head" }, html("h2", {}, title), more);

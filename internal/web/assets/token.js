@@ -16,9 +16,10 @@ export function authorized(url, options) {
 export function tokenForm(done) {
   const refused = hasToken();
   sessionStorage.removeItem(key);
+  const refusal = refused && notice("The server refused that token.");
   const input = html("input", {
     class: "field", type: "password", required: true, autocomplete: "off", "aria-label": "Token", placeholder: "Token",
-    pattern: "[ -~]+", title: "Printable ASCII characters",
+    pattern: "[ -~]+", title: "Printable ASCII characters", oninput: () => refusal && refusal.remove(),
   });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -26,6 +27,5 @@ export function tokenForm(done) {
     done();
   };
   return empty("This server needs a token", "Enter the one that it was started with. It is kept until you close this tab.",
-    html("form", { class: "token", onsubmit }, input, html("button", { class: "button" }, "Unlock")),
-    refused && notice("The server refused that token."));
+    html("form", { class: "token", onsubmit }, input, html("button", { class: "button" }, "Unlock")), refusal);
 }
