@@ -23,7 +23,7 @@ function versionStats(model) {
 function signatureRows(model) {
   const row = (role) => ({ name, datatype, shape }) => html("tr", {},
     html("td", { class: "soft" }, role), html("td", { class: "name" }, name), html("td", {}, datatype),
-    html("td", {}, shape.map((size) => (size < 0 ? "any" : size)).join(" × ") || "scalar"));
+    html("td", { class: "name" }, shape.map((size) => (size < 0 ? "any" : size)).join(" × ") || "scalar"));
   return [
     html("tr", {}, ["Role", "Name", "Type", "Shape"].map((name) => html("th", { scope: "col" }, name))),
     (model.inputs ?? []).map(row("Input")),
