@@ -12,7 +12,7 @@ import (
 	"github.com/gaggle-ml/gaggle/serve"
 )
 
-// offerSamples gives a server's page a few of the built-in images, to try on the models that were trained on their kind.
+// offerSamples gives a server's page a few of the built-in images, for the models that were trained on their kind.
 func offerSamples(server *serve.Server) {
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		images, err := sampleImages(r.Context())

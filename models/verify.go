@@ -15,7 +15,8 @@ func Verify(dir string) error {
 		return err
 	}
 	err = verifyFile(filepath.Join(dir, weightsFile), stored.SHA256)
-	if err != nil && verifyFile(filepath.Join(dir, nextWeightsFile), stored.SHA256) != nil { // as after a save was cut short
+	next := filepath.Join(dir, nextWeightsFile) // where a save that was cut short leaves them
+	if err != nil && verifyFile(next, stored.SHA256) != nil {
 		return err
 	}
 	if stored.Graph == "" {

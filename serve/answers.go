@@ -103,9 +103,9 @@ func shortlist(all []classShare, rank func(live, validation float64) float64) []
 
 var (
 	driftMetric = answersMetric("drift",
-		"1 while the latest answers differ from those of the validation rows; absent if the model has no record of those.")
+		"1 while the latest answers differ from those of the validation rows; absent with no record of those.")
 	rowsMetric       = answersMetric("compared_rows", "The latest answers, and the validation rows.", "of")
-	classMetric      = answersMetric("class_share", "The share of the rows that were taken for a class.", "of", "class", "label")
+	classMetric      = answersMetric("class_share", "The share of the rows taken for a class.", "of", "class", "label")
 	confidenceMetric = answersMetric("confidence", "The mean probability of the class that a row was taken for.", "of")
 	bandMetric       = answersMetric("confidence_share", "The share of the rows in a band of confidence.", "of", "up_to")
 )
@@ -131,7 +131,8 @@ func (s answersCollector) Collect(out chan<- prometheus.Metric) {
 			continue
 		}
 		c.collect(func(desc *prometheus.Desc, value float64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{f.name}, labels...)...)
+			labels = append([]string{f.name}, labels...)
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 		})
 	}
 }

@@ -92,8 +92,8 @@ func validationFigures(info *models.Info) *figures {
 
 func describeVersion(number int, info *models.Info) storedVersion {
 	v := storedVersion{
-		Version: number, Precision: info.Precision.String(), Day: info.Day, Published: info.Published, Config: info.Config,
-		figures: validationFigures(info),
+		Version: number, Precision: info.Precision.String(), Day: info.Day, Published: info.Published,
+		Config: info.Config, figures: validationFigures(info),
 	}
 	if accuracy, ok := info.Metrics["accuracy"]; ok {
 		v.Accuracy = &accuracy

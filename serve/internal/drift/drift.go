@@ -43,7 +43,8 @@ func Recorded(info *models.Info) Shares {
 		return Shares{}
 	}
 	return Shares{
-		Rows: sum(a.Predicted), Classes: sharesOf(a.Predicted), Bands: sharesOf(a.Confidence), Confidence: a.MeanConfidence,
+		Rows: sum(a.Predicted), Classes: sharesOf(a.Predicted), Bands: sharesOf(a.Confidence),
+		Confidence: a.MeanConfidence,
 	}
 }
 

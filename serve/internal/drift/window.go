@@ -38,5 +38,6 @@ func (w *Window) Shares(classes int) Shares {
 		rows++
 		sum += probability
 	}
-	return Shares{Rows: rows, Classes: sharesOf(byClass), Bands: sharesOf(byBand), Confidence: sum / float64(max(rows, 1))}
+	mean := sum / float64(max(rows, 1))
+	return Shares{Rows: rows, Classes: sharesOf(byClass), Bands: sharesOf(byBand), Confidence: mean}
 }
