@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/dashboard"
+	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/web"
 )
 
@@ -87,6 +88,8 @@ func (c *dashboardCommand) checkDirs(dirs []string) error {
 	for _, dir := range dirs {
 		info, err := os.Stat(dir)
 		switch {
+		case remote.IsURL(dir):
+			return fmt.Errorf("%s is a URL: the dashboard reads only local folders", dir)
 		case errors.Is(err, fs.ErrNotExist):
 			c.display.Printf("There is no folder %s yet: waiting for it.", dir)
 		case err != nil:
