@@ -189,6 +189,7 @@ func (r *programRecipe) digest(space func(*tune.Draw) train.Config) (string, err
 		if _, err := probe.Cells(); err != nil {
 			return "", err
 		}
+		probe.Settings() // which leaves the first trial's draw in c, where Cells may leave any of a grid's
 		if c.Group != nil || c.Dir != "" {
 			return "", errors.New("the trials of a night cannot share a Group or a Dir, and Space sets one")
 		}

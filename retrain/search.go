@@ -84,6 +84,9 @@ func (p *plan) searchID(s tune.Study[settings]) string {
 	}
 	text := fmt.Sprintf("%s%d %d %d %s%s%t",
 		s.Key, p.Live, p.Epochs, s.Trials, scheduler, string(s.Searcher), s.Repeatable)
+	if len(s.Start) > 0 {
+		text += fmt.Sprint(s.Start)
+	}
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:6])
 }

@@ -3,6 +3,7 @@ package tune
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 )
@@ -23,6 +24,8 @@ type pruner interface {
 	// record takes a trial's score at a step, and returns the cutoff below which the trial should stop.
 	// If repeatable is set, only trials with lower numbers count towards the cutoff.
 	record(trial, step int, score float64, repeatable bool) (cutoff float64)
+	// recordPoint is record for several metrics. It returns how many trials dominate one that should stop, or else 0.
+	recordPoint(trial, step int, p point, repeatable bool) (dominators int)
 	// forget drops the scores of a trial that begins again.
 	forget(trial int)
 }
@@ -35,12 +38,16 @@ func (noPruner) String() string                         { return "none" }
 func (noPruner) maxSteps() int                          { return 0 }
 func (noPruner) mayStop(int, int) bool                  { return false }
 func (noPruner) record(int, int, float64, bool) float64 { return math.Inf(-1) }
+func (noPruner) recordPoint(int, int, point, bool) int  { return 0 }
 func (noPruner) forget(int)                             {}
 
 // ASHA is asynchronous successive halving, with the rule and the defaults of Ray Tune's ASHAScheduler.
 //
 // There are rungs at steps Grace, Grace × Factor, Grace × Factor², and so on. A trial that reaches one is
 // stopped if it scores below the (1 − 1/Factor) quantile of the trials that got there before it.
+//
+// With several metrics, trials are ranked by how many others dominate them there, and a lead of under a twentieth of
+// a metric's interquartile range does not count. So one on or near the front goes on, as does one that lacks a metric.
 type ASHA struct {
 	Grace  int     // the first rung; 0 means 1
 	Max    int     // the last step; 0 means 100
@@ -59,6 +66,7 @@ type rung struct {
 	byTrial   map[int]float64 // each trial's score
 	sorted    []float64       // the same scores in ascending order, without NaNs
 	lastTrial int             // the highest trial number that has reached the rung
+	points    map[int]point   // with several metrics, each trial's, if it is complete
 }
 
 func (a ASHA) newPruner() (pruner, error) {
@@ -67,7 +75,7 @@ func (a ASHA) newPruner() (pruner, error) {
 		return nil, fmt.Errorf("expected 1 ≤ grace ≤ max and a factor of at least 1.01, found %v", p)
 	}
 	for step := float64(p.Grace); step < float64(p.Max); step *= p.Factor {
-		p.rungs = append(p.rungs, &rung{step: step, byTrial: map[int]float64{}})
+		p.rungs = append(p.rungs, &rung{step: step, byTrial: map[int]float64{}, points: map[int]point{}})
 	}
 	return p, nil
 }
@@ -117,10 +125,31 @@ func (p *ashaPruner) record(trial, step int, score float64, repeatable bool) flo
 	return cutoff
 }
 
+func (p *ashaPruner) recordPoint(trial, step int, own point, repeatable bool) int {
+	r := p.rungAt(trial, step)
+	if r == nil {
+		return 0
+	}
+	r.byTrial[trial] = math.NaN() // which only marks that it has been here
+	if !own.complete() {
+		return 0
+	}
+
+	var rivals []point
+	for _, other := range slices.Sorted(maps.Keys(r.points)) {
+		if !repeatable || other < trial {
+			rivals = append(rivals, r.points[other])
+		}
+	}
+	r.points[trial] = own
+	return behindFront(own, rivals, 1/p.Factor)
+}
+
 func (p *ashaPruner) forget(trial int) {
 	for _, r := range p.rungs {
 		r.sorted = r.deleteScore(r.sorted, trial)
 		delete(r.byTrial, trial)
+		delete(r.points, trial)
 	}
 }
 

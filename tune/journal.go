@@ -36,9 +36,11 @@ type header struct {
 	Key       string `json:"key"`
 
 	Metric     string   `json:"metric,omitempty"`
+	Others     []Metric `json:"others,omitempty"`
 	Searcher   Searcher `json:"searcher,omitempty"`
 	Repeatable bool     `json:"repeatable,omitempty"`
-	ID         string   `json:"id,omitempty"` // random, to name its jobs on a cluster
+	Listed     bool     `json:"listed,omitempty"` // whether its grid has conditions, and skips the cells that repeat
+	ID         string   `json:"id,omitempty"`     // random, to name its jobs on a cluster
 }
 
 // checkSame returns an error that names the first setting in which a stored header and the current one differ.
@@ -53,6 +55,7 @@ func checkSame(stored, current header) error {
 		{"scheduler", stored.Scheduler, current.Scheduler},
 		{"steps", stored.Steps, current.Steps},
 		{"metric", stored.Metric, current.Metric},
+		{"other metrics", formatMetrics(stored.Others), formatMetrics(current.Others)},
 		{"searcher", stored.Searcher, current.Searcher},
 		{"repeatable", stored.Repeatable, current.Repeatable},
 	}
@@ -63,6 +66,19 @@ func checkSame(stored, current header) error {
 		}
 	}
 	return nil
+}
+
+// formatMetrics returns metrics as in "[ms (min), recall (max)]".
+func formatMetrics(metrics []Metric) string {
+	var texts []string
+	for _, m := range metrics {
+		mode := "max"
+		if m.Minimize {
+			mode = "min"
+		}
+		texts = append(texts, fmt.Sprintf("%s (%s)", m.Name, mode))
+	}
+	return "[" + strings.Join(texts, ", ") + "]"
 }
 
 // The kinds of event, as they are stored.
@@ -83,6 +99,8 @@ type event struct {
 	Score  *number            `json:"score,omitempty"`
 	State  State              `json:"state,omitempty"`
 	Reason string             `json:"reason,omitempty"`
+
+	Numbers map[string]number `json:"numbers,omitempty"` // a report's others, or at its end the trial's
 }
 
 // valid reports whether e is of a known kind, and has what that kind needs.
@@ -121,12 +139,25 @@ func (n *number) UnmarshalJSON(text []byte) error {
 	return err
 }
 
+// convertNumbers converts between the numbers of the journal and plain ones. An empty map becomes nil.
+func convertNumbers[To, From ~float64](from map[string]From) map[string]To {
+	if len(from) == 0 {
+		return nil
+	}
+	to := make(map[string]To, len(from))
+	for name, x := range from {
+		to[name] = To(x)
+	}
+	return to
+}
+
 // A journal is the record of a search: an append-only file of JSON lines, a header and then events.
 // A nil journal stores nothing. It is not safe for concurrent use.
 type journal struct {
 	file   *os.File
 	unlock func()    // releases the search's folder
 	id     string    // from the header
+	listed bool      // likewise
 	synced time.Time // when it last was
 	err    error     // of a write, which may have torn a line, so that nothing may follow it
 }
@@ -142,7 +173,7 @@ func openJournal(dir string, h header) (*journal, []event, error) {
 		return nil, nil, err
 	}
 	path := filepath.Join(dir, journalFile)
-	id, past, err := prepareJournal(path, h)
+	h, past, err := prepareJournal(path, h)
 	if err != nil {
 		unlock()
 		return nil, nil, err
@@ -152,23 +183,22 @@ func openJournal(dir string, h header) (*journal, []event, error) {
 		unlock()
 		return nil, nil, err
 	}
-	return &journal{file: file, unlock: unlock, id: id, synced: time.Now()}, past, nil
+	return &journal{file: file, unlock: unlock, id: h.ID, listed: h.Listed, synced: time.Now()}, past, nil
 }
 
 // prepareJournal leaves at path a journal with the settings of h that ends in a whole line.
-// It returns the search's ID and its events so far.
-func prepareJournal(path string, h header) (id string, past []event, err error) {
-	var stored header
+// It returns the journal's header and its events so far.
+func prepareJournal(path string, h header) (stored header, past []event, err error) {
 	text, err := os.ReadFile(path)
 	switch {
 	case err == nil:
 		text = text[:bytes.LastIndexByte(text, '\n')+1] // a kill can tear the last line
 		stored, past, err = parseJournal(text)
 		if err != nil {
-			return "", nil, fmt.Errorf("%s: %w", path, err)
+			return h, nil, fmt.Errorf("%s: %w", path, err)
 		}
 	case !errors.Is(err, fs.ErrNotExist):
-		return "", nil, err
+		return h, nil, err
 	}
 	// The ID survives a new beginning, so that jobs which an earlier run left can still be found.
 	h.ID = stored.ID
@@ -179,12 +209,13 @@ func prepareJournal(path string, h header) (id string, past []event, err error) 
 	// If no trial has succeeded, beginning again loses nothing, and lets a mistyped command be mended.
 	if !slices.ContainsFunc(past, event.succeeded) {
 		line, _ := json.Marshal(h) // a header always encodes
-		return h.ID, nil, atomicfile.WriteBytes(path, append(line, '\n'))
+		return h, nil, atomicfile.WriteBytes(path, append(line, '\n'))
 	}
 	if err := checkSame(stored, h); err != nil {
-		return "", nil, fmt.Errorf("%s: %w", path, err)
+		return h, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return h.ID, past, os.Truncate(path, int64(len(text)))
+	h.Listed = stored.Listed
+	return h, past, os.Truncate(path, int64(len(text)))
 }
 
 // parseJournal decodes a journal's text. It checks each line, but not their order.

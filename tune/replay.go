@@ -38,7 +38,7 @@ func (s *search) replayEvent(e event) error {
 		// A space is a function and cannot be stored, so a change in it shows only in what it draws.
 		t := s.add(e.Trial, s.draw(e.Trial, e.Picks))
 		if !sameJSON(e.Config, t.Config) {
-			return fmt.Errorf("the search in %s has another space: its trial %d had the settings %s",
+			return fmt.Errorf("the search in %s has another space or start: its trial %d had the settings %s",
 				s.dir, e.Trial, e.Config)
 		}
 		return nil
@@ -49,9 +49,10 @@ func (s *search) replayEvent(e event) error {
 		return fmt.Errorf("the journal in %s is damaged: trial %d has a %q event out of turn", s.dir, e.Trial, e.Event)
 	}
 	if e.Event == eventReport {
-		s.addScore(t, float64(*e.Score))
+		s.addScore(t, float64(*e.Score), convertNumbers[float64](e.Numbers))
 		return nil
 	}
+	t.Numbers = convertNumbers[float64](e.Numbers)
 	return s.markEnded(t, e.State, e.Reason)
 }
 

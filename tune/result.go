@@ -4,12 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/gaggle-ml/gaggle/internal/file/sheet"
 )
 
 // A State is where a trial stands.
@@ -32,15 +29,26 @@ type Status struct {
 	Steps    int     // reported so far
 	Score    float64 // its best finite report, if BestStep is not 0
 	BestStep int
+
+	// Numbers are the others in the report of its BestStep, and the last value of any that this report lacks.
+	Numbers map[string]float64
+
+	flags  map[string]string // the argument of each setting that is a flag
+	absent []string          // the settings that it does not have
 }
 
-// A Result describes a search's best trial. Of equals, that is the one with the lowest number.
+// succeeded reports whether the trial has ended with a score.
+func (s Status) succeeded() bool { return s.State != Running && s.State != Failed && s.BestStep > 0 }
+
+// A Result describes a search's best trial by its first metric. Of equals, that is the best by the other metrics in
+// turn, and then the one with the lowest number.
 type Result[P any] struct {
 	Status
 	Params P
 	Seed   uint64   // that of its [Trial]
 	Dir    string   // its folder, if the Study has a Dir
-	Trials []Status // all that have ended
+	Trials []Status // all that have ended; see also [Importance]
+	Front  []Status // the [Front] of those
 }
 
 // result describes a search in which no trial is running.
@@ -56,43 +64,11 @@ func (s Study[P]) result(search *search) (r Result[P], err error) {
 	}
 	best := search.ranking[0]
 	r.Status = best.Status
+	r.Front = Front(r.Trials, s.Minimize, s.Others)
 	r.Seed = trialSeed(s.Seed, best.Trial)
 	r.Dir = search.trialDir(best.Trial)
 	r.Params, _ = s.draw(best.Trial, best.picks)
 	return r, nil
-}
-
-// WriteCSV writes a line for each trial. Text that a spreadsheet would take for a formula gets an apostrophe first.
-func (r Result[P]) WriteCSV(w io.Writer) error {
-	settings := map[string]any{}
-	for _, t := range r.Trials {
-		maps.Copy(settings, t.Config)
-	}
-	names := slices.Sorted(maps.Keys(settings))
-
-	rows := [][]string{slices.Concat([]string{"trial", "state", "score", "step", "steps"}, names, []string{"reason"})}
-	for _, t := range r.Trials {
-		rows = append(rows, csvRow(t, names))
-	}
-	return sheet.WriteCSV(w, rows)
-}
-
-// csvRow returns the cells of a trial, with those of the named settings.
-func csvRow(t Status, names []string) []string {
-	var score, bestStep string
-	if t.BestStep > 0 {
-		score = formatValue(t.Score)
-		bestStep = formatValue(t.BestStep)
-	}
-	row := []string{formatValue(t.Trial), string(t.State), score, bestStep, formatValue(t.Steps)}
-	for _, name := range names {
-		cell := ""
-		if value := t.Config[name]; value != nil {
-			cell = formatValue(value)
-		}
-		row = append(row, cell)
-	}
-	return append(row, t.Reason)
 }
 
 // formatValue returns a string as it is, and anything else as JSON. It returns "" for what JSON cannot hold.

@@ -76,14 +76,15 @@ func (s Study[P]) runTrial(ctx context.Context, search *search, state *trialStat
 		t.Params, _ = s.draw(state.Trial, state.picks)
 		failure := t.call(ctx, s.Timeout, objective)
 
+		lacked := search.lackedMetric(state)
 		pruned := t.stopReason != "" && failure == nil
 		switch {
 		case t.fatal != nil:
 			return t.fatal
 		case t.cause != nil && !pruned:
 			return s.endCutShort(t)
-		case failure == nil && state.BestStep == 0:
-			return search.fail(state, errors.New("it reported no finite score"+t.outputTail))
+		case failure == nil && lacked != "":
+			return search.fail(state, fmt.Errorf("it reported no finite %s%s", lacked, t.outputTail))
 		case failure == nil:
 			return search.succeed(state, t.stopReason)
 		case attempt == s.Retries:

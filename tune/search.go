@@ -1,11 +1,9 @@
 package tune
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 )
@@ -15,14 +13,14 @@ const maxEarlyFailures = 5
 
 // A search is the state that a study's trials share.
 //
-// The workers call startNext, waitForEarlier, report, retry, abandon, succeed and fail, which take the lock.
+// The workers call startNext, waitForEarlier, report, note, retry, abandon, succeed and fail, which take the lock.
 // The other methods that use the guarded fields need it held, except in replay, when there are no workers yet.
 type search struct {
 	// These do not change once the search is open. Most are the Study's fields of the same name.
+	goals
 	dir        string
 	maxSteps   int
 	keep       int
-	minimize   bool
 	repeatable bool
 	draw       func(trial int, picks map[string]float64) *Draw
 	observe    func(Status)
@@ -36,6 +34,7 @@ type search struct {
 	trials   map[int]*trialState // those that are running or have ended, by number
 	running  []*trialState
 	ranking  []*trialState // those that succeeded, best first
+	front    []*trialState // with several metrics, those that none dominates
 	failed   []*trialState // in order of failure
 }
 
@@ -44,20 +43,16 @@ type search struct {
 type trialState struct {
 	Status
 	picks map[string]float64 // from which its settings can be drawn again; nil but under TPE
+
+	latest map[string]float64 // the last value of each of its other numbers
+	atBest map[string]float64 // the other numbers of its best report
+	point  point              // once it has succeeded
 }
 
 func newSearch(p pruner, draw func(int, map[string]float64) *Draw) *search {
 	s := &search{pruner: p, draw: draw, trials: map[int]*trialState{}}
 	s.progress.L = &s.mu
 	return s
-}
-
-// signed negates a score if the search minimizes, so that higher is always better. It is its own inverse.
-func (s *search) signed(score float64) float64 {
-	if s.minimize {
-		return -score
-	}
-	return score
 }
 
 // notify announces a change in t to the trials that wait for others, and to the observer.
@@ -92,6 +87,7 @@ func (s *search) startNext(total int) (*trialState, error) {
 // add enters trial n as running, with the settings that were drawn.
 func (s *search) add(n int, d *Draw) *trialState {
 	t := &trialState{Status: Status{Trial: n, Config: d.config, State: Running}, picks: d.picks}
+	t.flags, t.absent = d.flags, d.absent
 	s.trials[n] = t
 	s.running = append(s.running, t)
 	s.tpe.add(t, d.domains)
@@ -119,7 +115,9 @@ func (s *search) retry(t *trialState, failure error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pruner.forget(t.Trial)
-	t.Status = Status{Trial: t.Trial, Config: t.Config, State: Running, Reason: failure.Error()}
+	t.Reason = failure.Error()
+	t.Steps, t.Score, t.BestStep = 0, 0, 0
+	t.Numbers, t.latest, t.atBest = nil, nil, nil
 	if err := s.journal.append(event{Event: eventRetry, Trial: t.Trial, Reason: t.Reason}); err != nil {
 		return err
 	}
@@ -155,31 +153,6 @@ func (s *search) waitForEarlier(ctx context.Context, t *trialState) {
 	}
 }
 
-// report records the score of a trial's next step, and returns the reason to stop the trial, if there is one.
-func (s *search) report(t *trialState, score float64) (stopReason string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	cutoff := s.addScore(t, score)
-	if s.signed(score) < cutoff && t.Steps < s.maxSteps {
-		stopReason = fmt.Sprintf("%.4g at step %d is worse than the cutoff %.4g", score, t.Steps, s.signed(cutoff))
-	}
-	s.notify(t)
-	err = s.journal.append(event{Event: eventReport, Trial: t.Trial, Step: t.Steps, Score: (*number)(&score)})
-	return stopReason, err
-}
-
-// addScore counts a step of t, and returns the pruner's cutoff for it, which is signed.
-func (s *search) addScore(t *trialState, score float64) (cutoff float64) {
-	t.Steps++
-	better := t.BestStep == 0 || s.signed(score) > s.signed(t.Score)
-	if better && isFinite(score) {
-		t.Score, t.BestStep = score, t.Steps
-	}
-	return s.pruner.record(t.Trial, t.Steps, s.signed(score), s.repeatable)
-}
-
-func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
-
 // succeed ends a trial that has a score: as Stopped if there is a reason, and else as Finished.
 func (s *search) succeed(t *trialState, stopReason string) error {
 	if stopReason != "" {
@@ -197,7 +170,8 @@ func (s *search) fail(t *trialState, failure error) error {
 func (s *search) end(t *trialState, state State, reason string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.journal.append(event{Event: eventEnd, Trial: t.Trial, State: state, Reason: reason}); err != nil {
+	e := event{Event: eventEnd, Trial: t.Trial, State: state, Reason: reason, Numbers: convertNumbers[number](t.Numbers)}
+	if err := s.journal.append(e); err != nil {
 		return err
 	}
 	if err := s.journal.syncIfDue(); err != nil {
@@ -224,43 +198,25 @@ func (s *search) checkEarlyFailures() error {
 }
 
 // markEnded gives a trial its final state, ranks it, and removes the folder of any trial that this leaves outside
-// the best s.keep.
+// the best s.keep and off the front.
 func (s *search) markEnded(t *trialState, state State, reason string) error {
 	t.State, t.Reason = state, reason
 	s.running = slices.DeleteFunc(s.running, func(other *trialState) bool { return other == t })
 	s.notify(t)
 
-	loser := s.rank(t)
-	if loser == nil || s.dir == "" || s.keep == 0 {
+	losers := s.rank(t)
+	if s.dir == "" || s.keep == 0 {
 		return nil
 	}
-	if loser != t { // the journal must hold the better trial before a worse one's folder goes
-		if err := s.journal.sync(); err != nil {
+	for _, loser := range losers {
+		if loser != t { // the journal must hold the better trial before a worse one's folder goes
+			if err := s.journal.sync(); err != nil {
+				return err
+			}
+		}
+		if err := s.removeTrialDir(loser.Trial); err != nil {
 			return err
 		}
 	}
-	return s.removeTrialDir(loser.Trial)
-}
-
-// rank puts a trial that has ended in the ranking, or among the failed. It returns the trial that this leaves outside
-// the best s.keep, which is t itself or the one that t displaces, or nil if there is room for all.
-func (s *search) rank(t *trialState) (loser *trialState) {
-	if t.State == Failed || t.BestStep == 0 {
-		s.failed = append(s.failed, t)
-		return t
-	}
-	place, _ := slices.BinarySearchFunc(s.ranking, t, s.compare)
-	s.ranking = slices.Insert(s.ranking, place, t)
-	if len(s.ranking) <= s.keep {
-		return nil
-	}
-	return s.ranking[max(place, s.keep)]
-}
-
-// compare orders trials from best to worst, and equals by number.
-func (s *search) compare(a, b *trialState) int {
-	if order := cmp.Compare(s.signed(b.Score), s.signed(a.Score)); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.Trial, b.Trial)
+	return nil
 }

@@ -10,23 +10,29 @@ import (
 // A Draw gives one trial its settings. In a random search each depends on the seed, the trial and its own name, so
 // adding a setting changes no other. A mistake, such as an empty range, is reported by [Study.Run] with the setting's
 // name.
+//
+// A conditional setting is one that is drawn inside an if. Every searcher allows for that.
 type Draw struct {
 	seed      uint64             // the trial's
 	allGrid   bool               // whether each choice is a grid too
 	suggested map[string]float64 // picks to take in place of random ones
+	given     map[string]any     // the trial's entry in Start, if it has one
 
-	// A trial's index, from 0, is read as a number with a digit for each grid, the lowest first.
-	cell  int // the digits that no grid has taken yet
-	cells int // the product of the sizes of the grids so far
+	cell  int   // the digits of the trial's cell that no grid has taken yet
+	grids []int // the sizes of the grids so far
 
-	config map[string]any // the settings so far, by name
-	err    error          // the first mistake
+	config map[string]any    // the settings so far, by name
+	flags  map[string]string // the argument of each that is a flag
+	absent []string          // the settings that it has left out
+	err    error             // the first mistake
 
 	// A pick is a setting as TPE sees it: a number, or the index of an option. Grids have none.
 	// Under other searchers, these are nil.
 	picks   map[string]float64
 	domains map[string]domain
 }
+
+var errNoOptions = errors.New("there is nothing to choose from")
 
 // trialSeed returns the seed of a trial, given the study's.
 func trialSeed(seed uint64, trial int) uint64 { return mix.Key(seed, uint64(trial)) }
@@ -48,11 +54,28 @@ func (d *Draw) pick(name string, from domain) float64 {
 	if !ok || !from.contains(x) {
 		x = from.random(mix.Rand(d.seed, "setting "+name))
 	}
+	return x
+}
+
+// keepPick records a pick for TPE.
+func (d *Draw) keepPick(name string, from domain, x float64) {
 	if d.picks != nil {
 		d.picks[name] = x
 		d.domains[name] = from
 	}
-	return x
+}
+
+// Absent declares a conditional setting that this trial does not have, so that a [Command] leaves out the arguments
+// that hold it.
+func (d *Draw) Absent(name string) { d.absent = append(d.absent, name) }
+
+// Flag is a [Choice] of false and true. In a [Command], its {name} becomes arg, such as "--amp", or no argument.
+func (d *Draw) Flag(name, arg string) bool {
+	if d.flags == nil {
+		d.flags = map[string]string{}
+	}
+	d.flags[name] = arg
+	return Choice(d, name, false, true)
 }
 
 // Choice returns one of the options, which must be values that JSON can hold.
@@ -66,25 +89,25 @@ func choose[T any](d *Draw, name string, grid bool, options []T) (value T) {
 	n := len(options)
 	var problem error
 	if n == 0 {
-		problem = errors.New("there is nothing to choose from")
+		problem = errNoOptions
 	}
 	if d.accept(name, problem) {
+		var index int
 		if grid {
-			value = options[d.nextCell(n)]
+			index = d.nextCell(n)
 		} else {
-			value = options[int(d.pick(name, domain{options: n}))]
+			index = int(d.pick(name, domain{options: n}))
 		}
+		if given, ok := givenOption(d, name, options); ok {
+			index = given
+		}
+		if !grid {
+			d.keepPick(name, domain{options: n}, float64(index))
+		}
+		value = options[index]
 	}
 	d.config[name] = value
 	return value
-}
-
-// nextCell returns the trial's index in one more grid, of n options.
-func (d *Draw) nextCell(n int) int {
-	index := d.cell % n
-	d.cell /= n
-	d.cells = min(d.cells*n, maxTrials+1) // too many already, and the product must not overflow
-	return index
 }
 
 // number draws a number from a range. After a mistake it returns 0.
@@ -92,6 +115,10 @@ func (d *Draw) number(name string, from domain) (x float64) {
 	from, problem := from.normalized()
 	if d.accept(name, problem) {
 		x = d.pick(name, from)
+		if given, ok := d.givenNumber(name, from); ok {
+			x = given
+		}
+		d.keepPick(name, from, x)
 	}
 	d.config[name] = x
 	return x

@@ -23,69 +23,41 @@ const maxSpaceFile = 16 << 20
 //
 //	lr: {loguniform: [1e-4, 0.1]}
 //	batch: {choice: [16, 32]}
-//	layers: {grid: [1, 2]}
+//	optimizer: {grid: [sgd, adam]}
+//	momentum: {uniform: [0, 1], when: {optimizer: sgd}}
+//	amp: {flag: --amp}
 //
 // The other kinds are uniform, quniform, qloguniform, int, logint, and Ray's randint, lograndint and qrandint.
 // A bare list is a choice, and any other bare value a constant. A number among those is a [json.Number], as it was
-// typed.
+// typed. A setting is absent unless each setting in its when has the value there, or one of a list of values.
 func ReadSpace(path string) (func(*Draw) map[string]any, error) {
+	return readSettings(path, parseSpace)
+}
+
+// readSettings reads a file of settings, and parses it.
+func readSettings[T any](path string, parse func([]byte) (T, error)) (parsed T, err error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return parsed, err
 	}
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(f, maxSpaceFile+1))
 	if err != nil {
-		return nil, err
+		return parsed, err
 	}
 	if len(text) > maxSpaceFile {
-		return nil, fmt.Errorf("%s: a space may take up to %d MiB", path, maxSpaceFile>>20)
+		return parsed, fmt.Errorf("%s: settings may take up to %d MiB", path, maxSpaceFile>>20)
 	}
-	space, err := parseSpace(text)
+	parsed, err = parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return parsed, fmt.Errorf("%s: %w", path, err)
 	}
-	return space, nil
+	return parsed, nil
 }
 
 // parseSpace returns the space in a file's text.
 func parseSpace(text []byte) (func(*Draw) map[string]any, error) {
-	specs, err := decodeSpace(bytes.TrimPrefix(text, []byte(byteOrderMark)))
-	if err != nil {
-		return nil, err
-	}
-	var draws []func(*Draw)
-	for _, name := range slices.Sorted(maps.Keys(specs)) {
-		draw, err := parseSetting(name, specs[name])
-		if err != nil {
-			return nil, fmt.Errorf("setting %q: %w", name, err)
-		}
-		draws = append(draws, draw)
-	}
-	space := func(d *Draw) map[string]any {
-		for _, draw := range draws {
-			draw(d)
-		}
-		return maps.Clone(d.config)
-	}
-
-	// Some mistakes, such as an empty range, show only when a trial is drawn.
-	_, err = Study[map[string]any]{Space: space}.Cells()
-	return space, err
-}
-
-// decodeSpace returns the spec of each setting, by name. It reads JSON as JSON, since YAML's parsers refuse some of it.
-func decodeSpace(text []byte) (map[string]any, error) {
-	var value any
-	var err error
-	if json.Valid(text) {
-		value, err = decodeJSON(text)
-	} else {
-		value, err = decodeYAML(text)
-		if err != nil {
-			err = explainYAMLError(text, err)
-		}
-	}
+	value, err := decodeSettings(text)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +65,36 @@ func decodeSpace(text []byte) (map[string]any, error) {
 	if len(specs) == 0 {
 		return nil, errors.New(`expected names with their ranges, such as {"lr": {"loguniform": [1e-4, 0.1]}}`)
 	}
-	return specs, nil
+	byName := map[string]*setting{}
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		byName[name], err = parseSetting(name, specs[name])
+		if err != nil {
+			return nil, fmt.Errorf("setting %q: %w", name, err)
+		}
+	}
+	settings, err := orderSettings(byName)
+	if err != nil {
+		return nil, err
+	}
+	return func(d *Draw) map[string]any {
+		for _, s := range settings {
+			s.draw(d)
+		}
+		return maps.Clone(d.config)
+	}, nil
+}
+
+// decodeSettings decodes JSON or YAML. It reads JSON as JSON, since YAML's parsers refuse some of it.
+func decodeSettings(text []byte) (any, error) {
+	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
+	if json.Valid(text) {
+		return decodeJSON(text)
+	}
+	value, err := decodeYAML(text)
+	if err != nil {
+		return nil, explainYAMLError(text, err)
+	}
+	return value, nil
 }
 
 var (
@@ -153,7 +154,7 @@ func decodeYAML(text []byte) (any, error) {
 	}
 
 	if expandedSize(&root, map[*yaml.Node]int{}) > maxSpaceFile {
-		return nil, fmt.Errorf("a space may take up to %d MiB once its aliases are expanded", maxSpaceFile>>20)
+		return nil, fmt.Errorf("a file may take up to %d MiB once its aliases are expanded", maxSpaceFile>>20)
 	}
 
 	// This step refuses repeated keys, and aliases that loop or multiply.

@@ -40,38 +40,128 @@ var rangeKinds = map[string]rangeKind{
 // dropSeparators lets a kind be spelt as other tools do, such as log_uniform.
 var dropSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// parseSetting returns a function that draws the setting which a spec describes.
-func parseSetting(name string, spec any) (func(*Draw), error) {
+// A setting is a parsed spec. It has either options or a range.
+type setting struct {
+	name    string
+	options []any
+	grid    bool
+	flag    string // its argument, if it is one
+	from    domain
+	integer bool
+
+	when condition
+	// These say whether its condition rests, however indirectly, on a range, and on a choice that is not a grid.
+	needsRange, needsChoice bool
+}
+
+// draw draws the setting, or declares it absent.
+func (s *setting) draw(d *Draw) {
+	grid := s.options != nil && (s.grid || d.allGrid)
+	switch {
+	case !s.when.holds(d.config):
+		d.Absent(s.name)
+		if byChance := s.needsRange || (s.needsChoice && !d.allGrid); grid && byChance {
+			d.nextCell(len(s.options)) // so that chance does not shift the later grids
+		}
+	case s.flag != "":
+		d.Flag(s.name, s.flag)
+	case s.options != nil:
+		choose(d, s.name, grid, s.options)
+	case s.integer:
+		d.integer(s.name, s.from)
+	default:
+		d.number(s.name, s.from)
+	}
+}
+
+// parseSetting returns the setting that a spec describes.
+func parseSetting(name string, spec any) (*setting, error) {
+	spec, when, err := cutCondition(spec)
+	if err != nil {
+		return nil, err
+	}
 	kind, args, err := splitSpec(spec)
 	if err != nil {
 		return nil, err
 	}
-	canonical := dropSeparators.Replace(strings.ToLower(kind))
-	asRange, isRange := rangeKinds[canonical]
-	isGrid := canonical == "grid" || canonical == "gridsearch"
-	if !isRange && !isGrid && canonical != "choice" {
-		ranges := slices.Sorted(maps.Keys(rangeKinds))
-		return nil, fmt.Errorf("there is no kind %.40q: expected choice, grid, %s", kind, strings.Join(ranges, ", "))
+	s := &setting{name: name, when: when}
+	canonical := canonicalKind(kind)
+	if canonical == "flag" {
+		s.flag, _ = args.(string)
+		if s.flag == "" {
+			return nil, fmt.Errorf(`flag needs an argument, such as "--amp", found %.60s`, formatValue(args))
+		}
+		s.options = []any{false, true}
+		return s, nil
+	}
+
+	if !takesList(canonical) {
+		ranges := strings.Join(slices.Sorted(maps.Keys(rangeKinds)), ", ")
+		return nil, fmt.Errorf("there is no kind %.40q: expected choice, grid, flag, %s", kind, ranges)
 	}
 	list, ok := args.([]any)
 	if !ok {
 		return nil, fmt.Errorf("%s needs a list in brackets, found %.60s", kind, formatValue(args))
 	}
-
+	asRange, isRange := rangeKinds[canonical]
 	if !isRange {
-		if _, err := json.Marshal(list); err != nil {
-			return nil, fmt.Errorf("an option is not a plain value: %w", err)
-		}
-		return func(d *Draw) { choose(d, name, isGrid || d.allGrid, list) }, nil
+		s.options = list
+		s.grid = canonical != "choice"
+		return s, checkOptions(list)
 	}
+
 	from, err := asRange.parseDomain(kind, list)
 	if err != nil {
 		return nil, err
 	}
-	if asRange.integer {
-		return func(d *Draw) { d.integer(name, from) }, nil
+	s.integer = asRange.integer
+	s.from = from
+	_, err = from.normalized()
+	return s, err
+}
+
+func canonicalKind(kind string) string { return dropSeparators.Replace(strings.ToLower(kind)) }
+
+// takesList reports whether a canonical kind is a range, a choice or a grid.
+func takesList(kind string) bool {
+	_, isRange := rangeKinds[kind]
+	return isRange || kind == "choice" || kind == "grid" || kind == "gridsearch"
+}
+
+// checkOptions returns an error unless there are options, and each is a plain value.
+func checkOptions(options []any) error {
+	if len(options) == 0 {
+		return errNoOptions
 	}
-	return func(d *Draw) { d.number(name, from) }, nil
+	if _, err := json.Marshal(options); err != nil {
+		return fmt.Errorf("an option is not a plain value: %w", err)
+	}
+	if spec := findSpec(options); spec != nil {
+		return fmt.Errorf("%.60s is inside an option, where it would not be drawn: make it a setting of its own, such as "+
+			`{"momentum": {"uniform": [0, 1], "when": {"optimizer": "sgd"}}}`, formatValue(spec))
+	}
+	return nil
+}
+
+// findSpec returns the first spec of a range, a choice or a grid that lies anywhere within a value, or nil.
+func findSpec(value any) any {
+	items, _ := value.([]any)
+	object, _ := value.(map[string]any)
+	_, hasWhen := object["when"]
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		_, isList := object[key].([]any)
+		alone := len(object) == 1 || (len(object) == 2 && hasWhen)
+		if isList && alone && takesList(canonicalKind(key)) {
+			return object
+		}
+		items = append(items, object[key])
+	}
+	for _, item := range items {
+		if spec := findSpec(item); spec != nil {
+			return spec
+		}
+	}
+	return nil
 }
 
 // pythonRange matches a range as Ray's and Hyperopt's users write it in Python, such as tune.uniform(0, 1).

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -17,12 +19,18 @@ type Study[P any] struct {
 	Space     func(*Draw) P // draws a trial's settings; see also [ReadSpace]
 	Searcher  Searcher
 	Scheduler Scheduler // nil means that no trial is stopped early
-	Trials    int       // in all; 0 means one for each cell of the space's grids, or without any, 8
+	Trials    int       // in all; 0 means one for each cell of the space's grids, or without any, 8, after Start
 	Steps     int       // the most that a trial takes; 0 means the Scheduler's limit, or else 1
 	Parallel  int       // trials at once; 0 means GOMAXPROCS
 	Metric    string    // the name of the score
 	Minimize  bool      // a lower score is better
 	Seed      uint64
+
+	// Others are further metrics, which trials give to [Trial.ReportWith]. The Scheduler and TPE then seek the [Front],
+	// whose trials all keep their folders.
+	Others []Metric
+	// Start has settings for the first trials, which the space must allow. What an entry leaves out is drawn.
+	Start []map[string]any
 
 	// Repeatable judges a trial only against those with lower numbers, for which it waits. The stops and the winner
 	// are then the same at any Parallel, and after any interruption. It does not suit TPE.
@@ -42,6 +50,8 @@ type Study[P any] struct {
 
 	// Observe, if set, is told each change in a trial, one at a time. It should return quickly.
 	Observe func(Status)
+
+	cells []int // of a grid with conditions, once the study is open
 }
 
 // A Searcher is a way to choose settings. Under each, a [Grid] is gone through in order.
@@ -59,6 +69,8 @@ const (
 	maxTrials     = 10_000_000
 )
 
+var errNoSpace = errors.New("the study has no Space")
+
 // Run calls objective for each trial that the journal lacks, and returns the best. A trial that returns an error
 // or panics is recorded as failed, and the search goes on, unless the first five all do.
 func (s Study[P]) Run(ctx context.Context, objective func(context.Context, *Trial[P]) error) (Result[P], error) {
@@ -71,42 +83,69 @@ func (s Study[P]) Run(ctx context.Context, objective func(context.Context, *Tria
 }
 
 // Cells returns the number of combinations in the space's grids, or 1 if it has none.
+// A conditional grid counts only where it is drawn, as long as there are at most 65,536 combinations.
 func (s Study[P]) Cells() (int, error) {
 	if s.Space == nil {
-		return 0, errors.New("the study has no Space")
+		return 0, errNoSpace
 	}
+	count, _, err := s.listCells()
+	return count, err
+}
+
+// Settings returns the sorted names of the first trial's settings, with those that it declares [Draw.Absent].
+// For a space from [ReadSpace], that is all of them.
+func (s Study[P]) Settings() []string {
 	_, d := s.draw(1, nil)
-	return d.cells, d.err
+	names := slices.AppendSeq(d.absent, maps.Keys(d.config))
+	slices.Sort(names)
+	return names
 }
 
 // draw calls Space for a trial. Where there are suggested picks, it takes them in place of random ones.
 func (s Study[P]) draw(trial int, suggested map[string]float64) (P, *Draw) {
-	d := &Draw{
-		seed:      trialSeed(s.Seed, trial),
-		cell:      trial - 1,
-		cells:     1,
-		allGrid:   s.Searcher == Exhaustive,
-		suggested: suggested,
-		config:    map[string]any{},
-	}
-	if s.Searcher == TPE {
-		d.picks = map[string]float64{}
-		d.domains = map[string]domain{}
+	d := s.newDraw(trial, s.cellOf(trial))
+	d.suggested = suggested
+	if trial <= len(s.Start) {
+		d.given = s.Start[trial-1]
 	}
 	return s.Space(d), d
 }
 
-// validate checks the study's settings, and gives Trials its default.
+func (s Study[P]) newDraw(trial, cell int) *Draw {
+	d := &Draw{seed: trialSeed(s.Seed, trial), cell: cell, allGrid: s.Searcher == Exhaustive, config: map[string]any{}}
+	if s.Searcher == TPE {
+		d.picks = map[string]float64{}
+		d.domains = map[string]domain{}
+	}
+	return d
+}
+
+// validate checks the study's settings, lists its cells, and gives Trials its default.
 func (s *Study[P]) validate() error {
-	cells, err := s.Cells()
+	if s.Space == nil {
+		return errNoSpace
+	}
+	cells, listed, err := s.listCells()
 	if err != nil {
 		return err
+	}
+	s.cells = listed
+	if err := s.checkStart(); err != nil {
+		return err
+	}
+	named := map[string]bool{s.Metric: true, "": true}
+	for _, m := range s.Others {
+		if named[m.Name] {
+			return fmt.Errorf("each metric needs a name of its own, found %q again", m.Name)
+		}
+		named[m.Name] = true
 	}
 	if s.Trials == 0 {
 		s.Trials = defaultTrials
 		if cells > 1 {
 			s.Trials = cells
 		}
+		s.Trials += len(s.Start)
 	}
 
 	negative := min(s.Trials, s.Steps, s.Parallel, s.Keep, s.Retries) < 0 || min(s.Timeout, s.Budget) < 0
@@ -141,7 +180,7 @@ func (s *Study[P]) open() (*search, error) {
 	search.dir = s.Dir
 	search.maxSteps = stepLimit(s.Steps, pruner.maxSteps())
 	search.keep = s.Keep
-	search.minimize = s.Minimize
+	search.goals = goals{minimize: s.Minimize, others: s.Others}
 	search.repeatable = s.Repeatable
 	search.observe = s.Observe
 	if s.Searcher == TPE {
@@ -156,6 +195,8 @@ func (s *Study[P]) open() (*search, error) {
 		Steps:      search.maxSteps,
 		Key:        s.Key,
 		Metric:     s.Metric,
+		Others:     s.Others,
+		Listed:     s.cells != nil,
 		Searcher:   s.Searcher,
 		Repeatable: s.Repeatable,
 	})
@@ -163,6 +204,9 @@ func (s *Study[P]) open() (*search, error) {
 		return nil, err
 	}
 	search.journal = journal
+	if journal != nil && !journal.listed { // an earlier Gaggle began it, and went through every cell
+		s.cells = nil
+	}
 	if err := search.replay(past); err != nil {
 		journal.close()
 		return nil, err

@@ -50,7 +50,10 @@ func (t *Trial[P]) checkDone() bool {
 
 // Report records the score of the next step, unless the steps have ended. It returns whether that is the trial's
 // best so far, which is the moment to keep a checkpoint. A trial scores its best finite report.
-func (t *Trial[P]) Report(score float64) (best bool) {
+func (t *Trial[P]) Report(score float64) (best bool) { return t.ReportWith(score, nil) }
+
+// ReportWith is like Report, and also records other numbers of the step, by name. The study's Others are among those.
+func (t *Trial[P]) ReportWith(score float64, numbers map[string]float64) (best bool) {
 	if t.search.repeatable && !t.checkDone() {
 		t.timer.pause()
 		t.search.waitForEarlier(t.ctx, t.state)
@@ -59,7 +62,7 @@ func (t *Trial[P]) Report(score float64) (best bool) {
 	if t.checkDone() {
 		return false
 	}
-	t.stopReason, t.fatal = t.search.report(t.state, score)
+	t.stopReason, t.fatal = t.search.report(t.state, score, numbers)
 	return t.state.BestStep == t.state.Steps
 }
 
