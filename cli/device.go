@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/executor"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/nn"
 )
 
@@ -92,8 +93,11 @@ func (a *app) openDevice() (nn.Device, error) {
 	}
 }
 
-// moveToDevice moves a net to the device that --device names.
+// moveToDevice moves a net to the device that --device names. Auto leaves one in int8 on the CPU.
 func (a *app) moveToDevice(net *nn.Net) error {
+	if a.deviceChoice.kind == "" && link.Graph(net).IsQuantized() {
+		return nil
+	}
 	device, err := a.openDevice()
 	if err != nil {
 		return err

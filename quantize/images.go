@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/quantize/internal/qdq"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -107,18 +108,21 @@ func (j *job) images(d examples) rows {
 // byAccuracy returns a comparison of a classifier with the source, which it scores only once.
 // The comparison also gives the classifier its Answers.
 func (j *job) byAccuracy(d examples) func(context.Context, *models.Model) (Result, error) {
-	config := train.EvalConfig{Threads: j.Threads, Workers: j.Workers, MaxSkips: j.MaxSkips}
+	classify := func(ctx context.Context, m models.Model) (train.Report, error) {
+		m.Labels = classes.Names(m.Labels, m.ClassCount()) // a class without a name matches one named by its number
+		return train.Classify(ctx, &m, d, train.EvalConfig{Threads: j.Threads, Workers: j.Workers, MaxSkips: j.MaxSkips})
+	}
 	var source train.Report
 	return func(ctx context.Context, m *models.Model) (r Result, err error) {
 		if source.Samples == 0 {
 			j.Progress("comparing", 0, 2)
-			source, err = train.Classify(ctx, j.source, d, config)
+			source, err = classify(ctx, *j.source)
 			if err != nil {
 				return Result{}, err
 			}
 		}
 		j.Progress("comparing", 1, 2)
-		quantized, err := train.Classify(ctx, m, d, config)
+		quantized, err := classify(ctx, *m)
 		if err != nil {
 			return Result{}, err
 		}

@@ -1,7 +1,7 @@
 // Package quantize makes models that compute in 8-bit integers, and checks them against their sources.
 //
-// It calibrates on some rows, and compares the two models on others. If the new one is too much worse, it keeps the most
-// sensitive layers in float32 until it is not. The same model, rows and seed give the same bytes.
+// It calibrates on some rows, and compares the two models on others. If the new one is too much worse, it keeps the
+// most sensitive layers in float32 until it is not. The same model, rows and seed give the same bytes.
 package quantize
 
 import (

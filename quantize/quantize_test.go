@@ -77,7 +77,8 @@ func TestAClassifierIsStoredSmallAndTheSameEachTime(t *testing.T) {
 	want := Must(m.Predict(Noise(28, 28, 1)))[0].Scores
 	for _, path := range []string{dir, exported} {
 		loaded := Must(models.Open(ctx, path, models.OpenConfig{}))
-		if got := Must(loaded.Predict(Noise(28, 28, 1)))[0].Scores; !slices.Equal(got, want) || loaded.Precision != models.Int8 {
+		got := Must(loaded.Predict(Noise(28, 28, 1)))[0].Scores
+		if !slices.Equal(got, want) || loaded.Precision != models.Int8 {
 			t.Errorf("%s is in %v, and gives %v for %v", path, loaded.Precision, got, want)
 		}
 		WantError(t, Err(train.New(ctx, loaded, Stripes(10), train.Config{})), "cannot be trained")

@@ -30,9 +30,7 @@ func (p *plan) quantized(ctx context.Context, winner *models.Model, r *Result) (
 			rows = append(rows, row)
 		}
 	}
-	named := *winner
-	named.Labels = classNames(winner) // as the gate matches them
-	m, result, err := quantize.Images(ctx, &named, data.Subset(p.Data, rows), data.Subset(p.Data, p.Validation),
+	m, result, err := quantize.Images(ctx, winner, data.Subset(p.Data, rows), data.Subset(p.Data, p.Validation),
 		quantize.Config{Seed: p.Seed, Workers: p.workersOr(p.Data.Workers()), MaxSkips: p.Data.Len()})
 	if errors.Is(err, quantize.ErrInaccurate) {
 		p.Notice(fmt.Sprintf("warning: the winner stays in float32, since %v.", err))
@@ -41,7 +39,6 @@ func (p *plan) quantized(ctx context.Context, winner *models.Model, r *Result) (
 	if err != nil {
 		return nil, fmt.Errorf("quantizing the winner: %w", err)
 	}
-	m.Labels = winner.Labels
 	r.Quantized = &result
 	return m, nil
 }

@@ -31,7 +31,7 @@ func (q *Quantizer) Only(layer int) (*nn.Net, error) {
 	return link.View(q.net, g).(*nn.Net), nil
 }
 
-// rewrite applies a placement. The corrected biases take the place of those in weights, or are constants if that is nil.
+// rewrite applies a placement. The corrected biases replace those in weights, or are constants if that is nil.
 func (q *Quantizer) rewrite(p placement, weights map[string]tensor.Tensor) (*graph.Graph, error) {
 	rounded := map[*graph.Node]*graph.Node{} // each value, once it has been quantized and dequantized
 	return q.graph.Rewrite(func(b *graph.Builder, n, original *graph.Node) *graph.Node {

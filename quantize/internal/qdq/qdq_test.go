@@ -92,8 +92,10 @@ func TestConvolutionsStayIn8BitsAndTransformersKeepTheirStream(t *testing.T) {
 
 func TestALoudChannelCostsTheOthersLittle(t *testing.T) {
 	for name, layers := range map[string]nn.Sequential{
-		"norm":      {&nn.LayerNorm{Shape: []int{16}}, nn.Sequential{}, &nn.Linear{In: 16, Out: 16}},
-		"depthwise": {&nn.Conv2d{In: 16, Out: 16, Kernel: 1}, nn.Func(nn.Value.ReLU), &nn.Conv2d{In: 16, Out: 16, Kernel: 3, Groups: 16}},
+		"norm": {&nn.LayerNorm{Shape: []int{16}}, nn.Sequential{}, &nn.Linear{In: 16, Out: 16}},
+		"depthwise": {
+			&nn.Conv2d{In: 16, Out: 16, Kernel: 1}, nn.Func(nn.Value.ReLU), &nn.Conv2d{In: 16, Out: 16, Kernel: 3, Groups: 16},
+		},
 	} {
 		net := Must(nn.New(layers, nn.Config{Input: []int{16, 4, 16}}))
 		weights := Must(net.Weights())

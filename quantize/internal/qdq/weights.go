@@ -31,7 +31,7 @@ func (m matrix) row(output int) (weights []float32, first int) {
 // maxWeight is the greatest magnitude of a weight in 8 bits.
 const maxWeight = 127
 
-// maxRMS bounds the root mean square of a row in 8 bits. The smaller that is, the more products AVX2 can add in 16 bits.
+// maxRMS bounds the root mean square of a row in 8 bits. The smaller it is, the more terms AVX2 can add in 16 bits.
 const maxRMS = 16
 
 // reach returns the magnitude that a row's scale takes to maxWeight. Any would give exact sums, but AVX2 is fastest if
