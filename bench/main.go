@@ -44,6 +44,7 @@ var suites = []suite{
 	{"zoo-train", (*bench).zooTrain},
 	{"zoo", (*bench).zoo},
 	{"int8", (*bench).int8},
+	{"int8-accuracy", (*bench).int8Accuracy},
 	{"learn", (*bench).learn},
 	{"head", (*bench).head},
 	{"ddp", (*bench).ddp},
