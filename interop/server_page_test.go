@@ -105,5 +105,6 @@ func TestServerPageOfATextModel(t *testing.T) {
 		}
 		b.sees(".stats", "over the last")
 		b.fits("text-model")
+		b.expect("status of 502") // the server is stopped before the browser
 	}
 }
