@@ -21,7 +21,8 @@ func init() {
 			return c.requantized(c.apply(graph.MatMul, c.dequantized(0, -2), c.dequantized(3, -1)), 6, tensor.U8)
 		},
 		"MatMulInteger": func(c *call) *graph.Node {
-			return c.apply(graph.MatMul, c.cast(c.centred(0, 2, -2), tensor.I32), c.cast(c.centred(1, 3, -1), tensor.I32))
+			x, y := c.centred(0, 2, -2), c.centred(1, 3, -1)
+			return c.apply(graph.MatMul, c.cast(x, tensor.I32), c.cast(y, tensor.I32))
 		},
 		"ConvInteger": func(c *call) *graph.Node {
 			return c.cast(c.as("Conv", c.centred(0, 2, 1), c.centred(1, 3, 0)), tensor.I32)

@@ -145,11 +145,12 @@ def make(folder: Path) -> list[str]:
     for name, text in NETWORKS.items():
         source = folder / "float.onnx"
         onnx.save(network(text, rng), source)
-        feed = {"x": rng.integers(50, size=(9, 12)) if name == "text" else rng.standard_normal((9, 3, 18, 18), np.float32)}
+        is_text = name == "text"
+        feed = {"x": rng.integers(50, size=(9, 12)) if is_text else rng.standard_normal((9, 3, 18, 18), np.float32)}
         for form in [*STATIC, "dynamic"]:
             path = folder / f"{name}-{form}.onnx"
             if form == "dynamic":
-                q.quantize_dynamic(source, path, weight_type=INT8 if name == "text" else UINT8, per_channel=name == "text")
+                q.quantize_dynamic(source, path, weight_type=INT8 if is_text else UINT8, per_channel=is_text)
             else:
                 q.quantize_static(source, path, Batches(feed), **STATIC[form])
             save_file(feed, path.with_suffix(".inputs"))

@@ -122,7 +122,8 @@ func TestRandomQuantizedGraphsAgreeWithThePlainEvaluation(t *testing.T) {
 			// Now and then a value lies so near a tie that it rounds the other way, so one row that agrees is enough.
 			for row := rows - 1; row >= 0 && !agrees; row-- {
 				x := rowOf(input, row, rows)
-				want := Must(g.Run(map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}, d.weights))
+				inputs := map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}
+				want := Must(g.Run(inputs, d.weights))
 				agrees = true
 				for i, output := range run(alone, program, 1, x) {
 					if !bytes.Equal(output, rowOf(outputs[i], row, rows)) {

@@ -5,8 +5,8 @@ import "github.com/gaggle-ml/gaggle/tensor"
 // Integer describes a Conv or a Linear of a program for inference that multiplies 8-bit integers.
 //
 // Its first operand holds uint8s. The second is a Constant of int8s or uint8s, or for a Linear the Transpose of one.
-// Any bias is a Shared float32. Output channel c sums (x − InputZero) × (w − WeightZeros[c]) exactly, where w is as
-// [Node.IntegerWeight] gives it, and padding adds nothing. The sum times Scales[c], plus the bias, is a float32, to
+// Any bias is a Shared float32. Output channel c sums (x − InputZero) × (w − WeightZeros[c]) exactly, where w is
+// as [Node.IntegerWeight] gives it, and padding adds nothing. The sum times Scales[c], plus the bias, is a float32, to
 // which all that is Fused applies. If the node's type is uint8, that is then quantized.
 type Integer struct {
 	InputZero   uint8
@@ -97,7 +97,8 @@ func evalInteger(n *Node, out tensor.Tensor, in []tensor.Tensor) error {
 // integerSums returns an integer layer's sums. They are made in float64, which holds every int32 exactly.
 func integerSums(n *Node, input tensor.Tensor) (tensor.Tensor, error) {
 	x, weight := zeros(tensor.F64, n.In[0].Shape), zeros(tensor.F64, n.In[1].Shape)
-	fill(elements[float64](x), input.Bytes(), func(q uint8) float64 { return float64(q) - float64(n.Integer.InputZero) })
+	zero := float64(n.Integer.InputZero)
+	fill(elements[float64](x), input.Bytes(), func(q uint8) float64 { return float64(q) - zero })
 	centred, depth := elements[float64](weight), Size(n.In[1].Shape[1:])
 	for i, w := range n.IntegerWeight() {
 		centred[i] = float64(w)

@@ -20,7 +20,8 @@ func productInFloat(r *rewriter, n *graph.Node) *graph.Node {
 	case sums.Op == graph.MatMul && wasWhole(sums.In[0]) && wasWhole(sums.In[1]):
 		return r.Add(graph.MatMul, nil, sums.In[0].In[0], sums.In[1].In[0])
 	case sums.Op == graph.Cast:
-		if conv := sums.In[0]; conv.Op == graph.Conv && len(conv.In) == 2 && isWhole(conv.In[0]) && isWhole(conv.In[1]) {
+		conv := sums.In[0]
+		if conv.Op == graph.Conv && len(conv.In) == 2 && isWhole(conv.In[0]) && isWhole(conv.In[1]) {
 			return conv
 		}
 	}

@@ -36,7 +36,8 @@ func makeIntegerLayer(n *graph.Node) {
 	weight := n.In[1]
 	scales, zeros := floatsOf(weight.In[1]), floatsOf(weight.In[2])
 	channels := weight.Shape[0]
-	layer := &graph.Integer{InputZero: input.Zero, Scales: make([]float32, channels), WeightZeros: make([]int32, channels)}
+	layer := &graph.Integer{InputZero: input.Zero}
+	layer.Scales, layer.WeightZeros = make([]float32, channels), make([]int32, channels)
 	for c := range channels {
 		layer.Scales[c] = input.Scale * scales[c%len(scales)]
 		layer.WeightZeros[c] = int32(zeros[c%len(zeros)])
