@@ -3590,7 +3590,7 @@ other1x1:
 
 // func requantizeAVX2(function int, operands *struct{})
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·requantizeAVX2(SB), NOSPLIT, $128-16
+TEXT ·requantizeAVX2(SB), NOSPLIT, $256-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
 	CMPQ AX, $0x00
@@ -3603,6 +3603,203 @@ TEXT ·requantizeAVX2(SB), NOSPLIT, $128-16
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_0done
+
+rows8_0:
+	XORQ R11, R11
+
+column8_0:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip1
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip1:
+	TESTQ        $0x00000002, DX
+	JEQ          skip2
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip2:
+	TESTQ   $0x00000004, DX
+	JNE     skip3
+	MOVQ    32(CX), R13
+	LEAQ    (R13)(R12*4), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y5, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y6, (R13)
+	VMOVUPS Y7, (R13)(BX*4)
+
+skip3:
+	TESTQ        $0x00000004, DX
+	JEQ          skip4
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y8
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	VMINPS       Y4, Y8, Y1
+	VMINPS       Y5, Y8, Y3
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y3, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y5, Y4, Y3
+	VPADDSW      Y9, Y3, Y3
+	VPACKUSWB    Y3, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X4
+	VPUNPCKHDQ   X3, X1, X1
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+
+skip4:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip5
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip5:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_0
+
+rows8_0done:
 	CMPQ SI, $0x04
 	JLT  rows4_0done
 
@@ -3625,7 +3822,7 @@ column4_0:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip1
+	JEQ         skip6
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3634,9 +3831,9 @@ column4_0:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip1:
+skip6:
 	TESTQ        $0x00000002, DX
-	JEQ          skip2
+	JEQ          skip7
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -3659,9 +3856,9 @@ skip1:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip2:
+skip7:
 	TESTQ   $0x00000004, DX
-	JNE     skip3
+	JNE     skip8
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
@@ -3670,9 +3867,9 @@ skip2:
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y3, (R13)(BX*4)
 
-skip3:
+skip8:
 	TESTQ        $0x00000004, DX
-	JEQ          skip4
+	JEQ          skip9
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -3680,6 +3877,7 @@ skip3:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -3688,29 +3886,28 @@ skip3:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip4:
+skip9:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_0
 	TESTQ      $0x00000004, DX
-	JEQ        skip5
+	JEQ        skip10
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -3719,15 +3916,13 @@ skip4:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip5:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_0
+skip10:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_0
 
 rows4_0done:
 	CMPQ SI, $0x01
@@ -3744,14 +3939,14 @@ column1_0:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip6
+	JEQ         skip11
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip6:
+skip11:
 	TESTQ        $0x00000002, DX
-	JEQ          skip7
+	JEQ          skip12
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -3761,49 +3956,49 @@ skip6:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip7:
+skip12:
 	TESTQ   $0x00000004, DX
-	JNE     skip8
+	JNE     skip13
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
 
-skip8:
+skip13:
 	TESTQ        $0x00000004, DX
-	JEQ          skip9
+	JEQ          skip14
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip9:
+skip14:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_0
 	TESTQ      $0x00000004, DX
-	JEQ        skip10
+	JEQ        skip15
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip10:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_0
+skip15:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_0
 
 rows1_0done:
 	VZEROUPPER
@@ -3820,13 +4015,13 @@ other0:
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
-	CMPQ SI, $0x04
-	JLT  rows4_1done
+	CMPQ SI, $0x08
+	JLT  rows8_1done
 
-rows4_1:
+rows8_1:
 	XORQ R11, R11
 
-column4_1:
+column8_1:
 	LEAQ        (AX)(R11*1), R12
 	MOVQ        R8, R13
 	LEAQ        (R13)(R11*4), R13
@@ -3835,14 +4030,24 @@ column4_1:
 	LEAQ        (R13)(DI*8), R13
 	VCVTDQ2PS   (R13), Y2
 	VCVTDQ2PS   (R13)(DI*4), Y3
-	VMOVUPS     (R9)(R11*4), Y4
-	VMOVUPS     (R10)(R11*4), Y5
-	VFMADD213PS Y5, Y4, Y0
-	VFMADD213PS Y5, Y4, Y1
-	VFMADD213PS Y5, Y4, Y2
-	VFMADD213PS Y5, Y4, Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
 	TESTQ       $0x00000001, DX
-	JEQ         skip11
+	JEQ         skip16
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -3850,40 +4055,68 @@ column4_1:
 	LEAQ        (R13)(BX*8), R13
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
 
-skip11:
+skip16:
 	TESTQ        $0x00000002, DX
-	JEQ          skip12
-	VBROADCASTSS 200(CX), Y4
-	VBROADCASTSS 204(CX), Y5
+	JEQ          skip17
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
 	MOVQ         24(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y1
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
 	LEAQ         (R13)(BX*2), R13
-	VPMOVZXBD    (R13), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VPMOVZXBD    (R13)(BX*1), Y6
-	VPSUBD       Y5, Y6, Y6
-	VCVTDQ2PS    Y6, Y6
-	VFMADD231PS  Y6, Y4, Y3
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
 
-skip12:
-	VMOVUPS lanes00000000<>+0(SB), Y4
-	VMAXPS  Y0, Y4, Y0
-	VMAXPS  Y1, Y4, Y1
-	VMAXPS  Y2, Y4, Y2
-	VMAXPS  Y3, Y4, Y3
+skip17:
+	VMOVUPS lanes00000000<>+0(SB), Y8
+	VMAXPS  Y0, Y8, Y0
+	VMAXPS  Y1, Y8, Y1
+	VMAXPS  Y2, Y8, Y2
+	VMAXPS  Y3, Y8, Y3
+	VMAXPS  Y4, Y8, Y4
+	VMAXPS  Y5, Y8, Y5
+	VMAXPS  Y6, Y8, Y6
+	VMAXPS  Y7, Y8, Y7
 	TESTQ   $0x00000004, DX
-	JNE     skip13
+	JNE     skip18
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Y0, (R13)
@@ -3891,48 +4124,80 @@ skip12:
 	LEAQ    (R13)(BX*8), R13
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y3, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y5, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y6, (R13)
+	VMOVUPS Y7, (R13)(BX*4)
 
-skip13:
+skip18:
 	TESTQ        $0x00000004, DX
-	JEQ          skip14
+	JEQ          skip19
 	MOVQ         40(CX), R13
-	VMOVUPS      (R13)(R11*4), Y4
-	VMULPS       Y4, Y0, Y0
-	VMULPS       Y4, Y1, Y1
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y4, Y3, Y3
-	VMOVUPS      lanes43800000<>+0(SB), Y4
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
+	VMOVUPS      (R13)(R11*4), Y8
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
 	VCVTPS2DQ    Y0, Y0
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	VMINPS       Y4, Y8, Y1
+	VMINPS       Y5, Y8, Y3
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y3, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y5, Y4, Y3
+	VPADDSW      Y9, Y3, Y3
+	VPACKUSWB    Y3, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X4
+	VPUNPCKHDQ   X3, X1, X1
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
 
-skip14:
+skip19:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
-	JLT        column4_1
+	JLT        column8_1
 	TESTQ      $0x00000004, DX
-	JEQ        skip15
+	JEQ        skip20
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -3940,117 +4205,29 @@ skip14:
 	LEAQ       (R11)(BX*2), R11
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
-
-skip15:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_1
-
-rows4_1done:
-	CMPQ SI, $0x01
-	JLT  rows1_1done
-
-rows1_1:
-	XORQ R11, R11
-
-column1_1:
-	LEAQ        (AX)(R11*1), R12
-	MOVQ        R8, R13
-	LEAQ        (R13)(R11*4), R13
-	VCVTDQ2PS   (R13), Y0
-	VMOVUPS     (R9)(R11*4), Y1
-	VFMADD213PS (R10)(R11*4), Y1, Y0
-	TESTQ       $0x00000001, DX
-	JEQ         skip16
-	MOVQ        24(CX), R13
-	LEAQ        (R13)(R12*4), R13
-	VADDPS      (R13), Y0, Y0
-
-skip16:
-	TESTQ        $0x00000002, DX
-	JEQ          skip17
-	VBROADCASTSS 200(CX), Y1
-	VBROADCASTSS 204(CX), Y2
-	MOVQ         24(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VPMOVZXBD    (R13), Y3
-	VPSUBD       Y2, Y3, Y3
-	VCVTDQ2PS    Y3, Y3
-	VFMADD231PS  Y3, Y1, Y0
-
-skip17:
-	VMOVUPS lanes00000000<>+0(SB), Y1
-	VMAXPS  Y0, Y1, Y1
-	TESTQ   $0x00000004, DX
-	JNE     skip18
-	MOVQ    32(CX), R13
-	LEAQ    (R13)(R12*4), R13
-	VMOVUPS Y1, (R13)
-
-skip18:
-	TESTQ        $0x00000004, DX
-	JEQ          skip19
-	MOVQ         40(CX), R13
-	VMULPS       (R13)(R11*4), Y1, Y0
-	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-
-skip19:
-	ADDQ       $0x08, R11
-	CMPQ       R11, 112(CX)
-	JLT        column1_1
-	TESTQ      $0x00000004, DX
-	JEQ        skip20
-	MOVQ       32(CX), R11
-	LEAQ       (R11)(R12*1), R11
+	LEAQ       (R11)(BX*2), R11
 	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
 
 skip20:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_1
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_1
 
-rows1_1done:
-	VZEROUPPER
-	RET
-
-other1:
-	CMPQ AX, $0x02
-	JNE  other2
-	MOVQ 136(CX), DX
-	MOVQ 128(CX), BX
-	XORQ AX, AX
-	MOVQ 104(CX), SI
-	MOVQ 120(CX), DI
-	MOVQ (CX), R8
-	MOVQ 8(CX), R9
-	MOVQ 16(CX), R10
+rows8_1done:
 	CMPQ SI, $0x04
-	JLT  rows4_2done
+	JLT  rows4_1done
 
-rows4_2:
+rows4_1:
 	XORQ R11, R11
 
-column4_2:
+column4_1:
 	LEAQ        (AX)(R11*1), R12
 	MOVQ        R8, R13
 	LEAQ        (R13)(R11*4), R13
@@ -4101,25 +4278,20 @@ skip21:
 	VFMADD231PS  Y6, Y4, Y3
 
 skip22:
-	VBROADCASTSS 192(CX), Y4
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS 196(CX), Y4
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
-	TESTQ        $0x00000004, DX
-	JNE          skip23
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*4), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, (R13)(BX*4)
-	LEAQ         (R13)(BX*8), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, (R13)(BX*4)
+	VMOVUPS lanes00000000<>+0(SB), Y4
+	VMAXPS  Y0, Y4, Y0
+	VMAXPS  Y1, Y4, Y1
+	VMAXPS  Y2, Y4, Y2
+	VMAXPS  Y3, Y4, Y3
+	TESTQ   $0x00000004, DX
+	JNE     skip23
+	MOVQ    32(CX), R13
+	LEAQ    (R13)(R12*4), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, (R13)(BX*4)
 
 skip23:
 	TESTQ        $0x00000004, DX
@@ -4131,6 +4303,7 @@ skip23:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -4139,27 +4312,26 @@ skip23:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
 skip24:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
-	JLT        column4_2
+	JLT        column4_1
 	TESTQ      $0x00000004, DX
 	JEQ        skip25
 	MOVQ       32(CX), R11
@@ -4171,23 +4343,21 @@ skip24:
 	PREFETCHT1 64(R11)(BX*1)
 
 skip25:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_2
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_1
 
-rows4_2done:
+rows4_1done:
 	CMPQ SI, $0x01
-	JLT  rows1_2done
+	JLT  rows1_1done
 
-rows1_2:
+rows1_1:
 	XORQ R11, R11
 
-column1_2:
+column1_1:
 	LEAQ        (AX)(R11*1), R12
 	MOVQ        R8, R13
 	LEAQ        (R13)(R11*4), R13
@@ -4213,40 +4383,37 @@ skip26:
 	VFMADD231PS  Y3, Y1, Y0
 
 skip27:
-	VBROADCASTSS 192(CX), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS 196(CX), Y1
-	VMINPS       Y0, Y1, Y0
-	TESTQ        $0x00000004, DX
-	JNE          skip28
-	MOVQ         32(CX), R13
-	LEAQ         (R13)(R12*4), R13
-	VMOVUPS      Y0, (R13)
+	VMOVUPS lanes00000000<>+0(SB), Y1
+	VMAXPS  Y0, Y1, Y1
+	TESTQ   $0x00000004, DX
+	JNE     skip28
+	MOVQ    32(CX), R13
+	LEAQ    (R13)(R12*4), R13
+	VMOVUPS Y1, (R13)
 
 skip28:
 	TESTQ        $0x00000004, DX
 	JEQ          skip29
 	MOVQ         40(CX), R13
-	VMULPS       (R13)(R11*4), Y0, Y0
+	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
 skip29:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
-	JLT        column1_2
+	JLT        column1_1
 	TESTQ      $0x00000004, DX
 	JEQ        skip30
 	MOVQ       32(CX), R11
@@ -4254,11 +4421,456 @@ skip29:
 	PREFETCHT1 64(R11)
 
 skip30:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_1
+
+rows1_1done:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ AX, $0x02
+	JNE  other2
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_2done
+
+rows8_2:
+	XORQ R11, R11
+
+column8_2:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip31
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip31:
+	TESTQ        $0x00000002, DX
+	JEQ          skip32
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip32:
+	VBROADCASTSS 192(CX), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS 196(CX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+	TESTQ        $0x00000004, DX
+	JNE          skip33
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y0, (R13)
+	VMOVUPS      Y1, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y4, (R13)
+	VMOVUPS      Y5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, (R13)(BX*4)
+
+skip33:
+	TESTQ        $0x00000004, DX
+	JEQ          skip34
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y8
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y8, Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	VMINPS       Y4, Y8, Y1
+	VMINPS       Y5, Y8, Y3
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y3, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y5, Y4, Y3
+	VPADDSW      Y9, Y3, Y3
+	VPACKUSWB    Y3, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X4
+	VPUNPCKHDQ   X3, X1, X1
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+
+skip34:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip35
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip35:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_2
+
+rows8_2done:
+	CMPQ SI, $0x04
+	JLT  rows4_2done
+
+rows4_2:
+	XORQ R11, R11
+
+column4_2:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip36
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip36:
+	TESTQ        $0x00000002, DX
+	JEQ          skip37
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 204(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip37:
+	VBROADCASTSS 192(CX), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS 196(CX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	TESTQ        $0x00000004, DX
+	JNE          skip38
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y0, (R13)
+	VMOVUPS      Y1, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, (R13)(BX*4)
+
+skip38:
+	TESTQ        $0x00000004, DX
+	JEQ          skip39
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VCVTPS2DQ    Y0, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VPACKSSDW    Y1, Y0, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip39:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip40
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip40:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_2
+
+rows4_2done:
 	CMPQ SI, $0x01
-	JGE  rows1_2
+	JLT  rows1_2done
+
+rows1_2:
+	XORQ R11, R11
+
+column1_2:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip41
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip41:
+	TESTQ        $0x00000002, DX
+	JEQ          skip42
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 204(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip42:
+	VBROADCASTSS 192(CX), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS 196(CX), Y1
+	VMINPS       Y0, Y1, Y0
+	TESTQ        $0x00000004, DX
+	JNE          skip43
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y0, (R13)
+
+skip43:
+	TESTQ        $0x00000004, DX
+	JEQ          skip44
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y0, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+
+skip44:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip45
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip45:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_2
 
 rows1_2done:
 	VZEROUPPER
@@ -4297,7 +4909,7 @@ column4_3:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip31
+	JEQ         skip46
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4306,9 +4918,9 @@ column4_3:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip31:
+skip46:
 	TESTQ        $0x00000002, DX
-	JEQ          skip32
+	JEQ          skip47
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -4331,7 +4943,7 @@ skip31:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip32:
+skip47:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4421,7 +5033,7 @@ skip32:
 	VCMPPS      $0x03, Y7, Y7, Y4
 	VORPS       Y4, Y3, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip33
+	JNE         skip48
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -4430,9 +5042,9 @@ skip32:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip33:
+skip48:
 	TESTQ        $0x00000004, DX
-	JEQ          skip34
+	JEQ          skip49
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -4440,6 +5052,7 @@ skip33:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -4448,29 +5061,28 @@ skip33:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip34:
+skip49:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_3
 	TESTQ      $0x00000004, DX
-	JEQ        skip35
+	JEQ        skip50
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -4479,15 +5091,13 @@ skip34:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip35:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_3
+skip50:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_3
 
 rows4_3done:
 	CMPQ SI, $0x01
@@ -4504,14 +5114,14 @@ column1_3:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip36
+	JEQ         skip51
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip36:
+skip51:
 	TESTQ        $0x00000002, DX
-	JEQ          skip37
+	JEQ          skip52
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -4521,7 +5131,7 @@ skip36:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip37:
+skip52:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (SP), Y0, Y0
@@ -4544,47 +5154,47 @@ skip37:
 	VCMPPS      $0x03, Y0, Y0, Y0
 	VORPS       Y0, Y1, Y1
 	TESTQ       $0x00000004, DX
-	JNE         skip38
+	JNE         skip53
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
 
-skip38:
+skip53:
 	TESTQ        $0x00000004, DX
-	JEQ          skip39
+	JEQ          skip54
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip39:
+skip54:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_3
 	TESTQ      $0x00000004, DX
-	JEQ        skip40
+	JEQ        skip55
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip40:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_3
+skip55:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_3
 
 rows1_3done:
 	VZEROUPPER
@@ -4623,7 +5233,7 @@ column4_4:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip41
+	JEQ         skip56
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4632,9 +5242,9 @@ column4_4:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip41:
+skip56:
 	TESTQ        $0x00000002, DX
-	JEQ          skip42
+	JEQ          skip57
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -4657,7 +5267,7 @@ skip41:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip42:
+skip57:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -4742,7 +5352,7 @@ skip42:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip43
+	JNE         skip58
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -4751,9 +5361,9 @@ skip42:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip43:
+skip58:
 	TESTQ        $0x00000004, DX
-	JEQ          skip44
+	JEQ          skip59
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -4761,6 +5371,7 @@ skip43:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -4769,29 +5380,28 @@ skip43:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip44:
+skip59:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_4
 	TESTQ      $0x00000004, DX
-	JEQ        skip45
+	JEQ        skip60
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -4800,15 +5410,13 @@ skip44:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip45:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_4
+skip60:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_4
 
 rows4_4done:
 	CMPQ SI, $0x01
@@ -4825,14 +5433,14 @@ column1_4:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip46
+	JEQ         skip61
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip46:
+skip61:
 	TESTQ        $0x00000002, DX
-	JEQ          skip47
+	JEQ          skip62
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -4842,7 +5450,7 @@ skip46:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip47:
+skip62:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      Y0, Y0, Y0
@@ -4865,47 +5473,47 @@ skip47:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip48
+	JNE         skip63
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip48:
+skip63:
 	TESTQ        $0x00000004, DX
-	JEQ          skip49
+	JEQ          skip64
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip49:
+skip64:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_4
 	TESTQ      $0x00000004, DX
-	JEQ        skip50
+	JEQ        skip65
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip50:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_4
+skip65:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_4
 
 rows1_4done:
 	VZEROUPPER
@@ -4944,7 +5552,7 @@ column4_5:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip51
+	JEQ         skip66
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -4953,9 +5561,9 @@ column4_5:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip51:
+skip66:
 	TESTQ        $0x00000002, DX
-	JEQ          skip52
+	JEQ          skip67
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -4978,7 +5586,7 @@ skip51:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip52:
+skip67:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5060,7 +5668,7 @@ skip52:
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip53
+	JNE         skip68
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5069,9 +5677,9 @@ skip52:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip53:
+skip68:
 	TESTQ        $0x00000004, DX
-	JEQ          skip54
+	JEQ          skip69
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -5079,6 +5687,7 @@ skip53:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -5087,29 +5696,28 @@ skip53:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip54:
+skip69:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_5
 	TESTQ      $0x00000004, DX
-	JEQ        skip55
+	JEQ        skip70
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -5118,15 +5726,13 @@ skip54:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip55:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_5
+skip70:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_5
 
 rows4_5done:
 	CMPQ SI, $0x01
@@ -5143,14 +5749,14 @@ column1_5:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip56
+	JEQ         skip71
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip56:
+skip71:
 	TESTQ        $0x00000002, DX
-	JEQ          skip57
+	JEQ          skip72
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -5160,7 +5766,7 @@ skip56:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip57:
+skip72:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Y0
 	VPMINUD     (SP), Y0, Y0
@@ -5181,47 +5787,47 @@ skip57:
 	VMAXPS      (SP), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip58
+	JNE         skip73
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip58:
+skip73:
 	TESTQ        $0x00000004, DX
-	JEQ          skip59
+	JEQ          skip74
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip59:
+skip74:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_5
 	TESTQ      $0x00000004, DX
-	JEQ        skip60
+	JEQ        skip75
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip60:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_5
+skip75:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_5
 
 rows1_5done:
 	VZEROUPPER
@@ -5260,7 +5866,7 @@ column4_6:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip61
+	JEQ         skip76
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5269,9 +5875,9 @@ column4_6:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip61:
+skip76:
 	TESTQ        $0x00000002, DX
-	JEQ          skip62
+	JEQ          skip77
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -5294,7 +5900,7 @@ skip61:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip62:
+skip77:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5374,7 +5980,7 @@ skip62:
 	VSUBPS      Y3, Y7, Y3
 	VSUBPS      Y0, Y4, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip63
+	JNE         skip78
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -5383,9 +5989,9 @@ skip62:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip63:
+skip78:
 	TESTQ        $0x00000004, DX
-	JEQ          skip64
+	JEQ          skip79
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y1, Y1
@@ -5393,6 +5999,7 @@ skip63:
 	VMULPS       Y4, Y3, Y3
 	VMULPS       Y4, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
@@ -5401,29 +6008,28 @@ skip63:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y0, Y3, Y0
-	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
-	VPADDSW      Y4, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
 	VPACKUSWB    Y0, Y1, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip64:
+skip79:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_6
 	TESTQ      $0x00000004, DX
-	JEQ        skip65
+	JEQ        skip80
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -5432,15 +6038,13 @@ skip64:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip65:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_6
+skip80:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_6
 
 rows4_6done:
 	CMPQ SI, $0x01
@@ -5457,14 +6061,14 @@ column1_6:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip66
+	JEQ         skip81
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip66:
+skip81:
 	TESTQ        $0x00000002, DX
-	JEQ          skip67
+	JEQ          skip82
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -5474,7 +6078,7 @@ skip66:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip67:
+skip82:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanes7fffffff<>+0(SB), Y0
 	VANDPS      (SP), Y0, Y0
@@ -5495,47 +6099,47 @@ skip67:
 	VMAXPS      (SP), Y1, Y1
 	VSUBPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip68
+	JNE         skip83
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip68:
+skip83:
 	TESTQ        $0x00000004, DX
-	JEQ          skip69
+	JEQ          skip84
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip69:
+skip84:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_6
 	TESTQ      $0x00000004, DX
-	JEQ        skip70
+	JEQ        skip85
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip70:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_6
+skip85:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_6
 
 rows1_6done:
 	VZEROUPPER
@@ -5574,7 +6178,7 @@ column4_7:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip71
+	JEQ         skip86
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5583,9 +6187,9 @@ column4_7:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip71:
+skip86:
 	TESTQ        $0x00000002, DX
-	JEQ          skip72
+	JEQ          skip87
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -5608,7 +6212,7 @@ skip71:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip72:
+skip87:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5711,7 +6315,7 @@ skip72:
 	VDIVPS      Y2, Y7, Y2
 	VDIVPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip73
+	JNE         skip88
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -5720,9 +6324,9 @@ skip72:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip73:
+skip88:
 	TESTQ        $0x00000004, DX
-	JEQ          skip74
+	JEQ          skip89
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -5730,6 +6334,7 @@ skip73:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -5738,29 +6343,28 @@ skip73:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip74:
+skip89:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_7
 	TESTQ      $0x00000004, DX
-	JEQ        skip75
+	JEQ        skip90
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -5769,15 +6373,13 @@ skip74:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip75:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_7
+skip90:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_7
 
 rows4_7done:
 	CMPQ SI, $0x01
@@ -5794,14 +6396,14 @@ column1_7:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip76
+	JEQ         skip91
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip76:
+skip91:
 	TESTQ        $0x00000002, DX
-	JEQ          skip77
+	JEQ          skip92
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -5811,7 +6413,7 @@ skip76:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip77:
+skip92:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      (SP), Y0, Y0
@@ -5837,47 +6439,47 @@ skip77:
 	VMAXPS      (SP), Y1, Y1
 	VDIVPS      Y0, Y1, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip78
+	JNE         skip93
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip78:
+skip93:
 	TESTQ        $0x00000004, DX
-	JEQ          skip79
+	JEQ          skip94
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip79:
+skip94:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_7
 	TESTQ      $0x00000004, DX
-	JEQ        skip80
+	JEQ        skip95
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip80:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_7
+skip95:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_7
 
 rows1_7done:
 	VZEROUPPER
@@ -5916,7 +6518,7 @@ column4_8:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip81
+	JEQ         skip96
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -5925,9 +6527,9 @@ column4_8:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip81:
+skip96:
 	TESTQ        $0x00000002, DX
-	JEQ          skip82
+	JEQ          skip97
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -5950,7 +6552,7 @@ skip81:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip82:
+skip97:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -5979,7 +6581,7 @@ skip82:
 	VMINPS      Y3, Y4, Y3
 	VMINPS      Y0, Y4, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip83
+	JNE         skip98
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
@@ -5988,9 +6590,9 @@ skip82:
 	VMOVUPS     Y3, (R13)
 	VMOVUPS     Y0, (R13)(BX*4)
 
-skip83:
+skip98:
 	TESTQ        $0x00000004, DX
-	JEQ          skip84
+	JEQ          skip99
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y1, Y1
@@ -5998,6 +6600,7 @@ skip83:
 	VMULPS       Y4, Y3, Y3
 	VMULPS       Y4, Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
@@ -6006,29 +6609,28 @@ skip83:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y0, Y3, Y0
-	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
-	VPADDSW      Y4, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
 	VPACKUSWB    Y0, Y1, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip84:
+skip99:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_8
 	TESTQ      $0x00000004, DX
-	JEQ        skip85
+	JEQ        skip100
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -6037,15 +6639,13 @@ skip84:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip85:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_8
+skip100:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_8
 
 rows4_8done:
 	CMPQ SI, $0x01
@@ -6062,14 +6662,14 @@ column1_8:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip86
+	JEQ         skip101
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip86:
+skip101:
 	TESTQ        $0x00000002, DX
-	JEQ          skip87
+	JEQ          skip102
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -6079,7 +6679,7 @@ skip86:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip87:
+skip102:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Y1
@@ -6089,47 +6689,47 @@ skip87:
 	VMOVUPS     lanes3f800000<>+0(SB), Y1
 	VMINPS      Y0, Y1, Y1
 	TESTQ       $0x00000004, DX
-	JNE         skip88
+	JNE         skip103
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y1, (R13)
 
-skip88:
+skip103:
 	TESTQ        $0x00000004, DX
-	JEQ          skip89
+	JEQ          skip104
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y1, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip89:
+skip104:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_8
 	TESTQ      $0x00000004, DX
-	JEQ        skip90
+	JEQ        skip105
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip90:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_8
+skip105:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_8
 
 rows1_8done:
 	VZEROUPPER
@@ -6146,6 +6746,252 @@ other8:
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_9done
+
+rows8_9:
+	XORQ R11, R11
+
+column8_9:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip106
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip106:
+	TESTQ        $0x00000002, DX
+	JEQ          skip107
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip107:
+	VMOVUPS     lanesff7fffff<>+0(SB), Y8
+	VMAXPS      Y0, Y8, Y0
+	VMAXPS      Y1, Y8, Y1
+	VMAXPS      Y2, Y8, Y2
+	VMAXPS      Y3, Y8, Y3
+	VMAXPS      Y4, Y8, Y4
+	VMAXPS      Y5, Y8, Y5
+	VMAXPS      Y6, Y8, Y6
+	VMAXPS      Y7, Y8, Y7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y12
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y13
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y14
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y15
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y8
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y9
+	VFMADD213PS lanes3f000000<>+0(SB), Y2, Y10
+	VFMADD213PS lanes3f000000<>+0(SB), Y3, Y11
+	VFMADD213PS lanes3f000000<>+0(SB), Y4, Y12
+	VFMADD213PS lanes3f000000<>+0(SB), Y5, Y13
+	VFMADD213PS lanes3f000000<>+0(SB), Y6, Y14
+	VFMADD213PS lanes3f000000<>+0(SB), Y7, Y15
+	VPMAXSD     lanes00000000<>+0(SB), Y8, Y8
+	VPMAXSD     lanes00000000<>+0(SB), Y9, Y9
+	VPMAXSD     lanes00000000<>+0(SB), Y10, Y10
+	VPMAXSD     lanes00000000<>+0(SB), Y11, Y11
+	VPMAXSD     lanes00000000<>+0(SB), Y12, Y12
+	VPMAXSD     lanes00000000<>+0(SB), Y13, Y13
+	VPMAXSD     lanes00000000<>+0(SB), Y14, Y14
+	VPMAXSD     lanes00000000<>+0(SB), Y15, Y15
+	VPMINSD     lanes3f800000<>+0(SB), Y8, Y8
+	VPMINSD     lanes3f800000<>+0(SB), Y9, Y9
+	VPMINSD     lanes3f800000<>+0(SB), Y10, Y10
+	VPMINSD     lanes3f800000<>+0(SB), Y11, Y11
+	VPMINSD     lanes3f800000<>+0(SB), Y12, Y12
+	VPMINSD     lanes3f800000<>+0(SB), Y13, Y13
+	VPMINSD     lanes3f800000<>+0(SB), Y14, Y14
+	VPMINSD     lanes3f800000<>+0(SB), Y15, Y15
+	VMULPS      Y0, Y8, Y8
+	VMULPS      Y1, Y9, Y9
+	VMULPS      Y2, Y10, Y10
+	VMULPS      Y3, Y11, Y11
+	VMULPS      Y4, Y12, Y12
+	VMULPS      Y5, Y13, Y13
+	VMULPS      Y6, Y14, Y14
+	VMULPS      Y7, Y15, Y15
+	TESTQ       $0x00000004, DX
+	JNE         skip108
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Y8, (R13)
+	VMOVUPS     Y9, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Y10, (R13)
+	VMOVUPS     Y11, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Y12, (R13)
+	VMOVUPS     Y13, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Y14, (R13)
+	VMOVUPS     Y15, (R13)(BX*4)
+
+skip108:
+	TESTQ        $0x00000004, DX
+	JEQ          skip109
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y8, Y1
+	VMULPS       Y0, Y9, Y2
+	VMULPS       Y0, Y10, Y3
+	VMULPS       Y0, Y11, Y4
+	VMULPS       Y0, Y12, Y5
+	VMULPS       Y0, Y13, Y6
+	VMULPS       Y0, Y14, Y7
+	VMULPS       Y0, Y15, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y4, Y3, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKUSWB    Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VPUNPCKHDQ   X2, X1, X1
+	VMINPS       Y5, Y8, Y2
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VMINPS       Y0, Y8, Y0
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y4, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKSSDW    Y0, Y5, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKUSWB    Y0, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLDQ   X2, X0, X4
+	VPUNPCKHDQ   X2, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X3, (R13)
+	VMOVHPS      X3, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip109:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip110
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip110:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_9
+
+rows8_9done:
 	CMPQ SI, $0x04
 	JLT  rows4_9done
 
@@ -6168,7 +7014,7 @@ column4_9:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip91
+	JEQ         skip111
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -6177,9 +7023,9 @@ column4_9:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip91:
+skip111:
 	TESTQ        $0x00000002, DX
-	JEQ          skip92
+	JEQ          skip112
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -6202,63 +7048,53 @@ skip91:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip92:
-	VMOVUPS     Y0, (SP)
-	VMOVUPS     Y1, 32(SP)
-	VMOVUPS     Y2, 64(SP)
-	VMOVUPS     Y3, 96(SP)
-	VMOVUPS     lanesff7fffff<>+0(SB), Y0
-	VMAXPS      (SP), Y0, Y1
-	VMAXPS      32(SP), Y0, Y2
-	VMAXPS      64(SP), Y0, Y3
-	VMAXPS      96(SP), Y0, Y0
-	VMOVUPS     Y1, Y4
-	VMOVUPS     Y2, Y5
-	VMOVUPS     Y3, Y6
-	VMOVUPS     Y0, Y7
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y8
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y9
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y10
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y11
-	VMOVUPS     lanes3f000000<>+0(SB), Y12
-	VFMADD213PS Y12, Y4, Y8
-	VFMADD213PS Y12, Y5, Y9
-	VFMADD213PS Y12, Y6, Y10
-	VFMADD213PS Y12, Y7, Y11
-	VMOVUPS     lanes00000000<>+0(SB), Y4
-	VMAXPS      Y8, Y4, Y5
-	VMAXPS      Y9, Y4, Y6
-	VMAXPS      Y10, Y4, Y7
-	VMAXPS      Y11, Y4, Y4
-	VMOVUPS     lanes3f800000<>+0(SB), Y8
-	VMINPS      Y5, Y8, Y5
-	VMINPS      Y6, Y8, Y6
-	VMINPS      Y7, Y8, Y7
-	VMINPS      Y4, Y8, Y4
-	VMULPS      Y5, Y1, Y1
-	VMULPS      Y6, Y2, Y2
-	VMULPS      Y7, Y3, Y3
-	VMULPS      Y4, Y0, Y0
+skip112:
+	VMOVUPS     lanesff7fffff<>+0(SB), Y4
+	VMAXPS      Y0, Y4, Y0
+	VMAXPS      Y1, Y4, Y1
+	VMAXPS      Y2, Y4, Y2
+	VMAXPS      Y3, Y4, Y3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y7
+	VFMADD213PS lanes3f000000<>+0(SB), Y0, Y4
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y5
+	VFMADD213PS lanes3f000000<>+0(SB), Y2, Y6
+	VFMADD213PS lanes3f000000<>+0(SB), Y3, Y7
+	VPMAXSD     lanes00000000<>+0(SB), Y4, Y4
+	VPMAXSD     lanes00000000<>+0(SB), Y5, Y5
+	VPMAXSD     lanes00000000<>+0(SB), Y6, Y6
+	VPMAXSD     lanes00000000<>+0(SB), Y7, Y7
+	VPMINSD     lanes3f800000<>+0(SB), Y4, Y4
+	VPMINSD     lanes3f800000<>+0(SB), Y5, Y5
+	VPMINSD     lanes3f800000<>+0(SB), Y6, Y6
+	VPMINSD     lanes3f800000<>+0(SB), Y7, Y7
+	VMULPS      Y0, Y4, Y4
+	VMULPS      Y1, Y5, Y5
+	VMULPS      Y2, Y6, Y6
+	VMULPS      Y3, Y7, Y7
 	TESTQ       $0x00000004, DX
-	JNE         skip93
+	JNE         skip113
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Y1, (R13)
-	VMOVUPS     Y2, (R13)(BX*4)
+	VMOVUPS     Y4, (R13)
+	VMOVUPS     Y5, (R13)(BX*4)
 	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Y3, (R13)
-	VMOVUPS     Y0, (R13)(BX*4)
+	VMOVUPS     Y6, (R13)
+	VMOVUPS     Y7, (R13)(BX*4)
 
-skip93:
+skip113:
 	TESTQ        $0x00000004, DX
-	JEQ          skip94
+	JEQ          skip114
 	MOVQ         40(CX), R13
-	VMOVUPS      (R13)(R11*4), Y4
-	VMULPS       Y4, Y1, Y1
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y4, Y3, Y3
-	VMULPS       Y4, Y0, Y0
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y2
+	VMULPS       Y0, Y6, Y3
+	VMULPS       Y0, Y7, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
@@ -6267,29 +7103,28 @@ skip93:
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
 	VCVTPS2DQ    Y0, Y0
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y0, Y3, Y0
-	VPADDSW      Y4, Y0, Y0
 	VPACKSSDW    Y2, Y1, Y1
-	VPADDSW      Y4, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
 	VPACKUSWB    Y0, Y1, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip94:
+skip114:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_9
 	TESTQ      $0x00000004, DX
-	JEQ        skip95
+	JEQ        skip115
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -6298,15 +7133,13 @@ skip94:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip95:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_9
+skip115:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_9
 
 rows4_9done:
 	CMPQ SI, $0x01
@@ -6323,14 +7156,14 @@ column1_9:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip96
+	JEQ         skip116
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip96:
+skip116:
 	TESTQ        $0x00000002, DX
-	JEQ          skip97
+	JEQ          skip117
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -6340,60 +7173,56 @@ skip96:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip97:
-	VMOVUPS     Y0, (SP)
-	VMOVUPS     lanesff7fffff<>+0(SB), Y0
-	VMAXPS      (SP), Y0, Y0
-	VMOVUPS     Y0, Y1
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Y2
-	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y2
-	VMOVUPS     lanes00000000<>+0(SB), Y1
-	VMAXPS      Y2, Y1, Y1
-	VMOVUPS     lanes3f800000<>+0(SB), Y2
-	VMINPS      Y1, Y2, Y2
-	VMULPS      Y2, Y0, Y0
+skip117:
+	VMOVUPS     lanesff7fffff<>+0(SB), Y1
+	VMAXPS      Y0, Y1, Y1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Y0
+	VFMADD213PS lanes3f000000<>+0(SB), Y1, Y0
+	VPMAXSD     lanes00000000<>+0(SB), Y0, Y0
+	VPMINSD     lanes3f800000<>+0(SB), Y0, Y0
+	VMULPS      Y1, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip98
+	JNE         skip118
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip98:
+skip118:
 	TESTQ        $0x00000004, DX
-	JEQ          skip99
+	JEQ          skip119
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip99:
+skip119:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_9
 	TESTQ      $0x00000004, DX
-	JEQ        skip100
+	JEQ        skip120
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip100:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_9
+skip120:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_9
 
 rows1_9done:
 	VZEROUPPER
@@ -6432,7 +7261,7 @@ column4_10:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip101
+	JEQ         skip121
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -6441,9 +7270,9 @@ column4_10:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip101:
+skip121:
 	TESTQ        $0x00000002, DX
-	JEQ          skip102
+	JEQ          skip122
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -6466,7 +7295,7 @@ skip101:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip102:
+skip122:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -6542,7 +7371,7 @@ skip102:
 	VADDPS      Y2, Y2, Y2
 	VADDPS      Y3, Y3, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip103
+	JNE         skip123
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -6551,9 +7380,9 @@ skip102:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip103:
+skip123:
 	TESTQ        $0x00000004, DX
-	JEQ          skip104
+	JEQ          skip124
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -6561,6 +7390,7 @@ skip103:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -6569,29 +7399,28 @@ skip103:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip104:
+skip124:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_10
 	TESTQ      $0x00000004, DX
-	JEQ        skip105
+	JEQ        skip125
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -6600,15 +7429,13 @@ skip104:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip105:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_10
+skip125:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_10
 
 rows4_10done:
 	CMPQ SI, $0x01
@@ -6625,14 +7452,14 @@ column1_10:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip106
+	JEQ         skip126
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip106:
+skip126:
 	TESTQ        $0x00000002, DX
-	JEQ          skip107
+	JEQ          skip127
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -6642,7 +7469,7 @@ skip106:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip107:
+skip127:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     lanesc2aeac50<>+0(SB), Y0
 	VMAXPS      (SP), Y0, Y0
@@ -6662,47 +7489,47 @@ skip107:
 	VMULPS      Y0, Y1, Y0
 	VADDPS      Y0, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip108
+	JNE         skip128
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip108:
+skip128:
 	TESTQ        $0x00000004, DX
-	JEQ          skip109
+	JEQ          skip129
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip109:
+skip129:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_10
 	TESTQ      $0x00000004, DX
-	JEQ        skip110
+	JEQ        skip130
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip110:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_10
+skip130:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_10
 
 rows1_10done:
 	VZEROUPPER
@@ -6741,7 +7568,7 @@ column4_11:
 	VFMADD213PS Y5, Y4, Y2
 	VFMADD213PS Y5, Y4, Y3
 	TESTQ       $0x00000001, DX
-	JEQ         skip111
+	JEQ         skip131
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
@@ -6750,9 +7577,9 @@ column4_11:
 	VADDPS      (R13), Y2, Y2
 	VADDPS      (R13)(BX*4), Y3, Y3
 
-skip111:
+skip131:
 	TESTQ        $0x00000002, DX
-	JEQ          skip112
+	JEQ          skip132
 	VBROADCASTSS 200(CX), Y4
 	VBROADCASTSS 204(CX), Y5
 	MOVQ         24(CX), R13
@@ -6775,7 +7602,7 @@ skip111:
 	VCVTDQ2PS    Y6, Y6
 	VFMADD231PS  Y6, Y4, Y3
 
-skip112:
+skip132:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     Y1, 32(SP)
 	VMOVUPS     Y2, 64(SP)
@@ -6870,7 +7697,7 @@ skip112:
 	VMINPS      Y2, Y4, Y2
 	VMINPS      Y3, Y4, Y3
 	TESTQ       $0x00000004, DX
-	JNE         skip113
+	JNE         skip133
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
@@ -6879,9 +7706,9 @@ skip112:
 	VMOVUPS     Y2, (R13)
 	VMOVUPS     Y3, (R13)(BX*4)
 
-skip113:
+skip133:
 	TESTQ        $0x00000004, DX
-	JEQ          skip114
+	JEQ          skip134
 	MOVQ         40(CX), R13
 	VMOVUPS      (R13)(R11*4), Y4
 	VMULPS       Y4, Y0, Y0
@@ -6889,6 +7716,7 @@ skip113:
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
 	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -6897,29 +7725,28 @@ skip113:
 	VCVTPS2DQ    Y1, Y1
 	VCVTPS2DQ    Y2, Y2
 	VCVTPS2DQ    Y3, Y3
-	VBROADCASTSS 208(CX), Y4
-	VPACKSSDW    Y3, Y2, Y2
-	VPADDSW      Y4, Y2, Y2
 	VPACKSSDW    Y1, Y0, Y0
-	VPADDSW      Y4, Y0, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKSSDW    Y3, Y2, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
-	VMOVHPS      X0, (R13)(BX*1)
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
 	LEAQ         (R13)(BX*2), R13
-	VEXTRACTI128 $0x01, Y0, X0
 	VMOVQ        X0, (R13)
 	VMOVHPS      X0, (R13)(BX*1)
 
-skip114:
+skip134:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_11
 	TESTQ      $0x00000004, DX
-	JEQ        skip115
+	JEQ        skip135
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -6928,15 +7755,13 @@ skip114:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip115:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_11
+skip135:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_11
 
 rows4_11done:
 	CMPQ SI, $0x01
@@ -6953,14 +7778,14 @@ column1_11:
 	VMOVUPS     (R9)(R11*4), Y1
 	VFMADD213PS (R10)(R11*4), Y1, Y0
 	TESTQ       $0x00000001, DX
-	JEQ         skip116
+	JEQ         skip136
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Y0, Y0
 
-skip116:
+skip136:
 	TESTQ        $0x00000002, DX
-	JEQ          skip117
+	JEQ          skip137
 	VBROADCASTSS 200(CX), Y1
 	VBROADCASTSS 204(CX), Y2
 	MOVQ         24(CX), R13
@@ -6970,7 +7795,7 @@ skip116:
 	VCVTDQ2PS    Y3, Y3
 	VFMADD231PS  Y3, Y1, Y0
 
-skip117:
+skip137:
 	VMOVUPS     Y0, (SP)
 	VMOVUPS     (SP), Y0
 	VMULPS      Y0, Y0, Y0
@@ -6995,53 +7820,1835 @@ skip117:
 	VMOVUPS     lanes3f800000<>+0(SB), Y0
 	VMINPS      Y1, Y0, Y0
 	TESTQ       $0x00000004, DX
-	JNE         skip118
+	JNE         skip138
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Y0, (R13)
 
-skip118:
+skip138:
 	TESTQ        $0x00000004, DX
-	JEQ          skip119
+	JEQ          skip139
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Y0, Y0
 	VMOVUPS      lanes43800000<>+0(SB), Y1
-	VMINPS       Y0, Y1, Y1
-	VCVTPS2DQ    Y1, Y1
-	VBROADCASTSS 208(CX), Y0
-	VPACKSSDW    Y1, Y1, Y2
-	VPADDSW      Y0, Y2, Y2
-	VPACKSSDW    Y1, Y1, Y1
-	VPADDSW      Y0, Y1, Y0
-	VPACKUSWB    Y2, Y0, Y0
-	VMOVUPS      table1<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
-	VMOVQ        X0, (R13)
+	VMOVQ        X2, (R13)
 
-skip119:
+skip139:
 	ADDQ       $0x08, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_11
 	TESTQ      $0x00000004, DX
-	JEQ        skip120
+	JEQ        skip140
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip120:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_11
+skip140:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_11
 
 rows1_11done:
 	VZEROUPPER
 	RET
 
 other11:
+	CMPQ AX, $0x0c
+	JNE  other12
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_12done
+
+rows8_12:
+	XORQ R11, R11
+
+column8_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip141
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip141:
+	TESTQ        $0x00000002, DX
+	JEQ          skip142
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip142:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y8
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y9
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y10
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y11
+	VPMAXSD      lanes00000000<>+0(SB), Y4, Y12
+	VPMAXSD      lanes00000000<>+0(SB), Y5, Y13
+	VPMAXSD      lanes00000000<>+0(SB), Y6, Y14
+	VPMAXSD      lanes00000000<>+0(SB), Y7, Y15
+	VMOVUPS      Y8, (SP)
+	VMOVUPS      Y9, 32(SP)
+	VMOVUPS      Y10, 64(SP)
+	VMOVUPS      Y11, 96(SP)
+	VMOVUPS      Y12, 128(SP)
+	VMOVUPS      Y13, 160(SP)
+	VMOVUPS      Y14, 192(SP)
+	VMOVUPS      Y15, 224(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VANDPS       lanes7fffffff<>+0(SB), Y4, Y4
+	VANDPS       lanes7fffffff<>+0(SB), Y5, Y5
+	VANDPS       lanes7fffffff<>+0(SB), Y6, Y6
+	VANDPS       lanes7fffffff<>+0(SB), Y7, Y7
+	VPMINSD      lanes41400000<>+0(SB), Y0, Y0
+	VPMINSD      lanes41400000<>+0(SB), Y1, Y1
+	VPMINSD      lanes41400000<>+0(SB), Y2, Y2
+	VPMINSD      lanes41400000<>+0(SB), Y3, Y3
+	VPMINSD      lanes41400000<>+0(SB), Y4, Y4
+	VPMINSD      lanes41400000<>+0(SB), Y5, Y5
+	VPMINSD      lanes41400000<>+0(SB), Y6, Y6
+	VPMINSD      lanes41400000<>+0(SB), Y7, Y7
+	VMOVUPS      lanes373839a4<>+0(SB), Y8
+	VMOVUPS      lanes373839a4<>+0(SB), Y9
+	VMOVUPS      lanes373839a4<>+0(SB), Y10
+	VMOVUPS      lanes373839a4<>+0(SB), Y11
+	VMOVUPS      lanes373839a4<>+0(SB), Y12
+	VMOVUPS      lanes373839a4<>+0(SB), Y13
+	VMOVUPS      lanes373839a4<>+0(SB), Y14
+	VMOVUPS      lanes373839a4<>+0(SB), Y15
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y7, Y15
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y7, Y15
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y7, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VFNMADD213PS (SP), Y0, Y8
+	VFNMADD213PS 32(SP), Y1, Y9
+	VFNMADD213PS 64(SP), Y2, Y10
+	VFNMADD213PS 96(SP), Y3, Y11
+	VFNMADD213PS 128(SP), Y4, Y12
+	VFNMADD213PS 160(SP), Y5, Y13
+	VFNMADD213PS 192(SP), Y6, Y14
+	VFNMADD213PS 224(SP), Y7, Y15
+	TESTQ        $0x00000004, DX
+	JNE          skip143
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y14, (R13)
+	VMOVUPS      Y15, (R13)(BX*4)
+
+skip143:
+	TESTQ        $0x00000004, DX
+	JEQ          skip144
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y8, Y1
+	VMULPS       Y0, Y9, Y2
+	VMULPS       Y0, Y10, Y3
+	VMULPS       Y0, Y11, Y4
+	VMULPS       Y0, Y12, Y5
+	VMULPS       Y0, Y13, Y6
+	VMULPS       Y0, Y14, Y7
+	VMULPS       Y0, Y15, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y4, Y3, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKUSWB    Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VPUNPCKHDQ   X2, X1, X1
+	VMINPS       Y5, Y8, Y2
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VMINPS       Y0, Y8, Y0
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y4, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKSSDW    Y0, Y5, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKUSWB    Y0, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLDQ   X2, X0, X4
+	VPUNPCKHDQ   X2, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X3, (R13)
+	VMOVHPS      X3, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip144:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip145
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip145:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_12
+
+rows8_12done:
+	CMPQ SI, $0x04
+	JLT  rows4_12done
+
+rows4_12:
+	XORQ R11, R11
+
+column4_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip146
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip146:
+	TESTQ        $0x00000002, DX
+	JEQ          skip147
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 204(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip147:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y4
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y5
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y6
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y7
+	VMOVUPS      Y4, (SP)
+	VMOVUPS      Y5, 32(SP)
+	VMOVUPS      Y6, 64(SP)
+	VMOVUPS      Y7, 96(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VPMINSD      lanes41400000<>+0(SB), Y0, Y0
+	VPMINSD      lanes41400000<>+0(SB), Y1, Y1
+	VPMINSD      lanes41400000<>+0(SB), Y2, Y2
+	VPMINSD      lanes41400000<>+0(SB), Y3, Y3
+	VMOVUPS      lanes373839a4<>+0(SB), Y4
+	VMOVUPS      lanes373839a4<>+0(SB), Y5
+	VMOVUPS      lanes373839a4<>+0(SB), Y6
+	VMOVUPS      lanes373839a4<>+0(SB), Y7
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y3, Y7
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y3, Y7
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y3, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VFNMADD213PS (SP), Y0, Y4
+	VFNMADD213PS 32(SP), Y1, Y5
+	VFNMADD213PS 64(SP), Y2, Y6
+	VFNMADD213PS 96(SP), Y3, Y7
+	TESTQ        $0x00000004, DX
+	JNE          skip148
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y4, (R13)
+	VMOVUPS      Y5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, (R13)(BX*4)
+
+skip148:
+	TESTQ        $0x00000004, DX
+	JEQ          skip149
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y2
+	VMULPS       Y0, Y6, Y3
+	VMULPS       Y0, Y7, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKUSWB    Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip149:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip150
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip150:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_12
+
+rows4_12done:
+	CMPQ SI, $0x01
+	JLT  rows1_12done
+
+rows1_12:
+	XORQ R11, R11
+
+column1_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip151
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip151:
+	TESTQ        $0x00000002, DX
+	JEQ          skip152
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 204(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip152:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y1
+	VMOVUPS      Y1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VPMINSD      lanes41400000<>+0(SB), Y0, Y0
+	VMOVUPS      lanes373839a4<>+0(SB), Y1
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Y0, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VFNMADD213PS (SP), Y0, Y1
+	TESTQ        $0x00000004, DX
+	JNE          skip153
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y1, (R13)
+
+skip153:
+	TESTQ        $0x00000004, DX
+	JEQ          skip154
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+
+skip154:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip155
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip155:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_12
+
+rows1_12done:
+	VZEROUPPER
+	RET
+
+other12:
+	CMPQ AX, $0x0d
+	JNE  other13
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_13done
+
+rows8_13:
+	XORQ R11, R11
+
+column8_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip156
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip156:
+	TESTQ        $0x00000002, DX
+	JEQ          skip157
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip157:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y8
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y9
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y10
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y11
+	VPMAXSD      lanes00000000<>+0(SB), Y4, Y12
+	VPMAXSD      lanes00000000<>+0(SB), Y5, Y13
+	VPMAXSD      lanes00000000<>+0(SB), Y6, Y14
+	VPMAXSD      lanes00000000<>+0(SB), Y7, Y15
+	VMOVUPS      Y8, (SP)
+	VMOVUPS      Y9, 32(SP)
+	VMOVUPS      Y10, 64(SP)
+	VMOVUPS      Y11, 96(SP)
+	VMOVUPS      Y12, 128(SP)
+	VMOVUPS      Y13, 160(SP)
+	VMOVUPS      Y14, 192(SP)
+	VMOVUPS      Y15, 224(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VANDPS       lanes7fffffff<>+0(SB), Y4, Y4
+	VANDPS       lanes7fffffff<>+0(SB), Y5, Y5
+	VANDPS       lanes7fffffff<>+0(SB), Y6, Y6
+	VANDPS       lanes7fffffff<>+0(SB), Y7, Y7
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y1, Y1
+	VPMINSD      lanes40a00000<>+0(SB), Y2, Y2
+	VPMINSD      lanes40a00000<>+0(SB), Y3, Y3
+	VPMINSD      lanes40a00000<>+0(SB), Y4, Y4
+	VPMINSD      lanes40a00000<>+0(SB), Y5, Y5
+	VPMINSD      lanes40a00000<>+0(SB), Y6, Y6
+	VPMINSD      lanes40a00000<>+0(SB), Y7, Y7
+	VMOVUPS      lanesb94837ca<>+0(SB), Y8
+	VMOVUPS      lanesb94837ca<>+0(SB), Y9
+	VMOVUPS      lanesb94837ca<>+0(SB), Y10
+	VMOVUPS      lanesb94837ca<>+0(SB), Y11
+	VMOVUPS      lanesb94837ca<>+0(SB), Y12
+	VMOVUPS      lanesb94837ca<>+0(SB), Y13
+	VMOVUPS      lanesb94837ca<>+0(SB), Y14
+	VMOVUPS      lanesb94837ca<>+0(SB), Y15
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y7, Y15
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y7, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VFNMADD213PS (SP), Y0, Y8
+	VFNMADD213PS 32(SP), Y1, Y9
+	VFNMADD213PS 64(SP), Y2, Y10
+	VFNMADD213PS 96(SP), Y3, Y11
+	VFNMADD213PS 128(SP), Y4, Y12
+	VFNMADD213PS 160(SP), Y5, Y13
+	VFNMADD213PS 192(SP), Y6, Y14
+	VFNMADD213PS 224(SP), Y7, Y15
+	TESTQ        $0x00000004, DX
+	JNE          skip158
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y14, (R13)
+	VMOVUPS      Y15, (R13)(BX*4)
+
+skip158:
+	TESTQ        $0x00000004, DX
+	JEQ          skip159
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y8, Y1
+	VMULPS       Y0, Y9, Y2
+	VMULPS       Y0, Y10, Y3
+	VMULPS       Y0, Y11, Y4
+	VMULPS       Y0, Y12, Y5
+	VMULPS       Y0, Y13, Y6
+	VMULPS       Y0, Y14, Y7
+	VMULPS       Y0, Y15, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y4, Y3, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKUSWB    Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VPUNPCKHDQ   X2, X1, X1
+	VMINPS       Y5, Y8, Y2
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VMINPS       Y0, Y8, Y0
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y4, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKSSDW    Y0, Y5, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKUSWB    Y0, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLDQ   X2, X0, X4
+	VPUNPCKHDQ   X2, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X3, (R13)
+	VMOVHPS      X3, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip159:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip160
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip160:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_13
+
+rows8_13done:
+	CMPQ SI, $0x04
+	JLT  rows4_13done
+
+rows4_13:
+	XORQ R11, R11
+
+column4_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip161
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip161:
+	TESTQ        $0x00000002, DX
+	JEQ          skip162
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 204(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip162:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y4
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y5
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y6
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y7
+	VMOVUPS      Y4, (SP)
+	VMOVUPS      Y5, 32(SP)
+	VMOVUPS      Y6, 64(SP)
+	VMOVUPS      Y7, 96(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y1, Y1
+	VPMINSD      lanes40a00000<>+0(SB), Y2, Y2
+	VPMINSD      lanes40a00000<>+0(SB), Y3, Y3
+	VMOVUPS      lanesb94837ca<>+0(SB), Y4
+	VMOVUPS      lanesb94837ca<>+0(SB), Y5
+	VMOVUPS      lanesb94837ca<>+0(SB), Y6
+	VMOVUPS      lanesb94837ca<>+0(SB), Y7
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y3, Y7
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y3, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VFNMADD213PS (SP), Y0, Y4
+	VFNMADD213PS 32(SP), Y1, Y5
+	VFNMADD213PS 64(SP), Y2, Y6
+	VFNMADD213PS 96(SP), Y3, Y7
+	TESTQ        $0x00000004, DX
+	JNE          skip163
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y4, (R13)
+	VMOVUPS      Y5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, (R13)(BX*4)
+
+skip163:
+	TESTQ        $0x00000004, DX
+	JEQ          skip164
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y2
+	VMULPS       Y0, Y6, Y3
+	VMULPS       Y0, Y7, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKUSWB    Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip164:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip165
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip165:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_13
+
+rows4_13done:
+	CMPQ SI, $0x01
+	JLT  rows1_13done
+
+rows1_13:
+	XORQ R11, R11
+
+column1_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip166
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip166:
+	TESTQ        $0x00000002, DX
+	JEQ          skip167
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 204(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip167:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y1
+	VMOVUPS      Y1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VMOVUPS      lanesb94837ca<>+0(SB), Y1
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesba913ec7<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Y0, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VFNMADD213PS (SP), Y0, Y1
+	TESTQ        $0x00000004, DX
+	JNE          skip168
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y1, (R13)
+
+skip168:
+	TESTQ        $0x00000004, DX
+	JEQ          skip169
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+
+skip169:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip170
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip170:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_13
+
+rows1_13done:
+	VZEROUPPER
+	RET
+
+other13:
+	CMPQ AX, $0x0e
+	JNE  other14
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_14done
+
+rows8_14:
+	XORQ R11, R11
+
+column8_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y4
+	VCVTDQ2PS   (R13)(DI*4), Y5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y6
+	VCVTDQ2PS   (R13)(DI*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VMOVUPS     (R10)(R11*4), Y9
+	VFMADD213PS Y9, Y8, Y0
+	VFMADD213PS Y9, Y8, Y1
+	VFMADD213PS Y9, Y8, Y2
+	VFMADD213PS Y9, Y8, Y3
+	VFMADD213PS Y9, Y8, Y4
+	VFMADD213PS Y9, Y8, Y5
+	VFMADD213PS Y9, Y8, Y6
+	VFMADD213PS Y9, Y8, Y7
+	TESTQ       $0x00000001, DX
+	JEQ         skip171
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y4, Y4
+	VADDPS      (R13)(BX*4), Y5, Y5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y6, Y6
+	VADDPS      (R13)(BX*4), Y7, Y7
+
+skip171:
+	TESTQ        $0x00000002, DX
+	JEQ          skip172
+	VBROADCASTSS 200(CX), Y8
+	VBROADCASTSS 204(CX), Y9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VPMOVZXBD    (R13)(BX*1), Y10
+	VPSUBD       Y9, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD231PS  Y10, Y8, Y7
+
+skip172:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y8
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y9
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y10
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y11
+	VPMAXSD      lanes00000000<>+0(SB), Y4, Y12
+	VPMAXSD      lanes00000000<>+0(SB), Y5, Y13
+	VPMAXSD      lanes00000000<>+0(SB), Y6, Y14
+	VPMAXSD      lanes00000000<>+0(SB), Y7, Y15
+	VMOVUPS      Y8, (SP)
+	VMOVUPS      Y9, 32(SP)
+	VMOVUPS      Y10, 64(SP)
+	VMOVUPS      Y11, 96(SP)
+	VMOVUPS      Y12, 128(SP)
+	VMOVUPS      Y13, 160(SP)
+	VMOVUPS      Y14, 192(SP)
+	VMOVUPS      Y15, 224(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VANDPS       lanes7fffffff<>+0(SB), Y4, Y4
+	VANDPS       lanes7fffffff<>+0(SB), Y5, Y5
+	VANDPS       lanes7fffffff<>+0(SB), Y6, Y6
+	VANDPS       lanes7fffffff<>+0(SB), Y7, Y7
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y1, Y1
+	VPMINSD      lanes40a00000<>+0(SB), Y2, Y2
+	VPMINSD      lanes40a00000<>+0(SB), Y3, Y3
+	VPMINSD      lanes40a00000<>+0(SB), Y4, Y4
+	VPMINSD      lanes40a00000<>+0(SB), Y5, Y5
+	VPMINSD      lanes40a00000<>+0(SB), Y6, Y6
+	VPMINSD      lanes40a00000<>+0(SB), Y7, Y7
+	VMOVUPS      lanesb9066492<>+0(SB), Y8
+	VMOVUPS      lanesb9066492<>+0(SB), Y9
+	VMOVUPS      lanesb9066492<>+0(SB), Y10
+	VMOVUPS      lanesb9066492<>+0(SB), Y11
+	VMOVUPS      lanesb9066492<>+0(SB), Y12
+	VMOVUPS      lanesb9066492<>+0(SB), Y13
+	VMOVUPS      lanesb9066492<>+0(SB), Y14
+	VMOVUPS      lanesb9066492<>+0(SB), Y15
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y7, Y15
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y7, Y15
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y0, Y8
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y1, Y9
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y2, Y10
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y3, Y11
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y4, Y12
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y5, Y13
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y6, Y14
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y7, Y15
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y0, Y8
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y1, Y9
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y2, Y10
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y3, Y11
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y4, Y12
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y5, Y13
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y6, Y14
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y7, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VMULPS       Y10, Y10, Y10
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VMULPS       Y13, Y13, Y13
+	VMULPS       Y14, Y14, Y14
+	VMULPS       Y15, Y15, Y15
+	VFNMADD213PS (SP), Y0, Y8
+	VFNMADD213PS 32(SP), Y1, Y9
+	VFNMADD213PS 64(SP), Y2, Y10
+	VFNMADD213PS 96(SP), Y3, Y11
+	VFNMADD213PS 128(SP), Y4, Y12
+	VFNMADD213PS 160(SP), Y5, Y13
+	VFNMADD213PS 192(SP), Y6, Y14
+	VFNMADD213PS 224(SP), Y7, Y15
+	TESTQ        $0x00000004, DX
+	JNE          skip173
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y14, (R13)
+	VMOVUPS      Y15, (R13)(BX*4)
+
+skip173:
+	TESTQ        $0x00000004, DX
+	JEQ          skip174
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y8, Y1
+	VMULPS       Y0, Y9, Y2
+	VMULPS       Y0, Y10, Y3
+	VMULPS       Y0, Y11, Y4
+	VMULPS       Y0, Y12, Y5
+	VMULPS       Y0, Y13, Y6
+	VMULPS       Y0, Y14, Y7
+	VMULPS       Y0, Y15, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y8
+	VBROADCASTSS 208(CX), Y9
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y4, Y4
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y9, Y1, Y1
+	VPACKSSDW    Y4, Y3, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKUSWB    Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPUNPCKLDQ   X2, X1, X3
+	VPUNPCKHDQ   X2, X1, X1
+	VMINPS       Y5, Y8, Y2
+	VMINPS       Y6, Y8, Y4
+	VMINPS       Y7, Y8, Y5
+	VMINPS       Y0, Y8, Y0
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y4, Y4
+	VCVTPS2DQ    Y5, Y5
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y4, Y2, Y2
+	VPADDSW      Y9, Y2, Y2
+	VPACKSSDW    Y0, Y5, Y0
+	VPADDSW      Y9, Y0, Y0
+	VPACKUSWB    Y0, Y2, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VPUNPCKLDQ   X2, X0, X4
+	VPUNPCKHDQ   X2, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X3, (R13)
+	VMOVHPS      X3, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X1, (R13)
+	VMOVHPS      X1, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X4, (R13)
+	VMOVHPS      X4, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip174:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip175
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip175:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_14
+
+rows8_14done:
+	CMPQ SI, $0x04
+	JLT  rows4_14done
+
+rows4_14:
+	XORQ R11, R11
+
+column4_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VCVTDQ2PS   (R13)(DI*4), Y1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Y2
+	VCVTDQ2PS   (R13)(DI*4), Y3
+	VMOVUPS     (R9)(R11*4), Y4
+	VMOVUPS     (R10)(R11*4), Y5
+	VFMADD213PS Y5, Y4, Y0
+	VFMADD213PS Y5, Y4, Y1
+	VFMADD213PS Y5, Y4, Y2
+	VFMADD213PS Y5, Y4, Y3
+	TESTQ       $0x00000001, DX
+	JEQ         skip176
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+	VADDPS      (R13)(BX*4), Y1, Y1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Y2, Y2
+	VADDPS      (R13)(BX*4), Y3, Y3
+
+skip176:
+	TESTQ        $0x00000002, DX
+	JEQ          skip177
+	VBROADCASTSS 200(CX), Y4
+	VBROADCASTSS 204(CX), Y5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VPMOVZXBD    (R13)(BX*1), Y6
+	VPSUBD       Y5, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y6, Y4, Y3
+
+skip177:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y4
+	VPMAXSD      lanes00000000<>+0(SB), Y1, Y5
+	VPMAXSD      lanes00000000<>+0(SB), Y2, Y6
+	VPMAXSD      lanes00000000<>+0(SB), Y3, Y7
+	VMOVUPS      Y4, (SP)
+	VMOVUPS      Y5, 32(SP)
+	VMOVUPS      Y6, 64(SP)
+	VMOVUPS      Y7, 96(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VANDPS       lanes7fffffff<>+0(SB), Y1, Y1
+	VANDPS       lanes7fffffff<>+0(SB), Y2, Y2
+	VANDPS       lanes7fffffff<>+0(SB), Y3, Y3
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y1, Y1
+	VPMINSD      lanes40a00000<>+0(SB), Y2, Y2
+	VPMINSD      lanes40a00000<>+0(SB), Y3, Y3
+	VMOVUPS      lanesb9066492<>+0(SB), Y4
+	VMOVUPS      lanesb9066492<>+0(SB), Y5
+	VMOVUPS      lanesb9066492<>+0(SB), Y6
+	VMOVUPS      lanesb9066492<>+0(SB), Y7
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y3, Y7
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y3, Y7
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y0, Y4
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y1, Y5
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y2, Y6
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y3, Y7
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y0, Y4
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y1, Y5
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y2, Y6
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y3, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VFNMADD213PS (SP), Y0, Y4
+	VFNMADD213PS 32(SP), Y1, Y5
+	VFNMADD213PS 64(SP), Y2, Y6
+	VFNMADD213PS 96(SP), Y3, Y7
+	TESTQ        $0x00000004, DX
+	JNE          skip178
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y4, (R13)
+	VMOVUPS      Y5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, (R13)(BX*4)
+
+skip178:
+	TESTQ        $0x00000004, DX
+	JEQ          skip179
+	MOVQ         40(CX), R13
+	VMOVUPS      (R13)(R11*4), Y0
+	VMULPS       Y0, Y4, Y1
+	VMULPS       Y0, Y5, Y2
+	VMULPS       Y0, Y6, Y3
+	VMULPS       Y0, Y7, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y4
+	VBROADCASTSS 208(CX), Y5
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y0, Y4, Y0
+	VCVTPS2DQ    Y1, Y1
+	VCVTPS2DQ    Y2, Y2
+	VCVTPS2DQ    Y3, Y3
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y2, Y1, Y1
+	VPADDSW      Y5, Y1, Y1
+	VPACKSSDW    Y0, Y3, Y0
+	VPADDSW      Y5, Y0, Y0
+	VPACKUSWB    Y0, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+	VMOVHPS      X2, (R13)(BX*1)
+	LEAQ         (R13)(BX*2), R13
+	VMOVQ        X0, (R13)
+	VMOVHPS      X0, (R13)(BX*1)
+
+skip179:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip180
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip180:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_14
+
+rows4_14done:
+	CMPQ SI, $0x01
+	JLT  rows1_14done
+
+rows1_14:
+	XORQ R11, R11
+
+column1_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Y0
+	VMOVUPS     (R9)(R11*4), Y1
+	VFMADD213PS (R10)(R11*4), Y1, Y0
+	TESTQ       $0x00000001, DX
+	JEQ         skip181
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Y0, Y0
+
+skip181:
+	TESTQ        $0x00000002, DX
+	JEQ          skip182
+	VBROADCASTSS 200(CX), Y1
+	VBROADCASTSS 204(CX), Y2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Y3
+	VPSUBD       Y2, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y1, Y0
+
+skip182:
+	VPMAXSD      lanes00000000<>+0(SB), Y0, Y1
+	VMOVUPS      Y1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Y0, Y0
+	VPMINSD      lanes40a00000<>+0(SB), Y0, Y0
+	VMOVUPS      lanesb9066492<>+0(SB), Y1
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbd07c163<>+0(SB), Y0, Y1
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Y0, Y1
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Y0, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VFNMADD213PS (SP), Y0, Y1
+	TESTQ        $0x00000004, DX
+	JNE          skip183
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Y1, (R13)
+
+skip183:
+	TESTQ        $0x00000004, DX
+	JEQ          skip184
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Y1, Y0
+	VMOVUPS      lanes43800000<>+0(SB), Y1
+	VBROADCASTSS 208(CX), Y2
+	VMINPS       Y0, Y1, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPACKSSDW    Y0, Y0, Y0
+	VPADDSW      Y2, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPUNPCKLDQ   X1, X0, X2
+	VPUNPCKHDQ   X1, X0, X0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVQ        X2, (R13)
+
+skip184:
+	ADDQ       $0x08, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip185
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip185:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_14
+
+rows1_14done:
+	VZEROUPPER
+	RET
+
+other14:
 	RET
 
 DATA lanes43800000<>+0(SB)/8, $0x4380000043800000
@@ -7053,16 +9660,6 @@ DATA lanes43800000<>+40(SB)/8, $0x4380000043800000
 DATA lanes43800000<>+48(SB)/8, $0x4380000043800000
 DATA lanes43800000<>+56(SB)/8, $0x4380000043800000
 GLOBL lanes43800000<>(SB), RODATA|NOPTR, $64
-
-DATA table1<>+0(SB)/8, $0x0000000400000000
-DATA table1<>+8(SB)/8, $0x0000000500000001
-DATA table1<>+16(SB)/8, $0x0000000600000002
-DATA table1<>+24(SB)/8, $0x0000000700000003
-DATA table1<>+32(SB)/8, $0x0000000400000000
-DATA table1<>+40(SB)/8, $0x0000000500000001
-DATA table1<>+48(SB)/8, $0x0000000600000002
-DATA table1<>+56(SB)/8, $0x0000000700000003
-GLOBL table1<>(SB), RODATA|NOPTR, $64
 
 DATA lanes00000000<>+0(SB)/8, $0x0000000000000000
 DATA lanes00000000<>+8(SB)/8, $0x0000000000000000
@@ -7583,6 +10180,206 @@ DATA lanes3f013e54<>+40(SB)/8, $0x3f013e543f013e54
 DATA lanes3f013e54<>+48(SB)/8, $0x3f013e543f013e54
 DATA lanes3f013e54<>+56(SB)/8, $0x3f013e543f013e54
 GLOBL lanes3f013e54<>(SB), RODATA|NOPTR, $64
+
+DATA lanes41400000<>+0(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+8(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+16(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+24(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+32(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+40(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+48(SB)/8, $0x4140000041400000
+DATA lanes41400000<>+56(SB)/8, $0x4140000041400000
+GLOBL lanes41400000<>(SB), RODATA|NOPTR, $64
+
+DATA lanes373839a4<>+0(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+8(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+16(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+24(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+32(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+40(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+48(SB)/8, $0x373839a4373839a4
+DATA lanes373839a4<>+56(SB)/8, $0x373839a4373839a4
+GLOBL lanes373839a4<>(SB), RODATA|NOPTR, $64
+
+DATA lanesb9b006c6<>+0(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+8(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+16(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+24(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+32(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+40(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+48(SB)/8, $0xb9b006c6b9b006c6
+DATA lanesb9b006c6<>+56(SB)/8, $0xb9b006c6b9b006c6
+GLOBL lanesb9b006c6<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3b7789a0<>+0(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+8(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+16(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+24(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+32(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+40(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+48(SB)/8, $0x3b7789a03b7789a0
+DATA lanes3b7789a0<>+56(SB)/8, $0x3b7789a03b7789a0
+GLOBL lanes3b7789a0<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbc82fb8e<>+0(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+8(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+16(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+24(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+32(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+40(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+48(SB)/8, $0xbc82fb8ebc82fb8e
+DATA lanesbc82fb8e<>+56(SB)/8, $0xbc82fb8ebc82fb8e
+GLOBL lanesbc82fb8e<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbd646bc1<>+0(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+8(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+16(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+24(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+32(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+40(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+48(SB)/8, $0xbd646bc1bd646bc1
+DATA lanesbd646bc1<>+56(SB)/8, $0xbd646bc1bd646bc1
+GLOBL lanesbd646bc1<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f6ab84e<>+0(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+8(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+16(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+24(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+32(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+40(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+48(SB)/8, $0x3f6ab84e3f6ab84e
+DATA lanes3f6ab84e<>+56(SB)/8, $0x3f6ab84e3f6ab84e
+GLOBL lanes3f6ab84e<>(SB), RODATA|NOPTR, $64
+
+DATA lanes40a00000<>+0(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+8(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+16(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+24(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+32(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+40(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+48(SB)/8, $0x40a0000040a00000
+DATA lanes40a00000<>+56(SB)/8, $0x40a0000040a00000
+GLOBL lanes40a00000<>(SB), RODATA|NOPTR, $64
+
+DATA lanesb94837ca<>+0(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+8(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+16(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+24(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+32(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+40(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+48(SB)/8, $0xb94837cab94837ca
+DATA lanesb94837ca<>+56(SB)/8, $0xb94837cab94837ca
+GLOBL lanesb94837ca<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3afe3b3a<>+0(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+8(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+16(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+24(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+32(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+40(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+48(SB)/8, $0x3afe3b3a3afe3b3a
+DATA lanes3afe3b3a<>+56(SB)/8, $0x3afe3b3a3afe3b3a
+GLOBL lanes3afe3b3a<>(SB), RODATA|NOPTR, $64
+
+DATA lanesba913ec7<>+0(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+8(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+16(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+24(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+32(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+40(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+48(SB)/8, $0xba913ec7ba913ec7
+DATA lanesba913ec7<>+56(SB)/8, $0xba913ec7ba913ec7
+GLOBL lanesba913ec7<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbd01ee91<>+0(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+8(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+16(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+24(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+32(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+40(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+48(SB)/8, $0xbd01ee91bd01ee91
+DATA lanesbd01ee91<>+56(SB)/8, $0xbd01ee91bd01ee91
+GLOBL lanesbd01ee91<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbdbb5f9f<>+0(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+8(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+16(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+24(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+32(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+40(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+48(SB)/8, $0xbdbb5f9fbdbb5f9f
+DATA lanesbdbb5f9f<>+56(SB)/8, $0xbdbb5f9fbdbb5f9f
+GLOBL lanesbdbb5f9f<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f6ac0bd<>+0(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+8(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+16(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+24(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+32(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+40(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+48(SB)/8, $0x3f6ac0bd3f6ac0bd
+DATA lanes3f6ac0bd<>+56(SB)/8, $0x3f6ac0bd3f6ac0bd
+GLOBL lanes3f6ac0bd<>(SB), RODATA|NOPTR, $64
+
+DATA lanesb9066492<>+0(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+8(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+16(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+24(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+32(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+40(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+48(SB)/8, $0xb9066492b9066492
+DATA lanesb9066492<>+56(SB)/8, $0xb9066492b9066492
+GLOBL lanesb9066492<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3aa5e8b8<>+0(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+8(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+16(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+24(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+32(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+40(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+48(SB)/8, $0x3aa5e8b83aa5e8b8
+DATA lanes3aa5e8b8<>+56(SB)/8, $0x3aa5e8b83aa5e8b8
+GLOBL lanes3aa5e8b8<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3a10e0c1<>+0(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+8(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+16(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+24(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+32(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+40(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+48(SB)/8, $0x3a10e0c13a10e0c1
+DATA lanes3a10e0c1<>+56(SB)/8, $0x3a10e0c13a10e0c1
+GLOBL lanes3a10e0c1<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbd07c163<>+0(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+8(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+16(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+24(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+32(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+40(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+48(SB)/8, $0xbd07c163bd07c163
+DATA lanesbd07c163<>+56(SB)/8, $0xbd07c163bd07c163
+GLOBL lanesbd07c163<>(SB), RODATA|NOPTR, $64
+
+DATA lanesbdba4ca7<>+0(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+8(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+16(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+24(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+32(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+40(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+48(SB)/8, $0xbdba4ca7bdba4ca7
+DATA lanesbdba4ca7<>+56(SB)/8, $0xbdba4ca7bdba4ca7
+GLOBL lanesbdba4ca7<>(SB), RODATA|NOPTR, $64
+
+DATA lanes3f6abcde<>+0(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+8(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+16(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+24(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+32(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+40(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+48(SB)/8, $0x3f6abcde3f6abcde
+DATA lanes3f6abcde<>+56(SB)/8, $0x3f6abcde3f6abcde
+GLOBL lanes3f6abcde<>(SB), RODATA|NOPTR, $64
 
 // func byteRoutinesAVX2(number int, operands *struct{})
 // Requires: AVX, AVX2
@@ -8554,6 +11351,16 @@ summed7:
 	VZEROUPPER
 	RET
 
+DATA table1<>+0(SB)/8, $0x0000000400000000
+DATA table1<>+8(SB)/8, $0x0000000500000001
+DATA table1<>+16(SB)/8, $0x0000000600000002
+DATA table1<>+24(SB)/8, $0x0000000700000003
+DATA table1<>+32(SB)/8, $0x0000000400000000
+DATA table1<>+40(SB)/8, $0x0000000500000001
+DATA table1<>+48(SB)/8, $0x0000000600000002
+DATA table1<>+56(SB)/8, $0x0000000700000003
+GLOBL table1<>(SB), RODATA|NOPTR, $64
+
 DATA table2<>+0(SB)/8, $0x0602090501080400
 DATA table2<>+8(SB)/8, $0x050c08040b07030a
 DATA table2<>+16(SB)/8, $0x0602090501080400
@@ -8586,7 +11393,7 @@ GLOBL table4<>(SB), RODATA|NOPTR, $64
 
 // func requantizeAVX512(function int, operands *struct{})
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·requantizeAVX512(SB), NOSPLIT, $256-16
+TEXT ·requantizeAVX512(SB), NOSPLIT, $512-16
 	MOVQ function+0(FP), AX
 	MOVQ operands+8(FP), CX
 	CMPQ AX, $0x00
@@ -8599,6 +11406,207 @@ TEXT ·requantizeAVX512(SB), NOSPLIT, $256-16
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_0done
+
+rows8_0:
+	XORQ R11, R11
+
+column8_0:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip186
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip186:
+	TESTQ        $0x00000002, DX
+	JEQ          skip187
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip187:
+	TESTQ   $0x00000004, DX
+	JNE     skip188
+	MOVQ    32(CX), R13
+	LEAQ    (R13)(R12*4), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z2, (R13)
+	VMOVUPS Z3, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z4, (R13)
+	VMOVUPS Z5, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z6, (R13)
+	VMOVUPS Z7, (R13)(BX*4)
+
+skip188:
+	TESTQ         $0x00000004, DX
+	JEQ           skip189
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z8
+	VMULPS        Z8, Z0, Z0
+	VMULPS        Z8, Z1, Z1
+	VMULPS        Z8, Z2, Z2
+	VMULPS        Z8, Z3, Z3
+	VMULPS        Z8, Z4, Z4
+	VMULPS        Z8, Z5, Z5
+	VMULPS        Z8, Z6, Z6
+	VMULPS        Z8, Z7, Z7
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z0, Z8, Z0
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VPACKSSDW     Z1, Z0, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VMINPS        Z4, Z8, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X0
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip189:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_0
+	TESTQ      $0x00000004, DX
+	JEQ        skip190
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip190:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_0
+
+rows8_0done:
 	CMPQ SI, $0x04
 	JLT  rows4_0done
 
@@ -8621,7 +11629,7 @@ column4_0:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip121
+	JEQ         skip191
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8630,9 +11638,9 @@ column4_0:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip121:
+skip191:
 	TESTQ        $0x00000002, DX
-	JEQ          skip122
+	JEQ          skip192
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -8655,9 +11663,9 @@ skip121:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip122:
+skip192:
 	TESTQ   $0x00000004, DX
-	JNE     skip123
+	JNE     skip193
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -8666,9 +11674,9 @@ skip122:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip123:
+skip193:
 	TESTQ         $0x00000004, DX
-	JEQ           skip124
+	JEQ           skip194
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -8676,6 +11684,7 @@ skip123:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -8684,12 +11693,11 @@ skip123:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -8703,12 +11711,12 @@ skip123:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip124:
+skip194:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_0
 	TESTQ      $0x00000004, DX
-	JEQ        skip125
+	JEQ        skip195
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -8717,15 +11725,13 @@ skip124:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip125:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_0
+skip195:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_0
 
 rows4_0done:
 	CMPQ SI, $0x01
@@ -8742,14 +11748,14 @@ column1_0:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip126
+	JEQ         skip196
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip126:
+skip196:
 	TESTQ        $0x00000002, DX
-	JEQ          skip127
+	JEQ          skip197
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -8759,49 +11765,48 @@ skip126:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip127:
+skip197:
 	TESTQ   $0x00000004, DX
-	JNE     skip128
+	JNE     skip198
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
 
-skip128:
+skip198:
 	TESTQ        $0x00000004, DX
-	JEQ          skip129
+	JEQ          skip199
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip129:
+skip199:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_0
 	TESTQ      $0x00000004, DX
-	JEQ        skip130
+	JEQ        skip200
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip130:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_0
+skip200:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_0
 
 rows1_0done:
 	VZEROUPPER
@@ -8818,6 +11823,216 @@ other0:
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_1done
+
+rows8_1:
+	XORQ R11, R11
+
+column8_1:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip201
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip201:
+	TESTQ        $0x00000002, DX
+	JEQ          skip202
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip202:
+	VMOVUPS lanes00000000<>+0(SB), Z8
+	VMAXPS  Z0, Z8, Z0
+	VMAXPS  Z1, Z8, Z1
+	VMAXPS  Z2, Z8, Z2
+	VMAXPS  Z3, Z8, Z3
+	VMAXPS  Z4, Z8, Z4
+	VMAXPS  Z5, Z8, Z5
+	VMAXPS  Z6, Z8, Z6
+	VMAXPS  Z7, Z8, Z7
+	TESTQ   $0x00000004, DX
+	JNE     skip203
+	MOVQ    32(CX), R13
+	LEAQ    (R13)(R12*4), R13
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z2, (R13)
+	VMOVUPS Z3, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z4, (R13)
+	VMOVUPS Z5, (R13)(BX*4)
+	LEAQ    (R13)(BX*8), R13
+	VMOVUPS Z6, (R13)
+	VMOVUPS Z7, (R13)(BX*4)
+
+skip203:
+	TESTQ         $0x00000004, DX
+	JEQ           skip204
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z8
+	VMULPS        Z8, Z0, Z0
+	VMULPS        Z8, Z1, Z1
+	VMULPS        Z8, Z2, Z2
+	VMULPS        Z8, Z3, Z3
+	VMULPS        Z8, Z4, Z4
+	VMULPS        Z8, Z5, Z5
+	VMULPS        Z8, Z6, Z6
+	VMULPS        Z8, Z7, Z7
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z0, Z8, Z0
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VPACKSSDW     Z1, Z0, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VMINPS        Z4, Z8, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X0
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip204:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_1
+	TESTQ      $0x00000004, DX
+	JEQ        skip205
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip205:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_1
+
+rows8_1done:
 	CMPQ SI, $0x04
 	JLT  rows4_1done
 
@@ -8840,7 +12055,7 @@ column4_1:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip131
+	JEQ         skip206
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -8849,9 +12064,9 @@ column4_1:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip131:
+skip206:
 	TESTQ        $0x00000002, DX
-	JEQ          skip132
+	JEQ          skip207
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -8874,14 +12089,14 @@ skip131:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip132:
+skip207:
 	VMOVUPS lanes00000000<>+0(SB), Z4
 	VMAXPS  Z0, Z4, Z0
 	VMAXPS  Z1, Z4, Z1
 	VMAXPS  Z2, Z4, Z2
 	VMAXPS  Z3, Z4, Z3
 	TESTQ   $0x00000004, DX
-	JNE     skip133
+	JNE     skip208
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z0, (R13)
@@ -8890,9 +12105,9 @@ skip132:
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, (R13)(BX*4)
 
-skip133:
+skip208:
 	TESTQ         $0x00000004, DX
-	JEQ           skip134
+	JEQ           skip209
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -8900,6 +12115,7 @@ skip133:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -8908,12 +12124,11 @@ skip133:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -8927,12 +12142,12 @@ skip133:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip134:
+skip209:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_1
 	TESTQ      $0x00000004, DX
-	JEQ        skip135
+	JEQ        skip210
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -8941,15 +12156,13 @@ skip134:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip135:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_1
+skip210:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_1
 
 rows4_1done:
 	CMPQ SI, $0x01
@@ -8966,14 +12179,14 @@ column1_1:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip136
+	JEQ         skip211
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip136:
+skip211:
 	TESTQ        $0x00000002, DX
-	JEQ          skip137
+	JEQ          skip212
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -8983,51 +12196,50 @@ skip136:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip137:
+skip212:
 	VMOVUPS lanes00000000<>+0(SB), Z1
 	VMAXPS  Z0, Z1, Z1
 	TESTQ   $0x00000004, DX
-	JNE     skip138
+	JNE     skip213
 	MOVQ    32(CX), R13
 	LEAQ    (R13)(R12*4), R13
 	VMOVUPS Z1, (R13)
 
-skip138:
+skip213:
 	TESTQ        $0x00000004, DX
-	JEQ          skip139
+	JEQ          skip214
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip139:
+skip214:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_1
 	TESTQ      $0x00000004, DX
-	JEQ        skip140
+	JEQ        skip215
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip140:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_1
+skip215:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_1
 
 rows1_1done:
 	VZEROUPPER
@@ -9044,6 +12256,225 @@ other1:
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_2done
+
+rows8_2:
+	XORQ R11, R11
+
+column8_2:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip216
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip216:
+	TESTQ        $0x00000002, DX
+	JEQ          skip217
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip217:
+	VBROADCASTSS 192(CX), Z8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS 196(CX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	TESTQ        $0x00000004, DX
+	JNE          skip218
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z3, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z6, (R13)
+	VMOVUPS      Z7, (R13)(BX*4)
+
+skip218:
+	TESTQ         $0x00000004, DX
+	JEQ           skip219
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z8
+	VMULPS        Z8, Z0, Z0
+	VMULPS        Z8, Z1, Z1
+	VMULPS        Z8, Z2, Z2
+	VMULPS        Z8, Z3, Z3
+	VMULPS        Z8, Z4, Z4
+	VMULPS        Z8, Z5, Z5
+	VMULPS        Z8, Z6, Z6
+	VMULPS        Z8, Z7, Z7
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z0, Z8, Z0
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VCVTPS2DQ     Z0, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VPACKSSDW     Z1, Z0, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	VMINPS        Z4, Z8, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X0
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip219:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_2
+	TESTQ      $0x00000004, DX
+	JEQ        skip220
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip220:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_2
+
+rows8_2done:
 	CMPQ SI, $0x04
 	JLT  rows4_2done
 
@@ -9066,7 +12497,7 @@ column4_2:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip141
+	JEQ         skip221
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9075,9 +12506,9 @@ column4_2:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip141:
+skip221:
 	TESTQ        $0x00000002, DX
-	JEQ          skip142
+	JEQ          skip222
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -9100,7 +12531,7 @@ skip141:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip142:
+skip222:
 	VBROADCASTSS 192(CX), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -9112,7 +12543,7 @@ skip142:
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
 	TESTQ        $0x00000004, DX
-	JNE          skip143
+	JNE          skip223
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
@@ -9121,9 +12552,9 @@ skip142:
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z3, (R13)(BX*4)
 
-skip143:
+skip223:
 	TESTQ         $0x00000004, DX
-	JEQ           skip144
+	JEQ           skip224
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -9131,6 +12562,7 @@ skip143:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -9139,12 +12571,11 @@ skip143:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -9158,12 +12589,12 @@ skip143:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip144:
+skip224:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_2
 	TESTQ      $0x00000004, DX
-	JEQ        skip145
+	JEQ        skip225
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -9172,15 +12603,13 @@ skip144:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip145:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_2
+skip225:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_2
 
 rows4_2done:
 	CMPQ SI, $0x01
@@ -9197,14 +12626,14 @@ column1_2:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip146
+	JEQ         skip226
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip146:
+skip226:
 	TESTQ        $0x00000002, DX
-	JEQ          skip147
+	JEQ          skip227
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -9214,53 +12643,52 @@ skip146:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip147:
+skip227:
 	VBROADCASTSS 192(CX), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS 196(CX), Z1
 	VMINPS       Z0, Z1, Z0
 	TESTQ        $0x00000004, DX
-	JNE          skip148
+	JNE          skip228
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*4), R13
 	VMOVUPS      Z0, (R13)
 
-skip148:
+skip228:
 	TESTQ        $0x00000004, DX
-	JEQ          skip149
+	JEQ          skip229
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip149:
+skip229:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_2
 	TESTQ      $0x00000004, DX
-	JEQ        skip150
+	JEQ        skip230
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip150:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_2
+skip230:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_2
 
 rows1_2done:
 	VZEROUPPER
@@ -9299,7 +12727,7 @@ column4_3:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip151
+	JEQ         skip231
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9308,9 +12736,9 @@ column4_3:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip151:
+skip231:
 	TESTQ        $0x00000002, DX
-	JEQ          skip152
+	JEQ          skip232
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -9333,7 +12761,7 @@ skip151:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip152:
+skip232:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9423,7 +12851,7 @@ skip152:
 	VCMPPS      $0x03, Z7, Z7, K1
 	VMOVAPS     Z7, K1, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip153
+	JNE         skip233
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9432,9 +12860,9 @@ skip152:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip153:
+skip233:
 	TESTQ         $0x00000004, DX
-	JEQ           skip154
+	JEQ           skip234
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -9442,6 +12870,7 @@ skip153:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -9450,12 +12879,11 @@ skip153:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -9469,12 +12897,12 @@ skip153:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip154:
+skip234:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_3
 	TESTQ      $0x00000004, DX
-	JEQ        skip155
+	JEQ        skip235
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -9483,15 +12911,13 @@ skip154:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip155:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_3
+skip235:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_3
 
 rows4_3done:
 	CMPQ SI, $0x01
@@ -9508,14 +12934,14 @@ column1_3:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip156
+	JEQ         skip236
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip156:
+skip236:
 	TESTQ        $0x00000002, DX
-	JEQ          skip157
+	JEQ          skip237
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -9525,7 +12951,7 @@ skip156:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip157:
+skip237:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (SP), Z0, Z0
@@ -9548,47 +12974,46 @@ skip157:
 	VCMPPS      $0x03, Z0, Z0, K1
 	VMOVAPS     Z0, K1, Z1
 	TESTQ       $0x00000004, DX
-	JNE         skip158
+	JNE         skip238
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
 
-skip158:
+skip238:
 	TESTQ        $0x00000004, DX
-	JEQ          skip159
+	JEQ          skip239
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip159:
+skip239:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_3
 	TESTQ      $0x00000004, DX
-	JEQ        skip160
+	JEQ        skip240
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip160:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_3
+skip240:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_3
 
 rows1_3done:
 	VZEROUPPER
@@ -9627,7 +13052,7 @@ column4_4:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip161
+	JEQ         skip241
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9636,9 +13061,9 @@ column4_4:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip161:
+skip241:
 	TESTQ        $0x00000002, DX
-	JEQ          skip162
+	JEQ          skip242
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -9661,7 +13086,7 @@ skip161:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip162:
+skip242:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -9746,7 +13171,7 @@ skip162:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip163
+	JNE         skip243
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -9755,9 +13180,9 @@ skip162:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip163:
+skip243:
 	TESTQ         $0x00000004, DX
-	JEQ           skip164
+	JEQ           skip244
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -9765,6 +13190,7 @@ skip163:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -9773,12 +13199,11 @@ skip163:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -9792,12 +13217,12 @@ skip163:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip164:
+skip244:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_4
 	TESTQ      $0x00000004, DX
-	JEQ        skip165
+	JEQ        skip245
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -9806,15 +13231,13 @@ skip164:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip165:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_4
+skip245:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_4
 
 rows4_4done:
 	CMPQ SI, $0x01
@@ -9831,14 +13254,14 @@ column1_4:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip166
+	JEQ         skip246
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip166:
+skip246:
 	TESTQ        $0x00000002, DX
-	JEQ          skip167
+	JEQ          skip247
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -9848,7 +13271,7 @@ skip166:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip167:
+skip247:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      Z0, Z0, Z0
@@ -9871,47 +13294,46 @@ skip167:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip168
+	JNE         skip248
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip168:
+skip248:
 	TESTQ        $0x00000004, DX
-	JEQ          skip169
+	JEQ          skip249
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip169:
+skip249:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_4
 	TESTQ      $0x00000004, DX
-	JEQ        skip170
+	JEQ        skip250
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip170:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_4
+skip250:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_4
 
 rows1_4done:
 	VZEROUPPER
@@ -9950,7 +13372,7 @@ column4_5:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip171
+	JEQ         skip251
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -9959,9 +13381,9 @@ column4_5:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip171:
+skip251:
 	TESTQ        $0x00000002, DX
-	JEQ          skip172
+	JEQ          skip252
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -9984,7 +13406,7 @@ skip171:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip172:
+skip252:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -10066,7 +13488,7 @@ skip172:
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip173
+	JNE         skip253
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -10075,9 +13497,9 @@ skip172:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip173:
+skip253:
 	TESTQ         $0x00000004, DX
-	JEQ           skip174
+	JEQ           skip254
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -10085,6 +13507,7 @@ skip173:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -10093,12 +13516,11 @@ skip173:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -10112,12 +13534,12 @@ skip173:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip174:
+skip254:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_5
 	TESTQ      $0x00000004, DX
-	JEQ        skip175
+	JEQ        skip255
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -10126,15 +13548,13 @@ skip174:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip175:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_5
+skip255:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_5
 
 rows4_5done:
 	CMPQ SI, $0x01
@@ -10151,14 +13571,14 @@ column1_5:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip176
+	JEQ         skip256
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip176:
+skip256:
 	TESTQ        $0x00000002, DX
-	JEQ          skip177
+	JEQ          skip257
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -10168,7 +13588,7 @@ skip176:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip177:
+skip257:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2b17218<>+0(SB), Z0
 	VPMINUD     (SP), Z0, Z0
@@ -10189,47 +13609,46 @@ skip177:
 	VMAXPS      (SP), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip178
+	JNE         skip258
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip178:
+skip258:
 	TESTQ        $0x00000004, DX
-	JEQ          skip179
+	JEQ          skip259
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip179:
+skip259:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_5
 	TESTQ      $0x00000004, DX
-	JEQ        skip180
+	JEQ        skip260
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip180:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_5
+skip260:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_5
 
 rows1_5done:
 	VZEROUPPER
@@ -10268,7 +13687,7 @@ column4_6:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip181
+	JEQ         skip261
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -10277,9 +13696,9 @@ column4_6:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip181:
+skip261:
 	TESTQ        $0x00000002, DX
-	JEQ          skip182
+	JEQ          skip262
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -10302,7 +13721,7 @@ skip181:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip182:
+skip262:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -10382,7 +13801,7 @@ skip182:
 	VSUBPS      Z3, Z7, Z3
 	VSUBPS      Z0, Z4, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip183
+	JNE         skip263
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -10391,9 +13810,9 @@ skip182:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip183:
+skip263:
 	TESTQ         $0x00000004, DX
-	JEQ           skip184
+	JEQ           skip264
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z1, Z1
@@ -10401,6 +13820,7 @@ skip183:
 	VMULPS        Z4, Z3, Z3
 	VMULPS        Z4, Z0, Z0
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
 	VMINPS        Z3, Z4, Z3
@@ -10409,11 +13829,10 @@ skip183:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z0, Z3, Z0
-	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
-	VPADDSW       Z4, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
 	VPACKUSWB     Z0, Z1, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
@@ -10428,12 +13847,12 @@ skip183:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip184:
+skip264:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_6
 	TESTQ      $0x00000004, DX
-	JEQ        skip185
+	JEQ        skip265
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -10442,15 +13861,13 @@ skip184:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip185:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_6
+skip265:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_6
 
 rows4_6done:
 	CMPQ SI, $0x01
@@ -10467,14 +13884,14 @@ column1_6:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip186
+	JEQ         skip266
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip186:
+skip266:
 	TESTQ        $0x00000002, DX
-	JEQ          skip187
+	JEQ          skip267
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -10484,7 +13901,7 @@ skip186:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip187:
+skip267:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanes7fffffff<>+0(SB), Z0
 	VANDPS      (SP), Z0, Z0
@@ -10505,47 +13922,46 @@ skip187:
 	VMAXPS      (SP), Z1, Z1
 	VSUBPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip188
+	JNE         skip268
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip188:
+skip268:
 	TESTQ        $0x00000004, DX
-	JEQ          skip189
+	JEQ          skip269
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip189:
+skip269:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_6
 	TESTQ      $0x00000004, DX
-	JEQ        skip190
+	JEQ        skip270
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip190:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_6
+skip270:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_6
 
 rows1_6done:
 	VZEROUPPER
@@ -10584,7 +14000,7 @@ column4_7:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip191
+	JEQ         skip271
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -10593,9 +14009,9 @@ column4_7:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip191:
+skip271:
 	TESTQ        $0x00000002, DX
-	JEQ          skip192
+	JEQ          skip272
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -10618,7 +14034,7 @@ skip191:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip192:
+skip272:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -10721,7 +14137,7 @@ skip192:
 	VDIVPS      Z2, Z7, Z2
 	VDIVPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip193
+	JNE         skip273
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -10730,9 +14146,9 @@ skip192:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip193:
+skip273:
 	TESTQ         $0x00000004, DX
-	JEQ           skip194
+	JEQ           skip274
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -10740,6 +14156,7 @@ skip193:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -10748,12 +14165,11 @@ skip193:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -10767,12 +14183,12 @@ skip193:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip194:
+skip274:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_7
 	TESTQ      $0x00000004, DX
-	JEQ        skip195
+	JEQ        skip275
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -10781,15 +14197,13 @@ skip194:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip195:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_7
+skip275:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_7
 
 rows4_7done:
 	CMPQ SI, $0x01
@@ -10806,14 +14220,14 @@ column1_7:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip196
+	JEQ         skip276
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip196:
+skip276:
 	TESTQ        $0x00000002, DX
-	JEQ          skip197
+	JEQ          skip277
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -10823,7 +14237,7 @@ skip196:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip197:
+skip277:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      (SP), Z0, Z0
@@ -10849,47 +14263,46 @@ skip197:
 	VMAXPS      (SP), Z1, Z1
 	VDIVPS      Z0, Z1, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip198
+	JNE         skip278
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip198:
+skip278:
 	TESTQ        $0x00000004, DX
-	JEQ          skip199
+	JEQ          skip279
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip199:
+skip279:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_7
 	TESTQ      $0x00000004, DX
-	JEQ        skip200
+	JEQ        skip280
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip200:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_7
+skip280:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_7
 
 rows1_7done:
 	VZEROUPPER
@@ -10928,7 +14341,7 @@ column4_8:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip201
+	JEQ         skip281
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -10937,9 +14350,9 @@ column4_8:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip201:
+skip281:
 	TESTQ        $0x00000002, DX
-	JEQ          skip202
+	JEQ          skip282
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -10962,7 +14375,7 @@ skip201:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip202:
+skip282:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -10991,7 +14404,7 @@ skip202:
 	VMINPS      Z3, Z4, Z3
 	VMINPS      Z0, Z4, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip203
+	JNE         skip283
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
@@ -11000,9 +14413,9 @@ skip202:
 	VMOVUPS     Z3, (R13)
 	VMOVUPS     Z0, (R13)(BX*4)
 
-skip203:
+skip283:
 	TESTQ         $0x00000004, DX
-	JEQ           skip204
+	JEQ           skip284
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z1, Z1
@@ -11010,6 +14423,7 @@ skip203:
 	VMULPS        Z4, Z3, Z3
 	VMULPS        Z4, Z0, Z0
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
 	VMINPS        Z3, Z4, Z3
@@ -11018,11 +14432,10 @@ skip203:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z0, Z3, Z0
-	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
-	VPADDSW       Z4, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
 	VPACKUSWB     Z0, Z1, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
@@ -11037,12 +14450,12 @@ skip203:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip204:
+skip284:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_8
 	TESTQ      $0x00000004, DX
-	JEQ        skip205
+	JEQ        skip285
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -11051,15 +14464,13 @@ skip204:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip205:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_8
+skip285:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_8
 
 rows4_8done:
 	CMPQ SI, $0x01
@@ -11076,14 +14487,14 @@ column1_8:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip206
+	JEQ         skip286
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip206:
+skip286:
 	TESTQ        $0x00000002, DX
-	JEQ          skip207
+	JEQ          skip287
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -11093,7 +14504,7 @@ skip206:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip207:
+skip287:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMOVUPS     lanes3e2aaaab<>+0(SB), Z1
@@ -11103,47 +14514,46 @@ skip207:
 	VMOVUPS     lanes3f800000<>+0(SB), Z1
 	VMINPS      Z0, Z1, Z1
 	TESTQ       $0x00000004, DX
-	JNE         skip208
+	JNE         skip288
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z1, (R13)
 
-skip208:
+skip288:
 	TESTQ        $0x00000004, DX
-	JEQ          skip209
+	JEQ          skip289
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z1, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip209:
+skip289:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_8
 	TESTQ      $0x00000004, DX
-	JEQ        skip210
+	JEQ        skip290
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip210:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_8
+skip290:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_8
 
 rows1_8done:
 	VZEROUPPER
@@ -11160,6 +14570,256 @@ other8:
 	MOVQ (CX), R8
 	MOVQ 8(CX), R9
 	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_9done
+
+rows8_9:
+	XORQ R11, R11
+
+column8_9:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip291
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip291:
+	TESTQ        $0x00000002, DX
+	JEQ          skip292
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip292:
+	VMOVUPS     lanesff7fffff<>+0(SB), Z8
+	VMAXPS      Z0, Z8, Z0
+	VMAXPS      Z1, Z8, Z1
+	VMAXPS      Z2, Z8, Z2
+	VMAXPS      Z3, Z8, Z3
+	VMAXPS      Z4, Z8, Z4
+	VMAXPS      Z5, Z8, Z5
+	VMAXPS      Z6, Z8, Z6
+	VMAXPS      Z7, Z8, Z7
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z12
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z13
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z14
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z15
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z8
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z9
+	VFMADD213PS lanes3f000000<>+0(SB), Z2, Z10
+	VFMADD213PS lanes3f000000<>+0(SB), Z3, Z11
+	VFMADD213PS lanes3f000000<>+0(SB), Z4, Z12
+	VFMADD213PS lanes3f000000<>+0(SB), Z5, Z13
+	VFMADD213PS lanes3f000000<>+0(SB), Z6, Z14
+	VFMADD213PS lanes3f000000<>+0(SB), Z7, Z15
+	VPMAXSD     lanes00000000<>+0(SB), Z8, Z8
+	VPMAXSD     lanes00000000<>+0(SB), Z9, Z9
+	VPMAXSD     lanes00000000<>+0(SB), Z10, Z10
+	VPMAXSD     lanes00000000<>+0(SB), Z11, Z11
+	VPMAXSD     lanes00000000<>+0(SB), Z12, Z12
+	VPMAXSD     lanes00000000<>+0(SB), Z13, Z13
+	VPMAXSD     lanes00000000<>+0(SB), Z14, Z14
+	VPMAXSD     lanes00000000<>+0(SB), Z15, Z15
+	VPMINSD     lanes3f800000<>+0(SB), Z8, Z8
+	VPMINSD     lanes3f800000<>+0(SB), Z9, Z9
+	VPMINSD     lanes3f800000<>+0(SB), Z10, Z10
+	VPMINSD     lanes3f800000<>+0(SB), Z11, Z11
+	VPMINSD     lanes3f800000<>+0(SB), Z12, Z12
+	VPMINSD     lanes3f800000<>+0(SB), Z13, Z13
+	VPMINSD     lanes3f800000<>+0(SB), Z14, Z14
+	VPMINSD     lanes3f800000<>+0(SB), Z15, Z15
+	VMULPS      Z0, Z8, Z8
+	VMULPS      Z1, Z9, Z9
+	VMULPS      Z2, Z10, Z10
+	VMULPS      Z3, Z11, Z11
+	VMULPS      Z4, Z12, Z12
+	VMULPS      Z5, Z13, Z13
+	VMULPS      Z6, Z14, Z14
+	VMULPS      Z7, Z15, Z15
+	TESTQ       $0x00000004, DX
+	JNE         skip293
+	MOVQ        32(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VMOVUPS     Z8, (R13)
+	VMOVUPS     Z9, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Z10, (R13)
+	VMOVUPS     Z11, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Z12, (R13)
+	VMOVUPS     Z13, (R13)(BX*4)
+	LEAQ        (R13)(BX*8), R13
+	VMOVUPS     Z14, (R13)
+	VMOVUPS     Z15, (R13)(BX*4)
+
+skip293:
+	TESTQ         $0x00000004, DX
+	JEQ           skip294
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z8, Z1
+	VMULPS        Z0, Z9, Z2
+	VMULPS        Z0, Z10, Z3
+	VMULPS        Z0, Z11, Z4
+	VMULPS        Z0, Z12, Z5
+	VMULPS        Z0, Z13, Z6
+	VMULPS        Z0, Z14, Z7
+	VMULPS        Z0, Z15, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VMINPS        Z4, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VMINPS        Z0, Z8, Z0
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z3, Z2, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKSSDW     Z0, Z4, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKUSWB     Z0, Z2, Z0
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z0, Z2, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip294:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_9
+	TESTQ      $0x00000004, DX
+	JEQ        skip295
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip295:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_9
+
+rows8_9done:
 	CMPQ SI, $0x04
 	JLT  rows4_9done
 
@@ -11182,7 +14842,7 @@ column4_9:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip211
+	JEQ         skip296
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -11191,9 +14851,9 @@ column4_9:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip211:
+skip296:
 	TESTQ        $0x00000002, DX
-	JEQ          skip212
+	JEQ          skip297
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -11216,63 +14876,53 @@ skip211:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip212:
-	VMOVUPS     Z0, (SP)
-	VMOVUPS     Z1, 64(SP)
-	VMOVUPS     Z2, 128(SP)
-	VMOVUPS     Z3, 192(SP)
-	VMOVUPS     lanesff7fffff<>+0(SB), Z0
-	VMAXPS      (SP), Z0, Z1
-	VMAXPS      64(SP), Z0, Z2
-	VMAXPS      128(SP), Z0, Z3
-	VMAXPS      192(SP), Z0, Z0
-	VMOVUPS     Z1, Z4
-	VMOVUPS     Z2, Z5
-	VMOVUPS     Z3, Z6
-	VMOVUPS     Z0, Z7
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z8
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z9
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z10
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z11
-	VMOVUPS     lanes3f000000<>+0(SB), Z12
-	VFMADD213PS Z12, Z4, Z8
-	VFMADD213PS Z12, Z5, Z9
-	VFMADD213PS Z12, Z6, Z10
-	VFMADD213PS Z12, Z7, Z11
-	VMOVUPS     lanes00000000<>+0(SB), Z4
-	VMAXPS      Z8, Z4, Z5
-	VMAXPS      Z9, Z4, Z6
-	VMAXPS      Z10, Z4, Z7
-	VMAXPS      Z11, Z4, Z4
-	VMOVUPS     lanes3f800000<>+0(SB), Z8
-	VMINPS      Z5, Z8, Z5
-	VMINPS      Z6, Z8, Z6
-	VMINPS      Z7, Z8, Z7
-	VMINPS      Z4, Z8, Z4
-	VMULPS      Z5, Z1, Z1
-	VMULPS      Z6, Z2, Z2
-	VMULPS      Z7, Z3, Z3
-	VMULPS      Z4, Z0, Z0
+skip297:
+	VMOVUPS     lanesff7fffff<>+0(SB), Z4
+	VMAXPS      Z0, Z4, Z0
+	VMAXPS      Z1, Z4, Z1
+	VMAXPS      Z2, Z4, Z2
+	VMAXPS      Z3, Z4, Z3
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z4
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z5
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z6
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z7
+	VFMADD213PS lanes3f000000<>+0(SB), Z0, Z4
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z5
+	VFMADD213PS lanes3f000000<>+0(SB), Z2, Z6
+	VFMADD213PS lanes3f000000<>+0(SB), Z3, Z7
+	VPMAXSD     lanes00000000<>+0(SB), Z4, Z4
+	VPMAXSD     lanes00000000<>+0(SB), Z5, Z5
+	VPMAXSD     lanes00000000<>+0(SB), Z6, Z6
+	VPMAXSD     lanes00000000<>+0(SB), Z7, Z7
+	VPMINSD     lanes3f800000<>+0(SB), Z4, Z4
+	VPMINSD     lanes3f800000<>+0(SB), Z5, Z5
+	VPMINSD     lanes3f800000<>+0(SB), Z6, Z6
+	VPMINSD     lanes3f800000<>+0(SB), Z7, Z7
+	VMULPS      Z0, Z4, Z4
+	VMULPS      Z1, Z5, Z5
+	VMULPS      Z2, Z6, Z6
+	VMULPS      Z3, Z7, Z7
 	TESTQ       $0x00000004, DX
-	JNE         skip213
+	JNE         skip298
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
-	VMOVUPS     Z1, (R13)
-	VMOVUPS     Z2, (R13)(BX*4)
+	VMOVUPS     Z4, (R13)
+	VMOVUPS     Z5, (R13)(BX*4)
 	LEAQ        (R13)(BX*8), R13
-	VMOVUPS     Z3, (R13)
-	VMOVUPS     Z0, (R13)(BX*4)
+	VMOVUPS     Z6, (R13)
+	VMOVUPS     Z7, (R13)(BX*4)
 
-skip213:
+skip298:
 	TESTQ         $0x00000004, DX
-	JEQ           skip214
+	JEQ           skip299
 	MOVQ          40(CX), R13
-	VMOVUPS       (R13)(R11*4), Z4
-	VMULPS        Z4, Z1, Z1
-	VMULPS        Z4, Z2, Z2
-	VMULPS        Z4, Z3, Z3
-	VMULPS        Z4, Z0, Z0
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z4, Z1
+	VMULPS        Z0, Z5, Z2
+	VMULPS        Z0, Z6, Z3
+	VMULPS        Z0, Z7, Z0
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
 	VMINPS        Z3, Z4, Z3
@@ -11281,11 +14931,10 @@ skip213:
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
 	VCVTPS2DQ     Z0, Z0
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z0, Z3, Z0
-	VPADDSW       Z4, Z0, Z0
 	VPACKSSDW     Z2, Z1, Z1
-	VPADDSW       Z4, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
 	VPACKUSWB     Z0, Z1, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
@@ -11300,12 +14949,12 @@ skip213:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip214:
+skip299:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_9
 	TESTQ      $0x00000004, DX
-	JEQ        skip215
+	JEQ        skip300
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -11314,15 +14963,13 @@ skip214:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip215:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_9
+skip300:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_9
 
 rows4_9done:
 	CMPQ SI, $0x01
@@ -11339,14 +14986,14 @@ column1_9:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip216
+	JEQ         skip301
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip216:
+skip301:
 	TESTQ        $0x00000002, DX
-	JEQ          skip217
+	JEQ          skip302
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -11356,60 +15003,55 @@ skip216:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip217:
-	VMOVUPS     Z0, (SP)
-	VMOVUPS     lanesff7fffff<>+0(SB), Z0
-	VMAXPS      (SP), Z0, Z0
-	VMOVUPS     Z0, Z1
-	VMOVUPS     lanes3e2aaaab<>+0(SB), Z2
-	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z2
-	VMOVUPS     lanes00000000<>+0(SB), Z1
-	VMAXPS      Z2, Z1, Z1
-	VMOVUPS     lanes3f800000<>+0(SB), Z2
-	VMINPS      Z1, Z2, Z2
-	VMULPS      Z2, Z0, Z0
+skip302:
+	VMOVUPS     lanesff7fffff<>+0(SB), Z1
+	VMAXPS      Z0, Z1, Z1
+	VMOVUPS     lanes3e2aaaab<>+0(SB), Z0
+	VFMADD213PS lanes3f000000<>+0(SB), Z1, Z0
+	VPMAXSD     lanes00000000<>+0(SB), Z0, Z0
+	VPMINSD     lanes3f800000<>+0(SB), Z0, Z0
+	VMULPS      Z1, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip218
+	JNE         skip303
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip218:
+skip303:
 	TESTQ        $0x00000004, DX
-	JEQ          skip219
+	JEQ          skip304
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip219:
+skip304:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_9
 	TESTQ      $0x00000004, DX
-	JEQ        skip220
+	JEQ        skip305
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip220:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_9
+skip305:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_9
 
 rows1_9done:
 	VZEROUPPER
@@ -11448,7 +15090,7 @@ column4_10:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip221
+	JEQ         skip306
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -11457,9 +15099,9 @@ column4_10:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip221:
+skip306:
 	TESTQ        $0x00000002, DX
-	JEQ          skip222
+	JEQ          skip307
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -11482,7 +15124,7 @@ skip221:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip222:
+skip307:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -11558,7 +15200,7 @@ skip222:
 	VADDPS      Z2, Z2, Z2
 	VADDPS      Z3, Z3, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip223
+	JNE         skip308
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -11567,9 +15209,9 @@ skip222:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip223:
+skip308:
 	TESTQ         $0x00000004, DX
-	JEQ           skip224
+	JEQ           skip309
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -11577,6 +15219,7 @@ skip223:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -11585,12 +15228,11 @@ skip223:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -11604,12 +15246,12 @@ skip223:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip224:
+skip309:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_10
 	TESTQ      $0x00000004, DX
-	JEQ        skip225
+	JEQ        skip310
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -11618,15 +15260,13 @@ skip224:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip225:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_10
+skip310:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_10
 
 rows4_10done:
 	CMPQ SI, $0x01
@@ -11643,14 +15283,14 @@ column1_10:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip226
+	JEQ         skip311
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip226:
+skip311:
 	TESTQ        $0x00000002, DX
-	JEQ          skip227
+	JEQ          skip312
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -11660,7 +15300,7 @@ skip226:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip227:
+skip312:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     lanesc2aeac50<>+0(SB), Z0
 	VMAXPS      (SP), Z0, Z0
@@ -11680,47 +15320,46 @@ skip227:
 	VMULPS      Z0, Z1, Z0
 	VADDPS      Z0, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip228
+	JNE         skip313
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip228:
+skip313:
 	TESTQ        $0x00000004, DX
-	JEQ          skip229
+	JEQ          skip314
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip229:
+skip314:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_10
 	TESTQ      $0x00000004, DX
-	JEQ        skip230
+	JEQ        skip315
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip230:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_10
+skip315:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_10
 
 rows1_10done:
 	VZEROUPPER
@@ -11759,7 +15398,7 @@ column4_11:
 	VFMADD213PS Z5, Z4, Z2
 	VFMADD213PS Z5, Z4, Z3
 	TESTQ       $0x00000001, DX
-	JEQ         skip231
+	JEQ         skip316
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
@@ -11768,9 +15407,9 @@ column4_11:
 	VADDPS      (R13), Z2, Z2
 	VADDPS      (R13)(BX*4), Z3, Z3
 
-skip231:
+skip316:
 	TESTQ        $0x00000002, DX
-	JEQ          skip232
+	JEQ          skip317
 	VBROADCASTSS 200(CX), Z4
 	VBROADCASTSS 204(CX), Z5
 	MOVQ         24(CX), R13
@@ -11793,7 +15432,7 @@ skip231:
 	VCVTDQ2PS    Z6, Z6
 	VFMADD231PS  Z6, Z4, Z3
 
-skip232:
+skip317:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     Z1, 64(SP)
 	VMOVUPS     Z2, 128(SP)
@@ -11888,7 +15527,7 @@ skip232:
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	TESTQ       $0x00000004, DX
-	JNE         skip233
+	JNE         skip318
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
@@ -11897,9 +15536,9 @@ skip232:
 	VMOVUPS     Z2, (R13)
 	VMOVUPS     Z3, (R13)(BX*4)
 
-skip233:
+skip318:
 	TESTQ         $0x00000004, DX
-	JEQ           skip234
+	JEQ           skip319
 	MOVQ          40(CX), R13
 	VMOVUPS       (R13)(R11*4), Z4
 	VMULPS        Z4, Z0, Z0
@@ -11907,6 +15546,7 @@ skip233:
 	VMULPS        Z4, Z2, Z2
 	VMULPS        Z4, Z3, Z3
 	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
 	VMINPS        Z0, Z4, Z0
 	VMINPS        Z1, Z4, Z1
 	VMINPS        Z2, Z4, Z2
@@ -11915,12 +15555,11 @@ skip233:
 	VCVTPS2DQ     Z1, Z1
 	VCVTPS2DQ     Z2, Z2
 	VCVTPS2DQ     Z3, Z3
-	VBROADCASTSS  208(CX), Z4
-	VPACKSSDW     Z3, Z2, Z2
-	VPADDSW       Z4, Z2, Z2
 	VPACKSSDW     Z1, Z0, Z0
-	VPADDSW       Z4, Z0, Z0
-	VPACKUSWB     Z2, Z0, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKSSDW     Z3, Z2, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKUSWB     Z1, Z0, Z0
 	VMOVUPS       table5<>+0(SB), Z1
 	VPERMD        Z0, Z1, Z0
 	MOVQ          32(CX), R13
@@ -11934,12 +15573,12 @@ skip233:
 	VEXTRACTI32X4 $0x03, Z0, X0
 	VMOVUPS       X0, (R13)(BX*1)
 
-skip234:
+skip319:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column4_11
 	TESTQ      $0x00000004, DX
-	JEQ        skip235
+	JEQ        skip320
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
@@ -11948,15 +15587,13 @@ skip234:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 64(R11)(BX*1)
 
-skip235:
-	LEAQ (AX)(BX*4), AX
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  rows4_11
+skip320:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_11
 
 rows4_11done:
 	CMPQ SI, $0x01
@@ -11973,14 +15610,14 @@ column1_11:
 	VMOVUPS     (R9)(R11*4), Z1
 	VFMADD213PS (R10)(R11*4), Z1, Z0
 	TESTQ       $0x00000001, DX
-	JEQ         skip236
+	JEQ         skip321
 	MOVQ        24(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VADDPS      (R13), Z0, Z0
 
-skip236:
+skip321:
 	TESTQ        $0x00000002, DX
-	JEQ          skip237
+	JEQ          skip322
 	VBROADCASTSS 200(CX), Z1
 	VBROADCASTSS 204(CX), Z2
 	MOVQ         24(CX), R13
@@ -11990,7 +15627,7 @@ skip236:
 	VCVTDQ2PS    Z3, Z3
 	VFMADD231PS  Z3, Z1, Z0
 
-skip237:
+skip322:
 	VMOVUPS     Z0, (SP)
 	VMOVUPS     (SP), Z0
 	VMULPS      Z0, Z0, Z0
@@ -12015,53 +15652,1849 @@ skip237:
 	VMOVUPS     lanes3f800000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
 	TESTQ       $0x00000004, DX
-	JNE         skip238
+	JNE         skip323
 	MOVQ        32(CX), R13
 	LEAQ        (R13)(R12*4), R13
 	VMOVUPS     Z0, (R13)
 
-skip238:
+skip323:
 	TESTQ        $0x00000004, DX
-	JEQ          skip239
+	JEQ          skip324
 	MOVQ         40(CX), R13
 	VMULPS       (R13)(R11*4), Z0, Z0
 	VMOVUPS      lanes43800000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VCVTPS2DQ    Z1, Z1
-	VBROADCASTSS 208(CX), Z0
-	VPACKSSDW    Z1, Z1, Z2
-	VPADDSW      Z0, Z2, Z2
-	VPACKSSDW    Z1, Z1, Z1
-	VPADDSW      Z0, Z1, Z0
-	VPACKUSWB    Z2, Z0, Z0
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
 	VMOVUPS      table5<>+0(SB), Z1
 	VPERMD       Z0, Z1, Z0
 	MOVQ         32(CX), R13
 	LEAQ         (R13)(R12*1), R13
 	VMOVUPS      X0, (R13)
 
-skip239:
+skip324:
 	ADDQ       $0x10, R11
 	CMPQ       R11, 112(CX)
 	JLT        column1_11
 	TESTQ      $0x00000004, DX
-	JEQ        skip240
+	JEQ        skip325
 	MOVQ       32(CX), R11
 	LEAQ       (R11)(R12*1), R11
 	PREFETCHT1 64(R11)
 
-skip240:
-	LEAQ (AX)(BX*1), AX
-	LEAQ (R8)(DI*4), R8
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  rows1_11
+skip325:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_11
 
 rows1_11done:
 	VZEROUPPER
 	RET
 
 other11:
+	CMPQ AX, $0x0c
+	JNE  other12
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_12done
+
+rows8_12:
+	XORQ R11, R11
+
+column8_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip326
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip326:
+	TESTQ        $0x00000002, DX
+	JEQ          skip327
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip327:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z8
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z9
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z10
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z11
+	VPMAXSD      lanes00000000<>+0(SB), Z4, Z12
+	VPMAXSD      lanes00000000<>+0(SB), Z5, Z13
+	VPMAXSD      lanes00000000<>+0(SB), Z6, Z14
+	VPMAXSD      lanes00000000<>+0(SB), Z7, Z15
+	VMOVUPS      Z8, (SP)
+	VMOVUPS      Z9, 64(SP)
+	VMOVUPS      Z10, 128(SP)
+	VMOVUPS      Z11, 192(SP)
+	VMOVUPS      Z12, 256(SP)
+	VMOVUPS      Z13, 320(SP)
+	VMOVUPS      Z14, 384(SP)
+	VMOVUPS      Z15, 448(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VANDPS       lanes7fffffff<>+0(SB), Z4, Z4
+	VANDPS       lanes7fffffff<>+0(SB), Z5, Z5
+	VANDPS       lanes7fffffff<>+0(SB), Z6, Z6
+	VANDPS       lanes7fffffff<>+0(SB), Z7, Z7
+	VPMINSD      lanes41400000<>+0(SB), Z0, Z0
+	VPMINSD      lanes41400000<>+0(SB), Z1, Z1
+	VPMINSD      lanes41400000<>+0(SB), Z2, Z2
+	VPMINSD      lanes41400000<>+0(SB), Z3, Z3
+	VPMINSD      lanes41400000<>+0(SB), Z4, Z4
+	VPMINSD      lanes41400000<>+0(SB), Z5, Z5
+	VPMINSD      lanes41400000<>+0(SB), Z6, Z6
+	VPMINSD      lanes41400000<>+0(SB), Z7, Z7
+	VMOVUPS      lanes373839a4<>+0(SB), Z8
+	VMOVUPS      lanes373839a4<>+0(SB), Z9
+	VMOVUPS      lanes373839a4<>+0(SB), Z10
+	VMOVUPS      lanes373839a4<>+0(SB), Z11
+	VMOVUPS      lanes373839a4<>+0(SB), Z12
+	VMOVUPS      lanes373839a4<>+0(SB), Z13
+	VMOVUPS      lanes373839a4<>+0(SB), Z14
+	VMOVUPS      lanes373839a4<>+0(SB), Z15
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z7, Z15
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z7, Z15
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z7, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VFNMADD213PS (SP), Z0, Z8
+	VFNMADD213PS 64(SP), Z1, Z9
+	VFNMADD213PS 128(SP), Z2, Z10
+	VFNMADD213PS 192(SP), Z3, Z11
+	VFNMADD213PS 256(SP), Z4, Z12
+	VFNMADD213PS 320(SP), Z5, Z13
+	VFNMADD213PS 384(SP), Z6, Z14
+	VFNMADD213PS 448(SP), Z7, Z15
+	TESTQ        $0x00000004, DX
+	JNE          skip328
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z8, (R13)
+	VMOVUPS      Z9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z14, (R13)
+	VMOVUPS      Z15, (R13)(BX*4)
+
+skip328:
+	TESTQ         $0x00000004, DX
+	JEQ           skip329
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z8, Z1
+	VMULPS        Z0, Z9, Z2
+	VMULPS        Z0, Z10, Z3
+	VMULPS        Z0, Z11, Z4
+	VMULPS        Z0, Z12, Z5
+	VMULPS        Z0, Z13, Z6
+	VMULPS        Z0, Z14, Z7
+	VMULPS        Z0, Z15, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VMINPS        Z4, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VMINPS        Z0, Z8, Z0
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z3, Z2, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKSSDW     Z0, Z4, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKUSWB     Z0, Z2, Z0
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z0, Z2, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip329:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip330
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip330:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_12
+
+rows8_12done:
+	CMPQ SI, $0x04
+	JLT  rows4_12done
+
+rows4_12:
+	XORQ R11, R11
+
+column4_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	VMOVUPS     (R9)(R11*4), Z4
+	VMOVUPS     (R10)(R11*4), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
+	TESTQ       $0x00000001, DX
+	JEQ         skip331
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+
+skip331:
+	TESTQ        $0x00000002, DX
+	JEQ          skip332
+	VBROADCASTSS 200(CX), Z4
+	VBROADCASTSS 204(CX), Z5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z3
+
+skip332:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z4
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z5
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z6
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z7
+	VMOVUPS      Z4, (SP)
+	VMOVUPS      Z5, 64(SP)
+	VMOVUPS      Z6, 128(SP)
+	VMOVUPS      Z7, 192(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VPMINSD      lanes41400000<>+0(SB), Z0, Z0
+	VPMINSD      lanes41400000<>+0(SB), Z1, Z1
+	VPMINSD      lanes41400000<>+0(SB), Z2, Z2
+	VPMINSD      lanes41400000<>+0(SB), Z3, Z3
+	VMOVUPS      lanes373839a4<>+0(SB), Z4
+	VMOVUPS      lanes373839a4<>+0(SB), Z5
+	VMOVUPS      lanes373839a4<>+0(SB), Z6
+	VMOVUPS      lanes373839a4<>+0(SB), Z7
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z3, Z7
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z3, Z7
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z3, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VFNMADD213PS (SP), Z0, Z4
+	VFNMADD213PS 64(SP), Z1, Z5
+	VFNMADD213PS 128(SP), Z2, Z6
+	VFNMADD213PS 192(SP), Z3, Z7
+	TESTQ        $0x00000004, DX
+	JNE          skip333
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z6, (R13)
+	VMOVUPS      Z7, (R13)(BX*4)
+
+skip333:
+	TESTQ         $0x00000004, DX
+	JEQ           skip334
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z4, Z1
+	VMULPS        Z0, Z5, Z2
+	VMULPS        Z0, Z6, Z3
+	VMULPS        Z0, Z7, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
+	VMINPS        Z1, Z4, Z1
+	VMINPS        Z2, Z4, Z2
+	VMINPS        Z3, Z4, Z3
+	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKUSWB     Z0, Z1, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip334:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip335
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip335:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_12
+
+rows4_12done:
+	CMPQ SI, $0x01
+	JLT  rows1_12done
+
+rows1_12:
+	XORQ R11, R11
+
+column1_12:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VMOVUPS     (R9)(R11*4), Z1
+	VFMADD213PS (R10)(R11*4), Z1, Z0
+	TESTQ       $0x00000001, DX
+	JEQ         skip336
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+
+skip336:
+	TESTQ        $0x00000002, DX
+	JEQ          skip337
+	VBROADCASTSS 200(CX), Z1
+	VBROADCASTSS 204(CX), Z2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z3
+	VPSUBD       Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z1, Z0
+
+skip337:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z1
+	VMOVUPS      Z1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VPMINSD      lanes41400000<>+0(SB), Z0, Z0
+	VMOVUPS      lanes373839a4<>+0(SB), Z1
+	VFMADD213PS  lanesb9b006c6<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3b7789a0<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbc82fb8e<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbd646bc1<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3f6ab84e<>+0(SB), Z0, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VFNMADD213PS (SP), Z0, Z1
+	TESTQ        $0x00000004, DX
+	JNE          skip338
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z1, (R13)
+
+skip338:
+	TESTQ        $0x00000004, DX
+	JEQ          skip339
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
+	VMOVUPS      lanes43800000<>+0(SB), Z1
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
+	VMOVUPS      table5<>+0(SB), Z1
+	VPERMD       Z0, Z1, Z0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVUPS      X0, (R13)
+
+skip339:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_12
+	TESTQ      $0x00000004, DX
+	JEQ        skip340
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip340:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_12
+
+rows1_12done:
+	VZEROUPPER
+	RET
+
+other12:
+	CMPQ AX, $0x0d
+	JNE  other13
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_13done
+
+rows8_13:
+	XORQ R11, R11
+
+column8_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip341
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip341:
+	TESTQ        $0x00000002, DX
+	JEQ          skip342
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip342:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z8
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z9
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z10
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z11
+	VPMAXSD      lanes00000000<>+0(SB), Z4, Z12
+	VPMAXSD      lanes00000000<>+0(SB), Z5, Z13
+	VPMAXSD      lanes00000000<>+0(SB), Z6, Z14
+	VPMAXSD      lanes00000000<>+0(SB), Z7, Z15
+	VMOVUPS      Z8, (SP)
+	VMOVUPS      Z9, 64(SP)
+	VMOVUPS      Z10, 128(SP)
+	VMOVUPS      Z11, 192(SP)
+	VMOVUPS      Z12, 256(SP)
+	VMOVUPS      Z13, 320(SP)
+	VMOVUPS      Z14, 384(SP)
+	VMOVUPS      Z15, 448(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VANDPS       lanes7fffffff<>+0(SB), Z4, Z4
+	VANDPS       lanes7fffffff<>+0(SB), Z5, Z5
+	VANDPS       lanes7fffffff<>+0(SB), Z6, Z6
+	VANDPS       lanes7fffffff<>+0(SB), Z7, Z7
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z1, Z1
+	VPMINSD      lanes40a00000<>+0(SB), Z2, Z2
+	VPMINSD      lanes40a00000<>+0(SB), Z3, Z3
+	VPMINSD      lanes40a00000<>+0(SB), Z4, Z4
+	VPMINSD      lanes40a00000<>+0(SB), Z5, Z5
+	VPMINSD      lanes40a00000<>+0(SB), Z6, Z6
+	VPMINSD      lanes40a00000<>+0(SB), Z7, Z7
+	VMOVUPS      lanesb94837ca<>+0(SB), Z8
+	VMOVUPS      lanesb94837ca<>+0(SB), Z9
+	VMOVUPS      lanesb94837ca<>+0(SB), Z10
+	VMOVUPS      lanesb94837ca<>+0(SB), Z11
+	VMOVUPS      lanesb94837ca<>+0(SB), Z12
+	VMOVUPS      lanesb94837ca<>+0(SB), Z13
+	VMOVUPS      lanesb94837ca<>+0(SB), Z14
+	VMOVUPS      lanesb94837ca<>+0(SB), Z15
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z7, Z15
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z7, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VFNMADD213PS (SP), Z0, Z8
+	VFNMADD213PS 64(SP), Z1, Z9
+	VFNMADD213PS 128(SP), Z2, Z10
+	VFNMADD213PS 192(SP), Z3, Z11
+	VFNMADD213PS 256(SP), Z4, Z12
+	VFNMADD213PS 320(SP), Z5, Z13
+	VFNMADD213PS 384(SP), Z6, Z14
+	VFNMADD213PS 448(SP), Z7, Z15
+	TESTQ        $0x00000004, DX
+	JNE          skip343
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z8, (R13)
+	VMOVUPS      Z9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z14, (R13)
+	VMOVUPS      Z15, (R13)(BX*4)
+
+skip343:
+	TESTQ         $0x00000004, DX
+	JEQ           skip344
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z8, Z1
+	VMULPS        Z0, Z9, Z2
+	VMULPS        Z0, Z10, Z3
+	VMULPS        Z0, Z11, Z4
+	VMULPS        Z0, Z12, Z5
+	VMULPS        Z0, Z13, Z6
+	VMULPS        Z0, Z14, Z7
+	VMULPS        Z0, Z15, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VMINPS        Z4, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VMINPS        Z0, Z8, Z0
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z3, Z2, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKSSDW     Z0, Z4, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKUSWB     Z0, Z2, Z0
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z0, Z2, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip344:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip345
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip345:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_13
+
+rows8_13done:
+	CMPQ SI, $0x04
+	JLT  rows4_13done
+
+rows4_13:
+	XORQ R11, R11
+
+column4_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	VMOVUPS     (R9)(R11*4), Z4
+	VMOVUPS     (R10)(R11*4), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
+	TESTQ       $0x00000001, DX
+	JEQ         skip346
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+
+skip346:
+	TESTQ        $0x00000002, DX
+	JEQ          skip347
+	VBROADCASTSS 200(CX), Z4
+	VBROADCASTSS 204(CX), Z5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z3
+
+skip347:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z4
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z5
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z6
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z7
+	VMOVUPS      Z4, (SP)
+	VMOVUPS      Z5, 64(SP)
+	VMOVUPS      Z6, 128(SP)
+	VMOVUPS      Z7, 192(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z1, Z1
+	VPMINSD      lanes40a00000<>+0(SB), Z2, Z2
+	VPMINSD      lanes40a00000<>+0(SB), Z3, Z3
+	VMOVUPS      lanesb94837ca<>+0(SB), Z4
+	VMOVUPS      lanesb94837ca<>+0(SB), Z5
+	VMOVUPS      lanesb94837ca<>+0(SB), Z6
+	VMOVUPS      lanesb94837ca<>+0(SB), Z7
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z3, Z7
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z3, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VFNMADD213PS (SP), Z0, Z4
+	VFNMADD213PS 64(SP), Z1, Z5
+	VFNMADD213PS 128(SP), Z2, Z6
+	VFNMADD213PS 192(SP), Z3, Z7
+	TESTQ        $0x00000004, DX
+	JNE          skip348
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z6, (R13)
+	VMOVUPS      Z7, (R13)(BX*4)
+
+skip348:
+	TESTQ         $0x00000004, DX
+	JEQ           skip349
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z4, Z1
+	VMULPS        Z0, Z5, Z2
+	VMULPS        Z0, Z6, Z3
+	VMULPS        Z0, Z7, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
+	VMINPS        Z1, Z4, Z1
+	VMINPS        Z2, Z4, Z2
+	VMINPS        Z3, Z4, Z3
+	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKUSWB     Z0, Z1, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip349:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip350
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip350:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_13
+
+rows4_13done:
+	CMPQ SI, $0x01
+	JLT  rows1_13done
+
+rows1_13:
+	XORQ R11, R11
+
+column1_13:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VMOVUPS     (R9)(R11*4), Z1
+	VFMADD213PS (R10)(R11*4), Z1, Z0
+	TESTQ       $0x00000001, DX
+	JEQ         skip351
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+
+skip351:
+	TESTQ        $0x00000002, DX
+	JEQ          skip352
+	VBROADCASTSS 200(CX), Z1
+	VBROADCASTSS 204(CX), Z2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z3
+	VPSUBD       Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z1, Z0
+
+skip352:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z1
+	VMOVUPS      Z1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VMOVUPS      lanesb94837ca<>+0(SB), Z1
+	VFMADD213PS  lanes3afe3b3a<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesba913ec7<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbd01ee91<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbdbb5f9f<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3f6ac0bd<>+0(SB), Z0, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VFNMADD213PS (SP), Z0, Z1
+	TESTQ        $0x00000004, DX
+	JNE          skip353
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z1, (R13)
+
+skip353:
+	TESTQ        $0x00000004, DX
+	JEQ          skip354
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
+	VMOVUPS      lanes43800000<>+0(SB), Z1
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
+	VMOVUPS      table5<>+0(SB), Z1
+	VPERMD       Z0, Z1, Z0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVUPS      X0, (R13)
+
+skip354:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_13
+	TESTQ      $0x00000004, DX
+	JEQ        skip355
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip355:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_13
+
+rows1_13done:
+	VZEROUPPER
+	RET
+
+other13:
+	CMPQ AX, $0x0e
+	JNE  other14
+	MOVQ 136(CX), DX
+	MOVQ 128(CX), BX
+	XORQ AX, AX
+	MOVQ 104(CX), SI
+	MOVQ 120(CX), DI
+	MOVQ (CX), R8
+	MOVQ 8(CX), R9
+	MOVQ 16(CX), R10
+	CMPQ SI, $0x08
+	JLT  rows8_14done
+
+rows8_14:
+	XORQ R11, R11
+
+column8_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z4
+	VCVTDQ2PS   (R13)(DI*4), Z5
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z6
+	VCVTDQ2PS   (R13)(DI*4), Z7
+	VMOVUPS     (R9)(R11*4), Z8
+	VMOVUPS     (R10)(R11*4), Z9
+	VFMADD213PS Z9, Z8, Z0
+	VFMADD213PS Z9, Z8, Z1
+	VFMADD213PS Z9, Z8, Z2
+	VFMADD213PS Z9, Z8, Z3
+	VFMADD213PS Z9, Z8, Z4
+	VFMADD213PS Z9, Z8, Z5
+	VFMADD213PS Z9, Z8, Z6
+	VFMADD213PS Z9, Z8, Z7
+	TESTQ       $0x00000001, DX
+	JEQ         skip356
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z4, Z4
+	VADDPS      (R13)(BX*4), Z5, Z5
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z6, Z6
+	VADDPS      (R13)(BX*4), Z7, Z7
+
+skip356:
+	TESTQ        $0x00000002, DX
+	JEQ          skip357
+	VBROADCASTSS 200(CX), Z8
+	VBROADCASTSS 204(CX), Z9
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z3
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z5
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VPMOVZXBD    (R13)(BX*1), Z10
+	VPSUBD       Z9, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z10, Z8, Z7
+
+skip357:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z8
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z9
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z10
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z11
+	VPMAXSD      lanes00000000<>+0(SB), Z4, Z12
+	VPMAXSD      lanes00000000<>+0(SB), Z5, Z13
+	VPMAXSD      lanes00000000<>+0(SB), Z6, Z14
+	VPMAXSD      lanes00000000<>+0(SB), Z7, Z15
+	VMOVUPS      Z8, (SP)
+	VMOVUPS      Z9, 64(SP)
+	VMOVUPS      Z10, 128(SP)
+	VMOVUPS      Z11, 192(SP)
+	VMOVUPS      Z12, 256(SP)
+	VMOVUPS      Z13, 320(SP)
+	VMOVUPS      Z14, 384(SP)
+	VMOVUPS      Z15, 448(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VANDPS       lanes7fffffff<>+0(SB), Z4, Z4
+	VANDPS       lanes7fffffff<>+0(SB), Z5, Z5
+	VANDPS       lanes7fffffff<>+0(SB), Z6, Z6
+	VANDPS       lanes7fffffff<>+0(SB), Z7, Z7
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z1, Z1
+	VPMINSD      lanes40a00000<>+0(SB), Z2, Z2
+	VPMINSD      lanes40a00000<>+0(SB), Z3, Z3
+	VPMINSD      lanes40a00000<>+0(SB), Z4, Z4
+	VPMINSD      lanes40a00000<>+0(SB), Z5, Z5
+	VPMINSD      lanes40a00000<>+0(SB), Z6, Z6
+	VPMINSD      lanes40a00000<>+0(SB), Z7, Z7
+	VMOVUPS      lanesb9066492<>+0(SB), Z8
+	VMOVUPS      lanesb9066492<>+0(SB), Z9
+	VMOVUPS      lanesb9066492<>+0(SB), Z10
+	VMOVUPS      lanesb9066492<>+0(SB), Z11
+	VMOVUPS      lanesb9066492<>+0(SB), Z12
+	VMOVUPS      lanesb9066492<>+0(SB), Z13
+	VMOVUPS      lanesb9066492<>+0(SB), Z14
+	VMOVUPS      lanesb9066492<>+0(SB), Z15
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z7, Z15
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z7, Z15
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z0, Z8
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z1, Z9
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z2, Z10
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z3, Z11
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z4, Z12
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z5, Z13
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z6, Z14
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z7, Z15
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z0, Z8
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z1, Z9
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z2, Z10
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z3, Z11
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z4, Z12
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z5, Z13
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z6, Z14
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z7, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VMULPS       Z8, Z8, Z8
+	VMULPS       Z9, Z9, Z9
+	VMULPS       Z10, Z10, Z10
+	VMULPS       Z11, Z11, Z11
+	VMULPS       Z12, Z12, Z12
+	VMULPS       Z13, Z13, Z13
+	VMULPS       Z14, Z14, Z14
+	VMULPS       Z15, Z15, Z15
+	VFNMADD213PS (SP), Z0, Z8
+	VFNMADD213PS 64(SP), Z1, Z9
+	VFNMADD213PS 128(SP), Z2, Z10
+	VFNMADD213PS 192(SP), Z3, Z11
+	VFNMADD213PS 256(SP), Z4, Z12
+	VFNMADD213PS 320(SP), Z5, Z13
+	VFNMADD213PS 384(SP), Z6, Z14
+	VFNMADD213PS 448(SP), Z7, Z15
+	TESTQ        $0x00000004, DX
+	JNE          skip358
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z8, (R13)
+	VMOVUPS      Z9, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z11, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z14, (R13)
+	VMOVUPS      Z15, (R13)(BX*4)
+
+skip358:
+	TESTQ         $0x00000004, DX
+	JEQ           skip359
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z8, Z1
+	VMULPS        Z0, Z9, Z2
+	VMULPS        Z0, Z10, Z3
+	VMULPS        Z0, Z11, Z4
+	VMULPS        Z0, Z12, Z5
+	VMULPS        Z0, Z13, Z6
+	VMULPS        Z0, Z14, Z7
+	VMULPS        Z0, Z15, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z8
+	VBROADCASTSS  208(CX), Z9
+	VMINPS        Z1, Z8, Z1
+	VMINPS        Z2, Z8, Z2
+	VMINPS        Z3, Z8, Z3
+	VMINPS        Z4, Z8, Z4
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z9, Z1, Z1
+	VPACKSSDW     Z4, Z3, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKUSWB     Z2, Z1, Z1
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z1, Z2, Z1
+	VMINPS        Z5, Z8, Z2
+	VMINPS        Z6, Z8, Z3
+	VMINPS        Z7, Z8, Z4
+	VMINPS        Z0, Z8, Z0
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z4, Z4
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z3, Z2, Z2
+	VPADDSW       Z9, Z2, Z2
+	VPACKSSDW     Z0, Z4, Z0
+	VPADDSW       Z9, Z0, Z0
+	VPACKUSWB     Z0, Z2, Z0
+	VMOVUPS       table5<>+0(SB), Z2
+	VPERMD        Z0, Z2, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x01, Z1, X2
+	VMOVUPS       X2, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z1, X2
+	VMOVUPS       X2, (R13)
+	VEXTRACTI32X4 $0x03, Z1, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip359:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column8_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip360
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip360:
+	LEAQ   (AX)(BX*8), AX
+	IMUL3Q $0x00000008, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x08, SI
+	CMPQ   SI, $0x08
+	JGE    rows8_14
+
+rows8_14done:
+	CMPQ SI, $0x04
+	JLT  rows4_14done
+
+rows4_14:
+	XORQ R11, R11
+
+column4_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VCVTDQ2PS   (R13)(DI*4), Z1
+	LEAQ        (R13)(DI*8), R13
+	VCVTDQ2PS   (R13), Z2
+	VCVTDQ2PS   (R13)(DI*4), Z3
+	VMOVUPS     (R9)(R11*4), Z4
+	VMOVUPS     (R10)(R11*4), Z5
+	VFMADD213PS Z5, Z4, Z0
+	VFMADD213PS Z5, Z4, Z1
+	VFMADD213PS Z5, Z4, Z2
+	VFMADD213PS Z5, Z4, Z3
+	TESTQ       $0x00000001, DX
+	JEQ         skip361
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+	VADDPS      (R13)(BX*4), Z1, Z1
+	LEAQ        (R13)(BX*8), R13
+	VADDPS      (R13), Z2, Z2
+	VADDPS      (R13)(BX*4), Z3, Z3
+
+skip361:
+	TESTQ        $0x00000002, DX
+	JEQ          skip362
+	VBROADCASTSS 200(CX), Z4
+	VBROADCASTSS 204(CX), Z5
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z1
+	LEAQ         (R13)(BX*2), R13
+	VPMOVZXBD    (R13), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VPMOVZXBD    (R13)(BX*1), Z6
+	VPSUBD       Z5, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z4, Z3
+
+skip362:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z4
+	VPMAXSD      lanes00000000<>+0(SB), Z1, Z5
+	VPMAXSD      lanes00000000<>+0(SB), Z2, Z6
+	VPMAXSD      lanes00000000<>+0(SB), Z3, Z7
+	VMOVUPS      Z4, (SP)
+	VMOVUPS      Z5, 64(SP)
+	VMOVUPS      Z6, 128(SP)
+	VMOVUPS      Z7, 192(SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VANDPS       lanes7fffffff<>+0(SB), Z1, Z1
+	VANDPS       lanes7fffffff<>+0(SB), Z2, Z2
+	VANDPS       lanes7fffffff<>+0(SB), Z3, Z3
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z1, Z1
+	VPMINSD      lanes40a00000<>+0(SB), Z2, Z2
+	VPMINSD      lanes40a00000<>+0(SB), Z3, Z3
+	VMOVUPS      lanesb9066492<>+0(SB), Z4
+	VMOVUPS      lanesb9066492<>+0(SB), Z5
+	VMOVUPS      lanesb9066492<>+0(SB), Z6
+	VMOVUPS      lanesb9066492<>+0(SB), Z7
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z3, Z7
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z3, Z7
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z0, Z4
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z1, Z5
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z2, Z6
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z3, Z7
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z0, Z4
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z1, Z5
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z2, Z6
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z3, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VFNMADD213PS (SP), Z0, Z4
+	VFNMADD213PS 64(SP), Z1, Z5
+	VFNMADD213PS 128(SP), Z2, Z6
+	VFNMADD213PS 192(SP), Z3, Z7
+	TESTQ        $0x00000004, DX
+	JNE          skip363
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, (R13)(BX*4)
+	LEAQ         (R13)(BX*8), R13
+	VMOVUPS      Z6, (R13)
+	VMOVUPS      Z7, (R13)(BX*4)
+
+skip363:
+	TESTQ         $0x00000004, DX
+	JEQ           skip364
+	MOVQ          40(CX), R13
+	VMOVUPS       (R13)(R11*4), Z0
+	VMULPS        Z0, Z4, Z1
+	VMULPS        Z0, Z5, Z2
+	VMULPS        Z0, Z6, Z3
+	VMULPS        Z0, Z7, Z0
+	VMOVUPS       lanes43800000<>+0(SB), Z4
+	VBROADCASTSS  208(CX), Z5
+	VMINPS        Z1, Z4, Z1
+	VMINPS        Z2, Z4, Z2
+	VMINPS        Z3, Z4, Z3
+	VMINPS        Z0, Z4, Z0
+	VCVTPS2DQ     Z1, Z1
+	VCVTPS2DQ     Z2, Z2
+	VCVTPS2DQ     Z3, Z3
+	VCVTPS2DQ     Z0, Z0
+	VPACKSSDW     Z2, Z1, Z1
+	VPADDSW       Z5, Z1, Z1
+	VPACKSSDW     Z0, Z3, Z0
+	VPADDSW       Z5, Z0, Z0
+	VPACKUSWB     Z0, Z1, Z0
+	VMOVUPS       table5<>+0(SB), Z1
+	VPERMD        Z0, Z1, Z0
+	MOVQ          32(CX), R13
+	LEAQ          (R13)(R12*1), R13
+	VMOVUPS       X0, (R13)
+	VEXTRACTI32X4 $0x01, Z0, X1
+	VMOVUPS       X1, (R13)(BX*1)
+	LEAQ          (R13)(BX*2), R13
+	VEXTRACTI32X4 $0x02, Z0, X1
+	VMOVUPS       X1, (R13)
+	VEXTRACTI32X4 $0x03, Z0, X0
+	VMOVUPS       X0, (R13)(BX*1)
+
+skip364:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column4_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip365
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+	LEAQ       (R11)(BX*2), R11
+	PREFETCHT1 64(R11)
+	PREFETCHT1 64(R11)(BX*1)
+
+skip365:
+	LEAQ   (AX)(BX*4), AX
+	IMUL3Q $0x00000004, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x04, SI
+	CMPQ   SI, $0x04
+	JGE    rows4_14
+
+rows4_14done:
+	CMPQ SI, $0x01
+	JLT  rows1_14done
+
+rows1_14:
+	XORQ R11, R11
+
+column1_14:
+	LEAQ        (AX)(R11*1), R12
+	MOVQ        R8, R13
+	LEAQ        (R13)(R11*4), R13
+	VCVTDQ2PS   (R13), Z0
+	VMOVUPS     (R9)(R11*4), Z1
+	VFMADD213PS (R10)(R11*4), Z1, Z0
+	TESTQ       $0x00000001, DX
+	JEQ         skip366
+	MOVQ        24(CX), R13
+	LEAQ        (R13)(R12*4), R13
+	VADDPS      (R13), Z0, Z0
+
+skip366:
+	TESTQ        $0x00000002, DX
+	JEQ          skip367
+	VBROADCASTSS 200(CX), Z1
+	VBROADCASTSS 204(CX), Z2
+	MOVQ         24(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VPMOVZXBD    (R13), Z3
+	VPSUBD       Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD231PS  Z3, Z1, Z0
+
+skip367:
+	VPMAXSD      lanes00000000<>+0(SB), Z0, Z1
+	VMOVUPS      Z1, (SP)
+	VANDPS       lanes7fffffff<>+0(SB), Z0, Z0
+	VPMINSD      lanes40a00000<>+0(SB), Z0, Z0
+	VMOVUPS      lanesb9066492<>+0(SB), Z1
+	VFMADD213PS  lanes3aa5e8b8<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3a10e0c1<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbd07c163<>+0(SB), Z0, Z1
+	VFMADD213PS  lanesbdba4ca7<>+0(SB), Z0, Z1
+	VFMADD213PS  lanes3f6abcde<>+0(SB), Z0, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VFNMADD213PS (SP), Z0, Z1
+	TESTQ        $0x00000004, DX
+	JNE          skip368
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*4), R13
+	VMOVUPS      Z1, (R13)
+
+skip368:
+	TESTQ        $0x00000004, DX
+	JEQ          skip369
+	MOVQ         40(CX), R13
+	VMULPS       (R13)(R11*4), Z1, Z0
+	VMOVUPS      lanes43800000<>+0(SB), Z1
+	VBROADCASTSS 208(CX), Z2
+	VMINPS       Z0, Z1, Z0
+	VCVTPS2DQ    Z0, Z0
+	VPACKSSDW    Z0, Z0, Z0
+	VPADDSW      Z2, Z0, Z0
+	VPACKUSWB    Z0, Z0, Z0
+	VMOVUPS      table5<>+0(SB), Z1
+	VPERMD       Z0, Z1, Z0
+	MOVQ         32(CX), R13
+	LEAQ         (R13)(R12*1), R13
+	VMOVUPS      X0, (R13)
+
+skip369:
+	ADDQ       $0x10, R11
+	CMPQ       R11, 112(CX)
+	JLT        column1_14
+	TESTQ      $0x00000004, DX
+	JEQ        skip370
+	MOVQ       32(CX), R11
+	LEAQ       (R11)(R12*1), R11
+	PREFETCHT1 64(R11)
+
+skip370:
+	LEAQ   (AX)(BX*1), AX
+	IMUL3Q $0x00000001, DI, R11
+	LEAQ   (R8)(R11*4), R8
+	SUBQ   $0x01, SI
+	CMPQ   SI, $0x01
+	JGE    rows1_14
+
+rows1_14done:
+	VZEROUPPER
+	RET
+
+other14:
 	RET
 
 DATA table5<>+0(SB)/8, $0x0000000400000000

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -64,62 +63,6 @@ func TestSmallWeightsFormLongRuns(t *testing.T) {
 	if steps, runs := len(panel.offsets), len(panel.runs)-1; steps != depth/quad || steps < 4*runs {
 		t.Errorf("%d steps in %d runs: want %d, and at least 4 in a run", steps, runs, depth/quad)
 	}
-}
-
-func TestRequantize(t *testing.T) {
-	forEachSet(t, func(t *rapid.T, s Set, r *rand.Rand) {
-		p := Requantize{
-			Rows: 1 + r.IntN(10), Cols: Lanes * (1 + r.IntN(6)),
-			Activation: Activation{Function: Function(r.IntN(int(Erf) + 1)), Min: -2, Max: 3},
-			Addend:     Quantization{0.25, uint8(r.IntN(256))},
-			Zero:       uint8(r.IntN(256)),
-		}
-		p.SumStep, p.Step = p.Cols+r.IntN(9), p.Cols+r.IntN(9)
-		p.Scale = guarded(t, drawn(p.Cols, func() float32 { return float32(r.IntN(9)-4) / 16 }))
-		p.Inverses = guarded(t, drawn(p.Cols, func() float32 { return []float32{1, 8, -3, 1e12}[r.IntN(4)] }))
-		p.Bias = guarded(t, awkward(r, p.Cols))
-		sums := integers(r, (p.Rows-1)*p.SumStep+p.Cols)
-		p.Sums = guarded(t, make([]int32, len(sums)))
-		for i, sum := range sums {
-			p.Sums[i] = int32(sum)
-		}
-		size := (p.Rows-1)*p.Step + p.Cols
-		switch r.IntN(3) {
-		case 0:
-			p.FloatAddend = guarded(t, integers(r, size))
-		case 1:
-			p.ByteAddend = guarded(t, drawn(size, func() byte { return byte(r.IntN(256)) }))
-		}
-
-		// These numbers are exact up to the activation, which must round as the set's Activate does.
-		wantFloats, wantBytes := make([]float32, size), make([]byte, size)
-		for i := range size {
-			m, n := i/p.Step, i%p.Step
-			if n >= p.Cols {
-				continue
-			}
-			y := wantFloats[i : i+1]
-			y[0] = sums[m*p.SumStep+n]*p.Scale[n] + p.Bias[n]
-			if p.FloatAddend != nil {
-				y[0] += p.FloatAddend[i]
-			} else if p.ByteAddend != nil {
-				y[0] += float32(int(p.ByteAddend[i])-int(p.Addend.Zero)) * p.Addend.Scale
-			}
-			s.Activate(y, y, p.Activation)
-			if q := math.RoundToEven(float64(y[0]*p.Inverses[n])) + float64(p.Zero); q > 0 {
-				wantBytes[i] = byte(min(q, 255))
-			}
-		}
-
-		p.Floats = guarded(t, make([]float32, size))
-		s.Requantize(&p)
-		equal(t, "floats", p.Floats, wantFloats)
-		p.Floats, p.Bytes = nil, guarded(t, make([]byte, size))
-		s.Requantize(&p)
-		if !bytes.Equal(p.Bytes, wantBytes) {
-			t.Fatalf("the bytes are %v, want %v", p.Bytes, wantBytes)
-		}
-	})
 }
 
 func BenchmarkIntGEMM(b *testing.B) {

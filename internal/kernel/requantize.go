@@ -27,6 +27,7 @@ type Requantize struct {
 	Addend      Quantization // of ByteAddend
 
 	Activation Activation
+	Tolerance  float32 // the error that a quicker form of the activation may have
 
 	Floats []float32
 	Bytes  []byte
@@ -43,6 +44,19 @@ const (
 	byteAddend
 	byteResult
 )
+
+// rough returns the number of a quicker form of f, and its greatest error. The generator lists them after Erf.
+func (f Function) rough() (Function, float32) {
+	switch f {
+	case SiLU:
+		return Erf + 1, 1.6e-4
+	case GELU:
+		return Erf + 2, 3e-6
+	case GELUTanh:
+		return Erf + 3, 1e-5
+	}
+	return f, 0
+}
 
 // Requantize computes p.
 func (s Set) Requantize(p *Requantize) {
@@ -88,10 +102,13 @@ func (s Set) requantizeVectors(p *Requantize, first, cols int) {
 	}
 	o.sizes = [maxSizes]int{p.Rows, cols, p.SumStep, p.Step, flags}
 	o.scalars = [maxScalars]float32{
-		p.Activation.Min, p.Activation.Max, p.Addend.Scale,
-		integer(int(p.Addend.Zero)), twice(p.Zero),
+		p.Activation.Min, p.Activation.Max, p.Addend.Scale, integer(int(p.Addend.Zero)), twice(p.Zero),
 	}
-	s.requantize(p.Activation.Function, &o)
+	function, worst := p.Activation.Function.rough()
+	if worst > p.Tolerance {
+		function = p.Activation.Function
+	}
+	s.requantize(function, &o)
 }
 
 // portable computes the columns from first on.

@@ -55,6 +55,9 @@ type epilogue struct {
 	whole       kernel.Requantize // for all columns, but without the sums or the values' memory
 }
 
+// stepTolerance is the share of a step by which an activation may err on the way to a byte.
+const stepTolerance = 1.0 / 64
+
 // epilogueOf returns that of an integer layer whose operand is x, with memory for its value.
 func (c *compiler) epilogueOf(n *graph.Node, x *value) *epilogue {
 	axis := n.ChannelAxis()
@@ -71,6 +74,7 @@ func (c *compiler) epilogueOf(n *graph.Node, x *value) *epilogue {
 	}}
 	if output := n.Integer.Output; hasBytes(n) {
 		e.whole.Inverses, e.whole.Zero = slices.Repeat([]float32{1 / output.Scale}, len(scale)), output.Zero
+		e.whole.Tolerance = stepTolerance / slices.Max(e.whole.Inverses)
 		if e.whole.Activation.Function == kernel.ReLU && output.Zero == 0 { // quantizing clips there anyway
 			e.whole.Activation = kernel.Activation{}
 		}

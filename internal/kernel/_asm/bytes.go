@@ -67,13 +67,18 @@ func (s isa) packed(x vectors, ceiling, zero Op) reg.VecVirtual {
 	return s.result(VPACKUSWB, words(x.at(2), x.at(3)), low)
 }
 
-// byteWriter returns a function that quantizes a stretch, which is already scaled, into a line of bytes.
-func (s isa) byteWriter(zero Op) func(part stretch, x vectors, line reg.Register) {
+// unpacking returns the permutation that puts the bytes of packed in the order of its vectors.
+func (s isa) unpacking() Mem {
 	order := make([]int32, s.lanes)
 	for i := range order {
 		order[i] = int32(i%s.segments()*4 + i/s.segments())
 	}
-	ceiling, inOrder := s.loadAll(number(256))[0], s.load(repeated(order...))
+	return repeated(order...)
+}
+
+// byteWriter returns a function that quantizes a stretch, which is already scaled, into a line of bytes.
+func (s isa) byteWriter(zero Op) func(part stretch, x vectors, line reg.Register) {
+	ceiling, inOrder := s.loadAll(number(256))[0], s.load(s.unpacking())
 	return func(part stretch, x vectors, line reg.Register) {
 		v := s.result(VPERMD, s.packed(x, ceiling, zero), inOrder)
 		if part.n == 1 {
