@@ -74,6 +74,9 @@ func (c *compiler) epilogueOf(n *graph.Node, x *value) *epilogue {
 	}}
 	if output := n.Integer.Output; hasBytes(n) {
 		e.whole.Inverses, e.whole.Zero = slices.Repeat([]float32{1 / output.Scale}, len(scale)), output.Zero
+		for i, factor := range n.Integer.Factors {
+			e.whole.Inverses[i] = factor / output.Scale
+		}
 		e.whole.Tolerance = stepTolerance / slices.Max(e.whole.Inverses)
 		if e.whole.Activation.Function == kernel.ReLU && output.Zero == 0 { // quantizing clips there anyway
 			e.whole.Activation = kernel.Activation{}

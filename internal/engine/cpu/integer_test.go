@@ -90,6 +90,13 @@ func drawIntegers(seed uint64) *integerDrawing {
 	if d.r.IntN(2) == 0 {
 		x = d.Add(graph.ReLU, nil, x)
 	}
+	if d.r.IntN(2) == 0 {
+		factors := make([]float32, x.Shape[1])
+		for i := range factors {
+			factors[i] = float32(1+d.r.IntN(8)) / 4
+		}
+		x = d.Add(graph.Mul, nil, x, d.Const(tensor.Of(factors, []int{len(factors), 1, 1}[:len(shape)-1]...)))
+	}
 	x = d.rounded(x)
 	if d.r.IntN(2) == 0 {
 		x = d.Add(graph.Transpose, slices.Concat([]int{0}, []int{2, 3}[:len(shape)-2], []int{1}), x)
@@ -118,6 +125,9 @@ func TestIntegerLayersAreExact(t *testing.T) {
 					t.Fatalf("%v gives %v, want %v: %s", set, executor.Floats(got), executor.Floats(want), listing(program))
 				}
 				for _, stage := range plan.Profile() {
+					if stage.Node.Op == graph.Quantize && stage.Node.In[0].Op == graph.Mul {
+						t.Fatalf("the channels' factors are not fused: %s", listing(program))
+					}
 					if op := stage.Node.Op; (op == graph.Conv || op == graph.Linear) && (stage.Plain || stage.Node.Integer == nil) {
 						t.Fatalf("a layer does not run on the integer kernels: %s", listing(program))
 					}

@@ -7,11 +7,13 @@ import "github.com/gaggle-ml/gaggle/tensor"
 // Its first operand holds uint8s. The second is a Constant of int8s or uint8s, or for a Linear the Transpose of one.
 // Any bias is a Shared float32. Output channel c sums (x − InputZero) × (w − WeightZeros[c]) exactly, where w is
 // as [Node.IntegerWeight] gives it, and padding adds nothing. The sum times Scales[c], plus the bias, is a float32, to
-// which all that is Fused applies. If the node's type is uint8, that is then quantized.
+// which all that is Fused applies. If the node's type is uint8, that is then multiplied by any Factors[c],
+// and quantized.
 type Integer struct {
 	InputZero   uint8
 	WeightZeros []int32   // nil if all are 0, as they usually are
 	Scales      []float32 // the input's scale times each channel's weights'
+	Factors     []float32 // positive; they even out the channels' ranges, and are usually nil
 
 	Addend Quantization // of Fused.Addend, if that holds uint8s
 	Output Quantization // of the result, if that does
@@ -86,6 +88,9 @@ func evalInteger(n *Node, out tensor.Tensor, in []tensor.Tensor) error {
 	}
 	if n.Fused.Activation != nil {
 		then(n.Fused.Activation.Op, n.Fused.Activation.Attr)
+	}
+	if n.Integer.Factors != nil {
+		then(Mul, nil, perChannel(tensor.Of(n.Integer.Factors)))
 	}
 	if n.DType == tensor.U8 {
 		then(Quantize, nil, tensor.Scalar(n.Integer.Output.Scale), tensor.Scalar(n.Integer.Output.Zero))

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -8,23 +9,45 @@ import (
 )
 
 // makeIntegerLayers makes an integer layer of each Conv and Linear that reads dequantized bytes and weights, and
-// merges into it any Quantize that alone reads it. It runs after [fuse]. The other layers stay in float.
+// merges into it any Quantize that alone reads it, even through a factor for each channel. It runs after [fuse].
+// The other layers stay in float.
 func makeIntegerLayers(g *graph.Graph) {
 	users := g.Users()
+	private := func(n *graph.Node) bool { return len(users[n]) == 1 && !g.IsOutput(n) }
 	for _, n := range g.Nodes {
 		if n.Op == graph.Conv || n.Op == graph.Linear {
 			makeIntegerLayer(n)
 		}
 		q, ok := n.Quantization()
-		if n.Op != graph.Quantize || !ok {
+		if n.Op != graph.Quantize || !ok || !private(n.In[0]) {
 			continue
 		}
-		if host := n.In[0]; host.Integer != nil && len(users[host]) == 1 && !g.IsOutput(host) {
+		host, factors := withoutFactors(n.In[0], q)
+		if host.Integer != nil && private(host) {
 			*n = *host
-			n.DType, n.Integer.Output = tensor.U8, q
+			n.DType, n.Integer.Output, n.Integer.Factors = tensor.U8, q, factors
 		}
 	}
 	g.Prune()
+}
+
+// withoutFactors returns an integer layer and its factors, if n multiplies its channels by constants that can join a
+// Quantize. Else it returns n.
+func withoutFactors(n *graph.Node, q graph.Quantization) (*graph.Node, []float32) {
+	if n.Op != graph.Mul {
+		return n, nil
+	}
+	unfit := func(factor float32) bool { return !(factor > 0 && factor/q.Scale <= math.MaxFloat32) }
+	for i, layer := range n.In {
+		other := n.In[1-i]
+		if layer.Integer == nil || other.Op != graph.Constant || !slices.Equal(layer.Shape, n.Shape) {
+			continue
+		}
+		if scales(other, layer) && !slices.ContainsFunc(floatsOf(other), unfit) {
+			return layer, floatsOf(other)
+		}
+	}
+	return n, nil
 }
 
 // makeIntegerLayer changes a Conv or a Linear in place, if it can.
