@@ -28,7 +28,7 @@ def operators(model: Path) -> set[str]:
 
 
 def for_onnx_runtime(model: Path, rows: list[Feed], out: Path) -> None:
-    """Around a layer norm only the products are quantised, since the rest is then faster in float32."""
+    """In a model with layer norms, only the layers with weights are quantised."""
     prepared = out.with_name("prepared.onnx")
     quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
     quantization.quantize_static(
