@@ -19,6 +19,9 @@ func (b *bench) search() error {
 			return err
 		}
 	}
+	if err := b.spaces(); err != nil {
+		return err
+	}
 	return b.trialCost()
 }
 

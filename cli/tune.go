@@ -6,7 +6,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -26,7 +25,9 @@ type tuneCommand struct {
 	spaceFile    string
 	settingNames []string // those in spaceFile, sorted
 	csvFile      string
-	mode         string
+	startFile    string
+	metrics      []string
+	modes        []string // one for each metric
 	searcher     string
 	scheduler    string
 	smokeTest    bool
@@ -64,6 +65,8 @@ func (a *app) tune() *cobra.Command {
 With a COMMAND, each trial is a run of it. In its arguments each setting's {name} is replaced, and so are {trial},
 {trial_dir} and {epochs}. It reports a step by printing a line of JSON that holds the metric: {"accuracy": 0.91}.
 A space is JSON or YAML, such as {"lr": {"loguniform": [1e-4, 0.1]}, "batch": {"choice": [16, 32]}}.
+{args} becomes --NAME VALUE for every setting. {"amp": {"flag": "--amp"}} makes {amp} that argument or none, and a
+setting with "when": {"optimizer": "sgd"} is otherwise absent, as is any argument that holds it.
 
 With --data, each trial trains an image classifier, and the winner is stored as a new version. It goes live unless it is
 worse than the live one, overall or by much on one class. One row in five is kept for validation, for good. The search
@@ -141,7 +144,9 @@ func (t *tuneCommand) chooseRunner() {
 // completeStudy fills in the settings of t.study that no flag holds directly.
 func (t *tuneCommand) completeStudy() error {
 	s := &t.study
-	s.Minimize = t.mode == "min"
+	if err := t.pairMetrics(); err != nil {
+		return err
+	}
 	s.Seed = t.job.Seed
 	s.Steps = t.job.Epochs
 	if t.searcher != "random" { // tune.Random is the empty string
@@ -150,6 +155,12 @@ func (t *tuneCommand) completeStudy() error {
 	combinations, err := t.readSpace()
 	if err != nil {
 		return err
+	}
+	if t.startFile != "" {
+		s.Start, err = tune.ReadStart(t.startFile)
+		if err != nil {
+			return err
+		}
 	}
 
 	// The default of --epochs limits a command only if it is told that number, through {epochs}.
@@ -173,9 +184,15 @@ func (t *tuneCommand) completeStudy() error {
 		if combinations > 1 {
 			s.Trials = combinations
 		}
+		s.Trials += len(s.Start)
 	}
-	if s.Trials < combinations && !t.smokeTest {
-		t.display.Printf("warning: the grid has %d combinations, and there are only %d trials", combinations, s.Trials)
+	left := s.Trials - len(s.Start)
+	switch {
+	case t.smokeTest:
+	case left < 0:
+		t.display.Printf("warning: --start lists %d trials, and there are only %d", len(s.Start), s.Trials)
+	case left < combinations && combinations > 1:
+		t.display.Printf("warning: the grid has %d combinations, and there are only %d trials", combinations, left)
 	}
 	return nil
 }
@@ -191,13 +208,6 @@ func (t *tuneCommand) readSpace() (combinations int, err error) {
 		return 0, err
 	}
 	t.study.Space = space
-
-	// A space is a function, so its names show only when a trial is drawn. Cells draws one.
-	probe := t.study
-	probe.Space = func(d *tune.Draw) fields {
-		t.settingNames = slices.Sorted(maps.Keys(space(d)))
-		return nil
-	}
-	combinations, _ = probe.Cells() // ReadSpace has checked the space, and the search checks the rest
-	return combinations, nil
+	t.settingNames = t.study.Settings()
+	return t.study.Cells()
 }

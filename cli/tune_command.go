@@ -58,7 +58,7 @@ func (t *tuneCommand) checkCommandFlags() error {
 	if misplaced != "" {
 		return usagef("--%s is for a search on --data, and not for the command %q", misplaced, program)
 	}
-	if t.spaceFile == "" || t.study.Metric == "" || t.mode == "" || t.study.Dir == "" {
+	if t.spaceFile == "" || t.study.Metric == "" || len(t.modes) == 0 || t.study.Dir == "" {
 		return usagef("tuning the command %q needs --space, --metric, --mode and --out", program)
 	}
 	return nil
@@ -71,6 +71,9 @@ func (t *tuneCommand) mentions(name string) bool {
 
 // unmentionedSettings returns the settings that have no placeholder. A trial gets them only through GAGGLE_CONFIG.
 func (t *tuneCommand) unmentionedSettings() []string {
+	if t.mentions("args") && !slices.Contains(t.settingNames, "args") {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(t.settingNames), t.mentions)
 }
 
@@ -107,14 +110,16 @@ func (t *tuneCommand) printBest(best tune.Result[fields]) error {
 	rerun := t.command.Expand(best.Status, "best", min(t.study.Steps, t.job.Epochs))
 	if t.json {
 		return t.print(fields{
-			"trial":   best.Trial,
-			"config":  best.Config,
-			"score":   best.Score,
-			"step":    best.BestStep,
-			"trials":  len(best.Trials),
-			"failed":  failed,
-			"dir":     dir,
-			"command": rerun,
+			"trial":      best.Trial,
+			"config":     best.Config,
+			"score":      best.Score,
+			"step":       best.BestStep,
+			"trials":     len(best.Trials),
+			"failed":     failed,
+			"dir":        dir,
+			"command":    rerun,
+			"front":      t.frontFields(best.Front),
+			"importance": tune.Importance(best.Trials),
 		}, "")
 	}
 
@@ -130,6 +135,9 @@ func (t *tuneCommand) printBest(best tune.Result[fields]) error {
 		line = "mkdir -p best && " + line
 	}
 
+	if err := t.printTradeOffs(best); err != nil {
+		return err
+	}
 	err = t.print(nil, "Best of %s (%d failed): trial %d, with %s %.6g at step %d. Its folder is %s.",
 		count(len(best.Trials), "trial"), failed, best.Trial, t.study.Metric, best.Score, best.BestStep, dir)
 	if err != nil {

@@ -95,14 +95,14 @@ func (t *tuneCommand) studyFlags() {
 	flags := cmd.Flags()
 	s := &t.study
 	pathFlag(cmd, &t.spaceFile, "space", "FILE", "the settings to draw, in JSON or YAML")
-	flags.StringVar(&s.Metric, "metric", "", "the `NAME` of the score in the command's reports")
-	choiceFlag(cmd, &t.mode, "mode", "whether to seek the greatest score or the least", "max", "min")
+	pathFlag(cmd, &t.startFile, "start", "FILE", "a list of settings to try first, in JSON or YAML")
+	t.metricFlags()
 	outputFlag(cmd, &s.Dir, "out", "DIR",
 		"the search's folder (with --data, by default one under .searches in the registry)")
 	outputFlag(cmd, &t.csvFile, "csv", "FILE",
 		"where to write a line for each trial (for a command, by default results.csv in --out)")
 
-	intFlag(cmd, &s.Trials, "trials", 1, 10_000_000, "settings to try, in all (default 8, or the size of the grid)")
+	intFlag(cmd, &s.Trials, "trials", 1, 10_000_000, "settings to try, in all (default 8 or the grid, after --start)")
 	choiceFlag(cmd, &t.searcher, "searcher", "how to choose settings; grid tries every combination of the choices",
 		"random", "grid", "tpe")
 	choiceFlag(cmd, &t.scheduler, "scheduler", "how to stop poor trials", "asha", "none")

@@ -119,7 +119,11 @@ func (t *trialTable) announceRestored() {
 // render returns the table, with a note of what it leaves out. There must be at least one trial.
 func (t *trialTable) render() string {
 	trials, best := t.chooseRows()
-	settings := slices.Sorted(maps.Keys(trials[0].Config))
+	all := map[string]any{}
+	for _, s := range trials {
+		maps.Copy(all, s.Config)
+	}
+	settings := slices.Sorted(maps.Keys(all))
 
 	// Drop the last settings until the table fits. Each takes at least 4 columns.
 	width := t.display.Width()
@@ -208,8 +212,11 @@ func (t *trialTable) renderGrid(trials []tune.Status, best int, settings []strin
 func trialCells(s tune.Status, settings []string) []string {
 	cells := []string{fmt.Sprint(s.Trial), string(s.State)}
 	for _, name := range settings {
-		value := term.Plain(valueText(s.Config[name]))
-		cells = append(cells, ansi.Truncate(value, maxValueWidth, "…"))
+		text := ""
+		if value, present := s.Config[name]; present {
+			text = term.Plain(valueText(value))
+		}
+		cells = append(cells, ansi.Truncate(text, maxValueWidth, "…"))
 	}
 	score := ""
 	if hasScore(s) {

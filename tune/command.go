@@ -8,14 +8,15 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 )
 
 // A Command is a program to tune. It reports a step by printing, on a line of its own, a JSON object that holds the
-// study's Metric. One whose optional "step" does not advance is ignored.
+// study's Metric. One whose optional "step" does not advance is ignored. Its other numbers are kept, up to 1,000
+// names a trial. A line that holds only one of the study's Others joins the next report, or else the trial's Numbers.
 type Command struct {
 	// In each of Args, a setting's {name} is replaced, and so are {trial}, {trial_dir} and {epochs}, the most steps.
+	// {args} becomes --NAME VALUE for each setting. An argument that holds an absent setting is left out.
 	// GAGGLE_CONFIG (JSON), GAGGLE_TRIAL, GAGGLE_TRIAL_DIR and GAGGLE_TRIAL_SEED say the same, and more.
 	Args []string
 	// CPUs and GPUs are what each trial needs. Two trials that each need 0.5 GPUs share one.
@@ -79,23 +80,6 @@ func (c Command) checkResources() error {
 		"found %v and %v", c.CPUs, c.GPUs)
 }
 
-// Expand returns the arguments of a trial.
-func (c Command) Expand(trial Status, dir string, steps int) []string {
-	// The settings come first, so that one named "epochs" outranks the placeholder of that name.
-	var pairs []string
-	for name, value := range trial.Config {
-		pairs = append(pairs, "{"+name+"}", formatValue(value))
-	}
-	pairs = append(pairs, "{trial}", formatValue(trial.Trial), "{trial_dir}", dir, "{epochs}", formatValue(steps))
-	replacer := strings.NewReplacer(pairs...)
-
-	args := make([]string, len(c.Args))
-	for i, arg := range c.Args {
-		args[i] = replacer.Replace(arg)
-	}
-	return args
-}
-
 // variables returns the environment variables that describe the trial to a command which needs so many GPUs.
 func (t *Trial[P]) variables(gpus float64) []string {
 	env := []string{
@@ -137,7 +121,7 @@ func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string)
 	}
 	defer log.Close()
 
-	out := newOutput(log, metric)
+	out := newOutput(log, metric, t.search.others)
 	j.stdout = out.newStream(true)
 	j.stderr = out.newStream(false)
 	t.timer.pause() // until the job has a machine
@@ -148,15 +132,16 @@ func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string)
 	go func() { out.end(on.run(jobCtx, j)) }()
 
 	stopped := false // on purpose, so that the job's error is no failure
-	for score := range out.scores {
+	for r := range out.reports {
 		surplus := t.checkDone() && t.cause == nil
-		t.Report(score)
+		t.ReportWith(r.score, r.numbers)
 		if surplus || t.stopReason != "" || t.fatal != nil {
 			stopped = true
 			stopJob()
 		}
 	}
 
+	t.search.note(t.state, out.carried)
 	t.outputTail = out.tail()
 	err = out.err
 	switch {

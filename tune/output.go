@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -13,9 +14,10 @@ import (
 )
 
 const (
-	maxLine   = 1 << 20 // bytes of a line that are kept; a longer one is not a report
-	tailLines = 5       // lines of a failed trial's output that its reason repeats
-	tailWidth = 300     // bytes of each of those
+	maxLine    = 1 << 20 // bytes of a line that are kept; a longer one is not a report
+	maxNumbers = 1000    // names of a trial's numbers that are kept, beside the metrics
+	tailLines  = 5       // lines of a failed trial's output that its reason repeats
+	tailWidth  = 300     // bytes of each of those
 )
 
 // An output takes what a job prints: it logs it, finds the reports in it, and keeps its last lines.
@@ -23,19 +25,28 @@ const (
 type output struct {
 	log    io.Writer
 	metric string
+	others []Metric
 
 	mu       sync.Mutex // guards the rest, and the streams' lines
 	changed  sync.Cond  // signals a new score, or the end
 	streams  []*stream
-	recent   []string  // the last lines that were not blank
-	lastStep float64   // the greatest "step" that a report has given
-	pending  []float64 // scores that have yet to be yielded
+	recent   []string           // the last lines that were not blank
+	lastStep float64            // the greatest "step" that a report has given
+	pending  []report           // those that have yet to be yielded
+	carried  map[string]float64 // the numbers of lines since the last report that had only other metrics
+	names    map[string]bool    // of the numbers that are kept
 	ended    bool
 	err      error // the job's, once it has ended
 }
 
-func newOutput(log io.Writer, metric string) *output {
-	o := &output{log: log, metric: metric, lastStep: math.Inf(-1)}
+// A report is what a job says of one step.
+type report struct {
+	score   float64
+	numbers map[string]float64 // the others
+}
+
+func newOutput(log io.Writer, metric string, others []Metric) *output {
+	o := &output{log: log, metric: metric, others: others, lastStep: math.Inf(-1), names: map[string]bool{}}
 	o.changed.L = &o.mu
 	return o
 }
@@ -98,21 +109,56 @@ func (o *output) addToTail(line []byte) {
 	o.recent = append(o.recent, strings.ToValidUTF8(string(line), ""))
 }
 
-// queueReport queues the score in a line, if that is a report, and has no step or one that advances.
+// queueReport queues a line that is a report, if it has no step or one that advances.
 func (o *output) queueReport(line []byte) {
-	score, step, ok := parseReport(line, o.metric)
-	if !ok {
+	object := parseObject(line)
+	if object[o.metric] == nil {
+		if slices.ContainsFunc(o.others, func(m Metric) bool { return object[m.Name] != nil }) {
+			o.carried = overlay(o.carried, o.otherNumbers(object))
+		}
 		return
 	}
-	if !math.IsNaN(step) {
+	if step := parseNumber(object["step"]); !math.IsNaN(step) {
 		if step <= o.lastStep { // as when every rank of a job prints it
 			return
 		}
 		o.lastStep = step
 	}
-	o.pending = append(o.pending, score)
+	numbers := overlay(o.carried, o.otherNumbers(object))
+	o.carried = nil
+	o.pending = append(o.pending, report{score: parseNumber(object[o.metric]), numbers: numbers})
 	o.changed.Broadcast()
 }
+
+// otherNumbers returns the numbers of a line but for the first metric.
+func (o *output) otherNumbers(object map[string]json.RawMessage) map[string]float64 {
+	numbers := map[string]float64{}
+	o.addNumbers(numbers, "", object)
+	for _, m := range o.others {
+		if object[m.Name] != nil {
+			numbers[m.Name] = parseNumber(object[m.Name])
+		}
+	}
+	delete(numbers, o.metric)
+	return numbers
+}
+
+// addNumbers adds the numbers of an object. Those of one nested up to three deep get names such as "val.loss".
+func (o *output) addNumbers(numbers map[string]float64, prefix string, object map[string]json.RawMessage) {
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		name, raw := prefix+key, object[key]
+		switch {
+		case raw[0] == '{' && strings.Count(prefix, ".") < 3:
+			o.addNumbers(numbers, name+".", parseObject(raw))
+		case numberStart.Match(raw) && (o.names[name] || len(o.names) < maxNumbers):
+			o.names[name] = true
+			numbers[name] = parseNumber(raw)
+		}
+	}
+}
+
+// numberStart matches a JSON value that is a number, or what quoteNonFinite makes of one.
+var numberStart = regexp.MustCompile(`^(-?\d|"(-?Infinity|NaN)")`)
 
 // end records how the job ended. Nothing may be written after it.
 func (o *output) end(err error) {
@@ -126,23 +172,23 @@ func (o *output) end(err error) {
 	o.changed.Broadcast()
 }
 
-// scores yields the score of each report, until the job has ended.
-func (o *output) scores(yield func(float64) bool) {
+// reports yields each report, until the job has ended.
+func (o *output) reports(yield func(report) bool) {
 	for {
 		batch := o.takePending()
 		if len(batch) == 0 {
 			return
 		}
-		for _, score := range batch {
-			if !yield(score) {
+		for _, r := range batch {
+			if !yield(r) {
 				return
 			}
 		}
 	}
 }
 
-// takePending waits for scores and returns them. It returns none only once the job has ended.
-func (o *output) takePending() []float64 {
+// takePending waits for reports and returns them. It returns none only once the job has ended.
+func (o *output) takePending() []report {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.pending) == 0 && !o.ended {
@@ -161,21 +207,19 @@ func (o *output) tail() string {
 	return "; its last output: " + strings.Join(o.recent, " | ")
 }
 
-// parseReport reads a line that is a JSON object with the metric in it.
-// It returns NaN for a score that is null or not a number, and for a step that is not there.
-func parseReport(line []byte, metric string) (score, step float64, ok bool) {
+// parseObject returns the members of a line that is a JSON object, or else nil.
+func parseObject(line []byte) (object map[string]json.RawMessage) {
 	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
 	if !bytes.HasPrefix(line, []byte("{")) {
-		return 0, 0, false
+		return nil
 	}
 	if !json.Valid(line) {
 		line = quoteNonFinite(line)
 	}
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(line, &object); err != nil || object[metric] == nil {
-		return 0, 0, false
+	if err := json.Unmarshal(line, &object); err != nil {
+		return nil
 	}
-	return parseNumber(object[metric]), parseNumber(object["step"]), true
+	return object
 }
 
 // byteOrderMark is what some programs on Windows write at the start of UTF-8 text.

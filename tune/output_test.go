@@ -20,13 +20,29 @@ var reports = map[string]string{
 
 // scoresOf writes a job's output in pieces.
 func scoresOf(printed []byte, piece int) string {
-	out := newOutput(io.Discard, "m")
+	out := newOutput(io.Discard, "m", nil)
 	stdout := out.newStream(true)
 	for part := range slices.Chunk(printed, piece) {
 		_, _ = stdout.Write(part)
 	}
 	out.end(nil)
-	return fmt.Sprint(slices.Collect(out.scores))
+	var scores []float64
+	for r := range out.reports {
+		scores = append(scores, r.score)
+	}
+	return fmt.Sprint(scores)
+}
+
+func TestOtherNumbers(t *testing.T) {
+	out := newOutput(io.Discard, "m", []Metric{{Name: "ms"}})
+	_, _ = io.WriteString(out.newStream(true), `{"ms": "3"}
+		{"unrelated": 1}
+		{"m": 1, "loss": NaN, "val": {"f1": -0.5}, "id": "7", "ok": true, "list": [1]}
+		{"ms": 4}`)
+	out.end(nil)
+	if got := fmt.Sprint(out.pending, out.carried); got != "[{1 map[loss:NaN ms:3 val.f1:-0.5]}] map[ms:4]" {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestReports(t *testing.T) {

@@ -75,7 +75,7 @@ func (s *search) startNext(total int) (*trialState, error) {
 		return nil, nil
 	}
 
-	suggested := s.tpe.suggest(s.cursor, s.ranking)
+	suggested := s.tpe.suggest(s.cursor, s.ranking, s.front)
 	d := s.draw(s.cursor, suggested)
 	if d.err != nil {
 		return nil, d.err

@@ -15,7 +15,8 @@ import (
 //
 // A nil tpe suggests nothing.
 type tpe struct {
-	seed    uint64            // the study's
+	seed    uint64 // the study's
+	draw    func(trial int, picks map[string]float64) *Draw
 	domains map[string]domain // of each setting that any trial has had
 	recent  []*trialState     // the last trials to start
 }
@@ -45,23 +46,36 @@ func (t *tpe) add(trial *trialState, domains map[string]domain) {
 }
 
 // suggest returns the picks for a trial, given the successful ones from best to worst, or nil to leave them to chance.
-func (t *tpe) suggest(trial int, ranking []*trialState) map[string]float64 {
+// The front is empty unless there are several metrics.
+func (t *tpe) suggest(trial int, ranking, front []*trialState) map[string]float64 {
 	if t == nil || len(ranking) < tpeStartupTrials {
 		return nil
 	}
 	tenth := (len(ranking) + 9) / 10
-	top := ranking[:min(tenth, tpeMaxGood)]
+	r := mix.Rand(trialSeed(t.seed, trial), "tpe")
+	if len(front) > 0 {
+		ranking = t.rankTowards(front, r)
+	}
+	top := ranking[:min(tenth, tpeMaxGood, len(ranking))]
 	rest := slices.DeleteFunc(slices.Clone(t.recent), func(other *trialState) bool { return slices.Contains(top, other) })
 
 	names := slices.Sorted(maps.Keys(t.domains))
 	good := t.fit(names, top, true)
 	bad := t.fit(names, rest, false)
 
-	r := mix.Rand(trialSeed(t.seed, trial), "tpe")
+	conditional := slices.ContainsFunc(t.recent, func(other *trialState) bool { return len(other.picks) < len(names) })
 	var best map[string]float64
 	bestRatio := math.Inf(-1)
 	for range tpeCandidates {
 		picks, point := good.sample(r)
+		if conditional { // a candidate is judged only by the settings that it would have
+			picks = t.draw(trial, picks).picks
+			for j, name := range names {
+				if _, present := picks[name]; !present {
+					point[j] = math.NaN()
+				}
+			}
+		}
 		logRatio := good.logDensity(point) - bad.logDensity(point)
 		if logRatio > bestRatio && t.wasTried(picks) {
 			logRatio -= tpeRepeatPenalty
@@ -166,18 +180,22 @@ func (m *mixture) addKernel(picks map[string]float64, weight float64) {
 func (m *mixture) logPeak(centre []float64) float64 {
 	sum := 0.0
 	for j, x := range centre {
-		if math.IsNaN(x) {
-			continue
-		}
-		if options := m.domains[j].options; options > 0 {
-			sum += math.Log(m.optionPeak(options))
-			continue
-		}
-		sigma := m.bandwidths[j]
-		mass := (math.Erf((1-x)/sigma/math.Sqrt2) + math.Erf(x/sigma/math.Sqrt2)) / 2 // of the Gaussian, within [0, 1]
-		sum -= math.Log(sigma * mass * math.Sqrt2 * math.SqrtPi)
+		sum += m.logFactorPeak(j, x)
 	}
 	return sum
+}
+
+// logFactorPeak returns the logarithm of a kernel's factor for setting j, at its centre x.
+func (m *mixture) logFactorPeak(j int, x float64) float64 {
+	if math.IsNaN(x) {
+		return 0
+	}
+	if options := m.domains[j].options; options > 0 {
+		return math.Log(m.optionPeak(options))
+	}
+	sigma := m.bandwidths[j]
+	mass := (math.Erf((1-x)/sigma/math.Sqrt2) + math.Erf(x/sigma/math.Sqrt2)) / 2 // of the Gaussian, within [0, 1]
+	return -math.Log(sigma * mass * math.Sqrt2 * math.SqrtPi)
 }
 
 // optionPeak returns a kernel's factor at its own option, of so many. At any other, the factor is m.smoothing.
@@ -227,7 +245,7 @@ func truncatedNormal(r *rand.Rand, mean, sigma float64) float64 {
 	return u
 }
 
-// logDensity returns the logarithm of the mixture's density at a point.
+// logDensity returns the logarithm of the mixture's density at a point, over the coordinates that are not NaN.
 func (m *mixture) logDensity(point []float64) float64 {
 	// Each kernel begins at its peak, and falls for each coordinate in which the point is off its centre.
 	logs := slices.Clone(m.logPeaks)
@@ -236,6 +254,8 @@ func (m *mixture) logDensity(point []float64) float64 {
 		for kernel, centre := range m.centres {
 			z := (point[j] - centre[j]) / m.bandwidths[j]
 			switch {
+			case math.IsNaN(point[j]):
+				logs[kernel] -= m.logFactorPeak(j, centre[j])
 			case math.IsNaN(z): // the kernel is uniform
 			case from.options == 0:
 				logs[kernel] -= z * z / 2

@@ -171,3 +171,25 @@ func TestATypoIsNamedAndTheBestCommandCanBePasted(t *testing.T) {
 		t.Errorf("%s did not pass the settings on", line)
 	}
 }
+
+func TestTwoMetricsGiveAFront(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("amp: {flag: --amp}\nsize: {grid: [1, 2], when: {amp: true}}"))
+	WriteFile(s.path("start.yaml"), []byte("[{amp: true, size: 2}]"))
+	WriteFile(s.path("trial.sh"), []byte(`echo "{\"acc\": $#, \"loss\": 7}"; echo "{\"ms\": ${3:-0}}"`))
+	const tune = "tune --space space.yaml --start start.yaml --searcher grid --metric acc --mode max " +
+		"--metric ms --mode min --out search %s -- sh trial.sh {args}"
+	text := s.run(fmt.Sprintf(tune, "")).stdout.String()
+	if !strings.Contains(text, "Front:    2 trials") || !strings.Contains(text, "sh trial.sh --amp --size 1") {
+		t.Errorf("got %s", text)
+	}
+	const front = `"front":[{"config":{"amp":true,"size":1},"scores":{"acc":3,"ms":1},"trial":3},` +
+		`{"config":{"amp":false},"scores":{"acc":0,"ms":0},"trial":2}],"importance":{"amp":`
+	if got := s.run(fmt.Sprintf(tune, "--json")).stdout.String(); !strings.Contains(got, front) {
+		t.Errorf("got %s", got)
+	}
+	const csv = "trial,state,score,step,steps,amp,size,loss,ms,reason\n1,finished,3,1,1,true,2,7,2,\n"
+	if got := string(Must(os.ReadFile(s.path("search/results.csv")))); !strings.HasPrefix(got, csv) {
+		t.Errorf("got %s", got)
+	}
+}
