@@ -25,6 +25,7 @@ import (
 type job struct {
 	ctx      context.Context // the request's, which is cancelled if the client leaves
 	deadline time.Time
+	hasSlot  bool // the request holds one of its model's slots
 
 	inputs  []tensorjson.Array // the whole request's, in the order of the signature
 	outputs []tensorjson.Array // likewise; computing the job appends its rows to each that is wanted

@@ -58,10 +58,9 @@ func (h *Handler) readAll(x *exchange, r io.Reader, length int64) error {
 	for {
 		if int64(len(x.body)) == room {
 			grown := nextBodySize(room, length, limit)
-			if err := h.reserve(x, grown-room); err != nil {
+			if err := h.growBody(x, grown-room); err != nil {
 				return err
 			}
-			x.body = slices.Grow(x.body, int(grown-room))
 			room = grown
 		}
 		n, err := r.Read(x.body[len(x.body):room])
@@ -81,6 +80,20 @@ func (h *Handler) readAll(x *exchange, r io.Reader, length int64) error {
 			return nil
 		}
 	}
+}
+
+// growBody reserves and allocates more bytes for x.body. Fresh memory is slow to clear, so that takes its turn too.
+func (h *Handler) growBody(x *exchange, bytes int64) error {
+	if err := h.reserve(x, bytes); err != nil {
+		return err
+	}
+	if int(bytes) <= cap(x.body)-len(x.body) {
+		return nil
+	}
+	return h.process(&x.job, int(bytes), func() error {
+		x.body = slices.Grow(x.body, int(bytes))
+		return nil
+	})
 }
 
 // nextBodySize returns the memory for a body that has filled what it had. It grows fourfold as the body arrives,

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// briefBytes is the largest body or output that is parsed or encoded without a slot.
+	// briefBytes is the largest body or output that is allocated, parsed or encoded without a slot.
 	briefBytes = 64 << 10
 	// largePixels is the size above which an image counts against the server's budget, which is maxPixels.
 	largePixels = 1 << 22
@@ -38,14 +38,21 @@ func acquireFor(j *job, s *semaphore.Weighted, n int64) error {
 
 // inSlot calls do while it holds one of the model's slots, of which there is one for each core.
 func (h *Handler) inSlot(j *job, do func() error) error {
+	if j.hasSlot {
+		return do()
+	}
 	if err := acquireFor(j, h.slots, 1); err != nil {
 		return err
 	}
-	defer h.slots.Release(1)
+	j.hasSlot = true
+	defer func() {
+		j.hasSlot = false
+		h.slots.Release(1)
+	}()
 	return do()
 }
 
-// process calls do, which parses or encodes so many bytes. Unless that is brief, it waits for a slot.
+// process calls do, which allocates, parses or encodes so many bytes. Unless that is brief, it waits for a slot.
 func (h *Handler) process(j *job, bytes int, do func() error) error {
 	if bytes <= briefBytes {
 		return do()
