@@ -26,7 +26,7 @@ func TestMissingKeyIsAnError(t *testing.T) {
 
 	WantError(t, Err(microsecondsBySize(printed(`{"bytes": 4, "us": 1}`))), `"bytes" is 4096`)
 	WantError(t, Err(microsecondsBySize(printed(`{"bytes": 4, "ms": 1}`))), `a number for "us"`)
-	WantError(t, Err(parseLoad(printed(`{"requests": 9, "per_s": 3, "median_us": 5}`))), `a number for "failed"`)
+	WantError(t, Err(parseLoad(printed(`{"requests": 9, "per_s": 3, "median_us": 5, "p99_us": 9}`))), `a number for "failed"`)
 
 	metrics := filepath.Join(t.TempDir(), "metrics.jsonl")
 	WriteFile(metrics, []byte(`{"loss": 1}`))
@@ -34,11 +34,11 @@ func TestMissingKeyIsAnError(t *testing.T) {
 }
 
 func TestRayCountsAtItsBest(t *testing.T) {
-	r := printed(`{"label": "unbatched/32", "requests": 9, "per_s": 200, "median_us": 1, "failed": 0}
-		{"label": "unbatched/1", "requests": 9, "per_s": 999, "median_us": 5000, "failed": 0}
-		{"label": "batched/32", "requests": 9, "per_s": 400, "median_us": 1, "failed": 0}
-		{"label": "batched/1", "requests": 9, "per_s": 999, "median_us": 15000, "failed": 0}
-		{"label": "broken/32", "requests": 9, "per_s": 9000, "median_us": 1, "failed": 9}`)
+	r := printed(`{"label": "unbatched/32", "requests": 9, "per_s": 200, "median_us": 1, "p99_us": 9, "failed": 0}
+		{"label": "unbatched/1", "requests": 9, "per_s": 999, "median_us": 5000, "p99_us": 9, "failed": 0}
+		{"label": "batched/32", "requests": 9, "per_s": 400, "median_us": 1, "p99_us": 9, "failed": 0}
+		{"label": "batched/1", "requests": 9, "per_s": 999, "median_us": 15000, "p99_us": 9, "failed": 0}
+		{"label": "broken/32", "requests": 9, "per_s": 9000, "median_us": 1, "p99_us": 9, "failed": 9}`)
 	WantError(t, Err(rayReading(r, "broken")), "9 failed")
 
 	var out strings.Builder
