@@ -69,8 +69,10 @@ var errNotFinite = errors.New("the model's outputs are not finite")
 
 // newVersion moves a model to the configured device, and compiles and warms up its workers.
 func newVersion(m *models.Model, number int, c *Config) (*version, error) {
-	if err := m.Net.MoveTo(c.Device); err != nil {
-		return nil, err
+	if m.Precision == models.Float32 { // int8 runs only on the CPU
+		if err := m.Net.MoveTo(c.Device); err != nil {
+			return nil, err
+		}
 	}
 	workers, threads, maxBatch := sizeWorkers(m)
 	if c.MaxBatch > 0 {
