@@ -184,7 +184,7 @@ func (s *Study[P]) open() (*search, error) {
 	search.repeatable = s.Repeatable
 	search.observe = s.Observe
 	if s.Searcher == TPE {
-		search.tpe = &tpe{seed: s.Seed, draw: search.draw}
+		search.tpe = &tpe{seed: s.Seed, draw: search.draw, several: len(s.Others) > 0}
 	}
 
 	journal, past, err := openJournal(s.Dir, header{

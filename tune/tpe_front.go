@@ -2,46 +2,80 @@ package tune
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-// tpeAugment is the weight of a trial's total shortfall beside its greatest. It puts a dominated trial behind.
-const tpeAugment = 0.05
+// This file has what TPE does differently for several metrics. It must then cover a front, and not close in on a point.
 
-// rankTowards ranks trials for a search with several metrics, by a random trade-off between those. Each suggestion
-// then aims at another part of the front. As in ParEGO, a trial's distance is its greatest weighted shortfall from the
-// best value of a metric, which unlike a sum also reaches the concave parts.
-func (t *tpe) rankTowards(front []*trialState, r *rand.Rand) []*trialState {
-	trials := slices.Clone(front)
-	for _, other := range t.recent {
-		if other.succeeded() && other.point.complete() && !slices.Contains(front, other) {
-			trials = append(trials, other)
-		}
-	}
-	if len(trials) == 0 {
-		return nil
+const (
+	tpeFrontWidening = 18  // over the square root of the number of trials, multiplies the kernels' bandwidth
+	tpeCrossover     = 0.3 // is the chance that a candidate takes a setting from a second kernel
+)
+
+// bestOfFront returns the trials to draw near: the front, from its sparsest part to its most crowded. If that has
+// fewer than wanted, the recent trials that the fewest dominate follow.
+func (t *tpe) bestOfFront(front []*trialState, wanted int) []*trialState {
+	best := byCrowding(front)
+	if len(best) >= wanted {
+		return best
 	}
 
-	greatest := map[*trialState]float64{}
-	total := map[*trialState]float64{}
-	values := make([]float64, len(trials))
-	for metric := range trials[0].point {
-		for i, trial := range trials {
-			values[i] = trial.point[metric]
-		}
-		slices.Sort(values)
-		best := values[len(values)-1]
-		scale := cmp.Or(best-quantile(values, 0.25), best-values[0], 1) // which a diverged trial cannot widen
-		weight := r.ExpFloat64() / scale
-		for _, trial := range trials {
-			shortfall := weight * (best - trial.point[metric])
-			greatest[trial] = max(greatest[trial], shortfall)
-			total[trial] += shortfall
-		}
-	}
-	slices.SortStableFunc(trials, func(a, b *trialState) int {
-		return cmp.Compare(greatest[a]+tpeAugment*total[a], greatest[b]+tpeAugment*total[b])
+	behind := slices.DeleteFunc(slices.Clone(t.recent), func(other *trialState) bool {
+		return !other.succeeded() || !other.point.complete() || slices.Contains(front, other)
 	})
-	return trials
+	rivals := slices.Concat(front, behind)
+	dominators := map[*trialState]int{}
+	for _, trial := range behind {
+		for _, rival := range rivals {
+			if rival.point.dominates(trial.point, nil) {
+				dominators[trial]++
+			}
+		}
+	}
+	slices.SortStableFunc(behind, func(a, b *trialState) int { return dominators[a] - dominators[b] })
+	return append(best, behind[:min(wanted-len(best), len(behind))]...)
+}
+
+// byCrowding sorts a copy of a front by the gaps between each trial's neighbours, the widest first, as NSGA-II does.
+// A gap is a share of the metric's range on the front, and a trial at an end has all of that.
+func byCrowding(front []*trialState) []*trialState {
+	front = slices.SortedFunc(slices.Values(front), compareTrials)
+	last := len(front) - 1
+	gaps := map[*trialState]float64{}
+	for metric := range front[0].point {
+		value := func(i int) float64 { return front[i].point[metric] }
+		slices.SortStableFunc(front, func(a, b *trialState) int { return cmp.Compare(a.point[metric], b.point[metric]) })
+		width := value(last) - value(0)
+		for i, trial := range front {
+			switch {
+			case width == 0:
+			case i == 0 || i == last:
+				gaps[trial]++
+			default:
+				gaps[trial] += (value(i+1) - value(i-1)) / width
+			}
+		}
+	}
+	slices.SortStableFunc(front, func(a, b *trialState) int { return cmp.Compare(gaps[b], gaps[a]) })
+	return front
+}
+
+// widening returns the factor on the kernels' bandwidth, which falls as trials add up.
+func (t *tpe) widening() float64 {
+	if !t.several {
+		return 1
+	}
+	return max(1, tpeFrontWidening/math.Sqrt(float64(len(t.recent))))
+}
+
+// crossOver replaces some of a candidate's settings by those of another sample, which joins what two trials got right.
+func (m *mixture) crossOver(r *rand.Rand, picks map[string]float64, point []float64) {
+	otherPicks, otherPoint := m.sample(r)
+	for j, name := range m.names {
+		if r.Float64() < tpeCrossover {
+			picks[name], point[j] = otherPicks[name], otherPoint[j]
+		}
+	}
 }
