@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+	"github.com/gaggle-ml/gaggle/models"
 )
 
 const (
@@ -185,13 +187,28 @@ func identify(dir string, version int) liveVersion {
 	return liveVersion{Version: version, SHA256: sum, Inputs: verdict.Inputs}
 }
 
-// weightsChecksum returns the SHA-256 that a model folder gives for its weights.
+// weightsChecksum returns a SHA-256 of all the weights in a model folder. Those of 8 bits lie in the graph's file, and
+// model.safetensors may then be empty.
 func weightsChecksum(dir string) (string, error) {
+	m, err := readChecksums(dir)
+	if m.Precision == models.Int8 {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(m.SHA256+m.Graph))), err
+	}
+	return m.SHA256, err
+}
+
+// checksums are those that a model folder gives for its files.
+type checksums struct {
+	SHA256    string // of weightsFile
+	Graph     string
+	Precision models.Precision
+}
+
+func readChecksums(dir string) (c checksums, err error) {
 	text, err := os.ReadFile(filepath.Join(dir, manifestFile))
 	if err != nil {
-		return "", err
+		return c, err
 	}
-	var manifest struct{ SHA256 string }
-	err = json.Unmarshal(text, &manifest)
-	return manifest.SHA256, err
+	err = json.Unmarshal(text, &c)
+	return c, err
 }

@@ -10,9 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
+	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/registry"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 // seeded returns a model whose weights follow from a seed.
@@ -116,6 +120,33 @@ func TestWhatWasRolledBackReturnsOnlyByHand(t *testing.T) {
 		t.Errorf("the versions are %v", versions)
 	}
 	h.publish(4, force, 7)
+}
+
+// inInt8 returns a model whose one weight lies in its graph, as all those of a quantized ONNX file do.
+func inInt8(weight int8) *models.Model {
+	var b graph.Builder
+	scale, zero := b.Const(tensor.Scalar[float32](1)), b.Const(tensor.Scalar[int8](0))
+	w := b.Add(graph.Dequantize, nil, b.Const(tensor.Of([]int8{weight})), scale, zero)
+	b.Output("y", b.Add(graph.Mul, nil, b.Input("x", tensor.F32, []int{1}, nil), w), nil)
+	info := models.Info{Architecture: models.Architecture{Name: "m"}, Kind: models.TensorModel, Precision: models.Int8}
+	return &models.Model{Info: info, Net: Must(link.NewNet(&b.Graph, nil)).(*nn.Net)}
+}
+
+func TestModelsInInt8AreToldApart(t *testing.T) {
+	h, forced := newHistory(t, 0), registry.Rule{Force: true, Once: true}
+	publish := func(weight int8, rule registry.Rule, version int, promoted bool) {
+		t.Helper()
+		if o := Must(h.Publish(t.Context(), "m", inInt8(weight), rule)); o.Version != version || o.Promoted != promoted {
+			t.Errorf("the weight %d gave %+v", weight, o)
+		}
+	}
+	publish(1, forced, 1, true)
+	publish(2, forced, 2, true)
+	Must(h.Rollback(t.Context(), "m"))
+	publish(2, forced, 2, false)
+	publish(3, registry.Rule{Once: true}, 3, false)
+	publish(3, registry.Rule{Once: true}, 3, false)
+	publish(4, forced, 4, true)
 }
 
 func TestARollbackHoldsBackTheSameInputs(t *testing.T) {

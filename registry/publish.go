@@ -118,7 +118,7 @@ func (p *publication) store(dir string) error {
 	}
 	reasons := p.outcome.Reasons()
 	if p.rule.Once && len(reasons) > 0 {
-		if newest := p.outcome.Version - 1; original == 0 && newest != p.live.Version && p.hasSameWeights(newest) {
+		if newest := p.outcome.Version - 1; original == 0 && newest != p.live.Version && p.hasSameWeights(newest, sum) {
 			original = newest
 		}
 		if original != 0 {
@@ -164,11 +164,14 @@ func highestVersion(stored []int, live pointer) int {
 	return slices.Max(slices.Concat(stored, live.Earlier, []int{live.Version, live.Newest}))
 }
 
-// hasSameWeights reports whether a stored version can be loaded, and has the model's weights.
-func (p *publication) hasSameWeights(version int) bool {
+// hasSameWeights reports whether a stored version can be loaded, and has the model's weights, given their checksum.
+func (p *publication) hasSameWeights(version int, sum string) bool {
 	stored, err := p.model.LoadLike(p.Path(p.name, version))
-	if err != nil {
+	if err != nil || stored.Precision != p.model.Precision {
 		return false
+	}
+	if stored.Precision == models.Int8 { // whose Weights lack those of 8 bits
+		return identify(p.Path(p.name, version), version).SHA256 == sum
 	}
 	storedWeights, err := stored.Net.Weights()
 	if err != nil {

@@ -213,7 +213,9 @@ func describeFolder(dir string, number int) (pushedVersion, error) {
 		}
 		f := pushedFile{Name: e.Name(), Size: info.Size()}
 		if f.Name == weightsFile {
-			f.SHA256, err = weightsChecksum(dir)
+			var given checksums
+			given, err = readChecksums(dir)
+			f.SHA256 = given.SHA256
 		} else {
 			f.SHA256, err = fileChecksum(path)
 		}
