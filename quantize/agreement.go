@@ -11,23 +11,40 @@ import (
 )
 
 // An agreement compares two models' outputs, by name, over many calls.
-type agreement map[string]*moments
+//
+// It sets their differences against how much each element varies from call to call. Against the spread of all the
+// elements, a model that ignored its input would agree well, if only its biases were far apart.
+type agreement struct {
+	calls   int // that are expected; with only one, the elements' spread must serve
+	outputs map[string]*moments
+}
+
+func newAgreement(calls int) agreement { return agreement{calls, map[string]*moments{}} }
 
 // moments describe pairs of numbers. Their sums are of the distances from an origin, so a large mean costs no digits.
 type moments struct {
 	pairs, unlike float64 // unlike counts the integers that differ, and the floats that do where one is not finite
-	finite        float64 // the pairs of floats in the sums
-	origin        float64
-	sums, squares [2]float64
+	places        []place // one for each element, or one for all
+	squares       float64 // the sum of those of both distances
 	errors        float64 // the sum of the squared differences
+}
+
+// A place holds the pairs of finite floats that share a mean.
+type place struct {
+	count, origin float64
+	sums          [2]float64
 }
 
 func (a agreement) add(want, got tensors) {
 	for name, x := range want {
-		if a[name] == nil {
-			a[name] = &moments{}
+		if a.outputs[name] == nil {
+			places := 1
+			if a.calls > 1 {
+				places = max(x.Len(), 1)
+			}
+			a.outputs[name] = &moments{places: make([]place, places)}
 		}
-		a[name].add(x, got[name])
+		a.outputs[name].add(x, got[name])
 	}
 }
 
@@ -37,7 +54,7 @@ func (m *moments) add(want, got tensor.Tensor) {
 	case tensor.F16, tensor.BF16, tensor.F32, tensor.F64:
 		y := float64s(got)
 		for i, x := range float64s(want) {
-			m.addFloats(x, y[i])
+			m.addFloats(&m.places[i%len(m.places)], x, y[i])
 		}
 	default:
 		for i := range want.Len() {
@@ -51,21 +68,21 @@ func (m *moments) add(want, got tensor.Tensor) {
 // masked is a magnitude beyond which a number stands for infinity, as the scores that a mask hides do.
 const masked = 1e30
 
-func (m *moments) addFloats(x, y float64) {
+func (m *moments) addFloats(p *place, x, y float64) {
 	if !(math.Abs(x) < masked && math.Abs(y) < masked) {
 		if x != y {
 			m.unlike++
 		}
 		return
 	}
-	if m.finite == 0 {
-		m.origin = x
+	if p.count == 0 {
+		p.origin = x
 	}
-	m.finite++
+	p.count++
 	m.errors += (x - y) * (x - y)
-	for i, v := range [2]float64{x - m.origin, y - m.origin} {
-		m.sums[i] += v
-		m.squares[i] += v * v
+	for i, v := range [2]float64{x - p.origin, y - p.origin} {
+		p.sums[i] += v
+		m.squares += v * v
 	}
 }
 
@@ -75,22 +92,26 @@ func (m *moments) value() float64 {
 	if m.errors == 0 {
 		return alike
 	}
-	return alike * (1 - m.errors/(m.squares[0]+m.squares[1]-2*m.sums[0]*m.sums[1]/m.finite))
+	spread := m.squares
+	for _, p := range m.places {
+		spread -= 2 * p.sums[0] * p.sums[1] / max(p.count, 1)
+	}
+	return alike * (1 - m.errors/spread)
 }
 
-// least returns the value of the output that agrees least.
+// least returns the value of the output that agrees least. It is never below 0, so a MaxDrop of 1 allows any.
 func (a agreement) least() float64 {
 	least := 1.0
-	for _, m := range a {
+	for _, m := range a.outputs {
 		least = min(least, m.value())
 	}
-	return least
+	return max(least, 0)
 }
 
 // mean returns the mean value of the outputs.
 func (a agreement) mean() (mean float64) {
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		mean += a[name].value() / float64(len(a))
+	for _, name := range slices.Sorted(maps.Keys(a.outputs)) {
+		mean += a.outputs[name].value() / float64(len(a.outputs))
 	}
 	return mean
 }

@@ -202,7 +202,7 @@ func (j *job) bySensitivity(ctx context.Context, q *qdq.Quantizer) ([]int, error
 		if err != nil {
 			return nil, err
 		}
-		a := agreement{}
+		a := newAgreement(len(inputs))
 		if err := j.runEach(ctx, net, inputs, func(row int, outputs tensors) { a.add(want[row], outputs) }); err != nil {
 			return nil, err
 		}

@@ -109,7 +109,7 @@ func (j *job) byAgreement(others rows) func(context.Context, *models.Model) (Res
 		}
 		defer quantized.Close()
 
-		a, compared := agreement{}, 0
+		a, compared := newAgreement(others.count), 0
 		for inputs, err := range others.each(ctx, "comparing", j.Progress) {
 			if err != nil {
 				return Result{}, err
