@@ -71,7 +71,7 @@ type bench struct {
 func main() {
 	var b bench
 	flag.IntVar(&b.maxRounds, "rounds", 0, "take at most this many readings a figure (default: each suite's own)")
-	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, zoo-train and int8, as A,B (default: all)")
+	flag.StringVar(&b.zooOptions.models, "zoo-models", "", "the models of zoo, zoo-train and int8: A,B (default: all)")
 	flag.StringVar(&b.zooOptions.dir, "zoo-dir", "", "a folder in which zoo and int8 keep their files between runs")
 	bucketDir := flag.String("serve-bucket", "", "what the suite bucket starts itself with: serve this folder as S3")
 	flag.Parse()

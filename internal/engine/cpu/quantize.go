@@ -59,7 +59,8 @@ func (c *compiler) quantize(n *graph.Node, q kernel.Quantization) *view {
 	c.add(step{
 		size: func(rows int) (int, int) { return x.points(rows), (x.cost + 2*moveCost) * x.pitch },
 		run: func(worker, lo, hi int) {
-			x.turns(lo, hi, func(lo, hi int) { c.set.Quantize(out.byteRange(lo, hi), x.at(c.rooms[worker], lo, hi), q) })
+			room := c.rooms[worker]
+			x.turns(lo, hi, func(lo, hi int) { c.set.Quantize(out.byteRange(lo, hi), x.at(room, lo, hi), q) })
 		},
 	})
 	return out.view(n.Shape, axis)

@@ -9,7 +9,7 @@ import (
 )
 
 // byteRoutines emits the entry point of the routines on quantized bytes, in the order of the kernel package's.
-// A zero point among their scalars is an integer: in 32 bits for bytes that are read, and twice in 16 for those written.
+// A zero point among their scalars is an integer: in 32 bits for an operand, and twice in 16 for a result.
 func (s isa) byteRoutines() {
 	s.entryPoint("byteRoutines", []func(routine){
 		routine.quantize,

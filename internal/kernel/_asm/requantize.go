@@ -81,8 +81,8 @@ func (r routine) leanHardSwish(x vectors) vectors {
 	return y
 }
 
-// A roughGate is a function x g(x) whose gate has g(x) + g(−x) = 1, and so is max(x, 0) − |x| g(−|x|). A polynomial
-// stands for the eighth root of g(−a), up to a limit past which the second term is negligible.
+// A roughGate is a function x g(x) whose gate has g(x) + g(−x) = 1, and so is max(x, 0) − |x| g(−|x|).
+// A polynomial stands for the eighth root of g(−a), up to a limit past which the second term is negligible.
 type roughGate struct {
 	limit float64
 	root  []float64
