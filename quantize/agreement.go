@@ -49,7 +49,12 @@ func (a agreement) add(want, got tensors) {
 }
 
 func (m *moments) add(want, got tensor.Tensor) {
-	m.pairs += float64(want.Len())
+	pairs := float64(max(want.Len(), got.Len()))
+	m.pairs += pairs
+	if !got.HasShape(want.Shape()...) { // a shape may depend on values
+		m.unlike += pairs
+		return
+	}
 	switch size := want.DType().Size(); want.DType() {
 	case tensor.F16, tensor.BF16, tensor.F32, tensor.F64:
 		y := float64s(got)

@@ -17,6 +17,7 @@ func TestAgreement(t *testing.T) {
 		"doubled":      {tensor.Of([]float64{-1, 1}), tensor.Of([]float64{-2, 2}), 0.8},
 		"a large mean": {tensor.Of([]float64{1e9 - 1, 1e9 + 1}), tensor.Of([]float64{1e9, 1e9}), 0},
 		"opposite":     {tensor.Of([]float64{-1, 1}), tensor.Of([]float64{1, -1}), 0},
+		"shorter":      {tensor.Of([]float64{1, 2}), tensor.Of([]float64{1}), 0},
 		"a mask":       {tensor.Of([]float64{inf, -1, 1}), tensor.Of([]float64{inf, -2, 2}), 0.8},
 		"a NaN":        {tensor.Of([]float64{1, 2}), tensor.Of([]float64{1, math.NaN()}), 0.5},
 		"integers":     {tensor.Of([]int64{1, 2, 3, 4}), tensor.Of([]int64{1, 2, 3, 5}), 0.75},
