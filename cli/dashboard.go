@@ -25,6 +25,7 @@ type dashboardCommand struct {
 	*app
 	addr       string
 	allowHosts []string
+	tokenFile  string
 }
 
 func (a *app) dashboard() *cobra.Command {
@@ -42,6 +43,7 @@ It updates while they run, and only reads their folders.`,
 	c.addr = dashboardAddr
 	cmd.Flag("addr").DefValue = dashboardAddr
 	allowHostFlag(cmd, &c.allowHosts)
+	pathFlag(cmd, &c.tokenFile, "token-file", "FILE", "holds the token that the page asks for")
 	return cmd
 }
 
@@ -50,19 +52,27 @@ func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
 	if err := c.checkDirs(dirs); err != nil {
 		return err
 	}
+	config := dashboard.Config{Dirs: dirs}
+	if c.tokenFile != "" {
+		token, err := readTokenFile(c.tokenFile)
+		if err != nil {
+			return err
+		}
+		config.Token = token
+	}
 	listener, err := listen(c.addr)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 
-	handler := dashboard.New(dashboard.Config{Dirs: dirs})
-	onLoopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
-	if onLoopback || len(c.allowHosts) > 0 {
-		handler = web.Guard(handler, withOwnName(c.allowHosts, c.addr))
-	}
-	if !onLoopback {
-		c.display.Printf("warning: anyone who can reach this address can see these runs and searches")
+	switch {
+	case onLoopback(listener):
+	case config.Token == "":
+		c.display.Printf("warning: anyone who can reach this address can see these runs and searches, " +
+			"and the trials' logs; --token-file would stop them")
+	default:
+		c.display.Printf("warning: the token crosses the network as plain text; a proxy with TLS would hide it")
 	}
 	url := urlOf(listener)
 	c.display.Printf("Open %s/ in a browser. Ctrl-C stops.", url)
@@ -71,7 +81,7 @@ func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
 	}
 
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           guardHosts(dashboard.New(config), listener, c.addr, c.allowHosts),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       time.Minute,
 	}
@@ -81,6 +91,16 @@ func (c *dashboardCommand) run(ctx context.Context, dirs []string) error {
 		return err
 	}
 	return nil
+}
+
+func onLoopback(listener net.Listener) bool { return listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
+// guardHosts makes a dashboard refuse other hosts and origins, if it is on loopback or some are allowed.
+func guardHosts(h http.Handler, listener net.Listener, addr string, allowed []string) http.Handler {
+	if !onLoopback(listener) && len(allowed) == 0 {
+		return h
+	}
+	return web.Guard(h, withOwnName(allowed, addr))
 }
 
 // checkDirs refuses a file. A folder that does not exist is allowed, since a run may be about to make it.

@@ -31,6 +31,8 @@ type demoCommand struct {
 	addr string
 	exit bool
 
+	allowHosts []string // for its dashboard
+
 	start    time.Time
 	registry registry.Registry
 	data     *source.Dataset
@@ -52,6 +54,8 @@ It keeps serving, with a page for the model and a dashboard of its searches.`,
 		RunE:    a.action(d.run),
 	}
 	addrFlag(d.cmd, &d.addr)
+	allowHostFlag(d.cmd, &d.allowHosts)
+	d.cmd.Flag("allow-host").Usage += " from the dashboard"
 	d.cmd.Flags().BoolVar(&d.exit, "exit", false, "exit at the end, and do not keep serving")
 	return d.cmd
 }
@@ -141,6 +145,7 @@ func (d *demoCommand) serveAndContinue(ctx context.Context, listener net.Listene
 	defer server.Close()
 	offerSamples(server)
 	searches := dashboard.New(dashboard.Config{Dirs: []string{d.registry.Dir}, Server: "../../"})
+	searches = guardHosts(searches, listener, d.addr, d.allowHosts)
 	server.Handle("/_/dashboard/", http.StripPrefix("/_/dashboard", searches))
 
 	ctx, stop := context.WithCancel(ctx)

@@ -254,13 +254,17 @@ func (s *serveOptions) readToken() (string, error) {
 	if s.tokenFile == "" {
 		return strings.TrimSpace(os.Getenv(tokenVariable)), nil
 	}
-	text, err := os.ReadFile(s.tokenFile)
+	return readTokenFile(s.tokenFile)
+}
+
+func readTokenFile(path string) (string, error) {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return "", err
 	}
 	token := strings.Trim(string(text), "\ufeff \t\r\n") // an editor may add a byte order mark or a newline
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
-		return "", fmt.Errorf("%s must hold a token, on one line", s.tokenFile)
+		return "", fmt.Errorf("%s must hold a token, on one line", path)
 	}
 	return token, nil
 }

@@ -232,6 +232,9 @@ func (c *trainCommand) closeData() {
 // describe records the settings and the rows seen in a model that is about to be saved.
 func (c *trainCommand) describe(ctx context.Context, info *models.Info, s train.Status) {
 	info.Config = c.recipe.Settings()
+	if c.maxSteps > 0 {
+		info.Config["max_steps"] = c.maxSteps
+	}
 
 	// After part of an epoch, any row may have been trained on, and none is sure to have been.
 	rows := c.trainData.Len()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/searchdir"
+	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
@@ -15,8 +16,8 @@ type bestTrial struct {
 	tune.Result[settings]
 	id string // of the search
 
-	// published tells the registry that the search's weights have served, and may be pruned.
-	published func()
+	// published notes what became of the winner, after which the search's weights may be pruned.
+	published func(registry.Outcome)
 }
 
 // findBest runs the night's search, or resumes it.
@@ -25,11 +26,15 @@ func (p *plan) findBest(ctx context.Context) (bestTrial, error) {
 	if err != nil {
 		return bestTrial{}, err
 	}
-	best := bestTrial{id: p.searchID(s), published: func() {}}
+	best := bestTrial{id: p.searchID(s), published: func(registry.Outcome) {}}
 	inRegistry := s.Dir == ""
+	night := searchdir.Night{Live: p.Live}
+	if p.FromExisting {
+		night.From = p.Live
+	}
 	if inRegistry {
 		s.Dir = searchdir.Path(p.Registry.Dir, p.Name, best.id)
-		if err := searchdir.Note(s.Dir, p.Live, false); err != nil {
+		if err := searchdir.Note(s.Dir, night); err != nil {
 			return best, err
 		}
 	}
@@ -39,9 +44,11 @@ func (p *plan) findBest(ctx context.Context) (bestTrial, error) {
 		return best, err
 	}
 	outOfTime := s.Budget > 0 && len(best.Trials) < s.Trials // so the same command would run the other trials
-	if inRegistry && !outOfTime {
-		// If this fails, the weights only stay until another version is live.
-		best.published = func() { _ = searchdir.Note(s.Dir, p.Live, true) }
+	if inRegistry {
+		best.published = func(o registry.Outcome) {
+			night.Done, night.Version, night.Promoted = !outOfTime, o.Version, o.Promoted
+			_ = searchdir.Note(s.Dir, night) // if this fails, the weights only stay until another version is live
+		}
 	}
 	if !isModel(best.Dir) {
 		p.Notice(fmt.Sprintf("The weights of trial %d, which won, were removed, so it runs again.", best.Trial))

@@ -63,7 +63,7 @@ func (p *plan) Run(ctx context.Context) (Result, error) {
 	}
 	err = j.publish(ctx, winner, rule, &r)
 	if err == nil {
-		best.published()
+		best.published(r.Outcome)
 	}
 	return r, err
 }

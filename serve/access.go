@@ -1,8 +1,6 @@
 package serve
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"slices"
 	"strings"
@@ -60,11 +58,7 @@ var errNoToken = statusf(http.StatusUnauthorized, `expected the server's token, 
 
 // checkToken returns an error if a token is set, and the request does not bear it.
 func (s *shared) checkToken(r *http.Request) error {
-	if s.Token == "" {
-		return nil
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if strings.EqualFold(scheme, "Bearer") && sameToken(strings.TrimSpace(token), s.Token) {
+	if web.Authorized(r, s.Token) {
 		return nil
 	}
 	return errNoToken
@@ -79,12 +73,4 @@ func (s *Server) requireToken(handle http.HandlerFunc) http.HandlerFunc {
 		}
 		handle(w, r)
 	}
-}
-
-// sameToken compares digests, so that its time reveals neither how much of a guess is right nor whether its length is.
-func sameToken(given, want string) bool {
-	var buf [256]byte // so that a token of any usual length is hashed without allocating
-	givenSum := sha256.Sum256(append(buf[:0], given...))
-	wantSum := sha256.Sum256(append(buf[:0], want...))
-	return subtle.ConstantTimeCompare(givenSum[:], wantSum[:]) == 1
 }

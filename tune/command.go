@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
 // A Command is a program to tune. It reports a step by printing, on a line of its own, a JSON object that holds the
@@ -59,6 +61,13 @@ func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err e
 	}
 
 	s.Parallel = session.parallel()
+	search.command = func(t Status) []string {
+		args := c.Expand(t, "{trial_dir}", search.maxSteps) // since the folder may move
+		for i, arg := range args {
+			args[i] = remote.Redact(arg)
+		}
+		return args
+	}
 	return s.run(ctx, search, func(ctx context.Context, t *Trial[P]) error {
 		j := job{
 			name: fmt.Sprintf("%s-%d", id, t.Number),

@@ -101,6 +101,10 @@ type event struct {
 	Reason string             `json:"reason,omitempty"`
 
 	Numbers map[string]number `json:"numbers,omitempty"` // a report's others, or at its end the trial's
+
+	// A start has these for the dashboard.
+	Of      int      `json:"of,omitempty"`      // the trials that this run of the search aims at
+	Command []string `json:"command,omitempty"` // with {trial_dir} left in it, and no URL's secrets
 }
 
 // valid reports whether e is of a known kind, and has what that kind needs.

@@ -48,7 +48,7 @@ func (s Study[P]) run(ctx context.Context, search *search, objective objectiveFu
 // work runs one trial after another, until none is left or ctx ends.
 func (s Study[P]) work(ctx context.Context, search *search, objective objectiveFunc[P]) error {
 	for ctx.Err() == nil {
-		state, err := search.startNext(s.Trials)
+		state, err := search.startNext()
 		if err != nil {
 			return err
 		}

@@ -24,6 +24,8 @@ type search struct {
 	repeatable bool
 	draw       func(trial int, picks map[string]float64) *Draw
 	observe    func(Status)
+	total      int                   // the Study's Trials
+	command    func(Status) []string // if trials are commands, a trial's, as the journal has it
 
 	mu       sync.Mutex // guards the rest
 	progress sync.Cond  // signals a change in any trial
@@ -63,15 +65,15 @@ func (s *search) notify(t *trialState) {
 	}
 }
 
-// startNext starts the lowest trial that has not run, or returns nil if all of the first total have.
-func (s *search) startNext(total int) (*trialState, error) {
+// startNext starts the lowest trial that has not run, or returns nil if all have.
+func (s *search) startNext() (*trialState, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cursor++
 	for s.trials[s.cursor] != nil { // it ended in an earlier run
 		s.cursor++
 	}
-	if s.cursor > total {
+	if s.cursor > s.total {
 		return nil, nil
 	}
 
@@ -100,7 +102,11 @@ func (s *search) beginAttempt(t *trialState) error {
 	if err != nil {
 		return fmt.Errorf("trial %d's settings: %w", t.Trial, err)
 	}
-	if err := s.journal.append(event{Event: eventStart, Trial: t.Trial, Config: config, Picks: t.picks}); err != nil {
+	start := event{Event: eventStart, Trial: t.Trial, Config: config, Picks: t.picks, Of: s.total}
+	if s.command != nil {
+		start.Command = s.command(t.Status)
+	}
+	if err := s.journal.append(start); err != nil {
 		return err
 	}
 	if err := s.makeTrialDir(t.Trial); err != nil {

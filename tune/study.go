@@ -179,6 +179,7 @@ func (s *Study[P]) open() (*search, error) {
 	})
 	search.dir = s.Dir
 	search.maxSteps = stepLimit(s.Steps, pruner.maxSteps())
+	search.total = s.Trials
 	search.keep = s.Keep
 	search.goals = goals{minimize: s.Minimize, others: s.Others}
 	search.repeatable = s.Repeatable

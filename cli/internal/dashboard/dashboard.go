@@ -22,6 +22,7 @@ const readBudget = 250 * time.Millisecond
 type Config struct {
 	Dirs   []string // the folders to look in, and below
 	Server string   // the URL of a model server's page to link to, if there is one
+	Token  string   // if set, requests for anything but the page's own files must bear it
 }
 
 // New returns the handler of a dashboard. It may be mounted under any prefix that ends in a slash.
@@ -31,9 +32,20 @@ func New(c Config) http.Handler {
 	mux.HandleFunc("GET /{$}", servePage)
 	mux.Handle("GET /assets/", http.StripPrefix("/assets", web.Folder(files, "assets")))
 	mux.Handle("GET /web/", http.StripPrefix("/web", web.Assets()))
-	mux.HandleFunc("GET /api/index", d.serveIndex)
-	mux.HandleFunc("GET /api/{kind}", d.serveEntry)
+	mux.Handle("GET /api/index", requireToken(c.Token, d.serveIndex))
+	mux.Handle("GET /api/{kind}", requireToken(c.Token, d.serveEntry))
 	return mux
+}
+
+func requireToken(token string, handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !web.Authorized(r, token) {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, http.StatusUnauthorized, `expected the dashboard's token, as "Authorization: Bearer TOKEN"`)
+			return
+		}
+		handle(w, r)
+	}
 }
 
 func servePage(w http.ResponseWriter, r *http.Request) { web.ServeFile(w, r, files, "index.html") }
@@ -54,7 +66,7 @@ func (d *dashboard) serveEntry(w http.ResponseWriter, r *http.Request) {
 	params := r.URL.Query()
 	t := d.catalog.find(r.PathValue("kind"), params.Get("name"))
 	if t == nil {
-		writeJSON(w, http.StatusNotFound, map[string]string{"error": "there is no such run or search"})
+		writeError(w, http.StatusNotFound, "there is no such run or search")
 		return
 	}
 	deadline := time.Now().Add(readBudget)
@@ -69,6 +81,10 @@ func parseQuery(params url.Values) query {
 		state:   params.Get("state"),
 		page:    page,
 	}
+}
+
+func writeError(w http.ResponseWriter, status int, text string) {
+	writeJSON(w, status, map[string]string{"error": text})
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

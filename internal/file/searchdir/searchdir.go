@@ -4,6 +4,7 @@ package searchdir
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
@@ -25,19 +27,45 @@ const (
 // Path returns the folder of a name's search. The ID has 12 hexadecimal digits.
 func Path(registry, name, id string) string { return filepath.Join(registry, parent, name+"-"+id) }
 
-// A night is the content of nightFile.
-type night struct {
-	Format int  `json:"format"`
-	Live   int  `json:"live"` // the version when the search began, or 0
-	Done   bool `json:"done"` // all its trials have ended, and its winner was published
+var searchName = regexp.MustCompile(`^(.+)-[0-9a-f]{12}$`)
+
+// Split returns the registry and the name of which a folder holds a search, if it is such as [Path] returns.
+func Split(dir string) (registry, name string, ok bool) {
+	match := searchName.FindStringSubmatch(filepath.Base(dir))
+	if match == nil || filepath.Base(filepath.Dir(dir)) != parent {
+		return "", "", false
+	}
+	return filepath.Dir(filepath.Dir(dir)), match[1], true
 }
 
-// Note records in a search's folder the live version that its ID covers, and whether it has nothing left to do.
-func Note(dir string, live int, done bool) error {
+// A Night is what a search's folder records of the night that ran it.
+type Night struct {
+	Format int       `json:"format"`
+	Live   int       `json:"live"`           // the version when the search began, which its ID covers, or 0
+	Done   bool      `json:"done"`           // all its trials have ended, and its winner was published
+	Began  time.Time `json:"began,omitzero"` // its first run
+
+	From     int  `json:"from,omitempty"`     // the version that it continues from, if any
+	Version  int  `json:"version,omitempty"`  // that its winner was stored as
+	Promoted bool `json:"promoted,omitempty"` // whether that went live
+}
+
+// Read returns a search's night. One that an earlier Gaggle ran has none.
+func Read(dir string) (Night, error) {
+	var n Night
+	err := jsonfile.Read(filepath.Join(dir, nightFile), nightFormat, &n)
+	return n, err
+}
+
+// Note records a search's night. It sets Format and Began itself.
+func Note(dir string, n Night) error {
 	if err := atomicfile.MkdirAll(dir); err != nil {
 		return err
 	}
-	text, _ := json.Marshal(night{Format: nightFormat, Live: live, Done: done}) // which always encodes
+	earlier, _ := Read(dir) // without one, the night begins now
+	n.Format = nightFormat
+	n.Began = cmp.Or(earlier.Began, time.Now().UTC().Truncate(time.Millisecond))
+	text, _ := json.Marshal(n) // which always encodes
 	return atomicfile.WriteBytes(filepath.Join(dir, nightFile), append(text, '\n'))
 }
 
@@ -47,10 +75,10 @@ func Prune(registry, name string, live int) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	ofName := regexp.MustCompile("^" + regexp.QuoteMeta(name) + "-[0-9a-f]{12}$")
 	for _, e := range entries {
 		dir := filepath.Join(registry, parent, e.Name())
-		if !e.IsDir() || !ofName.MatchString(e.Name()) || len(trialDirs(dir)) == 0 || !isOver(dir, live) {
+		_, of, _ := Split(dir)
+		if !e.IsDir() || of != name || len(trialDirs(dir)) == 0 || !isOver(dir, live) {
 			continue
 		}
 		if err := removeTrials(dir); err != nil {
@@ -92,8 +120,7 @@ func removeTrials(dir string) error {
 
 // isOver reports whether a search is done, or is one that no command would find now that another version is live.
 func isOver(dir string, live int) bool {
-	var n night
-	err := jsonfile.Read(filepath.Join(dir, nightFile), nightFormat, &n)
+	n, err := Read(dir)
 	if errors.Is(err, fs.ErrNotExist) { // an earlier Gaggle ran it
 		return allTrialsEnded(dir)
 	}

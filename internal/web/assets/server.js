@@ -4,7 +4,7 @@ import { fill, html, mount } from "./dom.js";
 import { ModelView } from "./model.js";
 import { empty, notice, swatch } from "./parts.js";
 import { poll } from "./poll.js";
-import { authorized, hasToken, tokenForm } from "./token.js";
+import { askForToken, authorized } from "./token.js";
 
 const tabs = document.getElementById("models");
 const main = document.getElementById("view");
@@ -41,8 +41,7 @@ const refresh = poll(async () => {
   } catch (error) {
     if (error.status !== 401) throw error;
     [view, tabs.hidden] = [undefined, true];
-    if (hasToken() || !main.querySelector("form")) mount(main, tokenForm(refresh));
-    main.querySelector("input").focus();
+    askForToken(main, refresh);
     return "locked";
   }
 });

@@ -1,5 +1,5 @@
 // The bearer token, which lasts as long as the tab.
-import { html } from "./dom.js";
+import { html, mount } from "./dom.js";
 import { empty, notice } from "./parts.js";
 import { request } from "./poll.js";
 
@@ -13,7 +13,7 @@ export function authorized(url, options) {
 }
 
 // tokenForm forgets any token that was refused, asks for another, and then calls done.
-export function tokenForm(done) {
+function tokenForm(done) {
   const refused = hasToken();
   sessionStorage.removeItem(key);
   const refusal = refused && notice("The server refused that token.");
@@ -28,4 +28,10 @@ export function tokenForm(done) {
   };
   return empty("This server needs a token", "Enter the one that it was started with. It is kept until you close this tab.",
     html("form", { class: "token", onsubmit }, input, html("button", { class: "button" }, "Unlock")), refusal);
+}
+
+// askForToken puts the form in a node, unless it is there and may be half filled in.
+export function askForToken(node, done) {
+  if (hasToken() || !node.querySelector("form")) mount(node, tokenForm(done));
+  node.querySelector("input").focus();
 }
