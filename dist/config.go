@@ -50,6 +50,7 @@ type settings struct {
 	algorithm Algorithm
 	addr      string // as Config.Addr
 	oneHost   bool   // all ranks are known to be on this host, so they need listen only on loopback
+	lateHint  string // the launcher's
 
 	store store.Store // the caller's own, or nil
 
@@ -81,6 +82,7 @@ func (c Config) resolve(env environment) (settings, error) {
 	}
 	if launched, _ := env.number(l.sizeVar, ""); launched == s.Size {
 		s.readJob(env, l)
+		s.lateHint = l.lateHint
 	} else {
 		l = launcher{} // the group is not its job, and other launchers may have started the other ranks
 	}

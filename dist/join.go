@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"net/netip"
 	"os"
@@ -108,11 +109,23 @@ func (s settings) connectAsRank0(ctx context.Context, key string, deadline time.
 	}
 	defer node.Close()
 
-	roster, err := node.CollectRoster(ctx, deadline)
+	roster, err := node.CollectRoster(ctx, deadline, func(absent string) { s.explainWait(ctx, absent) })
 	if err != nil {
 		return nil, err
 	}
 	return node.Connect(ctx, roster)
+}
+
+// explainWait says which ranks are late, under a launcher that may never start them.
+// Where nobody listens to the context, as in a user's own program, it goes to the standard logger.
+func (s settings) explainWait(ctx context.Context, absent string) {
+	if s.lateHint == "" {
+		return
+	}
+	if !poll.HasNotice(ctx) {
+		ctx = poll.WithNotice(ctx, func(text string) { log.Print("dist: ", text) })
+	}
+	poll.Noticef(ctx, "Waiting up to %v for %s of %d to join. %s", s.Timeout, absent, s.Size, s.lateHint)
 }
 
 // connectToRank0 is how every other rank joins. The store may not be up yet, or may hold an invitation from a

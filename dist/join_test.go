@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/dist/store"
+	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
 func variables(text string) environment {
@@ -266,5 +267,21 @@ func TestRoute(t *testing.T) {
 		if route, err := c.route(t.Context(), c.store); err != nil || fmt.Sprint(route) != c.want {
 			t.Errorf("got %v and error %v, want %s", route, err, c.want)
 		}
+	}
+}
+
+func TestTheShellOfSrunIsToldWhoIsMissing(t *testing.T) {
+	t.Parallel()
+	s, err := Config{Timeout: time.Second}.resolve(variables(fmt.Sprint(
+		"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=a SLURM_STEP_NUM_NODES=1 SLURM_JOB_ID=", os.Getpid())))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	notice := ""
+	_, err = s.join(poll.WithNotice(ctx, func(text string) { notice = text; cancel() }))
+	if err == nil || !strings.Contains(notice, "rank 1") || !strings.Contains(notice, "RANK=0 WORLD_SIZE=1") {
+		t.Errorf("got %v after the notice %q", err, notice)
 	}
 }

@@ -23,6 +23,7 @@ type launcher struct {
 	markerVar    string   // if named, it must be set too: rankVar alone does not show that this launcher is at work
 	jobVars      []string // together, they tell the job from others
 	hint         string   // says in errors how to pass a variable to the ranks
+	lateHint     string   // says why ranks may never come, and what to do then
 }
 
 const slurmHostsVar = "SLURM_STEP_NODELIST"
@@ -53,6 +54,8 @@ var launchers = []launcher{
 		sizeVar:   "SLURM_STEP_NUM_TASKS",
 		markerVar: slurmHostsVar, // a batch script has SLURM_PROCID too, but is not a step
 		jobVars:   []string{"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
+		// No variable tells that shell from a real step: SLURM_PTY_PORT is inherited by those that it starts.
+		lateHint: "In the shell of srun --pty no other rank runs: use srun there, or set RANK=0 WORLD_SIZE=1.",
 	},
 	{ // a Kubernetes Indexed Job
 		rankVar: "JOB_COMPLETION_INDEX",

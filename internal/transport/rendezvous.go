@@ -143,15 +143,15 @@ type rendezvous struct {
 }
 
 // CollectRoster is rank 0's part: it waits for the others to call [Node.RequestRoster], replies to them,
-// and returns the endpoints of all ranks.
-func (n *Node) CollectRoster(ctx context.Context, deadline time.Time) ([]Endpoint, error) {
+// and returns the endpoints of all ranks. If some are still absent after a few seconds, it names them to late.
+func (n *Node) CollectRoster(ctx context.Context, deadline time.Time, late func(absent string)) ([]Endpoint, error) {
 	// The connections outlive ctx, so that the joiners can be told if it ends.
 	connCtx, closeConns := context.WithCancel(context.Background())
 	r := &rendezvous{node: n, joined: map[int]joiner{}, events: make(chan joiner), ctx: connCtx}
 	defer r.readers.Wait()
 	defer closeConns()
 
-	err := r.collect(ctx, deadline)
+	err := r.collect(ctx, deadline, late)
 	close(n.rendezvousOver)
 	if err != nil {
 		err = n.withAcceptError(err)
@@ -168,9 +168,10 @@ func (n *Node) CollectRoster(ctx context.Context, deadline time.Time) ([]Endpoin
 }
 
 // collect fills r.joined with all other ranks. It fails at the earliest deadline of any rank that has joined.
-func (r *rendezvous) collect(ctx context.Context, deadline time.Time) error {
+func (r *rendezvous) collect(ctx context.Context, deadline time.Time, late func(absent string)) error {
 	config := r.node.config
 	timer := time.NewTimer(time.Until(deadline))
+	overdue := time.After(min(5*time.Second, config.Timeout/2))
 	var lastRejection string // which may explain an absence
 	for len(r.joined) < config.Size-1 {
 		select {
@@ -195,6 +196,9 @@ func (r *rendezvous) collect(ctx context.Context, deadline time.Time) error {
 				deadline = time.Now().Add(j.TimeLeft)
 				timer.Reset(j.TimeLeft)
 			}
+
+		case <-overdue:
+			late(r.absent())
 
 		case <-timer.C:
 			return fmt.Errorf("%s did not reach Join within %v%s", r.absent(), config.Timeout, lastRejection)

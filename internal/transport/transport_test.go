@@ -103,7 +103,7 @@ func TestAcceptErrorIsTheCause(t *testing.T) {
 	a, b := listen(t, Config{}), listen(t, Config{Rank: 1})
 	a.config.Timeout = time.Millisecond
 	a.acceptLoop(new(fullListener))
-	_, collecting := a.CollectRoster(t.Context(), time.Now())
+	_, collecting := a.CollectRoster(t.Context(), time.Now(), func(string) {})
 	_, connecting := a.Connect(t.Context(), []Endpoint{a.endpoint, b.endpoint})
 	for _, err := range []error{collecting, connecting} {
 		if !errors.Is(err, syscall.EMFILE) || !strings.HasPrefix(err.Error(), "rank 0 cannot accept") {
