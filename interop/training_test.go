@@ -21,7 +21,7 @@ func interrupted(t *testing.T, launcher string, resumes int, tools []string, wra
 	need(t, err)
 	dir := t.TempDir()
 	output(t, bounded(t, gaggle(), "data", "pack", Stripes(500).WriteIDX(t.TempDir(), nil), "--shard-samples", "70", "--out", filepath.Join(dir, "shards")))
-	WriteFile(filepath.Join(dir, "train.sbatch"), regexp.MustCompile("#!/bin/bash\n#SBATCH[^`]*").Find(Must(os.ReadFile("../docs/clusters.md"))))
+	WriteFile(filepath.Join(dir, "train.sbatch"), sbatchScript())
 	cmd := offline(t, tools, append(wrapper, Must(filepath.Abs("testdata/interrupted")), launcher, gaggle(), python.Path)...)
 	cmd.Dir = dir
 	said := string(output(t, cmd))
@@ -30,6 +30,11 @@ func interrupted(t *testing.T, launcher string, resumes int, tools []string, wra
 		t.Errorf("want it to resume %d times to the unbroken run's weights, and it said:\n%s", resumes, said)
 	}
 	return said
+}
+
+// sbatchScript returns the one in the docs.
+func sbatchScript() []byte {
+	return regexp.MustCompile("#!/bin/bash\n#SBATCH[^`]*").Find(Must(os.ReadFile("../docs/clusters.md")))
 }
 
 func TestSlurmRequeuesTraining(t *testing.T) {

@@ -48,22 +48,20 @@ func (r *retrier) retry(ctx context.Context, try func() error) error {
 		case time.Since(outageBegan) > outageLimit:
 			return fatalError{fmt.Errorf("gave up on %s after %v: %w", r.cluster, outageLimit, transient.error)}
 		}
-		r.announce(err)
+		if noticeDue(&r.lastNotice) {
+			r.notice(fmt.Sprintf("Trying %s again for up to %v: %v", r.cluster, outageLimit, err))
+		}
 		if err := sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}
 }
 
-// announce tells the user of an outage, unless some job has done so within the outageLimit.
-func (r *retrier) announce(err error) {
-	last := r.lastNotice.Load()
-	if time.Since(time.Unix(0, last)) <= outageLimit {
-		return
-	}
-	if r.lastNotice.CompareAndSwap(last, time.Now().UnixNano()) {
-		r.notice(fmt.Sprintf("Trying %s again for up to %v: %v", r.cluster, outageLimit, err))
-	}
+// noticeDue reports whether the outageLimit has passed since last, in Unix nanoseconds, and if so sets that to now.
+// Of several jobs that ask at once, only one is told so.
+func noticeDue(last *atomic.Int64) bool {
+	then := last.Load()
+	return time.Since(time.Unix(0, then)) > outageLimit && last.CompareAndSwap(then, time.Now().UnixNano())
 }
 
 // shellQuote returns text that a POSIX shell reads as exactly these words.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"slices"
@@ -17,9 +16,9 @@ import (
 
 // Ray runs each trial as a job of a Ray cluster, through its Jobs API. A trial needs one CPU unless it says otherwise.
 type Ray struct {
-	Address string // "" means RAY_ADDRESS
+	Address string // "" means RAY_API_SERVER_ADDRESS, or else RAY_ADDRESS
 	Token   string // "" means the one that Ray's own client would use
-	// WorkingDir, if set, is a folder of up to 100 MiB to upload, in which the trials run.
+	// WorkingDir, if set, is a folder of up to 100 MiB to upload, in which the trials run. It leaves out what Ray does.
 	// Otherwise they run in this process's working folder, on nodes that have it.
 	WorkingDir string
 }
@@ -294,34 +293,4 @@ func (s *raySession) stop(ctx context.Context, id string) error {
 			return err
 		}
 	}
-}
-
-// A rayLog copies a job's log as it grows. Ray serves only the whole of it.
-type rayLog struct {
-	api    *rayAPI
-	id     string // of the job
-	to     io.Writer
-	echo   string // Ray's copy of the command, which is left out, since a value in it could pass for a report
-	copied int    // bytes so far
-}
-
-// universalNewlines changes text as Python does when it reads a log.
-var universalNewlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-// copyNew copies what has been added to the log since the last call.
-func (l *rayLog) copyNew(ctx context.Context) error {
-	var reply struct{ Logs string }
-	if err := l.api.call(ctx, "GET", "/api/jobs/"+l.id+"/logs", nil, &reply); err != nil {
-		if isNotFound(err) || strings.Contains(err.Error(), "UnicodeDecodeError") {
-			// Other trials may not meet this, so the error is not wrapped, which would make it fatal.
-			return fmt.Errorf("the Ray cluster cannot read the log of %s: %v", l.id, err)
-		}
-		return err
-	}
-	text := strings.Replace(reply.Logs, universalNewlines.Replace(l.echo), "", 1)
-	if len(text) > l.copied {
-		_, _ = io.WriteString(l.to, text[l.copied:]) // a job's writers do not fail
-		l.copied = len(text)
-	}
-	return nil
 }

@@ -46,7 +46,7 @@ type fakeRayJob struct {
 
 func (f *fakeRay) start(t *testing.T) Ray {
 	hurryClusters(t)
-	for _, name := range []string{"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_AUTH_MODE"} {
+	for _, name := range []string{"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_AUTH_MODE", "RAY_API_SERVER_ADDRESS", "RAY_JOB_HEADERS"} {
 		t.Setenv(name, "")
 	}
 	f.jobs = map[string]*fakeRayJob{}
@@ -216,11 +216,31 @@ func TestRaysAddressAndToken(t *testing.T) {
 	}
 }
 
+func TestRaysHeadersAreSentAndNeverShown(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "refused "+r.Header.Get("Authorization")+" and "+r.Header.Get("X-Key"), http.StatusForbidden)
+	}))
+	defer server.Close()
+	t.Setenv("RAY_ADDRESS", "auto")
+	t.Setenv("RAY_API_SERVER_ADDRESS", server.URL)
+	for headers, want := range map[string]string{
+		`{"authorization": "Basic hunter2", "X-Key": "hunter2"}`: "refused xxxxx and xxxxx",
+		`{"X-Key": hunter2}`:     "RAY_JOB_HEADERS",
+		`{"X-Key": "hunter2\n"}`: "X-Key",
+	} {
+		t.Setenv("RAY_JOB_HEADERS", headers)
+		err := Err(openCluster(t, Ray{Token: "token"}))
+		if WantError(t, err, want); strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestRayUploadsAFolderOnce(t *testing.T) {
 	f := &fakeRay{cpus: 1}
 	ray := f.start(t)
 	ray.WorkingDir = t.TempDir()
-	for _, name := range []string{"train.py", "lib/net.py", "lib/__pycache__/net.pyc", ".git/HEAD", "search/journal"} {
+	for _, name := range []string{"train.py", "lib/net.py", "lib/__pycache__/net.pyc", ".git/HEAD", ".venv/bin/python", "search/journal"} {
 		WriteFile(filepath.Join(ray.WorkingDir, name), nil)
 	}
 	s := Must(ray.open(t.Context(), sessionConfig{Command: Command{Notice: func(string) {}}, dir: filepath.Join(ray.WorkingDir, "search")}))

@@ -19,26 +19,66 @@ import (
 // A rayAPI is a client of Ray's Jobs API.
 type rayAPI struct {
 	retrier
-	address string // of Ray's dashboard, with no final slash
-	token   string // or "" if there is none
+	address string      // of Ray's dashboard, with no final slash
+	header  http.Header // of every request; its values are secret
 }
 
 func newRayAPI(ray Ray, notice func(string)) (*rayAPI, error) {
-	address := cmp.Or(ray.Address, os.Getenv("RAY_ADDRESS"))
+	variable := "RAY_API_SERVER_ADDRESS"
+	if os.Getenv(variable) == "" {
+		variable = "RAY_ADDRESS"
+	}
+	address := cmp.Or(ray.Address, os.Getenv(variable))
 	u, err := url.Parse(address)
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
-		return nil, fmt.Errorf("expected RAY_ADDRESS to be that of Ray's dashboard, such as http://head:8265, found %q",
-			address)
+		return nil, fmt.Errorf("expected %s to be that of Ray's dashboard, such as http://head:8265, found %q",
+			variable, address)
 	}
-	token, err := ray.findToken()
+	header, err := ray.header()
 	if err != nil {
 		return nil, err
 	}
 	return &rayAPI{
 		retrier: retrier{cluster: "Ray", notice: notice},
 		address: strings.TrimRight(address, "/"),
-		token:   strings.TrimSpace(token),
+		header:  header,
 	}, nil
+}
+
+// header returns the headers in RAY_JOB_HEADERS, and the token unless they have an Authorization of their own.
+func (ray Ray) header() (http.Header, error) {
+	var given map[string]string
+	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv("RAY_JOB_HEADERS"), "{}")), &given); err != nil {
+		// That error could quote a secret.
+		return nil, errors.New(`expected RAY_JOB_HEADERS to be a JSON object of strings, such as {"KEY": "VALUE"}`)
+	}
+	header := http.Header{}
+	for name, value := range given {
+		header.Set(name, value)
+	}
+	if header.Get("Authorization") != "" {
+		return header, nil
+	}
+	token, err := ray.findToken()
+	if err != nil {
+		return nil, err
+	}
+	if token = strings.TrimSpace(token); token != "" {
+		header.Set("Authorization", "Bearer "+token)
+	}
+	return header, nil
+}
+
+// quote returns the end of a reply for a message, without any header's value that a proxy has repeated in it.
+func (a *rayAPI) quote(reply []byte) string {
+	const shortestSecret = 6
+	var secrets []string
+	for name := range a.header {
+		if secret := strings.TrimPrefix(a.header.Get(name), "Bearer "); len(secret) >= shortestSecret {
+			secrets = append(secrets, secret, "xxxxx")
+		}
+	}
+	return messageTail(strings.NewReplacer(secrets...).Replace(string(reply)))
 }
 
 // findToken returns the Token, or else the one that Ray's own client would use, or else "".
@@ -99,11 +139,10 @@ func (a *rayAPI) callOnce(ctx context.Context, method, path string, in, out any)
 	if err != nil {
 		return fatalError{err}
 	}
+	request.Header = a.header.Clone()
+	request.Host = cmp.Or(a.header.Get("Host"), request.Host)
 	if !isBytes {
 		request.Header.Set("Content-Type", "application/json")
-	}
-	if a.token != "" {
-		request.Header.Set("Authorization", "Bearer "+a.token)
 	}
 
 	response, err := http.DefaultClient.Do(request)
@@ -118,14 +157,14 @@ func (a *rayAPI) callOnce(ctx context.Context, method, path string, in, out any)
 
 	shownURL := request.URL.Redacted()
 	if response.StatusCode != http.StatusOK {
-		err := fmt.Errorf("%s %s: %s: %s", method, shownURL, response.Status, messageTail(string(reply)))
+		err := fmt.Errorf("%s %s: %s: %s", method, shownURL, response.Status, a.quote(reply))
 		return classifyStatus(response.StatusCode, err)
 	}
 	if out == nil {
 		return nil
 	}
 	if err := json.Unmarshal(reply, out); err != nil {
-		return transientError{fmt.Errorf("expected JSON from %s, found %q", shownURL, messageTail(string(reply)))}
+		return transientError{fmt.Errorf("expected JSON from %s, found %q", shownURL, a.quote(reply))}
 	}
 	return nil
 }

@@ -34,14 +34,23 @@ func packFolder(dir, searchDir string) (*rayPackage, error) {
 	return &rayPackage{name: name, zip: packed.Bytes()}, nil
 }
 
-// zipFolder writes the regular files of a folder as a zip archive. It leaves out the subfolder skip, .git and
-// __pycache__, and follows links to files but not to folders.
+// zipFolder writes the regular files of a folder as a zip archive. It leaves out the subfolder skip and what
+// Ray ignores, and follows links to files but not to folders.
 func zipFolder(w io.Writer, folder fs.FS, skip fs.FileInfo) error {
 	archive := zip.NewWriter(w)
+	ignored := defaultIgnores()
 	var size int64
 	err := fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
+		switch {
+		case err != nil:
 			return err
+		case path == ".":
+			return ignored.read(folder, path)
+		case ignored.has(path, entry.IsDir()):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
 		}
 		info, err := fs.Stat(folder, path)
 		switch {
@@ -49,14 +58,16 @@ func zipFolder(w io.Writer, folder fs.FS, skip fs.FileInfo) error {
 			return nil
 		case err != nil:
 			return err
-		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "__pycache__" || os.SameFile(info, skip)):
+		case entry.IsDir() && os.SameFile(info, skip):
 			return fs.SkipDir
+		case entry.IsDir():
+			return ignored.read(folder, path)
 		case !info.Mode().IsRegular():
 			return nil
 		}
 		size += info.Size()
 		if size > maxPackage {
-			return fmt.Errorf("it passes the limit of %d MiB at %s", maxPackage>>20, path)
+			return fmt.Errorf("it passes the limit of %d MiB at %s, which .rayignore can leave out", maxPackage>>20, path)
 		}
 		return zipFile(archive, folder, path, info.Mode())
 	})

@@ -6,14 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gaggle-ml/gaggle/internal/proc"
 )
@@ -31,6 +30,10 @@ type slurmSession struct {
 	options      []string // of every srun
 	env          []string // of every srun, which passes it on to the job
 	inAllocation bool     // the tuner runs inside an allocation, so its jobs are steps of that
+	clusters     string   // the value of --clusters, or ""
+
+	freeSlots chan slurmSlot // nil unless the tuner runs inside a step
+	lastBusy  atomic.Int64   // when the user last heard of a busyError, in Unix nanoseconds
 }
 
 func (slurm Slurm) open(ctx context.Context, c sessionConfig) (session, error) {
@@ -43,7 +46,7 @@ func (slurm Slurm) open(ctx context.Context, c sessionConfig) (session, error) {
 	cpus := max(int(math.Ceil(c.CPUs)), 1)
 	gpus := int(math.Ceil(c.GPUs))
 	options := []string{"--nodes=1", "--ntasks=1", fmt.Sprint("--cpus-per-task=", cpus), "--export=ALL"}
-	if gpus > 0 {
+	if gpus > 0 && slurmOption(slurm.Options, "--gpus-per-node") == "" { // srun refuses the two together
 		options = append(options, fmt.Sprint("--gres=gpu:", gpus))
 	}
 	if float64(gpus) != c.GPUs {
@@ -54,18 +57,49 @@ func (slurm Slurm) open(ctx context.Context, c sessionConfig) (session, error) {
 	if inAllocation {
 		options = append(options, "--exact") // leave the rest of the allocation to other trials
 	}
+	if insideStep() {
+		options = append(options, "--overlap") // or else they would wait for that step's CPUs for ever
+	}
+	options = append(options, slurm.Options...)
 
 	s := &slurmSession{
 		retrier:      retrier{cluster: "Slurm", notice: c.Notice},
 		config:       c,
-		options:      append(options, slurm.Options...),
-		env:          environWithThreads(cpus, c.CPUs > 0),
+		options:      options,
+		env:          srunEnviron(environWithThreads(cpus, c.CPUs > 0), options),
 		inAllocation: inAllocation,
+		clusters:     slurmOption(slurm.Options, "--clusters", "--cluster", "-M"),
+	}
+	if insideStep() {
+		if slurmOption(slurm.Options, "--gres", "--gpus-per-node") != "" {
+			gpus = 0 // the user's option decides
+		}
+		if err := s.shareAllocation(cpus, gpus); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.cancelLeftovers(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// shareAllocation lets only as many jobs run at once as fit in the allocation, each in a slot of its own.
+func (s *slurmSession) shareAllocation(cpus, gpus int) error {
+	slots, err := allocationSlots(cpus, gpus)
+	if err != nil {
+		return err
+	}
+	if len(slots) < s.config.parallel {
+		s.notice(fmt.Sprintf("This allocation has room for %d trials at once, and not %d.",
+			len(slots), s.config.parallel))
+	}
+	s.config.parallel = min(cmp.Or(s.config.parallel, len(slots)), len(slots))
+	s.freeSlots = make(chan slurmSlot, len(slots))
+	for _, slot := range slots {
+		s.freeSlots <- slot
+	}
+	return nil
 }
 
 func (s *slurmSession) parallel() int { return cmp.Or(s.config.parallel, clusterParallel) }
@@ -77,7 +111,9 @@ func (s *slurmSession) cancelLeftovers(ctx context.Context) error {
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	_, _ = slurmTool(ctx, "scancel", ids...) // some may have ended meanwhile
+	for name, id := range ids {
+		s.cancel(ctx, name, id)
+	}
 	s.notice(fmt.Sprintf("Cancelled %d Slurm jobs that an earlier run of this search had left.", len(ids)))
 
 	return s.retry(ctx, func() error {
@@ -89,18 +125,19 @@ func (s *slurmSession) cancelLeftovers(ctx context.Context) error {
 			return err
 		}
 		if len(ids) > 0 {
-			return transientError{fmt.Errorf("the jobs %s have yet to end", strings.Join(ids, ", "))}
+			list := strings.Join(slices.Sorted(maps.Values(ids)), ", ")
+			return transientError{fmt.Errorf("the jobs %s have yet to end", list)}
 		}
 		return nil
 	})
 }
 
-// listJobs returns the ids of this search's jobs, queued or running, and of its steps in other jobs.
-func (s *slurmSession) listJobs(ctx context.Context) ([]string, error) {
+// listJobs returns the ids of this search's jobs, queued or running, and of its steps in other jobs, by name.
+func (s *slurmSession) listJobs(ctx context.Context) (map[string]string, error) {
 	idByName := map[string]string{}
 	// A job and its step have one name. Jobs are listed second, so that the job's id is the one that stays.
 	for _, kind := range []string{"--steps", "--all"} {
-		list, err := slurmTool(ctx, "squeue", kind, "--me", "--noheader", "--format=%i %j")
+		list, err := s.tool(ctx, "squeue", kind, "--me", "--noheader", "--format=%i %j")
 		if err != nil {
 			return nil, err
 		}
@@ -111,42 +148,53 @@ func (s *slurmSession) listJobs(ctx context.Context) ([]string, error) {
 			}
 		}
 	}
-	return slices.Sorted(maps.Values(idByName)), nil
+	return idByName, nil
 }
 
-// slurmTool runs one of Slurm's commands, and returns its standard output. An error quotes its standard error.
-func slurmTool(ctx context.Context, name string, args ...string) (string, error) {
-	out, err := exec.CommandContext(ctx, name, args...).Output()
+// cancel runs scancel on a job or a step. It ignores failure, since that may have ended meanwhile.
+func (s *slurmSession) cancel(ctx context.Context, name, id string, options ...string) {
+	if s.clusters != "" && !s.inAllocation {
+		options = append(options, "--name="+name) // on another of the clusters, the id is another job's
+	}
+	_, _ = s.tool(ctx, "scancel", append(options, id)...)
+}
+
+// tool runs squeue or scancel, and returns its standard output. An error quotes its standard error.
+func (s *slurmSession) tool(ctx context.Context, name string, args ...string) (string, error) {
+	if s.clusters != "" {
+		args = append([]string{"--clusters=" + s.clusters}, args...)
+	}
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Env = withoutVariables(os.Environ(), "SQUEUE_", "SCANCEL_") // they filter the jobs
+	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%s: %w: %s", name, err, bytes.TrimSpace(exit.Stderr))
 	}
 	return string(out), err
 }
 
-// slurmStarted begins the line that a slurmScript prints. The id of the step follows.
-const slurmStarted = "gaggle-step "
-
-// slurmScript returns a shell script that says that the job has left the queue, and as which step, and then runs it.
-// The arguments are in the script, since among srun's own a lone colon would begin another job.
-func slurmScript(args []string) string {
-	return `echo "` + slurmStarted + `$SLURM_JOB_ID.$SLURM_STEP_ID"; exec ` + shellQuote(args...)
-}
-
-var (
-	// slurmTransient matches what Slurm's commands say when the controller or a node is at fault, and not the request.
-	slurmTransient = regexp.MustCompile(`(?i)unable to contact|timed out|zero bytes|connection (refused|reset|failure)|` +
-		`communication|standby|temporarily|launch failed|node failure`)
-	// slurmUnsatisfiable matches what srun says of a request that exceeds its partition's limits.
-	// It then leaves the request in the queue for ever.
-	slurmUnsatisfiable = regexp.MustCompile(`Requested partition configuration not available`)
-)
-
 func (s *slurmSession) run(ctx context.Context, j job) error {
-	return s.retry(ctx, func() error { return s.srun(ctx, j) })
+	var slot slurmSlot
+	if s.freeSlots != nil {
+		slot = <-s.freeSlots
+		defer func() { s.freeSlots <- slot }()
+	}
+	for pause := retryPause; ; pause = min(2*pause, 30*retryPause) {
+		err := s.retry(ctx, func() error { return s.srun(ctx, j, slot) })
+		if _, busy := errors.AsType[busyError](err); !busy {
+			return err
+		}
+		if noticeDue(&s.lastBusy) {
+			s.notice(fmt.Sprint("Waiting until Slurm takes more jobs: ", err))
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
 }
 
-// srun tries once to run a job. If the job never began, the error is a transientError or a fatalError.
-func (s *slurmSession) srun(ctx context.Context, j job) error {
+// srun tries once to run a job. If the job never began, the error is that of slurmStartError.
+func (s *slurmSession) srun(ctx context.Context, j job, slot slurmSlot) error {
 	// SIGTERM makes srun kill its task outright. So srun has a context of its own, which ends only once the task has
 	// had a SIGTERM through scancel, and time to act on it.
 	srunCtx, stopSrun := context.WithCancel(context.WithoutCancel(ctx))
@@ -155,13 +203,14 @@ func (s *slurmSession) srun(ctx context.Context, j job) error {
 	stderr := &slurmStderr{to: j.stderr, begun: stdout.begun, giveUp: stopSrun}
 	unregister := context.AfterFunc(ctx, func() {
 		if isClosed(stdout.begun) {
-			terminateStep(srunCtx, stdout.step)
+			s.terminateStep(srunCtx, j.name, stdout.step)
 		}
 		stopSrun()
 	})
 	defer unregister()
 
-	args := slices.Concat(s.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", slurmScript(j.args)})
+	script := slot.setup + slurmScript(j.args)
+	args := slices.Concat(s.options, slot.options, []string{"--job-name=" + j.name, "/bin/sh", "-c", script})
 	cmd := exec.Command("srun", args...)
 	cmd.Env = slices.Concat(s.env, j.env)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
@@ -181,25 +230,11 @@ func (s *slurmSession) srun(ctx context.Context, j job) error {
 }
 
 // terminateStep sends SIGTERM to a step's task, and waits for the grace period, or until ctx ends.
-func terminateStep(ctx context.Context, step string) {
+func (s *slurmSession) terminateStep(ctx context.Context, name, step string) {
 	ctx, cancel := context.WithTimeout(ctx, proc.Grace)
 	defer cancel()
-	_, _ = slurmTool(ctx, "scancel", "--signal=TERM", step) // in a job of several nodes, it fails even when it works
+	s.cancel(ctx, name, step, "--signal=TERM") // in a job of several nodes, it fails even when it works
 	<-ctx.Done()
-}
-
-// slurmStartError returns the error of an srun that ended before its job began, given its standard error.
-func slurmStartError(stderr string, runErr error) error {
-	message := strings.ReplaceAll(strings.TrimSpace(stderr), "\n", " | ")
-	reason := message
-	if reason == "" {
-		reason = fmt.Sprint(runErr)
-	}
-	err := fmt.Errorf("srun did not start a trial: %s", reason)
-	if slurmTransient.MatchString(message) {
-		return transientError{err}
-	}
-	return fatalError{err}
 }
 
 // release gives back a job's allocation, which srun leaves if it is killed, or ends while the controller is away.
@@ -211,7 +246,7 @@ func (s *slurmSession) release(ctx context.Context, name string) error {
 	err := s.retry(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, outageLimit/2)
 		defer cancel()
-		_, err := slurmTool(ctx, "scancel", "--me", "--name="+name)
+		_, err := s.tool(ctx, "scancel", "--me", "--name="+name)
 		if err != nil && (ctx.Err() != nil || slurmTransient.MatchString(err.Error())) {
 			return transientError{err}
 		}
@@ -221,60 +256,4 @@ func (s *slurmSession) release(ctx context.Context, name string) error {
 		s.notice(fmt.Sprintf("The Slurm job %s may keep its allocation, until this search is resumed: %v", name, err))
 	}
 	return err
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// A slurmStdout passes on srun's standard output, but for the line of the slurmScript, at which it tells the job
-// that it has started.
-type slurmStdout struct {
-	job   job
-	early []byte        // held back until that line is whole
-	step  string        // the id in that line
-	begun chan struct{} // closed once step is set
-}
-
-func (w *slurmStdout) Write(p []byte) (int, error) {
-	if isClosed(w.begun) {
-		return w.job.stdout.Write(p)
-	}
-	w.early = append(w.early, p...)
-	prolog, rest, _ := bytes.Cut(w.early, []byte(slurmStarted)) // the cluster's own scripts may print first
-	step, rest, whole := bytes.Cut(rest, []byte("\n"))
-	if !whole {
-		return len(p), nil
-	}
-
-	w.step = string(bytes.TrimSpace(step))
-	close(w.begun)
-	w.job.started()
-	_, _ = w.job.stdout.Write(slices.Concat(prolog, rest)) // a job's writers do not fail
-	return len(p), nil
-}
-
-// A slurmStderr passes on srun's standard error, and keeps the end of what srun says before the job begins.
-type slurmStderr struct {
-	to     io.Writer
-	begun  <-chan struct{} // closed once the job has begun
-	giveUp func()          // called if the job never can
-	early  []byte
-}
-
-func (w *slurmStderr) Write(p []byte) (int, error) {
-	if !isClosed(w.begun) {
-		const keep = 1 << 10 // bytes from before this write
-		w.early = w.early[max(len(w.early)-keep, 0):]
-		w.early = append(w.early, p...)
-		if slurmUnsatisfiable.Match(w.early) {
-			w.giveUp()
-		}
-	}
-	return w.to.Write(p)
 }
