@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // shellSafe matches a word that a shell takes literally.
@@ -28,6 +30,25 @@ func shellJoin(args []string) string {
 		words[i] = shellQuote(arg)
 	}
 	return strings.Join(words, " ")
+}
+
+// pastable rewrites a line of shellJoin's so that it survives a terminal. Newlines stay. Any other control character,
+// and a byte that is not UTF-8, lies within quotes there, and becomes a printf that every shell has.
+func pastable(line string) string {
+	var out strings.Builder
+	for line != "" {
+		r, size := utf8.DecodeRuneInString(line)
+		invalid := r == utf8.RuneError && size == 1
+		if invalid || (unicode.IsControl(r) && r != '\n') {
+			for _, b := range []byte(line[:size]) {
+				fmt.Fprintf(&out, `'"$(printf '\%o')"'`, b)
+			}
+		} else {
+			out.WriteString(line[:size])
+		}
+		line = line[size:]
+	}
+	return out.String()
 }
 
 // count returns a number with its noun: "1 sample", "2 samples".

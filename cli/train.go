@@ -84,6 +84,7 @@ func (c *trainCommand) addFlags() {
 	c.deviceFlag(cmd)
 	c.sourceFlags(cmd)
 	require(cmd, "data", "out")
+	c.groupFlags(cmd, trainFlagGroups)
 }
 
 func (c *trainCommand) run(ctx context.Context, _ []string) error {

@@ -63,7 +63,9 @@ func (a *app) tune() *cobra.Command {
 		Long: `Search for the best settings, and stop poor trials early. If it is interrupted, the same command resumes it.
 
 With a COMMAND, each trial is a run of it. In its arguments each setting's {name} is replaced, and so are {trial},
-{trial_dir} and {epochs}. It reports a step by printing a line of JSON that holds the metric: {"accuracy": 0.91}.
+{trial_dir} and {epochs}. It reports a step by printing a line of JSON that holds the metric, {"accuracy": 0.91}, or
+any line that --pattern matches.
+
 A space is JSON or YAML, such as {"lr": {"loguniform": [1e-4, 0.1]}, "batch": {"choice": [16, 32]}}.
 {args} becomes --NAME VALUE for every setting. {"amp": {"flag": "--amp"}} makes {amp} that argument or none, and a
 setting with "when": {"optimizer": "sgd"} is otherwise absent, as is any argument that holds it.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -38,7 +39,7 @@ func (t *tuneCommand) searchCommand(ctx context.Context) error {
 		csvErr = atomicfile.Write(csvFile, best.WriteCSV)
 	}
 	if searchErr != nil {
-		return searchErr
+		return t.withPatternAdvice(searchErr)
 	}
 	if csvErr != nil {
 		return csvErr
@@ -146,5 +147,6 @@ func (t *tuneCommand) printBest(best tune.Result[fields]) error {
 	if err := t.print(nil, "Settings: %s", config); err != nil {
 		return err
 	}
-	return t.print(nil, "Command:  %s", line)
+	_, err = fmt.Fprintln(t.stdout, "Command: ", pastable(line)) // print would make spaces of its newlines
+	return err
 }

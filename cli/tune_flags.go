@@ -29,6 +29,7 @@ func (t *tuneCommand) addFlags() {
 
 	t.studyFlags()
 	t.runnerFlags()
+	t.groupFlags(t.cmd, tuneFlagGroups)
 }
 
 // retrainFlags adds the flags of a search on data.
@@ -42,9 +43,16 @@ func (t *tuneCommand) retrainFlags() {
 	nameFlag(cmd, &job.config.Name, nameByArchitecture+", or an ONNX file's")
 
 	recipeFlags(cmd, &job.Recipe, "those of its threads beyond the first")
-	for _, name := range append([]string{"head-lr"}, searchedFlags...) {
+	for name, meaning := range map[string]string{
+		"batch-size":   "the rows in a step",
+		"lr":           "the learning rate",
+		"head-lr":      "the last layer's learning rate",
+		"momentum":     "sgd's momentum",
+		"weight-decay": "the weight decay",
+		"layer-size":   "the width of convnet's hidden layer",
+	} {
 		f := flags.Lookup(name)
-		f.Usage = "fix this setting, so that the search does not draw it"
+		f.Usage = "fix " + meaning
 		f.DefValue = ""
 	}
 	flags.Lookup("threads").Usage = "threads for each trial, which never change the result " +
@@ -114,6 +122,7 @@ func (t *tuneCommand) studyFlags() {
 
 	intFlag(cmd, &s.Parallel, "parallel", 0, 1<<12, "trials at once (default as many as fit, or 1 for a ResNet)")
 	intFlag(cmd, &s.Retries, "retries", 0, 1<<10, "how often a command that fails is run again")
+	flags.BoolVar(&s.RetryFailed, "retry-failed", false, "run failed trials again, with the same settings")
 	intFlag(cmd, &s.Keep, "keep", 0, 1<<30, "how many of the best trials keep their folders; 0 means all")
 	durationFlag(cmd, &s.Timeout, "timeout", "end a trial that runs longer than this, such as 30m (default never)")
 	durationFlag(cmd, &s.Budget, "budget", "end the search after this long, with the best so far (default never)")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/gaggle-ml/gaggle/tune"
 )
 
-// metricFlags adds --metric and --mode, which may be repeated.
+// metricFlags adds --metric, --mode and --pattern, which may be repeated.
 func (t *tuneCommand) metricFlags() {
 	flags := t.cmd.Flags()
 	flags.StringArrayVar(&t.metrics, "metric", nil,
@@ -28,11 +29,42 @@ func (t *tuneCommand) metricFlags() {
 		return nil
 	})
 	completeWith(t.cmd, "mode", []string{"max", "min"})
+	flags.Func("pattern", "a `REGEX` whose first group is the metric, in a line of standard output or error; "+
+		"one for each --metric (default a line of JSON)", t.addPattern)
+}
+
+func (t *tuneCommand) addPattern(text string) error {
+	pattern, err := regexp.Compile(text)
+	if err != nil {
+		return err
+	}
+	if pattern.NumSubexp() == 0 {
+		return errors.New(`expected a group in parentheses for the value, as in acc=(\S+)`)
+	}
+	t.command.Patterns = append(t.command.Patterns, pattern)
+	return nil
+}
+
+// withPatternAdvice adds to the error of a command that gave no report how to read one that it does give.
+func (t *tuneCommand) withPatternAdvice(err error) error {
+	switch {
+	case !errors.Is(err, tune.ErrNoReport):
+		return err
+	case len(t.command.Patterns) > 0:
+		return fmt.Errorf("%w; the same --out takes another --pattern REGEX", err)
+	}
+	example := shellQuote(regexp.QuoteMeta(t.study.Metric) + `"?[=:] *([-+.\w]+)`)
+	return fmt.Errorf("%w; --pattern REGEX reads any other line, as in --pattern %s", err, example)
 }
 
 // pairMetrics gives t.study the metrics, each with the mode that was given in the same place.
 func (t *tuneCommand) pairMetrics() error {
+	patterns := len(t.command.Patterns)
 	switch {
+	case patterns > 0 && !t.hasCommand():
+		return usagef("--pattern needs a command")
+	case patterns > 0 && patterns != len(t.metrics):
+		return usagef("each --metric needs a --pattern of its own, found %d and %d", len(t.metrics), patterns)
 	case max(len(t.metrics), len(t.modes)) > 1 && len(t.metrics) != len(t.modes):
 		return usagef("each --metric needs a --mode of its own, found %d and %d", len(t.metrics), len(t.modes))
 	case len(t.metrics) > 1 && !t.hasCommand():

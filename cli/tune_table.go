@@ -33,11 +33,12 @@ type trialTable struct {
 	stepName   string // "step" or "epoch"
 	minimize   bool
 
-	mu            sync.Mutex
-	trials        map[int]tune.Status // the latest of each, by number
-	ended         int
-	restored      int // trials that came from the journal, and are not yet announced
-	redrawPending bool
+	mu             sync.Mutex
+	trials         map[int]tune.Status // the latest of each, by number
+	ended          int
+	restored       int // trials that came from the journal, and are not yet announced
+	restoredFailed int // those of them that failed
+	redrawPending  bool
 }
 
 func newTrialTable(display *term.Display, total int, metricName, stepName string, minimize bool) *trialTable {
@@ -63,6 +64,9 @@ func (t *trialTable) observe(s tune.Status) {
 	}
 	if ended && !known { // it ran before this process resumed the search
 		t.restored++
+		if s.State == tune.Failed {
+			t.restoredFailed++
+		}
 		return
 	}
 
@@ -112,8 +116,11 @@ func (t *trialTable) close() {
 func (t *trialTable) announceRestored() {
 	if t.restored > 0 {
 		t.display.Printf("The journal already holds %s.", count(t.restored, "trial"))
-		t.restored = 0
 	}
+	if t.restoredFailed > 0 {
+		t.display.Printf("Of those, %d failed, which --retry-failed runs again.", t.restoredFailed)
+	}
+	t.restored, t.restoredFailed = 0, 0
 }
 
 // render returns the table, with a note of what it leaves out. There must be at least one trial.

@@ -26,6 +26,41 @@ func TestTuningOnSlurm(t *testing.T) {
 	})
 	t.Run("early stop", func(t *testing.T) { p.stopsEarly(t, "") })
 	t.Run("in an allocation", func(t *testing.T) { p.stopsEarly(t, "salloc -N2 -n4") })
+	t.Run("in a step", func(t *testing.T) {
+		dir := trialFolder(t, `echo $SLURMD_NODENAME >>nodes; echo '{"score": 1}'`)
+		WriteFile(filepath.Join(dir, "step"), []byte(`[ $SLURM_PROCID = 1 ] ||
+			"$GAGGLE" tune --on slurm --cpus 2 --trials 2 --parallel 3 2>&1 `+trialFlags))
+		out := p.run(t, dir, "srun -N2 -n2 -c2 sh step")
+		wantText(t, out+readText(dir, "nodes"), "room for 2 trials", "(0 failed)", "node1", "node2")
+	})
+	t.Run("pattern and variables", func(t *testing.T) {
+		// The second run would take the first one's job, which has ended, for a leftover.
+		const variables = "SLURM_LABELIO=1 SRUN_OUTPUT=lost SRUN_ERROR=lost SQUEUE_STATES=all "
+		p.findsPattern(t, variables+"tune --trials 1", variables+"tune --trials 2")
+	})
+	t.Run("drained, then cancelled in the queue", func(t *testing.T) {
+		out := p.run(t, trialFolder(t, `echo '{"score": 1}'`), `partition() { scontrol update PartitionName=main State=$1; }
+			await() { until "$@"; do kill -0 $!; sleep 0.1; done; }
+			queued() { squeue -h -t pending | grep -q .; }
+			trap 'partition UP' EXIT; partition DRAIN
+			tune --trials 1 >said 2>&1 `+trialFlags+` &
+			await grep -qs Waiting said; partition DOWN
+			await queued; scancel --me; partition UP
+			wait $!; cat said`)
+		wantText(t, out, "Required partition not available", "trial 1 begins again", "(0 failed)")
+	})
+	t.Run("the manual's script requeues one task of an array", func(t *testing.T) {
+		dir := t.TempDir()
+		WriteFile(filepath.Join(dir, "train.sbatch"), sbatchScript())
+		OK(os.WriteFile(filepath.Join(dir, "gaggle"), []byte("#!/bin/sh\nexit $((75 * SLURM_ARRAY_TASK_ID))"), 0o777))
+		out := p.run(t, dir, `id=$(PATH=$PWD:$PATH sbatch --parsable -N1 --array=0-1 train.sbatch)
+			until squeue -h -j ${id}_1 -o %r | grep -q BeginTime; do sleep 0.1; done
+			while squeue -h -t running,completing | grep -q .; do sleep 0.1; done
+			squeue -h -r -t pending -o %K; scancel $id`)
+		if out != "1\n" {
+			t.Errorf("the tasks %q are queued again", out)
+		}
+	})
 	t.Run("exit", func(t *testing.T) { p.cancelsOnExit(t, "--cpus 2 --trials 3") }) // one is queued
 	t.Run("killed", func(t *testing.T) {
 		// The watchdog ends the job if the tuner's machine lives, so another of its name stands in for it.
@@ -60,6 +95,11 @@ func TestTuningOnRay(t *testing.T) {
 	p.start(t, []string{"curl"}, "RAY_ADDRESS")
 	t.Run("PyTorch", func(t *testing.T) { p.tunesPyTorch(t, t.TempDir(), `--working-dir "$EXAMPLE" -- "$PYTHON" train.py`) })
 	t.Run("early stop", func(t *testing.T) { p.stopsEarly(t, "") })
+	t.Run("pattern and variables", func(t *testing.T) {
+		p.findsPattern(t, `RAY_API_SERVER_ADDRESS=$RAY_ADDRESS RAY_ADDRESS=auto RAY_AUTH_TOKEN=wrong \
+			RAY_JOB_HEADERS='{"Authorization": "Bearer secret"}' tune --trials 1`)
+	})
+	t.Run("ignored files", p.uploadsWhatRayWould)
 	t.Run("exit", func(t *testing.T) { p.cancelsOnExit(t, "--cpus 0.5 --trials 2") })
 	t.Run("killed", func(t *testing.T) { p.endsLeftJobs(t, "") })
 	t.Run("daily", p.retrains)
@@ -78,6 +118,40 @@ func (p *place) tunesPyTorch(t *testing.T, dir, command string) {
 		"PYTHON="+python.Path, "EXAMPLE="+filepath.Join(peers.Root(), "examples", "pytorch"))
 	if got := states(dir); bestScore(out) < 0.9 || !slices.Contains(got, "stopped") || slices.Contains(got, "failed") {
 		t.Errorf("got %s from trials that were %v", out, got)
+	}
+}
+
+// findsPattern runs tuners in one folder, with a pattern that would take any number in the cluster's own messages.
+func (p *place) findsPattern(t *testing.T, tuners ...string) {
+	dir := trialFolder(t, `echo score 0.25 >&2`)
+	for _, tuner := range tuners {
+		out := p.run(t, dir, tuner+` --pattern '([0-9.]+)' 2>&1 `+trialFlags)
+		if wantText(t, out, "(0 failed)", "score 0.25 at step 1."); strings.Contains(out, "had left") {
+			t.Errorf("got %s", out)
+		}
+	}
+}
+
+func (p *place) uploadsWhatRayWould(t *testing.T) {
+	dir := trialFolder(t, `find . -type f | cut -c3- | LC_ALL=C sort >"$GAGGLE_TRIAL_DIR/files"; echo '{"score": 1}'`)
+	code := filepath.Join(dir, "code")
+	for name, text := range map[string]string{
+		"trial":          readText(dir, "trial"),
+		".gitignore":     "*.pt\n!keep.pt\n/data\nlogs/\n!logs/keep\nd/*\n!d/e\na/**/b\n[x-z]?.txt\n",
+		".rayignore":     "*.csv\r\n",
+		"lib/.gitignore": "!a.pt\n/local\nout/\n",
+	} {
+		WriteFile(filepath.Join(code, name), []byte(text))
+	}
+	for name := range strings.FieldsSeq(`.env .git/HEAD .venv/a lib/venv/a lib/__pycache__/a a.pt keep.pt lib/a.pt data/a
+		lib/data/a logs/a logs/keep d/f d/e/f a/b a/x/y/b a/c x1.txt a1.txt lib/a.csv local lib/local lib/out/a out/a`) {
+		WriteFile(filepath.Join(code, name), nil)
+	}
+	var want []string
+	python(t, "ray", "ray_package.py", nil, &want, code)
+	p.run(t, dir, "tune --trials 1 --working-dir code "+trialFlags)
+	if got := strings.Fields(readText(dir, "search", "trial-0001", "files")); !slices.Equal(got, want) {
+		t.Errorf("the trial found %q, and Ray packs %q", got, want)
 	}
 }
 

@@ -8,12 +8,13 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
-// A Command is a program to tune. It reports a step by printing, on a line of its own, a JSON object that holds the
+// A Command is a program to tune. It reports a step by ending a line of its output with a JSON object that holds the
 // study's Metric. One whose optional "step" does not advance is ignored. Its other numbers are kept, up to 1,000
 // names a trial. A line that holds only one of the study's Others joins the next report, or else the trial's Numbers.
 type Command struct {
@@ -21,11 +22,17 @@ type Command struct {
 	// {args} becomes --NAME VALUE for each setting. An argument that holds an absent setting is left out.
 	// GAGGLE_CONFIG (JSON), GAGGLE_TRIAL, GAGGLE_TRIAL_DIR and GAGGLE_TRIAL_SEED say the same, and more.
 	Args []string
+	// Patterns, if any, find the metrics in place of JSON, in the lines of standard output and error. There is one for
+	// the study's Metric and then one for each of its Others, and the first group of each is the value.
+	Patterns []*regexp.Regexp
 	// CPUs and GPUs are what each trial needs. Two trials that each need 0.5 GPUs share one.
 	CPUs, GPUs float64
 	On         Runner       // nil means this machine
 	Notice     func(string) // if set, it is told of trouble that was overcome
 }
+
+// ErrNoReport ends a search whose first trial exits with status 0 and no report. That trial keeps its folder.
+var ErrNoReport = errors.New("it printed no line")
 
 // RunCommand is like Run, but each trial is a run of a program, whose output is kept in the folder logs.
 // The study needs a Dir and a Metric. A trial that is stopped gets SIGTERM, and ten seconds later SIGKILL.
@@ -35,6 +42,12 @@ func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err e
 	}
 	if err := c.checkResources(); err != nil {
 		return Result[P]{}, err
+	}
+	if err := c.checkPatterns(1 + len(s.Others)); err != nil {
+		return Result[P]{}, err
+	}
+	for _, p := range c.Patterns {
+		s.patterns = append(s.patterns, p.String())
 	}
 	if c.Notice == nil {
 		c.Notice = func(string) {}
@@ -74,7 +87,7 @@ func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err e
 			args: c.Expand(t.state.Status, t.Dir, search.maxSteps),
 			env:  t.variables(c.GPUs),
 		}
-		return t.runJob(ctx, session, j, s.Metric)
+		return t.runJob(ctx, session, j, s.Metric, c.Patterns)
 	})
 }
 
@@ -122,7 +135,7 @@ func (t *Trial[P]) openLog() (*os.File, error) {
 
 // runJob is the objective of a command's trial: it runs a job to its end, and reports the scores that it prints.
 // After its last step the job is left to finish, since it may be saving, but it is stopped if it reports again.
-func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string) error {
+func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string, patterns []*regexp.Regexp) error {
 	log, err := t.openLog()
 	if err != nil {
 		t.fatal = err
@@ -131,6 +144,7 @@ func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string)
 	defer log.Close()
 
 	out := newOutput(log, metric, t.search.others)
+	out.patterns = patterns
 	j.stdout = out.newStream(true)
 	j.stderr = out.newStream(false)
 	t.timer.pause() // until the job has a machine
@@ -158,10 +172,25 @@ func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string)
 		t.fatal = err
 	case stopped:
 		return nil
+	case err == nil && t.state.Steps == 0 && len(patterns) > 0:
+		err = fmt.Errorf("%w in which %s finds a number%s", ErrNoReport, patterns[0], t.outputTail)
+		return t.endSilent(ctx, err)
 	case err == nil && t.state.Steps == 0:
-		err = fmt.Errorf("it printed no line such as {%q: 0.9}", metric)
+		err = fmt.Errorf("%w such as {%q: 0.9} on standard output%s", ErrNoReport, metric, t.outputTail)
+		return t.endSilent(ctx, err)
 	case err == nil:
 		return nil
 	}
 	return fmt.Errorf("%w%s", err, t.outputTail)
+}
+
+// endSilent returns the failure of a trial that exited with 0 and no report. If it is the first, every trial would
+// probably do all its work in vain, so that ends the search.
+func (t *Trial[P]) endSilent(ctx context.Context, failure error) error {
+	t.timer.pause()
+	defer t.timer.resume()
+	if t.search.isFirstSilent(ctx, t.state) {
+		t.fatal = fmt.Errorf("trial %d exited with 0, and its folder %s is kept, but %w", t.Number, t.Dir, failure)
+	}
+	return failure
 }

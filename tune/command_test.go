@@ -4,10 +4,12 @@ package tune
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -147,4 +149,53 @@ func TestTheNextRunEndsWhatAKilledOneLeft(t *testing.T) {
 		t.Fatalf("the notice is %q", notice)
 	}
 	WantError(t, orphan.Wait(), "killed")
+}
+
+func TestAFirstTrialWithNoReportEndsTheSearch(t *testing.T) {
+	study := commandStudy(t, 8)
+	study.Retries, study.Keep, study.Parallel = 1, 1, 2
+	// The second trial ends first, and must not go on to others.
+	command := script(`echo >>../runs; echo w >model
+		[ {trial} = 1 ] && until [ -e ../second ]; do sleep 0.01; done; : >../second; echo acc=0.{trial} >&2`)
+	err := Err(study.RunCommand(t.Context(), command))
+	WantError(t, err, "trial 1 exited with 0", "trial-0001", "acc=0.1")
+	if runs := len(left(study.Dir, "runs")); !errors.Is(err, ErrNoReport) || runs != 2 || left(study.Dir, "trial-0001/model") != "w\n" {
+		t.Errorf("got %v after %d runs, or the folder is gone", err, runs)
+	}
+
+	for pattern, want := range map[string]string{"acc": "a group", "loss=(.*)": "loss=(.*) finds a number"} {
+		command.Patterns = []*regexp.Regexp{regexp.MustCompile(pattern)}
+		WantError(t, Err(study.RunCommand(t.Context(), command)), want)
+	}
+	command.Patterns[0] = regexp.MustCompile(`acc=(.*)`)
+	if r := Must(study.RunCommand(t.Context(), command)); r.Score != 0.8 {
+		t.Errorf("the best is %+v", r.Status)
+	}
+	command.Patterns[0] = regexp.MustCompile(`acc=0.(.*)`)
+	WantError(t, Err(study.RunCommand(t.Context(), command)), "patterns", "use another folder")
+}
+
+func TestRetryFailedKeepsTheSettingsThatTPEChose(t *testing.T) {
+	study := commandStudy(t, 20)
+	study.Searcher, study.Parallel = TPE, 1
+	var ran []int
+	objective := func(_ context.Context, t *Trial[float64]) error {
+		ran = append(ran, t.Number)
+		if !study.RetryFailed && t.Number%7 == 0 {
+			return errors.New("no space left")
+		}
+		t.Report(t.Params)
+		return nil
+	}
+	before := Must(study.Run(t.Context(), objective))
+	study.RetryFailed, ran = true, nil
+	Must(study.Run(t.Context(), objective))
+	for i, after := range Must(study.Run(t.Context(), objective)).Trials {
+		if after.State != Finished || formatValue(after.Config) != formatValue(before.Trials[i].Config) {
+			t.Errorf("%+v became %+v", before.Trials[i], after)
+		}
+	}
+	if !slices.Equal(ran, []int{7, 14}) {
+		t.Errorf("the trials %v ran again", ran)
+	}
 }

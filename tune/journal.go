@@ -37,6 +37,7 @@ type header struct {
 
 	Metric     string   `json:"metric,omitempty"`
 	Others     []Metric `json:"others,omitempty"`
+	Patterns   []string `json:"patterns,omitempty"`
 	Searcher   Searcher `json:"searcher,omitempty"`
 	Repeatable bool     `json:"repeatable,omitempty"`
 	Listed     bool     `json:"listed,omitempty"` // whether its grid has conditions, and skips the cells that repeat
@@ -56,6 +57,7 @@ func checkSame(stored, current header) error {
 		{"steps", stored.Steps, current.Steps},
 		{"metric", stored.Metric, current.Metric},
 		{"other metrics", formatMetrics(stored.Others), formatMetrics(current.Others)},
+		{"patterns", fmt.Sprintf("%#q", stored.Patterns), fmt.Sprintf("%#q", current.Patterns)},
 		{"searcher", stored.Searcher, current.Searcher},
 		{"repeatable", stored.Repeatable, current.Repeatable},
 	}

@@ -23,9 +23,10 @@ const (
 // An output takes what a job prints: it logs it, finds the reports in it, and keeps its last lines.
 // Scores are queued without bound, so the job never waits for its trial, even while that waits for others.
 type output struct {
-	log    io.Writer
-	metric string
-	others []Metric
+	log      io.Writer
+	metric   string
+	others   []Metric
+	patterns []*regexp.Regexp // one for each metric; with none, reports are JSON
 
 	mu       sync.Mutex // guards the rest, and the streams' lines
 	changed  sync.Cond  // signals a new score, or the end
@@ -34,6 +35,7 @@ type output struct {
 	lastStep float64            // the greatest "step" that a report has given
 	pending  []report           // those that have yet to be yielded
 	carried  map[string]float64 // the numbers of lines since the last report that had only other metrics
+	matched  *float64           // a score that a pattern has found, which awaits the other metrics
 	names    map[string]bool    // of the numbers that are kept
 	ended    bool
 	err      error // the job's, once it has ended
@@ -54,7 +56,7 @@ func newOutput(log io.Writer, metric string, others []Metric) *output {
 // A stream is the standard output or the standard error of a job.
 type stream struct {
 	out        *output
-	hasReports bool   // whether its lines may be reports
+	hasReports bool   // whether its lines may be reports in JSON
 	line       []byte // so far
 }
 
@@ -90,14 +92,18 @@ func (s *stream) extendLine(p []byte) {
 
 // endLine passes the line to the output, and begins another.
 func (s *stream) endLine() {
-	line := bytes.TrimSpace(s.line)
+	line := bytes.TrimPrefix(terminalCode.ReplaceAll(s.line, nil), []byte(byteOrderMark))
 	s.line = s.line[:0]
-	if len(line) == 0 {
+	trimmed := bytes.TrimSpace(line)
+	if len(trimmed) == 0 {
 		return
 	}
-	s.out.addToTail(line)
-	if s.hasReports {
-		s.out.queueReport(line)
+	s.out.addToTail(trimmed)
+	switch {
+	case len(s.out.patterns) > 0:
+		s.out.matchPatterns(line)
+	case s.hasReports:
+		s.out.queueReport(finalObject(trimmed))
 	}
 }
 
@@ -124,9 +130,13 @@ func (o *output) queueReport(line []byte) {
 		}
 		o.lastStep = step
 	}
-	numbers := overlay(o.carried, o.otherNumbers(object))
+	o.queue(parseNumber(object[o.metric]), o.otherNumbers(object))
+}
+
+// queue adds a report, with the numbers that were carried to it.
+func (o *output) queue(score float64, numbers map[string]float64) {
+	o.pending = append(o.pending, report{score: score, numbers: overlay(o.carried, numbers)})
 	o.carried = nil
-	o.pending = append(o.pending, report{score: parseNumber(object[o.metric]), numbers: numbers})
 	o.changed.Broadcast()
 }
 
@@ -167,6 +177,7 @@ func (o *output) end(err error) {
 	for _, s := range o.streams {
 		s.endLine()
 	}
+	o.queueMatches()
 	o.ended = true
 	o.err = err
 	o.changed.Broadcast()
@@ -209,7 +220,6 @@ func (o *output) tail() string {
 
 // parseObject returns the members of a line that is a JSON object, or else nil.
 func parseObject(line []byte) (object map[string]json.RawMessage) {
-	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return nil
 	}

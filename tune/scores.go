@@ -26,6 +26,7 @@ func (s *search) report(t *trialState, score float64, numbers map[string]float64
 
 // addScore counts a step of t, and returns the pruner's reason to stop it there, if it has one.
 func (s *search) addScore(t *trialState, score float64, numbers map[string]float64) (stopReason string) {
+	s.reported = true
 	t.Steps++
 	t.latest = overlay(t.latest, numbers)
 	now := s.point(score, t.latest)

@@ -13,8 +13,8 @@ const maxEarlyFailures = 5
 
 // A search is the state that a study's trials share.
 //
-// The workers call startNext, waitForEarlier, report, note, retry, abandon, succeed and fail, which take the lock.
-// The other methods that use the guarded fields need it held, except in replay, when there are no workers yet.
+// The workers call startNext, waitForEarlier, isFirstSilent, report, note, retry, abandon, succeed and fail, which
+// take the lock. The other methods that use the guarded fields need it held, except in replay, before any worker.
 type search struct {
 	// These do not change once the search is open. Most are the Study's fields of the same name.
 	goals
@@ -38,6 +38,9 @@ type search struct {
 	ranking  []*trialState // those that succeeded, best first
 	front    []*trialState // with several metrics, those that none dominates
 	failed   []*trialState // in order of failure
+	reported bool          // whether any trial has taken a step
+
+	rerunPicks map[int]map[string]float64 // by number, of the trials that failed in an earlier run and are to run again
 }
 
 // A trialState is a search's record of a trial. Only that trial's worker changes it, and does so under the lock,
@@ -52,7 +55,7 @@ type trialState struct {
 }
 
 func newSearch(p pruner, draw func(int, map[string]float64) *Draw) *search {
-	s := &search{pruner: p, draw: draw, trials: map[int]*trialState{}}
+	s := &search{pruner: p, draw: draw, trials: map[int]*trialState{}, rerunPicks: map[int]map[string]float64{}}
 	s.progress.L = &s.mu
 	return s
 }
@@ -77,7 +80,10 @@ func (s *search) startNext() (*trialState, error) {
 		return nil, nil
 	}
 
-	suggested := s.tpe.suggest(s.cursor, s.ranking, s.front)
+	suggested, rerun := s.rerunPicks[s.cursor]
+	if !rerun {
+		suggested = s.tpe.suggest(s.cursor, s.ranking, s.front)
+	}
 	d := s.draw(s.cursor, suggested)
 	if d.err != nil {
 		return nil, d.err
@@ -144,6 +150,25 @@ func (s *search) abandon(t *trialState) {
 // waitForEarlier waits, if t could be stopped at its next step, until each trial with a lower number has taken that
 // step or ended. That is what makes a search repeatable. It also returns when ctx ends.
 func (s *search) waitForEarlier(ctx context.Context, t *trialState) {
+	behind := func(other *trialState) bool { return other.Trial < t.Trial && other.Steps <= t.Steps }
+	s.waitWhile(ctx, func() bool {
+		return s.pruner.mayStop(t.Trial, t.Steps+1) && slices.ContainsFunc(s.running, behind)
+	})
+}
+
+// isFirstSilent reports whether no trial has reported, and all before t have ended.
+// While one of those runs and may yet report, it waits.
+func (s *search) isFirstSilent(ctx context.Context, t *trialState) (first bool) {
+	earlier := func(other *trialState) bool { return other.Trial < t.Trial }
+	s.waitWhile(ctx, func() bool {
+		first = !s.reported
+		return first && slices.ContainsFunc(s.running, earlier)
+	})
+	return first && ctx.Err() == nil
+}
+
+// waitWhile waits as long as a condition holds, which it checks under the lock, or until ctx ends.
+func (s *search) waitWhile(ctx context.Context, condition func() bool) {
 	stop := context.AfterFunc(ctx, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -153,8 +178,7 @@ func (s *search) waitForEarlier(ctx context.Context, t *trialState) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	behind := func(other *trialState) bool { return other.Trial < t.Trial && other.Steps <= t.Steps }
-	for s.pruner.mayStop(t.Trial, t.Steps+1) && slices.ContainsFunc(s.running, behind) && ctx.Err() == nil {
+	for condition() && ctx.Err() == nil {
 		s.progress.Wait()
 	}
 }

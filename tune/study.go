@@ -36,9 +36,10 @@ type Study[P any] struct {
 	// are then the same at any Parallel, and after any interruption. It does not suit TPE.
 	Repeatable bool
 
-	Retries int           // how often a trial that fails is run again
-	Timeout time.Duration // ends a trial's context; 0 means never
-	Budget  time.Duration // after which this run stops its trials, and starts no more; 0 means never
+	Retries     int           // how often a trial that fails is run again
+	RetryFailed bool          // the trials that the journal holds as failed run again, with the same settings
+	Timeout     time.Duration // ends a trial's context; 0 means never
+	Budget      time.Duration // after which this run stops its trials, and starts no more; 0 means never
 
 	// Dir holds the journal and a folder for each trial. If it is empty, nothing is stored.
 	// A search that was cut short keeps its finished trials, and runs the others from their first step.
@@ -51,7 +52,8 @@ type Study[P any] struct {
 	// Observe, if set, is told each change in a trial, one at a time. It should return quickly.
 	Observe func(Status)
 
-	cells []int // of a grid with conditions, once the study is open
+	cells    []int    // of a grid with conditions, once the study is open
+	patterns []string // of its Command
 }
 
 // A Searcher is a way to choose settings. Under each, a [Grid] is gone through in order.
@@ -197,6 +199,7 @@ func (s *Study[P]) open() (*search, error) {
 		Key:        s.Key,
 		Metric:     s.Metric,
 		Others:     s.Others,
+		Patterns:   s.patterns,
 		Listed:     s.cells != nil,
 		Searcher:   s.Searcher,
 		Repeatable: s.Repeatable,
@@ -208,7 +211,11 @@ func (s *Study[P]) open() (*search, error) {
 	if journal != nil && !journal.listed { // an earlier Gaggle began it, and went through every cell
 		s.cells = nil
 	}
-	if err := search.replay(past); err != nil {
+	retryUpTo := 0
+	if s.RetryFailed {
+		retryUpTo = s.Trials
+	}
+	if err := search.replay(past, retryUpTo); err != nil {
 		journal.close()
 		return nil, err
 	}

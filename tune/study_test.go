@@ -231,7 +231,7 @@ func FuzzJournal(f *testing.F) {
 			_, d := durable("").draw(trial, picks)
 			return d
 		})
-		if err != nil || s.replay(events) != nil {
+		if err != nil || s.replay(events, 0) != nil {
 			return
 		}
 		for _, trial := range s.trials {

@@ -193,3 +193,38 @@ func TestTwoMetricsGiveAFront(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAScriptIsTunedAsItIs(t *testing.T) {
+	s := newShell(t)
+	WriteFile(s.path("space.yaml"), []byte("x: {grid: [1, 2, 3]}"))
+	WriteFile(s.path("trial.sh"), []byte(`echo $1 >>runs; [ $1 = 3 ] && [ ! -e mended ] && exit 1; echo "acc: 0.$1" >&2`))
+	line := func(flags string) string {
+		return "tune --space space.yaml --metric acc --mode max --parallel 1 --out search " + flags + " -- sh trial.sh {x}"
+	}
+	s.fails(line(""), 1, "--pattern REGEX")
+	s.fails(line("--pattern acc"), 2, "a group")
+	s.fails(line("--pattern (a) --pattern (b)"), 2, "each --metric needs a --pattern")
+	s.run(line("--pattern acc:(.*)"))
+	WriteFile(s.path("mended"), nil)
+	if got := s.run(line("--pattern acc:(.*)")).stderr.String(); !strings.Contains(got, "1 failed, which --retry-failed") {
+		t.Errorf("got %q", got)
+	}
+	got := s.run(line("--pattern acc:(.*) --retry-failed")).stdout.String()
+	if runs := string(Must(os.ReadFile(s.path("runs")))); !strings.Contains(got, "(0 failed): trial 3") || runs != "1\n1\n2\n3\n3\n3\n" {
+		t.Errorf("got %s after the runs %q", got, runs)
+	}
+}
+
+func TestControlCharactersSurviveAPaste(t *testing.T) {
+	s := newShell(t)
+	const text = "if x:\n\tprint('é\x1b[2J\u009b')\r\n"
+	WriteFile(s.path("space.json"), Must(json.Marshal(map[string]string{"text": text})))
+	WriteFile(s.path("trial.sh"), []byte(`printf '%s{"m": 1}' "$1"`))
+	p := s.run("tune --space space.json --metric m --mode max --trials 1 --out search -- sh trial.sh {text}")
+	_, line, _ := strings.Cut(p.stdout.String(), "Command:")
+	pasted := exec.Command("sh", "-c", line)
+	pasted.Dir = s.dir
+	if got := string(Must(pasted.Output())); got != text+`{"m": 1}` || strings.ContainsAny(line, "\t\r\x1b\u009b") {
+		t.Errorf("%q gave %q", line, got)
+	}
+}
