@@ -4,8 +4,8 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -18,21 +18,10 @@ type rankedClass struct {
 
 // rankClasses returns the top classes, and at least one, from the likeliest down. Of equals, the first wins.
 func rankClasses(m *models.Info, outputs []float32, top int) []rankedClass {
-	scores := m.ClassScores(outputs)
-	top = min(max(top, 1), len(scores))
-	ranked := make([]rankedClass, 0, top+1)
-	for class, score := range scores {
-		place := len(ranked)
-		for place > 0 && score > scores[ranked[place-1].Class] {
-			place--
-		}
-		if place < top {
-			ranked = slices.Insert(ranked, place, rankedClass{Class: class})
-			ranked = ranked[:min(len(ranked), top)]
-		}
-	}
-	for i, r := range ranked {
-		ranked[i].Label, ranked[i].Probability = m.Label(r.Class), m.Probability(scores, r.Class)
+	row := m.ClassScores(outputs)
+	var ranked []rankedClass
+	for _, class := range scores.Top(row, max(top, 1)) {
+		ranked = append(ranked, rankedClass{Class: class, Label: m.Label(class), Probability: m.Probability(row, class)})
 	}
 	return ranked
 }

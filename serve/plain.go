@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -166,7 +167,7 @@ func (x *exchange) appendOutputs(b []byte, v *version) []byte {
 func (x *exchange) appendTop(b []byte, row []float32, v *version) []byte {
 	row = v.model.ClassScores(row)
 	b = append(b, '[')
-	for i, class := range largest(row, x.top) {
+	for i, class := range scores.Top(row, x.top) {
 		if i > 0 {
 			b = append(b, ',')
 		}

@@ -4,13 +4,13 @@ package serve
 // It gets them as strings of "score:index:label", best first.
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/scores"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
@@ -48,7 +48,7 @@ func (v *version) classifications(a *tensorjson.Array, k int) (texts []string, s
 		if v.classes > 0 {
 			row = v.model.ClassScores(row)
 		}
-		for _, class := range largest(row, k) {
+		for _, class := range scores.Top(row, k) {
 			text := strconv.FormatFloat(float64(row[class]), 'f', -1, 32) + ":" + strconv.Itoa(class)
 			if v.classes > 0 {
 				text += ":" + v.model.Label(class)
@@ -57,16 +57,6 @@ func (v *version) classifications(a *tensorjson.Array, k int) (texts []string, s
 		}
 	}
 	return texts, append(shape, len(texts)/rows)
-}
-
-// largest returns the indices of the k largest scores, best first. Of equal ones, the first wins.
-func largest(scores []float32, k int) []int {
-	indices := make([]int, len(scores))
-	for i := range indices {
-		indices[i] = i
-	}
-	slices.SortFunc(indices, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
-	return indices[:min(k, len(indices))]
 }
 
 // appendJSONStrings appends a BYTES tensor as a flat list.

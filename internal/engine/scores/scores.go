@@ -2,8 +2,10 @@
 package scores
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 	"unsafe"
 )
 
@@ -16,6 +18,26 @@ func Best(scores []float32) int {
 		}
 	}
 	return best
+}
+
+// Top returns up to k classes, from the greatest score down. Of equals, the first wins. k must be positive.
+// It holds only 2k at a time, since a row may have millions.
+func Top(scores []float32, k int) []int {
+	k = min(k, len(scores))
+	better := func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) }
+	top := make([]int, 0, min(2*k, len(scores)))
+	bar := -1 // a class that k-1 others are known to beat
+	for class := range scores {
+		if len(top) == cap(top) {
+			slices.SortFunc(top, better)
+			top, bar = top[:k], top[k-1]
+		}
+		if bar < 0 || better(class, bar) < 0 {
+			top = append(top, class)
+		}
+	}
+	slices.SortFunc(top, better)
+	return top[:k]
 }
 
 // LogSumExp returns the log of the sum of the exponentials. A score minus this is its class's log probability.
