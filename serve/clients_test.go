@@ -10,6 +10,7 @@ import (
 	"image"
 	"image/png"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http/httptest"
 	"os"
@@ -82,6 +83,27 @@ func TestFilesInBase64(t *testing.T) {
 	} {
 		if a := f.post(request(list)); !a.is(400, want) {
 			t.Errorf("%s got %v", list, a)
+		}
+	}
+}
+
+func TestAFormsFilesTakeNoMemoryOfTheirOwn(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	var files [][]byte
+	for _, size := range []int{1, 0, 100_000, 4095, 4096, 4097, 7} {
+		files = append(files, make([]byte, size))
+		Must(random.Read(files[len(files)-1]))
+	}
+	body, kind := form(files...)
+	x := exchange{body: []byte(body)}
+	OK(x.readForm(kind))
+	if !slices.EqualFunc(x.files, files, func(got file, want []byte) bool { return bytes.Equal(got.content, want) }) {
+		t.Fatal("the files have changed")
+	}
+	clear(x.body)
+	for _, f := range x.files {
+		if len(bytes.Trim(f.content, "\x00")) > 0 {
+			t.Errorf("%s is outside the body", f.name)
 		}
 	}
 }
@@ -174,8 +196,8 @@ func TestTritonsConfiguration(t *testing.T) {
 }
 
 func TestTritonsClassification(t *testing.T) {
-	asking := func(output string, k int) string {
-		return fmt.Sprintf(`"outputs":[{"name":%q,"parameters":{"classification":%d}}]`, output, k)
+	asking := func(output string, k any) string {
+		return fmt.Sprintf(`"outputs":[{"name":%q,"parameters":{"classification":%v}}]`, output, k)
 	}
 	_, values, p := stripe(3)
 	image := binaryInput("FP32", pack(values), 1, 1, 28, 28)
@@ -189,6 +211,7 @@ func TestTritonsClassification(t *testing.T) {
 		{classifier.infer(image.with(asking("scores", 2))), 200,
 			fmt.Sprintf(`"BYTES","shape":[1,2],"data":["%v:%d:%s",`, p.Scores[p.Class], p.Class, p.Label)},
 		{classifier.infer(image.with(asking("scores", 1<<30))), 200, `"shape":[1,10]`},
+		{classifier.infer(image.with(asking("scores", "null"))), 200, `"FP32","shape":[1,10]`},
 		{classifier.infer(image.with(asking("labels", 1))), 400, "FP32 scores"},
 		{classifier.infer(image.with(asking("scores", -1))), 400, "-1"},
 		{tensors.infer(ids.with(asking("vectors", 2))), 200, `"shape":[2,2],"data":["3:2","1:0","2:0","1:2"]`},

@@ -17,6 +17,7 @@ import (
 //   - MaxBatch and Device are read when a version is loaded. On a Handler they apply from the next [Handler.Swap].
 //   - A Server loads versions in the background from the moment that [New] is called. So give New its MaxBatch,
 //     Device, Modules, Poll and Log, and do not change those afterwards.
+//   - KeepUnsure must be given to the constructor, and not changed.
 type Config struct {
 	// Timeout bounds a request, from its arrival to the start of its last computation. 0 means 30 seconds.
 	Timeout time.Duration
@@ -40,7 +41,6 @@ type Config struct {
 	Device nn.Device
 	// KeepUnsure, if set, is a folder in which to save the image files that a classifier was least sure of, under
 	// NAME/CLASS. Each model keeps up to 1,000 files and 256 MiB, of those whose class had a probability below 0.8.
-	// It is read only when the Handler or Server is made.
 	KeepUnsure string
 
 	// These concern only a [Server].

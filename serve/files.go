@@ -24,6 +24,7 @@ type file struct {
 var errTooManyFiles = statusf(http.StatusRequestEntityTooLarge, "more than %d files", maxFiles)
 
 // readForm sets x.files from a multipart body. It takes each part that has a file name or whose content is an image.
+// The parts overwrite what has been read of the body, so they take no memory beyond that which is reserved for it.
 func (x *exchange) readForm(contentType string) error {
 	_, params, err := mime.ParseMediaType(contentType)
 	if err != nil {
@@ -31,8 +32,10 @@ func (x *exchange) readForm(contentType string) error {
 	}
 
 	form := multipart.NewReader(bytes.NewReader(x.body), params["boundary"])
+	contents := bytes.NewBuffer(x.body[:0])
+	chunk := make([]byte, 4<<10) // which is all that the form's reader gives at once
 	for parts := 0; ; parts++ {
-		f, err := nextPart(form)
+		f, err := nextPart(form, contents, chunk)
 		if err == io.EOF {
 			break
 		}
@@ -58,14 +61,16 @@ func isImage(content []byte) bool {
 	return vision.IsImage(content) || vision.ForeignFormat("", content) != ""
 }
 
-// nextPart reads the next part of a form. After the last, it returns io.EOF.
-func nextPart(form *multipart.Reader) (file, error) {
+// nextPart appends the next part of a form to contents, by way of chunk. After the last, it returns io.EOF.
+func nextPart(form *multipart.Reader, contents *bytes.Buffer, chunk []byte) (file, error) {
 	part, err := form.NextPart()
 	if err != nil {
 		return file{}, err
 	}
-	content, err := io.ReadAll(part)
-	return file{name: part.FileName(), content: content}, err
+	start := contents.Len()
+	// The buffer's own ReadFrom is hidden, since it would give the reader unread bytes of the body as scratch space.
+	_, err = io.CopyBuffer(struct{ io.Writer }{contents}, part, chunk)
+	return file{name: part.FileName(), content: contents.Bytes()[start:]}, err
 }
 
 // readBase64File adds to x.files an image that JSON holds in base64: a string, a data URL, or {"b64": string}.

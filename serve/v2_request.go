@@ -191,11 +191,11 @@ func (o *requestedOutput) readParameters(p *tensorjson.Parser) error {
 		return p.Skip()
 	}
 	return p.Object(func(key []byte) (err error) {
-		switch string(key) {
-		case "binary_data":
+		switch {
+		case string(key) == "binary_data":
 			o.hasBinaryData = true
 			o.binaryData, err = p.Bool()
-		case "classification":
+		case string(key) == "classification" && !p.AtNull():
 			o.classification, err = p.Count()
 		default:
 			err = p.Skip()
