@@ -122,13 +122,15 @@ func TestIntegerLayersAreExact(t *testing.T) {
 				defer plan.Close()
 				got := rowOf(run(plan, program, rows, input)[0], rows-1, rows)
 				if !bytes.Equal(got, want) {
-					t.Fatalf("%v gives %v, want %v: %s", set, executor.Floats(got), executor.Floats(want), listing(program))
+					t.Log(listing(program))
+					t.Fatalf("%v gives %v, want %v", set, executor.Floats(got), executor.Floats(want))
 				}
 				for _, stage := range plan.Profile() {
 					if n := stage.Node; n.Op == graph.Quantize && n.In[0].Op == graph.Mul && n.Shape[1] >= kernel.Lanes {
 						t.Fatalf("the channels' factors are not fused: %s", listing(program))
 					}
-					if op := stage.Node.Op; (op == graph.Conv || op == graph.Linear) && (stage.Plain || stage.Node.Integer == nil) {
+					isProduct := stage.Node.Op == graph.Conv || stage.Node.Op == graph.Linear
+					if isProduct && (stage.Plain || stage.Node.Integer == nil) {
 						t.Fatalf("a layer does not run on the integer kernels: %s", listing(program))
 					}
 				}
