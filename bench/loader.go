@@ -38,13 +38,15 @@ func (b *bench) loader() error {
 	gaggle := b.gaggle("bench", "loader", "--data", filepath.Join(dir, photoIndex), "--workers", "2")
 	webdataset := b.peer("torch", "loader_torch.py", dir, "2")
 	readings, err := alternate("JPEG loading", b.rounds(rounds),
-		b.throughputOf("Gaggle", gaggle), b.throughputOf("webdataset", webdataset))
+		b.throughputOf("Gaggle", gaggle),
+		b.throughputOf("webdataset", webdataset.withoutJemalloc()),
+		b.throughputOf("webdataset on jemalloc", webdataset))
 	if err != nil {
 		return err
 	}
-	ours, peer := readings[0], readings[1]
+	ours, peer := readings[0], max(medianRate(readings[1]), medianRate(readings[2]))
 
-	speed := rateRow("JPEG loading, images/s (webdataset)", medianRate(ours), medianRate(peer))
+	speed := rateRow("JPEG loading, images/s (webdataset)", medianRate(ours), peer)
 	b.report.add(speed.ratioAtLeast(speedTarget))
 	b.report.add(soloRow("  its peak memory, MB", slices.Max(peakMemories(ours))).below(memoryTargetMB))
 	return nil

@@ -36,7 +36,7 @@ func (b *bench) servePhotos() error {
 // comparePhotoServers reports one model's rows. Both servers stay up throughout, and are loaded in turn.
 func (b *bench) comparePhotoServers(m zooModel, photo body, target float64) error {
 	const rounds = 3
-	ray, err := b.startRay("serve_photos_ray.py", m.file)
+	ray, err := b.startRay(b.peer("ray", "serve_photos_ray.py", m.file).withoutJemalloc()) // it slows Pillow
 	if err != nil {
 		return err
 	}
@@ -94,8 +94,8 @@ func (b *bench) reportLoads(what string, readings [][]load, target float64) {
 type rayServer struct{ cmd *exec.Cmd }
 
 // startRay returns once the script has printed "ready". The caller must stop it.
-func (b *bench) startRay(script string, args ...string) (*rayServer, error) {
-	c := b.peer("ray", script, args...).withEnv("RAY_SERVE_THROUGHPUT_OPTIMIZED=1")
+func (b *bench) startRay(script command) (*rayServer, error) {
+	c := script.withEnv("RAY_SERVE_THROUGHPUT_OPTIMIZED=1")
 	if c.err != nil {
 		return nil, c.err
 	}

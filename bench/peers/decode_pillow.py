@@ -8,13 +8,11 @@ import json
 import sys
 from pathlib import Path
 
-from allocator import require_jemalloc
 from PIL import Image
 from timing import median_seconds
 
 
 def main(folder: Path, passes: int) -> None:
-    require_jemalloc()
     files = [path.read_bytes() for path in folder.iterdir()]
 
     def decode_all() -> None:

@@ -13,7 +13,6 @@ import time
 import numpy as np
 import onnxruntime
 import ray
-from allocator import require_jemalloc
 from PIL import Image
 from ray import serve
 from starlette.requests import Request
@@ -40,7 +39,6 @@ class Classifier:
     """Takes all the requests that are waiting as one batch, and never waits for more."""
 
     def __init__(self, model: str, threads: int) -> None:
-        require_jemalloc()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # Its threads spin within a run, and leave the cores to Ray and Pillow between runs.
