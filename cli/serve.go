@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -97,6 +98,15 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 	return cmd
 }
 
+// addSpareThreads lets a brief request run at once while others occupy every core. Go's scheduler would queue it behind
+// them, for 10 ms each, whereas the kernel favours a thread that has just woken. Under a limit on CPU that is lower
+// than the number of cores, the spare threads would exceed it, so there are none.
+func addSpareThreads() {
+	if cores := runtime.NumCPU(); runtime.GOMAXPROCS(0) == cores {
+		runtime.GOMAXPROCS(2*cores + 1) // each core may compute and decode; a thread costs about 1 MB
+	}
+}
+
 // run serves until ctx is done.
 func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 	if a.json {
@@ -118,6 +128,7 @@ func (s *serveOptions) run(ctx context.Context, a *app, args []string) error {
 	if err := s.completeConfig(a); err != nil {
 		return err
 	}
+	addSpareThreads()
 	if dir := s.config.KeepUnsure; dir != "" {
 		if err := checkWritable(dir); err != nil {
 			return fmt.Errorf("--keep-unsure %s: %w", dir, err)

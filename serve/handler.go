@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -74,7 +73,7 @@ func (s *shared) newHandler(name string) *Handler {
 		shared:    s,
 		name:      name,
 		metrics:   s.allMetrics.forModel(name),
-		slots:     semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		slots:     semaphore.NewWeighted(int64(cores())),
 		largeTurn: semaphore.NewWeighted(1),
 	}
 	if s.KeepUnsure != "" {

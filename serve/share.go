@@ -23,6 +23,9 @@ const (
 	guaranteedBytes = 16 << 20
 )
 
+// cores returns how many goroutines can compute at once. A GOMAXPROCS above that leaves threads for brief requests.
+func cores() int { return min(runtime.GOMAXPROCS(0), runtime.NumCPU()) }
+
 // acquireFor takes n of a semaphore, unless the job expires first.
 func acquireFor(j *job, s *semaphore.Weighted, n int64) error {
 	if err := j.expired(time.Now()); err != nil {
@@ -71,7 +74,7 @@ func (h *Handler) decode(j *job, pixels int, do func() error) error {
 	if err := acquireFor(j, h.largeTurn, 1); err != nil {
 		return err
 	}
-	cost := int64(max(pixels, maxPixels/runtime.GOMAXPROCS(0))) // no more run at once than there are cores
+	cost := int64(max(pixels, maxPixels/cores())) // no more run at once than there are cores
 	err := acquireFor(j, h.largePixels, cost)
 	h.largeTurn.Release(1)
 	if err != nil {

@@ -3,7 +3,6 @@ package serve
 import (
 	"errors"
 	"log"
-	"runtime"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -40,7 +39,7 @@ const (
 
 // sizeWorkers returns how many workers a model gets, the threads of each, and the default for Config.MaxBatch.
 func sizeWorkers(m *models.Model) (workers, threads, maxBatch int) {
-	cores := runtime.GOMAXPROCS(0)
+	cores := cores()
 	fewWorkers := (cores + coresPerWorker - 1) / coresPerWorker
 	switch flops := rowFlops(m); {
 	case flops < tinyFlops:
