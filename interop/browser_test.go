@@ -137,14 +137,19 @@ func (b *browser) click(selector string) {
 	b.until("(document.querySelector(%q).click(), true)", selector)
 }
 
-// hover moves the mouse to the middle of an element.
-func (b *browser) hover(selector string) {
-	b.Helper()
-	at := Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`{
+// middle scrolls an element into view, and returns where its middle is.
+func (b *browser) middle(selector string) [2]float64 {
+	return Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`{
 		const e = document.querySelector(%q);
 		e.scrollIntoView({block: "nearest"});
 		const r = e.getBoundingClientRect();
 		[r.x + r.width / 2, r.y + r.height / 2] }`, selector))))
+}
+
+// hover moves the mouse to the middle of an element.
+func (b *browser) hover(selector string) {
+	b.Helper()
+	at := b.middle(selector)
 	b.do(chromedp.MouseEvent("mouseMoved", at[0], at[1]))
 }
 

@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -90,6 +91,18 @@ func TestPagesOfTheDemo(t *testing.T) {
 	b.sees("td", "worse than the cutoff")
 	b.sees(".small h2", "momentum")
 	b.fits("search")
+	b.sees(".night", "Scratch → version 1")
+	b.click(`[data-key="history"]`)
+	b.sees("tr.chosen", "Version 1")
+	b.sees("tr.chosen", "Live")
+	b.sees("td", "Replaced")
+	b.fits("nights")
+	request := Must(http.NewRequest(http.MethodGet, address+"/_/dashboard/api/index", nil))
+	request.Host = "other.example"
+	reply := Must(http.DefaultClient.Do(request))
+	if reply.Body.Close(); reply.StatusCode != http.StatusForbidden {
+		t.Errorf("under another name, the dashboard answers %s", reply.Status)
+	}
 	b.click("#server")
 	b.sees("h2", "Try an image")
 }
@@ -197,18 +210,38 @@ func TestDashboardFollowsItsFolders(t *testing.T) {
 	b := newBrowser(t, address+"/")
 	b.sees("h1", "No runs or searches yet")
 
+	losses := map[string]float64{}
 	for name, rate := range map[string]string{"slow": "0.003", "fast & #1": "0.03"} {
-		output(t, bounded(t, gaggle(), "train", "--model", "convnet", "--data", "sample", "--val", "sample", "--epochs", "6", "--lr", rate, "--out", filepath.Join(dir, name)))
+		lines := output(t, bounded(t, gaggle(), "train", "--json", "--model", "convnet", "--data", "sample", "--val", "sample",
+			"--epochs", "6", "--lr", rate, "--out", filepath.Join(dir, name)))
+		for line := range bytes.Lines(lines) {
+			var result struct{ Loss float64 }
+			OK(json.Unmarshal(line, &result))
+			losses[name] = result.Loss
+		}
 	}
 	b.counts(".entry", 2)
+	b.until(`location.hash.startsWith("#run=")`)
 	b.click(".entry input:not(:checked)")
 	b.counts(`[aria-label="Training loss"] .line`, 2)
 	b.counts(`[aria-label="Validation accuracy"] .dot`, 12)
 	b.hover(`[aria-label="Training loss"]`)
 	b.sees(".readout", "fast & #1")
 	b.fits("runs")
-	b.click(`[data-key="log"]`)
+	b.click(`[data-key="Log scale for loss"]`)
 	b.sees(`[aria-pressed="true"]`, "Log scale")
+	b.do(chromedp.Reload())
+	b.sees(`[aria-pressed="true"]`, "Log scale")
+	b.sees("#settings", "0.003")
+	b.until(`!document.querySelector("#settings").textContent.includes("momentum")`)
+	b.until(`location.hash = "#run=slow&run=gone"`)
+	b.sees("#notes", "There is no run named gone")
+	b.sees("#settings", "momentum")
+	b.sees("td", "Finished")
+	b.sees(`[data-label="Loss"]`, fmt.Sprintf("%#.4g", losses["slow"]))
+	b.fits("run")
+	b.until(`location.hash = "#run=gone"`)
+	b.sees("h1", "There is no run named gone")
 
 	journal := WriteFile(filepath.Join(dir, "sweep", "journal.jsonl"), []byte(largeJournal(10_000)+`{"event":"report","tri`))
 	b.click(`a[href="#search=sweep"]`)
@@ -220,6 +253,8 @@ func TestDashboardFollowsItsFolders(t *testing.T) {
 	b.sees(".controls", "Page 2 of 500")
 	b.click(`[data-key="Stopped"]`)
 	b.sees("td.wide", markup)
+	b.do(chromedp.Reload())
+	b.sees(`[aria-pressed="true"]`, "Stopped")
 	b.counts(`img[src="x"]`, 0)
 
 	file := Must(os.OpenFile(journal, os.O_WRONLY|os.O_APPEND, 0))

@@ -19,7 +19,7 @@ type kind struct {
 // kinds gives the kind of a folder by the name of the log file in it.
 var kinds = map[string]kind{
 	"metrics.jsonl": {name: "run", newSummary: func() summary { return new(run) }},
-	"journal.jsonl": {name: "search", newSummary: func() summary { return &search{trials: map[int]*trial{}} }},
+	"journal.jsonl": {name: "search", newSummary: newSearch},
 }
 
 // kindOf returns the kind that a log file marks.
@@ -30,6 +30,7 @@ type entry struct {
 	Kind     string    `json:"kind"`
 	Name     string    `json:"name"` // unique within its kind
 	Modified time.Time `json:"modified"`
+	Night    *night    `json:"night,omitempty"` // if it is a search in a registry
 	path     string    // of its log file
 }
 

@@ -53,12 +53,14 @@ func servePage(w http.ResponseWriter, r *http.Request) { web.ServeFile(w, r, fil
 // A dashboard serves the API that the page polls.
 type dashboard struct {
 	catalog   catalog
+	shelf     shelf
 	serverURL string
 }
 
 // serveIndex lists the runs and searches.
 func (d *dashboard) serveIndex(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusOK, map[string]any{"server": d.serverURL, "entries": d.catalog.list()})
+	entries := d.shelf.withNights(d.catalog.list())
+	writeJSON(w, http.StatusOK, map[string]any{"server": d.serverURL, "entries": entries})
 }
 
 // serveEntry answers /api/run?name=NAME and /api/search?name=NAME with a snapshot.
@@ -70,16 +72,18 @@ func (d *dashboard) serveEntry(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	deadline := time.Now().Add(readBudget)
-	writeJSON(w, http.StatusOK, t.read(parseQuery(params), deadline))
+	writeJSON(w, http.StatusOK, t.read(parseQuery(params), &d.shelf, deadline))
 }
 
 func parseQuery(params url.Values) query {
-	page, _ := strconv.Atoi(params.Get("page")) // what is not a number means the first page
+	page, _ := strconv.Atoi(params.Get("page"))   // what is not a number means the first page
+	trial, _ := strconv.Atoi(params.Get("trial")) // and here, none
 	return query{
 		sort:    params.Get("sort"),
 		reverse: params.Get("reverse") == "true",
 		state:   params.Get("state"),
 		page:    page,
+		trial:   trial,
 	}
 }
 

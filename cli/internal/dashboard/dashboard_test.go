@@ -19,7 +19,7 @@ func follow(t testing.TB, file, content string) *tail {
 	return &tail{path: WriteFile(filepath.Join(t.TempDir(), file), []byte(content)), newSummary: kinds[file].newSummary}
 }
 
-func (s *tail) all(q query) snapshot { return s.read(q, time.Now().Add(time.Hour)) }
+func (s *tail) all(q query) snapshot { return s.read(q, new(shelf), time.Now().Add(time.Hour)) }
 
 func (s *tail) append(text string) {
 	f := Must(os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND, 0))
@@ -62,7 +62,7 @@ func TestALongRunIsThinnedAndReadInParts(t *testing.T) {
 		text.WriteString(loss(step, 1+99*float64(max(0, 1-(step-spike)*(step-spike)))))
 	}
 	s := follow(t, "metrics.jsonl", text.String())
-	if p := s.read(query{}, time.Time{}).Progress; p <= 0 || p >= 1 {
+	if p := s.read(query{}, new(shelf), time.Time{}).Progress; p <= 0 || p >= 1 {
 		t.Errorf("past its deadline, a read got to %v", p)
 	}
 	points := s.all(query{}).Data.(runView).Curves["loss"]

@@ -7,8 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 )
 
 const (
@@ -21,7 +24,14 @@ type summary interface {
 	// add takes in the next line, and reports whether it could be parsed.
 	add(line []byte) (ok bool)
 	// view returns what the page shows, to be encoded as JSON. It shares no memory that add modifies.
-	view(query) any
+	view(query, folder) any
+}
+
+// A folder is that of a log file.
+type folder struct {
+	*shelf
+	dir   string
+	inUse bool // whether a process is writing to it
 }
 
 // A tail follows a file of JSON lines, as tail -F does, and feeds them to a summary.
@@ -48,14 +58,18 @@ type snapshot struct {
 }
 
 // read takes in the lines that are new, until the deadline, and returns the result.
-func (t *tail) read(q query, deadline time.Time) snapshot {
+func (t *tail) read(q query, s *shelf, deadline time.Time) snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.summary == nil {
 		t.summary = t.newSummary()
 	}
+	// The lock is looked at first, so that a writer which has let go of it has no lines left unread.
+	f := folder{shelf: s, dir: filepath.Dir(t.path)}
+	f.inUse = atomicfile.InUse(f.dir)
 	progress, err := t.catchUp(deadline)
-	snap := snapshot{Data: t.summary.view(q), Offset: t.offset, Progress: progress, Skipped: t.skipped}
+	f.inUse = f.inUse || progress < 1 // until the end is read, what has not ended is not known to be interrupted
+	snap := snapshot{Data: t.summary.view(q, f), Offset: t.offset, Progress: progress, Skipped: t.skipped}
 	if err != nil {
 		snap.Problem = err.Error()
 	}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,5 +44,26 @@ func TestLock(t *testing.T) {
 	Must(atomicfile.Lock(t.Context(), dir))()
 	if _, err := os.Stat(litter); err == nil {
 		t.Error("what an earlier writer left is still there")
+	}
+}
+
+func TestInUseKeepsNoWriterOut(t *testing.T) {
+	dir := t.TempDir()
+	ctx, stop := context.WithCancel(t.Context())
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop()
+	watcher.Go(func() {
+		for ctx.Err() == nil {
+			atomicfile.InUse(dir)
+			runtime.Gosched()
+		}
+	})
+	for range 50 {
+		unlock := Must(atomicfile.TryLock(dir))
+		held := atomicfile.InUse(dir)
+		if unlock(); !held || atomicfile.InUse(dir) {
+			t.Fatalf("in use while locked: %v; and afterwards: %v", held, atomicfile.InUse(dir))
+		}
 	}
 }

@@ -15,6 +15,10 @@ function nearest(items, distance) {
   return best;
 }
 
+// A finger leaves a chart as soon as it is lifted, so its read-out stays until the next touch, which calls this.
+let dismiss;
+addEventListener("pointerdown", () => dismiss?.(), { capture: true });
+
 export class Chart {
   #head = html("figcaption");
   #svg = svg("svg", { role: "img" });
@@ -30,10 +34,16 @@ export class Chart {
   constructor() {
     const track = (event) => {
       const box = this.#plot.getBoundingClientRect();
-      this.#pointer = event.type === "pointerleave" ? null : [event.clientX - box.left, event.clientY - box.top];
+      this.#pointer = [event.clientX - box.left, event.clientY - box.top];
       this.#read();
     };
-    for (const type of ["pointerdown", "pointermove", "pointerleave"]) this.#plot.addEventListener(type, track);
+    const leave = () => {
+      this.#pointer = null;
+      this.#read();
+    };
+    for (const type of ["pointerdown", "pointermove"]) this.#plot.addEventListener(type, track);
+    this.#plot.addEventListener("pointercancel", leave);
+    this.#plot.addEventListener("pointerleave", (event) => (event.pointerType === "mouse" ? leave() : (dismiss = leave)));
     new ResizeObserver(() => this.#render()).observe(this.#plot);
   }
 

@@ -12,8 +12,25 @@ export const number = orDash((v, digits = 4) => {
   return v.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
 });
 
-// measure keeps trailing zeros, so that a column of scores lines up.
-export const measure = orDash((v) => (Math.abs(v) >= 1e-4 && Math.abs(v) < 1000 ? v.toPrecision(4) : number(v)));
+const maxDigits = 17;
+
+// withDigits keeps at least so many significant digits, and more where 0.99999 would pass for 1.
+function withDigits(v, digits, padded) {
+  const size = Math.abs(v);
+  if (size < 1e-4 || size >= 1e15) return number(v, digits);
+  let n = Math.max(digits, Math.floor(Math.log10(size)) + 1);
+  while (n < maxDigits && size < 1000 && !Number.isInteger(v) && Number.isInteger(Number(v.toPrecision(n)))) n++;
+  return v.toLocaleString("en", { minimumSignificantDigits: padded ? n : 1, maximumSignificantDigits: n });
+}
+
+// tellingApart returns a format with the fewest digits, from those given, in which values that differ look different.
+// If padded, it keeps trailing zeros, so that a column lines up.
+export function tellingApart(values, { digits = 4, padded = true } = {}) {
+  const distinct = [...new Set(values.filter(Number.isFinite))];
+  const alike = () => new Set(distinct.map((v) => withDigits(v, digits, false))).size < distinct.length;
+  while (digits < maxDigits && alike()) digits++;
+  return orDash((v) => withDigits(v, digits, padded));
+}
 
 // short is for an axis, where room is scarce but neighbours must differ.
 export function short(v) {

@@ -1,5 +1,5 @@
 // Chooses an axis's range and ticks.
-import { short } from "./format.js";
+import { short, tellingApart } from "./format.js";
 
 const multiples = (step, low, high) => {
   const first = Math.ceil(low / step - 1e-9);
@@ -69,9 +69,10 @@ export function scale(axis, values, room) {
   const all = axis.range ?? values;
   const low = all.reduce((a, b) => Math.min(a, b));
   const high = all.reduce((a, b) => Math.max(a, b));
-  const format = axis.tick ?? short;
   if (axis.categories) return categorical(axis.categories, room);
   if (axis.time) return calendar(low, high, room);
-  if (axis.log && low > 0 && high > low) return { format, ...logarithmic(low, high, room) };
-  return { format, ...linear(axis, low, high, room) };
+  const isLog = axis.log && low > 0 && high > low;
+  const { ticks, share } = isLog ? logarithmic(low, high, room) : linear(axis, low, high, room);
+  const alike = new Set(ticks.map(short)).size < ticks.length;
+  return { ticks, share, format: axis.tick ?? (alike ? tellingApart(ticks, { digits: 7, padded: false }) : short) };
 }

@@ -1,11 +1,31 @@
-// What is shown: one search, or some runs. The URL's fragment holds it, so that a view can be linked to.
+// What is shown, and how: one search, one model's nights, or some runs. The URL's fragment holds all of it, so that a
+// view survives a reload, and can be shared.
 
 export const runColors = ["c0", "c1", "c2", "c3", "c4", "c5", "c6"];
 
-export const link = (kind, names) => `#${new URLSearchParams(names.map((name) => [kind, name]))}`;
+const kinds = ["run", "search", "model"];
+const fragment = () => new URLSearchParams(location.hash.slice(1));
 
-// label drops from a name the folder that every search of a registry is in.
-export const label = (name) => name.replace(/(^|\/)\.searches\//, "$1");
+// option returns a choice of the view, such as its sorting, or "".
+export const option = (name) => fragment().get(name) ?? "";
+
+// link returns the fragment that selects some entries. Runs keep their scale.
+export function link(kind, names) {
+  const params = new URLSearchParams(names.map((name) => [kind, name]));
+  if (kind === "run" && option("log")) params.set("log", "true");
+  return `#${params}`;
+}
+
+// linkWith returns the fragment with some options changed. One that is empty, zero or false is left out.
+export function linkWith(options) {
+  const params = fragment();
+  for (const [name, value] of Object.entries(options)) value ? params.set(name, value) : params.delete(name);
+  return `#${params}`;
+}
+
+export function choose(options) {
+  location.hash = linkWith(options);
+}
 
 const places = new Map();
 
@@ -17,11 +37,15 @@ export function steady(entries) {
   return entries.toSorted((a, b) => places.get(key(b)) - places.get(key(a)));
 }
 
-// selection returns the entries that the fragment names, or else the newest.
+// selection returns the entries that the fragment names, and the [kind, name] of those that are missing.
+// If it names none, it is made to name the first.
 export function selection(entries) {
-  const named = [...new URLSearchParams(location.hash.slice(1))]
-    .map(([kind, name]) => entries.find((e) => e.kind === kind && e.name === name))
-    .filter(Boolean);
-  if (named.length === 0) return entries.slice(0, 1);
-  return named[0].kind === "search" ? [named[0]] : named.filter((e) => e.kind === "run").slice(0, runColors.length);
+  const named = () => [...fragment()].filter(([kind]) => kinds.includes(kind));
+  if (named().length === 0 && entries.length > 0) {
+    history.replaceState(null, "", link(entries[0].kind, [entries[0].name]));
+  }
+  const kind = named()[0]?.[0];
+  const wanted = named().filter(([k]) => k === kind).slice(0, kind === "run" ? runColors.length : 1);
+  const find = ([, name]) => entries.find((e) => e.kind === kind && e.name === name);
+  return { chosen: wanted.map(find).filter(Boolean), missing: wanted.filter((w) => !find(w)) };
 }

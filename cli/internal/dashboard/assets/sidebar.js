@@ -1,9 +1,11 @@
-// The list of searches and runs.
+// The list of models with their nights, of other searches, and of runs.
 import { fill, html } from "../web/dom.js";
-import { ago, count } from "../web/format.js";
-import { label, link, runColors } from "./selection.js";
+import { ago, count, date, plural } from "../web/format.js";
+import { label, lineage } from "./nights.js";
+import { link, runColors } from "./selection.js";
 
 const most = 50;
+const mostNights = 5; // of each model, whose history has the rest
 const filter = document.getElementById("filter");
 
 function overlayBox(entry, chosen) {
@@ -20,25 +22,38 @@ function overlayBox(entry, chosen) {
   });
 }
 
+function item(e, chosen) {
+  const [text, note] = e.nights ? [e.name, `History of ${plural(e.nights.length, "night")}`]
+    : e.night ? [date(e.night.began), lineage(e.night)]
+    : [e.name, ago(e.modified)];
+  const attributes = {
+    href: link(e.kind, [e.name]), "aria-current": chosen.includes(e) && "true", "data-key": `${e.kind} ${e.name}`,
+  };
+  return [
+    html("div", { class: e.night ? "entry night" : "entry" },
+      html("a", attributes, text, html("small", {}, note)),
+      e.kind === "run" && overlayBox(e, chosen)),
+    e.nights?.filter((night, i) => i < mostNights || chosen.includes(night)).map((night) => item(night, chosen)),
+  ];
+}
+
 function section(title, entries, chosen) {
   if (entries.length === 0) return null;
   const shown = entries.filter((e, i) => i < most || chosen.includes(e));
+  const more = entries.length - shown.length;
   return [
     html("h2", {}, title),
-    shown.map((e) => html("div", { class: "entry" },
-      html("a", { href: link(e.kind, [e.name]), "aria-current": chosen.includes(e) && "true", "data-key": `${e.kind} ${e.name}` },
-        label(e.name), html("small", {}, ago(e.modified))),
-      e.kind === "run" && overlayBox(e, chosen))),
-    entries.length > shown.length && html("p", {}, `${count(entries.length - shown.length)} older: filter to find one`),
+    shown.map((e) => item(e, chosen)),
+    more > 0 && html("p", {}, `${count(more)} older: filter to find one`),
   ];
 }
 
 export function drawSidebar(entries, chosen) {
-  document.querySelector("aside").hidden = entries.length < 2;
+  document.querySelector("aside").hidden = entries.length < (chosen.length > 0 ? 2 : 1);
   filter.hidden = entries.length <= 10 && !filter.value;
-  const matches = entries.filter((e) => e.name.toLowerCase().includes(filter.value.toLowerCase()));
+  const matches = entries.filter((e) => !e.night && label(e).toLowerCase().includes(filter.value.toLowerCase()));
+  const sections = { model: "Models", search: "Searches", run: "Training runs" };
   fill(document.getElementById("entries"),
-    section("Searches", matches.filter((e) => e.kind === "search"), chosen),
-    section("Training runs", matches.filter((e) => e.kind === "run"), chosen),
+    Object.entries(sections).map(([kind, title]) => section(title, matches.filter((e) => e.kind === kind), chosen)),
     matches.length === 0 && html("p", {}, "No name matches."));
 }

@@ -1,59 +1,76 @@
 // A search's table of trials, which the server sorts, filters and pages.
 import { fill, html } from "../web/dom.js";
-import { count, measure, setting } from "../web/format.js";
+import { count, tellingApart } from "../web/format.js";
 import { badge, head } from "../web/parts.js";
-import { metricName, stateColor, stateName } from "./trials.js";
+import { cell, figure, rowsCard, stateBadge, stateName, toggle } from "./parts.js";
+import { choose, linkWith, option } from "./selection.js";
+import { frontColor, metrics, settingFormat } from "./trials.js";
+
+function heading({ name, sort, descends = false }, kind) {
+  const [sorted, reversed] = [(option("sort") || "score") === sort, option("reverse") === "true"];
+  const direction = sorted && (reversed === descends ? "ascending" : "descending");
+  const onclick = () => choose({ sort, reverse: sorted && option("reverse") !== "true", page: 0 });
+  return html("th", { scope: "col", class: kind, "aria-sort": direction },
+    html("button", { "data-key": sort, onclick }, name));
+}
+
+// figures returns the columns of numbers and settings, each with the digits that tell this page's rows apart.
+function figures(search) {
+  return [
+    ...metrics(search).map(({ name, minimize, of }, i) => ({
+      name: i === 0 ? `Best ${name}` : name, sort: i === 0 ? "score" : `metric.${name}`, descends: !minimize,
+      of, format: tellingApart(search.rows.map(of)),
+    })),
+    { name: "Steps", sort: "step", of: (t) => t.step, format: count },
+    ...search.settings.map((name) => {
+      const of = (t) => t.config?.[name];
+      return { name, sort: `config.${name}`, of, format: settingFormat(search.rows.map(of)) };
+    }),
+  ];
+}
+
+function controls({ page, pages, states, front }) {
+  const filter = (text, state) => toggle(text, option("state") === state, () => choose({ state, page: 0 }));
+  const turn = (text, to) => html("button", {
+    class: "button", "data-key": text, value: to, disabled: to < 0 || to >= pages, onclick: () => choose({ page: to }),
+  }, text);
+  return [
+    filter("All", ""),
+    front > 0 && filter("Front", "front"),
+    Object.keys(states).map((state) => filter(stateName(state), state)),
+    pages > 1 && [
+      html("span", { class: "soft pages" }, `Page ${count(page + 1)} of ${count(pages)}`),
+      turn("Previous", page - 1),
+      turn("Next", page + 1),
+    ],
+  ];
+}
+
+function row(t, search, columns) {
+  const open = { class: "link", href: linkWith({ trial: t.number }), "data-key": `trial ${t.number}` };
+  return html("tr", { class: t.number === search.best?.number && "chosen" },
+    html("td", {}, html("a", open, `Trial ${t.number}`)),
+    html("td", {}, stateBadge(t.state), t.front && [" ", badge("Front", frontColor)]),
+    columns.map(({ name, of, format }) =>
+      cell(name, figure(of(t), format), of(t) == null ? "number absent" : "number")),
+    html("td", { class: `wide ${t.state === "failed" ? "bad" : "soft"}` },
+      t.reason && html("p", { class: "brief" }, t.reason)));
+}
 
 export class TrialTable {
-  query = { sort: "score", reverse: false, state: "", page: 0 };
   #controls = html("div", { class: "controls" });
   #rows = html("tbody");
-  #refresh;
-  element = html("section", { class: "card" }, head("Trials", this.#controls), html("div", { class: "scroll" }, html("table", {}, this.#rows)));
-
-  constructor(refresh) {
-    this.#refresh = refresh;
-  }
-
-  #button(text, attributes, change) {
-    const onclick = () => {
-      Object.assign(this.query, { page: 0, ...change(this.query) });
-      this.#refresh();
-    };
-    return html("button", { "data-key": text, ...attributes, onclick }, text);
-  }
-
-  #heading(text, sort, { numeric, descends = false } = {}) {
-    const direction = this.query.sort === sort && (this.query.reverse === descends ? "ascending" : "descending");
-    return html("th", { scope: "col", class: numeric && "number", "aria-sort": direction },
-      this.#button(text, {}, (q) => ({ sort, reverse: q.sort === sort && !q.reverse })));
-  }
+  element = rowsCard(this.#rows, head("Trials", this.#controls));
 
   update(search) {
-    const { page, pages, settings } = search;
-    this.query.page = Math.min(this.query.page, pages - 1);
-    const filter = (text, state) => this.#button(text, { class: "button", "aria-pressed": String(this.query.state === state) }, () => ({ state }));
-    const turn = (text, by, disabled) => this.#button(text, { class: "button", disabled }, (q) => ({ page: Math.max(q.page + by, 0) }));
-    fill(this.#controls,
-      filter("All", ""),
-      Object.keys(search.states).map((state) => filter(stateName(state, search), state)),
-      pages > 1 && [
-        html("span", { class: "soft pages" }, `Page ${count(page + 1)} of ${count(pages)}`),
-        turn("Previous", -1, page === 0),
-        turn("Next", 1, page === pages - 1),
-      ]);
+    const columns = figures(search);
+    fill(this.#controls, controls(search));
     fill(this.#rows,
       html("tr", {},
-        this.#heading("Trial", "trial"),
-        this.#heading("State", "state"),
-        this.#heading(`Best ${metricName(search)}`, "score", { numeric: true, descends: !search.minimize }),
-        this.#heading("Steps", "step", { numeric: true }),
-        settings.map((name) => this.#heading(name, `config.${name}`, { numeric: true })),
+        heading({ name: "Trial", sort: "trial" }),
+        heading({ name: "State", sort: "state" }),
+        columns.map((c) => heading(c, "number")),
         html("th", { scope: "col" }, "Why it stopped")),
-      search.rows.map((t) => html("tr", { class: t.number === search.best?.number && "chosen" },
-        html("td", {}, t.number),
-        html("td", {}, badge(stateName(t.state, search), stateColor(t.state))),
-        [measure(t.score), count(t.step), ...settings.map((name) => setting(t.config?.[name]))].map((text) => html("td", { class: "number" }, text)),
-        html("td", { class: `wide ${t.state === "failed" ? "bad" : "soft"}` }, t.reason))));
+      search.rows.map((t) => row(t, search, columns)));
   }
 }
