@@ -81,9 +81,11 @@ func readEnd(dir, name string) (text string, cut bool, err error) {
 // escapeSequence matches those that set a terminal's colours and move its cursor.
 var escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
 
+func withoutEscapes(text string) string { return escapeSequence.ReplaceAllString(text, "") }
+
 // plainLine returns a line much as a terminal would leave it: of a progress bar, only its last state.
 func plainLine(line string) string {
-	line = strings.TrimRight(escapeSequence.ReplaceAllString(line, ""), "\r")
+	line = strings.TrimRight(withoutEscapes(line), "\r")
 	line = line[strings.LastIndexByte(line, '\r')+1:]
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\t' {

@@ -106,7 +106,7 @@ func (s *search) add(line []byte) bool {
 			s.analysis = nil
 		}
 	case e.Event == "retry" && t != nil:
-		t.retried = e.Reason
+		t.retried = withoutEscapes(e.Reason)
 	case e.Event == "report" && t != nil && t.open():
 		t.Step = e.Step
 		if e.Score.finite {
@@ -117,7 +117,7 @@ func (s *search) add(line []byte) bool {
 		}
 	case e.Event == "end" && t != nil:
 		t.State = cmp.Or(e.State, ended)
-		t.Reason = e.Reason
+		t.Reason = withoutEscapes(e.Reason)
 		if e.Numbers != nil {
 			t.Numbers = e.Numbers
 		}

@@ -1,4 +1,4 @@
-// One trial in full, over the view of its search: why it ended, its settings, its command and the end of its log.
+// One trial in full, over the view of its search: why it ended, the end of its log, its settings and its command.
 import { fill, html } from "../web/dom.js";
 import { count, plural } from "../web/format.js";
 import { badge, head, notice } from "../web/parts.js";
@@ -19,13 +19,19 @@ function command(trial, search, isNight) {
   return trial.log && search.key && !isNight && section("The search's command", line(search.key));
 }
 
+// reasons says why a trial ended, without quoting the log that follows.
+function reasons({ state, reason, retried, log }) {
+  const brief = (text) => (log?.text ? text.split("; its last output")[0] : text);
+  return [
+    reason && (state === "failed" ? notice(brief(reason)) : html("p", { class: "soft" }, brief(reason))),
+    retried && html("p", { class: "soft" }, `An earlier attempt failed: ${brief(retried)}`),
+  ];
+}
+
 function details(trial, search, isNight) {
   const values = (object) => Object.entries(object ?? {}).map(([name, value]) => [name, copyable(value)]);
   const absent = search.settings.filter((name) => !Object.hasOwn(trial.config ?? {}, name));
-  const reason = trial.log?.text ? trial.reason?.split("; its last output")[0] : trial.reason;
   return [
-    reason && (trial.state === "failed" ? notice(reason) : html("p", { class: "soft" }, reason)),
-    trial.retried && html("p", { class: "soft" }, `An earlier attempt failed: ${trial.retried}`),
     html("div", { class: "grid" },
       section("Settings",
         facts([...values(trial.config), ...absent.map((name) => [name, html("span", { class: "soft" }, "not used")])])),
@@ -39,6 +45,7 @@ function details(trial, search, isNight) {
 
 export class OpenedTrial {
   #title = html("div", { class: "title" });
+  #reasons = html("div", { class: "stack" });
   #details = html("div", { class: "stack" });
   #logHead = html("div");
   #text = html("pre", { class: "log", tabindex: 0 });
@@ -47,14 +54,15 @@ export class OpenedTrial {
   element = html("dialog", {
     class: "card", "aria-label": "Trial", closedby: "any", onclose: () => option("trial") && choose({ trial: "" }),
   }, html("div", { class: "stack" },
-    html("div", { class: "top" }, this.#title, this.#close), this.#details, this.#log));
+    html("div", { class: "top" }, this.#title, this.#close), this.#reasons, this.#log, this.#details));
 
   update(search, isNight) {
     if (!option("trial")) return this.element.close();
     const trial = search.opened;
     fill(this.#title, html("h1", {}, `Trial ${option("trial")}`),
       trial && stateBadge(trial.state), trial?.front && badge("Front", frontColor));
-    fill(this.#details, trial ? details(trial, search, isNight) : notice("This search has started no such trial."));
+    fill(this.#reasons, trial ? reasons(trial) : notice("This search has started no such trial."));
+    fill(this.#details, trial && details(trial, search, isNight));
     const { scrollTop, clientHeight, scrollHeight } = this.#text;
     const following = !this.element.open || scrollTop + clientHeight >= scrollHeight - 4;
     if (!this.element.open) this.element.showModal();
