@@ -32,7 +32,7 @@ momentum: {uniform: [0, 1], when: {optimizer: sgd}}
 // tradeOffScript scores in the millions, best at its second step. Its third trial fails, and its 19th never ends.
 const tradeOffScript = `
 case $GAGGLE_TRIAL in
-3) seq 1000; printf '10%%\r100%%\n\033[31m<img src=x>\033[0m\nMemoryError: no room\n' >&2; exit 7;;
+3) seq 1000 >&2; printf '10%%\r100%%\n\033[31m<img src=x>\033[0m\nMemoryError: no room\n' >&2; exit 7;;
 19) echo waiting; exec sleep 120;;
 esac
 awk -v w="$1" -v n="$GAGGLE_TRIAL" 'BEGIN { for (step = 1; step <= 3; step++)
@@ -44,7 +44,7 @@ func TestDashboardSaysWhatHappened(t *testing.T) {
 	dir := t.TempDir()
 	file := func(name, text string) string { return WriteFile(filepath.Join(dir, name), []byte(text)) }
 	search := bounded(t, gaggle(), "tune", "--space", file("space.yaml", tradeOffSpace), "--trials", "20", "--parallel", "1",
-		"--metric", "reward", "--mode", "max", "--metric", "ms", "--mode", "min", "--grace", "4",
+		"--metric", "reward", "--mode", "max", "--metric", "ms", "--mode", "min", "--metric", "mb", "--mode", "min", "--grace", "4",
 		"--out", filepath.Join(dir, "sweep"), "--", "sh", file("a script", tradeOffScript), "{width}", "{trial_dir}", "{args}")
 	OK(search.Start())
 	address, _ := startPages(t, "dashboard", dir, "--token-file", file("token", "sesame\n"))
@@ -85,10 +85,12 @@ func TestDashboardSaysWhatHappened(t *testing.T) {
 	b.counts(".readout:not([hidden])", 0)
 
 	b.click(`[data-key="Front"]`)
+	b.click(`[data-key="mb"]`)
 	b.click(`[data-key="metric.ms"]`)
 	b.sees(`[aria-sort="ascending"]`, "ms")
 	b.do(chromedp.Reload())
 	b.sees(`[aria-sort="ascending"]`, "ms")
+	b.sees(".findings text", "mb (lower is better)")
 	b.until(`[...document.querySelectorAll(".rows tr:has(td)")].every((row) => row.textContent.includes("Front"))`)
 
 	b.click(`[data-key="Failed"]`)

@@ -60,7 +60,7 @@ func readEnd(dir, name string) (text string, cut bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	defer root.Close()
+	defer func() { _ = root.Close() }() // it is only read
 	info, err := root.Stat(name)
 	if err != nil {
 		return "", false, err

@@ -48,8 +48,8 @@ func InUse(dir string) bool {
 		return false
 	}
 	l := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	defer l.Close()
 	shared, err := l.TryRLock()
+	_ = l.Unlock() // which also closes the file
 	return err == nil && !shared
 }
 
