@@ -7,9 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 // These bound the end of a trial's log.
@@ -78,14 +79,9 @@ func readEnd(dir, name string) (text string, cut bool, err error) {
 	return string(content), start > 0, err
 }
 
-// escapeSequence matches those that set a terminal's colours and move its cursor.
-var escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
-
-func withoutEscapes(text string) string { return escapeSequence.ReplaceAllString(text, "") }
-
 // plainLine returns a line much as a terminal would leave it: of a progress bar, only its last state.
 func plainLine(line string) string {
-	line = strings.TrimRight(withoutEscapes(line), "\r")
+	line = strings.TrimRight(ansi.Strip(strings.ToValidUTF8(line, "\ufffd")), "\r")
 	line = line[strings.LastIndexByte(line, '\r')+1:]
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\t' {

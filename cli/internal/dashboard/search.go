@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/tune"
 )
@@ -106,18 +108,18 @@ func (s *search) add(line []byte) bool {
 			s.analysis = nil
 		}
 	case e.Event == "retry" && t != nil:
-		t.retried = withoutEscapes(e.Reason)
+		t.retried = ansi.Strip(e.Reason)
 	case e.Event == "report" && t != nil && t.open():
 		t.Step = e.Step
 		if e.Score.finite {
 			t.curve.add(float64(e.Step), e.Score.value, maxTrialPoints)
 		}
-		if compareScores(e.Score, t.Score, s.header.Minimize) < 0 {
+		if e.Score.finite && s.compareMetrics(&trial{Score: e.Score, Numbers: e.Numbers}, t) < 0 {
 			t.Score, t.BestStep, t.Numbers = e.Score, e.Step, e.Numbers
 		}
 	case e.Event == "end" && t != nil:
 		t.State = cmp.Or(e.State, ended)
-		t.Reason = withoutEscapes(e.Reason)
+		t.Reason = ansi.Strip(e.Reason)
 		if e.Numbers != nil {
 			t.Numbers = e.Numbers
 		}
@@ -163,6 +165,11 @@ func (s *search) compareTrials(a, b *trial) int {
 	if order := trueFirst(a.State != failed, b.State != failed); order != 0 {
 		return order
 	}
+	return cmp.Or(s.compareMetrics(a, b), cmp.Compare(a.Number, b.Number))
+}
+
+// compareMetrics orders trials by each metric in turn, the better first.
+func (s *search) compareMetrics(a, b *trial) int {
 	if order := compareScores(a.Score, b.Score, s.header.Minimize); order != 0 {
 		return order
 	}
@@ -171,7 +178,7 @@ func (s *search) compareTrials(a, b *trial) int {
 			return order
 		}
 	}
-	return cmp.Compare(a.Number, b.Number)
+	return 0
 }
 
 // trueFirst compares booleans, with true before false.

@@ -57,6 +57,17 @@ func TestFront(t *testing.T) {
 	}
 }
 
+func TestTheOtherMetricsDecideBetweenEqualSteps(t *testing.T) {
+	s := follow(t, "journal.jsonl", `{"others":[{"name":"ms","minimize":true}]}
+{"event":"start","trial":1}
+{"event":"report","trial":1,"step":1,"score":9,"numbers":{"ms":5}}
+{"event":"report","trial":1,"step":2,"score":9,"numbers":{"ms":4}}
+`)
+	if best := s.all(query{}).Data.(searchView).Best; best.BestStep != 2 {
+		t.Errorf("the best is %+v", best)
+	}
+}
+
 func TestTheEndOfALog(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "logs", "trial-0001.log")
