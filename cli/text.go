@@ -76,12 +76,17 @@ func settingsText(config map[string]any) string {
 	return strings.Join(parts, " ")
 }
 
-// valueText returns a setting's value. A number that is not whole gets three significant digits.
+// valueText returns a setting's value. A number that is not whole gets three significant digits, or more near 1.
 func valueText(v any) string {
-	if x, ok := v.(float64); ok && x != float64(int64(x)) {
-		return fmt.Sprintf("%.3g", x)
+	x, ok := v.(float64)
+	if !ok || x == float64(int64(x)) {
+		return fmt.Sprint(v)
 	}
-	return fmt.Sprint(v)
+	digits := 3
+	if x > 0.99 && x < 1 { // as in a momentum, it is the distance from 1 that matters
+		digits = 1 - int(math.Floor(math.Log10(1-x)))
+	}
+	return fmt.Sprintf("%.*g", digits, x)
 }
 
 // metricText returns a trial's score with four decimals, or four significant digits if it is very small or large.
