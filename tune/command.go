@@ -16,7 +16,7 @@ import (
 
 // A Command is a program to tune. It reports a step by ending a line of its output with a JSON object that holds the
 // study's Metric. One whose optional "step" does not advance is ignored. Its other numbers are kept, up to 1,000
-// names a trial. A line that holds only one of the study's Others joins the next report, or else the trial's Numbers.
+// names a trial. Each of the study's Others may have a line of its own, always before its report or always after.
 type Command struct {
 	// In each of Args, a setting's {name} is replaced, and so are {trial}, {trial_dir} and {epochs}, the most steps.
 	// {args} becomes --NAME VALUE for each setting. An argument that holds an absent setting is left out.
@@ -81,7 +81,14 @@ func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err e
 		}
 		return args
 	}
+	var warnOnce sync.Once
 	return s.run(ctx, search, func(ctx context.Context, t *Trial[P]) error {
+		if c.losesScript(t.state.Status) {
+			warnOnce.Do(func() {
+				c.Notice(fmt.Sprintf("The script after -c holds a setting that trial %d lacks, so it is left out. "+
+					"Use {args} in it, or give that setting an argument of its own.", t.Number))
+			})
+		}
 		j := job{
 			name: fmt.Sprintf("%s-%d", id, t.Number),
 			args: c.Expand(t.state.Status, t.Dir, search.maxSteps),
@@ -155,7 +162,15 @@ func (t *Trial[P]) runJob(ctx context.Context, on session, j job, metric string,
 	go func() { out.end(on.run(jobCtx, j)) }()
 
 	stopped := false // on purpose, so that the job's error is no failure
+	steps := 0       // that the job has reported, of which the trial ignores any after its end
 	for r := range out.reports {
+		if r.late {
+			if steps == t.state.Steps {
+				t.search.amend(t.state, r.numbers)
+			}
+			continue
+		}
+		steps++
 		surplus := t.checkDone() && t.cause == nil
 		t.ReportWith(r.score, r.numbers)
 		if surplus || t.stopReason != "" || t.fatal != nil {

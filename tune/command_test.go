@@ -199,3 +199,34 @@ func TestRetryFailedKeepsTheSettingsThatTPEChose(t *testing.T) {
 		t.Errorf("the trials %v ran again", ran)
 	}
 }
+
+func TestAMetricOnItsOwnLineStaysWithItsStep(t *testing.T) {
+	for body, want := range map[string]float64{
+		"ms 1; say 5; ms 2; say 9; ms 3; say 7": 2,
+		"say 5; ms 1; say 9; ms 2; say 7; ms 3": 2,
+		"say 9; ms 1; say 5; ms 2":              1,
+		"say 5; say 9; say 7; ms 4":             4,
+		"ms 4; say 5; say 9":                    4,
+		// A fourth step is one too many.
+		"say 5; ms 1; say 7; ms 2; say 9; ms 3; say 1; ms 4": 3,
+	} {
+		study := commandStudy(t, 1)
+		study.Others = []Metric{{Name: "ms"}}
+		command := script(`ms() { echo "{\"ms\": $1}"; }; ` + body)
+		for range 2 { // the second reads the journal
+			if r := Must(study.RunCommand(t.Context(), command)); r.Score != 9 || r.Numbers["ms"] != want {
+				t.Errorf("%s gave %+v, want ms %v", body, r.Status, want)
+			}
+		}
+	}
+}
+
+func TestAScriptThatIsLeftOutIsExplained(t *testing.T) {
+	study, notices := commandStudy(t, 2), ""
+	study.Space = func(d *Draw) float64 { d.Absent("momentum"); return 0 }
+	command := Command{Args: []string{"sh", "-c", "echo {momentum}"}, Notice: func(text string) { notices += text }}
+	WantError(t, Err(study.RunCommand(t.Context(), command)), "exit status")
+	if strings.Count(notices, "Use {args}") != 1 {
+		t.Errorf("the notices are %q", notices)
+	}
+}

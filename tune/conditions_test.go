@@ -62,16 +62,16 @@ func TestAConditionalGridHasEachCellOnce(t *testing.T) {
 
 func TestAnEarlierJournalKeepsItsCells(t *testing.T) {
 	study := Study[float64]{Trials: 1, Dir: t.TempDir(), Space: func(d *Draw) float64 {
-		if Grid(d, "deep", false, true) {
-			return Grid(d, "layers", 2.0, 3)
+		if Grid(d, "deep", true, false) {
+			return Grid(d, "layers", 2.0, 3, 4)
 		}
 		return 1
 	}}
 	Must(study.Run(t.Context(), climb))
 	path := filepath.Join(study.Dir, journalFile)
 	WriteFile(path, []byte(strings.Replace(string(Must(os.ReadFile(path))), `"listed":true,`, "", 1)))
-	study.Trials = 4
-	if r := Must(study.Run(t.Context(), climb)); r.Trial != 4 || r.Params != 3 {
+	study.Trials = 0
+	if r := Must(study.Run(t.Context(), climb)); len(r.Trials) != 6 || r.Trial != 5 || r.Params != 4 {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -219,5 +219,15 @@ func TestEachColumnHasItsOwnName(t *testing.T) {
 		"0,,,,0,2,3,1,5,4,6,\n"
 	if got.String() != want {
 		t.Errorf("got %q, want %q", &got, want)
+	}
+}
+
+func TestAFrontOfVeryManyTies(t *testing.T) {
+	trials := make([]Status, 200_000) // comparing each pair would take minutes
+	for i := range trials {
+		trials[i] = Status{Trial: i + 1, State: Finished, BestStep: 1, Score: float64(min(i, 1))}
+	}
+	if front := Front(trials, false, nil); len(front) != len(trials)-1 || front[0].Trial != 2 {
+		t.Errorf("the front has %d trials, from trial %d", len(front), front[0].Trial)
 	}
 }

@@ -55,6 +55,12 @@ func (c Command) Expand(trial Status, dir string, steps int) []string {
 	return args
 }
 
+// losesScript reports whether Expand leaves out a whole script, such as that of sh -c.
+func (c Command) losesScript(trial Status) bool {
+	i := slices.IndexFunc(c.Args, func(arg string) bool { return trial.lacks(arg) && strings.Contains(arg, " ") })
+	return i > 0 && c.Args[i-1] == "-c"
+}
+
 // placeholderName returns the name in an argument that is just {name}.
 func placeholderName(arg string) (name string, ok bool) {
 	name, opened := strings.CutPrefix(arg, "{")

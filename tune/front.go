@@ -16,19 +16,26 @@ type Metric struct {
 // worst Score. Its arguments are a study's Minimize and Others. Only trials that succeeded with every metric count.
 func Front(trials []Status, minimize bool, others []Metric) []Status {
 	g := goals{minimize: minimize, others: others}
-	var front []*trialState
+	var ranked []*trialState
 	for _, t := range trials {
-		if t.succeeded() {
-			front, _ = joinFront(front, &trialState{Status: t, point: g.point(t.Score, t.Numbers)})
+		if p := g.point(t.Score, t.Numbers); t.succeeded() && p.complete() {
+			ranked = append(ranked, &trialState{Status: t, point: p})
 		}
 	}
-	slices.SortFunc(front, compareTrials)
+	slices.SortFunc(ranked, compareTrials) // so that none dominates one before it
 
-	var statuses []Status
-	for _, t := range front {
-		statuses = append(statuses, t.Status)
+	var front []Status
+	var points []point // of the front, each once, since very many trials may tie
+	for _, t := range ranked {
+		if slices.ContainsFunc(points, func(p point) bool { return p.dominates(t.point, nil) }) {
+			continue
+		}
+		if len(points) == 0 || !slices.Equal(points[len(points)-1], t.point) {
+			points = append(points, t.point)
+		}
+		front = append(front, t.Status)
 	}
-	return statuses
+	return front
 }
 
 // goals are the directions of a search's metrics.

@@ -19,10 +19,7 @@ func (s Study[P]) listCells() (count int, cells []int, err error) {
 	visit = func(cell, digit int) {
 		d := s.newDraw(1, cell)
 		s.Space(d)
-		product := 1
-		for _, size := range d.grids {
-			product = min(product*size, maxTrials+1) // too many already, and it must not overflow
-		}
+		product := d.gridSize()
 		even = even && (count == 0 || count == product)
 		count = max(count, product)
 		cells = append(cells, cell)
@@ -67,4 +64,13 @@ func (d *Draw) nextCell(n int) int {
 	d.cell /= n
 	d.grids = append(d.grids, n)
 	return index
+}
+
+// gridSize returns the product of the sizes of the grids so far.
+func (d *Draw) gridSize() int {
+	product := 1
+	for _, size := range d.grids {
+		product = min(product*size, maxTrials+1) // too many already, and it must not overflow
+	}
+	return product
 }

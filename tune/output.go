@@ -35,6 +35,8 @@ type output struct {
 	lastStep float64            // the greatest "step" that a report has given
 	pending  []report           // those that have yet to be yielded
 	carried  map[string]float64 // the numbers of lines since the last report that had only other metrics
+	reported bool               // whether a report in JSON has come
+	trailing []Metric           // the others that the first of those lacked, whose lines thus follow their reports
 	matched  *float64           // a score that a pattern has found, which awaits the other metrics
 	names    map[string]bool    // of the numbers that are kept
 	ended    bool
@@ -45,6 +47,7 @@ type output struct {
 type report struct {
 	score   float64
 	numbers map[string]float64 // the others
+	late    bool               // it has no score, and only adds numbers to the report before it
 }
 
 func newOutput(log io.Writer, metric string, others []Metric) *output {
@@ -119,9 +122,7 @@ func (o *output) addToTail(line []byte) {
 func (o *output) queueReport(line []byte) {
 	object := parseObject(line)
 	if object[o.metric] == nil {
-		if slices.ContainsFunc(o.others, func(m Metric) bool { return object[m.Name] != nil }) {
-			o.carried = overlay(o.carried, o.otherNumbers(object))
-		}
+		o.takeOthers(object)
 		return
 	}
 	if step := parseNumber(object["step"]); !math.IsNaN(step) {
@@ -130,7 +131,30 @@ func (o *output) queueReport(line []byte) {
 		}
 		o.lastStep = step
 	}
-	o.queue(parseNumber(object[o.metric]), o.otherNumbers(object))
+	numbers := overlay(o.carried, o.otherNumbers(object))
+	if !o.reported {
+		o.reported = true
+		o.trailing = slices.DeleteFunc(slices.Clone(o.others), func(m Metric) bool {
+			_, has := numbers[m.Name]
+			return has
+		})
+	}
+	o.queue(parseNumber(object[o.metric]), numbers)
+}
+
+// takeOthers takes a line that lacks the first metric, if it has another. A trailing metric is carried too, since the
+// next step is judged before its own value comes.
+func (o *output) takeOthers(object map[string]json.RawMessage) {
+	inLine := func(m Metric) bool { return object[m.Name] != nil }
+	if !slices.ContainsFunc(o.others, inLine) {
+		return
+	}
+	numbers := o.otherNumbers(object)
+	o.carried = overlay(o.carried, numbers)
+	if slices.ContainsFunc(o.trailing, inLine) {
+		o.pending = append(o.pending, report{numbers: numbers, late: true})
+		o.changed.Broadcast()
+	}
 }
 
 // queue adds a report, with the numbers that were carried to it.

@@ -21,6 +21,8 @@ var reports = map[string]string{
 	`{"m":1,"step":0}` + "\n" + `{"m":2,"step":0}` + "\n" + `{"m":3,"step":5}` + "\n" + `{"m":4,"step":1}` + "\n" + `{"m":5}`: "[1 3 5]",
 }
 
+func (r report) String() string { return fmt.Sprintf("{%v %v}", r.score, r.numbers) }
+
 // scoresOf writes a job's output in pieces.
 func scoresOf(printed []byte, piece int) string {
 	out := newOutput(io.Discard, "m", nil)

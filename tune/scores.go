@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// This file has what a search does with reports and scores. Only report and note take the lock.
+// This file has what a search does with reports and scores. Only report, note and amend take the lock.
 
 // report records a trial's next step, and returns the reason to stop the trial, if there is one.
 func (s *search) report(t *trialState, score float64, numbers map[string]float64) (stopReason string, err error) {
@@ -54,6 +54,16 @@ func (s *search) note(t *trialState, numbers map[string]float64) {
 	defer s.mu.Unlock()
 	t.latest = overlay(t.latest, numbers)
 	t.Numbers = overlay(t.latest, t.atBest)
+}
+
+// amend takes numbers of t's last step that came after its report.
+func (s *search) amend(t *trialState, numbers map[string]float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.BestStep == t.Steps {
+		t.atBest = overlay(t.atBest, numbers)
+		t.Numbers = overlay(t.latest, t.atBest)
+	}
 }
 
 // overlay returns the numbers of both maps, and of two with one name the upper. It changes neither, since an observer

@@ -13,8 +13,8 @@ const maxEarlyFailures = 5
 
 // A search is the state that a study's trials share.
 //
-// The workers call startNext, waitForEarlier, isFirstSilent, report, note, retry, abandon, succeed and fail, which
-// take the lock. The other methods that use the guarded fields need it held, except in replay, before any worker.
+// The workers call startNext, waitForEarlier, isFirstSilent, report, note, amend, retry, abandon, succeed and fail,
+// which take the lock. The other methods that use the guarded fields need it held, except in replay, before any worker.
 type search struct {
 	// These do not change once the search is open. Most are the Study's fields of the same name.
 	goals

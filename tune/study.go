@@ -167,6 +167,7 @@ func (s *Study[P]) validate() error {
 // open validates the study, and returns its search with the trials restored that the journal has.
 // The caller must close the search's journal.
 func (s *Study[P]) open() (*search, error) {
+	wholeGrid := s.Trials == 0
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
@@ -181,7 +182,6 @@ func (s *Study[P]) open() (*search, error) {
 	})
 	search.dir = s.Dir
 	search.maxSteps = stepLimit(s.Steps, pruner.maxSteps())
-	search.total = s.Trials
 	search.keep = s.Keep
 	search.goals = goals{minimize: s.Minimize, others: s.Others}
 	search.repeatable = s.Repeatable
@@ -208,9 +208,14 @@ func (s *Study[P]) open() (*search, error) {
 		return nil, err
 	}
 	search.journal = journal
-	if journal != nil && !journal.listed { // an earlier Gaggle began it, and went through every cell
+	if journal != nil && !journal.listed && s.cells != nil { // an earlier Gaggle began it, and took every cell
 		s.cells = nil
+		if wholeGrid {
+			_, first := s.draw(1, nil)
+			s.Trials = first.gridSize()
+		}
 	}
+	search.total = s.Trials
 	retryUpTo := 0
 	if s.RetryFailed {
 		retryUpTo = s.Trials
