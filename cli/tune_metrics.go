@@ -20,7 +20,7 @@ func (t *tuneCommand) metricFlags() {
 	flags := t.cmd.Flags()
 	flags.StringArrayVar(&t.metrics, "metric", nil,
 		"the `NAME` of the score in the command's reports; repeat it, and --mode, to seek the best trade-offs")
-	flags.Func("mode", "the `GOAL`, to seek the greatest score or the least: max, min", func(text string) error {
+	flags.Func("mode", "the `NAME` of the goal, the greatest score or the least: max, min", func(text string) error {
 		mode := strings.ToLower(text)
 		if mode != "max" && mode != "min" {
 			return errors.New("expected max, min")
