@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,7 +106,8 @@ func TestRanksOnTensorsResumeAfterAKill(t *testing.T) {
 	if out, err := run(cut, "10"); err == nil || !strings.Contains(out, "rank 1") {
 		t.Fatal("the kill gave", err, out)
 	}
-	if out, err := run(cut, ""); err != nil || !strings.Contains(out, "after step 8") {
+	// Rank 0 saves step 10 if it finishes that before it learns of the kill.
+	if out, err := run(cut, ""); err != nil || !regexp.MustCompile(`after step (8|10),`).MatchString(out) {
 		t.Fatal(err, out)
 	}
 	for _, file := range []string{"model.safetensors", "model.json", "best/model.safetensors"} {

@@ -32,7 +32,10 @@ func FromWeights(name string, weights map[string]tensor.Tensor) (*Model, error) 
 		return m, nil
 	}
 
-	hint := prefixHint(weights)
+	var hint string
+	if len(likely) == 0 {
+		hint = prefixHint(weights)
+	}
 	switch {
 	case len(likely) > 0 && !slices.ContainsFunc(likely, func(l Architecture) bool { return l.Name == a.Name }):
 		hint = "; they look like those of " + namesOf(likely)
