@@ -141,7 +141,12 @@ func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...st
 
 // pathFlag adds a flag that takes a path. If kind is DIR, a shell completes only folders.
 func pathFlag(cmd *cobra.Command, p *string, name, kind, usage string) {
-	addFlag(cmd, p, name, kind, usage, parsePath)
+	checkedPathFlag(cmd, p, name, kind, usage, parsePath)
+}
+
+// checkedPathFlag is pathFlag with another parser.
+func checkedPathFlag(cmd *cobra.Command, p *string, name, kind, usage string, parse func(string) (string, error)) {
+	addFlag(cmd, p, name, kind, usage, parse)
 	if kind == "DIR" {
 		must(cmd.MarkFlagDirname(name))
 	}
@@ -157,10 +162,7 @@ func parsePath(text string) (string, error) {
 
 // outputFlag is pathFlag for what a command writes.
 func outputFlag(cmd *cobra.Command, p *string, name, kind, usage string) {
-	addFlag(cmd, p, name, kind, usage, parseOutput)
-	if kind == "DIR" {
-		must(cmd.MarkFlagDirname(name))
-	}
+	checkedPathFlag(cmd, p, name, kind, usage, parseOutput)
 }
 
 // parseOutput refuses a URL. It would become a folder called "s3:", and the user would think the result safe.

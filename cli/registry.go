@@ -37,13 +37,12 @@ func registryFlag(cmd *cobra.Command, r *registry.Registry) {
 
 // modelDirFlag adds --model-dir. It refuses a URL, which would become a folder called "s3:".
 func modelDirFlag(cmd *cobra.Command, r *registry.Registry) {
-	addFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder", func(text string) (string, error) {
+	checkedPathFlag(cmd, &r.Dir, "model-dir", "DIR", "the registry's folder", func(text string) (string, error) {
 		if remote.IsURL(text) {
 			return "", errors.New("expected a folder: only gaggle serve reads a URL, which gaggle models push fills")
 		}
 		return parsePath(text)
 	})
-	must(cmd.MarkFlagDirname("model-dir"))
 }
 
 // nameFlag adds --name. byDefault is only for the help.

@@ -103,7 +103,7 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 // than the number of cores, the spare threads would exceed it, so there are none.
 func addSpareThreads() {
 	if cores := runtime.NumCPU(); runtime.GOMAXPROCS(0) == cores {
-		runtime.GOMAXPROCS(2*cores + 1) // each core may compute and decode; a thread costs about 1 MB
+		runtime.GOMAXPROCS(2*cores + 1) // each core may compute and decode, and one thread is left
 	}
 }
 

@@ -10,19 +10,12 @@ import (
 // keepQuantized brings a quantized graph into the form in which [makeIntegerLayers] finds its layers, and keeps values
 // in 8 bits while they are only moved. It drops no rounding that the graph asks for, so the answers are the same.
 func keepQuantized(g *graph.Graph) (*graph.Graph, error) {
-	for _, rules := range [][]rule{
+	return applyInTurn(g, [][]rule{
 		{unsignedActivations(), transposeWeight, gatherQuantized},
 		{sharing()},
 		{quantizeBeforePool, roundInFloat, scaleInFloat, scaleDepthwise, splitZeroPoint, moveQuantized},
 		{sharing()},
-	} {
-		var err error
-		g, err = apply(g, rules...)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return g, nil
+	})
 }
 
 // moves are the operations that give the same whether they come before or after a Dequantize with a positive scale.

@@ -17,13 +17,18 @@ func simplifyForTraining(g *graph.Graph) (*graph.Graph, error) { return simplify
 
 // simplify is Simplify, but drops only what some rules do.
 func simplify(g *graph.Graph, drops ...rule) (*graph.Graph, error) {
-	for _, rules := range [][]rule{
+	return applyInTurn(g, [][]rule{
 		append(drops, squareAsProduct, clamp, mergeViews, gatherAsSlice, foldPad, productInFloat),
 		{sharing()},
 		{activation, layerNorm, attention},
 		{linear, attachVector, meanAsPool, mergeViews},
 		{sharing()},
-	} {
+	})
+}
+
+// applyInTurn applies each set of rules to the result of the one before.
+func applyInTurn(g *graph.Graph, sets [][]rule) (*graph.Graph, error) {
+	for _, rules := range sets {
 		var err error
 		g, err = apply(g, rules...)
 		if err != nil {
