@@ -138,7 +138,7 @@ func TestGoSnippetsCompile(t *testing.T) {
 			return err
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
-		case path == "README.md" || filepath.Dir(path) == "docs" && filepath.Ext(path) == ".md":
+		case path == "README.md" || strings.HasPrefix(filepath.ToSlash(path), "docs/") && filepath.Ext(path) == ".md":
 			snippets = append(snippets, findSnippets(path, string(Must(os.ReadFile(path))))...)
 		}
 		return nil

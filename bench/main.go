@@ -6,7 +6,7 @@
 //	go run ./bench train serve  # some of the suites
 //	go run ./bench -rounds 1    # quicker and noisier
 //	go run ./bench -zoo-dir /tmp/zoo -zoo-models minilm,resnet50 zoo
-//	go run ./bench gpu          # on a machine with a GPU: see docs/gpu.md
+//	go run ./bench gpu          # on a machine with a GPU: see docs/reference/gpu.md
 //
 // Each row goes to standard output as soon as it is measured, and each round's readings to standard error.
 // A suite that fails does not stop the others. The exit status is 1 if a suite failed or a target was missed.

@@ -71,7 +71,7 @@ func (a *app) root() *cobra.Command {
 		Short: "Train across processes, tune, publish and serve, from one binary",
 		Long: `Train across processes, tune, publish and serve, from one binary.
 
-The path for NVIDIA GPUs (--device cuda) has not been run on a GPU: see docs/gpu.md.`,
+The path for NVIDIA GPUs (--device cuda) has not been run on a GPU: see docs/reference/gpu.md.`,
 		Example:       "  gaggle demo",
 		Version:       version(),
 		SilenceErrors: true,

@@ -63,7 +63,7 @@ func (a *app) checkBuild() error {
 		return nil
 	}
 	return fmt.Errorf(`--device %v: this build of gaggle runs only on the CPU: for one that drives NVIDIA GPUs, `+
-		`run "GOTOOLCHAIN=go1.27.3 go install -C gpu ./cmd/gaggle" in a checkout (see docs/gpu.md)`, a.deviceChoice)
+		`run "GOTOOLCHAIN=go1.27.3 go install -C gpu ./cmd/gaggle" in a checkout (see docs/reference/gpu.md)`, a.deviceChoice)
 }
 
 // openDevice returns the device that --device names, which is nil for the CPU.

@@ -155,7 +155,7 @@ func modelFlag(cmd *cobra.Command, p *string, byDefault string) {
 // someArchitectures names the first few, since all would fill a screen.
 func someArchitectures() string {
 	names := models.Names()
-	return strings.Join(names[:min(len(names), 4)], ", ") + ", or another in docs/models.md"
+	return strings.Join(names[:min(len(names), 4)], ", ") + ", or another in docs/reference/models.md"
 }
 
 func renameFlag(cmd *cobra.Command, w *recipe.Weights) {

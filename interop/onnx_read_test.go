@@ -74,7 +74,7 @@ func TestONNXNodeTestsPassOrAreRefused(t *testing.T) {
 	}
 	t.Logf("%d of %d are answered", answered, len(files))
 	if answered < 1269 {
-		t.Error("that is fewer than docs/onnx.md says")
+		t.Error("that is fewer than docs/reference/onnx.md says")
 	}
 }
 

@@ -34,7 +34,7 @@ func interrupted(t *testing.T, launcher string, resumes int, tools []string, wra
 
 // sbatchScript returns the one in the docs.
 func sbatchScript() []byte {
-	return regexp.MustCompile("#!/bin/bash\n#SBATCH[^`]*").Find(Must(os.ReadFile("../docs/clusters.md")))
+	return regexp.MustCompile("#!/bin/bash\n#SBATCH[^`]*").Find(Must(os.ReadFile("../docs/reference/clusters.md")))
 }
 
 func TestSlurmRequeuesTraining(t *testing.T) {

@@ -308,7 +308,7 @@ func standardOperators() []string {
 }
 
 func TestTheManualListsTheOperators(t *testing.T) {
-	_, section, _ := strings.Cut(string(testkit.Must(os.ReadFile("../docs/onnx.md"))), "## Operators\n")
+	_, section, _ := strings.Cut(string(testkit.Must(os.ReadFile("../docs/reference/onnx.md"))), "## Operators\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	var listed, known []string
 	for _, row := range regexp.MustCompile(`(?m)^\| .+ \| (.+) \|$`).FindAllStringSubmatch(section, -1)[1:] {

@@ -98,9 +98,9 @@ func (p platform) archive() (name string, content []byte, err error) {
 // readManual returns the README, and the pages and images of the docs, by their slash-separated paths.
 func readManual() (map[string][]byte, error) {
 	pages, _ := filepath.Glob("docs/*.md") // Glob fails only for a malformed pattern
-	images, _ := filepath.Glob("docs/images/*")
+	below, _ := filepath.Glob("docs/*/*")  // the guides, the reference and their images
 	files := map[string][]byte{}
-	for _, name := range slices.Concat([]string{"README.md"}, pages, images) {
+	for _, name := range slices.Concat([]string{"README.md"}, pages, below) {
 		content, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err
