@@ -5,6 +5,7 @@
 // Like indexing, a kernel panics if a slice is too short. None allocates.
 //
 // The program in _asm generates the assembly. The vector_*.go files connect it to the kernels, for each architecture.
+// CI runs the NEON kernels under qemu, and .ci/emulate-avx512 runs those for AVX-512 and VNNI in Bochs.
 package kernel
 
 //go:generate go run -C _asm . -out ../kernel_amd64.s -stubs ../kernel_amd64.go -pkg kernel

@@ -3,6 +3,17 @@
 // Compiling lowers each node to steps over buffers in one block of memory. Running replays the steps, and allocates
 // nothing unless a node falls back to its plain evaluation. Threads share a step only along outputs, or along groups
 // that the shapes fix, so their number never changes a result.
+//
+// Weights, gradients and the optimizer's state are flat blocks with one layout, which [slot] describes. A bucket of
+// gradients is a range of the second, and an update is one pass over all three. What depends on the weights alone is
+// computed again only after they change. That is by the plain evaluation, so a training step that resizes a table of
+// positions allocates.
+//
+// A convolution or a linear layer multiplies by weights that are packed into panels: in each step for training, and
+// once for all plans for inference.
+//
+// To read on, begin with layout.go and view.go for activations, compile.go for lowering, and multiply.go for products.
+// formula.go and pass.go keep training within the cache, and team.go and crew.go share the work among threads.
 package cpu
 
 import (

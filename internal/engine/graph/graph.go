@@ -6,6 +6,10 @@
 //
 // A program for a batch is the model at a batch of one. An executor applies it to each row, so no shape counts rows.
 // Only training's batch norm, loss and gradients of parameters look across them.
+//
+// A rare operation needs only its [Def], since an executor can fall back to the plain evaluation. The usual form of a
+// layer has backward operations of its own, for executors to lower. Every other gradient is written in the table's
+// operations, and a test checks each by finite differences.
 package graph
 
 import (

@@ -1,4 +1,15 @@
 // Package passes turns a model's graph into programs. Each pass returns a new graph, and leaves its argument alone.
+//
+// [Specialize] comes first. It fixes the inputs' shapes, so that arithmetic on shapes folds away. If [Batched] proves
+// that rows are independent, the program is made for a batch of one, and an executor applies it to each row.
+// Otherwise it is made for the exact shapes, and runs as a single row.
+//
+// [Inference] and [Training] then recognise the layers that exporters spell out, drop what nothing reads, and fuse
+// operations into the layer before them. Training also appends the backward pass.
+//
+// An int8 model is a float graph with Quantize and Dequantize in it, whoever quantized it. Its weights are constants
+// of bytes, which are never folded to floats. A layer whose input and weight are both dequantized becomes an integer
+// layer, and what is not recognised runs in float.
 package passes
 
 import (
