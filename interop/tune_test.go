@@ -189,7 +189,8 @@ func (p *place) stopsEarly(t *testing.T, launcher string) {
 		printf '%s|' "$@" >args; printf %s "$GAGGLE_CONFIG" >config
 		trap 'trap "" TERM; sleep 0.5; : >saved; exit' TERM
 		[ -t 1 ] || echo '{"score": -2}'
-		sleep 20 & wait`)
+		# Slurm signals one process at a time, so the shell must outlive a child that is signalled first.
+		while [ $((i += 1)) -lt 200 ]; do sleep 0.1; done`)
 	out := p.run(t, dir, launcher+` "$GAGGLE" tune --on $ON --json --trials 2 --repeatable `+trialFlags)
 	var config struct{ Text string }
 	OK(json.Unmarshal([]byte(readText(dir, "config")), &config))
