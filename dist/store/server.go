@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	table   *table
-	waiting map[chan struct{}][]string // each channel is closed and removed once all of its keys exist
+	waiting map[chan struct{}]request // each channel is closed and removed once its request's wait is over
 }
 
 // Listen starts a server at a TCP address, such as "127.0.0.1:29500". Port 0 picks a free one.
@@ -33,7 +34,7 @@ func Listen(addr string) (*Server, error) {
 		return nil, fmt.Errorf("store: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{listener: listener, stop: stop, table: newTable(), waiting: map[chan struct{}][]string{}}
+	s := &Server{listener: listener, stop: stop, table: newTable(), waiting: map[chan struct{}]request{}}
 	s.running.Go(func() { s.accept(ctx) })
 	return s, nil
 }
@@ -85,23 +86,15 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 			if !ok {
 				return
 			}
-			switch q.op {
-			case opWait:
+			if q.waits() || q.op == opCancelWait {
 				s.unwatch(ready)
-				ready = s.watch(q.keys)
-				if ready == nil {
-					reply = []byte{replyReady}
-				}
-			case opCancelWait:
-				s.unwatch(ready)
-				ready, reply = nil, []byte{replyCanceled}
-			default:
-				answer, err := s.apply(q)
-				if err != nil { // for which the protocol has no reply
-					return
-				}
-				reply = answer
+				ready = nil
 			}
+			answer, wait, err := s.apply(q)
+			if err != nil { // for which the protocol has no reply
+				return
+			}
+			reply, ready = answer, cmp.Or(wait, ready)
 		}
 		if len(reply) == 0 {
 			continue
@@ -136,36 +129,33 @@ func readRequests(ctx context.Context, conn net.Conn, requests chan<- request) {
 	}
 }
 
-// apply carries out a request that does not wait, and ends the waits that it satisfies.
-func (s *Server) apply(q request) ([]byte, error) {
+// apply carries out a request, and ends the waits that it satisfies. If the request itself has to wait,
+// it returns no reply, but a channel that is closed once the wait is over.
+func (s *Server) apply(q request) (reply []byte, ready chan struct{}, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	reply, err := s.table.apply(q)
-	mayAddKey := len(q.values) > 0 || q.op == opAdd
-	if mayAddKey {
-		for ready, keys := range s.waiting {
-			if s.table.has(keys) {
+	reply, err = s.table.apply(q)
+	maySetKey := len(q.values) > 0 || q.op == opAdd || q.op == opBarrier
+	if maySetKey {
+		for ready, waiter := range s.waiting {
+			if s.table.ends(waiter) {
 				close(ready)
 				delete(s.waiting, ready)
 			}
 		}
 	}
-	return reply, err
-}
-
-// watch returns a channel that is closed once all of the keys exist, or nil if they already do.
-func (s *Server) watch(keys []string) chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.table.has(keys) {
-		return nil
+	if err != nil || !q.waits() {
+		return reply, nil, err
 	}
-	ready := make(chan struct{})
-	s.waiting[ready] = keys
-	return ready
+	if s.table.ends(q) {
+		return []byte{replyReady}, nil, nil
+	}
+	ready = make(chan struct{})
+	s.waiting[ready] = q
+	return nil, ready, nil
 }
 
-// unwatch withdraws a channel that watch returned, which may be nil.
+// unwatch withdraws a channel that apply returned, which may be nil.
 func (s *Server) unwatch(ready chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

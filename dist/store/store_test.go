@@ -95,6 +95,8 @@ var dialogue = [][2][]byte{
 	{wire(byte(17)), wire(4, "a", "b", "c", "n")},
 	{wire(byte(14), "q", "1", byte(14), "q", "2", byte(16), "q", byte(6), 1, "q"), wire(2, byte(0))},
 	{wire(byte(15), "q", byte(15), "q", byte(15), "q", byte(5), 1, "q"), wire(2, "1", 1, "2", 0, byte(1))},
+	{wire(byte(18), "m", 3, byte(12)), []byte{1}},
+	{wire(byte(18), "m", 2, byte(3), "m"), wire(byte(0), "2")}, // an arrival counts even if it was withdrawn
 }
 
 func dialRaw(t *testing.T, server *Server, first []byte) net.Conn {
@@ -110,12 +112,33 @@ func TestProtocol(t *testing.T) {
 	server, _ := serve(t)
 	conn := dialRaw(t, server, validate)
 	for _, turn := range dialogue {
-		_, err := conn.Write(turn[0])
-		must(t, err)
-		got := make([]byte, len(turn[1]))
-		if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, turn[1]) {
-			t.Fatalf("%q was answered %q, want %q: %v", turn[0], got, turn[1], err)
-		}
+		wantReply(t, conn, turn[0], turn[1])
+	}
+}
+
+func wantReply(t *testing.T, conn net.Conn, request, want []byte) {
+	t.Helper()
+	_, err := conn.Write(request)
+	must(t, err)
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("%q was answered %q, want %q: %v", request, got, want, err)
+	}
+}
+
+func TestBarrierWaitsForTheLast(t *testing.T) {
+	server, _ := serve(t)
+	var early []net.Conn
+	for _, arrived := range []string{"1", "2"} {
+		conn := dialRaw(t, server, validate)
+		wantReply(t, conn, wire(opBarrier, "b", 3, opGet, "b"), wire(arrived))
+		early = append(early, conn)
+	}
+	wantReply(t, early[0], wire(opPing, []byte("ping")), []byte("ping")) // and no word yet of the barrier
+	// Those who wait are let go even if the last deletes the key at once.
+	wantReply(t, dialRaw(t, server, validate), wire(opBarrier, "b", 3, opDelete, "b"), wire(byte(replyReady), 1))
+	for _, conn := range early {
+		wantReply(t, conn, nil, []byte{replyReady})
 	}
 }
 
@@ -126,6 +149,7 @@ func TestStrayClientsAreDropped(t *testing.T) {
 	for _, words := range [][]byte{
 		[]byte("GET / HTTP/1.1\r\n\r\n"), wire(opSet, "/key", "lost"),
 		wire(validate, byte(99)), wire(validate, opSet, "/key", 1<<60), wire(validate, opAdd, "/key", 1),
+		wire(validate, opBarrier, "/key", 1),
 	} {
 		reply, err := io.ReadAll(dialRaw(t, server, words))
 		if timeout, _ := errors.AsType[net.Error](err); len(reply) > 0 || timeout != nil && timeout.Timeout() {
@@ -143,8 +167,16 @@ func FuzzRequests(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		table, r := newTable(), bytes.NewReader(b)
+		s := &Server{table: table, waiting: map[chan struct{}]request{}}
 		for q, err := readRequest(r); err == nil; q, err = readRequest(r) {
-			_, _ = table.apply(q)
+			if _, _, err := s.apply(q); err != nil {
+				break
+			}
+		}
+		for _, q := range s.waiting {
+			if table.ends(q) {
+				t.Errorf("%+v still waits", q)
+			}
 		}
 		held := 0
 		for key, value := range table.values {

@@ -38,6 +38,15 @@ func (t *table) has(keys []string) bool {
 	return true
 }
 
+// ends reports whether the wait that q began is over: its keys exist, or its barrier has counted enough arrivals.
+func (t *table) ends(q request) bool {
+	if q.op != opBarrier {
+		return t.has(q.keys)
+	}
+	arrived, err := strconv.ParseInt(string(t.values[q.keys[0]]), 10, 64)
+	return err == nil && arrived >= q.number
+}
+
 // charge counts a new entry, or refuses it if there is no room.
 func (t *table) charge(key string, value []byte) error {
 	if len(value) > maxValue || t.held+cost(key, value) > maxHeld {
@@ -67,7 +76,7 @@ func (t *table) remove(key string) (removed int64) {
 	return 1
 }
 
-// apply carries out any request that does not wait, and returns its reply, which for some is empty.
+// apply carries out all of a request but its waiting, and returns its reply, which for some is empty.
 // The protocol has no reply for an error, so one ends the connection.
 func (t *table) apply(q request) (reply []byte, err error) {
 	var key string
@@ -77,6 +86,8 @@ func (t *table) apply(q request) (reply []byte, err error) {
 	switch q.op {
 	case opPing:
 		return binary.LittleEndian.AppendUint32(nil, uint32(q.number)), nil
+	case opCancelWait:
+		return []byte{replyCanceled}, nil
 	case opSet, opMultiSet:
 		for i, key := range q.keys {
 			if err := t.set(key, q.values[i]); err != nil {
@@ -89,6 +100,9 @@ func (t *table) apply(q request) (reply []byte, err error) {
 		return t.compareSet(key, q.values[0], q.values[1])
 	case opAdd:
 		return t.add(key, q.number)
+	case opBarrier:
+		_, err := t.add(key, 1)
+		return nil, err
 	case opGet, opMultiGet:
 		return t.get(q.keys)
 	case opCheck:

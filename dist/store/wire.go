@@ -28,6 +28,7 @@ const (
 	opQueuePop
 	opQueueLen
 	opListKeys
+	opBarrier
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 	magic = 0x3C85F7CE
 
 	// The replies of one byte.
-	replyReady    = 0 // to opCheck or opWait
+	replyReady    = 0 // to opCheck, opWait or opBarrier
 	replyNotReady = 1 // to opCheck
 	replyCanceled = 1 // to opCancelWait
 
@@ -96,10 +97,13 @@ func (d *decoder) blob(limit int64) []byte {
 // A request is a message from a client.
 type request struct {
 	op     byte
-	number int64 // the argument of opValidate, opPing or opAdd
+	number int64 // the argument of opValidate, opPing, opAdd or opBarrier
 	keys   []string
 	values [][]byte // one for each key, if op takes any; for opCompareSet, the expected and the desired
 }
+
+// waits reports whether the reply to q may have to wait for other clients.
+func (q request) waits() bool { return q.op == opWait || q.op == opBarrier }
 
 // readRequest reads one request. After an error, r cannot be read on, since messages have no frames.
 func readRequest(r io.Reader) (request, error) {
@@ -124,7 +128,7 @@ func readRequest(r io.Reader) (request, error) {
 		readKeys(1, 1)
 	case opCompareSet:
 		readKeys(1, 2)
-	case opAdd:
+	case opAdd, opBarrier:
 		readKeys(1, 0)
 		q.number = int64(d.fixed(8))
 	case opCheck, opWait, opMultiGet:
