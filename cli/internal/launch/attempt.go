@@ -38,7 +38,8 @@ const (
 // An attempt is one start of all ranks. One goroutine uses it.
 type attempt struct {
 	Config
-	restart int // how many attempts came before
+	runID   string // the same for all attempts of a job
+	restart int    // how many attempts came before
 	out     *output
 	signals <-chan os.Signal // those that this process gets
 

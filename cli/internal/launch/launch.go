@@ -49,11 +49,12 @@ func Run(ctx context.Context, c Config) error {
 	defer signal.Stop(signals)
 
 	out := &output{stdout: cmp.Or(c.Stdout, io.Discard), stderr: cmp.Or(c.Stderr, io.Discard)}
+	runID := rand.Text()
 	for restart := 0; ; restart++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		a := &attempt{Config: c, restart: restart, out: out, signals: signals}
+		a := &attempt{Config: c, runID: runID, restart: restart, out: out, signals: signals}
 		err := a.run(ctx)
 		if err == nil {
 			return out.writeError()
@@ -81,9 +82,13 @@ func (a *attempt) environment(storeAddr string) ([]string, error) {
 	env := append(os.Environ(),
 		"WORLD_SIZE="+size,
 		"LOCAL_WORLD_SIZE="+size,
+		"ROLE_WORLD_SIZE="+size,
+		"ROLE_NAME=default",
 		"GROUP_RANK=0",
+		"GROUP_WORLD_SIZE=1",
 		"MASTER_ADDR="+host,
 		"MASTER_PORT="+port,
+		"TORCHELASTIC_RUN_ID="+a.runID,
 		"TORCHELASTIC_USE_AGENT_STORE=True",
 		"TORCHELASTIC_RESTART_COUNT="+strconv.Itoa(a.restart),
 		"TORCHELASTIC_MAX_RESTARTS="+strconv.Itoa(a.Restarts),

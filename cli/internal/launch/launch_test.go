@@ -87,6 +87,13 @@ func TestRanksMeet(t *testing.T) {
 	wantLines(t, stdout, "0 [3]", "1 [3]", "2 [3]")
 }
 
+func TestRanksHaveTorchrunsVariables(t *testing.T) {
+	stdout, _, _ := run(t, Config{Ranks: 2, Restarts: 1, Command: shell(`echo $TORCHELASTIC_RUN_ID >>$DIR/ids
+		[ $TORCHELASTIC_RESTART_COUNT = 1 ] || exit 1
+		echo $ROLE_NAME $ROLE_RANK $ROLE_WORLD_SIZE $GROUP_RANK $GROUP_WORLD_SIZE $(sort -u $DIR/ids | wc -w)`)})
+	wantLines(t, stdout, "default 0 2 0 1 1", "default 1 2 0 1 1") // one id, which outlasts the restart
+}
+
 func TestLinesStayWhole(t *testing.T) {
 	stdout, stderr, err := run(t, Config{Ranks: 2, Command: shell(`printf $RANK; sleep 0.05; printf '%0100000d\n' 0; printf note >&2`)})
 	if err != nil {

@@ -49,7 +49,8 @@ func (r *rank) start(guard *proc.Guard, command, env []string, out *output, exit
 		return err
 	}
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Env = slices.Concat(env, []string{fmt.Sprint("RANK=", r.number), fmt.Sprint("LOCAL_RANK=", r.number)})
+	number := strconv.Itoa(r.number)
+	cmd.Env = slices.Concat(env, []string{"RANK=" + number, "LOCAL_RANK=" + number, "ROLE_RANK=" + number})
 	cmd.Stdout, cmd.Stderr = r.stdout.w, r.stderr.w
 	err := guard.Start(cmd)
 	r.stdout.closeWriter()
