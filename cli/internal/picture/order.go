@@ -3,17 +3,11 @@ package picture
 import (
 	"context"
 	"fmt"
+	"image"
 	"image/color"
+	"image/png"
 	"io"
 	"iter"
-	"strconv"
-
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
 
 	"github.com/gaggle-ml/gaggle/internal/mix"
 )
@@ -45,89 +39,32 @@ const (
 
 // Write writes the plot as a PNG file.
 func (o Order) Write(ctx context.Context, w io.Writer) error {
-	p := newPlot(o.Title)
-	o.addShardLines(p)
-	for rank := range o.Ranks {
-		if err := o.addRank(ctx, p, rank); err != nil {
-			return err
+	end := image.Pt(o.Reads, o.Edges[len(o.Edges)-1])
+	p, err := newPlot(o.Title, "samples that the rank has read", "sample number", end)
+	if err != nil {
+		return err
+	}
+	if shards := len(o.Edges) - 1; shards <= maxShards {
+		for _, edge := range o.Edges {
+			p.rule(edge)
 		}
 	}
-	p.X.Min = 0
-	p.Y.Min = 0
 
-	// The legend goes in a strip to the right of the axes.
-	const margin, legendWidth = 12, 60
-	p.Legend.Top = true
-	p.Legend.XOffs = legendWidth
-	canvas := vgimg.NewWith(vgimg.UseWH(10*vg.Inch, 6*vg.Inch), vgimg.UseDPI(120))
-	area := draw.Crop(draw.New(canvas), margin, -margin-legendWidth, margin, -margin)
-	p.Draw(area)
-	_, err := vgimg.PngCanvas{Canvas: canvas}.WriteTo(w)
-	return err
+	for rank := range o.Ranks {
+		colour := rankColours[rank%len(rankColours)]
+		if err := o.plotRank(ctx, p, rank, colour); err != nil {
+			return err
+		}
+		if len(o.Ranks) > 1 && len(o.Ranks) <= len(rankColours) { // each has a colour of its own
+			p.legend(rank, fmt.Sprint("rank ", rank), colour)
+		}
+	}
+	return png.Encode(w, p.Dst)
 }
 
-// newPlot returns an empty plot with its title and axes.
-func newPlot(title string) *plot.Plot {
-	p := plot.New()
-	p.Title.Text = title
-	p.Title.Padding = 8
-	p.X.Label.Text = "samples that the rank has read"
-	p.Y.Label.Text = "sample number"
-	p.X.Tick.Marker = wholeTicks{}
-	p.Y.Tick.Marker = wholeTicks{}
-
-	fonts := []*font.Font{
-		&p.Title.TextStyle.Font,
-		&p.X.Label.TextStyle.Font,
-		&p.Y.Label.TextStyle.Font,
-		&p.X.Tick.Label.Font,
-		&p.Y.Tick.Label.Font,
-		&p.Legend.TextStyle.Font,
-	}
-	for _, f := range fonts {
-		f.Variant = "Sans"
-	}
-	return p
-}
-
-// addShardLines draws a horizontal line at each edge of a shard.
-func (o Order) addShardLines(p *plot.Plot) {
-	if shards := len(o.Edges) - 1; shards > maxShards {
-		return
-	}
-	for _, edge := range o.Edges {
-		line := plotter.NewFunction(func(float64) float64 { return float64(edge) })
-		line.Color = color.Gray{Y: 220}
-		line.Width = 0.5
-		p.Add(line)
-	}
-}
-
-// addRank draws a rank's reads. It adds the rank to the legend if there are several, and each has a colour of its own.
-func (o Order) addRank(ctx context.Context, p *plot.Plot, rank int) error {
-	points, err := o.points(ctx, rank)
-	if err != nil {
-		return err
-	}
-	dots, err := plotter.NewScatter(points)
-	if err != nil {
-		return err
-	}
-	dots.GlyphStyle = draw.GlyphStyle{Color: rankColours[rank%len(rankColours)], Radius: 0.9, Shape: draw.CircleGlyph{}}
-	p.Add(dots)
-
-	if len(o.Ranks) > 1 && len(o.Ranks) <= len(rankColours) {
-		key := *dots
-		key.Radius = 3
-		p.Legend.Add(fmt.Sprint("rank ", rank), &key)
-	}
-	return nil
-}
-
-// points returns a rank's reads, thinned so that all ranks together have about maxPoints at most.
-func (o Order) points(ctx context.Context, rank int) (plotter.XYs, error) {
+// plotRank draws a rank's reads, thinned so that all ranks together have about maxPoints at most.
+func (o Order) plotRank(ctx context.Context, p *plot, rank int, colour color.Color) error {
 	keepOneIn := uint64(1 + o.Reads*len(o.Ranks)/maxPoints)
-	var points plotter.XYs
 	read := 0
 	for sample := range o.Ranks[rank] {
 		if read == o.Reads {
@@ -136,34 +73,11 @@ func (o Order) points(ctx context.Context, rank int) (plotter.XYs, error) {
 		// Reads take turns among a few shards, so a fixed stride could keep landing on the same one.
 		if mix.Hash(uint64(read))%keepOneIn == 0 {
 			if err := ctx.Err(); err != nil {
-				return nil, err
+				return err
 			}
-			points = append(points, plotter.XY{X: float64(read), Y: float64(sample)})
+			p.dot(read, sample, colour)
 		}
 		read++
 	}
-	return points, nil
-}
-
-// wholeTicks is a plot.Ticker that labels an axis from zero with round whole numbers.
-type wholeTicks struct{}
-
-func (wholeTicks) Ticks(_, end float64) []plot.Tick {
-	step := tickStep(end)
-	var ticks []plot.Tick
-	for at := 0; float64(at) <= end; at += step {
-		ticks = append(ticks, plot.Tick{Value: float64(at), Label: strconv.Itoa(at)})
-	}
-	return ticks
-}
-
-// tickStep returns the least of 1, 2, 5, 10, 20, 50, … that reaches end in ten steps.
-func tickStep(end float64) int {
-	for power := 1; ; power *= 10 {
-		for _, digit := range []int{1, 2, 5} {
-			if step := digit * power; float64(10*step) >= end {
-				return step
-			}
-		}
-	}
+	return nil
 }
