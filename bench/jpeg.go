@@ -30,7 +30,7 @@ func (b *bench) jpeg() error {
 	if err != nil {
 		return err
 	}
-	b.report.add(soloRow("  with MobileNetV3-Small", withNetwork))
+	b.report.add(soloRow("  with MobileNetV3-Small", withNetwork).below(targetMB))
 
 	for _, kind := range []string{"baseline", "progressive"} {
 		files := filepath.Join(dir, kind)
