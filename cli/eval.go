@@ -33,7 +33,11 @@ func (a *app) eval() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval MODEL --data D",
 		Short: "Score a classifier on a dataset's test images",
-		Long:  "Score a classifier on a dataset's test images, in all and by class.\n\n" + modelHelp,
+		Long: `Score a classifier on a dataset's test images, in all and by class.
+The accuracy has Wilson's 95% interval. The balanced accuracy is the mean recall of the classes that have samples.
+The most confident mistakes, which --mistakes and --report show first, often have the wrong label.
+
+` + modelHelp,
 		Example: `  gaggle eval models/mnist --data sample
   gaggle eval models/mnist --data photos --report report.html --mistakes mistakes.csv`,
 		Args: arguments("MODEL"),

@@ -17,8 +17,10 @@ import (
 
 func (c *modelsCommand) list() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "list --model-dir DIR",
-		Short:   "List the stored versions",
+		Use:   "list --model-dir DIR",
+		Short: "List the stored versions",
+		Long: "List the stored versions, and why any was not promoted.\n" +
+			"Each one's accuracy is on the validation rows of its own day.",
 		Example: "  gaggle models list --model-dir models",
 		Args:    arguments(),
 		RunE:    c.action(c.runList),

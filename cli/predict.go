@@ -31,8 +31,11 @@ func (a *app) predict() *cobra.Command {
 		Long: `Run a model on JPEG, PNG, WebP, BMP, GIF, TIFF or Netpbm files, after its own preprocessing.
 A classifier gives a class, and any other model its outputs, such as an embedding.
 A folder means all images in and below it. A file that cannot be read is reported, and the others are still answered.
+The exit status is then 1. Images are never inverted, and those of MNIST and Fashion-MNIST are light on dark.
+The rows of --outputs are in the order printed, and --csv names the file of each.
 
-With --inputs, run any model on named tensors, as they are.
+With --inputs, run any model on named tensors, with no preprocessing. A lone array serves a lone input, whatever its
+name. An array of another type is converted, if that keeps every value or only rounds floats.
 
 ` + modelHelp,
 		Example: `  gaggle predict hf://google/vit-base-patch16-224 cat.jpg --top 5

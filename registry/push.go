@@ -39,6 +39,8 @@ const maxPushRounds = 100
 // the files that are missing, and changes what is live last, in one conditional write. So it may be killed at any
 // moment, and may race other pushes. It only reads the registry. The program must import package objectstore.
 //
+// It deletes no file, and leaves out a damaged version that is not live. A file may take 5 GiB.
+//
 // It fails with [ErrDiverged] if the URL has another model under one of the version numbers, a newer version, or
 // a promotion, rollback or pin that this registry has not had.
 func (r Registry) Push(ctx context.Context, name, url string, c PushConfig) (Pushed, error) {

@@ -41,6 +41,7 @@ type Config struct {
 	Device nn.Device
 	// KeepUnsure, if set, is a folder in which to save the image files that a classifier was least sure of, under
 	// NAME/CLASS. Each model keeps up to 1,000 files and 256 MiB, of those whose class had a probability below 0.8.
+	// A file of over 16 MiB is not kept, and one that is renamed or moved to another class is never removed.
 	KeepUnsure string
 
 	// These concern only a [Server].

@@ -24,6 +24,7 @@ type Command struct {
 	Args []string
 	// Patterns, if any, find the metrics in place of JSON, in the lines of standard output and error. There is one for
 	// the study's Metric and then one for each of its Others, and the first group of each is the value.
+	// Colours are ignored, and each redraw of a progress bar is a line, so match text that is printed once a step.
 	Patterns []*regexp.Regexp
 	// CPUs and GPUs are what each trial needs. Two trials that each need 0.5 GPUs share one.
 	CPUs, GPUs float64
@@ -36,6 +37,10 @@ var ErrNoReport = errors.New("it printed no line")
 
 // RunCommand is like Run, but each trial is a run of a program, whose output is kept in the folder logs.
 // The study needs a Dir and a Metric. A trial that is stopped gets SIGTERM, and ten seconds later SIGKILL.
+//
+// Once a local trial's command has exited, all that it started is killed. A process escapes only if it has left the
+// trial's process group and, on Linux, has also cleared its environment and lost its parent. If this process is killed,
+// a watchdog ends the trials. That needs /bin/sh, but nothing from the program's main.
 func (s Study[P]) RunCommand(ctx context.Context, c Command) (_ Result[P], err error) {
 	if len(c.Args) == 0 || s.Dir == "" || s.Metric == "" {
 		return Result[P]{}, errors.New("tuning a command needs its Args, and a study with a Dir and a Metric")

@@ -15,11 +15,22 @@ import (
 )
 
 // Ray runs each trial as a job of a Ray cluster, through its Jobs API. A trial needs one CPU unless it says otherwise.
+// The headers in RAY_JOB_HEADERS go with each request, and an Authorization among them takes the token's place.
+//
+// Ray merges standard error with standard output, so a report may be on either. It can serve only a log that is UTF-8.
+// It cannot withdraw a queued job, so one that is cancelled stops as it starts.
+//
+// A trial that fits no node is refused at once, unless the study sets Parallel, as it should on a cluster that grows on
+// demand. The trial then waits as long as Ray lets it, by default 15 minutes.
 type Ray struct {
 	Address string // "" means RAY_API_SERVER_ADDRESS, or else RAY_ADDRESS
-	Token   string // "" means the one that Ray's own client would use
-	// WorkingDir, if set, is a folder of up to 100 MiB to upload, in which the trials run. It leaves out what Ray does.
-	// Otherwise they run in this process's working folder, on nodes that have it.
+	// Token is by default the one that Ray's own client would use: RAY_AUTH_TOKEN, or else the file
+	// RAY_AUTH_TOKEN_PATH, or with RAY_AUTH_MODE=token, ~/.ray/auth_token.
+	Token string
+	// WorkingDir, if set, is a folder of up to 100 MiB to upload, in which the trials run. It leaves out the study's
+	// Dir, links to folders, and what Ray does: .git, .venv, venv, __pycache__, and the matches of each .rayignore and,
+	// unless RAY_RUNTIME_ENV_IGNORE_GITIGNORE is 1, of each .gitignore.
+	// With no WorkingDir, trials run in this process's working folder, on nodes that have it.
 	WorkingDir string
 }
 

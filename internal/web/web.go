@@ -1,4 +1,9 @@
 // Package web holds the server's page, and the styles and scripts that the dashboard and reports share with it.
+//
+// The pages are plain HTML, CSS and ES modules, with no build step. They load nothing from elsewhere, and may have no
+// inline script or style. With chromium on the path, this tests them and saves pictures of each:
+//
+//	go test ./interop -run 'Page|Dashboard' -screenshots "$PWD/pictures"
 package web
 
 import (

@@ -129,7 +129,8 @@ func (r *Record) CarryOver(links []Link) int {
 	return len(entries)
 }
 
-// An entry is stored as its content, less that of the one before, and then its class's place in a table, above these.
+// Entries are stored as varints: a count of classes, the hash of each one's name, and then two numbers for each entry.
+// Those are its content, less that of the one before, and its class's place in that list, above these bits.
 const (
 	validationBit = 1
 	taintedBit    = 2

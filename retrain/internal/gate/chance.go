@@ -7,6 +7,9 @@ package gate
 // is held against the chance that any class would suffer one as bad. That chance is summed exactly, class by class,
 // as in Westfall and Young's test. Bonferroni's bound would be too weak: it charges in full for each class, though
 // most have too few such rows to fall so badly, or too many others to lose a third.
+//
+// TestEqualModelsPassAndACollapseDoesNot simulates nights of 3 and of 300 classes, and with -v prints its rates. It
+// requires that a class of 30 rows which falls from 90% to 30% is caught on nine nights in ten.
 
 import "math"
 

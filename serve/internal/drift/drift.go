@@ -7,6 +7,9 @@ package drift
 // from one distribution, changing a row moves either distance by at most 1/n or 1/m. So by McDiarmid's inequality it
 // exceeds its mean by more than √(ln(1/risk)·s/2), where s = 1/n + 1/m, with a probability of at most risk. It remains
 // to bound each mean.
+//
+// So a small validation set shows only a large change. For ten classes and 1,000 answers, the limit on the first
+// distance is 0.35 with 100 validation rows, and minDistance from 400.
 
 import (
 	"math"
