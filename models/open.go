@@ -62,6 +62,34 @@ func (c *OpenConfig) noticef(format string, args ...any) {
 // graph, unless [Model.Export] wrote it.
 //
 // The Hub's models follow Hugging Face's environment variables, and share its cache.
+//
+// # Published models
+//
+// A model of timm is prepared as its pretrained_cfg says, without the "test_" values, in the crop mode center or
+// squash. Its labels are label_names, or their label_descriptions. A model of transformers has the image processor of
+// ConvNext, ViT or Bit, from processor_config.json or preprocessor_config.json, and the labels of id2label. The weights
+// are model.safetensors, or else pytorch_model.bin, whole or in up to 1,024 shards. A backbone gives what timm does
+// with num_classes=0, or transformers' pooler_output, or the class token of a ViT that has no pooler.
+//
+// # ONNX files
+//
+// A repository's or a folder's ONNX file is model.onnx or onnx/model.onnx, or a folder's only one. The configuration
+// beside it gives the labels and the preprocessing, whatever the architecture.
+//
+// A file takes images if its only input is float32 of shape [batch, 1 or 3, side, side]. A fixed batch is made free, if
+// its images are treated alike and alone. The usual preprocessing is ImageNet's for three channels and MNIST's for one,
+// scaled to any side that the file fixes. It is a [Classifier] if its only output is float32 of shape [batch, classes],
+// and is not the result of a layer norm, a tanh or a sigmoid of several values. With c.Labels, one that ends in such a
+// sigmoid is a classifier too, but cannot be trained. A final softmax gives the probabilities.
+//
+// These initializers are taken for constants, and are never trained:
+//
+//   - single numbers other than biases, and whatever meets the input, element by element, before the first layer;
+//   - divisors, exponents, bounds, what is subtracted, and what is added under a square root;
+//   - masks, which hold only 0 and 1, or only 0 and one number of −100 or less;
+//   - those whose names end in the word mean, std, var, variance, eps, epsilon, mask, filt, sin or cos.
+//
+// Equal vectors that an exporter stored once, and named by Identity, train apart.
 func Open(ctx context.Context, spec string, c OpenConfig) (*Model, error) {
 	switch {
 	case hub.IsModel(spec):

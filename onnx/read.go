@@ -20,6 +20,33 @@ const maxFileSize = 1 << 31
 //
 // The Net's weights are the file's float initializers, under their names. Half floats become float32,
 // except as inputs and outputs.
+//
+// Some operators have restrictions:
+//
+//   - Loops and sequences are unrolled, so their counts and positions must follow from constants and fixed sizes. A
+//     sequence cannot be an input or an output.
+//   - If the condition of an If depends on the inputs, both branches are computed. Both must succeed, and give the same
+//     ranks.
+//   - ZipMap gives a matrix of probabilities, with a column for each class. Classes must be integers.
+//   - Dropout must be in inference mode. MaxPool gives no indices, and Einsum takes no diagonals.
+//   - Attention takes a softcap or a mask, but not both.
+//   - Resize with align_corners needs sizes, or scales that give whole ones. The standard and ONNX Runtime disagree on
+//     the rest.
+//
+// A batch that is fixed at 1 takes any number of rows, and stays fixed if the model is written again. External data may
+// be reached through links, and in Hugging Face's cache may be a blob beside the model's own.
+//
+// # Quantised files
+//
+// A Conv, Gemm or MatMul multiplies integers if its input has one scale, and its weights have one or one for each
+// output. Either may be int8 or uint8, with any zero point. A depthwise Conv's input may have a scale for each channel.
+// The sums are exact, and may have up to 32,768 terms.
+//
+// All else is computed in float32, and rounded wherever the file says. So is a product of two activations, and one with
+// 16-bit values or with scales for blocks. A ConvInteger that is no such layer is exact up to 2²⁴.
+//
+// Of the domain com.microsoft, it reads QuantizeLinear, DequantizeLinear, QGemm, and the QLinear forms of Add, Mul,
+// Sigmoid, LeakyRelu, Softmax, Concat, AveragePool and GlobalAveragePool.
 func ReadFile(path string) (*Model, error) {
 	files := newFiles(path)
 	defer files.free()

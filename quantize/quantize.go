@@ -2,6 +2,19 @@
 //
 // It calibrates on some rows, and compares the two models on others. If the new one is too much worse, it keeps the
 // most sensitive layers in float32 until it is not. The same model, rows and seed give the same bytes.
+//
+// # Method
+//
+// Batch norms and scales are folded into the layer before them. The weights of convolutions, linear layers and
+// embedding tables get a scale for each output channel or row. Those of dense layers use about 7 bits, with which AVX2
+// is fastest. A window's weights are rounded so that their errors cancel, and each bias makes up for the mean error
+// that is left.
+//
+// An activation has one scale and zero point, which may clip its rarest values. Channels that are much larger than the
+// others are first evened out, by moving a factor into the weights on both sides.
+//
+// A convolutional network stays in 8 bits between its layers. In one with layer norms, such as a transformer or
+// ConvNeXt, the residual stream, the norms, attention and depthwise layers stay in float32.
 package quantize
 
 import (

@@ -59,6 +59,14 @@ type position struct {
 }
 
 // Run trains a model to the end.
+//
+// With [Config.Dir] it resumes from the newest checkpoint there, and when ctx ends it saves and returns [ErrStopped]. A
+// damaged checkpoint is renamed, with a notice, and the one before is used. A run that cannot fit in memory is refused
+// before its first step. Each process checks that for itself, on Linux, against the machine and its control group, in
+// which shared memory, such as the files of a tmpfs, counts as used.
+//
+// A model without names for its classes learns the training data's numbers, and the validation data is matched to
+// those. Set m.Labels before training, so that it keeps the names.
 func Run(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c Config) (Status, error) {
 	t, err := New(ctx, m, d, c)
 	if err != nil {

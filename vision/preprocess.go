@@ -27,6 +27,9 @@ type Preprocess struct {
 
 	// Reduce lets ApplyFile and AugmentFile decode a large JPEG at 1/2, 1/4 or 1/8 of its size, which saves time and
 	// memory. A photograph's input then differs from Pillow's by less than a grey level, on average.
+	//
+	// It takes the least size that leaves the picture, or the random box, four times as wide and as high as it is
+	// resized to. So under Resize 256, it begins at a short side of 2,048. A page of small, sharp text can differ more.
 	Reduce bool `json:"reduce,omitempty"`
 }
 

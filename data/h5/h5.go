@@ -13,6 +13,10 @@ import (
 )
 
 // A Config says which of a file's arrays to read.
+//
+// The usual names of images are images, image, x, X and data, and those of labels are labels, label, y, Y and targets.
+// Within a split they are spelled as train_x, x_train or train/x. Training tries the plain names first. Test tries the
+// split test, then val, and then the plain names. Labels are sought only in the images' own group and split.
 type Config struct {
 	ImageKey string // empty means the first present of the usual names, such as images, x_train or train/images
 	LabelKey string // empty means the usual name that goes with the images' key
@@ -34,6 +38,12 @@ type Dataset struct {
 // Images are N×H×W, N×H×W×C or N×C×H×W, where C is 1, 3 or 4, or N×D where D is a square. They are booleans,
 // integers from 0 to 255, or floats from 0 to 1 or 255, as most of the first images that are not black suggest.
 // Labels are whole numbers, N or N×1, or one-hot rows, N×K.
+//
+// A fourth channel is ignored. An image may take 256 MiB, and a label must be below 2²⁰. Decoded, all of them may take
+// 2,048 times the file's size and 64 MiB more, which only rows that were never written can exceed.
+//
+// Decoded chunks are cached: those of 24 runs of rows that share their chunks, but at least 256 MiB and at most 4 GiB.
+// So runs of over 256 MiB are decoded again and again, which is very slow.
 func Open(path string, c Config) (*Dataset, error) {
 	file, err := hdf5.Open(path)
 	if err != nil {

@@ -21,6 +21,10 @@ type Problem struct {
 
 // Check reads and decodes all that spec names, as for [Open], and reports every problem. It returns the number of
 // samples read. It fails only if it cannot list the shards, or ctx ends. Remote shards are not cached.
+//
+// The problems are shards that are unreachable, truncated or unlike their index entry; repeated names, links, and files
+// apart from their sample; fields that do not decode; a missing image, label or other usual field; stray dots in names;
+// and labels beyond the index's classes. Only Check compares the checksum of a plain local shard.
 func Check(ctx context.Context, spec string, c Config, f Fields, report func(Problem)) (samples int, err error) {
 	r := &resolver{allowPipe: c.AllowPipe}
 	cat, err := r.resolve(ctx, spec)

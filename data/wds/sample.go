@@ -27,6 +27,9 @@ var (
 )
 
 // A Sample is the adjacent files of a shard that share a key.
+//
+// Files that lie apart make separate samples, and a repeated field makes its sample damaged. Folders, links, hidden
+// files, names without a dot and paths that begin with a name like __meta__ are part of no sample.
 type Sample struct {
 	Key    string // their path, up to the first dot of its last part
 	Shard  string // a path, or a URL without its password or query

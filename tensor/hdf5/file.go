@@ -1,8 +1,15 @@
 // Package hdf5 reads the numeric and boolean arrays of HDF5 files, as h5py writes them.
 //
-// Arrays may be compact, contiguous or chunked, in either byte order, and filtered by gzip, shuffle and fletcher32.
-// Anything else is refused by name, with an error that matches [errors.ErrUnsupported], and does not affect the
-// other arrays of the file.
+// It reads h5py's default format and that of libver="latest", with or without a user block, and follows hard and soft
+// links. Arrays hold integers of 8 to 64 bits, floats of 16 to 64, booleans or enumerations, in either byte order. They
+// may be compact, contiguous or chunked, and filtered by gzip, lzf, shuffle and fletcher32. Parts that were never
+// written read as the fill value. Attributes are not read, and nothing is written.
+//
+// Anything else, such as strings, compounds, virtual datasets, external links, szip or Blosc, is refused by name, with
+// an error that matches [errors.ErrUnsupported], and does not affect the other arrays of the file. Checksums are
+// verified wherever the file has them, and damage matches [ErrCorrupt].
+//
+// A chunk may take 4 GiB, and a key may lead through 16 soft links. Up to 64 MiB of metadata is cached.
 package hdf5
 
 // Structures and fields are named as in the HDF5 File Format Specification. An Array is what it calls a dataset.
