@@ -86,7 +86,7 @@ With --token-file or ` + tokenVariable + `, requests need "Authorization: Bearer
 	intFlag(cmd, &s.config.MaxBatch, "max-batch", 1, 1<<12,
 		"the most rows that a worker takes at once (default 32, or 8 for a large model)")
 	sizeFlag(cmd, &s.config.MaxBody, "max-body", "the most that a request may take (default 256MiB)")
-	pathFlag(cmd, &s.config.KeepUnsure, "keep-unsure", "DIR",
+	outputFlag(cmd, &s.config.KeepUnsure, "keep-unsure", "DIR",
 		"save each classifier's least sure image files in DIR/NAME/CLASS (up to 1,000, and 256MiB)")
 	pathFlag(cmd, &s.tokenFile, "token-file", "FILE", "holds the token that requests must bear")
 	listFlag(cmd, &s.config.CORS, "cors", "ORIGIN",

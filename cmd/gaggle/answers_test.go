@@ -33,6 +33,7 @@ func TestKeepingUnsureImages(t *testing.T) {
 	s.publishVersions(1)
 	WriteFile(s.path("file"), nil)
 	s.fails("serve --model-dir r --keep-unsure file", 1, "--keep-unsure file")
+	s.fails("serve --model-dir r --keep-unsure s3://bucket/unsure", 2, "expected a local path")
 
 	server, at := s.listening("serve --model-dir r --keep-unsure unsure")
 	OK(Must(http.Post(at.URL+"/mnist", "image/png", bytes.NewReader(Stripes(1).PNG(0)))).Body.Close())
