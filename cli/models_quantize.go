@@ -46,7 +46,8 @@ stored. In a registry it is a new version, which goes live only if it passes the
 		RunE: c.action(q.run),
 	}
 	dataFlag(cmd, &q.dataSpec, "data", "images, of which any test split is compared on")
-	addFlag(cmd, &q.inputsFile, "inputs", "FILE", "rows of the model's inputs, as .npz or .safetensors", parseTensorFile)
+	addFlag(cmd, &q.inputsFile, "inputs", "FILE",
+		"rows of the model's inputs, as .npz or .safetensors, or of its only one, as .npy", parseInputsFile)
 	outputFlag(cmd, &q.out, "out", "DIR", "the model folder to write")
 	outputFlag(cmd, &c.registry.Dir, "model-dir", "DIR", "the registry to store it in")
 	nameFlag(cmd, &c.name, "MODEL's own in a registry, or else as for gaggle models import")
@@ -146,13 +147,10 @@ func (q *quantizeCommand) nameInRegistry(spec string) string {
 }
 
 func (q *quantizeCommand) fromTensors(ctx context.Context) (*models.Model, quantize.Result, error) {
-	inputs, err := readTensors(q.inputsFile)
+	signature := q.float.Net.Signature()
+	inputs, err := q.readInputs(q.inputsFile, signature.Inputs)
 	if err != nil {
 		return nil, quantize.Result{}, err
-	}
-	signature := q.float.Net.Signature()
-	if err := q.adaptInputs(inputs, signature.Inputs); err != nil {
-		return nil, quantize.Result{}, fmt.Errorf("%s: %w", q.inputsFile, err)
 	}
 	if !signature.Batched {
 		q.notice("warning: the model has no free batch of independent rows, so it is compared on what calibrates it.")

@@ -45,9 +45,10 @@ name. An array of another type is converted, if that keeps every value or only r
 		Args: c.checkArguments,
 		RunE: a.action(c.run),
 	}
-	addFlag(cmd, &c.inputsFile, "inputs", "FILE", "the inputs by name, as .npz or .safetensors", parseTensorFile)
+	addFlag(cmd, &c.inputsFile, "inputs", "FILE",
+		"the inputs by name, as .npz or .safetensors, or the only one, as .npy", parseInputsFile)
 	addFlag(cmd, &c.outputsFile, "outputs", "FILE",
-		"where to write the outputs, as .npz or .safetensors; each image is a row", parseNewTensorFile)
+		"where to write the outputs, as .npz or .safetensors; each image is a row", parseOutputsFile)
 	intFlag(cmd, &c.top, "top", 1, 1<<20, "give this many of the likeliest classes")
 	addFlag(cmd, &c.csvFile, "csv", "FILE", "where to write each image's name and classes", parseCSVFile)
 	a.modelFlags(cmd)

@@ -5,9 +5,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/nn"
@@ -18,13 +16,10 @@ import (
 const predictRows = 16
 
 func (c *predictCommand) runTensors(ctx context.Context) error {
-	inputs, err := readTensors(c.inputsFile)
+	ports := c.model.Net.Signature().Inputs
+	inputs, err := c.readInputs(c.inputsFile, ports)
 	if err != nil {
 		return err
-	}
-	ports := c.model.Net.Signature().Inputs
-	if err := c.adaptInputs(inputs, ports); err != nil {
-		return fmt.Errorf("%s: %w", c.inputsFile, err)
 	}
 	outputs, err := c.compute(ctx, inputs, min(rowsOf(inputs, ports), predictRows))
 	if err != nil {
@@ -66,52 +61,6 @@ func (c *predictCommand) compute(ctx context.Context, inputs namedTensors, rows 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-}
-
-// adaptInputs gives a lone array the name of a lone input, and each array its input's type. It says what it changed.
-func (a *app) adaptInputs(inputs namedTensors, ports []nn.Port) error {
-	names := slices.Collect(maps.Keys(inputs))
-	if len(ports) == 1 && len(names) == 1 && names[0] != ports[0].Name {
-		a.display.Printf("Taking the array %q for the input %q.", names[0], ports[0].Name)
-		inputs[ports[0].Name] = inputs[names[0]]
-		delete(inputs, names[0])
-	}
-	for _, port := range ports {
-		given, ok := inputs[port.Name]
-		if !ok || given.DType() == port.DType {
-			continue
-		}
-		converted, err := convertFaithfully(given, port.DType)
-		if err != nil {
-			return fmt.Errorf("input %q: %w", port.Name, err)
-		}
-		a.display.Printf("Converting the input %q from %v to %v.", port.Name, given.DType(), port.DType)
-		inputs[port.Name] = converted
-	}
-	return nil
-}
-
-// convertFaithfully casts a tensor, unless that would change a value by more than a float's rounding.
-func convertFaithfully(t tensor.Tensor, to tensor.DType) (tensor.Tensor, error) {
-	converted, err := cast(t, to)
-	if err != nil {
-		return tensor.Tensor{}, err
-	}
-	before, err := valuesAs[float64](t)
-	if err != nil {
-		return tensor.Tensor{}, err
-	}
-	after, err := valuesAs[float64](converted)
-	if err != nil {
-		return tensor.Tensor{}, err
-	}
-	mayRound := isFloat(t.DType()) && isFloat(to)
-	for i, x := range before {
-		if after[i] != x && (!mayRound || math.IsInf(after[i], 0)) {
-			return tensor.Tensor{}, fmt.Errorf("expected %v, found %v with the value %v", to, t.DType(), x)
-		}
-	}
-	return converted, nil
 }
 
 // printOutputs prints the outputs for a file. Their values are left out if they go to --outputs.

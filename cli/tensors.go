@@ -5,7 +5,11 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"math"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
@@ -17,32 +21,111 @@ import (
 
 type namedTensors = map[string]tensor.Tensor
 
-// parseTensorFile accepts the name of a file of named tensors, whose extension tells its format.
-func parseTensorFile(text string) (string, error) {
-	if !isArchive(text) && !strings.EqualFold(filepath.Ext(text), ".safetensors") {
-		return "", errors.New("expected a name that ends in .npz or .safetensors")
+// parseInputsFile accepts the name of a file of inputs, whose extension tells its format.
+func parseInputsFile(text string) (string, error) {
+	if !hasExtension(text, ".npz", ".npy", ".safetensors") {
+		return "", errors.New("expected a name that ends in .npz, .npy or .safetensors")
 	}
 	return text, nil
 }
 
-func parseNewTensorFile(text string) (string, error) {
-	if _, err := parseTensorFile(text); err != nil {
-		return "", err
+// parseOutputsFile accepts the name of a file to write named tensors to.
+func parseOutputsFile(text string) (string, error) {
+	if !hasExtension(text, ".npz", ".safetensors") {
+		return "", errors.New("expected a name that ends in .npz or .safetensors")
 	}
 	return parseNewFile(text)
 }
 
-func isArchive(path string) bool { return strings.EqualFold(filepath.Ext(path), ".npz") }
+func hasExtension(path string, extensions ...string) bool {
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
+}
 
-func readTensors(path string) (namedTensors, error) {
-	if isArchive(path) {
-		return npy.ReadArchiveFile(path)
+// readInputs reads a file of tensors, and adapts them to a model's inputs.
+func (a *app) readInputs(path string, ports []nn.Port) (inputs namedTensors, err error) {
+	switch {
+	case hasExtension(path, ".npy"):
+		inputs, err = readLoneInput(path, ports)
+	case hasExtension(path, ".npz"):
+		inputs, err = npy.ReadArchiveFile(path)
+	default:
+		inputs, err = safetensors.ReadFile(path)
 	}
-	return safetensors.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.adaptInputs(inputs, ports); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return inputs, nil
+}
+
+// readLoneInput reads a .npy file, whose array has no name, as a model's only input.
+func readLoneInput(path string, ports []nn.Port) (namedTensors, error) {
+	if len(ports) != 1 {
+		return nil, fmt.Errorf("%s holds one array, and the model has %d inputs: give them by name, "+
+			"as .npz or .safetensors", path, len(ports))
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	array, err := npy.Read(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return namedTensors{ports[0].Name: array}, nil
+}
+
+// adaptInputs gives a lone array the name of a lone input, and each array its input's type. It says what it changed.
+func (a *app) adaptInputs(inputs namedTensors, ports []nn.Port) error {
+	names := slices.Collect(maps.Keys(inputs))
+	if len(ports) == 1 && len(names) == 1 && names[0] != ports[0].Name {
+		a.display.Printf("Taking the array %q for the input %q.", names[0], ports[0].Name)
+		inputs[ports[0].Name] = inputs[names[0]]
+		delete(inputs, names[0])
+	}
+	for _, port := range ports {
+		given, ok := inputs[port.Name]
+		if !ok || given.DType() == port.DType {
+			continue
+		}
+		converted, err := convertFaithfully(given, port.DType)
+		if err != nil {
+			return fmt.Errorf("input %q: %w", port.Name, err)
+		}
+		a.display.Printf("Converting the input %q from %v to %v.", port.Name, given.DType(), port.DType)
+		inputs[port.Name] = converted
+	}
+	return nil
+}
+
+// convertFaithfully casts a tensor, unless that would change a value by more than a float's rounding.
+func convertFaithfully(t tensor.Tensor, to tensor.DType) (tensor.Tensor, error) {
+	converted, err := cast(t, to)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	before, err := valuesAs[float64](t)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	after, err := valuesAs[float64](converted)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	mayRound := isFloat(t.DType()) && isFloat(to)
+	for i, x := range before {
+		if after[i] != x && (!mayRound || math.IsInf(after[i], 0)) {
+			return tensor.Tensor{}, fmt.Errorf("expected %v, found %v with the value %v", to, t.DType(), x)
+		}
+	}
+	return converted, nil
 }
 
 func writeTensors(path string, tensors namedTensors) error {
-	if isArchive(path) {
+	if hasExtension(path, ".npz") {
 		return npy.WriteArchiveFile(path, tensors)
 	}
 	return safetensors.WriteFile(path, tensors)

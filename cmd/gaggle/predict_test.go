@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/csv"
 	"encoding/json"
 	"math"
@@ -133,6 +134,7 @@ func TestRefusalsOfAModelOfTensors(t *testing.T) {
 		"predict m.onnx --inputs half.npz":     "expected int64, found float64 with the value 1.5",
 		"predict m.onnx --inputs huge.npz":     "1e+300",
 		"predict m.onnx --inputs short.npz":    `"scale"`,
+		"predict m.onnx --inputs far.npy":      "the model has 2 inputs",
 		"predict m.onnx --inputs text.npz":     "not an archive",
 		"predict m.onnx d":                     "give them with --inputs",
 		"models show m.onnx --mean 0.5":        "do not apply",
@@ -142,7 +144,7 @@ func TestRefusalsOfAModelOfTensors(t *testing.T) {
 		s.fails(line, 1, want)
 	}
 	for line, want := range map[string]string{
-		"predict m.onnx --inputs far.npy":                                        ".npz or .safetensors",
+		"predict m.onnx --inputs far.csv":                                        ".npz, .npy or .safetensors",
 		"predict m.onnx --inputs far.npz --outputs no/x.npz":                     "no such file",
 		"predict m.onnx --inputs far.npz --top 2":                                "is for images",
 		"predict m.onnx d --inputs far.npz":                                      "not both",
@@ -227,6 +229,10 @@ func TestEmbeddingPhotos(t *testing.T) {
 
 	OK(npy.WriteArchiveFile(s.path("in.npz"), tensors{"arr_0": tensor.Of(make([]float32, 64), 1, 1, 8, 8)}))
 	s.prints("predict m.onnx --inputs in.npz", `Taking the array "arr_0"`)
+	var lone bytes.Buffer
+	OK(npy.Write(&lone, tensor.Of(make([]float64, 128), 2, 1, 8, 8)))
+	WriteFile(s.path("in.npy"), lone.Bytes())
+	s.prints("predict m.onnx --inputs in.npy", "float32[2 10]")
 	s.run("models import m.onnx --model-dir r")
 	s.fails("predict r/m photos --top 3", 1, "not a classifier")
 	s.fails("predict r/m r", 1, "no images")
