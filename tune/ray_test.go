@@ -226,7 +226,8 @@ func TestRaysHeadersAreSentAndNeverShown(t *testing.T) {
 	for headers, want := range map[string]string{
 		`{"authorization": "Basic hunter2", "X-Key": "hunter2"}`: "refused xxxxx and xxxxx",
 		`{"X-Key": hunter2}`:     "RAY_JOB_HEADERS",
-		`{"X-Key": "hunter2\n"}`: "X-Key",
+		`{"X-Key": "hunter2\n"}`: "X-Key in RAY_JOB_HEADERS",
+		`{"X-Key: hunter2": ""}`: "a name in RAY_JOB_HEADERS",
 	} {
 		t.Setenv("RAY_JOB_HEADERS", headers)
 		err := Err(openCluster(t, Ray{Token: "token"}))
@@ -234,6 +235,8 @@ func TestRaysHeadersAreSentAndNeverShown(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+	t.Setenv("RAY_JOB_HEADERS", "")
+	WantError(t, Err(openCluster(t, Ray{Token: "two\nlines"})), "token to be one line")
 }
 
 func TestRayUploadsAFolderOnce(t *testing.T) {

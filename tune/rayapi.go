@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -45,6 +46,12 @@ func newRayAPI(ray Ray, notice func(string)) (*rayAPI, error) {
 	}, nil
 }
 
+// What HTTP allows in a header. Package http refuses others only as it sends them, which would pass for an outage.
+var (
+	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	notInHeader = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+)
+
 // header returns the headers in RAY_JOB_HEADERS, and the token unless they have an Authorization of their own.
 func (ray Ray) header() (http.Header, error) {
 	var given map[string]string
@@ -54,6 +61,12 @@ func (ray Ray) header() (http.Header, error) {
 	}
 	header := http.Header{}
 	for name, value := range given {
+		if !headerName.MatchString(name) { // it may be a whole line, with its secret
+			return nil, errors.New("a name in RAY_JOB_HEADERS is empty, or has a character such as a space or a colon")
+		}
+		if notInHeader.MatchString(value) {
+			return nil, fmt.Errorf("the value of %s in RAY_JOB_HEADERS has a line break or a control character", name)
+		}
 		header.Set(name, value)
 	}
 	if header.Get("Authorization") != "" {
@@ -63,7 +76,11 @@ func (ray Ray) header() (http.Header, error) {
 	if err != nil {
 		return nil, err
 	}
-	if token = strings.TrimSpace(token); token != "" {
+	token = strings.TrimSpace(token)
+	if notInHeader.MatchString(token) {
+		return nil, errors.New("expected Ray's token to be one line, with no control character")
+	}
+	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
 	return header, nil
