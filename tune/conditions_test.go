@@ -103,6 +103,21 @@ func TestBadConditionsAndStarts(t *testing.T) {
 	WantError(t, Err(parseStart([]byte("[1]"))), "a list of settings")
 }
 
+func TestTheSeedDoesNotDecideWhetherAStartIsAccepted(t *testing.T) {
+	study := spaceStudy(optimizers + `
+decay: {choice: [0, 1], when: {amp: [false, true]}}
+dampening: {choice: [0, 1], when: {momentum: [0.5, 0.9]}}`)
+	for seed := range uint64(20) {
+		study.Seed = seed
+		for _, start := range []string{"{momentum: 0.5}", "{dampening: 1}"} {
+			study.Start = Must(parseStart([]byte(start)))
+			WantError(t, study.checkStart(), `depends on "optimizer"`)
+		}
+		study.Start = Must(parseStart([]byte("[{decay: 1}, {dampening: 1, optimizer: sgd}]")))
+		OK(study.checkStart())
+	}
+}
+
 func FuzzStart(f *testing.F) {
 	f.Add([]byte("[{optimizer: sgd, momentum: 0.5}, {n: 3}]"))
 	f.Fuzz(func(_ *testing.T, text []byte) {

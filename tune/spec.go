@@ -52,10 +52,13 @@ type setting struct {
 	when condition
 	// These say whether its condition rests, however indirectly, on a range, and on a choice that is not a grid.
 	needsRange, needsChoice bool
+	// deciders are the settings on whose values it depends, however indirectly, whether this one is present.
+	deciders []string
 }
 
 // draw draws the setting, or declares it absent.
 func (s *setting) draw(d *Draw) {
+	d.accept(s.name, s.checkGiven(d.given))
 	grid := s.options != nil && (s.grid || d.allGrid)
 	switch {
 	case !s.when.holds(d.config):

@@ -75,6 +75,10 @@ func orderSettings(byName map[string]*setting) (ordered []*setting, err error) {
 			}
 			s.needsRange = s.needsRange || parent.needsRange || parent.options == nil
 			s.needsChoice = s.needsChoice || parent.needsChoice || (!parent.grid && len(parent.options) > 1)
+			if !parent.isAlwaysAmong(s.when[name]) {
+				s.deciders = append(s.deciders, name)
+			}
+			s.deciders = slices.Compact(slices.Sorted(slices.Values(append(s.deciders, parent.deciders...))))
 		}
 		done[s] = true
 		ordered = append(ordered, s)
@@ -87,6 +91,25 @@ func orderSettings(byName map[string]*setting) (ordered []*setting, err error) {
 		}
 	}
 	return ordered, nil
+}
+
+// isAlwaysAmong reports whether a setting is a choice with no option but some values.
+func (s *setting) isAlwaysAmong(values []any) bool {
+	isOther := func(option any) bool { return !containsValue(values, option) }
+	return s.options != nil && !slices.ContainsFunc(s.options, isOther)
+}
+
+// checkGiven returns an error if an entry of Start gives the setting, and leaves it to a draw whether it is present.
+func (s *setting) checkGiven(given map[string]any) error {
+	if _, ok := given[s.name]; !ok {
+		return nil
+	}
+	for _, name := range s.deciders {
+		if _, ok := given[name]; !ok {
+			return fmt.Errorf("it depends on %q: give that too, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 // checkWanted returns an error unless a setting, which may be nil, can have each of the values that a condition wants.
