@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,6 +34,35 @@ var roles = map[string]role{
 }
 
 func roleOf(name string) role { return roles[strings.ToLower(name)] }
+
+var letters = regexp.MustCompile(`\pL+`)
+
+// roleWithin returns the role of the last word of a name that has one, and the name with a star for that word.
+func roleWithin(name string) (r role, pattern string) {
+	for _, word := range slices.Backward(letters.FindAllStringIndex(name, -1)) {
+		if r := roleOf(name[word[0]:word[1]]); r != noRole {
+			return r, strings.ToLower(name[:word[0]] + "*" + name[word[1]:])
+		}
+	}
+	return noRole, ""
+}
+
+// roleAmong is roleOf, but also knows names such as seg_train and seg_test, which differ only in their roles.
+// Without such a partner, bullet_train or test_tube has none.
+func roleAmong(names []string, name string) role {
+	r, pattern := roleWithin(name)
+	if r == noRole {
+		return noRole
+	}
+	isPartner := func(other string) bool {
+		otherRole, otherPattern := roleWithin(other)
+		return otherPattern == pattern && otherRole != r
+	}
+	if roleOf(name) == noRole && !slices.ContainsFunc(names, isPartner) {
+		return noRole
+	}
+	return r
+}
 
 // Split returns the name of the split that was opened, or "" if the data has none.
 func (d *Dataset) Split() string { return d.split }
@@ -78,6 +108,9 @@ func findSplit(names []string, want string) string {
 	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, want) })
 	if i < 0 && roleOf(want) != noRole {
 		i = slices.IndexFunc(names, func(name string) bool { return roleOf(name) == roleOf(want) })
+	}
+	if i < 0 && roleOf(want) != noRole {
+		i = slices.IndexFunc(names, func(name string) bool { return roleAmong(names, name) == roleOf(want) })
 	}
 	if i < 0 {
 		return ""

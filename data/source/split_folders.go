@@ -11,10 +11,11 @@ import (
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// pickFolder returns the top folder of a file system that holds the split to read, or "" if there are no splits.
+// pickFolder returns the folder of a file system that holds the split to read, or "" if there are no splits.
 func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
 	folders, _ := entriesOf(fsys, ".")
-	if !d.splitting() || !slices.ContainsFunc(folders, d.isSplit) {
+	isSplit := func(name string) bool { return d.isSplit(name) || roleAmong(folders, name) != noRole }
+	if !d.splitting() || !slices.ContainsFunc(folders, isSplit) {
 		return "", nil
 	}
 
@@ -23,7 +24,7 @@ func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
 	nestedSplits := 0
 	for _, name := range folders {
 		c := contentOf(fsys, name)
-		if !d.isSplit(name) {
+		if !isSplit(name) {
 			anyOther = anyOther || c.images || c.nested
 			if c.nested && !c.images {
 				splits = append(splits, name)
@@ -35,16 +36,28 @@ func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
 			nestedSplits++
 		}
 		// Beside other folders, one that holds images itself is a class, and so is valid/ beside invalid/.
-		leads := roleOf(name) == forTraining || strings.EqualFold(name, d.config.Split)
+		leads := roleAmong(folders, name) == forTraining || strings.EqualFold(name, d.config.Split)
 		sure = sure || leads && c.nested && !c.images
 	}
 	if sure || nestedSplits > 1 || nestedSplits == 1 && !anyOther {
 		if tables := slices.Concat(d.tablesIn(fsys)); len(tables) > 0 {
 			d.remarks = append(d.remarks, "not reading "+classes.List(tables)+", since folders hold the splits")
 		}
-		return d.pickSplit(splits)
+		split, err := d.pickSplit(splits)
+		if err != nil {
+			return "", err
+		}
+		return unwrap(fsys, split), nil
 	}
 	return "", nil
+}
+
+// unwrap returns dir/dir if a top folder holds nothing but its namesake, as unzipping often leaves it, or else dir.
+func unwrap(fsys fs.FS, dir string) string {
+	if folders, files := entriesOf(fsys, dir); len(files) == 0 && slices.Equal(folders, []string{dir}) {
+		return path.Join(dir, dir)
+	}
+	return dir
 }
 
 // A content says what a folder holds.

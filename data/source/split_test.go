@@ -45,10 +45,14 @@ func TestSplitsOfFolders(t *testing.T) {
 		{"train/1.png train/metadata.csv test/1.png test/metadata.csv", "train", "test", "", ""},
 		{"val/a/1.png test/a/1.png", "error: d has no training split: choose one of test, val with --split", "val", "", ""},
 		{"2024/a/1.png 2025/a/1.png", "", "", "2025", "2025"},
+		{"seg_train/a/1.png seg_test/a/1.png seg_pred/1.png", "seg_train", "seg_test", "test", "seg_test"},
+		{"Training-Set/a/1.png test-set/a/1.png val/a/1.png", "Training-Set", "val", "all", ""},
+		{"train/train/a/1.png test/test/a/1.png", "train/train", "test/test", "", ""},
 
 		// These are classes.
 		{paths: "train/1.png test/1.png"},
 		{paths: "train/1.png train/steam/1.png train/backup.tar car/1.png"},
+		{paths: "bullet_train/a/1.png freight_train/a/1.png test_tube/a/1.png"},
 		{paths: "valid/may/1.png invalid/may/1.png"},
 	} {
 		c.check(t, func(d *Dataset, paths []string) (string, error) {
