@@ -88,7 +88,7 @@ func (d *Dataset) passedOver(fsys fs.FS) string {
 			return "what save_to_disk writes is not read, so write it with to_parquet"
 		case d.kind != Folder && hasExtension(name, ".parquet", ".tar"):
 			return "Parquet and tar files within an archive are not read, so unpack it"
-		case hasExtension(name, tableExtensions...):
+		case hasExtension(name, table.Extensions...):
 			return fmt.Sprintf("if %s labels its images, give that file as the data, or rename it metadata%s",
 				name, path.Ext(name))
 		}

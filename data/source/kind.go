@@ -11,6 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/source/internal/archive"
+	"github.com/gaggle-ml/gaggle/data/source/internal/table"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/tensor/hdf5"
@@ -69,7 +70,7 @@ func KindOf(spec string) (Kind, error) {
 		return Archive, nil
 	case remote.CanList(spec) && isTableName(spec):
 		return Table, nil
-	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), tableExtensions...):
+	case err != nil && remote.IsURL(spec) && hasExtension(remote.Redact(spec), table.Extensions...):
 		return 0, fmt.Errorf("%s: a table must be on a disk, in an object store, or in a zip with its images",
 			remote.Redact(spec))
 	case err != nil && isShardSpec(spec):

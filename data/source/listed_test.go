@@ -80,6 +80,8 @@ func TestAnArchiveReadsAsItsFolder(t *testing.T) {
 		tree("cat/1.png", "cat/2.png", "README=hello"),
 		tree("train/cat/1.png", "train/dog/1.png", "val/dog/2.png", "val/cat/2.png", "notes/todo.txt=more"),
 		tree("images/1.png", "images/2.png", "metadata.csv=file,label\nimages/2.png,cat\nimages/1.png,dog"),
+		tree("1.png", "2.png", "metadata.csv=file,label\n2.png,cat\n1.png,dog"),
+		tree("seg_train/seg_train/cat/1.png", "seg_test/seg_test/cat/2.png", "seg_test/seg_test/dog/3.png"),
 	} {
 		c := Config{Test: true}
 		_, want := contents(t, writeTree(t, files), c)

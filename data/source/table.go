@@ -17,13 +17,10 @@ import (
 	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 
-// tableExtensions are those of the tables that are looked for in a folder.
-var tableExtensions = []string{".csv", ".tsv", ".jsonl", ".ndjson"}
-
 // isTableName reports whether a file that the user names is meant for a table. Excel's "Unicode Text" ends in .txt, and
 // a workbook counts so that the error says what to do with it.
 func isTableName(name string) bool {
-	return hasExtension(name, tableExtensions...) || hasExtension(name, ".txt", ".xlsx", ".xls", ".ods")
+	return hasExtension(name, table.Extensions...) || hasExtension(name, ".txt", ".xlsx", ".xls", ".ods")
 }
 
 // A tableFile is a table at the top of a folder, or the reason why it lists no images.
@@ -55,7 +52,7 @@ func (d *Dataset) tablesIn(fsys fs.FS) (metadata, splits []string) {
 	_, files := entriesOf(fsys, ".")
 	for _, name := range files {
 		switch {
-		case !hasExtension(name, tableExtensions...):
+		case !hasExtension(name, table.Extensions...):
 		case strings.EqualFold(name, "metadata"+path.Ext(name)):
 			metadata = append(metadata, name)
 		case d.splitOfFile(name) != "":

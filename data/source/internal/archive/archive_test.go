@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -91,6 +92,10 @@ func TestWhatCannotBeReadSaysWhy(t *testing.T) {
 }
 
 func TestShardsAreNotFolders(t *testing.T) {
+	var many strings.Builder
+	for i := range sniffKeys + 1 {
+		many.WriteString(strconv.Itoa(i) + ".png ")
+	}
 	for names, want := range map[string]bool{
 		"./cat/1.png ./cat/._1.png ./dog/1.png":       true,
 		"README cat/cat.1.jpg cat/cat.2.jpg":          true,
@@ -100,13 +105,18 @@ func TestShardsAreNotFolders(t *testing.T) {
 		"a/1.jpg a/1.seg.png a/2.jpg a/2.seg.png":     false,
 		"a/1.cam0.jpg a/1.cls a/2.cam0.jpg a/2.cls":   false,
 		"./1.png ./2.png __MACOSX/1.png notes/1.json": false,
+		"./1.png ./2.png ./metadata.csv":              true,
+		"1.png 1.cls 2.png 2.cls metadata.csv":        false,
+		"1.png 1.csv 2.png 2.csv":                     false,
+		many.String() + "metadata.jsonl":              true,
+		many.String():                                 false,
 	} {
 		var headers []tar.Header
 		for name := range strings.FieldsSeq(names) {
 			headers = append(headers, tar.Header{Name: name})
 		}
 		if HoldsFolders(bytes.NewReader(tarOf(headers...))) != want {
-			t.Errorf("for %s, it is not %v", names, want)
+			t.Errorf("for %.80s, it is not %v", names, want)
 		}
 	}
 }

@@ -5,53 +5,91 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/data/source/internal/table"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
 const (
 	blockSize = 512 // of a header, and what content is padded to
 
-	// HoldsFolders decides once it has seen either this many images in folders, or this many samples.
+	// HoldsFolders judges the images once it has seen either this many images in folders, or this many samples.
 	sniffImages = 32
 	sniffKeys   = 4096
 )
 
-// HoldsFolders reports whether a plain tar begins as one of folders of images does. In a WebDataset shard, by contrast,
-// an image lies in no folder, or has other fields beside it: files whose names are the same up to the first dot.
+// HoldsFolders reports whether a plain tar is one of folders of images, or of images and their table. In a WebDataset
+// shard, by contrast, an image has other fields beside it: files whose names are the same up to the first dot. Or else
+// it lies in no folder, and has no label.
 func HoldsFolders(file io.Reader) bool {
-	var images []string            // the keys of those in folders
+	var nested, flat []string      // the keys of the images in folders, and of the others
 	fields := map[string]int{}     // of each key
 	annotated := map[string]bool{} // whether a key has a field that is no image
+	hasTable := false
 	archive := tar.NewReader(file)
-	for len(images) < sniffImages && len(fields) < sniffKeys {
-		h, err := archive.Next()
-		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
-			break
-		}
-		if h.Typeflag == tar.TypeDir || isHidden(h.Name) {
-			continue
-		}
-		dir, base := path.Split(clean(h.Name))
+	for name := range fileNames(archive) {
+		dir, base := path.Split(name)
 		stem, field, _ := strings.Cut(base, ".")
 		isImage := vision.HasImageExtension(base)
-		if isImage && dir != "" {
-			images = append(images, dir+stem)
-		}
-		if !isImage {
+		switch {
+		case !isImage:
 			annotated[dir+stem] = true
+			hasTable = hasTable || isTopTable(name)
+		case dir == "":
+			flat = append(flat, stem)
+		default:
+			nested = append(nested, dir+stem)
 		}
 		if !isImage || !strings.ContainsAny(field, "0123456789") { // cat.1.jpg and cat.2.jpg are two samples
 			fields[dir+stem]++
 		}
+		if len(nested) == sniffImages || len(fields) == sniffKeys {
+			break
+		}
 	}
-	total := len(images)
-	alone := slices.DeleteFunc(images, func(key string) bool { return fields[key] > 1 || annotated[key] })
-	return 2*len(alone) > total
+
+	mostlyAlone := func(keys []string) bool {
+		alone := slices.DeleteFunc(keys, func(key string) bool { return fields[key] > 1 || annotated[key] })
+		return 2*len(alone) > len(keys)
+	}
+	if mostlyAlone(nested) {
+		return true
+	}
+	return mostlyAlone(flat) && (hasTable || reachesTable(archive))
+}
+
+// reachesTable reports whether the rest of a tar has a table. One often comes last.
+func reachesTable(archive *tar.Reader) bool {
+	for name := range fileNames(archive) {
+		if isTopTable(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func isTopTable(name string) bool {
+	return !strings.Contains(name, "/") && slices.Contains(table.Extensions, strings.ToLower(path.Ext(name)))
+}
+
+// fileNames yields the paths of a tar's remaining files, but for hidden ones, up to any damage.
+func fileNames(archive *tar.Reader) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			h, err := archive.Next()
+			if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+				return
+			}
+			if h.Typeflag != tar.TypeDir && !isHidden(h.Name) && !yield(clean(h.Name)) {
+				return
+			}
+		}
+	}
 }
 
 // OpenTar lists a plain tar. It has a name for messages, and a stamp from which its files get theirs.

@@ -15,6 +15,9 @@ import (
 	"github.com/gaggle-ml/gaggle/data/folder"
 )
 
+// Extensions are those of the tables that are looked for in a folder.
+var Extensions = []string{".csv", ".tsv", ".jsonl", ".ndjson"}
+
 // A Table lists image files, whose paths start at the top of its file system.
 type Table struct {
 	fsys fs.FS
