@@ -122,7 +122,7 @@ var linkedOnlyBy = map[string][]string{
 	"spf13":                nil,
 	"charm":                nil,
 	module + "data/source": {"data/source"},
-	"parquet":              {"data/source", "data/parquet"},
+	"parquet":              {"data/source"},
 	"minio":                {"data/source", "objectstore"},
 	module + "objectstore": {"data/source", "objectstore"},
 }
@@ -155,7 +155,7 @@ func TestOnlyModelsKnowsArchitecturesByName(t *testing.T) {
 			source := string(Must(os.ReadFile(filepath.Join(p.path, file))))
 			for _, name := range models.Names() {
 				if p.path != "models" && strings.Contains(source, strconv.Quote(name)) {
-					t.Errorf("%s spells out %q: ask models.Architecture.Traits", path.Join(p.path, file), name)
+					t.Errorf("%s spells out %q: ask traits.Of", path.Join(p.path, file), name)
 				}
 			}
 		}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
-	"github.com/gaggle-ml/gaggle/quantize"
 )
 
 // benchModelCommand is gaggle bench train or gaggle bench infer, with its flags.
@@ -150,7 +150,11 @@ func (c *benchModelCommand) inPrecision(ctx context.Context, m *models.Model, in
 	if err != nil {
 		return nil, err
 	}
-	return quantize.Unchecked(ctx, m, batch, quantize.Config{Rows: 1, Threads: c.config.Threads})
+	quantized, err := link.QuantizeUnchecked(ctx, m, batch, c.config.Threads)
+	if err != nil {
+		return nil, err
+	}
+	return quantized.(*models.Model), nil
 }
 
 // timeSteps runs steps for so many seconds, after a warm-up. It returns the median time of a step and,

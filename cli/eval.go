@@ -112,7 +112,7 @@ func (c *evalCommand) classify(ctx context.Context, m *models.Model, d *source.D
 		return train.Report{}, err
 	}
 	c.describeData(ctx, asData, d)
-	examples = train.MatchKnownClasses(examples, &m.Info) // shards may not say beforehand which labels they have
+	examples = train.MatchKnownClasses(&m.Info, examples) // shards may not say beforehand which labels they have
 	scored, err := train.Classify(ctx, m, examples, train.EvalConfig{
 		Threads:  c.threads,
 		Workers:  c.loading.WorkersOr(d.Workers()),

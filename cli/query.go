@@ -137,7 +137,7 @@ func (c *client) query(ctx context.Context, d *source.Dataset, example int) (que
 		if err := classes.Find(d.Labels(), c.info.Labels).Err(); err != nil {
 			return queryResult{}, fmt.Errorf("%s does not match the model: %w", d, err)
 		}
-		examples = train.MatchKnownClasses(d, &c.info)
+		examples = train.MatchKnownClasses(&c.info, d)
 	}
 	var e data.Example
 	if err := examples.Read(ctx, example, &e); err != nil {

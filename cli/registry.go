@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
@@ -26,7 +27,7 @@ func nameFor(name, architecture string) string {
 	if name != "" {
 		return name
 	}
-	return models.Architecture{Name: architecture}.Traits().ServedAs
+	return traits.Of(models.Architecture{Name: architecture}).ServedAs
 }
 
 // registryFlag adds a required --model-dir.

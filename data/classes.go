@@ -7,7 +7,7 @@ import (
 
 // ClassesOf returns the class of each of a dataset's samples, in the same order, and as cheaply as they can be had.
 // Folders, HDF5 files and their subsets read nothing, and shards decode no image. So a sample whose image is damaged
-// may still have a class. As with [Files], a type from outside this module is read in full.
+// may still have a class. A dataset of a type from outside this module is read in full.
 func ClassesOf(d Dataset[Example]) Dataset[int] {
 	if isOwn(d) {
 		switch d := d.(type) {

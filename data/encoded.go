@@ -1,8 +1,15 @@
 package data
 
-// An Encoded is an [Example] whose image is still a file.
+import (
+	"reflect"
+	"strings"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
+)
+
+// An Encoded is an [Example] whose image has not been decoded.
 type Encoded struct {
-	File  []byte
+	File  []byte // the content of an image file, such as a JPEG
 	Label int
 }
 
@@ -17,6 +24,24 @@ func EncodedOf[T any](d Dataset[T]) Dataset[Encoded] {
 		return nil
 	}
 	return stored.Encoded()
+}
+
+// isOwn reports whether a dataset's type is one of this module's.
+func isOwn(d list) bool {
+	t := reflect.TypeOf(d)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	module := strings.TrimSuffix(reflect.TypeFor[Encoded]().PkgPath(), "data")
+	return strings.HasPrefix(t.PkgPath(), module) && !strings.HasSuffix(t.PkgPath(), "_test")
+}
+
+func (s subset[T]) CachedIDs() imagefile.IDs {
+	ids := imagefile.CachedIDs(s.of)
+	if ids == nil {
+		return nil
+	}
+	return subset[imagefile.ID]{ids, s.rows}
 }
 
 func (s subset[T]) Encoded() Dataset[Encoded] {

@@ -17,7 +17,7 @@ type Loader struct {
 	Dataset     Dataset[Example]
 	Preprocess  vision.Preprocess
 	Augment     *vision.Augmentation // nil means none; a crop depends only on the seed, epoch and sample
-	Rows        Rows                 // if not nil, these take the place of the three above
+	Rows        Rows                 // if not nil, they are read in place of Dataset, with no preprocessing
 	BatchSize   int                  // over all ranks; 0 means 32
 	Lanes       int                  // 0 means 16
 	Seed        uint64

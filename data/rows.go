@@ -2,9 +2,10 @@ package data
 
 import "context"
 
-// Rows are samples that need no preprocessing: each is a label and a fixed number of values.
-// A [Loader] reads them straight into its batches. They may be [Sharded].
+// Rows are samples that are not images, such as feature vectors: each is a label and a fixed number of values.
+// A [Loader] reads them straight into its batches, for a training loop of your own. They may be [Sharded].
 type Rows interface {
+	// Len returns the number of samples.
 	Len() int
 	// RowSize returns the number of values in a sample, which is at least 1.
 	RowSize() int

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/randnet"
@@ -72,7 +73,7 @@ func TestONNXRuntimeRunsWhatWeExport(t *testing.T) {
 	var cases []exportCase
 	for _, name := range []string{"convnet", "resnet18", "vit_tiny_patch16_224", "dinov2_small", "convnext_atto", "mobilenetv3_small_100", "tf_efficientnet_b0"} {
 		m := Must(models.New(models.Architecture{Name: name, Classes: 5}, 1))
-		if !m.Architecture.Traits().FixedSize {
+		if !traits.Of(m.Architecture).FixedSize {
 			m = Must(m.WithPreprocess(Must(m.Preprocess.With(vision.Preprocess{Crop: 64}))))
 		}
 		cases = append(cases, exportCases(filepath.Join(dir, name), m)...)

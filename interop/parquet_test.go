@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/data/parquet"
+	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/data/wds"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
@@ -49,7 +50,7 @@ func TestParquetOfPyarrowAndDatasets(t *testing.T) {
 }
 
 func matchParquet(t *testing.T, path string, want parquetRows) {
-	d, err := parquet.Open(t.Context(), []string{path}, parquet.Config{CacheDir: t.TempDir()})
+	d, err := source.Open(t.Context(), path, source.Config{Shards: wds.Config{CacheDir: t.TempDir()}})
 	if want.Refusal != "" {
 		WantError(t, err, path, want.Refusal)
 		return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -36,7 +37,7 @@ func (m *ConvNet) Forward(x nn.Value) nn.Value {
 	return x.LogSoftmax()
 }
 
-const convNetName = "convnet"
+const convNetName = Default
 
 var convNetFamily = family{
 	name: convNetName,
@@ -55,6 +56,6 @@ var convNetFamily = family{
 	preprocess: func() vision.Preprocess { // MNIST's statistics
 		return vision.Preprocess{Resize: 28, Crop: 28, Mean: []float64{0.1307}, Std: []float64{0.3081}}
 	},
-	traits: convNetTraits,
+	traits: traits.ConvNet,
 	head:   "out",
 }

@@ -1,6 +1,9 @@
 package models
 
-import "github.com/gaggle-ml/gaggle/nn"
+import (
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
+	"github.com/gaggle-ml/gaggle/nn"
+)
 
 // A convNeXt is a ConvNeXt, with timm's names.
 type convNeXt struct {
@@ -127,7 +130,7 @@ func convNeXtFamilies() []family {
 					count(w, "stages.2.blocks.%d.gamma") == size.depths[2]
 			},
 			preprocess: bicubicImageNet,
-			traits:     layerNormTraits,
+			traits:     traits.LayerNorm,
 			head:       "head.fc",
 			timmPool:   "avg",
 		})

@@ -3,6 +3,7 @@ package models
 import (
 	"cmp"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -93,7 +94,7 @@ func dinov2Family(size string) family {
 			p.Transformers = true
 			return p
 		},
-		traits:            dinov2Traits,
+		traits:            traits.DINOv2,
 		head:              "head",
 		transformersNames: func() map[string]string { return transformersDINOv2Names(dinov2Sizes[size].depth) },
 	}

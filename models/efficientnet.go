@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -97,7 +98,7 @@ func efficientNetFamily(name string, size efficientNetSize, style mobileStyle) f
 			p.Resize, p.Crop = size.side+32, size.side
 			return p
 		},
-		traits:   batchNormTraits,
+		traits:   traits.BatchNorm,
 		head:     "classifier",
 		timmPool: "avg",
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/tensor"
@@ -68,11 +69,11 @@ func TestABackboneGainsAHead(t *testing.T) {
 
 func TestYourOwnNetworkMayHaveAFamilysName(t *testing.T) {
 	m := Must(models.Custom("convnext_tiny", models.NewConvNet(4, 3), small(1).Preprocess, 1))
-	if traits := m.Architecture.Traits(); traits.Pretrained || traits.ServedAs != "convnext_tiny" {
-		t.Errorf("it has the traits %+v", traits)
+	if got := traits.Of(m.Architecture); got.Pretrained || got.ServedAs != "convnext_tiny" {
+		t.Errorf("it has the traits %+v", got)
 	}
 	Must(m.WithClasses(3, 3, 1))
-	if more := Must(m.WithClasses(4, 3, 1)); more.Architecture.Traits().Pretrained {
+	if more := Must(m.WithClasses(4, 3, 1)); traits.Of(more.Architecture).Pretrained {
 		t.Error("with another class, it became the family")
 	}
 }

@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
-// Default is the architecture that is used where none is named.
-const Default = convNetName
+// Default names the architecture that is used where none is named: see [ConvNet].
+const Default = "convnet"
 
 // A family is a built-in architecture, with any number of classes.
 type family struct {
@@ -19,7 +20,7 @@ type family struct {
 	resembles  func(stateDict) bool                   // tells its weights from those of the other families
 	readSizes  func(*Architecture, stateDict)         // takes sizes but the classes from a state dict; may be nil
 	preprocess func() vision.Preprocess
-	traits     func() Traits
+	traits     func() traits.Traits
 	head       string // the name of the last layer
 
 	timmPool          string                   // its global_pool in timm, which has the same names; "" if timm lacks it

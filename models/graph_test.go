@@ -13,6 +13,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/randnet"
 	"github.com/gaggle-ml/gaggle/models"
@@ -140,7 +141,7 @@ func TestOnlyTheReleasedNamesAreReserved(t *testing.T) {
 		byHand.Architecture, byHand.Preprocess = models.Architecture{Name: name, Classes: 3}, grey8
 		for _, saved := range []*models.Model{m, byHand} {
 			OK(saved.Save(dir))
-			if loaded := Must(models.Load(dir)); !same(loaded, m) || formatOf(dir) != "1" || loaded.Architecture.Traits().ServedAs != name {
+			if loaded := Must(models.Load(dir)); !same(loaded, m) || formatOf(dir) != "1" || traits.Of(loaded.Architecture).ServedAs != name {
 				t.Errorf("%s came back as %+v, from format %s", name, loaded.Info, formatOf(dir))
 			}
 		}

@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -127,7 +128,7 @@ func mobileNetFamily(prefix string, size mobileNetSize, width int) family {
 			}
 			return bicubicImageNet()
 		},
-		traits:   batchNormTraits,
+		traits:   traits.BatchNorm,
 		head:     "classifier",
 		timmPool: "avg",
 	}

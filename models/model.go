@@ -231,7 +231,7 @@ func (m *Model) cloneWith(p vision.Preprocess) (*Model, error) {
 		return fromGraph(info, link.Graph(m.Net), weights)
 	}
 	result, err := build(info, m.custom, nn.Config{Weights: weights})
-	if err != nil && m.Architecture.Traits().FixedSize {
+	if err != nil && m.Architecture.traits().FixedSize {
 		return nil, fmt.Errorf("%s takes images of shape %v only: %w", m.Architecture.Name, m.Net.Input(), err)
 	}
 	return result, err

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -57,20 +58,20 @@ func TestOtherChangesToAModel(t *testing.T) {
 
 func TestTraitsAgreeWithEachArchitecture(t *testing.T) {
 	for _, name := range models.Names() {
-		traits := models.Architecture{Name: name}.Traits()
-		OK(registry.CheckName(traits.ServedAs))
-		for _, r := range []models.Regimen{traits.FromScratch, traits.FineTune} {
-			for _, s := range []models.Setting{r.SGD.LR, r.AdamW.LR, r.Momentum} {
+		usual := traits.Of(models.Architecture{Name: name})
+		OK(registry.CheckName(usual.ServedAs))
+		for _, r := range []traits.Regimen{usual.FromScratch, usual.FineTune} {
+			for _, s := range []traits.Setting{r.SGD.LR, r.AdamW.LR, r.Momentum} {
 				if !(0 < s.Low && s.Low < s.High) || len(r.BatchSizes) == 0 {
 					t.Errorf("%s has the regimen %+v", name, r)
 				}
 			}
 		}
-		for _, size := range traits.LayerSizes {
+		for _, size := range usual.LayerSizes {
 			Must(models.New(models.Architecture{Name: name, LayerSize: size}, 0))
 		}
 	}
-	if got := (models.Architecture{}).Traits().ServedAs; got != "mnist" {
+	if got := traits.Of(models.Architecture{}).ServedAs; got != "mnist" {
 		t.Errorf("the default architecture is served as %q", got)
 	}
 }

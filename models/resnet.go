@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -134,7 +135,7 @@ func resNetFamily(depth int) family {
 				has(w, "layer3.0.conv3.weight") == (depth >= firstBottleneckDepth)
 		},
 		preprocess:        vision.ImageNet,
-		traits:            resNetTraits,
+		traits:            traits.ResNet,
 		head:              "fc",
 		timmPool:          "avg",
 		transformersNames: func() map[string]string { return transformersResNetNames(depth) },

@@ -6,85 +6,48 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/link"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 )
 
-// Traits are what suits an architecture, so that no other package has to tell them apart by name.
-type Traits struct {
-	ServedAs   string // the name that it is published under by default
-	Augment    bool   // whether training crops and flips at random by default
-	FixedSize  bool   // whether it takes images of one size only
-	Pretrained bool   // whether weights from elsewhere are likely to be of an unrelated task, such as ImageNet
-
-	FromScratch, FineTune Regimen // for random weights, and for trained ones
-	HeadOnly              Regimen // for the last layer alone
-
-	// TrialThreads is how many threads each trial of a search gets, while many run at once.
-	// With 0 they take turns on all the cores, since each needs much memory.
-	TrialThreads int
-	LayerSizes   []int // that a search draws from; nil if the architecture has none
+func init() {
+	traits.Of = func(a any) traits.Traits { return a.(Architecture).traits() }
+	traits.OfModel = func(m any) traits.Traits { return m.(*Model).traits() }
 }
 
-// A Regimen says how to train a model by default, and what a search draws from.
-type Regimen struct {
-	PreferAdamW bool
-	SGD, AdamW  Rates
-
-	DecayMatricesOnly bool       // as in package optim's Groups
-	Cosine            bool       // whether the rate falls along a cosine, or else is constant
-	WarmUp            int        // the most steps of it; it lasts no more than half an epoch
-	Clip              float64    // 0 means never
-	CropScale         [2]float64 // of a random crop, as in package vision
-
-	BatchSizes []int   // that a search draws from
-	Momentum   Setting // of SGD
-}
-
-// Rates are the settings that depend on the optimizer.
-type Rates struct {
-	LR          Setting
-	HeadLR      Setting // of the last layer; zeros mean that it has no rate of its own
-	WeightDecay Setting // with no range, a search uses none
-}
-
-// A Setting has a default, and the range that a search draws it from.
-type Setting struct{ Default, Low, High float64 }
-
-// Traits returns what suits the architecture, or [Default] if it has no name. A custom one has only ServedAs.
-func (a Architecture) Traits() Traits {
+func (a Architecture) traits() traits.Traits {
 	a.Name = cmp.Or(a.Name, Default)
 	f, builtin := a.family()
 	if !builtin {
-		return Traits{ServedAs: a.Name}
+		return traits.Traits{ServedAs: a.Name}
 	}
 	t := f.traits()
 	t.ServedAs = cmp.Or(t.ServedAs, f.name)
-	t.HeadOnly = headOnlyRegimen()
+	t.HeadOnly = traits.HeadOnly()
 	return t
 }
 
-// Traits returns those of the model's architecture. If that is not built in, its graph decides how to train it.
-func (m *Model) Traits() Traits {
+func (m *Model) traits() traits.Traits {
 	a := m.architecture()
-	t := a.Traits()
+	t := a.traits()
 	if _, builtin := a.family(); builtin {
 		return t
 	}
 
 	g := link.Graph(m.Net)
-	var like Traits
+	var like traits.Traits
 	switch {
 	case isSmall(g):
-		like = smallTraits()
+		like = traits.Small()
 	case slices.ContainsFunc(g.Nodes, isAttention):
-		like = dinov2Traits() // the more delicate kind of transformer
+		like = traits.DINOv2() // the more delicate kind of transformer
 	case slices.ContainsFunc(g.Nodes, isLayerNorm):
-		like = layerNormTraits()
+		like = traits.LayerNorm()
 	case slices.ContainsFunc(g.Nodes, isBatchNorm):
-		like = batchNormTraits()
+		like = traits.BatchNorm()
 	default:
-		like = foldedTraits()
+		like = traits.Folded()
 	}
-	t.FromScratch, t.FineTune, t.HeadOnly = like.FromScratch, like.FineTune, headOnlyRegimen()
+	t.FromScratch, t.FineTune, t.HeadOnly = like.FromScratch, like.FineTune, traits.HeadOnly()
 	return t
 }
 

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -33,7 +34,7 @@ func TestTheGraphOfAnyOtherModelChoosesItsRate(t *testing.T) {
 		m, file := Must(models.Custom("own", module, grey8, 1)), filepath.Join(t.TempDir(), "own.onnx")
 		OK(m.Export(file))
 		for _, m := range []*models.Model{m, Must(models.Open(t.Context(), file, models.OpenConfig{}))} {
-			if got := m.Traits().FineTune.AdamW.LR.Default; got != c.rate {
+			if got := traits.OfModel(m).FineTune.AdamW.LR.Default; got != c.rate {
 				t.Errorf("%s, as %s: the rate is %v, want %v", name, m.Architecture.Name, got, c.rate)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -217,7 +218,7 @@ func vitFamily(size string, patch, side int) family {
 			}
 			return p
 		},
-		traits:            layerNormTraits,
+		traits:            traits.LayerNorm,
 		head:              "head",
 		timmPool:          "token",
 		transformersNames: func() map[string]string { return transformersViTNames(vitSizes[size].depth) },

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/quantize/internal/qdq"
@@ -43,9 +44,11 @@ func errTooFew(n int) error {
 	return fmt.Errorf("expected at least 2 rows, to calibrate on one and compare on another, found %d", n)
 }
 
-// Unchecked is like [Tensors], but may calibrate on all the rows, and compares on none. It is for measuring speed.
-func Unchecked(ctx context.Context, m *models.Model, inputs map[string]tensor.Tensor, c Config) (*models.Model, error) {
-	j := &job{Config: c.withDefaults(), source: m}
+func init() { link.QuantizeUnchecked = unchecked }
+
+func unchecked(ctx context.Context, model any, inputs tensors, threads int) (any, error) {
+	m := model.(*models.Model)
+	j := &job{Config: Config{Rows: 1, Threads: threads}.withDefaults(), source: m}
 	n, take, err := splitRows(m.Net, inputs)
 	if err != nil {
 		return nil, err

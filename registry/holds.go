@@ -52,10 +52,10 @@ type liveVersion struct {
 	RolledBack bool   `json:"rolled_back,omitempty"`
 }
 
-// Holds are what people have decided about a name.
+// Holds are a name's pin and rollbacks, which keep [Registry.Publish] from making a version live.
 type Holds struct {
-	Pinned     bool
-	RolledBack []int // the versions that were, in the order that they first went live; some may have been pruned
+	Pinned     bool  // see [Registry.Pin]
+	RolledBack []int // these versions, in the order that they first went live; some may have been pruned
 }
 
 // Holds returns a name's pin and its rollbacks.

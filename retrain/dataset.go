@@ -43,8 +43,6 @@ func (d plainData) Labels() []string { return data.Labels(d.Dataset) }
 
 func (d plainData) Encoded() data.Dataset[data.Encoded] { return data.EncodedOf(d.Dataset) }
 
-func (d plainData) Files() data.Dataset[data.File] { return data.Files(d.Dataset) }
-
 func (d plainData) ClassesOf() data.Dataset[int] { return data.ClassesOf(d.Dataset) }
 
 func (d plainData) Edges() []int { return data.Edges(d.Dataset) }

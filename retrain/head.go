@@ -45,17 +45,17 @@ func (p *plan) extract(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.training, err = train.MatchClasses(features.Subset(positions(p.Train, rows)), &p.first.Info, nil)
+	p.training, err = train.MatchClasses(&p.first.Info, features.Subset(positions(p.Train, rows)), nil)
 	if err != nil {
 		return err
 	}
 	if p.rare != nil {
-		p.ranking, err = train.MatchClasses(features.Subset(positions(p.rankingRows, rows)), &p.first.Info, nil)
+		p.ranking, err = train.MatchClasses(&p.first.Info, features.Subset(positions(p.rankingRows, rows)), nil)
 		if err != nil {
 			return err
 		}
 	}
-	p.validation, err = train.MatchClasses(p.heads.validation, &p.first.Info, nil)
+	p.validation, err = train.MatchClasses(&p.first.Info, p.heads.validation, nil)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -23,7 +24,7 @@ func (p *plan) withhold(ctx context.Context) error {
 	if p.curated == nil {
 		return nil
 	}
-	byBytes := data.Files(p.Data) != nil && data.Files(p.curated) != nil
+	byBytes := data.EncodedOf(p.Data) != nil && data.EncodedOf(p.curated) != nil
 	curated, err := digestsOf(ctx, p.curated, byBytes)
 	if err != nil {
 		return err
@@ -66,12 +67,18 @@ func (p *plan) withhold(ctx context.Context) error {
 
 // digestsOf returns the digest of each sample.
 func digestsOf(ctx context.Context, d dataset, byBytes bool) ([]digest, error) {
-	switch {
+	encoded := data.EncodedOf(d)
+	switch ids := imagefile.CachedIDs(encoded); {
 	case byBytes && d.Listing() != nil:
 		return d.Listing().Digests(ctx, nil)
+	case byBytes && ids != nil:
+		return readAll(ctx, data.Map(ids, func(id *imagefile.ID, dst *digest) error {
+			*dst = id.Digest
+			return nil
+		}))
 	case byBytes:
-		return readAll(ctx, data.Map(data.Files(d), func(f *data.File, dst *digest) error {
-			*dst = f.Digest
+		return readAll(ctx, data.Map(encoded, func(e *data.Encoded, dst *digest) error {
+			*dst = imagefile.Digest(e.File)
 			return nil
 		}))
 	}

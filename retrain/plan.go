@@ -85,7 +85,7 @@ func newPlan(ctx context.Context, c Config) (*plan, error) {
 	if from != nil {
 		p.first = m
 	}
-	examples, err := train.MatchClasses(p.Data, &m.Info, p.Notice)
+	examples, err := train.MatchClasses(&m.Info, p.Data, p.Notice)
 	if err != nil {
 		return nil, err
 	}

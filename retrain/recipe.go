@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 	"github.com/gaggle-ml/gaggle/train"
@@ -129,7 +130,7 @@ func (r *programRecipe) classesFor(ctx context.Context, from *models.Model) (cla
 	a := from.Architecture
 	layer := classes.Layer{
 		Classes: from.ClassCount(), Labels: from.Labels,
-		Taught: len(from.Seen) > 0, Published: a.Library != "", Pretrained: a.Traits().Pretrained,
+		Taught: len(from.Seen) > 0, Published: a.Library != "", Pretrained: traits.Of(a).Pretrained,
 	}
 	return layer.Fit(ctx, r.data, 0)
 }

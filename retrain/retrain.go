@@ -34,14 +34,14 @@ type Config struct {
 	Registry registry.Registry
 	Name     string // of the model in the registry; "" means "model"
 
-	// While no version is live, a night starts from Init or from New. With neither, it trains [models.Default].
-
 	// Init names trained weights, in any form that [models.Open] takes. They get a last layer for the data's classes.
+	// While no version is live, a night starts from Init or from New. With neither, it trains [models.Default].
 	Init string
 	// New returns a model with random weights, such as [models.New] and [models.Custom] make. Each trial calls it,
 	// perhaps while others do. Later nights need only the graph that is stored with the live version.
 	New func(classes int, seed uint64) (*models.Model, error)
-	// Restart starts from those even if a version is live, and trains on all the data. The winner still faces it.
+	// Restart starts from Init or New even if a version is live, and trains on all the data.
+	// The winner is still compared with the live version.
 	Restart bool
 
 	// HeadOnly trains only the last layer of Init or of the live model. The rest runs once for each image, on the
@@ -57,7 +57,7 @@ type Config struct {
 
 	// Space draws how a trial trains: its batch size, optimizer, augmentation and so on. Run itself sets Epochs, Seed,
 	// Validation, HeadOnly, Balance, MaxSkips, Threads, Workers and Notice, and Group and Dir must stay empty.
-	// If it is nil, the optimizer and the ranges of its settings are those of the model's [models.Traits].
+	// If it is nil, the optimizer and the ranges of its settings suit the model, as in "gaggle tune --data".
 	Space    func(*tune.Draw) train.Config
 	Trials   int           // 0 means 8, or one for each cell of the space's grids
 	Epochs   int           // the most that a trial takes, since poor ones are stopped early; 0 means 10

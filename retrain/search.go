@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 	"github.com/gaggle-ml/gaggle/tune"
@@ -26,7 +27,7 @@ func (p *plan) cores() (parallel, threads int) {
 	if p.HeadOnly { // a head is too small to share out
 		return cmp.Or(p.Parallel, p.command.Threads), 1
 	}
-	if usual := p.architecture.Traits().TrialThreads; usual > 0 {
+	if usual := traits.Of(p.architecture).TrialThreads; usual > 0 {
 		return p.Parallel, cmp.Or(p.command.Threads, usual)
 	}
 	parallel = max(p.Parallel, 1)

@@ -1,6 +1,7 @@
 package retrain
 
 import (
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/optim"
 	"github.com/gaggle-ml/gaggle/train"
@@ -10,14 +11,14 @@ import (
 
 // A usualSpace is that of a program which gives none. It trains as the command does without flags.
 type usualSpace struct {
-	models.Regimen
+	traits.Regimen
 	augment bool
 	head    []string // the last layer's parameters, if the model has one
 }
 
 // usualSpaceFor returns the space that suits a model, whose weights are trained or else random.
 func usualSpaceFor(m *models.Model, trained, headOnly bool) usualSpace {
-	t := m.Traits()
+	t := traits.OfModel(m)
 	s := usualSpace{Regimen: t.FromScratch, augment: t.Augment && !headOnly}
 	switch {
 	case headOnly:

@@ -10,6 +10,7 @@ import (
 	"mime/multipart"
 	"net/http"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/serve/internal/tensorjson"
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -58,7 +59,7 @@ func (x *exchange) readForm(contentType string) error {
 
 // isImage also takes images of a format that cannot be read, so that the refusal names it.
 func isImage(content []byte) bool {
-	return vision.IsImage(content) || vision.ForeignFormat("", content) != ""
+	return vision.IsImage(content) || imagefile.ForeignFormat("", content) != ""
 }
 
 // nextPart appends the next part of a form to contents, by way of chunk. After the last, it returns io.EOF.

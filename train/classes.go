@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -23,7 +24,7 @@ type examples = data.Dataset[data.Example]
 //
 // [New] and [Evaluate] call it when both the model and the dataset have names. Evaluate has nowhere to warn.
 func MatchClasses(
-	d data.Dataset[data.Example], m *models.Info, notice func(string),
+	m *models.Info, d data.Dataset[data.Example], notice func(string),
 ) (data.Dataset[data.Example], error) {
 	labels := data.Labels(d)
 	count := m.ClassCount()
@@ -50,7 +51,7 @@ func MatchClasses(
 
 // MatchKnownClasses is like [MatchClasses], but it cannot fail: reading a sample of a class that the model lacks,
 // or has twice, gives [data.ErrDamaged], so that it can be skipped.
-func MatchKnownClasses(d data.Dataset[data.Example], m *models.Info) data.Dataset[data.Example] {
+func MatchKnownClasses(m *models.Info, d data.Dataset[data.Example]) data.Dataset[data.Example] {
 	labels, count := data.Labels(d), m.ClassCount()
 	match := classes.Find(labels, classes.Names(m.Labels, count))
 	if match.Found == 0 {
@@ -94,7 +95,7 @@ func matchNamed(d examples, names []string, count int, notice func(string)) (exa
 	names = classes.Names(names, count)
 	m := models.Info{Architecture: models.Architecture{Classes: count}, Labels: names}
 	match := classes.Find(labels, names)
-	matched, err := MatchClasses(d, &m, notice)
+	matched, err := MatchClasses(&m, d, notice)
 	if match.Err() != nil {
 		return nil, nil, err
 	}
@@ -177,18 +178,24 @@ func (r renumbered) Encoded() data.Dataset[data.Encoded] {
 	if encoded == nil {
 		return nil
 	}
-	return data.Map(encoded, func(src, dst *data.Encoded) error {
+	files := data.Map(encoded, func(src, dst *data.Encoded) error {
 		*dst, *src = *src, *dst // which hands the file over without a copy
 		return r.apply(&dst.Label)
 	})
+	return renumberedFiles{files, r.numbering, imagefile.CachedIDs(encoded)}
 }
 
-func (r renumbered) Files() data.Dataset[data.File] {
-	files := data.Files(r.examples)
-	if files == nil {
+type renumberedFiles struct {
+	data.Dataset[data.Encoded]
+	numbering
+	ids imagefile.IDs // with the old numbers, or nil
+}
+
+func (r renumberedFiles) CachedIDs() imagefile.IDs {
+	if r.ids == nil {
 		return nil
 	}
-	return data.Map(files, func(src, dst *data.File) error {
+	return data.Map(r.ids, func(src, dst *imagefile.ID) error {
 		*dst = *src
 		return r.apply(&dst.Label)
 	})

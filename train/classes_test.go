@@ -68,7 +68,7 @@ func TestClassesThatDoNotMatch(t *testing.T) {
 	WantError(t, Err(train.Evaluate(t.Context(), m, withNew, train.EvalConfig{})), "model lacks: hat")
 	WantError(t, Err(train.Run(t.Context(), m, withNew, train.Config{})), "model lacks: hat")
 	WantError(t, Err(train.Run(t.Context(), m, Stripes(1), train.Config{Validation: withNew})), "validation", "lacks: hat")
-	known := Must(train.Evaluate(t.Context(), m, train.MatchKnownClasses(withNew, &m.Info), train.EvalConfig{MaxSkips: 12}))
+	known := Must(train.Evaluate(t.Context(), m, train.MatchKnownClasses(&m.Info, withNew), train.EvalConfig{MaxSkips: 12}))
 	if known.Samples != 12 || known.Accuracy != 1 {
 		t.Errorf("the known class alone gave %+v", known)
 	}

@@ -52,7 +52,7 @@ func (r Report) balancedAccuracy() float64 {
 	return sum / float64(max(n, 1))
 }
 
-// Answers returns the report as the model that it is of stores it, in [models.Info.Answers].
+// Answers summarises a report on m, in the form of [models.Info.Answers].
 func (r Report) Answers(m *models.Model) *models.Answers {
 	count := m.ClassCount()
 	a := &models.Answers{

@@ -13,6 +13,7 @@ import (
 	"github.com/gaggle-ml/gaggle/dist"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
 	"github.com/gaggle-ml/gaggle/internal/engine/scores"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/nn"
 	"github.com/gaggle-ml/gaggle/train/internal/featurecache"
@@ -86,7 +87,7 @@ type extraction struct {
 	ranks      *ranks
 	examples   examples
 	encoded    data.Dataset[data.Encoded] // nil if the images are stored as pixels
-	files      data.Dataset[data.File]    // likewise
+	ids        imagefile.IDs              // nil unless a cache has the digests of those files
 	preprocess vision.Preprocess
 
 	plan    *nn.Inference
@@ -100,7 +101,7 @@ type extraction struct {
 }
 
 type imageBuffers struct {
-	file    data.File
+	id      imagefile.ID
 	encoded data.Encoded
 	example data.Example
 }
@@ -121,7 +122,7 @@ func (x *extraction) open(h halves) error {
 	}
 	x.missing = make([]featurecache.Key, x.Len())
 	x.encoded = data.EncodedOf(x.examples)
-	x.files = data.Files(x.examples)
+	x.ids = imagefile.CachedIDs(x.encoded)
 	x.buffers.New = func() any { return new(imageBuffers) }
 
 	x.maxRows = inferenceRows(graph.Size(h.backbone.Net.Input()), x.Len())
@@ -221,27 +222,34 @@ func (x *extraction) load(ctx context.Context, i int, b *imageBuffers, input []f
 	if err != nil || x.cache.get(key, x.table.vector(i)) {
 		return err
 	}
-	if x.files == nil {
+	if x.encoded == nil {
 		x.missing[i] = key
 		return x.preprocess.Apply(input, &b.example.Image)
 	}
 
-	if err := x.encoded.Read(ctx, i, &b.encoded); err != nil {
-		return err
+	if x.ids != nil {
+		if err := x.encoded.Read(ctx, i, &b.encoded); err != nil {
+			return err
+		}
 	}
 	if err := x.preprocess.ApplyFile(input, b.encoded.File); err != nil {
 		return cmp.Or(x.examples.Read(ctx, i, &b.example), err) // the dataset's own error names the file
 	}
-	x.missing[i] = b.encoded.Digest() // not key, since the file may just have been replaced
+	x.missing[i] = imagefile.Digest(b.encoded.File) // not key, since the file may just have been replaced
 	return nil
 }
 
-// identify puts a sample's label in the table, and returns its key. For one with no file, it leaves the image in b.
+// identify puts a sample's label in the table, and returns its key. Without x.ids, it leaves the sample in b.
 func (x *extraction) identify(ctx context.Context, i int, b *imageBuffers) (featurecache.Key, error) {
-	if x.files != nil {
-		err := x.files.Read(ctx, i, &b.file)
-		x.table.labels[i] = int64(b.file.Label)
-		return b.file.Digest, err
+	if x.ids != nil {
+		err := x.ids.Read(ctx, i, &b.id)
+		x.table.labels[i] = int64(b.id.Label)
+		return b.id.Digest, err
+	}
+	if x.encoded != nil {
+		err := x.encoded.Read(ctx, i, &b.encoded)
+		x.table.labels[i] = int64(b.encoded.Label)
+		return imagefile.Digest(b.encoded.File), err
 	}
 	err := x.examples.Read(ctx, i, &b.example)
 	x.table.labels[i] = int64(b.example.Label)

@@ -80,7 +80,7 @@ func TestFeaturesAreKeptByContent(t *testing.T) {
 	OK(os.Rename(filepath.Join(dir, files.Path(0)), filepath.Join(dir, "9", "moved.png")))
 	WriteFile(filepath.Join(dir, files.Path(1)), Stripes(200).PNG(150))
 	opened := Must(source.Open(t.Context(), dir, source.Config{}))
-	extract(t, m, Must(train.MatchClasses(opened, &m.Info, nil)), 1)
+	extract(t, m, Must(train.MatchClasses(&m.Info, opened, nil)), 1)
 
 	shards := filepath.Join(t.TempDir(), "shards")
 	w := Must(wds.Create(shards, wds.WriterConfig{MaxSamples: 30}))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/internal/mix"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/nn"
@@ -46,7 +47,7 @@ func openFeatureStore(h halves, plan *nn.Inference, notice func(string)) (*featu
 	}
 
 	s.dir = filepath.Join(root, "features")
-	key := contentKey(fmt.Sprint(featurecache.Format, h.id, vision.DecoderVersion), rounding)
+	key := contentKey(fmt.Sprint(featurecache.Format, h.id, imagefile.DecoderVersion), rounding)
 	s.cache = featurecache.Open(featurecache.Config{Dir: s.dir, Limit: limit}, key, h.head.Input()[0])
 	return s, nil
 }

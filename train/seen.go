@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/internal/file/seen"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -106,15 +107,19 @@ func filesHistory(ctx context.Context, m *models.Info, d data.Listing) (History,
 	return h, nil
 }
 
-// An Exposure says which rows of a dataset a model was shown. Where rows are known by number, each of Seen and Tainted
-// stands for all those before it too.
+// An Exposure tells [Record] which rows of a dataset a model was trained on. Unless the dataset is a [data.Listing],
+// only the greatest row of Seen and of Tainted is kept, and all the rows before it count too.
 type Exposure struct {
-	Name    string        // of a built-in dataset
-	Seen    iter.Seq[int] // the rows that later training need not show it again; nil means none
-	Tainted iter.Seq[int] // the rows that training may have used even if they are kept for validation
-
-	Withheld   []int              // in ascending order, those of either kind that it was not shown after all
-	Validation func(row int) bool // the side that a listed file was on; nil means that of [History.Side]
+	Name string // of a built-in dataset; empty for any other
+	// Seen yields the rows that later training need not show the model again. Nil means none.
+	Seen iter.Seq[int]
+	// Tainted yields the rows that training may have used even if they are kept for validation, as when it read all of
+	// the data. Those can no longer score the model. Nil means none.
+	Tainted iter.Seq[int]
+	// Withheld lists, in ascending order, the rows of Seen and Tainted that were in fact kept out of training.
+	Withheld []int
+	// Validation reports whether a file of a Listing was kept for validation. If it is nil, [History.Side] decides.
+	Validation func(row int) bool
 }
 
 func (e Exposure) withholds(row int) bool {
@@ -122,7 +127,8 @@ func (e Exposure) withholds(row int) bool {
 	return ok
 }
 
-// Record adds an exposure to what a model has seen of a dataset, and moves that dataset to the end of m.Seen.
+// Record notes in m.Seen which rows of a dataset a model was trained on, so that later training and evaluation can tell
+// new samples from old: see [HistoryOf]. It adds to any earlier record of the dataset, which it moves to the end.
 // If the dataset's classes have no names and the model last saw another, it drops the model's labels.
 func Record(ctx context.Context, m *models.Info, d data.Dataset[data.Example], e Exposure) error {
 	before, err := HistoryOf(ctx, m, d)
@@ -217,7 +223,7 @@ func fingerprint(ctx context.Context, d data.Dataset[data.Example], rows int) (s
 // firstExamples calls visit with those of the leading rows that are not damaged, for a checksum that is stored. So they
 // are decoded as the first release did, unless it could read none of them.
 func firstExamples(ctx context.Context, d examples, rows int, visit func(*data.Example)) error {
-	for _, empty := range []vision.Image{vision.Legacy(), {}} {
+	for _, empty := range []vision.Image{{Channels: imagefile.LegacyChannels}, {}} {
 		found := false
 		for row := range rows {
 			e := data.Example{Image: empty}

@@ -12,8 +12,9 @@ type Metric struct {
 	Minimize bool   `json:"minimize"`
 }
 
-// Front returns the trials that no other dominates, by being as good in every metric and better in one, from best to
-// worst Score. Its arguments are a study's Minimize and Others. Only trials that succeeded with every metric count.
+// Front returns the Pareto front of some trials, from best to worst Score: those that no other trial equals or beats in
+// every metric while beating in one. minimize and others are the Study's fields of those names. Only trials that
+// succeeded with every metric count.
 func Front(trials []Status, minimize bool, others []Metric) []Status {
 	g := goals{minimize: minimize, others: others}
 	var ranked []*trialState

@@ -10,12 +10,9 @@ import (
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
-
-// DecoderVersion changes whenever [Decode] or [Preprocess.Apply] gives another result for the same file, so that what
-// was computed from an image and stored can be told apart.
-const DecoderVersion = 2
 
 const (
 	// maxPixels bounds the size of an image, and so what a file can make Decode allocate.
@@ -37,7 +34,7 @@ func Decode(dst *Image, file []byte) error {
 	if f == nil {
 		return refuse(file)
 	}
-	if dst.Channels == legacyMark {
+	if dst.Channels == imagefile.LegacyChannels {
 		return decodeLegacy(dst, f, file)
 	}
 	src, err := f.decodeOrMend(dst, file)
@@ -66,7 +63,7 @@ func DecodeSize(file []byte) (width, height int, err error) {
 
 // refuse returns the error for a file that is of none of the formats.
 func refuse(file []byte) error {
-	if name := ForeignFormat("", file); name != "" {
+	if name := imagefile.ForeignFormat("", file); name != "" {
 		return fmt.Errorf("cannot read %s images: convert this one to JPEG or PNG", name)
 	}
 	return errNotImage

@@ -2,10 +2,13 @@ package vision
 
 import (
 	"image/color"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
-// Has16Bits reports whether an image file has samples of 16 bits, of which [Decode] keeps the high 8.
-func Has16Bits(file []byte) bool {
+func init() { imagefile.Has16Bits = has16Bits }
+
+func has16Bits(file []byte) bool {
 	f := formatOf(file)
 	if f == nil {
 		return false

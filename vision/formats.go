@@ -6,13 +6,13 @@ import (
 	"image/gif"
 	"image/png"
 	"io"
-	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/webp"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
 // A format says how to recognise and decode one kind of image file.
@@ -54,7 +54,7 @@ var formats = []format{
 	{
 		name:         "PNG",
 		extensions:   []string{"png"},
-		matches:      magic(pngSignature),
+		matches:      imagefile.Magic(pngSignature),
 		decodeConfig: configFrom(png.DecodeConfig),
 		canHold:      canHoldPNG,
 		decode:       decodePNG,
@@ -64,7 +64,7 @@ var formats = []format{
 	{
 		name:         "WebP",
 		extensions:   []string{"webp"},
-		matches:      magic("RIFF????WEBPVP8"),
+		matches:      imagefile.Magic("RIFF????WEBPVP8"),
 		decodeConfig: configFrom(webp.DecodeConfig),
 		canHold:      canHoldWebP,
 		decode:       decodeWebP,
@@ -73,7 +73,7 @@ var formats = []format{
 	{
 		name:         "BMP",
 		extensions:   []string{"bmp"},
-		matches:      magic("BM?????????????\x00\x00\x00"), // the zeros are the high bytes of biSize
+		matches:      imagefile.Magic("BM?????????????\x00\x00\x00"), // the zeros are the high bytes of biSize
 		decodeConfig: configFrom(bmp.DecodeConfig),
 		canHold:      canHoldBMP,
 		decode:       decodeBMP,
@@ -81,7 +81,7 @@ var formats = []format{
 	{
 		name:         "GIF",
 		extensions:   []string{"gif"},
-		matches:      magic("GIF87a", "GIF89a"),
+		matches:      imagefile.Magic("GIF87a", "GIF89a"),
 		decodeConfig: configFrom(gif.DecodeConfig),
 		canHold:      canHoldGIF,
 		decode:       decodeGIF,
@@ -105,19 +105,6 @@ var formats = []format{
 	},
 }
 
-// foreignFormats are known only so that they can be named.
-var foreignFormats = []format{
-	{name: "AVIF", extensions: []string{"avif"}, matches: brand("avif", "avis")},
-	{name: "HEIC", extensions: []string{"heic", "heif", "hif"}, matches: brand("heic", "heix", "hevc", "mif1", "msf1")},
-	{name: "JPEG XL", extensions: []string{"jxl"}, matches: magic("\xff\x0a", "\x00\x00\x00\x0cJXL ")},
-	{name: "JPEG 2000", extensions: []string{"jp2", "j2k"}, matches: magic("\xff\x4f\xff\x51", "\x00\x00\x00\x0cjP  ")},
-	{name: "BigTIFF", extensions: []string{"btf"}, matches: magic("II+\x00", "MM\x00+")},
-	{name: "OpenEXR", extensions: []string{"exr"}, matches: magic("v/1\x01")},
-	{name: "Photoshop", extensions: []string{"psd"}, matches: magic("8BPS")},
-	{name: "SVG", extensions: []string{"svg"}, matches: magic("<svg")},
-	{name: "DICOM", extensions: []string{"dcm", "dicom"}, matches: magic(strings.Repeat("?", 128) + "DICM")},
-}
-
 // IsImage reports whether a file that begins with head is of a format that [Decode] reads.
 // The first 32 bytes are enough.
 func IsImage(head []byte) bool { return formatOf(head) != nil }
@@ -132,68 +119,19 @@ func Extension(head []byte) string {
 }
 
 // HasImageExtension reports whether a file's name ends, in any letter case, as those of a format that [Decode] reads.
-func HasImageExtension(name string) bool { return named(formats, name) != nil }
-
-// ForeignFormat names the format of an image that [Decode] does not read, such as "HEIC" or "AVIF". It goes by how the
-// file begins, or else by its name. It returns "" for any other file.
-func ForeignFormat(name string, head []byte) string {
-	if f := matching(foreignFormats, head); f != nil {
-		return f.name
-	}
-	if f := named(foreignFormats, name); f != nil && !IsImage(head) {
-		return f.name
-	}
-	return ""
+func HasImageExtension(name string) bool {
+	extension := imagefile.ExtensionOf(name)
+	return slices.ContainsFunc(formats, func(f format) bool { return slices.Contains(f.extensions, extension) })
 }
 
 // formatOf returns the format of a file that begins with head, or nil.
-func formatOf(head []byte) *format { return matching(formats, head) }
-
-func matching(list []format, head []byte) *format {
-	for i := range list {
-		if list[i].matches(head) {
-			return &list[i]
+func formatOf(head []byte) *format {
+	for i := range formats {
+		if formats[i].matches(head) {
+			return &formats[i]
 		}
 	}
 	return nil
-}
-
-func named(list []format, name string) *format {
-	extension := strings.ToLower(strings.TrimPrefix(path.Ext(name), "."))
-	for i := range list {
-		if slices.Contains(list[i].extensions, extension) {
-			return &list[i]
-		}
-	}
-	return nil
-}
-
-// magic matches the files that begin with one of the patterns, in which ? stands for any byte.
-func magic(patterns ...string) func(head []byte) bool {
-	return func(head []byte) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool { return hasMagic(head, pattern) })
-	}
-}
-
-func hasMagic(head []byte, pattern string) bool {
-	if len(head) < len(pattern) {
-		return false
-	}
-	for i := range len(pattern) {
-		if pattern[i] != '?' && pattern[i] != head[i] {
-			return false
-		}
-	}
-	return true
-}
-
-// brand matches the ISO base media files whose first box lists one of the brands, as its major or its first few others.
-func brand(brands ...string) func(head []byte) bool {
-	const start, end = 8, 32
-	return func(head []byte) bool {
-		listed := func(b string) bool { return bytes.Contains(head[start:min(end, len(head))], []byte(b)) }
-		return hasMagic(head, "????ftyp") && slices.ContainsFunc(brands, listed)
-	}
 }
 
 // configFrom adapts a decoder's function of the usual signature.

@@ -4,10 +4,11 @@ import (
 	"image"
 	"sync"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/vision/internal/jpeg"
 )
 
-var isJPEG = magic("\xff\xd8\xff")
+var isJPEG = imagefile.Magic("\xff\xd8\xff")
 
 // jpegDecoders lets calls reuse each other's memory.
 var jpegDecoders = sync.Pool{New: func() any { return new(jpeg.Decoder) }}

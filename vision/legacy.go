@@ -1,7 +1,7 @@
 package vision
 
 // This file keeps the decoding of the first release, by whose pixels stored models and checkpoints know their data.
-// Neither its results nor its refusals may change.
+// Neither its results nor its refusals may change. See [imagefile.LegacyChannels].
 
 import (
 	"bytes"
@@ -13,14 +13,6 @@ import (
 
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 )
-
-// legacyMark is the Channels of an image that [Legacy] made. The request lies in the destination so that it reaches
-// Decode through any dataset, a user's own too.
-const legacyMark = -1
-
-// Legacy returns an empty image, into which the next [Decode] reads as Gaggle's first release did: JPEG by Go's own
-// decoder, with orientation and transparency ignored. It is only for comparing with stored checksums of pixels.
-func Legacy() Image { return Image{Channels: legacyMark} }
 
 func decodeLegacy(dst *Image, f *format, file []byte) error {
 	switch f.name {

@@ -10,13 +10,15 @@ import (
 	"io"
 	"math"
 	"regexp"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
 // A Netpbm file begins with P1 to P6: a bitmap, grey and colour as plain text, and then the same three in binary.
 // Its width, its height and, but for a bitmap, its greatest value follow as text.
 var netpbmStart = regexp.MustCompile(`^P[1-6]\s[\s#0-9]`)
 
-func isNetpbm(head []byte) bool { return hasMagic(head, "P") && netpbmStart.Match(head) }
+func isNetpbm(head []byte) bool { return imagefile.HasMagic(head, "P") && netpbmStart.Match(head) }
 
 // A netpbmReader reads the samples of one file.
 type netpbmReader struct {

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"image"
 	"sync"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
 // An orientation says how to turn stored pixels upright: they are mirrored, and then transposed.
@@ -58,9 +60,9 @@ func jpegMetadata(file []byte) (exif, xmp []byte) {
 			break
 		}
 		switch segment := b[4:end]; {
-		case marker == app1 && hasMagic(segment, exifPrefix) && exif == nil:
+		case marker == app1 && imagefile.HasMagic(segment, exifPrefix) && exif == nil:
 			exif = segment
-		case marker == app1 && hasMagic(segment, "http://ns.adobe.com/xap/1.0/\x00"):
+		case marker == app1 && imagefile.HasMagic(segment, "http://ns.adobe.com/xap/1.0/\x00"):
 			xmp = segment
 		}
 		b = b[end:]

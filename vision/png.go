@@ -11,6 +11,8 @@ import (
 	"io"
 	"iter"
 	"slices"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
 const (
@@ -143,9 +145,9 @@ func pngMetadata(file []byte) (exif, xmp []byte) {
 		switch {
 		case string(c.kind) == "eXIf":
 			exif = c.data
-		case hasMagic(c.data, "Raw profile type exif\x00"):
+		case imagefile.HasMagic(c.data, "Raw profile type exif\x00"):
 			exifText = c
-		case hasMagic(c.data, "XML:com.adobe.xmp\x00"):
+		case imagefile.HasMagic(c.data, "XML:com.adobe.xmp\x00"):
 			xmpText = c
 		}
 	}

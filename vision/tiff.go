@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/tiff/lzw"
+
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 )
 
 // The tags of fields, and some of their values, as the TIFF 6.0 specification and its supplements name them.
@@ -34,7 +36,9 @@ const (
 	configurationPlanar    = 2 // as opposed to chunky, in which a pixel's samples lie together
 )
 
-func isTIFF(head []byte) bool { return hasMagic(head, "II*\x00") || hasMagic(head, "MM\x00*") }
+func isTIFF(head []byte) bool {
+	return imagefile.HasMagic(head, "II*\x00") || imagefile.HasMagic(head, "MM\x00*")
+}
 
 func decodeTIFF(dst *Image, file []byte, _ image.Config) (image.Image, error) {
 	planar := tiffValue(file, tagPlanarConfiguration) == configurationPlanar

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/image/webp"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/internal/kernel"
 	"github.com/gaggle-ml/gaggle/vision/internal/vp8l"
 )
@@ -35,7 +36,7 @@ func riffSize(chunk []byte) int { return int(binary.LittleEndian.Uint32(chunk[fo
 func webpChunk(file []byte, fourCC string) []byte {
 	for rest := file[webpChunksStart:]; len(rest) >= riffHeaderSize; {
 		end := riffHeaderSize + riffSize(rest)
-		if hasMagic(rest, fourCC) {
+		if imagefile.HasMagic(rest, fourCC) {
 			return rest[riffHeaderSize:min(end, len(rest))]
 		}
 		rest = rest[min(end+end%2, len(rest)):]

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 )
 
@@ -32,8 +33,8 @@ func TestOnlyFilesThatChangedAreReadAgain(t *testing.T) {
 			return nil
 		})
 		for row, digest := range Must(d.Digests(t.Context(), nil)) {
-			var f data.File
-			OK(d.Files().Read(t.Context(), row, &f))
+			var f imagefile.ID
+			OK(imagefile.CachedIDs(d.Encoded()).Read(t.Context(), row, &f))
 			if sum := sha256.Sum256([]byte(contents[row])); digest != [16]byte(sum[:]) || f.Digest != digest {
 				t.Errorf("row %d has the digests %x and %x", row, digest, f.Digest)
 			}

@@ -42,8 +42,8 @@ type imageFile struct {
 // An Entry is the path of an image file, with forward slashes, and the name of its class.
 type Entry struct{ Path, Class string }
 
-// New returns a dataset of some files of a file system, whose top messages call dir. It is the same whatever their
-// order: that which a folder with a subfolder for each class would give.
+// New returns a dataset of the listed files of a file system. It sorts them by class and then by path, as [Open] does.
+// Errors and [Dataset.FullPath] use dir as the name of the file system's root.
 func New(fsys fs.FS, dir string, entries []Entry) *Dataset {
 	d := &Dataset{fsys: fsys, dir: dir, files: make([]imageFile, len(entries))}
 	d.buffers.New = func() any { return new(bytes.Buffer) }
@@ -99,7 +99,7 @@ func (d *Dataset) Ignored() int { return d.ignored }
 // Path returns the path of image i within the folder, with forward slashes.
 func (d *Dataset) Path(i int) string { return d.files[i].path }
 
-// FullPath returns the folder's path and then image i's. On disk, the image can be opened by it.
+// FullPath returns the path of image i, joined to that of the folder.
 func (d *Dataset) FullPath(i int) string { return disk.Join(d.dir, d.Path(i)) }
 
 // FileSize returns the size of image i's file, or 0 if it has gone.

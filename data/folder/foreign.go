@@ -10,7 +10,7 @@ import (
 // Foreign counts the images that were left out because their format cannot be read, by the format's name.
 type Foreign map[string]int
 
-// Foreign returns the images among the files that [Dataset.Ignored] counts.
+// Foreign counts the images that were left out for their format, such as HEIC. [Dataset.Ignored] includes them.
 func (d *Dataset) Foreign() Foreign { return maps.Clone(d.foreign) }
 
 // Total returns the number of images.

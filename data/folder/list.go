@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -21,7 +22,8 @@ var ErrEmpty = errors.New("has no subfolder with images in it")
 // Hidden files and those that are not images are left out, and counted. An image file may take up to 512 MiB.
 func Open(dir string) (*Dataset, error) { return OpenFS(disk.FS(dir), dir) }
 
-// OpenFS is like [Open], for the folder at the top of a file system, which messages call dir.
+// OpenFS is like [Open], for the root of a file system, such as an embedded one.
+// Errors and [Dataset.FullPath] use dir as the root's name.
 func OpenFS(fsys fs.FS, dir string) (*Dataset, error) {
 	l := lister{fsys: fsys, foreign: Foreign{}}
 	if err := l.list(".", nil); err != nil {
@@ -123,8 +125,11 @@ func (l *lister) isImage(name string) bool {
 	defer f.Close()
 	head := make([]byte, 256)
 	n, _ := io.ReadFull(f, head)
-	if format := vision.ForeignFormat(name, head[:n]); format != "" {
+	if vision.IsImage(head[:n]) {
+		return true
+	}
+	if format := imagefile.ForeignFormat(name, head[:n]); format != "" {
 		l.foreign[format]++
 	}
-	return vision.IsImage(head[:n])
+	return false
 }

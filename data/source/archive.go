@@ -11,6 +11,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/data/internal/link"
 	"github.com/gaggle-ml/gaggle/data/source/internal/archive"
 	"github.com/gaggle-ml/gaggle/data/wds"
 )
@@ -32,7 +33,7 @@ func (d *Dataset) openZip(ctx context.Context, spec string) error {
 // openLoneTar opens shards as an archive, if they are in truth one tar of folders. By then package wds has fetched and
 // unpacked it. Unless it returns false and no error, it takes over the closing of the shards.
 func (d *Dataset) openLoneTar(ctx context.Context, shards *wds.Dataset, stamp digestcache.Stamp) (bool, error) {
-	file, release, err := shards.LoneTar(ctx)
+	file, release, err := link.LoneTar(ctx, shards)
 	if err != nil {
 		_ = shards.Close()
 		return false, err

@@ -14,7 +14,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data/idx"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
 	"github.com/gaggle-ml/gaggle/data/internal/pattern"
-	"github.com/gaggle-ml/gaggle/data/parquet"
+	"github.com/gaggle-ml/gaggle/data/source/internal/parquet"
 	"github.com/gaggle-ml/gaggle/data/wds"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/remote"

@@ -29,10 +29,10 @@ type Config struct {
 	// Split names the split to read, whatever Test says, or is [AllSplits].
 	Split string
 
-	Shards wds.Config // the cache of shards, and the progress of their downloads
-	Fields wds.Fields // of a shard's samples
+	Shards wds.Config // the cache of shards and other remote files, and the progress of their downloads
+	Fields wds.Fields // which fields of a shard's samples, or columns of a table or of Parquet, hold image and label
 
-	ImageKey, LabelKey string // of an HDF5 file: see [h5.Config]
+	ImageKey, LabelKey string // name the arrays of an HDF5 file: see [h5.Config]
 
 	Notice   func(string)   // if set, it is told of downloads, long waits and doubts, one at a time
 	Progress func(Progress) // if set, it follows the download of a built-in dataset, a check or a pack
@@ -181,9 +181,6 @@ func (d *Dataset) Read(ctx context.Context, i int, dst *data.Example) error {
 
 // Labels returns the names of the classes, or nil if they have only numbers.
 func (d *Dataset) Labels() []string { return slices.Clone(d.labels) }
-
-// Files identifies the images without decoding them, or returns nil if they are stored as pixels: see [data.Files].
-func (d *Dataset) Files() data.Dataset[data.File] { return data.Files(d.examples) }
 
 // Edges implements [data.Sharded]. Data that is not in shards is one shard.
 func (d *Dataset) Edges() []int { return data.Edges(d.examples) }

@@ -26,6 +26,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gaggle-ml/gaggle/data/internal/link"
 )
 
 // DefaultCacheSize is the size of the cache if none is given: 32 GiB.
@@ -184,9 +186,10 @@ func (d *Dataset) Read(ctx context.Context, i int, dst *Sample) error {
 	return s.table.read(s.file, i-d.edges[number], dst)
 }
 
-// LoneTar returns the plain tar file of a dataset that is one shard with no index, and otherwise nil. The file stays
-// open, and in the cache, until release is called or the dataset is closed.
-func (d *Dataset) LoneTar(ctx context.Context) (file io.ReaderAt, release func(), err error) {
+func init() { link.LoneTar = loneTar }
+
+func loneTar(ctx context.Context, shards any) (file io.ReaderAt, release func(), err error) {
+	d := shards.(*Dataset)
 	if !d.lone {
 		return nil, nil, nil
 	}

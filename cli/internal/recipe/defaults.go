@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 )
 
@@ -14,7 +15,7 @@ func (r *Recipe) Suit(m *models.Model, trained bool) error {
 	r.Regimen = r.regimenFor(m, trained)
 	r.suitOptimizer()
 	r.suitRates()
-	if r.Chosen(m.Traits().Augment) != nil && !r.HeadOnly && !r.Asked["crop_scale"] {
+	if r.Chosen(traits.OfModel(m).Augment) != nil && !r.HeadOnly && !r.Asked["crop_scale"] {
 		r.Augmentation.Crop.Scale = r.Regimen.CropScale
 	}
 
@@ -29,14 +30,14 @@ func (r *Recipe) Suit(m *models.Model, trained bool) error {
 	return nil
 }
 
-func (r *Recipe) regimenFor(m *models.Model, trained bool) models.Regimen {
+func (r *Recipe) regimenFor(m *models.Model, trained bool) traits.Regimen {
 	switch {
 	case r.HeadOnly:
-		return m.Traits().HeadOnly
+		return traits.OfModel(m).HeadOnly
 	case trained:
-		return m.Traits().FineTune
+		return traits.OfModel(m).FineTune
 	}
-	return m.Traits().FromScratch
+	return traits.OfModel(m).FromScratch
 }
 
 // suitOptimizer chooses the optimizer, with its schedule and clipping. One that the user chose has only those that
@@ -80,7 +81,7 @@ func (r *Recipe) suitRates() {
 }
 
 // Rates returns those of the regimen for the recipe's optimizer.
-func (r *Recipe) Rates() models.Rates {
+func (r *Recipe) Rates() traits.Rates {
 	if r.AdamW {
 		return r.Regimen.AdamW
 	}

@@ -15,7 +15,7 @@ import (
 func Examples(
 	ctx context.Context, d *source.Dataset, m *models.Info, notice func(string),
 ) (data.Dataset[data.Example], error) {
-	examples, err := train.MatchClasses(d, m, notice)
+	examples, err := train.MatchClasses(m, d, notice)
 	if err != nil {
 		return nil, err
 	}

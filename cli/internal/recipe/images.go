@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -39,7 +40,7 @@ func (i Images) Apply(m *models.Model) (*models.Model, error) {
 	if reflect.DeepEqual(p, m.Preprocess) {
 		return m, nil
 	}
-	if m.Architecture.Traits().FixedSize && p.Crop != m.Preprocess.Crop {
+	if traits.Of(m.Architecture).FixedSize && p.Crop != m.Preprocess.Crop {
 		return nil, fmt.Errorf("%s takes images of %d×%[2]d only", m.Architecture.Name, m.Preprocess.Crop)
 	}
 	return m.WithPreprocess(p)

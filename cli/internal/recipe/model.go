@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data/source"
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
 )
@@ -130,7 +131,7 @@ func adapt(
 	ofDigits := isIDX(d) && d.Labels() == nil && a.Classes == idxClasses
 	layer := classes.Layer{
 		Classes: m.ClassCount(), Labels: m.Labels,
-		Taught: len(m.Seen) > 0, Published: a.Library != "" && !ofDigits, Pretrained: a.Traits().Pretrained,
+		Taught: len(m.Seen) > 0, Published: a.Library != "" && !ofDigits, Pretrained: traits.Of(a).Pretrained,
 	}
 	change, err := layer.Fit(ctx, d, asked)
 	if err != nil {

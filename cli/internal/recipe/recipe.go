@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
 )
@@ -32,7 +33,7 @@ type Recipe struct {
 	NoShuffle      bool
 
 	Asked   map[string]bool // the flags that were given, with underscores in their names
-	Regimen models.Regimen  // where Suit took the other settings from
+	Regimen traits.Regimen  // where Suit took the other settings from
 }
 
 // Default returns the recipe of a command with no flags, before Suit.
@@ -79,7 +80,7 @@ func (r *Recipe) Config(m *models.Model, samples, workers int) train.Config {
 		LabelSmoothing: r.LabelSmoothing,
 		Balance:        r.Balance,
 		Freeze:         r.Freeze,
-		Augment:        r.Chosen(m.Architecture.Traits().Augment && !r.HeadOnly),
+		Augment:        r.Chosen(traits.Of(m.Architecture).Augment && !r.HeadOnly),
 		HeadOnly:       r.HeadOnly,
 		Seed:           r.Seed,
 		NoShuffle:      r.NoShuffle,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gaggle-ml/gaggle/data/source"
+	"github.com/gaggle-ml/gaggle/internal/engine/traits"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/train"
 	"github.com/gaggle-ml/gaggle/tune"
@@ -107,7 +108,7 @@ func (s *Search) space(d *tune.Draw) settings {
 		}
 		config[name] = tune.Choice(d, name, choices...)
 	}
-	draw := func(name string, given float64, from func(string, float64, float64) float64, span models.Setting) {
+	draw := func(name string, given float64, from func(string, float64, float64) float64, span traits.Setting) {
 		if s.Asked[name] {
 			config[name] = tune.Choice(d, name, given)
 		} else {
@@ -116,7 +117,7 @@ func (s *Search) space(d *tune.Draw) settings {
 	}
 
 	choose("batch_size", s.BatchSize, s.Regimen.BatchSizes)
-	if sizes := s.Architecture.Traits().LayerSizes; sizes != nil {
+	if sizes := traits.Of(s.Architecture).LayerSizes; sizes != nil {
 		if s.trained {
 			sizes = []int{s.Architecture.LayerSize}
 		}

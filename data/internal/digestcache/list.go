@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaggle-ml/gaggle/data"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -22,8 +23,8 @@ const (
 	saveInterval = 30 * time.Second // the most reading that a kill loses
 )
 
-// A List finds the digests of a dataset's files, and reads only those that the cache lacks. It is what [data.Files]
-// returns for that dataset.
+// A List finds the digests of a dataset's files, and reads only those that the cache lacks. It is what
+// [imagefile.CachedIDs] returns for that dataset.
 type List struct {
 	Name  string // a path that stands for the dataset
 	Whole bool   // no other dataset has that name, so the cache may forget all other files
@@ -52,7 +53,7 @@ func (l *List) open() {
 func (l *List) Len() int { return l.Files.Len() }
 
 // Read gives the digest that file i has now, and its class.
-func (l *List) Read(ctx context.Context, i int, dst *data.File) error {
+func (l *List) Read(ctx context.Context, i int, dst *imagefile.ID) error {
 	if i < 0 || i >= l.Len() {
 		return fmt.Errorf("there is no sample %d among %d", i, l.Len())
 	}
@@ -65,10 +66,10 @@ func (l *List) Read(ctx context.Context, i int, dst *data.File) error {
 		if err := l.Files.Read(ctx, i, file); err != nil {
 			return err
 		}
-		digest = file.Digest()
+		digest = imagefile.Digest(file.File)
 		l.cache.Put(stamp, digest)
 	}
-	*dst = data.File{Digest: digest, Label: l.Class(i)}
+	*dst = imagefile.ID{Digest: digest, Label: l.Class(i)}
 	return nil
 }
 
@@ -113,7 +114,7 @@ func (l *List) readBatch(ctx context.Context, first int, dst []Digest) error {
 	for range runtime.GOMAXPROCS(0) {
 		group.Go(func() error {
 			for i := take(); i < len(dst) && ctx.Err() == nil; i = take() {
-				var file data.File
+				var file imagefile.ID
 				if err := l.Read(ctx, first+i, &file); err != nil && !errors.Is(err, data.ErrDamaged) {
 					return err
 				}

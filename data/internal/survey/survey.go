@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -21,7 +22,7 @@ var seed = maphash.MakeSeed()
 
 // Measure sets Hash and Bits from a decoded image, which it may change, and from its file, if it has one.
 func (p *Picture) Measure(m *vision.Image, file []byte) {
-	if vision.Has16Bits(file) {
+	if imagefile.Has16Bits(file) {
 		brightest := max(slices.Max(m.Pix), 1) - 1 // a high byte, which may have been rounded up
 		p.Bits = 8 + (bits.Len8(brightest)+1)/2*2
 	}

@@ -1,6 +1,4 @@
-package models
-
-// This file says how each kind of network is trained by default.
+package traits
 
 // plainRegimen is that of ConvNet and the ResNets, whose search draws SGD's rate from low to high.
 // Stored runs and searches resume only while its numbers stay as they are.
@@ -11,7 +9,8 @@ func plainRegimen(low, high float64) Regimen {
 	}
 }
 
-func convNetTraits() Traits {
+// ConvNet returns the traits of the ConvNet.
+func ConvNet() Traits {
 	r := plainRegimen(1e-4, 1e-1)
 	r.BatchSizes = []int{16, 32, 64}
 	r.Momentum = Setting{0.9, 0.1, 0.9}
@@ -25,7 +24,8 @@ func convNetTraits() Traits {
 	}
 }
 
-func resNetTraits() Traits {
+// ResNet returns the traits of the ResNets.
+func ResNet() Traits {
 	return imageNetTraits(plainRegimen(1e-3, 1e-1), plainRegimen(3e-4, 1e-2))
 }
 
@@ -68,28 +68,28 @@ func fineTuning(adamW, sgd float64) Regimen {
 	return r
 }
 
-// batchNormTraits are those of MobileNetV3 and EfficientNet. Batch norms let a network take large steps.
-func batchNormTraits() Traits {
+// BatchNorm returns the traits of MobileNetV3 and EfficientNet. Batch norms let a network take large steps.
+func BatchNorm() Traits {
 	return imageNetTraits(adamWRegimen(2e-3, 0.03), fineTuning(1e-3, 0.01))
 }
 
-// layerNormTraits are those of ViT and ConvNeXt.
-func layerNormTraits() Traits {
+// LayerNorm returns the traits of ViT and ConvNeXt.
+func LayerNorm() Traits {
 	return imageNetTraits(adamWRegimen(3e-4, 3e-3), fineTuning(1e-4, 3e-4))
 }
 
-// dinov2Traits are gentler still, since its features do not survive a ViT's rate.
-func dinov2Traits() Traits { return imageNetTraits(adamWRegimen(3e-4, 3e-3), fineTuning(2e-5, 3e-5)) }
+// DINOv2 returns traits that are gentler still, since its features do not survive a ViT's rate.
+func DINOv2() Traits { return imageNetTraits(adamWRegimen(3e-4, 3e-3), fineTuning(2e-5, 3e-5)) }
 
-// foldedTraits are those of a network with no norms, as when an exporter has folded them into its convolutions.
+// Folded returns the traits of a network with no norms, as when an exporter has folded them into its convolutions.
 // Nothing then keeps its values in range.
-func foldedTraits() Traits { return imageNetTraits(adamWRegimen(3e-4, 3e-3), fineTuning(1e-4, 1e-3)) }
+func Folded() Traits { return imageNetTraits(adamWRegimen(3e-4, 3e-3), fineTuning(1e-4, 1e-3)) }
 
-// smallTraits are those of a small network of any kind. Its weights are large, and so can its steps be.
-func smallTraits() Traits { return imageNetTraits(adamWRegimen(2e-3, 0.01), fineTuning(1e-3, 0.01)) }
+// Small returns the traits of a small network of any kind. Its weights are large, and so can its steps be.
+func Small() Traits { return imageNetTraits(adamWRegimen(2e-3, 0.01), fineTuning(1e-3, 0.01)) }
 
-// headOnlyRegimen is for a last layer alone. Package train standardises the features, so it suits any backbone.
-func headOnlyRegimen() Regimen {
+// HeadOnly is for a last layer alone. Package train standardises the features, so it suits any backbone.
+func HeadOnly() Regimen {
 	return Regimen{
 		PreferAdamW: true,
 		AdamW: Rates{

@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/data/source/internal/parquet/internal/columns"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
-	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/data/source/internal/parquet/internal/columns"
 	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
-	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/data/source/internal/parquet/internal/columns"
 	"github.com/gaggle-ml/gaggle/internal/engine/memory"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"

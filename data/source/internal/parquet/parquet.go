@@ -23,6 +23,7 @@ import (
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
 	"github.com/gaggle-ml/gaggle/data/internal/disk"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	"github.com/gaggle-ml/gaggle/vision"
 )
 
@@ -208,8 +209,7 @@ func (e encoded) Read(ctx context.Context, i int, dst *data.Encoded) (err error)
 	return nil
 }
 
-// Files identifies the images without decoding them: see [data.Files].
-func (d *Dataset) Files() data.Dataset[data.File] { return d.digests }
+func (e encoded) CachedIDs() imagefile.IDs { return e.of.digests }
 
 // Digests implements [data.Listing]. They are cached, so a local file is read only if it has changed.
 func (d *Dataset) Digests(ctx context.Context, progress func(done, total int)) ([][16]byte, error) {

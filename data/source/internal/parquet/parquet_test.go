@@ -21,7 +21,8 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/data/internal/digestcache"
-	"github.com/gaggle-ml/gaggle/data/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/data/source/internal/parquet/internal/columns"
+	"github.com/gaggle-ml/gaggle/internal/file/imagefile"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/parquetkit"
 	"github.com/gaggle-ml/gaggle/vision"
@@ -237,7 +238,7 @@ func TestDigestsAreThoseOfTheImagesAndAreCached(t *testing.T) {
 		countReads(d, &read)
 		read.Store(0)
 		for row, digest := range Must(d.Digests(t.Context(), nil)) {
-			if want := (data.Encoded{File: pixels()[row%256]}); digest != want.Digest() {
+			if digest != imagefile.Digest(pixels()[row%256]) {
 				t.Fatalf("row %d has another digest", row)
 			}
 		}
