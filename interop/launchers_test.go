@@ -73,8 +73,8 @@ func TestAnIndexedJobsVariables(t *testing.T) {
 	}
 }
 
-func TestSixtyFourRanks(t *testing.T) {
-	wantRanks(t, 64, script(t, nil, `"$1" run -n 64 -- "$0" rank check`, gaggle()))
+func TestManyRanks(t *testing.T) {
+	wantRanks(t, 128, script(t, nil, `GAGGLE_TIMEOUT=170s "$1" run -n 128 -- "$0" rank check`, gaggle()))
 }
 
 func TestOneHostWithAFullSharedMemoryFolder(t *testing.T) {

@@ -85,7 +85,7 @@ func (n *Node) connect(ctx context.Context, spec meshSpec) (*Mesh, error) {
 		// The peers that did connect may take the mesh to be whole, and no writer runs to tell them otherwise.
 		for _, p := range m.peers {
 			if p.control != nil && errs[p.rank] == nil {
-				_, _ = p.control.Write(lastFrame(*m.failure.Load()))
+				p.sendLastFrame(*m.failure.Load())
 			}
 		}
 		return nil, errors.Join(err, m.Close())
@@ -206,7 +206,7 @@ func (m *Mesh) connectPeer(ctx context.Context, p *peer) error {
 
 func (m *Mesh) openConn(ctx context.Context, p *peer, kind connKind) (net.Conn, error) {
 	if m.dials(p) {
-		return m.node.dial(ctx, m.endpoints[p.rank], connKey{group: m.id, rank: uint32(m.rank), kind: kind})
+		return m.node.redial(ctx, m.endpoints[p.rank], connKey{group: m.id, rank: uint32(m.rank), kind: kind})
 	}
 	return m.node.awaitConn(ctx, connKey{group: m.id, rank: uint32(p.rank), kind: kind})
 }

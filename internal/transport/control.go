@@ -72,7 +72,7 @@ func (m *Mesh) writeFrames(p *peer) {
 		case <-p.gone:
 			return
 		case <-m.broken:
-			_, _ = p.control.Write(lastFrame(*m.failure.Load()))
+			p.sendLastFrame(*m.failure.Load())
 			return
 		}
 
@@ -101,6 +101,14 @@ func (m *Mesh) writeFrames(p *peer) {
 			p.wakeWriter() // for the next chunk
 		}
 	}
+}
+
+// sendLastFrame tells p why this rank stops. Its time starts here and not at the failure: on a crowded host a
+// rank may go seconds without a core, and its peers would take its silence for a death.
+func (p *peer) sendLastFrame(failure error) {
+	last := lastFrame(failure)
+	_ = p.control.SetWriteDeadline(time.Now().Add(writeTimeout(failure)))
+	_, _ = p.control.Write(last)
 }
 
 // An outgoingChunk is the next bytes of a message that is being sent. Its zero value stands for none.

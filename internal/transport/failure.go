@@ -72,12 +72,11 @@ func (m *Mesh) abort(err error) {
 	}
 
 	now := time.Now()
-	readBy, writeBy := now, now.Add(abortTimeout)
+	readBy, writeBy := now, now.Add(writeTimeout(err))
 	if err == ErrClosed {
 		// Read until each peer closes its end: closing with bytes unread would reset the connection,
 		// and could destroy a message still on its way.
 		readBy = now.Add(leaveTimeout)
-		writeBy = readBy
 	}
 	for _, p := range m.peers {
 		if p.control != nil {
@@ -95,6 +94,14 @@ func (m *Mesh) abort(err error) {
 		m.serving.Wait()
 		close(m.stopped)
 	}()
+}
+
+// writeTimeout returns how long a write to a peer may take once the mesh has that failure.
+func writeTimeout(failure error) time.Duration {
+	if failure == ErrClosed {
+		return leaveTimeout
+	}
+	return abortTimeout
 }
 
 // linkFailed breaks the mesh because the link to p failed with err. The reason is likely to come over the control

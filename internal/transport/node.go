@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"github.com/gaggle-ml/gaggle/internal/poll"
 )
 
-// handshakeTimeout is how long an accepted connection may take to complete the handshake.
+// handshakeTimeout is how long an accepted connection may take to prove that it belongs to the job. It is for
+// strangers: a rank that was paused or starved for longer dials again.
 const handshakeTimeout = 30 * time.Second
 
 // A Config describes one rank of a job.
@@ -139,16 +144,17 @@ func (n *Node) withAcceptError(absence error) error {
 
 // handleConn runs the handshake on an accepted connection, and then holds it until this rank asks for its key.
 func (n *Node) handleConn(conn net.Conn) {
-	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
-	defer cancel()
+	// Only reading is limited, so that a dialer that was sent this node's proof is never dropped.
+	_ = conn.SetReadDeadline(time.Now().Add(handshakeTimeout)) // on a closed connection, the handshake fails too
 	var key connKey
-	err := runOrClose(ctx, conn, func() (err error) {
+	err := runOrClose(n.ctx, conn, func() (err error) {
 		key, err = n.secret.listenerHandshake(conn, id(n.endpoint.ID))
 		return err
 	})
 	if err != nil {
 		return
 	}
+	_ = conn.SetReadDeadline(time.Time{})
 
 	var tooLate chan struct{}
 	if key.kind == connRendezvous {
@@ -184,6 +190,24 @@ func (n *Node) awaitConn(ctx context.Context, key connKey) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// redial is dial, but tries again while the node hangs up during the handshake, as it does at handshakeTimeout.
+// A node that is gone refuses the next connection, so that still fails at once.
+func (n *Node) redial(ctx context.Context, to Endpoint, key connKey) (conn net.Conn, err error) {
+	err = poll.Until(ctx, func() (done bool, err error) {
+		conn, err = n.dial(ctx, to, key)
+		if hungUp(err) {
+			return false, nil
+		}
+		return true, err
+	})
+	return conn, err
+}
+
+// hungUp reports whether err says that the other end closed a connection.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // dial connects to a node, and runs the handshake.

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -24,8 +25,8 @@ const (
 	maxJSON = 16 << 20
 	// dialTimeout bounds one attempt to reach rank 0, since a stale invitation may name a host that is gone.
 	dialTimeout = 5 * time.Second
-	// replyWriteTimeout bounds the sending of a reply to a rank that has stopped reading.
-	replyWriteTimeout = 5 * time.Second
+	// failureWriteTimeout bounds the sending of a failure to a rank that has stopped reading.
+	failureWriteTimeout = 5 * time.Second
 	// replyGrace is how long after its deadline a rank waits to be told who is missing.
 	replyGrace = 2 * time.Second
 )
@@ -155,7 +156,7 @@ func (n *Node) CollectRoster(ctx context.Context, deadline time.Time, late func(
 	close(n.rendezvousOver)
 	if err != nil {
 		err = n.withAcceptError(err)
-		r.replyToAll(joinReply{Failure: err.Error()})
+		sendReply(joinReply{Failure: err.Error()}, failureWriteTimeout, r.conns()...)
 		return nil, err
 	}
 
@@ -163,7 +164,10 @@ func (n *Node) CollectRoster(ctx context.Context, deadline time.Time, late func(
 	for rank := 1; rank < n.config.Size; rank++ {
 		roster = append(roster, r.joined[rank].Endpoint)
 	}
-	r.replyToAll(joinReply{Roster: roster})
+	// The first to get the roster start to connect, and on a crowded host may leave rank 0 little time for the rest.
+	stop := context.AfterFunc(ctx, closeConns)
+	defer stop()
+	sendReply(joinReply{Roster: roster}, n.config.Timeout, r.conns()...)
 	return roster, nil
 }
 
@@ -188,7 +192,7 @@ func (r *rendezvous) collect(ctx context.Context, deadline time.Time, late func(
 			}
 			if err := j.check(config.Size, r.joined); err != nil {
 				lastRejection = " (" + err.Error() + ")"
-				j.reply(joinReply{Failure: err.Error()})
+				sendReply(joinReply{Failure: err.Error()}, failureWriteTimeout, j.conn)
 				continue
 			}
 			r.joined[rank] = j
@@ -244,18 +248,27 @@ func (r *rendezvous) absent() string {
 	return listRanks(ranks, func(rank int) string { return fmt.Sprint("rank ", rank) })
 }
 
-func (r *rendezvous) replyToAll(reply joinReply) {
-	var writers sync.WaitGroup
+// conns returns the connections of the ranks that have joined.
+func (r *rendezvous) conns() []net.Conn {
+	var conns []net.Conn
 	for _, j := range r.joined {
-		writers.Go(func() { j.reply(reply) })
+		conns = append(conns, j.conn)
 	}
-	writers.Wait()
+	return conns
 }
 
-// reply answers j. It ignores errors: a rank that misses the roster is named as absent when the ranks connect.
-func (j joiner) reply(reply joinReply) {
-	_ = j.conn.SetWriteDeadline(time.Now().Add(replyWriteTimeout))
-	_ = writeJSON(j.conn, reply)
+// sendReply answers joiners. It ignores errors, since a rank that misses the roster is named when the ranks connect.
+func sendReply(reply joinReply, timeout time.Duration, to ...net.Conn) {
+	var encoded bytes.Buffer
+	_ = writeJSON(&encoded, reply)
+	var writers sync.WaitGroup
+	for _, conn := range to {
+		writers.Go(func() {
+			_ = conn.SetWriteDeadline(time.Now().Add(timeout))
+			_, _ = conn.Write(encoded.Bytes())
+		})
+	}
+	writers.Wait()
 }
 
 // check returns why the sender of request cannot join a job of that size beside those that have joined, or nil.

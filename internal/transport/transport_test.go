@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"runtime"
@@ -83,6 +84,75 @@ func TestStrangersDisturbNothing(t *testing.T) {
 		t.Errorf("another job got %v", err)
 	}
 	connectAll(t, a, b)
+}
+
+// A lateListener's first connections reach their deadline at once, as those of a paused dialer do in the end.
+type lateListener struct {
+	net.Listener
+	late int // how many are still to come
+}
+
+func (l *lateListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil || l.late == 0 {
+		return conn, err
+	}
+	l.late--
+	return lateConn{conn}, nil
+}
+
+type lateConn struct{ net.Conn }
+
+func (c lateConn) SetReadDeadline(time.Time) error { return c.Conn.SetReadDeadline(time.Unix(1, 0)) }
+
+// behindLateListener moves n to an address at which it hangs up on so many dialers.
+func behindLateListener(t *testing.T, n *Node, late int) *lateListener {
+	tcp, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := &lateListener{tcp, late}
+	n.endpoint.Addr = netip.MustParseAddrPort(l.Addr().String())
+	n.listeners = append(n.listeners, l)
+	n.running.Go(func() { n.acceptLoop(l) })
+	return l
+}
+
+func TestLateDialerTriesAgain(t *testing.T) {
+	a, b := listen(t, Config{TCPOnly: true}), listen(t, Config{Rank: 1})
+	l := behindLateListener(t, a, 4)
+	if _, err := b.dial(t.Context(), a.endpoint, connKey{}); !hungUp(err) {
+		t.Errorf("one late try gave %v", err)
+	}
+	connectAll(t, a, b)
+
+	_ = l.Close()
+	if _, err := b.redial(t.Context(), a.endpoint, connKey{}); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("a node that is gone gave %v", err)
+	}
+}
+
+func TestRediallingEndsAtTheTimeout(t *testing.T) {
+	a, b := listen(t, Config{TCPOnly: true}), listen(t, Config{Rank: 1})
+	behindLateListener(t, a, math.MaxInt)
+	b.config.Timeout = 20 * time.Millisecond
+	_, err := b.Connect(t.Context(), []Endpoint{a.endpoint, b.endpoint})
+	if err == nil || err.Error() != "rank 0 did not reach Join within 20ms" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStarvedRankStillSaysGoodbye(t *testing.T) {
+	ours, theirs := net.Pipe()
+	_ = ours.SetWriteDeadline(time.Unix(1, 0)) // the writer first ran after the one that Leave set
+	go func() {
+		(&peer{control: ours}).sendLastFrame(ErrClosed)
+		_ = ours.Close()
+	}()
+	m := newMesh(0, make([]Endpoint, 2), time.Minute)
+	if err := m.readFrames(m.peers[1], theirs); err != nil {
+		t.Errorf("got %v", err)
+	}
 }
 
 // A fullListener fails like one in a process that is out of descriptors, and then closes.
