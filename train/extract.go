@@ -36,6 +36,10 @@ type ExtractConfig struct {
 //
 // Features are kept under $GAGGLE_CACHE, so only images that this backbone has not seen cost time, even after a kill.
 // They take up to $GAGGLE_FEATURES_SIZE there, or 10 GB. What the cache holds never changes the result on a CPU.
+//
+// An image is known by its file's bytes, or else by its pixels, so it may be renamed, relabelled or packed into shards.
+// A backbone is known by its graph, weights and preprocessing. The features that were least recently used go first. If
+// the cache is damaged, too small or cannot be written, Extract gives notice, and computes what it lacks.
 func Extract(ctx context.Context, m *models.Model, d data.Dataset[data.Example], c ExtractConfig) (*Features, error) {
 	if d.Len() == 0 {
 		return nil, errors.New("there are no samples to extract features from")

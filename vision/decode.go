@@ -29,6 +29,13 @@ var errNotImage = errors.New("not a PNG, JPEG, WebP, BMP, GIF, TIFF or Netpbm im
 // told from the content. Grey may stay grey, and all else becomes RGB. The picture is turned upright, as its EXIF or
 // XMP orientation says, and what is transparent is laid over white. As in Pillow, colour profiles are ignored, and of
 // several frames the first is read. After an error, the content of dst is undefined.
+//
+// A JPEG may be baseline or progressive, with any sampling, in grey, YCbCr, RGB, CMYK or YCCK, and may lack its Huffman
+// tables. Unlike Pillow, Decode refuses one whose compressed pixels are damaged. A TIFF may be grey, paletted, RGB or
+// RGBA, of 1, 8 or 16 bits, and compressed by LZW, deflate, PackBits or fax. A PNG may have spare data or no end, but a
+// file that ends within its pixels is an error, and is never padded.
+//
+// Samples of 16 bits keep their high byte, whereas Pillow's convert clips grey ones at 255.
 func Decode(dst *Image, file []byte) error {
 	f := formatOf(file)
 	if f == nil {

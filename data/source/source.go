@@ -98,6 +98,21 @@ type Dataset struct {
 }
 
 // Open opens the dataset that spec names: see [KindOf]. Close it to end any downloads.
+//
+// A split is a subfolder, a table's column "split", or a word in the name of a shard, table or Parquet file, in any
+// letter case. The usual names are train or training; val, valid or validation; and test or testing. A folder "train"
+// that holds pictures itself is a class. Files that a pattern names are all read, unless [Config.Split] picks among
+// them.
+//
+// A table is UTF-8, or UTF-16 with a byte order mark, and commas, semicolons, tabs or bars may part its cells. Empty
+// rows, and up to 20 rows above the header, are passed over. A missing file, an empty label or a repeated file is an
+// error that names its line. In a folder, a table is found only if it is called metadata, or after a split.
+//
+// An archive is read as the folder that it holds, below any folders that only wrap it. But a tar whose images have
+// other fields beside them, or lie in no folder, is a shard. Tar files beside two or more classes are ignored, unless
+// there is an index.json.
+//
+// In an object store, shards and Parquet files are told by their extensions, and a folder's index must be index.json.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	ctx = c.withNotice(ctx)
 	d, spec, err := locate(ctx, spec, c)

@@ -79,6 +79,11 @@ type Dataset struct {
 // Shards that an index lists are left alone until they are needed. Others are read now, to count their samples, and
 // no more than 16 of them may be URLs, unless they are a folder of an object store and fit in the cache together.
 // The context does not outlast the call.
+//
+// A tar file is ustar, pax or GNU, without sparse members, and may be compressed with gzip, zstd or bzip2. An index may
+// be gzipped. A folder stands for its index.json, or else its only wids index, or else its tar files in order of name.
+// A file whose very name looks like a pattern wins over that, and "${X}" is not substituted. In a list or a pattern, a
+// URL is an index only if it ends in .json or .json.gz. A command runs under sh, at every Open.
 func Open(ctx context.Context, spec string, c Config) (*Dataset, error) {
 	if c.CacheSize < 0 {
 		return nil, fmt.Errorf("the cache size must not be negative, found %d", c.CacheSize)
