@@ -1,11 +1,9 @@
 package models
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"io"
-	"os"
 	"path/filepath"
+
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 )
 
 // Verify checks a model folder's files against their checksums, as [Load] does, but holds none of them in memory.
@@ -25,18 +23,10 @@ func Verify(dir string) error {
 	return verifyFile(filepath.Join(dir, stored.graphFile()), stored.Graph)
 }
 
-func verifyFile(path, sha string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, f); err != nil {
-		return err
-	}
-	if hex.EncodeToString(hash.Sum(nil)) != sha {
+func verifyFile(path, want string) error {
+	sum, err := sha.OfFile(path)
+	if err == nil && sum != want {
 		return wrongChecksum(path)
 	}
-	return nil
+	return err
 }

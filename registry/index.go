@@ -4,16 +4,14 @@ package registry
 // files that are named after their checksums, and so never change. A reader needs neither a lock nor a listing.
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -139,24 +137,9 @@ func (f pushedFile) address(url string) string { return remote.Join(url, filesFo
 
 // verify reads content, up to one byte beyond the file's size, and returns an error unless it is the file's.
 func (f pushedFile) verify(content io.Reader) error {
-	sum, err := checksum(io.LimitReader(content, f.Size+1))
+	sum, err := sha.Of(io.LimitReader(content, f.Size+1))
 	if err == nil && sum != f.SHA256 {
 		return fmt.Errorf("it is damaged: expected SHA-256 %.12s…, found %.12s…", f.SHA256, sum)
 	}
 	return err
-}
-
-func checksum(content io.Reader) (string, error) {
-	hash := sha256.New()
-	_, err := io.Copy(hash, content)
-	return hex.EncodeToString(hash.Sum(nil)), err
-}
-
-func fileChecksum(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	return checksum(f)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
 
@@ -122,7 +123,7 @@ func (m *Mirror) removeUnneeded(name string) {
 // has reports whether the copy has every byte of a version.
 func (m *Mirror) has(name string, v pushedVersion) bool {
 	for _, f := range v.Files {
-		if sum, _ := fileChecksum(filepath.Join(m.local.Path(name, v.Version), f.Name)); sum != f.SHA256 {
+		if sum, _ := sha.OfFile(filepath.Join(m.local.Path(name, v.Version), f.Name)); sum != f.SHA256 {
 			return false
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 	"github.com/gaggle-ml/gaggle/internal/poll"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 )
@@ -219,7 +220,7 @@ func describeFolder(dir string, number int) (pushedVersion, error) {
 			given, err = readChecksums(dir)
 			f.SHA256 = given.SHA256
 		} else {
-			f.SHA256, err = fileChecksum(path)
+			f.SHA256, err = sha.OfFile(path)
 		}
 		if err != nil {
 			return v, err

@@ -3,12 +3,13 @@ package registry
 // This file recognises the repeat of a Publish that was killed.
 
 import (
-	"crypto/sha256"
+	"bytes"
 	"encoding/json"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
+
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 )
 
 // manifestFile describes the model in a version's folder.
@@ -40,34 +41,35 @@ func modelChecksums(dir string) (map[string]string, error) {
 	}
 	sums := map[string]string{}
 	for _, f := range files {
-		if f.Name() == verdictFile {
-			continue
+		path := filepath.Join(dir, f.Name())
+		switch f.Name() {
+		case verdictFile:
+		case manifestFile:
+			sums[f.Name()], err = undatedChecksum(path)
+		default:
+			sums[f.Name()], err = sha.OfFile(path)
 		}
-		h := sha256.New()
-		if err := copyUndated(h, filepath.Join(dir, f.Name())); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		sums[f.Name()] = string(h.Sum(nil))
 	}
 	return sums, nil
 }
 
-// copyUndated writes a file of a version to w, without the time of its publication.
-func copyUndated(w io.Writer, path string) error {
-	f, err := os.Open(path)
+// undatedChecksum returns the SHA-256 of a version's manifest, without the time of its publication.
+func undatedChecksum(path string) (string, error) {
+	text, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer f.Close()
-	if filepath.Base(path) != manifestFile {
-		_, err := io.Copy(w, f)
-		return err
-	}
-
 	var manifest map[string]json.RawMessage
-	if err := json.NewDecoder(f).Decode(&manifest); err != nil {
-		return err
+	if err := json.Unmarshal(text, &manifest); err != nil {
+		return "", err
 	}
 	delete(manifest, "published")
-	return json.NewEncoder(w).Encode(manifest)
+	text, err = json.Marshal(manifest)
+	if err != nil {
+		return "", err
+	}
+	return sha.Of(bytes.NewReader(text))
 }

@@ -2,12 +2,12 @@ package remote
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/gaggle-ml/gaggle/internal/file/sha"
 )
 
 // MaxPut is the most that S3 takes in one request. A larger upload would go in parts, which drops its condition.
@@ -26,19 +26,19 @@ func (c Client) Put(ctx context.Context, address string, content *io.SectionRead
 	if content.Size() > MaxPut {
 		return fmt.Errorf("it is larger than the limit of %d GiB", MaxPut>>30)
 	}
-	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(content, 0, content.Size())); err != nil {
+	sum, err := sha.Of(io.NewSectionReader(content, 0, content.Size()))
+	if err != nil {
 		return err
 	}
 
 	call := c.newCall(ctx, address)
 	defer call.endTry()
-	err := call.repeat(func() error {
+	err = call.repeat(func() error {
 		request, err := call.newRequest(http.MethodPut)
 		if err != nil {
 			return err
 		}
-		request.Header.Set("X-Amz-Content-Sha256", hex.EncodeToString(hash.Sum(nil)))
+		request.Header.Set("X-Amz-Content-Sha256", sum)
 		if etag == "" {
 			request.Header.Set("If-None-Match", "*")
 		} else {
