@@ -21,7 +21,7 @@ func (c *compiler) integerDepthwise(n *graph.Node) *view {
 	e := c.epilogueOf(n, x)
 	out := e.out
 	y, across := w.y.slide(x.height, out.height), w.x.slide(x.width, out.width)
-	d := c.set.NewIntDepthwise(y, across, x.pitch, n.Integer.InputZero, centredWeights(n))
+	d := c.set.NewIntDepthwise(y, across, x.pitch, n.Integer.InputZero, n.CentredWeight())
 	if !c.checkOffsets("a band", float64(d.RingSize())) {
 		return nil
 	}
@@ -57,17 +57,4 @@ func (c *compiler) integerDepthwise(n *graph.Node) *view {
 		},
 	})
 	return out.view(n.Shape, 1)
-}
-
-// centredWeights returns an integer layer's weights less their zero points, as [out][in][tap].
-func centredWeights(n *graph.Node) []int16 {
-	weights := n.IntegerWeight()
-	centred, depth := make([]int16, len(weights)), len(weights)/len(n.Integer.Scales)
-	for i, w := range weights {
-		centred[i] = int16(w)
-		if n.Integer.WeightZeros != nil {
-			centred[i] -= int16(n.Integer.WeightZeros[i/depth])
-		}
-	}
-	return centred
 }

@@ -36,7 +36,7 @@ func (m intMatrix) pack(set kernel.Set, n *graph.Node, threads int) []kernel.Int
 			var room []int16
 			for i := first; i < len(panels); i += threads {
 				columns := min(width, m.out-i*width)
-				room = m.gather(room, weights, n.Integer.WeightZeros, i*width, columns)
+				room = m.gather(room, weights, n.Integer, i*width, columns)
 				panels[i] = set.PackInts(room, len(room)/columns, n.Integer.InputZero)
 			}
 		})
@@ -46,15 +46,12 @@ func (m intMatrix) pack(set kernel.Set, n *graph.Node, threads int) []kernel.Int
 }
 
 // gather returns some columns, less their zero points. It uses room if that is large enough.
-func (m intMatrix) gather(room []int16, weights []int8, zeros []int32, column, columns int) []int16 {
+func (m intMatrix) gather(room []int16, weights []int8, layer *graph.Integer, column, columns int) []int16 {
 	first, length := m.channels(column, columns)
 	depth := m.taps / m.joined * length
 	room = append(room[:0], make([]int16, columns*depth)...)
 	for o := column; o < column+columns; o++ {
-		var zero int16
-		if zeros != nil {
-			zero = int16(zeros[o])
-		}
+		zero := layer.WeightZero(o)
 		line, from := room[(o-column)*depth+o/(m.out/m.groups)*m.in-first:], weights[o*m.in*m.taps:]
 		for tap := range m.taps {
 			to := line[tap/m.joined*length+tap%m.joined*m.in:][:m.in]

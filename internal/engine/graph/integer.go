@@ -19,6 +19,14 @@ type Integer struct {
 	Output Quantization // of the result, if that does
 }
 
+// WeightZero returns the zero point of an output channel's weights.
+func (l *Integer) WeightZero(channel int) int16 {
+	if l.WeightZeros == nil {
+		return 0
+	}
+	return int16(l.WeightZeros[channel])
+}
+
 // MaxIntegerDepth bounds the terms of an integer layer's sum, so that it always fits in an int32.
 const MaxIntegerDepth = 1 << 15
 
@@ -44,6 +52,16 @@ func (n *Node) IntegerWeight() []int8 {
 		}
 	}
 	return to
+}
+
+// CentredWeight is [Node.IntegerWeight], less the zero points.
+func (n *Node) CentredWeight() []int16 {
+	weights, depth := n.IntegerWeight(), Size(n.In[1].Shape[1:])
+	centred := make([]int16, len(weights))
+	for i, w := range weights {
+		centred[i] = int16(w) - n.Integer.WeightZero(i/depth)
+	}
+	return centred
 }
 
 // evalInteger is the plain evaluation of an integer layer. It has the values of all that n Reads, but ignores the
@@ -104,13 +122,7 @@ func integerSums(n *Node, input tensor.Tensor) (tensor.Tensor, error) {
 	x, weight := zeros(tensor.F64, n.In[0].Shape), zeros(tensor.F64, n.In[1].Shape)
 	zero := float64(n.Integer.InputZero)
 	fill(elements[float64](x), input.Bytes(), func(q uint8) float64 { return float64(q) - zero })
-	centred, depth := elements[float64](weight), Size(n.In[1].Shape[1:])
-	for i, w := range n.IntegerWeight() {
-		centred[i] = float64(w)
-		if n.Integer.WeightZeros != nil {
-			centred[i] -= float64(n.Integer.WeightZeros[i/depth])
-		}
-	}
+	fill(elements[float64](weight), n.CentredWeight(), func(w int16) float64 { return float64(w) })
 	product := Node{Op: n.Op, Attr: n.Attr, In: n.In[:2], DType: tensor.F64, Shape: n.Shape}
 	return product.Eval([]tensor.Tensor{x, weight})
 }
