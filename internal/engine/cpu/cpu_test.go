@@ -18,41 +18,49 @@ import (
 
 func TestRandomGraphsAgreeWithThePlainEvaluation(t *testing.T) {
 	t.Parallel()
-	const rows = 5
-	sets := kernel.Offered()
 	for seed := range uint64(1000) {
-		d := draw(seed)
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			program := Must(passes.Inference(Must(passes.Specialize(&d.Graph, nil, nil))))
-			defer func() {
-				if t.Failed() {
-					t.Log(listing(program))
-				}
-			}()
-			e := Must(cpu.New(sets[len(sets)-1-int(seed)%len(sets)], d.Params))
-			batch := Must(e.Compile(program, executor.Config{MaxRows: rows + 1, Threads: 2}))
-			defer batch.Close()
-			alone := Must(e.Compile(program, executor.Config{MaxRows: 1, Threads: 1}))
-			defer alone.Close()
-
-			for _, p := range d.Params { // after compiling, since plans must follow the weights
-				OK(e.Write(p, executor.Floats(d.weights[p.Name].Bytes())))
-			}
-			shape := d.Inputs[0].Node.Shape
-			input := d.random(-1, 1, append([]int{rows}, shape...)).Bytes()
-			outputs := run(batch, program, rows, input)
-			for _, row := range []int{0, rows - 1} {
-				x := rowOf(input, row, rows)
-				want := Must(d.Run(map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}, d.weights))
-				for i, output := range run(alone, program, 1, x) {
-					wantNear(t, executor.Floats(output), executor.Floats(want[program.Outputs[i].Name].Bytes()))
-					if !bytes.Equal(output, rowOf(outputs[i], row, rows)) {
-						t.Fatalf("row %d has other bits alone than in a batch", row)
-					}
-				}
-			}
+			compareRows(t, draw(seed), seed, 5, 2, func(_ string, got, want []float32) { wantNear(t, got, want) })
 		})
 	}
+}
+
+// compareRows runs a graph on a batch, with kernels that the seed picks. The first row and the last must have the same
+// bits alone, and compare is given each of their outputs beside the plain evaluation's. It returns their timings.
+func compareRows(
+	t *testing.T, d *drawing, seed uint64, rows, threads int, compare func(name string, got, want []float32),
+) []executor.Timing {
+	program := Must(passes.Inference(Must(passes.Specialize(&d.Graph, nil, nil))))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(listing(program))
+		}
+	})
+	sets := kernel.Offered()
+	e := Must(cpu.New(sets[len(sets)-1-int(seed)%len(sets)], d.Params))
+	batch := Must(e.Compile(program, executor.Config{MaxRows: rows + 1, Threads: threads}))
+	defer batch.Close()
+	alone := Must(e.Compile(program, executor.Config{MaxRows: 1, Threads: 1, Profile: true}))
+	defer alone.Close()
+
+	for _, p := range d.Params { // after compiling, since plans must follow the weights
+		OK(e.Write(p, executor.Floats(d.weights[p.Name].Bytes())))
+	}
+	shape := d.Inputs[0].Node.Shape
+	input := d.random(-1, 1, append([]int{rows}, shape...)).Bytes()
+	outputs := run(batch, program, rows, input)
+	for _, row := range []int{0, rows - 1} {
+		x := rowOf(input, row, rows)
+		want := Must(d.Run(map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}, d.weights))
+		for i, output := range run(alone, program, 1, x) {
+			name := program.Outputs[i].Name
+			compare(name, executor.Floats(output), executor.Floats(want[name].Bytes()))
+			if !bytes.Equal(output, rowOf(outputs[i], row, rows)) {
+				t.Fatalf("row %d has other bits alone than in a batch", row)
+			}
+		}
+	}
+	return alone.Profile()
 }
 
 func rowOf(data []byte, row, rows int) []byte { return data[row*len(data)/rows:][:len(data)/rows] }

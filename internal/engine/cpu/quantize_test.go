@@ -1,19 +1,13 @@
 package cpu_test
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
-	"github.com/gaggle-ml/gaggle/internal/engine/cpu"
-	"github.com/gaggle-ml/gaggle/internal/engine/executor"
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
-	"github.com/gaggle-ml/gaggle/internal/engine/passes"
-	"github.com/gaggle-ml/gaggle/internal/kernel"
-	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
@@ -95,42 +89,16 @@ func unitWindow(axes int) graph.Window {
 
 func TestOperationsBetweenBytesAgreeWithThePlainEvaluation(t *testing.T) {
 	t.Parallel()
-	const rows = 3
-	sets := kernel.Offered()
 	for seed := range uint64(600) {
-		d := drawBetweenBytes(seed)
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			program := Must(passes.Inference(Must(passes.Specialize(&d.Graph, nil, nil))))
-			defer func() {
-				if t.Failed() {
-					t.Log(listing(program))
-				}
-			}()
-			e := Must(cpu.New(sets[len(sets)-1-int(seed)%len(sets)], d.Params))
-			for _, p := range d.Params {
-				OK(e.Write(p, executor.Floats(d.weights[p.Name].Bytes())))
-			}
-			batch := Must(e.Compile(program, executor.Config{MaxRows: rows + 1, Threads: 3}))
-			defer batch.Close()
-			alone := Must(e.Compile(program, executor.Config{MaxRows: 1, Threads: 1, Profile: true}))
-			defer alone.Close()
-
-			shape := d.Inputs[0].Node.Shape
-			input := d.random(-1, 1, append([]int{rows}, shape...)).Bytes()
-			outputs, x := run(batch, program, rows, input), rowOf(input, rows-1, rows)
-			want := Must(d.Run(map[string]tensor.Tensor{"x": Must(tensor.FromBytes(tensor.F32, shape, x))}, d.weights))
-			for i, output := range run(alone, program, 1, x) {
-				name := program.Outputs[i].Name
+			timings := compareRows(t, drawBetweenBytes(seed), seed, 3, 3, func(name string, got, want []float32) {
 				if name == "last" {
-					wantSameLevels(t, executor.Floats(output), executor.Floats(want[name].Bytes()))
+					wantSameLevels(t, got, want)
 				} else {
-					wantNear(t, executor.Floats(output), executor.Floats(want[name].Bytes()))
+					wantNear(t, got, want)
 				}
-				if !bytes.Equal(output, rowOf(outputs[i], rows-1, rows)) {
-					t.Fatal("a row has other bits alone than in a batch")
-				}
-			}
-			for _, timing := range alone.Profile() {
+			})
+			for _, timing := range timings {
 				n := timing.Node
 				if timing.Plain && (n.Op == graph.Quantize || n.Op == graph.Dequantize || n.Integer != nil) {
 					t.Errorf("a %s fell back to its plain evaluation", n.Op)
