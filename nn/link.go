@@ -16,11 +16,14 @@ func init() {
 	link.CopyWeights = func(whole, part any) error { return whole.(*Net).copyWeights(part.(*Net)) }
 	link.FillNet = func(g *graph.Graph, weights map[string]tensor.Tensor, copied func(tensor.Tensor)) (any, error) {
 		assignRoles(g)
+		if err := checkWeights(g.Params, weights); err != nil {
+			return nil, err
+		}
 		n, err := newNet(g, 0)
 		if err != nil {
 			return nil, err
 		}
-		return n, n.setWeights(weights, copied)
+		return n, n.writeWeights(weights, copied)
 	}
 }
 

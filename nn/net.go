@@ -64,7 +64,7 @@ func New(m Module, c Config) (*Net, error) {
 	n.batched = func() bool { return true } // no method of Value reaches the batch's axis
 
 	if c.Weights != nil {
-		err = n.SetWeights(c.Weights)
+		err = n.writeWeights(c.Weights, func(tensor.Tensor) {})
 	} else {
 		err = n.initWeights(t.used)
 	}

@@ -46,14 +46,14 @@ func readTensors(params []*graph.Param, read func(*graph.Param, []float32) error
 // shapes, nothing changes, and the error lists the names that are missing, unexpected or misshapen.
 // As in PyTorch, num_batches_tracked may be left out.
 func (n *Net) SetWeights(weights map[string]tensor.Tensor) error {
-	return n.setWeights(weights, func(tensor.Tensor) {})
-}
-
-// setWeights passes each weight to copied once it is done with it.
-func (n *Net) setWeights(weights map[string]tensor.Tensor, copied func(tensor.Tensor)) error {
 	if err := checkWeights(n.graph.Params, weights); err != nil {
 		return err
 	}
+	return n.writeWeights(weights, func(tensor.Tensor) {})
+}
+
+// writeWeights copies in a state dict that has been checked. It passes each weight to copied once it is done with it.
+func (n *Net) writeWeights(weights map[string]tensor.Tensor, copied func(tensor.Tensor)) error {
 	for _, p := range n.graph.Params {
 		if err := n.executor.Write(p, float32s(weights[p.Name])); err != nil {
 			return err
