@@ -95,7 +95,7 @@ func (a *app) openDevice() (nn.Device, error) {
 
 // moveToDevice moves a net to the device that --device names. Auto leaves one in int8 on the CPU.
 func (a *app) moveToDevice(net *nn.Net) error {
-	if a.deviceChoice.kind == "" && link.Graph(net).IsQuantized() {
+	if a.deviceChoice.kind == "" && link.StaysOnCPU(net) {
 		return nil
 	}
 	device, err := a.openDevice()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gaggle-ml/gaggle/data"
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/retrain/internal/gate"
@@ -207,7 +208,7 @@ func (j *judge) count(
 }
 
 func (j *judge) classify(ctx context.Context, m *models.Model, d data.Dataset[data.Example]) (*train.Report, error) {
-	if m.Precision == models.Float32 { // int8 is for the CPU
+	if !link.StaysOnCPU(m.Net) {
 		if err := m.Net.MoveTo(j.Device); err != nil {
 			return nil, err
 		}

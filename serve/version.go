@@ -68,7 +68,7 @@ var errNotFinite = errors.New("the model's outputs are not finite")
 
 // newVersion moves a model to the configured device, and compiles and warms up its workers.
 func newVersion(m *models.Model, number int, c *Config) (*version, error) {
-	if m.Precision == models.Float32 { // int8 runs only on the CPU
+	if !link.StaysOnCPU(m.Net) {
 		if err := m.Net.MoveTo(c.Device); err != nil {
 			return nil, err
 		}

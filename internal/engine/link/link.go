@@ -26,3 +26,6 @@ var Trained func(plan any) []*graph.Param
 
 // Graph returns the graph of a *nn.Net, from before any pass. It must not be changed.
 var Graph func(net any) *graph.Graph
+
+// StaysOnCPU reports whether a *nn.Net is one that no GPU runs: one in int8.
+func StaysOnCPU(net any) bool { return Graph(net).IsQuantized() }
