@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 
 	"github.com/gaggle-ml/gaggle/cli/internal/recipe"
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/file/modelfile"
+	"github.com/gaggle-ml/gaggle/internal/remote"
+	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/vision"
 )
@@ -116,12 +120,31 @@ func (a *app) modelReports() models.OpenConfig {
 			return
 		}
 		said[text] = true
-		if start, _, lists := strings.Cut(text, " is assumed: "); lists && a.modelChoices.described {
-			text = start + " is assumed where no flag gives it."
+		if a.modelChoices.described && strings.HasPrefix(text, modelfile.Assumed) {
+			text = modelfile.Assumed + " where no flag gives it."
 		}
 		a.notice(text)
 	}
 	return models.OpenConfig{Notice: notice, Progress: a.showFetch}
+}
+
+// nameAfter returns the name of a model's folder or repository, or that of its file without the extension.
+func nameAfter(spec string) string {
+	info, err := os.Stat(spec)
+	if err != nil { // it is on the Hub, or behind a URL
+		address := remote.Redact(spec)
+		if hub.IsModel(spec) {
+			address, _, _ = strings.Cut(address, "@")
+			return path.Base(address)
+		}
+		return modelfile.TrimExtension(path.Base(address))
+	}
+	absolute, _ := filepath.Abs(spec) // so that "." has a name
+	name := filepath.Base(absolute)
+	if info.IsDir() {
+		return name
+	}
+	return strings.TrimSuffix(name, filepath.Ext(name))
 }
 
 // modelText says in words what a model is, and how it prepares any images.

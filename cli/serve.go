@@ -3,34 +3,25 @@ package cli
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log"
 	"net"
 	"os"
-	"path"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"syscall"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
 	"github.com/gaggle-ml/gaggle/internal/file/atomicfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
-	"github.com/gaggle-ml/gaggle/internal/remote/hub"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/serve"
 )
-
-// defaultAddr is where a server listens unless --addr says otherwise.
-const defaultAddr = "127.0.0.1:8000"
 
 // tokenVariable names the environment variable that gives the token, to a server and to its clients.
 const tokenVariable = "GAGGLE_SERVE_TOKEN"
@@ -210,28 +201,6 @@ func (s *serveOptions) singleServer(ctx context.Context, a *app, spec string) (*
 	return server, nil
 }
 
-// modelExtension tells a file's URL from that of a folder whose name has a dot.
-var modelExtension = regexp.MustCompile(`(?i)\.(onnx|pth?|ckpt|bin|safetensors)$`)
-
-// nameAfter returns the name of a model's folder or repository, or that of its file without the extension.
-func nameAfter(spec string) string {
-	info, err := os.Stat(spec)
-	if err != nil { // it is on the Hub, or behind a URL
-		address := remote.Redact(spec)
-		if hub.IsModel(spec) {
-			address, _, _ = strings.Cut(address, "@")
-			return path.Base(address)
-		}
-		return modelExtension.ReplaceAllString(path.Base(address), "")
-	}
-	absolute, _ := filepath.Abs(spec) // so that "." has a name
-	name := filepath.Base(absolute)
-	if info.IsDir() {
-		return name
-	}
-	return strings.TrimSuffix(name, filepath.Ext(name))
-}
-
 // completeConfig fills in the settings that no flag holds directly: the token, TLS, the device and the log.
 func (s *serveOptions) completeConfig(a *app) error {
 	token, err := s.readToken()
@@ -268,18 +237,6 @@ func (s *serveOptions) readToken() (string, error) {
 	return readTokenFile(s.tokenFile)
 }
 
-func readTokenFile(path string) (string, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	token := strings.Trim(string(text), "\ufeff \t\r\n") // an editor may add a byte order mark or a newline
-	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
-		return "", fmt.Errorf("%s must hold a token, on one line", path)
-	}
-	return token, nil
-}
-
 // warnIfExposed warns if other machines may reach the listener, and it lacks a token or TLS.
 func (s *serveOptions) warnIfExposed(a *app, listener net.Listener) {
 	if listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
@@ -292,32 +249,3 @@ func (s *serveOptions) warnIfExposed(a *app, listener net.Listener) {
 		a.display.Printf("warning: the token crosses the network as plain text; --tls-cert and --tls-key would hide it")
 	}
 }
-
-// addrFlag adds --addr, with its default.
-func addrFlag(cmd *cobra.Command, p *string) {
-	*p = defaultAddr
-	addFlag(cmd, p, "addr", "HOST:PORT", "where to listen; port 0 picks a free one", parseListenAddr)
-}
-
-// parseListenAddr accepts HOST:PORT, or a bare port number, which means that port on loopback.
-func parseListenAddr(text string) (string, error) {
-	if _, err := parseInt(text, 0, 65535); err == nil {
-		return net.JoinHostPort("127.0.0.1", text), nil
-	}
-	if _, _, err := net.SplitHostPort(text); err != nil {
-		return "", errors.New("expected HOST:PORT, such as " + defaultAddr)
-	}
-	return text, nil
-}
-
-// listen listens on a TCP address. If the port is taken, its error says what to do.
-func listen(addr string) (net.Listener, error) {
-	l, err := net.Listen("tcp", addr)
-	if cause, ok := errors.AsType[*os.SyscallError](err); ok && errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: %w; choose another port with --addr", addr, cause.Err)
-	}
-	return l, err
-}
-
-// urlOf returns the URL of a listener that speaks plain HTTP.
-func urlOf(l net.Listener) string { return "http://" + l.Addr().String() }

@@ -11,9 +11,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/gaggle-ml/gaggle/internal/file/modelfile"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/internal/remote/shardcache"
 )
@@ -75,7 +75,7 @@ func (e rewordedError) Unwrap() error { return e.cause }
 
 // look reports whether an address is that of a folder, and returns its ONNX files if it can be listed.
 func look(ctx context.Context, address string) (isFolder bool, graphs []string, err error) {
-	if !remote.CanList(address) || slices.Contains(fileExtensions, path.Ext(address)) {
+	if !remote.CanList(address) || modelfile.HasExtension(address) {
 		return strings.HasSuffix(remote.Redact(address), "/"), nil, nil
 	}
 	objects, err := remote.Client{}.List(ctx, address)
