@@ -225,3 +225,18 @@ func TestAFolderOfFormat2Opens(t *testing.T) {
 		t.Errorf("training would have %v, want %s", settings, want)
 	}
 }
+
+// The fixture is testdata/format2, exported. It is never written again.
+func TestAnExportedFileOfFormat1Opens(t *testing.T) {
+	m := Must(models.Open(t.Context(), "testdata/exported.onnx", models.OpenConfig{}))
+	source := Must(models.Load("testdata/format2"))
+	if !reflect.DeepEqual(m.Preprocess, source.Preprocess) || !slices.Equal(m.Labels, source.Labels) {
+		t.Errorf("got %+v, want %+v", m.Info, source.Info)
+	}
+	got := answer(m).Scores
+	for i, want := range answer(source).Scores {
+		if math.Abs(float64(got[i]-want)) > 1e-5 {
+			t.Errorf("score %d is %v, want %v", i, got[i], want)
+		}
+	}
+}

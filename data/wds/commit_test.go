@@ -79,3 +79,11 @@ func TestOnlyAKilledWritersOwnFilesAreRemoved(t *testing.T) {
 		t.Error("another's file was removed")
 	}
 }
+
+// The fixture is what killAfter(begin(dir, "a", WriterConfig{}), 4) left. It is never written again.
+func TestAStoredIntentOfFormat1Opens(t *testing.T) {
+	dir := t.TempDir()
+	OK(os.CopyFS(dir, os.DirFS("testdata/unclosed")))
+	OK(begin(dir, "a", WriterConfig{}).Close())
+	wantRows(t, dir, 3)
+}

@@ -78,3 +78,12 @@ func TestEvictionRemovesTheLeastRecent(t *testing.T) {
 		t.Errorf("a limit of 19 bytes left %v", left)
 	}
 }
+
+// The fixture is never written again. Its file is named after the folder's path.
+func TestAStoredCacheOpens(t *testing.T) {
+	dir := t.TempDir()
+	OK(os.CopyFS(dir, os.DirFS("testdata/digests")))
+	if d, ok := Open(dir, "/photos").Get(Stamp{1, 2}); !ok || d != (Digest{3, 4}) {
+		t.Errorf("got %x, %v", d, ok)
+	}
+}

@@ -86,3 +86,11 @@ func FuzzParse(f *testing.F) {
 		r.Add(again.entries)
 	})
 }
+
+// The fixture is never written again.
+func TestStoredLinksOfFormat1Open(t *testing.T) {
+	want := []Link{{File{1 << 47, 3}, 5, true}, {File{20, 1<<32 - 1}, 1 << 46, false}}
+	if got := Must(ReadLinks("testdata")); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -168,3 +168,15 @@ func FuzzSegment(f *testing.F) {
 		})
 	})
 }
+
+// The fixture is what fill(config, 1, 0, 2) wrote. It is never written again.
+func TestAStoredSegmentOfFormat1Opens(t *testing.T) {
+	config := Config{Dir: t.TempDir(), Limit: 1 << 20}
+	OK(os.CopyFS(config.Dir, os.DirFS("testdata/features")))
+	c, got := Open(config, Key{1}, width), make([]float32, width)
+	for i := range 2 {
+		if key, want := entry(i); !c.Get(key, got) || !slices.Equal(got, want) {
+			t.Errorf("entry %d is missing, or is %v", i, got)
+		}
+	}
+}
