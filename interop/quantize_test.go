@@ -4,9 +4,11 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/gaggle-ml/gaggle/internal/engine/link"
 	. "github.com/gaggle-ml/gaggle/internal/testkit"
 	"github.com/gaggle-ml/gaggle/internal/testkit/randnet"
-	"github.com/gaggle-ml/gaggle/quantize"
+	"github.com/gaggle-ml/gaggle/models"
+	_ "github.com/gaggle-ml/gaggle/quantize" // which sets link.QuantizeUnchecked
 	"github.com/gaggle-ml/gaggle/tensor"
 	"github.com/gaggle-ml/gaggle/tensor/safetensors"
 )
@@ -18,7 +20,7 @@ func TestONNXRuntimeRunsWhatWeQuantize(t *testing.T) {
 	for _, part := range []string{"residual", "inverted", "excite", "maxpool", "transformer", "convnext"} {
 		float := anyModel(randnet.Classifier(1, []int{8, 8, 8}, 40, part).Net())
 		inputs := Must(safetensors.ReadFile(exportCases(filepath.Join(dir, part), float)[0].Inputs))
-		m := Must(quantize.Unchecked(t.Context(), float, inputs, quantize.Config{Threads: 1}))
+		m := Must(link.QuantizeUnchecked(t.Context(), float, inputs, 1)).(*models.Model)
 		cases = append(cases, exportCases(filepath.Join(dir, part+"-int8"), m)...)
 	}
 
