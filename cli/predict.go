@@ -59,6 +59,9 @@ name. An array of another type is converted, if that keeps every value or only r
 
 // checkArguments requires images, or else --inputs and no flag that is about images.
 func (c *predictCommand) checkArguments(cmd *cobra.Command, args []string) error {
+	if c.inputsFile == "" && len(args) == 1 {
+		return errors.New("missing IMAGE…, or --inputs FILE for a model of tensors")
+	}
 	if c.inputsFile == "" {
 		return arguments("MODEL", "IMAGE…")(cmd, args)
 	}

@@ -53,9 +53,12 @@ func (t *tuneCommand) withPatternAdvice(err error) error {
 	case len(t.command.Patterns) > 0:
 		return fmt.Errorf("%w; the same --out takes another --pattern REGEX", err)
 	}
-	example := shellQuote(regexp.QuoteMeta(t.study.Metric) + `"?[=:] *([-+.\w]+)`)
+	example := shellQuote(usualPattern(t.study.Metric))
 	return fmt.Errorf("%w; --pattern REGEX reads any other line, as in --pattern %s", err, example)
 }
+
+// usualPattern matches a metric as scripts usually print it: after = or :, also in a Python dict.
+func usualPattern(metric string) string { return regexp.QuoteMeta(metric) + `\W?[=:] *([-+.\w]+)` }
 
 // pairMetrics gives t.study the metrics, each with the mode that was given in the same place.
 func (t *tuneCommand) pairMetrics() error {

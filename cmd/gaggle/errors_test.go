@@ -39,7 +39,7 @@ func TestBadUsage(t *testing.T) {
 		"train --data d --out x --gamma 0.5": "--gamma needs --schedule step",
 		"eval --device cuda:-1":              "expected auto, cpu, cuda or cuda:N",
 		"query six":                          `N is "six"`,
-		"predict m":                          "missing IMAGE",
+		"predict m":                          "missing IMAGE…, or --inputs",
 		"run -n 2":                           "missing COMMAND",
 		"version now":                        `unexpected argument "now"`,
 		"tune --data sample --model-dir r --from-scratch --from-existing": "cannot both",
