@@ -19,15 +19,16 @@ import (
 
 var codeBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
 
-// asScript returns what a reader does with a page: each block of sh is pasted, and each other block is saved under the
-// name in its first line, which is a comment.
+// asScript returns what a reader does with a page: each block of sh is pasted, and each of Python or YAML is saved
+// under the name in its first line, which is a comment. TestGoSnippetsCompile checks those of Go.
 func asScript(page string) (script string) {
 	for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
-		language, code := block[1], block[2]
-		if language != "sh" {
-			code = fmt.Sprintf("cat >%s <<'END_OF_BLOCK'\n%sEND_OF_BLOCK\n", strings.Fields(code)[1], code)
+		switch language, code := block[1], block[2]; language {
+		case "sh":
+			script += code
+		case "python", "yaml":
+			script += fmt.Sprintf("cat >%s <<'END_OF_BLOCK'\n%sEND_OF_BLOCK\n", strings.Fields(code)[1], code)
 		}
-		script += code
 	}
 	return script
 }
