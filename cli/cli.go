@@ -1,4 +1,7 @@
 // Package cli is the gaggle command line. A main function calls [Main], and needs nothing else.
+//
+// It lets a program of your own be the whole command, as the build for GPUs is. To train or serve from within a larger
+// program, use the other packages instead.
 package cli
 
 // Each command has a file. There, a method of app that bears the command's name declares its help and its flags.

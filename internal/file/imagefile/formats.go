@@ -46,7 +46,12 @@ func ExtensionOf(name string) string { return strings.ToLower(strings.TrimPrefix
 // Magic matches the files that begin with one of the patterns, in which ? stands for any byte.
 func Magic(patterns ...string) func(head []byte) bool {
 	return func(head []byte) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool { return HasMagic(head, pattern) })
+		for _, pattern := range patterns { // a closure for slices.ContainsFunc would be allocated for each image
+			if HasMagic(head, pattern) {
+				return true
+			}
+		}
+		return false
 	}
 }
 
