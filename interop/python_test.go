@@ -2,7 +2,6 @@ package interop
 
 import (
 	"context"
-	"encoding/json"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -26,21 +25,35 @@ func withPackage(t *testing.T, env string, args ...string) []string {
 }
 
 // rankScript returns the words that run a script from testdata/python.
-func rankScript(t *testing.T, name string, args ...string) []string {
+func rankScript(t *testing.T, env, name string, args ...string) []string {
 	t.Helper()
-	return append(withPackage(t, "torch", Must(filepath.Abs(filepath.Join("testdata", "python", name)))), args...)
+	return append(withPackage(t, env, Must(filepath.Abs(filepath.Join("testdata", "python", name)))), args...)
+}
+
+// The peers with the oldest PyTorch that the backend supports, and with the newest.
+const oldestTorch, newestTorch = "torch-old", "torch-new"
+
+// onBothTorches runs a test on the two at once.
+func onBothTorches(t *testing.T, test func(t *testing.T, env string)) {
+	for _, env := range []string{oldestTorch, newestTorch} {
+		t.Run(env, func(t *testing.T) {
+			t.Parallel()
+			test(t, env)
+		})
+	}
 }
 
 func TestATorchProgramPrintsWhatItDoesOnGloo(t *testing.T) {
-	for _, size := range []int{2, 4} {
+	onBothTorches(t, func(t *testing.T, env string) {
+		size := map[string]int{oldestTorch: 4, newestTorch: 2}[env]
 		lines := func(backend string) []string {
-			out := output(t, offline(t, nil, rankScript(t, "jobs.py", backend, strconv.Itoa(size))...))
+			out := output(t, offline(t, nil, rankScript(t, env, "jobs.py", backend, strconv.Itoa(size))...))
 			return slices.DeleteFunc(slices.Sorted(strings.Lines(string(out))), func(line string) bool { return !strings.Contains(line, "tensor") })
 		}
 		if got, want := lines("gaggle"), lines("gloo"); !slices.Equal(got, want) || len(want) != 2*size {
 			t.Errorf("%d ranks printed %q, and on Gloo %q", size, got, want)
 		}
-	}
+	})
 }
 
 func TestRayTasksMeetTwiceInOneFolder(t *testing.T) {
@@ -52,25 +65,34 @@ func TestRayTasksMeetTwiceInOneFolder(t *testing.T) {
 }
 
 func TestEachTorchCallGivesGloosResult(t *testing.T) {
-	output(t, offline(t, nil, rankScript(t, "operations.py", t.TempDir())...))
+	onBothTorches(t, func(t *testing.T, env string) {
+		output(t, offline(t, nil, rankScript(t, env, "operations.py", t.TempDir())...))
+	})
 }
 
-func TestDDPReachesGloosWeights(t *testing.T) {
-	torchrun := withPackage(t, "torch", "-m", "torch.distributed.run", "--nproc-per-node", "2", "testdata/python/ddp.py")
-	lines := strings.Split(strings.TrimSpace(string(output(t, offline(t, nil, torchrun...)))), "\n")
-	var worst float64
-	OK(json.Unmarshal([]byte(lines[len(lines)-1]), &worst))
-	if t.Logf("the weights differ by %g", worst); worst > 1e-5 {
-		t.Fail()
-	}
+func TestDDPAndFSDPReachTheRightWeights(t *testing.T) {
+	onBothTorches(t, func(t *testing.T, env string) {
+		torchrun := withPackage(t, env, "-m", "torch.distributed.run", "--nproc-per-node", "2", "testdata/python/training.py", t.TempDir())
+		if env == newestTorch {
+			torchrun = append(torchrun, "accelerate")
+		}
+		wantRanks(t, 2, output(t, offline(t, nil, torchrun...)))
+	})
+}
+
+func TestTheNewestTorchTakesGaggleRunForTorchrun(t *testing.T) {
+	run := append([]string{gaggle(), "run", "-n", "2", "--"}, rankScript(t, newestTorch, "launched.py")...)
+	wantRanks(t, 2, output(t, offline(t, nil, run...)))
 }
 
 func TestTorchRanksOnTwoHosts(t *testing.T) {
-	wantRanks(t, 4, output(t, offline(t, nil, append([]string{"testdata/two-hosts"}, rankScript(t, "hosts.py")...)...)))
+	onBothTorches(t, func(t *testing.T, env string) {
+		wantRanks(t, 4, output(t, offline(t, nil, append([]string{"testdata/two-hosts"}, rankScript(t, env, "hosts.py")...)...)))
+	})
 }
 
 func TestEachNumPyCall(t *testing.T) {
-	script := rankScript(t, "arrays.py", t.TempDir())
+	script := rankScript(t, "torch", "arrays.py", t.TempDir())
 	wantRanks(t, 1, output(t, bounded(t, script[0], script[1:]...)))
 	wantRanks(t, 4, output(t, bounded(t, gaggle(), append([]string{"run", "-n", "4", "--"}, script...)...)))
 }
@@ -78,15 +100,17 @@ func TestEachNumPyCall(t *testing.T) {
 func TestPythonJoinsThroughEachStore(t *testing.T) {
 	const withRedis = `redis-server --bind 127.0.0.1 --save "" >/dev/null & trap "kill $!" EXIT
 		for _ in $(seq 100); do redis-cli ping >/dev/null 2>&1 && break; sleep 0.1; done; "$@"`
-	output(t, offline(t, []string{"redis-server"}, append([]string{"bash", "-c", withRedis, "bash"}, rankScript(t, "stores.py", t.TempDir())...)...))
+	output(t, offline(t, []string{"redis-server"}, append([]string{"bash", "-c", withRedis, "bash"}, rankScript(t, "torch", "stores.py", t.TempDir())...)...))
 }
 
 func TestPythonAndGoRanksShareAGroup(t *testing.T) {
 	const either = `if ((RANK % 2)); then exec "$0" rank check; else exec "$@"; fi`
-	args := append([]string{"run", "-n", "4", "--", "bash", "-c", either, self}, rankScript(t, "mixed.py")...)
+	args := append([]string{"run", "-n", "4", "--", "bash", "-c", either, self}, rankScript(t, "torch", "mixed.py")...)
 	wantRanks(t, 4, output(t, bounded(t, gaggle(), args...)))
 }
 
 func TestPythonFailuresAreExceptions(t *testing.T) {
-	output(t, offline(t, nil, rankScript(t, "failures.py", t.TempDir())...))
+	onBothTorches(t, func(t *testing.T, env string) {
+		output(t, offline(t, nil, rankScript(t, env, "failures.py", t.TempDir())...))
+	})
 }

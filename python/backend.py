@@ -71,6 +71,7 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
     files["gaggle/libgaggle.so"] = build_library()
     files[f"{info}/METADATA"] = metadata().encode()
     files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: gaggle\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
+    files[f"{info}/entry_points.txt"] = b"[torch.distributed.backends]\ngaggle = gaggle.torch:_register\n"
     files[f"{info}/RECORD"] = record(files, f"{info}/RECORD").encode()
 
     wheel_name = f"{release}-{tag}.whl"

@@ -7,16 +7,21 @@ For example:
 """
 
 # A ProcessGroup has short overloads of its methods, such as reduce(tensor, root), which one method serves here.
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="override, assignment"
 
 import contextlib
 import datetime
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+# This comes first, as the modules below need a recent PyTorch too. A prerelease counts as its release.
+if torch.__version__ < "2.8.dev0":
+    raise ImportError(f"gaggle.torch needs PyTorch 2.8 or later, found {torch.__version__}: upgrade it, or use gloo")
 
 from . import _library as c
 from . import _native, _torch_store
@@ -32,6 +37,7 @@ _OPS = {getattr(dist.ReduceOp, name): i for i, name in enumerate("SUM PRODUCT MI
 _SUM, _AVG = _OPS[dist.ReduceOp.SUM], _OPS[dist.ReduceOp.AVG]
 
 _DONE = Work()  # what a blocking call returns
+_NO_TIMEOUT = datetime.timedelta(0)
 
 # Pieces are tensors, one for each rank; or one tensor, with the number of rows for each rank if they differ.
 _Pieces = Sequence[Tensor] | tuple[Tensor, Sequence[int]]
@@ -170,7 +176,14 @@ class _ProcessGroup(dist.ProcessGroup):
         return _DONE
 
     def barrier(self, opts: Any = None) -> Work:
+        timeout = getattr(opts, "timeout", _NO_TIMEOUT)
+        if timeout > _NO_TIMEOUT and not getattr(opts, "asyncOp", True):
+            self.monitored_barrier(timeout)
+            return _DONE
         return self._run(opts, _Call(c.BARRIER, (), (), self._ranks))
+
+    def monitored_barrier(self, timeout: datetime.timedelta = _NO_TIMEOUT, wait_all_ranks: bool = False) -> None:
+        self.barrier().wait(timeout)
 
     def allreduce(self, tensors: Any, opts: Any = None, *, op: Any = None) -> Work:
         op_number = _op(opts if op is None else op)
@@ -198,16 +211,21 @@ class _ProcessGroup(dist.ProcessGroup):
         calls = [_Call(c.ALL_GATHER, pieces, [tensor], self._ranks) for pieces, tensor in pairs]
         return self._run(opts, *calls)
 
-    def _allgather_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.allgather_into_tensor_coalesced([output], [input], opts)
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        return self.all_gather_single_coalesced([output], [input], opts)
 
-    def allgather_into_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
+    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs, strict=True)
         calls = [_Call(c.ALL_GATHER, (output, ()), [input], self._ranks) for output, input in pairs]
         return self._run(opts, *calls)
 
     def gather(self, outputs: Any, inputs: Any, opts: Any = None, *, root: int = 0) -> Work:
         return self._run(opts, _Call(c.GATHER, _each(outputs), [_one(inputs)], self._ranks, rank=_root(opts, root)))
+
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any = None, *, root: int = 0) -> Work:
+        root = _root(opts, root)
+        writes = (output, ()) if root == self._member.rank else ()
+        return self._run(opts, _Call(c.GATHER, writes, [input], self._ranks, rank=root))
 
     def scatter(self, outputs: Any, inputs: Any, opts: Any = None, *, root: int = 0) -> Work:
         return self._run(opts, _Call(c.SCATTER, [_one(outputs)], _each(inputs), self._ranks, rank=_root(opts, root)))
@@ -216,10 +234,10 @@ class _ProcessGroup(dist.ProcessGroup):
         op_number = _op(opts if op is None else op)
         return self._run(opts, _Call(c.REDUCE_SCATTER, [_one(outputs)], _each(inputs), self._ranks, op_number))
 
-    def _reduce_scatter_base(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.reduce_scatter_tensor_coalesced([output], [input], opts)
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        return self.reduce_scatter_single_coalesced([output], [input], opts)
 
-    def reduce_scatter_tensor_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
+    def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs, strict=True)
         calls = [_Call(c.REDUCE_SCATTER, [output], (input, ()), self._ranks, _op(opts)) for output, input in pairs]
         return self._run(opts, *calls)
@@ -227,7 +245,9 @@ class _ProcessGroup(dist.ProcessGroup):
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         return self._run(opts, _Call(c.ALL_TO_ALL, outputs, inputs, self._ranks))
 
-    def alltoall_base(self, output: Tensor, input: Tensor, output_rows: Any, input_rows: Any, opts: Any = None) -> Work:
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_rows: Any, input_rows: Any, opts: Any = None
+    ) -> Work:
         return self._run(opts, _Call(c.ALL_TO_ALL, (output, output_rows), (input, input_rows), self._ranks))
 
     def send(self, tensors: Any, to: int, tag: int) -> Work:
@@ -238,6 +258,17 @@ class _ProcessGroup(dist.ProcessGroup):
 
     def recv_anysource(self, tensors: Any, tag: int) -> Work:
         return self.recv(tensors, ANY_RANK, tag)
+
+    # PyTorch has renamed these, and each version calls only one of the names.
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    gather_into_tensor = gather_single
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        warnings.warn("a gaggle group keeps its timeout: give one to init_process_group or new_group", stacklevel=3)
 
     def shutdown(self) -> None:
         """Like Gloo, it first finishes the collectives that nobody waited for, as other ranks may need them."""
@@ -258,10 +289,14 @@ class _ProcessGroup(dist.ProcessGroup):
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu")]
+        # While PyTorch makes a group, it gives one with devices a flight recorder, which needs a backend in C++.
+        return [torch.device("cpu")] if self in dist.distributed_c10d._world.pg_map else []
 
     def _get_backend(self, device: torch.device) -> Any:
         return self if device.type == "cpu" else super()._get_backend(device)
+
+    get_backend = _get_backend
+    supports_splitting = False  # which PyTorch asks of a backend when it is given a device_id
 
     def getGroupName(self) -> str:
         return self._name
@@ -276,4 +311,9 @@ class _ProcessGroup(dist.ProcessGroup):
         self._description = description
 
 
-dist.Backend.register_backend("gaggle", _ProcessGroup, devices=["cpu"])
+def _register() -> None:
+    """Recent versions of PyTorch find this by the wheel's entry point, and so need no import."""
+    dist.Backend.register_backend("gaggle", _ProcessGroup, devices=["cpu"])
+
+
+_register()

@@ -1,6 +1,7 @@
 """Deaths, stalls, signals, threads, forks and exits. Usage: failures.py FOLDER"""
 
 import datetime
+import importlib
 import os
 import signal
 import subprocess
@@ -49,6 +50,13 @@ def a_death_reaches_ddp(rank, folder):
         loss.backward()
 
 
+def an_older_torch_is_refused(rank, folder):
+    del sys.modules["gaggle.torch"]
+    torch.__version__ = type(torch.__version__)(["2.7.1+cpu", "1.13.0"][rank])
+    with raises(ImportError, r"needs PyTorch 2\.8 or later, found [12]\."):
+        importlib.import_module("gaggle.torch")
+
+
 def a_mismatch_is_named(rank, folder):
     with raises(gaggle.Error, "rank 1"):
         join(rank, folder).all_reduce(np.ones(3 + rank))
@@ -67,6 +75,17 @@ def a_stall_times_out(rank, folder):
     else:
         with raises(RuntimeError, "rank 0"):
             dist.barrier()
+
+
+def a_barrier_keeps_its_own_timeout(rank, folder):
+    init(rank, folder)
+    side = dist.new_group()
+    if rank == 0:
+        options = dist.BarrierOptions()
+        options.timeout, options.asyncOp = datetime.timedelta(seconds=0.1), False
+        with raises(RuntimeError, "timed out after 0.1 s"):
+            side.barrier(options)
+    dist.barrier()
 
 
 def ctrl_c_ends_each_wait(rank, folder):
@@ -161,7 +180,8 @@ else:
 
 
 for case in [
-    a_death_is_named, a_death_reaches_ddp, a_mismatch_is_named, a_stall_times_out, ctrl_c_ends_each_wait,
+    a_death_is_named, a_death_reaches_ddp, an_older_torch_is_refused, a_mismatch_is_named, a_stall_times_out,
+    a_barrier_keeps_its_own_timeout, ctrl_c_ends_each_wait,
     a_handler_runs_and_the_wait_goes_on, a_fork_is_refused_and_harmless, a_fork_does_not_hide_a_close, exit_waits_for_nothing,
 ]:  # fmt: skip
     os.mkdir(folder := f"{sys.argv[1]}/{case.__name__}")

@@ -103,13 +103,25 @@ def cases():
             yield call, dtype, {"op": op}
 
 
+# PyTorch 2.8's Gloo adds in a reduce-scatter whatever the op, so an all-reduce is the reference for those.
+REFERENCES = {
+    reduce_scatter: lambda x, **options: (all_reduce(x, **options)[0][dist.get_rank()],),
+    reduce_scatter_tensor: lambda x, **options: (all_reduce(x, **options)[0][dist.get_rank(), None],),
+}
+
+
+def real(x):
+    """Gloo takes complex numbers in only some calls and versions, so it is given their parts."""
+    return torch.view_as_real(x).flatten(-2) if x.is_complex() else x
+
+
 def compare_with(gloo):
     for seed, ((call, dtype, options), columns) in enumerate(itertools.product(cases(), [5, 20_001])):
         ours = call(random(seed, dtype, N, columns), group=None, async_op=seed % 3 == 0, **options)
-        theirs = call(random(seed, dtype, N, columns), group=gloo, async_op=False, **options)
+        theirs = REFERENCES.get(call, call)(real(random(seed, dtype, N, columns)), group=gloo, async_op=False, **options)
         rounding = 8 * torch.finfo(dtype).eps if options and (dtype.is_floating_point or dtype.is_complex) else 0
         what = f"{call.__name__} of {columns} {dtype} {options}"
-        torch.testing.assert_close(ours, theirs, rtol=rounding, atol=rounding, msg=lambda text, what=what: f"{what}: {text}")
+        torch.testing.assert_close(tuple(map(real, ours)), theirs, rtol=rounding, atol=rounding, msg=lambda text, what=what: f"{what}: {text}")
 
 
 def objects(me):
@@ -184,6 +196,19 @@ def short_forms(me):
     assert x == 27
 
 
+def newer_calls(me):
+    if not hasattr(dist, "gather_single"):  # which Gloo lacks
+        return
+    for async_op in False, True:
+        whole = torch.zeros(N, 2) if me == 1 else None
+        finish(dist.gather_single(torch.tensor([me, 7.0]), whole, 1, async_op=async_op))
+        assert me != 1 or whole.tolist() == [[0, 7], [1, 7], [2, 7]]
+    dist.all_gather_single(whole := torch.zeros(N), torch.tensor([float(me)]))
+    dist.reduce_scatter_single(mine := torch.zeros(1), whole)
+    assert mine == N * me
+    dist.monitored_barrier(dist.new_group(device_id=torch.device("cpu", 0)))
+
+
 def checkpoints(me):
     from torch.distributed import checkpoint
 
@@ -216,6 +241,10 @@ def functional(me):
     from torch.distributed.tensor import Shard, distribute_tensor
 
     assert collectives.all_reduce(torch.tensor([me]), "sum", dist.group.WORLD).tolist() == [3]
+    x = torch.tensor([me])
+    assert [y.tolist() for y in collectives.all_gather_into_tensor_coalesced([x, -x], dist.group.WORLD)] == [[0, 1, 2], [0, -1, -2]]
+    assert collectives.reduce_scatter_tensor(torch.arange(N), "sum", 0, dist.group.WORLD).tolist() == [N * me]
+    assert collectives.all_to_all_single(torch.arange(N), None, None, dist.group.WORLD).tolist() == [me] * N
     whole = torch.arange(12.0).reshape(6, 2)
     assert distribute_tensor(whole, init_device_mesh("cpu", (N,)), [Shard(0)]).full_tensor().equal(whole)
 
@@ -225,7 +254,7 @@ def rank_main(me):
     dist.init_process_group("gaggle", f"file://{sys.argv[1]}/store", rank=me, world_size=N)
     assert dist.get_backend() == "gaggle"
     compare_with(dist.new_group(backend="gloo"))
-    for check in objects, subgroups, background, short_forms, checkpoints, layouts, functional:
+    for check in objects, subgroups, background, short_forms, newer_calls, checkpoints, layouts, functional:
         check(me)
     time.sleep(0.2 * me)
     dist.all_reduce(x := torch.ones(1 << 20), async_op=me == 0)  # for which rank 0 never waits
