@@ -16,7 +16,7 @@ import (
 func Example() {
 	s3 := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Println(r.Method, r.URL.Path)
-		fmt.Fprint(w, `{"wids_version": 1, "shardlist": [{"url": "000.tar", "nsamples": 500}]}`)
+		_, _ = fmt.Fprint(w, `{"wids_version": 1, "shardlist": [{"url": "000.tar", "nsamples": 500}]}`)
 	}))
 	defer s3.Close()
 	for name, value := range map[string]string{
