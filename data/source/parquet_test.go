@@ -14,7 +14,7 @@ import (
 )
 
 func TestFoldersWithParquetFiles(t *testing.T) {
-	sixRows := Must(os.ReadFile("../parquet/testdata/snappy.parquet"))
+	sixRows := Must(os.ReadFile("internal/parquet/testdata/snappy.parquet"))
 	var shard bytes.Buffer
 	w := tar.NewWriter(&shard)
 	OK(w.AddFS(fstest.MapFS{"0.cls": {Data: []byte("0")}}))
