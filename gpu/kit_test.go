@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gomlx/compute/gobackend"
+	"github.com/gomlx/go-xla/compute/xla"
 
 	"github.com/gaggle-ml/gaggle/cli"
 	"github.com/gaggle-ml/gaggle/gpu/internal/lower"
@@ -18,10 +20,10 @@ import (
 	"github.com/gaggle-ml/gaggle/tensor"
 )
 
-// With GAGGLE_TEST_CUDA set, the tests use a real GPU, and fail without one. "go run ./bench gpu" sets it.
+// With GAGGLE_TEST_CUDA set, the tests use a real GPU, and fail without one. check/check.py sets it.
 var onCUDA = os.Getenv("GAGGLE_TEST_CUDA") != ""
 
-// device is a GPU, or compute's Go backend in its place.
+// device is a GPU, or else XLA's plugin for the CPU if GAGGLE_TEST_XLA names its file, or else compute's Go backend.
 var device = sync.OnceValue(func() nn.Device { return Must(openForTest(0)) })
 
 func openForTest(number int) (nn.Device, error) {
@@ -30,6 +32,10 @@ func openForTest(number int) (nn.Device, error) {
 	}
 	if onCUDA {
 		return Open(number)
+	}
+	if plugin := os.Getenv("GAGGLE_TEST_XLA"); plugin != "" {
+		backend, err := xla.NewWithOptions(plugin+",shared_buffers=false", nil) // a GPU shares none
+		return lower.NewDevice(backend, "cuda:0"), err
 	}
 	backend, err := gobackend.New("no_probe")
 	return lower.NewDevice(backend, "cuda:0"), err
@@ -60,13 +66,14 @@ type tensors = map[string]tensor.Tensor
 // A gauge holds the device's results to the CPU's, and logs the greatest error of each kind.
 type gauge struct {
 	*testing.T
-	worst map[string]float64
+	worst  map[string]float64
+	limits map[string]float64 // for the kinds that do not have the usual one
 }
 
-const limit = 1e-4
+const usualLimit = 1e-4
 
 func newGauge(t *testing.T) *gauge {
-	g := &gauge{t, map[string]float64{}}
+	g := &gauge{t, map[string]float64{}, map[string]float64{}}
 	t.Cleanup(func() {
 		for _, kind := range slices.Sorted(maps.Keys(g.worst)) {
 			t.Logf("greatest error of the %s: %.2g", kind, g.worst[kind])
@@ -77,6 +84,7 @@ func newGauge(t *testing.T) *gauge {
 
 func (g *gauge) record(kind, where string, e float64) {
 	g.Helper()
+	limit := cmp.Or(g.limits[kind], usualLimit)
 	if g.worst[kind] = max(g.worst[kind], e); !(e <= limit) {
 		g.Errorf("%s: the error of the %s is %.3g, and the limit %v", where, kind, e, limit)
 	}

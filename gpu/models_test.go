@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -69,9 +70,12 @@ func noise(net *nn.Net, seed uint64, rows int) (b nn.Batch) {
 
 func TestEachFamilyAnswersAndLearnsAsOnTheCPU(t *testing.T) {
 	g := newGauge(t)
-	for _, name := range []string{"vit_tiny_patch16_224", "convnext_atto", "mobilenetv3_small_100", "tf_efficientnet_b0"} {
+	for _, name := range []string{
+		"resnet18", "vit_tiny_patch16_224", "dinov2_small", "convnext_atto", "mobilenetv3_small_100", "tf_efficientnet_b0",
+	} {
 		m := Must(models.New(models.Architecture{Name: name, Classes: 10}, 1))
-		m = Must(m.WithPreprocess(Must(m.Preprocess.With(vision.Preprocess{Crop: 32}))))
+		side := cmp.Or(map[string]int{"dinov2_small": 28}[name], 32) // whole patches
+		m = Must(m.WithPreprocess(Must(m.Preprocess.With(vision.Preprocess{Crop: side}))))
 		batch, twin := noise(m.Net, 0, 2), on(device(), Must(m.Clone()))
 		g.values("outputs", name, outputs(twin.Net, 2, batch.Input), outputs(m.Net, 2, batch.Input), 0)
 

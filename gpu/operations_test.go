@@ -42,8 +42,8 @@ func (s *sketch) op(op graph.Op, in ...node) node { return s.Add(op, nil, in...)
 
 func (s *sketch) number(x float32) node { return s.Const(tensor.Scalar(x)) }
 
-// runnerOf returns a runner of the outputs that draw gives, on a device.
-func runnerOf(t *testing.T, d nn.Device, draw func(*sketch) []node) *nn.Runner {
+// netOf returns a net with the outputs that draw gives, on a device.
+func netOf(d nn.Device, draw func(*sketch) []node) *nn.Net {
 	s := &sketch{weights: tensors{}}
 	s.x = s.Input("x", tensor.F32, []int{graph.Unknown, 4, 5, 6}, []string{"batch", "", "", ""})
 	s.ids = s.Input("ids", tensor.I64, []int{graph.Unknown, graph.Unknown}, []string{"batch", "tokens"})
@@ -51,8 +51,11 @@ func runnerOf(t *testing.T, d nn.Device, draw func(*sketch) []node) *nn.Runner {
 		s.Output(fmt.Sprint(i, " ", n.Op), n, nil)
 	}
 	OK(s.Err)
-	net := Must(link.NewNet(&s.Graph, s.weights)).(*nn.Net)
-	r := Must(moved(net, d).Runner(nn.PlanConfig{MaxBatch: 4}))
+	return moved(Must(link.NewNet(&s.Graph, s.weights)).(*nn.Net), d)
+}
+
+func runnerOf(t *testing.T, d nn.Device, draw func(*sketch) []node) *nn.Runner {
+	r := Must(netOf(d, draw).Runner(nn.PlanConfig{MaxBatch: 4}))
 	t.Cleanup(r.Close)
 	return r
 }
@@ -69,7 +72,7 @@ func window(size, stride, dilation, before, after []int) graph.Window {
 var drawings = map[string]func(s *sketch) []node{
 	"each element": func(s *sketch) (all []node) {
 		for _, op := range []graph.Op{
-			graph.Neg, graph.Abs, graph.Floor, graph.Ceil, graph.Exp, graph.Sin, graph.Cos, graph.Erf,
+			graph.Neg, graph.Abs, graph.Floor, graph.Ceil, graph.Exp, graph.Sin, graph.Cos, graph.Erf, graph.Sign,
 			graph.HardSigmoid, graph.HardSwish, graph.GELUTanh,
 		} {
 			all = append(all, s.op(op, s.op(graph.Mul, s.x, s.number(2))))
@@ -100,8 +103,19 @@ var drawings = map[string]func(s *sketch) []node{
 			s.Add(graph.Concat, 2, s.x, s.op(graph.Expand, s.weight(6), s.op(graph.Shape, s.x))),
 		}
 	},
+	"copies":                  copies,
+	"indices":                 indices,
+	"transposed convolutions": transposedConvs,
+	"extremes": func(s *sketch) []node {
+		y := s.op(graph.Sin, s.x)
+		return []node{
+			s.Add(graph.ScatterElements, graph.Scatter{Axis: 1, Combine: graph.Min}, s.x, s.places(), y),
+			s.Add(graph.ScatterElements, graph.Scatter{Axis: -1, Combine: graph.Max}, s.x, s.places(), y),
+		}
+	},
 	"across rows": func(s *sketch) []node {
 		return []node{
+			s.Add(graph.ScatterND, graph.Scatter{}, s.x, s.Const(tensor.Of([]int64{1, -1}, 1, 2)), s.weight(1, 5, 6)),
 			s.Add(graph.Gather, 1, s.weight(2, 7, 3), s.ids), s.Add(graph.Softmax, 0, s.x), s.weight(2),
 			s.Add(graph.GatherND, 0, s.x, s.Const(tensor.Of([]int64{0, 3, -1, 2, 1, 2}, 2, 3))),
 		}
@@ -112,6 +126,7 @@ var drawings = map[string]func(s *sketch) []node{
 		}
 		return append(all, s.Add(graph.CumSum, graph.Scan{Exclusive: true}, s.x, s.Const(tensor.Scalar(int64(-2)))),
 			s.Add(graph.CumSum, graph.Scan{Reverse: true}, s.ids, s.Const(tensor.Scalar(int64(1)))),
+			s.Add(graph.CumSum, graph.Scan{Exclusive: true, Reverse: true}, s.x, s.Const(tensor.Scalar(int64(3)))),
 			s.Add(graph.LogSoftmax, -2, s.x), s.Add(graph.LayerNorm, graph.Norm{Axis: -2}, s.x, s.weight(6)))
 	},
 	"products": func(s *sketch) []node {
@@ -181,11 +196,12 @@ func TestAllThatIsMissingIsNamedAtOnce(t *testing.T) {
 		return []node{
 			s.op(graph.Atan, s.op(graph.Tan, s.x)),
 			s.op(graph.Div, s.ids, s.ids),
-			s.Add(graph.Pad, "reflect", s.x, s.Ints(1, 1), s.number(0), s.Ints(2)),
+			s.Add(graph.ScatterElements, graph.Scatter{Axis: 1, Combine: graph.Mul}, s.x, s.places(), s.x),
 			s.Add(graph.Cast, tensor.F64, s.x),
 		}
 	})
-	WantError(t, Err(r.Run(inputsOf(1, 2, 3))), "lacks Atan, Div of int64, Pad in the mode reflect, Tan, values of float64")
+	WantError(t, Err(r.Run(inputsOf(1, 2, 3))),
+		"lacks Atan, Div of int64, ScatterElements that multiplies, Tan, values of float64")
 }
 
 func TestQuantizedModelIsRefused(t *testing.T) {

@@ -60,10 +60,18 @@ func (l *lowering) uncropped(conv, gradient *graph.Node) *value {
 	return l.value(l.current().Pad(grad.operand(), l.scalar(0).operand(), pads...))
 }
 
-// convInputGrad is a transposed convolution. It dilates the gradient by the stride, and convolves it with the kernel
-// flipped, whose input and output channels change places. The padding makes the result the size of the input.
+func (l *lowering) convTranspose(n *graph.Node) *value {
+	return l.addBias(n, l.transposedConv(n, l.batch(n.In[0]), n.Shape))
+}
+
 func (l *lowering) convInputGrad(n *graph.Node) *value {
-	w, kernel := n.Of.Attr.(graph.Window), l.weight(n.Of.In[1])
+	return l.transposedConv(n.Of, l.uncropped(n.Of, n.In[0]), n.Shape)
+}
+
+// transposedConv dilates x by a layer's stride, and convolves it with the layer's kernel flipped, whose input and
+// output channels change places. The padding gives each row of the result a shape.
+func (l *lowering) transposedConv(layer *graph.Node, x *value, shape []int) *value {
+	w, kernel := layer.Attr.(graph.Window), l.weight(layer.In[1])
 	if w.Groups > 1 {
 		// From [group × out][in] to [out][group × in].
 		outs, ins := kernel.dim(0)/w.Groups, kernel.dim(1)
@@ -72,14 +80,13 @@ func (l *lowering) convInputGrad(n *graph.Node) *value {
 	}
 	kernel = l.value(l.current().Reverse(kernel.operand(), spaceOf(w)...))
 
-	grad := l.uncropped(n.Of, n.In[0])
 	var pads [][2]int
 	for i, axis := range spaceOf(w) {
 		before := extent(w.Size[i], w.Dilation[i]) - 1 - w.Before[i]
-		after := n.Shape[axis] + w.Before[i] - extent(grad.dim(axis), w.Stride[i])
+		after := shape[axis] + w.Before[i] - extent(x.dim(axis), w.Stride[i])
 		pads = append(pads, [2]int{before, after})
 	}
-	return l.value(l.current().ConvGeneral(grad.operand(), kernel.operand(), convAxes(w, 0, 1, 0),
+	return l.value(l.current().ConvGeneral(x.operand(), kernel.operand(), convAxes(w, 0, 1, 0),
 		noSteps(w), pads, w.Stride, w.Dilation, w.Groups, 1))
 }
 

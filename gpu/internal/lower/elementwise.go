@@ -40,7 +40,7 @@ var activations = map[graph.Op]func(x *value) *value{
 	graph.Exp: builtIn(compute.Function.Exp), graph.Log: builtIn(compute.Function.Log),
 	graph.Sin: builtIn(compute.Function.Sin), graph.Cos: builtIn(compute.Function.Cos),
 	graph.Sqrt: builtIn(compute.Function.Sqrt), graph.Erf: builtIn(compute.Function.Erf),
-	graph.Not: builtIn(compute.Function.LogicalNot),
+	graph.Sign: builtIn(compute.Function.Sign), graph.Not: builtIn(compute.Function.LogicalNot),
 
 	graph.Sigmoid:     sigmoid,
 	graph.Tanh:        tanh,

@@ -1,4 +1,5 @@
-// Package lower runs programs on a backend of github.com/gomlx/compute: XLA on a GPU, or plain Go in tests.
+// Package lower runs programs on a backend of github.com/gomlx/compute: XLA on a GPU or, in tests, XLA on the
+// CPU or plain Go.
 //
 // A backend compiles for fixed shapes, and slowly. So a plan is compiled once, for its largest batch, and fills a
 // smaller one with rows of zeros, the padding, which adds nothing to any loss, statistic or gradient.

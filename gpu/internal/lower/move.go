@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/gomlx/compute"
-	"github.com/gomlx/compute/dtypes"
 
 	"github.com/gaggle-ml/gaggle/internal/engine/graph"
+	"github.com/gaggle-ml/gaggle/tensor"
 )
 
 func (l *lowering) transpose(n *graph.Node) *value {
@@ -24,16 +24,34 @@ func (l *lowering) concat(n *graph.Node) *value {
 }
 
 func (l *lowering) slice(n *graph.Node) *value {
+	x := l.valueOf(n.In[0])
 	starts, limits, steps := []int{0}, []int{l.rowsOf(n)}, []int{1}
-	for _, s := range n.Spans() {
+	for axis, s := range n.Spans() {
+		if s.Step < 0 {
+			x = l.value(l.current().Reverse(x.operand(), 1+axis))
+			s.Start, s.Step = x.dim(1+axis)-1-s.Start, -s.Step
+		}
 		starts = append(starts, s.Start)
 		limits = append(limits, s.Start+extent(s.Count, s.Step))
 		steps = append(steps, s.Step)
 	}
-	return l.value(l.current().Slice(l.valueOf(n.In[0]).operand(), starts, limits, steps))
+	return l.value(l.current().Slice(x.operand(), starts, limits, steps))
+}
+
+// tile gives each axis another in front of it, along which it repeats.
+func (l *lowering) tile(n *graph.Node) *value {
+	dims, axes := []int{l.rowsOf(n)}, []int{0}
+	for axis, size := range n.In[0].Shape {
+		dims = append(dims, n.Shape[axis]/size, size)
+		axes = append(axes, len(dims)-1)
+	}
+	return l.valueOf(n.In[0]).broadcast(dims, axes...)
 }
 
 func (l *lowering) pad(n *graph.Node) *value {
+	if n.Attr != "constant" {
+		return l.padWithCopies(n)
+	}
 	before, after := n.Pads()
 	pads := []compute.PadAxis{{}}
 	for axis := range before {
@@ -42,47 +60,23 @@ func (l *lowering) pad(n *graph.Node) *value {
 	return l.value(l.current().Pad(l.valueOf(n.In[0]).operand(), l.valueOf(n.In[2]).reshape().operand(), pads...))
 }
 
-func (l *lowering) gather(n *graph.Node) *value {
-	source, axis := n.In[0], n.Attr.(int)
-	indices := l.checkedIndices(l.valueOf(n.In[1]), source.Shape[axis])
-	return l.pick(source, axis, axis+1, indices)
-}
-
-// gatherND turns each tuple of indices into one, along all the axes that the tuple spans.
-func (l *lowering) gatherND(n *graph.Node) *value {
-	source, tuples := n.In[0], l.vectors(n.In[1])
-	indices := l.scalarInt64(0)
-	for axis, size := range source.Shape[:tuples.dim(1)] {
-		column := tuples.slice([]int{0, axis}, []int{tuples.dim(0), 1}).matrix(tuples.dim(0) / l.rowsOf(n.In[1]))
-		indices = indices.mul(l.scalarInt64(size)).add(l.checkedIndices(column, size))
+// padWithCopies gathers along each axis. The same padding of the numbers of its places says from where.
+func (l *lowering) padWithCopies(n *graph.Node) *value {
+	x := l.valueOf(n.In[0])
+	before, after := n.Pads()
+	for axis, size := range n.In[0].Shape {
+		if before[axis] == 0 && after[axis] == 0 {
+			continue
+		}
+		numbers, zero := make([]int64, size), tensor.Of([]int64{0}, 1)
+		for i := range numbers {
+			numbers[i] = int64(i)
+		}
+		pads := tensor.Of([]int64{int64(before[axis]), int64(after[axis])}, 2)
+		places := evaluate(graph.Pad, n.Attr, tensor.Of(numbers, size), pads, zero, zero)
+		x = x.take(1+axis, l.constant(places))
 	}
-	return l.pick(source, 0, tuples.dim(1), indices)
-}
-
-// pick takes slices of a source by a matrix of indices, which count along its axes from first up to end.
-// One of the two is Shared, so the rows of the other are those of the result.
-func (l *lowering) pick(source *graph.Node, first, end int, indices *value) *value {
-	outer, inner := l.rowsOf(source)*graph.Size(source.Shape[:first]), graph.Size(source.Shape[end:])
-	x := l.valueOf(source).reshape(outer, graph.Size(source.Shape[first:end]), inner)
-	y := l.value(l.current().Gather(x.operand(), indices.matrix(1).operand(), 1,
-		[]int{0, 2}, []int{1}, []int{1}, []int{outer, 1, inner}, false))
-	return y.reshape(outer, indices.dim(0), indices.dim(1)*inner).transpose(1, 0, 2)
-}
-
-// checkedIndices returns a matrix of each row's indices along an axis of some size, counted from its start.
-// The backend would clamp one that is out of range, so it notes the rows that have any.
-func (l *lowering) checkedIndices(indices *value, size int) *value {
-	indices = indices.matrix(indices.shape.Size() / indices.dim(0)).convert(dtypes.Int64)
-	isBelow := func(bound int) *value { return indices.binary(compute.Function.LessThan, l.scalarInt64(bound)) }
-	indices = isBelow(0).where(indices.add(l.scalarInt64(size)), indices)
-
-	outside := isBelow(0).binary(compute.Function.LogicalOr, isBelow(size).unary(compute.Function.LogicalNot))
-	bad := outside.convert(dtypes.Float32).sum(1).stretch([]int{l.maxRows})
-	if l.badIndex != nil {
-		bad = bad.add(l.badIndex)
-	}
-	l.badIndex = bad
-	return indices
+	return x
 }
 
 // reduction returns the rule for a method of compute.Function, such as ReduceSum.
@@ -102,9 +96,24 @@ func (l *lowering) reduceMean(n *graph.Node) *value {
 	return reduction(compute.Function.ReduceSum)(l, n).times(share)
 }
 
+// cumSum slides a window as long as the axis in from one end, since go-xla lacks CumSum.
 func (l *lowering) cumSum(n *graph.Node) *value {
-	axis, _ := n.In[1].Ints()
-	scan, rank := n.Attr.(graph.Scan), len(n.Shape)
-	options := compute.CumSumOptions{Exclusive: scan.Exclusive, Reverse: scan.Reverse}
-	return l.value(l.current().CumSum(l.valueOf(n.In[0]).operand(), 1+(axis[0]+rank)%rank, options))
+	given, _ := n.In[1].Ints()
+	x, scan, rank := l.valueOf(n.In[0]), n.Attr.(graph.Scan), len(n.Shape)
+	axis := 1 + (given[0]+rank)%rank
+
+	ones := slices.Repeat([]int{1}, 1+rank)
+	size, pads, starts := slices.Clone(ones), make([][2]int, 1+rank), make([]int, 1+rank)
+	size[axis] = x.dim(axis)
+	extra := 0 // an exclusive sum has one more window, which is empty, and drops the one that is full
+	if scan.Exclusive {
+		extra = 1
+	}
+	if scan.Reverse {
+		pads[axis][1], starts[axis] = size[axis]-1+extra, extra
+	} else {
+		pads[axis][0] = size[axis] - 1 + extra
+	}
+	sums := l.value(l.current().ReduceWindow(x.operand(), compute.ReduceOpSum, size, ones, nil, ones, pads))
+	return sums.slice(starts, x.dims())
 }

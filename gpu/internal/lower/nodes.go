@@ -18,7 +18,7 @@ type lowering struct {
 	maxRows int
 	values  map[*graph.Node]*value // of the nodes lowered so far, but for leaves
 
-	// badIndex, in a program for inference that gathers, is positive for each row that has an index out of range.
+	// badIndex, in a program that has indices, is positive for each row that has an index out of range.
 	badIndex *value
 
 	// Only a program for training has these.

@@ -114,13 +114,17 @@ func (l *lowering) matrixOf(op graph.Op, attr any, pixels int, constants ...tens
 	for i := range pixels {
 		identity[i*pixels+i] = 1
 	}
+	matrix := evaluate(op, attr, slices.Insert(constants, 0, tensor.Of(identity, 1, pixels, pixels))...)
+	return l.constant(matrix).matrix(matrix.Shape()[2])
+}
+
+// evaluate computes an operation on the host.
+func evaluate(op graph.Op, attr any, operands ...tensor.Tensor) tensor.Tensor {
 	var b graph.Builder
-	in := []*graph.Node{b.Input("", tensor.F32, []int{1, pixels, pixels}, nil)}
-	for _, t := range constants {
+	in := []*graph.Node{b.Input("", operands[0].DType(), operands[0].Shape(), nil)}
+	for _, t := range operands[1:] {
 		in = append(in, b.Const(t))
 	}
 	n := b.Add(op, attr, in...)
-	n = must(n, b.Err)
-	matrix := must(n.Eval(slices.Insert(constants, 0, tensor.Of(identity, 1, pixels, pixels))))
-	return l.constant(matrix).matrix(n.Shape[2])
+	return must(must(n, b.Err).Eval(operands))
 }

@@ -23,11 +23,16 @@ var rules = map[graph.Op]rule{
 	graph.Concat:    (*lowering).concat,
 	graph.Slice:     (*lowering).slice,
 	graph.Pad:       (*lowering).pad,
-	graph.Gather:    (*lowering).gather,
-	graph.GatherND:  (*lowering).gatherND,
+	graph.Tile:      (*lowering).tile,
 	graph.Cast:      (*lowering).cast,
 	graph.Where:     (*lowering).where,
 	graph.Dropout:   (*lowering).dropout,
+
+	graph.Gather:          (*lowering).gather,
+	graph.GatherElements:  (*lowering).gather,
+	graph.GatherND:        (*lowering).gather,
+	graph.ScatterElements: (*lowering).scatter,
+	graph.ScatterND:       (*lowering).scatter,
 
 	graph.ReduceSum:  reduction(compute.Function.ReduceSum),
 	graph.ReduceMin:  reduction(compute.Function.ReduceMin),
@@ -41,6 +46,7 @@ var rules = map[graph.Op]rule{
 	graph.MatMul:          (*lowering).matMul,
 	graph.Attention:       (*lowering).attention,
 	graph.Conv:            (*lowering).conv,
+	graph.ConvTranspose:   (*lowering).convTranspose,
 	graph.MaxPool:         (*lowering).maxPool,
 	graph.AvgPool:         (*lowering).avgPool,
 	graph.AdaptiveAvgPool: (*lowering).avgPool,
@@ -68,6 +74,7 @@ var rules = map[graph.Op]rule{
 	graph.SoftmaxGrad:        (*lowering).softmaxGrad,
 	graph.ReLUGrad:           (*lowering).reluGrad,
 	graph.ActivationGrad:     (*lowering).activationGrad,
+	graph.GatherGrad:         (*lowering).gatherGrad,
 	graph.SumRows:            (*lowering).sumRows,
 	graph.StandInGrad:        (*lowering).standInGrad,
 	graph.ParamGrad:          (*lowering).paramGrad,
@@ -76,7 +83,8 @@ var rules = map[graph.Op]rule{
 // These operations also take integers, or bools. The rest take only float32.
 var (
 	moves = []graph.Op{
-		graph.Reshape, graph.Expand, graph.Transpose, graph.Concat, graph.Slice, graph.Gather, graph.GatherND,
+		graph.Reshape, graph.Expand, graph.Transpose, graph.Concat, graph.Slice, graph.Tile, graph.Pad,
+		graph.Gather, graph.GatherElements, graph.GatherND,
 	}
 	onIntegers = append([]graph.Op{
 		graph.Cast, graph.Where, graph.Add, graph.Sub, graph.Mul, graph.Min, graph.Max,
@@ -89,7 +97,7 @@ var (
 func checkProgram(g *graph.Graph) error {
 	missing := map[string]bool{}
 	for _, n := range g.Nodes {
-		if lack := lackOf(n, g.Outputs == nil); lack != "" {
+		if lack := lackOf(n); lack != "" {
 			missing[lack] = true
 		}
 	}
@@ -101,7 +109,7 @@ func checkProgram(g *graph.Graph) error {
 }
 
 // lackOf names what keeps a node from running here, or returns "".
-func lackOf(n *graph.Node, training bool) string {
+func lackOf(n *graph.Node) string {
 	if n.Integer != nil {
 		return fmt.Sprint(n.Op, " in 8 bits")
 	}
@@ -114,14 +122,14 @@ func lackOf(n *graph.Node, training bool) string {
 	if rules[n.Op] == nil {
 		return string(n.Op)
 	}
-	if form := missingForm(n, training); form != "" {
+	if form := missingForm(n); form != "" {
 		return fmt.Sprint(n.Op, " ", form)
 	}
 	return ""
 }
 
 // missingForm says how a node goes beyond what its rule covers, or returns "".
-func missingForm(n *graph.Node, training bool) string {
+func missingForm(n *graph.Node) string {
 	dtype := n.In[0].DType
 	switch {
 	case dtype == tensor.Bool && !slices.Contains(onBools, n.Op),
@@ -132,24 +140,19 @@ func missingForm(n *graph.Node, training bool) string {
 	}
 
 	switch n.Op {
-	case graph.Conv, graph.Linear, graph.BatchNorm, graph.Pad:
+	case graph.Conv, graph.ConvTranspose, graph.Linear, graph.BatchNorm, graph.Pad:
 		if slices.ContainsFunc(n.In[1:], func(in *graph.Node) bool { return !in.Shared }) {
 			return "with weights that depend on the inputs"
 		}
 	}
 	switch n.Op {
-	case graph.Pad:
-		return when(n.Attr != "constant", fmt.Sprint("in the mode ", n.Attr))
-	case graph.Slice:
-		return when(slices.ContainsFunc(n.Spans(), func(s graph.Span) bool { return s.Step < 0 }), "backwards")
 	case graph.CumSum:
 		_, known := n.In[1].Ints()
 		return when(!known, "along an axis that is no constant of int64")
-	case graph.Gather, graph.GatherND:
-		if n.Op == graph.GatherND && n.Attr != 0 {
-			return "with shared axes"
-		}
-		return when(training || !n.In[0].Shared && !n.In[1].Shared, "in training, or from each row by its own indices")
+	case graph.GatherND:
+		return when(n.Attr != 0, "with shared axes")
+	case graph.ScatterElements, graph.ScatterND:
+		return when(n.Attr.(graph.Scatter).Combine == graph.Mul, "that multiplies")
 	case graph.Resize:
 		aspect := n.Attr.(graph.Sampling).Aspect
 		return when(len(n.In) > 2 || aspect != "" && aspect != "stretch", "of a region, or that keeps proportions")

@@ -19,8 +19,9 @@ type training struct {
 
 	feed
 	losses, correct *array     // for each row, its loss, and 1 if its label had the greatest score
-	hostScores      []float32  // room to download either
-	totals          [2]float64 // the sums of both over the step so far
+	badIndex        *array     // the lowering's, or zeros if the program has no indices
+	hostScores      []float32  // room to download any of these
+	totals          [2]float64 // the sums of the first two over the step so far
 
 	exchange
 	optimizer
@@ -34,6 +35,7 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		feed:       m.newFeed(g, c.MaxRows),
 		losses:     m.array(dtypes.Float32, c.MaxRows),
 		correct:    m.array(dtypes.Float32, c.MaxRows),
+		badIndex:   m.array(dtypes.Float32, c.MaxRows),
 		hostScores: make([]float32, c.MaxRows),
 		exchange:   exchange{held: m.arraysLike(m.params)},
 		optimizer:  m.newOptimizer(),
@@ -45,6 +47,9 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		}
 		l := &lowering{builder: b, weights: m.weights, inputs: inputs, maxRows: c.MaxRows, plan: t}
 		l.lowerAll(g.Nodes)
+		if l.badIndex != nil {
+			b.write(t.badIndex, l.badIndex)
+		}
 		t.trained = slices.DeleteFunc(slices.Clone(m.params), func(p *graph.Param) bool { return l.grads[p] == nil })
 	})
 	if err != nil {
@@ -82,6 +87,12 @@ func (t *training) runPart(b executor.Batch) error {
 	if err := t.accumulate(t.pass.run); err != nil {
 		return err
 	}
+	if err := t.badIndex.download(t.hostScores); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(t.hostScores[:b.Rows], func(count float32) bool { return count > 0 }) {
+		return graph.ErrIndex
+	}
 	if err := t.losses.download(t.hostScores); err != nil {
 		return err
 	}
@@ -114,7 +125,7 @@ func (t *training) Close() {
 	}
 	singles := []*array{
 		t.next, t.labels, t.targets, t.keys, t.rows, t.shares,
-		t.losses, t.correct, t.coefficients,
+		t.losses, t.correct, t.badIndex, t.coefficients,
 	}
 	for _, a := range append(singles, t.inputs...) {
 		if a != nil {
