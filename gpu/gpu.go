@@ -3,10 +3,11 @@
 // Open a device once, and move a net to it with [nn.Net.MoveTo], or give it to a server in its Config. Training,
 // checkpoints and model folders are then as they are on the CPU.
 //
-// XLA comes as a PJRT plugin, which must be on disk already: this package downloads nothing.
+// XLA comes as a PJRT plugin, which must be on disk already: this package downloads nothing. It looks in the folders
+// of PJRT_PLUGIN_LIBRARY_PATH, then in those of go-xla's installer, and then for JAX's among the packages of python3.
 // These variables of the environment concern it:
 //
-//   - GAGGLE_GPU_PLUGIN is the plugin's file, if that is not where go-xla's installer puts it.
+//   - GAGGLE_GPU_PLUGIN is the plugin's file, if that is elsewhere. Its path must hold "cuda" or "nvidia".
 //   - GAGGLE_GPU_SHARE is the share of the GPU's memory that this process may take, above 0 and up to 1.
 //   - CUDA_VISIBLE_DEVICES chooses and numbers the GPUs.
 //   - NVIDIA_TF32_OVERRIDE=0, with XLA_FLAGS=--xla_gpu_enable_triton_gemm=false, keeps convolutions from rounding
@@ -49,6 +50,9 @@ func Open(number int) (nn.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := prepareJAXPlugin(plugin); err != nil {
+		return nil, err
+	}
 
 	// Given a path, go-xla neither searches nor installs. Its tf32 concerns only matrix products: with those in float32
 	// and convolutions in TF32, the precision is PyTorch's default.
@@ -72,7 +76,7 @@ func choose(number, count int) (int, error) {
 		if list, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
 			return 0, fmt.Errorf("%w: CUDA_VISIBLE_DEVICES is %q", ErrNoGPU, list)
 		}
-		return 0, fmt.Errorf("%w: NVIDIA's driver shows none in /dev (nvidia-smi should list one)", ErrNoGPU)
+		return 0, fmt.Errorf("%w: NVIDIA's driver shows none (nvidia-smi should list one)", ErrNoGPU)
 	}
 	if number == ByRank {
 		rank, err := localRank()

@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -47,6 +48,7 @@ func TestThePluginIsFoundOnDisk(t *testing.T) {
 	t.Setenv("HOME", home)
 	t.Setenv("PJRT_PLUGIN_LIBRARY_PATH", "")
 	t.Setenv(pluginVariable, "")
+	t.Setenv("PATH", home) // which has no python3
 	if _, err := os.Stat(filepath.Join(systemDir, pluginFile)); err != nil {
 		if WantError(t, Err(findPlugin()), home, installCommand, pluginVariable); !errors.Is(Err(findPlugin()), ErrNoGPU) {
 			t.Error("a missing plugin is not ErrNoGPU")
@@ -68,4 +70,20 @@ func TestThePluginIsFoundOnDisk(t *testing.T) {
 	want(named)
 	t.Setenv(pluginVariable, WriteFile(filepath.Join(home, "a,b", pluginFile), nil))
 	WantError(t, Err(findPlugin()), "no comma")
+}
+
+func TestJAXsPluginIsFoundAmongPythonsPackages(t *testing.T) {
+	if _, err := exec.LookPath("python3"); err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	packages := t.TempDir()
+	t.Setenv("PYTHONPATH", packages)
+	t.Chdir(t.TempDir())
+	WriteFile("jax_plugins/xla_cuda13/xla_cuda_plugin.so", nil)
+	for _, name := range []string{"xla_cuda12", "xla_cuda13"} { // the newer wins
+		want := WriteFile(filepath.Join(packages, "jax_plugins", name, "xla_cuda_plugin.so"), nil)
+		if got := jaxPlugin(); got != want {
+			t.Errorf("found %q, want %s", got, want)
+		}
+	}
 }

@@ -13,7 +13,7 @@ const (
 	pluginVariable = "GAGGLE_GPU_PLUGIN"
 	pluginFile     = "pjrt_c_api_cuda_plugin.so"
 	systemDir      = "/usr/local/lib/go-xla/nvidia"
-	installCommand = "go run github.com/gomlx/go-xla/cmd/pjrt_installer@latest -autoinstall"
+	installCommand = `pip install "jax[cuda13]"`
 )
 
 // findPlugin returns the absolute path of the PJRT plugin. It stands in for go-xla's search, which loads every plugin
@@ -31,8 +31,12 @@ func findPlugin() (string, error) {
 			return checkedPath(path)
 		}
 	}
-	return "", fmt.Errorf("%w: XLA's %s is not in %s; get it with %q, or set %s to its file",
-		ErrNoGPU, pluginFile, strings.Join(dirs, " or "), installCommand, pluginVariable)
+	if path := jaxPlugin(); path != "" {
+		return checkedPath(path)
+	}
+	return "", fmt.Errorf("%w: XLA's plugin for CUDA is neither among python3's packages nor in %s; "+
+		"get it with %s (cuda12 for a driver older than 580), or set %s to its file",
+		ErrNoGPU, strings.Join(dirs, " or "), installCommand, pluginVariable)
 }
 
 // pluginDirs returns the folders to search, in order: those that go-xla's variable lists, and those of its installer.
