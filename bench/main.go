@@ -2,11 +2,10 @@
 //
 //	bench/peers/setup           # once
 //	bench/peers/setup openvino  # once, for zoo and int8
-//	go run ./bench              # every suite but gpu
+//	go run ./bench              # every suite
 //	go run ./bench train serve  # some of the suites
 //	go run ./bench -rounds 1    # quicker and noisier
 //	go run ./bench -zoo-dir /tmp/zoo -zoo-models minilm,resnet50 zoo
-//	go run ./bench gpu          # on a machine with a GPU: see docs/reference/gpu.md
 //
 // Each row goes to standard output as soon as it is measured, and each round's readings to standard error.
 // A suite that fails does not stop the others. The exit status is 1 if a suite failed or a target was missed.
@@ -54,7 +53,6 @@ var suites = []suite{
 	{"serve-photos", (*bench).servePhotos},
 	{"flood", (*bench).flood},
 	{"search", (*bench).search},
-	{"gpu", (*bench).gpu},
 }
 
 // A bench holds what the suites of one run share.
@@ -115,14 +113,13 @@ func (b *bench) runNamed(names []string) error {
 	return b.runSuites(chosen)
 }
 
-// chooseSuites returns the named suites or, given no names, all that need no GPU.
+// chooseSuites returns the named suites or, given no names, all.
 func chooseSuites(names []string) ([]suite, error) {
 	var known []string
 	var chosen []suite
 	for _, s := range suites {
 		known = append(known, s.name)
-		byDefault := len(names) == 0 && s.name != "gpu"
-		if byDefault || slices.Contains(names, s.name) {
+		if len(names) == 0 || slices.Contains(names, s.name) {
 			chosen = append(chosen, s)
 		}
 	}

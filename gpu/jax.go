@@ -21,7 +21,7 @@ const jaxPlugins = "jax_plugins"
 
 // jaxPlugin returns the plugin that python3 would give JAX, or "" if there is none.
 func jaxPlugin() string {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // Python may start from a slow shared disk
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "python3", "-c", `import sys; print(*sys.path, sep="\n")`)
 	cmd.WaitDelay = time.Second
