@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -137,7 +138,9 @@ func (m *Mesh) connectError(ctx context.Context, spec meshSpec, errs []error) er
 		if err == nil {
 			continue
 		}
-		if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		// A dial may report its context's deadline as that of its socket.
+		late := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+		if late || errors.Is(err, context.Canceled) {
 			absent = append(absent, r)
 			continue
 		}
