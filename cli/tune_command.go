@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -59,10 +60,24 @@ func (t *tuneCommand) checkCommandFlags() error {
 	if misplaced != "" {
 		return usagef("--%s is for a search on --data, and not for the command %q", misplaced, program)
 	}
-	if t.spaceFile == "" || t.study.Metric == "" || len(t.modes) == 0 || t.study.Dir == "" {
-		return usagef("tuning the command %q needs --space, --metric, --mode and --out", program)
+	var missing []string
+	for _, name := range []string{"space", "metric", "mode", "out"} {
+		if !t.cmd.Flags().Changed(name) {
+			missing = append(missing, "--"+name)
+		}
+	}
+	if missing != nil {
+		return usagef("tuning the command %q needs %s", program, strings.Join(missing, ", "))
+	}
+	if first, _, spaced := strings.Cut(program, " "); spaced && isProgram(first) && !isProgram(program) {
+		return usagef("no shell reads the command: take the quotes off %q, or put sh -c before it", program)
 	}
 	return nil
+}
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
 }
 
 // mentions reports whether the command has {name} in an argument.
