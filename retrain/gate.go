@@ -94,6 +94,14 @@ func (j *judge) verdict(ctx context.Context, winner, _ *models.Model) (registry.
 	if j.figures.Samples == 0 && j.MinRecall > 0 {
 		j.reasons = append(j.reasons, "there is no row on which to check its recall")
 	}
+	unchecked, err := j.uncheckedClasses()
+	if err != nil {
+		return registry.Verdict{}, err
+	}
+	if len(unchecked) > 0 {
+		j.reasons = append(j.reasons, fmt.Sprintf("it may have forgotten %s: version %d was judged on that, "+
+			"and the data now has no samples of it", classes.List(unchecked), j.Live))
+	}
 	j.reasons = append(j.reasons, gate.Reasons(j.card.scored(), j.MinRecall)...)
 	return registry.Verdict{Reasons: j.reasons, Figures: j.figures}, nil
 }

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/gaggle-ml/gaggle/data"
-	"github.com/gaggle-ml/gaggle/internal/classes"
 	"github.com/gaggle-ml/gaggle/internal/night"
 	"github.com/gaggle-ml/gaggle/internal/remote"
 	"github.com/gaggle-ml/gaggle/models"
@@ -151,32 +149,11 @@ func (p *plan) announce() {
 	if p.note != "" {
 		p.Notice(p.note)
 	}
-	if absent := p.absentClasses(); len(absent) > 0 {
-		p.Notice(fmt.Sprintf("warning: %s has no samples of %s, which the winner may forget without the gate noticing. "+
-			"Keep the old samples beside the new.", p.Data, classes.List(absent)))
-	}
+	p.announceAbsent()
 	p.announceRare()
 	if p.command.Searching != nil {
 		p.command.Searching(p.metric())
 	}
-}
-
-// absentClasses returns those that the night keeps from the live model, and that the data does not name.
-func (p *plan) absentClasses() (absent []string) {
-	if !p.FromExisting {
-		return nil
-	}
-	names := classNames(p.first)
-	match := classes.Find(p.Data.Labels(), names)
-	if match.Found == 0 { // they match by position
-		return nil
-	}
-	for class, name := range names {
-		if !slices.Contains(match.Numbers, class) {
-			absent = append(absent, name)
-		}
-	}
-	return absent
 }
 
 // withoutRepeats returns a function that passes each text to notice only once, unless that is nil.

@@ -148,3 +148,27 @@ func TestSwappedClassesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAClassThatTheDataHasLostMustBeRetiredByHand(t *testing.T) {
+	s := newShell(t)
+	s.addClass("d", "cat", 1, 0, 30)
+	s.addClass("d", "dog", 4, 0, 30)
+	s.run("tune --data d --model-dir r --smoke-test")
+	const night = "tune --model-dir r --smoke-test --from-existing --data "
+
+	s.addClass("new", "ant", 8, 0, 30)
+	if j := s.judged(night + "new"); !j.refusedFor("forgotten cat, dog:") {
+		t.Errorf("with a new class alone, the night said %s", j.stderr)
+	}
+	s.addClass("today", "cat", 1, 30, 60)
+	if j := s.judged(night + "today"); !j.refusedFor("forgotten dog:") {
+		t.Errorf("with one old class, the night said %s", j.stderr)
+	}
+	if j := s.judged(night + "today --force"); !j.Promoted {
+		t.Errorf("forced, the night said %s", j.stderr)
+	}
+	s.addClass("today", "cat", 1, 60, 90)
+	if j := s.judged(night + "today"); j.refusedFor("forgotten") || !strings.Contains(j.stderr, "no samples of dog,") {
+		t.Errorf("with the class retired, the night said %s", j.stderr)
+	}
+}

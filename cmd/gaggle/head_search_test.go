@@ -180,16 +180,6 @@ func TestAClassWithNoValidationFileIsLearntAndNamed(t *testing.T) {
 	}
 }
 
-func TestAClassThatTheDataHasLostIsNamed(t *testing.T) {
-	s := newShell(t)
-	s.addClass("d", "cat", 1, 0, 20)
-	s.addClass("d", "dog", 4, 0, 20)
-	s.run("tune --data d --model-dir r --smoke-test")
-	s.addClass("today", "cat", 1, 20, 40)
-	s.addClass("today", "ant", 8, 0, 20)
-	s.night("tune --data today --model-dir r --smoke-test --from-existing", "today has no samples of dog,")
-}
-
 func TestOneClassGetsAWarning(t *testing.T) {
 	s := newShell(t)
 	s.addClass("d", "cat", 1, 0, 20)
