@@ -82,6 +82,7 @@ func TestAnArchiveReadsAsItsFolder(t *testing.T) {
 		tree("images/1.png", "images/2.png", "metadata.csv=file,label\nimages/2.png,cat\nimages/1.png,dog"),
 		tree("1.png", "2.png", "metadata.csv=file,label\n2.png,cat\n1.png,dog"),
 		tree("seg_train/seg_train/cat/1.png", "seg_test/seg_test/cat/2.png", "seg_test/seg_test/dog/3.png"),
+		tree("train/train/1.png", "test/train/2.png"),
 	} {
 		c := Config{Test: true}
 		_, want := contents(t, writeTree(t, files), c)

@@ -54,8 +54,10 @@ func (d *Dataset) pickFolder(fsys fs.FS) (string, error) {
 
 // unwrap returns dir/dir if a top folder holds nothing but its namesake, as unzipping often leaves it, or else dir.
 func unwrap(fsys fs.FS, dir string) string {
-	if folders, files := entriesOf(fsys, dir); len(files) == 0 && slices.Equal(folders, []string{dir}) {
-		return path.Join(dir, dir)
+	inner := path.Join(dir, dir)
+	folders, files := entriesOf(fsys, dir)
+	if len(files) == 0 && slices.Equal(folders, []string{dir}) && contentOf(fsys, inner).nested { // else it is a class
+		return inner
 	}
 	return dir
 }
