@@ -209,12 +209,14 @@ func TestPictures(t *testing.T) {
 	} {
 		s.run(line + " -o out.png")
 		picture := Must(png.Decode(bytes.NewReader(Must(os.ReadFile(s.path("out.png"))))))
-		shades := map[any]bool{}
-		for y := range picture.Bounds().Dy() {
-			shades[picture.At(picture.Bounds().Dx()/3, y)] = true
+		changes := 0 // of colour, down one column; an empty plot has four
+		for x, y := picture.Bounds().Dx()/3, 1; y < picture.Bounds().Dy(); y++ {
+			if picture.At(x, y) != picture.At(x, y-1) {
+				changes++
+			}
 		}
-		if len(shades) < 5 {
-			t.Errorf("%s drew almost nothing", line)
+		if changes < 12 {
+			t.Errorf("%s drew almost nothing: %d changes of colour", line, changes)
 		}
 	}
 }
