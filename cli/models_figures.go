@@ -3,13 +3,13 @@ package cli
 // This file shows the figures that a version of a registry keeps from the night that stored it.
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/gaggle-ml/gaggle/cli/internal/term"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/registry"
 	"github.com/gaggle-ml/gaggle/retrain"
 )
@@ -39,9 +39,8 @@ func verdictText(v registry.Verdict) string {
 		fmt.Fprintf(&text, "\nIt was not promoted when it was stored:%s\n", reasonsText(v.Reasons))
 	}
 
-	var f retrain.Figures
-	stored, _ := json.Marshal(v.Figures) // which came from JSON
-	if json.Unmarshal(stored, &f) != nil || f.Samples == 0 {
+	f := jsonfile.As[retrain.Figures](v.Figures)
+	if f.Samples == 0 {
 		return text.String() // a program's own rule may store anything
 	}
 	fmt.Fprintf(&text, "\nOn %s, it had an accuracy of %.4f and a balanced accuracy of %.4f.\n",

@@ -4,11 +4,11 @@ package retrain
 // The winner is free to forget them, and the gate has no row that would show it.
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/gaggle-ml/gaggle/internal/classes"
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 )
 
 // absentClasses returns those of the version that the night continues, if any, that the data does not name.
@@ -31,9 +31,12 @@ func (p *plan) absentClasses() (absent []string) {
 
 // announceAbsent warns of the absent classes that the night's model still has.
 func (p *plan) announceAbsent() {
-	kept := slices.DeleteFunc(p.absentClasses(), func(name string) bool {
-		return !slices.Contains(classNames(p.first), name)
-	})
+	absent := p.absentClasses()
+	if len(absent) == 0 {
+		return
+	}
+	names := classNames(p.first)
+	kept := slices.DeleteFunc(absent, func(name string) bool { return !slices.Contains(names, name) })
 	if len(kept) > 0 {
 		p.Notice(fmt.Sprintf("warning: %s has no samples of %s, which the winner may forget. "+
 			"Keep the old samples beside the new.", p.Data, classes.List(kept)))
@@ -51,14 +54,7 @@ func (j *judge) uncheckedClasses() (unchecked []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(verdict.Figures)
-	if err != nil {
-		return nil, err
-	}
-	var live Figures
-	_ = json.Unmarshal(text, &live) // another program's figures name no class
-
-	for _, c := range live.Classes {
+	for _, c := range jsonfile.As[Figures](verdict.Figures).Classes { // another program's figures name no class
 		checked := slices.ContainsFunc(j.figures.Classes, func(w ClassFigures) bool { return w.Name == c.Name })
 		if !checked && slices.Contains(absent, c.Name) {
 			unchecked = append(unchecked, c.Name)

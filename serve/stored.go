@@ -4,13 +4,13 @@ package serve
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/gaggle-ml/gaggle/internal/file/jsonfile"
 	"github.com/gaggle-ml/gaggle/models"
 	"github.com/gaggle-ml/gaggle/registry"
 )
@@ -64,9 +64,8 @@ func (f *figures) totals() *figures {
 
 // gateFigures returns a verdict's figures, or nil if it has none of that form: a program's own rule may store anything.
 func gateFigures(verdict registry.Verdict) *figures {
-	var f figures
-	text, _ := json.Marshal(verdict.Figures) // which came from JSON
-	if json.Unmarshal(text, &f) != nil || f.Samples == 0 {
+	f := jsonfile.As[figures](verdict.Figures)
+	if f.Samples == 0 {
 		return nil
 	}
 	return &f

@@ -46,3 +46,13 @@ func Decode(text []byte, newest int, v any) error {
 	}
 	return nil
 }
+
+// As gives a type to a value that was decoded without one. It returns the zero T if the value has another form.
+func As[T any](decoded any) T {
+	var typed, zero T
+	text, _ := json.Marshal(decoded) // which came from JSON
+	if json.Unmarshal(text, &typed) != nil {
+		return zero
+	}
+	return typed
+}
