@@ -12,9 +12,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // A rayAPI is a client of Ray's Jobs API.
@@ -46,13 +47,8 @@ func newRayAPI(ray Ray, notice func(string)) (*rayAPI, error) {
 	}, nil
 }
 
-// What HTTP allows in a header. Package http refuses others only as it sends them, which would pass for an outage.
-var (
-	headerName  = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-	notInHeader = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
-)
-
 // header returns the headers in RAY_JOB_HEADERS, and the token unless they have an Authorization of their own.
+// It checks them, since package http refuses a bad one only as it sends it, which would pass for an outage.
 func (ray Ray) header() (http.Header, error) {
 	var given map[string]string
 	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv("RAY_JOB_HEADERS"), "{}")), &given); err != nil {
@@ -61,10 +57,10 @@ func (ray Ray) header() (http.Header, error) {
 	}
 	header := http.Header{}
 	for name, value := range given {
-		if !headerName.MatchString(name) { // it may be a whole line, with its secret
+		if !httpguts.ValidHeaderFieldName(name) { // it may be a whole line, with its secret
 			return nil, errors.New("a name in RAY_JOB_HEADERS is empty, or has a character such as a space or a colon")
 		}
-		if notInHeader.MatchString(value) {
+		if !httpguts.ValidHeaderFieldValue(value) {
 			return nil, fmt.Errorf("the value of %s in RAY_JOB_HEADERS has a line break or a control character", name)
 		}
 		header.Set(name, value)
@@ -77,7 +73,7 @@ func (ray Ray) header() (http.Header, error) {
 		return nil, err
 	}
 	token = strings.TrimSpace(token)
-	if notInHeader.MatchString(token) {
+	if !httpguts.ValidHeaderFieldValue(token) {
 		return nil, errors.New("expected Ray's token to be one line, with no control character")
 	}
 	if token != "" {
