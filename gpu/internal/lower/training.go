@@ -19,7 +19,7 @@ type training struct {
 
 	feed
 	losses, correct *array     // for each row, its loss, and 1 if its label had the greatest score
-	badIndex        *array     // the lowering's, or zeros if the program has no indices
+	badIndex        *array     // the lowering's, or nil if the program has no indices
 	hostScores      []float32  // room to download any of these
 	totals          [2]float64 // the sums of the first two over the step so far
 
@@ -35,7 +35,6 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		feed:       m.newFeed(g, c.MaxRows),
 		losses:     m.array(dtypes.Float32, c.MaxRows),
 		correct:    m.array(dtypes.Float32, c.MaxRows),
-		badIndex:   m.array(dtypes.Float32, c.MaxRows),
 		hostScores: make([]float32, c.MaxRows),
 		exchange:   exchange{held: m.arraysLike(m.params)},
 		optimizer:  m.newOptimizer(),
@@ -48,6 +47,7 @@ func (m *model) compileTraining(g *graph.Graph, c executor.Config) (*training, e
 		l := &lowering{builder: b, weights: m.weights, inputs: inputs, maxRows: c.MaxRows, plan: t}
 		l.lowerAll(g.Nodes)
 		if l.badIndex != nil {
+			t.badIndex = m.array(dtypes.Float32, c.MaxRows)
 			b.write(t.badIndex, l.badIndex)
 		}
 		t.trained = slices.DeleteFunc(slices.Clone(m.params), func(p *graph.Param) bool { return l.grads[p] == nil })
@@ -87,11 +87,8 @@ func (t *training) runPart(b executor.Batch) error {
 	if err := t.accumulate(t.pass.run); err != nil {
 		return err
 	}
-	if err := t.badIndex.download(t.hostScores); err != nil {
+	if err := t.checkIndices(b.Rows); err != nil {
 		return err
-	}
-	if slices.ContainsFunc(t.hostScores[:b.Rows], func(count float32) bool { return count > 0 }) {
-		return graph.ErrIndex
 	}
 	if err := t.losses.download(t.hostScores); err != nil {
 		return err
@@ -104,6 +101,20 @@ func (t *training) runPart(b executor.Batch) error {
 	}
 	for _, correct := range t.hostScores[:b.Rows] {
 		t.totals[1] += float64(correct)
+	}
+	return nil
+}
+
+// checkIndices returns an error if any of the rows that were just run had an index out of range.
+func (t *training) checkIndices(rows int) error {
+	if t.badIndex == nil {
+		return nil
+	}
+	if err := t.badIndex.download(t.hostScores); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(t.hostScores[:rows], func(count float32) bool { return count > 0 }) {
+		return graph.ErrIndex
 	}
 	return nil
 }
